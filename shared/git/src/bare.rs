@@ -1,0 +1,87 @@
+use std::path::PathBuf;
+
+use crate::error::AtPath;
+use crate::git_dir::{self, blocking};
+use crate::program::Git;
+use crate::{GitError, ObjectId, Spool, pack};
+
+/// The objects that a repository of withy's borrows instead of copying.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Borrowed {
+    /// The lender's object folder.
+    pub objects: PathBuf,
+    /// The commits at which the lender's history stops.
+    pub shallow: Vec<ObjectId>,
+    pub is_sha256: bool,
+}
+
+/// A bare repository of withy's own: the coordinator's store, or a worker's mirror.
+///
+/// It has no config from the user or their repository, so nothing done in it runs their code.
+#[derive(Clone)]
+pub struct Bare {
+    pub(crate) path: PathBuf,
+    pub(crate) git: Git,
+    borrowed: Borrowed,
+}
+
+impl Bare {
+    /// Names the repository at `path`, which `create` makes.
+    pub fn at(path: PathBuf, borrowed: Borrowed) -> Self {
+        let git =
+            Git::isolated(&path, &path, std::env::vars_os().filter(|(name, _)| name != "HOME"));
+        Self { path, git, borrowed }
+    }
+
+    /// Makes the repository, or brings what it borrows up to date.
+    pub async fn create(&self) -> Result<(), GitError> {
+        let (path, borrowed) = (self.path.clone(), self.borrowed.clone());
+        blocking(move || git_dir::write(&path, &borrowed, &[("core.bare", "true")])).await
+    }
+
+    /// Packs what `wants` need beyond those of `haves` that are here.
+    pub async fn pack(&self, wants: &[ObjectId], haves: &[ObjectId]) -> Result<Spool, GitError> {
+        pack::make(&self.git, &self.path, wants, &self.present(haves.to_vec()).await?).await
+    }
+
+    /// Somewhere to collect a pack as it arrives.
+    pub fn spool(&self) -> Result<Spool, GitError> {
+        Spool::new(&self.path)
+    }
+
+    /// Adds a pack's objects, if they are well formed and everything that they point to is here.
+    pub async fn receive(&self, pack: Spool) -> Result<(), GitError> {
+        pack::receive(&self.git, pack, &["--strict"]).await
+    }
+
+    /// The changes from one commit to another, as a patch that `git apply` takes.
+    pub async fn diff(&self, from: &ObjectId, to: &ObjectId) -> Result<Spool, GitError> {
+        let patch = self.spool()?;
+        let call = self
+            .git
+            .call("diff-tree --patch --binary --find-renames")
+            .args([from.as_str(), to.as_str()]);
+        call.output_file(patch.handle().await?).run().await?;
+        Ok(patch)
+    }
+
+    /// Points a ref at a commit. The last writer wins, and none waits for a lock.
+    pub async fn set_ref(&self, name: &str, commit: &ObjectId) -> Result<(), GitError> {
+        let (path, content) = (self.path.join(name), format!("{commit}\n"));
+        blocking(move || {
+            std::fs::create_dir_all(path.parent().expect("a ref is in a folder")).at(&path)?;
+            git_dir::replace(&path, content.as_bytes())
+        })
+        .await
+    }
+
+    /// Reads a ref that `set_ref` wrote.
+    pub async fn get_ref(&self, name: &str) -> Option<ObjectId> {
+        ObjectId::from_output(&tokio::fs::read(self.path.join(name)).await.ok()?).ok()
+    }
+
+    /// What a git directory needs in order to borrow from this one.
+    pub(crate) fn lend(&self) -> Borrowed {
+        Borrowed { objects: self.path.join("objects"), ..self.borrowed.clone() }
+    }
+}

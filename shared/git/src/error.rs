@@ -1,0 +1,41 @@
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Why something could not be done in a repository.
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("git is not on PATH")]
+    NotInstalled,
+    #[error("{found} is too old: withy needs git {}.{} or later", needed.0, needed.1)]
+    TooOld { found: String, needed: (u32, u32) },
+    #[error("{} is not in a git repository", folder.display())]
+    NoRepository { folder: PathBuf },
+    #[error("the path of the repository at {} has a line break in it", folder.display())]
+    LineBreakInPath { folder: PathBuf },
+    #[error("`git {command}` failed: {stderr}")]
+    Failed { command: String, stderr: String },
+    #[error("`git {command}` did not end within {} s", limit.as_secs())]
+    TimedOut { command: String, limit: Duration },
+    #[error("`{text}` is not the id of a git object")]
+    BadId { text: String },
+    #[error("a pack is larger than {} MiB", limit >> 20)]
+    PackTooLarge { limit: u64 },
+    #[error("a pack is cut short or damaged")]
+    BadPack,
+    #[error("could not use {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("could not use the objects in {}: {message}", path.display())]
+    Objects { path: PathBuf, message: String },
+}
+
+/// Names the file that an I/O error is about.
+pub(crate) trait AtPath<T> {
+    fn at(self, path: &Path) -> Result<T, GitError>;
+}
+
+impl<T> AtPath<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, GitError> {
+        self.map_err(|cause| GitError::Io { path: path.to_owned(), cause })
+    }
+}

@@ -1,0 +1,105 @@
+//! Writes git directories by hand: it takes no process, and no template or default of the user's gets in.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crate::error::AtPath;
+use crate::{Borrowed, GitError};
+
+/// The branch that HEAD names in every git directory of withy's.
+pub(crate) const BRANCH: &str = "refs/heads/work";
+
+/// Makes a git directory, or brings one up to date. Several processes may do so at once.
+pub(crate) fn write(
+    path: &Path,
+    borrowed: &Borrowed,
+    config: &[(&str, &str)],
+) -> Result<(), GitError> {
+    for folder in ["objects/info", "objects/pack", "refs/heads", "info"] {
+        fs::create_dir_all(path.join(folder)).at(path)?;
+    }
+    let format: &[_] = if borrowed.is_sha256 {
+        &[("core.repositoryformatversion", "1"), ("extensions.objectformat", "sha256")]
+    } else {
+        &[("core.repositoryformatversion", "0")]
+    };
+    let config: String =
+        format.iter().chain(config).map(|(key, value)| config_entry(key, value)).collect();
+    replace(&path.join("config"), config.as_bytes())?;
+    replace(
+        &path.join("objects/info/alternates"),
+        &[borrowed.objects.as_os_str().as_bytes(), b"\n"].concat(),
+    )?;
+    match borrowed.shallow.iter().map(|commit| format!("{commit}\n")).collect::<String>().as_bytes()
+    {
+        [] => remove(&path.join("shallow"))?,
+        shallow => replace(&path.join("shallow"), shallow)?,
+    }
+    replace(&path.join("HEAD"), format!("ref: {BRANCH}\n").as_bytes())
+}
+
+/// Gives a file its content in one step, so that no reader sees half of it.
+pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<(), GitError> {
+    if fs::read(path).is_ok_and(|old| old == content) {
+        return Ok(());
+    }
+    let folder = path.parent().expect("the file is in a folder");
+    let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+    file.write_all(content).at(path)?;
+    file.persist(path).map(drop).map_err(|error| error.error).at(path)
+}
+
+/// Removes whatever is at `path`, if anything is, without following links.
+pub(crate) fn remove(path: &Path) -> Result<(), GitError> {
+    let removed = match fs::symlink_metadata(path) {
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            open_folders(path);
+            fs::remove_dir_all(path)
+        }),
+        Ok(_) => fs::remove_file(path),
+        Err(error) => Err(error),
+    };
+    match removed {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.at(path),
+    }
+}
+
+/// Some tools leave read-only folders, which can't be emptied. What stays closed shows in the removal's error.
+fn open_folders(root: &Path) {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
+        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+        folders.extend(
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
+        );
+    }
+}
+
+/// One `section.[subsection.]name` with its value, quoted so that it stays one entry.
+fn config_entry(key: &str, value: &str) -> String {
+    let quote = |text: &str| {
+        format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+    };
+    let (section, name) = key.rsplit_once('.').expect("a config key has a section");
+    match section.split_once('.') {
+        Some((section, subsection)) => {
+            format!("[{section} {}]\n\t{name} = {}\n", quote(subsection), quote(value))
+        }
+        None => format!("[{section}]\n\t{name} = {}\n", quote(value)),
+    }
+}
+
+/// Runs file or git2 work off the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
+    }
+}

@@ -1,0 +1,189 @@
+//! Reads and writes objects in process. This is the only module that uses git2.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use git2::{ObjectFormat, Oid, Patch, Repository, Signature, Time};
+
+use crate::git_dir::blocking;
+use crate::program::path_of;
+use crate::{Bare, GitError, ObjectId};
+
+/// Lines are counted in this many files of one change, and in none larger than `MAX_COUNTED_BYTES`.
+const MAX_COUNTED_FILES: usize = 2000;
+const MAX_COUNTED_BYTES: usize = 1 << 20;
+
+const FOLDER_MODE: i32 = 0o040_000;
+
+/// A git author.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Identity {
+    pub name: String,
+    pub email: String,
+}
+
+impl Default for Identity {
+    fn default() -> Self {
+        Self { name: "withy".to_owned(), email: "withy@localhost".to_owned() }
+    }
+}
+
+/// A commit to write. The same values always give the same commit.
+#[derive(Clone, Debug)]
+pub struct NewCommit {
+    pub tree: ObjectId,
+    pub parent: ObjectId,
+    pub message: String,
+    pub identity: Identity,
+    /// Seconds since the Unix epoch.
+    pub time: i64,
+}
+
+/// One file that differs between two trees.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileChange {
+    pub path: PathBuf,
+    pub kind: ChangeKind,
+    pub added: u32,
+    pub removed: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Deleted,
+}
+
+impl Bare {
+    pub async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId, GitError> {
+        let commit = commit.clone();
+        self.with_objects(move |objects| Ok(id(objects.find_commit(oid(&commit)?)?.tree_id())))
+            .await
+    }
+
+    pub async fn commit(&self, new: NewCommit) -> Result<ObjectId, GitError> {
+        self.with_objects(move |objects| {
+            let author =
+                Signature::new(&new.identity.name, &new.identity.email, &Time::new(new.time, 0))?;
+            let (tree, parent) =
+                (objects.find_tree(oid(&new.tree)?)?, objects.find_commit(oid(&new.parent)?)?);
+            objects.commit(None, &author, &author, &new.message, &tree, &[&parent]).map(id)
+        })
+        .await
+    }
+
+    /// The files that differ between two commits, sorted by path.
+    pub async fn changes(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+    ) -> Result<Vec<FileChange>, GitError> {
+        let (from, to) = (from.clone(), to.clone());
+        self.with_objects(move |objects| {
+            let tree = |commit| Ok::<_, git2::Error>(objects.find_commit(oid(commit)?)?.tree_id());
+            let files = differing_files(objects, tree(&from)?, tree(&to)?)?;
+            let changes = files.into_iter().enumerate().map(|(position, (path, [old, new]))| {
+                let kind = match (old, new) {
+                    (None, _) => ChangeKind::Added,
+                    (_, None) => ChangeKind::Deleted,
+                    _ => ChangeKind::Modified,
+                };
+                let counts = (position < MAX_COUNTED_FILES)
+                    .then(|| count_lines(objects, old, new))
+                    .flatten();
+                let (added, removed) = counts.unwrap_or_default();
+                FileChange { path, kind, added, removed }
+            });
+            Ok(changes.collect())
+        })
+        .await
+    }
+
+    /// Those of `ids` that are here.
+    pub(crate) async fn present(&self, mut ids: Vec<ObjectId>) -> Result<Vec<ObjectId>, GitError> {
+        self.with_objects(move |objects| {
+            let database = objects.odb()?;
+            ids.retain(|id| oid(id).is_ok_and(|oid| database.exists(oid)));
+            Ok(ids)
+        })
+        .await
+    }
+
+    async fn with_objects<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Repository) -> Result<T, git2::Error> + Send + 'static,
+    ) -> Result<T, GitError> {
+        let path = self.path.clone();
+        blocking(move || {
+            let done = Repository::open_bare(&path).and_then(|objects| work(&objects));
+            done.map_err(|error| GitError::Objects { path, message: error.message().to_owned() })
+        })
+        .await
+    }
+}
+
+/// The old and the new object of one name.
+type Sides = [Option<Oid>; 2];
+
+/// Walks two trees without entering folders that are equal. git2's own diff enters them all, and takes twenty
+/// times as long as git on a large tree.
+fn differing_files(
+    objects: &Repository,
+    from: Oid,
+    to: Oid,
+) -> Result<BTreeMap<PathBuf, Sides>, git2::Error> {
+    let mut files = BTreeMap::new();
+    let mut folders = vec![(PathBuf::new(), [Some(from), Some(to)])];
+    while let Some((folder, trees)) = folders.pop() {
+        let mut entries = BTreeMap::<Vec<u8>, [Option<(Oid, i32)>; 2]>::new();
+        for (side, tree) in trees.into_iter().enumerate() {
+            let Some(tree) = tree else { continue };
+            for entry in &objects.find_tree(tree)? {
+                entries.entry(entry.name_bytes().to_vec()).or_default()[side] =
+                    Some((entry.id(), entry.filemode()));
+            }
+        }
+        for (name, sides) in entries.into_iter().filter(|(_, [old, new])| old != new) {
+            let path = Path::join(&folder, path_of(&name));
+            let only = |are_folders| {
+                sides.map(|side| {
+                    side.filter(|(_, mode)| (*mode == FOLDER_MODE) == are_folders)
+                        .map(|(oid, _)| oid)
+                })
+            };
+            if only(true) != [None, None] {
+                folders.push((path.clone(), only(true)));
+            }
+            if only(false) != [None, None] {
+                files.insert(path, only(false));
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// Lines added and removed, unless a side is very large or is no blob that is here.
+fn count_lines(objects: &Repository, old: Option<Oid>, new: Option<Oid>) -> Option<(u32, u32)> {
+    let read = |blob: Option<Oid>| {
+        let Some(blob) = blob else { return Some(Vec::new()) };
+        let (size, _) = objects.odb().ok()?.read_header(blob).ok()?;
+        (size <= MAX_COUNTED_BYTES)
+            .then(|| Some(objects.find_blob(blob).ok()?.content().to_vec()))?
+    };
+    let (old, new) = (read(old)?, read(new)?);
+    let (_, added, removed) =
+        Patch::from_buffers(&old, None, &new, None, None).ok()?.line_stats().ok()?;
+    Some((added.try_into().ok()?, removed.try_into().ok()?))
+}
+
+fn oid(id: &ObjectId) -> Result<Oid, git2::Error> {
+    Oid::from_str_ext(
+        id.as_str(),
+        if id.is_sha256() { ObjectFormat::Sha256 } else { ObjectFormat::Sha1 },
+    )
+}
+
+fn id(oid: Oid) -> ObjectId {
+    oid.to_string().parse().expect("git2 prints ids as full hex")
+}

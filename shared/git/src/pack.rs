@@ -1,0 +1,41 @@
+//! Moves commits between repositories as packs.
+
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use crate::program::Git;
+use crate::{GitError, ObjectId, Spool};
+
+/// Smaller packs become loose objects, as in `git fetch`, since every pack slows every later look-up.
+const UNPACK_BELOW: u32 = 100;
+
+/// Packs what `wants` need beyond `haves`. All of them must be in the repository.
+pub(crate) async fn make(
+    git: &Git,
+    spool_folder: &Path,
+    wants: &[ObjectId],
+    haves: &[ObjectId],
+) -> Result<Spool, GitError> {
+    let wants = wants.iter().map(|want| format!("{want}\n"));
+    let revisions: String = wants.chain(haves.iter().map(|have| format!("^{have}\n"))).collect();
+    let pack = Spool::new(spool_folder)?;
+    let call = git.call("pack-objects --revs --stdout --quiet --delta-base-offset");
+    call.input(revisions).output_file(pack.handle().await?).run().await?;
+    Ok(pack)
+}
+
+/// Adds a pack's objects to the repository. `options` are given to whichever command does it.
+pub(crate) async fn receive(git: &Git, pack: Spool, options: &[&str]) -> Result<(), GitError> {
+    let file = pack.handle().await?;
+    let mut header = [0; 12];
+    file.read_exact_at(&mut header, 0).map_err(|_| GitError::BadPack)?;
+    let [b'P', b'A', b'C', b'K', _, _, _, _, count @ ..] = header else {
+        return Err(GitError::BadPack);
+    };
+    let call = match u32::from_be_bytes(count) {
+        0 => return Ok(()),
+        1..UNPACK_BELOW => git.call("unpack-objects -q"),
+        _ => git.call("index-pack --stdin"),
+    };
+    call.args(options).input_file(file).run().await.map(drop)
+}

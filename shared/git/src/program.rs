@@ -1,0 +1,223 @@
+//! Runs the git program: with a time limit, no prompts and no hooks.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+use crate::error::AtPath;
+use crate::{GitError, ObjectId};
+
+/// The first git with `merge-tree --write-tree` that a long-lived distribution ships.
+const OLDEST_VERSION: (u32, u32) = (2, 39);
+
+/// Long enough to check out a very large tree on a slow disk.
+const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
+
+const MAX_STDERR_CHARS: usize = 2000;
+
+/// Fails unless a git that withy can use is on PATH.
+pub async fn check_version() -> Result<(), GitError> {
+    let output = Git::as_user(Path::new("/")).call("version").run().await?;
+    let found = String::from_utf8_lossy(&output).trim().to_owned();
+    let mut numbers = found
+        .trim_start_matches("git version ")
+        .split('.')
+        .map_while(|part| part.parse::<u32>().ok());
+    match numbers.next().zip(numbers.next()) {
+        Some(version) if version < OLDEST_VERSION => {
+            Err(GitError::TooOld { found, needed: OLDEST_VERSION })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a variable points git at one repository. Git sets these for hooks and aliases, and a process
+/// that inherited them would work on that repository wherever it ran.
+pub fn is_repository_variable(name: &OsStr) -> bool {
+    const NAMES: [&str; 12] = [
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_CONFIG",
+        "GIT_DIR",
+        "GIT_GRAFT_FILE",
+        "GIT_INDEX_FILE",
+        "GIT_NAMESPACE",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_PREFIX",
+        "GIT_QUARANTINE_PATH",
+        "GIT_SHALLOW_FILE",
+        "GIT_WORK_TREE",
+    ];
+    NAMES.iter().any(|known| name == *known)
+}
+
+/// The git program, set up for one repository.
+#[derive(Clone)]
+pub(crate) struct Git {
+    folder: PathBuf,
+    env: Arc<Vec<(OsString, OsString)>>,
+}
+
+impl Git {
+    /// Git as the user would run it in `folder`, with their config.
+    pub fn as_user(folder: &Path) -> Self {
+        let env = std::env::vars_os().filter(|(name, _)| !is_repository_variable(name)).collect();
+        Self { folder: folder.to_owned(), env: Arc::new(env) }
+    }
+
+    /// Git in one of withy's own git directories, which has no config but its own.
+    pub fn isolated(
+        git_dir: &Path,
+        folder: &Path,
+        env: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Self {
+        let inherited =
+            |name: &OsStr| !name.as_bytes().starts_with(b"GIT_") || name == "GIT_EXEC_PATH";
+        let env = env.into_iter().filter(|(name, _)| inherited(name)).collect();
+        Self { folder: folder.to_owned(), env: Arc::new(env) }
+            .with("GIT_DIR", git_dir)
+            .with("GIT_CONFIG_GLOBAL", "/dev/null")
+            .with("GIT_CONFIG_NOSYSTEM", "1")
+            .with("GIT_ATTR_NOSYSTEM", "1")
+    }
+
+    /// The same, with one more variable.
+    pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        Arc::make_mut(&mut self.env).push((name.into(), value.as_ref().to_owned()));
+        self
+    }
+
+    /// Begins a call. `words` is a subcommand and its fixed options; anything variable goes through `arg`.
+    pub fn call(&self, words: &'static str) -> Call {
+        let mut command = Command::new("git");
+        command
+            .args([
+                "-c",
+                "core.hooksPath=/dev/null",
+                "-c",
+                "core.fsmonitor=false",
+                "-c",
+                "gc.auto=0",
+            ])
+            .args(words.split(' '))
+            .current_dir(&self.folder)
+            .env_clear()
+            .envs(self.env.iter().map(|(name, value)| (name, value)))
+            // Without optional locks, `status` leaves the user's index alone.
+            .envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_TERMINAL_PROMPT", "0"), ("LANGUAGE", "en")])
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        let name = words.split(' ').next().unwrap_or(words);
+        Call { command, name, folder: self.folder.clone(), input: Vec::new() }
+    }
+}
+
+/// One run of git.
+pub(crate) struct Call {
+    command: Command,
+    name: &'static str,
+    folder: PathBuf,
+    input: Vec<u8>,
+}
+
+impl Call {
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.command.arg(arg);
+        self
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.command.stdin(Stdio::piped());
+        self.input = input.into();
+        self
+    }
+
+    pub fn input_file(mut self, file: File) -> Self {
+        self.command.stdin(file);
+        self
+    }
+
+    pub fn output_file(mut self, file: File) -> Self {
+        self.command.stdout(file);
+        self
+    }
+
+    /// Gives git's output if it succeeds.
+    pub async fn run(self) -> Result<Vec<u8>, GitError> {
+        let name = self.name;
+        let output = self.output().await?;
+        if output.status.success() { Ok(output.stdout) } else { Err(failure(name, &output)) }
+    }
+
+    /// Gives the object id that git prints.
+    pub async fn id(self) -> Result<ObjectId, GitError> {
+        ObjectId::from_output(&self.run().await?)
+    }
+
+    /// For commands whose exit code 1 is an answer: gives whether it was 0, and the output.
+    pub async fn ask(self) -> Result<(bool, Vec<u8>), GitError> {
+        let name = self.name;
+        let output = self.output().await?;
+        match output.status.code() {
+            Some(code @ (0 | 1)) => Ok((code == 0, output.stdout)),
+            _ => Err(failure(name, &output)),
+        }
+    }
+
+    async fn output(mut self) -> Result<Output, GitError> {
+        let mut child = match self.command.spawn() {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.folder.is_dir() => {
+                return Err(GitError::NotInstalled);
+            }
+            spawned => spawned.at(&self.folder)?,
+        };
+        let stdin = child.stdin.take();
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // If git stops reading, its exit code and message say more than the broken pipe.
+                let _: io::Result<()> = stdin.write_all(&self.input).await;
+            }
+        };
+        match tokio::time::timeout(TIME_LIMIT, async {
+            tokio::join!(child.wait_with_output(), feed).0
+        })
+        .await
+        {
+            Ok(output) => output.at(&self.folder),
+            Err(_) => Err(GitError::TimedOut { command: self.name.to_owned(), limit: TIME_LIMIT }),
+        }
+    }
+}
+
+/// Splits the output of a command that was given `-z`.
+pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+pub(crate) fn path_of(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+fn failure(command: &str, output: &Output) -> GitError {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let stderr = match stderr.trim() {
+        "" => output.status.to_string(),
+        text => text.chars().take(MAX_STDERR_CHARS).collect(),
+    };
+    GitError::Failed { command: command.to_owned(), stderr }
+}

@@ -1,0 +1,89 @@
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use crate::GitError;
+use crate::error::AtPath;
+use crate::git_dir::{self, blocking};
+
+/// Names the job whose work in the slot may not be stored yet.
+const OWNER: &str = "owner";
+
+/// What a slot is used for. One that ran a task is never given to a check, since it keeps that task's caches.
+#[derive(Clone, Copy, Debug)]
+pub enum SlotKind {
+    Task,
+    Check,
+}
+
+/// A folder for one job's worktree, locked while this value or its process lives.
+///
+/// Slots are used again, as resetting one is many times quicker than a new checkout. Each keeps its path,
+/// since compilers key their caches on it.
+pub struct Slot {
+    pub(crate) path: PathBuf,
+    job: String,
+    is_own: bool,
+    lock: File,
+}
+
+impl Slot {
+    /// Takes the slot of `pool` that `job` left work in, else the first free one, else a new one.
+    pub async fn acquire(pool: &Path, kind: SlotKind, job: &str) -> Result<Self, GitError> {
+        let (pool, job) = (pool.to_owned(), job.to_owned());
+        blocking(move || {
+            let prefix = match kind {
+                SlotKind::Task => "task",
+                SlotKind::Check => "check",
+            };
+            let paths = || (0_u32..).map(|number| pool.join(format!("{prefix}-{number}")));
+            let own = paths()
+                .take_while(|path| path.is_dir())
+                .filter(|path| owner(path).as_ref() == Some(&job));
+            for path in own.chain(paths()) {
+                let Some(lock) = try_lock(&path)? else { continue };
+                let owner = owner(&path);
+                if owner.as_ref().is_none_or(|owner| *owner == job) {
+                    return Ok(Self { path, job: job.clone(), is_own: owner.is_some(), lock });
+                }
+            }
+            unreachable!("a new slot is free")
+        })
+        .await
+    }
+
+    /// Whether an earlier lease of this job stopped here without storing its work.
+    pub fn holds_own_work(&self) -> bool {
+        self.is_own
+    }
+
+    /// Keeps the slot from other jobs, even after this process has died, until `release`.
+    pub(crate) fn keep(&self) -> Result<(), GitError> {
+        git_dir::replace(&self.path.join(OWNER), self.job.as_bytes())
+    }
+
+    pub(crate) fn release(&self) -> Result<(), GitError> {
+        git_dir::remove(&self.path.join(OWNER))
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that another thread is starting still shares the file.
+        let _ = self.lock.unlock();
+    }
+}
+
+fn owner(slot: &Path) -> Option<String> {
+    fs::read_to_string(slot.join(OWNER)).ok()
+}
+
+fn try_lock(slot: &Path) -> Result<Option<File>, GitError> {
+    fs::create_dir_all(slot).at(slot)?;
+    let path = slot.join("lock");
+    let lock = File::create(&path).at(&path)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(Some(lock)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error).at(&path),
+    }
+}

@@ -1,0 +1,282 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use futures::TryStreamExt;
+use tempfile::TempDir;
+
+use super::*;
+
+/// A user's repository, with a store and a pool of slots beside it.
+struct Site {
+    folder: TempDir,
+    user: UserRepository,
+    store: Bare,
+    base: ObjectId,
+}
+
+fn sh(folder: &Path, script: &str) -> String {
+    let output = Command::new("sh")
+        .args(["-ec", script])
+        .current_dir(folder)
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .env("GIT_CONFIG_NOSYSTEM", "1")
+        .envs(["AUTHOR", "COMMITTER"].map(|role| (format!("GIT_{role}_NAME"), "Tester")))
+        .envs(
+            ["AUTHOR", "COMMITTER"].map(|role| (format!("GIT_{role}_EMAIL"), "tester@example.com")),
+        )
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+impl Site {
+    async fn new(files: &str) -> Self {
+        Self::with_init("", files).await
+    }
+
+    async fn with_init(options: &str, files: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let repo = folder.path().join("repo");
+        fs::create_dir(&repo).unwrap();
+        sh(
+            &repo,
+            &format!(
+                "git init -q {options}; git config core.autocrlf false; {files}; git add -A; git commit -qm Start"
+            ),
+        );
+        let user = UserRepository::discover(&repo).await.unwrap();
+        let store = Bare::at(folder.path().join("store"), user.lend().unwrap());
+        store.create().await.unwrap();
+        let base = user.resolve("HEAD").await.unwrap().unwrap();
+        Self { folder, user, store, base }
+    }
+
+    fn repo(&self) -> &Path {
+        self.user.root().unwrap()
+    }
+
+    async fn checkout(&self) -> Checkout {
+        Checkout {
+            mirror: self.store.clone(),
+            start: self.base.clone(),
+            files: self.base.clone(),
+            settings: self.user.checkout_settings().await.unwrap(),
+            identity: Identity::default(),
+            env: std::env::vars_os().collect(),
+        }
+    }
+
+    async fn slot(&self, job: &str) -> Slot {
+        Slot::acquire(&self.folder.path().join("slots"), SlotKind::Task, job).await.unwrap()
+    }
+
+    async fn worktree(&self, job: &str) -> Worktree {
+        Worktree::check_out(self.slot(job).await, &self.checkout().await).await.unwrap()
+    }
+
+    async fn store_snapshot(&self, worktree: &mut Worktree) -> ObjectId {
+        let (commit, pack) = worktree.snapshot().await.unwrap().unwrap();
+        self.store.receive(pack).await.unwrap();
+        worktree.mark_stored(commit.clone());
+        commit
+    }
+
+    /// Runs a script in a worktree, and gives the snapshot.
+    async fn work(&self, script: &str) -> ObjectId {
+        let mut worktree = self.worktree("job").await;
+        sh(worktree.root(), script);
+        self.store_snapshot(&mut worktree).await
+    }
+
+    async fn changed(&self, commit: &ObjectId) -> Vec<String> {
+        let changes = self.store.changes(&self.base, commit).await.unwrap();
+        changes
+            .iter()
+            .map(|file| {
+                format!("{:?} {} +{} -{}", file.kind, file.path.display(), file.added, file.removed)
+            })
+            .collect()
+    }
+
+    fn show(&self, commit: &ObjectId, path: &str) -> String {
+        sh(&self.store.path, &format!("git show {commit}:{path}"))
+    }
+}
+
+#[tokio::test]
+async fn a_snapshot_has_the_files_whatever_became_of_the_jobs_git() {
+    for init in ["", "--object-format=sha256"] {
+        let site =
+            Site::with_init(init, "mkdir d; echo 1 > d/edited; echo 1 > gone; echo 1 > swap").await;
+        let script = "echo 2 >> d/edited; git commit -qam Mine; git checkout -qb other; echo 3 >> d/edited
+            git update-index --assume-unchanged d/edited; rm gone swap; mkdir swap; echo 1 > swap/f; rm .git";
+        let snapshot = site.work(script).await;
+        let expected = [
+            "Modified d/edited +2 -0",
+            "Deleted gone +0 -1",
+            "Deleted swap +0 -1",
+            "Added swap/f +1 -0",
+        ];
+        assert_eq!(site.changed(&snapshot).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn untouched_files_give_no_snapshot() {
+    let site = Site::new("printf 'a\\r\\n' > 'old file'; git add -A; git commit -qm CRLF; echo '* text' > .gitattributes
+        git add .gitattributes; git commit -qm Attributes; git update-index --assume-unchanged 'old file'; touch f")
+    .await;
+    assert_eq!(site.show(&site.base, "'old file'"), "a\r\n");
+    assert!(site.worktree("job").await.snapshot().await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn files_of_a_nested_repository_are_kept() {
+    let site = Site::new("touch f").await;
+    let script = "git init -q a; echo 1 > a/f; git init -q a/b; cd a/b; echo 1 > g; git add g; git commit -qm Inner";
+    assert_eq!(
+        site.changed(&site.work(script).await).await,
+        ["Added a/b/g +1 -0", "Added a/f +1 -0"]
+    );
+}
+
+#[tokio::test]
+async fn a_recycled_slot_keeps_only_ignored_caches() {
+    let site = Site::new("echo 1 > f; printf 'target\\n*.log\\n' > .gitignore").await;
+    let first = site.worktree("first").await;
+    let root = first.root().to_owned();
+    sh(
+        &root,
+        "echo 2 > f; git stash -q; git config a.b c; echo 3 > f; mkdir target node_modules
+        touch new x.log target/cache node_modules/stray",
+    );
+    first.release().unwrap();
+
+    let second = site.worktree("second").await;
+    assert_eq!(second.root(), root);
+    let seen = sh(
+        &root,
+        "find . -type f | sort; cat f; git stash list; git config a.b || true; git status --short",
+    );
+    assert_eq!(seen, "./.git\n./.gitignore\n./f\n./target/cache\n1\n");
+}
+
+#[tokio::test]
+async fn a_slot_with_unstored_work_goes_only_to_its_own_job() {
+    let site = Site::new("touch f").await;
+    let died = site.worktree("mine").await;
+    died.keep().unwrap();
+    sh(died.root(), "echo half > draft");
+    let root = died.root().to_owned();
+    drop(died);
+
+    assert_ne!(site.worktree("other").await.root(), root);
+    let slot = site.slot("mine").await;
+    assert!(slot.holds_own_work());
+    let mut again = Worktree::take_over(slot, &site.checkout().await).unwrap();
+    assert_eq!(site.show(&site.store_snapshot(&mut again).await, "draft"), "half\n");
+}
+
+#[tokio::test]
+async fn a_worktree_follows_the_users_line_endings_and_ignore_lists() {
+    let site = Site::new("echo one > f").await;
+    drop(site.worktree("earlier").await);
+    sh(
+        site.repo(),
+        "git config core.autocrlf true; mkdir -p .git/info; echo '*.local' > .git/info/exclude
+        printf '\\357\\273\\277*.swp' > ../ignore; git config core.excludesFile ../ignore",
+    );
+    let mut worktree = site.worktree("job").await;
+    assert_eq!(fs::read(worktree.root().join("f")).unwrap(), b"one\r\n");
+
+    sh(worktree.root(), "printf 'two\\r\\n' >> f; touch a.local a.swp");
+    let snapshot = site.store_snapshot(&mut worktree).await;
+    assert_eq!(site.changed(&snapshot).await, ["Modified f +1 -0"]);
+    assert_eq!(site.show(&snapshot, "f"), "one\ntwo\n");
+}
+
+#[tokio::test]
+async fn a_missing_filter_is_named_and_leaves_no_files() {
+    let site =
+        Site::new("echo 1 > a; echo 1 > z.bin; echo '*.bin filter=vault' > .gitattributes").await;
+    sh(
+        site.repo(),
+        "git config filter.vault.smudge no-such-program; git config filter.vault.required true",
+    );
+    let Err(error) = Worktree::check_out(site.slot("job").await, &site.checkout().await).await
+    else {
+        panic!()
+    };
+    assert!(error.to_string().contains("filter vault"), "{error}");
+    assert!(!site.folder.path().join("slots/task-0/tree").exists());
+}
+
+#[tokio::test]
+async fn merges_follow_renames_and_name_conflicts() {
+    let site = Site::new("seq 20 > f; echo old > g").await;
+    let renamed = site.work("mv f moved; echo a > g").await;
+    let edited = site.work("echo 21 >> f").await;
+    let Merge::Clean(tree) = site.store.merge(&renamed, &site.base, &edited).await.unwrap() else {
+        panic!()
+    };
+    assert!(site.show(&tree, "moved").ends_with("20\n21\n"));
+
+    let rival = site.work("echo b > g").await;
+    assert_eq!(
+        site.store.merge(&renamed, &site.base, &rival).await.unwrap(),
+        Merge::Conflict(vec![PathBuf::from("g")])
+    );
+}
+
+#[tokio::test]
+async fn the_store_refuses_a_pack_that_needs_objects_it_lacks() {
+    let site = Site::new("touch f").await;
+    let mut worktree = site.worktree("job").await;
+    sh(worktree.root(), "echo 1 > a");
+    let (unsent, _) = worktree.snapshot().await.unwrap().unwrap();
+    worktree.mark_stored(unsent);
+    sh(worktree.root(), "echo 2 > b");
+    let (_, pack) = worktree.snapshot().await.unwrap().unwrap();
+    assert!(matches!(site.store.receive(pack).await, Err(GitError::Failed { .. })));
+
+    let mut junk = site.store.spool().unwrap();
+    junk.append(b"not a pack at all").await.unwrap();
+    assert!(matches!(site.store.receive(junk).await, Err(GitError::BadPack)));
+}
+
+#[tokio::test]
+async fn fetching_leaves_the_checkout_as_it_was() {
+    let site = Site::new("echo 1 > f").await;
+    sh(
+        site.repo(),
+        "echo 2 > f; git stash -q; echo 3 > f; touch untracked; mkdir -p .git/hooks
+        printf '#!/bin/sh\\nexit 1' > .git/hooks/reference-transaction; chmod +x .git/hooks/*",
+    );
+    let state =
+        || sh(site.repo(), "cksum f untracked .git/index .git/HEAD .git/config; git stash list");
+    let before = state();
+
+    assert_eq!(site.user.uncommitted().await.unwrap(), ["f", "untracked"].map(PathBuf::from));
+    let work = site.work("for n in $(seq 150); do echo $n > f$n; done").await;
+    let pack = site
+        .store
+        .pack(std::slice::from_ref(&work), std::slice::from_ref(&site.base))
+        .await
+        .unwrap();
+    let (mut pieces, mut arrived) =
+        (pack.into_pieces(1000).await.unwrap(), site.user.spool().unwrap());
+    while let Some(piece) = pieces.try_next().await.unwrap() {
+        assert!(piece.len() <= 1000);
+        arrived.append(&piece).await.unwrap();
+    }
+    site.user.receive(arrived).await.unwrap();
+    let create = [RefUpdate::Move { name: "refs/heads/result".to_owned(), from: None, to: work }];
+    site.user.update_refs(&create).await.unwrap();
+
+    assert_eq!(sh(site.repo(), "git fsck --no-dangling; git show result:f150"), "150\n");
+    assert!(site.user.update_refs(&create).await.is_err());
+    assert_eq!(state(), before);
+}
