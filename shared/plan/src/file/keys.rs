@@ -1,0 +1,112 @@
+//! Which keys may stand where, and what to say about one that may not.
+
+use crate::error::{PlanError, nearest, quote};
+
+const PLAN_ONLY: &[&str] = &["goal", "task"];
+const SETTINGS: &[&str] = &["model", "check", "parallel", "limits"];
+const TASK: &[&str] = &["id", "prompt", "run", "after", "writes", "model", "limits"];
+const LIMITS: &[&str] = &["max_turns", "timeout", "repairs", "summary_chars"];
+
+/// A kind of TOML table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Section {
+    /// The top level of a plan file.
+    Plan,
+    /// The top level of a config file.
+    Config,
+    Task,
+    Limits,
+}
+
+impl Section {
+    pub fn keys(self) -> impl Iterator<Item = &'static str> {
+        let lists: &[&[&str]] = match self {
+            Self::Plan => &[PLAN_ONLY, SETTINGS],
+            Self::Config => &[SETTINGS],
+            Self::Task => &[TASK],
+            Self::Limits => &[LIMITS],
+        };
+        lists.iter().copied().flatten().copied()
+    }
+
+    pub fn has(self, key: &str) -> bool {
+        self.keys().any(|known| known == key)
+    }
+
+    /// The error for a key that this section does not have.
+    pub fn refuse(self, key: &str) -> PlanError {
+        if let Some(remedy) = self.proper_place(key) {
+            return PlanError::new(
+                format!("`{key}` does not belong {}", self.whereabouts()),
+                remedy,
+            );
+        }
+        let known = self.keys().map(|key| format!("`{key}`")).collect::<Vec<_>>().join(", ");
+        let remedy = match nearest(key, self.keys()) {
+            Some("task") => "did you mean `[[task]]`?".to_owned(),
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("the keys here are {known}"),
+        };
+        PlanError::new(format!("unknown key {} {}", quote(key), self.whereabouts()), remedy)
+    }
+
+    fn proper_place(self, key: &str) -> Option<String> {
+        let is_top_level = Self::Plan.has(key);
+        Some(match self {
+            Self::Config if is_top_level || Self::Task.has(key) => {
+                "move it to a plan file".to_owned()
+            }
+            Self::Task | Self::Limits if is_top_level => {
+                "it is a top-level key, and TOML gives each key to the header above it: \
+                 move it above the first `[[task]]` or `[limits]`"
+                    .to_owned()
+            }
+            Self::Task if Self::Limits.has(key) => {
+                format!("write `limits = {{ {key} = ... }}` in the task")
+            }
+            _ if Self::Limits.has(key) => "move it under a `[limits]` line".to_owned(),
+            _ if Self::Task.has(key) => "move it under a `[[task]]` line".to_owned(),
+            _ => return None,
+        })
+    }
+
+    fn whereabouts(self) -> &'static str {
+        match self {
+            Self::Plan => "at the top level of a plan",
+            Self::Config => "at the top level of a config file",
+            Self::Task => "in a task",
+            Self::Limits => "in `limits`",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Section;
+    use crate::Plan;
+
+    /// No key takes a date, so a key that accepts one is not being read.
+    #[test]
+    fn every_listed_key_is_read() {
+        for section in [Section::Plan, Section::Task, Section::Limits] {
+            for key in section.keys() {
+                let unless = |keys: &[&str], line| if keys.contains(&key) { "" } else { line };
+                let (id, prompt) =
+                    (unless(&["id"], "id = 'a'"), unless(&["prompt", "run"], "prompt = 'x'"));
+                let task = format!(
+                    "[[task]]\n{id}\n{prompt}\n{}\n",
+                    unless(&["model", "run"], "model = 'p/m'")
+                );
+                let date = format!("{key} = 2000-01-01\n");
+                let text = match section {
+                    Section::Plan | Section::Config if key == "task" => date,
+                    Section::Plan | Section::Config => date + &task,
+                    Section::Task => task + &date,
+                    Section::Limits => task + "[limits]\n" + &date,
+                };
+                let message = Plan::parse(&text).unwrap_err().to_string();
+                assert!(message.starts_with(&format!("`{key}` must be")), "{message}");
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The name of a task.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{PlanError, quote};
+
+const MAX_CHARS: usize = 64;
+
+/// A task's id: 1 to 64 ASCII letters, digits, `-` and `_`, so it is safe in a file name and in a ref.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TaskId(String);
+
+impl TaskId {
+    /// The id as it was written.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for TaskId {
+    type Err = PlanError;
+
+    fn from_str(id: &str) -> Result<Self, PlanError> {
+        let stray = id.chars().find(|c| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_'));
+        let cause = match stray {
+            Some(stray) => format!("the task id {} cannot contain {stray:?}", quote(id)),
+            None if id.is_empty() => "a task id cannot be empty".to_owned(),
+            None if id.len() > MAX_CHARS => {
+                format!("the task id {} is {} characters long", quote(id), id.len())
+            }
+            None => return Ok(Self(id.to_owned())),
+        };
+        Err(PlanError::new(
+            cause,
+            format!("use 1 to {MAX_CHARS} ASCII letters, digits, `-` and `_`"),
+        ))
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}

@@ -1,0 +1,69 @@
+//! The name of a model.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{PlanError, quote};
+
+const SCRIPT: &str = "script";
+const MAX_BYTES: usize = 1024;
+
+/// A model's name, `PROVIDER/ID`. Whether that provider exists is not known here.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ModelName {
+    provider: String,
+    id: String,
+}
+
+impl ModelName {
+    /// What stands before the first `/`.
+    pub fn provider(&self) -> &str {
+        &self.provider
+    }
+
+    /// The provider's name for the model, which may hold more slashes. For a script, its FILE.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Whether this is `script/FILE`, whose text [`Plan::script`](crate::Plan::script) has.
+    pub fn is_script(&self) -> bool {
+        self.provider == SCRIPT
+    }
+
+    pub(crate) fn script(file: &str) -> Result<Self, PlanError> {
+        format!("{SCRIPT}/{file}").parse()
+    }
+}
+
+impl FromStr for ModelName {
+    type Err = PlanError;
+
+    fn from_str(name: &str) -> Result<Self, PlanError> {
+        let (provider, id) = name.trim().split_once('/').unwrap_or(("", name.trim()));
+        let is_word = provider.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
+        let fault = if name.len() > MAX_BYTES {
+            "is too long"
+        } else if provider.is_empty() {
+            "names no provider"
+        } else if !is_word {
+            "does not start with a provider"
+        } else if id.is_empty() {
+            "has nothing after the `/`"
+        } else if id.chars().any(|c| c.is_control() || (c.is_whitespace() && provider != SCRIPT)) {
+            "contains a space or a control character"
+        } else {
+            return Ok(Self { provider: provider.to_owned(), id: id.to_owned() });
+        };
+        Err(PlanError::new(
+            format!("the model name {} {fault}", quote(name)),
+            "write it as PROVIDER/ID: `anthropic/MODEL-ID`, `openai/MODEL-ID` or `script/FILE`",
+        ))
+    }
+}
+
+impl fmt::Display for ModelName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.provider, self.id)
+    }
+}

@@ -1,0 +1,167 @@
+//! A checked plan and its parts.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::error::{PlanError, quote};
+use crate::graph::{self, Fault};
+use crate::text::MAX_FILE_BYTES;
+use crate::{Limits, ModelName, Scope, TaskId};
+
+const MAX_TASKS: usize = 10_000;
+const MAX_SCRIPT_BYTES: usize = 4 * MAX_FILE_BYTES;
+
+/// What a run is to do, with every default filled in.
+///
+/// It has 1 to 10,000 tasks. Their ids are unique, each `after` names another task once, there is no cycle, and every
+/// script that a task names is here.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    goal: Option<String>,
+    tasks: Vec<Task>,
+    positions: BTreeMap<TaskId, usize>,
+    settings: Settings,
+    scripts: BTreeMap<String, String>,
+}
+
+/// What holds for a whole run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// The command that must pass on a tree before it lands. Without one, the result is unchecked.
+    pub check: Option<String>,
+    /// How many tasks may run at once.
+    pub parallel: usize,
+    /// The limits of work that belongs to no single task.
+    pub limits: Limits,
+}
+
+/// One node of a plan's graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    /// Its name.
+    pub id: TaskId,
+    /// What it does.
+    pub action: Action,
+    /// The tasks whose work and reports it starts from.
+    pub after: Vec<TaskId>,
+    /// The paths that it may change. `None` means all of them.
+    pub writes: Option<Scope>,
+    /// Its limits, with the plan's filled in.
+    pub limits: Limits,
+}
+
+/// What a task does.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Work for an agent.
+    Prompt { prompt: String, model: ModelName },
+    /// A shell command.
+    Command { run: String },
+}
+
+impl Plan {
+    /// Checks how the tasks fit together. The caller has checked each value, and the number of tasks.
+    pub(crate) fn new(
+        goal: Option<String>,
+        mut tasks: Vec<Task>,
+        settings: Settings,
+        scripts: BTreeMap<String, String>,
+    ) -> Result<Self, Fault> {
+        let positions = graph::check(&tasks)?;
+        for task in &mut tasks {
+            let mut seen = HashSet::new();
+            task.after.retain(|id| seen.insert(id.clone()));
+        }
+        let goal = goal.filter(|goal| !goal.trim().is_empty());
+        Ok(Self { goal, tasks, positions, settings, scripts })
+    }
+
+    /// What the tasks add up to, in the user's words.
+    pub fn goal(&self) -> Option<&str> {
+        self.goal.as_deref()
+    }
+
+    /// The tasks, in the order in which they were written.
+    pub fn tasks(&self) -> &[Task] {
+        &self.tasks
+    }
+
+    /// Where a task stands in [`Plan::tasks`].
+    pub fn position(&self, id: &TaskId) -> Option<usize> {
+        self.positions.get(id).copied()
+    }
+
+    /// What holds for the whole run.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The text of the model `script/FILE`, by the [`ModelName::id`] of a task's model.
+    pub fn script(&self, file: &str) -> Option<&str> {
+        self.scripts.get(file).map(String::as_str)
+    }
+
+    pub(crate) fn scripts(&self) -> &BTreeMap<String, String> {
+        &self.scripts
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { check: None, parallel: 4, limits: Limits::default() }
+    }
+}
+
+pub(crate) fn task_count(count: usize) -> Result<(), PlanError> {
+    match count {
+        0 => Err(PlanError::new(
+            "the plan has no tasks",
+            "add a `[[task]]` with an `id` and a `prompt` or `run`",
+        )),
+        1..=MAX_TASKS => Ok(()),
+        _ => Err(PlanError::new(
+            format!("the plan has {count} tasks, and the limit is 10,000"),
+            "split it into several plans",
+        )),
+    }
+}
+
+pub(crate) fn script_bytes(total: usize) -> Result<(), PlanError> {
+    if total > MAX_SCRIPT_BYTES {
+        return Err(PlanError::new(
+            "the plan's scripts are over 4 MiB in all",
+            "use fewer or shorter scripts",
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn prompt(text: &str) -> Result<String, PlanError> {
+    if text.trim().is_empty() {
+        return Err(PlanError::new("the prompt is empty", "say what the agent is to do"));
+    }
+    Ok(text.to_owned())
+}
+
+pub(crate) fn command(text: &str) -> Result<String, PlanError> {
+    if text.trim().is_empty() {
+        return Err(PlanError::new(
+            "the command is empty",
+            "give a shell command, such as \"make generate\"",
+        ));
+    }
+    if text.contains('\0') {
+        return Err(PlanError::new(
+            format!(
+                "the command {} contains a NUL character, which a shell cannot be given",
+                quote(text)
+            ),
+            "remove it, or let the command make it: printf '\\0'",
+        ));
+    }
+    Ok(text.to_owned())
+}
+
+/// A blank command is none, which is how a layer turns off one that it inherits.
+pub(crate) fn optional_command(text: &str) -> Result<Option<String>, PlanError> {
+    if text.trim().is_empty() { Ok(None) } else { command(text).map(Some) }
+}

@@ -1,0 +1,49 @@
+use withy_proto::v1;
+
+use super::*;
+
+#[test]
+fn a_plan_crosses_the_wire_unchanged() {
+    let more = "[[task]]\nid = 'x'\nprompt = 'x'\nmodel = 'script/s'\nlimits.timeout = '1500us'";
+    let plan = Files::new().write(PLAN, format!("{FULL}{more}")).write("plans/s", "text").load();
+    assert_eq!(Plan::try_from(v1::Plan::from(&plan)).unwrap(), plan);
+}
+
+#[test]
+fn a_task_comes_after_another_only_once() {
+    let plan = Plan::parse(&FULL.replace(r#"["backend"]"#, r#"["backend", "backend"]"#)).unwrap();
+    assert_eq!(plan.tasks()[1].after, ["backend".parse().unwrap()]);
+}
+
+#[test]
+fn a_message_is_checked_like_a_file() {
+    fn prompt(text: &str, model: &str) -> Option<v1::task::Action> {
+        Some(v1::task::Action::Prompt(v1::Prompt { text: text.into(), model: model.into() }))
+    }
+    type Damage = fn(&mut v1::Plan);
+    let cases: &[(Damage, &str)] = &[
+        (|plan| plan.tasks.clear(), "no tasks"),
+        (|plan| plan.tasks.resize(10_001, v1::Task::default()), "10,000"),
+        (|plan| plan.parallel = 0, "`parallel`"),
+        (|plan| plan.check = Some("\0".into()), "NUL"),
+        (|plan| plan.limits = None, "limits"),
+        (|plan| plan.tasks[0].id = "../x".into(), "`../x`"),
+        (|plan| plan.tasks[1].id = "Backend".into(), "duplicate"),
+        (|plan| plan.tasks[0].after = vec!["client".into()], "cycle"),
+        (|plan| plan.tasks[0].after = vec!["ghost".into()], "`ghost`"),
+        (|plan| plan.tasks[0].action = None, "a prompt or a command"),
+        (|plan| plan.tasks[0].action = prompt("", "p/m"), "prompt is empty"),
+        (|plan| plan.tasks[0].action = prompt("x", "m"), "no provider"),
+        (|plan| plan.tasks[0].action = prompt("x", "script/Cargo.toml"), "the text of the script"),
+        (|plan| plan.tasks[0].writes = Some(v1::Scope { patterns: vec!["..".into()] }), "`..`"),
+        (
+            |plan| plan.tasks[0].limits.as_mut().unwrap().timeout_ms = u64::MAX,
+            "task `backend`: `timeout`",
+        ),
+    ];
+    for (damage, cause) in cases {
+        let mut message = v1::Plan::from(&Plan::parse(FULL).unwrap());
+        damage(&mut message);
+        assert_says(&Plan::try_from(message).unwrap_err(), &[cause]);
+    }
+}
