@@ -1,0 +1,80 @@
+//! Every span name, service name and attribute key.
+//!
+//! The `gen_ai` ones follow OpenTelemetry's GenAI conventions, which are still changing.
+
+/// The span of a run, and the only root.
+pub const INVOKE_WORKFLOW: &str = "invoke_workflow";
+/// The span of an attempt at a task, as `invoke_agent TASK`.
+pub const INVOKE_AGENT: &str = "invoke_agent";
+/// The span of a model call, as `chat MODEL`.
+pub const CHAT: &str = "chat";
+/// The span of a tool call, as `execute_tool NAME`.
+pub const EXECUTE_TOOL: &str = "execute_tool";
+/// The span of one check of one commit.
+pub const CHECK: &str = "check";
+/// The span of merging a task's work with the head.
+pub const MERGE: &str = "merge";
+/// The span of making a job's worktree ready.
+pub const WORKTREE: &str = "worktree";
+/// The span of committing a worktree's files.
+pub const SNAPSHOT: &str = "snapshot";
+/// The span of a command that the worker runs for a job.
+pub const COMMAND: &str = "command";
+/// The span of the plan's `setup` command.
+pub const SETUP: &str = "setup";
+
+/// The coordinator's service name.
+pub const COORDINATOR: &str = "withy-coordinator";
+/// The service name of every worker.
+pub const WORKER: &str = "withy-worker";
+
+/// The first word of a GenAI span's name.
+pub const OPERATION: &str = "gen_ai.operation.name";
+pub const WORKFLOW_NAME: &str = "gen_ai.workflow.name";
+pub const AGENT_NAME: &str = "gen_ai.agent.name";
+pub const CONVERSATION_ID: &str = "gen_ai.conversation.id";
+pub const PROVIDER: &str = "gen_ai.provider.name";
+pub const REQUEST_MODEL: &str = "gen_ai.request.model";
+pub const RESPONSE_ID: &str = "gen_ai.response.id";
+pub const RESPONSE_MODEL: &str = "gen_ai.response.model";
+pub const FINISH_REASONS: &str = "gen_ai.response.finish_reasons";
+/// Includes the tokens read from the cache and those written to it.
+pub const INPUT_TOKENS: &str = "gen_ai.usage.input_tokens";
+pub const CACHED_TOKENS: &str = "gen_ai.usage.cache_read.input_tokens";
+pub const CACHE_WRITE_TOKENS: &str = "gen_ai.usage.cache_write.input_tokens";
+/// The older spelling of [`CACHE_WRITE_TOKENS`], which is the one that Jaeger reads.
+pub const CACHE_CREATION_TOKENS: &str = "gen_ai.usage.cache_creation.input_tokens";
+/// Includes the reasoning tokens.
+pub const OUTPUT_TOKENS: &str = "gen_ai.usage.output_tokens";
+pub const REASONING_TOKENS: &str = "gen_ai.usage.reasoning.output_tokens";
+pub const TOOL_NAME: &str = "gen_ai.tool.name";
+pub const TOOL_CALL_ID: &str = "gen_ai.tool.call.id";
+pub const TOOL_TYPE: &str = "gen_ai.tool.type";
+
+/// Content: what a model was sent.
+pub const INPUT_MESSAGES: &str = "gen_ai.input.messages";
+/// Content: what a model replied.
+pub const OUTPUT_MESSAGES: &str = "gen_ai.output.messages";
+/// Content: what a tool was called with.
+pub const TOOL_ARGUMENTS: &str = "gen_ai.tool.call.arguments";
+/// Content: what a tool returned.
+pub const TOOL_RESULT: &str = "gen_ai.tool.call.result";
+
+/// The kind of a failure: one of a few fixed words, never a message.
+pub const ERROR_TYPE: &str = "error.type";
+pub const SERVICE_NAME: &str = "service.name";
+pub const SERVICE_VERSION: &str = "service.version";
+
+pub const RUN_ID: &str = "withy.run.id";
+pub const TASK_ID: &str = "withy.task.id";
+/// The tasks of a span that serves several, such as a check.
+pub const TASK_IDS: &str = "withy.task.ids";
+pub const JOB_ID: &str = "withy.job.id";
+/// Which attempt at its task a span belongs to.
+pub const ATTEMPT: &str = "withy.attempt";
+/// The commit that a span made or checked.
+pub const COMMIT: &str = "withy.commit";
+/// How a span ended, as one of a few fixed words.
+pub const OUTCOME: &str = "withy.outcome";
+/// How many spans a worker dropped after this one, because its buffer was full.
+pub const DROPPED_SPANS: &str = "withy.dropped_spans";
