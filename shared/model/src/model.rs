@@ -1,0 +1,53 @@
+//! The one handle through which every kind of model is asked.
+
+use std::sync::Arc;
+
+use crate::remote::Remote;
+use crate::script::Part;
+use crate::{CallLimits, Endpoint, ModelError, Reply, Request, Script};
+
+/// A model that can be asked. Clones share connections and what was learnt about the server.
+#[derive(Clone)]
+pub struct Model(Source);
+
+#[derive(Clone)]
+enum Source {
+    Remote(Arc<Remote>),
+    Scripted(Arc<Part>),
+}
+
+impl Model {
+    /// The model `id` at a provider. Nothing is sent until it is asked.
+    pub fn remote(endpoint: Endpoint, id: &str, limits: CallLimits) -> Result<Model, ModelError> {
+        Ok(Model(Source::Remote(Arc::new(Remote::new(endpoint, id, limits)?))))
+    }
+
+    /// A model that plays the replies which `script` has for `task`.
+    pub fn scripted(script: &Script, task: &str) -> Model {
+        Model(Source::Scripted(Arc::new(script.part(task))))
+    }
+
+    pub fn id(&self) -> &str {
+        match &self.0 {
+            Source::Remote(remote) => remote.id(),
+            Source::Scripted(_) => "scripted",
+        }
+    }
+
+    pub fn provider(&self) -> &str {
+        match &self.0 {
+            Source::Remote(remote) => remote.provider(),
+            Source::Scripted(_) => "script",
+        }
+    }
+
+    /// Gets the next reply, retrying passing faults. Dropping the future cancels the call.
+    pub async fn ask(&self, request: &Request) -> Result<Reply, ModelError> {
+        let mut reply = match &self.0 {
+            Source::Remote(remote) => remote.ask(request).await?,
+            Source::Scripted(part) => part.ask(request).await?,
+        };
+        reply.make_ids_unique(request);
+        Ok(reply)
+    }
+}

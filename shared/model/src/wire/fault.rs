@@ -1,0 +1,212 @@
+//! Reads what a provider's error means.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::text_of;
+use crate::Cause;
+
+const QUOTA_CODES: &[&str] = &[
+    "billing_error",
+    "billing_not_active",
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "spend_limit",
+    "usage_limit",
+];
+const QUOTA_PHRASES: &[&str] = &["credit balance", "usage limit", "spend limit"];
+const KEY_CODES: &[&str] = &["authentication_error", "permission_error", "invalid_api_key"];
+const OVERFLOW_CODES: &[&str] =
+    &["context_length_exceeded", "exceed_context_size", "request_too_large"];
+const OVERFLOW_PHRASES: &[&str] =
+    &["prompt is too long", "context length", "context window", "context size"];
+const ABSENT_PHRASES: &[&str] = &["not found", "not exist", "unknown", "no such", "invalid model"];
+
+/// Why one attempt failed. Its text is the server's own, and may hold the key.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub cause: Cause,
+    pub text: String,
+    pub status: Option<u16>,
+    /// The server's own word on whether to try again.
+    pub should_retry: Option<bool>,
+    /// How long the server asked to be left alone.
+    pub retry_after: Option<Duration>,
+}
+
+/// An error body, whichever of the usual shapes it came in.
+struct Complaint {
+    message: String,
+    /// Its type and codes together, since servers disagree on which holds what.
+    codes: String,
+    is_about_model: bool,
+}
+
+impl Fault {
+    pub(crate) fn new(cause: Cause, text: impl Into<String>) -> Fault {
+        Fault { cause, text: text.into(), status: None, should_retry: None, retry_after: None }
+    }
+
+    pub(crate) fn passing(text: impl Into<String>) -> Fault {
+        Fault::new(Cause::Passing, text)
+    }
+
+    pub(super) fn ended_early() -> Fault {
+        Fault::passing("the reply ended before it was complete")
+    }
+
+    pub(super) fn not_a_reply(body: &str) -> Fault {
+        Fault::new(
+            Cause::BadReply,
+            format!("the answer is not a model's reply: {}", describe(body)),
+        )
+    }
+
+    /// An error inside a successful response. It is passing unless it is known to be final.
+    pub(super) fn in_reply(body: &Value) -> Fault {
+        let complaint = Complaint::read(body);
+        let cause = complaint
+            .final_cause()
+            .or_else(|| complaint.says(OVERFLOW_PHRASES).then_some(Cause::Overflow));
+        Fault::new(cause.unwrap_or(Cause::Passing), complaint.message)
+    }
+
+    /// A response with an error status.
+    pub(crate) fn from_status(status: u16, body: &str) -> Fault {
+        let complaint = match serde_json::from_str(body) {
+            Ok(value) => Complaint::read(&value),
+            Err(_) => Complaint::read(&describe(body).into()),
+        };
+        let cause = complaint.final_cause().unwrap_or_else(|| match status {
+            402 => Cause::Quota,
+            400 | 403 if complaint.says(QUOTA_PHRASES) => Cause::Quota,
+            401 | 403 => Cause::BadKey,
+            413 => Cause::Overflow,
+            400 | 422 if complaint.says(OVERFLOW_PHRASES) => Cause::Overflow,
+            400 | 404 if complaint.is_unknown_model() => Cause::UnknownModel,
+            408 | 409 | 429 | 500 | 502.. => Cause::Passing,
+            _ => Cause::BadRequest,
+        });
+        Fault { status: Some(status), ..Fault::new(cause, complaint.message) }
+    }
+
+    /// Whether the server lacks the route, as opposed to the model.
+    pub(crate) fn is_missing_route(&self) -> bool {
+        self.cause == Cause::BadRequest && matches!(self.status, Some(404 | 405 | 501))
+    }
+}
+
+impl Complaint {
+    fn read(body: &Value) -> Complaint {
+        // Gemini wraps its error in a list.
+        let body = body.get(0).unwrap_or(body);
+        let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+        let message =
+            [&error["message"], &body["message"], &error["detail"]].into_iter().find_map(text_of);
+        let codes = [&error["type"], &error["code"], &error["details"]["error_code"]];
+        Complaint {
+            message: message.or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned),
+            codes: codes.into_iter().filter_map(text_of).collect::<Vec<_>>().join(" "),
+            is_about_model: error["param"] == "model",
+        }
+    }
+
+    /// The causes that a code settles, whatever the status.
+    fn final_cause(&self) -> Option<Cause> {
+        let known = [
+            (QUOTA_CODES, Cause::Quota),
+            (KEY_CODES, Cause::BadKey),
+            (OVERFLOW_CODES, Cause::Overflow),
+            (&["model_not_found"], Cause::UnknownModel),
+        ];
+        known
+            .into_iter()
+            .find(|(codes, _)| codes.iter().any(|code| self.codes.contains(code)))
+            .map(|(_, cause)| cause)
+    }
+
+    fn is_unknown_model(&self) -> bool {
+        // Anthropic's whole message is "model: NAME". A message that quotes the route is about the route.
+        let is_absent = self.message.starts_with("model: ") || self.says(ABSENT_PHRASES);
+        is_absent && (self.is_about_model || self.says(&["model"])) && !self.says(&["/responses"])
+    }
+
+    fn says(&self, phrases: &[&str]) -> bool {
+        let message = self.message.to_lowercase();
+        phrases.iter().any(|phrase| message.contains(phrase))
+    }
+}
+
+/// A body that is not JSON. Of a web page, only the title tells the reader anything.
+fn describe(body: &str) -> String {
+    let body = body.trim();
+    if !body.starts_with('<') {
+        return body.to_owned();
+    }
+    match body.split_once("<title>").and_then(|(_, rest)| rest.split_once("</title>")) {
+        Some((title, _)) => format!("an HTML page titled \"{}\"", title.trim()),
+        None => "an HTML page".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn errors_are_classed_by_status_code_and_words() {
+        let spend = json!({"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}});
+        for (status, error, cause) in [
+            (401, json!({"message": "no"}), Cause::BadKey),
+            (403, json!("no"), Cause::BadKey),
+            (402, json!({}), Cause::Quota),
+            (429, spend, Cause::Quota),
+            (429, json!({"type": "insufficient_quota", "code": null}), Cause::Quota),
+            (429, json!({"code": "project_spend_limit_exceeded"}), Cause::Quota),
+            (400, json!({"message": "Your credit balance is too low"}), Cause::Quota),
+            (
+                429,
+                json!({"code": "rate_limit_exceeded", "message": "usage limit per minute"}),
+                Cause::Passing,
+            ),
+            (529, json!({"type": "overloaded_error"}), Cause::Passing),
+            (408, json!(null), Cause::Passing),
+            (400, json!({"message": "prompt is too long: 9 > 8"}), Cause::Overflow),
+            (400, json!({"code": "context_length_exceeded"}), Cause::Overflow),
+            (400, json!({"type": "exceed_context_size_error", "code": 400}), Cause::Overflow),
+            (404, json!({"type": "not_found_error", "message": "model: m"}), Cause::UnknownModel),
+            (400, json!({"message": "max_tokens: required"}), Cause::BadRequest),
+        ] {
+            assert_eq!(
+                Fault::from_status(status, &json!({"error": error}).to_string()).cause,
+                cause,
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_unknown_model_is_not_a_missing_route() {
+        for (status, body, is_missing) in [
+            (404, "", true),
+            (404, r#"{"detail": "Not Found"}"#, true),
+            (404, "<html><title>404</title>No model here, not found</html>", true),
+            (404, r#"{"error": {"message": "/models/v1/responses not found"}}"#, true),
+            (405, "Method Not Allowed", true),
+            (501, "{}", true),
+            (404, r#"{"error": {"code": "model_not_found", "message": "no"}}"#, false),
+            (404, r#"{"object": "error", "message": "The model `m` does not exist."}"#, false),
+            (404, r#"{"error": "model 'm' not found"}"#, false),
+            (500, "", false),
+        ] {
+            assert_eq!(
+                Fault::from_status(status, body).is_missing_route(),
+                is_missing,
+                "{status} {body}"
+            );
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Encodes a Responses request.
+
+use serde_json::{Value, json};
+
+use crate::reply::Block;
+use crate::wire::Format;
+use crate::wire::history::{self, NOTHING_SAID, Turn};
+use crate::{Reply, Request, ToolResult, ToolSpec};
+
+pub(in crate::wire) fn encode(model: &str, request: &Request) -> Value {
+    let mut body = json!({"model": model, "stream": true, "store": false});
+    if !request.system.trim().is_empty() {
+        body["instructions"] = request.system.as_str().into();
+    }
+    if !request.tools.is_empty() {
+        body["tools"] = request.tools.iter().map(tool).collect();
+    }
+    let mut input = Vec::new();
+    for turn in history::turns(request) {
+        match turn {
+            Turn::User { results, texts } => {
+                input.extend(results.into_iter().map(result));
+                if !texts.is_empty() {
+                    input.push(message("user", &texts.join("\n\n")));
+                }
+            }
+            Turn::Assistant(reply) => input.extend(assistant(reply)),
+        }
+    }
+    body["input"] = input.into();
+    body
+}
+
+/// Left unsaid, `strict` may be turned on, and it makes every optional parameter a required one.
+fn tool(ToolSpec { name, description, schema }: &ToolSpec) -> Value {
+    json!({"type": "function", "name": name, "description": description, "parameters": schema, "strict": false})
+}
+
+fn assistant(reply: &Reply) -> impl Iterator<Item = Value> {
+    let mut blocks = history::blocks_for(Format::Responses, reply);
+    // The API refuses reasoning without the item that it led to, which a reply that was cut short lacks.
+    while matches!(blocks.last(), Some(Block::Opaque { item }) if item.get("type").is_some_and(|t| t == "reasoning"))
+    {
+        blocks.pop();
+    }
+    if history::is_silent(&blocks) {
+        blocks.push(Block::text(NOTHING_SAID));
+    }
+    blocks.into_iter().map(|block| match block {
+        Block::Text { item: Some(item), .. } | Block::Opaque { item } => Value::Object(item),
+        Block::Text { text, item: None } => message("assistant", &text),
+        Block::Call(call) => {
+            let mut item = Value::Object(call.extra.clone());
+            item["type"] = "function_call".into();
+            item["call_id"] = call.id.as_str().into();
+            item["name"] = history::name(&call).into();
+            item["arguments"] = history::arguments(&call).into();
+            item
+        }
+    })
+}
+
+fn result(result: &ToolResult) -> Value {
+    json!({"type": "function_call_output", "call_id": result.call_id, "output": history::output(result)})
+}
+
+fn message(role: &str, text: &str) -> Value {
+    json!({"type": "message", "role": role, "content": text})
+}
