@@ -1,0 +1,63 @@
+//! What goes into a sandbox, and what comes out.
+
+use std::{fmt, io, path::PathBuf, time::Duration};
+
+/// A shell script and its limits.
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub script: String,
+    pub timeout: Duration,
+    /// Variables added to the sandbox's own, replacing any of the same name.
+    pub env: Vec<(String, String)>,
+    /// The most bytes of output to keep. The mark of a cut counts too, but is never itself cut.
+    pub max_output: usize,
+}
+
+/// How a command ended, and what it printed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    pub end: End,
+    /// Standard output and error, in the order written. If too long, its start and end around a mark.
+    pub text: String,
+}
+
+/// How a command's shell ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut(Duration),
+    Cancelled,
+}
+
+impl End {
+    pub fn is_success(&self) -> bool {
+        *self == End::Exited(0)
+    }
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            End::Exited(code) => write!(f, "exited with code {code}"),
+            End::Signalled(signal) => write!(f, "was killed by signal {signal}"),
+            End::TimedOut(limit) => write!(f, "timed out after {limit:?}"),
+            End::Cancelled => f.write_str("was cancelled"),
+        }
+    }
+}
+
+/// Why a command has no [`End`]. Each message holds its cause.
+#[derive(Debug, thiserror::Error)]
+pub enum SandboxError {
+    #[error("the command contains a NUL character, which a shell cannot be given")]
+    Nul,
+    #[error(
+        "the command ({bytes} bytes) and its environment are more than the system can give a shell"
+    )]
+    TooLong { bytes: usize },
+    #[error("could not start {} in {}: {cause}", shell.display(), worktree.display())]
+    Start { shell: PathBuf, worktree: PathBuf, cause: io::Error },
+    #[error("could not follow the command to its end: {0}")]
+    Follow(io::Error),
+}

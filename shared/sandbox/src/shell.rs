@@ -1,0 +1,72 @@
+//! Finds the shell, and hands it a script.
+
+use std::{
+    ffi::OsString,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+/// Linux refuses a single argument of 128 KiB or more.
+const ARGUMENT_BYTES: usize = 120 * 1024;
+
+/// The bash on the commands' own `PATH`, else the system's, else `sh`.
+pub(crate) fn find(env: &[(OsString, OsString)]) -> PathBuf {
+    let path = env.iter().rfind(|(name, _)| name == "PATH");
+    let folders = path.into_iter().flat_map(|(_, path)| std::env::split_paths(path));
+    first_in(folders.chain(["/bin".into(), "/usr/bin".into()]))
+}
+
+/// The shell's arguments. A long script goes in pieces, which the shell joins again.
+pub(crate) fn arguments(script: &str) -> Vec<String> {
+    let mut arguments = vec!["-c".to_owned(), "--".to_owned()];
+    if script.len() <= ARGUMENT_BYTES {
+        arguments.push(script.to_owned());
+        return arguments;
+    }
+    let (mut pieces, mut rest) = (Vec::new(), script);
+    while !rest.is_empty() {
+        let (piece, after) = rest.split_at(rest.floor_char_boundary(ARGUMENT_BYTES));
+        pieces.push(piece.to_owned());
+        rest = after;
+    }
+    let joined: String = (1..=pieces.len()).map(|n| format!("${{{n}}}")).collect();
+    arguments.extend([format!("eval \"set --; {joined}\""), "sh".to_owned()]);
+    arguments.extend(pieces);
+    arguments
+}
+
+fn first_in(folders: impl Iterator<Item = PathBuf>) -> PathBuf {
+    // A relative folder would mean one place to this process and another to the command.
+    let mut candidates = folders.filter(|path| path.is_absolute()).map(|path| path.join("bash"));
+    candidates.find(|path| is_program(path)).unwrap_or_else(|| "/bin/sh".into())
+}
+
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, process};
+
+    use super::*;
+
+    #[test]
+    fn sh_stands_in_until_there_is_a_bash_that_can_run() {
+        let folder = tempfile::tempdir().unwrap();
+        let bash = folder.path().join("bash");
+        fs::write(&bash, "").unwrap();
+        assert_eq!(first_in([folder.path().into()].into_iter()), Path::new("/bin/sh"));
+        fs::set_permissions(&bash, fs::Permissions::from_mode(0o755)).unwrap();
+        assert_eq!(find(&[("PATH".into(), folder.path().into())]), bash);
+    }
+
+    #[test]
+    fn sh_takes_short_and_long_scripts_alike() {
+        for padding in [0, 100_000] {
+            let script = format!("# {}\necho $# done", "語".repeat(padding));
+            let output = process::Command::new("/bin/sh").args(arguments(&script)).output();
+            assert_eq!(output.unwrap().stdout, b"0 done\n");
+        }
+    }
+}
