@@ -1,0 +1,59 @@
+//! What a model is told when a call goes wrong: the cause, and what to do instead.
+
+use std::io;
+
+use crate::{Outcome, tools::EditError};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ToolError {
+    #[error("There is no tool named `{name}`. The tools are: {known}.")]
+    UnknownTool { name: String, known: String },
+    #[error(
+        "The arguments end before their JSON is complete, so nothing was run. If your reply ran \
+         out of room, send less in one call: write a long file in parts."
+    )]
+    CutOff,
+    #[error("The arguments are not valid JSON: {0}. Send them again as one JSON object.")]
+    NotJson(serde_json::Error),
+    #[error("Bad arguments: {problem}. {tool} takes one JSON object with: {fields}.")]
+    BadInput { problem: String, tool: String, fields: String },
+    #[error("`{path}` is not a usable path: {reason}.")]
+    BadPath { path: String, reason: &'static str },
+    #[error(
+        "`{path}` leads outside your worktree. Name files relative to the worktree's root{}.",
+        instead.as_ref().map(|path| format!(", as in `{path}`")).unwrap_or_default()
+    )]
+    Outside { path: String, instead: Option<String> },
+    #[error("`{0}` is git's own data, which cannot be written. Run git with Bash instead.")]
+    GitData(String),
+    #[error("You may not write `{path}`: {reason}")]
+    Refused { path: String, reason: String },
+    #[error("`{0}` does not exist. Glob finds files by name.")]
+    Missing(String),
+    #[error("`{0}` is a folder. Name a file; Glob lists those in a folder.")]
+    Folder(String),
+    #[error("`{0}` is a pipe, socket or device. File tools work only on ordinary files.")]
+    Special(String),
+    #[error("`{path}` is binary ({bytes} bytes), or not UTF-8. Inspect it with Bash.")]
+    Binary { path: String, bytes: u64 },
+    #[error("`{path}` has {lines} lines, so offset {offset} is past its end.")]
+    PastEnd { path: String, lines: u64, offset: u64 },
+    #[error("Could not {action} `{path}`: {cause}.")]
+    Io { action: &'static str, path: String, cause: io::Error },
+    #[error("`{path}` was not changed. {cause}")]
+    Edit { path: String, cause: EditError },
+    #[error("The pattern is not a valid {kind}: {cause}")]
+    BadPattern { kind: &'static str, cause: String },
+    #[error("Nothing was run: {0}.")]
+    NotRun(#[from] withy_sandbox::SandboxError),
+    #[error("The call was cancelled.")]
+    Cancelled,
+    #[error("The tool stopped unexpectedly: {0}.")]
+    Crashed(#[from] tokio::task::JoinError),
+}
+
+impl From<ToolError> for Outcome {
+    fn from(error: ToolError) -> Outcome {
+        Outcome { output: error.to_string(), is_error: true, ..Outcome::default() }
+    }
+}

@@ -1,0 +1,73 @@
+//! Describes a tool's input to the model, and reads what the model sends.
+
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::{Spec, error::ToolError, text};
+
+/// A complaint quotes the value that it is about, which may be of any length.
+const PROBLEM_CHARS: usize = 300;
+
+/// The smallest schema that says the same, since it is sent with every request.
+pub(crate) fn schema<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft07()
+        .with(|settings| settings.meta_schema = None)
+        .with_transform(RecursiveTransform(compact));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("description");
+    schema.to_value()
+}
+
+pub(crate) fn parse(arguments: &str) -> Result<Value, ToolError> {
+    if matches!(arguments.trim(), "" | "null") {
+        return Ok(Value::Object(Map::new()));
+    }
+    serde_json::from_str(arguments)
+        .map_err(|error| if error.is_eof() { ToolError::CutOff } else { ToolError::NotJson(error) })
+}
+
+/// An error says what is wrong, and with which field.
+pub(crate) fn typed<T: DeserializeOwned>(arguments: Value) -> Result<T, String> {
+    // Serde would also fill a struct from an array, by position.
+    let Value::Object(mut fields) = arguments else { return Err("they are not an object".into()) };
+    fields.retain(|_, value| !value.is_null());
+    for value in fields.values_mut().filter(|value| value.is_f64()) {
+        // To JSON Schema, 5000.0 is an integer.
+        if let Some(whole) = value.as_f64().filter(|n| n.fract() == 0.0 && *n >= 0.0) {
+            *value = Value::from(whole as u64);
+        }
+    }
+    serde_path_to_error::deserialize(Value::Object(fields)).map_err(|error| {
+        let problem = text::keep_ends(error.inner().to_string(), PROBLEM_CHARS);
+        match error.path().iter().next() {
+            Some(_) => format!("`{}`: {problem}", error.path()),
+            None => problem,
+        }
+    })
+}
+
+/// Lists a tool's fields for a model that got them wrong.
+pub(crate) fn fields(spec: &Spec) -> String {
+    let required = spec.schema["required"].as_array();
+    let describe = |(name, field): (&String, &Value)| {
+        let needed = required.is_some_and(|names| names.iter().any(|other| other == name));
+        let kind = field["type"].as_str().unwrap_or("any");
+        format!("{name} ({kind}{})", if needed { "" } else { ", optional" })
+    };
+    let properties = spec.schema["properties"].as_object().into_iter().flatten();
+    properties.map(describe).collect::<Vec<_>>().join(", ")
+}
+
+fn compact(schema: &mut Schema) {
+    for noise in ["title", "format", "minimum"] {
+        schema.remove(noise);
+    }
+    if let Some(Value::Array(kinds)) = schema.get("type")
+        && let [kind, null] = kinds.as_slice()
+        && null == "null"
+    {
+        let kind = kind.clone();
+        schema.insert("type".into(), kind);
+    }
+}

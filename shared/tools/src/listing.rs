@@ -1,0 +1,44 @@
+//! Collects whole lines for as long as they fit in one result.
+
+use crate::text::CONTENT_CHARS;
+
+pub(crate) struct Listing {
+    text: String,
+    chars: usize,
+    lines: u64,
+    max_lines: u64,
+    cut: bool,
+}
+
+impl Listing {
+    pub(crate) fn new(max_lines: u64) -> Listing {
+        Listing { text: String::new(), chars: 0, lines: 0, max_lines, cut: false }
+    }
+
+    /// Says whether the line was taken. After one is refused, so are all the rest.
+    pub(crate) fn push(&mut self, line: &str) -> bool {
+        let chars = self.chars + line.chars().count() + 1;
+        self.cut |= self.lines == self.max_lines || chars > CONTENT_CHARS;
+        if !self.cut {
+            self.text.extend([line, "\n"]);
+            self.chars = chars;
+            self.lines += 1;
+        }
+        !self.cut
+    }
+
+    pub(crate) fn lines(&self) -> u64 {
+        self.lines
+    }
+
+    pub(crate) fn is_cut(&self) -> bool {
+        self.cut
+    }
+
+    /// The lines, and then each remark in brackets on a line of its own.
+    pub(crate) fn finish(mut self, remarks: impl IntoIterator<Item = String>) -> String {
+        self.text.extend(remarks.into_iter().map(|remark| format!("[{remark}]\n")));
+        self.text.pop();
+        self.text
+    }
+}

@@ -1,0 +1,133 @@
+//! Decides whether a call may touch the path that it names.
+
+use std::{
+    fs, io,
+    path::{Component, Path, PathBuf},
+};
+
+use crate::{Workspace, error::ToolError};
+
+/// Linux's own limits.
+const PATH_BYTES: usize = 4096;
+const LINKS: usize = 40;
+
+/// What a call asks for.
+#[derive(Clone)]
+pub(crate) enum Permission {
+    Read(String),
+    Write(String),
+    /// It names no file, and is given the root.
+    Worktree,
+}
+
+/// A place inside the worktree, with no link or `..` left in its path. It may not exist.
+#[derive(Clone)]
+pub(crate) struct Target {
+    root: PathBuf,
+    relative: PathBuf,
+}
+
+impl Permission {
+    /// Blocks, as it follows links.
+    pub(crate) fn decide(&self, workspace: &Workspace) -> Result<Target, ToolError> {
+        let root = workspace.root.canonicalize().map_err(|cause| ToolError::Io {
+            action: "open the worktree",
+            path: workspace.root.display().to_string(),
+            cause,
+        })?;
+        match self {
+            Permission::Worktree => Ok(Target { root, relative: PathBuf::new() }),
+            Permission::Read(path) => Target::find(root, path),
+            Permission::Write(path) => {
+                let target = Target::find(root, path)?;
+                // Case is ignored, as it is by a Mac's file system.
+                if target.relative.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
+                    return Err(ToolError::GitData(target.name()));
+                }
+                if path.ends_with('/') || target.absolute().is_dir() {
+                    return Err(ToolError::Folder(target.name()));
+                }
+                (workspace.may_write)(&target.relative)
+                    .map_err(|reason| ToolError::Refused { path: target.name(), reason })?;
+                Ok(target)
+            }
+        }
+    }
+}
+
+impl Target {
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn absolute(&self) -> PathBuf {
+        self.root.iter().chain(&self.relative).collect()
+    }
+
+    /// What the model is to call it.
+    pub(crate) fn name(&self) -> String {
+        let name = self.relative.to_string_lossy();
+        if name.is_empty() { ".".into() } else { name.into_owned() }
+    }
+
+    pub(crate) fn failed(&self, action: &'static str, cause: io::Error) -> ToolError {
+        ToolError::Io { action, path: self.name(), cause }
+    }
+
+    fn find(root: PathBuf, path: &str) -> Result<Target, ToolError> {
+        let unusable = |reason| ToolError::BadPath { path: path.into(), reason };
+        if path.contains('\0') {
+            return Err(unusable("it contains a NUL character"));
+        }
+        if path.len() > PATH_BYTES {
+            return Err(unusable("it is too long"));
+        }
+        let given = Path::new(path);
+        let resolved = resolve(&root, given).ok_or_else(|| unusable("its links form a loop"))?;
+        match resolved.strip_prefix(&root) {
+            // A model that writes `~` means the home folder, and not a new folder of that name.
+            Ok(relative) if !given.starts_with("~") => {
+                Ok(Target { relative: relative.into(), root })
+            }
+            _ => Err(ToolError::Outside { path: path.into(), instead: counterpart(&root, given) }),
+        }
+    }
+}
+
+/// Follows `..` and links as the kernel would, but also through what does not exist yet.
+fn resolve(root: &Path, path: &Path) -> Option<PathBuf> {
+    let (mut resolved, mut rest, mut links) = (root.to_owned(), path.to_owned(), 0);
+    loop {
+        let mut components = rest.components();
+        let Some(next) = components.next() else { return Some(resolved) };
+        let mut after = components.as_path().to_owned();
+        match next {
+            Component::CurDir => {}
+            Component::ParentDir => drop(resolved.pop()),
+            Component::RootDir | Component::Prefix(_) => resolved.push(next),
+            Component::Normal(name) => match fs::read_link(resolved.join(name)) {
+                Ok(_) if links == LINKS => return None,
+                Ok(destination) => (after, links) = (destination.join(after), links + 1),
+                Err(_) => resolved.push(name),
+            },
+        }
+        rest = after;
+    }
+}
+
+/// The worktree's own copy of a path that leads to another checkout: the longest ending of the
+/// path that exists here, or else the longest whose folder does.
+fn counterpart(root: &Path, outside: &Path) -> Option<String> {
+    /// Deeper than any real project goes.
+    const DEPTH: usize = 32;
+    let is_name = |part: &Component| matches!(part, Component::Normal(name) if *name != "~");
+    let names: Vec<_> = outside.components().rev().take_while(is_name).take(DEPTH).collect();
+    let endings: Vec<PathBuf> = (1..=names.len())
+        .rev()
+        .map(|length| names[..length].iter().rev().collect::<PathBuf>())
+        .filter(|ending| resolve(root, ending).is_some_and(|path| path.starts_with(root)))
+        .collect();
+    let existing = endings.iter().find(|ending| root.join(ending).exists());
+    let new = || endings.iter().find(|ending| root.join(ending).parent().is_some_and(Path::is_dir));
+    existing.or_else(new).map(|ending| ending.display().to_string())
+}

@@ -1,0 +1,86 @@
+//! The interface that every tool implements.
+
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+use withy_sandbox::Sandbox;
+
+use crate::{
+    Outcome, Spec,
+    error::ToolError,
+    input,
+    permission::{Permission, Target},
+};
+
+/// A tool is the type of its input, whose fields and their doc comments make the schema.
+pub(crate) trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+    const DESCRIPTION: &str;
+    const FLAGS: Flags;
+
+    /// What must be granted before this call runs.
+    fn permission(&self) -> Permission;
+
+    fn run(self, context: Context) -> impl Future<Output = Result<Outcome, ToolError>> + Send;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Flags {
+    /// It may run beside other such calls.
+    pub(crate) concurrent: bool,
+    /// It may change the worktree.
+    pub(crate) destructive: bool,
+    /// It may be stopped halfway.
+    pub(crate) interruptible: bool,
+}
+
+impl Flags {
+    pub(crate) const READS: Flags =
+        Flags { concurrent: true, destructive: false, interruptible: true };
+    pub(crate) const WRITES: Flags =
+        Flags { concurrent: false, destructive: true, interruptible: false };
+}
+
+/// What a permitted call has to work with.
+pub(crate) struct Context {
+    /// The path that the permission was granted for.
+    pub(crate) target: Target,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) traceparent: Option<String>,
+    pub(crate) cancel: CancellationToken,
+}
+
+/// A tool with its type erased, so that all can stand in one list.
+pub(crate) struct Definition {
+    pub(crate) spec: Spec,
+    pub(crate) flags: Flags,
+    pub(crate) bind: fn(Value) -> Result<Invocation, String>,
+}
+
+/// A tool with a valid input.
+pub(crate) struct Invocation {
+    pub(crate) permission: Permission,
+    pub(crate) run: Box<dyn FnOnce(Context) -> Running + Send>,
+}
+
+type Running = BoxFuture<'static, Result<Outcome, ToolError>>;
+
+impl Definition {
+    pub(crate) fn of<T: Tool>() -> Definition {
+        Definition {
+            spec: Spec {
+                name: T::NAME.into(),
+                description: T::DESCRIPTION.into(),
+                schema: input::schema::<T>(),
+            },
+            flags: T::FLAGS,
+            bind: |arguments| {
+                let tool: T = input::typed(arguments)?;
+                let permission = tool.permission();
+                Ok(Invocation { permission, run: Box::new(|context| Box::pin(tool.run(context))) })
+            },
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Visits, in order, the files that git does not ignore, and lists what a search finds in them.
+
+use std::{collections::HashSet, io, path::Path};
+
+use ignore::{DirEntry, Walk, WalkBuilder};
+
+use crate::{
+    Outcome,
+    blocking::{self, Stop, TIME_LIMIT},
+    error::ToolError,
+    file, ignored,
+    listing::Listing,
+    permission::Target,
+    tool::Context,
+};
+
+const RESULTS: u64 = 500;
+
+/// A file or a link that the walk has come to.
+pub(crate) struct Visit<'a> {
+    pub(crate) entry: &'a DirEntry,
+    /// Its path from the worktree's root.
+    pub(crate) name: &'a Path,
+    /// Its path from the folder that is being searched.
+    pub(crate) below: &'a Path,
+    pub(crate) stop: &'a Stop,
+}
+
+/// Runs `look` on each file at or below the target, until the listing is full.
+pub(crate) async fn search(
+    context: Context,
+    mut look: impl FnMut(Visit<'_>, &mut Listing) -> io::Result<()> + Send + 'static,
+) -> Result<Outcome, ToolError> {
+    let ignored = ignored::below(&context).await;
+    let target = context.target;
+    blocking::run(&context.cancel, move |stop| {
+        let start = file::metadata(&target)?.ok_or_else(|| ToolError::Missing(target.name()))?;
+        let path = target.absolute();
+        let folder = if start.is_dir() { &path } else { path.parent().unwrap_or(&path) };
+        let (mut listing, mut unread) = (Listing::new(RESULTS), 0);
+        for entry in walk(&target, ignored) {
+            if listing.is_cut() || stop.is_due() {
+                break;
+            }
+            let read = entry.is_ok_and(|entry| {
+                let from = |base| entry.path().strip_prefix(base).unwrap_or(entry.path());
+                let (name, below) = (from(target.root()), from(folder));
+                entry.file_type().is_some_and(|kind| kind.is_dir())
+                    || look(Visit { entry: &entry, name, below, stop }, &mut listing).is_ok()
+            });
+            unread += usize::from(!read);
+        }
+        let remarks = remarks(&listing, stop, unread);
+        Ok(Outcome::success(listing.finish(remarks)))
+    })
+    .await
+}
+
+fn walk(target: &Target, ignored: HashSet<String>) -> Walk {
+    let start = target.absolute();
+    WalkBuilder::new(&start)
+        .standard_filters(false)
+        .sort_by_file_name(Ord::cmp)
+        .filter_entry(move |entry| {
+            let path = entry.path().strip_prefix(&start).unwrap_or(entry.path()).to_string_lossy();
+            entry.file_name() != ".git" && !ignored.contains(&*path)
+        })
+        .build()
+}
+
+fn remarks(listing: &Listing, stop: &Stop, unread: usize) -> Vec<String> {
+    const NARROW: &str = "Narrow the pattern or the path to see the rest.";
+    let mut remarks = Vec::new();
+    if listing.is_cut() {
+        remarks.push(format!("Cut after {} results. {NARROW}", listing.lines()));
+    } else if stop.is_due() {
+        remarks.push(format!("Stopped after {TIME_LIMIT:?}. {NARROW}"));
+    } else if listing.lines() == 0 {
+        remarks.push("No matches. What git ignores is searched only if `path` names it.".into());
+    }
+    if unread > 0 {
+        remarks.push(format!("Files or folders that could not be read: {unread}."));
+    }
+    remarks
+}
