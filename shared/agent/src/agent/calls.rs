@@ -1,0 +1,166 @@
+//! The tool calls of one reply: which run, which run together, and one result for each.
+
+use futures::future::join_all;
+use tokio_util::sync::CancellationToken;
+use withy_model::{Reply, Stop, ToolCall, ToolResult};
+use withy_telemetry::Span;
+use withy_tools::{Call, Finish, Outcome, Toolbox};
+
+use super::{Agent, Attempt};
+use crate::{Claim, Entry, Link, prompt, spans};
+
+const CALLS_AT_ONCE: usize = 8;
+
+/// Where the reply came from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    Live,
+    /// An earlier run stored it, and may have begun its calls.
+    Stored,
+}
+
+/// Why a call is answered without being run.
+#[derive(Clone, Copy)]
+enum Skip {
+    Refused,
+    CutOff,
+    Interrupted,
+    AfterFinish,
+    Stopped,
+}
+
+impl<L: Link> Attempt<L> {
+    /// Answers every call of the last reply, and stores the results.
+    pub(super) async fn call_tools(&mut self, origin: Origin) -> Result<(), L::Error> {
+        let reply = self.history.last_reply().expect("calls are open only right after their reply");
+        let calls: Vec<&ToolCall> = reply.calls().collect();
+        let Agent { tools, link, trace, .. } = &mut self.agent;
+
+        let mut outcomes: Vec<Outcome> = Vec::with_capacity(calls.len());
+        for batch in batches(&calls, tools) {
+            let finished = outcomes.iter().any(|outcome| outcome.finish.is_some());
+            let mut answers = Vec::with_capacity(batch.len());
+            for (position, call) in (outcomes.len()..).zip(batch) {
+                let skip = unfit(reply, &calls, position, origin)
+                    .or(finished.then_some(Skip::AfterFinish))
+                    .or(self.stop.is_cancelled().then_some(Skip::Stopped));
+                let label = self.history.tool_label(&call.name);
+                if skip.is_none() {
+                    link.progress(self.state.turns(), Some(label));
+                }
+                let span = Span::tool(*trace, label, &call.id);
+                answers.push(answer(call, skip, span, tools, &self.stop));
+            }
+            outcomes.extend(join_all(answers).await);
+        }
+
+        self.unsaved |= outcomes.iter().any(|outcome| outcome.may_have_written);
+        let mut claim = None;
+        let mut results = Vec::with_capacity(calls.len());
+        for (call, Outcome { output, is_error, finish, .. }) in calls.iter().zip(outcomes) {
+            let mut result = ToolResult { call_id: call.id.clone(), output, is_error };
+            if let Some(finish) = finish {
+                claim = Some(self.judge(finish, &mut result));
+            }
+            results.push(result);
+        }
+        self.record(Entry::Results { results, claim }).await
+    }
+
+    /// Sends a long summary back once, if there is a turn left to shorten it in.
+    fn judge(&self, finish: Finish, result: &mut ToolResult) -> Claim {
+        let limits = self.agent.limits;
+        let length = finish.summary.chars().count();
+        let accepted = length <= limits.summary_chars
+            || self.state.has_claimed()
+            || self.state.turns() >= limits.max_turns;
+        if !accepted {
+            result.output = prompt::shorten(length, limits.summary_chars);
+            result.is_error = true;
+        }
+        Claim { accepted, finish }
+    }
+}
+
+/// Groups neighbours that are safe to run together. Any other call is a batch of its own.
+fn batches<'a>(calls: &'a [&'a ToolCall], tools: &Toolbox) -> Vec<&'a [&'a ToolCall]> {
+    calls
+        .chunk_by(|a, b| tools.is_concurrent(&a.name) && tools.is_concurrent(&b.name))
+        .flat_map(|neighbours| neighbours.chunks(CALLS_AT_ONCE))
+        .collect()
+}
+
+/// What the reply itself has against running the call at `position`.
+fn unfit(reply: &Reply, calls: &[&ToolCall], position: usize, origin: Origin) -> Option<Skip> {
+    // Finish has no effect that could happen twice, but beside other calls it depends on them.
+    let repeatable = matches!(calls, [call] if call.name == "Finish");
+    match reply.stop {
+        Stop::Refusal => Some(Skip::Refused),
+        // Valid JSON proves nothing here, as some servers close the brackets of a cut call.
+        Stop::MaxTokens if position + 1 == calls.len() => Some(Skip::CutOff),
+        _ if origin == Origin::Stored && !repeatable => Some(Skip::Interrupted),
+        _ => None,
+    }
+}
+
+async fn answer(
+    call: &ToolCall,
+    skip: Option<Skip>,
+    span: Span,
+    tools: &Toolbox,
+    stop: &CancellationToken,
+) -> Outcome {
+    let outcome = match skip {
+        Some(skip) => skip.outcome(),
+        None => {
+            let call = Call {
+                name: call.name.clone(),
+                arguments: call.arguments.clone(),
+                traceparent: Some(span.traceparent().to_string()),
+                cancel: stop.clone(),
+            };
+            tools.call(call).await
+        }
+    };
+    spans::record_call(&span, call, &outcome.output);
+    if outcome.is_error {
+        span.fail(if skip.is_some() { "not_run" } else { "tool_error" });
+    }
+    outcome
+}
+
+impl Skip {
+    fn outcome(self) -> Outcome {
+        let output = match self {
+            Skip::Refused => prompt::CALL_REFUSED,
+            Skip::CutOff => prompt::CALL_CUT_OFF,
+            Skip::Interrupted => prompt::CALL_INTERRUPTED,
+            Skip::AfterFinish => prompt::CALL_AFTER_FINISH,
+            Skip::Stopped => prompt::CALL_STOPPED,
+        };
+        Outcome { output: output.to_owned(), is_error: true, ..Outcome::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::kit::Job;
+
+    #[test]
+    fn only_safe_neighbours_share_a_batch_and_a_batch_is_bounded() {
+        let names = ["Read", "Grep", "Write", "Edit", "Glob", "Nonsense"];
+        let call = |name: &str| {
+            let mut call = ToolCall::default();
+            call.name = name.to_owned();
+            call
+        };
+        let calls: Vec<_> =
+            names.into_iter().chain(["Read"; CALLS_AT_ONCE + 1]).map(call).collect();
+        let calls: Vec<_> = calls.iter().collect();
+
+        let batches = batches(&calls, &Job::playing(&[]).tools());
+        let sizes: Vec<_> = batches.iter().map(|batch| batch.len()).collect();
+        assert_eq!(sizes, [2, 1, 1, 1, 1, CALLS_AT_ONCE, 1]);
+    }
+}

@@ -1,0 +1,24 @@
+//! The agent's one way to reach its job.
+
+use crate::Entry;
+
+/// The job's side of the agent. An error from it ends the agent at once.
+pub trait Link {
+    type Error;
+
+    /// Appends to the transcript, and resolves once the entry would survive this process.
+    fn store(&mut self, entry: &Entry) -> impl Future<Output = Result<(), Self::Error>> + Send;
+
+    /// Saves the worktree after a turn that may have written to it.
+    ///
+    /// It runs beside the next model call, and ends before anything more is stored or run, even on
+    /// cancel. It is not called after the last turn: the final snapshot is the job's to take.
+    fn snapshot(&mut self) -> impl Future<Output = Result<(), Self::Error>> + Send;
+
+    /// Called before each model call and each tool. Turns count from 1 at each opening, and `tool`
+    /// is never the model's free text.
+    fn progress(&mut self, turn: u32, tool: Option<&str>);
+
+    /// Takes the messages that have come for the agent, which it is given at its next turn.
+    fn notices(&mut self) -> Vec<String>;
+}

@@ -1,0 +1,134 @@
+//! What the agent does next, as a pure function of its transcript's entries.
+
+use withy_model::{Reply, Stop, ToolResult};
+use withy_tools::Finish;
+
+use crate::ending::{Abort, Ending};
+use crate::{Claim, Entry, prompt};
+
+/// Replies in a row that may call nothing and be answered with a reminder.
+const REMINDERS: u32 = 2;
+
+const NO_BRIEF: &str = "the agent was given no brief";
+const REFUSED: &str = "the model refused to go on with the task";
+const UNPAIRED: &str = "the transcript is damaged: its tool calls and results do not match";
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Step {
+    Think,
+    CallTools,
+    Remind(&'static str),
+    Finish(Finish),
+    Abort(Abort),
+}
+
+/// What the entries so far add up to.
+#[derive(Default)]
+pub(crate) struct State {
+    /// The ids of the last reply's calls, until their results come.
+    unanswered: Vec<String>,
+    /// A provider refuses such a history for good, so it is never sent.
+    unpaired: bool,
+    round: Round,
+}
+
+/// What has happened since the latest opening.
+#[derive(Default)]
+struct Round {
+    opening: Option<String>,
+    turns: u32,
+    silent_turns: u32,
+    /// Set while the last message is a reply without calls, on which a request may not end.
+    reminder: Option<&'static str>,
+    refused: bool,
+    last_text: String,
+    claim: Option<Claim>,
+}
+
+impl State {
+    pub(crate) fn next(&self, max_turns: u32) -> Step {
+        let round = &self.round;
+        let fatal = |error: &str| Step::Abort(Abort::Fatal(error.to_owned()));
+        match round.accepted() {
+            _ if self.unpaired => fatal(UNPAIRED),
+            _ if round.opening.is_none() => fatal(NO_BRIEF),
+            _ if !self.unanswered.is_empty() => Step::CallTools,
+            Some(finish) => Step::Finish(finish.clone()),
+            None if round.refused => fatal(REFUSED),
+            None if round.silent_turns > REMINDERS => Step::Abort(Abort::Silent),
+            None if round.turns >= max_turns => Step::Abort(Abort::MaxTurns),
+            None => round.reminder.map_or(Step::Think, Step::Remind),
+        }
+    }
+
+    pub(crate) fn apply(&mut self, entry: &Entry) {
+        let answers = match entry {
+            Entry::Command { .. } => return,
+            Entry::Results { results, .. } => results.as_slice(),
+            _ => &[],
+        };
+        self.answer(answers);
+        match entry {
+            Entry::Brief { text } | Entry::Opening { text } => {
+                self.round = Round { opening: Some(text.clone()), ..Round::default() };
+            }
+            Entry::Notice { .. } => self.round.reminder = None,
+            Entry::Reply(reply) => {
+                self.unanswered = reply.calls().map(|call| call.id.clone()).collect();
+                self.round.count(reply);
+            }
+            Entry::Results { claim: Some(claim), .. } => self.round.claim = Some(claim.clone()),
+            Entry::Results { claim: None, .. } | Entry::Command { .. } => {}
+        }
+    }
+
+    /// The entry that opens with `text`, unless the agent is already at work on that very opening,
+    /// as it is when a job is started again after a crash.
+    pub(crate) fn opening(&self, text: String) -> Option<Entry> {
+        match &self.round.opening {
+            None => Some(Entry::Brief { text }),
+            Some(latest) if *latest == text && self.round.accepted().is_none() => None,
+            Some(_) => Some(Entry::Opening { text }),
+        }
+    }
+
+    /// The replies since the latest opening.
+    pub(crate) fn turns(&self) -> u32 {
+        self.round.turns
+    }
+
+    pub(crate) fn has_claimed(&self) -> bool {
+        self.round.claim.is_some()
+    }
+
+    pub(crate) fn ending(&self, abort: Abort) -> Ending {
+        let sent_back = self.round.claim.as_ref().map(|claim| claim.finish.clone());
+        abort.into_ending(sent_back, self.round.last_text.clone())
+    }
+
+    fn answer(&mut self, results: &[ToolResult]) {
+        self.unpaired |= !self.unanswered.iter().eq(results.iter().map(|result| &result.call_id));
+        self.unanswered.clear();
+    }
+}
+
+impl Round {
+    fn accepted(&self) -> Option<&Finish> {
+        self.claim.as_ref().filter(|claim| claim.accepted).map(|claim| &claim.finish)
+    }
+
+    fn count(&mut self, reply: &Reply) {
+        let silent = reply.calls().next().is_none();
+        self.turns = self.turns.saturating_add(1);
+        self.silent_turns = if silent { self.silent_turns.saturating_add(1) } else { 0 };
+        self.reminder = silent.then_some(match reply.stop {
+            Stop::MaxTokens => prompt::REPLY_CUT_OFF,
+            _ => prompt::REMINDER,
+        });
+        self.refused = matches!(reply.stop, Stop::Refusal);
+        let text = reply.text();
+        if !text.trim().is_empty() {
+            self.last_text = text;
+        }
+    }
+}

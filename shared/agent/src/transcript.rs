@@ -1,0 +1,129 @@
+//! The stored record of an agent's work: JSON Lines, one entry to a line, only ever appended to.
+
+use serde::{Deserialize, Serialize};
+use withy_model::{Reply, ToolResult};
+use withy_tools::Finish;
+
+/// Raise it when an older reader would misread a new line.
+const VERSION: u32 = 1;
+
+/// One thing that happened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Entry {
+    /// The task, which is the first opening.
+    Brief {
+        text: String,
+    },
+    /// A later opening, such as a repair. Turns and reminders are counted afresh from it.
+    Opening {
+        text: String,
+    },
+    /// A message between turns, from the job or from the loop itself.
+    Notice {
+        text: String,
+    },
+    Reply(Reply),
+    /// One result for each call of the reply before it, in the same order.
+    Results {
+        results: Vec<ToolResult>,
+        /// It shares the results' line so that no crash can store one without the other.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        claim: Option<Claim>,
+    },
+    /// What the worker ran outside the agent. It is never sent to the model.
+    Command {
+        label: String,
+        command: String,
+        end: String,
+        output: String,
+    },
+}
+
+/// A valid `Finish` call, and what became of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    /// False if the agent was asked for a shorter summary.
+    pub accepted: bool,
+    #[serde(flatten, with = "StoredFinish")]
+    pub finish: Finish,
+}
+
+/// The entries of one task, oldest first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Transcript {
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TranscriptError {
+    #[error(
+        "line {line} of the transcript has format version {version}, and this withy reads up to \
+         version {VERSION}: use a newer withy"
+    )]
+    Newer { line: usize, version: u32 },
+    #[error("line {line} of the transcript is damaged")]
+    Damaged { line: usize, source: serde_json::Error },
+}
+
+impl Entry {
+    /// One JSON object, with no newline in it or after it.
+    pub fn to_line(&self) -> String {
+        serde_json::to_string(&Line { version: VERSION, entry: self })
+            .expect("an entry is plain data with string keys")
+    }
+}
+
+impl Transcript {
+    /// Reads stored lines. A last line that a crash cut short is left out, as it was never
+    /// acknowledged; whoever appends to such a file must remove that line first.
+    pub fn parse(jsonl: &[u8]) -> Result<Transcript, TranscriptError> {
+        let mut entries = Vec::new();
+        for (line, bytes) in (1..).zip(jsonl.split_inclusive(|&byte| byte == b'\n')) {
+            if bytes.trim_ascii().is_empty() {
+                continue;
+            }
+            let damaged = |source| TranscriptError::Damaged { line, source };
+            // The version is read alone, since a newer entry may have a shape that is unknown here.
+            let version = match serde_json::from_slice::<Versioned>(bytes) {
+                Ok(Versioned { version }) => version,
+                Err(_) if !bytes.ends_with(b"\n") => break,
+                Err(source) => return Err(damaged(source)),
+            };
+            if version > VERSION {
+                return Err(TranscriptError::Newer { line, version });
+            }
+            entries.push(serde_json::from_slice(bytes).map_err(damaged)?);
+        }
+        Ok(Transcript { entries })
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub(crate) fn into_entries(self) -> Vec<Entry> {
+        self.entries
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    version: u32,
+    #[serde(flatten)]
+    entry: &'a Entry,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+/// Keeps the stored form apart from the tool's input, which is free to change.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Finish")]
+struct StoredFinish {
+    ok: bool,
+    summary: String,
+    files: Option<Vec<String>>,
+}
