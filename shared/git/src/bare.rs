@@ -51,7 +51,7 @@ impl Bare {
 
     /// Adds a pack's objects, if they are well formed and everything that they point to is here.
     pub async fn receive(&self, pack: Spool) -> Result<(), GitError> {
-        pack::receive(&self.git, pack, &["--strict"]).await
+        pack::receive(&self.git, &pack, &["--strict"]).await
     }
 
     /// The changes from one commit to another, as a patch that `git apply` takes.

@@ -19,6 +19,8 @@ pub enum GitError {
     TimedOut { command: String, limit: Duration },
     #[error("`{text}` is not the id of a git object")]
     BadId { text: String },
+    #[error("the description of a repository is not valid: {0}")]
+    BadProfile(&'static str),
     #[error("a pack is larger than {} MiB", limit >> 20)]
     PackTooLarge { limit: u64 },
     #[error("a pack is cut short or damaged")]

@@ -25,7 +25,7 @@ pub(crate) async fn make(
 }
 
 /// Adds a pack's objects to the repository. `options` are given to whichever command does it.
-pub(crate) async fn receive(git: &Git, pack: Spool, options: &[&str]) -> Result<(), GitError> {
+pub(crate) async fn receive(git: &Git, pack: &Spool, options: &[&str]) -> Result<(), GitError> {
     let file = pack.handle().await?;
     let mut header = [0; 12];
     file.read_exact_at(&mut header, 0).map_err(|_| GitError::BadPack)?;

@@ -63,6 +63,7 @@ impl Site {
             mirror: self.store.clone(),
             start: self.base.clone(),
             files: self.base.clone(),
+            own_objects: None,
             settings: self.user.checkout_settings().await.unwrap(),
             identity: Identity::default(),
             env: std::env::vars_os().collect(),

@@ -9,11 +9,12 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::error::AtPath;
 use crate::git_dir::{self, blocking};
 use crate::program::{Git, fields};
-use crate::{Bare, Borrowed, CheckoutSettings, GitError, Identity, ObjectId, Slot};
+use crate::{Bare, Borrowed, CheckoutSettings, GitError, Identity, ObjectId, Slot, Spool, pack};
 
 /// Ignored folders that survive from one job to the next, as they take long to rebuild.
 const CACHES: [&str; 3] = ["target", "node_modules", ".venv"];
@@ -28,12 +29,14 @@ pub(crate) const STAMP: &str = "stamp";
 /// What a worktree is to hold.
 #[derive(Clone)]
 pub struct Checkout {
-    /// Has `start` and `files`.
+    /// Has `start`.
     pub mirror: Bare,
     /// The commit that the job's commands see as HEAD.
     pub start: ObjectId,
     /// The commit whose files are written: `start`, or a snapshot to go on from.
     pub files: ObjectId,
+    /// What `files` needs beyond `start`. It stays out of the mirror, which other jobs can read.
+    pub own_objects: Option<Arc<Spool>>,
     pub settings: CheckoutSettings,
     pub identity: Identity,
     /// The environment that the user's filters run in.
@@ -111,6 +114,9 @@ impl Worktree {
         let (slot, root, owned) = (self.slot.path.clone(), self.root.clone(), checkout.clone());
         blocking(move || write_git_dirs(&slot, &root, &owned)).await?;
 
+        if let Some(objects) = &checkout.own_objects {
+            pack::receive(&self.git, objects, &[]).await?;
+        }
         self.git.call("read-tree --reset -u").arg(checkout.files.as_str()).run().await?;
         // Twice, so that a folder with a cache's name is kept only if git ignores it.
         self.git.call("clean -ffdq").run().await?;

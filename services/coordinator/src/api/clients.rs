@@ -1,0 +1,149 @@
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tokio::sync::OwnedRwLockReadGuard;
+use tonic::{Request, Response, Status};
+use withy_git::{GitError, Spool};
+use withy_proto::{CHUNK_BYTES, chunks, v1};
+use withy_telemetry::{Spans, names};
+
+use super::updates::updates;
+use crate::machine::Run;
+use crate::runs::Runs;
+use crate::spec::RunId;
+use crate::store::Store;
+use crate::wire::{spec, view};
+use crate::{text, trace, transcript};
+
+type Updates = BoxStream<'static, Result<v1::Run, Status>>;
+type Chunks = BoxStream<'static, Result<v1::Chunk, Status>>;
+type Answer<T> = Result<Response<T>, Status>;
+
+pub struct Clients(pub Arc<Runs>);
+
+#[tonic::async_trait]
+impl v1::coordinator_server::Coordinator for Clients {
+    type StartRunStream = Updates;
+    type ResumeRunStream = Updates;
+    type GetTranscriptStream = Chunks;
+    type GetDiffStream = Chunks;
+    type GetTraceStream = Chunks;
+    type GetPackStream = Chunks;
+
+    async fn get_version(&self, _: Request<v1::GetVersionRequest>) -> Answer<v1::Version> {
+        Ok(Response::new(v1::Version { version: env!("CARGO_PKG_VERSION").to_owned() }))
+    }
+
+    async fn start_run(&self, request: Request<v1::StartRunRequest>) -> Answer<Updates> {
+        let request = request.into_inner();
+        let driven = self.0.start(request.spec.try_into()?, request.environment.into()).await?;
+        Ok(Response::new(updates(driven)))
+    }
+
+    async fn resume_run(&self, request: Request<v1::ResumeRunRequest>) -> Answer<Updates> {
+        let request = request.into_inner();
+        let id = self.find(request.run).await?;
+        Ok(Response::new(match self.0.resume(&id, request.environment.into()).await? {
+            Some(driven) => updates(driven),
+            None => stream::iter([Ok(view::whole(&*self.0.get(&id).await?.read().await))]).boxed(),
+        }))
+    }
+
+    async fn pause_run(&self, request: Request<v1::RunName>) -> Answer<v1::PauseRunResponse> {
+        if let Some(driven) = self.0.driven(&self.find(Some(request.into_inner())).await?).await {
+            driven.pause("it was asked to");
+        }
+        Ok(Response::new(v1::PauseRunResponse {}))
+    }
+
+    async fn list_runs(
+        &self,
+        request: Request<v1::ListRunsRequest>,
+    ) -> Answer<v1::ListRunsResponse> {
+        let mut runs = Vec::new();
+        for id in self.0.list(spec::repository(&request.get_ref().repository)?.as_ref()).await? {
+            runs.push(view::outline(&*self.0.get(&id).await?.read().await));
+        }
+        Ok(Response::new(v1::ListRunsResponse { runs }))
+    }
+
+    async fn get_run(&self, request: Request<v1::RunName>) -> Answer<v1::Run> {
+        Ok(Response::new(view::whole(&*self.read(Some(request.into_inner())).await?)))
+    }
+
+    async fn get_transcript(&self, request: Request<v1::GetTranscriptRequest>) -> Answer<Chunks> {
+        let request = request.into_inner();
+        let path = {
+            let run = self.read(request.run).await?;
+            self.0.home.transcript(&run.spec.id, &run.planned(find_task(&run, &request.task)?).id)
+        };
+        Ok(in_chunks(transcript::read(&path).await?))
+    }
+
+    async fn get_diff(&self, request: Request<v1::GetDiffRequest>) -> Answer<Chunks> {
+        let request = request.into_inner();
+        let run = self.read(request.run).await?;
+        let (from, to) = match request.task {
+            None => (run.spec.base.clone(), run.head.clone()),
+            Some(task) => match &run.tasks[find_task(&run, &task)?].work {
+                Some(work) => (work.start.clone(), work.commit.clone()),
+                None => return Ok(in_chunks(Vec::new())),
+            },
+        };
+        spooled(self.store(run).bare.diff(&from, &to).await).await
+    }
+
+    async fn get_trace(&self, request: Request<v1::RunName>) -> Answer<Chunks> {
+        let id = self.find(Some(request.into_inner())).await?;
+        let mut spans = trace::read(self.0.home.spans(&id)).await?;
+        let missing =
+            trace::missing_spans(&*self.0.get(&id).await?.read().await, &spans, SystemTime::now());
+        spans.extend(Spans::from_finished(names::COORDINATOR, missing));
+        Ok(in_chunks(spans.encode()))
+    }
+
+    async fn get_pack(&self, request: Request<v1::GetPackRequest>) -> Answer<Chunks> {
+        let request = request.into_inner();
+        let (wants, haves) = spec::pack_request(request.commits)?;
+        spooled(self.store(self.read(request.run).await?).bare.pack(&wants, &haves).await).await
+    }
+}
+
+impl Clients {
+    async fn find(&self, name: Option<v1::RunName>) -> Result<RunId, Status> {
+        let name = name.unwrap_or_default();
+        Ok(self.0.find(spec::repository(&name.repository)?.as_ref(), &name.name).await?)
+    }
+
+    /// The run's driver waits while this is held, so it must not be held across slow work.
+    async fn read(&self, name: Option<v1::RunName>) -> Result<OwnedRwLockReadGuard<Run>, Status> {
+        Ok(self.0.get(&self.find(name).await?).await?.read_owned().await)
+    }
+
+    fn store(&self, run: OwnedRwLockReadGuard<Run>) -> Store {
+        Store::new(&self.0.home, run.spec.clone())
+    }
+}
+
+fn find_task(run: &Run, id: &str) -> Result<usize, Status> {
+    let plan = &run.spec.plan;
+    id.parse().ok().and_then(|id| plan.position(&id)).ok_or_else(|| {
+        let tasks = text::list(plan.tasks().iter().map(|task| task.id.as_str()));
+        Status::not_found(format!(
+            "run {} has no task `{}`; it has {tasks}",
+            run.spec.id,
+            text::one_line(id, 64)
+        ))
+    })
+}
+
+fn in_chunks(bytes: Vec<u8>) -> Response<Chunks> {
+    Response::new(stream::iter(chunks(bytes).map(Ok)).boxed())
+}
+
+async fn spooled(spool: Result<Spool, GitError>) -> Answer<Chunks> {
+    let failed = |error: GitError| Status::internal(error.to_string());
+    let pieces = spool.map_err(failed)?.into_pieces(CHUNK_BYTES).await.map_err(failed)?;
+    Ok(Response::new(pieces.map_ok(|data| v1::Chunk { data }).map_err(failed).boxed()))
+}

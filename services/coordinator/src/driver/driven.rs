@@ -1,0 +1,84 @@
+use std::sync::Arc;
+
+use tokio::sync::{RwLock, watch};
+
+use crate::machine::Run;
+
+/// How a driver ended: with its run stopped and stored, or with why it could not go on.
+type End = Result<(), String>;
+
+/// A run that has a driver, as the rest of the coordinator sees it.
+pub struct Driven {
+    pub run: Arc<RwLock<Run>>,
+    pause: watch::Sender<Option<&'static str>>,
+    /// Marked as changed whenever the run is, and set when the driver has finished.
+    progress: watch::Sender<Option<End>>,
+}
+
+/// Tells viewers that the driver has finished, even if it panics.
+pub(super) struct Finishing {
+    driven: Arc<Driven>,
+    end: End,
+}
+
+impl Driven {
+    pub(super) fn new(run: Run) -> Self {
+        Self {
+            run: Arc::new(RwLock::new(run)),
+            pause: watch::Sender::new(None),
+            progress: watch::Sender::new(None),
+        }
+    }
+
+    /// Asks the run to pause. The first reason stands.
+    pub fn pause(&self, reason: &'static str) {
+        self.pause.send_modify(|asked| *asked = asked.or(Some(reason)));
+    }
+
+    /// Wakes on every change. It never holds the driver up: a slow viewer only sees fewer steps.
+    pub fn changes(&self) -> watch::Receiver<Option<End>> {
+        self.progress.subscribe()
+    }
+
+    /// How the driver ended, once it has.
+    pub fn end(&self) -> Option<End> {
+        self.progress.borrow().clone()
+    }
+
+    pub async fn finished(&self) {
+        let _ = self.changes().wait_for(Option::is_some).await;
+    }
+
+    /// Resolves once the run is on its way to stopping.
+    pub async fn winding_down(&self) {
+        tokio::select! {
+            _ = self.pause_asked() => {}
+            () = self.finished() => {}
+        }
+    }
+
+    pub(super) async fn pause_asked(&self) -> &'static str {
+        let asked = self.pause.subscribe().wait_for(Option::is_some).await.map(|reason| *reason);
+        asked.ok().flatten().expect("the sender is in `self`, and the reason is set")
+    }
+
+    pub(super) fn announce_change(&self) {
+        self.progress.send_modify(|_| {});
+    }
+
+    pub(super) fn finishing(self: &Arc<Self>) -> Finishing {
+        Finishing { driven: self.clone(), end: Err("a bug in withy stopped the run".to_owned()) }
+    }
+}
+
+impl Finishing {
+    pub(super) fn with(mut self, end: End) {
+        self.end = end;
+    }
+}
+
+impl Drop for Finishing {
+    fn drop(&mut self) {
+        self.driven.progress.send_replace(Some(self.end.clone()));
+    }
+}

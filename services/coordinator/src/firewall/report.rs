@@ -1,0 +1,154 @@
+use std::collections::HashSet;
+use std::path::{Component, Path, PathBuf};
+
+use withy_git::FileChange;
+use withy_plan::{Action, Task};
+
+use crate::text;
+
+const CUT_MARK: &str = "\n[… cut; `withy logs` has the whole summary …]\n";
+const MAX_FAILURE_CHARS: usize = 2000;
+const MAX_WARNINGS: usize = 8;
+const MAX_WARNING_CHARS: usize = 500;
+
+/// What an attempt says of itself. Nothing in it is bounded or believed.
+#[derive(Debug, Default)]
+pub struct Claim {
+    pub summary: String,
+    /// The files that the agent says it changed, if it said.
+    pub files: Option<Vec<String>>,
+    /// Why the task was not done.
+    pub failure: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// What the rest of a run may know of an attempt: bounded, and compared with the facts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    summary: String,
+    failure: Option<String>,
+    warnings: Vec<String>,
+}
+
+impl Report {
+    /// Lets a claim out. `changed` is what git says of the attempt's work.
+    pub fn admit(claim: Claim, task: &Task, changed: &[FileChange]) -> Self {
+        let warnings = claim.warnings.iter().take(MAX_WARNINGS);
+        let mut warnings: Vec<_> =
+            warnings.map(|warning| text::one_line(warning, MAX_WARNING_CHARS)).collect();
+        if let Some(claimed) = &claim.files {
+            warnings.extend(differences(claimed, changed));
+        }
+        let may_write = task.writes.as_ref().is_none_or(|scope| !scope.patterns().is_empty());
+        if changed.is_empty()
+            && claim.failure.is_none()
+            && may_write
+            && matches!(task.action, Action::Prompt { .. })
+        {
+            warnings.push("the agent finished without changing any file".to_owned());
+        }
+        Self {
+            summary: text::cut(
+                text::plain(&claim.summary).trim(),
+                task.limits.summary_chars,
+                CUT_MARK,
+            ),
+            failure: claim
+                .failure
+                .map(|failure| text::cut(text::plain(&failure).trim(), MAX_FAILURE_CHARS, "\n…\n")),
+            warnings,
+        }
+    }
+
+    /// A report that was admitted before it went into the journal.
+    pub fn restore(summary: String, failure: Option<String>, warnings: Vec<String>) -> Self {
+        Self { summary, failure, warnings }
+    }
+
+    /// The agent's own words.
+    pub fn summary(&self) -> &str {
+        &self.summary
+    }
+
+    /// Why the task was not done, if it was not.
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
+
+/// Where the files that an agent named and the files that changed differ. A folder stands for what is in it.
+fn differences(claimed: &[String], changed: &[FileChange]) -> impl Iterator<Item = String> {
+    let tidy = |path: &String| {
+        Path::new(path.trim()).components().filter(|part| *part != Component::CurDir).collect()
+    };
+    let claimed: Vec<PathBuf> = claimed.iter().map(tidy).collect();
+    let named: HashSet<_> = claimed.iter().map(PathBuf::as_path).collect();
+    let touched: HashSet<_> = changed.iter().flat_map(|file| file.path.ancestors()).collect();
+
+    let untouched = text::list(claimed.iter().filter(|path| !touched.contains(path.as_path())));
+    let unnamed = changed
+        .iter()
+        .map(|file| &file.path)
+        .filter(|path| !path.ancestors().any(|path| named.contains(path)));
+    [
+        ("the agent says that it changed these, but git shows no change", untouched),
+        ("the agent also changed files that it did not name", text::list(unnamed)),
+    ]
+    .into_iter()
+    .filter(|(_, files)| !files.is_empty())
+    .map(|(what, files)| format!("{what}: {files}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use withy_git::ChangeKind;
+    use withy_plan::Plan;
+
+    use super::*;
+
+    fn admit(claim: Claim, changed: &[&str]) -> Report {
+        let plan =
+            Plan::parse("[[task]]\nid = 'a'\nprompt = 'Go.'\nmodel = 'anthropic/m'").unwrap();
+        let change = |path: &&str| FileChange {
+            path: path.into(),
+            kind: ChangeKind::Added,
+            added: 1,
+            removed: 0,
+        };
+        Report::admit(claim, &plan.tasks()[0], &changed.iter().map(change).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn claimed_files_are_compared_with_git() {
+        let files = Some(["./a", "docs/", "ghost"].map(String::from).to_vec());
+        let report = admit(Claim { files, ..Claim::default() }, &["a", "docs/page", "quiet"]);
+        assert_eq!(
+            report.warnings(),
+            [
+                "the agent says that it changed these, but git shows no change: ghost",
+                "the agent also changed files that it did not name: quiet"
+            ]
+        );
+    }
+
+    #[test]
+    fn every_route_out_is_bounded() {
+        let flood = format!("{}the finding", "\u{1b}word ".repeat(20_000));
+        let claim = Claim {
+            summary: flood.clone(),
+            files: Some((0..50).map(|n| format!("{n}{flood}")).collect()),
+            failure: Some(flood.clone()),
+            warnings: vec![flood; 50],
+        };
+        let report = admit(claim, &[]);
+        assert_eq!(report.summary().chars().count(), 2000);
+        assert!(report.summary().contains(CUT_MARK) && report.summary().ends_with("the finding"));
+        let whole =
+            format!("{}{:?}{}", report.summary(), report.failure(), report.warnings().concat());
+        assert!(whole.len() < 12_000 && !whole.contains('\u{1b}'), "{}", whole.len());
+    }
+}

@@ -1,0 +1,85 @@
+//! Beginning, pausing and ending a run.
+
+use super::step::Step;
+use super::train::Train;
+use super::{Effect, Event, Lease, Outcome, RunStatus, TaskStatus};
+use crate::text;
+
+const UNCHECKED: &str =
+    "the result is unchecked: set `check` to a command that must pass, such as your tests";
+
+impl Step<'_> {
+    pub(super) fn go(&mut self) {
+        if self.run.status.has_ended() {
+            return;
+        }
+        if self.run.spec.plan.settings().check.is_none() {
+            self.warn(None, UNCHECKED.to_owned());
+        }
+        if self.run.status == RunStatus::Paused {
+            self.emit(Event::RunMoved { status: RunStatus::Running, reason: None });
+            for job in self.run.jobs.keys().copied().collect::<Vec<_>>() {
+                self.lease(job);
+            }
+        }
+    }
+
+    pub(super) fn pause(&mut self, reason: String) {
+        if self.run.status != RunStatus::Running || self.run.pausing.is_some() {
+            return;
+        }
+        self.run.pausing = Some(reason);
+        for lease in self.held_leases() {
+            self.perform(Effect::Cancel(lease));
+        }
+    }
+
+    pub(super) fn interrupted(&mut self) {
+        if self.run.status != RunStatus::Running {
+            return;
+        }
+        let cause = "its coordinator stopped";
+        self.run.pausing = Some(cause.to_owned());
+        for lease in self.held_leases() {
+            self.on_lease_over(lease, Outcome::Stopped { cause: cause.to_owned(), work: None });
+        }
+    }
+
+    pub(super) fn stop_if_idle(&mut self) {
+        let has_ended = self.run.have_all_tasks_ended();
+        if !(has_ended || self.run.pausing.is_some())
+            || self.run.train.is_merging()
+            || !self.held_leases().is_empty()
+        {
+            return;
+        }
+        let pausing = self.run.pausing.take();
+        self.run.train = Train::default();
+        let (status, reason) = if has_ended { self.ending() } else { (RunStatus::Paused, pausing) };
+        self.emit(Event::RunMoved { status, reason });
+    }
+
+    fn ending(&self) -> (RunStatus, Option<String>) {
+        let run = &self.run;
+        let missing: Vec<_> =
+            (0..run.tasks.len()).filter(|&task| !run.tasks[task].status.has_succeeded()).collect();
+        if missing.is_empty() {
+            return (RunStatus::Succeeded, None);
+        }
+        let names = text::list(missing.iter().map(|&task| run.planned(task).id.as_str()));
+        let reason = format!(
+            "{} of {} did not land: {names}",
+            missing.len(),
+            text::count(run.tasks.len(), "task")
+        );
+        (
+            if run.count(TaskStatus::Merged) > 0 { RunStatus::Partial } else { RunStatus::Failed },
+            Some(reason),
+        )
+    }
+
+    fn held_leases(&self) -> Vec<Lease> {
+        let held = self.run.jobs.iter().filter(|(_, job)| job.leased.is_some());
+        held.map(|(&id, job)| Lease { job: id, epoch: job.epoch }).collect()
+    }
+}

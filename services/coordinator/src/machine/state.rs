@@ -1,0 +1,296 @@
+//! A run as its events leave it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use withy_git::{FileChange, ObjectId};
+use withy_plan::Task;
+use withy_telemetry::{SpanId, TraceParent};
+
+use super::train::Train;
+use super::{
+    Event, JobId, Lease, LeaseEnd, Purpose, RunStatus, Start, TaskStatus, Usage, Verdict, Work,
+};
+use crate::firewall::Report;
+use crate::spec::Spec;
+
+#[derive(Debug)]
+pub struct Run {
+    pub spec: Arc<Spec>,
+    pub trace: TraceParent,
+    pub caller: Option<SpanId>,
+    pub status: RunStatus,
+    pub reason: Option<String>,
+    pub head: ObjectId,
+    pub head_passed: bool,
+    pub tasks: Vec<TaskState>,
+    /// The jobs that are not closed.
+    pub jobs: BTreeMap<JobId, Job>,
+    /// Every lease that has ended, in that order.
+    pub leases: Vec<LeaseRecord>,
+    pub warnings: Vec<String>,
+    pub usage: Usage,
+    pub started: SystemTime,
+    pub stopped: Option<SystemTime>,
+    /// Rises with every change, so that a viewer can ask what is new to it.
+    pub revision: u64,
+    pub(super) next_job: JobId,
+    /// By tree.
+    pub(super) verdicts: HashMap<ObjectId, Verdict>,
+    by_status: BTreeMap<TaskStatus, BTreeSet<usize>>,
+    after: Vec<Vec<usize>>,
+    before: Vec<Vec<usize>>,
+
+    // The rest is not stored: a resumed run works it out again.
+    pub(super) train: Train,
+    /// Why the run is pausing, while its workers stop.
+    pub(super) pausing: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskState {
+    pub status: TaskStatus,
+    pub reason: Option<String>,
+    pub report: Report,
+    pub work: Option<Work>,
+    /// What was noticed beside the report.
+    pub notes: Vec<String>,
+    /// The output of the last red check that had its work in it.
+    pub check_output: Option<String>,
+    pub attempts: u32,
+    pub turns: u32,
+    pub usage: Usage,
+    pub started: Option<SystemTime>,
+    pub stopped: Option<SystemTime>,
+    /// What is being done for it now. It is not stored.
+    pub activity: Option<String>,
+    /// The run's revision when the task last changed.
+    pub revision: u64,
+    /// The run's revision when its work last arrived, which orders the train.
+    pub(super) arrival: u64,
+}
+
+#[derive(Debug)]
+pub struct Job {
+    pub start: ObjectId,
+    pub purpose: Purpose,
+    pub snapshot: Option<ObjectId>,
+    /// The epoch of its latest lease.
+    pub epoch: u32,
+    /// When that lease began, while it is held.
+    pub leased: Option<SystemTime>,
+    pub(super) leases_lost: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct LeaseRecord {
+    pub lease: Lease,
+    pub start: ObjectId,
+    pub purpose: Purpose,
+    pub began: SystemTime,
+    pub ended: SystemTime,
+    pub end: LeaseEnd,
+}
+
+impl Run {
+    pub fn new(start: Start, at: SystemTime) -> Self {
+        let Start { spec, trace, caller } = start;
+        let plan = &spec.plan;
+        let positions =
+            |task: &Task| task.after.iter().filter_map(|id| plan.position(id)).collect();
+        let after: Vec<Vec<usize>> = plan.tasks().iter().map(positions).collect();
+        let mut before = vec![Vec::new(); after.len()];
+        for (task, earlier) in after.iter().enumerate() {
+            earlier.iter().for_each(|&earlier| before[earlier].push(task));
+        }
+        Self {
+            trace,
+            caller,
+            status: RunStatus::Running,
+            reason: None,
+            head: spec.base.clone(),
+            head_passed: false,
+            tasks: vec![TaskState::new(); after.len()],
+            jobs: BTreeMap::new(),
+            leases: Vec::new(),
+            warnings: spec.warnings.clone(),
+            usage: Usage::default(),
+            started: at,
+            stopped: None,
+            revision: 0,
+            next_job: JobId(1),
+            verdicts: HashMap::new(),
+            by_status: BTreeMap::from([(TaskStatus::Pending, (0..after.len()).collect())]),
+            after,
+            before,
+            train: Train::default(),
+            pausing: None,
+            spec,
+        }
+    }
+
+    /// Records an event. It decides nothing.
+    pub fn apply(&mut self, event: &Event, at: SystemTime) {
+        self.revision += 1;
+        match event {
+            Event::RunMoved { status, reason } => {
+                (self.status, self.reason) = (*status, reason.clone());
+                self.stopped = (*status != RunStatus::Running).then_some(at);
+            }
+            Event::TaskMoved { task, status, reason } => {
+                self.move_task(*task, *status, reason.clone(), at)
+            }
+            Event::JobOpened { job, start, purpose } => {
+                self.open_job(*job, start.clone(), purpose.clone())
+            }
+            Event::Leased(job) => {
+                let job = self.job(*job);
+                (job.epoch, job.leased) = (job.epoch + 1, Some(at));
+            }
+            Event::LeaseEnded { job, end } => self.end_lease(*job, *end, at),
+            Event::JobClosed(job) => drop(self.jobs.remove(job)),
+            Event::Snapshotted { job, commit, .. } => {
+                self.job(*job).snapshot = Some(commit.clone())
+            }
+            Event::Charged { task, usage } => {
+                self.usage.add(*usage);
+                let task = self.change(*task);
+                task.usage.add(*usage);
+                task.turns += 1;
+            }
+            Event::Reported { task, report, work } => {
+                let task = self.change(*task);
+                (task.report, task.work, task.arrival) =
+                    (report.clone(), work.clone(), task.revision);
+            }
+            Event::Checked { candidate, verdict } => {
+                if let Verdict::Red { output, .. } = verdict {
+                    candidate
+                        .tasks
+                        .iter()
+                        .for_each(|&task| self.change(task).check_output = Some(output.clone()));
+                }
+                self.verdicts.insert(candidate.tree.clone(), verdict.clone());
+            }
+            Event::Landed { head, passed, work } => {
+                (self.head, self.head_passed) = (head.clone(), *passed);
+                work.iter().for_each(|(&task, work)| self.change(task).work = Some(work.clone()));
+            }
+            Event::Warned { task: Some(task), text } => self.change(*task).notes.push(text.clone()),
+            Event::Warned { task: None, text } => self.warnings.push(text.clone()),
+        }
+    }
+
+    /// The plan's entry for a task.
+    pub fn planned(&self, task: usize) -> &Task {
+        &self.spec.plan.tasks()[task]
+    }
+
+    /// The tasks that `task` comes directly after.
+    pub fn after(&self, task: usize) -> &[usize] {
+        &self.after[task]
+    }
+
+    /// The tasks that come directly after `task`.
+    pub(super) fn before(&self, task: usize) -> &[usize] {
+        &self.before[task]
+    }
+
+    /// The tasks with a status, in the plan's order.
+    pub fn with_status(&self, status: TaskStatus) -> impl Iterator<Item = usize> {
+        self.by_status.get(&status).into_iter().flatten().copied()
+    }
+
+    pub fn count(&self, status: TaskStatus) -> usize {
+        self.by_status.get(&status).map_or(0, BTreeSet::len)
+    }
+
+    pub(super) fn have_all_tasks_ended(&self) -> bool {
+        self.by_status.iter().all(|(status, tasks)| status.has_ended() || tasks.is_empty())
+    }
+
+    /// A task that is about to change, marked as new for viewers.
+    pub(super) fn change(&mut self, task: usize) -> &mut TaskState {
+        self.revision += 1;
+        self.tasks[task].revision = self.revision;
+        &mut self.tasks[task]
+    }
+
+    fn move_task(
+        &mut self,
+        task: usize,
+        status: TaskStatus,
+        reason: Option<String>,
+        at: SystemTime,
+    ) {
+        self.by_status.entry(self.tasks[task].status).or_default().remove(&task);
+        self.by_status.entry(status).or_default().insert(task);
+        let task = self.change(task);
+        if status == TaskStatus::Running {
+            (task.started, task.stopped) = (task.started.or(Some(at)), None);
+        } else if task.status == TaskStatus::Running {
+            task.stopped = Some(at);
+        }
+        (task.status, task.reason, task.activity) = (status, reason, None);
+    }
+
+    fn open_job(&mut self, job: JobId, start: ObjectId, purpose: Purpose) {
+        if let Purpose::Attempt(task) = purpose {
+            self.change(task).attempts += 1;
+        }
+        self.next_job = JobId(job.0 + 1);
+        self.jobs.insert(
+            job,
+            Job { start, purpose, snapshot: None, epoch: 0, leased: None, leases_lost: 0 },
+        );
+    }
+
+    fn end_lease(&mut self, id: JobId, end: LeaseEnd, ended: SystemTime) {
+        let job = self.job(id);
+        job.leases_lost += u32::from(end == LeaseEnd::Lost);
+        let record = LeaseRecord {
+            lease: Lease { job: id, epoch: job.epoch },
+            start: job.start.clone(),
+            purpose: job.purpose.clone(),
+            began: job.leased.take().unwrap_or(ended),
+            ended,
+            end,
+        };
+        self.leases.push(record);
+    }
+
+    fn job(&mut self, job: JobId) -> &mut Job {
+        self.jobs.get_mut(&job).expect("events name only open jobs")
+    }
+}
+
+impl TaskState {
+    fn new() -> Self {
+        Self {
+            status: TaskStatus::Pending,
+            reason: None,
+            report: Report::default(),
+            work: None,
+            notes: Vec::new(),
+            check_output: None,
+            attempts: 0,
+            turns: 0,
+            usage: Usage::default(),
+            started: None,
+            stopped: None,
+            activity: None,
+            revision: 0,
+            arrival: 0,
+        }
+    }
+
+    /// What the task changed, according to git.
+    pub fn files(&self) -> &[FileChange] {
+        self.work.as_ref().map_or(&[], |work| &work.files)
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.report.warnings().iter().chain(&self.notes)
+    }
+}

@@ -1,0 +1,104 @@
+//! The run's report: the tasks' reports merged into one page of Markdown, with no model call.
+
+use withy_plan::Action;
+
+use crate::machine::{Run, TaskStatus, Usage};
+use crate::text;
+
+/// How many tasks a section describes. The rest are counted.
+const MAX_TASKS: usize = 40;
+
+/// The tasks of a section share this many characters of summary, and as many of reason.
+const TEXT_BUDGET: usize = 16_000;
+
+pub fn page(run: &Run) -> String {
+    let with = |test: fn(TaskStatus) -> bool| {
+        (0..run.tasks.len()).filter(|&task| test(run.tasks[task].status)).collect()
+    };
+    let warnings: Vec<_> =
+        run.warnings.iter().map(|warning| format!("- {}", text::one_line(warning, 1000))).collect();
+    let parts = [
+        Some(format!("# Run {}: {}", run.spec.id, run.status)),
+        run.spec.plan.goal().map(|goal| format!("Goal: {}", text::one_line(goal, 500))),
+        Some(result(run)),
+        section(run, "Landed", with(|status| status == TaskStatus::Merged)),
+        section(run, "Nothing to land", with(|status| status == TaskStatus::Unchanged)),
+        section(run, "Did not land", with(|status| status.has_ended() && !status.has_succeeded())),
+        section(run, "Not finished", with(|status| !status.has_ended())),
+        (!warnings.is_empty()).then(|| format!("## Warnings\n\n{}", warnings.join("\n"))),
+        Some(format!("## Cost\n\n{}", cost(run))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+fn result(run: &Run) -> String {
+    let tasks = text::count(run.tasks.len(), "task");
+    let landed = format!(
+        "{} of {tasks} landed on `{}` ({:.12})",
+        run.count(TaskStatus::Merged),
+        run.spec.branch,
+        run.head
+    );
+    let check =
+        match run.spec.plan.settings().check.as_deref().map(|check| text::one_line(check, 200)) {
+            None => "The result is unchecked: the plan has no check.".to_owned(),
+            Some(check) if run.head_passed => format!("It passed the check, `{check}`."),
+            Some(_) => {
+                "It is still at the base, which has not passed the check in this run.".to_owned()
+            }
+        };
+    let paused = run
+        .reason
+        .as_ref()
+        .filter(|_| !run.status.has_ended())
+        .map(|why| format!(" The run paused: {why}."));
+    format!("{landed}. {check}{}", paused.unwrap_or_default())
+}
+
+fn section(run: &Run, title: &str, tasks: Vec<usize>) -> Option<String> {
+    let share = TEXT_BUDGET.checked_div(tasks.len().min(MAX_TASKS))?;
+    let described = tasks.iter().take(MAX_TASKS).map(|&task| describe(run, task, share));
+    let more = (tasks.len() > MAX_TASKS)
+        .then(|| format!("And {} more: `withy status` lists them.", tasks.len() - MAX_TASKS));
+    Some(format!("## {title}\n\n{}", described.chain(more).collect::<Vec<_>>().join("\n\n")))
+}
+
+fn describe(run: &Run, task: usize, share: usize) -> String {
+    let (planned, state) = (run.planned(task), &run.tasks[task]);
+    let mut parts = vec![format!("### {}: {}", planned.id, state.status)];
+    if let Some(reason) = &state.reason {
+        let reason = text::cut(reason, share, "\n…\n");
+        let (why, detail) = reason.split_once('\n').unwrap_or((&reason, ""));
+        parts.push(format!("Why: {why}"));
+        parts.push(detail.lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n"));
+    }
+    if !state.files().is_empty() {
+        let (added, removed) =
+            state.files().iter().fold((0_u64, 0_u64), |(added, removed), file| {
+                (added + u64::from(file.added), removed + u64::from(file.removed))
+            });
+        parts.push(format!(
+            "Files (+{added} -{removed}): {}",
+            text::list(state.files().iter().map(|file| &file.path))
+        ));
+    }
+    if !state.report.summary().is_empty() {
+        let summary = text::quote(&text::cut(state.report.summary(), share, " [… cut …] "));
+        let is_agent = matches!(planned.action, Action::Prompt { .. });
+        parts.push(if is_agent { format!("The agent says:\n{summary}") } else { summary });
+    }
+    parts.extend(state.warnings().map(|warning| format!("Warning: {warning}")));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n\n")
+}
+
+fn cost(run: &Run) -> String {
+    let Usage { input_tokens, cached_tokens, output_tokens } = run.usage;
+    match run.tasks.iter().map(|task| task.turns as usize).sum() {
+        0 => "No model was called.".to_owned(),
+        calls => format!(
+            "{}: {input_tokens} tokens in ({cached_tokens} cached) and {output_tokens} out. The price is unknown.",
+            text::count(calls, "model call")
+        ),
+    }
+}

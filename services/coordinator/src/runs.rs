@@ -1,0 +1,213 @@
+//! Finds runs, and starts a driver for each one that is to go on.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::{Mutex, RwLock};
+use tokio::task::JoinSet;
+use withy_git::{GitError, RepositoryId};
+use withy_telemetry::{Settings, SpanId, TraceId, TraceParent};
+
+use crate::Home;
+use crate::driver::{self, Driven, Services};
+use crate::environment::Environment;
+use crate::idle::Idleness;
+use crate::journal::{Journal, JournalError, Log, Replay};
+use crate::launcher::Launcher;
+use crate::machine::{Input, Run, Start};
+use crate::spec::{RunId, Spec};
+use crate::store::Store;
+use crate::text;
+
+/// How long `resume` waits to learn that the run's last client has gone.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunsError {
+    #[error("there is no run yet")]
+    NoRuns,
+    #[error("there is no run `{}`", text::one_line(.0, 64))]
+    Unknown(String),
+    #[error("`{prefix}` is the start of several runs: {}", text::list(runs.iter().map(RunId::as_str)))]
+    Ambiguous { prefix: String, runs: Vec<RunId> },
+    #[error("there is already a run {0}")]
+    Exists(RunId),
+    #[error("run {0} is still running for another client")]
+    Running(RunId),
+    #[error("the coordinator is stopping")]
+    Stopping,
+    #[error("could not make the run's folder: {0}")]
+    Folder(io::Error),
+    #[error(transparent)]
+    Git(#[from] GitError),
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+}
+
+pub struct Runs {
+    pub home: Home,
+    journal: Journal,
+    launcher: Arc<Launcher>,
+    idleness: Idleness,
+    drivers: Mutex<Drivers>,
+}
+
+#[derive(Default)]
+struct Drivers {
+    runs: HashMap<RunId, Arc<Driven>>,
+    tasks: JoinSet<()>,
+    is_stopping: bool,
+}
+
+impl Runs {
+    pub fn new(home: Home, journal: Journal, launcher: Arc<Launcher>, idleness: Idleness) -> Self {
+        Self { home, journal, launcher, idleness, drivers: Mutex::default() }
+    }
+
+    pub async fn start(
+        &self,
+        spec: Spec,
+        environment: Environment,
+    ) -> Result<Arc<Driven>, RunsError> {
+        let spec = Arc::new(spec);
+        let mut drivers = self.drivers.lock().await;
+        drivers.admit()?;
+        if self.journal.replay(&spec.id).await?.is_some() {
+            return Err(RunsError::Exists(spec.id.clone()));
+        }
+        self.prepare(&spec).await?;
+
+        let (tracing, _) = Settings::from_env(|name| environment.get(name));
+        let trace_id = tracing.caller().map_or_else(TraceId::random, |caller| caller.trace_id);
+        let trace =
+            TraceParent { trace_id, span_id: SpanId::random(), sampled: tracing.samples(trace_id) };
+        let (start, now) = (
+            Start { spec, trace, caller: tracing.caller().map(|caller| caller.span_id) },
+            SystemTime::now(),
+        );
+        let log = self.journal.begin(&start, now).await?;
+        Ok(self.drive(&mut drivers, Run::new(start, now), log, environment))
+    }
+
+    /// Goes on with a paused run. Gives nothing if it has ended.
+    pub async fn resume(
+        &self,
+        id: &RunId,
+        environment: Environment,
+    ) -> Result<Option<Arc<Driven>>, RunsError> {
+        if let Some(driven) = self.driven(id).await
+            && tokio::time::timeout(HANDOVER_PATIENCE, driven.winding_down()).await.is_ok()
+        {
+            driven.finished().await;
+        }
+        let mut drivers = self.drivers.lock().await;
+        drivers.admit()?;
+        if drivers.runs.contains_key(id) {
+            return Err(RunsError::Running(id.clone()));
+        }
+        let Replay { mut run, mut log, last_at } = self.replay(id).await?;
+        if run.status.has_ended() {
+            return Ok(None);
+        }
+        self.prepare(&run.spec).await?;
+        log.append(&run.step(Input::Interrupted, last_at).events, last_at).await?;
+        Ok(Some(self.drive(&mut drivers, run, log, environment)))
+    }
+
+    /// A run as it stands. One that a dead coordinator left running reads as paused.
+    pub async fn get(&self, id: &RunId) -> Result<Arc<RwLock<Run>>, RunsError> {
+        let mut drivers = self.drivers.lock().await;
+        drivers.forget_finished();
+        if let Some(driven) = drivers.runs.get(id) {
+            return Ok(driven.run.clone());
+        }
+        let Replay { mut run, last_at, .. } = self.replay(id).await?;
+        run.step(Input::Interrupted, last_at);
+        Ok(Arc::new(RwLock::new(run)))
+    }
+
+    /// The run's driver, if it has one.
+    pub async fn driven(&self, id: &RunId) -> Option<Arc<Driven>> {
+        self.drivers.lock().await.runs.get(id).cloned()
+    }
+
+    /// The runs of one repository, or of all, newest first.
+    pub async fn list(&self, repository: Option<&RepositoryId>) -> Result<Vec<RunId>, RunsError> {
+        Ok(self.journal.runs(repository).await?)
+    }
+
+    /// The run that an id, a unique prefix of one or `last` names.
+    pub async fn find(
+        &self,
+        repository: Option<&RepositoryId>,
+        name: &str,
+    ) -> Result<RunId, RunsError> {
+        let mut runs = self.list(repository).await?;
+        if name == "last" {
+            return runs.into_iter().next().ok_or(RunsError::NoRuns);
+        }
+        if let Some(exact) = runs.iter().find(|run| run.as_str() == name) {
+            return Ok(exact.clone());
+        }
+        runs.retain(|run| !name.is_empty() && run.as_str().starts_with(name));
+        match runs.as_slice() {
+            [] => Err(RunsError::Unknown(name.to_owned())),
+            [run] => Ok(run.clone()),
+            _ => Err(RunsError::Ambiguous { prefix: name.to_owned(), runs }),
+        }
+    }
+
+    /// Pauses every run, waits for them, and starts no more.
+    pub async fn pause_all(&self) {
+        let mut tasks = {
+            let mut drivers = self.drivers.lock().await;
+            drivers.is_stopping = true;
+            drivers.runs.values().for_each(|driven| driven.pause("its coordinator was stopped"));
+            std::mem::take(&mut drivers.tasks)
+        };
+        while tasks.join_next().await.is_some() {}
+    }
+
+    async fn replay(&self, id: &RunId) -> Result<Replay, RunsError> {
+        self.journal.replay(id).await?.ok_or_else(|| RunsError::Unknown(id.to_string()))
+    }
+
+    async fn prepare(&self, spec: &Arc<Spec>) -> Result<(), RunsError> {
+        Store::new(&self.home, spec.clone()).prepare().await?;
+        tokio::fs::create_dir_all(self.home.transcripts(&spec.id)).await.map_err(RunsError::Folder)
+    }
+
+    fn drive(
+        &self,
+        drivers: &mut Drivers,
+        run: Run,
+        log: Log,
+        environment: Environment,
+    ) -> Arc<Driven> {
+        let id = run.spec.id.clone();
+        let services =
+            Services { home: self.home.clone(), launcher: self.launcher.clone(), environment };
+        let (driven, driver) = driver::new(run, log, services);
+        let busy = self.idleness.busy();
+        drivers.tasks.spawn(async move {
+            driver.await;
+            drop(busy);
+        });
+        drivers.runs.insert(id, driven.clone());
+        driven
+    }
+}
+
+impl Drivers {
+    fn admit(&mut self) -> Result<(), RunsError> {
+        self.forget_finished();
+        if self.is_stopping { Err(RunsError::Stopping) } else { Ok(()) }
+    }
+
+    fn forget_finished(&mut self) {
+        self.runs.retain(|_, driven| driven.end().is_none());
+        while self.tasks.try_join_next().is_some() {}
+    }
+}

@@ -1,0 +1,139 @@
+//! The spans that outlast a process. Their ids and times come from the journal, so a crash orphans nothing.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use withy_plan::Action;
+use withy_telemetry::{FinishedSpan, SpanFile, SpanId, Spans, TraceParent, Value, names};
+
+use crate::machine::{Lease, LeaseEnd, LeaseRecord, Purpose, Run, RunStatus, Stack};
+
+type Attributes = Vec<(&'static str, Value)>;
+
+/// The span that a lease's worker puts its own spans under.
+pub fn lease_context(run: &Run, lease: Lease) -> TraceParent {
+    let number = u64::from(lease.job.0) << 32 | u64::from(lease.epoch);
+    TraceParent { span_id: run.trace.span_id.child(number), ..run.trace }
+}
+
+/// The spans that were kept in a run's file.
+pub async fn read(file: PathBuf) -> io::Result<Spans> {
+    tokio::task::spawn_blocking(move || SpanFile::new(file).read()).await?
+}
+
+/// The spans that the journal implies and `kept` lacks. Those that are still open end `now`.
+pub fn missing_spans(run: &Run, kept: &Spans, now: SystemTime) -> Vec<FinishedSpan> {
+    let open = run.jobs.iter().filter_map(|(&id, job)| {
+        Some(LeaseRecord {
+            lease: Lease { job: id, epoch: job.epoch },
+            start: job.start.clone(),
+            purpose: job.purpose.clone(),
+            began: job.leased?,
+            ended: now,
+            end: LeaseEnd::Stopped,
+        })
+    });
+    let leases = run.leases.iter().cloned().chain(open).map(|lease| lease_span(run, &lease));
+    let kept: HashSet<_> = kept.rows().iter().map(|row| row.span_id).collect();
+    leases
+        .chain([run_span(run, now)])
+        .filter(|span| !kept.contains(&span.context.span_id))
+        .collect()
+}
+
+pub fn run_span(run: &Run, now: SystemTime) -> FinishedSpan {
+    FinishedSpan {
+        name: names::INVOKE_WORKFLOW.to_owned(),
+        context: run.trace,
+        parent: run.caller,
+        start: run.started,
+        end: run.stopped.unwrap_or(now),
+        attributes: vec![
+            (names::RUN_ID, run.spec.id.as_str().into()),
+            (names::OUTCOME, run.status.to_string().into()),
+            (names::COMMIT, run.head.as_str().into()),
+            (names::INPUT_TOKENS, run.usage.input_tokens.into()),
+            (names::OUTPUT_TOKENS, run.usage.output_tokens.into()),
+        ],
+        error_type: matches!(run.status, RunStatus::Partial | RunStatus::Failed)
+            .then_some("tasks_did_not_land"),
+    }
+}
+
+pub fn lease_span(run: &Run, record: &LeaseRecord) -> FinishedSpan {
+    let (name, mut attributes, failure) = match &record.purpose {
+        Purpose::Attempt(task) => {
+            let name = format!("{} {}", names::INVOKE_AGENT, run.planned(*task).id);
+            (name, agent_attributes(run, *task), "attempt_failed")
+        }
+        Purpose::Check(candidate) => {
+            (names::CHECK.to_owned(), task_attributes(run, &candidate.tasks), "check_failed")
+        }
+    };
+    let (outcome, error_type) = match record.end {
+        LeaseEnd::Succeeded => ("succeeded", None),
+        LeaseEnd::Failed => ("failed", Some(failure)),
+        LeaseEnd::Stopped => ("unfinished", None),
+        LeaseEnd::Lost => ("lost", Some("worker_lost")),
+    };
+    attributes.extend([
+        (names::JOB_ID, u64::from(record.lease.job.0).into()),
+        (names::COMMIT, record.start.as_str().into()),
+        (names::OUTCOME, outcome.into()),
+    ]);
+    FinishedSpan {
+        name,
+        context: lease_context(run, record.lease),
+        parent: Some(run.trace.span_id),
+        start: record.began,
+        end: record.ended,
+        attributes,
+        error_type,
+    }
+}
+
+/// The span of a merge that begins now. `end_merge_span` completes it.
+pub fn merge_span(run: &Run, tasks: &[usize], now: SystemTime) -> FinishedSpan {
+    FinishedSpan {
+        name: names::MERGE.to_owned(),
+        context: TraceParent { span_id: SpanId::random(), ..run.trace },
+        parent: Some(run.trace.span_id),
+        start: now,
+        end: now,
+        attributes: task_attributes(run, tasks),
+        error_type: None,
+    }
+}
+
+pub fn end_merge_span(span: FinishedSpan, stack: Option<&Stack>, now: SystemTime) -> FinishedSpan {
+    let error_type = match stack {
+        Some(stack) => (!stack.conflicts.is_empty()).then_some("conflict"),
+        None => Some("git_failed"),
+    };
+    FinishedSpan { end: now, error_type, ..span }
+}
+
+fn agent_attributes(run: &Run, task: usize) -> Attributes {
+    let planned = run.planned(task);
+    let mut attributes = task_attributes(run, &[task]);
+    attributes.push((names::AGENT_NAME, planned.id.as_str().into()));
+    if let Action::Prompt { model, .. } = &planned.action {
+        attributes.extend([
+            (names::PROVIDER, model.provider().into()),
+            (names::REQUEST_MODEL, model.id().into()),
+            (names::CONVERSATION_ID, format!("{}/{}", run.spec.id, planned.id).into()),
+        ]);
+    }
+    attributes
+}
+
+fn task_attributes(run: &Run, tasks: &[usize]) -> Attributes {
+    let id = |task: &usize| run.planned(*task).id.to_string();
+    let tasks = match tasks {
+        [task] => (names::TASK_ID, id(task).into()),
+        tasks => (names::TASK_IDS, tasks.iter().map(id).collect::<Vec<_>>().into()),
+    };
+    vec![(names::RUN_ID, run.spec.id.as_str().into()), tasks]
+}

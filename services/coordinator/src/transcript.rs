@@ -1,0 +1,66 @@
+//! A task's transcript: an append-only file of JSON Lines, which the coordinator keeps and never looks into.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use tokio::fs::{self, File};
+use tokio::io::AsyncWriteExt;
+
+pub struct Transcript {
+    file: File,
+    entries: u64,
+}
+
+impl Transcript {
+    /// Opens a transcript for appending, and gives what it holds. A line that a crash tore is dropped.
+    pub async fn open(path: &Path) -> io::Result<(Self, Vec<u8>)> {
+        let stored = read(path).await?;
+        let file = File::options().create(true).append(true).open(path).await?;
+        file.set_len(stored.len() as u64).await?;
+        let entries = stored.iter().filter(|byte| **byte == b'\n').count() as u64;
+        Ok((Self { file, entries }, stored))
+    }
+
+    pub async fn append(&mut self, mut line: String) -> io::Result<()> {
+        if line.contains('\n') {
+            return Err(io::Error::new(ErrorKind::InvalidData, "an entry has a line break in it"));
+        }
+        line.push('\n');
+        self.file.write_all(line.as_bytes()).await?;
+        self.file.flush().await?;
+        self.entries += 1;
+        Ok(())
+    }
+
+    pub fn entries(&self) -> u64 {
+        self.entries
+    }
+}
+
+/// The whole lines of a transcript. A task that has not started has none.
+pub async fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut stored = match fs::read(path).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        stored => stored?,
+    };
+    stored.truncate(stored.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+    Ok(stored)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_torn_line_does_not_spoil_the_next() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("task.jsonl");
+        std::fs::write(&path, "{\"n\":1}\n{\"n\":").unwrap();
+
+        let (mut transcript, stored) = Transcript::open(&path).await.unwrap();
+        transcript.append("{\"n\":2}".to_owned()).await.unwrap();
+
+        assert_eq!((stored.as_slice(), transcript.entries()), (&b"{\"n\":1}\n"[..], 2));
+        assert_eq!(read(&path).await.unwrap(), b"{\"n\":1}\n{\"n\":2}\n");
+    }
+}

@@ -1,0 +1,195 @@
+//! Events as the journal stores them.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use prost::Message;
+use withy_proto::v1;
+use withy_proto::v1::job_opened::Purpose as WirePurpose;
+use withy_proto::v1::record::Event as Wire;
+
+use super::values::{Numbered, read_files, write_files};
+use super::{Invalid, parse, required};
+use crate::firewall::Report;
+use crate::machine::{Candidate, Event, JobId, Purpose, Start, Work};
+
+const VERSION: u32 = 1;
+
+#[derive(Debug, PartialEq)]
+pub enum Record {
+    Start(Start),
+    Event(Event),
+}
+
+pub fn encode_start(start: &Start, at: SystemTime) -> Vec<u8> {
+    let started = v1::RunStarted {
+        spec: Some(start.spec.as_ref().into()),
+        traceparent: start.trace.to_string(),
+        caller_span: start.caller.map(|span| span.to_string()),
+    };
+    encode(Wire::Started(started), at)
+}
+
+pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
+    let event = match event.clone() {
+        Event::RunMoved { status, reason } => {
+            Wire::RunMoved(v1::RunMoved { status: status.number(), reason })
+        }
+        Event::TaskMoved { task, status, reason } => {
+            Wire::TaskMoved(v1::TaskMoved { task: task as u32, status: status.number(), reason })
+        }
+        Event::JobOpened { job, start, purpose } => {
+            let purpose = match purpose {
+                Purpose::Attempt(task) => WirePurpose::Attempt(task as u32),
+                Purpose::Check(candidate) => WirePurpose::Check(candidate.into()),
+            };
+            Wire::JobOpened(v1::JobOpened {
+                job: job.0,
+                start: start.to_string(),
+                purpose: Some(purpose),
+            })
+        }
+        Event::Leased(job) => Wire::Leased(job.0),
+        Event::LeaseEnded { job, end } => {
+            Wire::LeaseEnded(v1::LeaseEnded { job: job.0, end: end.number() })
+        }
+        Event::JobClosed(job) => Wire::JobClosed(job.0),
+        Event::Snapshotted { job, commit, entries } => {
+            Wire::Snapshotted(v1::Snapshotted { job: job.0, commit: commit.to_string(), entries })
+        }
+        Event::Charged { task, usage } => {
+            Wire::Charged(v1::Charged { task: task as u32, usage: Some(usage.into()) })
+        }
+        Event::Reported { task, report, work } => Wire::Reported(v1::Reported {
+            task: task as u32,
+            summary: report.summary().to_owned(),
+            failure: report.failure().map(str::to_owned),
+            warnings: report.warnings().to_vec(),
+            work: work.map(Into::into),
+        }),
+        Event::Checked { candidate, verdict } => Wire::Checked(v1::Checked {
+            candidate: Some(candidate.into()),
+            verdict: Some(verdict.into()),
+        }),
+        Event::Landed { head, passed, work } => {
+            let work = work.into_iter().map(|(task, work)| (task as u32, work.into())).collect();
+            Wire::Landed(v1::Landed { head: head.to_string(), passed, work })
+        }
+        Event::Warned { task, text } => {
+            Wire::Warned(v1::Warned { task: task.map(|task| task as u32), text })
+        }
+    };
+    encode(event, at)
+}
+
+/// Gives a record and when it was made.
+pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
+    let record = v1::Record::decode(bytes).map_err(Invalid::new)?;
+    if record.version > VERSION {
+        return Err(Invalid::new(format!(
+            "a later version of withy wrote it (format {}): upgrade",
+            record.version
+        )));
+    }
+    let at = SystemTime::UNIX_EPOCH + Duration::from_micros(record.at_us);
+    let event = match required(record.event, "event")? {
+        Wire::Started(v1::RunStarted { spec, traceparent, caller_span }) => {
+            let caller = caller_span.as_deref().map(parse).transpose()?;
+            return Ok((
+                Record::Start(Start {
+                    spec: Arc::new(spec.try_into()?),
+                    trace: parse(&traceparent)?,
+                    caller,
+                }),
+                at,
+            ));
+        }
+        Wire::RunMoved(v1::RunMoved { status, reason }) => {
+            Event::RunMoved { status: Numbered::from_number(status)?, reason }
+        }
+        Wire::TaskMoved(v1::TaskMoved { task, status, reason }) => {
+            Event::TaskMoved { task: task as usize, status: Numbered::from_number(status)?, reason }
+        }
+        Wire::JobOpened(v1::JobOpened { job, start, purpose }) => {
+            let purpose = match required(purpose, "purpose")? {
+                WirePurpose::Attempt(task) => Purpose::Attempt(task as usize),
+                WirePurpose::Check(candidate) => Purpose::Check(candidate.try_into()?),
+            };
+            Event::JobOpened { job: JobId(job), start: parse(&start)?, purpose }
+        }
+        Wire::Leased(job) => Event::Leased(JobId(job)),
+        Wire::LeaseEnded(v1::LeaseEnded { job, end }) => {
+            Event::LeaseEnded { job: JobId(job), end: Numbered::from_number(end)? }
+        }
+        Wire::JobClosed(job) => Event::JobClosed(JobId(job)),
+        Wire::Snapshotted(v1::Snapshotted { job, commit, entries }) => {
+            Event::Snapshotted { job: JobId(job), commit: parse(&commit)?, entries }
+        }
+        Wire::Charged(v1::Charged { task, usage }) => {
+            Event::Charged { task: task as usize, usage: required(usage, "usage")?.into() }
+        }
+        Wire::Reported(v1::Reported { task, summary, failure, warnings, work }) => {
+            Event::Reported {
+                task: task as usize,
+                report: Report::restore(summary, failure, warnings),
+                work: work.map(TryInto::try_into).transpose()?,
+            }
+        }
+        Wire::Checked(v1::Checked { candidate, verdict }) => Event::Checked {
+            candidate: required(candidate, "candidate")?.try_into()?,
+            verdict: required(verdict, "verdict")?.into(),
+        },
+        Wire::Landed(v1::Landed { head, passed, work }) => {
+            let work = work.into_iter().map(|(task, work)| Ok((task as usize, work.try_into()?)));
+            Event::Landed {
+                head: parse(&head)?,
+                passed,
+                work: work.collect::<Result<_, Invalid>>()?,
+            }
+        }
+        Wire::Warned(v1::Warned { task, text }) => {
+            Event::Warned { task: task.map(|task| task as usize), text }
+        }
+    };
+    Ok((Record::Event(event), at))
+}
+
+/// Microseconds since the Unix epoch.
+pub fn micros(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+}
+
+fn encode(event: Wire, at: SystemTime) -> Vec<u8> {
+    v1::Record { version: VERSION, at_us: micros(at), event: Some(event) }.encode_to_vec()
+}
+
+impl From<Candidate> for v1::Candidate {
+    fn from(Candidate { tree, tasks }: Candidate) -> Self {
+        Self { tree: tree.to_string(), tasks: tasks.into_iter().map(|task| task as u32).collect() }
+    }
+}
+
+impl TryFrom<v1::Candidate> for Candidate {
+    type Error = Invalid;
+
+    fn try_from(v1::Candidate { tree, tasks }: v1::Candidate) -> Result<Self, Invalid> {
+        Ok(Self {
+            tree: parse(&tree)?,
+            tasks: tasks.into_iter().map(|task| task as usize).collect(),
+        })
+    }
+}
+
+impl From<Work> for v1::Work {
+    fn from(Work { start, commit, files }: Work) -> Self {
+        Self { start: start.to_string(), commit: commit.to_string(), files: write_files(&files) }
+    }
+}
+
+impl TryFrom<v1::Work> for Work {
+    type Error = Invalid;
+
+    fn try_from(v1::Work { start, commit, files }: v1::Work) -> Result<Self, Invalid> {
+        Ok(Self { start: parse(&start)?, commit: parse(&commit)?, files: read_files(files)? })
+    }
+}

@@ -1,0 +1,68 @@
+//! What clients send.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use withy_git::{ObjectId, Profile, RepositoryId};
+use withy_proto::v1;
+
+use super::{Invalid, parse, parse_all, required};
+use crate::environment::Environment;
+use crate::spec::Spec;
+
+impl TryFrom<Option<v1::RunSpec>> for Spec {
+    type Error = Invalid;
+
+    fn try_from(wire: Option<v1::RunSpec>) -> Result<Self, Invalid> {
+        let wire = required(wire, "spec")?;
+        let base = parse(&wire.base)?;
+        Ok(Self {
+            id: parse(&wire.id)?,
+            repository: Profile::from_wire(wire.repository, &base).map_err(Invalid::new)?,
+            plan: required(wire.plan, "plan")?.try_into().map_err(Invalid::new)?,
+            base,
+            branch: wire.branch,
+            uncommitted: wire.uncommitted,
+            warnings: wire.warnings,
+        })
+    }
+}
+
+impl From<&Spec> for v1::RunSpec {
+    fn from(spec: &Spec) -> Self {
+        Self {
+            id: spec.id.to_string(),
+            repository: Some((&spec.repository).into()),
+            plan: Some((&spec.plan).into()),
+            base: spec.base.to_string(),
+            branch: spec.branch.clone(),
+            uncommitted: spec.uncommitted.clone(),
+            warnings: spec.warnings.clone(),
+        }
+    }
+}
+
+impl From<Vec<v1::Variable>> for Environment {
+    fn from(variables: Vec<v1::Variable>) -> Self {
+        let text = OsString::from_vec;
+        Self(
+            variables
+                .into_iter()
+                .map(|variable| (text(variable.name), text(variable.value)))
+                .collect(),
+        )
+    }
+}
+
+/// The repository that a request is limited to, if any.
+pub fn repository(id: &str) -> Result<Option<RepositoryId>, Invalid> {
+    (!id.is_empty()).then(|| parse(id)).transpose()
+}
+
+/// The wants and the haves of a request for a pack.
+pub fn pack_request(
+    request: Option<v1::PackRequest>,
+) -> Result<(Vec<ObjectId>, Vec<ObjectId>), Invalid> {
+    let request = required(request, "commits")?;
+    Ok((parse_all(&request.wants)?, parse_all(&request.haves)?))
+}

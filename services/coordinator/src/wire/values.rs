@@ -1,0 +1,90 @@
+//! Values that several messages share.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use withy_git::{ChangeKind, FileChange};
+use withy_proto::v1;
+
+use super::Invalid;
+use crate::machine::{LeaseEnd, RunStatus, TaskStatus, Usage, Verdict};
+
+/// An enum that stands in messages as a number.
+pub trait Numbered: Sized {
+    fn number(self) -> i32;
+    fn from_number(number: i32) -> Result<Self, Invalid>;
+}
+
+/// Pairs the variants of one of our enums with those of the wire's enum of the same name.
+macro_rules! numbered {
+    ($name:ident: $($variant:ident),+) => {
+        impl Numbered for $name {
+            fn number(self) -> i32 {
+                match self {
+                    $(Self::$variant => v1::$name::$variant.into(),)+
+                }
+            }
+
+            fn from_number(number: i32) -> Result<Self, Invalid> {
+                match v1::$name::try_from(number) {
+                    $(Ok(v1::$name::$variant) => Ok(Self::$variant),)+
+                    Ok(v1::$name::Unspecified) | Err(_) => Err(Invalid::new(format!("{number} is no {}", stringify!($name)))),
+                }
+            }
+        }
+    };
+}
+
+numbered!(RunStatus: Running, Paused, Succeeded, Partial, Failed);
+numbered!(TaskStatus: Pending, Running, Queued, Paused, Merged, Unchanged, Conflict, CheckFailed, OutOfScope, Failed, Skipped);
+numbered!(LeaseEnd: Succeeded, Failed, Stopped, Lost);
+numbered!(ChangeKind: Added, Modified, Deleted);
+
+pub fn write_files(files: &[FileChange]) -> Vec<v1::FileChange> {
+    let write = |file: &FileChange| v1::FileChange {
+        path: file.path.as_os_str().as_bytes().to_vec(),
+        kind: file.kind.number(),
+        added: file.added,
+        removed: file.removed,
+    };
+    files.iter().map(write).collect()
+}
+
+pub fn read_files(files: Vec<v1::FileChange>) -> Result<Vec<FileChange>, Invalid> {
+    let read = |v1::FileChange { path, kind, added, removed }| {
+        Ok(FileChange {
+            path: OsString::from_vec(path).into(),
+            kind: ChangeKind::from_number(kind)?,
+            added,
+            removed,
+        })
+    };
+    files.into_iter().map(read).collect()
+}
+
+impl From<Usage> for v1::Usage {
+    fn from(Usage { input_tokens, cached_tokens, output_tokens }: Usage) -> Self {
+        Self { input_tokens, cached_tokens, output_tokens }
+    }
+}
+
+impl From<v1::Usage> for Usage {
+    fn from(v1::Usage { input_tokens, cached_tokens, output_tokens }: v1::Usage) -> Self {
+        Self { input_tokens, cached_tokens, output_tokens }
+    }
+}
+
+impl From<Verdict> for v1::Verdict {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Green => Self::default(),
+            Verdict::Red { failure, output } => Self { failure: Some(failure), output },
+        }
+    }
+}
+
+impl From<v1::Verdict> for Verdict {
+    fn from(v1::Verdict { failure, output }: v1::Verdict) -> Self {
+        failure.map_or(Self::Green, |failure| Self::Red { failure, output })
+    }
+}

@@ -1,0 +1,70 @@
+//! A run as clients see it.
+
+use std::time::SystemTime;
+
+use withy_proto::v1;
+
+use super::record::micros;
+use super::values::{Numbered, write_files};
+use crate::machine::{Run, TaskStatus};
+use crate::page::page;
+
+/// The run with every task and its report.
+pub fn whole(run: &Run) -> v1::Run {
+    v1::Run { summary: page(run), ..changes(run, None) }
+}
+
+/// The run with the tasks that changed after a revision, or with all of them.
+pub fn changes(run: &Run, since: Option<u64>) -> v1::Run {
+    let changed = (0..run.tasks.len()).filter(|&task| Some(run.tasks[task].revision) > since);
+    v1::Run { tasks: changed.map(|task| task_state(run, task)).collect(), ..outline(run) }
+}
+
+/// The run without its tasks.
+pub fn outline(run: &Run) -> v1::Run {
+    v1::Run {
+        id: run.spec.id.to_string(),
+        repository: run.spec.repository.id.to_string(),
+        goal: run.spec.plan.goal().map(str::to_owned),
+        status: run.status.number(),
+        reason: run.reason.clone(),
+        check: run.spec.plan.settings().check.clone(),
+        head_passed: run.head_passed,
+        base: run.spec.base.to_string(),
+        branch: run.spec.branch.clone(),
+        head: run.head.to_string(),
+        trace_id: run.trace.trace_id.to_string(),
+        summary: String::new(),
+        warnings: run.warnings.clone(),
+        usage: Some(run.usage.into()),
+        tasks: Vec::new(),
+        task_count: run.tasks.len() as u32,
+        merged_count: run.count(TaskStatus::Merged) as u32,
+        started_ms: millis(run.started),
+        stopped_ms: run.stopped.map(millis),
+    }
+}
+
+fn task_state(run: &Run, task: usize) -> v1::TaskState {
+    let state = &run.tasks[task];
+    v1::TaskState {
+        id: run.planned(task).id.to_string(),
+        status: state.status.number(),
+        reason: state.reason.clone(),
+        summary: state.report.summary().to_owned(),
+        files: write_files(state.files()),
+        commit: state.work.as_ref().map(|work| work.commit.to_string()),
+        attempts: state.attempts,
+        warnings: state.warnings().cloned().collect(),
+        usage: Some(state.usage.into()),
+        turns: state.turns,
+        activity: state.activity.clone(),
+        started_ms: state.started.map(millis),
+        stopped_ms: state.stopped.map(millis),
+        check_output: state.check_output.clone(),
+    }
+}
+
+fn millis(time: SystemTime) -> u64 {
+    micros(time) / 1000
+}

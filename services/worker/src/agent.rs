@@ -1,0 +1,128 @@
+//! Runs the built-in agent for a task.
+
+use std::error::Error;
+use std::path::Path;
+use std::sync::Arc;
+
+use withy_agent::{Agent, Ending, Entry, Limits, Link};
+use withy_model::{CallLimits, Endpoint, Model, Script};
+use withy_plan::{ModelName, Task};
+use withy_tools::{Finish, MayWrite, Toolbox, Workspace};
+
+use crate::WorkerError;
+use crate::job::{Attempt, Claim, JobResult, ModelSource};
+use crate::site::Site;
+
+pub async fn run(
+    site: &mut Site<'_>,
+    attempt: &Attempt,
+    model: &ModelName,
+) -> Result<JobResult, WorkerError> {
+    let task = &attempt.task;
+    let model = match open_model(attempt, model) {
+        Ok(model) => model,
+        Err(error) => return Ok(JobResult::Broken(error.to_string())),
+    };
+    let workspace = Workspace {
+        root: site.root().to_owned(),
+        sandbox: site.sandbox.clone(),
+        may_write: may_write(task),
+    };
+    let agent = Agent {
+        model,
+        tools: Toolbox::new(workspace),
+        role: String::new(),
+        limits: Limits {
+            max_turns: task.limits.max_turns,
+            timeout: task.limits.timeout,
+            summary_chars: task.limits.summary_chars,
+        },
+        trace: site.job.trace,
+        cancel: site.stream.cancellation(),
+        link: site,
+    };
+    let has_begun =
+        attempt.transcript.entries().iter().any(|entry| matches!(entry, Entry::Brief { .. }));
+    let ending =
+        agent.run(attempt.transcript.clone(), (!has_begun).then(|| attempt.brief.clone())).await?;
+    Ok(claim(ending, task).map_or(JobResult::Stopped, JobResult::Attempted))
+}
+
+fn open_model(attempt: &Attempt, name: &ModelName) -> Result<Model, Box<dyn Error>> {
+    Ok(match attempt.model.as_ref().ok_or("the job names no model")? {
+        ModelSource::Script(text) => {
+            Model::scripted(&Script::parse(text)?, attempt.task.id.as_str())
+        }
+        ModelSource::Endpoint { provider, variables } => {
+            let endpoint = Endpoint::built_in(provider, |name| variables.get(name).cloned())?;
+            Model::remote(endpoint, name.id(), CallLimits::default())?
+        }
+    })
+}
+
+fn may_write(task: &Task) -> MayWrite {
+    let scope = task.writes.clone();
+    Arc::new(move |file: &Path| match &scope {
+        Some(scope) if scope.patterns().is_empty() => Err("this task is read-only".to_owned()),
+        Some(scope) if !scope.allows(file) => {
+            Err(format!("this task may change only: {}", scope.patterns().join(", ")))
+        }
+        _ => Ok(()),
+    })
+}
+
+/// What the agent's ending says of the task, unless it was only interrupted.
+fn claim(ending: Ending, task: &Task) -> Option<Claim> {
+    Some(match ending {
+        Ending::Cancelled => return None,
+        Ending::Finished(Finish { ok, summary, files }) => {
+            let failure = (!ok).then(|| "the agent said that it could not do the task".to_owned());
+            Claim { summary, files, failure, warnings: Vec::new() }
+        }
+        Ending::Unfinished { last_text } if last_text.is_empty() => Claim::failed(
+            last_text,
+            "the agent stopped without calling Finish, and said nothing".to_owned(),
+        ),
+        Ending::Unfinished { last_text } => {
+            let warning =
+                "the agent never called Finish, so its last text stands as its summary".to_owned();
+            Claim { summary: last_text, warnings: vec![warning], ..Claim::default() }
+        }
+        Ending::MaxTurns { last_text } => Claim::failed(
+            last_text,
+            format!(
+                "the agent used all of its {} turns (`limits.max_turns`)",
+                task.limits.max_turns
+            ),
+        ),
+        Ending::TimedOut { last_text } => Claim::failed(
+            last_text,
+            format!("the agent timed out after {:?} (`limits.timeout`)", task.limits.timeout),
+        ),
+        Ending::Fatal { error, last_text } => Claim::failed(last_text, error),
+    })
+}
+
+impl Link for &mut Site<'_> {
+    type Error = WorkerError;
+
+    async fn store(&mut self, entry: &Entry) -> Result<(), WorkerError> {
+        self.stream.store_entry(entry).await
+    }
+
+    async fn snapshot(&mut self) -> Result<(), WorkerError> {
+        match Site::snapshot(self).await {
+            // A build in the background may have pulled a file from under git. Only the last snapshot must succeed.
+            Err(WorkerError::Snapshot { .. }) => Ok(()),
+            stored => stored,
+        }
+    }
+
+    fn progress(&mut self, _turn: u32, tool: Option<&str>) {
+        self.stream.show(tool.unwrap_or("thinking"));
+    }
+
+    fn notices(&mut self) -> Vec<String> {
+        self.stream.take_notices()
+    }
+}

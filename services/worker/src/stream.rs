@@ -1,0 +1,202 @@
+//! The job's one stream to the coordinator.
+
+use std::path::Path;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::Streaming;
+use withy_agent::Entry;
+use withy_git::{GitError, ObjectId, Spool};
+use withy_proto::v1::from_worker::Message as Up;
+use withy_proto::v1::jobs_client::JobsClient;
+use withy_proto::v1::to_worker::Message as Down;
+use withy_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES, v1};
+use withy_telemetry::{Recorder, names};
+
+use crate::job::{Job, JobResult};
+use crate::{WorkerError, wire};
+
+/// How long the coordinator may take over one answer. Making a large pack is the slowest.
+const ANSWER_LIMIT: Duration = Duration::from_secs(20 * 60);
+
+/// How many messages may be on their way, in each direction.
+const MAX_IN_FLIGHT: usize = 16;
+
+/// Notices past this many, between two turns of the agent, are dropped.
+const MAX_NOTICES: usize = 64;
+
+pub struct Stream {
+    up: mpsc::Sender<v1::FromWorker>,
+    answers: mpsc::Receiver<Answer>,
+    notices: mpsc::Receiver<String>,
+    cancel: CancellationToken,
+    recorder: Recorder,
+}
+
+enum Answer {
+    Pack(Bytes),
+    Done,
+}
+
+impl Stream {
+    /// Dials in and takes a job. The future that comes with it reads the stream, and must be polled.
+    pub async fn open(
+        socket: &Path,
+        ticket: String,
+    ) -> Result<(Job, Self, impl Future<Output = ()> + use<>), WorkerError> {
+        let channel = withy_proto::dial(socket)
+            .await
+            .map_err(|error| WorkerError::NoJob(error.to_string()))?;
+        let (up, sent) = mpsc::channel(MAX_IN_FLIGHT);
+        send(&up, Up::Hello(v1::Hello { ticket })).await?;
+        let mut client = JobsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let opened = timeout(ANSWER_LIMIT, async {
+            let mut down = client.work(ReceiverStream::new(sent)).await?.into_inner();
+            receive_job(&mut down).await.map(|(job, transcript)| (job, transcript, down))
+        });
+        let opened = opened.await.map_err(|elapsed| WorkerError::NoJob(elapsed.to_string()))?;
+        let (job, transcript, mut down) =
+            opened.map_err(|status| WorkerError::NoJob(status.message().to_owned()))?;
+        let job = match wire::read_job(job, &transcript)
+            .map_err(|error| WorkerError::BadJob(error.to_string()))
+        {
+            Ok(job) => job,
+            Err(error) => {
+                send(&up, Up::Result(JobResult::Broken(error.to_string()).into())).await?;
+                let _ = timeout(crate::FAREWELL_LIMIT, down.message()).await;
+                return Err(error);
+            }
+        };
+
+        let mut common = vec![(names::RUN_ID, job.run.clone())];
+        common.extend(job.task().map(|task| (names::TASK_ID, task.id.to_string())));
+        let recorder = Recorder::install(names::WORKER, common, job.capture_content);
+        let ((answer, answers), (notice, notices)) =
+            (mpsc::channel(MAX_IN_FLIGHT), mpsc::channel(MAX_NOTICES));
+        let cancel = CancellationToken::new();
+        let listener = listen(down, answer, notice, cancel.clone());
+        Ok((job, Self { up, answers, notices, cancel, recorder }, listener))
+    }
+
+    /// Fires when the job is to stop: it was told to, or its stream has ended.
+    pub fn cancellation(&self) -> CancellationToken {
+        self.cancel.clone()
+    }
+
+    /// Collects in `pack` what `wants` need beyond `haves`.
+    pub async fn fetch(
+        &mut self,
+        wants: &[&ObjectId],
+        haves: &[&ObjectId],
+        pack: &mut Spool,
+    ) -> Result<(), WorkerError> {
+        let names = |commits: &[&ObjectId]| commits.iter().map(ToString::to_string).collect();
+        send(&self.up, Up::Want(v1::PackRequest { wants: names(wants), haves: names(haves) }))
+            .await?;
+        while let Answer::Pack(bytes) = self.answer().await? {
+            pack.append(&bytes).await.map_err(WorkerError::Worktree)?;
+        }
+        Ok(())
+    }
+
+    /// Resolves once the coordinator has stored the entry.
+    pub async fn store_entry(&mut self, entry: &Entry) -> Result<(), WorkerError> {
+        send(&self.up, Up::Entry(wire::write_entry(entry))).await?;
+        self.send_spans().await?;
+        self.answer().await.map(drop)
+    }
+
+    /// Resolves once the coordinator has stored the snapshot.
+    pub async fn store_snapshot(
+        &mut self,
+        commit: &ObjectId,
+        pack: Spool,
+    ) -> Result<(), WorkerError> {
+        // Half a pack would spoil the next one, so the job can't go on from here.
+        let unreadable = |error: GitError| std::io::Error::other(error);
+        let mut pieces = pack.into_pieces(CHUNK_BYTES).await.map_err(unreadable)?;
+        while let Some(data) = pieces.try_next().await.map_err(unreadable)? {
+            send(&self.up, Up::Pack(v1::Chunk { data })).await?;
+        }
+        send(&self.up, Up::Snapshot(commit.to_string())).await?;
+        self.answer().await.map(drop)
+    }
+
+    /// Says what the job is doing. It is only for show, so it never waits.
+    pub fn show(&self, activity: &str) {
+        let _ =
+            self.up.try_send(v1::FromWorker { message: Some(Up::Activity(activity.to_owned())) });
+    }
+
+    pub fn take_notices(&mut self) -> Vec<String> {
+        std::iter::from_fn(|| self.notices.try_recv().ok()).collect()
+    }
+
+    pub async fn finish(&mut self, result: JobResult) -> Result<(), WorkerError> {
+        self.send_spans().await?;
+        send(&self.up, Up::Result(result.into())).await
+    }
+
+    /// Resolves when the coordinator has ended the stream.
+    pub async fn ended(&mut self) {
+        while self.answers.recv().await.is_some() {}
+    }
+
+    async fn send_spans(&mut self) -> Result<(), WorkerError> {
+        match self.recorder.drain() {
+            Some(spans) => send(&self.up, Up::Spans(spans.encode())).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn answer(&mut self) -> Result<Answer, WorkerError> {
+        timeout(ANSWER_LIMIT, self.answers.recv())
+            .await
+            .ok()
+            .flatten()
+            .ok_or(WorkerError::StreamEnded)
+    }
+}
+
+async fn send(up: &mpsc::Sender<v1::FromWorker>, message: Up) -> Result<(), WorkerError> {
+    up.send_timeout(v1::FromWorker { message: Some(message) }, ANSWER_LIMIT)
+        .await
+        .map_err(|_| WorkerError::StreamEnded)
+}
+
+async fn receive_job(
+    down: &mut Streaming<v1::ToWorker>,
+) -> Result<(v1::Job, Vec<u8>), tonic::Status> {
+    let mut transcript = Vec::new();
+    loop {
+        match down.message().await?.and_then(|next| next.message) {
+            Some(Down::Transcript(chunk)) => transcript.extend(chunk.data),
+            Some(Down::Job(job)) => return Ok((job, transcript)),
+            _ => return Err(tonic::Status::aborted("the stream ended before a job came")),
+        }
+    }
+}
+
+async fn listen(
+    mut down: Streaming<v1::ToWorker>,
+    answers: mpsc::Sender<Answer>,
+    notices: mpsc::Sender<String>,
+    cancel: CancellationToken,
+) {
+    while let Ok(Some(next)) = down.message().await {
+        match next.message {
+            Some(Down::Pack(chunk)) => drop(answers.send(Answer::Pack(chunk.data)).await),
+            Some(Down::Done(_)) => drop(answers.send(Answer::Done).await),
+            Some(Down::Notice(text)) => drop(notices.try_send(text)),
+            Some(Down::Cancel(_)) => cancel.cancel(),
+            // A later coordinator may say more than this worker knows.
+            Some(Down::Transcript(_) | Down::Job(_)) | None => {}
+        }
+    }
+    cancel.cancel();
+}
