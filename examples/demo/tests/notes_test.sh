@@ -1,0 +1,5 @@
+expect "an empty page says so" "$(sh web/page.sh)" "No notes yet."
+expect "a note can be added" "$(api POST /notes 'Fish & chips' 'On Friday')" "Status: 201"
+expect "the API lists it" "$(api GET /notes)" "On Friday"
+expect "the page escapes it" "$(sh web/page.sh)" "<h2>Fish &amp; chips</h2>"
+expect "an unknown route is refused" "$(api GET /nothing)" "Status: 404"

@@ -1,0 +1,153 @@
+//! Reaches the user's coordinator, and starts it if it is not up.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use withy_coordinator::Home;
+use withy_proto::MAX_MESSAGE_BYTES;
+use withy_proto::v1::GetVersionRequest;
+use withy_proto::v1::coordinator_client::CoordinatorClient;
+
+use super::Client;
+use crate::error::{Error, Result};
+use crate::places::HOME_VARIABLE;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Long enough for one coordinator to leave and the next to read a large journal.
+const CONNECT_LIMIT: Duration = Duration::from_secs(30);
+/// Every command waits for the start, so the socket is tried often.
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+const MAX_STARTS: usize = 20;
+
+const MAX_LOG_BYTES: u64 = 1 << 20;
+const SHOWN_LOG_BYTES: u64 = 2000;
+
+impl Client {
+    pub async fn connect(home: &Home) -> Result<Self> {
+        let reached = tokio::time::timeout(CONNECT_LIMIT, reach(home)).await;
+        let (client, version) = reached.unwrap_or_else(|_| Err(unreachable(home)))?;
+        if version != VERSION {
+            return Err(Error::new(format!(
+                "this is withy {VERSION}, but the coordinator at {} is withy {version}",
+                home.path().display()
+            ))
+            .hint(format!(
+                "let its runs end and try again, or set {HOME_VARIABLE} to another folder"
+            )));
+        }
+        Ok(client)
+    }
+}
+
+async fn reach(home: &Home) -> Result<(Client, String)> {
+    if let Some(reached) = greet(home).await {
+        return Ok(reached);
+    }
+    // A coordinator exits with 0 if another one serves the home, and that one may have left since.
+    for _ in 0..MAX_STARTS {
+        let mut started = Started::new(home).map_err(|error| {
+            Error::new(format!("cannot start the coordinator: {error}"))
+                .hint(format!("check that you may write to {}", home.path().display()))
+        })?;
+        loop {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let exit = started.child.try_wait().map_err(Error::new)?;
+            if let Some(reached) = greet(home).await {
+                return Ok(reached);
+            }
+            match exit {
+                None => {}
+                Some(status) if status.success() => break,
+                Some(status) => {
+                    let log = home.log_file();
+                    let said = read_end(&log, started.log_start).unwrap_or_default();
+                    let cause = format!("the coordinator could not start ({status})\n{said}");
+                    return Err(Error::new(cause).hint(format!("its log is {}", log.display())));
+                }
+            }
+        }
+    }
+    Err(unreachable(home))
+}
+
+/// The coordinator and its version, if one answers.
+async fn greet(home: &Home) -> Option<(Client, String)> {
+    let mut api = CoordinatorClient::new(withy_proto::dial(home.socket()).await.ok()?)
+        .max_decoding_message_size(MAX_MESSAGE_BYTES)
+        .max_encoding_message_size(MAX_MESSAGE_BYTES);
+    let version = api.get_version(GetVersionRequest {}).await.ok()?.into_inner().version;
+    Some((Client(api), version))
+}
+
+fn unreachable(home: &Home) -> Error {
+    Error::new(format!("no coordinator answers at {}", home.socket().display())).hint(format!(
+        "see {}; if a `withy serve coordinator` process is stuck, end it and try again",
+        home.log_file().display()
+    ))
+}
+
+/// A coordinator that this process started. It outlives the process, and leaves when it is idle.
+struct Started {
+    child: Child,
+    /// Where its part of the log begins.
+    log_start: u64,
+}
+
+impl Started {
+    fn new(home: &Home) -> io::Result<Self> {
+        let log = open_log(&home.log_file())?;
+        let log_start = log.metadata()?.len();
+        // No process group is asked for here: the coordinator takes a whole session, which a group's leader cannot.
+        let child = Command::new(std::env::current_exe()?)
+            .args(["serve", "coordinator", "--on-demand"])
+            .current_dir(home.path())
+            // It serves later clients too, so it must not keep this one's keys and settings.
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .env(HOME_VARIABLE, home.path())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(log)
+            .spawn()?;
+        Ok(Self { child, log_start })
+    }
+}
+
+/// Opens the log for appending. A full one is set aside first, in place of the one before it.
+fn open_log(path: &Path) -> io::Result<File> {
+    if fs::metadata(path).is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+        // Another client may have just done the same.
+        let _ = fs::rename(path, path.with_added_extension("old"));
+    }
+    File::options().create(true).append(true).mode(0o600).open(path)
+}
+
+fn read_end(path: &Path, not_before: u64) -> io::Result<String> {
+    let mut log = File::open(path)?;
+    let start = log.metadata()?.len().saturating_sub(SHOWN_LOG_BYTES).max(not_before);
+    log.seek(SeekFrom::Start(start))?;
+    let mut end = Vec::new();
+    log.take(SHOWN_LOG_BYTES).read_to_end(&mut end)?;
+    Ok(String::from_utf8_lossy(&end).lines().map(|line| format!("  | {line}\n")).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_log_is_set_aside() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("coordinator.log");
+        open_log(&path).unwrap().set_len(MAX_LOG_BYTES).unwrap();
+        assert_eq!(open_log(&path).unwrap().metadata().unwrap().len(), MAX_LOG_BYTES);
+        open_log(&path).unwrap().set_len(MAX_LOG_BYTES + 1).unwrap();
+        assert_eq!(open_log(&path).unwrap().metadata().unwrap().len(), 0);
+        assert!(folder.path().join("coordinator.log.old").exists());
+    }
+}

@@ -1,0 +1,55 @@
+//! Why a call to the coordinator failed.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use tonic::{Code, Status};
+
+use crate::error::Error;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("{0}")]
+    NotFound(String),
+    /// The coordinator understood, and says why not.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the coordinator failed: {0}")]
+    Failed(String),
+    #[error("the connection to the coordinator was lost")]
+    Lost,
+    #[error("the coordinator did not answer within {} s", limit.as_secs())]
+    Silent { limit: Duration },
+    #[error("the coordinator sent {what} that this withy cannot read")]
+    Unreadable { what: &'static str },
+    #[error("the coordinator's answer is larger than {} MiB", limit >> 20)]
+    TooLarge { limit: usize },
+}
+
+impl From<Status> for ClientError {
+    fn from(status: Status) -> Self {
+        let message = status.message().to_owned();
+        match status.code() {
+            // Only a status that the transport made has a source.
+            _ if status.source().is_some() => Self::Lost,
+            Code::NotFound => Self::NotFound(message),
+            Code::Internal | Code::Unknown | Code::DataLoss => Self::Failed(message),
+            _ => Self::Refused(message),
+        }
+    }
+}
+
+impl From<ClientError> for Error {
+    fn from(error: ClientError) -> Self {
+        let hint = match error {
+            ClientError::Failed(_) | ClientError::Lost | ClientError::Silent { .. } => {
+                "try again; the coordinator's log in withy's state folder may say more"
+            }
+            ClientError::Unreadable { .. } => "use the withy that started the coordinator",
+            ClientError::NotFound(_) | ClientError::Refused(_) | ClientError::TooLarge { .. } => {
+                return Self::new(error);
+            }
+        };
+        Self::new(error).hint(hint)
+    }
+}

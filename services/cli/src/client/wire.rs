@@ -1,0 +1,146 @@
+//! Turns the wire's messages into views, and the CLI's requests into messages.
+
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use jiff::Timestamp;
+use withy_git::ObjectId;
+use withy_proto::v1;
+
+use super::ClientError;
+use crate::launch::Spec;
+use crate::view::{Check, FileChange, Run, RunStatus, Task, TaskStatus, Usage};
+
+pub fn environment() -> Vec<v1::Variable> {
+    std::env::vars_os()
+        .map(|(name, value)| v1::Variable { name: name.into_vec(), value: value.into_vec() })
+        .collect()
+}
+
+impl From<&Run> for v1::RunName {
+    fn from(run: &Run) -> Self {
+        Self { repository: run.repository.clone(), name: run.id.clone() }
+    }
+}
+
+impl From<&Spec> for v1::RunSpec {
+    fn from(spec: &Spec) -> Self {
+        let (checkout, identity) = (spec.checkout.clone(), spec.identity.clone());
+        let repository = v1::Repository {
+            id: spec.repository.clone(),
+            objects_path: spec.borrowed.objects.as_os_str().as_bytes().to_vec(),
+            shallow: spec.borrowed.shallow.iter().map(ToString::to_string).collect(),
+            checkout: Some(v1::CheckoutSettings {
+                config: checkout.config,
+                excludes: checkout.excludes,
+                global_attributes: checkout.global_attributes,
+                local_attributes: checkout.local_attributes,
+            }),
+            identity: Some(v1::Identity { name: identity.name, email: identity.email }),
+        };
+        Self {
+            id: spec.id.clone(),
+            repository: Some(repository),
+            plan: Some((&spec.plan).into()),
+            base: spec.base.to_string(),
+            branch: spec.branch(),
+            uncommitted: spec.uncommitted.clone(),
+            warnings: spec.warnings.clone(),
+        }
+    }
+}
+
+impl TryFrom<v1::Run> for Run {
+    type Error = ClientError;
+
+    fn try_from(run: v1::Run) -> Result<Self, ClientError> {
+        let status = match run.status() {
+            v1::RunStatus::Running => RunStatus::Running,
+            v1::RunStatus::Paused => RunStatus::Paused,
+            v1::RunStatus::Succeeded => RunStatus::Succeeded,
+            v1::RunStatus::Partial => RunStatus::Partial,
+            v1::RunStatus::Failed => RunStatus::Failed,
+            v1::RunStatus::Unspecified => return Err(unreadable("a run's status")),
+        };
+        let check = match run.check {
+            None => Check::Unchecked,
+            Some(command) if run.head_passed => Check::Passed { command },
+            Some(_) => Check::NotPassed,
+        };
+        Ok(Self {
+            id: run.id,
+            repository: run.repository,
+            goal: run.goal,
+            status,
+            reason: run.reason,
+            check,
+            base: commit(&run.base)?,
+            branch: run.branch,
+            head: commit(&run.head)?,
+            trace_id: run.trace_id,
+            summary: run.summary,
+            warnings: run.warnings,
+            usage: usage(run.usage),
+            tasks: run.tasks.into_iter().map(task).collect::<Result<_, _>>()?,
+            task_count: run.task_count as usize,
+            merged_count: run.merged_count as usize,
+            started: time(run.started_ms)?,
+            stopped: run.stopped_ms.map(time).transpose()?,
+        })
+    }
+}
+
+fn task(task: v1::TaskState) -> Result<Task, ClientError> {
+    let status = match task.status() {
+        v1::TaskStatus::Pending => TaskStatus::Pending,
+        v1::TaskStatus::Running => TaskStatus::Running,
+        v1::TaskStatus::Queued => TaskStatus::Queued,
+        v1::TaskStatus::Paused => TaskStatus::Paused,
+        v1::TaskStatus::Merged => TaskStatus::Merged,
+        v1::TaskStatus::Unchanged => TaskStatus::Unchanged,
+        v1::TaskStatus::Conflict => TaskStatus::Conflict,
+        v1::TaskStatus::CheckFailed => TaskStatus::CheckFailed,
+        v1::TaskStatus::OutOfScope => TaskStatus::OutOfScope,
+        v1::TaskStatus::Failed => TaskStatus::Failed,
+        v1::TaskStatus::Skipped => TaskStatus::Skipped,
+        v1::TaskStatus::Unspecified => return Err(unreadable("a task's status")),
+    };
+    let files = task.files.into_iter().map(|file| FileChange {
+        path: String::from_utf8_lossy(&file.path).into_owned(),
+        added: file.added.into(),
+        removed: file.removed.into(),
+    });
+    Ok(Task {
+        id: task.id,
+        status,
+        reason: task.reason,
+        summary: task.summary,
+        files: files.collect(),
+        commit: task.commit.as_deref().map(commit).transpose()?,
+        attempts: task.attempts,
+        warnings: task.warnings,
+        usage: usage(task.usage),
+        turns: task.turns,
+        activity: task.activity,
+        started: task.started_ms.map(time).transpose()?,
+        stopped: task.stopped_ms.map(time).transpose()?,
+        check_output: task.check_output,
+    })
+}
+
+fn usage(usage: Option<v1::Usage>) -> Usage {
+    let v1::Usage { input_tokens, cached_tokens, output_tokens } = usage.unwrap_or_default();
+    Usage { input_tokens, cached_tokens, output_tokens }
+}
+
+fn commit(id: &str) -> Result<ObjectId, ClientError> {
+    id.parse().map_err(|_| unreadable("a commit's id"))
+}
+
+fn time(milliseconds: u64) -> Result<Timestamp, ClientError> {
+    let time = i64::try_from(milliseconds).ok().map(Timestamp::from_millisecond);
+    time.and_then(Result::ok).ok_or(unreadable("a time"))
+}
+
+fn unreadable(what: &'static str) -> ClientError {
+    ClientError::Unreadable { what }
+}

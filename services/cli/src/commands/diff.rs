@@ -1,0 +1,63 @@
+use std::io::{self, IsTerminal};
+
+use crate::client::Chunks;
+use crate::error::{Exit, Result};
+use crate::lookup::{self, Found, RunName};
+use crate::render::patch::Painter;
+use crate::terminal::{self, Tone};
+
+/// Show what a run changed, or one task's work whether it landed or not
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunName,
+    /// A task's id [default: all that landed]
+    task: Option<String>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy diff
+  withy diff last backend
+  withy diff k3x9 | git apply";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let Found { client, run, .. } = self.run.find().await?;
+        let task = self.task.map(|id| lookup::task(&run, &id)).transpose()?;
+        let nothing = match task {
+            Some(task) if task.commit.is_none() => format!("Task {} has no changes.", task.id),
+            None if run.head == run.base => format!("Run {} has landed no changes.", run.id),
+            _ => {
+                let patch = client.diff(&run, task.map(|task| task.id.as_str())).await?;
+                if io::stdout().is_terminal() {
+                    paint(patch).await?;
+                } else {
+                    copy(patch).await?;
+                }
+                return Ok(Exit::Success);
+            }
+        };
+        terminal::note(|page| page.line(Tone::Plain, &nothing));
+        Ok(Exit::Success)
+    }
+}
+
+async fn paint(mut patch: Chunks) -> Result<()> {
+    let mut painter = Painter::default();
+    while let Some(piece) = patch.next().await? {
+        terminal::show(|page| painter.render(page, &piece))?;
+    }
+    terminal::show(|page| painter.finish_line(page))
+}
+
+/// `git apply` needs every byte as it is.
+async fn copy(mut patch: Chunks) -> Result<()> {
+    while let Some(piece) = patch.next().await? {
+        if terminal::write(&piece)?.is_break() {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+use clap::builder::NonEmptyStringValueParser;
+use withy_agent::Transcript;
+
+use crate::error::{Error, Exit, Result};
+use crate::lookup::{self, Found};
+use crate::render;
+use crate::terminal::{self, Tone, first_line};
+
+/// Show all that a task was told, said and ran
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A run's id, a unique prefix of one, or `last` for this repository's latest
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    run: String,
+    /// A task's id
+    task: String,
+    /// Print the transcript's entries as a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy logs last backend | less
+  withy logs k3x9 backend --json";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let Found { client, run, .. } = lookup::find(&self.run).await?;
+        let task = lookup::task(&run, &self.task)?;
+        let lines = client.transcript(&run, &task.id).await?.gather().await?;
+        let transcript = Transcript::parse(&lines).map_err(Error::new)?;
+        let (entries, check_output) = (transcript.entries(), task.check_output.as_deref());
+        if self.json {
+            terminal::show_json(&entries)?;
+            return Ok(Exit::Success);
+        }
+        terminal::show(|page| render::transcript::render(page, entries, check_output))?;
+        // A transcript does not say why a task stopped, or was never started.
+        terminal::note(|page| {
+            if !entries.is_empty() {
+                page.end();
+            }
+            page.put(Tone::Plain, &format!("Task {}: ", task.id));
+            page.line(render::tone_of_task(task.status), task.status.as_str());
+            if let Some(reason) = &task.reason {
+                // The rest of a red check's reason is the output that was just shown.
+                let reason = if check_output.is_some() { &first_line(reason) } else { reason };
+                page.lines(2, Tone::Plain, reason);
+            }
+        });
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,35 @@
+use crate::delivery;
+use crate::error::{Exit, Result};
+use crate::lookup::RunName;
+use crate::terminal::{self, Tone};
+use crate::view::json;
+
+/// Print a run's report: what landed, what did not and why, and what it cost
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunName,
+    /// Print the run as JSON, with the report as its `summary`
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy report
+  withy report k3x9 > report.txt";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let found = self.run.find().await?;
+        let (run, delivery) = (&found.run, delivery::locate(&found).await);
+        if self.json {
+            terminal::show_json(&json::result(run, &delivery))?;
+        } else {
+            delivery.warn(run);
+            terminal::show(|page| page.lines(0, Tone::Plain, &run.summary))?;
+        }
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,124 @@
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use withy_plan::{Flags, Sources};
+
+use crate::error::{Error, Exit, Result};
+use crate::launch::{self, Request, Spec};
+use crate::repository::Repository;
+use crate::view::json;
+use crate::{places, render, terminal};
+
+/// Run a plan's tasks in parallel, and merge those that pass its check into a new branch
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The plan file
+    #[arg(value_name = "PLAN.toml")]
+    plan: PathBuf,
+    /// The model of every prompt: anthropic/ID, openai/ID or script/FILE
+    #[arg(long)]
+    model: Option<String>,
+    /// How many tasks run at once
+    #[arg(long, value_name = "N")]
+    parallel: Option<usize>,
+    /// The command that must pass before a task lands; "" for none
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// The commit to start from [default: HEAD]
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
+    /// The result branch, which must not exist yet [default: withy/RUN]
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Validate and show the plan, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy run plan.toml
+  withy run plan.toml --dry-run
+  withy run plan.toml --base origin/main --branch csv-export --check ./test.sh
+
+Exit codes:
+  0    every task merged, or had nothing to change
+  1    the run ended, and some task did not land
+  2    nothing was started
+  3    the run paused, and `withy resume` can finish it
+  130  Ctrl-C paused the run";
+
+const HOW_TO_PLAN: &str = r#"write a plan.toml like this one, then type `withy run plan.toml`
+
+    check = "make test"
+
+    [[task]]
+    id     = "export"
+    prompt = "Let users export their notes as CSV."
+"#;
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        check_is_plan(&self.plan)?;
+        let repository = Repository::here().await?;
+        let checkout = repository.git.root();
+        // A dry run must find this fault too, and must not make the folder.
+        places::home_path(checkout)?;
+        let sources = Sources {
+            plan: self.plan,
+            project: checkout.map(places::project_config),
+            user: places::user_config(),
+            flags: Flags { model: self.model, parallel: self.parallel, check: self.check },
+            default_model: launch::default_model(),
+        };
+        let request = Request { sources, base: self.base, branch: self.branch };
+        let spec = Spec::prepare(&repository, request).await?;
+        if self.dry_run {
+            return show_plan(&spec, self.json);
+        }
+        spec.run(&repository, &places::open_home(checkout)?).await?.show(self.json)
+    }
+}
+
+fn check_is_plan(argument: &Path) -> Result<()> {
+    if argument.as_os_str().as_bytes().to_ascii_lowercase().ends_with(b".toml") {
+        return Ok(());
+    }
+    let text = argument.to_string_lossy();
+    let cause = if text.contains(char::is_whitespace) && !argument.exists() {
+        "this withy runs plans, not goals".to_owned()
+    } else {
+        format!("`{text}` is not a plan: a plan's name ends in .toml")
+    };
+    Err(Error::new(cause).hint(HOW_TO_PLAN))
+}
+
+fn show_plan(spec: &Spec, as_json: bool) -> Result<Exit> {
+    for warning in &spec.warnings {
+        terminal::warn(warning);
+    }
+    if as_json {
+        terminal::show_json(&json::dry_run(spec))?;
+    } else {
+        terminal::show(|page| render::plan::render(page, spec))?;
+    }
+    Ok(Exit::Success)
+}
+
+#[cfg(test)]
+mod tests {
+    use withy_plan::Plan;
+
+    use super::*;
+
+    #[test]
+    fn the_plan_in_the_hint_is_valid() {
+        let (_, plan) = HOW_TO_PLAN.split_once('\n').unwrap();
+        let plan = Plan::parse(&format!("model = 'anthropic/any'\n{plan}")).unwrap();
+        assert_eq!(plan.tasks().len(), 1);
+    }
+}

@@ -1,0 +1,39 @@
+use jiff::Timestamp;
+
+use crate::client::Client;
+use crate::error::{Exit, Result};
+use crate::repository::Repository;
+use crate::terminal::{self, Tone};
+use crate::view::json;
+use crate::{places, render};
+
+/// List this repository's runs, newest first
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Print the runs as a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy runs
+  withy runs --json | jq -r '.[].run'";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let repository = Repository::here().await?;
+        let client = Client::connect(&places::open_home(repository.git.root())?).await?;
+        let runs = client.runs(&repository.id).await?;
+        if self.json {
+            terminal::show_json(&runs.iter().map(json::listed).collect::<Vec<_>>())?;
+        } else if runs.is_empty() {
+            let text = "This repository has no runs. Start one with `withy run PLAN.toml`.";
+            terminal::note(|page| page.line(Tone::Plain, text));
+        } else {
+            terminal::show(|page| render::runs::render(page, &runs, Timestamp::now()))?;
+        }
+        Ok(Exit::Success)
+    }
+}

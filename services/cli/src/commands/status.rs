@@ -1,0 +1,42 @@
+use jiff::Timestamp;
+
+use crate::error::{Exit, Result};
+use crate::lookup::RunName;
+use crate::render::next_steps;
+use crate::render::outcome::{self, Length};
+use crate::view::json;
+use crate::{delivery, progress, terminal};
+
+/// Show how a run and each of its tasks stand
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunName,
+    /// Print the run as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy status
+  withy status k3x9 --json | jq -r .branch";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let found = self.run.find().await?;
+        let (run, delivery) = (&found.run, delivery::locate(&found).await);
+        if self.json {
+            terminal::show_json(&json::result(run, &delivery))?;
+        } else {
+            progress::warn_of_all(run);
+            delivery.warn(run);
+            terminal::show(|page| {
+                outcome::render(page, run, &delivery, Length::Full, Timestamp::now());
+                next_steps(page, &outcome::steps(run, &delivery));
+            })?;
+        }
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,181 @@
+//! Stays with a run until it ends or pauses, then fetches it and prints the result.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::Notify;
+use tokio::time::MissedTickBehavior;
+
+use crate::client::{Client, ClientError, Updates};
+use crate::delivery::{self, Delivery};
+use crate::error::{Error, Exit, Result};
+use crate::progress::Progress;
+use crate::render::outcome::{self, Length};
+use crate::render::{Step, next_steps};
+use crate::repository::Repository;
+use crate::terminal::{self, Page, Tone};
+use crate::view::{Run, RunStatus, json};
+
+/// How long a run may take to store its work and stop.
+const PAUSE_LIMIT: Duration = Duration::from_secs(60);
+const REDRAW_INTERVAL: Duration = Duration::from_millis(80);
+
+/// A run that is no longer running.
+pub struct Stopped {
+    run: Run,
+    delivery: Delivery,
+    pub exit: Exit,
+    /// Why the run's commits could not be fetched.
+    fetch_error: Option<Error>,
+}
+
+/// Follows the run that `open` starts or resumes. The first Ctrl-C or SIGTERM pauses it; the second leaves at once.
+pub async fn follow(
+    client: &Client,
+    repository: Option<&Repository>,
+    id: &str,
+    open: impl Future<Output = Result<(Run, Updates)>>,
+) -> Result<Stopped> {
+    let mut signals = Signals::listen()?;
+    let interrupt = Notify::new();
+    let impatience = async {
+        signals.next().await;
+        interrupt.notify_one();
+        signals.next().await;
+    };
+    let patience = async {
+        let (run, updates) = open.await?;
+        let (run, exit) = watch(client, run, updates, &interrupt).await?;
+        let fetched = match repository {
+            Some(repository) => delivery::fetch(client, &repository.git, &run).await,
+            None => Ok(Delivery::NotFetched),
+        };
+        Ok(match fetched {
+            Ok(delivery) => Stopped { run, delivery, exit, fetch_error: None },
+            Err(error) => {
+                Stopped { run, delivery: Delivery::NotFetched, exit, fetch_error: Some(error) }
+            }
+        })
+    };
+    tokio::select! {
+        stopped = patience => stopped,
+        () = impatience => {
+            let cause = "left without waiting for the run to pause";
+            Err(resumable(id, cause).with_exit(Exit::Interrupted))
+        }
+    }
+}
+
+/// An error that leaves the run for `withy resume` to finish.
+pub fn resumable(id: &str, cause: impl ToString) -> Error {
+    Error::new(cause)
+        .hint(format!("the work so far is kept; go on with `withy resume {id}`"))
+        .with_exit(Exit::Resumable)
+}
+
+impl Stopped {
+    pub fn steps(&self) -> Vec<Step> {
+        outcome::steps(&self.run, &self.delivery)
+    }
+
+    pub fn show(self, as_json: bool) -> Result<Exit> {
+        let steps = self.steps();
+        self.show_with(&steps, as_json)
+    }
+
+    /// Prints the result, and ends with `steps` as what to type next.
+    pub fn show_with(self, steps: &[Step], as_json: bool) -> Result<Exit> {
+        let Self { run, delivery, exit, fetch_error } = self;
+        delivery.warn(&run);
+        let shown = if as_json {
+            terminal::show_json(&json::result(&run, &delivery))
+        } else {
+            terminal::note(Page::end);
+            terminal::show(|page| {
+                outcome::render(page, &run, &delivery, Length::Short, Timestamp::now());
+                next_steps(page, steps);
+            })
+        };
+        // A script must not take it for success that it has no branch or no result. Resuming gives it both.
+        let failure = fetch_error.map(|error| error.context("the result was not fetched"));
+        match failure.or(shown.err()) {
+            None => Ok(exit),
+            Some(error) => Err(error
+                .hint(format!("the result is kept; mend that, then run `withy fetch {}`", run.id))
+                .with_exit(if exit == Exit::Interrupted { exit } else { Exit::Resumable })),
+        }
+    }
+}
+
+async fn watch(
+    client: &Client,
+    first: Run,
+    mut updates: Updates,
+    interrupt: &Notify,
+) -> Result<(Run, Exit)> {
+    let mut progress = Progress::new(first);
+    let (mut end, is_interrupted) = tokio::select! {
+        end = show_updates(&mut updates, &mut progress) => (end, false),
+        () = interrupt.notified() => (Ok(()), true),
+    };
+    if is_interrupted {
+        progress.go_plain();
+        terminal::note(|page| {
+            page.line(Tone::Warning, "Pausing. Press Ctrl-C again to leave now.")
+        });
+        let pausing = async {
+            // The run may have just ended. Either way its stream says what became of it.
+            let _ = client.pause(progress.run()).await;
+            show_updates(&mut updates, &mut progress).await
+        };
+        let paused = tokio::time::timeout(PAUSE_LIMIT, pausing).await;
+        end = paused.unwrap_or(Err(ClientError::Silent { limit: PAUSE_LIMIT }));
+    }
+    let run = progress.finish();
+    let exit = match run.status.exit() {
+        Exit::Resumable if is_interrupted => Exit::Interrupted,
+        exit => exit,
+    };
+    if run.status == RunStatus::Running {
+        return Err(resumable(&run.id, end.err().unwrap_or(ClientError::Lost)).with_exit(exit));
+    }
+    Ok((run, exit))
+}
+
+async fn show_updates(updates: &mut Updates, progress: &mut Progress) -> Result<(), ClientError> {
+    let mut redraws = tokio::time::interval(REDRAW_INTERVAL);
+    redraws.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    loop {
+        tokio::select! {
+            update = updates.next() => match update? {
+                Some(update) => progress.apply(update),
+                None => return Ok(()),
+            },
+            _ = redraws.tick() => progress.redraw(),
+        }
+    }
+}
+
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Signals {
+    fn listen() -> Result<Self> {
+        let listen =
+            |kind| signal(kind).map_err(|error| Error::new(error).context("cannot catch Ctrl-C"));
+        Ok(Self {
+            interrupt: listen(SignalKind::interrupt())?,
+            terminate: listen(SignalKind::terminate())?,
+        })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+        }
+    }
+}

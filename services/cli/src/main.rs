@@ -1,0 +1,36 @@
+//! The `withy` program: the command line, and the way into each service.
+//!
+//! The CLI is the only part of withy that reads the user's files or writes their repository, to which it adds nothing
+//! but objects and refs. It decides nothing about a run: it is always a gRPC client of the coordinator.
+//!
+//! - [`commands`] has a file for each command.
+//! - [`client`] alone knows the wire's types, and parses them into those of [`view`].
+//! - [`render`] does no I/O. It fills a [`terminal::Page`], which cleans all text that is put on it
+//!   (`a_page_obeys_no_text`).
+
+mod client;
+mod commands;
+mod delivery;
+mod demo_app;
+mod error;
+mod follow;
+mod launch;
+mod lookup;
+mod places;
+mod progress;
+mod render;
+mod repository;
+mod terminal;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let exit = commands::Cli::parse().execute().unwrap_or_else(|error| {
+        terminal::note(|page| error.render(page));
+        error.exit()
+    });
+    ExitCode::from(exit as u8)
+}

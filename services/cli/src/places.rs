@@ -1,0 +1,83 @@
+//! Where the user's state and config are.
+
+use std::env;
+use std::path::{self, Component, Path, PathBuf};
+
+use withy_coordinator::Home;
+
+use crate::error::{Error, Result};
+
+pub const HOME_VARIABLE: &str = "WITHY_HOME";
+
+/// Opens the state folder, and makes it if it is new.
+pub fn open_home(checkout: Option<&Path>) -> Result<Home> {
+    Home::open(&home_path(checkout)?).map_err(|error| {
+        Error::new(error).hint(format!("set {HOME_VARIABLE} to a folder of your own"))
+    })
+}
+
+/// Where the state folder is, or will be.
+pub fn home_path(checkout: Option<&Path>) -> Result<PathBuf> {
+    let Some(chosen) = variable(HOME_VARIABLE) else {
+        // The default is never refused, since some people keep their whole home folder in git.
+        let state = base_folder("XDG_STATE_HOME", ".local/state").ok_or_else(|| {
+            Error::new("HOME is not set, so there is no place for withy's state")
+                .hint(format!("set {HOME_VARIABLE} to a folder for it"))
+        })?;
+        return Ok(state.join("withy"));
+    };
+    let chosen = resolve(&chosen);
+    if checkout.is_some_and(|checkout| chosen.starts_with(checkout)) {
+        let cause = format!("{HOME_VARIABLE} is inside the checkout, at {}", chosen.display());
+        return Err(
+            Error::new(cause).hint("set it to a folder outside the repository, or unset it")
+        );
+    }
+    Ok(chosen)
+}
+
+pub fn user_config() -> Option<PathBuf> {
+    Some(base_folder("XDG_CONFIG_HOME", ".config")?.join("withy/config.toml"))
+}
+
+pub fn project_config(checkout: &Path) -> PathBuf {
+    checkout.join(".withy/config.toml")
+}
+
+/// The absolute path without links or `..`, also where its end does not exist yet.
+pub fn resolve(path: &Path) -> PathBuf {
+    let absolute = path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    absolute.components().fold(PathBuf::new(), |mut resolved, component| {
+        if component == Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(component);
+        }
+        resolved.canonicalize().unwrap_or(resolved)
+    })
+}
+
+/// An XDG base folder. The specification says to ignore a relative one.
+fn base_folder(name: &str, in_home: &str) -> Option<PathBuf> {
+    variable(name)
+        .filter(|path| path.is_absolute())
+        .or_else(|| Some(variable("HOME")?.join(in_home)))
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_that_is_not_there_yet_resolves_through_links() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        std::fs::create_dir(root.join("checkout")).unwrap();
+        std::os::unix::fs::symlink("checkout", root.join("link")).unwrap();
+        assert_eq!(resolve(&root.join("new/../link/state")), root.join("checkout/state"));
+    }
+}

@@ -1,0 +1,273 @@
+//! How a run stands: its tasks, why some did not land, the result, and what to type next.
+
+use jiff::Timestamp;
+
+use super::{Step, tone_of_run, tone_of_task, words};
+use crate::delivery::Delivery;
+use crate::repository::refs;
+use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
+use crate::view::{Check, Run, RunStatus, Task, TaskStatus};
+
+const SHORT_ROWS: usize = 20;
+const SHORT_REASONS: usize = 5;
+const REASON_LINES: usize = 12;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Length {
+    /// About a screen, whatever the size of the run.
+    Short,
+    Full,
+}
+
+pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, now: Timestamp) {
+    let (rows, reasons) = match length {
+        Length::Short => (SHORT_ROWS, SHORT_REASONS),
+        Length::Full => (usize::MAX, usize::MAX),
+    };
+    table(page, run, rows, now);
+    let failures: Vec<_> = run.tasks.iter().filter(|task| task.status.is_failure()).collect();
+    for task in failures.iter().take(reasons) {
+        failure(page, run, task, delivery);
+    }
+    if failures.len() > reasons {
+        page.gap();
+        left_out(page, run, failures.len() - reasons);
+    }
+    skipped(page, run, rows);
+    page.gap();
+    headline(page, run, now);
+    result(page, run, delivery);
+}
+
+/// Names the result, and says what is known of it.
+pub fn result(page: &mut Page, run: &Run, delivery: &Delivery) {
+    let label = if matches!(delivery, Delivery::BranchLeft(_)) { "Ref " } else { "Branch " };
+    page.put(Tone::Plain, label).put(Tone::Strong, &delivery.revision(run));
+    if *delivery == Delivery::NotFetched {
+        page.put(Tone::Plain, " (not fetched)");
+    }
+    page.put(Tone::Plain, if run.head == run.base { " is still at the base, and " } else { " " });
+    match &run.check {
+        Check::Passed { command } => {
+            page.put(Tone::Good, "passed the check");
+            page.line(Tone::Plain, &format!(": {}", command.trim().replace('\n', "; ")));
+        }
+        Check::NotPassed => page.line(Tone::Plain, "has no passing check."),
+        Check::Unchecked => {
+            page.put(Tone::Plain, "is ").put(Tone::Warning, "unchecked");
+            page.line(Tone::Plain, ": the plan has no check.");
+        }
+    }
+}
+
+/// What to type next.
+pub fn steps(run: &Run, delivery: &Delivery) -> Vec<Step> {
+    let id = &run.id;
+    let mut steps = Vec::new();
+    if run.status == RunStatus::Paused {
+        steps.push((format!("withy resume {id}"), "go on with the run"));
+    }
+    if let Some(task) = run.tasks.iter().find(|task| task.status.is_failure()) {
+        let dashes = if task.id.starts_with('-') { "-- " } else { "" };
+        steps.push((format!("withy logs {id} {dashes}{}", task.id), "see what went wrong"));
+    }
+    if run.head != run.base {
+        steps.push((format!("withy diff {id}"), "review the changes"));
+        if *delivery == Delivery::NotFetched {
+            steps.push((format!("withy fetch {id}"), "bring them into the repository"));
+        } else if !matches!(run.status, RunStatus::Running | RunStatus::Paused) {
+            let revision = words::shell_word(&delivery.revision(run));
+            steps.push((format!("git merge {revision}"), "take them"));
+        }
+    }
+    steps.push((format!("withy report {id}"), "read the full report"));
+    steps
+}
+
+fn table(page: &mut Page, run: &Run, limit: usize, now: Timestamp) {
+    let mut tasks: Vec<_> = run.tasks.iter().collect();
+    if tasks.len() > limit {
+        tasks.sort_by_key(|task| (!task.status.is_failure(), task.status != TaskStatus::Paused));
+        tasks.truncate(limit);
+    }
+    let columns = [
+        Column::ids("TASK").at_most((page.width() / 2).max(8)),
+        Column::left("STATUS"),
+        Column::left("FILES"),
+        Column::right("TOKENS"),
+        Column::right("TIME"),
+        Column::left("SUMMARY"),
+    ];
+    let rows = tasks.into_iter().map(|task| {
+        let note = task.reason.as_ref().or(task.activity.as_ref()).unwrap_or(&task.summary);
+        [
+            Cell::plain(&task.id),
+            Cell::new(tone_of_task(task.status), task.status.as_str()),
+            Cell::plain(files(task)),
+            Cell::plain(words::tokens(task.usage.total())),
+            Cell::plain(task.elapsed(now).map(words::duration).unwrap_or_default()),
+            Cell::plain(first_line(note)),
+        ]
+    });
+    Table::new(columns, rows).render(page);
+    if run.tasks.len() > limit {
+        left_out(page, run, run.tasks.len() - limit);
+    }
+}
+
+fn files(task: &Task) -> String {
+    if task.files.is_empty() {
+        return String::new();
+    }
+    let added: u64 = task.files.iter().map(|file| file.added).sum();
+    let removed: u64 = task.files.iter().map(|file| file.removed).sum();
+    format!("{} (+{added} -{removed})", task.files.len())
+}
+
+fn left_out(page: &mut Page, run: &Run, count: usize) {
+    page.line(Tone::Faint, &format!("... and {count} more: `withy status {}` shows all", run.id));
+}
+
+fn failure(page: &mut Page, run: &Run, task: &Task, delivery: &Delivery) {
+    page.gap();
+    page.put(Tone::Strong, &task.id).put(Tone::Plain, " did not land: ");
+    page.line(Tone::Bad, task.status.as_str());
+    let reason: Vec<_> = task.reason.as_deref().unwrap_or_default().lines().collect();
+    for line in reason.iter().take(REASON_LINES) {
+        page.lines(2, Tone::Plain, line);
+    }
+    if reason.len() > REASON_LINES {
+        page.lines(2, Tone::Faint, "... the report has the rest");
+    }
+    if task.commit.is_some() && *delivery != Delivery::NotFetched {
+        page.lines(2, Tone::Faint, &format!("Its work is on {}", refs::task(&run.id, &task.id)));
+    }
+}
+
+fn skipped(page: &mut Page, run: &Run, limit: usize) {
+    let skipped = run.tasks.iter().filter(|task| task.status == TaskStatus::Skipped);
+    let ids: Vec<_> = skipped.map(|task| task.id.as_str()).collect();
+    if !ids.is_empty() {
+        page.gap();
+        page.put(Tone::Warning, "Skipped").put(Tone::Plain, ", after a task that did not land: ");
+        page.line(Tone::Plain, &words::list(&ids, limit));
+    }
+}
+
+fn headline(page: &mut Page, run: &Run, now: Timestamp) {
+    let mut facts =
+        vec![format!("{} of {} merged", run.merged_count, words::count(run.task_count, "task"))];
+    let unchanged = run.tasks.iter().filter(|task| task.status == TaskStatus::Unchanged).count();
+    if unchanged > 0 {
+        facts.push(format!("{unchanged} unchanged"));
+    }
+    facts.push(words::duration(run.elapsed(now)));
+    if run.usage.total() > 0 {
+        facts.push(format!("{} tokens", words::tokens(run.usage.total())));
+    }
+    page.put(Tone::Plain, &format!("Run {}: ", run.id));
+    page.put(tone_of_run(run.status), run.status.as_str());
+    page.line(Tone::Plain, &format!(" ({})", facts.join(", ")));
+    if let Some(reason) = &run.reason {
+        let lead = if run.status == RunStatus::Paused { "It paused because " } else { "" };
+        page.lines(2, Tone::Plain, &format!("{lead}{reason}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::render::next_steps;
+    use crate::view::samples::{self, task, worked};
+
+    fn shown(run: &Run, delivery: &Delivery) -> String {
+        Page::sample(80, |page| {
+            render(page, run, delivery, Length::Short, samples::at(99_000));
+            next_steps(page, &steps(run, delivery));
+        })
+    }
+
+    #[test]
+    fn a_good_run_ends_with_the_branch_to_merge() {
+        let run = samples::run(["backend", "frontend"].map(|id| worked(id, TaskStatus::Merged)));
+        insta::assert_snapshot!(shown(&run, &Delivery::Branch), @r"
+        TASK      STATUS  FILES       TOKENS   TIME  SUMMARY
+        backend   merged  1 (+12 -3)   12.8k  42.0s  Add the backend part
+        frontend  merged  1 (+12 -3)   12.8k  42.0s  Add the frontend part
+
+        Run k3x9m2ab: succeeded (2 of 2 tasks merged, 1m35s, 25.6k tokens)
+        Branch withy/k3x9m2ab passed the check: make test
+
+        Next:
+          withy diff k3x9m2ab       # review the changes
+          git merge withy/k3x9m2ab  # take them
+          withy report k3x9m2ab     # read the full report
+        ");
+    }
+
+    #[test]
+    fn a_partial_run_says_why_and_where_the_work_is() {
+        let red = "the check exited with code 1\n\x1b[31mFAIL\x1b[0m test_export";
+        let run = samples::run([
+            worked("backend", TaskStatus::Merged),
+            Task { reason: Some(red.into()), ..worked("frontend", TaskStatus::CheckFailed) },
+            Task {
+                reason: Some("it comes after frontend, which did not land".into()),
+                ..task("tests", TaskStatus::Skipped)
+            },
+        ]);
+        insta::assert_snapshot!(shown(&run, &Delivery::Branch), @r"
+        TASK      STATUS        FILES       TOKENS   TIME  SUMMARY
+        backend   merged        1 (+12 -3)   12.8k  42.0s  Add the backend part
+        frontend  check_failed  1 (+12 -3)   12.8k  42.0s  the check exited with code 1
+        tests     skipped                                  it comes after frontend, whi…
+
+        frontend did not land: check_failed
+          the check exited with code 1
+          FAIL test_export
+          Its work is on refs/withy/v1/k3x9m2ab/tasks/frontend
+
+        Skipped, after a task that did not land: tests
+
+        Run k3x9m2ab: partial (1 of 3 tasks merged, 1m35s, 25.6k tokens)
+        Branch withy/k3x9m2ab passed the check: make test
+
+        Next:
+          withy logs k3x9m2ab frontend  # see what went wrong
+          withy diff k3x9m2ab           # review the changes
+          git merge withy/k3x9m2ab      # take them
+          withy report k3x9m2ab         # read the full report
+        ");
+    }
+
+    #[test]
+    fn only_a_head_that_passed_is_said_to_have_passed() {
+        let run = samples::run([worked("a", TaskStatus::Merged)]);
+        for (check, says) in [(Check::Unchecked, "is unchecked"), (Check::NotPassed, "no passing")]
+        {
+            let text = shown(&Run { check, ..run.clone() }, &Delivery::Branch);
+            assert!(text.contains(says) && !text.contains("passed"), "{text}");
+        }
+    }
+
+    #[test]
+    fn only_refs_that_are_there_are_offered_to_git() {
+        let run =
+            samples::run([worked("a", TaskStatus::Merged), worked("b", TaskStatus::Conflict)]);
+        let text = shown(&run, &Delivery::NotFetched);
+        assert!(text.contains("withy fetch k3x9m2ab"), "{text}");
+        assert!(!text.contains("git merge") && !text.contains("refs/"), "{text}");
+        let text = shown(&run, &Delivery::BranchLeft("is checked out".into()));
+        assert!(text.contains("git merge refs/withy/v1/k3x9m2ab/head"), "{text}");
+        assert!(!text.contains(&run.branch), "{text}");
+    }
+
+    #[test]
+    fn a_huge_run_ends_in_a_screen_that_has_its_failure() {
+        let status = |n| if n == 9_000 { TaskStatus::Failed } else { TaskStatus::Merged };
+        let run = samples::run((0..10_000).map(|n| worked(&format!("t{n}"), status(n))));
+        let text = shown(&run, &Delivery::Branch);
+        assert!(text.lines().count() < 40 && text.contains("9980 more"), "{text}");
+        assert!(text.lines().nth(1).unwrap().starts_with("t9000  failed"), "{text}");
+    }
+}

@@ -1,0 +1,55 @@
+//! What a run would do, with every layer of config applied.
+
+use withy_plan::{Action, Task};
+
+use super::words;
+use crate::launch::Spec;
+use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
+
+pub fn render(page: &mut Page, spec: &Spec) {
+    let (plan, settings) = (&spec.plan, spec.plan.settings());
+    let facts = [
+        ("Goal", plan.goal().map(str::to_owned)),
+        ("Base", Some(words::commit(&spec.base))),
+        ("Branch", spec.chosen_branch.clone().or_else(|| Some("withy/RUN".to_owned()))),
+        (
+            "Check",
+            settings
+                .check
+                .clone()
+                .or_else(|| Some("none: the result will be unchecked".to_owned())),
+        ),
+        ("Parallel", Some(settings.parallel.to_string())),
+    ];
+    for (name, value) in facts {
+        if let Some(value) = value {
+            page.put(Tone::Faint, &format!("{name:10}")).line(Tone::Plain, value.trim());
+        }
+    }
+    page.gap();
+    let list_width = (page.width() / 4).max(8);
+    let columns = [
+        Column::left("TASK"),
+        Column::left("AFTER").at_most(list_width),
+        Column::left("WRITES").at_most(list_width),
+        Column::left("MODEL"),
+        Column::left("WORK"),
+    ];
+    Table::new(columns, plan.tasks().iter().map(row)).render(page);
+    page.gap();
+    page.line(Tone::Plain, "The plan is valid. Nothing was started.");
+}
+
+fn row(task: &Task) -> [Cell; 5] {
+    let after: Vec<_> = task.after.iter().map(|id| id.as_str()).collect();
+    let writes = match task.writes.as_ref().map(|scope| scope.patterns()) {
+        None => "anything".to_owned(),
+        Some([]) => "nothing".to_owned(),
+        Some(patterns) => patterns.join(", "),
+    };
+    let (model, work) = match &task.action {
+        Action::Prompt { prompt, model } => (model.to_string(), first_line(prompt)),
+        Action::Command { run } => (String::new(), format!("$ {}", first_line(run))),
+    };
+    [task.id.to_string(), after.join(", "), writes, model, work].map(Cell::plain)
+}

@@ -1,0 +1,86 @@
+//! Numbers, times and names in few characters.
+
+use std::time::Duration;
+
+use withy_git::ObjectId;
+
+/// `1 task`, `2 tasks`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first `limit` items, and how many are left out.
+pub fn list(items: &[impl AsRef<str>], limit: usize) -> String {
+    let named = items.iter().take(limit).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    match items.len().saturating_sub(limit) {
+        0 => named,
+        more => format!("{named} ... and {more} more"),
+    }
+}
+
+pub fn commit(id: &ObjectId) -> String {
+    format!("{id:.10}")
+}
+
+/// Nothing for none, as a command or a script spends no tokens.
+pub fn tokens(number: u64) -> String {
+    match number {
+        0 => String::new(),
+        1..1_000 => number.to_string(),
+        1_000..999_950 => format!("{:.1}k", number as f64 / 1e3),
+        _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
+pub fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0..60 => format!("{}.{}s", duration.as_secs(), duration.subsec_millis() / 100),
+        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// The same, with milliseconds below a second.
+pub fn fine_duration(length: Duration) -> String {
+    match length.as_millis() {
+        0 => "<1ms".to_owned(),
+        milliseconds @ 1..1000 => format!("{milliseconds}ms"),
+        _ => duration(length),
+    }
+}
+
+pub fn ago(age: Duration) -> String {
+    match age.as_secs() {
+        seconds @ 0..60 => format!("{seconds}s ago"),
+        seconds @ 60..3600 => format!("{}m ago", seconds / 60),
+        seconds @ 3600..86_400 => format!("{}h ago", seconds / 3600),
+        seconds => format!("{}d ago", seconds / 86_400),
+    }
+}
+
+/// The text as one word of a shell command.
+pub fn shell_word(text: &str) -> String {
+    if text.chars().all(|c| c.is_alphanumeric() || "/._-+@:,".contains(c)) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_change_unit_without_overflowing_it() {
+        assert_eq!([999, 1_000, 999_949, 999_950].map(tokens), ["999", "1.0k", "999.9k", "1.0M"]);
+        let times = [999, 59_999, 60_000, 3_600_000].map(Duration::from_millis);
+        assert_eq!(times.map(fine_duration), ["999ms", "59.9s", "1m00s", "1h00m"]);
+    }
+
+    #[test]
+    fn a_pasted_name_runs_nothing() {
+        assert_eq!(shell_word("withy/k3x9"), "withy/k3x9");
+        assert_eq!(shell_word("it's;$(x)"), r"'it'\''s;$(x)'");
+    }
+}

@@ -1,0 +1,110 @@
+//! Text on its way to a person.
+
+use console::Style;
+
+use super::clean::clean;
+
+/// The width of what is laid out for a pipe.
+const PIPE_WIDTH: usize = 160;
+
+/// What a piece of text means to the eye.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Strong,
+    Faint,
+    Accent,
+    Good,
+    Warning,
+    Bad,
+}
+
+/// Collects output. It cleans all that is put on it, so the only escape sequences in it are its own colours.
+pub struct Page {
+    text: String,
+    width: Option<usize>,
+    has_colour: bool,
+}
+
+impl Page {
+    pub(super) fn new(width: Option<usize>, has_colour: bool) -> Self {
+        Self { text: String::new(), width, has_colour }
+    }
+
+    /// How many columns a table may take. Sentences are left to wrap.
+    pub fn width(&self) -> usize {
+        self.width.unwrap_or(PIPE_WIDTH)
+    }
+
+    /// Adds to the current line. A line break in `text` becomes a space.
+    pub fn put(&mut self, tone: Tone, text: &str) -> &mut Self {
+        self.paint(tone, &clean(text).replace('\n', " "));
+        self
+    }
+
+    /// Adds to the current line, and ends it.
+    pub fn line(&mut self, tone: Tone, text: &str) {
+        self.put(tone, text).end();
+    }
+
+    /// Adds every line of `text`, each indented.
+    pub fn lines(&mut self, indent: usize, tone: Tone, text: &str) {
+        for line in clean(text).trim_end().split('\n') {
+            if !line.is_empty() {
+                self.text += &" ".repeat(indent);
+            }
+            self.paint(tone, line);
+            self.end();
+        }
+    }
+
+    pub fn end(&mut self) {
+        self.text.push('\n');
+    }
+
+    /// Leaves one empty line between what is on the page and what comes next.
+    pub fn gap(&mut self) {
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.end();
+        }
+    }
+
+    pub(super) fn into_text(self) -> String {
+        self.text
+    }
+
+    fn paint(&mut self, tone: Tone, text: &str) {
+        let style = Style::new().force_styling(self.has_colour && !text.is_empty());
+        let style = match tone {
+            Tone::Plain => style,
+            Tone::Strong => style.bold(),
+            Tone::Faint => style.dim(),
+            Tone::Accent => style.cyan(),
+            Tone::Good => style.green(),
+            Tone::Warning => style.yellow(),
+            Tone::Bad => style.red(),
+        };
+        self.text += &style.apply_to(text).to_string();
+    }
+
+    /// What `render` gives in a window of this width, without colour.
+    #[cfg(test)]
+    pub fn sample(width: usize, render: impl FnOnce(&mut Page)) -> String {
+        let mut page = Page::new(Some(width), false);
+        render(&mut page);
+        page.text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_obeys_no_text() {
+        let mut page = Page::new(None, true);
+        page.line(Tone::Good, "one\x1b[2J\nline");
+        page.lines(2, Tone::Plain, "two\x1b]0;title\x07\n\nlines\n");
+        assert_eq!(page.into_text(), "\x1b[32mone line\x1b[0m\n  two\n\n  lines\n");
+    }
+}

@@ -1,0 +1,177 @@
+//! The JSON that scripts read. A key may be added, but none may be renamed or dropped.
+
+use serde_json::{Value, json};
+use withy_plan::Action;
+
+use super::{Check, Run, Task, Usage};
+use crate::delivery::Delivery;
+use crate::launch::Spec;
+use crate::repository::refs;
+
+const SCHEMA_VERSION: u32 = 1;
+
+/// The result of a run.
+pub fn result(run: &Run, delivery: &Delivery) -> Value {
+    let mut value = listed(run);
+    value["branch"] = delivery.revision(run).into();
+    value["summary"] = run.summary.as_str().into();
+    value["warnings"] = run.warnings.iter().cloned().chain(delivery.warning(run)).collect();
+    value["tasks"] = run.tasks.iter().map(|each| task(run, each)).collect();
+    value
+}
+
+/// A run in a list, which has no tasks or report.
+pub fn listed(run: &Run) -> Value {
+    json!({
+        "schema_version": SCHEMA_VERSION,
+        "run": run.id,
+        "status": run.status.as_str(),
+        "reason": run.reason,
+        "check": if matches!(run.check, Check::Passed { .. }) { "passed" } else { "none" },
+        "goal": run.goal,
+        "base": run.base.as_str(),
+        "branch": run.branch,
+        "head": run.head.as_str(),
+        "trace_id": run.trace_id,
+        "started": run.started.to_string(),
+        "stopped": run.stopped.map(|time| time.to_string()),
+        "task_count": run.task_count,
+        "merged_count": run.merged_count,
+        "usage": usage(run.usage),
+    })
+}
+
+/// What a run would do.
+pub fn dry_run(spec: &Spec) -> Value {
+    let tasks = spec.plan.tasks().iter().map(|task| {
+        let (prompt, model, run) = match &task.action {
+            Action::Prompt { prompt, model } => (Some(prompt), Some(model.to_string()), None),
+            Action::Command { run } => (None, None, Some(run)),
+        };
+        json!({
+            "id": task.id.as_str(),
+            "prompt": prompt,
+            "model": model,
+            "run": run,
+            "after": task.after.iter().map(|id| id.as_str()).collect::<Value>(),
+            "writes": task.writes.as_ref().map(|scope| scope.patterns()),
+        })
+    });
+    json!({
+        "schema_version": SCHEMA_VERSION,
+        "dry_run": true,
+        "goal": spec.plan.goal(),
+        "base": spec.base.as_str(),
+        "branch": spec.chosen_branch,
+        "check_command": spec.plan.settings().check,
+        "parallel": spec.plan.settings().parallel,
+        "warnings": spec.warnings,
+        "tasks": tasks.collect::<Value>(),
+    })
+}
+
+fn task(run: &Run, task: &Task) -> Value {
+    json!({
+        "id": task.id,
+        "status": task.status.as_str(),
+        "reason": task.reason,
+        "summary": task.summary,
+        "files": task.files.iter().map(|file| file.path.as_str()).collect::<Value>(),
+        "ref": task.commit.as_ref().map(|_| refs::task(&run.id, &task.id)),
+        "attempts": task.attempts,
+        "warnings": task.warnings,
+        "usage": usage(task.usage),
+    })
+}
+
+fn usage(usage: Usage) -> Value {
+    json!({
+        "input_tokens": usage.input_tokens,
+        "cached_tokens": usage.cached_tokens,
+        "output_tokens": usage.output_tokens,
+        "usd": null,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::view::{TaskStatus, samples};
+
+    #[test]
+    fn the_result_keeps_its_shape() {
+        let run = samples::run([
+            samples::worked("api", TaskStatus::Merged),
+            samples::task("web", TaskStatus::Skipped),
+        ]);
+        insta::assert_snapshot!(format!("{:#}", result(&run, &Delivery::Branch)), @r#"
+        {
+          "schema_version": 1,
+          "run": "k3x9m2ab",
+          "status": "partial",
+          "reason": null,
+          "check": "passed",
+          "goal": "Export notes as CSV",
+          "base": "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa",
+          "branch": "withy/k3x9m2ab",
+          "head": "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb",
+          "trace_id": "cccccccccccccccccccccccccccccccc",
+          "started": "2027-01-15T08:00:00Z",
+          "stopped": "2027-01-15T08:01:35Z",
+          "task_count": 2,
+          "merged_count": 1,
+          "usage": {
+            "input_tokens": 24000,
+            "cached_tokens": 18000,
+            "output_tokens": 1600,
+            "usd": null
+          },
+          "summary": "The report.",
+          "warnings": [],
+          "tasks": [
+            {
+              "id": "api",
+              "status": "merged",
+              "reason": null,
+              "summary": "Add the api part\n\nWith more to say.",
+              "files": [
+                "api/part.txt"
+              ],
+              "ref": "refs/withy/v1/k3x9m2ab/tasks/api",
+              "attempts": 1,
+              "warnings": [],
+              "usage": {
+                "input_tokens": 12000,
+                "cached_tokens": 9000,
+                "output_tokens": 800,
+                "usd": null
+              }
+            },
+            {
+              "id": "web",
+              "status": "skipped",
+              "reason": null,
+              "summary": "",
+              "files": [],
+              "ref": null,
+              "attempts": 0,
+              "warnings": [],
+              "usage": {
+                "input_tokens": 0,
+                "cached_tokens": 0,
+                "output_tokens": 0,
+                "usd": null
+              }
+            }
+          ]
+        }
+        "#);
+    }
+
+    #[test]
+    fn a_branch_that_was_left_alone_is_not_named_as_the_result() {
+        let value = result(&samples::run([]), &Delivery::BranchLeft("is checked out".into()));
+        assert_eq!(value["branch"], "refs/withy/v1/k3x9m2ab/head");
+        assert!(value["warnings"][0].as_str().unwrap().contains("is checked out"));
+    }
+}
