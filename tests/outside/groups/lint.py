@@ -1,0 +1,32 @@
+"""These tests pass ruff and mypy, and the CI script passes shellcheck."""
+
+import subprocess
+import unittest
+from pathlib import Path
+
+from harness import HERE, ROOT, install
+
+QUICK = True
+CI_SCRIPT = ROOT / ".ci/run"
+
+
+class Lint(unittest.TestCase):
+    def test_ruff_finds_nothing(self) -> None:
+        self.assert_passes(install.pip("lint") / "ruff", "check", "--no-cache")
+
+    def test_code_is_formatted(self) -> None:
+        self.assert_passes(install.pip("lint") / "ruff", "format", "--check", "--no-cache")
+
+    def test_types_check_strictly(self) -> None:
+        programs = install.pip("lint")
+        self.assert_passes(programs / "mypy", "--cache-dir", programs.parent / "mypy-cache")
+
+    if CI_SCRIPT.exists():
+
+        def test_shellcheck_finds_nothing_in_the_ci_script(self) -> None:
+            programs = install.conda("shellcheck", "shellcheck=0.11.0")
+            self.assert_passes(programs / "shellcheck", CI_SCRIPT)
+
+    def assert_passes(self, *command: str | Path) -> None:
+        done = subprocess.run(command, cwd=HERE, capture_output=True, text=True, timeout=600)
+        self.assertEqual(done.returncode, 0, f"\n{done.stdout}{done.stderr}")

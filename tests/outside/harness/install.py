@@ -1,0 +1,87 @@
+"""Installs outside programs once, at pinned versions. It knows nothing of any one program."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from harness import HERE, ROOT, CannotRunError
+
+STEP_SECONDS = 20 * 60
+
+
+def conda(name: str, *packages: str) -> Path:
+    """Installs conda-forge packages, and returns the folder of their programs."""
+
+    def fill(folder: Path) -> None:
+        micromamba = shutil.which("micromamba")
+        if micromamba is None:
+            raise CannotRunError(
+                f"{name} is installed with micromamba, which is not on PATH. Install micromamba."
+            )
+        channel = ("--override-channels", "--channel", "conda-forge")
+        step(micromamba, "create", "--yes", "--quiet", "--prefix", folder, *channel, *packages)
+
+    return once(name, " ".join(packages), fill) / "bin"
+
+
+def pip(name: str) -> Path:
+    """Installs exactly what pins/NAME.txt lists, and returns the folder of its programs."""
+    pins = HERE / "pins" / f"{name}.txt"
+
+    def fill(folder: Path) -> None:
+        step(sys.executable, "-m", "venv", folder)
+        # Compiling every module costs more than importing the few that are used.
+        step(folder / "bin/pip", "install", "--no-deps", "--no-compile", "--requirement", pins)
+
+    return once(name, sys.version + pins.read_text(), fill) / "bin"
+
+
+def once(name: str, recipe: str, fill: Callable[[Path], None]) -> Path:
+    """Returns a folder that `fill` has made, making it afresh if `recipe` has changed.
+
+    Environments hold their own absolute path, so they cannot be made aside and renamed. A stamp
+    is written last instead, and a folder without it is thrown away.
+    """
+    folder = programs_folder() / name
+    stamp = folder / ".installed"
+    digest = hashlib.sha256(f"{folder}\n{recipe}".encode()).hexdigest()
+    with (folder.parent / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (stamp.exists() and stamp.read_text() == digest):
+            print(f"installing {name} in {folder}", flush=True)
+            stamp.unlink(missing_ok=True)
+            if folder.exists():
+                shutil.rmtree(folder)
+            fill(folder)
+            stamp.write_text(digest)
+    return folder
+
+
+def step(*command: str | Path) -> None:
+    """Runs one step of an install. It keeps the environment, which may name proxies and mirrors."""
+    shown = " ".join(map(str, command))
+    try:
+        subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            timeout=STEP_SECONDS,
+            check=True,
+        )
+    except subprocess.CalledProcessError as error:
+        raise CannotRunError(f"`{shown}` failed:\n{error.stdout[-4000:]}") from None
+    except subprocess.TimeoutExpired:
+        raise CannotRunError(f"`{shown}` took more than {STEP_SECONDS} s.") from None
+
+
+def programs_folder() -> Path:
+    folder = Path(os.environ.get("WITHY_OUTSIDE_DIR") or ROOT / "target/outside").resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

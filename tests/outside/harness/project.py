@@ -1,0 +1,92 @@
+"""A user's repository, and the withy binary run in it with nothing of the caller's environment."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from harness import ROOT, CannotRunError
+from harness.install import step
+from harness.server import wait_for
+
+COMMAND_SECONDS = 600
+
+
+@functools.cache
+def withy_binary() -> Path:
+    """Call this before leaving the network, since a build may download crates."""
+    if named := os.environ.get("WITHY"):
+        found = shutil.which(named)
+        if found is None:
+            raise CannotRunError(f"WITHY is `{named}`, which is not a program.")
+        return Path(found).absolute()
+    if shutil.which("cargo") is None:
+        raise CannotRunError("cargo is not on PATH. Install Rust, or set WITHY to the binary.")
+    print("building withy", flush=True)
+    step("cargo", "build", "--locked", "--bin", "withy", "--manifest-path", ROOT / "Cargo.toml")
+    return Path(os.environ.get("CARGO_TARGET_DIR") or ROOT / "target").absolute() / "debug/withy"
+
+
+class Project:
+    def __init__(self, withy: Path, folder: Path) -> None:
+        self.withy = withy
+        self.repo = folder / "repo"
+        self.state = folder / "state"
+        self.env = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "HOME": str(folder),
+            "WITHY_HOME": str(self.state),
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+
+    def run_plan(self, env: Mapping[str, str]) -> dict[str, Any]:
+        """Runs plan.toml, which must succeed, and returns the result."""
+        result: dict[str, Any] = self.json("run", "plan.toml", env=env)
+        return result
+
+    def json(self, *arguments: str, env: Mapping[str, str] | None = None) -> Any:
+        return json.loads(self.call(self.withy, *arguments, "--json", env=env))
+
+    def git(self, *arguments: str) -> str:
+        return self.call("git", *arguments)
+
+    def call(self, *command: str | Path, env: Mapping[str, str] | None = None) -> str:
+        done = subprocess.run(
+            command,
+            cwd=self.repo,
+            env={**self.env, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=COMMAND_SECONDS,
+        )
+        if done.returncode != 0:
+            shown = " ".join(map(str, command))
+            raise AssertionError(f"`{shown}` exited {done.returncode}:\n{done.stderr}{done.stdout}")
+        return done.stdout
+
+
+@contextmanager
+def project(withy: Path, files: Mapping[str, str]) -> Iterator[Project]:
+    """Makes a repository whose one commit has `files`."""
+    with tempfile.TemporaryDirectory(prefix="withy-") as folder:
+        made = Project(withy, Path(folder))
+        made.repo.mkdir()
+        for name, text in files.items():
+            (made.repo / name).write_text(text)
+        made.git("init", "--initial-branch=main")
+        made.git("config", "user.name", "Test User")
+        made.git("config", "user.email", "user@example.com")
+        made.git("add", ".")
+        made.git("commit", "--message", "Start")
+        try:
+            yield made
+        finally:
+            # The coordinator leaves by itself, and writes to its home until then.
+            wait_for(lambda: not (made.state / "coordinator.sock").exists(), 15)
