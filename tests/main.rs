@@ -1,0 +1,23 @@
+//! End-to-end tests of the built `withy`, with real git, gRPC and processes. Only the model is scripted.
+//!
+//! They are one binary, since each binary costs a link. [`kit`] shows how to write one.
+#![cfg(test)]
+
+mod kit;
+
+mod agent;
+mod checkout;
+mod commands;
+mod coordinator;
+mod demo;
+mod firewall;
+mod landing;
+mod processes;
+mod providers;
+mod refusals;
+mod repositories;
+mod resume;
+mod scheduling;
+mod tools;
+mod tracing;
+mod worktrees;
