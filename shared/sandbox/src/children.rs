@@ -19,6 +19,7 @@ use rustix::{
         waitid,
     },
 };
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::End;
 
@@ -78,12 +79,31 @@ impl Leader {
     }
 
     /// How the leader ended, if it has. It stays unreaped.
-    pub(crate) fn end(&self) -> io::Result<Option<End>> {
+    fn end(&self) -> io::Result<Option<End>> {
         let _leaders = self.hold().ok_or(Errno::CHILD)?;
         Ok(peek(WaitId::Pid(self.id.pid()))?.and_then(|status| {
             let exited = status.exit_status().map(End::Exited);
             exited.or(status.terminating_signal().map(End::Signalled))
         }))
+    }
+
+    /// Waits without reaping, which tokio's own child processes cannot do.
+    ///
+    /// `on_death` is called each time that a child of this process has died.
+    pub(crate) async fn wait(&self, on_death: impl Fn()) -> io::Result<End> {
+        let mut deaths = signal(SignalKind::child())?;
+        loop {
+            if let Some(end) = self.end()? {
+                return Ok(end);
+            }
+            deaths.recv().await.ok_or_else(|| io::Error::other("the runtime is shutting down"))?;
+            on_death();
+        }
+    }
+
+    /// Lets the group run on. Once the leader has died, a later spawn reaps it.
+    pub(crate) fn release(mut self) {
+        self.identity = Arc::new(());
     }
 
     /// Signals the whole group, and says whether the signal was sent.

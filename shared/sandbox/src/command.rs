@@ -2,8 +2,10 @@
 
 use std::{fmt, io, path::PathBuf, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 /// A shell script and its limits.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
     pub script: String,
     pub timeout: Duration,
@@ -11,18 +13,28 @@ pub struct Command {
     pub env: Vec<(String, String)>,
     /// The most bytes of output to keep. The mark of a cut counts too, but is never itself cut.
     pub max_output: usize,
+    /// Puts standard output in [`Output::stdout`], with a bound of its own of `max_output`.
+    pub split_stdout: bool,
+}
+
+impl Command {
+    pub fn new(script: impl Into<String>, timeout: Duration, max_output: usize) -> Command {
+        Command { script: script.into(), timeout, env: Vec::new(), max_output, split_stdout: false }
+    }
 }
 
 /// How a command ended, and what it printed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Output {
     pub end: End,
     /// Standard output and error, in the order written. If too long, its start and end around a mark.
     pub text: String,
+    /// With [`Command::split_stdout`], standard output, which `text` then lacks. Otherwise empty.
+    pub stdout: String,
 }
 
 /// How a command's shell ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum End {
     Exited(i32),
     Signalled(i32),
@@ -60,4 +72,15 @@ pub enum SandboxError {
     Start { shell: PathBuf, worktree: PathBuf, cause: io::Error },
     #[error("could not follow the command to its end: {0}")]
     Follow(io::Error),
+    #[error("could not start {} as the keeper of the job's commands: {cause}", program.display())]
+    KeeperStart { program: PathBuf, cause: io::Error },
+    #[error("the keeper process that runs the job's commands has ended")]
+    KeeperGone,
+    #[error("the keeper process that runs the job's commands does not answer")]
+    KeeperSilent,
+    /// The message of an error that arose in the keeper.
+    #[error("{0}")]
+    Relayed(String),
+    #[error("only a sandbox with a keeper can run a command once it is abandoned")]
+    NoKeeper,
 }

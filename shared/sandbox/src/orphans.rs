@@ -17,7 +17,7 @@ pub struct Orphans(());
 impl Orphans {
     /// Has each descendant whose parent dies handed to this process, which only Linux can do.
     ///
-    /// This holds for the whole process, so only a worker's `main` calls it.
+    /// This holds for the whole process, so only the `main` of a worker or a keeper calls it.
     pub fn adopt() -> io::Result<Orphans> {
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
@@ -38,6 +38,12 @@ impl Orphans {
                 sleep(POLL).await;
             }
         }
+    }
+
+    /// Reaps every dead child but the commands' shells, so the caller must wait for no other.
+    pub(crate) fn reap_all(&self) {
+        #[cfg(target_os = "linux")]
+        children::reap_where(crate::procfs::children(), |_| true);
     }
 }
 

@@ -26,6 +26,11 @@ impl Pipe {
         Ok((Pipe { reader, buffer: vec![0; CHUNK], capture: Capture::new(max_output) }, writer))
     }
 
+    /// A pipe that nothing writes to.
+    pub(crate) fn closed() -> Pipe {
+        Pipe { reader: None, buffer: Vec::new(), capture: Capture::new(0) }
+    }
+
     /// Keeps reading until `work` is done, so that no writer is blocked meanwhile.
     pub(crate) async fn read_during<T>(&mut self, work: impl Future<Output = T>) -> T {
         let read = async {

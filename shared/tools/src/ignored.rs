@@ -30,8 +30,7 @@ pub(crate) async fn below(context: &Context) -> HashSet<String> {
 async fn git(context: &Context, script: &str) -> Option<String> {
     // The path travels as data, and `./` keeps git from reading a leading colon as magic.
     let env = vec![("WITHY_PATH".into(), format!("./{}", context.target.name()))];
-    let command =
-        Command { script: script.into(), timeout: TIME_LIMIT, env, max_output: LIST_BYTES };
+    let command = Command { env, ..Command::new(script, TIME_LIMIT, LIST_BYTES) };
     let output = context.sandbox.run(command, &context.cancel).await.ok()?;
     output.end.is_success().then_some(output.text)
 }
