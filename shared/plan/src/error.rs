@@ -32,6 +32,19 @@ struct Excerpt {
 }
 
 impl PlanError {
+    /// What is wrong, followed by the line that it is on, if it has one.
+    pub fn cause(&self) -> String {
+        match &self.excerpt {
+            Some(excerpt) => format!("{}\n{excerpt}", self.cause),
+            None => self.cause.clone(),
+        }
+    }
+
+    /// What to do about it.
+    pub fn remedy(&self) -> &str {
+        &self.remedy
+    }
+
     pub(crate) fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { cause: cause.into(), remedy: remedy.into(), excerpt: None }
     }
@@ -51,11 +64,7 @@ impl PlanError {
 
 impl fmt::Display for PlanError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.cause)?;
-        if let Some(excerpt) = &self.excerpt {
-            writeln!(f, "{excerpt}")?;
-        }
-        write!(f, "help: {}", self.remedy)
+        write!(f, "{}\nhelp: {}", self.cause(), self.remedy)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use crate::error::{PlanError, quote};
 use crate::graph::{self, Fault};
 use crate::text::MAX_FILE_BYTES;
-use crate::{Limits, ModelName, Scope, TaskId};
+use crate::{Limits, ModelName, Scope, Settings, TaskId};
 
 const MAX_TASKS: usize = 10_000;
 const MAX_SCRIPT_BYTES: usize = 4 * MAX_FILE_BYTES;
@@ -23,17 +23,6 @@ pub struct Plan {
     scripts: BTreeMap<String, String>,
 }
 
-/// What holds for a whole run.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    /// The command that must pass on a tree before it lands. Without one, the result is unchecked.
-    pub check: Option<String>,
-    /// How many tasks may run at once.
-    pub parallel: usize,
-    /// The limits of work that belongs to no single task.
-    pub limits: Limits,
-}
-
 /// One node of a plan's graph.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
@@ -47,6 +36,8 @@ pub struct Task {
     pub writes: Option<Scope>,
     /// Its limits, with the plan's filled in.
     pub limits: Limits,
+    /// A command that must pass in its own tree before it joins the train.
+    pub check: Option<String>,
 }
 
 /// What a task does.
@@ -102,12 +93,6 @@ impl Plan {
 
     pub(crate) fn scripts(&self) -> &BTreeMap<String, String> {
         &self.scripts
-    }
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { check: None, parallel: 4, limits: Limits::default() }
     }
 }
 

@@ -39,25 +39,46 @@ struct Rule {
     only_folders: bool,
 }
 
+/// What is wrong with a pattern.
+struct Flaw {
+    fault: String,
+    remedy: &'static str,
+}
+
 impl Scope {
     /// Checks the patterns. With none, the scope is read-only.
     pub fn new(patterns: Vec<String>) -> Result<Self, PlanError> {
-        Self::locating_errors(patterns).map_err(|(_, error)| error)
+        Self::of_key("writes", patterns)
     }
 
-    /// As `new`, with the position of the pattern at fault.
-    pub(crate) fn locating_errors(patterns: Vec<String>) -> Result<Self, (usize, PlanError)> {
+    /// As `new`, for the patterns of the setting `key`.
+    pub(crate) fn of_key(key: &str, patterns: Vec<String>) -> Result<Self, PlanError> {
+        Self::locating_errors(key, patterns).map_err(|(_, error)| error)
+    }
+
+    /// As `of_key`, with the position of the pattern at fault.
+    pub(crate) fn locating_errors(
+        key: &str,
+        patterns: Vec<String>,
+    ) -> Result<Self, (usize, PlanError)> {
         let mut bytes = 0;
         for (position, pattern) in patterns.iter().enumerate() {
             bytes += pattern.len();
             if position >= MAX_PATTERNS || bytes > MAX_BYTES {
-                let cause = "`writes` is over its limit of 1,000 patterns and 32 KiB";
+                let cause = format!("`{key}` is over its limit of 1,000 patterns and 32 KiB");
                 return Err((position, PlanError::new(cause, "name folders instead of files")));
             }
-            let rule = Rule::parse(pattern).map_err(|error| (position, error))?;
+            let refuse = |Flaw { fault, remedy }| {
+                let cause = format!("the `{key}` pattern {} {fault}", quote(pattern));
+                (position, PlanError::new(cause, remedy))
+            };
+            let rule = Rule::parse(pattern).map_err(refuse)?;
             if position == 0 && rule.excludes {
-                let remedy = "put what the task may change before it: \"**\" is everything";
-                return Err((position, refuse(pattern, "has nothing to exclude from", remedy)));
+                let remedy = "put what it is taken out of before it: \"**\" is everything";
+                return Err(refuse(Flaw {
+                    fault: "has nothing to exclude from".to_owned(),
+                    remedy,
+                }));
             }
         }
         Ok(Self(Arc::new(Patterns { written: patterns, matcher: OnceLock::new() })))
@@ -114,7 +135,7 @@ impl Matcher {
 }
 
 impl Rule {
-    fn parse(pattern: &str) -> Result<Self, PlanError> {
+    fn parse(pattern: &str) -> Result<Self, Flaw> {
         let trimmed = pattern.trim();
         let (excludes, path) =
             trimmed.strip_prefix('!').map_or((false, trimmed), |path| (true, path));
@@ -131,20 +152,23 @@ impl Rule {
             .literal_separator(true)
             .backslash_escape(true)
             .build()
-            .map_err(|error| {
-            let fault = format!("is not valid: {}", error.kind());
-            refuse(pattern, &fault, "use gitignore's syntax, such as \"api/**\" or \"*.md\"")
+            .map_err(|error| Flaw {
+            fault: format!("is not valid: {}", error.kind()),
+            remedy: "use gitignore's syntax, such as \"api/**\" or \"*.md\"",
         })?;
         Ok(Self { glob, excludes, only_folders: path.ends_with('/') && !parts.is_empty() })
     }
 }
 
 /// Refuses what would be a valid glob that matches nothing the user meant.
-fn check_spelling(pattern: &str, path: &str) -> Result<(), PlanError> {
+fn check_spelling(pattern: &str, path: &str) -> Result<(), Flaw> {
     // `\*` is left out of the escapes, as `src\*.rs` is a Windows path far more often than a name with a star.
     let is_escape = |rest: &str| rest.starts_with(['[', ']', '{', '}', '!', '#', ' ']);
     let (fault, remedy) = if path.is_empty() {
-        ("is empty", "name a file or a folder; `writes = []` makes a task read-only")
+        (
+            "is empty",
+            "name a file or a folder; only an empty list, such as a read-only task's, names none",
+        )
     } else if !path.split('\\').skip(1).all(is_escape) || pattern.contains(char::is_control) {
         (
             "contains a backslash or a control character",
@@ -160,9 +184,5 @@ fn check_spelling(pattern: &str, path: &str) -> Result<(), PlanError> {
     } else {
         return Ok(());
     };
-    Err(refuse(pattern, fault, remedy))
-}
-
-fn refuse(pattern: &str, fault: &str, remedy: &str) -> PlanError {
-    PlanError::new(format!("the `writes` pattern {} {fault}", quote(pattern)), remedy)
+    Err(Flaw { fault: fault.to_owned(), remedy })
 }

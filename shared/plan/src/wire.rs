@@ -5,17 +5,14 @@ use std::time::Duration;
 use withy_proto::v1;
 
 use crate::error::{PlanError, quote};
-use crate::{Action, Limits, Plan, Scope, Settings, Task, limits, plan};
+use crate::{Action, Limits, Plan, Regenerate, Scope, Services, Settings, Task, limits, plan};
 
 impl From<&Plan> for v1::Plan {
     fn from(plan: &Plan) -> Self {
-        let Settings { check, parallel, limits } = plan.settings();
         Self {
             goal: plan.goal().map(str::to_owned),
             tasks: plan.tasks().iter().map(Into::into).collect(),
-            check: check.clone(),
-            parallel: u32::try_from(*parallel).unwrap_or(u32::MAX),
-            limits: Some(limits.into()),
+            settings: Some(plan.settings().into()),
             scripts: plan.scripts().clone(),
         }
     }
@@ -25,14 +22,10 @@ impl TryFrom<v1::Plan> for Plan {
     type Error = PlanError;
 
     fn try_from(message: v1::Plan) -> Result<Self, PlanError> {
-        let v1::Plan { goal, tasks, check, parallel, limits, scripts } = message;
+        let v1::Plan { goal, tasks, settings, scripts } = message;
         plan::task_count(tasks.len())?;
         plan::script_bytes(scripts.values().map(String::len).sum())?;
-        let settings = Settings {
-            check: plan::optional_command(&check.unwrap_or_default())?,
-            parallel: limits::parallel(parallel.into())?,
-            limits: limits.ok_or_else(|| missing("its limits"))?.try_into()?,
-        };
+        let settings = settings.ok_or_else(|| missing("its settings"))?.try_into()?;
         let tasks = tasks.into_iter().map(Task::try_from).collect::<Result<Vec<_>, _>>()?;
         for task in &tasks {
             if let Action::Prompt { model, .. } = &task.action
@@ -46,8 +39,53 @@ impl TryFrom<v1::Plan> for Plan {
     }
 }
 
+impl From<&Settings> for v1::Settings {
+    fn from(settings: &Settings) -> Self {
+        let rules = settings.regenerate.rules();
+        Self {
+            check: settings.check.clone(),
+            parallel: u32::try_from(settings.parallel).unwrap_or(u32::MAX),
+            limits: Some((&settings.limits).into()),
+            setup: settings.setup.clone(),
+            fix: settings.fix.clone(),
+            check_retries: settings.check_retries,
+            check_timeout_ms: milliseconds(settings.check_timeout),
+            regenerate: rules.map(|(pattern, command)| (pattern.into(), command.into())).collect(),
+            services_up: settings.services.up.clone(),
+            services_down: settings.services.down.clone(),
+            keep: settings.keep.clone(),
+        }
+    }
+}
+
+impl TryFrom<v1::Settings> for Settings {
+    type Error = PlanError;
+
+    fn try_from(message: v1::Settings) -> Result<Self, PlanError> {
+        let mut regenerate = Regenerate::default();
+        for (pattern, command) in &message.regenerate {
+            regenerate.set(pattern, command)?;
+        }
+        Ok(Self {
+            check: command(message.check)?,
+            parallel: limits::parallel(message.parallel.into())?,
+            limits: message.limits.ok_or_else(|| missing("its limits"))?.try_into()?,
+            setup: command(message.setup)?,
+            fix: command(message.fix)?,
+            check_retries: limits::check_retries(message.check_retries.into())?,
+            check_timeout: limits::check_timeout(Duration::from_millis(message.check_timeout_ms))?,
+            regenerate,
+            services: Services {
+                up: command(message.services_up)?,
+                down: command(message.services_down)?,
+            },
+            keep: Scope::of_key("keep", message.keep)?.patterns().to_vec(),
+        })
+    }
+}
+
 impl From<&Task> for v1::Task {
-    fn from(Task { id, action, after, writes, limits }: &Task) -> Self {
+    fn from(Task { id, action, after, writes, limits, check }: &Task) -> Self {
         let action = match action {
             Action::Prompt { prompt, model } => v1::task::Action::Prompt(v1::Prompt {
                 text: prompt.clone(),
@@ -59,6 +97,7 @@ impl From<&Task> for v1::Task {
             id: id.to_string(),
             action: Some(action),
             after: after.iter().map(ToString::to_string).collect(),
+            check: check.clone(),
             writes: writes.as_ref().map(|scope| v1::Scope { patterns: scope.patterns().to_vec() }),
             limits: Some(limits.into()),
         }
@@ -75,12 +114,16 @@ impl TryFrom<v1::Task> for Task {
 }
 
 impl From<&Limits> for v1::Limits {
-    fn from(&Limits { max_turns, timeout, repairs, summary_chars }: &Limits) -> Self {
+    fn from(
+        &Limits { max_turns, timeout, repairs, summary_chars, max_file_mib, max_new_files }: &Limits,
+    ) -> Self {
         Self {
             max_turns,
-            timeout_ms: u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX),
+            timeout_ms: milliseconds(timeout),
             repairs,
             summary_chars: u32::try_from(summary_chars).unwrap_or(u32::MAX),
+            max_file_mib,
+            max_new_files,
         }
     }
 }
@@ -89,18 +132,22 @@ impl TryFrom<v1::Limits> for Limits {
     type Error = PlanError;
 
     fn try_from(
-        v1::Limits { max_turns, timeout_ms, repairs, summary_chars }: v1::Limits,
+        v1::Limits { max_turns, timeout_ms, repairs, summary_chars, max_file_mib, max_new_files }: v1::Limits,
     ) -> Result<Self, PlanError> {
         Ok(Self {
             max_turns: limits::max_turns(max_turns.into())?,
             timeout: limits::timeout(Duration::from_millis(timeout_ms))?,
             repairs: limits::repairs(repairs.into())?,
             summary_chars: limits::summary_chars(summary_chars.into())?,
+            max_file_mib: limits::max_file_mib(max_file_mib.into())?,
+            max_new_files: limits::max_new_files(max_new_files.into())?,
         })
     }
 }
 
-fn task(v1::Task { id, action, after, writes, limits }: v1::Task) -> Result<Task, PlanError> {
+fn task(
+    v1::Task { id, action, after, writes, limits, check }: v1::Task,
+) -> Result<Task, PlanError> {
     let action = match action.ok_or_else(|| missing("a prompt or a command"))? {
         v1::task::Action::Prompt(v1::Prompt { text, model }) => {
             Action::Prompt { prompt: plan::prompt(&text)?, model: model.parse()? }
@@ -113,7 +160,16 @@ fn task(v1::Task { id, action, after, writes, limits }: v1::Task) -> Result<Task
         after: after.iter().map(|id| id.parse()).collect::<Result<_, _>>()?,
         writes: writes.map(|scope| Scope::new(scope.patterns)).transpose()?,
         limits: limits.ok_or_else(|| missing("its limits"))?.try_into()?,
+        check: command(check)?,
     })
+}
+
+fn command(text: Option<String>) -> Result<Option<String>, PlanError> {
+    plan::optional_command(&text.unwrap_or_default())
+}
+
+fn milliseconds(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }
 
 fn missing(part: &str) -> PlanError {

@@ -3,9 +3,33 @@
 use crate::error::{PlanError, nearest, quote};
 
 const PLAN_ONLY: &[&str] = &["goal", "task"];
-const SETTINGS: &[&str] = &["model", "check", "parallel", "limits"];
-const TASK: &[&str] = &["id", "prompt", "run", "after", "writes", "model", "limits"];
-const LIMITS: &[&str] = &["max_turns", "timeout", "repairs", "summary_chars"];
+const SETTINGS: &[&str] = &[
+    "model",
+    "setup",
+    "fix",
+    "check",
+    "check_retries",
+    "check_timeout",
+    "parallel",
+    "limits",
+    "merge",
+    "services",
+    "worktree",
+];
+const TASK: &[&str] = &["id", "prompt", "run", "after", "writes", "check", "model", "limits"];
+const LIMITS: &[&str] =
+    &["max_turns", "timeout", "repairs", "summary_chars", "max_file_mib", "max_new_files"];
+const MERGE: &[&str] = &["regenerate"];
+const SERVICES: &[&str] = &["up", "down"];
+const WORKTREE: &[&str] = &["keep"];
+
+/// The tables that group settings, by their names.
+const GROUPS: [(&str, Section); 4] = [
+    ("limits", Section::Limits),
+    ("merge", Section::Merge),
+    ("services", Section::Services),
+    ("worktree", Section::Worktree),
+];
 
 /// A kind of TOML table.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,6 +40,9 @@ pub(super) enum Section {
     Config,
     Task,
     Limits,
+    Merge,
+    Services,
+    Worktree,
 }
 
 impl Section {
@@ -25,6 +52,9 @@ impl Section {
             Self::Config => &[SETTINGS],
             Self::Task => &[TASK],
             Self::Limits => &[LIMITS],
+            Self::Merge => &[MERGE],
+            Self::Services => &[SERVICES],
+            Self::Worktree => &[WORKTREE],
         };
         lists.iter().copied().flatten().copied()
     }
@@ -56,17 +86,19 @@ impl Section {
             Self::Config if is_top_level || Self::Task.has(key) => {
                 "move it to a plan file".to_owned()
             }
-            Self::Task | Self::Limits if is_top_level => {
+            _ if is_top_level => {
                 "it is a top-level key, and TOML gives each key to the header above it: \
-                 move it above the first `[[task]]` or `[limits]`"
+                 move it above the first `[[task]]` or other header"
                     .to_owned()
             }
             Self::Task if Self::Limits.has(key) => {
                 format!("write `limits = {{ {key} = ... }}` in the task")
             }
-            _ if Self::Limits.has(key) => "move it under a `[limits]` line".to_owned(),
             _ if Self::Task.has(key) => "move it under a `[[task]]` line".to_owned(),
-            _ => return None,
+            _ => {
+                let (name, _) = GROUPS.iter().find(|(_, group)| group.has(key))?;
+                format!("move it under a `[{name}]` line")
+            }
         })
     }
 
@@ -76,19 +108,23 @@ impl Section {
             Self::Config => "at the top level of a config file",
             Self::Task => "in a task",
             Self::Limits => "in `limits`",
+            Self::Merge => "in `merge`",
+            Self::Services => "in `services`",
+            Self::Worktree => "in `worktree`",
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Section;
+    use super::{GROUPS, Section};
     use crate::Plan;
 
     /// No key takes a date, so a key that accepts one is not being read.
     #[test]
     fn every_listed_key_is_read() {
-        for section in [Section::Plan, Section::Task, Section::Limits] {
+        for (name, section) in [("", Section::Plan), ("", Section::Task)].into_iter().chain(GROUPS)
+        {
             for key in section.keys() {
                 let unless = |keys: &[&str], line| if keys.contains(&key) { "" } else { line };
                 let (id, prompt) =
@@ -102,7 +138,7 @@ mod tests {
                     Section::Plan | Section::Config if key == "task" => date,
                     Section::Plan | Section::Config => date + &task,
                     Section::Task => task + &date,
-                    Section::Limits => task + "[limits]\n" + &date,
+                    _ => format!("{task}[{name}]\n{date}"),
                 };
                 let message = Plan::parse(&text).unwrap_err().to_string();
                 assert!(message.starts_with(&format!("`{key}` must be")), "{message}");

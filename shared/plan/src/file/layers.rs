@@ -1,5 +1,7 @@
 //! Settings, built up by applying each layer over the weaker ones.
 
+use std::time::Duration;
+
 use super::Flags;
 use super::keys::Section;
 use super::source::Place;
@@ -10,6 +12,8 @@ use crate::{Limits, ModelName, PlanError, Settings, limits, plan};
 #[derive(Default)]
 pub(super) struct Layers {
     pub settings: Settings,
+    /// Without one, the check gets the `limits.timeout` that the layers end with.
+    check_timeout: Option<Duration>,
     model: Option<NamedModel>,
     /// The model of `--model`, which beats even a task's own.
     forced_model: Option<NamedModel>,
@@ -29,11 +33,47 @@ impl Layers {
 
     /// Applies the top level of a config file or a plan.
     pub fn apply(&mut self, table: &Table<'_>) -> Result<(), PlanError> {
-        let Settings { check, parallel, limits } = &mut self.settings;
+        self.apply_unprivileged(table)?;
+        self.apply_privileged(table)
+    }
+
+    /// Applies the settings that any project may give.
+    pub fn apply_unprivileged(&mut self, table: &Table<'_>) -> Result<(), PlanError> {
+        let Settings {
+            check, parallel, limits, setup, fix, check_retries, regenerate, keep, ..
+        } = &mut self.settings;
         table.set("model", &mut self.model, |value| NamedModel::read(value).map(Some))?;
-        table.set("check", check, |value| value.text(plan::optional_command))?;
+        table.set("setup", setup, command)?;
+        table.set("fix", fix, command)?;
+        table.set("check", check, command)?;
+        table.set("check_retries", check_retries, |value| value.integer(limits::check_retries))?;
+        table.set("check_timeout", &mut self.check_timeout, |value| {
+            value.duration(limits::check_timeout).map(Some)
+        })?;
         table.set("parallel", parallel, |value| value.integer(limits::parallel))?;
+        if let Some(merge) = table.group("merge", Section::Merge)?
+            && let Some(rules) = merge.get("regenerate")
+        {
+            for (pattern, value) in rules.entries()? {
+                value.text(|command| regenerate.set(pattern, command))?;
+            }
+        }
+        if let Some(worktree) = table.group("worktree", Section::Worktree)? {
+            worktree.set("keep", keep, |list| Ok(list.scope()?.patterns().to_vec()))?;
+        }
         apply_limits(table, limits)
+    }
+
+    /// Applies the settings that a project may give only once it is trusted.
+    fn apply_privileged(&mut self, table: &Table<'_>) -> Result<(), PlanError> {
+        let Some(services) = table.group("services", Section::Services)? else { return Ok(()) };
+        services.set("up", &mut self.settings.services.up, command)?;
+        services.set("down", &mut self.settings.services.down, command)
+    }
+
+    pub fn into_settings(self) -> Settings {
+        let check_timeout = self.check_timeout.unwrap_or(self.settings.limits.timeout);
+        Settings { check_timeout, ..self.settings }
     }
 
     pub fn apply_flags(
@@ -73,11 +113,16 @@ impl NamedModel {
 
 /// Applies the `limits` of `parent`, key by key.
 pub(super) fn apply_limits(parent: &Table<'_>, limits: &mut Limits) -> Result<(), PlanError> {
-    let Some(table) = parent.get("limits") else { return Ok(()) };
-    let table = table.table(Section::Limits)?;
-    let Limits { max_turns, timeout, repairs, summary_chars } = limits;
+    let Some(table) = parent.group("limits", Section::Limits)? else { return Ok(()) };
+    let Limits { max_turns, timeout, repairs, summary_chars, max_file_mib, max_new_files } = limits;
     table.set("max_turns", max_turns, |value| value.integer(limits::max_turns))?;
     table.set("timeout", timeout, |value| value.duration(limits::timeout))?;
     table.set("repairs", repairs, |value| value.integer(limits::repairs))?;
-    table.set("summary_chars", summary_chars, |value| value.integer(limits::summary_chars))
+    table.set("summary_chars", summary_chars, |value| value.integer(limits::summary_chars))?;
+    table.set("max_file_mib", max_file_mib, |value| value.integer(limits::max_file_mib))?;
+    table.set("max_new_files", max_new_files, |value| value.integer(limits::max_new_files))
+}
+
+pub(super) fn command(value: &Value<'_>) -> Result<Option<String>, PlanError> {
+    value.text(plan::optional_command)
 }

@@ -1,7 +1,9 @@
 //! Keeps a project's config inside its project: a cloned repository must not make withy read the user's other files.
 
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
+use super::source::Source;
 use crate::error::{PlanError, quote_path};
 use crate::text::unreadable;
 
@@ -11,8 +13,15 @@ pub(super) struct Project {
 }
 
 impl Project {
+    /// Reads one of a project's own files.
+    pub fn read(path: &Path) -> Result<Arc<Source>, PlanError> {
+        let project = Self::of_config(path)?;
+        project.admit(path)?;
+        Source::read(path, Some(project))
+    }
+
     /// The project of `ROOT/.withy/config.toml`. A config file anywhere else gets only its own folder.
-    pub fn of_config(config: &Path) -> Result<Self, PlanError> {
+    fn of_config(config: &Path) -> Result<Self, PlanError> {
         let mut root = path::absolute(config).map_err(|error| unreadable(config, &error))?;
         // Links are resolved only after this, since the repository decides where `.withy` leads.
         root.pop();

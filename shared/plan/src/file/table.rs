@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::Section;
 use super::source::{Place, Source};
-use crate::{PlanError, limits};
+use crate::{PlanError, Scope, limits};
 
 /// A table that has no unknown key.
 pub(super) struct Table<'a> {
@@ -59,6 +59,11 @@ impl<'a> Table<'a> {
             *setting = read(&value)?;
         }
         Ok(())
+    }
+
+    /// The table `key`, if there is one.
+    pub fn group(&self, key: &'static str, section: Section) -> Result<Option<Self>, PlanError> {
+        self.get(key).map(|value| value.table(section)).transpose()
     }
 
     pub fn file(&self) -> &Path {
@@ -115,6 +120,31 @@ impl<'a> Value<'a> {
                 .mistyped("a list", &format!("write it in brackets: `{} = [\"...\"]`", self.key)));
         };
         Ok(items.iter().map(|value| Self { is_item: true, value, ..*self }).collect())
+    }
+
+    /// A list of patterns in gitignore's syntax.
+    pub fn scope(&self) -> Result<Scope, PlanError> {
+        let items = self.items()?;
+        let patterns = items.iter().map(|item| item.text(|text| Ok(text.to_owned())));
+        Scope::locating_errors(self.key, patterns.collect::<Result<_, _>>()?)
+            .map_err(|(position, error)| items[position].blame(error))
+    }
+
+    /// The entries of a table whose keys are the user's to choose.
+    pub fn entries(&self) -> Result<Vec<(&'a str, Self)>, PlanError> {
+        let Some(entries) = self.value.get_ref().as_table() else {
+            let remedy = format!("write it in braces: `{} = {{ \"...\" = \"...\" }}`", self.key);
+            return Err(self.mistyped("a table", &remedy));
+        };
+        let mut found = Vec::new();
+        for (name, value) in entries {
+            let item = Self { is_item: true, value, ..*self };
+            if value.get_ref().is_table() {
+                return Err(item.mistyped("text", "put a key that has a dot in quotes"));
+            }
+            found.push((name.get_ref().as_ref(), item));
+        }
+        Ok(found)
     }
 
     pub fn table(&self, section: Section) -> Result<Table<'a>, PlanError> {

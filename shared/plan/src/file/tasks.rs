@@ -1,11 +1,11 @@
 //! Reads a `[[task]]`.
 
 use super::keys::Section;
-use super::layers::{Layers, NamedModel, apply_limits};
+use super::layers::{Layers, NamedModel, apply_limits, command};
 use super::scripts::Scripts;
 use super::table::{Table, Value};
 use crate::graph::Fault;
-use crate::{Action, PlanError, Scope, Task, TaskId, plan};
+use crate::{Action, PlanError, Task, TaskId, plan};
 
 pub(super) fn read(
     entry: &Value<'_>,
@@ -22,10 +22,12 @@ pub(super) fn read(
     table.set("after", &mut after, |list| {
         list.items()?.iter().map(|id| id.text(str::parse)).collect()
     })?;
-    table.set("writes", &mut writes, |list| scope(list).map(Some))?;
+    table.set("writes", &mut writes, |list| list.scope().map(Some))?;
+    let mut check = None;
+    table.set("check", &mut check, command)?;
     apply_limits(&table, &mut limits)?;
     let action = action(&table, &id, layers, scripts)?;
-    Ok(Task { id, action, after, writes, limits })
+    Ok(Task { id, action, after, writes, limits, check })
 }
 
 /// Makes a mistake in the graph show its line.
@@ -77,11 +79,4 @@ fn no_model(id: &TaskId) -> PlanError {
         format!("task `{id}` has a prompt, but no model is named and no API key is set"),
         "set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model with `--model` or `model = \"PROVIDER/ID\"`",
     )
-}
-
-fn scope(list: &Value<'_>) -> Result<Scope, PlanError> {
-    let items = list.items()?;
-    let patterns =
-        items.iter().map(|item| item.text(|text| Ok(text.to_owned()))).collect::<Result<_, _>>()?;
-    Scope::locating_errors(patterns).map_err(|(position, error)| items[position].blame(error))
 }

@@ -6,10 +6,19 @@ use crate::{Flags, Limits, Settings};
 
 #[test]
 fn a_plan_of_commands_needs_no_model_and_no_config() {
-    let limits =
-        Limits { max_turns: 90, timeout: Duration::from_mins(30), repairs: 0, summary_chars: 2000 };
+    let limits = Limits {
+        max_turns: 90,
+        timeout: Duration::from_mins(30),
+        repairs: 2,
+        summary_chars: 2000,
+        max_file_mib: 50,
+        max_new_files: 2000,
+    };
     let plan = Files::new().write(PLAN, COMMAND).load();
-    assert_eq!(plan.settings(), &Settings { check: None, parallel: 4, limits });
+    assert_eq!(
+        plan.settings(),
+        &Settings { check: None, parallel: 4, limits, ..Settings::default() }
+    );
     assert_eq!(
         (plan.goal(), &plan.tasks()[0].writes, plan.tasks()[0].limits),
         (None, &None, limits)
@@ -45,8 +54,12 @@ fn limits_merge_key_by_key() {
         .write(PROJECT, "[limits]\nmax_turns = 2\ntimeout = '2s'")
         .write(PLAN, format!("limits.max_turns = 3\n{COMMAND}[task.limits]\ntimeout = '4s'"))
         .load();
-    let limits =
-        Limits { max_turns: 3, timeout: Duration::from_secs(2), repairs: 0, summary_chars: 100 };
+    let limits = Limits {
+        max_turns: 3,
+        timeout: Duration::from_secs(2),
+        summary_chars: 100,
+        ..Limits::default()
+    };
     assert_eq!(plan.settings().limits, limits);
     assert_eq!(plan.tasks()[0].limits, Limits { timeout: Duration::from_secs(4), ..limits });
 }

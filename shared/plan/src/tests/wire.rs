@@ -20,13 +20,19 @@ fn a_message_is_checked_like_a_file() {
     fn prompt(text: &str, model: &str) -> Option<v1::task::Action> {
         Some(v1::task::Action::Prompt(v1::Prompt { text: text.into(), model: model.into() }))
     }
+    fn settings(plan: &mut v1::Plan) -> &mut v1::Settings {
+        plan.settings.as_mut().unwrap()
+    }
     type Damage = fn(&mut v1::Plan);
     let cases: &[(Damage, &str)] = &[
         (|plan| plan.tasks.clear(), "no tasks"),
         (|plan| plan.tasks.resize(10_001, v1::Task::default()), "10,000"),
-        (|plan| plan.parallel = 0, "`parallel`"),
-        (|plan| plan.check = Some("\0".into()), "NUL"),
-        (|plan| plan.limits = None, "limits"),
+        (|plan| settings(plan).parallel = 0, "`parallel`"),
+        (|plan| settings(plan).check = Some("\0".into()), "NUL"),
+        (|plan| settings(plan).limits = None, "limits"),
+        (|plan| settings(plan).check_timeout_ms = 0, "`check_timeout`"),
+        (|plan| settings(plan).keep = vec!["../x".into()], "`keep`"),
+        (|plan| plan.settings = None, "settings"),
         (|plan| plan.tasks[0].id = "../x".into(), "`../x`"),
         (|plan| plan.tasks[1].id = "Backend".into(), "duplicate"),
         (|plan| plan.tasks[0].after = vec!["client".into()], "cycle"),
