@@ -1,6 +1,6 @@
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -13,6 +13,7 @@ use super::wait::eventually;
 /// A pseudo-terminal, and all that has been drawn on it.
 pub struct Terminal {
     pub(super) device: File,
+    keyboard: File,
     drawn: Arc<Mutex<Vec<u8>>>,
 }
 
@@ -23,7 +24,8 @@ impl Terminal {
         unlockpt(&screen).unwrap();
         let name = OsString::from_vec(ptsname(&screen, Vec::new()).unwrap().into_bytes());
         let device = open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty());
-        let terminal = Terminal { device: device.unwrap().into(), drawn: Arc::default() };
+        let keyboard = screen.try_clone().unwrap().into();
+        let terminal = Terminal { device: device.unwrap().into(), keyboard, drawn: Arc::default() };
         let (mut screen, drawn) = (File::from(screen), terminal.drawn.clone());
         // The thread ends when the last holder of the device has closed it.
         thread::spawn(move || {
@@ -41,6 +43,10 @@ impl Terminal {
         let has_parts = |line: &str| parts.iter().all(|part| line.contains(part));
         let shown = eventually(|| self.text().split(['\r', '\n']).any(has_parts));
         assert!(shown, "no line had {parts:?}:\n{:.3000}", self.text());
+    }
+
+    pub fn type_line(&self, line: &str) {
+        writeln!(&self.keyboard, "{line}").unwrap();
     }
 
     fn text(&self) -> String {

@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
-    /// The run ended, and some task did not land.
+    /// The run ended, and some task did not land. Or `withy apply` was refused.
     NotAllLanded = 1,
     /// Nothing was started, or a command other than a run could not do its job.
     Refused = 2,
@@ -80,11 +80,7 @@ impl From<GitError> for Error {
 
 impl From<PlanError> for Error {
     fn from(error: PlanError) -> Self {
-        let message = error.to_string();
-        match message.rsplit_once("\nhelp: ") {
-            Some((cause, remedy)) => Self::new(cause).hint(remedy),
-            None => Self::new(message),
-        }
+        Self::new(error.cause()).hint(error.remedy())
     }
 }
 

@@ -41,7 +41,7 @@ pub fn user_config() -> Option<PathBuf> {
 }
 
 pub fn project_config(checkout: &Path) -> PathBuf {
-    checkout.join(".withy/config.toml")
+    checkout.join(withy_plan::PROJECT_CONFIG)
 }
 
 /// The absolute path without links or `..`, also where its end does not exist yet.

@@ -1,7 +1,10 @@
 use crate::client::ClientError;
 use crate::error::{Exit, Result};
 use crate::follow::{follow, resumable};
+use crate::launch::{self, Belongings};
 use crate::lookup::{Found, RunName};
+use crate::view::RunStatus;
+use crate::{places, terminal};
 
 /// Go on with a paused run, or print the result of one that has ended
 #[derive(clap::Args)]
@@ -9,6 +12,9 @@ use crate::lookup::{Found, RunName};
 pub struct Args {
     #[command(flatten)]
     run: RunName,
+    /// Agree to the repository's [services] and .worktreeinclude as they are now
+    #[arg(long)]
+    trust: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -24,8 +30,22 @@ The exit codes are those of `withy run`.";
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let Found { client, repository, run } = self.run.find().await?;
+        let has_ended = !matches!(run.status, RunStatus::Running | RunStatus::Paused);
+        let belongings = match &repository {
+            _ if has_ended => Belongings::default(),
+            Some(repository) => {
+                let home = places::open_home(repository.git.root())?;
+                launch::belongings(repository, &home, self.trust).await?
+            }
+            None => {
+                terminal::warn(
+                    "outside its repository, a run goes on without any files of .worktreeinclude",
+                );
+                Belongings::default()
+            }
+        };
         let resume = async {
-            client.resume(&run).await.map_err(|error| match error {
+            client.resume(&run, &belongings).await.map_err(|error| match error {
                 ClientError::Lost | ClientError::Silent { .. } => resumable(&run.id, error),
                 _ => error.into(),
             })

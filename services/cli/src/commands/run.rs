@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use withy_plan::{Flags, Sources};
 
 use crate::error::{Error, Exit, Result};
-use crate::launch::{self, Request, Spec};
+use crate::launch::{self, Base, Request, Spec};
 use crate::repository::Repository;
+use crate::trust::Consent;
 use crate::view::json;
 use crate::{places, render, terminal};
 
@@ -28,6 +29,12 @@ pub struct Args {
     /// The commit to start from [default: HEAD]
     #[arg(long, value_name = "REV")]
     base: Option<String>,
+    /// Start from your uncommitted changes, which stay as they are
+    #[arg(long, conflicts_with = "base")]
+    include_dirty: bool,
+    /// Agree to the repository's [services] and .worktreeinclude as they are now
+    #[arg(long)]
+    trust: bool,
     /// The result branch, which must not exist yet [default: withy/RUN]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
@@ -43,6 +50,7 @@ const EXAMPLES: &str = "\
 Examples:
   withy run plan.toml
   withy run plan.toml --dry-run
+  withy run plan.toml --include-dirty
   withy run plan.toml --base origin/main --branch csv-export --check ./test.sh
 
 Exit codes:
@@ -66,16 +74,21 @@ impl Args {
         check_is_plan(&self.plan)?;
         let repository = Repository::here().await?;
         let checkout = repository.git.root();
-        // A dry run must find this fault too, and must not make the folder.
-        places::home_path(checkout)?;
         let sources = Sources {
             plan: self.plan,
             project: checkout.map(places::project_config),
             user: places::user_config(),
             flags: Flags { model: self.model, parallel: self.parallel, check: self.check },
             default_model: launch::default_model(),
+            ..Sources::default()
         };
-        let request = Request { sources, base: self.base, branch: self.branch };
+        let base = match self.base {
+            Some(revision) => Base::Revision(revision),
+            None if self.include_dirty => Base::Checkout,
+            None => Base::Head,
+        };
+        let consent = Consent { is_given: self.trust, is_dry_run: self.dry_run };
+        let request = Request { sources, base, branch: self.branch, consent };
         let spec = Spec::prepare(&repository, request).await?;
         if self.dry_run {
             return show_plan(&spec, self.json);

@@ -35,6 +35,9 @@ enum Service {
         #[arg(long, value_name = "PATH")]
         folder: PathBuf,
     },
+    /// Run a worker's commands, and end them all when the worker goes
+    #[command(hide = true)]
+    Keeper,
 }
 
 const COORDINATOR_EXAMPLE: &str = "\
@@ -57,6 +60,7 @@ impl Args {
                 on_runtime(Builder::new_multi_thread(), coordinate(on_demand))
             }
             Service::Worker { socket, folder } => on_one_thread(work(socket, folder)),
+            Service::Keeper => on_one_thread(keep()),
         }
     }
 }
@@ -64,9 +68,7 @@ impl Args {
 async fn coordinate(on_demand: bool) -> Result<Exit> {
     tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false).init();
     let home = places::open_home(None)?;
-    let program = std::env::current_exe()
-        .map_err(|error| Error::new(error).context("cannot find the withy program"))?;
-    let options = withy_coordinator::Options { home, program, on_demand };
+    let options = withy_coordinator::Options { home, program: program()?, on_demand };
     withy_coordinator::serve(options).await.map_err(Error::new)?;
     Ok(Exit::Success)
 }
@@ -76,8 +78,18 @@ async fn work(socket: PathBuf, folder: PathBuf) -> Result<Exit> {
         Error::new(format!("{TICKET_VARIABLE} is not set"))
             .hint("the coordinator starts workers by itself: use `withy run PLAN.toml`")
     })?;
-    withy_worker::work(withy_worker::Options { socket, folder, ticket })
+    withy_worker::work(withy_worker::Options { socket, folder, ticket, program: program()? })
         .await
         .map_err(Error::new)?;
     Ok(Exit::Success)
+}
+
+async fn keep() -> Result<Exit> {
+    withy_sandbox::keep().await.map_err(|error| Error::new(error).context("the keeper failed"))?;
+    Ok(Exit::Success)
+}
+
+fn program() -> Result<PathBuf> {
+    std::env::current_exe()
+        .map_err(|error| Error::new(error).context("cannot find the withy program"))
 }

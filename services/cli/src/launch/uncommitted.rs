@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use withy_git::UserRepository;
-use withy_plan::{Action, Plan, Sources};
+use withy_git::{Edits, UserRepository};
+use withy_plan::{Action, INCLUDE_LIST, Plan, Sources};
 
 use crate::places::resolve;
 use crate::render::words;
@@ -14,11 +14,18 @@ const MAX_FILES: usize = 20;
 #[derive(Default)]
 pub struct Uncommitted {
     pub files: Vec<String>,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// The files that a run is made from, by their real paths. They take effect whether or not they are committed.
+pub struct Inputs {
+    /// The plan and its scripts, which are no part of the project unless git tracks them.
+    pub of_plan: HashSet<PathBuf>,
+    config: Option<PathBuf>,
 }
 
 impl Uncommitted {
-    pub async fn find(git: &UserRepository, sources: &Sources, plan: &Plan) -> Self {
+    pub async fn find(git: &UserRepository, inputs: &Inputs) -> Self {
         let Some(root) = git.root() else { return Self::default() };
         let paths = match git.uncommitted().await {
             Ok(paths) => paths,
@@ -26,10 +33,11 @@ impl Uncommitted {
                 let warning = format!(
                     "it is unknown whether you have uncommitted changes, which agents would not see: {error}"
                 );
-                return Self { files: Vec::new(), warning: Some(warning) };
+                return Self { files: Vec::new(), warnings: vec![warning] };
             }
         };
-        let inputs = inputs(sources, plan);
+        let settings = inputs.config.iter().cloned().chain([root.join(INCLUDE_LIST)]);
+        let inputs = inputs.of_plan.iter().cloned().chain(settings).collect();
         let mut files: Vec<_> = paths
             .iter()
             .filter(|path| !is_only(&root.join(path), &inputs))
@@ -37,33 +45,61 @@ impl Uncommitted {
             .collect();
         let warning = (!files.is_empty()).then(|| {
             format!(
-                "agents will not see your uncommitted changes to {}",
+                "agents will not see your uncommitted changes to {}: --include-dirty starts from them",
                 words::list(&files, MAX_FILES)
             )
         });
         files.truncate(MAX_FILES);
-        Self { files, warning }
+        Self { files, warnings: Vec::from_iter(warning) }
+    }
+
+    /// What even a commit of the user's edits does not give the agents.
+    pub fn beyond(edits: &Edits) -> Self {
+        let names = |paths: &[PathBuf]| -> Vec<_> {
+            paths.iter().map(|path| path.to_string_lossy().into_owned()).collect()
+        };
+        let (mut files, conflicted) = (names(&edits.nested), names(&edits.conflicted));
+        let mut warnings = Vec::new();
+        if !files.is_empty() {
+            warnings.push(format!(
+                "--include-dirty does not reach into other repositories, so agents will not see your changes in {}",
+                words::list(&files, MAX_FILES)
+            ));
+        }
+        if !conflicted.is_empty() {
+            warnings.push(format!(
+                "git has unresolved conflicts in {}: the run starts from them as they are, with any markers",
+                words::list(&conflicted, MAX_FILES)
+            ));
+        }
+        files.truncate(MAX_FILES);
+        Self { files, warnings }
     }
 }
 
-/// The files that the run was made from. They take effect whether or not they are committed.
-fn inputs(sources: &Sources, plan: &Plan) -> HashSet<PathBuf> {
-    let files = [Some(&sources.plan), sources.project.as_ref()].into_iter().flatten();
-    let scripts: HashSet<_> = plan
-        .tasks()
-        .iter()
-        .filter_map(|task| match &task.action {
-            Action::Prompt { model, .. } if model.is_script() => Some(model.id()),
-            _ => None,
-        })
-        .collect();
-    // A script is relative to the file that names it, or to the working folder for the flag.
-    let folders: Vec<_> = match sources.flags.model {
-        Some(_) => vec![Path::new(".")],
-        None => files.clone().filter_map(|file| file.parent()).collect(),
-    };
-    let scripts = folders.iter().flat_map(|folder| scripts.iter().map(|file| folder.join(file)));
-    files.cloned().chain(scripts).map(|path| resolve(&path)).collect()
+impl Inputs {
+    pub fn of(sources: &Sources, plan: &Plan) -> Self {
+        let files = [Some(&sources.plan), sources.project.as_ref()].into_iter().flatten();
+        let scripts: HashSet<_> = plan
+            .tasks()
+            .iter()
+            .filter_map(|task| match &task.action {
+                Action::Prompt { model, .. } if model.is_script() => Some(model.id()),
+                _ => None,
+            })
+            .collect();
+        // A script is relative to the file that names it, or to the working folder for the flag.
+        let folders: Vec<_> = match sources.flags.model {
+            Some(_) => vec![Path::new(".")],
+            None => files.clone().filter_map(|file| file.parent()).collect(),
+        };
+        let scripts =
+            folders.iter().flat_map(|folder| scripts.iter().map(|file| folder.join(file)));
+        Self {
+            of_plan: scripts.chain([sources.plan.clone()]).map(|path| resolve(&path)).collect(),
+            config: sources.project.as_deref().map(resolve),
+        }
+    }
 }
 
 /// Whether `path` is one of `inputs`, or a folder with nothing else in it. Git lists an untracked folder as a whole.

@@ -15,7 +15,7 @@ pub fn render(page: &mut Page, run: &Run, height: usize, frame: usize, now: Time
     let room = height.saturating_sub(1);
     let mut tasks: Vec<_> = run.tasks.iter().collect();
     if tasks.len() > room {
-        tasks.retain(|task| task.status.is_active());
+        tasks.retain(|task| task.status.is_active() || task.status == TaskStatus::Held);
         // A long queue must not hide those that work, or the one that is being checked.
         tasks.sort_by_key(|task| (task.status, task.activity.is_none()));
         tasks.truncate(room);
@@ -40,18 +40,14 @@ fn row(task: &Task, frame: usize, now: Timestamp) -> [Cell; 6] {
         _ => '·',
     };
     let turns = if task.turns > 0 { format!("turn {}", task.turns) } else { String::new() };
+    let notes = [&task.activity, &task.reason].into_iter().flatten().map(|text| first_line(text));
     [
         Cell::plain(&task.id),
         Cell::new(tone_of_task(task.status), format!("{mark} {}", task.status.as_str())),
         Cell::plain(task.elapsed(now).map(words::duration).unwrap_or_default()),
         Cell::new(Tone::Faint, turns),
         Cell::new(Tone::Faint, tokens(task.usage.total())),
-        Cell::plain(
-            task.reason
-                .as_ref()
-                .or(task.activity.as_ref())
-                .map_or(String::new(), |text| first_line(text)),
-        ),
+        Cell::plain(notes.collect::<Vec<_>>().join(" · ")),
     ]
 }
 
@@ -101,6 +97,20 @@ mod tests {
         frontend  ⠋ running  1m01s  turn 4  12.8k tokens  Bash
         tests     · pending
         1m01s · 1 running, 1 merged, 1 pending · 25.6k tokens
+        ");
+    }
+
+    #[test]
+    fn a_task_that_is_held_or_repaired_says_why() {
+        let because = |reason: &str, task| Task { reason: Some(reason.into()), ..task };
+        let tasks = [
+            because("the check is red\nFAIL", samples::worked("tests", TaskStatus::Held)),
+            because("it conflicts in a.py", running("api")),
+        ];
+        insta::assert_snapshot!(frame(tasks, 80, 20), @r"
+        tests  · held     42.0s  turn 4  12.8k tokens  the check is red
+        api    ⠋ running  1m01s  turn 4  12.8k tokens  Bash · it conflicts in a.py
+        1m01s · 1 running, 1 held · 25.6k tokens
         ");
     }
 

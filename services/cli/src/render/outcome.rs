@@ -76,8 +76,7 @@ pub fn steps(run: &Run, delivery: &Delivery) -> Vec<Step> {
         if *delivery == Delivery::NotFetched {
             steps.push((format!("withy fetch {id}"), "bring them into the repository"));
         } else if !matches!(run.status, RunStatus::Running | RunStatus::Paused) {
-            let revision = words::shell_word(&delivery.revision(run));
-            steps.push((format!("git merge {revision}"), "take them"));
+            steps.push((format!("withy apply {id}"), "take them"));
         }
     }
     steps.push((format!("withy report {id}"), "read the full report"));
@@ -188,7 +187,7 @@ mod tests {
     }
 
     #[test]
-    fn a_good_run_ends_with_the_branch_to_merge() {
+    fn a_good_run_ends_with_the_command_that_applies_it() {
         let run = samples::run(["backend", "frontend"].map(|id| worked(id, TaskStatus::Merged)));
         insta::assert_snapshot!(shown(&run, &Delivery::Branch), @r"
         TASK      STATUS  FILES       TOKENS   TIME  SUMMARY
@@ -199,9 +198,9 @@ mod tests {
         Branch withy/k3x9m2ab passed the check: make test
 
         Next:
-          withy diff k3x9m2ab       # review the changes
-          git merge withy/k3x9m2ab  # take them
-          withy report k3x9m2ab     # read the full report
+          withy diff k3x9m2ab    # review the changes
+          withy apply k3x9m2ab   # take them
+          withy report k3x9m2ab  # read the full report
         ");
     }
 
@@ -235,7 +234,7 @@ mod tests {
         Next:
           withy logs k3x9m2ab frontend  # see what went wrong
           withy diff k3x9m2ab           # review the changes
-          git merge withy/k3x9m2ab      # take them
+          withy apply k3x9m2ab          # take them
           withy report k3x9m2ab         # read the full report
         ");
     }
@@ -251,14 +250,14 @@ mod tests {
     }
 
     #[test]
-    fn only_refs_that_are_there_are_offered_to_git() {
+    fn only_refs_that_are_there_are_named() {
         let run =
             samples::run([worked("a", TaskStatus::Merged), worked("b", TaskStatus::Conflict)]);
         let text = shown(&run, &Delivery::NotFetched);
         assert!(text.contains("withy fetch k3x9m2ab"), "{text}");
-        assert!(!text.contains("git merge") && !text.contains("refs/"), "{text}");
+        assert!(!text.contains("withy apply") && !text.contains("refs/"), "{text}");
         let text = shown(&run, &Delivery::BranchLeft("is checked out".into()));
-        assert!(text.contains("git merge refs/withy/v1/k3x9m2ab/head"), "{text}");
+        assert!(text.contains("Ref refs/withy/v1/k3x9m2ab/head"), "{text}");
         assert!(!text.contains(&run.branch), "{text}");
     }
 

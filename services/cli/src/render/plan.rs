@@ -6,12 +6,22 @@ use super::words;
 use crate::launch::Spec;
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
 
+const NAMED_FILES: usize = 10;
+
 pub fn render(page: &mut Page, spec: &Spec) {
     let (plan, settings) = (&spec.plan, spec.plan.settings());
+    let edits = if spec.is_base_dirty { " with your uncommitted changes" } else { "" };
+    let included: Vec<_> =
+        spec.belongings.files.iter().map(|file| file.path.to_string_lossy()).collect();
     let facts = [
         ("Goal", plan.goal().map(str::to_owned)),
-        ("Base", Some(words::commit(&spec.base))),
+        ("Base", Some(words::commit(&spec.base) + edits)),
         ("Branch", spec.chosen_branch.clone().or_else(|| Some("withy/RUN".to_owned()))),
+        ("Included", (!included.is_empty()).then(|| words::list(&included, NAMED_FILES))),
+        ("Services", settings.services.up.as_ref().map(|up| format!("up: {up}"))),
+        ("Services", settings.services.down.as_ref().map(|down| format!("down: {down}"))),
+        ("Setup", settings.setup.clone()),
+        ("Fix", settings.fix.clone()),
         (
             "Check",
             settings
@@ -36,6 +46,13 @@ pub fn render(page: &mut Page, spec: &Spec) {
         Column::left("WORK"),
     ];
     Table::new(columns, plan.tasks().iter().map(row)).render(page);
+    page.gap();
+    for task in plan.tasks() {
+        if let Some(check) = &task.check {
+            page.put(Tone::Faint, &format!("Check of {}: ", task.id))
+                .line(Tone::Plain, check.trim());
+        }
+    }
     page.gap();
     page.line(Tone::Plain, "The plan is valid. Nothing was started.");
 }

@@ -8,7 +8,7 @@ use crate::delivery::Delivery;
 use crate::launch::Spec;
 use crate::repository::refs;
 
-const SCHEMA_VERSION: u32 = 1;
+pub const SCHEMA_VERSION: u32 = 1;
 
 /// The result of a run.
 pub fn result(run: &Run, delivery: &Delivery) -> Value {
@@ -55,16 +55,24 @@ pub fn dry_run(spec: &Spec) -> Value {
             "run": run,
             "after": task.after.iter().map(|id| id.as_str()).collect::<Value>(),
             "writes": task.writes.as_ref().map(|scope| scope.patterns()),
+            "check": task.check,
         })
     });
+    let settings = spec.plan.settings();
     json!({
         "schema_version": SCHEMA_VERSION,
         "dry_run": true,
         "goal": spec.plan.goal(),
         "base": spec.base.as_str(),
+        "include_dirty": spec.is_base_dirty,
         "branch": spec.chosen_branch,
-        "check_command": spec.plan.settings().check,
-        "parallel": spec.plan.settings().parallel,
+        "setup": settings.setup,
+        "fix": settings.fix,
+        "check_command": settings.check,
+        "services": {"up": settings.services.up, "down": settings.services.down},
+        "regenerate": settings.regenerate.rules().collect::<Value>(),
+        "included": spec.belongings.files.iter().map(|file| file.path.to_string_lossy()).collect::<Value>(),
+        "parallel": settings.parallel,
         "warnings": spec.warnings,
         "tasks": tasks.collect::<Value>(),
     })

@@ -1,0 +1,193 @@
+//! The ignored files that `.worktreeinclude` names. They can hold secrets, so they are read anew and never stored.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use withy_coordinator::Home;
+use withy_git::{IncludedFile, UserRepository};
+use withy_plan::{INCLUDE_LIST, Settings};
+
+use crate::error::{Error, Result};
+use crate::repository::Repository;
+use crate::terminal;
+use crate::trust::{Consent, Trust};
+
+const MAX_FILES: usize = 10_000;
+const MAX_BYTES: u64 = 64 << 20;
+
+/// What this client brings for a run's jobs, besides its environment.
+#[derive(Default)]
+pub struct Belongings {
+    pub files: Vec<IncludedFile>,
+}
+
+/// The belongings for more work on a run that exists. `trust` is the flag `--trust`. It may ask the user, or warn.
+pub async fn belongings(repository: &Repository, home: &Home, trust: bool) -> Result<Belongings> {
+    // The run has its other settings already, so without a list there is nothing to ask about.
+    if !trust && !repository.git.top().join(INCLUDE_LIST).exists() {
+        return Ok(Belongings::default());
+    }
+    let trust =
+        Trust::settle(repository, home.path(), Consent { is_given: trust, is_dry_run: false })?;
+    for (_, warning) in trust.warnings().filter(|(file, _)| *file == INCLUDE_LIST) {
+        terminal::warn(&warning);
+    }
+    Belongings::gather(&repository.git, &trust).await
+}
+
+impl Belongings {
+    pub(super) async fn gather(git: &UserRepository, trust: &Trust) -> Result<Self> {
+        let Some(list) = trust.granted().iter().find(|granted| granted.file == INCLUDE_LIST) else {
+            return Ok(Self::default());
+        };
+        let paths = List::parse(&list.value)?.find(git.top(), git.ignored().await?)?;
+        let mut room = MAX_BYTES;
+        let files = paths.into_iter().map(|path| {
+            let file =
+                read(git.top(), &path, room + 1).map_err(|error| unreadable(&path, &error))?;
+            room = room.checked_sub(file.content.len() as u64).ok_or_else(|| too_much(&path))?;
+            Ok(file)
+        });
+        Ok(Self { files: files.collect::<Result<_>>()? })
+    }
+}
+
+struct List {
+    matcher: Gitignore,
+    /// For each pattern with a folder in it, a matcher of the folders on its way.
+    ways: Gitignore,
+    /// Whether some pattern matches at any depth.
+    is_anywhere: bool,
+    caches: Vec<String>,
+}
+
+impl List {
+    fn parse(text: &str) -> Result<Self> {
+        let (mut matcher, mut ways) = (GitignoreBuilder::new("."), GitignoreBuilder::new("."));
+        let mut is_anywhere = false;
+        for line in text.lines() {
+            matcher.add_line(None, line).map_err(invalid)?;
+            if line.starts_with('!') {
+                continue;
+            }
+            let pattern = line.trim_end().trim_end_matches('/');
+            is_anywhere |= !pattern.contains('/') || pattern.starts_with("**/");
+            for (slash, _) in pattern.match_indices('/') {
+                let way = pattern.split_at(slash).0.trim_start_matches('/');
+                if !matches!(way, "" | "**") {
+                    // A cut through a class or braces gives no pattern, and no folder is meant by it.
+                    let _ = ways.add_line(None, &format!("/{way}"));
+                }
+            }
+        }
+        let (matcher, ways) = (matcher.build().map_err(invalid)?, ways.build().map_err(invalid)?);
+        Ok(Self { matcher, ways, is_anywhere, caches: Settings::default().keep })
+    }
+
+    /// The matching files among `ignored`, and in its folders. It stops as soon as they are too many.
+    fn find(&self, root: &Path, mut ignored: Vec<PathBuf>) -> Result<BTreeSet<PathBuf>> {
+        let (mut found, mut bytes) = (BTreeSet::new(), 0_u64);
+        while let Some(path) = ignored.pop() {
+            // Git ends a folder's name with a slash, with which a link would be followed.
+            let path: PathBuf = path.components().collect();
+            let full = root.join(&path);
+            if path.ends_with(".git") {
+                continue;
+            }
+            if full.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+                ignored.extend(self.search(&full, &path)?);
+            } else if self.matches(&path, false)
+                && let Some(file) = full.metadata().ok().filter(fs::Metadata::is_file)
+                && found.insert(path.clone())
+            {
+                bytes = bytes.saturating_add(file.len());
+                if found.len() > MAX_FILES || bytes > MAX_BYTES {
+                    return Err(too_much(&path));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// What is in a folder, if it may hold a match. Caches and other repositories are huge, and a stray `.env` of
+    /// theirs is not meant, so they are searched only for a pattern that names them.
+    fn search(&self, full: &Path, folder: &Path) -> Result<Vec<PathBuf>> {
+        let is_named = self.matches(folder, true) || self.ways.matched(folder, true).is_ignore();
+        let is_cache =
+            || folder.iter().any(|name| self.caches.iter().any(|cache| name == &**cache));
+        if !is_named && (!self.is_anywhere || is_cache() || full.join(".git").exists()) {
+            return Ok(Vec::new());
+        }
+        let entries = fs::read_dir(full).and_then(|entries| {
+            entries.map(|entry| Ok(folder.join(entry?.file_name()))).collect::<io::Result<_>>()
+        });
+        match entries {
+            Err(error) if self.matches(folder, true) => Err(unreadable(folder, &error)),
+            // A container's data folder often belongs to another user.
+            entries => Ok(entries.unwrap_or_default()),
+        }
+    }
+
+    fn matches(&self, path: &Path, is_folder: bool) -> bool {
+        self.matcher.matched_path_or_any_parents(path, is_folder).is_ignore()
+    }
+}
+
+fn read(root: &Path, path: &Path, limit: u64) -> io::Result<IncludedFile> {
+    let file = File::open(root.join(path))?;
+    let is_executable = file.metadata()?.permissions().mode() & 0o100 != 0;
+    let mut content = Vec::new();
+    file.take(limit).read_to_end(&mut content)?;
+    Ok(IncludedFile { path: path.to_owned(), content, is_executable })
+}
+
+fn invalid(error: ignore::Error) -> Error {
+    Error::new(error).context(INCLUDE_LIST).hint("write one pattern on each line, as in .gitignore")
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::new(format!("cannot read {}, which {INCLUDE_LIST} names: {error}", path.display()))
+        .hint("check its permissions, or leave it out with a `!` pattern")
+}
+
+fn too_much(last: &Path) -> Error {
+    let cause = format!(
+        "{INCLUDE_LIST} names more than its limit of 10,000 files and 64 MiB, with {} among them",
+        last.display()
+    );
+    Error::new(cause)
+        .hint("list only small files such as .env, and let `setup` install or build the rest")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cache_is_searched_only_for_a_pattern_that_names_it() {
+        let root = tempfile::tempdir().unwrap();
+        for file in
+            ["local/a/.env", "local/key", "node_modules/a/.env", "clone/.git/x", "clone/.env"]
+        {
+            fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
+            fs::write(root.path().join(file), "").unwrap();
+        }
+        for (list, expected) in [
+            (".env", &["local/a/.env"][..]),
+            ("**/.env", &["local/a/.env"]),
+            ("/.env", &[]),
+            ("local/\n!key", &["local/a/.env"]),
+            ("node_modules/**/.env", &["node_modules/a/.env"]),
+            ("/*/a/.env", &["local/a/.env", "node_modules/a/.env"]),
+            ("clone", &["clone/.env"]),
+        ] {
+            let ignored = ["local/", "node_modules/", "clone/"].map(PathBuf::from).into();
+            let found = List::parse(list).unwrap().find(root.path(), ignored).unwrap();
+            assert_eq!(found, expected.iter().map(PathBuf::from).collect(), "{list}");
+        }
+    }
+}

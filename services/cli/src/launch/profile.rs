@@ -1,0 +1,88 @@
+//! Describes the user's repository for a run, and says what in it the agents cannot have.
+
+use withy_git::{Identity, LfsFault, ObjectId, Profile, UserRepository};
+
+use crate::error::{Error, Result};
+use crate::render::words;
+use crate::repository::Repository;
+
+const NAMED_SUBMODULES: usize = 10;
+
+/// The profile of a run from `base`.
+pub async fn describe(
+    repository: &Repository,
+    base: &ObjectId,
+    identity: Identity,
+    warnings: &mut Vec<String>,
+) -> Result<Profile> {
+    let git = &repository.git;
+    let ((checkout, lfs), submodules) = tokio::try_join!(
+        async {
+            let mut checkout = git.checkout_settings().await?;
+            let fault = git.check_lfs(base, &mut checkout).await?;
+            Ok((checkout, fault))
+        },
+        git.submodules(base),
+    )?;
+    warnings.extend(lfs.map(lfs_warning).transpose()?);
+    let empty = submodules.iter().filter(|submodule| submodule.borrowed.is_none());
+    let empty: Vec<_> = empty.map(|submodule| submodule.path.to_string_lossy()).collect();
+    if !empty.is_empty() {
+        warnings.push(format!(
+            "a submodule that you have not checked out, or that lacks the base's commit, is empty for the agents: \
+             {}; `git submodule update --init --recursive` fills it",
+            words::list(&empty, NAMED_SUBMODULES)
+        ));
+    }
+    Ok(Profile {
+        id: repository.id.parse()?,
+        borrowed: git.lend()?,
+        checkout,
+        identity,
+        root: git.top().to_owned(),
+        submodules,
+    })
+}
+
+/// Who the commits are by.
+pub fn author(known: Option<Identity>, warnings: &mut Vec<String>) -> Identity {
+    known.unwrap_or_else(|| {
+        let Identity { name, email } = Identity::default();
+        warnings.push(format!(
+            "git does not know who you are, so the commits are by {name} <{email}>: set user.name and \
+             user.email with `git config`"
+        ));
+        Identity::default()
+    })
+}
+
+/// Refuses a commit that a partial clone has only part of.
+pub async fn check_fetched(git: &UserRepository, commit: &ObjectId) -> Result<()> {
+    let missing = git.unfetched(commit).await?;
+    if missing == 0 {
+        return Ok(());
+    }
+    let cause = format!(
+        "this is a partial clone, and it lacks {} of the base, which withy does not fetch",
+        words::count(missing, "object")
+    );
+    // To compare a commit with nothing, git fetches all of its files at once.
+    let fetch = format!("git diff --shortstat $(git hash-object -t tree /dev/null) {commit}");
+    Err(Error::new(cause).hint(format!("have git fetch them: {fetch}")))
+}
+
+fn lfs_warning(fault: LfsFault) -> Result<String> {
+    const INSTALL: &str = "install git-lfs, then run `git lfs install` and `git lfs pull`";
+    match fault {
+        LfsFault::NotConfigured => Ok(format!(
+            "this repository uses Git LFS, which your git is not set up for, so agents see pointer files: {INSTALL}"
+        )),
+        LfsFault::NoProgram { program, is_required: false } => Ok(format!(
+            "this repository uses Git LFS, but {program} is not installed, so agents see pointer files: {INSTALL}"
+        )),
+        LfsFault::NoProgram { program, is_required: true } => Err(Error::new(format!(
+            "this repository uses Git LFS, and your git requires its filter, but {program} is not installed"
+        ))
+        .hint("install git-lfs, and put it on PATH")),
+    }
+}
