@@ -10,15 +10,27 @@ use crate::view::json;
 pub struct Args {
     #[command(flatten)]
     run: RunName,
+    /// The form to print it in
+    #[arg(long, value_enum, default_value_t = Format::Text, conflicts_with = "json")]
+    format: Format,
     /// Print the run as JSON, with the report as its `summary`
     #[arg(long)]
     json: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// The report
+    Text,
+    /// A pull request's description
+    Markdown,
+}
+
 const EXAMPLES: &str = "\
 Examples:
   withy report
-  withy report k3x9 > report.txt";
+  withy report k3x9 > report.txt
+  withy report --format markdown | gh pr create --body-file -";
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
@@ -28,7 +40,11 @@ impl Args {
             terminal::show_json(&json::result(run, &delivery))?;
         } else {
             delivery.warn(run);
-            terminal::show(|page| page.lines(0, Tone::Plain, &run.summary))?;
+            let text = match self.format {
+                Format::Text => &run.summary,
+                Format::Markdown => &run.description,
+            };
+            terminal::show(|page| page.lines(0, Tone::Plain, text))?;
         }
         Ok(Exit::Success)
     }

@@ -1,0 +1,45 @@
+//! The message of a merge commit or a squash.
+
+use withy_git::apply::Method;
+
+use crate::terminal::first_line;
+use crate::view::{Run, TaskStatus};
+
+const SUBJECT_CHARS: usize = 72;
+const GOAL_CHARS: usize = 2000;
+const ITEM_CHARS: usize = 200;
+
+/// A subject from the goal, a line for each task that merged, and the run's trailer.
+pub fn of_commit(run: &Run, method: Method) -> String {
+    let merged = run.tasks.iter().filter(|task| task.status == TaskStatus::Merged);
+    let ids: Vec<_> = merged.clone().map(|task| task.id.as_str()).collect();
+    let goal = run.goal.as_deref().map(one_line).filter(|goal| !goal.is_empty());
+    let subject = match (method, &goal) {
+        (Method::Merge, Some(goal)) => format!("Merge {}: {goal}", run.branch),
+        (Method::Merge, None) => format!("Merge {}", run.branch),
+        (_, Some(goal)) => goal.clone(),
+        (_, None) => format!("Apply the work of {}", ids.join(", ")),
+    };
+    let mut message = format!("{}\n\n", cut(&subject, SUBJECT_CHARS));
+    if let Some(goal) = goal.filter(|_| subject.chars().count() > SUBJECT_CHARS) {
+        message += &format!("Goal: {}\n\n", cut(&goal, GOAL_CHARS));
+    }
+    for task in merged {
+        let item = format!("- {}: {}", task.id, one_line(&first_line(&task.summary)));
+        message += &format!("{}\n", cut(item.trim_end_matches([':', ' ']), ITEM_CHARS));
+    }
+    format!("{message}\nWithy-Run: {}\n", run.id)
+}
+
+/// On one line, nobody's words can pass for a trailer.
+fn one_line(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+fn cut(text: &str, limit: usize) -> String {
+    if text.chars().count() <= limit {
+        return text.to_owned();
+    }
+    text.chars().take(limit - "...".len()).chain("...".chars()).collect()
+}

@@ -1,0 +1,118 @@
+//! Works out what applying would give, and changes nothing.
+
+use super::history::Line;
+use super::trees::ScratchIndex;
+use super::{Applier, ApplyError, Position};
+use crate::{GitError, ObjectId};
+
+/// A straight line of commits to bring in.
+pub struct Offer {
+    pub base: ObjectId,
+    pub head: ObjectId,
+}
+
+/// How an offer is brought in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    FastForward,
+    Merge,
+    Squash,
+    /// The files change, and HEAD and the index do not.
+    Files,
+}
+
+/// What applying would give.
+pub struct Proposal<'a> {
+    pub(super) applier: &'a Applier<'a>,
+    pub(super) position: Position,
+    /// The tree that the checkout goes from, and the one that it goes to.
+    pub(super) before: ObjectId,
+    pub(super) after: ObjectId,
+    pub(super) way: Way,
+    is_head_tree: bool,
+}
+
+pub(super) enum Way {
+    FastForward(Line),
+    Merge(Line),
+    Squash { head: ObjectId },
+    Files(ScratchIndex),
+}
+
+impl Applier<'_> {
+    /// Proposes to commit the offer on the current branch, unless the branch has it already.
+    pub async fn propose(
+        &self,
+        offer: &Offer,
+        as_one_commit: bool,
+    ) -> Result<Option<Proposal<'_>>, ApplyError> {
+        self.ensure_at_rest().await?;
+        let position = self.position().await?;
+        let line = self.missing(offer, &position.commit).await?;
+        if line.commits.is_empty() {
+            return Ok(None);
+        }
+        let before = self.tree_of(&position.commit).await?;
+        let after = self.merge(&position.commit, line.tip()).await?;
+        let way = if as_one_commit {
+            Way::Squash { head: offer.head.clone() }
+        } else if self.has_ancestor(&line.parent, &position.commit).await? {
+            Way::FastForward(line)
+        } else {
+            Way::Merge(line)
+        };
+        self.conclude(offer, position, [before, after], way).await
+    }
+
+    /// Proposes to add the offer's changes to the files as they are now, unless they have them already.
+    pub async fn propose_files(&self, offer: &Offer) -> Result<Option<Proposal<'_>>, ApplyError> {
+        self.ensure_at_rest().await?;
+        let position = self.position().await?;
+        let (before, index) = self.read_files(&position.commit, offer).await?;
+        let after = self.add_changes(&before, &offer.base, &offer.head).await?;
+        self.conclude(offer, position, [before, after], Way::Files(index)).await
+    }
+
+    async fn conclude(
+        &self,
+        offer: &Offer,
+        position: Position,
+        [before, after]: [ObjectId; 2],
+        way: Way,
+    ) -> Result<Option<Proposal<'_>>, ApplyError> {
+        if before == after {
+            return Ok(None);
+        }
+        let is_head_tree = after == self.tree_of(&offer.head).await?;
+        let proposal = Proposal { applier: self, position, before, after, way, is_head_tree };
+        // Nobody should wait for a check, or type a passphrase, only to be refused.
+        proposal.clear_changes().await?;
+        Ok(Some(proposal))
+    }
+}
+
+impl Proposal<'_> {
+    pub fn method(&self) -> Method {
+        match self.way {
+            Way::FastForward(_) => Method::FastForward,
+            Way::Merge(_) => Method::Merge,
+            Way::Squash { .. } => Method::Squash,
+            Way::Files(_) => Method::Files,
+        }
+    }
+
+    /// Where HEAD was when this was proposed. It lands nowhere else.
+    pub fn position(&self) -> &Position {
+        &self.position
+    }
+
+    /// Whether the result is exactly the tree of the offer's head.
+    pub fn is_head_tree(&self) -> bool {
+        self.is_head_tree
+    }
+
+    /// A commit of the result, which no ref names.
+    pub async fn trial_commit(&self) -> Result<ObjectId, GitError> {
+        self.applier.stand_in(&self.after, &self.position.commit).await
+    }
+}
