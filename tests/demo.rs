@@ -19,6 +19,26 @@ fn the_demo_lands_three_agents_work_with_no_key_no_repository_and_no_git_identit
 }
 
 #[test]
+fn the_demo_repairs_one_conflict_and_says_whose_it_was() {
+    let mut world = World::new();
+
+    let shown = world.withy("demo").exits(0);
+
+    let demo = std::fs::read_dir(world.state().join("demos")).unwrap().next().unwrap().unwrap();
+    world.enter(&demo.path().to_string_lossy());
+    let run = world.withy("status --json");
+    let repaired: Vec<_> =
+        items(&run["tasks"]).iter().filter(|task| task["attempts"] != 1).collect();
+    let [task] = repaired[..] else { panic!("one task should have been sent back:\n{run}") };
+    let story = shown.stdout.lines().find(|line| line.starts_with("What happened")).unwrap();
+    assert_contains(story, &string(&task["id"]));
+    assert_contains(story, "repair");
+    assert_contains(run.landed("NEWS.txt"), "/notes.csv, and an export link");
+    world.withy("apply").exits(0);
+    assert_contains(world.repo.sh("sh tests/run.sh"), "11 passed, 0 failed");
+}
+
+#[test]
 fn the_demo_asks_a_real_model_when_one_is_named() {
     let world = World::new();
     world.model.answer_unmarked([refuse(401, "Who are you?")]);

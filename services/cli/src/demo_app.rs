@@ -22,6 +22,7 @@ macro_rules! embed {
 }
 
 const FILES: &[(&str, &str)] = &embed![
+    "NEWS.txt",
     "README.md",
     "api/serve.sh",
     "api/store.sh",

@@ -8,6 +8,7 @@ use crate::launch::{self, Request, Spec};
 use crate::render::{Step, words};
 use crate::repository::Repository;
 use crate::terminal::{self, Tone};
+use crate::view::{Task, TaskStatus};
 use crate::{demo_app, places};
 
 /// Watch three agents add a feature to a small app, in a repository of its own
@@ -43,7 +44,8 @@ impl Args {
             "the demo's repository",
         )];
         steps.extend(if stopped.exit == Exit::Success { tour() } else { stopped.steps() });
-        stopped.show_with(&steps, self.json)
+        let story = story(&stopped.run.tasks);
+        stopped.show_with(story.as_deref(), &steps, self.json)
     }
 
     async fn prepare(&self, folder: &Path) -> Result<(Repository, Spec)> {
@@ -55,8 +57,7 @@ impl Args {
             flags: Flags { model: self.model.clone(), ..Flags::default() },
             ..Sources::default()
         };
-        let spec =
-            Spec::prepare(&repository, Request { sources, base: None, branch: None }).await?;
+        let spec = Spec::prepare(&repository, Request { sources, ..Request::default() }).await?;
         Ok((repository, spec))
     }
 
@@ -74,12 +75,42 @@ impl Args {
     }
 }
 
+/// What the train did for the tasks that landed, if any did.
+fn story(tasks: &[Task]) -> Option<String> {
+    let merged = || tasks.iter().filter(|task| task.status == TaskStatus::Merged);
+    let ids = |wanted: fn(&Task) -> bool| {
+        let ids: Vec<_> = merged().filter(|task| wanted(task)).map(|task| &*task.id).collect();
+        (!ids.is_empty()).then(|| ids.join(" and "))
+    };
+    merged().next()?;
+    // A red check marks every task that was in it, so only a lone mark shows whose fault it was.
+    let was_red_alone = tasks.iter().filter(|task| task.check_output.is_some()).count() == 1;
+    let red = ids(|task| task.check_output.is_some() && task.attempts == 1).map(|ids| {
+        if was_red_alone {
+            format!("{ids} failed the check alone, and was held until the rest was there")
+        } else {
+            format!("{ids} failed a check at first, and landed later with no change")
+        }
+    });
+    let conflicted = ids(|task| task.check_output.is_none() && task.attempts > 1)
+        .map(|ids| format!("{ids} did not merge at first, and landed after a repair"));
+    let mended = ids(|task| task.check_output.is_some() && task.attempts > 1)
+        .map(|ids| format!("{ids} went back for a repair, and then landed"));
+    let events: Vec<_> = [red, conflicted, mended].into_iter().flatten().collect();
+    Some(if events.is_empty() {
+        "What happened: all that landed did so at the first try.".to_owned()
+    } else {
+        format!("What happened: {}.", events.join("; "))
+    })
+}
+
 fn tour() -> Vec<Step> {
     [
         ("withy diff", "what the agents changed"),
         ("withy report", "what they said, beside the facts"),
         ("withy trace", "where the time went"),
         ("withy logs last backend", "all that one agent did"),
+        ("withy apply", "take the result into the checkout"),
         ("cat plan.toml", "the plan, to start your own from"),
     ]
     .map(|(command, remark)| (command.to_owned(), remark))
