@@ -1,7 +1,6 @@
 //! Starts a worker process for a lease, and meets it when it dials in.
 
 use std::collections::HashMap;
-use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,14 +11,14 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::Home;
-use crate::environment::Environment;
+use crate::belongings::Belongings;
 use crate::wire::job::WorkerStream;
 
 /// How long a worker may take to dial in, on a machine that is very busy.
 const ARRIVAL_LIMIT: Duration = Duration::from_secs(120);
 
 /// How long a worker whose stream has ended gets to end its commands.
-const EXIT_LIMIT: Duration = Duration::from_secs(10);
+const EXIT_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Launcher {
     program: PathBuf,
@@ -41,9 +40,9 @@ impl Launcher {
         Self { program, home, expected: Mutex::default() }
     }
 
-    pub fn launch(&self, environment: &Environment) -> io::Result<Worker<'_>> {
+    pub fn launch(&self, belongings: &Belongings) -> Result<Worker<'_>, String> {
         let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
+        getrandom::fill(&mut secret).map_err(|error| error.to_string())?;
         let ticket = hex::encode(secret);
         let (welcome, arrival) = oneshot::channel();
         self.expected().insert(ticket.clone(), welcome);
@@ -56,13 +55,16 @@ impl Launcher {
             .arg(self.home.worktrees())
             .current_dir(self.home.path())
             .env_clear()
-            .envs(environment.for_jobs())
+            .envs(belongings.job_environment())
             .env(withy_proto::TICKET_VARIABLE, &ticket)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             // Ctrl-C at a coordinator's terminal must reach the coordinator alone, which then stops its workers.
             .process_group(0);
-        let process = command.spawn().inspect_err(|_| drop(self.expected().remove(&ticket)))?;
+        let process = command.spawn().map_err(|error| {
+            self.expected().remove(&ticket);
+            format!("{} could not be started: {error}", self.program.display())
+        })?;
         Ok(Worker { launcher: self, ticket, arrival, process })
     }
 

@@ -1,4 +1,4 @@
-//! The message of a task's commit.
+//! The messages of the commits that land.
 
 use withy_plan::{Action, Task};
 
@@ -23,6 +23,14 @@ pub fn commit_message(run: &RunId, task: &Task, report: &Report) -> String {
     let body: String = body.collect();
     let gap = if body.is_empty() { "" } else { "\n" };
     format!("{subject}\n\n{body}{gap}Withy-Run: {run}\nWithy-Task: {}\n", task.id)
+}
+
+/// The message of a commit of what `fix` changed.
+pub fn fix_message(run: &RunId, fix: &str) -> String {
+    format!(
+        "{}\n\nWithy-Run: {run}\n",
+        text::one_line(&format!("fix: Run `{}`", fix.trim()), SUBJECT_CHARS)
+    )
 }
 
 fn first_sentence(prompt: &str) -> &str {

@@ -7,16 +7,18 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Mutex, RwLock};
 use tokio::task::JoinSet;
-use withy_git::{GitError, RepositoryId};
+use withy_git::{GitError, ObjectId, RepositoryId};
+use withy_model::{Endpoint, EndpointError};
+use withy_plan::{Action, Task};
 use withy_telemetry::{Settings, SpanId, TraceId, TraceParent};
 
 use crate::Home;
+use crate::belongings::Belongings;
 use crate::driver::{self, Driven, Services};
-use crate::environment::Environment;
 use crate::idle::Idleness;
 use crate::journal::{Journal, JournalError, Log, Replay};
 use crate::launcher::Launcher;
-use crate::machine::{Input, Run, Start};
+use crate::machine::{Input, Run, Start, Verdict};
 use crate::spec::{RunId, Spec};
 use crate::store::Store;
 use crate::text;
@@ -36,6 +38,12 @@ pub enum RunsError {
     Exists(RunId),
     #[error("run {0} is still running for another client")]
     Running(RunId),
+    #[error("run {0} has no check")]
+    NoCheck(RunId),
+    #[error("the check could not be run: {0}")]
+    NoVerdict(String),
+    #[error(transparent)]
+    Model(#[from] EndpointError),
     #[error("the coordinator is stopping")]
     Stopping,
     #[error("could not make the run's folder: {0}")]
@@ -69,7 +77,7 @@ impl Runs {
     pub async fn start(
         &self,
         spec: Spec,
-        environment: Environment,
+        belongings: Belongings,
     ) -> Result<Arc<Driven>, RunsError> {
         let spec = Arc::new(spec);
         let mut drivers = self.drivers.lock().await;
@@ -77,25 +85,26 @@ impl Runs {
         if self.journal.replay(&spec.id).await?.is_some() {
             return Err(RunsError::Exists(spec.id.clone()));
         }
-        self.prepare(&spec).await?;
+        check_keys(spec.plan.tasks(), &belongings)?;
+        let base_tree = self.prepare(&spec).await?;
 
-        let (tracing, _) = Settings::from_env(|name| environment.get(name));
+        let (tracing, _) = Settings::from_env(|name| belongings.variable(name));
         let trace_id = tracing.caller().map_or_else(TraceId::random, |caller| caller.trace_id);
         let trace =
             TraceParent { trace_id, span_id: SpanId::random(), sampled: tracing.samples(trace_id) };
         let (start, now) = (
-            Start { spec, trace, caller: tracing.caller().map(|caller| caller.span_id) },
+            Start { spec, trace, base_tree, caller: tracing.caller().map(|caller| caller.span_id) },
             SystemTime::now(),
         );
         let log = self.journal.begin(&start, now).await?;
-        Ok(self.drive(&mut drivers, Run::new(start, now), log, environment))
+        Ok(self.drive(&mut drivers, Run::new(start, now), log, belongings))
     }
 
     /// Goes on with a paused run. Gives nothing if it has ended.
     pub async fn resume(
         &self,
         id: &RunId,
-        environment: Environment,
+        belongings: Belongings,
     ) -> Result<Option<Arc<Driven>>, RunsError> {
         if let Some(driven) = self.driven(id).await
             && tokio::time::timeout(HANDOVER_PATIENCE, driven.winding_down()).await.is_ok()
@@ -111,9 +120,17 @@ impl Runs {
         if run.status.has_ended() {
             return Ok(None);
         }
+        let unfinished = run
+            .spec
+            .plan
+            .tasks()
+            .iter()
+            .zip(&run.tasks)
+            .filter(|(_, state)| !state.status.has_ended());
+        check_keys(unfinished.map(|(task, _)| task), &belongings)?;
         self.prepare(&run.spec).await?;
         log.append(&run.step(Input::Interrupted, last_at).events, last_at).await?;
-        Ok(Some(self.drive(&mut drivers, run, log, environment)))
+        Ok(Some(self.drive(&mut drivers, run, log, belongings)))
     }
 
     /// A run as it stands. One that a dead coordinator left running reads as paused.
@@ -126,6 +143,22 @@ impl Runs {
         let Replay { mut run, last_at, .. } = self.replay(id).await?;
         run.step(Input::Interrupted, last_at);
         Ok(Arc::new(RwLock::new(run)))
+    }
+
+    /// Runs a run's check on any commit.
+    pub async fn check(
+        &self,
+        id: &RunId,
+        commit: ObjectId,
+        belongings: Belongings,
+    ) -> Result<Verdict, RunsError> {
+        let run = self.get(id).await?;
+        if run.read().await.spec.plan.settings().check.is_none() {
+            return Err(RunsError::NoCheck(id.clone()));
+        }
+        driver::lone_check::check(&run, commit, self.services(belongings))
+            .await
+            .map_err(RunsError::NoVerdict)
     }
 
     /// The run's driver, if it has one.
@@ -174,9 +207,16 @@ impl Runs {
         self.journal.replay(id).await?.ok_or_else(|| RunsError::Unknown(id.to_string()))
     }
 
-    async fn prepare(&self, spec: &Arc<Spec>) -> Result<(), RunsError> {
-        Store::new(&self.home, spec.clone()).prepare().await?;
-        tokio::fs::create_dir_all(self.home.transcripts(&spec.id)).await.map_err(RunsError::Folder)
+    /// Gives the base's tree.
+    async fn prepare(&self, spec: &Arc<Spec>) -> Result<ObjectId, RunsError> {
+        tokio::fs::create_dir_all(self.home.transcripts(&spec.id))
+            .await
+            .map_err(RunsError::Folder)?;
+        Ok(Store::new(&self.home, spec.clone()).prepare().await?)
+    }
+
+    fn services(&self, belongings: Belongings) -> Services {
+        Services { home: self.home.clone(), launcher: self.launcher.clone(), belongings }
     }
 
     fn drive(
@@ -184,12 +224,10 @@ impl Runs {
         drivers: &mut Drivers,
         run: Run,
         log: Log,
-        environment: Environment,
+        belongings: Belongings,
     ) -> Arc<Driven> {
         let id = run.spec.id.clone();
-        let services =
-            Services { home: self.home.clone(), launcher: self.launcher.clone(), environment };
-        let (driven, driver) = driver::new(run, log, services);
+        let (driven, driver) = driver::new(run, log, self.services(belongings));
         let busy = self.idleness.busy();
         drivers.tasks.spawn(async move {
             driver.await;
@@ -198,6 +236,19 @@ impl Runs {
         drivers.runs.insert(id, driven.clone());
         driven
     }
+}
+
+/// Without this, a missing key would fail tasks for good.
+fn check_keys<'a>(
+    tasks: impl IntoIterator<Item = &'a Task>,
+    belongings: &Belongings,
+) -> Result<(), EndpointError> {
+    tasks.into_iter().try_for_each(|task| match &task.action {
+        Action::Prompt { model, .. } if !model.is_script() => {
+            Endpoint::built_in(model.provider(), |name| belongings.variable(name)).map(drop)
+        }
+        _ => Ok(()),
+    })
 }
 
 impl Drivers {

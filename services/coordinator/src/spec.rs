@@ -13,6 +13,8 @@ pub struct Spec {
     pub repository: Profile,
     pub plan: Plan,
     pub base: ObjectId,
+    /// Whether the base is a commit of the user's uncommitted edits.
+    pub is_base_dirty: bool,
     pub branch: String,
     /// Files that the user has changed but not committed.
     pub uncommitted: Vec<String>,

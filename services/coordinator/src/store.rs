@@ -1,5 +1,6 @@
 //! What the coordinator does with a run's commits.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -7,8 +8,8 @@ use withy_git::{Bare, FileChange, GitError, Merge, NewCommit, ObjectId};
 
 use crate::Home;
 use crate::firewall::Report;
-use crate::machine::{Car, Stack, Work};
-use crate::message::commit_message;
+use crate::machine::{Car, Fix, Rivalry, Stack, Work};
+use crate::message::{commit_message, fix_message};
 use crate::spec::Spec;
 
 /// One run's view of its repository's store.
@@ -28,15 +29,16 @@ pub struct Load {
 impl Store {
     pub fn new(home: &Home, spec: Arc<Spec>) -> Self {
         Self {
-            bare: Bare::at(home.store(&spec.repository.id), spec.repository.borrowed.clone()),
+            bare: Bare::at(home.store(&spec.repository.id), spec.repository.borrowed.clone())
+                .deferring_drivers(&spec.repository.checkout),
             spec,
         }
     }
 
-    /// Makes the store, and fails if the base can't be read through it.
-    pub async fn prepare(&self) -> Result<(), GitError> {
+    /// Makes the store, and gives the base's tree as read through it.
+    pub async fn prepare(&self) -> Result<ObjectId, GitError> {
         self.bare.create().await?;
-        self.bare.tree_of(&self.spec.base).await.map(drop)
+        self.bare.tree_of(&self.spec.base).await
     }
 
     /// Names a commit, such as `head` or `tasks/ID`, under the run's refs.
@@ -53,47 +55,109 @@ impl Store {
         snapshot: &ObjectId,
         files: Vec<FileChange>,
     ) -> Result<Work, GitError> {
-        let commit = self.commit(task, report, self.bare.tree_of(snapshot).await?, start).await?;
+        let commit = self
+            .commit(self.message(task, report), self.bare.tree_of(snapshot).await?, start)
+            .await?;
         Ok(Work { start: start.clone(), commit, files })
     }
 
-    /// Merges tasks' work on top of a commit, as one commit each. One that conflicts is left out.
-    pub async fn stack(&self, onto: ObjectId, loads: Vec<Load>) -> Result<Stack, GitError> {
+    /// Makes a commit of what `fix` changed in a candidate, if it changed anything.
+    pub async fn commit_fix(
+        &self,
+        candidate: &ObjectId,
+        snapshot: &ObjectId,
+    ) -> Result<Option<Fix>, GitError> {
+        let Some(fix) = self.spec.plan.settings().fix.as_ref().filter(|_| snapshot != candidate)
+        else {
+            return Ok(None);
+        };
+        let tree = self.bare.tree_of(snapshot).await?;
+        if tree == self.bare.tree_of(candidate).await? {
+            return Ok(None);
+        }
+        let commit = self.commit(fix_message(&self.spec.id, fix), tree.clone(), candidate).await?;
+        Ok(Some(Fix { parent: candidate.clone(), commit, tree }))
+    }
+
+    /// Merges tasks' work on top of a commit, as one commit each. What conflicts is left out.
+    pub async fn stack(&self, onto: ObjectId, mut loads: Vec<Load>) -> Result<Stack, GitError> {
         let tree = self.bare.tree_of(&onto).await?;
         let mut stack = Stack { tip: onto, tree, cars: Vec::new(), conflicts: Vec::new() };
-        for Load { task, report, work } in loads {
-            match self.bare.merge(&stack.tip, &work.start, &work.commit).await? {
-                Merge::Conflict(files) => stack.conflicts.push((task, files)),
-                Merge::Clean(tree) if tree == stack.tree => {
-                    stack.cars.push(Car { task, work: None })
-                }
-                Merge::Clean(tree) => {
-                    let commit = self.commit(task, &report, tree.clone(), &stack.tip).await?;
-                    let files = self.bare.changes(&stack.tip, &commit).await?;
-                    let work = Work { start: stack.tip, commit: commit.clone(), files };
-                    stack.cars.push(Car { task, work: Some(work) });
-                    (stack.tip, stack.tree) = (commit, tree);
+        // Work that was repaired beside later work may merge only on top of that, so what conflicts gets another go.
+        loop {
+            let mut left_out = Vec::new();
+            let mut cars_at_first_conflict = None;
+            stack.conflicts.clear();
+            for load in loads {
+                if let Some(files) = self.add(&mut stack, &load).await? {
+                    cars_at_first_conflict.get_or_insert(stack.cars.len());
+                    stack.conflicts.push((load.task, files));
+                    left_out.push(load);
                 }
             }
+            if cars_at_first_conflict.is_none_or(|cars| cars == stack.cars.len()) {
+                return Ok(stack);
+            }
+            loads = left_out;
         }
-        Ok(stack)
+    }
+
+    /// Those of a rivalry's files in which its two tasks conflict.
+    pub async fn foresee(&self, rivalry: &Rivalry) -> Result<Vec<PathBuf>, GitError> {
+        let Rivalry { head, changes, rival_changes, files, .. } = rivalry;
+        let mut onto = head.clone();
+        if let Some(rival) = rival_changes {
+            onto = match self.bare.merge(head, &rival.start, &rival.commit).await? {
+                Merge::Clean(tree) => self.commit(String::new(), tree, head).await?,
+                Merge::Conflict(_) => rival.commit.clone(),
+            };
+        }
+        Ok(match self.bare.merge(&onto, &changes.start, &changes.commit).await? {
+            Merge::Clean(_) => Vec::new(),
+            Merge::Conflict(conflicts) => {
+                conflicts.into_iter().filter(|file| files.contains(file)).collect()
+            }
+        })
+    }
+
+    /// Puts one task's work on a stack, or gives the files that conflict.
+    async fn add(&self, stack: &mut Stack, load: &Load) -> Result<Option<Vec<PathBuf>>, GitError> {
+        let work = match self.bare.merge(&stack.tip, &load.work.start, &load.work.commit).await? {
+            Merge::Conflict(files) => return Ok(Some(files)),
+            Merge::Clean(tree) if tree == stack.tree => None,
+            Merge::Clean(tree) => {
+                let commit = self
+                    .commit(self.message(load.task, &load.report), tree.clone(), &stack.tip)
+                    .await?;
+                let files = self.bare.changes(&stack.tip, &commit).await?;
+                stack.tree = tree;
+                Some(Work {
+                    start: std::mem::replace(&mut stack.tip, commit.clone()),
+                    commit,
+                    files,
+                })
+            }
+        };
+        stack.cars.push(Car { task: load.task, work });
+        Ok(None)
+    }
+
+    fn message(&self, task: usize, report: &Report) -> String {
+        commit_message(&self.spec.id, &self.spec.plan.tasks()[task], report)
     }
 
     async fn commit(
         &self,
-        task: usize,
-        report: &Report,
+        message: String,
         tree: ObjectId,
         parent: &ObjectId,
     ) -> Result<ObjectId, GitError> {
-        let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let commit = NewCommit {
-            tree,
-            parent: parent.clone(),
-            message: commit_message(&self.spec.id, &self.spec.plan.tasks()[task], report),
-            identity: self.spec.repository.identity.clone(),
-            time: now.as_secs().cast_signed(),
-        };
-        self.bare.commit(commit).await
+        let time = SystemTime::now()
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs()
+            .cast_signed();
+        let identity = self.spec.repository.identity.clone();
+        self.bare.commit(NewCommit { tree, parent: parent.clone(), message, identity, time }).await
     }
 }

@@ -7,11 +7,14 @@ const LISTED: usize = 10;
 
 const MAX_NAME_CHARS: usize = 200;
 
-/// Drops the characters that could steer a terminal or reorder a line, and keeps line breaks and tabs.
+/// Drops the sequences and characters that could steer a terminal or reorder a line, and keeps line breaks and tabs.
 pub fn plain(text: &str) -> String {
     let is_steering =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().filter(|c| matches!(c, '\n' | '\t') || !is_steering(*c)).collect()
+    console::strip_ansi_codes(text)
+        .chars()
+        .filter(|c| matches!(c, '\n' | '\t') || !is_steering(*c))
+        .collect()
 }
 
 /// Cuts the middle out of a text that is longer than `limit` characters, since findings are as often at its end.
@@ -87,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_list_is_bounded_and_stays_on_one_line() {
-        assert_eq!(list(["a\nb", "\u{1b}[2Jc"]), "a b, [2Jc");
+        assert_eq!(list(["a\nb", "\u{1b}[2Jc"]), "a b, c");
         assert_eq!(list((0..12).map(|n| n.to_string())), "0, 1, 2, 3, 4, 5, 6, 7, 8, 9 and 2 more");
     }
 }

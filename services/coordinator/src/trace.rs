@@ -52,6 +52,7 @@ pub fn run_span(run: &Run, now: SystemTime) -> FinishedSpan {
         end: run.stopped.unwrap_or(now),
         attributes: vec![
             (names::RUN_ID, run.spec.id.as_str().into()),
+            (names::WORKFLOW_NAME, "withy".into()),
             (names::OUTCOME, run.status.to_string().into()),
             (names::COMMIT, run.head.as_str().into()),
             (names::INPUT_TOKENS, run.usage.input_tokens.into()),
@@ -67,6 +68,9 @@ pub fn lease_span(run: &Run, record: &LeaseRecord) -> FinishedSpan {
         Purpose::Attempt(task) => {
             let name = format!("{} {}", names::INVOKE_AGENT, run.planned(*task).id);
             (name, agent_attributes(run, *task), "attempt_failed")
+        }
+        Purpose::Resolve(task) => {
+            (names::MERGE.to_owned(), task_attributes(run, &[*task]), "conflict")
         }
         Purpose::Check(candidate) => {
             (names::CHECK.to_owned(), task_attributes(run, &candidate.tasks), "check_failed")
@@ -132,8 +136,9 @@ fn agent_attributes(run: &Run, task: usize) -> Attributes {
 fn task_attributes(run: &Run, tasks: &[usize]) -> Attributes {
     let id = |task: &usize| run.planned(*task).id.to_string();
     let tasks = match tasks {
-        [task] => (names::TASK_ID, id(task).into()),
-        tasks => (names::TASK_IDS, tasks.iter().map(id).collect::<Vec<_>>().into()),
+        [] => None,
+        [task] => Some((names::TASK_ID, id(task).into())),
+        tasks => Some((names::TASK_IDS, tasks.iter().map(id).collect::<Vec<_>>().into())),
     };
-    vec![(names::RUN_ID, run.spec.id.as_str().into()), tasks]
+    [(names::RUN_ID, run.spec.id.as_str().into())].into_iter().chain(tasks).collect()
 }

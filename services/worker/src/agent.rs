@@ -5,28 +5,30 @@ use std::path::Path;
 use std::sync::Arc;
 
 use withy_agent::{Agent, Ending, Entry, Limits, Link};
+use withy_git::Submodule;
 use withy_model::{CallLimits, Endpoint, Model, Script};
 use withy_plan::{ModelName, Task};
 use withy_tools::{Finish, MayWrite, Toolbox, Workspace};
 
 use crate::WorkerError;
-use crate::job::{Attempt, Claim, JobResult, ModelSource};
+use crate::job::{Attempt, Claim, ModelSource};
 use crate::site::Site;
 
+/// `notes` are what the worker has to add to the agent's brief, or to the message of its repair.
 pub async fn run(
     site: &mut Site<'_>,
     attempt: &Attempt,
     model: &ModelName,
-) -> Result<JobResult, WorkerError> {
+    notes: &[String],
+) -> Result<Claim, WorkerError> {
     let task = &attempt.task;
-    let model = match open_model(attempt, model) {
-        Ok(model) => model,
-        Err(error) => return Ok(JobResult::Broken(error.to_string())),
-    };
+    let model =
+        open_model(attempt, model).map_err(|error| WorkerError::BadJob(error.to_string()))?;
+    let may_write = may_write(task, &site.job.repository.submodules);
     let workspace = Workspace {
-        root: site.root().to_owned(),
+        root: site.worktree.root().to_owned(),
         sandbox: site.sandbox.clone(),
-        may_write: may_write(task),
+        may_write,
     };
     let agent = Agent {
         model,
@@ -41,11 +43,21 @@ pub async fn run(
         cancel: site.stream.cancellation(),
         link: site,
     };
-    let has_begun =
-        attempt.transcript.entries().iter().any(|entry| matches!(entry, Entry::Brief { .. }));
-    let ending =
-        agent.run(attempt.transcript.clone(), (!has_begun).then(|| attempt.brief.clone())).await?;
-    Ok(claim(ending, task).map_or(JobResult::Stopped, JobResult::Attempted))
+    let opening =
+        opening(attempt).map(|text| [std::slice::from_ref(text), notes].concat().join("\n\n"));
+    claim(agent.run(attempt.transcript.clone(), opening).await?, task).ok_or(WorkerError::Cancelled)
+}
+
+/// The brief or the repair's message, unless an earlier lease has given it.
+fn opening(attempt: &Attempt) -> Option<&String> {
+    let entries = attempt.transcript.entries().iter();
+    let given = entries
+        .filter(|entry| matches!(entry, Entry::Brief { .. } | Entry::Opening { .. }))
+        .count();
+    match &attempt.repair {
+        None => (given == 0).then_some(&attempt.brief),
+        Some(repair) => (given <= repair.number).then_some(&repair.message),
+    }
 }
 
 fn open_model(attempt: &Attempt, name: &ModelName) -> Result<Model, Box<dyn Error>> {
@@ -60,9 +72,12 @@ fn open_model(attempt: &Attempt, name: &ModelName) -> Result<Model, Box<dyn Erro
     })
 }
 
-fn may_write(task: &Task) -> MayWrite {
-    let scope = task.writes.clone();
+fn may_write(task: &Task, submodules: &[Submodule]) -> MayWrite {
+    let (scope, submodules) = (task.writes.clone(), submodules.to_vec());
     Arc::new(move |file: &Path| match &scope {
+        _ if submodules.iter().any(|submodule| file.starts_with(&submodule.path)) => {
+            Err("it is in a submodule, where no change can land".to_owned())
+        }
         Some(scope) if scope.patterns().is_empty() => Err("this task is read-only".to_owned()),
         Some(scope) if !scope.allows(file) => {
             Err(format!("this task may change only: {}", scope.patterns().join(", ")))
@@ -77,7 +92,7 @@ fn claim(ending: Ending, task: &Task) -> Option<Claim> {
         Ending::Cancelled => return None,
         Ending::Finished(Finish { ok, summary, files }) => {
             let failure = (!ok).then(|| "the agent said that it could not do the task".to_owned());
-            Claim { summary, files, failure, warnings: Vec::new() }
+            Claim { summary, files, failure, ..Claim::default() }
         }
         Ending::Unfinished { last_text } if last_text.is_empty() => Claim::failed(
             last_text,

@@ -1,43 +1,56 @@
-//! One attempt at a task: a command or an agent, and then a snapshot however that went.
+//! One attempt at a task: its worktree is set up, its command or agent runs, and its work is stored however that went.
 
-use withy_plan::{Action, Task};
-use withy_sandbox::End;
-use withy_telemetry::names;
+use withy_plan::Action;
 
 use crate::job::{Attempt, Claim, JobResult};
-use crate::site::Site;
+use crate::rebase::Rebase;
+use crate::site::{Site, Step, end_of};
 use crate::{WorkerError, agent};
 
-/// How much of a failed command's output goes into its task's reason.
-const REASON_OUTPUT_CHARS: usize = 1500;
-
 pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult, WorkerError> {
-    let result = match &attempt.task.action {
-        Action::Command { run } => command(site, &attempt.task, run).await,
-        Action::Prompt { model, .. } => agent::run(site, attempt, model).await,
-    };
-    if let Err(WorkerError::StreamEnded) = result {
-        return result;
+    let mut rebase = None;
+    if let Some(work) = site.job.work_to_merge() {
+        let rebase = rebase.insert(Rebase::new(site, work).await?);
+        if site.job.snapshot.is_none() {
+            rebase.write(site).await?;
+        }
     }
-    // Nothing may write while the last snapshot is taken, or after it.
-    site.stop_processes().await;
-    site.snapshot().await?;
-    Ok(result.unwrap_or_else(|error| JobResult::Broken(error.to_string())))
+    let mut notes = Vec::from_iter(rebase.as_ref().and_then(Rebase::describe));
+    if let Some(red) = site.set_up().await? {
+        let failure = format!("{}\n{}", red.failure, end_of(&red.output));
+        // Work that is not in the head may be the cause, and this task the cure.
+        if !attempt.has_unlanded_work && site.job.snapshot.is_none() {
+            return Ok(JobResult::Attempted(Claim::failed(String::new(), failure)));
+        }
+        notes
+            .push(format!("Your worktree may be incomplete, as {}", failure.replace('\n', "\n> ")));
+    }
+
+    site.worktree.keep()?;
+    let claim = match &attempt.task.action {
+        Action::Command { run } => command(site, run).await,
+        Action::Prompt { model, .. } => agent::run(site, attempt, model, &notes).await,
+    };
+    if let Err(WorkerError::StreamEnded) = claim {
+        return Err(WorkerError::StreamEnded);
+    }
+    site.last_snapshot().await?;
+    site.worktree.release()?;
+
+    let mut claim = claim?;
+    if let (None, Some(rebase)) = (&claim.failure, rebase) {
+        rebase.conclude(site, &mut claim).await?;
+    }
+    if let (true, Some(check)) = (claim.is_sound(), &attempt.task.check) {
+        claim.own_check = site.run(Step::OwnCheck, check).await?;
+    }
+    Ok(JobResult::Attempted(claim))
 }
 
-async fn command(site: &mut Site<'_>, task: &Task, script: &str) -> Result<JobResult, WorkerError> {
-    let output = site.run(names::COMMAND, script, task.limits.timeout).await?;
-    let summary = format!("Ran `{}`.", script.trim());
-    Ok(match output.end {
-        End::Cancelled => JobResult::Stopped,
-        end if end.is_success() => JobResult::Attempted(Claim { summary, ..Claim::default() }),
-        end => {
-            let text = output.text.trim();
-            let last: String = text
-                .chars()
-                .skip(text.chars().count().saturating_sub(REASON_OUTPUT_CHARS))
-                .collect();
-            JobResult::Attempted(Claim::failed(summary, format!("its command {end}\n{last}")))
-        }
-    })
+async fn command(site: &mut Site<'_>, script: &str) -> Result<Claim, WorkerError> {
+    let failure = site
+        .run(Step::Task, script)
+        .await?
+        .map(|red| format!("{}\n{}", red.failure, end_of(&red.output)));
+    Ok(Claim { summary: format!("Ran `{}`.", script.trim()), failure, ..Claim::default() })
 }

@@ -1,18 +1,19 @@
-//! Runs the plan's check on a candidate.
-
-use withy_sandbox::End;
-use withy_telemetry::names;
+//! Runs the plan's `setup`, `fix` and check on a candidate.
 
 use crate::WorkerError;
-use crate::job::{Check, JobResult};
-use crate::site::Site;
+use crate::job::JobResult;
+use crate::site::{Site, Step};
 
-pub async fn check(site: &mut Site<'_>, check: &Check) -> Result<JobResult, WorkerError> {
-    let output = site.run(names::COMMAND, &check.command, check.timeout).await?;
-    site.stop_processes().await;
-    Ok(match output.end {
-        End::Cancelled => JobResult::Stopped,
-        end if end.is_success() => JobResult::Checked { failure: None, output: String::new() },
-        end => JobResult::Checked { failure: Some(end.to_string()), output: output.text },
-    })
+pub async fn check(site: &mut Site<'_>, with_fix: bool) -> Result<JobResult, WorkerError> {
+    let settings = &site.job.settings;
+    let mut red = site.set_up().await?;
+    if let (None, Some(fix), true) = (&red, &settings.fix, with_fix) {
+        red = site.run(Step::Fix, fix).await?;
+        // Before the check, so that what lands is what was checked, without what the check leaves behind.
+        site.snapshot().await?;
+    }
+    if let (None, Some(check)) = (&red, &settings.check) {
+        red = site.run(Step::Check, check).await?;
+    }
+    Ok(JobResult::Checked(red))
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::time::Duration;
+use std::path::PathBuf;
 
 use withy_agent::Transcript;
-use withy_git::{ObjectId, Profile};
-use withy_plan::Task;
+use withy_git::{IncludedFile, ObjectId, Profile};
+use withy_plan::{Settings, Task};
 use withy_telemetry::TraceParent;
 
 pub struct Job {
@@ -14,11 +14,13 @@ pub struct Job {
     pub run: String,
     pub number: u32,
     pub repository: Profile,
+    pub settings: Settings,
     pub base: ObjectId,
     pub start: ObjectId,
-    /// The last snapshot of an earlier lease, to go on from.
+    /// The files to go on from, if they are not those of `start`.
     pub snapshot: Option<ObjectId>,
     pub environment: Vec<(OsString, OsString)>,
+    pub included: Vec<IncludedFile>,
     pub trace: TraceParent,
     pub capture_content: bool,
     pub work: Work,
@@ -26,7 +28,8 @@ pub struct Job {
 
 pub enum Work {
     Attempt(Box<Attempt>),
-    Check(Check),
+    Resolve { task: Box<Task>, work: Changes },
+    Check { with_fix: bool },
 }
 
 pub struct Attempt {
@@ -35,6 +38,22 @@ pub struct Attempt {
     pub model: Option<ModelSource>,
     /// What the task's agent has said and done so far.
     pub transcript: Transcript,
+    pub repair: Option<Repair>,
+    pub has_unlanded_work: bool,
+}
+
+/// Why a task has come back to its agent.
+pub struct Repair {
+    /// From 1.
+    pub number: usize,
+    pub message: String,
+    pub work: Option<Changes>,
+}
+
+/// The difference between a commit and its parent.
+pub struct Changes {
+    pub start: ObjectId,
+    pub commit: ObjectId,
 }
 
 pub enum ModelSource {
@@ -42,20 +61,20 @@ pub enum ModelSource {
     Script(String),
 }
 
-pub struct Check {
-    pub command: String,
-    pub timeout: Duration,
-}
-
 pub enum JobResult {
     Attempted(Claim),
-    /// `failure` is how the command ended, if it was red.
-    Checked {
-        failure: Option<String>,
-        output: String,
-    },
+    /// `None` if the check passed.
+    Checked(Option<Red>),
     Stopped,
     Broken(String),
+}
+
+/// A command that failed.
+pub struct Red {
+    /// What failed and how, such as "the check exited with code 1".
+    pub failure: String,
+    pub output: String,
+    pub never_began: bool,
 }
 
 /// What an attempt says of itself.
@@ -65,6 +84,9 @@ pub struct Claim {
     pub files: Option<Vec<String>>,
     pub failure: Option<String>,
     pub warnings: Vec<String>,
+    /// The files whose conflicts are still there.
+    pub unresolved: Vec<PathBuf>,
+    pub own_check: Option<Red>,
 }
 
 impl Job {
@@ -76,12 +98,33 @@ impl Job {
     pub fn task(&self) -> Option<&Task> {
         match &self.work {
             Work::Attempt(attempt) => Some(&attempt.task),
-            Work::Check(_) => None,
+            Work::Resolve { task, .. } => Some(task),
+            Work::Check { .. } => None,
+        }
+    }
+
+    pub fn attempt(&self) -> Option<&Attempt> {
+        match &self.work {
+            Work::Attempt(attempt) => Some(attempt),
+            Work::Resolve { .. } | Work::Check { .. } => None,
+        }
+    }
+
+    /// The task's earlier work, if the job is to merge it into its start.
+    pub fn work_to_merge(&self) -> Option<&Changes> {
+        match &self.work {
+            Work::Resolve { work, .. } => Some(work),
+            _ => self.attempt()?.repair.as_ref()?.work.as_ref(),
         }
     }
 }
 
 impl Claim {
+    /// Whether nothing is known to be wrong with the work so far.
+    pub fn is_sound(&self) -> bool {
+        self.failure.is_none() && self.unresolved.is_empty() && self.own_check.is_none()
+    }
+
     pub fn failed(summary: String, failure: String) -> Self {
         Self { summary, failure: Some(failure), ..Self::default() }
     }

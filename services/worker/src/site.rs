@@ -1,64 +1,48 @@
 //! Where a job is done: its worktree, its sandbox and its stream.
 
-use std::ffi::OsString;
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use withy_agent::Entry;
-use withy_git::{Bare, Checkout, Slot, SlotKind, Worktree};
-use withy_plan::Action;
-use withy_sandbox::{Command, Orphans, Output, Sandbox};
+use withy_git::Worktree;
+use withy_sandbox::{Command, End, Sandbox};
 use withy_telemetry::{Span, names};
 
 use crate::WorkerError;
-use crate::job::Job;
+use crate::job::{Job, Red};
 use crate::stream::Stream;
 
 /// How much of a command's output is kept, from its start and its end.
-const MAX_OUTPUT_BYTES: usize = 256 << 10;
+pub const MAX_OUTPUT_BYTES: usize = 256 << 10;
+
+/// How much of a failed command's output goes into a reason.
+const REASON_OUTPUT_CHARS: usize = 1500;
 
 pub struct Site<'a> {
     pub job: &'a Job,
     pub stream: &'a mut Stream,
     pub sandbox: Sandbox,
-    worktree: Worktree,
-    orphans: &'a Orphans,
+    pub worktree: Worktree,
 }
 
-impl<'a> Site<'a> {
-    pub async fn prepare(
-        job: &'a Job,
-        folder: &Path,
-        stream: &'a mut Stream,
-        orphans: &'a Orphans,
-    ) -> Result<Self, WorkerError> {
-        stream.show("worktree");
-        let span = Span::step(job.trace, names::WORKTREE);
-        let pool = folder.join(job.repository.id.to_string());
-        let worktree = make_worktree(job, &pool, stream)
-            .await
-            .inspect_err(|_| span.fail("worktree_failed"))?;
-        let sandbox = Sandbox::new(worktree.root().to_owned(), environment(job));
-        Ok(Self { job, stream, sandbox, worktree, orphans })
-    }
+/// One of the plan's commands.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Step {
+    Setup,
+    Task,
+    OwnCheck,
+    Regenerate,
+    Fix,
+    Check,
+}
 
-    pub fn root(&self) -> &Path {
-        self.worktree.root()
-    }
-
-    /// Runs one of the plan's commands, under a span with the name `step`. A task's transcript gets its output.
-    pub async fn run(
-        &mut self,
-        step: &'static str,
-        script: &str,
-        timeout: Duration,
-    ) -> Result<Output, WorkerError> {
-        self.stream.show(if self.job.task().is_some() { step } else { names::CHECK });
-        let span = Span::step(self.job.trace, step);
+impl Site<'_> {
+    /// Runs a command, and says how it failed if it did. A task's transcript gets its output.
+    pub async fn run(&mut self, step: Step, script: &str) -> Result<Option<Red>, WorkerError> {
+        self.stream.show(step.label());
+        let span = Span::step(self.job.trace, step.span());
         let env = vec![("TRACEPARENT".to_owned(), span.traceparent().to_string())];
         let command =
-            Command { script: script.to_owned(), timeout, env, max_output: MAX_OUTPUT_BYTES };
+            Command { env, ..Command::new(script, self.time_limit(step), MAX_OUTPUT_BYTES) };
         let output = self.sandbox.run(command, &self.stream.cancellation()).await?;
         if !output.end.is_success() {
             span.fail("command_failed");
@@ -66,18 +50,32 @@ impl<'a> Site<'a> {
         drop(span);
         if self.job.task().is_some() {
             let (label, command, end) =
-                (step.to_owned(), script.to_owned(), output.end.to_string());
+                (step.label().to_owned(), script.to_owned(), output.end.to_string());
             self.stream
                 .store_entry(&Entry::Command { label, command, end, output: output.text.clone() })
                 .await?;
         }
-        Ok(output)
+        match output.end {
+            End::Cancelled => Err(WorkerError::Cancelled),
+            end if end.is_success() => Ok(None),
+            end => Ok(Some(Red {
+                failure: format!("{} {end}", step.subject()),
+                never_began: step == Step::Setup
+                    || step == Step::Check && shell_refused(script, end, &output.text),
+                output: output.text,
+            })),
+        }
     }
 
-    /// Ends every process that the job's commands left running.
-    pub async fn stop_processes(&mut self) {
-        self.sandbox.stop_all().await;
-        self.orphans.end_all().await;
+    /// Copies the user's included files in and runs `setup`. Neither is any part of the job's work.
+    pub async fn set_up(&mut self) -> Result<Option<Red>, WorkerError> {
+        self.worktree.include(&self.job.included).await?;
+        let Some(setup) = &self.job.settings.setup else { return Ok(None) };
+        // What is there already is the job's own, and must be told apart from what `setup` changes.
+        self.snapshot().await?;
+        let red = self.run(Step::Setup, setup).await;
+        self.worktree.disown_changes().await?;
+        red
     }
 
     /// Stores the worktree's files with the coordinator, if they have changed.
@@ -94,76 +92,102 @@ impl<'a> Site<'a> {
         Ok(())
     }
 
-    /// Gives the slot back, once the job's work is stored.
-    pub fn release(self) -> Result<(), WorkerError> {
-        self.worktree.release().map_err(WorkerError::Worktree)
+    /// Stores all of the job's work. Nothing may write while this is done, or after it.
+    pub async fn last_snapshot(&mut self) -> Result<(), WorkerError> {
+        self.sandbox.stop_all().await;
+        self.worktree.keep_work_in_submodules().await?;
+        let stored = self.snapshot().await;
+        if let Err(WorkerError::Snapshot { .. }) = stored {
+            self.worktree.salvage();
+            let _ = self.snapshot().await;
+        }
+        stored
+    }
+
+    fn time_limit(&self, step: Step) -> Duration {
+        match (step, self.job.task()) {
+            (Step::Task, Some(task)) => task.limits.timeout,
+            _ => self.job.settings.check_timeout,
+        }
     }
 }
 
-async fn make_worktree(
-    job: &Job,
-    pool: &Path,
-    stream: &mut Stream,
-) -> Result<Worktree, WorkerError> {
-    let failed = WorkerError::Worktree;
-    let mirror = Bare::at(pool.join("mirror.git"), job.repository.borrowed.clone());
-    mirror.create().await.map_err(failed)?;
-    fetch_start(job, &mirror, stream).await?;
-    let mut own_objects = None;
-    if let Some(snapshot) = &job.snapshot {
-        let mut pack = mirror.spool().map_err(failed)?;
-        stream.fetch(&[snapshot], &[&job.start], &mut pack).await?;
-        own_objects = Some(Arc::new(pack));
+impl Step {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Setup => "setup",
+            Self::Task => "command",
+            Self::OwnCheck | Self::Check => "check",
+            Self::Regenerate => "regenerate",
+            Self::Fix => "fix",
+        }
     }
-    let checkout = Checkout {
-        mirror,
-        start: job.start.clone(),
-        files: job.snapshot.as_ref().unwrap_or(&job.start).clone(),
-        own_objects,
-        settings: job.repository.checkout.clone(),
-        identity: job.repository.identity.clone(),
-        env: job.environment.clone(),
-    };
 
-    let kind = if job.task().is_some() { SlotKind::Task } else { SlotKind::Check };
-    let slot = Slot::acquire(pool, kind, &job.name()).await.map_err(failed)?;
-    // An agent goes on from what its last worker left, but a command can only be run again from the start.
-    if slot.holds_own_work()
-        && job.task().is_some_and(|task| matches!(task.action, Action::Prompt { .. }))
-    {
-        return Worktree::take_over(slot, &checkout).map_err(failed);
+    fn subject(self) -> &'static str {
+        match self {
+            Self::Setup => "`setup`",
+            Self::Task => "its command",
+            Self::OwnCheck => "its own check",
+            Self::Regenerate => "`merge.regenerate`",
+            Self::Fix => "`fix`",
+            Self::Check => "the check",
+        }
     }
-    let worktree = Worktree::check_out(slot, &checkout).await.map_err(failed)?;
-    if job.task().is_some() {
-        worktree.keep().map_err(failed)?;
+
+    fn span(self) -> &'static str {
+        match self {
+            Self::Setup => names::SETUP,
+            Self::OwnCheck => names::TASK_CHECK,
+            Self::Fix => names::FIX,
+            Self::Task | Self::Regenerate | Self::Check => names::COMMAND,
+        }
     }
-    Ok(worktree)
 }
 
-/// Brings the job's start into the mirror. The mirror borrows the base, and remembers the last commit that it got.
-async fn fetch_start(job: &Job, mirror: &Bare, stream: &mut Stream) -> Result<(), WorkerError> {
-    let latest_ref = format!("refs/withy/v1/{}/latest", job.run);
-    let latest = mirror.get_ref(&latest_ref).await;
-    let haves: Vec<_> = latest.iter().chain([&job.base]).collect();
-    if haves.contains(&&job.start) {
-        return Ok(());
-    }
-    let mut pack = mirror.spool().map_err(WorkerError::Worktree)?;
-    stream.fetch(&[&job.start], &haves, &mut pack).await?;
-    mirror.receive(pack).await.map_err(WorkerError::Worktree)?;
-    mirror.set_ref(&latest_ref, &job.start).await.map_err(WorkerError::Worktree)
+/// The end of a command's output, for a reason.
+pub fn end_of(output: &str) -> String {
+    let output = output.trim();
+    output.chars().skip(output.chars().count().saturating_sub(REASON_OUTPUT_CHARS)).collect()
 }
 
-fn environment(job: &Job) -> Vec<(OsString, OsString)> {
-    let own = [
-        ("WITHY_RUN", job.run.clone()),
-        ("WITHY_TASK", job.task().map(|task| task.id.to_string()).unwrap_or_default()),
-        ("WITHY_JOB", job.name()),
-        ("TRACEPARENT", job.trace.to_string()),
-    ];
-    job.environment
-        .iter()
-        .cloned()
-        .chain(own.map(|(name, value)| (name.into(), value.into())))
-        .collect()
+/// Whether the shell could not read the script, or find or run a program that it names. A test that calls something
+/// that does not exist yet also exits with 127, but it did begin.
+fn shell_refused(script: &str, end: End, output: &str) -> bool {
+    let mut words = script
+        .split(|c: char| c.is_whitespace() || "\"';&|()".contains(c))
+        .filter(|word| !word.is_empty());
+    match end {
+        End::Exited(126 | 127) => words.any(|word| output.contains(&format!(": {word}: "))),
+        End::Exited(2) => output.lines().next().is_some_and(|line| line.contains("sh: -c: ")),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_program_is_told_from_a_test_that_misses_something() {
+        assert!(shell_refused(
+            "cd app && pytest -q",
+            End::Exited(127),
+            "bash: line 1: pytest: command not found\n"
+        ));
+        assert!(shell_refused(
+            "./test.sh",
+            End::Exited(126),
+            "bash: line 1: ./test.sh: Permission denied\n"
+        ));
+        assert!(!shell_refused(
+            "./test.sh",
+            End::Exited(127),
+            "./test.sh: line 3: export_csv: command not found\n"
+        ));
+        assert!(!shell_refused(
+            "make test",
+            End::Exited(2),
+            "make: *** No rule to make target 'test'.  Stop.\n"
+        ));
+    }
 }

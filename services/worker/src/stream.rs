@@ -99,7 +99,7 @@ impl Stream {
         send(&self.up, Up::Want(v1::PackRequest { wants: names(wants), haves: names(haves) }))
             .await?;
         while let Answer::Pack(bytes) = self.answer().await? {
-            pack.append(&bytes).await.map_err(WorkerError::Worktree)?;
+            pack.append(&bytes).await?;
         }
         Ok(())
     }
@@ -131,6 +131,11 @@ impl Stream {
     pub fn show(&self, activity: &str) {
         let _ =
             self.up.try_send(v1::FromWorker { message: Some(Up::Activity(activity.to_owned())) });
+    }
+
+    /// Tells the user something about the run.
+    pub async fn warn(&mut self, warning: String) -> Result<(), WorkerError> {
+        send(&self.up, Up::Warning(warning)).await
     }
 
     pub fn take_notices(&mut self) -> Vec<String> {

@@ -3,22 +3,23 @@
 use std::error::Error;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::time::Duration;
 
 use withy_agent::{Entry, Transcript};
-use withy_git::Profile;
+use withy_git::{GitError, Profile};
 use withy_proto::v1;
 
-use crate::job::{Attempt, Check, Claim, Job, JobResult, ModelSource, Work};
+use crate::job::{Attempt, Changes, Job, JobResult, ModelSource, Red, Repair, Work};
 
 pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> {
     if !job.run.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return Err("its run's id is not letters and digits".into());
     }
     let work = match job.work.ok_or("it has no work")? {
-        v1::job::Work::Check(v1::Check { command, timeout_ms }) => {
-            Work::Check(Check { command, timeout: Duration::from_millis(timeout_ms) })
-        }
+        v1::job::Work::Check(v1::Check { with_fix }) => Work::Check { with_fix },
+        v1::job::Work::Resolve(v1::Resolve { task, work }) => Work::Resolve {
+            task: Box::new(task.ok_or("it has no task")?.try_into()?),
+            work: read_changes(work.ok_or("it has nothing to merge")?)?,
+        },
         v1::job::Work::Attempt(attempt) => Work::Attempt(Box::new(Attempt {
             task: attempt.task.ok_or("it has no task")?.try_into()?,
             brief: attempt.brief,
@@ -29,9 +30,12 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
                 v1::attempt::Model::Script(text) => ModelSource::Script(text),
             }),
             transcript: Transcript::parse(transcript)?,
+            repair: attempt.repair.map(read_repair).transpose()?,
+            has_unlanded_work: attempt.has_unlanded_work,
         })),
     };
     let (base, text) = (job.base.parse()?, OsString::from_vec);
+    let v1::Belongings { environment, files } = job.belongings.unwrap_or_default();
     Ok(Job {
         run: job.run,
         number: job.number,
@@ -39,8 +43,9 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
         base,
         start: job.start.parse()?,
         snapshot: job.snapshot.map(|commit| commit.parse()).transpose()?,
-        environment: job
-            .environment
+        included: files.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
+        settings: job.settings.ok_or("it has no settings")?.try_into()?,
+        environment: environment
             .into_iter()
             .map(|variable| (text(variable.name), text(variable.value)))
             .collect(),
@@ -66,20 +71,36 @@ impl From<JobResult> for v1::JobResult {
     fn from(result: JobResult) -> Self {
         use v1::job_result::Result as Wire;
         let result = match result {
-            JobResult::Attempted(Claim { summary, files, failure, warnings }) => {
-                Wire::Attempted(v1::Claim {
-                    summary,
-                    files: files.map(|paths| v1::ClaimedFiles { paths }),
-                    failure,
-                    warnings,
-                })
-            }
-            JobResult::Checked { failure, output } => {
-                Wire::Checked(v1::Verdict { failure, output })
-            }
+            JobResult::Attempted(claim) => Wire::Attempted(v1::Claim {
+                summary: claim.summary,
+                files: claim.files.map(|paths| v1::ClaimedFiles { paths }),
+                failure: claim.failure,
+                warnings: claim.warnings,
+                unresolved: claim
+                    .unresolved
+                    .into_iter()
+                    .map(|path| path.into_os_string().into_vec())
+                    .collect(),
+                own_check: claim.own_check.map(Into::into),
+            }),
+            JobResult::Checked(red) => Wire::Checked(red.map(Into::into).unwrap_or_default()),
             JobResult::Stopped => Wire::Stopped(v1::Cancel {}),
             JobResult::Broken(cause) => Wire::Broken(cause),
         };
         Self { result: Some(result) }
     }
+}
+
+impl From<Red> for v1::Verdict {
+    fn from(Red { failure, output, never_began }: Red) -> Self {
+        Self { failure: Some(failure), output, never_began }
+    }
+}
+
+fn read_repair(v1::Repair { number, message, work }: v1::Repair) -> Result<Repair, GitError> {
+    Ok(Repair { number: number as usize, message, work: work.map(read_changes).transpose()? })
+}
+
+fn read_changes(v1::Changes { start, commit }: v1::Changes) -> Result<Changes, GitError> {
+    Ok(Changes { start: start.parse()?, commit: commit.parse()? })
 }

@@ -52,6 +52,23 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<(), GitError> {
     file.persist(path).map(drop).map_err(|error| error.error).at(path)
 }
 
+/// Adds a line to an ignore list or an attributes file for each of `paths`, with `suffix` after it.
+pub(crate) fn append_patterns<'a>(
+    list: &Path,
+    paths: impl Iterator<Item = &'a [u8]>,
+    suffix: &str,
+) -> Result<(), GitError> {
+    let literal = |byte: &u8| {
+        if b"*?[\\\"".contains(byte) || byte.is_ascii_whitespace() { b'?' } else { *byte }
+    };
+    let mut content = fs::read(list).at(list)?;
+    for path in paths {
+        content
+            .extend(b"\n/".iter().copied().chain(path.iter().map(literal)).chain(suffix.bytes()));
+    }
+    replace(list, &content)
+}
+
 /// Removes whatever is at `path`, if anything is, without following links.
 pub(crate) fn remove(path: &Path) -> Result<(), GitError> {
     let removed = match fs::symlink_metadata(path) {

@@ -1,7 +1,14 @@
+use std::collections::BTreeSet;
+use std::fs;
 use std::path::PathBuf;
 
+use memchr::memmem;
+use tempfile::TempDir;
+
+use crate::error::AtPath;
+use crate::git_dir::blocking;
 use crate::program::{fields, path_of};
-use crate::{Bare, GitError, Identity, NewCommit, ObjectId};
+use crate::{Bare, CheckoutSettings, GitError, Identity, NewCommit, ObjectId};
 
 /// What came of a merge.
 #[derive(Debug, PartialEq)]
@@ -13,6 +20,16 @@ pub enum Merge {
 }
 
 impl Bare {
+    /// Makes a file conflict if it needs one of the user's merge drivers, which only a worktree may run.
+    pub fn deferring_drivers(mut self, settings: &CheckoutSettings) -> Self {
+        let drivers = settings
+            .shared_config()
+            .map(|(key, _)| key)
+            .filter(|key| key.starts_with("merge.") && key.ends_with(".driver"));
+        self.git = self.git.with_config(drivers.map(|key| (key, "exit 1")));
+        self
+    }
+
     /// Merges the changes from `start` to its child `work` into `onto`, with no worktree.
     pub async fn merge(
         &self,
@@ -32,7 +49,11 @@ impl Bare {
             time: 0,
         };
         let stand_in = self.commit(stand_in).await?;
-        let call = self.git.call("merge-tree --write-tree --name-only --no-messages -z");
+        let attributes = self.merge_attributes(onto, start, work).await?;
+        let git = attributes
+            .as_ref()
+            .map_or_else(|| self.git.clone(), |folder| self.git.clone().in_worktree(folder.path()));
+        let call = git.call("merge-tree --write-tree --name-only --no-messages -z");
         let (is_clean, output) = call.args([stand_in.as_str(), work.as_str()]).ask().await?;
         let mut fields = fields(&output);
         let tree = ObjectId::from_output(fields.next().unwrap_or_default())?;
@@ -41,5 +62,39 @@ impl Bare {
         } else {
             Merge::Conflict(fields.map(path_of).collect())
         })
+    }
+
+    /// A folder with the attributes that say how the changed files merge, if there are any. Without a worktree git
+    /// reads none, and would merge a file that is marked `binary` as text.
+    async fn merge_attributes(
+        &self,
+        onto: &ObjectId,
+        start: &ObjectId,
+        work: &ObjectId,
+    ) -> Result<Option<TempDir>, GitError> {
+        let changed = self.changed_paths(start, work).await?;
+        let folders = changed.iter().flat_map(|path| path.ancestors().skip(1));
+        let paths: BTreeSet<_> = folders.map(|folder| folder.join(".gitattributes")).collect();
+        let mut files = self.read_files(onto, paths).await?;
+        files.retain(|(_, content)| {
+            [&b"merge"[..], b"binary"].iter().any(|word| memmem::find(content, word).is_some())
+        });
+        if files.is_empty() {
+            return Ok(None);
+        }
+        let store = self.path.clone();
+        blocking(move || {
+            let folder = TempDir::new_in(&store).at(&store)?;
+            for (path, content) in
+                files.iter().filter(|(path, _)| path.iter().all(|part| part != ".."))
+            {
+                let path = folder.path().join(path);
+                fs::create_dir_all(path.parent().expect("the file is in a folder"))
+                    .and_then(|()| fs::write(&path, content))
+                    .at(&path)?;
+            }
+            Ok(Some(folder))
+        })
+        .await
     }
 }

@@ -1,6 +1,6 @@
 //! Reads and writes objects in process. This is the only module that uses git2.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use git2::{ObjectFormat, Oid, Patch, Repository, Signature, Time};
@@ -12,6 +12,8 @@ use crate::{Bare, GitError, ObjectId};
 /// Lines are counted in this many files of one change, and in none larger than `MAX_COUNTED_BYTES`.
 const MAX_COUNTED_FILES: usize = 2000;
 const MAX_COUNTED_BYTES: usize = 1 << 20;
+
+const MAX_READ_BYTES: usize = 64 << 20;
 
 const FOLDER_MODE: i32 = 0o040_000;
 
@@ -46,6 +48,8 @@ pub struct FileChange {
     pub kind: ChangeKind,
     pub added: u32,
     pub removed: u32,
+    /// The new size.
+    pub bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,8 +85,7 @@ impl Bare {
     ) -> Result<Vec<FileChange>, GitError> {
         let (from, to) = (from.clone(), to.clone());
         self.with_objects(move |objects| {
-            let tree = |commit| Ok::<_, git2::Error>(objects.find_commit(oid(commit)?)?.tree_id());
-            let files = differing_files(objects, tree(&from)?, tree(&to)?)?;
+            let (files, database) = (differing_files(objects, &from, &to)?, objects.odb()?);
             let changes = files.into_iter().enumerate().map(|(position, (path, [old, new]))| {
                 let kind = match (old, new) {
                     (None, _) => ChangeKind::Added,
@@ -93,9 +96,65 @@ impl Bare {
                     .then(|| count_lines(objects, old, new))
                     .flatten();
                 let (added, removed) = counts.unwrap_or_default();
-                FileChange { path, kind, added, removed }
+                let size = new
+                    .and_then(|blob| database.read_header(blob).ok())
+                    .map_or(0, |(size, _)| size);
+                FileChange { path, kind, added, removed, bytes: size as u64 }
             });
             Ok(changes.collect())
+        })
+        .await
+    }
+
+    /// The paths that differ between two commits. It reads no file.
+    pub async fn changed_paths(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+    ) -> Result<Vec<PathBuf>, GitError> {
+        let (from, to) = (from.clone(), to.clone());
+        self.with_objects(move |objects| {
+            Ok(differing_files(objects, &from, &to)?.into_keys().collect())
+        })
+        .await
+    }
+
+    /// Counts something in the old and the new content of each file that differs between two commits. A file that is
+    /// missing, or too large to read, counts 0.
+    pub async fn count_in_changes(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+        count: fn(&[u8]) -> usize,
+    ) -> Result<Vec<(PathBuf, [usize; 2])>, GitError> {
+        let (from, to) = (from.clone(), to.clone());
+        self.with_objects(move |objects| {
+            let count_in = |blob| {
+                read_blob(objects, blob, MAX_READ_BYTES).map_or(0, |content| count(&content))
+            };
+            Ok(differing_files(objects, &from, &to)?
+                .into_iter()
+                .map(|(path, sides)| (path, sides.map(count_in)))
+                .collect())
+        })
+        .await
+    }
+
+    /// Those of `paths` that are small files in a commit, with their content.
+    pub(crate) async fn read_files(
+        &self,
+        commit: &ObjectId,
+        paths: BTreeSet<PathBuf>,
+    ) -> Result<Vec<(PathBuf, Vec<u8>)>, GitError> {
+        let commit = commit.clone();
+        self.with_objects(move |objects| {
+            let tree = objects.find_commit(oid(&commit)?)?.tree()?;
+            let read = |path: PathBuf| {
+                let content =
+                    read_blob(objects, Some(tree.get_path(&path).ok()?.id()), MAX_COUNTED_BYTES)?;
+                Some((path, content))
+            };
+            Ok(paths.into_iter().filter_map(read).collect())
         })
         .await
     }
@@ -126,15 +185,16 @@ impl Bare {
 /// The old and the new object of one name.
 type Sides = [Option<Oid>; 2];
 
-/// Walks two trees without entering folders that are equal. git2's own diff enters them all, and takes twenty
+/// Walks two commits' trees without entering folders that are equal. git2's own diff enters them all, and takes twenty
 /// times as long as git on a large tree.
 fn differing_files(
     objects: &Repository,
-    from: Oid,
-    to: Oid,
+    from: &ObjectId,
+    to: &ObjectId,
 ) -> Result<BTreeMap<PathBuf, Sides>, git2::Error> {
     let mut files = BTreeMap::new();
-    let mut folders = vec![(PathBuf::new(), [Some(from), Some(to)])];
+    let tree = |commit| Ok::<_, git2::Error>(Some(objects.find_commit(oid(commit)?)?.tree_id()));
+    let mut folders = vec![(PathBuf::new(), [tree(from)?, tree(to)?])];
     while let Some((folder, trees)) = folders.pop() {
         let mut entries = BTreeMap::<Vec<u8>, [Option<(Oid, i32)>; 2]>::new();
         for (side, tree) in trees.into_iter().enumerate() {
@@ -165,16 +225,18 @@ fn differing_files(
 
 /// Lines added and removed, unless a side is very large or is no blob that is here.
 fn count_lines(objects: &Repository, old: Option<Oid>, new: Option<Oid>) -> Option<(u32, u32)> {
-    let read = |blob: Option<Oid>| {
-        let Some(blob) = blob else { return Some(Vec::new()) };
-        let (size, _) = objects.odb().ok()?.read_header(blob).ok()?;
-        (size <= MAX_COUNTED_BYTES)
-            .then(|| Some(objects.find_blob(blob).ok()?.content().to_vec()))?
-    };
-    let (old, new) = (read(old)?, read(new)?);
+    let (old, new) =
+        (read_blob(objects, old, MAX_COUNTED_BYTES)?, read_blob(objects, new, MAX_COUNTED_BYTES)?);
     let (_, added, removed) =
         Patch::from_buffers(&old, None, &new, None, None).ok()?.line_stats().ok()?;
     Some((added.try_into().ok()?, removed.try_into().ok()?))
+}
+
+/// A file's content, which is empty if there is no file.
+fn read_blob(objects: &Repository, blob: Option<Oid>, limit: usize) -> Option<Vec<u8>> {
+    let Some(blob) = blob else { return Some(Vec::new()) };
+    let (size, _) = objects.odb().ok()?.read_header(blob).ok()?;
+    (size <= limit).then(|| Some(objects.find_blob(blob).ok()?.content().to_vec()))?
 }
 
 fn oid(id: &ObjectId) -> Result<Oid, git2::Error> {

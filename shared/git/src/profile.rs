@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
 use withy_proto::v1;
@@ -16,6 +17,26 @@ pub struct Profile {
     pub borrowed: Borrowed,
     pub checkout: CheckoutSettings,
     pub identity: Identity,
+    /// The top of the user's checkout.
+    pub root: PathBuf,
+    /// The base's submodules, and theirs, each after the one that it is in.
+    pub submodules: Vec<Submodule>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Submodule {
+    /// Its folder, from the top of the outermost repository.
+    pub path: PathBuf,
+    /// `None` if the user has not checked it out.
+    pub borrowed: Option<Borrowed>,
+}
+
+/// An ignored file that is copied into each worktree. It may hold secrets.
+#[derive(Clone, PartialEq)]
+pub struct IncludedFile {
+    pub path: PathBuf,
+    pub content: Vec<u8>,
+    pub is_executable: bool,
 }
 
 /// Names a repository. It is safe in a path.
@@ -44,18 +65,22 @@ impl Profile {
     /// Reads a profile. `base` is any commit of the repository, which shows how it hashes.
     pub fn from_wire(wire: Option<v1::Repository>, base: &ObjectId) -> Result<Self, GitError> {
         let wire = wire.ok_or(GitError::BadProfile("it is missing"))?;
-        let objects = path_of(&wire.objects_path);
-        if !objects.is_absolute() || wire.objects_path.contains(&b'\n') {
-            return Err(GitError::BadProfile(
-                "the path of its objects must be absolute and on one line",
-            ));
-        }
-        let shallow = wire.shallow.iter().map(|commit| commit.parse()).collect::<Result<_, _>>()?;
+        let submodule = |v1::Submodule { path, objects_path, shallow }| {
+            let borrowed =
+                objects_path.map(|objects| read_borrowed(&objects, &shallow, base)).transpose()?;
+            Ok(Submodule { path: inner_path(&path)?, borrowed })
+        };
         let v1::CheckoutSettings { config, excludes, global_attributes, local_attributes } =
             wire.checkout.unwrap_or_default();
         Ok(Self {
             id: wire.id.parse()?,
-            borrowed: Borrowed { objects, shallow, is_sha256: base.is_sha256() },
+            borrowed: read_borrowed(&wire.objects_path, &wire.shallow, base)?,
+            root: path_of(&wire.root_path),
+            submodules: wire
+                .submodules
+                .into_iter()
+                .map(submodule)
+                .collect::<Result<_, GitError>>()?,
             checkout: CheckoutSettings { config, excludes, global_attributes, local_attributes },
             identity: wire
                 .identity
@@ -72,8 +97,10 @@ impl From<&Profile> for v1::Repository {
         let Identity { name, email } = profile.identity.clone();
         Self {
             id: profile.id.to_string(),
-            objects_path: profile.borrowed.objects.as_os_str().as_bytes().to_vec(),
-            shallow: profile.borrowed.shallow.iter().map(ObjectId::to_string).collect(),
+            objects_path: bytes_of(&profile.borrowed.objects),
+            shallow: write_shallow(&profile.borrowed),
+            root_path: bytes_of(&profile.root),
+            submodules: profile.submodules.iter().map(Into::into).collect(),
             checkout: Some(v1::CheckoutSettings {
                 config,
                 excludes,
@@ -83,4 +110,61 @@ impl From<&Profile> for v1::Repository {
             identity: Some(v1::Identity { name, email }),
         }
     }
+}
+
+impl From<&Submodule> for v1::Submodule {
+    fn from(Submodule { path, borrowed }: &Submodule) -> Self {
+        Self {
+            path: bytes_of(path),
+            objects_path: borrowed.as_ref().map(|borrowed| bytes_of(&borrowed.objects)),
+            shallow: borrowed.iter().flat_map(write_shallow).collect(),
+        }
+    }
+}
+
+impl From<IncludedFile> for v1::IncludedFile {
+    fn from(IncludedFile { path, content, is_executable }: IncludedFile) -> Self {
+        Self { path: bytes_of(&path), content, is_executable }
+    }
+}
+
+impl TryFrom<v1::IncludedFile> for IncludedFile {
+    type Error = GitError;
+
+    fn try_from(
+        v1::IncludedFile { path, content, is_executable }: v1::IncludedFile,
+    ) -> Result<Self, GitError> {
+        Ok(Self { path: inner_path(&path)?, content, is_executable })
+    }
+}
+
+fn read_borrowed(
+    objects: &[u8],
+    shallow: &[String],
+    base: &ObjectId,
+) -> Result<Borrowed, GitError> {
+    if !objects.starts_with(b"/") || objects.contains(&b'\n') {
+        return Err(GitError::BadProfile(
+            "the path of its objects must be absolute and on one line",
+        ));
+    }
+    let shallow = shallow.iter().map(|commit| commit.parse()).collect::<Result<_, _>>()?;
+    Ok(Borrowed { objects: path_of(objects), shallow, is_sha256: base.is_sha256() })
+}
+
+fn write_shallow(borrowed: &Borrowed) -> Vec<String> {
+    borrowed.shallow.iter().map(ToString::to_string).collect()
+}
+
+/// A path that can only name something among a worktree's files.
+fn inner_path(bytes: &[u8]) -> Result<PathBuf, GitError> {
+    let path = path_of(bytes);
+    let is_plain =
+        |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+    let is_inner = !bytes.is_empty() && path.components().all(is_plain);
+    is_inner.then_some(path).ok_or(GitError::BadProfile("a path in it leads out of the worktree"))
+}
+
+fn bytes_of(path: &Path) -> Vec<u8> {
+    path.as_os_str().as_bytes().to_vec()
 }

@@ -95,6 +95,23 @@ impl Git {
         self
     }
 
+    /// The same, with config that beats the files'. It replaces that of an earlier call.
+    pub fn with_config<'a>(mut self, config: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut count = 0;
+        for (key, value) in config {
+            self = self
+                .with(&format!("GIT_CONFIG_KEY_{count}"), key)
+                .with(&format!("GIT_CONFIG_VALUE_{count}"), value);
+            count += 1;
+        }
+        self.with("GIT_CONFIG_COUNT", count.to_string())
+    }
+
+    /// The same, with `folder` as the worktree.
+    pub fn in_worktree(self, folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), ..self }.with("GIT_WORK_TREE", folder)
+    }
+
     /// Begins a call. `words` is a subcommand and its fixed options; anything variable goes through `arg`.
     pub fn call(&self, words: &'static str) -> Call {
         let mut command = Command::new("git");

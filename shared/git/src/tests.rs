@@ -64,8 +64,15 @@ impl Site {
             start: self.base.clone(),
             files: self.base.clone(),
             own_objects: None,
-            settings: self.user.checkout_settings().await.unwrap(),
-            identity: Identity::default(),
+            repository: Profile {
+                id: "0".repeat(16).parse().unwrap(),
+                borrowed: self.user.lend().unwrap(),
+                checkout: self.user.checkout_settings().await.unwrap(),
+                identity: Identity::default(),
+                root: self.repo().to_owned(),
+                submodules: Vec::new(),
+            },
+            keep: vec!["target".to_owned(), "node_modules".to_owned()],
             env: std::env::vars_os().collect(),
         }
     }
@@ -154,7 +161,7 @@ async fn a_recycled_slot_keeps_only_ignored_caches() {
         "echo 2 > f; git stash -q; git config a.b c; echo 3 > f; mkdir target node_modules
         touch new x.log target/cache node_modules/stray",
     );
-    first.release().unwrap();
+    drop(first);
 
     let second = site.worktree("second").await;
     assert_eq!(second.root(), root);
@@ -177,7 +184,7 @@ async fn a_slot_with_unstored_work_goes_only_to_its_own_job() {
     assert_ne!(site.worktree("other").await.root(), root);
     let slot = site.slot("mine").await;
     assert!(slot.holds_own_work());
-    let mut again = Worktree::take_over(slot, &site.checkout().await).unwrap();
+    let mut again = Worktree::take_over(slot, &site.checkout().await).await.unwrap();
     assert_eq!(site.show(&site.store_snapshot(&mut again).await, "draft"), "half\n");
 }
 
@@ -229,6 +236,79 @@ async fn merges_follow_renames_and_name_conflicts() {
     assert_eq!(
         site.store.merge(&renamed, &site.base, &rival).await.unwrap(),
         Merge::Conflict(vec![PathBuf::from("g")])
+    );
+}
+
+#[tokio::test]
+async fn merges_follow_attributes_and_run_no_driver() {
+    let site = Site::new("mkdir d; echo 1 > d/log; seq 20 > lock; seq 20 > data
+        printf 'lock -merge\\ndata merge=mine\\n' > .gitattributes; echo 'log merge=union' > d/.gitattributes").await;
+    sh(site.repo(), "git config merge.mine.driver 'touch ../ran'");
+    let store = site.store.clone().deferring_drivers(&site.user.checkout_settings().await.unwrap());
+    let first = site.work("echo a >> d/log; echo 21 >> lock; echo 21 >> data").await;
+    let second = site.work("echo b >> d/log; seq 0 20 > lock; seq 0 20 > data").await;
+    assert_eq!(
+        store.merge(&first, &site.base, &second).await.unwrap(),
+        Merge::Conflict(vec!["data".into(), "lock".into()])
+    );
+    assert_eq!(sh(site.folder.path(), "find . -name ran"), "");
+}
+
+#[tokio::test]
+async fn a_file_that_is_ignored_after_a_snapshot_does_not_land() {
+    let site = Site::new("echo 1 > tracked.env").await;
+    let mut worktree = site.worktree("job").await;
+    sh(worktree.root(), "echo secret > new.env");
+    site.store_snapshot(&mut worktree).await;
+    sh(worktree.root(), "echo '*.env' > .gitignore");
+    assert_eq!(
+        site.changed(&site.store_snapshot(&mut worktree).await).await,
+        ["Added .gitignore +1 -0"]
+    );
+}
+
+#[tokio::test]
+async fn a_recycled_slot_loses_what_git_clean_does_not_see() {
+    let site = Site::new(
+        "mkdir src lib; echo 1 > src/f; echo target > .gitignore; git add -A; git commit -qm Files
+        git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib",
+    )
+    .await;
+    let mut first = site.worktree("first").await;
+    sh(
+        first.root(),
+        "git init -q src; mkfifo src/pipe; chmod 444 src/f; mkdir target; touch lib/left target/cache new",
+    );
+    site.store_snapshot(&mut first).await;
+    drop(first);
+
+    let mut second = site.worktree("second").await;
+    let seen = sh(second.root(), "find src lib | sort; find src/f -perm -200; : > .gitignore");
+    assert_eq!(seen, "lib\nsrc\nsrc/f\nsrc/f\n");
+    assert_eq!(
+        site.changed(&site.store_snapshot(&mut second).await).await,
+        ["Modified .gitignore +0 -1"]
+    );
+}
+
+#[tokio::test]
+async fn disowned_files_stay_out_until_the_job_changes_them() {
+    let site = Site::new("echo 1 > lock; echo 1 > gone").await;
+    let mut worktree = site.worktree("job").await;
+    let secret = IncludedFile {
+        path: "conf/local".into(),
+        content: b"secret".to_vec(),
+        is_executable: false,
+    };
+    worktree.include(&[secret]).await.unwrap();
+    sh(worktree.root(), "ln -s /elsewhere deps; echo 2 >> lock; rm gone");
+    worktree.disown_changes().await.unwrap();
+    sh(worktree.root(), "echo 1 > mine; echo more >> conf/local");
+    assert_eq!(site.changed(&site.store_snapshot(&mut worktree).await).await, ["Added mine +1 -0"]);
+    sh(worktree.root(), "echo 3 >> lock");
+    assert_eq!(
+        site.changed(&site.store_snapshot(&mut worktree).await).await,
+        ["Modified lock +2 -0", "Added mine +1 -0"]
     );
 }
 

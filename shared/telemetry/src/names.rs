@@ -22,6 +22,12 @@ pub const SNAPSHOT: &str = "snapshot";
 pub const COMMAND: &str = "command";
 /// The span of the plan's `setup` command.
 pub const SETUP: &str = "setup";
+/// The span of the plan's `fix` command.
+pub const FIX: &str = "fix";
+/// The span of a task's own check.
+pub const TASK_CHECK: &str = "task_check";
+/// The span of starting or stopping a job's services.
+pub const SERVICES: &str = "services";
 
 /// The coordinator's service name.
 pub const COORDINATOR: &str = "withy-coordinator";

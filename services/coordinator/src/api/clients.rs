@@ -37,14 +37,14 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn start_run(&self, request: Request<v1::StartRunRequest>) -> Answer<Updates> {
         let request = request.into_inner();
-        let driven = self.0.start(request.spec.try_into()?, request.environment.into()).await?;
+        let driven = self.0.start(request.spec.try_into()?, request.belongings.try_into()?).await?;
         Ok(Response::new(updates(driven)))
     }
 
     async fn resume_run(&self, request: Request<v1::ResumeRunRequest>) -> Answer<Updates> {
         let request = request.into_inner();
         let id = self.find(request.run).await?;
-        Ok(Response::new(match self.0.resume(&id, request.environment.into()).await? {
+        Ok(Response::new(match self.0.resume(&id, request.belongings.try_into()?).await? {
             Some(driven) => updates(driven),
             None => stream::iter([Ok(view::whole(&*self.0.get(&id).await?.read().await))]).boxed(),
         }))
@@ -107,6 +107,12 @@ impl v1::coordinator_server::Coordinator for Clients {
         let request = request.into_inner();
         let (wants, haves) = spec::pack_request(request.commits)?;
         spooled(self.store(self.read(request.run).await?).bare.pack(&wants, &haves).await).await
+    }
+
+    async fn check_commit(&self, request: Request<v1::CheckCommitRequest>) -> Answer<v1::Verdict> {
+        let request = request.into_inner();
+        let (id, commit) = (self.find(request.run).await?, spec::commit(&request.commit)?);
+        Ok(Response::new(self.0.check(&id, commit, request.belongings.try_into()?).await?.into()))
     }
 }
 

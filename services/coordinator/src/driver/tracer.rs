@@ -20,7 +20,7 @@ pub struct Tracer {
 impl Tracer {
     /// Also gives warnings about the client's `OTEL_*` variables.
     pub fn start(run: &Run, services: &Services) -> (Self, Vec<String>) {
-        let (settings, warnings) = Settings::from_env(|name| services.environment.get(name));
+        let (settings, warnings) = Settings::from_env(|name| services.belongings.variable(name));
         let exporter = Mutex::new(Some(Exporter::start(&settings, run.trace.trace_id)));
         (Self { settings, path: services.home.spans(&run.spec.id), exporter }, warnings)
     }
@@ -58,9 +58,9 @@ impl Tracer {
         self.record_own(missing).await;
     }
 
-    /// Records the run's own span and flushes. Gives a warning if the collector did not get everything.
-    pub async fn finish(&self, root: FinishedSpan) -> Option<String> {
-        self.record_own(vec![root]).await;
+    /// Records the last span and flushes. Gives a warning if the collector did not get everything.
+    pub async fn finish(&self, last: FinishedSpan) -> Option<String> {
+        self.record_own(vec![last]).await;
         self.exporter.lock().await.take()?.finish().await
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use withy_git::FileChange;
 use withy_plan::{Action, Task};
 
+use super::Facts;
 use crate::text;
 
 const CUT_MARK: &str = "\n[… cut; `withy logs` has the whole summary …]\n";
@@ -31,14 +32,16 @@ pub struct Report {
 }
 
 impl Report {
-    /// Lets a claim out. `changed` is what git says of the attempt's work.
-    pub fn admit(claim: Claim, task: &Task, changed: &[FileChange]) -> Self {
+    /// Lets a claim out.
+    pub fn admit(claim: Claim, task: &Task, facts: &Facts<'_>) -> Self {
+        let changed = facts.changed;
         let warnings = claim.warnings.iter().take(MAX_WARNINGS);
         let mut warnings: Vec<_> =
             warnings.map(|warning| text::one_line(warning, MAX_WARNING_CHARS)).collect();
         if let Some(claimed) = &claim.files {
             warnings.extend(differences(claimed, changed));
         }
+        warnings.extend(facts.warnings());
         let may_write = task.writes.as_ref().is_none_or(|scope| !scope.patterns().is_empty());
         if changed.is_empty()
             && claim.failure.is_none()
@@ -118,8 +121,10 @@ mod tests {
             kind: ChangeKind::Added,
             added: 1,
             removed: 0,
+            bytes: 1,
         };
-        Report::admit(claim, &plan.tasks()[0], &changed.iter().map(change).collect::<Vec<_>>())
+        let changed: Vec<_> = changed.iter().map(change).collect();
+        Report::admit(claim, &plan.tasks()[0], &Facts { changed: &changed, ..Facts::default() })
     }
 
     #[test]
@@ -137,7 +142,7 @@ mod tests {
 
     #[test]
     fn every_route_out_is_bounded() {
-        let flood = format!("{}the finding", "\u{1b}word ".repeat(20_000));
+        let flood = format!("{}the finding", "\u{1b}[1mword ".repeat(20_000));
         let claim = Claim {
             summary: flood.clone(),
             files: Some((0..50).map(|n| format!("{n}{flood}")).collect()),

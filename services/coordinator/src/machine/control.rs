@@ -22,6 +22,7 @@ impl Step<'_> {
                 self.lease(job);
             }
         }
+        self.check_base();
     }
 
     pub(super) fn pause(&mut self, reason: String) {
@@ -45,12 +46,34 @@ impl Step<'_> {
         }
     }
 
+    /// Ends a run that can't succeed. What its agents have done is kept.
+    pub(super) fn abort(&mut self, reason: &str) {
+        for task in 0..self.run.tasks.len() {
+            if !self.run.tasks[task].status.has_ended() {
+                self.emit(Event::TaskMoved {
+                    task,
+                    status: TaskStatus::Cancelled,
+                    reason: Some(reason.to_owned()),
+                });
+            }
+        }
+        self.run.train.abandon();
+        self.held_leases().into_iter().for_each(|lease| self.perform(Effect::Cancel(lease)));
+    }
+
     pub(super) fn stop_if_idle(&mut self) {
         let has_ended = self.run.have_all_tasks_ended();
-        if !(has_ended || self.run.pausing.is_some())
-            || self.run.train.is_merging()
-            || !self.held_leases().is_empty()
+        if !has_ended && self.run.pausing.is_none() {
+            return;
+        }
+        let leases = self.held_leases();
+        // The base's check is still worth waiting for, unless no task got as far as the train.
+        if self.run.count(TaskStatus::Failed) + self.run.count(TaskStatus::Skipped)
+            == self.run.tasks.len()
         {
+            leases.iter().for_each(|&lease| self.perform(Effect::Cancel(lease)));
+        }
+        if self.run.train.is_merging() || !self.run.starting.is_empty() || !leases.is_empty() {
             return;
         }
         let pausing = self.run.pausing.take();
@@ -66,19 +89,21 @@ impl Step<'_> {
         if missing.is_empty() {
             return (RunStatus::Succeeded, None);
         }
+        let status =
+            if run.count(TaskStatus::Merged) > 0 { RunStatus::Partial } else { RunStatus::Failed };
+        if let Some(cancelled) = run.with_status(TaskStatus::Cancelled).next() {
+            return (status, run.tasks[cancelled].reason.clone());
+        }
         let names = text::list(missing.iter().map(|&task| run.planned(task).id.as_str()));
         let reason = format!(
             "{} of {} did not land: {names}",
             missing.len(),
             text::count(run.tasks.len(), "task")
         );
-        (
-            if run.count(TaskStatus::Merged) > 0 { RunStatus::Partial } else { RunStatus::Failed },
-            Some(reason),
-        )
+        (status, Some(reason))
     }
 
-    fn held_leases(&self) -> Vec<Lease> {
+    pub(super) fn held_leases(&self) -> Vec<Lease> {
         let held = self.run.jobs.iter().filter(|(_, job)| job.leased.is_some());
         held.map(|(&id, job)| Lease { job: id, epoch: job.epoch }).collect()
     }

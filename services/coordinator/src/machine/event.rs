@@ -1,14 +1,19 @@
 //! What happens to a run. Tasks are named by their position in the plan.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use withy_git::{FileChange, ObjectId};
 use withy_telemetry::{SpanId, TraceParent};
 
+use super::{RunStatus, TaskStatus};
 use crate::firewall::Report;
 use crate::spec::Spec;
+use crate::text;
+
+/// How much of a command's output a task's reason holds.
+const REASON_OUTPUT_CHARS: usize = 1000;
 
 /// What a run begins with.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +23,7 @@ pub struct Start {
     pub trace: TraceParent,
     /// The caller's span that the run continues.
     pub caller: Option<SpanId>,
+    pub base_tree: ObjectId,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,10 +37,13 @@ pub enum Event {
         status: TaskStatus,
         reason: Option<String>,
     },
+    /// `beside` are the held tasks whose work is in `start`, and `snapshot` the files to begin with.
     JobOpened {
         job: JobId,
         start: ObjectId,
         purpose: Purpose,
+        beside: Vec<usize>,
+        snapshot: Option<ObjectId>,
     },
     Leased(JobId),
     LeaseEnded {
@@ -57,6 +66,12 @@ pub enum Event {
         report: Report,
         work: Option<Work>,
     },
+    SentBack {
+        task: usize,
+        fault: Fault,
+        remedy: Remedy,
+        beside: Vec<usize>,
+    },
     Checked {
         candidate: Candidate,
         verdict: Verdict,
@@ -71,30 +86,6 @@ pub enum Event {
         task: Option<usize>,
         text: String,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum RunStatus {
-    Running,
-    Paused,
-    Succeeded,
-    Partial,
-    Failed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TaskStatus {
-    Pending,
-    Running,
-    Queued,
-    Paused,
-    Merged,
-    Unchanged,
-    Conflict,
-    CheckFailed,
-    OutOfScope,
-    Failed,
-    Skipped,
 }
 
 /// A job's number within its run.
@@ -119,10 +110,12 @@ pub enum LeaseEnd {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Purpose {
     Attempt(usize),
+    /// A merge of a task's work with whatever needs no agent.
+    Resolve(usize),
     Check(Candidate),
 }
 
-/// Tasks' work, merged on top of the head.
+/// Tasks' work, merged on top of the head. With no tasks, it is the base.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
     pub tree: ObjectId,
@@ -131,12 +124,46 @@ pub struct Candidate {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
-    Green,
-    /// `failure` says how the command ended, such as "exited with code 1".
-    Red {
-        failure: String,
-        output: String,
-    },
+    Green { fix: Option<Fix> },
+    Red(Red),
+}
+
+/// A commit of what `fix` changed in the candidate `parent`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fix {
+    pub parent: ObjectId,
+    pub commit: ObjectId,
+    pub tree: ObjectId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Red {
+    /// What failed and how, such as "the check exited with code 1".
+    pub failure: String,
+    pub output: String,
+    /// `setup` failed, or the shell could not find or run the check.
+    pub never_began: bool,
+}
+
+/// Why a task's work can't land as it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    /// What the task ends as if this is not mended.
+    pub status: TaskStatus,
+    pub cause: String,
+    pub output: String,
+    /// The files that conflict.
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Remedy {
+    /// A worker tries to merge the work with no agent. It uses up no repair.
+    Resolve,
+    /// The agent goes on, or the command is run again, on the present head.
+    Rebase,
+    /// The agent goes on at once, in the tree that it left.
+    Continue,
 }
 
 /// What a task changed: one commit on top of `start`.
@@ -162,49 +189,37 @@ impl Usage {
     }
 }
 
-impl RunStatus {
-    pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Running | Self::Paused)
+impl Purpose {
+    /// The task whose files the job works on.
+    pub fn task(&self) -> Option<usize> {
+        match self {
+            Self::Attempt(task) | Self::Resolve(task) => Some(*task),
+            Self::Check(_) => None,
+        }
     }
 }
 
-impl TaskStatus {
-    pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Pending | Self::Running | Self::Queued | Self::Paused)
+impl Fault {
+    pub fn new(status: TaskStatus, cause: String) -> Self {
+        Self { status, cause, output: String::new(), files: Vec::new() }
     }
 
-    /// Whether the task has ended with nothing of its work missing from the result.
-    pub fn has_succeeded(self) -> bool {
-        matches!(self, Self::Merged | Self::Unchanged)
+    pub fn conflict(files: Vec<PathBuf>) -> Self {
+        let cause = format!("it conflicts with other work in {}", text::list(&files));
+        Self { files, ..Self::new(TaskStatus::Conflict, cause) }
     }
-}
 
-impl fmt::Display for RunStatus {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Running => "running",
-            Self::Paused => "paused",
-            Self::Succeeded => "succeeded",
-            Self::Partial => "partial",
-            Self::Failed => "failed",
-        })
+    pub fn red(red: &Red) -> Self {
+        Self {
+            output: red.output.clone(),
+            ..Self::new(TaskStatus::CheckFailed, red.failure.clone())
+        }
     }
-}
 
-impl fmt::Display for TaskStatus {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Pending => "pending",
-            Self::Running => "running",
-            Self::Queued => "queued",
-            Self::Paused => "paused",
-            Self::Merged => "merged",
-            Self::Unchanged => "unchanged",
-            Self::Conflict => "conflict",
-            Self::CheckFailed => "check_failed",
-            Self::OutOfScope => "out_of_scope",
-            Self::Failed => "failed",
-            Self::Skipped => "skipped",
-        })
+    /// The cause, and under it the end of the output.
+    pub fn reason(&self) -> String {
+        format!("{}\n{}", self.cause, text::end_of(&self.output, REASON_OUTPUT_CHARS))
+            .trim_end()
+            .to_owned()
     }
 }

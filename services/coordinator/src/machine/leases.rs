@@ -1,35 +1,50 @@
 //! Giving jobs to workers, and what they say back.
 
+use std::path::PathBuf;
+
 use withy_git::ObjectId;
 
 use super::step::Step;
 use super::{
-    Effect, Event, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskStatus, Usage, Verdict, Work,
+    Changes, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskStatus, Usage,
+    Verdict, Work,
 };
 
 /// A job is given up when this many of its workers have gone away.
 const MAX_LEASES_LOST: u32 = 3;
 
 impl Step<'_> {
-    pub(super) fn open_job(&mut self, start: ObjectId, purpose: Purpose) {
-        let job = self.run.next_job;
-        self.emit(Event::JobOpened { job, start, purpose });
-        self.lease(job);
+    pub(super) fn open_job(
+        &mut self,
+        start: ObjectId,
+        purpose: Purpose,
+        beside: Vec<usize>,
+        snapshot: Option<ObjectId>,
+    ) {
+        let (job, task) = (self.run.next_job, purpose.task());
+        self.emit(Event::JobOpened { job, start, purpose, beside, snapshot });
+        match task {
+            Some(task) if self.run.pausing.is_some() => self.move_task(task, TaskStatus::Paused),
+            _ => self.lease(job),
+        }
     }
 
     pub(super) fn lease(&mut self, job: JobId) {
         self.emit(Event::Leased(job));
-        if let Purpose::Attempt(task) = self.run.jobs[&job].purpose
+        if let Some(task) = self.run.jobs[&job].purpose.task()
             && self.run.tasks[task].status != TaskStatus::Running
         {
-            self.move_task(task, TaskStatus::Running);
+            // A task that was sent back keeps the reason while it is being mended.
+            let reason =
+                self.run.tasks[task].sent_back.as_ref().map(|sent_back| sent_back.fault.reason());
+            self.emit(Event::TaskMoved { task, status: TaskStatus::Running, reason });
         }
         self.perform(Effect::Launch(Lease { job, epoch: self.run.jobs[&job].epoch }));
     }
 
     pub(super) fn on_activity(&mut self, lease: Lease, activity: String) {
         let tasks = match self.purpose(lease) {
-            Some(Purpose::Attempt(task)) => vec![task],
+            Some(Purpose::Attempt(task) | Purpose::Resolve(task)) => vec![task],
             Some(Purpose::Check(candidate)) => candidate.tasks,
             None => return,
         };
@@ -42,58 +57,57 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn on_snapshot(&mut self, lease: Lease, commit: ObjectId, entries: u64) {
-        if self.purpose(lease).is_some() {
-            self.emit(Event::Snapshotted { job: lease.job, commit, entries });
+    pub(super) fn on_snapshot(
+        &mut self,
+        lease: Lease,
+        commit: ObjectId,
+        entries: u64,
+        paths: Vec<PathBuf>,
+    ) {
+        let Some(purpose) = self.purpose(lease) else { return };
+        self.emit(Event::Snapshotted { job: lease.job, commit: commit.clone(), entries });
+        if let Purpose::Attempt(task) = purpose {
+            self.look_ahead(
+                lease.job,
+                task,
+                Changes { start: self.run.jobs[&lease.job].start.clone(), commit },
+                paths,
+            );
         }
     }
 
     pub(super) fn on_lease_over(&mut self, lease: Lease, outcome: Outcome) {
         let Some(purpose) = self.purpose(lease) else { return };
-        let job = lease.job;
+        let (job, start) = (lease.job, self.run.jobs[&lease.job].start.clone());
+        let end =
+            |has_succeeded| if has_succeeded { LeaseEnd::Succeeded } else { LeaseEnd::Failed };
         match (outcome, purpose) {
+            (outcome, Purpose::Attempt(task) | Purpose::Resolve(task))
+                if self.run.tasks[task].status.has_ended() =>
+            {
+                self.close(job, LeaseEnd::Stopped);
+                // A repair that was cut short may have conflict markers, and the task's earlier work has none.
+                if self.run.tasks[task].work.is_none() {
+                    self.keep_work(task, outcome.into_work());
+                }
+            }
             (Outcome::Attempted(attempt), Purpose::Attempt(task)) => {
                 self.close(
                     job,
-                    if attempt.report.failure().is_none() {
-                        LeaseEnd::Succeeded
-                    } else {
-                        LeaseEnd::Failed
-                    },
+                    end(attempt.report.failure().is_none() && attempt.own_check.is_none()),
                 );
-                self.on_attempted(task, attempt);
+                self.on_attempted(task, start, attempt);
+            }
+            (Outcome::Attempted(attempt), Purpose::Resolve(task)) => {
+                self.close(job, end(attempt.unresolved.is_empty()));
+                self.on_resolved(task, attempt);
             }
             (Outcome::Checked(verdict), Purpose::Check(candidate)) => {
-                self.close(
-                    job,
-                    if verdict == Verdict::Green { LeaseEnd::Succeeded } else { LeaseEnd::Failed },
-                );
-                self.on_checked(candidate, verdict);
-            }
-            (Outcome::Stopped { work, .. }, Purpose::Attempt(task))
-                if self.run.pausing.is_some() =>
-            {
-                self.emit(Event::LeaseEnded { job, end: LeaseEnd::Stopped });
-                self.keep_work(task, work);
-                self.move_task(task, TaskStatus::Paused);
-            }
-            // A resumed run makes its candidate anew.
-            (Outcome::Stopped { .. }, Purpose::Check(_)) if self.run.pausing.is_some() => {
-                self.close(job, LeaseEnd::Stopped);
-            }
-            (Outcome::Stopped { .. }, _)
-                if self.run.jobs[&job].leases_lost + 1 < MAX_LEASES_LOST =>
-            {
-                self.emit(Event::LeaseEnded { job, end: LeaseEnd::Lost });
-                self.lease(job);
+                self.close(job, end(matches!(verdict, Verdict::Green { .. })));
+                self.on_checked(start, candidate, verdict);
             }
             (Outcome::Stopped { cause, work }, purpose) => {
-                self.close(job, LeaseEnd::Lost);
-                self.on_broken(
-                    purpose,
-                    format!("{MAX_LEASES_LOST} workers were lost; of the last: {cause}"),
-                    work,
-                );
+                self.on_stopped(job, purpose, cause, work)
             }
             (Outcome::Broken { cause, work }, purpose) => {
                 self.close(job, LeaseEnd::Failed);
@@ -110,13 +124,47 @@ impl Step<'_> {
         }
     }
 
+    fn on_stopped(&mut self, job: JobId, purpose: Purpose, cause: String, work: Option<Work>) {
+        let was_asked = self.run.pausing.is_some() || self.run.have_all_tasks_ended();
+        match purpose {
+            // A resumed run makes its candidates anew.
+            Purpose::Check(_) if was_asked => self.close(job, LeaseEnd::Stopped),
+            Purpose::Attempt(task) | Purpose::Resolve(task) if was_asked => {
+                self.emit(Event::LeaseEnded { job, end: LeaseEnd::Stopped });
+                if self.run.tasks[task].sent_back.is_none() {
+                    self.keep_work(task, work);
+                }
+                self.move_task(task, TaskStatus::Paused);
+            }
+            _ if self.run.jobs[&job].leases_lost + 1 < MAX_LEASES_LOST => {
+                self.emit(Event::LeaseEnded { job, end: LeaseEnd::Lost });
+                self.lease(job);
+            }
+            purpose => {
+                self.close(job, LeaseEnd::Lost);
+                self.on_broken(
+                    purpose,
+                    format!("{MAX_LEASES_LOST} workers were lost; of the last: {cause}"),
+                    work,
+                );
+            }
+        }
+    }
+
     fn on_broken(&mut self, purpose: Purpose, cause: String, work: Option<Work>) {
         match purpose {
             Purpose::Attempt(task) => {
                 self.keep_work(task, work);
-                self.give_up(task, TaskStatus::Failed, cause);
+                self.give_up(task, &Fault::new(TaskStatus::Failed, cause));
             }
-            Purpose::Check(_) => self.abandon_trial(&format!("it could not be checked: {cause}")),
+            Purpose::Resolve(task) => {
+                self.warn(
+                    Some(task),
+                    format!("its conflicts could not be tried without an agent: {cause}"),
+                );
+                self.on_unresolved(task, Vec::new());
+            }
+            Purpose::Check(candidate) => self.on_unchecked(&candidate, &cause),
         }
     }
 
@@ -129,5 +177,15 @@ impl Step<'_> {
     fn purpose(&self, lease: Lease) -> Option<Purpose> {
         let job = self.run.jobs.get(&lease.job)?;
         (job.epoch == lease.epoch && job.leased.is_some()).then(|| job.purpose.clone())
+    }
+}
+
+impl Outcome {
+    fn into_work(self) -> Option<Work> {
+        match self {
+            Self::Attempted(attempt) => attempt.work,
+            Self::Stopped { work, .. } | Self::Broken { work, .. } => work,
+            Self::Checked(_) => None,
+        }
     }
 }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use withy_git::{FileChange, ObjectId};
-use withy_plan::Task;
+use withy_plan::{Action, Task};
 use withy_telemetry::{SpanId, TraceParent};
 
+use super::foresight::Foresight;
 use super::train::Train;
 use super::{
-    Event, JobId, Lease, LeaseEnd, Purpose, RunStatus, Start, TaskStatus, Usage, Verdict, Work,
+    Candidate, Event, Fault, JobId, Lease, LeaseEnd, Purpose, Remedy, RunStatus, Start, TaskStatus,
+    Usage, Verdict, Work,
 };
 use crate::firewall::Report;
 use crate::spec::Spec;
@@ -35,6 +37,9 @@ pub struct Run {
     pub stopped: Option<SystemTime>,
     /// Rises with every change, so that a viewer can ask what is new to it.
     pub revision: u64,
+    /// The tasks that have landed, in that order.
+    pub(super) landed: Vec<usize>,
+    pub(super) base_tree: ObjectId,
     pub(super) next_job: JobId,
     /// By tree.
     pub(super) verdicts: HashMap<ObjectId, Verdict>,
@@ -44,6 +49,11 @@ pub struct Run {
 
     // The rest is not stored: a resumed run works it out again.
     pub(super) train: Train,
+    pub(super) foresight: Foresight,
+    /// The tasks whose start is being merged from held work.
+    pub(super) starting: BTreeSet<usize>,
+    /// How often each tree has been red, while it has retries left.
+    pub(super) reds: HashMap<ObjectId, u32>,
     /// Why the run is pausing, while its workers stop.
     pub(super) pausing: Option<String>,
 }
@@ -59,6 +69,12 @@ pub struct TaskState {
     /// The output of the last red check that had its work in it.
     pub check_output: Option<String>,
     pub attempts: u32,
+    /// How many repairs it has used.
+    pub repairs: u32,
+    /// From when it is sent back until its new work is held or has ended.
+    pub sent_back: Option<SentBack>,
+    /// The tasks that were held, and in its tree, when its latest job began.
+    pub beside: Vec<usize>,
     pub turns: u32,
     pub usage: Usage,
     pub started: Option<SystemTime>,
@@ -69,6 +85,18 @@ pub struct TaskState {
     pub revision: u64,
     /// The run's revision when its work last arrived, which orders the train.
     pub(super) arrival: u64,
+    /// The head on which a worker last tried to resolve its conflicts.
+    pub(super) resolved_on: Option<ObjectId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SentBack {
+    pub fault: Fault,
+    pub remedy: Remedy,
+    /// The held tasks whose work it is to be mended beside.
+    pub(super) beside: Vec<usize>,
+    /// The work to merge into its new start. It has no conflict markers.
+    pub work: Option<Work>,
 }
 
 #[derive(Debug)]
@@ -81,6 +109,8 @@ pub struct Job {
     /// When that lease began, while it is held.
     pub leased: Option<SystemTime>,
     pub(super) leases_lost: u32,
+    /// How many tasks had landed when it was opened.
+    pub(super) landed_before: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -95,7 +125,7 @@ pub struct LeaseRecord {
 
 impl Run {
     pub fn new(start: Start, at: SystemTime) -> Self {
-        let Start { spec, trace, caller } = start;
+        let Start { spec, trace, caller, base_tree } = start;
         let plan = &spec.plan;
         let positions =
             |task: &Task| task.after.iter().filter_map(|id| plan.position(id)).collect();
@@ -119,12 +149,17 @@ impl Run {
             started: at,
             stopped: None,
             revision: 0,
+            landed: Vec::new(),
+            base_tree,
             next_job: JobId(1),
             verdicts: HashMap::new(),
             by_status: BTreeMap::from([(TaskStatus::Pending, (0..after.len()).collect())]),
             after,
             before,
             train: Train::default(),
+            foresight: Foresight::default(),
+            starting: BTreeSet::new(),
+            reds: HashMap::new(),
             pausing: None,
             spec,
         }
@@ -141,8 +176,13 @@ impl Run {
             Event::TaskMoved { task, status, reason } => {
                 self.move_task(*task, *status, reason.clone(), at)
             }
-            Event::JobOpened { job, start, purpose } => {
-                self.open_job(*job, start.clone(), purpose.clone())
+            Event::JobOpened { job, start, purpose, beside, snapshot } => {
+                if let Some(task) = purpose.task() {
+                    let task = self.change(task);
+                    task.attempts += u32::from(matches!(purpose, Purpose::Attempt(_)));
+                    task.beside = beside.clone();
+                }
+                self.open_job(*job, start.clone(), purpose.clone(), snapshot.clone());
             }
             Event::Leased(job) => {
                 let job = self.job(*job);
@@ -164,17 +204,13 @@ impl Run {
                 (task.report, task.work, task.arrival) =
                     (report.clone(), work.clone(), task.revision);
             }
-            Event::Checked { candidate, verdict } => {
-                if let Verdict::Red { output, .. } = verdict {
-                    candidate
-                        .tasks
-                        .iter()
-                        .for_each(|&task| self.change(task).check_output = Some(output.clone()));
-                }
-                self.verdicts.insert(candidate.tree.clone(), verdict.clone());
+            Event::SentBack { task, fault, remedy, beside } => {
+                self.send_back(*task, fault.clone(), *remedy, beside.clone());
             }
+            Event::Checked { candidate, verdict } => self.record_verdict(candidate, verdict),
             Event::Landed { head, passed, work } => {
                 (self.head, self.head_passed) = (head.clone(), *passed);
+                self.landed.extend(work.keys());
                 work.iter().for_each(|(&task, work)| self.change(task).work = Some(work.clone()));
             }
             Event::Warned { task: Some(task), text } => self.change(*task).notes.push(text.clone()),
@@ -185,6 +221,10 @@ impl Run {
     /// The plan's entry for a task.
     pub fn planned(&self, task: usize) -> &Task {
         &self.spec.plan.tasks()[task]
+    }
+
+    pub fn is_agent(&self, task: usize) -> bool {
+        matches!(self.planned(task).action, Action::Prompt { .. })
     }
 
     /// The tasks that `task` comes directly after.
@@ -232,18 +272,59 @@ impl Run {
         } else if task.status == TaskStatus::Running {
             task.stopped = Some(at);
         }
+        if status == TaskStatus::Held || status.has_ended() {
+            task.sent_back = None;
+        }
         (task.status, task.reason, task.activity) = (status, reason, None);
     }
 
-    fn open_job(&mut self, job: JobId, start: ObjectId, purpose: Purpose) {
-        if let Purpose::Attempt(task) = purpose {
-            self.change(task).attempts += 1;
-        }
+    fn open_job(
+        &mut self,
+        job: JobId,
+        start: ObjectId,
+        purpose: Purpose,
+        snapshot: Option<ObjectId>,
+    ) {
+        let landed_before = self.landed.len();
         self.next_job = JobId(job.0 + 1);
         self.jobs.insert(
             job,
-            Job { start, purpose, snapshot: None, epoch: 0, leased: None, leases_lost: 0 },
+            Job { start, purpose, snapshot, epoch: 0, leased: None, leases_lost: 0, landed_before },
         );
+    }
+
+    fn send_back(&mut self, task: usize, fault: Fault, remedy: Remedy, beside: Vec<usize>) {
+        let head = self.head.clone();
+        let task = self.change(task);
+        if remedy == Remedy::Resolve {
+            task.resolved_on = Some(head);
+        } else {
+            task.repairs += 1;
+        }
+        // Work that goes on in its own tree needs merging again only to tell which conflicts are left.
+        let work = task
+            .work
+            .clone()
+            .filter(|_| remedy != Remedy::Continue || fault.status == TaskStatus::Conflict);
+        task.sent_back = Some(SentBack { fault, remedy, beside, work });
+    }
+
+    fn record_verdict(&mut self, candidate: &Candidate, verdict: &Verdict) {
+        match verdict {
+            Verdict::Red(red) => {
+                candidate
+                    .tasks
+                    .iter()
+                    .for_each(|&task| self.change(task).check_output = Some(red.output.clone()));
+            }
+            Verdict::Green { fix: Some(fix) } => {
+                drop(self.verdicts.insert(fix.tree.clone(), Verdict::Green { fix: None }))
+            }
+            Verdict::Green { fix: None } => {
+                self.head_passed |= candidate.tasks.is_empty() && self.head == self.spec.base
+            }
+        }
+        self.verdicts.insert(candidate.tree.clone(), verdict.clone());
     }
 
     fn end_lease(&mut self, id: JobId, end: LeaseEnd, ended: SystemTime) {
@@ -275,6 +356,9 @@ impl TaskState {
             notes: Vec::new(),
             check_output: None,
             attempts: 0,
+            repairs: 0,
+            sent_back: None,
+            beside: Vec::new(),
             turns: 0,
             usage: Usage::default(),
             started: None,
@@ -282,6 +366,7 @@ impl TaskState {
             activity: None,
             revision: 0,
             arrival: 0,
+            resolved_on: None,
         }
     }
 

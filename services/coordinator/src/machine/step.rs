@@ -5,8 +5,11 @@ use std::time::SystemTime;
 
 use withy_git::ObjectId;
 
-use super::{Event, Lease, Run, RunStatus, TaskStatus, Usage, Verdict, Work};
+use super::{Event, Fault, Lease, Red, Run, RunStatus, TaskStatus, Usage, Verdict, Work};
 use crate::firewall::Report;
+
+/// How many warnings a run, or a task, keeps.
+const MAX_WARNINGS: usize = 200;
 
 #[derive(Debug)]
 pub enum Input {
@@ -26,17 +29,25 @@ pub enum Input {
         lease: Lease,
         usage: Usage,
     },
+    /// `paths` are those that differ from the job's start.
     Snapshotted {
         lease: Lease,
         commit: ObjectId,
         entries: u64,
+        paths: Vec<PathBuf>,
     },
     LeaseOver {
         lease: Lease,
         outcome: Outcome,
     },
     /// Answers [`Effect::Stack`], or says why the store could not.
-    Stacked(Result<Stack, String>),
+    Stacked(StackFor, Result<Stack, String>),
+    /// Answers [`Effect::Foresee`], if some of the files conflict.
+    Foreseen {
+        task: usize,
+        rival: usize,
+        files: Vec<PathBuf>,
+    },
 }
 
 /// How a lease went.
@@ -56,10 +67,14 @@ pub enum Outcome {
     },
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Attempt {
     pub report: Report,
     pub work: Option<Work>,
+    /// The files whose conflicts are still there.
+    pub unresolved: Vec<PathBuf>,
+    /// The task's own check, if it failed.
+    pub own_check: Option<Red>,
 }
 
 /// Tasks' work, merged one after another.
@@ -88,8 +103,45 @@ pub enum Effect {
     Launch(Lease),
     /// Tell a worker to store its work and stop.
     Cancel(Lease),
-    /// Merge the tasks' work on top of a commit, in this order.
-    Stack { onto: ObjectId, tasks: Vec<usize> },
+    /// Give an agent a message at its next turn.
+    Notify(Lease, String),
+    /// Merge the tasks' work on top of a commit, in this order where that merges.
+    Stack { purpose: StackFor, onto: ObjectId, tasks: Vec<usize> },
+    /// Try merging two tasks' work, and keep nothing.
+    Foresee(Rivalry),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StackFor {
+    /// A candidate for the train.
+    Trial,
+    /// The commit that this task starts from.
+    Start(usize),
+}
+
+/// Two tasks that have changed the same files.
+#[derive(Debug, PartialEq)]
+pub struct Rivalry {
+    pub head: ObjectId,
+    pub task: usize,
+    pub changes: Changes,
+    pub rival: usize,
+    /// `None` if they are in the head.
+    pub rival_changes: Option<Changes>,
+    pub files: Vec<PathBuf>,
+}
+
+/// The difference between `start` and a commit that descends from it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Changes {
+    pub start: ObjectId,
+    pub commit: ObjectId,
+}
+
+impl From<&Work> for Changes {
+    fn from(work: &Work) -> Self {
+        Self { start: work.start.clone(), commit: work.commit.clone() }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -121,11 +173,13 @@ impl Run {
             Input::Warn(text) => step.warn(None, text),
             Input::Activity { lease, activity } => step.on_activity(lease, activity),
             Input::Charged { lease, usage } => step.on_charge(lease, usage),
-            Input::Snapshotted { lease, commit, entries } => {
-                step.on_snapshot(lease, commit, entries)
+            Input::Snapshotted { lease, commit, entries, paths } => {
+                step.on_snapshot(lease, commit, entries, paths)
             }
             Input::LeaseOver { lease, outcome } => step.on_lease_over(lease, outcome),
-            Input::Stacked(stack) => step.on_stacked(stack),
+            Input::Stacked(StackFor::Trial, stack) => step.on_trial_stacked(stack),
+            Input::Stacked(StackFor::Start(task), stack) => step.on_start_stacked(task, stack),
+            Input::Foreseen { task, rival, files } => step.on_foreseen(task, rival, files),
         }
         if may_free_work && step.run.status == RunStatus::Running {
             step.advance();
@@ -148,10 +202,15 @@ impl Step<'_> {
         self.emit(Event::TaskMoved { task, status, reason: None });
     }
 
+    /// Moves a task for a fault, which is then its reason.
+    pub fn move_task_for(&mut self, task: usize, status: TaskStatus, fault: &Fault) {
+        self.emit(Event::TaskMoved { task, status, reason: Some(fault.reason()) });
+    }
+
     /// Says a thing once.
     pub fn warn(&mut self, task: Option<usize>, text: String) {
         let said = task.map_or(&self.run.warnings, |task| &self.run.tasks[task].notes);
-        if !said.contains(&text) {
+        if said.len() < MAX_WARNINGS && !said.contains(&text) {
             self.emit(Event::Warned { task, text });
         }
     }
@@ -159,8 +218,10 @@ impl Step<'_> {
     /// Starts whatever can start, and stops the run if nothing is left to do.
     fn advance(&mut self) {
         if self.run.pausing.is_none() {
-            self.advance_train();
             self.start_ready_tasks();
+            while self.advance_train() {
+                self.start_ready_tasks();
+            }
         }
         self.stop_if_idle();
     }

@@ -1,7 +1,6 @@
 //! A worker's stream.
 
-use std::os::unix::ffi::OsStrExt;
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,17 +8,17 @@ use futures::TryStreamExt;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use withy_git::{ObjectId, Spool};
-use withy_plan::{Action, Limits};
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, chunks, v1};
-use withy_telemetry::{Spans, TraceParent};
+use withy_telemetry::Spans;
 
+use super::values::{read_path, read_red};
 use super::{Invalid, parse, required, spec};
-use crate::environment::Environment;
-use crate::firewall::{Brief, Claim};
-use crate::machine::{JobId, Usage, Verdict};
-use crate::spec::Spec;
+use crate::belongings::Belongings;
+use crate::driver::Assignment;
+use crate::firewall::Claim;
+use crate::machine::{Red, Usage};
 use crate::text;
 
 /// How long a worker may leave its stream unread.
@@ -27,19 +26,7 @@ const SEND_LIMIT: Duration = Duration::from_secs(60);
 
 const MAX_OUTPUT_CHARS: usize = 32_000;
 const MAX_CAUSE_CHARS: usize = 2000;
-
-/// A job, as its worker is to be told of it.
-pub struct Assignment {
-    pub spec: Arc<Spec>,
-    pub job: JobId,
-    /// The task to attempt. Without one, the job is a check.
-    pub task: Option<usize>,
-    pub brief: Option<Brief>,
-    pub start: ObjectId,
-    pub snapshot: Option<ObjectId>,
-    pub trace: TraceParent,
-    pub capture_content: bool,
-}
+const MAX_UNRESOLVED: usize = 1000;
 
 pub enum FromWorker {
     Want { wants: Vec<ObjectId>, haves: Vec<ObjectId> },
@@ -47,14 +34,21 @@ pub enum FromWorker {
     Pack(Bytes),
     Snapshot(ObjectId),
     Activity(String),
+    Warning(String),
     Spans(Spans),
     Result(JobResult),
 }
 
 pub enum JobResult {
-    Attempted(Claim),
-    Checked(Verdict),
-    Stopped,
+    Attempted {
+        claim: Claim,
+        unresolved: Vec<PathBuf>,
+        own_check: Option<Red>,
+    },
+    /// `None` if the check passed.
+    Checked(Option<Red>),
+    /// Why the worker stopped before the job was done.
+    Stopped(String),
     Broken(String),
 }
 
@@ -62,57 +56,6 @@ pub enum JobResult {
 pub struct WorkerStream {
     up: Streaming<v1::FromWorker>,
     down: mpsc::Sender<Result<v1::ToWorker, Status>>,
-}
-
-impl Assignment {
-    pub fn limits(&self) -> Limits {
-        self.task
-            .map_or(self.spec.plan.settings().limits, |task| self.spec.plan.tasks()[task].limits)
-    }
-
-    fn into_wire(self, environment: &Environment) -> v1::Job {
-        let plan = &self.spec.plan;
-        let work = match self.task.map(|task| &plan.tasks()[task]) {
-            None => v1::job::Work::Check(v1::Check {
-                command: plan.settings().check.clone().unwrap_or_default(),
-                timeout_ms: self.limits().timeout.as_millis() as u64,
-            }),
-            Some(task) => {
-                let model = match &task.action {
-                    Action::Command { .. } => None,
-                    Action::Prompt { model, .. } if model.is_script() => plan
-                        .script(model.id())
-                        .map(|script| v1::attempt::Model::Script(script.to_owned())),
-                    Action::Prompt { model, .. } => {
-                        Some(v1::attempt::Model::Endpoint(v1::Endpoint {
-                            provider: model.provider().to_owned(),
-                            variables: environment.for_provider(model.provider()),
-                        }))
-                    }
-                };
-                let brief = self.brief.map(Brief::into_text).unwrap_or_default();
-                v1::job::Work::Attempt(v1::Attempt { task: Some(task.into()), brief, model })
-            }
-        };
-        let variables = environment.for_jobs();
-        v1::Job {
-            run: self.spec.id.to_string(),
-            number: self.job.0,
-            repository: Some((&self.spec.repository).into()),
-            base: self.spec.base.to_string(),
-            start: self.start.to_string(),
-            snapshot: self.snapshot.map(|commit| commit.to_string()),
-            environment: variables
-                .map(|(name, value)| v1::Variable {
-                    name: name.as_bytes().into(),
-                    value: value.as_bytes().into(),
-                })
-                .collect(),
-            traceparent: self.trace.to_string(),
-            capture_content: self.capture_content,
-            work: Some(work),
-        }
-    }
 }
 
 impl WorkerStream {
@@ -139,14 +82,20 @@ impl WorkerStream {
 
     pub async fn assign(
         &mut self,
-        assignment: Assignment,
+        assignment: &Assignment,
         transcript: Vec<u8>,
-        environment: &Environment,
+        belongings: &Belongings,
+        capture_content: bool,
     ) -> Result<(), String> {
         for chunk in chunks(transcript) {
             self.send(Down::Transcript(chunk)).await?;
         }
-        self.send(Down::Job(assignment.into_wire(environment))).await
+        self.send(Down::Job(super::assignment::write(assignment, belongings, capture_content)))
+            .await
+    }
+
+    pub async fn notify(&mut self, notice: String) -> Result<(), String> {
+        self.send(Down::Notice(notice)).await
     }
 
     pub async fn send_pack(&mut self, pack: Spool) -> Result<(), String> {
@@ -186,6 +135,7 @@ impl TryFrom<v1::FromWorker> for FromWorker {
             Up::Pack(chunk) => Self::Pack(chunk.data),
             Up::Snapshot(commit) => Self::Snapshot(parse(&commit)?),
             Up::Activity(activity) => Self::Activity(activity),
+            Up::Warning(warning) => Self::Warning(bound(&warning, MAX_CAUSE_CHARS)),
             Up::Spans(spans) => Self::Spans(Spans::decode(&spans).map_err(Invalid::new)?),
             Up::Result(result) => Self::Result(required(result.result, "result")?.into()),
         })
@@ -195,25 +145,35 @@ impl TryFrom<v1::FromWorker> for FromWorker {
 impl From<v1::job_result::Result> for JobResult {
     fn from(result: v1::job_result::Result) -> Self {
         use v1::job_result::Result as Wire;
-        let bound = |text: &str, limit| text::cut(&text::plain(text), limit, "\n…\n");
         match result {
-            Wire::Attempted(v1::Claim { summary, files, failure, warnings }) => {
-                Self::Attempted(Claim {
-                    summary,
-                    files: files.map(|files| files.paths),
-                    failure,
-                    warnings,
-                })
-            }
-            Wire::Checked(v1::Verdict { failure: None, .. }) => Self::Checked(Verdict::Green),
-            Wire::Checked(v1::Verdict { failure: Some(failure), output }) => {
-                Self::Checked(Verdict::Red {
-                    failure: text::one_line(&failure, MAX_CAUSE_CHARS),
-                    output: bound(&output, MAX_OUTPUT_CHARS),
-                })
-            }
-            Wire::Stopped(_) => Self::Stopped,
+            Wire::Attempted(v1::Claim {
+                summary,
+                files,
+                failure,
+                warnings,
+                unresolved,
+                own_check,
+            }) => Self::Attempted {
+                claim: Claim { summary, files: files.map(|files| files.paths), failure, warnings },
+                unresolved: unresolved.into_iter().take(MAX_UNRESOLVED).map(read_path).collect(),
+                own_check: own_check.and_then(bounded_red),
+            },
+            Wire::Checked(verdict) => Self::Checked(bounded_red(verdict)),
+            Wire::Stopped(_) => Self::Stopped("it was told to stop".to_owned()),
             Wire::Broken(cause) => Self::Broken(bound(&cause, MAX_CAUSE_CHARS)),
         }
     }
+}
+
+fn bounded_red(verdict: v1::Verdict) -> Option<Red> {
+    let red = read_red(verdict)?;
+    Some(Red {
+        failure: text::one_line(&red.failure, MAX_CAUSE_CHARS),
+        output: bound(&red.output, MAX_OUTPUT_CHARS),
+        ..red
+    })
+}
+
+fn bound(text: &str, limit: usize) -> String {
+    text::cut(&text::plain(text), limit, "\n…\n")
 }

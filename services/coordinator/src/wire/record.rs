@@ -8,10 +8,10 @@ use withy_proto::v1;
 use withy_proto::v1::job_opened::Purpose as WirePurpose;
 use withy_proto::v1::record::Event as Wire;
 
-use super::values::{Numbered, read_files, write_files};
+use super::values::{Numbered, read_files, read_path, read_red, write_files, write_path};
 use super::{Invalid, parse, required};
 use crate::firewall::Report;
-use crate::machine::{Candidate, Event, JobId, Purpose, Start, Work};
+use crate::machine::{Candidate, Event, Fault, Fix, JobId, Purpose, Start, Verdict, Work};
 
 const VERSION: u32 = 1;
 
@@ -25,6 +25,7 @@ pub fn encode_start(start: &Start, at: SystemTime) -> Vec<u8> {
     let started = v1::RunStarted {
         spec: Some(start.spec.as_ref().into()),
         traceparent: start.trace.to_string(),
+        base_tree: start.base_tree.to_string(),
         caller_span: start.caller.map(|span| span.to_string()),
     };
     encode(Wire::Started(started), at)
@@ -38,15 +39,17 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
         Event::TaskMoved { task, status, reason } => {
             Wire::TaskMoved(v1::TaskMoved { task: task as u32, status: status.number(), reason })
         }
-        Event::JobOpened { job, start, purpose } => {
-            let purpose = match purpose {
-                Purpose::Attempt(task) => WirePurpose::Attempt(task as u32),
-                Purpose::Check(candidate) => WirePurpose::Check(candidate.into()),
-            };
+        Event::JobOpened { job, start, purpose, beside, snapshot } => {
             Wire::JobOpened(v1::JobOpened {
                 job: job.0,
                 start: start.to_string(),
-                purpose: Some(purpose),
+                purpose: Some(match purpose {
+                    Purpose::Attempt(task) => WirePurpose::Attempt(task as u32),
+                    Purpose::Resolve(task) => WirePurpose::Resolve(task as u32),
+                    Purpose::Check(candidate) => WirePurpose::Check(candidate.into()),
+                }),
+                beside: write_tasks(beside),
+                snapshot: snapshot.map(|commit| commit.to_string()),
             })
         }
         Event::Leased(job) => Wire::Leased(job.0),
@@ -67,10 +70,26 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
             warnings: report.warnings().to_vec(),
             work: work.map(Into::into),
         }),
-        Event::Checked { candidate, verdict } => Wire::Checked(v1::Checked {
-            candidate: Some(candidate.into()),
-            verdict: Some(verdict.into()),
+        Event::SentBack { task, fault, remedy, beside } => Wire::SentBack(v1::SentBack {
+            task: task as u32,
+            status: fault.status.number(),
+            cause: fault.cause,
+            output: fault.output,
+            files: fault.files.iter().map(|file| write_path(file)).collect(),
+            remedy: remedy.number(),
+            beside: write_tasks(beside),
         }),
+        Event::Checked { candidate, verdict } => {
+            let fix = match &verdict {
+                Verdict::Green { fix } => fix.as_ref().map(Into::into),
+                Verdict::Red(_) => None,
+            };
+            Wire::Checked(v1::Checked {
+                candidate: Some(candidate.into()),
+                verdict: Some(verdict.into()),
+                fix,
+            })
+        }
         Event::Landed { head, passed, work } => {
             let work = work.into_iter().map(|(task, work)| (task as u32, work.into())).collect();
             Wire::Landed(v1::Landed { head: head.to_string(), passed, work })
@@ -93,16 +112,14 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
     }
     let at = SystemTime::UNIX_EPOCH + Duration::from_micros(record.at_us);
     let event = match required(record.event, "event")? {
-        Wire::Started(v1::RunStarted { spec, traceparent, caller_span }) => {
-            let caller = caller_span.as_deref().map(parse).transpose()?;
-            return Ok((
-                Record::Start(Start {
-                    spec: Arc::new(spec.try_into()?),
-                    trace: parse(&traceparent)?,
-                    caller,
-                }),
-                at,
-            ));
+        Wire::Started(v1::RunStarted { spec, traceparent, caller_span, base_tree }) => {
+            let start = Start {
+                spec: Arc::new(spec.try_into()?),
+                trace: parse(&traceparent)?,
+                caller: caller_span.as_deref().map(parse).transpose()?,
+                base_tree: parse(&base_tree)?,
+            };
+            return Ok((Record::Start(start), at));
         }
         Wire::RunMoved(v1::RunMoved { status, reason }) => {
             Event::RunMoved { status: Numbered::from_number(status)?, reason }
@@ -110,12 +127,18 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         Wire::TaskMoved(v1::TaskMoved { task, status, reason }) => {
             Event::TaskMoved { task: task as usize, status: Numbered::from_number(status)?, reason }
         }
-        Wire::JobOpened(v1::JobOpened { job, start, purpose }) => {
-            let purpose = match required(purpose, "purpose")? {
-                WirePurpose::Attempt(task) => Purpose::Attempt(task as usize),
-                WirePurpose::Check(candidate) => Purpose::Check(candidate.try_into()?),
-            };
-            Event::JobOpened { job: JobId(job), start: parse(&start)?, purpose }
+        Wire::JobOpened(v1::JobOpened { job, start, purpose, beside, snapshot }) => {
+            Event::JobOpened {
+                job: JobId(job),
+                start: parse(&start)?,
+                purpose: match required(purpose, "purpose")? {
+                    WirePurpose::Attempt(task) => Purpose::Attempt(task as usize),
+                    WirePurpose::Resolve(task) => Purpose::Resolve(task as usize),
+                    WirePurpose::Check(candidate) => Purpose::Check(candidate.try_into()?),
+                },
+                beside: read_tasks(beside),
+                snapshot: snapshot.as_deref().map(parse).transpose()?,
+            }
         }
         Wire::Leased(job) => Event::Leased(JobId(job)),
         Wire::LeaseEnded(v1::LeaseEnded { job, end }) => {
@@ -135,9 +158,25 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
                 work: work.map(TryInto::try_into).transpose()?,
             }
         }
-        Wire::Checked(v1::Checked { candidate, verdict }) => Event::Checked {
+        Wire::SentBack(v1::SentBack { task, status, cause, output, files, remedy, beside }) => {
+            Event::SentBack {
+                task: task as usize,
+                fault: Fault {
+                    status: Numbered::from_number(status)?,
+                    cause,
+                    output,
+                    files: files.into_iter().map(read_path).collect(),
+                },
+                remedy: Numbered::from_number(remedy)?,
+                beside: read_tasks(beside),
+            }
+        }
+        Wire::Checked(v1::Checked { candidate, verdict, fix }) => Event::Checked {
             candidate: required(candidate, "candidate")?.try_into()?,
-            verdict: required(verdict, "verdict")?.into(),
+            verdict: match read_red(required(verdict, "verdict")?) {
+                Some(red) => Verdict::Red(red),
+                None => Verdict::Green { fix: fix.map(TryInto::try_into).transpose()? },
+            },
         },
         Wire::Landed(v1::Landed { head, passed, work }) => {
             let work = work.into_iter().map(|(task, work)| Ok((task as usize, work.try_into()?)));
@@ -163,9 +202,31 @@ fn encode(event: Wire, at: SystemTime) -> Vec<u8> {
     v1::Record { version: VERSION, at_us: micros(at), event: Some(event) }.encode_to_vec()
 }
 
+fn write_tasks(tasks: Vec<usize>) -> Vec<u32> {
+    tasks.into_iter().map(|task| task as u32).collect()
+}
+
+fn read_tasks(tasks: Vec<u32>) -> Vec<usize> {
+    tasks.into_iter().map(|task| task as usize).collect()
+}
+
+impl From<&Fix> for v1::Fix {
+    fn from(Fix { parent, commit, tree }: &Fix) -> Self {
+        Self { parent: parent.to_string(), commit: commit.to_string(), tree: tree.to_string() }
+    }
+}
+
+impl TryFrom<v1::Fix> for Fix {
+    type Error = Invalid;
+
+    fn try_from(v1::Fix { parent, commit, tree }: v1::Fix) -> Result<Self, Invalid> {
+        Ok(Self { parent: parse(&parent)?, commit: parse(&commit)?, tree: parse(&tree)? })
+    }
+}
+
 impl From<Candidate> for v1::Candidate {
     fn from(Candidate { tree, tasks }: Candidate) -> Self {
-        Self { tree: tree.to_string(), tasks: tasks.into_iter().map(|task| task as u32).collect() }
+        Self { tree: tree.to_string(), tasks: write_tasks(tasks) }
     }
 }
 
@@ -173,10 +234,7 @@ impl TryFrom<v1::Candidate> for Candidate {
     type Error = Invalid;
 
     fn try_from(v1::Candidate { tree, tasks }: v1::Candidate) -> Result<Self, Invalid> {
-        Ok(Self {
-            tree: parse(&tree)?,
-            tasks: tasks.into_iter().map(|task| task as usize).collect(),
-        })
+        Ok(Self { tree: parse(&tree)?, tasks: read_tasks(tasks) })
     }
 }
 

@@ -7,7 +7,7 @@ use withy_git::{ObjectId, Profile, RepositoryId};
 use withy_proto::v1;
 
 use super::{Invalid, parse, parse_all, required};
-use crate::environment::Environment;
+use crate::belongings::Belongings;
 use crate::spec::Spec;
 
 impl TryFrom<Option<v1::RunSpec>> for Spec {
@@ -21,6 +21,7 @@ impl TryFrom<Option<v1::RunSpec>> for Spec {
             repository: Profile::from_wire(wire.repository, &base).map_err(Invalid::new)?,
             plan: required(wire.plan, "plan")?.try_into().map_err(Invalid::new)?,
             base,
+            is_base_dirty: wire.is_base_dirty,
             branch: wire.branch,
             uncommitted: wire.uncommitted,
             warnings: wire.warnings,
@@ -35,6 +36,7 @@ impl From<&Spec> for v1::RunSpec {
             repository: Some((&spec.repository).into()),
             plan: Some((&spec.plan).into()),
             base: spec.base.to_string(),
+            is_base_dirty: spec.is_base_dirty,
             branch: spec.branch.clone(),
             uncommitted: spec.uncommitted.clone(),
             warnings: spec.warnings.clone(),
@@ -42,16 +44,29 @@ impl From<&Spec> for v1::RunSpec {
     }
 }
 
-impl From<Vec<v1::Variable>> for Environment {
-    fn from(variables: Vec<v1::Variable>) -> Self {
-        let text = OsString::from_vec;
-        Self(
-            variables
+impl TryFrom<Option<v1::Belongings>> for Belongings {
+    type Error = Invalid;
+
+    fn try_from(wire: Option<v1::Belongings>) -> Result<Self, Invalid> {
+        let (v1::Belongings { environment, files }, text) =
+            (wire.unwrap_or_default(), OsString::from_vec);
+        Ok(Self {
+            environment: environment
                 .into_iter()
                 .map(|variable| (text(variable.name), text(variable.value)))
                 .collect(),
-        )
+            files: files
+                .into_iter()
+                .map(TryInto::try_into)
+                .collect::<Result<_, _>>()
+                .map_err(Invalid::new)?,
+        })
     }
+}
+
+/// A commit that a request names.
+pub fn commit(id: &str) -> Result<ObjectId, Invalid> {
+    parse(id)
 }
 
 /// The repository that a request is limited to, if any.

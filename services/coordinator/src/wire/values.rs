@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
 use withy_git::{ChangeKind, FileChange};
 use withy_proto::v1;
 
 use super::Invalid;
-use crate::machine::{LeaseEnd, RunStatus, TaskStatus, Usage, Verdict};
+use crate::machine::{LeaseEnd, Red, Remedy, RunStatus, TaskStatus, Usage, Verdict};
 
 /// An enum that stands in messages as a number.
 pub trait Numbered: Sized {
@@ -36,27 +37,30 @@ macro_rules! numbered {
 }
 
 numbered!(RunStatus: Running, Paused, Succeeded, Partial, Failed);
-numbered!(TaskStatus: Pending, Running, Queued, Paused, Merged, Unchanged, Conflict, CheckFailed, OutOfScope, Failed, Skipped);
+numbered!(TaskStatus: Pending, Running, Queued, Paused, Merged, Unchanged, Conflict, CheckFailed, OutOfScope, Failed, Skipped, Held, Cancelled);
+numbered!(Remedy: Resolve, Rebase, Continue);
 numbered!(LeaseEnd: Succeeded, Failed, Stopped, Lost);
 numbered!(ChangeKind: Added, Modified, Deleted);
 
 pub fn write_files(files: &[FileChange]) -> Vec<v1::FileChange> {
     let write = |file: &FileChange| v1::FileChange {
-        path: file.path.as_os_str().as_bytes().to_vec(),
+        path: write_path(&file.path),
         kind: file.kind.number(),
         added: file.added,
         removed: file.removed,
+        bytes: file.bytes,
     };
     files.iter().map(write).collect()
 }
 
 pub fn read_files(files: Vec<v1::FileChange>) -> Result<Vec<FileChange>, Invalid> {
-    let read = |v1::FileChange { path, kind, added, removed }| {
+    let read = |v1::FileChange { path, kind, added, removed, bytes }| {
         Ok(FileChange {
-            path: OsString::from_vec(path).into(),
+            path: read_path(path),
             kind: ChangeKind::from_number(kind)?,
             added,
             removed,
+            bytes,
         })
     };
     files.into_iter().map(read).collect()
@@ -77,14 +81,23 @@ impl From<v1::Usage> for Usage {
 impl From<Verdict> for v1::Verdict {
     fn from(verdict: Verdict) -> Self {
         match verdict {
-            Verdict::Green => Self::default(),
-            Verdict::Red { failure, output } => Self { failure: Some(failure), output },
+            Verdict::Green { .. } => Self::default(),
+            Verdict::Red(Red { failure, output, never_began }) => {
+                Self { failure: Some(failure), output, never_began }
+            }
         }
     }
 }
 
-impl From<v1::Verdict> for Verdict {
-    fn from(v1::Verdict { failure, output }: v1::Verdict) -> Self {
-        failure.map_or(Self::Green, |failure| Self::Red { failure, output })
-    }
+/// Gives nothing for a verdict that is green.
+pub fn read_red(v1::Verdict { failure, output, never_began }: v1::Verdict) -> Option<Red> {
+    Some(Red { failure: failure?, output, never_began })
+}
+
+pub fn write_path(path: &Path) -> Vec<u8> {
+    path.as_os_str().as_bytes().to_vec()
+}
+
+pub fn read_path(bytes: Vec<u8>) -> PathBuf {
+    OsString::from_vec(bytes).into()
 }

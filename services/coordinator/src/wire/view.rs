@@ -7,11 +7,11 @@ use withy_proto::v1;
 use super::record::micros;
 use super::values::{Numbered, write_files};
 use crate::machine::{Run, TaskStatus};
-use crate::page::page;
+use crate::page::{description, page};
 
 /// The run with every task and its report.
 pub fn whole(run: &Run) -> v1::Run {
-    v1::Run { summary: page(run), ..changes(run, None) }
+    v1::Run { summary: page(run), description: description(run), ..changes(run, None) }
 }
 
 /// The run with the tasks that changed after a revision, or with all of them.
@@ -35,6 +35,8 @@ pub fn outline(run: &Run) -> v1::Run {
         head: run.head.to_string(),
         trace_id: run.trace.trace_id.to_string(),
         summary: String::new(),
+        description: String::new(),
+        is_base_dirty: run.spec.is_base_dirty,
         warnings: run.warnings.clone(),
         usage: Some(run.usage.into()),
         tasks: Vec::new(),

@@ -1,4 +1,4 @@
-use super::world::{Tree, World};
+use super::world::World;
 use crate::machine::RunStatus;
 use crate::machine::TaskStatus::*;
 
@@ -23,13 +23,10 @@ fn what_comes_after_a_red_task_is_skipped() {
         ("last", "after = ['next']"),
     ];
     let mut world = World::new("check = 'test'\nlimits.repairs = 0", &tasks);
-    world.is_green = Box::new(|tree| !tree.contains(&1));
+    world.is_green = Box::new(|tree| !tree.contains_key(&1));
     world.settle();
     assert_eq!(world.statuses(), [Merged, CheckFailed, Skipped, Skipped]);
-    assert_eq!(
-        (world.run.status, world.tree(&world.run.head)),
-        (RunStatus::Partial, &Tree::from([0]))
-    );
+    assert_eq!((world.run.status, world.landed()), (RunStatus::Partial, vec![0]));
 }
 
 #[test]

@@ -1,8 +1,7 @@
 //! Stands in for git and the workers, so that a test can choose what happens next.
-//!
-//! A tree is the set of changes in it, and a change is a task with the number of the attempt that made it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -10,28 +9,48 @@ use withy_git::{Borrowed, ChangeKind, CheckoutSettings, FileChange, Identity, Ob
 use withy_plan::Plan;
 use withy_telemetry::{SpanId, TraceId, TraceParent};
 
-use crate::firewall::Report;
 use crate::machine::*;
 use crate::spec::Spec;
 use crate::wire::record::{self, Record};
 
-pub type Tree = BTreeSet<usize>;
+/// Each task's change that is in a tree.
+pub type Tree = BTreeMap<usize, Change>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Change {
+    /// The attempt that made it, from 1.
+    pub attempt: u32,
+    /// The rivals whose changes it was made on top of. It merges only with those, and not without them.
+    built_on: BTreeSet<usize>,
+}
 
 pub struct World {
     pub run: Run,
     /// Effects that have been performed and not yet answered.
     pub pending: Vec<Effect>,
     pub is_green: Box<dyn Fn(&Tree) -> bool>,
+    /// What a red check prints.
+    pub output: &'static str,
+    /// Pairs of tasks that change the same lines.
+    pub rivals: Vec<[usize; 2]>,
+    /// The tasks whose conflicts a merge driver resolves.
+    pub resolvable: BTreeSet<usize>,
+    /// Every tree that a check has given a verdict on, in order.
+    pub checked: Vec<Tree>,
+    pub events: Vec<Event>,
     pub journal: Vec<Vec<u8>>,
-    trees: HashMap<ObjectId, Tree>,
+    commits: Vec<Tree>,
+    trees: HashMap<Tree, usize>,
 }
 
 impl World {
-    /// Starts a run of command tasks, each given as its id and what else its table holds.
+    /// Starts a run. Each task is its id and what else its table holds; it is a command unless that has a prompt.
     pub fn new(settings: &str, tasks: &[(&str, &str)]) -> Self {
-        let tasks =
-            tasks.iter().map(|(id, more)| format!("[[task]]\nid = '{id}'\nrun = 'true'\n{more}\n"));
-        let base = id(0);
+        let tasks = tasks.iter().map(|(id, more)| {
+            let action =
+                if more.contains("prompt") { "model = 'openai/m'" } else { "run = 'true'" };
+            format!("[[task]]\nid = '{id}'\n{action}\n{more}\n")
+        });
         let spec = Spec {
             id: "test".parse().unwrap(),
             repository: Profile {
@@ -43,22 +62,31 @@ impl World {
                 },
                 checkout: CheckoutSettings::default(),
                 identity: Identity::default(),
+                root: "/".into(),
+                submodules: Vec::new(),
             },
             plan: Plan::parse(&format!("{settings}\n{}", tasks.collect::<String>())).unwrap(),
-            base: base.clone(),
+            base: id(0),
+            is_base_dirty: false,
             branch: "result".to_owned(),
             uncommitted: Vec::new(),
             warnings: Vec::new(),
         };
         let trace =
             TraceParent { trace_id: TraceId::random(), span_id: SpanId::random(), sampled: true };
-        let start = Start { spec: Arc::new(spec), trace, caller: None };
+        let start = Start { spec: Arc::new(spec), trace, caller: None, base_tree: id(0) };
         let mut world = Self {
             journal: vec![record::encode_start(&start, SystemTime::UNIX_EPOCH)],
             run: Run::new(start, SystemTime::UNIX_EPOCH),
             pending: Vec::new(),
             is_green: Box::new(|_| true),
-            trees: HashMap::from([(base, Tree::new())]),
+            output: "",
+            rivals: Vec::new(),
+            resolvable: BTreeSet::new(),
+            checked: Vec::new(),
+            events: Vec::new(),
+            commits: vec![Tree::new()],
+            trees: HashMap::from([(Tree::new(), 0)]),
         };
         world.step(Input::Go);
         world
@@ -69,6 +97,7 @@ impl World {
         self.journal.extend(
             decision.events.iter().map(|event| record::encode_event(event, SystemTime::UNIX_EPOCH)),
         );
+        self.events.extend(decision.events);
         self.pending.extend(decision.effects);
     }
 
@@ -104,12 +133,20 @@ impl World {
 
     pub fn answer(&mut self, position: usize) {
         let input = match self.pending.remove(position) {
-            Effect::Launch(lease) if self.run.jobs.contains_key(&lease.job) => {
+            Effect::Launch(lease)
+                if self
+                    .run
+                    .jobs
+                    .get(&lease.job)
+                    .is_some_and(|job| job.leased.is_some() && job.epoch == lease.epoch) =>
+            {
                 Input::LeaseOver { lease, outcome: self.outcome(lease) }
             }
-            Effect::Launch(_) => return,
             Effect::Cancel(lease) => Input::LeaseOver { lease, outcome: stopped() },
-            Effect::Stack { onto, tasks } => Input::Stacked(Ok(self.stack(onto, &tasks))),
+            Effect::Stack { purpose, onto, tasks } => {
+                Input::Stacked(purpose, Ok(self.stack(onto, tasks)))
+            }
+            Effect::Launch(_) | Effect::Notify(..) | Effect::Foresee(_) => return,
         };
         self.step(input);
     }
@@ -118,54 +155,104 @@ impl World {
         let (start, purpose) =
             (self.run.jobs[&lease.job].start.clone(), self.run.jobs[&lease.job].purpose.clone());
         match purpose {
-            Purpose::Attempt(task) => Outcome::Attempted(Attempt {
-                report: Report::default(),
-                work: Some(self.work(task, start)),
-            }),
-            Purpose::Check(_) if (self.is_green)(self.tree(&start)) => {
-                Outcome::Checked(Verdict::Green)
+            Purpose::Resolve(task)
+                if !self.merges(task, &start) && !self.resolvable.contains(&task) =>
+            {
+                Outcome::Attempted(Attempt { unresolved: vec![file(task)], ..Attempt::default() })
             }
-            Purpose::Check(_) => Outcome::Checked(Verdict::Red {
-                failure: "failed".to_owned(),
-                output: String::new(),
-            }),
+            Purpose::Attempt(task) | Purpose::Resolve(task) => {
+                let built_on = self
+                    .tree(&start)
+                    .keys()
+                    .copied()
+                    .filter(|&other| self.are_rivals(task, other))
+                    .collect();
+                let change = Change { attempt: self.run.tasks[task].attempts, built_on };
+                Outcome::Attempted(Attempt {
+                    work: Some(self.work(task, change, start)),
+                    ..Attempt::default()
+                })
+            }
+            Purpose::Check(_) => {
+                self.checked.push(self.tree(&start).clone());
+                let red = Red {
+                    failure: "it failed".to_owned(),
+                    output: self.output.to_owned(),
+                    never_began: false,
+                };
+                Outcome::Checked(if (self.is_green)(self.tree(&start)) {
+                    Verdict::Green { fix: None }
+                } else {
+                    Verdict::Red(red)
+                })
+            }
         }
     }
 
     pub fn tree(&self, commit: &ObjectId) -> &Tree {
-        &self.trees[commit]
+        &self.commits[usize::from_str_radix(commit.as_str(), 16).unwrap()]
+    }
+
+    pub fn landed(&self) -> Vec<usize> {
+        self.tree(&self.run.head).keys().copied().collect()
     }
 
     pub fn statuses(&self) -> Vec<TaskStatus> {
         self.run.tasks.iter().map(|task| task.status).collect()
     }
 
-    fn stack(&mut self, mut tip: ObjectId, tasks: &[usize]) -> Stack {
+    fn are_rivals(&self, task: usize, other: usize) -> bool {
+        self.rivals.contains(&[task, other]) || self.rivals.contains(&[other, task])
+    }
+
+    fn change(&self, task: usize) -> &Change {
+        &self.tree(&self.run.tasks[task].work.as_ref().unwrap().commit)[&task]
+    }
+
+    fn merges(&self, task: usize, onto: &ObjectId) -> bool {
+        self.tree(onto).keys().copied().filter(|&other| self.are_rivals(task, other)).eq(self
+            .change(task)
+            .built_on
+            .iter()
+            .copied())
+    }
+
+    fn stack(&mut self, mut tip: ObjectId, mut tasks: Vec<usize>) -> Stack {
         let mut cars = Vec::new();
-        for &task in tasks {
-            let work = self.work(task, tip);
+        while let Some(position) = tasks.iter().position(|&task| self.merges(task, &tip)) {
+            let task = tasks.remove(position);
+            let work = self.work(task, self.change(task).clone(), tip);
             tip = work.commit.clone();
             cars.push(Car { task, work: Some(work) });
         }
-        Stack { tree: tip.clone(), tip, cars, conflicts: Vec::new() }
+        let (tree, next) = (self.tree(&tip).clone(), self.trees.len());
+        let conflicts = tasks.into_iter().map(|task| (task, vec![file(task)])).collect();
+        Stack { tree: id(*self.trees.entry(tree).or_insert(next)), tip, cars, conflicts }
     }
 
-    fn work(&mut self, task: usize, start: ObjectId) -> Work {
-        let (commit, mut tree) = (id(self.trees.len()), self.tree(&start).clone());
-        tree.insert(task);
-        self.trees.insert(commit.clone(), tree);
-        let file = FileChange {
-            path: format!("file-{task}").into(),
+    fn work(&mut self, task: usize, change: Change, start: ObjectId) -> Work {
+        let mut tree = self.tree(&start).clone();
+        assert!(tree.insert(task, change).is_none(), "task {task} is merged onto itself");
+        self.commits.push(tree);
+        let touched = (0..self.run.tasks.len())
+            .filter(|&other| other == task || self.are_rivals(task, other));
+        let files = touched.map(|task| FileChange {
+            path: file(task),
             kind: ChangeKind::Added,
             added: 1,
             removed: 0,
-        };
-        Work { start, commit, files: vec![file] }
+            bytes: 1,
+        });
+        Work { start, commit: id(self.commits.len() - 1), files: files.collect() }
     }
 }
 
 pub fn stopped() -> Outcome {
     Outcome::Stopped { cause: "it went away".to_owned(), work: None }
+}
+
+fn file(task: usize) -> PathBuf {
+    format!("file-{task}").into()
 }
 
 fn id(number: usize) -> ObjectId {

@@ -1,0 +1,66 @@
+//! A check that is no part of its run's course, such as of a merge that the user is about to make.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::sync::{RwLock, mpsc};
+use withy_git::ObjectId;
+
+use super::errand::{Assignment, Errand};
+use super::{Context, MAX_INPUTS, Services, lease};
+use crate::machine::{
+    Candidate, Input, JobId, Lease, LeaseEnd, LeaseRecord, Outcome, Purpose, Run, Verdict,
+};
+use crate::trace;
+
+/// Runs the run's `setup` and check on a commit, or says why there is no verdict. Dropping it stops the worker.
+pub async fn check(
+    run: &RwLock<Run>,
+    commit: ObjectId,
+    services: Services,
+) -> Result<Verdict, String> {
+    // No job of the run's own has a number this high.
+    let lease = Lease { job: JobId(fastrand::u32(1 << 31..)), epoch: 1 };
+    let (inbox, mut letters) = mpsc::channel(MAX_INPUTS);
+    let (context, assignment) = {
+        let run = run.read().await;
+        let (spec, trace) = (run.spec.clone(), trace::lease_context(&run, lease));
+        let errand = Errand::Check { with_fix: false };
+        (
+            Arc::new(Context::new(&run, services, inbox).0),
+            Assignment { spec, lease, start: commit.clone(), snapshot: None, trace, errand },
+        )
+    };
+    context.store.prepare().await.map_err(|error| error.to_string())?;
+
+    let began = SystemTime::now();
+    let (_handle, held) = lease::new(context.clone(), assignment);
+    let outcome = async {
+        loop {
+            if let (Input::LeaseOver { outcome, .. }, _) =
+                letters.recv().await.expect("the context holds the sender")
+            {
+                return outcome;
+            }
+        }
+    };
+    let verdict = match tokio::join!(held, outcome).1 {
+        Outcome::Checked(verdict) => Ok(verdict),
+        Outcome::Stopped { cause, .. } | Outcome::Broken { cause, .. } => Err(cause),
+        Outcome::Attempted(_) => {
+            Err("the worker sent the result of another kind of job".to_owned())
+        }
+    };
+
+    let end = if matches!(verdict, Ok(Verdict::Green { .. })) {
+        LeaseEnd::Succeeded
+    } else {
+        LeaseEnd::Failed
+    };
+    let purpose = Purpose::Check(Candidate { tree: commit.clone(), tasks: Vec::new() });
+    let record =
+        LeaseRecord { lease, start: commit, purpose, began, ended: SystemTime::now(), end };
+    let span = trace::lease_span(&*run.read().await, &record);
+    context.tracer.finish(span).await;
+    verdict
+}

@@ -1,0 +1,100 @@
+//! Turns what a worker says of its job into an outcome, by asking git what it did.
+
+use withy_git::{FileChange, GitError, ObjectId};
+use withy_plan::Task;
+
+use super::errand::{Assignment, Errand};
+use crate::firewall::{Claim, Facts, Report, count_tests};
+use crate::machine::{Attempt, Outcome, Verdict};
+use crate::store::Store;
+use crate::wire::job::JobResult;
+
+/// A job whose lease is over.
+pub struct Measure<'a> {
+    pub store: &'a Store,
+    pub assignment: &'a Assignment,
+    /// Its last snapshot, or its start.
+    pub files: &'a ObjectId,
+}
+
+impl Measure<'_> {
+    pub async fn outcome(&self, result: JobResult) -> Outcome {
+        let outcome = self.try_outcome(result).await;
+        outcome.unwrap_or_else(|error| Outcome::Broken {
+            cause: format!("its work could not be read: {error}"),
+            work: None,
+        })
+    }
+
+    async fn try_outcome(&self, result: JobResult) -> Result<Outcome, GitError> {
+        Ok(match result {
+            JobResult::Attempted { claim, mut unresolved, own_check } => {
+                if unresolved.is_empty()
+                    && !matches!(self.assignment.errand, Errand::Attempt { repair: None, .. })
+                {
+                    // No worker's word is taken for it that markers never land.
+                    let markers = self.store.bare.count_in_changes(
+                        &self.assignment.start,
+                        self.files,
+                        withy_git::count_markers,
+                    );
+                    unresolved.extend(
+                        markers
+                            .await?
+                            .into_iter()
+                            .filter(|(_, [old, new])| new > old)
+                            .map(|(path, _)| path),
+                    );
+                }
+                Outcome::Attempted(Attempt { unresolved, own_check, ..self.attempt(claim).await? })
+            }
+            JobResult::Checked(Some(red)) => Outcome::Checked(Verdict::Red(red)),
+            JobResult::Checked(None) => Outcome::Checked(Verdict::Green {
+                fix: self.store.commit_fix(&self.assignment.start, self.files).await?,
+            }),
+            JobResult::Stopped(cause) => {
+                Outcome::Stopped { cause, work: self.attempt(Claim::default()).await?.work }
+            }
+            JobResult::Broken(cause) => {
+                Outcome::Broken { cause, work: self.attempt(Claim::default()).await?.work }
+            }
+        })
+    }
+
+    /// Lets the claim through the firewall beside what git says, and commits the work.
+    async fn attempt(&self, claim: Claim) -> Result<Attempt, GitError> {
+        let Some((position, task)) = self.assignment.task() else { return Ok(Attempt::default()) };
+        let start = &self.assignment.start;
+        let files = self.store.bare.changes(start, self.files).await?;
+        let report = match &self.assignment.errand {
+            Errand::Resolve { report, .. } => report.clone(),
+            _ => Report::admit(claim, task, &self.facts(task, &files).await?),
+        };
+        let work = match files.is_empty() {
+            true => None,
+            false => {
+                Some(self.store.commit_work(position, &report, start, self.files, files).await?)
+            }
+        };
+        Ok(Attempt { report, work, ..Attempt::default() })
+    }
+
+    async fn facts<'a>(
+        &'a self,
+        task: &'a Task,
+        changed: &'a [FileChange],
+    ) -> Result<Facts<'a>, GitError> {
+        let tests = match changed.iter().any(|file| file.removed > 0) {
+            true => {
+                self.store
+                    .bare
+                    .count_in_changes(&self.assignment.start, self.files, count_tests)
+                    .await?
+            }
+            false => Vec::new(),
+        };
+        let checks =
+            [&self.assignment.spec.plan.settings().check, &task.check].into_iter().flatten();
+        Ok(Facts { changed, tests, checks: checks.map(String::as_str).collect() })
+    }
+}

@@ -1,0 +1,90 @@
+//! Sending a task back.
+
+use std::path::PathBuf;
+
+use withy_git::ObjectId;
+
+use super::step::Step;
+use super::{Event, Fault, Purpose, Remedy, Run, TaskStatus};
+
+impl Step<'_> {
+    /// Sends a task back over a conflict, first for what is free. Says whether anything was left to try.
+    ///
+    /// `rivals` are the held tasks that it conflicts with, if it is not the head.
+    pub(super) fn mend_conflict(
+        &mut self,
+        task: usize,
+        files: Vec<PathBuf>,
+        rivals: Vec<usize>,
+    ) -> bool {
+        let (run, fault) = (&self.run, Fault::conflict(files));
+        let beside = run.tasks[task].beside.iter().copied().chain(rivals).collect();
+        if run.tasks[task].resolved_on.as_ref() != Some(&run.head) {
+            self.send_back(task, fault, Remedy::Resolve, beside);
+        } else if !run.has_repair_left(task) {
+            return false;
+        } else if run.is_agent(task) {
+            self.send_back_to_agent(task, fault);
+        } else {
+            self.send_back(task, fault, Remedy::Rebase, beside);
+        }
+        true
+    }
+
+    /// What is free was not enough. `files` are those that still conflict, if the worker could tell.
+    pub(super) fn on_unresolved(&mut self, task: usize, files: Vec<PathBuf>) {
+        let Some(sent_back) = self.run.tasks[task].sent_back.clone() else { return };
+        let fault = if files.is_empty() { sent_back.fault } else { Fault::conflict(files) };
+        let beside = self.run.tasks[task].beside.clone();
+        if self.run.has_repair_left(task) && self.run.is_agent(task) {
+            self.send_back_to_agent(task, fault);
+        } else if self.run.has_repair_left(task) {
+            self.send_back(task, fault, Remedy::Rebase, beside);
+        } else if beside.iter().all(|&other| self.run.tasks[other].status.has_ended()) {
+            self.give_up(task, &fault);
+        } else {
+            // What it conflicts with may never land.
+            self.move_task_for(task, TaskStatus::Held, &fault);
+        }
+    }
+
+    /// On the head alone, the agent would see the other held tasks' parts missing, and write them again.
+    pub(super) fn send_back_to_agent(&mut self, task: usize, fault: Fault) {
+        let held = self.run.with_status(TaskStatus::Held).filter(|&held| held != task).collect();
+        self.send_back(task, fault, Remedy::Rebase, held);
+    }
+
+    /// Gives a fault that is the task's alone back to its agent, with the `files` that it left on `start`.
+    pub(super) fn send_straight_back(
+        &mut self,
+        task: usize,
+        fault: Fault,
+        start: ObjectId,
+        files: ObjectId,
+    ) {
+        if !self.run.is_agent(task) || !self.run.has_repair_left(task) {
+            return self.give_up(task, &fault);
+        }
+        let beside = self.run.tasks[task].beside.clone();
+        self.move_task_for(task, TaskStatus::Running, &fault);
+        self.emit(Event::SentBack {
+            task,
+            fault,
+            remedy: Remedy::Continue,
+            beside: beside.clone(),
+        });
+        self.open_job(start, Purpose::Attempt(task), beside, Some(files));
+    }
+
+    fn send_back(&mut self, task: usize, fault: Fault, remedy: Remedy, beside: Vec<usize>) {
+        self.move_task_for(task, TaskStatus::Pending, &fault);
+        self.emit(Event::SentBack { task, fault, remedy, beside });
+        self.run.train.forget(task);
+    }
+}
+
+impl Run {
+    pub(super) fn has_repair_left(&self, task: usize) -> bool {
+        self.tasks[task].repairs < self.planned(task).limits.repairs
+    }
+}

@@ -1,0 +1,146 @@
+//! Random plans, faults, orders of arrival, pauses and crashes, against what the train promises.
+
+use std::collections::HashSet;
+
+use fastrand::Rng;
+
+use super::world::{Tree, World};
+use crate::machine::{Event, Input, RunStatus, TaskStatus};
+
+const SEEDS: u64 = 600;
+
+/// What makes the check red.
+#[derive(Clone, Debug)]
+struct Faults {
+    /// For each task, how many of its attempts are bad.
+    bad_attempts: Vec<u32>,
+    /// Tasks that pass only together.
+    groups: Vec<Vec<usize>>,
+    /// Tasks without which the base is red.
+    cures: Vec<usize>,
+}
+
+impl Faults {
+    fn is_green(&self, tree: &Tree) -> bool {
+        let present = |tasks: &[usize]| tasks.iter().filter(|task| tree.contains_key(task)).count();
+        tree.iter().all(|(&task, change)| change.attempt > self.bad_attempts[task])
+            && self.groups.iter().all(|group| [0, group.len()].contains(&present(group)))
+            && present(&self.cures) == self.cures.len()
+    }
+}
+
+fn random_world(dice: &mut Rng) -> (World, Faults) {
+    let count = dice.usize(1..=9);
+    let tables: Vec<_> = (0..count)
+        .map(|task| {
+            let after: Vec<_> = (0..task)
+                .filter(|_| dice.u8(..7) == 0)
+                .map(|earlier| format!("'t{earlier}'"))
+                .collect();
+            let action = if dice.u8(..4) > 0 { "prompt = 'Go.'" } else { "" };
+            (format!("t{task}"), format!("{action}\nafter = [{}]", after.join(", ")))
+        })
+        .collect();
+    let tasks: Vec<_> = tables.iter().map(|(id, table)| (id.as_str(), table.as_str())).collect();
+    let settings = format!(
+        "check = 'test'\nparallel = {}\nlimits.repairs = {}",
+        dice.usize(1..=5),
+        dice.u8(..3)
+    );
+    let mut world = World::new(&settings, &tasks);
+
+    let some = |dice: &mut Rng, one_in: u8| {
+        (0..count).filter(|_| dice.u8(..one_in) == 0).collect::<Vec<_>>()
+    };
+    let faults = Faults {
+        bad_attempts: (0..count)
+            .map(|_| [0, 0, 0, 0, 0, 0, 0, 1, 2, u32::MAX][dice.usize(..10)])
+            .collect(),
+        groups: (0..dice.u8(..3)).map(|_| some(dice, 3)).collect(),
+        cures: if dice.u8(..6) == 0 { some(dice, 3) } else { Vec::new() },
+    };
+    let judge = faults.clone();
+    world.is_green = Box::new(move |tree| judge.is_green(tree));
+    world.rivals = (0..dice.u8(..4))
+        .map(|_| [dice.usize(..count), dice.usize(..count)])
+        .filter(|[a, b]| a != b)
+        .collect();
+    world.resolvable = some(dice, 3).into_iter().collect();
+    (world, faults)
+}
+
+/// Plays a run to its end, and checks after every step that the head is the base or is green.
+fn play(world: &mut World, faults: &Faults, dice: &mut Rng) {
+    for _ in 0..5000 {
+        match dice.u8(..100) {
+            _ if world.run.status.has_ended() => return,
+            _ if world.run.status == RunStatus::Paused => world.step(Input::Go),
+            0 => world.crash(),
+            1 => world.step(Input::Pause { reason: "asked".to_owned() }),
+            _ => {
+                assert!(!world.pending.is_empty(), "the run is stuck at {:?}", world.statuses());
+                world.answer(dice.usize(..world.pending.len()));
+            }
+        }
+        let head = world.tree(&world.run.head);
+        assert!(
+            world.run.head == world.run.spec.base
+                || faults.is_green(head) && world.checked.contains(head)
+        );
+    }
+    panic!("the run does not end");
+}
+
+#[test]
+fn the_train_keeps_its_promises_whatever_happens() {
+    let mut seen = HashSet::new();
+    for seed in 0..SEEDS {
+        println!("seed {seed}");
+        let mut dice = Rng::with_seed(seed);
+        let (mut world, faults) = random_world(&mut dice);
+        play(&mut world, &faults, &mut dice);
+        let (run, tasks) = (&world.run, world.run.tasks.len());
+
+        // Every task ends, and is merged exactly if its work is in the head, once.
+        assert!(world.statuses().iter().all(|status| status.has_ended()));
+        let mut landed = run.landed.clone();
+        landed.sort_unstable();
+        assert_eq!(landed, world.landed());
+        assert_eq!(landed, run.with_status(TaskStatus::Merged).collect::<Vec<_>>());
+        assert!(
+            landed
+                .iter()
+                .all(|&task| run.after(task).iter().all(|earlier| landed.contains(earlier)))
+        );
+
+        // No agent is given up over a red check while it has a repair left.
+        assert!(
+            run.with_status(TaskStatus::CheckFailed)
+                .all(|task| !run.is_agent(task) || !run.has_repair_left(task))
+        );
+        assert!((0..tasks).all(|task| run.tasks[task].repairs <= run.planned(task).limits.repairs));
+
+        // With nothing bad and no conflict, everything lands, and no agent is troubled.
+        if faults.bad_attempts.iter().all(|&bad| bad == 0) && world.rivals.is_empty() {
+            assert_eq!(run.status, RunStatus::Succeeded);
+            assert!(run.tasks.iter().all(|task| task.attempts == 1));
+        }
+
+        assert_eq!(
+            world.checked.iter().collect::<HashSet<_>>().len(),
+            world.checked.len(),
+            "a tree was checked twice"
+        );
+        let is_news = |event: &Event| {
+            matches!(event, Event::Landed { .. })
+                || matches!(event, Event::TaskMoved { status, .. } if *status == TaskStatus::Queued || status.has_ended())
+        };
+        for between_news in world.events.split(is_news) {
+            let checks =
+                between_news.iter().filter(|event| matches!(event, Event::Checked { .. })).count();
+            assert!(checks <= 4 * tasks + 17, "{checks} checks of {tasks} tasks");
+        }
+        seen.extend(world.statuses().iter().map(ToString::to_string));
+    }
+    assert_eq!(seen, ["merged", "conflict", "check_failed", "skipped"].map(String::from).into());
+}

@@ -1,0 +1,104 @@
+use super::world::{Tree, World};
+use crate::machine::TaskStatus::*;
+use crate::machine::{Event, Remedy};
+
+const AGENT: &str = "prompt = 'Go.'";
+
+fn together(tree: &Tree, group: &[usize]) -> bool {
+    group.iter().all(|task| tree.contains_key(task))
+        || !group.iter().any(|task| tree.contains_key(task))
+}
+
+fn sent_back(world: &World) -> Vec<(usize, Remedy)> {
+    let pick = |event: &Event| match event {
+        Event::SentBack { task, remedy, .. } => Some((*task, *remedy)),
+        _ => None,
+    };
+    world.events.iter().filter_map(pick).collect()
+}
+
+#[test]
+fn one_bad_task_among_many_costs_a_logarithm_of_checks() {
+    let ids: Vec<_> = (0..64).map(|n| format!("t{n}")).collect();
+    let tasks: Vec<_> = ids.iter().map(|id| (id.as_str(), "")).collect();
+    for bad in [0, 1, 37, 63] {
+        let mut world = World::new("check = 'test'\nparallel = 64", &tasks);
+        world.is_green = Box::new(move |tree| !tree.contains_key(&bad));
+        world.settle();
+        assert_eq!((world.run.count(Merged), world.statuses()[bad]), (63, CheckFailed));
+        assert!(world.checked.len() <= 2 * 6 + 3, "{} checks", world.checked.len());
+    }
+}
+
+#[test]
+fn a_red_base_turns_green_with_several_tasks_one_at_a_time() {
+    let mut world = World::new(
+        "check = 'test'\nparallel = 1",
+        &[("a", AGENT), ("b", AGENT), ("c", "after = ['a']")],
+    );
+    world.is_green = Box::new(|tree| tree.len() == 3);
+    world.settle();
+    assert_eq!((world.statuses(), sent_back(&world)), (vec![Merged; 3], vec![]));
+    assert!(world.run.warnings[0].starts_with("the base is red"));
+}
+
+#[test]
+fn two_bad_tasks_do_not_sink_a_pair_that_passes_together() {
+    let mut world =
+        World::new("check = 'test'", &[("api", ""), ("bad", ""), ("worse", ""), ("web", "")]);
+    world.is_green = Box::new(|tree| {
+        together(tree, &[0, 3]) && !tree.contains_key(&1) && !tree.contains_key(&2)
+    });
+    world.settle();
+    assert_eq!(world.statuses(), [Merged, CheckFailed, CheckFailed, Merged]);
+}
+
+#[test]
+fn the_task_that_the_output_names_is_sent_back_first() {
+    for (output, order) in
+        [("error in src/file-0.", vec![0]), ("error in file-01", vec![2, 2, 1, 1, 0])]
+    {
+        let mut world = World::new("check = 'test'", &[("a", AGENT), ("b", AGENT), ("c", AGENT)]);
+        world.is_green = Box::new(|tree| {
+            together(tree, &[0, 1, 2]) && tree.get(&0).is_none_or(|change| change.attempt > 1)
+        });
+        world.output = output;
+        world.settle();
+        assert_eq!(world.statuses(), [Merged; 3]);
+        assert_eq!(sent_back(&world).iter().map(|(task, _)| *task).collect::<Vec<_>>(), order);
+    }
+}
+
+#[test]
+fn a_conflict_that_a_driver_resolves_costs_no_repair() {
+    let mut world = World::new("limits.repairs = 0", &[("a", AGENT), ("b", AGENT)]);
+    (world.rivals, world.resolvable) = (vec![[0, 1]], [1].into());
+    world.settle();
+    assert_eq!(
+        (world.statuses(), sent_back(&world)),
+        (vec![Merged; 2], vec![(1, Remedy::Resolve)])
+    );
+    assert_eq!(world.run.tasks[1].attempts, 1);
+}
+
+#[test]
+fn held_tasks_that_conflict_with_each_other_are_mended_together() {
+    let mut world = World::new("check = 'test'", &[("a", AGENT), ("b", AGENT)]);
+    world.rivals = vec![[0, 1]];
+    world.is_green = Box::new(|tree| together(tree, &[0, 1]));
+    world.settle();
+    assert_eq!(
+        (world.statuses(), sent_back(&world)),
+        (vec![Merged; 2], vec![(1, Remedy::Resolve), (1, Remedy::Rebase)])
+    );
+}
+
+#[test]
+fn a_flake_is_retried_and_reported() {
+    let mut world = World::new("check = 'test'\ncheck_retries = 2", &[("a", "")]);
+    let runs = std::cell::Cell::new(0);
+    world.is_green = Box::new(move |_| runs.replace(runs.get() + 1) > 0);
+    world.settle();
+    assert_eq!((world.statuses(), world.checked.len()), (vec![Merged], 2));
+    assert!(world.run.warnings[0].contains("flaky"));
+}
