@@ -6,13 +6,17 @@
 mod kit;
 
 mod agent;
+mod apply;
 mod checkout;
+mod clones;
 mod commands;
 mod coordinator;
 mod demo;
+mod dirty;
 mod firewall;
 mod landing;
 mod processes;
+mod progress;
 mod providers;
 mod refusals;
 mod repositories;
@@ -20,4 +24,5 @@ mod resume;
 mod scheduling;
 mod tools;
 mod tracing;
+mod trust;
 mod worktrees;

@@ -23,7 +23,7 @@ const REDRAW_INTERVAL: Duration = Duration::from_millis(80);
 
 /// A run that is no longer running.
 pub struct Stopped {
-    run: Run,
+    pub run: Run,
     delivery: Delivery,
     pub exit: Exit,
     /// Why the run's commits could not be fetched.
@@ -81,11 +81,11 @@ impl Stopped {
 
     pub fn show(self, as_json: bool) -> Result<Exit> {
         let steps = self.steps();
-        self.show_with(&steps, as_json)
+        self.show_with(None, &steps, as_json)
     }
 
-    /// Prints the result, and ends with `steps` as what to type next.
-    pub fn show_with(self, steps: &[Step], as_json: bool) -> Result<Exit> {
+    /// Prints the result, and ends with a `remark` on it and with `steps` as what to type next.
+    pub fn show_with(self, remark: Option<&str>, steps: &[Step], as_json: bool) -> Result<Exit> {
         let Self { run, delivery, exit, fetch_error } = self;
         delivery.warn(&run);
         let shown = if as_json {
@@ -94,6 +94,7 @@ impl Stopped {
             terminal::note(Page::end);
             terminal::show(|page| {
                 outcome::render(page, &run, &delivery, Length::Short, Timestamp::now());
+                remark.inspect(|remark| page.lines(0, Tone::Plain, remark));
                 next_steps(page, steps);
             })
         };
@@ -157,13 +158,14 @@ async fn show_updates(updates: &mut Updates, progress: &mut Progress) -> Result<
     }
 }
 
-struct Signals {
+/// Ctrl-C and SIGTERM, which no longer end the process once they are listened for.
+pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
 }
 
 impl Signals {
-    fn listen() -> Result<Self> {
+    pub fn listen() -> Result<Self> {
         let listen =
             |kind| signal(kind).map_err(|error| Error::new(error).context("cannot catch Ctrl-C"));
         Ok(Self {
@@ -172,7 +174,7 @@ impl Signals {
         })
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}

@@ -1,7 +1,7 @@
 //! The `withy` program: the command line, and the way into each service.
 //!
 //! The CLI is the only part of withy that reads the user's files or writes their repository, to which it adds nothing
-//! but objects and refs. It decides nothing about a run: it is always a gRPC client of the coordinator.
+//! but objects and refs, until `withy apply`. It decides nothing about a run: it is always a gRPC client of the coordinator.
 //!
 //! - [`commands`] has a file for each command.
 //! - [`client`] alone knows the wire's types, and parses them into those of [`view`].
@@ -21,6 +21,7 @@ mod progress;
 mod render;
 mod repository;
 mod terminal;
+mod trust;
 mod view;
 
 use std::process::ExitCode;

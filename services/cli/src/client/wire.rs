@@ -1,19 +1,24 @@
 //! Turns the wire's messages into views, and the CLI's requests into messages.
 
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 
 use jiff::Timestamp;
 use withy_git::ObjectId;
 use withy_proto::v1;
 
 use super::ClientError;
-use crate::launch::Spec;
+use crate::launch::{Belongings, Spec};
 use crate::view::{Check, FileChange, Run, RunStatus, Task, TaskStatus, Usage};
 
-pub fn environment() -> Vec<v1::Variable> {
-    std::env::vars_os()
-        .map(|(name, value)| v1::Variable { name: name.into_vec(), value: value.into_vec() })
-        .collect()
+impl From<&Belongings> for v1::Belongings {
+    fn from(belongings: &Belongings) -> Self {
+        let environment = std::env::vars_os()
+            .map(|(name, value)| v1::Variable { name: name.into_vec(), value: value.into_vec() });
+        Self {
+            environment: environment.collect(),
+            files: belongings.files.iter().cloned().map(Into::into).collect(),
+        }
+    }
 }
 
 impl From<&Run> for v1::RunName {
@@ -24,27 +29,15 @@ impl From<&Run> for v1::RunName {
 
 impl From<&Spec> for v1::RunSpec {
     fn from(spec: &Spec) -> Self {
-        let (checkout, identity) = (spec.checkout.clone(), spec.identity.clone());
-        let repository = v1::Repository {
-            id: spec.repository.clone(),
-            objects_path: spec.borrowed.objects.as_os_str().as_bytes().to_vec(),
-            shallow: spec.borrowed.shallow.iter().map(ToString::to_string).collect(),
-            checkout: Some(v1::CheckoutSettings {
-                config: checkout.config,
-                excludes: checkout.excludes,
-                global_attributes: checkout.global_attributes,
-                local_attributes: checkout.local_attributes,
-            }),
-            identity: Some(v1::Identity { name: identity.name, email: identity.email }),
-        };
         Self {
             id: spec.id.clone(),
-            repository: Some(repository),
+            repository: Some((&spec.profile).into()),
             plan: Some((&spec.plan).into()),
             base: spec.base.to_string(),
             branch: spec.branch(),
             uncommitted: spec.uncommitted.clone(),
             warnings: spec.warnings.clone(),
+            is_base_dirty: spec.is_base_dirty,
         }
     }
 }
@@ -74,10 +67,12 @@ impl TryFrom<v1::Run> for Run {
             reason: run.reason,
             check,
             base: commit(&run.base)?,
+            is_base_dirty: run.is_base_dirty,
             branch: run.branch,
             head: commit(&run.head)?,
             trace_id: run.trace_id,
             summary: run.summary,
+            description: run.description,
             warnings: run.warnings,
             usage: usage(run.usage),
             tasks: run.tasks.into_iter().map(task).collect::<Result<_, _>>()?,
@@ -94,6 +89,7 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
         v1::TaskStatus::Pending => TaskStatus::Pending,
         v1::TaskStatus::Running => TaskStatus::Running,
         v1::TaskStatus::Queued => TaskStatus::Queued,
+        v1::TaskStatus::Held => TaskStatus::Held,
         v1::TaskStatus::Paused => TaskStatus::Paused,
         v1::TaskStatus::Merged => TaskStatus::Merged,
         v1::TaskStatus::Unchanged => TaskStatus::Unchanged,
@@ -102,6 +98,7 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
         v1::TaskStatus::OutOfScope => TaskStatus::OutOfScope,
         v1::TaskStatus::Failed => TaskStatus::Failed,
         v1::TaskStatus::Skipped => TaskStatus::Skipped,
+        v1::TaskStatus::Cancelled => TaskStatus::Cancelled,
         v1::TaskStatus::Unspecified => return Err(unreadable("a task's status")),
     };
     let files = task.files.into_iter().map(|file| FileChange {

@@ -23,6 +23,8 @@ pub fn run(tasks: impl IntoIterator<Item = Task>) -> Run {
         reason: None,
         check: Check::Passed { command: "make test".into() },
         base: commit("a"),
+        is_base_dirty: false,
+        description: String::new(),
         branch: "withy/k3x9m2ab".into(),
         head: commit("b"),
         trace_id: "c".repeat(32),
