@@ -35,6 +35,8 @@ pub(crate) const CALL_STOPPED: &str = "Not run: the agent was stopped before thi
 
 pub(crate) const CALL_AFTER_FINISH: &str = "Not run: this call came after Finish.";
 
+pub(crate) const FINISH_BESIDE_ERROR: &str = "Not finished: another call of this reply failed or was not run. Read its result, then call Finish again.";
+
 pub(crate) const CALL_REFUSED: &str = "Not run: the reply ended in a refusal.";
 
 pub(crate) fn system(role: &str) -> String {

@@ -76,8 +76,6 @@ pub const TASK_ID: &str = "withy.task.id";
 /// The tasks of a span that serves several, such as a check.
 pub const TASK_IDS: &str = "withy.task.ids";
 pub const JOB_ID: &str = "withy.job.id";
-/// Which attempt at its task a span belongs to.
-pub const ATTEMPT: &str = "withy.attempt";
 /// The commit that a span made or checked.
 pub const COMMIT: &str = "withy.commit";
 /// How a span ended, as one of a few fixed words.

@@ -55,12 +55,23 @@ impl<L: Link> Attempt<L> {
         }
 
         self.unsaved |= outcomes.iter().any(|outcome| outcome.may_have_written);
+        let has_error = outcomes.iter().any(|outcome| outcome.is_error);
         let mut claim = None;
         let mut results = Vec::with_capacity(calls.len());
         for (call, Outcome { output, is_error, finish, .. }) in calls.iter().zip(outcomes) {
             let mut result = ToolResult { call_id: call.id.clone(), output, is_error };
-            if let Some(finish) = finish {
-                claim = Some(self.judge(finish, &mut result));
+            match finish {
+                // It claims success without having seen that another of its calls came to nothing.
+                Some(finish)
+                    if finish.ok
+                        && has_error
+                        && self.state.turns() < self.agent.limits.max_turns =>
+                {
+                    (result.output, result.is_error) =
+                        (prompt::FINISH_BESIDE_ERROR.to_owned(), true);
+                }
+                Some(finish) => claim = Some(self.judge(finish, &mut result)),
+                None => {}
             }
             results.push(result);
         }

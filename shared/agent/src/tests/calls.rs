@@ -45,14 +45,17 @@ async fn bad_calls_go_back_to_the_model_and_a_bad_finish_ends_nothing() {
 }
 
 #[tokio::test]
-async fn calls_after_finish_are_answered_and_not_run() {
-    let mut job = Job::playing(&["calls = [{ tool = 'Finish', ok = true, summary = 'first' },
-        { tool = 'Write', file_path = 'a.txt', content = 'one' },
-        { tool = 'Finish', ok = true, summary = 'second' }]"]);
+async fn finish_does_not_count_beside_a_call_that_failed_or_was_not_run() {
+    let mut job = Job::playing(&[
+        "calls = [{ tool = 'Finish', ok = true, summary = 'early' }, { tool = 'Write', file_path = 'a.txt', content = 'one' }]",
+        "calls = [{ tool = 'Read', file_path = 'a.txt' }, { tool = 'Finish', ok = true, summary = 'blind' }]",
+        &finish("informed"),
+    ]);
 
-    assert_eq!(job.start().await, finished("first"));
-    let later: Vec<_> = job.results().drain(1..).map(|result| result.output).collect();
-    assert_eq!(later, [prompt::CALL_AFTER_FINISH; 2]);
+    assert_eq!(job.start().await, finished("informed"));
+    let outputs: Vec<_> = job.results().into_iter().map(|result| result.output).collect();
+    assert_eq!(outputs[..2], [prompt::FINISH_BESIDE_ERROR, prompt::CALL_AFTER_FINISH]);
+    assert_eq!(outputs[3], prompt::FINISH_BESIDE_ERROR);
     assert_eq!(job.file("a.txt"), None);
 }
 
