@@ -59,7 +59,7 @@ impl<'a> Rebase<'a> {
 
     /// What the agent needs to know of the conflicts, if there are any.
     pub fn describe(&self) -> Option<String> {
-        if self.merged.files.is_empty() {
+        if self.merged.files.is_empty() && self.generated.is_empty() {
             return None;
         }
         let lines = self
@@ -107,6 +107,9 @@ impl<'a> Rebase<'a> {
         claim.unresolved = site.worktree.unresolved(&self.merged, &vouched).await?;
         if claim.unresolved.is_empty() && !self.generated.is_empty() {
             claim.own_check = self.regenerate(site).await?;
+            if claim.own_check.is_some() {
+                claim.unresolved.clone_from(&self.generated);
+            }
             site.last_snapshot().await?;
         }
         Ok(())

@@ -21,7 +21,13 @@ impl Step<'_> {
                 .as_ref()
                 .and_then(|sent_back| sent_back.work.clone());
             self.emit(Event::Reported { task, report, work: unmerged.or(work) });
-            return self.send_straight_back(task, Fault::conflict(unresolved), start, files);
+            let mut fault = Fault::conflict(unresolved);
+            // The command that rebuilds these files has failed.
+            if let Some(red) = own_check {
+                (fault.cause, fault.output) =
+                    (format!("{}, and {}", fault.cause, red.failure), red.output);
+            }
+            return self.send_straight_back(task, fault, start, files);
         }
         self.emit(Event::Reported { task, report, work });
         if let Some(fault) = failure.or_else(|| self.run.changed_submodule(task)) {
