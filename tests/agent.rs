@@ -32,10 +32,12 @@ fn an_agent_that_stops_without_finish_is_reminded_twice_and_its_last_text_stands
 #[test]
 fn the_summary_is_what_finish_says_and_not_a_sign_off() {
     let world = World::new();
-    let script = [say("Bye.").and(finish("The real report.")).and(write("late", "x"))];
+    let script =
+        [finish("Too early.").and(write("late", "x")), say("Bye.").and(finish("The real report."))];
 
     let run = world.run(world.agent("a", script)).exits(0).has("a", "unchanged");
 
+    assert_contains(world.model.told("a", 1), "this call came after Finish");
     assert_eq!(run.task("a")["summary"], "The real report.");
 }
 

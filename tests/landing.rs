@@ -71,7 +71,7 @@ fn edits_to_different_lines_of_one_file_both_land() {
     world.repo.commit(&[("list", "1\n2\n3\n4\n5\n")]);
     let edit = |id, line| command(id, format!("sed s/{line}/{id}/ list > new; mv new list"));
 
-    let run = world.run(plan([edit("one", 1), edit("five", 5)])).exits(0);
+    let run = world.run(plan([edit("one", 1), edit("five", 5)]).without_repairs()).exits(0);
 
     assert_eq!(run.landed("list"), "one\n2\n3\n4\nfive\n");
 }

@@ -62,6 +62,17 @@ fn workers_and_their_processes_end_with_a_killed_coordinator() {
 }
 
 #[test]
+fn a_killed_workers_processes_do_not_outlive_the_run() {
+    let world = World::new();
+    let running = start_helpers(&world, &world.gate());
+
+    world.kill_worker();
+
+    running.wait().exits(0);
+    world.wait_until_idle();
+}
+
+#[test]
 fn neither_a_background_child_nor_a_slow_pipeline_hangs_a_tool_call() {
     let world = World::new();
     let script = [
