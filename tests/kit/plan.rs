@@ -29,6 +29,11 @@ impl Plan {
         self
     }
 
+    /// Sets a key to a text that may need quoting, such as `setup` or `services.up`.
+    pub fn set(self, key: &str, text: impl fmt::Display) -> Plan {
+        self.with(&entry(key, text))
+    }
+
     pub fn check(self, script: impl fmt::Display) -> Plan {
         self.with(&entry("check", script))
     }

@@ -13,7 +13,7 @@ use super::model::{Model, Step};
 use super::process::Environment;
 use super::text::{assert_lacks, quoted};
 use super::wait::eventually;
-use super::{Gate, Outcome, Process, Repo, Task, Terminal, Trace, procfs, repo};
+use super::{Gate, Log, Outcome, Process, Repo, Task, Terminal, Trace, procfs, repo};
 
 /// Both providers' key.
 pub const KEY: &str = "sk-dummy-7d1e0c5b92a4f863";
@@ -124,6 +124,10 @@ impl World {
 
     pub fn gate(&self) -> Gate {
         Gate::new(tempfile::tempdir_in(self.root.path().join("gates")).unwrap().keep())
+    }
+
+    pub fn log(&self) -> Log {
+        Log::new(tempfile::tempdir_in(self.root.path()).unwrap().keep().join("log"))
     }
 
     /// A task for an agent whose model gives these replies.
