@@ -3,7 +3,7 @@
 use withy_plan::Action;
 
 use crate::job::{Attempt, Claim, JobResult};
-use crate::rebase::Rebase;
+use crate::rebase::{self, Rebase};
 use crate::site::{Site, Step, end_of};
 use crate::{WorkerError, agent};
 
@@ -15,6 +15,7 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
             rebase.write(site).await?;
         }
     }
+    rebase::show_later_work(site).await?;
     let mut notes = Vec::from_iter(rebase.as_ref().and_then(Rebase::describe));
     if let Some(red) = site.set_up().await? {
         let failure = format!("{}\n{}", red.failure, end_of(&red.output));

@@ -20,8 +20,8 @@ pub async fn make_worktree(
     mirror.create().await?;
     fetch_start(job, &mirror, stream).await?;
 
-    let own: Vec<_> =
-        job.snapshot.iter().chain(job.work_to_merge().map(|work| &work.commit)).collect();
+    let changes = job.work_to_merge().into_iter().chain(job.later_work());
+    let own: Vec<_> = job.snapshot.iter().chain(changes.map(|work| &work.commit)).collect();
     let mut own_objects = None;
     if !own.is_empty() {
         let mut pack = mirror.spool()?;

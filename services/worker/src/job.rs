@@ -48,6 +48,8 @@ pub struct Repair {
     pub number: usize,
     pub message: String,
     pub work: Option<Changes>,
+    /// Held work that merges only on top of the task's own.
+    pub later: Vec<Changes>,
 }
 
 /// The difference between a commit and its parent.
@@ -108,6 +110,12 @@ impl Job {
             Work::Attempt(attempt) => Some(attempt),
             Work::Resolve { .. } | Work::Check { .. } => None,
         }
+    }
+
+    pub fn later_work(&self) -> &[Changes] {
+        self.attempt()
+            .and_then(|attempt| attempt.repair.as_ref())
+            .map_or(&[], |repair| &repair.later)
     }
 
     /// The task's earlier work, if the job is to merge it into its start.

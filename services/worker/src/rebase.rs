@@ -38,11 +38,31 @@ pub async fn resolve(site: &mut Site<'_>, work: &Changes) -> Result<JobResult, W
     Ok(JobResult::Attempted(Claim { unresolved, ..Claim::default() }))
 }
 
+/// Lays held work that is built on the task's own over it, as far as that merges, and disowns it.
+pub async fn show_later_work(site: &mut Site<'_>) -> Result<(), WorkerError> {
+    if site.job.later_work().is_empty() {
+        return Ok(());
+    }
+    site.snapshot().await?;
+    let mut shown = None;
+    for later in site.job.later_work() {
+        let onto = shown.as_ref().map_or(site.worktree.stored(), |merged: &Merged| &merged.tree);
+        let merged = site.worktree.merge(onto, &later.start, &later.commit).await?;
+        shown = Some(merged).filter(|merged| merged.files.is_empty()).or(shown);
+    }
+    if let Some(merged) = shown {
+        site.worktree.adopt(&merged, &[]).await?;
+        site.worktree.disown_changes().await?;
+    }
+    Ok(())
+}
+
 impl<'a> Rebase<'a> {
     /// Merges, and changes no file.
     pub async fn new(site: &mut Site<'a>, work: &Changes) -> Result<Self, WorkerError> {
         site.stream.show("merge");
-        let (job, mut merged) = (site.job, site.worktree.merge(&work.start, &work.commit).await?);
+        let (job, mut merged) =
+            (site.job, site.worktree.merge(&site.job.start, &work.start, &work.commit).await?);
         let generated: Vec<_> = merged
             .files
             .extract_if(.., |file| job.settings.regenerate.command_for(file).is_some())
@@ -93,7 +113,6 @@ impl<'a> Rebase<'a> {
                 return Ok(Some(red));
             }
         }
-        site.worktree.own(&self.generated)?;
         Ok(None)
     }
 

@@ -97,8 +97,15 @@ impl From<Red> for v1::Verdict {
     }
 }
 
-fn read_repair(v1::Repair { number, message, work }: v1::Repair) -> Result<Repair, GitError> {
-    Ok(Repair { number: number as usize, message, work: work.map(read_changes).transpose()? })
+fn read_repair(
+    v1::Repair { number, message, work, later }: v1::Repair,
+) -> Result<Repair, GitError> {
+    Ok(Repair {
+        number: number as usize,
+        message,
+        work: work.map(read_changes).transpose()?,
+        later: later.into_iter().map(read_changes).collect::<Result<_, _>>()?,
+    })
 }
 
 fn read_changes(v1::Changes { start, commit }: v1::Changes) -> Result<Changes, GitError> {

@@ -45,6 +45,7 @@ pub struct Repair {
     pub number: u32,
     pub brief: Brief,
     pub work: Option<Changes>,
+    pub later: Vec<Changes>,
 }
 
 impl Assignment {
@@ -104,6 +105,12 @@ fn attempt(run: &Run, task: usize) -> Errand {
                 number: state.repairs,
                 brief: Brief::for_repair(run, task, sent_back),
                 work: sent_back.work.as_ref().map(Into::into),
+                later: run
+                    .later_work(task)
+                    .into_iter()
+                    .filter_map(|later| run.tasks[later].work.as_ref())
+                    .map(Into::into)
+                    .collect(),
             });
             (Some(Brief::new(run, task, prompt)), repair)
         }

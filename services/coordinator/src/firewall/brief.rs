@@ -39,7 +39,8 @@ impl Brief {
     /// What an agent is told when its task comes back. Its worker adds what git says of each conflict.
     pub fn for_repair(run: &Run, task: usize, sent_back: &SentBack) -> Self {
         let (state, fault) = (&run.tasks[task], &sent_back.fault);
-        let held = text::list(state.beside.iter().map(|&held| run.planned(held).id.as_str()));
+        let held = state.beside.iter().copied().chain(run.later_work(task));
+        let held = text::list(held.map(|held| run.planned(held).id.as_str()));
         let tree = match (sent_back.remedy, held.is_empty()) {
             (Remedy::Continue, _) => "Your worktree is as you left it.".to_owned(),
             (_, true) => {

@@ -62,11 +62,15 @@ impl Step<'_> {
 
     fn join_train(&mut self, task: usize) {
         let state = &self.run.tasks[task];
-        if state.work.is_none() && state.sent_back.is_some() {
+        if let (None, Some(sent_back)) = (&state.work, state.sent_back.clone()) {
             self.warn(
                 Some(task),
                 "after it was sent back, none of its own changes were left".to_owned(),
             );
+            // Undoing the work does make the check pass, but the task is then not done.
+            if sent_back.fault.status == TaskStatus::CheckFailed {
+                return self.give_up(task, &sent_back.fault);
+            }
         }
         self.move_task(
             task,
@@ -129,7 +133,11 @@ impl Run {
     /// Work inside a submodule is stored as plain files, so that it is not lost, but it is another repository's.
     fn changed_submodule(&self, task: usize) -> Option<Fault> {
         let files = self.tasks[task].files();
-        if files.iter().any(|file| file.path == Path::new(".gitmodules")) {
+        // A task that takes an entry out of `.gitmodules` means to turn a submodule into plain files.
+        if files
+            .iter()
+            .any(|file| file.path == Path::new(".gitmodules") && file.removed > file.added)
+        {
             return None;
         }
         let mut submodules =

@@ -14,8 +14,8 @@ const MAX_RIVALS: usize = 8;
 pub(super) struct Foresight {
     /// The paths that each running attempt has changed so far.
     touched: BTreeMap<JobId, BTreeSet<PathBuf>>,
-    /// The pairs of tasks that have been told of a file.
-    told: HashSet<(usize, usize, PathBuf)>,
+    /// The pairs of tasks that have been told.
+    told: HashSet<(usize, usize)>,
 }
 
 /// Another task's changes, which are in the head if they are `None`.
@@ -43,20 +43,15 @@ impl Step<'_> {
         let rivalries = self.rivals(job).filter_map(
             |Rival { task: rival, changes: rival_changes, paths: theirs }| {
                 if rival == task
+                    || run.foresight.told.contains(&(task.min(rival), task.max(rival)))
                     || is_built_on(task, rival)
                     || is_built_on(rival, task)
                     || !(is_listening(task) || is_listening(rival))
                 {
                     return None;
                 }
-                let is_new = |path: &PathBuf| {
-                    !run.foresight.told.contains(&(task.min(rival), task.max(rival), path.clone()))
-                };
-                let files: Vec<_> = theirs
-                    .into_iter()
-                    .filter(|path| paths.contains(*path) && is_new(path))
-                    .cloned()
-                    .collect();
+                let files: Vec<_> =
+                    theirs.into_iter().filter(|path| paths.contains(*path)).cloned().collect();
                 (!files.is_empty()).then(|| Rivalry {
                     head: run.head.clone(),
                     task,
@@ -75,10 +70,9 @@ impl Step<'_> {
         self.run.foresight.touched.insert(job, paths);
     }
 
-    pub(super) fn on_foreseen(&mut self, task: usize, rival: usize, mut files: Vec<PathBuf>) {
+    pub(super) fn on_foreseen(&mut self, task: usize, rival: usize, files: Vec<PathBuf>) {
         let (first, second) = (task.min(rival), task.max(rival));
-        files.retain(|file| self.run.foresight.told.insert((first, second, file.clone())));
-        if files.is_empty() {
+        if files.is_empty() || !self.run.foresight.told.insert((first, second)) {
             return;
         }
         let (files, spec) = (text::list(files), self.run.spec.clone());

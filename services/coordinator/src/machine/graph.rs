@@ -50,6 +50,20 @@ impl Run {
         line
     }
 
+    /// The held tasks that come after one that is being repaired on a new start, and did not merge into that start.
+    pub fn later_work(&self, task: usize) -> Vec<usize> {
+        let state = &self.tasks[task];
+        let meant = state.sent_back.iter().flat_map(|sent_back| &sent_back.beside).copied();
+        let is_later = |other: &usize| {
+            self.tasks[*other].status == TaskStatus::Held
+                && !state.beside.contains(other)
+                && self.needs(*other).contains(&task)
+        };
+        let mut later = self.line_up(meant.filter(is_later));
+        later.retain(is_later);
+        later
+    }
+
     /// `line` without `gone` and whatever needs them.
     pub(super) fn without(&self, line: &[usize], gone: &[usize]) -> Vec<usize> {
         let stays = |task: &usize| {

@@ -36,7 +36,7 @@ impl Step<'_> {
         let Some(sent_back) = self.run.tasks[task].sent_back.clone() else { return };
         let fault = if files.is_empty() { sent_back.fault } else { Fault::conflict(files) };
         let beside = self.run.tasks[task].beside.clone();
-        if self.run.has_repair_left(task) && self.run.is_agent(task) {
+        if self.run.can_be_repaired(task) {
             self.send_back_to_agent(task, fault);
         } else if self.run.has_repair_left(task) {
             self.send_back(task, fault, Remedy::Rebase, beside);
@@ -50,7 +50,28 @@ impl Step<'_> {
 
     /// On the head alone, the agent would see the other held tasks' parts missing, and write them again.
     pub(super) fn send_back_to_agent(&mut self, task: usize, fault: Fault) {
-        let held = self.run.with_status(TaskStatus::Held).filter(|&held| held != task).collect();
+        let run = &self.run;
+        let (state, is_last) =
+            (&run.tasks[task], run.tasks[task].repairs + 1 == run.planned(task).limits.repairs);
+        // Work on the same lines can land only with this task's. If that has not gone well, and nobody can mend it,
+        // the last repair is the task's chance to land without it.
+        let drags_down = |&other: &usize| {
+            let shares_a_file = || {
+                run.tasks[other]
+                    .files()
+                    .iter()
+                    .any(|file| state.files().iter().any(|own| own.path == file.path))
+            };
+            is_last
+                && state.repairs > 0
+                && state.beside.contains(&other)
+                && !run.can_be_repaired(other)
+                && shares_a_file()
+        };
+        let held = run
+            .with_status(TaskStatus::Held)
+            .filter(|held| *held != task && !drags_down(held))
+            .collect();
         self.send_back(task, fault, Remedy::Rebase, held);
     }
 
@@ -62,7 +83,7 @@ impl Step<'_> {
         start: ObjectId,
         files: ObjectId,
     ) {
-        if !self.run.is_agent(task) || !self.run.has_repair_left(task) {
+        if !self.run.can_be_repaired(task) {
             return self.give_up(task, &fault);
         }
         let beside = self.run.tasks[task].beside.clone();
@@ -84,6 +105,11 @@ impl Step<'_> {
 }
 
 impl Run {
+    /// A command would only do the same again.
+    pub(super) fn can_be_repaired(&self, task: usize) -> bool {
+        self.is_agent(task) && self.has_repair_left(task)
+    }
+
     pub(super) fn has_repair_left(&self, task: usize) -> bool {
         self.tasks[task].repairs < self.planned(task).limits.repairs
     }

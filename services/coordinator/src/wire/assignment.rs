@@ -27,6 +27,7 @@ pub fn write(assignment: &Assignment, belongings: &Belongings, capture_content: 
                     number: repair.number,
                     message: repair.brief.text().to_owned(),
                     work: repair.work.as_ref().map(Into::into),
+                    later: repair.later.iter().map(Into::into).collect(),
                 }),
                 has_unlanded_work: *has_unlanded_work,
             })

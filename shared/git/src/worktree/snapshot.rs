@@ -41,6 +41,9 @@ impl Worktree {
 
     /// Brings the index up to date with the files, and gives its tree. Gives nothing if there is nothing new.
     pub(super) async fn stage(&mut self) -> Result<Option<ObjectId>, GitError> {
+        if self.disowned.forget_rewritten(&self.root) {
+            self.is_index_stored = false;
+        }
         let mut changed = self.changed_paths().await?;
         if changed.is_empty() && self.is_index_stored {
             return Ok(None);

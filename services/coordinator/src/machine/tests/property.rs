@@ -138,7 +138,7 @@ fn the_train_keeps_its_promises_whatever_happens() {
         for between_news in world.events.split(is_news) {
             let checks =
                 between_news.iter().filter(|event| matches!(event, Event::Checked { .. })).count();
-            assert!(checks <= 4 * tasks + 17, "{checks} checks of {tasks} tasks");
+            assert!(checks <= 5 * tasks + 10, "{checks} checks of {tasks} tasks");
         }
         seen.extend(world.statuses().iter().map(ToString::to_string));
     }

@@ -1,6 +1,6 @@
 //! What happens to held tasks when nothing else can go on. In order, until one of these changes something:
 //!
-//! 1. try them all together, then leaving each out in turn;
+//! 1. try them all together, then leaving each out in turn, and then all that can't be repaired;
 //! 2. try those that were held on an earlier head alone;
 //! 3. send one back;
 //! 4. try them leaving out two;
@@ -12,8 +12,9 @@ use super::Finding;
 use crate::machine::step::Step;
 use crate::machine::{Fault, Red, Run, TaskStatus, Verdict};
 
-/// How many trials each of steps 1 and 4 spends on leaving tasks out.
-const MAX_LEFT_OUT: usize = 8;
+/// How many trials are spent on leaving out one task, and on leaving out two.
+const MAX_SINGLES: usize = 32;
+const MAX_PAIRS: usize = 8;
 
 impl Step<'_> {
     /// Says whether it moved a task.
@@ -25,8 +26,10 @@ impl Step<'_> {
             return false;
         }
         let suspects = run.suspects(&all);
-        let singles = suspects.iter().map(|&task| vec![task]).take(MAX_LEFT_OUT);
-        if self.try_without(&all, [Vec::new()].into_iter().chain(singles)) {
+        let singles = suspects.iter().map(|&task| vec![task]).take(MAX_SINGLES);
+        let beyond_repair =
+            all.iter().copied().filter(|&task| !run.can_be_repaired(task)).collect();
+        if self.try_without(&all, [Vec::new()].into_iter().chain(singles).chain([beyond_repair])) {
             return false;
         }
 
@@ -48,7 +51,7 @@ impl Step<'_> {
             (1..suspects.len()).flat_map(|second| (0..second).map(move |first| (first, second)));
         if self.try_without(
             &all,
-            pairs.map(|(first, second)| vec![suspects[first], suspects[second]]).take(MAX_LEFT_OUT),
+            pairs.map(|(first, second)| vec![suspects[first], suspects[second]]).take(MAX_PAIRS),
         ) {
             return false;
         }
@@ -85,9 +88,7 @@ impl Step<'_> {
             }
         }
         let run = &*self.run;
-        let Some(&task) =
-            suspects.iter().find(|&&task| run.is_agent(task) && run.has_repair_left(task))
-        else {
+        let Some(&task) = suspects.iter().find(|&&task| run.can_be_repaired(task)) else {
             return false;
         };
         // The agent will see all the held work, so it gets the output of that.

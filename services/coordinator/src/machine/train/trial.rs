@@ -32,7 +32,11 @@ impl Step<'_> {
         let known = known.filter(
             |known| !matches!(known, Verdict::Green { fix: Some(fix) } if fix.parent != stack.tip),
         );
-        if stack.tip == self.run.head || settings.check.is_none() && settings.fix.is_none() {
+        if stack.tip == self.run.head
+            || [&settings.setup, &settings.fix, &settings.check]
+                .iter()
+                .all(|command| command.is_none())
+        {
             self.land(stack, None);
         } else if let Some(verdict) = known {
             self.judge(trial, stack, &verdict);
