@@ -55,6 +55,14 @@ impl PlanError {
         self
     }
 
+    /// Gives the line's number in place of its text, which may hold a secret.
+    pub(crate) fn without_text(mut self) -> Self {
+        match self.excerpt.take() {
+            Some(at) => self.about(&format!("{}:{}:{}", at.file, at.line, at.column)),
+            None => self,
+        }
+    }
+
     /// Says where a value came from when it has no line: a flag, say.
     pub(crate) fn about(mut self, subject: &str) -> Self {
         self.cause = format!("{subject}: {}", self.cause);

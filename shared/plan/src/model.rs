@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::error::{PlanError, quote};
 
-const SCRIPT: &str = "script";
+pub(crate) const SCRIPT: &str = "script";
 const MAX_BYTES: usize = 1024;
 
 /// A model's name, `PROVIDER/ID`. Whether that provider exists is not known here.

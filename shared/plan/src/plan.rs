@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use crate::error::{PlanError, quote};
 use crate::graph::{self, Fault};
 use crate::text::MAX_FILE_BYTES;
-use crate::{Limits, ModelName, Scope, Settings, TaskId};
+use crate::{Budget, Limits, ModelName, Scope, Settings, TaskId, price};
 
 const MAX_TASKS: usize = 10_000;
 const MAX_SCRIPT_BYTES: usize = 4 * MAX_FILE_BYTES;
@@ -38,6 +38,8 @@ pub struct Task {
     pub limits: Limits,
     /// A command that must pass in its own tree before it joins the train.
     pub check: Option<String>,
+    /// What it alone may spend. The run's budget holds as well.
+    pub budget: Budget,
 }
 
 /// What a task does.
@@ -84,6 +86,40 @@ impl Plan {
     /// What holds for the whole run.
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// The models that `task` may ask, in order: its own, then the fallbacks, each once.
+    pub fn models_of<'a>(&'a self, task: &'a Task) -> Vec<&'a ModelName> {
+        let Action::Prompt { model, .. } = &task.action else { return Vec::new() };
+        let mut models = vec![model];
+        for fallback in &self.settings.fallback {
+            if !model.is_script() && !models.contains(&fallback) {
+                models.push(fallback);
+            }
+        }
+        models
+    }
+
+    /// Refuses a limit in dollars that could not be kept, were `budget` the run's.
+    pub fn check_prices(&self, budget: Budget) -> Result<(), PlanError> {
+        let unpriced = (self.tasks.iter())
+            .filter(|task| budget.max_usd.or(task.budget.max_usd).is_some())
+            .flat_map(|task| self.models_of(task))
+            .find(|model| self.settings.price(&model.to_string()).is_none());
+        unpriced.map_or(Ok(()), |model| Err(price::unknown(model)))
+    }
+
+    /// Copies the price of each model into the settings, and checks that every limit in dollars can be kept.
+    pub(crate) fn priced(mut self) -> Result<Self, PlanError> {
+        let prices: BTreeMap<_, _> = (self.tasks.iter())
+            .flat_map(|task| self.models_of(task))
+            .filter(|model| !model.is_script())
+            .map(ToString::to_string)
+            .filter_map(|name| self.settings.price(&name).map(|price| (name, price)))
+            .collect();
+        self.settings.prices.extend(prices);
+        self.check_prices(self.settings.budget)?;
+        Ok(self)
     }
 
     /// The text of the model `script/FILE`, by the [`ModelName::id`] of a task's model.

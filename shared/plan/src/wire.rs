@@ -5,7 +5,10 @@ use std::time::Duration;
 use withy_proto::v1;
 
 use crate::error::{PlanError, quote};
-use crate::{Action, Limits, Plan, Regenerate, Scope, Services, Settings, Task, limits, plan};
+use crate::{
+    Action, Budget, Limits, ModelName, Plan, Price, Provider, Regenerate, Scope, Services,
+    Settings, Task, limits, plan, price, provider, settings,
+};
 
 impl From<&Plan> for v1::Plan {
     fn from(plan: &Plan) -> Self {
@@ -35,13 +38,14 @@ impl TryFrom<v1::Plan> for Plan {
                 return Err(missing(&format!("the text of the script {}", quote(model.id()))));
             }
         }
-        Self::new(goal, tasks, settings, scripts).map_err(|fault| fault.error)
+        Self::new(goal, tasks, settings, scripts).map_err(|fault| fault.error)?.priced()
     }
 }
 
 impl From<&Settings> for v1::Settings {
     fn from(settings: &Settings) -> Self {
         let rules = settings.regenerate.rules();
+        let (providers, prices) = (settings.providers.iter(), settings.prices.iter());
         Self {
             check: settings.check.clone(),
             parallel: u32::try_from(settings.parallel).unwrap_or(u32::MAX),
@@ -54,6 +58,11 @@ impl From<&Settings> for v1::Settings {
             services_up: settings.services.up.clone(),
             services_down: settings.services.down.clone(),
             keep: settings.keep.clone(),
+            budget: Some(settings.budget.into()),
+            providers: providers.map(|(name, provider)| (name.clone(), provider.into())).collect(),
+            fallback: settings.fallback.iter().map(ToString::to_string).collect(),
+            prices: prices.map(|(model, &price)| (model.clone(), price.into())).collect(),
+            hosts: settings.hosts.clone(),
         }
     }
 }
@@ -66,6 +75,16 @@ impl TryFrom<v1::Settings> for Settings {
         for (pattern, command) in &message.regenerate {
             regenerate.set(pattern, command)?;
         }
+        let mut hosts = Vec::new();
+        for host in &message.hosts {
+            settings::add_host(&mut hosts, host)?;
+        }
+        provider::fallback_count(message.fallback.len())?;
+        let fallback = message.fallback.iter().map(|model| provider::fallback(model));
+        let providers = (message.providers.into_iter())
+            .map(|(name, provider)| Ok((provider::name(&name)?, provider.try_into()?)));
+        let prices = (message.prices.into_iter())
+            .map(|(model, price)| Ok((model.parse::<ModelName>()?.to_string(), price.try_into()?)));
         Ok(Self {
             check: command(message.check)?,
             parallel: limits::parallel(message.parallel.into())?,
@@ -80,12 +99,17 @@ impl TryFrom<v1::Settings> for Settings {
                 down: command(message.services_down)?,
             },
             keep: Scope::of_key("keep", message.keep)?.patterns().to_vec(),
+            budget: message.budget.unwrap_or_default().try_into()?,
+            providers: providers.collect::<Result<_, PlanError>>()?,
+            fallback: fallback.collect::<Result<_, _>>()?,
+            prices: prices.collect::<Result<_, PlanError>>()?,
+            hosts,
         })
     }
 }
 
 impl From<&Task> for v1::Task {
-    fn from(Task { id, action, after, writes, limits, check }: &Task) -> Self {
+    fn from(Task { id, action, after, writes, limits, check, budget }: &Task) -> Self {
         let action = match action {
             Action::Prompt { prompt, model } => v1::task::Action::Prompt(v1::Prompt {
                 text: prompt.clone(),
@@ -100,6 +124,7 @@ impl From<&Task> for v1::Task {
             check: check.clone(),
             writes: writes.as_ref().map(|scope| v1::Scope { patterns: scope.patterns().to_vec() }),
             limits: Some(limits.into()),
+            budget: Some((*budget).into()),
         }
     }
 }
@@ -145,8 +170,66 @@ impl TryFrom<v1::Limits> for Limits {
     }
 }
 
+impl From<Budget> for v1::Budget {
+    fn from(Budget { max_tokens, max_usd }: Budget) -> Self {
+        Self { max_tokens, max_usd }
+    }
+}
+
+impl TryFrom<v1::Budget> for Budget {
+    type Error = PlanError;
+
+    fn try_from(v1::Budget { max_tokens, max_usd }: v1::Budget) -> Result<Self, PlanError> {
+        Self { max_tokens, max_usd }.checked()
+    }
+}
+
+impl From<&Provider> for v1::Provider {
+    fn from(provider: &Provider) -> Self {
+        let Provider { api, base_url, key_env, concurrency, retries } = provider.clone();
+        Self { api, base_url, key_env, concurrency, retries }
+    }
+}
+
+impl TryFrom<v1::Provider> for Provider {
+    type Error = PlanError;
+
+    fn try_from(message: v1::Provider) -> Result<Self, PlanError> {
+        Ok(Self {
+            api: message.api.as_deref().map(provider::api).transpose()?,
+            base_url: message.base_url.as_deref().map(provider::base_url).transpose()?,
+            key_env: message.key_env.as_deref().map(provider::key_env).transpose()?,
+            concurrency: message
+                .concurrency
+                .map(i64::from)
+                .map(provider::concurrency)
+                .transpose()?,
+            retries: message.retries.map(i64::from).map(provider::retries).transpose()?,
+        })
+    }
+}
+
+impl From<Price> for v1::Price {
+    fn from(Price { input, output, cache_read, cache_write }: Price) -> Self {
+        Self { input, output, cache_read, cache_write }
+    }
+}
+
+impl TryFrom<v1::Price> for Price {
+    type Error = PlanError;
+
+    fn try_from(message: v1::Price) -> Result<Self, PlanError> {
+        Ok(Self {
+            input: price::rate(message.input)?,
+            output: price::rate(message.output)?,
+            cache_read: price::rate(message.cache_read)?,
+            cache_write: price::rate(message.cache_write)?,
+        })
+    }
+}
+
 fn task(
-    v1::Task { id, action, after, writes, limits, check }: v1::Task,
+    v1::Task { id, action, after, writes, limits, check, budget }: v1::Task,
 ) -> Result<Task, PlanError> {
     let action = match action.ok_or_else(|| missing("a prompt or a command"))? {
         v1::task::Action::Prompt(v1::Prompt { text, model }) => {
@@ -161,6 +244,7 @@ fn task(
         writes: writes.map(|scope| Scope::new(scope.patterns)).transpose()?,
         limits: limits.ok_or_else(|| missing("its limits"))?.try_into()?,
         check: command(check)?,
+        budget: budget.unwrap_or_default().try_into()?,
     })
 }
 

@@ -5,6 +5,7 @@ use crate::error::{PlanError, nearest, quote};
 const PLAN_ONLY: &[&str] = &["goal", "task"];
 const SETTINGS: &[&str] = &[
     "model",
+    "fallback",
     "setup",
     "fix",
     "check",
@@ -13,20 +14,37 @@ const SETTINGS: &[&str] = &[
     "parallel",
     "limits",
     "merge",
+    "prices",
+    "providers",
+    "sandbox",
     "services",
     "worktree",
 ];
 const TASK: &[&str] = &["id", "prompt", "run", "after", "writes", "check", "model", "limits"];
-const LIMITS: &[&str] =
-    &["max_turns", "timeout", "repairs", "summary_chars", "max_file_mib", "max_new_files"];
+const LIMITS: &[&str] = &[
+    "max_turns",
+    "timeout",
+    "repairs",
+    "summary_chars",
+    "max_file_mib",
+    "max_new_files",
+    "max_tokens",
+    "max_usd",
+];
 const MERGE: &[&str] = &["regenerate"];
+const PRICE: &[&str] = &["input", "output", "cache_read", "cache_write"];
+const PROVIDER: &[&str] = &["api", "base_url", "key_env", "concurrency", "retries"];
+const SANDBOX: &[&str] = &["hosts"];
 const SERVICES: &[&str] = &["up", "down"];
 const WORKTREE: &[&str] = &["keep"];
 
 /// The tables that group settings, by their names.
-const GROUPS: [(&str, Section); 4] = [
+const GROUPS: [(&str, Section); 7] = [
     ("limits", Section::Limits),
     ("merge", Section::Merge),
+    ("prices.\"PROVIDER/ID\"", Section::Price),
+    ("providers.NAME", Section::Provider),
+    ("sandbox", Section::Sandbox),
     ("services", Section::Services),
     ("worktree", Section::Worktree),
 ];
@@ -41,6 +59,9 @@ pub(super) enum Section {
     Task,
     Limits,
     Merge,
+    Price,
+    Provider,
+    Sandbox,
     Services,
     Worktree,
 }
@@ -53,6 +74,9 @@ impl Section {
             Self::Task => &[TASK],
             Self::Limits => &[LIMITS],
             Self::Merge => &[MERGE],
+            Self::Price => &[PRICE],
+            Self::Provider => &[PROVIDER],
+            Self::Sandbox => &[SANDBOX],
             Self::Services => &[SERVICES],
             Self::Worktree => &[WORKTREE],
         };
@@ -73,6 +97,9 @@ impl Section {
         }
         let known = self.keys().map(|key| format!("`{key}`")).collect::<Vec<_>>().join(", ");
         let remedy = match nearest(key, self.keys()) {
+            _ if self == Self::Provider && (key.contains("key") || key.contains("token")) => {
+                "put the key in an environment variable, and give its name as `key_env`".to_owned()
+            }
             Some("task") => "did you mean `[[task]]`?".to_owned(),
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("the keys here are {known}"),
@@ -109,6 +136,9 @@ impl Section {
             Self::Task => "in a task",
             Self::Limits => "in `limits`",
             Self::Merge => "in `merge`",
+            Self::Price => "in a price",
+            Self::Provider => "in a provider",
+            Self::Sandbox => "in `sandbox`",
             Self::Services => "in `services`",
             Self::Worktree => "in `worktree`",
         }
@@ -141,7 +171,7 @@ mod tests {
                     _ => format!("{task}[{name}]\n{date}"),
                 };
                 let message = Plan::parse(&text).unwrap_err().to_string();
-                assert!(message.starts_with(&format!("`{key}` must be")), "{message}");
+                assert!(message.contains(&format!("`{key}` must be")), "{message}");
             }
         }
     }

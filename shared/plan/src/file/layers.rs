@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::Flags;
 use super::keys::Section;
 use super::source::Place;
 use super::table::{Table, Value};
+use super::{Flags, gateway};
 use crate::{Limits, ModelName, PlanError, Settings, limits, plan};
 
 /// What the layers so far add up to.
@@ -37,12 +37,23 @@ impl Layers {
         self.apply_privileged(table)
     }
 
-    /// Applies the settings that any project may give.
+    /// Applies the settings that any project may give. It can lower the budget, but not raise it.
     pub fn apply_unprivileged(&mut self, table: &Table<'_>) -> Result<(), PlanError> {
         let Settings {
-            check, parallel, limits, setup, fix, check_retries, regenerate, keep, ..
+            check,
+            parallel,
+            limits,
+            setup,
+            fix,
+            check_retries,
+            regenerate,
+            keep,
+            budget,
+            fallback,
+            ..
         } = &mut self.settings;
         table.set("model", &mut self.model, |value| NamedModel::read(value).map(Some))?;
+        table.set("fallback", fallback, gateway::fallback)?;
         table.set("setup", setup, command)?;
         table.set("fix", fix, command)?;
         table.set("check", check, command)?;
@@ -61,11 +72,17 @@ impl Layers {
         if let Some(worktree) = table.group("worktree", Section::Worktree)? {
             worktree.set("keep", keep, |list| Ok(list.scope()?.patterns().to_vec()))?;
         }
+        *budget = gateway::budget(table)?.min(*budget);
         apply_limits(table, limits)
     }
 
     /// Applies the settings that a project may give only once it is trusted.
     fn apply_privileged(&mut self, table: &Table<'_>) -> Result<(), PlanError> {
+        let Settings { budget, providers, prices, hosts, .. } = &mut self.settings;
+        *budget = gateway::budget(table)?.or(*budget);
+        gateway::apply_providers(table, providers)?;
+        prices.extend(gateway::prices(table)?);
+        gateway::add_hosts(table, hosts)?;
         let Some(services) = table.group("services", Section::Services)? else { return Ok(()) };
         services.set("up", &mut self.settings.services.up, command)?;
         services.set("down", &mut self.settings.services.down, command)
@@ -78,10 +95,14 @@ impl Layers {
 
     pub fn apply_flags(
         &mut self,
-        Flags { model, parallel, check }: &Flags,
+        Flags { model, parallel, check, budget }: &Flags,
     ) -> Result<(), PlanError> {
         self.forced_model =
             model.as_deref().map(|name| NamedModel::given_as("--model", name)).transpose()?;
+        if self.forced_model.as_ref().is_some_and(|model| model.name.is_script()) {
+            self.settings.fallback.clear();
+        }
+        self.settings.budget = budget.checked()?.or(self.settings.budget);
         if let Some(parallel) = *parallel {
             let number = i64::try_from(parallel).unwrap_or(i64::MAX);
             self.settings.parallel =

@@ -101,6 +101,24 @@ impl<'a> Value<'a> {
         check(number).map_err(|error| self.blame(error))
     }
 
+    /// A whole or a decimal number.
+    pub fn number<T>(
+        &self,
+        check: impl FnOnce(f64) -> Result<T, PlanError>,
+    ) -> Result<T, PlanError> {
+        let number = match self.value.get_ref() {
+            DeValue::Integer(number) if number.radix() == 10 => number.as_str().parse(),
+            DeValue::Float(number) => number.as_str().parse(),
+            _ => {
+                return Err(
+                    self.mistyped("a decimal number", "write it like 20 or 0.50, without quotes")
+                );
+            }
+        };
+        // Not a number is outside every key's range, and `check` says what the range is.
+        check(number.unwrap_or(f64::NAN)).map_err(|error| self.blame(error))
+    }
+
     pub fn duration<T>(
         &self,
         check: impl FnOnce(Duration) -> Result<T, PlanError>,
@@ -141,6 +159,21 @@ impl<'a> Value<'a> {
             let item = Self { is_item: true, value, ..*self };
             if value.get_ref().is_table() {
                 return Err(item.mistyped("text", "put a key that has a dot in quotes"));
+            }
+            found.push((name.get_ref().as_ref(), item));
+        }
+        Ok(found)
+    }
+
+    /// The tables under headers such as `header`, by the names that the user chose.
+    pub fn named_tables(&self, header: &str) -> Result<Vec<(&'a str, Self)>, PlanError> {
+        let remedy = format!("write the keys of each one under `{header}`");
+        let entries = self.value.get_ref().as_table();
+        let mut found = Vec::new();
+        for (name, value) in entries.ok_or_else(|| self.mistyped("a table", &remedy))? {
+            let item = Self { is_item: true, value, ..*self };
+            if !value.get_ref().is_table() {
+                return Err(item.mistyped("a table", &remedy));
             }
             found.push((name.get_ref().as_ref(), item));
         }

@@ -1,5 +1,6 @@
 //! Reads a `[[task]]`.
 
+use super::gateway;
 use super::keys::Section;
 use super::layers::{Layers, NamedModel, apply_limits, command};
 use super::scripts::Scripts;
@@ -27,7 +28,7 @@ pub(super) fn read(
     table.set("check", &mut check, command)?;
     apply_limits(&table, &mut limits)?;
     let action = action(&table, &id, layers, scripts)?;
-    Ok(Task { id, action, after, writes, limits, check })
+    Ok(Task { id, action, after, writes, limits, check, budget: gateway::budget(&table)? })
 }
 
 /// Makes a mistake in the graph show its line.

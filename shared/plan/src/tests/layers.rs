@@ -42,8 +42,12 @@ fn each_layer_beats_those_below_it() {
     assert_from(files.write(USER, layer(1)), 1);
     assert_from(files.write(PROJECT, layer(2)), 2);
     assert_from(files.write(PLAN, layer(3) + PROMPT), 3);
-    files.sources.flags =
-        Flags { model: Some("p/5".into()), parallel: Some(5), check: Some("5".into()) };
+    files.sources.flags = Flags {
+        model: Some("p/5".into()),
+        parallel: Some(5),
+        check: Some("5".into()),
+        ..Flags::default()
+    };
     assert_from(&files, 5);
 }
 
