@@ -89,6 +89,11 @@ impl Stopped {
         let Self { run, delivery, exit, fetch_error } = self;
         delivery.warn(&run);
         let shown = if as_json {
+            if let (RunStatus::Paused, Some(reason)) = (run.status, &run.reason) {
+                terminal::note(|page| {
+                    page.lines(0, Tone::Warning, &format!("The run paused because {reason}"));
+                });
+            }
             terminal::show_json(&json::result(&run, &delivery))
         } else {
             terminal::note(Page::end);

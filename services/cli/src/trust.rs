@@ -11,6 +11,7 @@ use withy_coordinator::Home;
 use withy_plan::Privilege;
 
 use crate::error::{Error, Result};
+use crate::places;
 use crate::repository::Repository;
 use crate::terminal::{self, Page, Tone};
 
@@ -39,7 +40,9 @@ impl Trust {
     /// Asks the user if need be, and if they are there. `home` is withy's state folder, which need not exist yet.
     pub fn settle(repository: &Repository, home: &Path, consent: Consent) -> Result<Self> {
         let root = repository.git.root();
-        let asked = root.map(withy_plan::privileges).transpose()?.unwrap_or_default();
+        let user = places::user_config();
+        let asked = root.map(|root| withy_plan::privileges(root, user.as_deref()));
+        let asked = asked.transpose()?.unwrap_or_default();
         let (record, digest) = (home.join(FOLDER).join(&repository.id), digest(&asked));
         if asked.is_empty() || fs::read_to_string(&record).is_ok_and(|known| known == digest) {
             return Ok(Self { asked, is_granted: true });
@@ -63,12 +66,15 @@ impl Trust {
         if self.is_granted { &self.asked } else { &[] }
     }
 
+    pub fn denied(&self) -> &[Privilege] {
+        if self.is_granted { &[] } else { &self.asked }
+    }
+
     /// One warning for each file that is not obeyed in full.
     pub fn warnings(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let denied = if self.is_granted { &[] } else { self.asked.as_slice() };
-        denied.chunk_by(|one, other| one.file == other.file).map(|same_file| {
+        self.denied().chunk_by(|one, other| one.file == other.file).map(|same_file| {
             let file = same_file[0].file;
-            let settings: Vec<_> = same_file.iter().map(|asked| asked.setting).collect();
+            let settings: Vec<_> = same_file.iter().map(|asked| asked.setting.as_str()).collect();
             let warning = format!(
                 "ignored {} in {file}, as you have not trusted this repository with its present settings: read \
                  the file, then agree with --trust",
@@ -81,7 +87,7 @@ impl Trust {
 
 fn digest(asked: &[Privilege]) -> String {
     let mut hash = Sha256::new();
-    for part in asked.iter().flat_map(|asked| [asked.file, asked.setting, &asked.value]) {
+    for part in asked.iter().flat_map(|asked| [asked.file, &asked.setting, &asked.value]) {
         hash.update(format!("{}:{part}", part.len()));
     }
     hex::encode(hash.finalize())
@@ -131,7 +137,7 @@ mod tests {
     #[test]
     fn the_question_hides_nothing_of_a_command() {
         let value = "echo 'é'\x1b]0;; touch hidden\x07\rfine\u{202e}\nTrust it?".to_owned();
-        let asked = [Privilege { file: "a.toml", setting: "up", effect: "run this", value }];
+        let asked = [Privilege { file: "a.toml", setting: "up".into(), effect: "run this", value }];
         insta::assert_snapshot!(Page::sample(80, |page| question(page, Path::new("/r"), &asked)), @r"
         The repository at /r asks withy to:
 

@@ -59,6 +59,8 @@ impl TryFrom<v1::Run> for Run {
             Some(command) if run.head_passed => Check::Passed { command },
             Some(_) => Check::NotPassed,
         };
+        let by_model = run.usage_by_model.into_iter();
+        let budget = run.budget.unwrap_or_default().try_into();
         Ok(Self {
             id: run.id,
             repository: run.repository,
@@ -75,6 +77,8 @@ impl TryFrom<v1::Run> for Run {
             description: run.description,
             warnings: run.warnings,
             usage: usage(run.usage),
+            usage_by_model: by_model.map(|(model, spent)| (model, usage(Some(spent)))).collect(),
+            budget: budget.map_err(|_| unreadable("a budget"))?,
             tasks: run.tasks.into_iter().map(task).collect::<Result<_, _>>()?,
             task_count: run.task_count as usize,
             merged_count: run.merged_count as usize,
@@ -125,8 +129,9 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
 }
 
 fn usage(usage: Option<v1::Usage>) -> Usage {
-    let v1::Usage { input_tokens, cached_tokens, output_tokens } = usage.unwrap_or_default();
-    Usage { input_tokens, cached_tokens, output_tokens }
+    let v1::Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd } =
+        usage.unwrap_or_default();
+    Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd }
 }
 
 fn commit(id: &str) -> Result<ObjectId, ClientError> {

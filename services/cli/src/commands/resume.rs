@@ -1,3 +1,4 @@
+use super::budget_flags::BudgetFlags;
 use crate::client::ClientError;
 use crate::error::{Exit, Result};
 use crate::follow::{follow, resumable};
@@ -12,7 +13,9 @@ use crate::{places, terminal};
 pub struct Args {
     #[command(flatten)]
     run: RunName,
-    /// Agree to the repository's [services] and .worktreeinclude as they are now
+    #[command(flatten)]
+    budget: BudgetFlags,
+    /// Agree to what the repository's config and .worktreeinclude ask for now
     #[arg(long)]
     trust: bool,
     /// Print the result as JSON
@@ -22,8 +25,9 @@ pub struct Args {
 
 const EXAMPLES: &str = "\
 Examples:
-  withy resume         # this repository's last run
-  withy resume k3x9    # the run whose id starts with k3x9
+  withy resume                 # this repository's last run
+  withy resume k3x9            # the run whose id starts with k3x9
+  withy resume --max-usd 40    # with a new limit, which counts what is already spent
 
 The exit codes are those of `withy run`.";
 
@@ -45,10 +49,12 @@ impl Args {
             }
         };
         let resume = async {
-            client.resume(&run, &belongings).await.map_err(|error| match error {
-                ClientError::Lost | ClientError::Silent { .. } => resumable(&run.id, error),
-                _ => error.into(),
-            })
+            client.resume(&run, &belongings, self.budget.into()).await.map_err(
+                |error| match error {
+                    ClientError::Lost | ClientError::Silent { .. } => resumable(&run.id, error),
+                    _ => error.into(),
+                },
+            )
         };
         follow(&client, repository.as_ref(), &run.id, resume).await?.show(self.json)
     }

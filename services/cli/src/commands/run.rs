@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 
 use withy_plan::{Flags, Sources};
 
+use super::budget_flags::BudgetFlags;
 use crate::error::{Error, Exit, Result};
 use crate::launch::{self, Base, Request, Spec};
 use crate::repository::Repository;
@@ -17,7 +18,7 @@ pub struct Args {
     /// The plan file
     #[arg(value_name = "PLAN.toml")]
     plan: PathBuf,
-    /// The model of every prompt: anthropic/ID, openai/ID or script/FILE
+    /// The model of every prompt: PROVIDER/ID, such as anthropic/ID, or script/FILE
     #[arg(long)]
     model: Option<String>,
     /// How many tasks run at once
@@ -26,13 +27,15 @@ pub struct Args {
     /// The command that must pass before a task lands; "" for none
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
+    #[command(flatten)]
+    budget: BudgetFlags,
     /// The commit to start from [default: HEAD]
     #[arg(long, value_name = "REV")]
     base: Option<String>,
     /// Start from your uncommitted changes, which stay as they are
     #[arg(long, conflicts_with = "base")]
     include_dirty: bool,
-    /// Agree to the repository's [services] and .worktreeinclude as they are now
+    /// Agree to what the repository's config and .worktreeinclude ask for now
     #[arg(long)]
     trust: bool,
     /// The result branch, which must not exist yet [default: withy/RUN]
@@ -50,6 +53,7 @@ const EXAMPLES: &str = "\
 Examples:
   withy run plan.toml
   withy run plan.toml --dry-run
+  withy run plan.toml --max-usd 5
   withy run plan.toml --include-dirty
   withy run plan.toml --base origin/main --branch csv-export --check ./test.sh
 
@@ -78,7 +82,12 @@ impl Args {
             plan: self.plan,
             project: checkout.map(places::project_config),
             user: places::user_config(),
-            flags: Flags { model: self.model, parallel: self.parallel, check: self.check },
+            flags: Flags {
+                model: self.model,
+                parallel: self.parallel,
+                check: self.check,
+                budget: self.budget.into(),
+            },
             default_model: launch::default_model(),
             ..Sources::default()
         };

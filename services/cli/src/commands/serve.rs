@@ -1,6 +1,8 @@
 use std::io;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
+use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 use withy_proto::TICKET_VARIABLE;
 
@@ -68,8 +70,13 @@ impl Args {
 async fn coordinate(on_demand: bool) -> Result<Exit> {
     tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false).init();
     let home = places::open_home(None)?;
-    let options = withy_coordinator::Options { home, program: program()?, on_demand };
-    withy_coordinator::serve(options).await.map_err(Error::new)?;
+    let no_port = |error| Error::new(error).context("cannot open a loopback port for the gateway");
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(no_port)?;
+    let gateway_url = format!("http://{}", listener.local_addr().map_err(no_port)?);
+    let options = withy_coordinator::Options { home, program: program()?, on_demand, gateway_url };
+    withy_coordinator::serve(options, |gate| withy_gateway::serve(listener, gate))
+        .await
+        .map_err(Error::new)?;
     Ok(Exit::Success)
 }
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 
-use withy_model::{Endpoint, EndpointError, Script};
-use withy_plan::{Action, ModelName, Plan};
+use withy_model::{Custom, Endpoint, EndpointError, Script};
+use withy_plan::{Action, PROJECT_CONFIG, Plan, Privilege};
 
 use crate::error::{Error, Result};
 
@@ -13,14 +13,20 @@ pub fn default_model() -> Option<String> {
     withy_model::default_model(variable)
 }
 
-pub fn check(plan: &Plan) -> Result<()> {
+/// `denied` is what the project asks for and does not get.
+pub fn check(plan: &Plan, denied: &[Privilege]) -> Result<()> {
     let mut providers = HashSet::new();
     let mut scripts = HashMap::new();
     for task in plan.tasks() {
         let Action::Prompt { model, .. } = &task.action else { continue };
         if !model.is_script() {
-            if providers.insert(model.provider()) {
-                check_provider(model)?;
+            for each in plan.models_of(task) {
+                if providers.insert(each.provider()) {
+                    check_provider(plan, each.provider(), denied).map_err(|error| {
+                        let role = if each == model { "model" } else { "fallback" };
+                        error.context(&format!("cannot use the {role} `{each}`"))
+                    })?;
+                }
             }
             continue;
         }
@@ -39,26 +45,39 @@ pub fn check(plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-fn check_provider(model: &ModelName) -> Result<()> {
-    let error = match Endpoint::built_in(model.provider(), variable) {
-        Ok(_) => return Ok(()),
-        Err(error) => error,
+fn check_provider(plan: &Plan, name: &str, denied: &[Privilege]) -> Result<()> {
+    let own = plan.settings().providers.get(name).cloned().unwrap_or_default();
+    let custom = Custom {
+        api: own.api.as_deref(),
+        base_url: own.base_url.as_deref(),
+        key_env: own.key_env.as_deref(),
     };
-    let error = match error {
-        EndpointError::UnknownProvider { provider } => {
-            Error::new(format!("there is no provider `{provider}`"))
-                .hint("name a model as anthropic/ID, openai/ID or script/FILE")
+    let Err(error) = Endpoint::resolve(name, custom, variable) else { return Ok(()) };
+    Err(match error {
+        EndpointError::UnknownProvider { .. } | EndpointError::Incomplete { .. }
+            if denied.iter().any(|asked| asked.is_provider(name)) =>
+        {
+            Error::new(format!(
+                "the provider `{name}` is defined in {PROJECT_CONFIG}, which you have not trusted"
+            ))
+            .hint("read the file, then agree with --trust")
         }
+        EndpointError::UnknownProvider { provider } => {
+            Error::new(format!("there is no provider `{provider}`")).hint(format!(
+                "name a model as anthropic/ID, openai/ID, openrouter/ID, ollama/ID or script/FILE, or give \
+                 `api` and `base_url` under [providers.{provider}]"
+            ))
+        }
+        EndpointError::Incomplete { .. } | EndpointError::UnknownApi { .. } => Error::new(error),
         EndpointError::NoKey { key_env } => Error::new(format!("{key_env} is not set"))
-            .hint("set it to your key, or choose another model with --model"),
+            .hint("set it to your key, or choose another model with --model or in `fallback`"),
         EndpointError::BadKey { key_env } => {
             Error::new(format!("{key_env} holds characters that no key has"))
                 .hint("set it to the key alone, on one line")
         }
         EndpointError::BadUrl { .. } => Error::new(error)
             .hint("set it to the server's http:// or https:// address, or unset it"),
-    };
-    Err(error.context(&format!("cannot use the model `{model}`")))
+    })
 }
 
 fn parse_script(plan: &Plan, file: &str) -> Result<Script> {
@@ -71,4 +90,33 @@ fn parse_script(plan: &Plan, file: &str) -> Result<Script> {
 
 fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(top: &str, denied: &[Privilege]) -> String {
+        let local = "providers.local = { api = 'openai-chat', base_url = 'http://127.0.0.1:1' }";
+        let plan =
+            Plan::parse(&format!("{top}\n{local}\n[[task]]\nid = 'a'\nprompt = 'x'")).unwrap();
+        check(&plan, denied).unwrap_err().cause().to_owned()
+    }
+
+    #[test]
+    fn a_fallback_is_checked_like_the_model() {
+        assert_eq!(
+            refusal("model = 'local/m'\nfallback = ['ghost/m']", &[]),
+            "cannot use the fallback `ghost/m`: there is no provider `ghost`"
+        );
+    }
+
+    #[test]
+    fn a_provider_that_only_an_untrusted_project_defines_is_said_to_be_so() {
+        let setting = "providers.theirs".to_owned();
+        let denied =
+            [Privilege { file: PROJECT_CONFIG, setting, effect: "", value: String::new() }];
+        assert!(refusal("model = 'theirs/m'", &denied).contains("have not trusted"));
+        assert!(refusal("model = 'ghost/m'", &denied).contains("no provider"));
+    }
 }

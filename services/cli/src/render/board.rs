@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use withy_plan::Budget;
 
-use super::{tone_of_task, words};
+use super::{spend, tone_of_task, words};
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
 use crate::view::{Run, Task, TaskStatus};
 
@@ -26,13 +27,14 @@ pub fn render(page: &mut Page, run: &Run, height: usize, frame: usize, now: Time
         Column::right(""),
         Column::right(""),
         Column::right(""),
+        Column::right(""),
         Column::left(""),
     ];
     Table::new(columns, tasks.into_iter().map(|task| row(task, frame, now))).render(page);
     Table::new([Column::left("")], [[Cell::new(Tone::Faint, counts(run, now))]]).render(page);
 }
 
-fn row(task: &Task, frame: usize, now: Timestamp) -> [Cell; 6] {
+fn row(task: &Task, frame: usize, now: Timestamp) -> [Cell; 7] {
     let mark = match task.status {
         status if status.is_active() => SPINNER[frame % SPINNER.len()],
         status if status.is_failure() => '✗',
@@ -47,6 +49,7 @@ fn row(task: &Task, frame: usize, now: Timestamp) -> [Cell; 6] {
         Cell::plain(task.elapsed(now).map(words::duration).unwrap_or_default()),
         Cell::new(Tone::Faint, turns),
         Cell::new(Tone::Faint, tokens(task.usage.total())),
+        Cell::new(Tone::Faint, spend::cost(task.usage)),
         Cell::plain(notes.collect::<Vec<_>>().join(" · ")),
     ]
 }
@@ -63,7 +66,12 @@ fn counts(run: &Run, now: Timestamp) -> String {
         .chain(pending)
         .map(|(status, count)| format!("{count} {}", status.as_str()));
     let counts = counts.collect::<Vec<_>>().join(", ");
-    let parts = [words::duration(run.elapsed(now)), counts, tokens(run.usage.total())];
+    let spent = spend::against_budget(run).join(", ");
+    let mut parts = [words::duration(run.elapsed(now)), counts, spent];
+    // How near a limit is matters more than the counts do.
+    if run.budget != Budget::default() {
+        parts.swap(1, 2);
+    }
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")
 }
 
@@ -97,6 +105,18 @@ mod tests {
         frontend  ⠋ running  1m01s  turn 4  12.8k tokens  Bash
         tests     · pending
         1m01s · 1 running, 1 merged, 1 pending · 25.6k tokens
+        ");
+    }
+
+    #[test]
+    fn spend_is_shown_for_each_task_and_against_the_budget() {
+        let mut run = Run { status: RunStatus::Running, ..samples::run([running("api")]) };
+        (run.usage.usd, run.tasks[0].usage.usd) = (Some(0.5), Some(0.25));
+        run.budget.max_usd = Some(20.0);
+        let text = Page::sample(80, |page| render(page, &run, 20, 0, samples::at(61_000)));
+        insta::assert_snapshot!(text, @r"
+        api  ⠋ running  1m01s  turn 4  12.8k tokens  $0.25  Bash
+        1m01s · 25.6k tokens, $0.50 of $20.00 · 1 running
         ");
     }
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Step, tone_of_run, tone_of_task, words};
+use super::{Step, spend, tone_of_run, tone_of_task, words};
 use crate::delivery::Delivery;
 use crate::repository::refs;
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
@@ -33,6 +33,7 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
         page.gap();
         left_out(page, run, failures.len() - reasons);
     }
+    stalled(page, run, reasons);
     skipped(page, run, rows);
     page.gap();
     headline(page, run, now);
@@ -65,7 +66,7 @@ pub fn steps(run: &Run, delivery: &Delivery) -> Vec<Step> {
     let id = &run.id;
     let mut steps = Vec::new();
     if run.status == RunStatus::Paused {
-        steps.push((format!("withy resume {id}"), "go on with the run"));
+        steps.push(spend::resume(run));
     }
     if let Some(task) = run.tasks.iter().find(|task| task.status.is_failure()) {
         let dashes = if task.id.starts_with('-') { "-- " } else { "" };
@@ -94,6 +95,7 @@ fn table(page: &mut Page, run: &Run, limit: usize, now: Timestamp) {
         Column::left("STATUS"),
         Column::left("FILES"),
         Column::right("TOKENS"),
+        Column::right("COST"),
         Column::right("TIME"),
         Column::left("SUMMARY"),
     ];
@@ -104,6 +106,7 @@ fn table(page: &mut Page, run: &Run, limit: usize, now: Timestamp) {
             Cell::new(tone_of_task(task.status), task.status.as_str()),
             Cell::plain(files(task)),
             Cell::plain(words::tokens(task.usage.total())),
+            Cell::plain(spend::cost(task.usage)),
             Cell::plain(task.elapsed(now).map(words::duration).unwrap_or_default()),
             Cell::plain(first_line(note)),
         ]
@@ -143,6 +146,20 @@ fn failure(page: &mut Page, run: &Run, task: &Task, delivery: &Delivery) {
     }
 }
 
+/// The table cuts a reason short, and that of a task at its own limit ends with what to do.
+fn stalled(page: &mut Page, run: &Run, limit: usize) {
+    let paused = run.tasks.iter().filter(|task| task.status == TaskStatus::Paused);
+    let own = paused.filter_map(|task| {
+        let is_said = |reason: &&str| run.reason.as_ref().is_some_and(|said| said.contains(reason));
+        Some((&task.id, task.reason.as_deref().filter(|reason| !is_said(reason))?))
+    });
+    for (id, reason) in own.take(limit) {
+        page.gap();
+        page.put(Tone::Strong, id).put(Tone::Plain, " is ").line(Tone::Warning, "paused");
+        page.lines(2, Tone::Plain, &first_line(reason));
+    }
+}
+
 fn skipped(page: &mut Page, run: &Run, limit: usize) {
     let skipped = run.tasks.iter().filter(|task| task.status == TaskStatus::Skipped);
     let ids: Vec<_> = skipped.map(|task| task.id.as_str()).collect();
@@ -161,9 +178,7 @@ fn headline(page: &mut Page, run: &Run, now: Timestamp) {
         facts.push(format!("{unchanged} unchanged"));
     }
     facts.push(words::duration(run.elapsed(now)));
-    if run.usage.total() > 0 {
-        facts.push(format!("{} tokens", words::tokens(run.usage.total())));
-    }
+    facts.extend(spend::against_budget(run));
     page.put(Tone::Plain, &format!("Run {}: ", run.id));
     page.put(tone_of_run(run.status), run.status.as_str());
     page.line(Tone::Plain, &format!(" ({})", facts.join(", ")));
@@ -236,6 +251,32 @@ mod tests {
           withy diff k3x9m2ab           # review the changes
           withy apply k3x9m2ab          # take them
           withy report k3x9m2ab         # read the full report
+        ");
+    }
+
+    #[test]
+    fn a_run_at_its_limit_shows_the_cost_and_how_to_go_on() {
+        let own = "its own budget is spent; raise it with `withy resume --max-usd`";
+        let mut run =
+            samples::run([Task { reason: Some(own.into()), ..worked("a", TaskStatus::Paused) }]);
+        (run.status, run.reason) = (RunStatus::Paused, Some("no task can go on".into()));
+        (run.usage.usd, run.tasks[0].usage.usd, run.budget.max_usd) =
+            (Some(1.5), Some(1.5), Some(2.0));
+        insta::assert_snapshot!(shown(&run, &Delivery::Branch), @r"
+        TASK  STATUS  FILES       TOKENS   COST   TIME  SUMMARY
+        a     paused  1 (+12 -3)   12.8k  $1.50  42.0s  its own budget is spent; raise …
+
+        a is paused
+          its own budget is spent; raise it with `withy resume --max-usd`
+
+        Run k3x9m2ab: paused (0 of 1 task merged, 1m35s, 25.6k tokens, $1.50 of $2.00)
+          It paused because no task can go on
+        Branch withy/k3x9m2ab passed the check: make test
+
+        Next:
+          withy resume k3x9m2ab --max-usd 4.00  # go on with a higher limit
+          withy diff k3x9m2ab                   # review the changes
+          withy report k3x9m2ab                 # read the full report
         ");
     }
 

@@ -2,7 +2,7 @@
 
 use withy_plan::{Action, Task};
 
-use super::words;
+use super::{spend, words};
 use crate::launch::Spec;
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
 
@@ -13,6 +13,7 @@ pub fn render(page: &mut Page, spec: &Spec) {
     let edits = if spec.is_base_dirty { " with your uncommitted changes" } else { "" };
     let included: Vec<_> =
         spec.belongings.files.iter().map(|file| file.path.to_string_lossy()).collect();
+    let fallback: Vec<_> = settings.fallback.iter().map(ToString::to_string).collect();
     let facts = [
         ("Goal", plan.goal().map(str::to_owned)),
         ("Base", Some(words::commit(&spec.base) + edits)),
@@ -30,6 +31,9 @@ pub fn render(page: &mut Page, spec: &Spec) {
                 .or_else(|| Some("none: the result will be unchecked".to_owned())),
         ),
         ("Parallel", Some(settings.parallel.to_string())),
+        ("Budget", spend::limits(settings.budget)),
+        ("Fallback", (!fallback.is_empty()).then(|| fallback.join(", "))),
+        ("Hosts", (!settings.hosts.is_empty()).then(|| settings.hosts.join(", "))),
     ];
     for (name, value) in facts {
         if let Some(value) = value {
@@ -51,6 +55,9 @@ pub fn render(page: &mut Page, spec: &Spec) {
         if let Some(check) = &task.check {
             page.put(Tone::Faint, &format!("Check of {}: ", task.id))
                 .line(Tone::Plain, check.trim());
+        }
+        if let Some(limits) = spend::limits(task.budget) {
+            page.put(Tone::Faint, &format!("Budget of {}: ", task.id)).line(Tone::Plain, &limits);
         }
     }
     page.gap();

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{tone_of_run, words};
+use super::{spend, tone_of_run, words};
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
 use crate::view::{Check, Run, between};
 
@@ -13,6 +13,7 @@ pub fn render(page: &mut Page, runs: &[Run], now: Timestamp) {
         Column::left("CHECK"),
         Column::right("MERGED"),
         Column::right("TOKENS"),
+        Column::right("COST"),
         Column::right("STARTED"),
         Column::left("GOAL"),
     ];
@@ -27,6 +28,7 @@ pub fn render(page: &mut Page, runs: &[Run], now: Timestamp) {
             },
             Cell::plain(format!("{}/{}", run.merged_count, run.task_count)),
             Cell::plain(words::tokens(run.usage.total())),
+            Cell::plain(spend::cost(run.usage)),
             Cell::plain(words::ago(between(run.started, now))),
             Cell::plain(first_line(run.goal.as_deref().unwrap_or_default())),
         ]

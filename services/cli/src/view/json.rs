@@ -1,7 +1,7 @@
 //! The JSON that scripts read. A key may be added, but none may be renamed or dropped.
 
 use serde_json::{Value, json};
-use withy_plan::Action;
+use withy_plan::{Action, Budget};
 
 use super::{Check, Run, Task, Usage};
 use crate::delivery::Delivery;
@@ -14,6 +14,8 @@ pub const SCHEMA_VERSION: u32 = 1;
 pub fn result(run: &Run, delivery: &Delivery) -> Value {
     let mut value = listed(run);
     value["branch"] = delivery.revision(run).into();
+    let by_model = run.usage_by_model.iter().map(|(model, spent)| (model.as_str(), usage(*spent)));
+    value["usage_by_model"] = by_model.collect();
     value["summary"] = run.summary.as_str().into();
     value["warnings"] = run.warnings.iter().cloned().chain(delivery.warning(run)).collect();
     value["tasks"] = run.tasks.iter().map(|each| task(run, each)).collect();
@@ -37,6 +39,7 @@ pub fn listed(run: &Run) -> Value {
         "stopped": run.stopped.map(|time| time.to_string()),
         "task_count": run.task_count,
         "merged_count": run.merged_count,
+        "budget": budget(run.budget),
         "usage": usage(run.usage),
     })
 }
@@ -56,6 +59,7 @@ pub fn dry_run(spec: &Spec) -> Value {
             "after": task.after.iter().map(|id| id.as_str()).collect::<Value>(),
             "writes": task.writes.as_ref().map(|scope| scope.patterns()),
             "check": task.check,
+            "budget": budget(task.budget),
         })
     });
     let settings = spec.plan.settings();
@@ -73,6 +77,9 @@ pub fn dry_run(spec: &Spec) -> Value {
         "regenerate": settings.regenerate.rules().collect::<Value>(),
         "included": spec.belongings.files.iter().map(|file| file.path.to_string_lossy()).collect::<Value>(),
         "parallel": settings.parallel,
+        "budget": budget(settings.budget),
+        "fallback": settings.fallback.iter().map(ToString::to_string).collect::<Value>(),
+        "hosts": settings.hosts,
         "warnings": spec.warnings,
         "tasks": tasks.collect::<Value>(),
     })
@@ -96,9 +103,15 @@ fn usage(usage: Usage) -> Value {
     json!({
         "input_tokens": usage.input_tokens,
         "cached_tokens": usage.cached_tokens,
+        "cache_write_tokens": usage.cache_write_tokens,
         "output_tokens": usage.output_tokens,
-        "usd": null,
+        // Sums of floats leave noise in their last digits.
+        "usd": usage.usd.map(|usd| (usd * 1e12).round() / 1e12),
     })
+}
+
+fn budget(Budget { max_tokens, max_usd }: Budget) -> Value {
+    json!({"max_tokens": max_tokens, "max_usd": max_usd})
 }
 
 #[cfg(test)]
@@ -128,12 +141,18 @@ mod tests {
           "stopped": "2027-01-15T08:01:35Z",
           "task_count": 2,
           "merged_count": 1,
+          "budget": {
+            "max_tokens": null,
+            "max_usd": null
+          },
           "usage": {
             "input_tokens": 24000,
             "cached_tokens": 18000,
+            "cache_write_tokens": 0,
             "output_tokens": 1600,
             "usd": null
           },
+          "usage_by_model": {},
           "summary": "The report.",
           "warnings": [],
           "tasks": [
@@ -151,6 +170,7 @@ mod tests {
               "usage": {
                 "input_tokens": 12000,
                 "cached_tokens": 9000,
+                "cache_write_tokens": 0,
                 "output_tokens": 800,
                 "usd": null
               }
@@ -167,6 +187,7 @@ mod tests {
               "usage": {
                 "input_tokens": 0,
                 "cached_tokens": 0,
+                "cache_write_tokens": 0,
                 "output_tokens": 0,
                 "usd": null
               }
@@ -174,6 +195,16 @@ mod tests {
           ]
         }
         "#);
+    }
+
+    #[test]
+    fn only_a_known_price_gives_dollars() {
+        let mut run = samples::run([]);
+        let priced = Usage { usd: Some(0.1 + 0.2), ..run.usage };
+        run.usage_by_model = [("p/known".into(), priced), ("p/unknown".into(), run.usage)].into();
+        let by_model = &result(&run, &Delivery::Branch)["usage_by_model"];
+        assert_eq!(by_model["p/known"]["usd"], 0.3);
+        assert_eq!(by_model["p/unknown"].get("usd"), Some(&Value::Null));
     }
 
     #[test]

@@ -30,7 +30,14 @@ pub fn run(tasks: impl IntoIterator<Item = Task>) -> Run {
         trace_id: "c".repeat(32),
         summary: "The report.".into(),
         warnings: Vec::new(),
-        usage: Usage { input_tokens: 24_000, cached_tokens: 18_000, output_tokens: 1_600 },
+        usage: Usage {
+            input_tokens: 24_000,
+            cached_tokens: 18_000,
+            output_tokens: 1_600,
+            ..Usage::default()
+        },
+        usage_by_model: BTreeMap::new(),
+        budget: Budget::default(),
         task_count: tasks.len(),
         merged_count,
         tasks,
@@ -66,7 +73,12 @@ pub fn worked(id: &str, status: TaskStatus) -> Task {
         files: vec![FileChange { path: format!("{id}/part.txt"), added: 12, removed: 3 }],
         commit: Some(commit("d")),
         attempts: 1,
-        usage: Usage { input_tokens: 12_000, cached_tokens: 9_000, output_tokens: 800 },
+        usage: Usage {
+            input_tokens: 12_000,
+            cached_tokens: 9_000,
+            output_tokens: 800,
+            ..Usage::default()
+        },
         turns: 4,
         started: Some(at(0)),
         stopped: Some(at(42_000)),

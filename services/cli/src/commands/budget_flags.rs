@@ -1,0 +1,19 @@
+//! The flags that `run` and `resume` share to limit spending.
+
+use withy_plan::Budget;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct BudgetFlags {
+    /// Pause the run when it has spent this many tokens in all, input plus output
+    #[arg(long, value_name = "N", value_parser = Budget::parse_tokens)]
+    max_tokens: Option<u64>,
+    /// Pause the run when it has spent this many US dollars in all
+    #[arg(long, value_name = "USD", value_parser = Budget::parse_usd)]
+    max_usd: Option<f64>,
+}
+
+impl From<BudgetFlags> for Budget {
+    fn from(BudgetFlags { max_tokens, max_usd }: BudgetFlags) -> Self {
+        Self { max_tokens, max_usd }
+    }
+}

@@ -1,0 +1,104 @@
+//! What has been spent, what may be, and how to allow more.
+
+use withy_plan::Budget;
+
+use super::{Step, words};
+use crate::view::{Run, TaskStatus, Usage};
+
+/// Nothing where the price is unknown.
+pub fn cost(usage: Usage) -> String {
+    usage.usd.map(dollars).unwrap_or_default()
+}
+
+/// A run's tokens and dollars, each against its limit if it has one.
+pub fn against_budget(run: &Run) -> Vec<String> {
+    let (spent, Budget { max_tokens, max_usd }) = (run.usage, run.budget);
+    let tokens = match (spent.total(), max_tokens) {
+        (0, None) => None,
+        (0, Some(limit)) => Some(format!("0 of {} tokens", words::tokens(limit))),
+        (total, None) => Some(format!("{} tokens", words::tokens(total))),
+        (total, Some(limit)) => {
+            Some(format!("{} of {} tokens", words::tokens(total), words::tokens(limit)))
+        }
+    };
+    let usd = match (spent.usd, max_usd) {
+        (usd, None) => usd.map(dollars),
+        (Some(usd), Some(limit)) => Some(format!("{} of {}", dollars(usd), dollars(limit))),
+        (None, Some(limit)) if spent.total() == 0 => Some(format!("$0.00 of {}", dollars(limit))),
+        (None, Some(limit)) => Some(format!("an unknown part of {}", dollars(limit))),
+    };
+    tokens.into_iter().chain(usd).collect()
+}
+
+/// A budget's limits, if it has any.
+pub fn limits(Budget { max_tokens, max_usd }: Budget) -> Option<String> {
+    let tokens = max_tokens.map(|limit| format!("{limit} tokens"));
+    let limits: Vec<_> = tokens.into_iter().chain(max_usd.map(dollars)).collect();
+    (!limits.is_empty()).then(|| limits.join(" and "))
+}
+
+/// How to go on with a paused run. It raises each limit that the run's reason, or a paused task's, says to raise.
+pub fn resume(run: &Run) -> Step {
+    let paused = run.tasks.iter().filter(|task| task.status == TaskStatus::Paused);
+    let reasons: Vec<_> = paused.flat_map(|task| &task.reason).chain(&run.reason).collect();
+    // Replies in flight can take the bill past the limit, even past twice a small one.
+    let tokens = run.budget.max_tokens.map(|limit| limit.max(run.usage.total()).saturating_mul(2));
+    let usd = run.budget.max_usd.map(|limit| limit.max(run.usage.usd.unwrap_or(0.0)) * 2.0);
+    // Where only a task has a limit, the flag gives the whole run one, so the figure is the user's to choose.
+    let flags = [
+        ("--max-tokens", tokens.map_or("N".to_owned(), |tokens| tokens.to_string())),
+        ("--max-usd", usd.map_or("USD".to_owned(), |usd| format!("{:.2}", usd.max(0.01)))),
+    ];
+    let mut step = (format!("withy resume {}", run.id), "go on with the run");
+    for (flag, value) in flags {
+        if reasons.iter().any(|reason| reason.contains(&format!("withy resume {flag}"))) {
+            step = (format!("{} {flag} {value}", step.0), "go on with a higher limit");
+        }
+    }
+    step
+}
+
+/// Small sums get more digits, so that one which was paid never reads as nothing.
+fn dollars(usd: f64) -> String {
+    match usd {
+        0.1.. | 0.0 => format!("${usd:.2}"),
+        0.0001.. => format!("${usd:.4}"),
+        _ => "<$0.0001".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::view::{Task, samples};
+
+    const BUDGET: Budget = Budget { max_tokens: Some(30_000), max_usd: Some(2.5) };
+
+    #[test]
+    fn a_sum_that_was_paid_never_reads_as_nothing() {
+        let sums = [0.0, 0.000_01, 0.0123, 20.0].map(dollars);
+        assert_eq!(sums, ["$0.00", "<$0.0001", "$0.0123", "$20.00"]);
+    }
+
+    #[test]
+    fn spend_stands_against_its_limits() {
+        let mut run = Run { budget: BUDGET, ..samples::run([]) };
+        assert_eq!(against_budget(&run), ["25.6k of 30.0k tokens", "an unknown part of $2.50"]);
+        run.usage.usd = Some(0.25);
+        assert_eq!(against_budget(&run)[1], "$0.25 of $2.50");
+        run.usage = Usage::default();
+        assert_eq!(against_budget(&run), ["0 of 30.0k tokens", "$0.00 of $2.50"]);
+    }
+
+    #[test]
+    fn resuming_raises_only_the_limit_that_was_reached() {
+        let raise = |flag| Some(format!("no room; raise it with `withy resume {flag}`"));
+        let command = |reason| resume(&Run { reason, budget: BUDGET, ..samples::run([]) }).0;
+        assert_eq!(command(raise("--max-tokens")), "withy resume k3x9m2ab --max-tokens 60000");
+        assert_eq!(command(raise("--max-usd")), "withy resume k3x9m2ab --max-usd 5.00");
+        assert_eq!(command(Some("the provider is down".into())), "withy resume k3x9m2ab");
+
+        let task = Task { reason: raise("--max-usd"), ..samples::task("a", TaskStatus::Paused) };
+        assert_eq!(resume(&samples::run([task])).0, "withy resume k3x9m2ab --max-usd USD");
+    }
+}
