@@ -4,6 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
 use withy_git::IncludedFile;
+use withy_plan::Settings;
+
+/// A shorter key is a placeholder, such as `none`, and may well be part of an unrelated value.
+const MIN_KEY_BYTES: usize = 12;
 
 /// Variables that say where the client stood, or that would let a command act as withy.
 const CLIENTS_OWN: [&str; 6] = [
@@ -25,25 +29,27 @@ impl Belongings {
         self.environment.get(OsStr::new(name))?.to_str().map(str::to_owned)
     }
 
-    /// What a worker and its commands see: no key, and nothing that points at the user's checkout.
-    pub fn job_environment(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
-        self.environment.iter().filter(|(name, _)| {
-            let is_withheld = withy_model::KEY_VARIABLES
+    /// What a worker and its commands see: no key under any name, and nothing that points at the user's checkout.
+    pub fn job_environment(
+        &self,
+        settings: &Settings,
+    ) -> impl Iterator<Item = (&OsString, &OsString)> + use<'_> {
+        let custom = settings.providers.values().filter_map(|provider| provider.key_env.as_deref());
+        let key_names: Vec<_> =
+            withy_model::KEY_VARIABLES.iter().copied().chain(custom).map(str::to_owned).collect();
+        let keys = key_names
+            .iter()
+            .filter_map(|name| self.variable(name))
+            .map(|key| key.trim().to_owned());
+        let keys: Vec<_> = keys.filter(|key| key.len() >= MIN_KEY_BYTES).collect();
+        self.environment.iter().filter(move |(name, value)| {
+            let is_withheld = key_names
                 .iter()
-                .chain(&CLIENTS_OWN)
-                .any(|withheld| name == withheld);
-            !is_withheld && !withy_git::is_repository_variable(name)
+                .map(String::as_str)
+                .chain(CLIENTS_OWN)
+                .any(|withheld| *name == withheld);
+            let holds_key = keys.iter().any(|key| value.to_string_lossy().contains(key));
+            !is_withheld && !holds_key && !withy_git::is_repository_variable(name)
         })
-    }
-
-    /// The variables that say where a provider is and hold its key.
-    pub fn provider_variables(&self, provider: &str) -> BTreeMap<String, String> {
-        let prefix = format!("{}_", provider.to_uppercase());
-        let variables =
-            self.environment.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
-        variables
-            .filter(|(name, _)| name.starts_with(&prefix))
-            .map(|(name, value)| (name.into(), value.into()))
-            .collect()
     }
 }

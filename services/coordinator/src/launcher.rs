@@ -9,10 +9,11 @@ use std::time::Duration;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
+use withy_plan::Settings;
 
-use crate::Home;
 use crate::belongings::Belongings;
 use crate::wire::job::WorkerStream;
+use crate::{Home, secret};
 
 /// How long a worker may take to dial in, on a machine that is very busy.
 const ARRIVAL_LIMIT: Duration = Duration::from_secs(120);
@@ -40,10 +41,12 @@ impl Launcher {
         Self { program, home, expected: Mutex::default() }
     }
 
-    pub fn launch(&self, belongings: &Belongings) -> Result<Worker<'_>, String> {
-        let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(|error| error.to_string())?;
-        let ticket = hex::encode(secret);
+    pub fn launch(
+        &self,
+        belongings: &Belongings,
+        settings: &Settings,
+    ) -> Result<Worker<'_>, String> {
+        let ticket = secret::new()?;
         let (welcome, arrival) = oneshot::channel();
         self.expected().insert(ticket.clone(), welcome);
 
@@ -55,7 +58,7 @@ impl Launcher {
             .arg(self.home.worktrees())
             .current_dir(self.home.path())
             .env_clear()
-            .envs(belongings.job_environment())
+            .envs(belongings.job_environment(settings))
             .env(withy_proto::TICKET_VARIABLE, &ticket)
             .stdin(Stdio::null())
             .stdout(Stdio::null())

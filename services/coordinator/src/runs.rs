@@ -1,6 +1,6 @@
 //! Finds runs, and starts a driver for each one that is to go on.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -8,17 +8,18 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::{Mutex, RwLock};
 use tokio::task::JoinSet;
 use withy_git::{GitError, ObjectId, RepositoryId};
-use withy_model::{Endpoint, EndpointError};
-use withy_plan::{Action, Task};
+use withy_model::EndpointError;
+use withy_plan::{Budget, Plan, Task};
 use withy_telemetry::{Settings, SpanId, TraceId, TraceParent};
 
 use crate::Home;
 use crate::belongings::Belongings;
-use crate::driver::{self, Driven, Services};
+use crate::driver::{self, Driven, Passes, Services};
 use crate::idle::Idleness;
 use crate::journal::{Journal, JournalError, Log, Replay};
 use crate::launcher::Launcher;
 use crate::machine::{Input, Run, Start, Verdict};
+use crate::providers::Access;
 use crate::spec::{RunId, Spec};
 use crate::store::Store;
 use crate::text;
@@ -38,6 +39,8 @@ pub enum RunsError {
     Exists(RunId),
     #[error("run {0} is still running for another client")]
     Running(RunId),
+    #[error("{0} has no price in this run, so a limit in dollars can't be kept: use --max-tokens")]
+    NoPrice(String),
     #[error("run {0} has no check")]
     NoCheck(RunId),
     #[error("the check could not be run: {0}")]
@@ -58,6 +61,7 @@ pub struct Runs {
     pub home: Home,
     journal: Journal,
     launcher: Arc<Launcher>,
+    passes: Arc<Passes>,
     idleness: Idleness,
     drivers: Mutex<Drivers>,
 }
@@ -70,8 +74,14 @@ struct Drivers {
 }
 
 impl Runs {
-    pub fn new(home: Home, journal: Journal, launcher: Arc<Launcher>, idleness: Idleness) -> Self {
-        Self { home, journal, launcher, idleness, drivers: Mutex::default() }
+    pub fn new(
+        home: Home,
+        journal: Journal,
+        launcher: Arc<Launcher>,
+        passes: Arc<Passes>,
+        idleness: Idleness,
+    ) -> Self {
+        Self { home, journal, launcher, passes, idleness, drivers: Mutex::default() }
     }
 
     pub async fn start(
@@ -85,7 +95,7 @@ impl Runs {
         if self.journal.replay(&spec.id).await?.is_some() {
             return Err(RunsError::Exists(spec.id.clone()));
         }
-        check_keys(spec.plan.tasks(), &belongings)?;
+        check_models(&spec.plan, spec.plan.tasks(), &belongings, spec.plan.settings().budget)?;
         let base_tree = self.prepare(&spec).await?;
 
         let (tracing, _) = Settings::from_env(|name| belongings.variable(name));
@@ -105,6 +115,7 @@ impl Runs {
         &self,
         id: &RunId,
         belongings: Belongings,
+        budget: Budget,
     ) -> Result<Option<Arc<Driven>>, RunsError> {
         if let Some(driven) = self.driven(id).await
             && tokio::time::timeout(HANDOVER_PATIENCE, driven.winding_down()).await.is_ok()
@@ -127,9 +138,11 @@ impl Runs {
             .iter()
             .zip(&run.tasks)
             .filter(|(_, state)| !state.status.has_ended());
-        check_keys(unfinished.map(|(task, _)| task), &belongings)?;
+        check_models(&run.spec.plan, unfinished.map(|(task, _)| task), &belongings, budget)?;
         self.prepare(&run.spec).await?;
         log.append(&run.step(Input::Interrupted, last_at).events, last_at).await?;
+        let now = SystemTime::now();
+        log.append(&run.step(Input::Rebudget(budget), now).events, now).await?;
         Ok(Some(self.drive(&mut drivers, run, log, belongings)))
     }
 
@@ -216,7 +229,12 @@ impl Runs {
     }
 
     fn services(&self, belongings: Belongings) -> Services {
-        Services { home: self.home.clone(), launcher: self.launcher.clone(), belongings }
+        Services {
+            home: self.home.clone(),
+            launcher: self.launcher.clone(),
+            passes: self.passes.clone(),
+            belongings,
+        }
     }
 
     fn drive(
@@ -238,17 +256,30 @@ impl Runs {
     }
 }
 
-/// Without this, a missing key would fail tasks for good.
-fn check_keys<'a>(
+/// Without this, a missing key or price would fail tasks for good.
+fn check_models<'a>(
+    plan: &'a Plan,
     tasks: impl IntoIterator<Item = &'a Task>,
     belongings: &Belongings,
-) -> Result<(), EndpointError> {
-    tasks.into_iter().try_for_each(|task| match &task.action {
-        Action::Prompt { model, .. } if !model.is_script() => {
-            Endpoint::built_in(model.provider(), |name| belongings.variable(name)).map(drop)
+    budget: Budget,
+) -> Result<(), RunsError> {
+    let mut seen = HashSet::new();
+    for task in tasks {
+        for model in plan
+            .models_of(task)
+            .into_iter()
+            .filter(|model| !model.is_script())
+            .map(ToString::to_string)
+        {
+            if budget.max_usd.is_some() && plan.settings().price(&model).is_none() {
+                return Err(RunsError::NoPrice(model));
+            }
+            if seen.insert(model) {
+                Access::new(plan, Some(task), belongings)?;
+            }
         }
-        _ => Ok(()),
-    })
+    }
+    Ok(())
 }
 
 impl Drivers {

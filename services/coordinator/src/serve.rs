@@ -12,8 +12,9 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 use tokio_stream::wrappers::UnixListenerStream;
-use tonic::transport::Server;
+use tonic::transport::{Channel, Server};
 
+use crate::driver::Passes;
 use crate::idle::Idleness;
 use crate::journal::Journal;
 use crate::launcher::Launcher;
@@ -32,6 +33,8 @@ pub struct Options {
     pub program: PathBuf,
     /// Whether to exit when idle, and to leave quietly if the home already has a coordinator.
     pub on_demand: bool,
+    /// Where workers reach the gateway.
+    pub gateway_url: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,11 +49,18 @@ pub enum ServeError {
     Journal(String),
     #[error("could not serve gRPC: {0}")]
     Grpc(String),
+    #[error("the gateway failed: {0}")]
+    Gateway(io::Error),
 }
 
 /// Serves until SIGTERM or SIGINT, or until idle if on demand. Runs are paused first.
-pub async fn serve(options: Options) -> Result<(), ServeError> {
-    let Options { home, program, on_demand } = options;
+///
+/// `gateway` is given its channel to the coordinator, and runs for as long as the coordinator does.
+pub async fn serve<F: Future<Output = io::Result<()>>>(
+    options: Options,
+    gateway: impl FnOnce(Channel) -> F,
+) -> Result<(), ServeError> {
+    let Options { home, program, on_demand, gateway_url } = options;
     let Some(_lock) = lock(&home).await? else {
         return if on_demand {
             Ok(())
@@ -66,7 +76,10 @@ pub async fn serve(options: Options) -> Result<(), ServeError> {
 
     let idleness = Idleness::default();
     let launcher = Arc::new(Launcher::new(program, home.clone()));
-    let runs = Arc::new(Runs::new(home.clone(), journal, launcher.clone(), idleness.clone()));
+    let passes = Arc::new(Passes::new(gateway_url));
+    let (to_gate, gate) = api::gate(passes.clone());
+    let runs =
+        Arc::new(Runs::new(home.clone(), journal, launcher.clone(), passes, idleness.clone()));
     let routes = api::routes(runs.clone(), launcher).await.map_err(ServeError::Grpc)?;
     let connections =
         UnixListenerStream::new(listen(home.socket())?).map_ok(|stream| idleness.count(stream));
@@ -82,12 +95,15 @@ pub async fn serve(options: Options) -> Result<(), ServeError> {
         // Clients are still reading their last updates and fetching what was stored.
         let _ = tokio::time::timeout(LINGER, idleness.lasted(Duration::ZERO)).await;
     };
+    let grpc = |error: tonic::transport::Error| ServeError::Grpc(error.to_string());
     let served = tokio::select! {
-        served = Server::builder().add_routes(routes).serve_with_incoming(connections) => served,
+        served = Server::builder().add_routes(routes).serve_with_incoming(connections) => served.map_err(grpc),
+        served = gate => served.map_err(grpc),
+        served = gateway(to_gate) => served.map_err(ServeError::Gateway),
         () = stop => Ok(()),
     };
     let _ = fs::remove_file(home.socket());
-    served.map_err(|error| ServeError::Grpc(error.to_string()))
+    served
 }
 
 /// Takes the home's lock, or gives nothing if the coordinator that has it answers.

@@ -70,6 +70,11 @@ pub fn list(items: impl IntoIterator<Item = impl AsRef<Path>>) -> String {
     }
 }
 
+/// An amount of money, in cents where that tells enough.
+pub fn dollars(usd: f64) -> String {
+    if usd >= 0.1 { format!("${usd:.2}") } else { format!("${usd:.4}") }
+}
+
 /// "1 task", "2 tasks".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -1,29 +1,24 @@
 //! Runs the built-in agent for a task.
 
-use std::error::Error;
 use std::path::Path;
 use std::sync::Arc;
 
 use withy_agent::{Agent, Ending, Entry, Limits, Link};
 use withy_git::Submodule;
-use withy_model::{CallLimits, Endpoint, Model, Script};
-use withy_plan::{ModelName, Task};
+use withy_plan::Task;
 use withy_tools::{Finish, MayWrite, Toolbox, Workspace};
 
 use crate::WorkerError;
-use crate::job::{Attempt, Claim, ModelSource};
+use crate::job::{Attempt, Claim};
 use crate::site::Site;
 
 /// `notes` are what the worker has to add to the agent's brief, or to the message of its repair.
 pub async fn run(
     site: &mut Site<'_>,
     attempt: &Attempt,
-    model: &ModelName,
     notes: &[String],
 ) -> Result<Claim, WorkerError> {
     let task = &attempt.task;
-    let model =
-        open_model(attempt, model).map_err(|error| WorkerError::BadJob(error.to_string()))?;
     let may_write = may_write(task, &site.job.repository.submodules);
     let workspace = Workspace {
         root: site.worktree.root().to_owned(),
@@ -31,7 +26,7 @@ pub async fn run(
         may_write,
     };
     let agent = Agent {
-        model,
+        models: attempt.models.clone(),
         tools: Toolbox::new(workspace),
         role: String::new(),
         limits: Limits {
@@ -45,7 +40,7 @@ pub async fn run(
     };
     let opening =
         opening(attempt).map(|text| [std::slice::from_ref(text), notes].concat().join("\n\n"));
-    claim(agent.run(attempt.transcript.clone(), opening).await?, task).ok_or(WorkerError::Cancelled)
+    claim(agent.run(attempt.transcript.clone(), opening).await?, task)
 }
 
 /// The brief or the repair's message, unless an earlier lease has given it.
@@ -58,18 +53,6 @@ fn opening(attempt: &Attempt) -> Option<&String> {
         None => (given == 0).then_some(&attempt.brief),
         Some(repair) => (given <= repair.number).then_some(&repair.message),
     }
-}
-
-fn open_model(attempt: &Attempt, name: &ModelName) -> Result<Model, Box<dyn Error>> {
-    Ok(match attempt.model.as_ref().ok_or("the job names no model")? {
-        ModelSource::Script(text) => {
-            Model::scripted(&Script::parse(text)?, attempt.task.id.as_str())
-        }
-        ModelSource::Endpoint { provider, variables } => {
-            let endpoint = Endpoint::built_in(provider, |name| variables.get(name).cloned())?;
-            Model::remote(endpoint, name.id(), CallLimits::default())?
-        }
-    })
 }
 
 fn may_write(task: &Task, submodules: &[Submodule]) -> MayWrite {
@@ -87,9 +70,10 @@ fn may_write(task: &Task, submodules: &[Submodule]) -> MayWrite {
 }
 
 /// What the agent's ending says of the task, unless it was only interrupted.
-fn claim(ending: Ending, task: &Task) -> Option<Claim> {
-    Some(match ending {
-        Ending::Cancelled => return None,
+fn claim(ending: Ending, task: &Task) -> Result<Claim, WorkerError> {
+    Ok(match ending {
+        Ending::Cancelled => return Err(WorkerError::Cancelled),
+        Ending::Halted { cause } => return Err(WorkerError::Halted(cause)),
         Ending::Finished(Finish { ok, summary, files }) => {
             let failure = (!ok).then(|| "the agent said that it could not do the task".to_owned());
             Claim { summary, files, failure, ..Claim::default() }

@@ -30,7 +30,7 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
     site.worktree.keep()?;
     let claim = match &attempt.task.action {
         Action::Command { run } => command(site, run).await,
-        Action::Prompt { model, .. } => agent::run(site, attempt, model, &notes).await,
+        Action::Prompt { .. } => agent::run(site, attempt, &notes).await,
     };
     if let Err(WorkerError::StreamEnded) = claim {
         return Err(WorkerError::StreamEnded);

@@ -1,11 +1,11 @@
 //! A job and its result, in the worker's own types.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use withy_agent::Transcript;
 use withy_git::{IncludedFile, ObjectId, Profile};
+use withy_model::Model;
 use withy_plan::{Settings, Task};
 use withy_telemetry::TraceParent;
 
@@ -21,6 +21,7 @@ pub struct Job {
     pub snapshot: Option<ObjectId>,
     pub environment: Vec<(OsString, OsString)>,
     pub included: Vec<IncludedFile>,
+    pub gateway: Gateway,
     pub trace: TraceParent,
     pub capture_content: bool,
     pub work: Work,
@@ -35,7 +36,8 @@ pub enum Work {
 pub struct Attempt {
     pub task: Task,
     pub brief: String,
-    pub model: Option<ModelSource>,
+    /// An agent's own model, and then the fallbacks.
+    pub models: Vec<Model>,
     /// What the task's agent has said and done so far.
     pub transcript: Transcript,
     pub repair: Option<Repair>,
@@ -58,9 +60,10 @@ pub struct Changes {
     pub commit: ObjectId,
 }
 
-pub enum ModelSource {
-    Endpoint { provider: String, variables: BTreeMap<String, String> },
-    Script(String),
+/// The job's only way out.
+pub struct Gateway {
+    pub url: String,
+    pub token: String,
 }
 
 pub enum JobResult {
@@ -68,6 +71,7 @@ pub enum JobResult {
     /// `None` if the check passed.
     Checked(Option<Red>),
     Stopped,
+    Halted(String),
     Broken(String),
 }
 

@@ -53,6 +53,7 @@ async fn work(
     worktree: Worktree,
     env: Environment,
 ) -> Result<JobResult, WorkerError> {
+    let env = env.into_iter().chain(proxy_variables(job)).collect();
     let sandbox = Sandbox::kept(&options.program, worktree.root().to_owned(), env).await?;
     let mut site = Site { job, stream, sandbox, worktree };
     let result = match &job.work {
@@ -74,4 +75,23 @@ fn environment(job: &Job, worktree: &Worktree, ports: &Ports) -> Environment {
         ("TRACEPARENT", job.trace.to_string().into()),
     ];
     job.environment.iter().cloned().chain(own.map(|(name, value)| (name.into(), value))).collect()
+}
+
+/// Sends commands through the gateway if the plan names hosts. Their own servers stay on loopback.
+fn proxy_variables(job: &Job) -> Environment {
+    if job.settings.hosts.is_empty() {
+        return Vec::new();
+    }
+    let proxy = job.gateway.url.replacen("://", &format!("://withy:{}@", job.gateway.token), 1);
+    let variables = [
+        ("http_proxy", &*proxy),
+        ("https_proxy", &proxy),
+        ("all_proxy", &proxy),
+        ("no_proxy", "localhost,127.0.0.1,::1"),
+    ];
+    // Some programs read only one of the two spellings.
+    let spellings = |(name, value): (&str, &str)| {
+        [name.to_owned(), name.to_uppercase()].map(|name| (name.into(), value.into()))
+    };
+    variables.into_iter().flat_map(spellings).collect()
 }

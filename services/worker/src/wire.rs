@@ -6,33 +6,42 @@ use std::os::unix::ffi::OsStringExt;
 
 use withy_agent::{Entry, Transcript};
 use withy_git::{GitError, Profile};
+use withy_model::{CallLimits, Endpoint, Model, Script};
+use withy_plan::{ModelName, Task};
 use withy_proto::v1;
 
-use crate::job::{Attempt, Changes, Job, JobResult, ModelSource, Red, Repair, Work};
+use crate::job::{Attempt, Changes, Gateway, Job, JobResult, Red, Repair, Work};
 
 pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> {
     if !job.run.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return Err("its run's id is not letters and digits".into());
     }
+    let gateway = job
+        .gateway
+        .map(|v1::Gateway { url, token }| Gateway { url, token })
+        .ok_or("it names no gateway")?;
     let work = match job.work.ok_or("it has no work")? {
         v1::job::Work::Check(v1::Check { with_fix }) => Work::Check { with_fix },
         v1::job::Work::Resolve(v1::Resolve { task, work }) => Work::Resolve {
             task: Box::new(task.ok_or("it has no task")?.try_into()?),
             work: read_changes(work.ok_or("it has nothing to merge")?)?,
         },
-        v1::job::Work::Attempt(attempt) => Work::Attempt(Box::new(Attempt {
-            task: attempt.task.ok_or("it has no task")?.try_into()?,
-            brief: attempt.brief,
-            model: attempt.model.map(|model| match model {
-                v1::attempt::Model::Endpoint(v1::Endpoint { provider, variables }) => {
-                    ModelSource::Endpoint { provider, variables }
-                }
-                v1::attempt::Model::Script(text) => ModelSource::Script(text),
-            }),
-            transcript: Transcript::parse(transcript)?,
-            repair: attempt.repair.map(read_repair).transpose()?,
-            has_unlanded_work: attempt.has_unlanded_work,
-        })),
+        v1::job::Work::Attempt(attempt) => {
+            let task: Task = attempt.task.ok_or("it has no task")?.try_into()?;
+            let models = attempt
+                .models
+                .into_iter()
+                .map(|model| read_model(model, &task, &gateway))
+                .collect::<Result<_, _>>()?;
+            Work::Attempt(Box::new(Attempt {
+                task,
+                brief: attempt.brief,
+                models,
+                transcript: Transcript::parse(transcript)?,
+                repair: attempt.repair.map(read_repair).transpose()?,
+                has_unlanded_work: attempt.has_unlanded_work,
+            }))
+        }
     };
     let (base, text) = (job.base.parse()?, OsString::from_vec);
     let v1::Belongings { environment, files } = job.belongings.unwrap_or_default();
@@ -49,6 +58,7 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
             .into_iter()
             .map(|variable| (text(variable.name), text(variable.value)))
             .collect(),
+        gateway,
         trace: job.traceparent.parse()?,
         capture_content: job.capture_content,
         work,
@@ -56,15 +66,7 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
 }
 
 pub fn write_entry(entry: &Entry) -> v1::TranscriptEntry {
-    let usage = match entry {
-        Entry::Reply(reply) => Some(v1::Usage {
-            input_tokens: reply.usage.input_tokens,
-            cached_tokens: reply.usage.cached_tokens,
-            output_tokens: reply.usage.output_tokens,
-        }),
-        _ => None,
-    };
-    v1::TranscriptEntry { line: entry.to_line(), usage }
+    v1::TranscriptEntry { line: entry.to_line(), is_reply: matches!(entry, Entry::Reply(_)) }
 }
 
 impl From<JobResult> for v1::JobResult {
@@ -85,6 +87,7 @@ impl From<JobResult> for v1::JobResult {
             }),
             JobResult::Checked(red) => Wire::Checked(red.map(Into::into).unwrap_or_default()),
             JobResult::Stopped => Wire::Stopped(v1::Cancel {}),
+            JobResult::Halted(cause) => Wire::Halted(cause),
             JobResult::Broken(cause) => Wire::Broken(cause),
         };
         Self { result: Some(result) }
@@ -95,6 +98,25 @@ impl From<Red> for v1::Verdict {
     fn from(Red { failure, output, never_began }: Red) -> Self {
         Self { failure: Some(failure), output, never_began }
     }
+}
+
+fn read_model(model: v1::Model, task: &Task, gateway: &Gateway) -> Result<Model, Box<dyn Error>> {
+    let name: ModelName = model.name.parse()?;
+    Ok(match model.source.ok_or("a model has no source")? {
+        v1::model::Source::Script(text) => {
+            Model::scripted(&Script::parse(&text)?, task.id.as_str())
+        }
+        v1::model::Source::Route(v1::Route { api, key_env }) => {
+            let endpoint = Endpoint::through_gateway(
+                &gateway.url,
+                &gateway.token,
+                name.provider(),
+                api.parse()?,
+                &key_env,
+            );
+            Model::remote(endpoint, name.id(), CallLimits::default())?
+        }
+    })
 }
 
 fn read_repair(

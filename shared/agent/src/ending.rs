@@ -20,6 +20,10 @@ pub enum Ending {
     },
     /// The transcript is whole, and a later run can go on from it.
     Cancelled,
+    /// No model can be reached for now, or none may be. A later run can go on from the transcript.
+    Halted {
+        cause: String,
+    },
     /// The model failed or refused, or the transcript cannot be gone on from.
     Fatal {
         error: String,
@@ -34,6 +38,7 @@ pub(crate) enum Abort {
     MaxTurns,
     TimedOut,
     Cancelled,
+    Halted(String),
     Fatal(String),
 }
 
@@ -47,6 +52,7 @@ impl Abort {
             (Abort::Silent, None) => Ending::Unfinished { last_text },
             (Abort::MaxTurns, None) => Ending::MaxTurns { last_text },
             (Abort::TimedOut, None) => Ending::TimedOut { last_text },
+            (Abort::Halted(cause), None) => Ending::Halted { cause },
             (Abort::Fatal(error), None) => Ending::Fatal { error, last_text },
         }
     }

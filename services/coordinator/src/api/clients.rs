@@ -44,10 +44,18 @@ impl v1::coordinator_server::Coordinator for Clients {
     async fn resume_run(&self, request: Request<v1::ResumeRunRequest>) -> Answer<Updates> {
         let request = request.into_inner();
         let id = self.find(request.run).await?;
-        Ok(Response::new(match self.0.resume(&id, request.belongings.try_into()?).await? {
-            Some(driven) => updates(driven),
-            None => stream::iter([Ok(view::whole(&*self.0.get(&id).await?.read().await))]).boxed(),
-        }))
+        Ok(Response::new(
+            match self
+                .0
+                .resume(&id, request.belongings.try_into()?, spec::budget(request.budget)?)
+                .await?
+            {
+                Some(driven) => updates(driven),
+                None => {
+                    stream::iter([Ok(view::whole(&*self.0.get(&id).await?.read().await))]).boxed()
+                }
+            },
+        ))
     }
 
     async fn pause_run(&self, request: Request<v1::RunName>) -> Answer<v1::PauseRunResponse> {

@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use withy_git::ObjectId;
+use withy_model::EndpointError;
 use withy_plan::{Action, Task};
 use withy_telemetry::TraceParent;
 
+use crate::belongings::Belongings;
 use crate::firewall::{Brief, Report};
 use crate::machine::{Changes, Lease, Purpose, Run};
+use crate::providers::Access;
 use crate::spec::Spec;
 use crate::trace;
 
@@ -87,6 +90,12 @@ impl Assignment {
             }
             Errand::Check { .. } => None,
         }
+    }
+
+    /// What the gateway is to let the job reach.
+    pub fn access(&self, belongings: &Belongings) -> Result<Access, EndpointError> {
+        let task = self.task().filter(|_| matches!(self.errand, Errand::Attempt { .. }));
+        Access::new(&self.spec.plan, task.map(|(_, task)| task), belongings)
     }
 
     /// The longest that the job's own time limits let it take: services, `setup`, `fix`, a check and the task itself.

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 use withy_git::{GitError, ObjectId, Spool};
 
-use super::Context;
 use super::errand::{Assignment, Errand};
 use super::measure::Measure;
+use super::{Context, Services};
 use crate::machine::Input;
 use crate::text;
 use crate::transcript::Transcript;
+use crate::wire::assignment::Outfit;
 use crate::wire::job::{FromWorker, JobResult, WorkerStream};
 
 /// A worker keeps its own time limits. This is what it gets on top, for its worktree and its last snapshot.
@@ -21,17 +22,21 @@ const OVERTIME: Duration = Duration::from_secs(30 * 60);
 /// How long a worker that was told to stop gets to store its work.
 const STOP_LIMIT: Duration = Duration::from_secs(30);
 
+/// How long an agent that can make no more model calls gets to finish the tools that it is running.
+const WIND_DOWN: Duration = Duration::from_secs(5);
+
 /// Notices past this many, while the lease is busy, are dropped.
 const MAX_NOTICES: usize = 16;
 
 /// How the driver reaches a lease. Dropping it ends the worker's stream.
 pub struct Handle {
-    cancel: mpsc::Sender<()>,
+    /// When the worker is to be told to stop.
+    cancel: watch::Sender<Option<Instant>>,
     notices: mpsc::Sender<String>,
 }
 
 struct Orders {
-    cancel: mpsc::Receiver<()>,
+    cancel: watch::Receiver<Option<Instant>>,
     notices: mpsc::Receiver<String>,
 }
 
@@ -60,13 +65,18 @@ pub fn new(
 ) -> (Handle, impl Future<Output = ()> + use<>) {
     let files = assignment.snapshot.as_ref().unwrap_or(&assignment.start).clone();
     let session = Session { context, assignment, files, transcript: None, pack: None };
-    let ((cancel, cancelled), (notify, notices)) = (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
+    let ((cancel, cancelled), (notify, notices)) =
+        (watch::channel(None), mpsc::channel(MAX_NOTICES));
     (Handle { cancel, notices: notify }, session.hold(Orders { cancel: cancelled, notices }))
 }
 
 impl Handle {
     pub fn cancel(&self) {
-        let _ = self.cancel.try_send(());
+        self.cancel.send_replace(Some(Instant::now()));
+    }
+
+    pub fn wind_down(&self) {
+        self.cancel.send_modify(|at| *at = at.or(Some(Instant::now() + WIND_DOWN)));
     }
 
     pub fn notify(&self, notice: String) {
@@ -77,7 +87,11 @@ impl Handle {
 impl Session {
     async fn hold(mut self, mut orders: Orders) {
         let context = self.context.clone();
-        let mut worker = match context.services.launcher.launch(&context.services.belongings) {
+        let mut worker = match context
+            .services
+            .launcher
+            .launch(&context.services.belongings, self.assignment.spec.plan.settings())
+        {
             Ok(worker) => worker,
             Err(cause) => return self.end(JobResult::Stopped(cause)).await,
         };
@@ -105,9 +119,22 @@ impl Session {
     ) -> Result<JobResult, Cut> {
         let mut deadline = Instant::now() + self.assignment.time_limit() + OVERTIME;
         let stored = self.open_transcript().await?;
-        let (belongings, capture) =
-            (&self.context.services.belongings, self.context.tracer.captures_content());
-        stream.assign(&self.assignment, stored, belongings, capture).await.map_err(Cut::Lost)?;
+        let Services { belongings, passes, .. } = &self.context.services;
+        let access =
+            self.assignment.access(belongings).map_err(|error| Cut::Broken(error.to_string()))?;
+        let capture_content = self.context.tracer.captures_content();
+        let token = passes
+            .issue(self.context.clone(), self.assignment.lease, access)
+            .map_err(Cut::Broken)?;
+        let outfit = Outfit {
+            belongings,
+            gateway_url: &passes.gateway_url,
+            token: &token.secret,
+            access: &token.pass.access,
+            capture_content,
+        };
+        stream.assign(&self.assignment, stored, outfit).await.map_err(Cut::Lost)?;
+        let mut cancel_at = None;
         loop {
             tokio::select! {
                 message = stream.next() => {
@@ -116,8 +143,12 @@ impl Session {
                     }
                 }
                 Some(notice) = orders.notices.recv() => stream.notify(notice).await.map_err(Cut::Lost)?,
-                cancel = orders.cancel.recv() => {
-                    cancel.ok_or_else(|| Cut::Lost("its run was stopped".to_owned()))?;
+                changed = orders.cancel.changed() => {
+                    changed.map_err(|_| Cut::Lost("its run was stopped".to_owned()))?;
+                    cancel_at = *orders.cancel.borrow_and_update();
+                }
+                () = sleep_until(cancel_at.unwrap_or(deadline)), if cancel_at.is_some() => {
+                    cancel_at = None;
                     deadline = deadline.min(Instant::now() + STOP_LIMIT);
                     stream.cancel().await.map_err(Cut::Lost)?;
                 }
@@ -137,10 +168,10 @@ impl Session {
                 let pack = context.store.bare.pack(&wants, &haves).await?;
                 stream.send_pack(pack).await.map_err(Cut::Lost)?;
             }
-            FromWorker::Entry { line, usage } => {
+            FromWorker::Entry { line, is_reply } => {
                 self.store_entry(line).await?;
-                if let Some(usage) = usage {
-                    context.tell(Input::Charged { lease, usage }).await;
+                if is_reply {
+                    context.tell(Input::Replied(lease)).await;
                 }
                 stream.done().await.map_err(Cut::Lost)?;
             }

@@ -46,7 +46,9 @@ pub async fn check(
     };
     let verdict = match tokio::join!(held, outcome).1 {
         Outcome::Checked(verdict) => Ok(verdict),
-        Outcome::Stopped { cause, .. } | Outcome::Broken { cause, .. } => Err(cause),
+        Outcome::Stopped { cause, .. }
+        | Outcome::Halted { cause, .. }
+        | Outcome::Broken { cause, .. } => Err(cause),
         Outcome::Attempted(_) => {
             Err("the worker sent the result of another kind of job".to_owned())
         }

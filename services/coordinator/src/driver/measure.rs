@@ -55,6 +55,9 @@ impl Measure<'_> {
             JobResult::Stopped(cause) => {
                 Outcome::Stopped { cause, work: self.attempt(Claim::default()).await?.work }
             }
+            JobResult::Halted(cause) => {
+                Outcome::Halted { cause, work: self.attempt(Claim::default()).await?.work }
+            }
             JobResult::Broken(cause) => {
                 Outcome::Broken { cause, work: self.attempt(Claim::default()).await?.work }
             }

@@ -12,6 +12,7 @@ impl Step<'_> {
     /// `start` is the commit that the attempt started from.
     pub(super) fn on_attempted(&mut self, task: usize, start: ObjectId, attempt: Attempt) {
         let Attempt { report, work, unresolved, own_check } = attempt;
+        self.run.ledger.stalled.remove(&task);
         let failure =
             report.failure().map(|failure| Fault::new(TaskStatus::Failed, failure.to_owned()));
         let files = work.as_ref().map_or(&start, |work| &work.commit).clone();

@@ -18,9 +18,6 @@ impl Step<'_> {
         }
         if self.run.status == RunStatus::Paused {
             self.emit(Event::RunMoved { status: RunStatus::Running, reason: None });
-            for job in self.run.jobs.keys().copied().collect::<Vec<_>>() {
-                self.lease(job);
-            }
         }
         self.check_base();
     }
@@ -55,6 +52,7 @@ impl Step<'_> {
                     status: TaskStatus::Cancelled,
                     reason: Some(reason.to_owned()),
                 });
+                self.end_job_of(task);
             }
         }
         self.run.train.abandon();
@@ -63,7 +61,7 @@ impl Step<'_> {
 
     pub(super) fn stop_if_idle(&mut self) {
         let has_ended = self.run.have_all_tasks_ended();
-        if !has_ended && self.run.pausing.is_none() {
+        if !has_ended && self.run.pausing.is_none() && !self.run.waits_for_resume() {
             return;
         }
         let leases = self.held_leases();
@@ -73,13 +71,29 @@ impl Step<'_> {
         {
             leases.iter().for_each(|&lease| self.perform(Effect::Cancel(lease)));
         }
-        if self.run.train.is_merging() || !self.run.starting.is_empty() || !leases.is_empty() {
+        if self.run.train.is_merging()
+            || !self.run.starting.is_empty()
+            || !leases.is_empty()
+            || self.run.ledger.has_calls_in_flight()
+        {
             return;
         }
-        let pausing = self.run.pausing.take();
+        let pausing =
+            self.run.pausing.take().or(self.run.ledger.halt.take()).or_else(|| self.own_limits());
+        self.run.ledger.stalled.clear();
         self.run.train = Train::default();
         let (status, reason) = if has_ended { self.ending() } else { (RunStatus::Paused, pausing) };
         self.emit(Event::RunMoved { status, reason });
+    }
+
+    /// Why the first task that is paused by itself is so.
+    fn own_limits(&self) -> Option<String> {
+        let task = self.run.with_status(TaskStatus::Paused).next()?;
+        Some(format!(
+            "`{}` is paused, as {}",
+            self.run.planned(task).id,
+            self.run.tasks[task].reason.as_ref()?
+        ))
     }
 
     fn ending(&self) -> (RunStatus, Option<String>) {

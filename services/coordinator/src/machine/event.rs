@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use withy_git::{FileChange, ObjectId};
+use withy_plan::Budget;
 use withy_telemetry::{SpanId, TraceParent};
 
-use super::{RunStatus, TaskStatus};
+use super::{RunStatus, TaskStatus, Usage};
 use crate::firewall::Report;
 use crate::spec::Spec;
 use crate::text;
@@ -57,9 +58,16 @@ pub enum Event {
         commit: ObjectId,
         entries: u64,
     },
+    Replied(usize),
     Charged {
         task: usize,
+        model: String,
         usage: Usage,
+    },
+    /// With no task, the budget is the run's.
+    Budgeted {
+        task: Option<usize>,
+        budget: Budget,
     },
     Reported {
         task: usize,
@@ -172,21 +180,6 @@ pub struct Work {
     pub start: ObjectId,
     pub commit: ObjectId,
     pub files: Vec<FileChange>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub cached_tokens: u64,
-    pub output_tokens: u64,
-}
-
-impl Usage {
-    pub fn add(&mut self, more: Usage) {
-        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
-        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-    }
 }
 
 impl Purpose {

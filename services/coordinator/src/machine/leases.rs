@@ -6,8 +6,8 @@ use withy_git::ObjectId;
 
 use super::step::Step;
 use super::{
-    Changes, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskStatus, Usage,
-    Verdict, Work,
+    Changes, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskStatus, Verdict,
+    Work,
 };
 
 /// A job is given up when this many of its workers have gone away.
@@ -51,9 +51,21 @@ impl Step<'_> {
         tasks.into_iter().for_each(|task| self.run.change(task).activity = Some(activity.clone()));
     }
 
-    pub(super) fn on_charge(&mut self, lease: Lease, usage: Usage) {
-        if let Some(Purpose::Attempt(task)) = self.purpose(lease) {
-            self.emit(Event::Charged { task, usage });
+    pub(super) fn on_reply(&mut self, lease: Lease) {
+        if let Some(task) = self.attempted(lease) {
+            self.emit(Event::Replied(task));
+        }
+    }
+
+    pub(super) fn on_refusal(&mut self, lease: Lease, text: String) {
+        self.warn(self.purpose(lease).and_then(|purpose| purpose.task()), text);
+    }
+
+    /// The task that a lease is attempting, if it is still held.
+    pub(super) fn attempted(&self, lease: Lease) -> Option<usize> {
+        match self.purpose(lease)? {
+            Purpose::Attempt(task) => Some(task),
+            Purpose::Resolve(_) | Purpose::Check(_) => None,
         }
     }
 
@@ -109,7 +121,16 @@ impl Step<'_> {
             (Outcome::Stopped { cause, work }, purpose) => {
                 self.on_stopped(job, purpose, cause, work)
             }
-            (Outcome::Broken { cause, work }, purpose) => {
+            (Outcome::Halted { cause, work }, Purpose::Attempt(task)) => {
+                // A task that has reached its own limit already has its reason, and stops nobody else.
+                if self.run.ledger.stalled.contains(&task) {
+                    self.pause_task(job, task, work, self.run.tasks[task].reason.clone());
+                } else {
+                    self.halt(cause);
+                    self.pause_task(job, task, work, None);
+                }
+            }
+            (Outcome::Broken { cause, work } | Outcome::Halted { cause, work }, purpose) => {
                 self.close(job, LeaseEnd::Failed);
                 self.on_broken(purpose, cause, work);
             }
@@ -122,6 +143,7 @@ impl Step<'_> {
                 );
             }
         }
+        self.expire_calls(lease);
     }
 
     fn on_stopped(&mut self, job: JobId, purpose: Purpose, cause: String, work: Option<Work>) {
@@ -130,11 +152,10 @@ impl Step<'_> {
             // A resumed run makes its candidates anew.
             Purpose::Check(_) if was_asked => self.close(job, LeaseEnd::Stopped),
             Purpose::Attempt(task) | Purpose::Resolve(task) if was_asked => {
-                self.emit(Event::LeaseEnded { job, end: LeaseEnd::Stopped });
-                if self.run.tasks[task].sent_back.is_none() {
-                    self.keep_work(task, work);
-                }
-                self.move_task(task, TaskStatus::Paused);
+                self.pause_task(job, task, work, None)
+            }
+            Purpose::Attempt(task) if self.run.ledger.halt.is_some() && self.run.is_agent(task) => {
+                self.pause_task(job, task, work, None)
             }
             _ if self.run.jobs[&job].leases_lost + 1 < MAX_LEASES_LOST => {
                 self.emit(Event::LeaseEnded { job, end: LeaseEnd::Lost });
@@ -149,6 +170,15 @@ impl Step<'_> {
                 );
             }
         }
+    }
+
+    /// The job stays open, to be leased again when the run goes on.
+    fn pause_task(&mut self, job: JobId, task: usize, work: Option<Work>, reason: Option<String>) {
+        self.emit(Event::LeaseEnded { job, end: LeaseEnd::Stopped });
+        if self.run.tasks[task].sent_back.is_none() {
+            self.keep_work(task, work);
+        }
+        self.emit(Event::TaskMoved { task, status: TaskStatus::Paused, reason });
     }
 
     fn on_broken(&mut self, purpose: Purpose, cause: String, work: Option<Work>) {
@@ -184,7 +214,9 @@ impl Outcome {
     fn into_work(self) -> Option<Work> {
         match self {
             Self::Attempted(attempt) => attempt.work,
-            Self::Stopped { work, .. } | Self::Broken { work, .. } => work,
+            Self::Stopped { work, .. } | Self::Halted { work, .. } | Self::Broken { work, .. } => {
+                work
+            }
             Self::Checked(_) => None,
         }
     }

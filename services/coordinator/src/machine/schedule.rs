@@ -5,14 +5,26 @@ use std::collections::BTreeSet;
 use withy_git::ObjectId;
 
 use super::step::Step;
-use super::{Effect, Event, Fault, Purpose, Remedy, Run, Stack, StackFor, TaskStatus};
+use super::{Effect, Event, Fault, Lease, Purpose, Remedy, Run, Stack, StackFor, TaskStatus};
 
 impl Step<'_> {
     pub(super) fn start_ready_tasks(&mut self) {
-        let mut next = 0;
-        while self.run.count(TaskStatus::Running) + self.run.starting.len()
-            < self.run.spec.plan.settings().parallel
+        for job in self
+            .run
+            .jobs
+            .iter()
+            .filter(|(_, job)| job.leased.is_none())
+            .map(|(&id, _)| id)
+            .collect::<Vec<_>>()
         {
+            if self.run.has_room()
+                && self.run.jobs[&job].purpose.task().is_none_or(|task| self.run.may_go_on(task))
+            {
+                self.lease(job);
+            }
+        }
+        let mut next = 0;
+        while self.run.has_room() {
             let mut pending =
                 self.run.with_status(TaskStatus::Pending).skip_while(|&task| task < next);
             let Some(task) = pending.find(|&task| self.run.is_ready(task)) else { return };
@@ -109,20 +121,42 @@ impl Step<'_> {
         }
         self.emit(Event::TaskMoved { task, status: fault.status, reason: Some(fault.reason()) });
         self.run.train.forget(task);
-        for lease in self.held_leases() {
-            if self.run.jobs[&lease.job].purpose.task() == Some(task) {
-                self.perform(Effect::Cancel(lease));
+        self.end_job_of(task);
+    }
+
+    /// Stops the job of a task that has ended, if it has one.
+    pub(super) fn end_job_of(&mut self, task: usize) {
+        self.run.ledger.stalled.remove(&task);
+        match self.run.jobs.iter().find(|(_, job)| job.purpose.task() == Some(task)) {
+            Some((&id, job)) if job.leased.is_some() => {
+                self.perform(Effect::Cancel(Lease { job: id, epoch: job.epoch }))
             }
+            Some((&id, _)) => self.emit(Event::JobClosed(id)),
+            None => {}
         }
     }
 }
 
 impl Run {
+    /// Whether some agent can't go on until the user has seen to it.
+    pub(super) fn waits_for_resume(&self) -> bool {
+        self.ledger.halt.is_some() || !self.ledger.stalled.is_empty()
+    }
+
+    fn has_room(&self) -> bool {
+        self.count(TaskStatus::Running) + self.starting.len() < self.spec.plan.settings().parallel
+    }
+
+    fn may_go_on(&self, task: usize) -> bool {
+        !self.ledger.stalled.contains(&task) && (self.ledger.halt.is_none() || !self.is_agent(task))
+    }
+
     fn is_ready(&self, task: usize) -> bool {
         let is_there = |&task: &usize| {
             self.tasks[task].status.has_succeeded() || self.tasks[task].status == TaskStatus::Held
         };
         self.after(task).iter().all(is_there)
+            && self.may_go_on(task)
             && !self.starting.contains(&task)
             && !self.train.is_blocked(task)
             && self.needs(task).iter().all(is_there)

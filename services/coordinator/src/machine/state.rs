@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use withy_git::{FileChange, ObjectId};
-use withy_plan::{Action, Task};
+use withy_plan::{Action, Budget, Task};
 use withy_telemetry::{SpanId, TraceParent};
 
+use super::budget::Ledger;
 use super::foresight::Foresight;
 use super::train::Train;
 use super::{
@@ -33,6 +34,8 @@ pub struct Run {
     pub leases: Vec<LeaseRecord>,
     pub warnings: Vec<String>,
     pub usage: Usage,
+    pub usage_by_model: BTreeMap<String, Usage>,
+    pub budget: Budget,
     pub started: SystemTime,
     pub stopped: Option<SystemTime>,
     /// Rises with every change, so that a viewer can ask what is new to it.
@@ -50,6 +53,7 @@ pub struct Run {
     // The rest is not stored: a resumed run works it out again.
     pub(super) train: Train,
     pub(super) foresight: Foresight,
+    pub(super) ledger: Ledger,
     /// The tasks whose start is being merged from held work.
     pub(super) starting: BTreeSet<usize>,
     /// How often each tree has been red, while it has retries left.
@@ -77,6 +81,7 @@ pub struct TaskState {
     pub beside: Vec<usize>,
     pub turns: u32,
     pub usage: Usage,
+    pub budget: Budget,
     pub started: Option<SystemTime>,
     pub stopped: Option<SystemTime>,
     /// What is being done for it now. It is not stored.
@@ -141,7 +146,7 @@ impl Run {
             reason: None,
             head: spec.base.clone(),
             head_passed: false,
-            tasks: vec![TaskState::new(); after.len()],
+            tasks: plan.tasks().iter().map(TaskState::new).collect(),
             jobs: BTreeMap::new(),
             leases: Vec::new(),
             warnings: spec.warnings.clone(),
@@ -158,6 +163,9 @@ impl Run {
             before,
             train: Train::default(),
             foresight: Foresight::default(),
+            ledger: Ledger::default(),
+            usage_by_model: BTreeMap::new(),
+            budget: plan.settings().budget,
             starting: BTreeSet::new(),
             reds: HashMap::new(),
             pausing: None,
@@ -193,12 +201,14 @@ impl Run {
             Event::Snapshotted { job, commit, .. } => {
                 self.job(*job).snapshot = Some(commit.clone())
             }
-            Event::Charged { task, usage } => {
+            Event::Replied(task) => self.change(*task).turns += 1,
+            Event::Charged { task, model, usage } => {
                 self.usage.add(*usage);
-                let task = self.change(*task);
-                task.usage.add(*usage);
-                task.turns += 1;
+                self.usage_by_model.entry(model.clone()).or_default().add(*usage);
+                self.change(*task).usage.add(*usage);
             }
+            Event::Budgeted { task: Some(task), budget } => self.change(*task).budget = *budget,
+            Event::Budgeted { task: None, budget } => self.budget = *budget,
             Event::Reported { task, report, work } => {
                 let task = self.change(*task);
                 (task.report, task.work, task.arrival) =
@@ -347,8 +357,9 @@ impl Run {
 }
 
 impl TaskState {
-    fn new() -> Self {
+    fn new(task: &Task) -> Self {
         Self {
+            budget: task.budget,
             status: TaskStatus::Pending,
             reason: None,
             report: Report::default(),

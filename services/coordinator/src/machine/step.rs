@@ -4,8 +4,12 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use withy_git::ObjectId;
+use withy_plan::Budget;
 
-use super::{Event, Fault, Lease, Red, Run, RunStatus, TaskStatus, Usage, Verdict, Work};
+use super::{
+    Admission, Call, CallId, Event, Fault, Lease, Red, Run, RunStatus, TaskStatus, Usage, Verdict,
+    Work,
+};
 use crate::firewall::Report;
 
 /// How many warnings a run, or a task, keeps.
@@ -15,6 +19,8 @@ const MAX_WARNINGS: usize = 200;
 pub enum Input {
     /// Begin a new run, or go on with a paused one.
     Go,
+    /// Change the limits that are set in this.
+    Rebudget(Budget),
     Pause {
         reason: String,
     },
@@ -25,9 +31,20 @@ pub enum Input {
         lease: Lease,
         activity: String,
     },
-    Charged {
+    Replied(Lease),
+    /// The gateway asks whether a model call may be made.
+    Call(Call),
+    /// `usage` is `None` if the call cost nothing.
+    Settled {
+        call: CallId,
+        usage: Option<Usage>,
+    },
+    /// Answers [`Effect::Expire`].
+    Expired(CallId),
+    /// The gateway refused a job a connection.
+    Refused {
         lease: Lease,
-        usage: Usage,
+        text: String,
     },
     /// `paths` are those that differ from the job's start.
     Snapshotted {
@@ -57,6 +74,11 @@ pub enum Outcome {
     Checked(Verdict),
     /// The worker stopped before the job was done; `work` is what it had stored by then.
     Stopped {
+        cause: String,
+        work: Option<Work>,
+    },
+    /// No model can be reached for now, or none may be.
+    Halted {
         cause: String,
         work: Option<Work>,
     },
@@ -103,10 +125,19 @@ pub enum Effect {
     Launch(Lease),
     /// Tell a worker to store its work and stop.
     Cancel(Lease),
+    /// Cancel a lease once its running tools have had a moment to finish.
+    WindDown(Lease),
+    Answer(CallId, Admission),
+    /// Wait a moment for a call to be settled.
+    Expire(CallId),
     /// Give an agent a message at its next turn.
     Notify(Lease, String),
     /// Merge the tasks' work on top of a commit, in this order where that merges.
-    Stack { purpose: StackFor, onto: ObjectId, tasks: Vec<usize> },
+    Stack {
+        purpose: StackFor,
+        onto: ObjectId,
+        tasks: Vec<usize>,
+    },
     /// Try merging two tasks' work, and keep nothing.
     Foresee(Rivalry),
 }
@@ -162,17 +193,28 @@ impl Run {
     /// must drop the run if it can't.
     pub fn step(&mut self, input: Input, now: SystemTime) -> Decision {
         let mut step = Step { run: self, now, decision: Decision::default() };
-        let may_free_work = !matches!(
-            input,
-            Input::Activity { .. } | Input::Charged { .. } | Input::Snapshotted { .. }
-        );
+        let may_free_work = match input {
+            Input::Activity { .. }
+            | Input::Replied(_)
+            | Input::Call(_)
+            | Input::Snapshotted { .. }
+            | Input::Rebudget(_) => false,
+            // The last settlement may be all that a run that is stopping waits for.
+            Input::Settled { .. } => step.run.count(TaskStatus::Running) == 0,
+            _ => true,
+        };
         match input {
             Input::Go => step.go(),
             Input::Pause { reason } => step.pause(reason),
             Input::Interrupted => step.interrupted(),
             Input::Warn(text) => step.warn(None, text),
             Input::Activity { lease, activity } => step.on_activity(lease, activity),
-            Input::Charged { lease, usage } => step.on_charge(lease, usage),
+            Input::Rebudget(budget) => step.rebudget(budget),
+            Input::Replied(lease) => step.on_reply(lease),
+            Input::Call(call) => step.on_call(call),
+            Input::Settled { call, usage } => step.on_settled(call, usage),
+            Input::Expired(call) => step.on_unsettled(call),
+            Input::Refused { lease, text } => step.on_refusal(lease, text),
             Input::Snapshotted { lease, commit, entries, paths } => {
                 step.on_snapshot(lease, commit, entries, paths)
             }

@@ -51,7 +51,7 @@ pub fn description(run: &Run) -> String {
         Some(format!(
             "---\n\nMade by withy, run `{}`. The quoted summaries are the agents' own words. {}",
             run.spec.id,
-            cost(run)
+            cost::total(run)
         )),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n"

@@ -2,14 +2,26 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use withy_plan::{Action, Plan, Task};
+use withy_plan::{ModelName, Plan};
 use withy_proto::v1;
 
 use crate::belongings::Belongings;
 use crate::driver::{Assignment, Errand};
 use crate::machine::Changes;
+use crate::providers::{Access, Upstream};
 
-pub fn write(assignment: &Assignment, belongings: &Belongings, capture_content: bool) -> v1::Job {
+/// What a job is given beside its work.
+pub struct Outfit<'a> {
+    pub belongings: &'a Belongings,
+    pub gateway_url: &'a str,
+    pub token: &'a str,
+    /// Only the names in it are passed on, never a key.
+    pub access: &'a Access,
+    pub capture_content: bool,
+}
+
+pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
+    let Outfit { belongings, gateway_url, token, access, capture_content } = outfit;
     let Assignment { spec, lease, start, snapshot, trace, errand } = assignment;
     let tasks = spec.plan.tasks();
     let work = match errand {
@@ -22,7 +34,12 @@ pub fn write(assignment: &Assignment, belongings: &Belongings, capture_content: 
             v1::job::Work::Attempt(v1::Attempt {
                 task: Some((&tasks[*task]).into()),
                 brief: brief.as_ref().map(|brief| brief.text().to_owned()).unwrap_or_default(),
-                model: model(&spec.plan, &tasks[*task], belongings),
+                models: spec
+                    .plan
+                    .models_of(&tasks[*task])
+                    .into_iter()
+                    .map(|name| model(&spec.plan, name, access))
+                    .collect(),
                 repair: repair.as_ref().map(|repair| v1::Repair {
                     number: repair.number,
                     message: repair.brief.text().to_owned(),
@@ -33,7 +50,7 @@ pub fn write(assignment: &Assignment, belongings: &Belongings, capture_content: 
             })
         }
     };
-    let variables = belongings.job_environment();
+    let variables = belongings.job_environment(spec.plan.settings());
     v1::Job {
         run: spec.id.to_string(),
         number: lease.job.0,
@@ -53,18 +70,23 @@ pub fn write(assignment: &Assignment, belongings: &Belongings, capture_content: 
         }),
         traceparent: trace.to_string(),
         capture_content,
+        gateway: Some(v1::Gateway { url: gateway_url.to_owned(), token: token.to_owned() }),
         work: Some(work),
     }
 }
 
-fn model(plan: &Plan, task: &Task, belongings: &Belongings) -> Option<v1::attempt::Model> {
-    let Action::Prompt { model, .. } = &task.action else { return None };
-    if model.is_script() {
-        return plan.script(model.id()).map(|script| v1::attempt::Model::Script(script.to_owned()));
-    }
-    let (provider, variables) =
-        (model.provider().to_owned(), belongings.provider_variables(model.provider()));
-    Some(v1::attempt::Model::Endpoint(v1::Endpoint { provider, variables }))
+fn model(plan: &Plan, name: &ModelName, access: &Access) -> v1::Model {
+    let source = if name.is_script() {
+        plan.script(name.id()).map(|script| v1::model::Source::Script(script.to_owned()))
+    } else {
+        access.providers.get(name.provider()).map(|Upstream { endpoint, .. }| {
+            v1::model::Source::Route(v1::Route {
+                api: endpoint.api.name().to_owned(),
+                key_env: endpoint.key_env.clone(),
+            })
+        })
+    };
+    v1::Model { name: name.to_string(), source }
 }
 
 impl From<&Changes> for v1::Changes {

@@ -13,12 +13,12 @@ use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, chunks, v1};
 use withy_telemetry::Spans;
 
+use super::assignment::{self, Outfit};
 use super::values::{read_path, read_red};
 use super::{Invalid, parse, required, spec};
-use crate::belongings::Belongings;
 use crate::driver::Assignment;
 use crate::firewall::Claim;
-use crate::machine::{Red, Usage};
+use crate::machine::Red;
 use crate::text;
 
 /// How long a worker may leave its stream unread.
@@ -30,7 +30,7 @@ const MAX_UNRESOLVED: usize = 1000;
 
 pub enum FromWorker {
     Want { wants: Vec<ObjectId>, haves: Vec<ObjectId> },
-    Entry { line: String, usage: Option<Usage> },
+    Entry { line: String, is_reply: bool },
     Pack(Bytes),
     Snapshot(ObjectId),
     Activity(String),
@@ -49,6 +49,7 @@ pub enum JobResult {
     Checked(Option<Red>),
     /// Why the worker stopped before the job was done.
     Stopped(String),
+    Halted(String),
     Broken(String),
 }
 
@@ -84,14 +85,12 @@ impl WorkerStream {
         &mut self,
         assignment: &Assignment,
         transcript: Vec<u8>,
-        belongings: &Belongings,
-        capture_content: bool,
+        outfit: Outfit<'_>,
     ) -> Result<(), String> {
         for chunk in chunks(transcript) {
             self.send(Down::Transcript(chunk)).await?;
         }
-        self.send(Down::Job(super::assignment::write(assignment, belongings, capture_content)))
-            .await
+        self.send(Down::Job(assignment::write(assignment, outfit))).await
     }
 
     pub async fn notify(&mut self, notice: String) -> Result<(), String> {
@@ -129,9 +128,7 @@ impl TryFrom<v1::FromWorker> for FromWorker {
             Up::Hello(_) => return Err(Invalid::new("`hello` came twice")),
             Up::Want(request) => spec::pack_request(Some(request))
                 .map(|(wants, haves)| Self::Want { wants, haves })?,
-            Up::Entry(entry) => {
-                Self::Entry { line: entry.line, usage: entry.usage.map(Into::into) }
-            }
+            Up::Entry(entry) => Self::Entry { line: entry.line, is_reply: entry.is_reply },
             Up::Pack(chunk) => Self::Pack(chunk.data),
             Up::Snapshot(commit) => Self::Snapshot(parse(&commit)?),
             Up::Activity(activity) => Self::Activity(activity),
@@ -160,6 +157,7 @@ impl From<v1::job_result::Result> for JobResult {
             },
             Wire::Checked(verdict) => Self::Checked(bounded_red(verdict)),
             Wire::Stopped(_) => Self::Stopped("it was told to stop".to_owned()),
+            Wire::Halted(cause) => Self::Halted(text::one_line(&cause, MAX_CAUSE_CHARS)),
             Wire::Broken(cause) => Self::Broken(bound(&cause, MAX_CAUSE_CHARS)),
         }
     }

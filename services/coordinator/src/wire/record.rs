@@ -8,8 +8,10 @@ use withy_proto::v1;
 use withy_proto::v1::job_opened::Purpose as WirePurpose;
 use withy_proto::v1::record::Event as Wire;
 
-use super::values::{Numbered, read_files, read_path, read_red, write_files, write_path};
-use super::{Invalid, parse, required};
+use super::values::{
+    Numbered, read_charge, read_files, read_path, read_red, write_files, write_path,
+};
+use super::{Invalid, parse, required, spec};
 use crate::firewall::Report;
 use crate::machine::{Candidate, Event, Fault, Fix, JobId, Purpose, Start, Verdict, Work};
 
@@ -60,9 +62,14 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
         Event::Snapshotted { job, commit, entries } => {
             Wire::Snapshotted(v1::Snapshotted { job: job.0, commit: commit.to_string(), entries })
         }
-        Event::Charged { task, usage } => {
-            Wire::Charged(v1::Charged { task: task as u32, usage: Some(usage.into()) })
+        Event::Replied(task) => Wire::Replied(task as u32),
+        Event::Charged { task, model, usage } => {
+            Wire::Charged(v1::Charged { task: task as u32, model, usage: Some(usage.into()) })
         }
+        Event::Budgeted { task, budget } => Wire::Budgeted(v1::Budgeted {
+            task: task.map(|task| task as u32),
+            budget: Some(budget.into()),
+        }),
         Event::Reported { task, report, work } => Wire::Reported(v1::Reported {
             task: task as u32,
             summary: report.summary().to_owned(),
@@ -148,8 +155,14 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         Wire::Snapshotted(v1::Snapshotted { job, commit, entries }) => {
             Event::Snapshotted { job: JobId(job), commit: parse(&commit)?, entries }
         }
-        Wire::Charged(v1::Charged { task, usage }) => {
-            Event::Charged { task: task as usize, usage: required(usage, "usage")?.into() }
+        Wire::Replied(task) => Event::Replied(task as usize),
+        Wire::Charged(v1::Charged { task, model, usage }) => Event::Charged {
+            task: task as usize,
+            model,
+            usage: read_charge(required(usage, "usage")?),
+        },
+        Wire::Budgeted(v1::Budgeted { task, budget }) => {
+            Event::Budgeted { task: task.map(|task| task as usize), budget: spec::budget(budget)? }
         }
         Wire::Reported(v1::Reported { task, summary, failure, warnings, work }) => {
             Event::Reported {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use withy_git::{ObjectId, Profile, RepositoryId};
+use withy_plan::Budget;
 use withy_proto::v1;
 
 use super::{Invalid, parse, parse_all, required};
@@ -62,6 +63,10 @@ impl TryFrom<Option<v1::Belongings>> for Belongings {
                 .map_err(Invalid::new)?,
         })
     }
+}
+
+pub fn budget(wire: Option<v1::Budget>) -> Result<Budget, Invalid> {
+    wire.unwrap_or_default().try_into().map_err(Invalid::new)
 }
 
 /// A commit that a request names.

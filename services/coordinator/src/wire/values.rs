@@ -67,15 +67,18 @@ pub fn read_files(files: Vec<v1::FileChange>) -> Result<Vec<FileChange>, Invalid
 }
 
 impl From<Usage> for v1::Usage {
-    fn from(Usage { input_tokens, cached_tokens, output_tokens }: Usage) -> Self {
-        Self { input_tokens, cached_tokens, output_tokens }
+    fn from(
+        Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd, .. }: Usage,
+    ) -> Self {
+        Self { input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd }
     }
 }
 
-impl From<v1::Usage> for Usage {
-    fn from(v1::Usage { input_tokens, cached_tokens, output_tokens }: v1::Usage) -> Self {
-        Self { input_tokens, cached_tokens, output_tokens }
-    }
+/// The usage of one call.
+pub fn read_charge(
+    v1::Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd }: v1::Usage,
+) -> Usage {
+    Usage { calls: 1, input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd }
 }
 
 impl From<Verdict> for v1::Verdict {

@@ -39,6 +39,12 @@ pub fn outline(run: &Run) -> v1::Run {
         is_base_dirty: run.spec.is_base_dirty,
         warnings: run.warnings.clone(),
         usage: Some(run.usage.into()),
+        usage_by_model: run
+            .usage_by_model
+            .iter()
+            .map(|(model, usage)| (model.clone(), (*usage).into()))
+            .collect(),
+        budget: Some(run.budget.into()),
         tasks: Vec::new(),
         task_count: run.tasks.len() as u32,
         merged_count: run.count(TaskStatus::Merged) as u32,

@@ -87,7 +87,7 @@ impl Job {
     ) -> impl Future<Output = Result<Ending, LinkDown>> + Send {
         let transcript = self.transcript();
         let agent = Agent {
-            model: self.model.clone(),
+            models: vec![self.model.clone()],
             tools: self.tools(),
             role: self.role.clone(),
             limits: self.limits,

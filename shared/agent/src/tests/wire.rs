@@ -176,14 +176,12 @@ async fn a_refusal_is_fatal_and_its_calls_are_not_run() {
 }
 
 #[tokio::test]
-async fn a_provider_that_fails_for_good_gives_its_cause_and_the_work_is_saved() {
+async fn an_outage_halts_the_agent_with_its_cause_and_the_work_is_saved() {
     let provider = Provider::playing(vec![reply(&[text("Half."), write("a")], "tool_use")]).await;
     let mut job = provider.job();
 
     let ending = job.start().await;
-    let Ending::Fatal { error, last_text } = ending else { panic!("{ending:?}") };
-    assert!(error.contains("503"), "{error}");
-    assert_eq!(last_text, "Half.");
+    assert!(matches!(&ending, Ending::Halted { cause } if cause.contains("503")), "{ending:?}");
     assert_eq!(job.events.last().unwrap(), "saved");
 }
 

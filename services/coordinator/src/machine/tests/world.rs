@@ -142,11 +142,16 @@ impl World {
             {
                 Input::LeaseOver { lease, outcome: self.outcome(lease) }
             }
-            Effect::Cancel(lease) => Input::LeaseOver { lease, outcome: stopped() },
+            Effect::Cancel(lease) | Effect::WindDown(lease) => {
+                Input::LeaseOver { lease, outcome: stopped() }
+            }
             Effect::Stack { purpose, onto, tasks } => {
                 Input::Stacked(purpose, Ok(self.stack(onto, tasks)))
             }
-            Effect::Launch(_) | Effect::Notify(..) | Effect::Foresee(_) => return,
+            Effect::Expire(call) => Input::Expired(call),
+            Effect::Launch(_) | Effect::Notify(..) | Effect::Foresee(_) | Effect::Answer(..) => {
+                return;
+            }
         };
         self.step(input);
     }

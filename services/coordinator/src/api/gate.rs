@@ -1,0 +1,68 @@
+//! What the gateway asks. It gives out keys, so it is served in memory and on no socket.
+
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream, StreamExt};
+use tonic::{Request, Response, Status};
+use withy_proto::v1;
+
+use crate::driver::{Pass, Passes};
+use crate::machine::CallId;
+use crate::text;
+use crate::wire::gate::{write_admission, write_pass};
+
+pub struct Gate(pub Arc<Passes>);
+
+#[tonic::async_trait]
+impl v1::gate_server::Gate for Gate {
+    type IdentifyStream = BoxStream<'static, Result<v1::Pass, Status>>;
+
+    async fn identify(
+        &self,
+        request: Request<v1::Token>,
+    ) -> Result<Response<Self::IdentifyStream>, Status> {
+        let pass = self.find(&request.get_ref().secret)?;
+        let end = stream::pending().take_until(pass.ended.clone().cancelled_owned());
+        Ok(Response::new(stream::iter([Ok(write_pass(&pass.access))]).chain(end).boxed()))
+    }
+
+    async fn admit(
+        &self,
+        request: Request<v1::AdmitRequest>,
+    ) -> Result<Response<v1::Admission>, Status> {
+        let v1::AdmitRequest { token, provider, model, estimate } = request.into_inner();
+        let model = text::one_line(&format!("{provider}/{model}"), 200);
+        let (call, admission) =
+            self.0.admit(&*self.find(&token)?, model, estimate.unwrap_or_default().into()).await;
+        Ok(Response::new(write_admission(call, admission)))
+    }
+
+    async fn settle(
+        &self,
+        request: Request<v1::Settlement>,
+    ) -> Result<Response<v1::Recorded>, Status> {
+        let v1::Settlement { call, tokens } = request.into_inner();
+        self.0.settle(CallId(call), tokens.map(Into::into)).await;
+        Ok(Response::new(v1::Recorded {}))
+    }
+
+    async fn record_refusal(
+        &self,
+        request: Request<v1::Refusal>,
+    ) -> Result<Response<v1::Recorded>, Status> {
+        let v1::Refusal { token, target, reason } = request.into_inner();
+        let text = format!(
+            "a connection to {} was refused: {}",
+            text::one_line(&target, 200),
+            text::one_line(&reason, 300)
+        );
+        self.find(&token)?.record_refusal(text).await;
+        Ok(Response::new(v1::Recorded {}))
+    }
+}
+
+impl Gate {
+    fn find(&self, token: &str) -> Result<Arc<Pass>, Status> {
+        self.0.find(token).ok_or_else(|| Status::unauthenticated("that token is for no lease"))
+    }
+}

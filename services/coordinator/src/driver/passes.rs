@@ -1,0 +1,118 @@
+//! The tokens that jobs show the gateway, each good for one lease, and the calls made under them.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::Context;
+use crate::machine::{Admission, Call, CallId, Input, Lease, Usage};
+use crate::providers::Access;
+use crate::secret;
+
+/// Every run's tokens.
+pub struct Passes {
+    /// The gateway's HTTP address.
+    pub gateway_url: String,
+    passes: Mutex<HashMap<String, Arc<Pass>>>,
+    calls: Mutex<HashMap<CallId, OpenCall>>,
+    next_call: AtomicU64,
+}
+
+/// What one lease may do.
+pub struct Pass {
+    pub access: Access,
+    /// Fires when the lease ends.
+    pub ended: CancellationToken,
+    lease: Lease,
+    context: Arc<Context>,
+}
+
+/// A token, which is revoked when this is dropped.
+pub struct Token {
+    pub secret: String,
+    pub pass: Arc<Pass>,
+    passes: Arc<Passes>,
+}
+
+struct OpenCall {
+    context: Weak<Context>,
+    /// Until the machine has answered.
+    answer: Option<oneshot::Sender<Admission>>,
+}
+
+impl Passes {
+    pub fn new(gateway_url: String) -> Self {
+        Self {
+            gateway_url,
+            passes: Mutex::default(),
+            calls: Mutex::default(),
+            next_call: AtomicU64::new(1),
+        }
+    }
+
+    pub(super) fn issue(
+        self: &Arc<Self>,
+        context: Arc<Context>,
+        lease: Lease,
+        access: Access,
+    ) -> Result<Token, String> {
+        let secret = format!("withy-{}", secret::new()?);
+        let pass = Arc::new(Pass { access, ended: CancellationToken::new(), lease, context });
+        lock(&self.passes).insert(secret.clone(), pass.clone());
+        Ok(Token { secret, pass, passes: self.clone() })
+    }
+
+    pub fn find(&self, secret: &str) -> Option<Arc<Pass>> {
+        lock(&self.passes).get(secret).cloned()
+    }
+
+    /// Asks the pass's run whether a call may be made. One that is granted must be settled.
+    pub async fn admit(&self, pass: &Pass, model: String, estimate: Usage) -> (CallId, Admission) {
+        let id = CallId(self.next_call.fetch_add(1, Ordering::Relaxed));
+        let (answer, answered) = oneshot::channel();
+        lock(&self.calls)
+            .insert(id, OpenCall { context: Arc::downgrade(&pass.context), answer: Some(answer) });
+        pass.context.tell(Input::Call(Call { id, lease: pass.lease, model, estimate })).await;
+        let admission = pass.ended.run_until_cancelled(answered).await.and_then(Result::ok);
+        let admission =
+            admission.unwrap_or_else(|| Admission::Paused("the job's lease has ended".to_owned()));
+        if admission != Admission::Granted {
+            self.settle(id, None).await;
+        }
+        (id, admission)
+    }
+
+    /// Resolves once the charge is stored.
+    pub async fn settle(&self, id: CallId, usage: Option<Usage>) {
+        let context = lock(&self.calls).remove(&id).and_then(|call| call.context.upgrade());
+        if let Some(context) = context {
+            context.tell_and_store(Input::Settled { call: id, usage }).await;
+        }
+    }
+
+    pub(super) fn answer(&self, id: CallId, admission: Admission) {
+        if let Some(answer) = lock(&self.calls).get_mut(&id).and_then(|call| call.answer.take()) {
+            let _ = answer.send(admission);
+        }
+    }
+}
+
+impl Pass {
+    pub async fn record_refusal(&self, text: String) {
+        self.context.tell(Input::Refused { lease: self.lease, text }).await;
+    }
+}
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        lock(&self.passes.passes).remove(&self.secret);
+        self.pass.ended.cancel();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

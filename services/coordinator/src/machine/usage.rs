@@ -1,0 +1,32 @@
+/// What model calls have cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub calls: u32,
+    /// All input, cached or not.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub cache_write_tokens: u64,
+    pub output_tokens: u64,
+    /// `None` if there was no call, or if the price of one is unknown.
+    pub usd: Option<f64>,
+}
+
+impl Usage {
+    pub fn add(&mut self, more: Usage) {
+        self.usd = match (self.calls, more.calls) {
+            (_, 0) => self.usd,
+            (0, _) => more.usd,
+            _ => self.usd.zip(more.usd).map(|(sum, more)| sum + more),
+        };
+        self.calls = self.calls.saturating_add(more.calls);
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+    }
+
+    /// What counts against `max_tokens`.
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}

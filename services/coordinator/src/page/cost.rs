@@ -1,0 +1,75 @@
+//! What a run has cost.
+
+use super::MAX_TASKS;
+use crate::machine::{Run, Usage};
+use crate::text;
+
+/// The total, in a sentence or two.
+pub fn total(run: &Run) -> String {
+    let Usage { calls, input_tokens, cached_tokens, output_tokens, usd, .. } = run.usage;
+    if calls == 0 {
+        return "No tokens were spent.".to_owned();
+    }
+    let price = usd.map_or("The price is unknown: `[prices]` can set it.".to_owned(), |usd| {
+        format!("That is {}.", text::dollars(usd))
+    });
+    format!(
+        "{}: {input_tokens} tokens in ({cached_tokens} cached) and {output_tokens} out. {price}",
+        text::count(calls as usize, "model call")
+    )
+}
+
+/// The total, and then what each model and each of the costliest tasks spent.
+pub fn bill(run: &Run) -> String {
+    let mut tasks: Vec<_> = (0..run.tasks.len())
+        .map(|task| (run.planned(task).id.as_str(), run.tasks[task].usage))
+        .collect();
+    tasks.retain(|(_, usage)| usage.calls > 0);
+    tasks.sort_by_key(|(_, usage)| std::cmp::Reverse(usage.tokens()));
+    let models = run.usage_by_model.iter().map(|(model, usage)| (model.as_str(), *usage)).collect();
+    [Some(total(run)), table("task", tasks), table("model", models)]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("\n\n")
+}
+
+fn table(subject: &str, rows: Vec<(&str, Usage)>) -> Option<String> {
+    let width =
+        rows.iter().take(MAX_TASKS).map(|(name, _)| name.chars().count()).max()?.max(subject.len());
+    let line = |name: &str, cells: [String; 6]| {
+        format!("| {name:width$} |{}", cells.map(|cell| format!(" {cell:>11} |")).concat())
+    };
+    let mut lines = vec![
+        line(
+            subject,
+            ["calls", "input", "cache read", "cache write", "output", "cost"].map(String::from),
+        ),
+        line(&"-".repeat(width), [(); 6].map(|()| "----------:".to_owned())),
+    ];
+    lines.extend(rows.iter().take(MAX_TASKS).map(|(name, usage)| {
+        let [calls, input, read, write, output] = [
+            usage.calls.into(),
+            usage.input_tokens,
+            usage.cached_tokens,
+            usage.cache_write_tokens,
+            usage.output_tokens,
+        ]
+        .map(|count| count.to_string());
+        line(
+            &name.replace('|', "/"),
+            [
+                calls,
+                input,
+                read,
+                write,
+                output,
+                usage.usd.map_or("unknown".to_owned(), text::dollars),
+            ],
+        )
+    }));
+    if rows.len() > MAX_TASKS {
+        lines.push(format!("\nAnd {} more.", rows.len() - MAX_TASKS));
+    }
+    Some(lines.join("\n"))
+}

@@ -1,0 +1,67 @@
+//! Which providers and hosts a job may reach, from its plan and its client's environment.
+
+use std::collections::BTreeMap;
+
+use withy_model::{Custom, Endpoint, EndpointError, NETWORK_VARIABLES};
+use withy_plan::{Plan, Task};
+
+use crate::belongings::Belongings;
+
+/// High enough to stay out of the way. A provider that wants less says so with a 429, which slows every agent.
+const DEFAULT_CONCURRENCY: u32 = 256;
+
+/// About fifteen seconds of back-off.
+const DEFAULT_RETRIES: u32 = 5;
+
+/// What the gateway lets one lease do. It holds keys.
+pub struct Access {
+    pub providers: BTreeMap<String, Upstream>,
+    pub hosts: Vec<String>,
+    /// The client's proxy and certificate variables.
+    pub network: BTreeMap<String, String>,
+}
+
+pub struct Upstream {
+    pub endpoint: Endpoint,
+    pub concurrency: u32,
+    pub retries: u32,
+}
+
+impl Access {
+    /// Only an attempt at `task` has providers: those of its model and its fallbacks.
+    pub fn new(
+        plan: &Plan,
+        task: Option<&Task>,
+        belongings: &Belongings,
+    ) -> Result<Self, EndpointError> {
+        let models = task
+            .into_iter()
+            .flat_map(|task| plan.models_of(task))
+            .filter(|model| !model.is_script());
+        let providers = models.map(|model| {
+            Ok((model.provider().to_owned(), upstream(plan, model.provider(), belongings)?))
+        });
+        let network = NETWORK_VARIABLES
+            .iter()
+            .filter_map(|&name| Some((name.to_owned(), belongings.variable(name)?)));
+        Ok(Self {
+            providers: providers.collect::<Result<_, _>>()?,
+            hosts: plan.settings().hosts.clone(),
+            network: network.collect(),
+        })
+    }
+}
+
+fn upstream(plan: &Plan, name: &str, belongings: &Belongings) -> Result<Upstream, EndpointError> {
+    let own = plan.settings().providers.get(name).cloned().unwrap_or_default();
+    let custom = Custom {
+        api: own.api.as_deref(),
+        base_url: own.base_url.as_deref(),
+        key_env: own.key_env.as_deref(),
+    };
+    Ok(Upstream {
+        endpoint: Endpoint::resolve(name, custom, |name| belongings.variable(name))?,
+        concurrency: own.concurrency.unwrap_or(DEFAULT_CONCURRENCY),
+        retries: own.retries.unwrap_or(DEFAULT_RETRIES),
+    })
+}

@@ -1,0 +1,49 @@
+//! What the gateway is told.
+
+use withy_proto::v1;
+use withy_proto::v1::admission::Answer;
+
+use crate::machine::{Admission, CallId, Usage};
+use crate::providers::{Access, Upstream};
+
+pub fn write_pass(access: &Access) -> v1::Pass {
+    let write = |Upstream { endpoint, concurrency, retries }: &Upstream| v1::Upstream {
+        api: endpoint.api.name().to_owned(),
+        base_url: endpoint.base_url.clone(),
+        key: endpoint.key.clone(),
+        key_env: endpoint.key_env.clone(),
+        concurrency: *concurrency,
+        retries: *retries,
+    };
+    v1::Pass {
+        providers: access
+            .providers
+            .iter()
+            .map(|(name, upstream)| (name.clone(), write(upstream)))
+            .collect(),
+        hosts: access.hosts.clone(),
+        network: access.network.clone(),
+    }
+}
+
+pub fn write_admission(call: CallId, admission: Admission) -> v1::Admission {
+    let answer = match admission {
+        Admission::Granted => Answer::Call(call.0),
+        Admission::Paused(why) => Answer::Paused(why),
+        Admission::Forbidden(why) => Answer::Forbidden(why),
+    };
+    v1::Admission { answer: Some(answer) }
+}
+
+impl From<v1::Tokens> for Usage {
+    fn from(v1::Tokens { input, cache_read, cache_write, output }: v1::Tokens) -> Self {
+        Self {
+            calls: 1,
+            input_tokens: input,
+            cached_tokens: cache_read,
+            cache_write_tokens: cache_write,
+            output_tokens: output,
+            usd: None,
+        }
+    }
+}
