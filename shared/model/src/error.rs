@@ -25,8 +25,10 @@ pub enum Cause {
     BadRequest,
     /// What the server sent is not a model's reply, or is too large.
     BadReply,
-    /// No client could be made for the endpoint.
+    /// No call could be made as things are set up, such as to a model with no price under a dollar limit.
     Setup,
+    /// The gateway refused the call: a budget is spent, or the run is pausing.
+    Paused,
     /// A script has no reply for this turn.
     ScriptEnded,
 }
@@ -51,6 +53,7 @@ impl ModelError {
             Cause::BadRequest => "bad_request",
             Cause::BadReply => "bad_reply",
             Cause::Setup => "setup",
+            Cause::Paused => "paused",
             Cause::ScriptEnded => "script_ended",
         }
     }

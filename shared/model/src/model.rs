@@ -41,7 +41,7 @@ impl Model {
         }
     }
 
-    /// Gets the next reply, retrying passing faults. Dropping the future cancels the call.
+    /// Gets the next reply, asking again if its stream breaks. Dropping the future cancels the call.
     pub async fn ask(&self, request: &Request) -> Result<Reply, ModelError> {
         let mut reply = match &self.0 {
             Source::Remote(remote) => remote.ask(request).await?,

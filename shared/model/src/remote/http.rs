@@ -5,20 +5,23 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use humantime::format_duration;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
-use reqwest::{Client, Response, Url, redirect};
-use tokio::time::{Instant, timeout};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::{Client, ClientBuilder, Response, redirect};
+use tokio::time::timeout;
 
-use super::{CallLimits, retry};
-use crate::endpoint::{ANTHROPIC_TOKEN, is_loopback, parse_url};
+use super::CallLimits;
+use super::retry::Failure;
 use crate::wire::{Fault, Format, Reader};
-use crate::{Api, Cause, Endpoint, EndpointError, Reply};
+use crate::{Api, Cause, Endpoint, Reply};
 
-/// The requests fit later versions too, but this is the one that every gateway and compatible server knows.
+/// Marks an answer as the gateway's own refusal, `paused` or `forbidden`, and not the provider's.
+pub const REFUSAL_HEADER: &str = "x-withy-refusal";
+
+/// The requests fit later versions too, but this is the one that every compatible server knows.
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// Ends a stream that keeps itself alive and never finishes.
-const ATTEMPT_LIMIT: Duration = Duration::from_secs(60 * 60);
+const STREAM_LIMIT: Duration = Duration::from_secs(60 * 60);
 const ERROR_BODY_LIMIT: Duration = Duration::from_secs(5);
 const MAX_ERROR_BODY: usize = 64 << 10;
 
@@ -32,135 +35,110 @@ pub(super) struct Post {
 #[derive(Clone)]
 pub(super) struct Http {
     client: Client,
-    base: Url,
+    /// The address up to the format's route.
+    base: String,
     limits: CallLimits,
+}
+
+/// The start of a client for model calls. It follows no redirect, and takes no proxy from the process.
+pub fn client_builder() -> ClientBuilder {
+    // This fails only if a provider is installed already, which serves as well.
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but it is much quicker to build"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder()
+        .user_agent(concat!("withy/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_LIMIT)
+        // A redirect would take `x-api-key` and the whole history to wherever it points.
+        .redirect(redirect::Policy::none())
+        .no_proxy()
+}
+
+/// Why a request failed. The outermost error says only that it did, so this quotes its sources.
+pub fn failure_of(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let sources = std::iter::successors(error.source(), |source| (*source).source());
+    let texts: Vec<_> = sources.map(ToString::to_string).collect();
+    if texts.is_empty() { error.to_string() } else { texts.join(": ") }
 }
 
 impl Http {
     pub fn new(endpoint: &Endpoint, limits: CallLimits) -> Result<Http, String> {
-        let base = parse_url(&endpoint.base_url)
-            .map_err(|reason| format!("the base URL is not usable: {reason}"))?;
-        // This fails only if a provider is installed already, which serves as well.
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but it is much quicker to build"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = Client::builder()
-            .user_agent(concat!("withy/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers(endpoint).map_err(|error| error.to_string())?)
-            .connect_timeout(CONNECT_LIMIT)
-            // A redirect would take `x-api-key` and the whole history to wherever it points.
-            .redirect(redirect::Policy::none());
-        if is_loopback(&base) {
-            builder = builder.no_proxy();
+        let mut base = endpoint.base_url.trim_end_matches('/').to_owned();
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.extend(endpoint.key_header().map_err(|error| error.to_string())?);
+        if endpoint.api == Api::Anthropic {
+            headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+            base += "/v1";
         }
-        if !needs_tls(&base) {
-            // Loading the system's roots is slow, and fails on a machine that has none.
-            builder = builder.tls_certs_only([]);
-        }
-        let client = builder
-            .build()
-            .map_err(|error| format!("HTTPS could not be set up: {}", causes(error)))?;
-        Ok(Http { client, base, limits })
+        // The gateway speaks plain HTTP, so the system's roots, which are slow to load, are left out.
+        let builder = client_builder().default_headers(headers).tls_certs_only([]);
+        Ok(Http { client: builder.build().map_err(failure_of)?, base, limits })
     }
 
-    pub async fn attempt(self, post: Post) -> Result<Reply, Fault> {
-        let too_long = || {
-            Fault::passing(format!(
-                "the reply was not over after {}",
-                format_duration(ATTEMPT_LIMIT)
-            ))
-        };
-        timeout(ATTEMPT_LIMIT, self.exchange(post)).await.map_err(|_| too_long())?
+    pub async fn attempt(self, Post { format, body }: Post) -> Result<Reply, Failure> {
+        let late = |what, limit| Fault::passing(format!("{what} {}", format_duration(limit)));
+        let first_byte = self.limits.first_byte;
+        let (response, first) = timeout(first_byte, self.begin(format, body))
+            .await
+            .unwrap_or_else(|_| Err(late("no reply began within", first_byte)))
+            .map_err(Failure::BeforeStream)?;
+        timeout(STREAM_LIMIT, self.read(format, response, first))
+            .await
+            .unwrap_or_else(|_| Err(late("the reply was not over after", STREAM_LIMIT)))
+            .map_err(Failure::InStream)
     }
 
-    async fn exchange(&self, Post { format, body }: Post) -> Result<Reply, Fault> {
-        let CallLimits { first_byte, idle, .. } = self.limits;
-        let no_start =
-            || Fault::passing(format!("no reply began within {}", format_duration(first_byte)));
-        let stalled =
-            || Fault::passing(format!("the reply went silent for {}", format_duration(idle)));
-
-        let sent = Instant::now();
-        let sending = self.client.post(route(&self.base, format)).body(body).send();
-        let mut response =
-            timeout(first_byte, sending).await.map_err(|_| no_start())?.map_err(broken)?;
+    /// Waits for a successful response and the first piece of its body.
+    async fn begin(&self, format: Format, body: Bytes) -> Result<(Response, Piece), Fault> {
+        let sending = self.client.post(format!("{}/{}", self.base, format.route())).body(body);
+        let mut response = sending.send().await.map_err(|error| {
+            Fault::passing(format!("withy's gateway gave no answer: {}", failure_of(error)))
+        })?;
         if !response.status().is_success() {
             return Err(refusal(response).await);
         }
-        let rest = first_byte.saturating_sub(sent.elapsed());
-        let mut piece =
-            timeout(rest, response.chunk()).await.map_err(|_| no_start())?.map_err(broken)?;
+        let first = next_piece(&mut response).await;
+        Ok((response, first))
+    }
 
+    async fn read(
+        &self,
+        format: Format,
+        mut response: Response,
+        mut piece: Piece,
+    ) -> Result<Reply, Fault> {
+        let idle = self.limits.idle;
+        let stalled =
+            || Fault::passing(format!("the reply went silent for {}", format_duration(idle)));
         let mut reader = Reader::new(format);
-        while let Some(bytes) = piece {
-            reader.feed(&bytes)?;
-            if reader.is_done() {
-                break;
-            }
-            let next = timeout(idle, response.chunk()).await.map_err(|_| stalled());
-            piece = match next.and_then(|read| read.map_err(broken)) {
-                Ok(piece) => piece,
+        loop {
+            match piece {
+                Ok(Some(bytes)) => reader.feed(&bytes)?,
+                Ok(None) => return reader.finish(),
                 // A reply that is whole has been paid for, however badly its stream ends.
                 Err(fault) => return reader.finish().map_err(|_| fault),
-            };
+            }
+            if reader.is_done() {
+                return reader.finish();
+            }
+            piece =
+                timeout(idle, next_piece(&mut response)).await.unwrap_or_else(|_| Err(stalled()));
         }
-        reader.finish()
     }
 }
 
-fn headers(endpoint: &Endpoint) -> Result<HeaderMap, EndpointError> {
-    let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    let is_anthropic = endpoint.api == Api::Anthropic;
-    if is_anthropic {
-        headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
-    }
-    if let Some(key) = &endpoint.key {
-        let (name, value) = if is_anthropic && endpoint.key_env != ANTHROPIC_TOKEN {
-            ("x-api-key", key.clone())
-        } else {
-            ("authorization", format!("Bearer {key}"))
-        };
-        let bad_key = |_| EndpointError::BadKey { key_env: endpoint.key_env.clone() };
-        let mut value = HeaderValue::try_from(value).map_err(bad_key)?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
-    }
-    Ok(headers)
-}
+type Piece = Result<Option<Bytes>, Fault>;
 
-/// A plain endpoint still needs TLS when the proxy on the way to it does.
-fn needs_tls(base: &Url) -> bool {
-    let is_https = |name| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https://"));
-    let proxies = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
-    base.scheme() == "https" || (!is_loopback(base) && proxies.into_iter().any(is_https))
-}
-
-fn route(base: &Url, format: Format) -> Url {
-    let path = base.path().trim_end_matches('/');
-    let mut url = base.clone();
-    url.set_path(&match format {
-        // By convention Anthropic's base leaves out the version and OpenAI's has it, which people mix up.
-        Format::Anthropic => format!("{}/v1/messages", path.strip_suffix("/v1").unwrap_or(path)),
-        Format::Responses => format!("{path}/responses"),
-        Format::Chat => format!("{path}/chat/completions"),
-    });
-    url
+async fn next_piece(response: &mut Response) -> Piece {
+    // The error would describe the connection to the gateway, which only passes the provider's break on.
+    response.chunk().await.map_err(|_| Fault::passing("the reply broke off before it was complete"))
 }
 
 async fn refusal(mut response: Response) -> Fault {
-    let status = response.status();
-    if status.is_redirection() {
-        let target = response
-            .headers()
-            .get(LOCATION)
-            .and_then(|value| value.to_str().ok())
-            .unwrap_or("another address");
-        let text = format!("the server redirects to {target}, and keys are not sent on");
-        return Fault { status: Some(status.as_u16()), ..Fault::new(Cause::BadReply, text) };
-    }
     let mut body = Vec::new();
     let reading = async {
         while body.len() < MAX_ERROR_BODY
@@ -171,19 +149,16 @@ async fn refusal(mut response: Response) -> Fault {
     };
     // The status says enough if the body never ends.
     let _ = timeout(ERROR_BODY_LIMIT, reading).await;
-    let fault = Fault::from_status(status.as_u16(), &String::from_utf8_lossy(&body));
-    retry::advised(fault, response.headers(), jiff::Timestamp::now())
-}
-
-fn broken(error: reqwest::Error) -> Fault {
-    let what = if error.is_connect() { "could not connect" } else { "the connection broke" };
-    Fault::passing(format!("{what}: {}", causes(error)))
-}
-
-/// The outermost error says only that a request failed. Its sources say why.
-fn causes(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let sources = std::iter::successors(error.source(), |source| (*source).source());
-    let texts: Vec<_> = sources.map(ToString::to_string).collect();
-    if texts.is_empty() { error.to_string() } else { texts.join(": ") }
+    let mut fault = Fault::from_status(response.status().as_u16(), &String::from_utf8_lossy(&body));
+    let wait = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    if let Some(seconds @ 1..) = wait.and_then(|text| text.parse().ok()) {
+        let wait = format_duration(Duration::from_secs(seconds));
+        fault.text += &format!(" (it asks for a wait of {wait})");
+    }
+    match response.headers().get(REFUSAL_HEADER) {
+        Some(word) if word == "paused" => Fault::new(Cause::Paused, fault.text),
+        Some(_) => Fault::new(Cause::Setup, fault.text),
+        None if response.status().is_redirection() => Fault { cause: Cause::BadReply, ..fault },
+        None => fault,
+    }
 }

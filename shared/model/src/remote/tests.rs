@@ -89,11 +89,7 @@ fn hello(format: Format) -> Response {
 }
 
 fn refuse(status: u16, body: impl ToString) -> Response {
-    Response::builder()
-        .status(status)
-        .header("retry-after-ms", "1")
-        .body(body.to_string().into())
-        .unwrap()
+    Response::builder().status(status).body(body.to_string().into()).unwrap()
 }
 
 fn then_silence(body: String) -> Response {
@@ -108,70 +104,73 @@ async fn ask(model: &Model) -> Result<String, ModelError> {
 }
 
 #[tokio::test]
-async fn each_provider_gets_its_route_and_its_kind_of_key() {
+async fn each_api_goes_to_its_route_of_the_gateway_with_the_token() {
     let bearer = format!("Bearer {KEY}");
-    for (provider, key_env, base, path, header, value) in [
-        ("anthropic", "ANTHROPIC_API_KEY", "/", "/v1/messages", "x-api-key", KEY),
-        ("anthropic", "ANTHROPIC_AUTH_TOKEN", "/a/v1/", "/a/v1/messages", "authorization", &bearer),
-        ("openai", "OPENAI_API_KEY", "/v1//?v=1", "/v1/responses?v=1", "authorization", &bearer),
+    for (format, path, header, value) in [
+        (Format::Anthropic, "/p/v1/messages", "x-api-key", KEY),
+        (Format::Responses, "/p/v1/responses", "authorization", &bearer),
+        (Format::Chat, "/p/v1/chat/completions", "authorization", &bearer),
     ] {
-        let is_anthropic = provider == "anthropic";
-        let server = Server::start([hello(if is_anthropic {
-            Format::Anthropic
-        } else {
-            Format::Responses
-        })])
-        .await;
-        let env = |name: &str| match name {
-            _ if name.ends_with("BASE_URL") => Some(format!("{}{base}", server.url)),
-            _ => (name == key_env).then(|| format!("{KEY}\n")),
-        };
-        let model =
-            Model::remote(Endpoint::built_in(provider, env).unwrap(), "m", CallLimits::default())
-                .unwrap();
+        let server = Server::start([hello(format)]).await;
+        let endpoint = Endpoint::through_gateway(&server.url, KEY, "p", api(format), "P_KEY");
+        let model = Model::remote(endpoint, "m", CallLimits::default()).unwrap();
         assert_eq!(ask(&model).await.unwrap(), "Hello.");
         let (seen_path, headers) = server.seen.lock().unwrap().remove(0);
         assert_eq!((seen_path.as_str(), headers[header].to_str().unwrap()), (path, value));
-        assert_ne!(headers.contains_key("x-api-key"), headers.contains_key("authorization"));
-        assert_eq!(headers.contains_key("anthropic-version"), is_anthropic);
+        assert_eq!(headers.contains_key("anthropic-version"), format == Format::Anthropic);
     }
 }
 
 #[tokio::test]
-async fn an_error_in_the_stream_an_early_end_and_a_rate_limit_are_retried() {
+async fn an_error_in_the_stream_and_an_early_end_are_retried() {
     let cases = FORMATS.map(|format| async move {
         let mut events = saying(format, "Lost.");
         events.pop();
         let early_end = sse(&events);
         let error = early_end.clone() + &sse(&[json!({"error": {"type": "overloaded_error"}})]);
-        let answers = [
-            Response::new(error.into()),
-            Response::new(early_end.into()),
-            refuse(429, ""),
-            hello(format),
-        ];
+        let answers = [Response::new(error.into()), Response::new(early_end.into()), hello(format)];
         let server = Server::start(answers).await;
         assert_eq!(ask(&server.model(api(format))).await.unwrap(), "Hello.");
-        assert_eq!(server.paths().len(), 4);
+        assert_eq!(server.paths().len(), 3);
     });
     futures::future::join_all(cases).await;
 }
 
 #[tokio::test]
-async fn each_call_has_three_retries() {
-    let server =
-        Server::start((0..8).map(|_| refuse(503, "<html><title>Down</title></html>"))).await;
-    let model = server.model(Api::Anthropic);
-    for attempts in [4, 8] {
-        let error = ask(&model).await.unwrap_err();
-        assert_eq!((error.cause(), server.paths().len()), (Cause::Passing, attempts));
-        assert!(error.to_string().contains("HTTP 503: an HTML page titled \"Down\""), "{error}");
+async fn a_model_is_asked_again_three_times_at_most() {
+    let server = Server::start((0..5).map(|_| Response::new(Body::empty()))).await;
+    let error = ask(&server.model(Api::Anthropic)).await.unwrap_err();
+    assert_eq!((error.cause(), server.paths().len()), (Cause::Passing, 4));
+}
+
+#[tokio::test]
+async fn a_providers_fault_is_not_laid_at_the_gateways_address() {
+    let mut down = refuse(503, "<html><title>Down</title></html>");
+    down.headers_mut().insert("retry-after", 3600.into());
+    let server = Server::start([down]).await;
+    let text = ask(&server.model(Api::Anthropic)).await.unwrap_err().to_string();
+    assert!(text.starts_with("p/m failed with HTTP 503: an HTML page titled \"Down\""), "{text}");
+    assert!(text.contains("a wait of 1h") && !text.contains("127.0.0.1"), "{text}");
+}
+
+#[tokio::test]
+async fn the_gateways_own_refusals_are_told_from_the_providers() {
+    for (status, word, cause) in [(402, "paused", Cause::Paused), (403, "forbidden", Cause::Setup)]
+    {
+        let mut answer =
+            refuse(status, json!({"error": {"type": "billing_error", "message": "why"}}));
+        answer.headers_mut().insert(crate::REFUSAL_HEADER, word.parse().unwrap());
+        let server = Server::start([answer]).await;
+        let error = ask(&server.model(Api::OpenAi)).await.unwrap_err();
+        assert_eq!((error.cause(), &*error.to_string()), (cause, "p/m was not asked: why."));
     }
 }
 
 #[tokio::test]
-async fn final_refusals_are_not_retried() {
+async fn no_error_status_is_retried() {
     for (status, code, kind) in [
+        (429, "", "passing_fault"),
+        (529, "", "passing_fault"),
         (400, "", "bad_request"),
         (401, "", "bad_key"),
         (403, "", "bad_key"),
@@ -231,7 +230,7 @@ async fn a_redirect_is_not_followed() {
         .unwrap();
     let server = Server::start([redirect]).await;
     let error = ask(&server.model(Api::Anthropic)).await.unwrap_err();
-    assert!(error.to_string().contains(&elsewhere.url), "{error}");
+    assert_eq!(error.cause(), Cause::BadReply);
     assert!(elsewhere.paths().is_empty());
 }
 

@@ -1,7 +1,5 @@
 //! Reads what a provider's error means.
 
-use std::time::Duration;
-
 use serde_json::Value;
 
 use super::text_of;
@@ -25,14 +23,11 @@ const ABSENT_PHRASES: &[&str] = &["not found", "not exist", "unknown", "no such"
 
 /// Why one attempt failed. Its text is the server's own, and may hold the key.
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub struct Fault {
     pub cause: Cause,
     pub text: String,
+    /// Unset if the fault came inside a successful response.
     pub status: Option<u16>,
-    /// The server's own word on whether to try again.
-    pub should_retry: Option<bool>,
-    /// How long the server asked to be left alone.
-    pub retry_after: Option<Duration>,
 }
 
 /// An error body, whichever of the usual shapes it came in.
@@ -45,7 +40,7 @@ struct Complaint {
 
 impl Fault {
     pub(crate) fn new(cause: Cause, text: impl Into<String>) -> Fault {
-        Fault { cause, text: text.into(), status: None, should_retry: None, retry_after: None }
+        Fault { cause, text: text.into(), status: None }
     }
 
     pub(crate) fn passing(text: impl Into<String>) -> Fault {
@@ -73,7 +68,7 @@ impl Fault {
     }
 
     /// A response with an error status.
-    pub(crate) fn from_status(status: u16, body: &str) -> Fault {
+    pub fn from_status(status: u16, body: &str) -> Fault {
         let complaint = match serde_json::from_str(body) {
             Ok(value) => Complaint::read(&value),
             Err(_) => Complaint::read(&describe(body).into()),

@@ -32,6 +32,11 @@ impl Splitter {
         events
     }
 
+    /// How many bytes wait for the end of their event.
+    pub fn held(&self) -> usize {
+        self.line.len() + self.event.data.len()
+    }
+
     /// The last event of a server that closes without the final blank line.
     pub fn finish(&mut self) -> Option<Event> {
         self.end_line().or_else(|| self.end_line())

@@ -47,7 +47,7 @@ impl Assembler for Stream {
                 if let Some(reason) = text_of(&event["delta"]["stop_reason"]) {
                     self.stop_reason = Some(reason.to_owned());
                 }
-                self.count(&event["usage"]);
+                count(&mut self.usage, &event["usage"]);
             }
             "message_stop" => self.is_done = true,
             _ => {}
@@ -66,7 +66,7 @@ impl Assembler for Stream {
     }
 
     fn finish(self: Box<Self>) -> Result<Reply, Fault> {
-        let Stream { id, model, stop_reason, mut usage, mut drafts, is_done, .. } = *self;
+        let Stream { id, model, stop_reason, usage, mut drafts, is_done, .. } = *self;
         let stop =
             match stop_reason.as_deref().filter(|_| is_done).ok_or_else(Fault::ended_early)? {
                 "end_turn" | "stop_sequence" => Stop::Done,
@@ -84,13 +84,9 @@ impl Assembler for Stream {
         if stop.as_str() == "schema_enforcement_failed" {
             drafts.retain(|draft| draft.field("type") != "tool_use");
         }
-        usage.input_tokens = usage
-            .input_tokens
-            .saturating_add(usage.cached_tokens)
-            .saturating_add(usage.cache_write_tokens);
         Ok(Reply {
             stop,
-            usage,
+            usage: with_cache(usage),
             id,
             model,
             format: None,
@@ -108,7 +104,7 @@ impl Stream {
             stop_reason: text_of(&message["stop_reason"]).map(str::to_owned),
             ..Stream::default()
         };
-        self.count(&message["usage"]);
+        count(&mut self.usage, &message["usage"]);
         for (index, block) in (0..).zip(items_of(&message["content"])) {
             self.open(Some(index), block);
         }
@@ -120,19 +116,25 @@ impl Stream {
             self.drafts.push(Draft { fields: fields.clone(), input: String::new() });
         }
     }
+}
 
-    /// The figures are running totals, and each event may carry only some of them.
-    fn count(&mut self, usage: &Value) {
-        for (total, figure) in [
-            (&mut self.usage.input_tokens, &usage["input_tokens"]),
-            (&mut self.usage.cached_tokens, &usage["cache_read_input_tokens"]),
-            (&mut self.usage.cache_write_tokens, &usage["cache_creation_input_tokens"]),
-            (&mut self.usage.output_tokens, &usage["output_tokens"]),
-            (&mut self.usage.reasoning_tokens, &usage["output_tokens_details"]["thinking_tokens"]),
-        ] {
-            *total = figure.as_u64().unwrap_or(*total);
-        }
+/// The figures are running totals, and each event may carry only some of them.
+pub(in crate::wire) fn count(totals: &mut Usage, usage: &Value) {
+    for (total, figure) in [
+        (&mut totals.input_tokens, &usage["input_tokens"]),
+        (&mut totals.cached_tokens, &usage["cache_read_input_tokens"]),
+        (&mut totals.cache_write_tokens, &usage["cache_creation_input_tokens"]),
+        (&mut totals.output_tokens, &usage["output_tokens"]),
+        (&mut totals.reasoning_tokens, &usage["output_tokens_details"]["thinking_tokens"]),
+    ] {
+        *total = figure.as_u64().unwrap_or(*total);
     }
+}
+
+/// Adds the cache to the input, from which this API leaves it out.
+pub(in crate::wire) fn with_cache(usage: Usage) -> Usage {
+    let cache = usage.cached_tokens.saturating_add(usage.cache_write_tokens);
+    Usage { input_tokens: usage.input_tokens.saturating_add(cache), ..usage }
 }
 
 impl Draft {

@@ -154,7 +154,7 @@ impl Stream {
     }
 }
 
-fn usage(usage: &Value) -> Usage {
+pub(in crate::wire) fn usage(usage: &Value) -> Usage {
     Usage {
         input_tokens: count_of(&usage["prompt_tokens"]),
         cached_tokens: count_of(&usage["prompt_tokens_details"]["cached_tokens"]),

@@ -123,7 +123,7 @@ fn block(item: &Value) -> Option<Block> {
     })
 }
 
-fn usage(usage: &Value) -> Usage {
+pub(in crate::wire) fn usage(usage: &Value) -> Usage {
     Usage {
         input_tokens: count_of(&usage["input_tokens"]),
         cached_tokens: count_of(&usage["input_tokens_details"]["cached_tokens"]),

@@ -1,0 +1,72 @@
+//! A call's reservation with the coordinator.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tonic::Status;
+use tonic::transport::Channel;
+use withy_model::Meter;
+use withy_proto::v1;
+use withy_proto::v1::admission::Answer;
+use withy_proto::v1::gate_client::GateClient;
+
+use crate::pass::Unidentified;
+use crate::refusal::Refusal;
+use crate::upstream::Call;
+
+/// About what a turn writes. Reserving a request's `max_tokens` would leave most of a budget unused.
+const RESERVED_OUTPUT: u64 = 1000;
+const SETTLE_LIMIT: Duration = Duration::from_secs(30);
+
+/// An admitted call. Settling consumes it, so none is settled twice.
+#[must_use]
+pub(super) struct Bill {
+    gate: GateClient<Channel>,
+    number: u64,
+    call: Arc<Call>,
+    estimated_input: u64,
+}
+
+impl Bill {
+    pub async fn open(
+        mut gate: GateClient<Channel>,
+        token: &str,
+        call: Arc<Call>,
+        estimated_input: u64,
+    ) -> Result<Bill, Refusal> {
+        let estimate =
+            v1::Tokens { input: estimated_input, output: RESERVED_OUTPUT, ..v1::Tokens::default() };
+        let request = v1::AdmitRequest {
+            token: token.to_owned(),
+            provider: call.provider().to_owned(),
+            model: call.model.clone(),
+            estimate: Some(estimate),
+        };
+        match gate.admit(request).await.map_err(Unidentified::from)?.into_inner().answer {
+            Some(Answer::Call(number)) => Ok(Bill { gate, number, call, estimated_input }),
+            Some(Answer::Paused(why)) => Err(Refusal::paused(why)),
+            Some(Answer::Forbidden(why)) => Err(Refusal::forbidden(why)),
+            None => Err(Unidentified::from(Status::internal("its answer is empty")).into()),
+        }
+    }
+
+    /// Charges for the reply that `meter` saw, if one began, and for the input of each attempt that was lost.
+    pub async fn settle(mut self, meter: Option<Meter>) {
+        let usage = meter.map(|meter| meter.finish(self.estimated_input));
+        let lost_input = self.call.lost_attempts() * self.estimated_input;
+        let tokens = (usage.is_some() || lost_input > 0).then(|| {
+            let usage = usage.unwrap_or_default();
+            v1::Tokens {
+                input: usage.input_tokens.saturating_add(lost_input),
+                cache_read: usage.cached_tokens,
+                cache_write: usage.cache_write_tokens,
+                output: usage.output_tokens,
+            }
+        });
+        let settling = self.gate.settle(v1::Settlement { call: self.number, tokens });
+        let settled = tokio::time::timeout(SETTLE_LIMIT, settling).await;
+        if !matches!(settled, Ok(Ok(_))) {
+            tracing::warn!(call = self.number, ?settled, "a model call could not be settled");
+        }
+    }
+}

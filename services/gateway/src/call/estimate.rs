@@ -1,0 +1,82 @@
+//! Reads from a request what must be known before it is admitted.
+
+use axum::http::StatusCode;
+use serde_json::Value;
+
+use crate::refusal::Refusal;
+
+const BYTES_PER_TOKEN: u64 = 4;
+/// Providers scale a picture down to about this, however many bytes it has.
+const TOKENS_PER_ATTACHMENT: u64 = 1600;
+/// The name goes into the bill.
+const MAX_MODEL_BYTES: usize = 512;
+
+pub(super) struct Summary {
+    pub model: String,
+    pub is_streamed: bool,
+    pub input_tokens: u64,
+}
+
+impl Summary {
+    pub fn of(body: &[u8]) -> Result<Summary, Refusal> {
+        let bad = |message| Refusal::new(StatusCode::BAD_REQUEST, message);
+        let request: Value = serde_json::from_slice(body)
+            .map_err(|error| bad(format!("the request is not JSON: {error}")))?;
+        let model = request["model"]
+            .as_str()
+            .filter(|model| (1..=MAX_MODEL_BYTES).contains(&model.len()))
+            .ok_or_else(|| bad("the request names no model".to_owned()))?;
+        let attached = attachments(&request);
+        let text_bytes = body.len().saturating_sub(attached.iter().sum()) as u64;
+        Ok(Summary {
+            model: model.to_owned(),
+            is_streamed: request["stream"] == true,
+            input_tokens: text_bytes / BYTES_PER_TOKEN
+                + attached.len() as u64 * TOKENS_PER_ATTACHMENT,
+        })
+    }
+}
+
+/// The size of each piece of base64: Anthropic's sources, and OpenAI's data URLs.
+fn attachments(request: &Value) -> Vec<usize> {
+    let (mut sizes, mut pending) = (Vec::new(), vec![request]);
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Array(items) => pending.extend(items),
+            Value::Object(_) if value["type"] == "base64" => {
+                sizes.extend(value["data"].as_str().map(str::len));
+            }
+            Value::Object(fields) => {
+                let urls = ["url", "image_url", "file_data"].map(|key| value[key].as_str());
+                let data = urls.into_iter().flatten().filter(|url| url.starts_with("data:"));
+                sizes.extend(data.map(str::len));
+                pending.extend(fields.values());
+            }
+            _ => {}
+        }
+    }
+    sizes
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn text_counts_by_its_size_and_a_picture_does_not() {
+        let data = "A".repeat(400_000);
+        let url = format!("data:image/png;base64,{data}");
+        for (part, tokens) in [
+            (json!({"text": url}), 100_000),
+            (json!({"source": {"type": "base64", "data": data}}), TOKENS_PER_ATTACHMENT),
+            (json!({"image_url": {"url": url}}), TOKENS_PER_ATTACHMENT),
+            (json!({"image_url": url}), TOKENS_PER_ATTACHMENT),
+        ] {
+            let body = json!({"model": "m", "messages": [{"content": [part]}]}).to_string();
+            let estimate = Summary::of(body.as_bytes()).unwrap().input_tokens;
+            assert!((tokens..tokens + 30).contains(&estimate), "{estimate}");
+        }
+    }
+}

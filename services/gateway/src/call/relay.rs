@@ -1,0 +1,104 @@
+//! Passes a provider's reply on piece by piece, and meters it on the way.
+
+use std::io;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures::StreamExt;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use withy_model::Meter;
+
+use super::bill::Bill;
+use crate::upstream::{Answer, Call, Slot};
+
+/// How long the provider may be silent, or the client may leave the reply unread. A model can think for minutes.
+const IDLE_LIMIT: Duration = Duration::from_secs(5 * 60);
+/// Ends a stream that keeps itself alive and never finishes.
+const STREAM_LIMIT: Duration = Duration::from_secs(60 * 60);
+const QUEUED_PIECES: usize = 16;
+
+/// The client's end of a reply, and the reasons to stop writing to it.
+struct Outlet<'a> {
+    pieces: mpsc::Sender<io::Result<Bytes>>,
+    lease_ended: &'a CancellationToken,
+    deadline: Instant,
+}
+
+pub(super) async fn relay(
+    (mut answer, slot): (Answer, Slot),
+    call: &Call,
+    bill: Bill,
+    lease_ended: &CancellationToken,
+    client: oneshot::Sender<Response>,
+) {
+    let (pieces, queue) = mpsc::channel(QUEUED_PIECES);
+    let outlet = Outlet { pieces, lease_ended, deadline: Instant::now() + STREAM_LIMIT };
+    let headers = std::mem::take(&mut answer.headers);
+    let _ = client.send((answer.status, headers, body(queue)).into_response());
+
+    let mut unsettled = Some((bill, Meter::new(call.format)));
+    let mut redactor = call.redactor();
+    let mut next = Some(Ok(answer.first.take()));
+    let is_whole = loop {
+        let piece = match next {
+            Some(Ok(Some(piece))) => piece,
+            Some(Ok(None)) => break true,
+            Some(Err(_)) | None => break false,
+        };
+        if let Some((_, meter)) = &mut unsettled {
+            meter.feed(&piece);
+        }
+        // A client acts on the last event at once, and its next call must find this one on the bill.
+        if let Some((bill, meter)) = unsettled.take_if(|(_, meter)| meter.is_done()) {
+            bill.settle(Some(meter)).await;
+        }
+        if !outlet.send(redactor.pass(piece)).await {
+            break false;
+        }
+        next = outlet.watch(answer.rest.chunk()).await;
+    };
+    drop((answer, slot));
+    if let Some((bill, meter)) = unsettled {
+        bill.settle(Some(meter)).await;
+    }
+    if is_whole {
+        outlet.send(redactor.finish()).await;
+    } else {
+        // The client must not take a reply that broke for one that ended.
+        let broken = Err(io::ErrorKind::ConnectionAborted.into());
+        let _ = timeout(IDLE_LIMIT, outlet.pieces.send(broken)).await;
+    }
+}
+
+fn body(queue: mpsc::Receiver<io::Result<Bytes>>) -> Body {
+    Body::from_stream(ReceiverStream::new(queue).then(|piece| async {
+        // hyper drops what it has not written when a body fails, and writes only when a body has to wait.
+        if piece.is_err() {
+            tokio::task::yield_now().await;
+        }
+        piece
+    }))
+}
+
+impl Outlet<'_> {
+    /// Returns whether the client is still taking the reply.
+    async fn send(&self, piece: Bytes) -> bool {
+        piece.is_empty() || matches!(self.watch(self.pieces.send(Ok(piece))).await, Some(Ok(())))
+    }
+
+    /// Waits for `work`, unless the client hangs up, the lease ends or a time limit is met.
+    async fn watch<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.lease_ended.cancelled() => None,
+            () = self.pieces.closed() => None,
+            () = sleep_until(self.deadline.min(Instant::now() + IDLE_LIMIT)) => None,
+            done = work => Some(done),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Learns from the coordinator what a job's token is good for, and when it stops being good.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+use withy_proto::v1;
+use withy_proto::v1::gate_client::GateClient;
+
+use crate::tasks::Tasks;
+
+const ANSWER_LIMIT: Duration = Duration::from_secs(30);
+
+/// What one lease may do. It holds keys, and so has no `Debug`.
+pub(crate) struct Pass {
+    pub token: String,
+    pub providers: BTreeMap<String, v1::Upstream>,
+    /// The hosts that it may open tunnels to.
+    pub hosts: Vec<String>,
+    /// The user's proxy and certificate variables.
+    pub network: BTreeMap<String, String>,
+    /// Cancelled when the lease ends, or the coordinator or the gateway does.
+    pub ended: CancellationToken,
+}
+
+/// Why a token got no pass.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unidentified {
+    #[error("the token is not that of a running withy job")]
+    Unknown,
+    #[error("withy's coordinator could not be asked: {}", .0.message())]
+    Coordinator(Status),
+}
+
+/// The passes of the leases that have used the gateway and not yet ended.
+#[derive(Clone)]
+pub(crate) struct Passes {
+    gate: GateClient<Channel>,
+    tasks: Tasks,
+    live: Arc<Mutex<HashMap<String, Arc<Pass>>>>,
+}
+
+impl From<Status> for Unidentified {
+    fn from(status: Status) -> Unidentified {
+        match status.code() {
+            Code::Unauthenticated => Unidentified::Unknown,
+            _ => Unidentified::Coordinator(status),
+        }
+    }
+}
+
+impl Passes {
+    pub fn new(gate: GateClient<Channel>, tasks: Tasks) -> Passes {
+        Passes { gate, tasks, live: Arc::default() }
+    }
+
+    /// Starts work that goes on after its request has been answered, and ends with the server.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(task);
+    }
+
+    pub async fn identify(&self, token: &str) -> Result<Arc<Pass>, Unidentified> {
+        if let Some(pass) = self.live().get(token) {
+            return Ok(pass.clone());
+        }
+        let asking = async {
+            let request = v1::Token { secret: token.to_owned() };
+            let mut lease = self.gate.clone().identify(request).await?.into_inner();
+            Ok::<_, Status>((lease.message().await?, lease))
+        };
+        let (granted, mut lease) = tokio::time::timeout(ANSWER_LIMIT, asking)
+            .await
+            .unwrap_or_else(|_| Err(Status::deadline_exceeded("it gave no answer")))?;
+        let granted = granted.ok_or(Unidentified::Unknown)?;
+        let pass = Arc::new(Pass {
+            token: token.to_owned(),
+            providers: granted.providers.into_iter().collect(),
+            hosts: granted.hosts,
+            network: granted.network.into_iter().collect(),
+            ended: CancellationToken::new(),
+        });
+        self.live().insert(token.to_owned(), pass.clone());
+        let (passes, token, end) =
+            (self.clone(), token.to_owned(), pass.ended.clone().drop_guard());
+        self.spawn(async move {
+            while let Ok(Some(_)) = lease.message().await {}
+            passes.live().remove(&token);
+            drop(end);
+        });
+        Ok(pass)
+    }
+
+    fn live(&self) -> MutexGuard<'_, HashMap<String, Arc<Pass>>> {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

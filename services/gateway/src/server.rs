@@ -1,0 +1,97 @@
+//! Accepts connections, and sends each request to a model route or to the tunnel.
+
+use std::convert::Infallible;
+use std::io;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Path, Request};
+use axum::http::{Method, StatusCode};
+use axum::response::Response;
+use axum::routing::post;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tonic::transport::Channel;
+use tower::ServiceExt;
+use withy_model::Format;
+use withy_proto::v1::gate_client::GateClient;
+
+use crate::call::Calls;
+use crate::pass::Passes;
+use crate::refusal::Refusal;
+use crate::tasks::Owner;
+use crate::tunnel;
+
+/// It also closes idle connections, so it is longer than clients keep them: a call must not race the closing.
+const HEAD_LIMIT: Duration = Duration::from_secs(10 * 60);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+struct Doors {
+    models: Router,
+    passes: Passes,
+    gate: GateClient<Channel>,
+}
+
+/// Serves jobs until it is dropped, which ends every call and tunnel.
+pub async fn serve(listener: TcpListener, coordinator: Channel) -> io::Result<()> {
+    let owner = Owner::default();
+    let gate = GateClient::new(coordinator);
+    let passes = Passes::new(gate.clone(), owner.tasks());
+    let doors = Doors { models: models(Calls::new(passes.clone(), gate.clone())), passes, gate };
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => owner.tasks().spawn(doors.clone().converse(stream)),
+            // The usual cause is a lack of file descriptors, which passes as calls end.
+            Err(error) => {
+                tracing::warn!(%error, "the gateway could not accept a connection");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+/// A route only picks a format, from which the provider's route is made anew. No path is ever passed on.
+fn models(calls: Calls) -> Router {
+    let mut router = Router::new();
+    for format in [Format::Anthropic, Format::Responses, Format::Chat] {
+        let calls = calls.clone();
+        let handler = move |Path(provider): Path<String>, request: Request| async move {
+            let answer = calls.answer(&provider, format, request).await;
+            answer.unwrap_or_else(|refusal| refusal.into_response(format))
+        };
+        router = router.route(&format!("/{{provider}}/v1/{}", format.route()), post(handler));
+    }
+    router.fallback(async || {
+        Refusal::new(StatusCode::NOT_FOUND, "withy's gateway has no such route")
+            .into_response(Format::Anthropic)
+    })
+}
+
+impl Doors {
+    async fn converse(self, stream: TcpStream) {
+        // Without this, a small event would wait for the acknowledgement of the one before.
+        let _ = stream.set_nodelay(true);
+        let service =
+            service_fn(|request: Request<Incoming>| self.clone().answer(request.map(Body::new)));
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_LIMIT)
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades();
+        if let Err(error) = connection.await {
+            tracing::debug!(%error, "a connection to the gateway broke");
+        }
+    }
+
+    async fn answer(self, request: Request) -> Result<Response, Infallible> {
+        if request.method() == Method::CONNECT || request.uri().authority().is_some() {
+            return Ok(tunnel::handle(self.passes, self.gate, request).await);
+        }
+        self.models.oneshot(request).await
+    }
+}

@@ -1,0 +1,87 @@
+//! Sends a call once.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use axum::http::header::LOCATION;
+use axum::http::{HeaderMap, StatusCode};
+use bytes::Bytes;
+use reqwest::Response;
+use withy_model::failure_of;
+
+use super::failure::Failure;
+use super::{Call, headers};
+
+const ERROR_BODY_LIMIT: Duration = Duration::from_secs(5);
+const MAX_ERROR_BODY: usize = 64 << 10;
+
+/// A successful response that has begun.
+pub(crate) struct Answer {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// The first piece of the body, unless that is empty.
+    pub first: Option<Bytes>,
+    pub rest: Response,
+}
+
+pub(super) async fn attempt(call: Arc<Call>) -> Result<Answer, Failure> {
+    let request = call.target.client.post(call.url.clone());
+    let request = request.headers(call.headers.clone()).body(call.body.clone());
+    // It is counted as lost until it is known not to be, since this future may be dropped at any point.
+    call.lost_attempts.fetch_add(1, Ordering::Relaxed);
+    let accounted_for = || call.lost_attempts.fetch_sub(1, Ordering::Relaxed);
+    let mut response = request.send().await.map_err(|error| {
+        accounted_for();
+        unanswered(&call, error)
+    })?;
+    let status = response.status();
+    let headers = headers::for_client(response.headers(), &call.redactor());
+    if !status.is_success() {
+        accounted_for();
+        return Err(refused(&call, headers, response).await);
+    }
+    let first = response.chunk().await.map_err(|error| unanswered(&call, error))?;
+    accounted_for();
+    Ok(Answer { status, headers, first, rest: response })
+}
+
+fn unanswered(call: &Call, error: reqwest::Error) -> Failure {
+    let (host, is_connect, why) = (call.host(), error.is_connect(), failure_of(error));
+    let status = StatusCode::BAD_GATEWAY;
+    // rustls's error lies under layers that hide its type.
+    if why.contains("invalid peer certificate") {
+        let remedy = "if a CA of your own signed it, name that in SSL_CERT_FILE";
+        Failure::lasting(status, format!("{host} is not trusted ({why}): {remedy}"))
+    } else if is_connect {
+        Failure::passing(status, format!("could not connect to {host}: {why}"))
+    } else {
+        Failure::passing(status, format!("the connection to {host} broke: {why}"))
+    }
+}
+
+async fn refused(call: &Call, headers: HeaderMap, mut response: Response) -> Failure {
+    let status = response.status();
+    let mut redactor = call.redactor().of_error();
+    if status.is_redirection() {
+        let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
+        let place = location.filter(|place| !redactor.finds_key(place.as_bytes()));
+        let (host, place) = (call.host(), place.unwrap_or("another address"));
+        let message = format!("{host} redirects to {place}, and keys are not sent on");
+        return Failure::lasting(status, message);
+    }
+    let mut body = Vec::new();
+    let reading = async {
+        while body.len() < MAX_ERROR_BODY {
+            match response.chunk().await {
+                Ok(Some(piece)) => body.extend_from_slice(&redactor.pass(piece)),
+                Ok(None) => return body.extend_from_slice(&redactor.finish()),
+                Err(_) => return,
+            }
+        }
+    };
+    // The status says enough if the body never ends.
+    let _ = tokio::time::timeout(ERROR_BODY_LIMIT, reading).await;
+    body.truncate(MAX_ERROR_BODY);
+    Failure::refused(status, headers, body.into(), jiff::Timestamp::now())
+}

@@ -1,0 +1,145 @@
+//! An attempt that gave no reply: whether to try again, and what the client is told if not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use withy_model::{Cause, Fault, Format};
+
+use super::Call;
+use crate::refusal::{Refusal, SHOULD_RETRY};
+
+/// A provider that asks for more than this is down, and a fallback model or the user should hear of it now.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("an attempt at a model call failed")]
+pub(crate) struct Failure {
+    said: Said,
+    pub(super) is_worth_retrying: bool,
+    /// Whether the provider has too much to do, which concerns every call to it.
+    pub(super) is_overload: bool,
+    /// How long the provider asked to be left alone, if that can be waited for.
+    pub(super) retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+enum Said {
+    ByProvider(Arc<(StatusCode, HeaderMap, Bytes)>),
+    ByGateway(Refusal),
+}
+
+impl Failure {
+    pub(super) fn passing(status: StatusCode, message: String) -> Failure {
+        Failure { is_worth_retrying: true, ..Failure::lasting(status, message) }
+    }
+
+    pub(super) fn lasting(status: StatusCode, message: String) -> Failure {
+        let said = Said::ByGateway(Refusal::new(status, message));
+        Failure { said, is_worth_retrying: false, is_overload: false, retry_after: None }
+    }
+
+    pub(super) fn late(call: &Call) -> Failure {
+        let limit = humantime::format_duration(call.first_byte_limit);
+        let message = format!("{} began no reply within {limit}", call.host());
+        Failure::passing(StatusCode::GATEWAY_TIMEOUT, message)
+    }
+
+    /// A response with an error status. The key must be out of it already.
+    pub(super) fn refused(
+        status: StatusCode,
+        headers: HeaderMap,
+        body: Bytes,
+        now: Timestamp,
+    ) -> Failure {
+        let cause = Fault::from_status(status.as_u16(), &String::from_utf8_lossy(&body)).cause;
+        let advice = text(&headers, SHOULD_RETRY).and_then(|word| word.parse().ok());
+        let retry_after = retry_after(&headers, now);
+        let is_too_long = retry_after.is_some_and(|wait| wait > LONGEST_RETRY_AFTER);
+        Failure {
+            is_worth_retrying: advice.unwrap_or(cause == Cause::Passing)
+                && cause != Cause::Quota
+                && !is_too_long,
+            is_overload: cause == Cause::Passing && matches!(status.as_u16(), 429 | 529),
+            retry_after: retry_after.filter(|_| !is_too_long),
+            said: Said::ByProvider(Arc::new((status, headers, body))),
+        }
+    }
+
+    pub(super) fn given_up(self) -> Failure {
+        Failure { is_worth_retrying: false, ..self }
+    }
+
+    /// The last word on a call. A client that retried it would multiply the gateway's own retries.
+    pub fn into_response(self, format: Format) -> Response {
+        match self.said {
+            Said::ByProvider(response) => {
+                let (status, mut headers, body) = Arc::unwrap_or_clone(response);
+                headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
+                (status, headers, body).into_response()
+            }
+            Said::ByGateway(refusal) => refusal.into_response(format),
+        }
+    }
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}
+
+fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let until = |date: &str| {
+        let date = DateTimeParser::new().parse_timestamp(date).ok()?;
+        Some(date.duration_since(now).as_secs_f64())
+    };
+    let millis = text(headers, "retry-after-ms").and_then(|text| text.parse::<f64>().ok());
+    let seconds = millis.map(|millis| millis / 1000.0).or_else(|| {
+        text(headers, "retry-after").and_then(|text| text.parse().ok().or_else(|| until(text)))
+    });
+    // A time that has passed gives no advice, and the usual back-off applies.
+    seconds.filter(|s| *s >= 0.0).map(|s| Duration::try_from_secs_f64(s).unwrap_or(Duration::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refused(status: u16, headers: &[(&str, &str)]) -> Failure {
+        let headers =
+            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        let now = "2030-01-01T00:00:00Z".parse().unwrap();
+        Failure::refused(status.try_into().unwrap(), headers.collect(), Bytes::new(), now)
+    }
+
+    #[test]
+    fn the_provider_sets_the_wait_unless_it_asks_for_too_much() {
+        let both = refused(429, &[("retry-after", "9"), ("retry-after-ms", "250")]);
+        assert_eq!(both.retry_after, Some(Duration::from_millis(250)));
+        for (value, is_retried, millis) in [
+            ("7", true, Some(7000)),
+            ("1.5", true, Some(1500)),
+            ("Tue, 01 Jan 2030 00:00:30 GMT", true, Some(30_000)),
+            ("Mon, 31 Dec 2029 00:00:00 GMT", true, None),
+            ("soon", true, None),
+            ("-1", true, None),
+            ("NaN", true, None),
+            ("61", false, None),
+            ("1e300", false, None),
+        ] {
+            let failure = refused(429, &[("retry-after", value)]);
+            let wait = failure.retry_after.map(|wait| wait.as_millis());
+            assert_eq!((failure.is_worth_retrying, wait), (is_retried, millis), "{value}");
+        }
+    }
+
+    #[test]
+    fn the_provider_decides_whether_to_retry_except_on_spent_quota() {
+        assert!(!refused(500, &[(SHOULD_RETRY, "false")]).is_worth_retrying);
+        assert!(refused(400, &[(SHOULD_RETRY, "true")]).is_worth_retrying);
+        assert!(!refused(402, &[(SHOULD_RETRY, "true")]).is_worth_retrying);
+    }
+}
