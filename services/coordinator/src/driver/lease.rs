@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use withy_git::{GitError, ObjectId, Spool};
 
@@ -22,21 +22,17 @@ const OVERTIME: Duration = Duration::from_secs(30 * 60);
 /// How long a worker that was told to stop gets to store its work.
 const STOP_LIMIT: Duration = Duration::from_secs(30);
 
-/// How long an agent that can make no more model calls gets to finish the tools that it is running.
-const WIND_DOWN: Duration = Duration::from_secs(5);
-
 /// Notices past this many, while the lease is busy, are dropped.
 const MAX_NOTICES: usize = 16;
 
 /// How the driver reaches a lease. Dropping it ends the worker's stream.
 pub struct Handle {
-    /// When the worker is to be told to stop.
-    cancel: watch::Sender<Option<Instant>>,
+    cancel: mpsc::Sender<()>,
     notices: mpsc::Sender<String>,
 }
 
 struct Orders {
-    cancel: watch::Receiver<Option<Instant>>,
+    cancel: mpsc::Receiver<()>,
     notices: mpsc::Receiver<String>,
 }
 
@@ -65,18 +61,13 @@ pub fn new(
 ) -> (Handle, impl Future<Output = ()> + use<>) {
     let files = assignment.snapshot.as_ref().unwrap_or(&assignment.start).clone();
     let session = Session { context, assignment, files, transcript: None, pack: None };
-    let ((cancel, cancelled), (notify, notices)) =
-        (watch::channel(None), mpsc::channel(MAX_NOTICES));
+    let ((cancel, cancelled), (notify, notices)) = (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
     (Handle { cancel, notices: notify }, session.hold(Orders { cancel: cancelled, notices }))
 }
 
 impl Handle {
     pub fn cancel(&self) {
-        self.cancel.send_replace(Some(Instant::now()));
-    }
-
-    pub fn wind_down(&self) {
-        self.cancel.send_modify(|at| *at = at.or(Some(Instant::now() + WIND_DOWN)));
+        let _ = self.cancel.try_send(());
     }
 
     pub fn notify(&self, notice: String) {
@@ -134,7 +125,6 @@ impl Session {
             capture_content,
         };
         stream.assign(&self.assignment, stored, outfit).await.map_err(Cut::Lost)?;
-        let mut cancel_at = None;
         loop {
             tokio::select! {
                 message = stream.next() => {
@@ -143,12 +133,8 @@ impl Session {
                     }
                 }
                 Some(notice) = orders.notices.recv() => stream.notify(notice).await.map_err(Cut::Lost)?,
-                changed = orders.cancel.changed() => {
-                    changed.map_err(|_| Cut::Lost("its run was stopped".to_owned()))?;
-                    cancel_at = *orders.cancel.borrow_and_update();
-                }
-                () = sleep_until(cancel_at.unwrap_or(deadline)), if cancel_at.is_some() => {
-                    cancel_at = None;
+                cancel = orders.cancel.recv() => {
+                    cancel.ok_or_else(|| Cut::Lost("its run was stopped".to_owned()))?;
                     deadline = deadline.min(Instant::now() + STOP_LIMIT);
                     stream.cancel().await.map_err(Cut::Lost)?;
                 }

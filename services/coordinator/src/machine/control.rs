@@ -1,5 +1,6 @@
 //! Beginning, pausing and ending a run.
 
+use super::budget::Ledger;
 use super::step::Step;
 use super::train::Train;
 use super::{Effect, Event, Lease, Outcome, RunStatus, TaskStatus};
@@ -79,18 +80,18 @@ impl Step<'_> {
             return;
         }
         let pausing =
-            self.run.pausing.take().or(self.run.ledger.halt.take()).or_else(|| self.own_limits());
-        self.run.ledger.stalled.clear();
+            self.run.pausing.take().or(self.run.ledger.halt.take()).or_else(|| self.first_stall());
+        self.run.ledger = Ledger::default();
         self.run.train = Train::default();
         let (status, reason) = if has_ended { self.ending() } else { (RunStatus::Paused, pausing) };
         self.emit(Event::RunMoved { status, reason });
     }
 
     /// Why the first task that is paused by itself is so.
-    fn own_limits(&self) -> Option<String> {
-        let task = self.run.with_status(TaskStatus::Paused).next()?;
+    fn first_stall(&self) -> Option<String> {
+        let task = *self.run.ledger.stalled.first()?;
         Some(format!(
-            "`{}` is paused, as {}",
+            "`{}` is paused: {}",
             self.run.planned(task).id,
             self.run.tasks[task].reason.as_ref()?
         ))

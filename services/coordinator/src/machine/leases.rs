@@ -122,13 +122,8 @@ impl Step<'_> {
                 self.on_stopped(job, purpose, cause, work)
             }
             (Outcome::Halted { cause, work }, Purpose::Attempt(task)) => {
-                // A task that has reached its own limit already has its reason, and stops nobody else.
-                if self.run.ledger.stalled.contains(&task) {
-                    self.pause_task(job, task, work, self.run.tasks[task].reason.clone());
-                } else {
-                    self.halt(cause);
-                    self.pause_task(job, task, work, None);
-                }
+                let reason = self.on_halted(task, cause);
+                self.pause_task(job, task, work, reason);
             }
             (Outcome::Broken { cause, work } | Outcome::Halted { cause, work }, purpose) => {
                 self.close(job, LeaseEnd::Failed);
@@ -152,9 +147,6 @@ impl Step<'_> {
             // A resumed run makes its candidates anew.
             Purpose::Check(_) if was_asked => self.close(job, LeaseEnd::Stopped),
             Purpose::Attempt(task) | Purpose::Resolve(task) if was_asked => {
-                self.pause_task(job, task, work, None)
-            }
-            Purpose::Attempt(task) if self.run.ledger.halt.is_some() && self.run.is_agent(task) => {
                 self.pause_task(job, task, work, None)
             }
             _ if self.run.jobs[&job].leases_lost + 1 < MAX_LEASES_LOST => {

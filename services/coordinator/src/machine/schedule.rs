@@ -140,7 +140,9 @@ impl Step<'_> {
 impl Run {
     /// Whether some agent can't go on until the user has seen to it.
     pub(super) fn waits_for_resume(&self) -> bool {
-        self.ledger.halt.is_some() || !self.ledger.stalled.is_empty()
+        self.ledger.halt.is_some()
+            || !self.ledger.stalled.is_empty()
+            || !self.ledger.unreachable.is_empty()
     }
 
     fn has_room(&self) -> bool {
@@ -148,7 +150,9 @@ impl Run {
     }
 
     fn may_go_on(&self, task: usize) -> bool {
-        !self.ledger.stalled.contains(&task) && (self.ledger.halt.is_none() || !self.is_agent(task))
+        let can_call =
+            |provider| self.ledger.halt.is_none() && !self.ledger.unreachable.contains(provider);
+        !self.ledger.stalled.contains(&task) && self.provider(task).is_none_or(can_call)
     }
 
     fn is_ready(&self, task: usize) -> bool {

@@ -234,7 +234,15 @@ impl Run {
     }
 
     pub fn is_agent(&self, task: usize) -> bool {
-        matches!(self.planned(task).action, Action::Prompt { .. })
+        self.provider(task).is_some()
+    }
+
+    /// The provider of an agent's own model.
+    pub(super) fn provider(&self, task: usize) -> Option<&str> {
+        match &self.planned(task).action {
+            Action::Prompt { model, .. } => Some(model.provider()),
+            Action::Command { .. } => None,
+        }
     }
 
     /// The tasks that `task` comes directly after.

@@ -125,8 +125,6 @@ pub enum Effect {
     Launch(Lease),
     /// Tell a worker to store its work and stop.
     Cancel(Lease),
-    /// Cancel a lease once its running tools have had a moment to finish.
-    WindDown(Lease),
     Answer(CallId, Admission),
     /// Wait a moment for a call to be settled.
     Expire(CallId),

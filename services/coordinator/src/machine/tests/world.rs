@@ -142,9 +142,7 @@ impl World {
             {
                 Input::LeaseOver { lease, outcome: self.outcome(lease) }
             }
-            Effect::Cancel(lease) | Effect::WindDown(lease) => {
-                Input::LeaseOver { lease, outcome: stopped() }
-            }
+            Effect::Cancel(lease) => Input::LeaseOver { lease, outcome: stopped() },
             Effect::Stack { purpose, onto, tasks } => {
                 Input::Stacked(purpose, Ok(self.stack(onto, tasks)))
             }
