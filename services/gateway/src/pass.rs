@@ -10,6 +10,7 @@ use tonic::{Code, Status};
 use withy_proto::v1;
 use withy_proto::v1::gate_client::GateClient;
 
+use crate::call::Correction;
 use crate::tasks::Tasks;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
@@ -24,6 +25,8 @@ pub(crate) struct Pass {
     pub network: BTreeMap<String, String>,
     /// Cancelled when the lease ends, or the coordinator or the gateway does.
     pub ended: CancellationToken,
+    /// What its calls have shown about estimates of their input.
+    pub correction: Correction,
 }
 
 /// Why a token got no pass.
@@ -81,6 +84,7 @@ impl Passes {
             hosts: granted.hosts,
             network: granted.network.into_iter().collect(),
             ended: CancellationToken::new(),
+            correction: Correction::default(),
         });
         self.live().insert(token.to_owned(), pass.clone());
         let (passes, token, end) =

@@ -13,7 +13,7 @@ pub(crate) const SHOULD_RETRY: &str = "x-should-retry";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
-    status: StatusCode,
+    pub status: StatusCode,
     message: String,
 }
 
@@ -38,6 +38,7 @@ impl Refusal {
             403 => ("permission_error", Some("forbidden")),
             404 => ("not_found_error", None),
             413 => ("request_too_large", None),
+            429 => ("rate_limit_error", None),
             504 => ("timeout_error", None),
             500.. => ("api_error", None),
             _ => ("invalid_request_error", None),

@@ -10,7 +10,7 @@ use withy_proto::v1;
 use withy_proto::v1::admission::Answer;
 use withy_proto::v1::gate_client::GateClient;
 
-use crate::pass::Unidentified;
+use crate::pass::{Pass, Unidentified};
 use crate::refusal::Refusal;
 use crate::upstream::Call;
 
@@ -23,27 +23,33 @@ const SETTLE_LIMIT: Duration = Duration::from_secs(30);
 pub(super) struct Bill {
     gate: GateClient<Channel>,
     number: u64,
+    pass: Arc<Pass>,
     call: Arc<Call>,
+    input_by_size: u64,
     estimated_input: u64,
 }
 
 impl Bill {
     pub async fn open(
         mut gate: GateClient<Channel>,
-        token: &str,
+        pass: Arc<Pass>,
         call: Arc<Call>,
-        estimated_input: u64,
+        input_by_size: u64,
     ) -> Result<Bill, Refusal> {
+        let estimated_input = pass.correction.apply(input_by_size);
+        // None of it is taken as cached: a cache can lapse between any two calls.
         let estimate =
             v1::Tokens { input: estimated_input, output: RESERVED_OUTPUT, ..v1::Tokens::default() };
         let request = v1::AdmitRequest {
-            token: token.to_owned(),
+            token: pass.token.clone(),
             provider: call.provider().to_owned(),
             model: call.model.clone(),
             estimate: Some(estimate),
         };
         match gate.admit(request).await.map_err(Unidentified::from)?.into_inner().answer {
-            Some(Answer::Call(number)) => Ok(Bill { gate, number, call, estimated_input }),
+            Some(Answer::Call(number)) => {
+                Ok(Bill { gate, number, pass, call, input_by_size, estimated_input })
+            }
             Some(Answer::Paused(why)) => Err(Refusal::paused(why)),
             Some(Answer::Forbidden(why)) => Err(Refusal::forbidden(why)),
             None => Err(Unidentified::from(Status::internal("its answer is empty")).into()),
@@ -53,6 +59,12 @@ impl Bill {
     /// Charges for the reply that `meter` saw, if one began, and for the input of each attempt that was lost.
     pub async fn settle(mut self, meter: Option<Meter>) {
         let usage = meter.map(|meter| meter.finish(self.estimated_input));
+        // Where the provider gave no count, the meter gives the estimate back, which teaches nothing.
+        if let Some(usage) =
+            usage.as_ref().filter(|usage| usage.input_tokens != self.estimated_input)
+        {
+            self.pass.correction.learn(self.input_by_size, usage.input_tokens);
+        }
         let lost_input = self.call.lost_attempts() * self.estimated_input;
         let tokens = (usage.is_some() || lost_input > 0).then(|| {
             let usage = usage.unwrap_or_default();

@@ -1,5 +1,7 @@
 //! Reads from a request what must be known before it is admitted.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use axum::http::StatusCode;
 use serde_json::Value;
 
@@ -10,6 +12,25 @@ const BYTES_PER_TOKEN: u64 = 4;
 const TOKENS_PER_ATTACHMENT: u64 = 1600;
 /// The name goes into the bill.
 const MAX_MODEL_BYTES: usize = 512;
+
+const THOUSAND: u64 = 1000;
+
+/// How many thousandths more than the estimate by size the provider counted in a lease's last call.
+#[derive(Default)]
+pub(crate) struct Correction(AtomicU64);
+
+impl Correction {
+    pub(super) fn apply(&self, by_size: u64) -> u64 {
+        by_size + (by_size * self.0.load(Ordering::Relaxed)).div_ceil(THOUSAND)
+    }
+
+    pub(super) fn learn(&self, by_size: u64, counted: u64) {
+        let ratio = counted.saturating_mul(THOUSAND) / by_size.max(1);
+        // No text has more tokens than bytes. What a provider adds beyond that does not grow with the request.
+        let ratio = ratio.clamp(THOUSAND, BYTES_PER_TOKEN * THOUSAND);
+        self.0.store(ratio - THOUSAND, Ordering::Relaxed);
+    }
+}
 
 pub(super) struct Summary {
     pub model: String,
@@ -77,6 +98,16 @@ mod tests {
             let body = json!({"model": "m", "messages": [{"content": [part]}]}).to_string();
             let estimate = Summary::of(body.as_bytes()).unwrap().input_tokens;
             assert!((tokens..tokens + 30).contains(&estimate), "{estimate}");
+        }
+    }
+
+    #[test]
+    fn the_last_count_scales_an_estimate_up_within_a_limit_and_never_down() {
+        let correction = Correction::default();
+        assert_eq!(correction.apply(500), 500);
+        for (counted, estimate) in [(160, 800), (50, 500), (u64::MAX, 2000), (110, 550)] {
+            correction.learn(100, counted);
+            assert_eq!(correction.apply(500), estimate);
         }
     }
 }

@@ -44,6 +44,7 @@ pub(super) async fn relay(
     let mut unsettled = Some((bill, Meter::new(call.format)));
     let mut redactor = call.redactor();
     let mut next = Some(Ok(answer.first.take()));
+    let mut is_overloaded = false;
     let is_whole = loop {
         let piece = match next {
             Some(Ok(Some(piece))) => piece,
@@ -52,9 +53,16 @@ pub(super) async fn relay(
         };
         if let Some((_, meter)) = &mut unsettled {
             meter.feed(&piece);
+            // The client asks again as soon as it sees the error, and must find the back-off in place.
+            if meter.is_overloaded() && !std::mem::replace(&mut is_overloaded, true) {
+                slot.overloaded(&call.model);
+            }
         }
         // A client acts on the last event at once, and its next call must find this one on the bill.
         if let Some((bill, meter)) = unsettled.take_if(|(_, meter)| meter.is_done()) {
+            if !is_overloaded {
+                slot.completed();
+            }
             bill.settle(Some(meter)).await;
         }
         if !outlet.send(redactor.pass(piece)).await {

@@ -47,11 +47,13 @@ async fn the_last_answer_is_passed_on_and_costs_nothing() {
 
 #[tokio::test]
 async fn a_provider_that_is_down_is_named() {
-    let (listener, url) = listen().await;
+    // The port stays this test's own, and nothing listens on it.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
     let mut world =
         World::with(|upstream| (upstream.base_url, upstream.retries) = (url.clone(), 0)).await;
     let call = world.call();
-    drop(listener.accept().await.unwrap());
     let response = call.await.unwrap();
     assert_eq!(response.status(), 502);
     assert!(response.text().await.unwrap().contains(url.trim_start_matches("http://")));
@@ -150,4 +152,35 @@ async fn one_rate_limit_holds_back_a_call_that_was_never_refused() {
     world.arrival().await.reply();
     assert!(refused.elapsed() >= Duration::from_millis(400));
     assert_eq!(second.await.unwrap().status(), 200);
+}
+
+#[tokio::test]
+async fn a_wait_too_long_to_sit_out_fails_later_calls_unsent() {
+    for status in [429, 503] {
+        let mut world = World::start().await;
+        let first = world.call();
+        world.arrival().await.answer(status, &[("retry-after", "5430")], "");
+        assert_eq!(first.await.unwrap().status(), status);
+
+        let second = world.call().await.unwrap();
+        assert_eq!(second.status(), status);
+        assert!(second.text().await.unwrap().contains("for another 1h "));
+        assert_eq!((world.charge().await, world.charge().await), (None, None));
+        assert!(world.arrivals.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn an_overload_inside_a_stream_holds_back_the_next_call() {
+    let error = r#"data: {"type": "error", "error": {"type": "overloaded_error"}}"#;
+    let mut world = World::start().await;
+    let first = world.call();
+    let arrival = world.arrival().await;
+    let refused = Instant::now();
+    arrival.answer(200, &[], format!("{START}{error}\n\n"));
+    first.await.unwrap().text().await.unwrap();
+
+    let _second = world.call();
+    world.arrival().await.reply();
+    assert!(refused.elapsed() >= Duration::from_millis(500));
 }

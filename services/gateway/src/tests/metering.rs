@@ -2,6 +2,7 @@
 
 use std::io;
 
+use tokio::io::AsyncReadExt;
 use withy_proto::v1::Tokens;
 use withy_proto::v1::admission::Answer;
 
@@ -67,7 +68,7 @@ async fn a_call_is_settled_whenever_its_client_hangs_up() {
     let call = world.call();
     let _unanswered = world.arrival().await;
     drop(call);
-    assert_eq!(world.charge().await, Some((10, 0)));
+    assert_eq!(world.charge().await, Some((37, 0)));
 
     while world.asked.try_recv().is_ok() {}
     world.desk.admissions.forget_permits(usize::MAX);
@@ -78,4 +79,31 @@ async fn a_call_is_settled_whenever_its_client_hangs_up() {
     assert_eq!(world.post("/none").send().await.unwrap().status(), 404);
     world.desk.admissions.add_permits(1);
     assert_eq!(world.settled.recv().await.unwrap().call, 2);
+}
+
+#[tokio::test]
+async fn a_lease_reserves_by_what_its_last_call_was_counted_at() {
+    let mut world = World::start().await;
+    for input in [10, 37, 37] {
+        let call = world.call();
+        world.arrival().await.reply();
+        call.await.unwrap().text().await.unwrap();
+        let estimate = Tokens { input, output: 1000, ..Tokens::default() };
+        assert_eq!(world.asked.try_recv().unwrap().estimate, Some(estimate));
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_was_read_and_never_answered_is_charged() {
+    let (listener, url) = listen().await;
+    let mut world = World::with(|upstream| (upstream.base_url, upstream.retries) = (url, 1)).await;
+    let call = world.call();
+    for _ in 0..2 {
+        let (mut connection, mut seen) = (listener.accept().await.unwrap().0, Vec::new());
+        while !seen.ends_with(BODY.as_bytes()) {
+            seen.push(connection.read_u8().await.unwrap());
+        }
+    }
+    assert_eq!(call.await.unwrap().status(), 502);
+    assert_eq!(world.charge().await, Some((20, 0)));
 }

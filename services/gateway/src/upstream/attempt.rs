@@ -1,5 +1,7 @@
 //! Sends a call once.
 
+use std::error::Error;
+use std::iter::successors;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -32,7 +34,9 @@ pub(super) async fn attempt(call: Arc<Call>) -> Result<Answer, Failure> {
     call.lost_attempts.fetch_add(1, Ordering::Relaxed);
     let accounted_for = || call.lost_attempts.fetch_sub(1, Ordering::Relaxed);
     let mut response = request.send().await.map_err(|error| {
-        accounted_for();
+        if was_never_sent(&error) {
+            accounted_for();
+        }
         unanswered(&call, error)
     })?;
     let status = response.status();
@@ -44,6 +48,14 @@ pub(super) async fn attempt(call: Arc<Call>) -> Result<Answer, Failure> {
     let first = response.chunk().await.map_err(|error| unanswered(&call, error))?;
     accounted_for();
     Ok(Answer { status, headers, first, rest: response })
+}
+
+/// After any other error the provider may have read the whole request, and begun to work on it.
+fn was_never_sent(error: &reqwest::Error) -> bool {
+    // hyper cancels a request whose connection closed before any of it was written.
+    let mut causes = successors(error.source(), |&cause| cause.source());
+    error.is_connect()
+        || causes.any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_canceled))
 }
 
 fn unanswered(call: &Call, error: reqwest::Error) -> Failure {

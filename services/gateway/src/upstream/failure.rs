@@ -15,6 +15,8 @@ use crate::refusal::{Refusal, SHOULD_RETRY};
 
 /// A provider that asks for more than this is down, and a fallback model or the user should hear of it now.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// One wrong header must not shut a model off for as long as the gateway lives.
+const LONGEST_ABSENCE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("an attempt at a model call failed")]
@@ -25,6 +27,8 @@ pub(crate) struct Failure {
     pub(super) is_overload: bool,
     /// How long the provider asked to be left alone, if that can be waited for.
     pub(super) retry_after: Option<Duration>,
+    /// How long it asked to be left alone, if that is too long to wait for.
+    pub(super) absence: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,13 +44,33 @@ impl Failure {
 
     pub(super) fn lasting(status: StatusCode, message: String) -> Failure {
         let said = Said::ByGateway(Refusal::new(status, message));
-        Failure { said, is_worth_retrying: false, is_overload: false, retry_after: None }
+        Failure {
+            said,
+            is_worth_retrying: false,
+            is_overload: false,
+            retry_after: None,
+            absence: None,
+        }
     }
 
     pub(super) fn late(call: &Call) -> Failure {
         let limit = humantime::format_duration(call.first_byte_limit);
         let message = format!("{} began no reply within {limit}", call.host());
         Failure::passing(StatusCode::GATEWAY_TIMEOUT, message)
+    }
+
+    /// A call that is not sent, since the provider's refusal with `status` holds for `left` more.
+    pub(super) fn absent(status: StatusCode, left: Duration) -> Failure {
+        let left = humantime::format_duration(Duration::from_secs(left.as_secs().max(1)));
+        let message = format!("the provider asked for no calls to this model for another {left}");
+        Failure::lasting(status, message)
+    }
+
+    /// An overload that was told inside a reply, and is to be waited out for `wait`.
+    pub(super) fn overload_in_stream(wait: Duration) -> Failure {
+        let message = "the provider is overloaded".to_owned();
+        let failure = Failure::passing(StatusCode::SERVICE_UNAVAILABLE, message);
+        Failure { is_overload: true, retry_after: Some(wait), ..failure }
     }
 
     /// A response with an error status. The key must be out of it already.
@@ -64,9 +88,21 @@ impl Failure {
             is_worth_retrying: advice.unwrap_or(cause == Cause::Passing)
                 && cause != Cause::Quota
                 && !is_too_long,
-            is_overload: cause == Cause::Passing && matches!(status.as_u16(), 429 | 529),
+            is_overload: cause == Cause::Passing
+                && matches!((status.as_u16(), retry_after), (429 | 529, _) | (503, Some(_))),
             retry_after: retry_after.filter(|_| !is_too_long),
+            // Spent quota is left out: the user may add credit and resume at any time.
+            absence: retry_after
+                .filter(|_| is_too_long && cause == Cause::Passing)
+                .map(|wait| wait.min(LONGEST_ABSENCE)),
             said: Said::ByProvider(Arc::new((status, headers, body))),
+        }
+    }
+
+    pub(super) fn status(&self) -> StatusCode {
+        match &self.said {
+            Said::ByProvider(response) => response.0,
+            Said::ByGateway(refusal) => refusal.status,
         }
     }
 
@@ -141,5 +177,18 @@ mod tests {
         assert!(!refused(500, &[(SHOULD_RETRY, "false")]).is_worth_retrying);
         assert!(refused(400, &[(SHOULD_RETRY, "true")]).is_worth_retrying);
         assert!(!refused(402, &[(SHOULD_RETRY, "true")]).is_worth_retrying);
+    }
+
+    #[test]
+    fn a_503_is_shared_only_if_it_says_how_long_to_wait() {
+        assert!(refused(503, &[("retry-after", "2")]).is_overload);
+        assert!(!refused(503, &[]).is_overload);
+    }
+
+    #[test]
+    fn an_absence_is_bounded_and_spent_quota_begins_none() {
+        assert_eq!(refused(429, &[("retry-after", "1e300")]).absence, Some(LONGEST_ABSENCE));
+        assert_eq!(refused(429, &[("retry-after", "60")]).absence, None);
+        assert_eq!(refused(402, &[("retry-after", "90")]).absence, None);
     }
 }

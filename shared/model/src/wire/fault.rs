@@ -13,7 +13,17 @@ const QUOTA_CODES: &[&str] = &[
     "spend_limit",
     "usage_limit",
 ];
-const QUOTA_PHRASES: &[&str] = &["credit balance", "usage limit", "spend limit"];
+const QUOTA_PHRASES: &[&str] = &[
+    "credit balance",
+    "usage limit",
+    "spend limit",
+    "exceeded your current quota",
+    "insufficient_quota",
+];
+/// Signs of a limit that lifts by itself. Gemini words one just as OpenAI words spent quota.
+const RATE_PHRASES: &[&str] =
+    &["per min", "per-min", "per_min", "perminute", "/min", "per sec", "retry in", "try again in"];
+const OVERLOAD_WORDS: &[&str] = &["overloaded", "rate_limit", "rate limit", "slow_down"];
 const KEY_CODES: &[&str] = &["authentication_error", "permission_error", "invalid_api_key"];
 const OVERFLOW_CODES: &[&str] =
     &["context_length_exceeded", "exceed_context_size", "request_too_large"];
@@ -76,6 +86,7 @@ impl Fault {
         let cause = complaint.final_cause().unwrap_or_else(|| match status {
             402 => Cause::Quota,
             400 | 403 if complaint.says(QUOTA_PHRASES) => Cause::Quota,
+            429 if complaint.says(QUOTA_PHRASES) && !has_any(body, RATE_PHRASES) => Cause::Quota,
             401 | 403 => Cause::BadKey,
             413 => Cause::Overflow,
             400 | 422 if complaint.says(OVERFLOW_PHRASES) => Cause::Overflow,
@@ -128,9 +139,26 @@ impl Complaint {
     }
 
     fn says(&self, phrases: &[&str]) -> bool {
-        let message = self.message.to_lowercase();
-        phrases.iter().any(|phrase| message.contains(phrase))
+        has_any(&self.message, phrases)
     }
+}
+
+/// Whether an event of a stream is an error that says the provider has too much to do.
+pub(super) fn is_overload(event: &Value) -> bool {
+    let holders = [event, &event["response"], &event["choices"][0]];
+    let holder = holders.into_iter().find(|holder| !holder["error"].is_null());
+    holder.or((event["type"] == "error").then_some(event)).is_some_and(|holder| {
+        let complaint = Complaint::read(holder);
+        complaint.final_cause().is_none()
+            && (has_any(&complaint.codes, OVERLOAD_WORDS)
+                || complaint.says(OVERLOAD_WORDS)
+                || matches!(holder["error"]["code"].as_u64(), Some(429 | 529)))
+    })
+}
+
+fn has_any(text: &str, phrases: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    phrases.iter().any(|phrase| text.contains(phrase))
 }
 
 /// A body that is not JSON. Of a web page, only the title tells the reader anything.
@@ -202,6 +230,41 @@ mod tests {
                 is_missing,
                 "{status} {body}"
             );
+        }
+    }
+
+    #[test]
+    fn a_429_is_spent_quota_by_its_words_unless_the_limit_lifts_by_itself() {
+        let spent = "You exceeded your current quota, please check your plan and billing details.";
+        for (error, cause) in [
+            (json!({"type": "rate_limit_error", "message": spent}), Cause::Quota),
+            (json!("upstream said: insufficient_quota"), Cause::Quota),
+            (json!("Your credit balance is too low"), Cause::Quota),
+            (json!(format!("{spent} Please retry in 34s.")), Cause::Passing),
+            (
+                json!({"message": spent, "details": [{"quotaId": "RequestsPerMinute"}]}),
+                Cause::Passing,
+            ),
+            (json!("Usage limit reached on tokens per min (TPM)"), Cause::Passing),
+            (json!("Too many requests"), Cause::Passing),
+        ] {
+            let body = json!({"error": error}).to_string();
+            assert_eq!(Fault::from_status(429, &body).cause, cause, "{error}");
+        }
+    }
+
+    #[test]
+    fn an_overload_is_told_from_other_events_in_every_format() {
+        for (event, expected) in [
+            (json!({"type": "error", "error": {"type": "overloaded_error"}}), true),
+            (json!({"type": "error", "code": "rate_limit_exceeded"}), true),
+            (json!({"response": {"error": {"code": "server_is_overloaded"}}}), true),
+            (json!({"choices": [{"error": {"code": 429}}]}), true),
+            (json!({"error": {"type": "api_error"}}), false),
+            (json!({"error": {"type": "rate_limit_error", "code": "spend_limit"}}), false),
+            (json!({"delta": {"text": "overloaded"}, "error": null}), false),
+        ] {
+            assert_eq!(is_overload(&event), expected, "{event}");
         }
     }
 }

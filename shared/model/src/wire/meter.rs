@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::sse::{Event, Splitter};
-use super::{Format, anthropic, chat, responses, text_of};
+use super::{Format, anthropic, chat, fault, responses, text_of};
 use crate::Usage;
 
 /// The longest event, or answer that is not a stream, whose usage is read. A longer one is charged by its size.
@@ -23,6 +23,7 @@ pub struct Meter {
     /// The bytes of output that were seen.
     written: u64,
     is_done: bool,
+    is_overloaded: bool,
 }
 
 impl Meter {
@@ -35,6 +36,7 @@ impl Meter {
             is_final: false,
             written: 0,
             is_done: false,
+            is_overloaded: false,
         }
     }
 
@@ -55,6 +57,11 @@ impl Meter {
     /// Whether the stream's last event has come, after which a client need not wait for it to close.
     pub fn is_done(&self) -> bool {
         self.is_done
+    }
+
+    /// Whether the stream has had an error that says the provider has too much to do.
+    pub fn is_overloaded(&self) -> bool {
+        self.is_overloaded
     }
 
     /// What to charge: the provider's figures, and an estimate for those that never came.
@@ -86,6 +93,7 @@ impl Meter {
             self.is_done |= event.data.trim() == "[DONE]";
             return;
         };
+        self.is_overloaded |= fault::is_overload(&value);
         let kind = value["type"].as_str().unwrap_or_default();
         match (self.format, kind) {
             (Format::Anthropic, "message_start") => {

@@ -3,8 +3,10 @@
 //! Back-off goes in rounds. The first overload begins one; calls that were already under way belong to it, so their
 //! failing too adds nothing. When its time is up one call probes, and that failing begins the next round.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use axum::http::StatusCode;
 use tokio::time::Instant;
 
 use crate::upstream::failure::Failure;
@@ -18,6 +20,11 @@ pub(super) struct State {
     under_way: u32,
     round: u64,
     hold: Option<Hold>,
+    /// The rounds that an overload inside a stream has begun since a reply was last whole. Such a stream's first
+    /// byte ends the hold, so the hold cannot count them.
+    broken_rounds: u32,
+    /// The models that are not to be called, until when, and the status that said so.
+    absent: HashMap<String, (Instant, StatusCode)>,
 }
 
 /// An overload that is not known to be over.
@@ -56,11 +63,35 @@ impl State {
         self.round
     }
 
-    pub fn is_held(&self, now: Instant) -> bool {
+    /// Whether forgetting this state would let a call go too early.
+    pub fn has_deadline(&self, now: Instant) -> bool {
+        self.is_held(now) || self.absent.values().any(|(until, _)| *until > now)
+    }
+
+    /// Fails while the provider wants no calls to `model`.
+    pub fn check_presence(&self, model: &str, now: Instant) -> Result<(), Failure> {
+        match self.absent.get(model) {
+            Some(&(until, status)) if until > now => Err(Failure::absent(status, until - now)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Keeps the deadline of a failure that asks for more than can be waited for.
+    pub fn note_absence(&mut self, model: &str, failure: &Failure, now: Instant) {
+        let Some(absence) = failure.absence else { return };
+        self.absent.retain(|_, (until, _)| *until > now);
+        let (until, _) = self.absent.entry(model.to_owned()).or_insert((now, failure.status()));
+        *until = (*until).max(now + absence);
+    }
+
+    fn is_held(&self, now: Instant) -> bool {
         self.hold.as_ref().is_some_and(|hold| hold.until > now)
     }
 
     pub fn turn(&mut self, waiter: &Waiter<'_>, now: Instant) -> Turn {
+        if let Err(failure) = self.check_presence(waiter.model, now) {
+            return Turn::GiveUp(failure);
+        }
         if let Some(Hold { until, rounds, probe_until, last: (model, failure) }) = &self.hold {
             // A probe fails for all who wait on it, or five calls would take five times as long to give up. It says
             // nothing of another model, which may be the fallback.
@@ -109,6 +140,19 @@ impl State {
         }
     }
 
+    pub fn overloaded_in_stream(&mut self, ticket: Ticket, model: &str, now: Instant, jitter: f64) {
+        let earlier = self.broken_rounds;
+        if self.hold.is_none() || ticket.0 == self.round {
+            self.broken_rounds = earlier.saturating_add(1);
+            let failure = Failure::overload_in_stream(wait(None, earlier, 0.0));
+            self.overloaded(ticket, model, &failure, now, jitter);
+        }
+    }
+
+    pub fn completed(&mut self) {
+        self.broken_rounds = 0;
+    }
+
     /// Takes note of any outcome but an overload. Only a probe's shows that the overload is over.
     pub fn answered(&mut self, ticket: Ticket, now: Instant) {
         if ticket.0 == self.round && !self.is_held(now) {
@@ -126,7 +170,7 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use axum::http::{HeaderMap, StatusCode};
+    use axum::http::HeaderMap;
 
     use super::*;
 
@@ -188,6 +232,38 @@ mod tests {
         {
             let ticket = go(&mut state, &waiter, now);
             state.leave(ticket);
+        }
+    }
+
+    #[test]
+    fn an_absence_concerns_one_model_and_ends_at_its_deadline() {
+        let (mut state, start) = (State::default(), Instant::now());
+        let headers = HeaderMap::from_iter([(axum::http::header::RETRY_AFTER, 90.into())]);
+        let (status, date) = (StatusCode::TOO_MANY_REQUESTS, jiff::Timestamp::UNIX_EPOCH);
+        state.note_absence("m", &Failure::refused(status, headers, "".into(), date), start);
+        let end = start + Duration::from_secs(90);
+        assert!(matches!(state.turn(&WAITER, end - HALF), Turn::GiveUp(_)));
+        assert!(state.has_deadline(end - HALF) && !state.has_deadline(end));
+        go(&mut state, &Waiter { model: "fallback", ..WAITER }, start);
+        go(&mut state, &WAITER, end);
+    }
+
+    #[test]
+    fn overloads_inside_streams_double_the_wait_until_a_reply_is_whole() {
+        let (mut state, mut now) = (State::default(), Instant::now());
+        for halves in [1, 2, 4, 1] {
+            if halves == 1 {
+                state.completed();
+            }
+            let ticket = go(&mut state, &WAITER, now);
+            state.answered(ticket, now);
+            let other = go(&mut state, &WAITER, now);
+            for ticket in [ticket, other] {
+                state.overloaded_in_stream(ticket, "m", now, 0.0);
+                state.leave(ticket);
+            }
+            assert!(waits_until(&mut state, now, now + HALF * halves));
+            now += HALF * halves;
         }
     }
 }
