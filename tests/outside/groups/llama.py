@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from harness.project import project, withy_binary
-from llama_cpp.apis import CHAT, MESSAGES, RESPONSES, Api, Call
+from llama_cpp.apis import CHAT, MESSAGES, PLAYED, RESPONSES, Api, Call
 from llama_cpp.relay import Relay
 from llama_cpp.server import MODEL, llama_server
 
@@ -71,4 +71,6 @@ class Llama(unittest.TestCase):
         usage = asdict(api.usage(deciding.events()))
         self.assertGreater(usage["input_tokens"], 0)
         self.assertGreater(usage["output_tokens"], 0)
-        self.assertEqual({name: result["usage"][name] for name in usage}, usage)
+        plays = len([*EXAMPLES, FINISH])
+        bill = {name: usage[name] + plays * each for name, each in asdict(PLAYED).items()}
+        self.assertEqual({name: result["usage"][name] for name in bill}, bill)

@@ -24,6 +24,10 @@ class Usage:
     output_tokens: int
 
 
+# What a played reply says it cost. With no figures, or zeros, withy would charge an estimate.
+PLAYED = Usage(input_tokens=1, cached_tokens=0, output_tokens=1)
+
+
 @dataclass(frozen=True)
 class Api:
     route: str
@@ -35,7 +39,13 @@ class Api:
 
 def messages_reply(call: Call) -> Json:
     block = {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
-    return {"type": "message", "role": "assistant", "content": [block], "stop_reason": "tool_use"}
+    return {
+        "type": "message",
+        "role": "assistant",
+        "content": [block],
+        "stop_reason": "tool_use",
+        "usage": {"input_tokens": PLAYED.input_tokens, "output_tokens": PLAYED.output_tokens},
+    }
 
 
 def messages_call_id(events: list[Json]) -> str:
@@ -55,7 +65,10 @@ def chat_reply(call: Call) -> Json:
     function = {"name": call.name, "arguments": json.dumps(call.arguments)}
     calls = [{"id": call.id, "type": "function", "function": function}]
     message = {"role": "assistant", "content": None, "tool_calls": calls}
-    return {"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}]}
+    return {
+        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}],
+        "usage": {"prompt_tokens": PLAYED.input_tokens, "completion_tokens": PLAYED.output_tokens},
+    }
 
 
 def chat_call_id(events: list[Json]) -> str:
@@ -71,7 +84,11 @@ def chat_usage(events: list[Json]) -> Usage:
 
 def responses_reply(call: Call) -> Json:
     item = {"type": "function_call", "call_id": call.id, "name": call.name}
-    return {"status": "completed", "output": [item | {"arguments": json.dumps(call.arguments)}]}
+    return {
+        "status": "completed",
+        "output": [item | {"arguments": json.dumps(call.arguments)}],
+        "usage": {"input_tokens": PLAYED.input_tokens, "output_tokens": PLAYED.output_tokens},
+    }
 
 
 def responses_call_id(events: list[Json]) -> str:

@@ -1,6 +1,6 @@
 """Stands between withy and llama.cpp, because the model calls a tool only by copying examples.
 
-The relay answers the first turns itself with the examples, and reports no usage for them. It
+The relay answers the first turns itself with the examples, each at a nominal cost. It
 forwards the next turn, and streams the server's bytes back unchanged. It forwards the turn after
 that too, to learn whether the server accepts its own call and the result as withy sends them back,
 but drops that answer and plays the last call in its place.
