@@ -43,8 +43,8 @@ fn the_demo_asks_a_real_model_when_one_is_named() {
     let world = World::new();
     world.model.answer_unmarked([refuse(401, "Who are you?")]);
 
-    let run = world.withy(&format!("demo --json --model {ANTHROPIC}")).exits(1);
+    let run = world.withy(&format!("demo --json --model {ANTHROPIC}")).exits(3);
 
-    assert_contains(&run.task("backend")["reason"], "Who are you?");
+    assert_contains(&run["reason"], "Who are you?");
     assert_lacks(run, "scripted");
 }

@@ -7,6 +7,7 @@ mod kit;
 
 mod agent;
 mod apply;
+mod budgets;
 mod checkout;
 mod clones;
 mod commands;
@@ -15,6 +16,7 @@ mod coordinator;
 mod demo;
 mod dirty;
 mod firewall;
+mod gateway;
 mod holding;
 mod landing;
 mod processes;

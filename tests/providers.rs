@@ -25,6 +25,7 @@ fn three_agents_work_at_once_on(model: &str, path: &str) {
     let bill = json!({
         "input_tokens": 6 * INPUT_TOKENS,
         "cached_tokens": 6 * CACHED_TOKENS,
+        "cache_write_tokens": 0,
         "output_tokens": 6 * OUTPUT_TOKENS,
         "usd": null,
     });
@@ -80,14 +81,15 @@ fn passing_faults_are_retried_and_a_broken_reply_is_never_acted_on() {
 }
 
 #[test]
-fn an_outage_is_no_success_and_keeps_the_work_so_far() {
+fn an_outage_pauses_the_run_and_keeps_the_work_so_far() {
     let world = World::new();
     let script = [write("draft", "half"), refuse(503, "Down for repairs.")];
+    let plan = plan([world.agent("a", script)]).with("providers.anthropic.retries = 3");
 
-    let run = world.run(world.agent("a", script)).exits(1).has("a", "failed");
+    let run = world.run(plan).exits(3).has("a", "paused");
 
     assert_eq!(world.model.turns("a"), [0, 1, 1, 1, 1]);
-    assert_contains(&run.task("a")["reason"], "Down for repairs.");
+    assert_contains(&run["reason"], "Down for repairs.");
     assert_eq!(run["head"], run["base"]);
     assert_eq!(run.work("a", "draft"), "half");
 }
@@ -96,10 +98,20 @@ fn an_outage_is_no_success_and_keeps_the_work_so_far() {
 fn a_refused_key_is_named_but_not_shown_or_tried_again() {
     let world = World::new();
 
-    let run = world.run(world.agent("a", [refuse(401, &format!("Bad key {KEY}."))])).exits(1);
+    let run = world.run(world.agent("a", [refuse(401, &format!("Bad key {KEY}."))])).exits(3);
 
-    assert_contains(&run.task("a")["reason"], "ANTHROPIC_API_KEY");
+    assert_contains(&run["reason"], "ANTHROPIC_API_KEY");
     assert_lacks(run, KEY);
+    assert_eq!(world.model.turns("a"), [0]);
+}
+
+#[test]
+fn spent_quota_pauses_the_run_and_is_not_tried_again() {
+    let world = World::new();
+
+    let run = world.run(world.agent("a", [refuse(400, "Your credit balance is too low.")]));
+
+    assert_contains(&run.exits(3).has("a", "paused")["reason"], "Add credit");
     assert_eq!(world.model.turns("a"), [0]);
 }
 

@@ -256,6 +256,16 @@ impl World {
         found.filter(|process| Some(process.id) != coordinator).map(|it| it.line).collect()
     }
 
+    /// The command lines of the world's live processes that have this text in their arguments or environment.
+    #[cfg(target_os = "linux")]
+    pub fn processes_holding(&self, text: &str) -> Vec<String> {
+        let ours = procfs::mentioning(self.root.path());
+        let mut found = procfs::mentioning(Path::new(text));
+        // A keeper names no folder of the world, and is known by its parent.
+        found.retain(|it| ours.iter().any(|our| our.id == it.id || Some(our.id) == it.parent));
+        found.into_iter().map(|it| it.line).collect()
+    }
+
     #[track_caller]
     pub fn wait_until_idle(&self) {
         let is_idle = eventually(|| self.processes().is_empty());

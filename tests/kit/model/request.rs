@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::time::Instant;
 
 use axum::http::HeaderMap;
 use serde_json::Value;
@@ -16,6 +17,7 @@ pub struct Request {
     pub headers: HeaderMap,
     pub body: Value,
     pub raw: String,
+    pub received: Instant,
     history: Vec<Item>,
 }
 
@@ -57,7 +59,8 @@ impl Request {
         let brief = history.first().and_then(Item::text).unwrap_or_default();
         let marked = brief.split_once(MARKER[0]).and_then(|(_, rest)| rest.split_once(MARKER[1]));
         let agent = marked.map(|(name, _)| name.to_owned()).unwrap_or_default();
-        Request { agent, path: path.to_owned(), headers, body, raw, history }
+        let received = Instant::now();
+        Request { agent, path: path.to_owned(), headers, body, raw, received, history }
     }
 
     /// How many replies its history holds.

@@ -36,6 +36,8 @@ pub(super) struct Reply {
     pub parts: Vec<Part>,
     pub quirk: Option<Quirk>,
     pub refusal: Option<(StatusCode, String)>,
+    /// The seconds that a refusal asks to wait.
+    pub retry_after: u32,
 }
 
 #[derive(Clone)]
@@ -102,6 +104,11 @@ impl Step {
 
     pub fn quirk(self, quirk: Quirk) -> Step {
         Step(Arc::new(move |request| Reply { quirk: Some(quirk), ..self.play(request) }))
+    }
+
+    /// Makes a refusal ask for a pause.
+    pub fn retry_after(self, seconds: u32) -> Step {
+        Step(Arc::new(move |request| Reply { retry_after: seconds, ..self.play(request) }))
     }
 
     /// Holds the reply until the gate is open.
