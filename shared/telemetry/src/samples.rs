@@ -19,7 +19,7 @@ pub fn finished(name: &str, n: u64) -> FinishedSpan {
         parent: Some(caller().span_id),
         start,
         end: start + Duration::from_secs(1),
-        attributes: vec![(names::TASK_ID, "api".into()), (names::ATTEMPT, n.into())],
+        attributes: vec![(names::TASK_ID, "api".into()), (names::JOB_ID, n.into())],
         error_type: None,
     }
 }
