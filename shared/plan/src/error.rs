@@ -142,7 +142,7 @@ pub(crate) fn nearest<'a>(
 }
 
 /// Cuts out the middle, since the end of a path says as much as its start.
-fn shorten(text: &str) -> String {
+pub(crate) fn shorten(text: &str) -> String {
     let characters = text.chars().map(printable);
     let count = text.chars().count();
     if count <= QUOTE_CHARS {

@@ -12,8 +12,10 @@ const SETTINGS: &[&str] = &[
     "check_retries",
     "check_timeout",
     "parallel",
+    "hooks",
     "limits",
     "merge",
+    "permissions",
     "prices",
     "providers",
     "sandbox",
@@ -34,12 +36,26 @@ const LIMITS: &[&str] = &[
 const MERGE: &[&str] = &["regenerate"];
 const PRICE: &[&str] = &["input", "output", "cache_read", "cache_write"];
 const PROVIDER: &[&str] = &["api", "base_url", "key_env", "concurrency", "retries"];
-const SANDBOX: &[&str] = &["hosts"];
+const SANDBOX: &[&str] = &[
+    "enabled",
+    "read",
+    "write",
+    "hosts",
+    "ports",
+    "env",
+    "memory_mib",
+    "cpu_seconds",
+    "processes",
+];
+const PERMISSIONS: &[&str] = &["deny", "ask", "allow", "default", "wait", "expiry"];
+const HOOKS: &[&str] = &["PreToolUse", "PostToolUse", "Stop", "SubagentStop", "PreCommit"];
+const HOOK: &[&str] = &["command", "matcher", "timeout"];
 const SERVICES: &[&str] = &["up", "down"];
 const WORKTREE: &[&str] = &["keep"];
 
 /// The tables that group settings, by their names.
-const GROUPS: [(&str, Section); 7] = [
+const GROUPS: [(&str, Section); 8] = [
+    ("permissions", Section::Permissions),
     ("limits", Section::Limits),
     ("merge", Section::Merge),
     ("prices.\"PROVIDER/ID\"", Section::Price),
@@ -57,8 +73,11 @@ pub(super) enum Section {
     /// The top level of a config file.
     Config,
     Task,
+    Hook,
+    Hooks,
     Limits,
     Merge,
+    Permissions,
     Price,
     Provider,
     Sandbox,
@@ -72,6 +91,9 @@ impl Section {
             Self::Plan => &[PLAN_ONLY, SETTINGS],
             Self::Config => &[SETTINGS],
             Self::Task => &[TASK],
+            Self::Hook => &[HOOK],
+            Self::Hooks => &[HOOKS],
+            Self::Permissions => &[PERMISSIONS],
             Self::Limits => &[LIMITS],
             Self::Merge => &[MERGE],
             Self::Price => &[PRICE],
@@ -110,6 +132,11 @@ impl Section {
     fn proper_place(self, key: &str) -> Option<String> {
         let is_top_level = Self::Plan.has(key);
         Some(match self {
+            // A task's `writes` and the sandbox's `write` are each a slip for the other.
+            Self::Task | Self::Sandbox if key.starts_with("write") => return None,
+            Self::Hook if key == "hooks" => {
+                "give `command` right here, with no list around it".to_owned()
+            }
             Self::Config if is_top_level || Self::Task.has(key) => {
                 "move it to a plan file".to_owned()
             }
@@ -134,6 +161,9 @@ impl Section {
             Self::Plan => "at the top level of a plan",
             Self::Config => "at the top level of a config file",
             Self::Task => "in a task",
+            Self::Hook => "in a hook",
+            Self::Hooks => "in `hooks`",
+            Self::Permissions => "in `permissions`",
             Self::Limits => "in `limits`",
             Self::Merge => "in `merge`",
             Self::Price => "in a price",
@@ -153,8 +183,9 @@ mod tests {
     /// No key takes a date, so a key that accepts one is not being read.
     #[test]
     fn every_listed_key_is_read() {
-        for (name, section) in [("", Section::Plan), ("", Section::Task)].into_iter().chain(GROUPS)
-        {
+        let hooks = [("hooks", Section::Hooks), ("[hooks.Stop]", Section::Hook)];
+        let tops = [("", Section::Plan), ("", Section::Task)];
+        for (name, section) in tops.into_iter().chain(GROUPS).chain(hooks) {
             for key in section.keys() {
                 let unless = |keys: &[&str], line| if keys.contains(&key) { "" } else { line };
                 let (id, prompt) =

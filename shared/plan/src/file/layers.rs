@@ -1,17 +1,27 @@
 //! Settings, built up by applying each layer over the weaker ones.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use withy_policy::hooks::Hook;
+use withy_policy::{Effect, Rule, Source as Origin};
+
+use super::firewall::{self, Switches};
 use super::keys::Section;
 use super::source::Place;
 use super::table::{Table, Value};
-use super::{Flags, gateway};
-use crate::{Limits, ModelName, PlanError, Settings, limits, plan};
+use super::{Flags, Sources, gateway};
+use crate::{
+    HostPattern, Limits, ModelName, PlanError, Settings, limits, permissions, plan, sandbox,
+    settings,
+};
 
 /// What the layers so far add up to.
 #[derive(Default)]
 pub(super) struct Layers {
     pub settings: Settings,
+    /// What `~` stands for.
+    home: Option<PathBuf>,
     /// Without one, the check gets the `limits.timeout` that the layers end with.
     check_timeout: Option<Duration>,
     model: Option<NamedModel>,
@@ -26,19 +36,29 @@ pub(super) struct NamedModel {
 }
 
 impl Layers {
-    pub fn with_default_model(name: Option<&str>) -> Result<Self, PlanError> {
+    pub fn new(sources: &Sources) -> Result<Self, PlanError> {
+        let name = sources.default_model.as_deref();
         let model = name.map(|name| NamedModel::given_as("the default model", name)).transpose()?;
-        Ok(Self { model, ..Self::default() })
+        Ok(Self { model, home: sources.home.clone(), ..Self::default() })
     }
 
     /// Applies the top level of a config file or a plan.
-    pub fn apply(&mut self, table: &Table<'_>) -> Result<(), PlanError> {
-        self.apply_unprivileged(table)?;
-        self.apply_privileged(table)
+    pub fn apply(&mut self, table: &Table<'_>, origin: &Origin) -> Result<(), PlanError> {
+        self.apply_unprivileged(table, origin)?;
+        self.apply_privileged(table, origin)
     }
 
-    /// Applies the settings that any project may give. It can lower the budget, but not raise it.
-    pub fn apply_unprivileged(&mut self, table: &Table<'_>) -> Result<(), PlanError> {
+    /// Applies the settings that any project may give. It can narrow what is allowed, but not widen it.
+    pub fn apply_unprivileged(
+        &mut self,
+        table: &Table<'_>,
+        origin: &Origin,
+    ) -> Result<(), PlanError> {
+        let (_, narrowing) = Switches::read(table)?.split(&self.settings);
+        narrowing.apply(&mut self.settings);
+        for effect in [Effect::Deny, Effect::Ask] {
+            self.add_rules(firewall::rules(table, effect, origin)?)?;
+        }
         let Settings {
             check,
             parallel,
@@ -77,7 +97,11 @@ impl Layers {
     }
 
     /// Applies the settings that a project may give only once it is trusted.
-    fn apply_privileged(&mut self, table: &Table<'_>) -> Result<(), PlanError> {
+    fn apply_privileged(&mut self, table: &Table<'_>, origin: &Origin) -> Result<(), PlanError> {
+        Switches::read(table)?.apply(&mut self.settings);
+        firewall::add_grants(table, self.home.as_deref(), &mut self.settings)?;
+        self.add_rules(firewall::rules(table, Effect::Allow, origin)?)?;
+        self.add_hooks(firewall::hooks(table, origin)?)?;
         let Settings { budget, providers, prices, hosts, .. } = &mut self.settings;
         *budget = gateway::budget(table)?.or(*budget);
         gateway::apply_providers(table, providers)?;
@@ -88,6 +112,30 @@ impl Layers {
         services.set("down", &mut self.settings.services.down, command)
     }
 
+    pub fn add_rules(&mut self, rules: Vec<Rule>) -> Result<(), PlanError> {
+        let all = &mut self.settings.permissions.rules.rules;
+        rules.into_iter().try_for_each(|rule| permissions::add_rule(all, rule))
+    }
+
+    pub fn add_hooks(&mut self, hooks: Vec<Hook>) -> Result<(), PlanError> {
+        hooks.into_iter().try_for_each(|hook| permissions::add_hook(&mut self.settings.hooks, hook))
+    }
+
+    /// Opens the way to the user's packages, if there is a `setup` to fetch them.
+    pub fn add_package_sources(&mut self, sources: &Sources) -> Result<(), PlanError> {
+        if self.settings.setup.is_none() {
+            return Ok(());
+        }
+        let all = &mut self.settings.sandbox;
+        // The user wrote these for other programs, so one that withy cannot read must not stop a run.
+        for host in sources.package_hosts.iter().filter(|host| host.parse::<HostPattern>().is_ok())
+        {
+            settings::add_host(&mut all.setup_hosts, host)?;
+        }
+        let mut ports = sources.package_ports.iter().filter(|port| **port != 0);
+        ports.try_for_each(|&port| sandbox::add("ports", &mut all.ports, port))
+    }
+
     pub fn into_settings(self) -> Settings {
         let check_timeout = self.check_timeout.unwrap_or(self.settings.limits.timeout);
         Settings { check_timeout, ..self.settings }
@@ -95,8 +143,10 @@ impl Layers {
 
     pub fn apply_flags(
         &mut self,
-        Flags { model, parallel, check, budget }: &Flags,
+        Flags { model, parallel, check, budget, no_sandbox, wait_for_approvals }: &Flags,
     ) -> Result<(), PlanError> {
+        self.settings.sandbox.is_off |= no_sandbox;
+        self.settings.permissions.wait |= wait_for_approvals;
         self.forced_model =
             model.as_deref().map(|name| NamedModel::given_as("--model", name)).transpose()?;
         if self.forced_model.as_ref().is_some_and(|model| model.name.is_script()) {

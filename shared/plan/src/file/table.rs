@@ -101,6 +101,11 @@ impl<'a> Value<'a> {
         check(number).map_err(|error| self.blame(error))
     }
 
+    pub fn boolean(&self) -> Result<bool, PlanError> {
+        let boolean = self.value.get_ref().as_bool();
+        boolean.ok_or_else(|| self.mistyped("true or false", "write the word without quotes"))
+    }
+
     /// A whole or a decimal number.
     pub fn number<T>(
         &self,
@@ -193,8 +198,13 @@ impl<'a> Value<'a> {
 
     /// The items of `[[key]]`, each still to be opened with [`Value::table`].
     pub fn tables(&self) -> Result<Vec<Self>, PlanError> {
+        self.tables_under(self.key)
+    }
+
+    /// As `tables`, where their header is `[[header]]`.
+    pub fn tables_under(&self, header: &str) -> Result<Vec<Self>, PlanError> {
         if !self.value.get_ref().is_array() {
-            let remedy = format!("start each one with `[[{}]]`, in double brackets", self.key);
+            let remedy = format!("start each one with `[[{header}]]`, in double brackets");
             return Err(self.mistyped("a list of tables", &remedy));
         }
         self.items()
