@@ -1,0 +1,295 @@
+//! Goes through a syntax tree in the order of the text, and into the scripts that its commands run.
+
+use std::collections::HashMap;
+
+use tree_sitter::Node;
+
+use super::files::{self, Folder};
+use super::parse::{parse, substitutions};
+use super::part::{Part, is_harmless_variable};
+use super::word::Word;
+use super::wrappers::{Inner, unwrap};
+use super::{Doubt, Script};
+
+/// How deep wrappers and scripts may be inside each other.
+const MAX_DEPTH: usize = 24;
+/// How much text may be looked at in all. What is nested counts once for each level.
+const MAX_BYTES: usize = 1 << 20;
+/// What a script or a word costs beyond its text, so that very many small ones use up the bound too.
+const OVERHEAD_BYTES: usize = 32;
+
+pub(super) fn walk(text: &str) -> Script {
+    let mut walk = Walk { found: Script::default(), folder: Folder::top(), bytes_left: MAX_BYTES };
+    walk.script(text, 0);
+    walk.found
+}
+
+struct Walk {
+    found: Script,
+    folder: Folder,
+    bytes_left: usize,
+}
+
+enum Step<'tree> {
+    Visit(Node<'tree>),
+    /// The end of a subshell, which takes its `cd` with it.
+    Return(Folder),
+}
+
+impl Walk {
+    fn doubt(&mut self, doubt: Doubt) {
+        self.found.doubt.get_or_insert(doubt);
+    }
+
+    fn afford(&mut self, bytes: usize, depth: usize) -> bool {
+        let left =
+            self.bytes_left.checked_sub(bytes + OVERHEAD_BYTES).filter(|_| depth <= MAX_DEPTH);
+        match left {
+            Some(left) => self.bytes_left = left,
+            None => self.doubt(Doubt::Size),
+        }
+        left.is_some()
+    }
+
+    fn script(&mut self, text: &str, depth: usize) {
+        if !self.afford(text.len(), depth) {
+            return;
+        }
+        self.found.lines.push(text.trim().to_owned());
+        let Some(tree) = parse(text) else { return self.doubt(Doubt::Size) };
+        if tree.root_node().has_error() {
+            self.doubt(Doubt::Syntax);
+        }
+        let mut redirects = HashMap::new();
+        let mut steps = vec![Step::Return(self.folder.clone()), Step::Visit(tree.root_node())];
+        while let Some(step) = steps.pop() {
+            let node = match step {
+                Step::Visit(node) => node,
+                Step::Return(folder) => {
+                    self.folder = folder;
+                    continue;
+                }
+            };
+            let source = source(node, text);
+            match node.kind() {
+                "command" | "declaration_command" | "unset_command" => {
+                    self.simple_command(
+                        node,
+                        redirects.remove(&node.id()).unwrap_or_default(),
+                        text,
+                        depth,
+                    );
+                }
+                "redirected_statement" => {
+                    redirects.extend(
+                        last_command(node).map(|command| (command.id(), fields(node, "redirect"))),
+                    );
+                }
+                "file_redirect" => self.redirect(node, text),
+                "variable_assignment" => self.assignment(source, depth),
+                "pipeline" if self.afford(source.len(), depth) => {
+                    self.found.lines.push(source.split_whitespace().collect::<Vec<_>>().join(" "));
+                }
+                "heredoc_redirect" => {
+                    let (body, expands) = here_document(node, text);
+                    self.substitutions(if expands { body } else { "" }, depth);
+                }
+                "heredoc_body" => continue,
+                "command_substitution" if source.trim_start().starts_with('`') => {
+                    self.substitutions(source, depth);
+                    continue;
+                }
+                "word" | "regex" | "extglob_pattern" | "string_content" => {
+                    self.substitutions(source, depth)
+                }
+                "subshell" | "command_substitution" | "process_substitution" => {
+                    steps.push(Step::Return(self.folder.clone()));
+                }
+                _ => {}
+            }
+            // A command's own variables are judged with it.
+            let is_own = |child: &Node<'_>| {
+                node.kind() == "command" && child.kind() == "variable_assignment"
+            };
+            for child in children(node).into_iter().rev() {
+                let nodes = if is_own(&child) { children(child) } else { vec![child] };
+                steps.extend(nodes.into_iter().rev().map(Step::Visit));
+            }
+        }
+    }
+
+    fn substitutions(&mut self, text: &str, depth: usize) {
+        for script in substitutions(text) {
+            self.script(&script, depth + 1);
+        }
+    }
+
+    /// A variable set for the rest of the script, such as PATH, can change what every later command does.
+    fn assignment(&mut self, source: &str, depth: usize) {
+        let word = Word::new(source);
+        let matters =
+            |name: &str| !is_harmless_variable(name) && !name.contains(char::is_lowercase);
+        if word.variable().is_some_and(matters) && self.afford(source.len(), depth) {
+            self.found.parts.push(Part::new(vec![word], Vec::new(), self.folder.clone()));
+        }
+    }
+
+    fn redirect(&mut self, node: Node<'_>, text: &str) {
+        let Some(target) = words(fields(node, "destination"), text).into_iter().next() else {
+            return;
+        };
+        let operator = children(node)
+            .into_iter()
+            .find(|child| !child.is_named())
+            .map_or("", |child| child.kind());
+        let is_descriptor =
+            operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
+        let is_process = target.source.starts_with(">(") || target.source.starts_with("<(");
+        if is_descriptor || is_process || operator.ends_with('-') || files::is_stream(&target.text)
+        {
+            return;
+        }
+        let files =
+            if operator.starts_with('<') { &mut self.found.reads } else { &mut self.found.writes };
+        files.push(self.folder.file(&target));
+    }
+
+    fn simple_command<'tree>(
+        &mut self,
+        node: Node<'tree>,
+        mut redirects: Vec<Node<'tree>>,
+        text: &str,
+        depth: usize,
+    ) {
+        if !self.afford(node.byte_range().len(), depth) {
+            return;
+        }
+        let (own, mut nodes): (Vec<_>, Vec<_>) = children(node).into_iter().partition(is_redirect);
+        nodes.retain(|node| !matches!(node.kind(), "subshell" | "comment"));
+        redirects.extend(own);
+        let mut input = None;
+        // The grammar gives the arguments that follow a redirect to the redirect.
+        while let Some(redirect) = redirects.pop() {
+            let closes = children(redirect).iter().any(|child| child.kind().ends_with("&-"));
+            nodes.extend(fields(redirect, "destination").into_iter().skip(usize::from(!closes)));
+            nodes.extend(fields(redirect, "argument"));
+            redirects.extend(fields(redirect, "redirect"));
+            if redirect.kind() == "heredoc_redirect" {
+                let (body, expands) = here_document(redirect, text);
+                let is_computed = expands && body.contains(['$', '`', '\\']);
+                input = Some(Word { source: body.to_owned(), text: body.to_owned(), is_computed });
+            } else if redirect.kind() == "herestring_redirect" {
+                input = children(redirect).last().map(|word| Word::new(source(*word, text)));
+            }
+        }
+        nodes.sort_by_key(Node::start_byte);
+        if nodes.windows(2).any(|pair| crosses_lines(pair[0], pair[1], text)) {
+            self.doubt(Doubt::Syntax);
+        }
+        self.command(Vec::new(), words(nodes, text), input.as_ref(), depth);
+    }
+
+    fn command(
+        &mut self,
+        mut lead: Vec<Word>,
+        mut words: Vec<Word>,
+        input: Option<&Word>,
+        depth: usize,
+    ) {
+        let variables = words.iter().take_while(|word| word.variable().is_some()).count();
+        lead.extend(words.drain(..variables));
+        if !self.afford(
+            lead.iter().chain(&words).map(|word| word.source.len() + OVERHEAD_BYTES).sum(),
+            depth,
+        ) {
+            return;
+        }
+        if words.first().is_some_and(|program| program.is_computed || program.text.contains("{}")) {
+            self.doubt(Doubt::Computed);
+        }
+        let mut part = Part::new(lead, words, self.folder.clone());
+        let wrapped = unwrap(&part);
+        let is_script = wrapped.inner.iter().any(|inner| !matches!(inner, Inner::Command { .. }));
+        // The commands of a script don't carry the variables that it was started with.
+        part.is_transparent =
+            wrapped.is_transparent && (!is_script || part.has_harmless_variables());
+        if wrapped.inner.is_empty() {
+            self.found.reads.extend(files::arguments(&part));
+        }
+        self.folder = self.folder.after(&part);
+        let (lead, words) = (part.lead.clone(), part.words.clone());
+        self.found.parts.push(part);
+        for inner in wrapped.inner {
+            match (&inner, input) {
+                (Inner::Command { start, words: inner }, _)
+                    if self.afford(start * OVERHEAD_BYTES, depth) =>
+                {
+                    let lead = lead.iter().chain(words.iter().take(*start)).cloned().collect();
+                    self.command(lead, inner.clone(), input, depth + 1);
+                }
+                (Inner::Script(script), _) | (Inner::Input, Some(script)) => {
+                    if script.is_computed {
+                        self.doubt(Doubt::Computed);
+                    }
+                    self.script(&script.text, depth + 1);
+                }
+                _ => self.doubt(Doubt::Computed),
+            }
+        }
+    }
+}
+
+fn source<'a>(node: Node<'_>, text: &'a str) -> &'a str {
+    text.get(node.byte_range()).unwrap_or_default()
+}
+
+fn children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.children(&mut node.walk()).collect()
+}
+
+fn fields<'tree>(node: Node<'tree>, name: &str) -> Vec<Node<'tree>> {
+    node.children_by_field_name(name, &mut node.walk()).collect()
+}
+
+fn is_redirect(node: &Node<'_>) -> bool {
+    node.kind().ends_with("_redirect")
+}
+
+/// The command that a statement's redirects belong to. The grammar hangs those of `a && b > f` on the whole list.
+fn last_command(statement: Node<'_>) -> Option<Node<'_>> {
+    let mut node = statement.child_by_field_name("body")?;
+    while matches!(node.kind(), "list" | "pipeline" | "negated_command") {
+        node = children(node).pop()?;
+    }
+    Some(node)
+}
+
+/// The body, and whether the shell expands it.
+fn here_document<'a>(redirect: Node<'_>, text: &'a str) -> (&'a str, bool) {
+    let children = children(redirect);
+    let find = |kind| {
+        children.iter().find(|child| child.kind() == kind).map_or("", |child| source(*child, text))
+    };
+    (find("heredoc_body"), !find("heredoc_start").contains(['\'', '"', '\\']))
+}
+
+/// Whether the grammar has run two lines together as one command.
+fn crosses_lines(first: Node<'_>, second: Node<'_>, text: &str) -> bool {
+    let gap = text.get(first.end_byte()..second.start_byte()).unwrap_or_default();
+    gap.replace("\\\n", "").contains('\n') || source(second, text).starts_with('\n')
+}
+
+/// Joins the nodes that are one word to the shell, such as those on either side of an escaped line break.
+fn words(nodes: Vec<Node<'_>>, text: &str) -> Vec<Word> {
+    let mut ranges: Vec<std::ops::Range<usize>> = Vec::new();
+    for node in nodes {
+        let touches = |end| {
+            text.get(end..node.start_byte()).is_some_and(|gap| gap.split("\\\n").all(str::is_empty))
+        };
+        match ranges.last_mut() {
+            Some(last) if touches(last.end) => last.end = node.end_byte(),
+            _ => ranges.push(node.byte_range()),
+        }
+    }
+    ranges.into_iter().filter_map(|range| text.get(range)).map(Word::new).collect()
+}
