@@ -4,6 +4,7 @@ use std::env;
 use std::path::{self, Component, Path, PathBuf};
 
 use withy_coordinator::Home;
+use withy_plan::Sources;
 
 use crate::error::{Error, Result};
 
@@ -34,6 +35,25 @@ pub fn home_path(checkout: Option<&Path>) -> Result<PathBuf> {
         );
     }
     Ok(chosen)
+}
+
+/// The config and settings files of the user, and of the project at `checkout`.
+pub fn sources(checkout: Option<&Path>) -> Sources {
+    Sources {
+        project: checkout.map(project_config),
+        user: user_config(),
+        home: user_home(),
+        ..Sources::default()
+    }
+}
+
+pub fn user_home() -> Option<PathBuf> {
+    variable("HOME").filter(|path| path.is_absolute())
+}
+
+/// The withy binary.
+pub fn program() -> Result<PathBuf> {
+    env::current_exe().map_err(|error| Error::new(error).context("cannot find the withy program"))
 }
 
 pub fn user_config() -> Option<PathBuf> {

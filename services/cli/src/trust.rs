@@ -1,17 +1,20 @@
 //! Whether the user has agreed to what a repository's own files ask for.
 //!
-//! A digest of what they agreed to is kept for each repository, so any change to it is asked about anew.
+//! A digest of what they agreed to, hooks' scripts included, is kept for each repository, so any change to it is asked about anew.
 
 use std::fs;
 use std::io::{self, BufRead, IsTerminal, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
 use withy_coordinator::Home;
-use withy_plan::Privilege;
+use withy_plan::{CLAUDE_SETTINGS, PROJECT_CONFIG, Privilege, Sources};
 
 use crate::error::{Error, Result};
+use crate::hook_files::HookFiles;
 use crate::places;
+use crate::render::words;
 use crate::repository::Repository;
 use crate::terminal::{self, Page, Tone};
 
@@ -19,6 +22,8 @@ const FOLDER: &str = "trust";
 /// More than this could push what matters off the screen, so it is not offered at a prompt.
 const MAX_SHOWN_LINES: usize = 100;
 const MAX_SHOWN_BYTES: usize = 8000;
+/// Allow rules and scripts come by the hundred, so only some of them are shown.
+const SHOWN_OF_MANY: usize = 10;
 const MAX_ANSWER_BYTES: u64 = 1024;
 
 /// How a command may come by the user's agreement.
@@ -33,6 +38,8 @@ pub struct Consent {
 /// What a repository asks for, and whether it gets it.
 pub struct Trust {
     asked: Vec<Privilege>,
+    /// The scripts of its hooks, as they were when the digest was taken.
+    scripts: HookFiles,
     is_granted: bool,
 }
 
@@ -43,12 +50,13 @@ impl Trust {
         let user = places::user_config();
         let asked = root.map(|root| withy_plan::privileges(root, user.as_deref()));
         let asked = asked.transpose()?.unwrap_or_default();
-        let (record, digest) = (home.join(FOLDER).join(&repository.id), digest(&asked));
+        let scripts = root.map(|root| scripts(root, &asked)).transpose()?.unwrap_or_default();
+        let (record, digest) = (home.join(FOLDER).join(&repository.id), digest(&asked, &scripts));
         if asked.is_empty() || fs::read_to_string(&record).is_ok_and(|known| known == digest) {
-            return Ok(Self { asked, is_granted: true });
+            return Ok(Self { asked, scripts, is_granted: true });
         }
         let is_granted =
-            consent.is_given || !consent.is_dry_run && ask(repository.git.top(), &asked);
+            consent.is_given || !consent.is_dry_run && ask(repository.git.top(), &asked, &scripts);
         if is_granted && !consent.is_dry_run {
             Home::open(home).map_err(Error::new)?;
             // A record that is cut short matches nothing, so it needs no atomic write.
@@ -59,7 +67,7 @@ impl Trust {
                     .hint("check its permissions, and that the disk has room")
             })?;
         }
-        Ok(Self { asked, is_granted })
+        Ok(Self { asked, scripts, is_granted })
     }
 
     pub fn granted(&self) -> &[Privilege] {
@@ -68,6 +76,11 @@ impl Trust {
 
     pub fn denied(&self) -> &[Privilege] {
         if self.is_granted { &[] } else { &self.asked }
+    }
+
+    /// The scripts that the user has agreed to.
+    pub fn hook_files(&self) -> HookFiles {
+        if self.is_granted { self.scripts.clone() } else { HookFiles::default() }
     }
 
     /// One warning for each file that is not obeyed in full.
@@ -85,37 +98,82 @@ impl Trust {
     }
 }
 
-fn digest(asked: &[Privilege]) -> String {
+/// Whether `source`, of a rule or a hook, is one of a project's own files.
+pub fn covers(source: &str) -> bool {
+    source == PROJECT_CONFIG || CLAUDE_SETTINGS.contains(&source)
+}
+
+/// The files of the hooks that the project at `root` would have, were it trusted.
+fn scripts(root: &Path, asked: &[Privilege]) -> Result<HookFiles> {
+    let mut scripts = HookFiles::default();
+    if asked.iter().any(Privilege::is_hooks) {
+        let sources = Sources { trusted: asked.to_vec(), ..places::sources(Some(root)) };
+        let mut hooks = withy_plan::load_settings(&sources)?.hooks;
+        hooks.retain(|hook| covers(&hook.source));
+        scripts.add_for(root, &hooks);
+    }
+    Ok(scripts)
+}
+
+fn digest(asked: &[Privilege], scripts: &HookFiles) -> String {
     let mut hash = Sha256::new();
     for part in asked.iter().flat_map(|asked| [asked.file, &asked.setting, &asked.value]) {
         hash.update(format!("{}:{part}", part.len()));
     }
+    for part in scripts.iter().flat_map(|it| [it.path.as_os_str().as_bytes(), &it.content]) {
+        hash.update(format!("{}:", part.len()));
+        hash.update(part);
+    }
     hex::encode(hash.finalize())
 }
 
-fn ask(root: &Path, asked: &[Privilege]) -> bool {
-    let values = || asked.iter().map(|asked| asked.value.as_str());
-    let fits = values().map(str::len).sum::<usize>() <= MAX_SHOWN_BYTES
-        && values().flat_map(str::lines).count() <= MAX_SHOWN_LINES;
+fn ask(root: &Path, asked: &[Privilege], scripts: &HookFiles) -> bool {
+    let lines = || asked.iter().flat_map(|asked| shown(asked).0);
+    let fits = lines().map(str::len).sum::<usize>() <= MAX_SHOWN_BYTES
+        && lines().count() <= MAX_SHOWN_LINES;
     if !(fits && io::stdin().is_terminal() && io::stderr().is_terminal()) {
         return false;
     }
-    terminal::note(|page| question(page, root, asked));
+    terminal::note(|page| question(page, root, asked, scripts));
     let mut answer = String::new();
     let read = io::stdin().lock().take(MAX_ANSWER_BYTES).read_line(&mut answer);
     terminal::note(Page::end);
     read.is_ok() && matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")
 }
 
-fn question(page: &mut Page, root: &Path, asked: &[Privilege]) {
+/// The lines of a value that the question shows, and how many it leaves out.
+fn shown(asked: &Privilege) -> (Vec<&str>, usize) {
+    let mut lines: Vec<_> = asked.value.trim_end_matches('\n').split('\n').collect();
+    let count = lines.len();
+    if asked.is_allow_rules() && count > SHOWN_OF_MANY {
+        // The shortest rules tend to allow the most.
+        lines.sort_by_key(|rule| rule.len());
+        lines.truncate(SHOWN_OF_MANY);
+    }
+    let left_out = count - lines.len();
+    (lines, left_out)
+}
+
+fn question(page: &mut Page, root: &Path, asked: &[Privilege], scripts: &HookFiles) {
     page.line(Tone::Strong, &format!("The repository at {} asks withy to:", root.display()));
-    for Privilege { file, setting, effect, value } in asked {
+    for privilege @ Privilege { file, setting, effect, .. } in asked {
         page.gap();
         page.put(Tone::Plain, &format!("  {effect} "));
         page.line(Tone::Faint, &format!("({setting} in {file})"));
-        for line in value.trim_end_matches('\n').split('\n') {
+        let (lines, left_out) = shown(privilege);
+        for line in lines {
             page.put(Tone::Faint, "  | ").line(Tone::Accent, &spelled_out(line));
         }
+        if left_out > 0 {
+            page.line(Tone::Warning, &format!("  ... and {left_out} more: read them in {file}"));
+        }
+    }
+    let scripts: Vec<_> =
+        scripts.iter().map(|it| spelled_out(&it.path.to_string_lossy())).collect();
+    if !scripts.is_empty() {
+        page.gap();
+        let scripts = words::list(&scripts, SHOWN_OF_MANY);
+        page.line(Tone::Plain, &format!("  The hooks come with these files: {scripts}"));
     }
     page.gap();
     page.put(Tone::Strong, "Trust it? If not, withy goes on without these. [y/N] ");
@@ -138,7 +196,7 @@ mod tests {
     fn the_question_hides_nothing_of_a_command() {
         let value = "echo 'é'\x1b]0;; touch hidden\x07\rfine\u{202e}\nTrust it?".to_owned();
         let asked = [Privilege { file: "a.toml", setting: "up".into(), effect: "run this", value }];
-        insta::assert_snapshot!(Page::sample(80, |page| question(page, Path::new("/r"), &asked)), @r"
+        insta::assert_snapshot!(Page::sample(80, |page| question(page, Path::new("/r"), &asked, &HookFiles::default())), @r"
         The repository at /r asks withy to:
 
           run this (up in a.toml)

@@ -18,6 +18,9 @@ pub struct Args {
     /// A real model in place of the scripted one: anthropic/ID or openai/ID
     #[arg(long)]
     model: Option<String>,
+    /// Let commands run as you, with your files and the network in reach
+    #[arg(long)]
+    no_sandbox: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -38,7 +41,7 @@ impl Args {
             let _ = fs::remove_dir_all(&folder);
         })?;
         self.introduce(&folder);
-        let stopped = spec.run(&repository, &home).await?;
+        let stopped = spec.run(&repository, &home, self.json).await?;
         let mut steps = vec![(
             format!("cd {}", words::shell_word(&folder.to_string_lossy())),
             "the demo's repository",
@@ -54,10 +57,16 @@ impl Args {
         // No config file is read, so the demo is the same for everyone.
         let sources = Sources {
             plan: folder.join(demo_app::PLAN),
-            flags: Flags { model: self.model.clone(), ..Flags::default() },
+            flags: Flags {
+                model: self.model.clone(),
+                no_sandbox: self.no_sandbox,
+                ..Flags::default()
+            },
             ..Sources::default()
         };
-        let spec = Spec::prepare(&repository, Request { sources, ..Request::default() }).await?;
+        let is_sandbox_optional = self.model.is_none();
+        let request = Request { sources, is_sandbox_optional, ..Request::default() };
+        let spec = Spec::prepare(&repository, request).await?;
         Ok((repository, spec))
     }
 

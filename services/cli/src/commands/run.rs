@@ -35,9 +35,15 @@ pub struct Args {
     /// Start from your uncommitted changes, which stay as they are
     #[arg(long, conflicts_with = "base")]
     include_dirty: bool,
-    /// Agree to what the repository's config and .worktreeinclude ask for now
+    /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
     #[arg(long)]
     trust: bool,
+    /// Let commands run as you, with your files and the network in reach
+    #[arg(long)]
+    no_sandbox: bool,
+    /// Keep requests for approval waiting even when nobody is attached to answer
+    #[arg(long)]
+    wait_for_approvals: bool,
     /// The result branch, which must not exist yet [default: withy/RUN]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
@@ -80,16 +86,16 @@ impl Args {
         let checkout = repository.git.root();
         let sources = Sources {
             plan: self.plan,
-            project: checkout.map(places::project_config),
-            user: places::user_config(),
             flags: Flags {
                 model: self.model,
                 parallel: self.parallel,
                 check: self.check,
                 budget: self.budget.into(),
+                no_sandbox: self.no_sandbox,
+                wait_for_approvals: self.wait_for_approvals,
             },
             default_model: launch::default_model(),
-            ..Sources::default()
+            ..places::sources(checkout)
         };
         let base = match self.base {
             Some(revision) => Base::Revision(revision),
@@ -97,12 +103,12 @@ impl Args {
             None => Base::Head,
         };
         let consent = Consent { is_given: self.trust, is_dry_run: self.dry_run };
-        let request = Request { sources, base, branch: self.branch, consent };
+        let request = Request { sources, base, branch: self.branch, consent, ..Request::default() };
         let spec = Spec::prepare(&repository, request).await?;
         if self.dry_run {
             return show_plan(&spec, self.json);
         }
-        spec.run(&repository, &places::open_home(checkout)?).await?.show(self.json)
+        spec.run(&repository, &places::open_home(checkout)?, self.json).await?.show(self.json)
     }
 }
 

@@ -7,53 +7,28 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use withy_coordinator::Home;
 use withy_git::{IncludedFile, UserRepository};
 use withy_plan::{INCLUDE_LIST, Settings};
 
 use crate::error::{Error, Result};
-use crate::repository::Repository;
-use crate::terminal;
-use crate::trust::{Consent, Trust};
+use crate::trust::Trust;
 
 const MAX_FILES: usize = 10_000;
 const MAX_BYTES: u64 = 64 << 20;
 
-/// What this client brings for a run's jobs, besides its environment.
-#[derive(Default)]
-pub struct Belongings {
-    pub files: Vec<IncludedFile>,
-}
-
-/// The belongings for more work on a run that exists. `trust` is the flag `--trust`. It may ask the user, or warn.
-pub async fn belongings(repository: &Repository, home: &Home, trust: bool) -> Result<Belongings> {
-    // The run has its other settings already, so without a list there is nothing to ask about.
-    if !trust && !repository.git.top().join(INCLUDE_LIST).exists() {
-        return Ok(Belongings::default());
-    }
-    let trust =
-        Trust::settle(repository, home.path(), Consent { is_given: trust, is_dry_run: false })?;
-    for (_, warning) in trust.warnings().filter(|(file, _)| *file == INCLUDE_LIST) {
-        terminal::warn(&warning);
-    }
-    Belongings::gather(&repository.git, &trust).await
-}
-
-impl Belongings {
-    pub(super) async fn gather(git: &UserRepository, trust: &Trust) -> Result<Self> {
-        let Some(list) = trust.granted().iter().find(|granted| granted.file == INCLUDE_LIST) else {
-            return Ok(Self::default());
-        };
-        let paths = List::parse(&list.value)?.find(git.top(), git.ignored().await?)?;
-        let mut room = MAX_BYTES;
-        let files = paths.into_iter().map(|path| {
-            let file =
-                read(git.top(), &path, room + 1).map_err(|error| unreadable(&path, &error))?;
-            room = room.checked_sub(file.content.len() as u64).ok_or_else(|| too_much(&path))?;
-            Ok(file)
-        });
-        Ok(Self { files: files.collect::<Result<_>>()? })
-    }
+/// The files that the project's list names, if it is trusted.
+pub async fn files(git: &UserRepository, trust: &Trust) -> Result<Vec<IncludedFile>> {
+    let Some(list) = trust.granted().iter().find(|granted| granted.file == INCLUDE_LIST) else {
+        return Ok(Vec::new());
+    };
+    let paths = List::parse(&list.value)?.find(git.top(), git.ignored().await?)?;
+    let mut room = MAX_BYTES;
+    let files = paths.into_iter().map(|path| {
+        let file = read(git.top(), &path, room + 1).map_err(|error| unreadable(&path, &error))?;
+        room = room.checked_sub(file.content.len() as u64).ok_or_else(|| too_much(&path))?;
+        Ok(file)
+    });
+    files.collect()
 }
 
 struct List {

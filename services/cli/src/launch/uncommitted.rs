@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use withy_git::{Edits, UserRepository};
-use withy_plan::{Action, INCLUDE_LIST, Plan, Sources};
+use withy_plan::{Action, CLAUDE_SETTINGS, INCLUDE_LIST, Plan, Sources};
 
 use crate::places::resolve;
 use crate::render::words;
@@ -36,7 +36,8 @@ impl Uncommitted {
                 return Self { files: Vec::new(), warnings: vec![warning] };
             }
         };
-        let settings = inputs.config.iter().cloned().chain([root.join(INCLUDE_LIST)]);
+        let others = CLAUDE_SETTINGS.into_iter().chain([INCLUDE_LIST]).map(|it| root.join(it));
+        let settings = inputs.config.iter().cloned().chain(others);
         let inputs = inputs.of_plan.iter().cloned().chain(settings).collect();
         let mut files: Vec<_> = paths
             .iter()

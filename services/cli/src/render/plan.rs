@@ -2,6 +2,7 @@
 
 use withy_plan::{Action, Task};
 
+use super::settings::{self as firewall, fact};
 use super::{spend, words};
 use crate::launch::Spec;
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
@@ -34,12 +35,13 @@ pub fn render(page: &mut Page, spec: &Spec) {
         ("Budget", spend::limits(settings.budget)),
         ("Fallback", (!fallback.is_empty()).then(|| fallback.join(", "))),
         ("Hosts", (!settings.hosts.is_empty()).then(|| settings.hosts.join(", "))),
+        ("Sandbox", Some(if settings.sandbox.is_off { "off" } else { "on" }.to_owned())),
     ];
-    for (name, value) in facts {
-        if let Some(value) = value {
-            page.put(Tone::Faint, &format!("{name:10}")).line(Tone::Plain, value.trim());
-        }
+    let facts = facts.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    for (name, value) in facts.chain(firewall::facts(settings)) {
+        fact(page, name, &value);
     }
+    firewall::rules_and_hooks(page, settings);
     page.gap();
     let list_width = (page.width() / 4).max(8);
     let columns = [

@@ -1,0 +1,122 @@
+//! What `doctor` looks at. To add a check, write a function that gives a [`Finding`], and list it in [`all`].
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::process::Command;
+use withy_plan::Settings;
+
+use crate::error::{Error, Result};
+use crate::launch::sandbox;
+use crate::places;
+use crate::render::words;
+use crate::repository::Repository;
+use crate::trust::{Consent, Trust};
+
+const GIT_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub name: &'static str,
+    #[serde(rename = "status")]
+    pub health: Health,
+    pub summary: String,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    Ok,
+    Warning,
+    /// No run can start until it is mended.
+    Broken,
+}
+
+/// What a check saw, and its warnings.
+type Seen = (String, Vec<String>);
+
+/// Every finding, and the settings in force if they can be read.
+pub async fn all() -> (Vec<Finding>, Option<Settings>) {
+    let (git, repository) = tokio::join!(git(), Repository::here_if_any());
+    let mut findings = vec![Finding::new("git", git)];
+    let repository = repository.unwrap_or_else(|error| {
+        // A fault of git's has been reported already.
+        if findings[0].health != Health::Broken {
+            findings.push(Finding::new("checkout", Err(error)));
+        }
+        None
+    });
+    let checkout = repository.as_ref().and_then(|repository| repository.git.root());
+    let (settings, read) = match settings(repository.as_ref()) {
+        Ok((settings, seen)) => (Some(settings), Ok(seen)),
+        Err(error) => (None, Err(error)),
+    };
+    findings.extend([
+        Finding::new("state", state(checkout)),
+        Finding::new("sandbox", sandbox(settings.as_ref()).await),
+        Finding::new("settings", read),
+    ]);
+    (findings, settings)
+}
+
+impl Finding {
+    fn new(name: &'static str, seen: Result<Seen>) -> Self {
+        match seen {
+            Ok((summary, notes)) => {
+                let health = if notes.is_empty() { Health::Ok } else { Health::Warning };
+                Self { name, health, summary, notes }
+            }
+            Err(error) => {
+                let (summary, rest) = error.cause().split_once('\n').unzip();
+                let summary = summary.unwrap_or(error.cause()).to_owned();
+                let notes = rest.into_iter().chain(error.remedy()).map(str::to_owned).collect();
+                Self { name, health: Health::Broken, summary, notes }
+            }
+        }
+    }
+}
+
+async fn git() -> Result<Seen> {
+    withy_git::check_version().await?;
+    let output = Command::new("git").arg("version").kill_on_drop(true).output();
+    let output = tokio::time::timeout(GIT_LIMIT, output).await.map_err(Error::new)?;
+    let version = output.map_err(Error::new)?.stdout;
+    Ok((String::from_utf8_lossy(&version).trim().to_owned(), Vec::new()))
+}
+
+fn state(checkout: Option<&Path>) -> Result<Seen> {
+    Ok((places::open_home(checkout)?.path().display().to_string(), Vec::new()))
+}
+
+async fn sandbox(settings: Option<&Settings>) -> Result<Seen> {
+    if settings.is_some_and(|settings| settings.sandbox.is_off) {
+        return Ok(("off, by `sandbox.enabled = false`".to_owned(), vec![sandbox::OFF.to_owned()]));
+    }
+    let in_force = sandbox::probe().await?;
+    let abi = in_force.landlock_abi.map(|abi| format!(", Landlock ABI {abi}")).unwrap_or_default();
+    Ok((format!("{}{abi}", in_force.strength), in_force.gaps))
+}
+
+fn settings(repository: Option<&Repository>) -> Result<(Settings, Seen)> {
+    let checkout = repository.and_then(|repository| repository.git.root());
+    let (mut sources, mut warnings, mut standing) = (places::sources(checkout), Vec::new(), "");
+    if let Some(repository) = repository {
+        let consent = Consent { is_given: false, is_dry_run: true };
+        let trust = Trust::settle(repository, &places::home_path(checkout)?, consent)?;
+        sources.trusted = trust.granted().to_vec();
+        warnings.extend(trust.warnings().map(|(_, warning)| warning));
+        warnings.extend(trust.hook_files().warning());
+        standing = match (trust.granted(), trust.denied()) {
+            ([], []) => "; this repository asks for no trust",
+            (_, []) => "; this repository is trusted",
+            _ => "; this repository is not trusted",
+        };
+    }
+    let settings = withy_plan::load_settings(&sources)?;
+    warnings.extend(withy_plan::settings_warnings(&sources)?);
+    let rules = words::count(settings.permissions.rules.rules.len(), "rule");
+    let hooks = words::count(settings.hooks.len(), "hook");
+    Ok((settings, (format!("{rules} and {hooks} in force{standing}"), warnings)))
+}

@@ -1,0 +1,235 @@
+//! The scripts that hooks run, as the user has them, so that an agent cannot rewrite its own guard.
+//!
+//! Commands can read the copies. Secrets are among the files that git ignores, so of those only
+//! named scripts and `.claude/hooks` are taken.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use ignore::WalkBuilder;
+use withy_git::IncludedFile;
+use withy_policy::hooks::Hook;
+
+use crate::render::words;
+
+const FOLDER: &str = ".claude/hooks";
+const VARIABLE: &str = "CLAUDE_PROJECT_DIR";
+const MAX_FILES: usize = 1000;
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_BYTES: usize = 16 << 20;
+const NAMED_FILES: usize = 3;
+const SCRIPT_ENDINGS: [&str; 10] =
+    ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "awk"];
+/// What programs write beside scripts. It changes all the time, and the user would be asked about each change.
+const LITTER: [&str; 6] = [".git", ".DS_Store", ".venv", "__pycache__", "node_modules", "logs"];
+
+/// Copies of files, by their paths from the top of the checkout.
+#[derive(Clone, Default)]
+pub struct HookFiles {
+    files: BTreeMap<PathBuf, IncludedFile>,
+    bytes: usize,
+    left_out: BTreeSet<PathBuf>,
+}
+
+impl HookFiles {
+    /// Adds the files of the checkout at `root` that `hooks` may need. A copy that is here already stays as it is.
+    pub fn add_for(&mut self, root: &Path, hooks: &[Hook]) {
+        if hooks.is_empty() {
+            return;
+        }
+        let named = hooks.iter().flat_map(|hook| named_paths(&hook.command));
+        let named: BTreeSet<_> = named.filter(|path| root.join(path).is_file()).collect();
+        let scripts: Vec<_> = named.iter().filter(|path| is_script(root, path)).collect();
+        let parents = scripts.iter().filter_map(|script| script.parent());
+        let folders = parents.filter(|folder| !folder.as_os_str().is_empty()).map(Path::to_owned);
+        let folders = folders.collect();
+        // These go first, so that a bound cuts off what matters least.
+        self.add(root, scripts.into_iter().cloned());
+        self.add(root, in_hooks_folder(root));
+        self.add(root, unignored(root, named, folders));
+    }
+
+    /// Adds each of `paths` that is a file of the project.
+    pub fn add(&mut self, root: &Path, paths: impl IntoIterator<Item = PathBuf>) {
+        for path in paths {
+            if self.files.contains_key(&path) {
+                continue;
+            }
+            let fits = |file: &IncludedFile| self.bytes + file.content.len() <= MAX_BYTES;
+            let file = if self.files.len() < MAX_FILES { read(root, &path) } else { None };
+            if let Some(file) = file.filter(fits) {
+                self.bytes += file.content.len();
+                self.files.insert(path, file);
+            } else {
+                self.left_out.insert(path);
+            }
+        }
+    }
+
+    /// Drops the files that agents may not read, but for scripts that `hooks` cannot run without.
+    pub fn hide(&mut self, root: &Path, hooks: &[Hook], is_hidden: impl Fn(&Path) -> bool) {
+        let named: BTreeSet<_> = hooks.iter().flat_map(|hook| named_paths(&hook.command)).collect();
+        let leads_to_hidden = |path: &Path| real_path(root, path).is_none_or(|it| is_hidden(&it));
+        self.files.retain(|path, _| {
+            named.contains(path) && is_script(root, path)
+                || !(is_hidden(path) || leads_to_hidden(path))
+        });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &IncludedFile> {
+        self.files.values()
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let paths: Vec<_> = self.left_out.iter().map(|path| path.to_string_lossy()).collect();
+        (!paths.is_empty()).then(|| {
+            format!(
+                "hooks will not find {}: their files must be readable, inside the project, and within 4 MiB each, \
+                 16 MiB in all and 1,000 files",
+                words::list(&paths, NAMED_FILES)
+            )
+        })
+    }
+}
+
+/// Every word of `command` that could be a path in the project, also inside a quoted command.
+fn named_paths(command: &str) -> Vec<PathBuf> {
+    let mut words = shell_words(command);
+    words.extend(words.iter().flat_map(|word| shell_words(word)).collect::<Vec<_>>());
+    let path = |word: &String| {
+        let relative = match word.split_once(VARIABLE) {
+            Some((_, rest)) => rest.split_once('/')?.1,
+            None => word,
+        };
+        let parts = Path::new(relative).components().filter(|part| *part != Component::CurDir);
+        let is_plain = |part| matches!(part, Component::Normal(name) if !is_litter(name.as_ref()));
+        parts.clone().all(is_plain).then(|| parts.collect())
+    };
+    words.iter().filter_map(path).collect()
+}
+
+fn shell_words(command: &str) -> Vec<String> {
+    let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
+    let mut characters = command.chars();
+    while let Some(character) = characters.next() {
+        match (character, quote) {
+            (_, Some(open)) if character == open => quote = None,
+            ('\'' | '"', None) => quote = Some(character),
+            ('\\', None) => word.extend(characters.next()),
+            (_, None) if character.is_whitespace() || ";&|<>()`=".contains(character) => {
+                words.push(std::mem::take(&mut word));
+            }
+            _ => word.push(character),
+        }
+    }
+    words.push(word);
+    words.retain(|word| !word.is_empty());
+    words
+}
+
+fn is_script(root: &Path, path: &Path) -> bool {
+    let ending = path.extension().unwrap_or_default();
+    SCRIPT_ENDINGS.iter().any(|known| ending == *known)
+        || read(root, path).is_some_and(|it| it.is_executable || it.content.starts_with(b"#!"))
+}
+
+fn is_litter(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    LITTER.contains(&&*name) || name.starts_with(".env") || name.ends_with(".log")
+}
+
+/// Those of `files`, and of the files directly in `folders`, that git does not ignore.
+fn unignored(root: &Path, files: BTreeSet<PathBuf>, folders: BTreeSet<PathBuf>) -> Vec<PathBuf> {
+    let top = root.to_owned();
+    let is_wanted = move |entry: &ignore::DirEntry| {
+        let Ok(path) = entry.path().strip_prefix(&top) else { return false };
+        let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+        files.iter().any(|file| file.starts_with(path))
+            || !is_folder
+                && !is_litter(path)
+                && path.parent().is_some_and(|it| folders.contains(it))
+    };
+    let mut walker = WalkBuilder::new(root);
+    files_of(root, walker.hidden(false).ignore(false).filter_entry(is_wanted))
+}
+
+fn in_hooks_folder(root: &Path) -> Vec<PathBuf> {
+    let mut walker = WalkBuilder::new(root.join(FOLDER));
+    files_of(root, walker.standard_filters(false).filter_entry(|entry| !is_litter(entry.path())))
+}
+
+fn files_of(root: &Path, walker: &mut WalkBuilder) -> Vec<PathBuf> {
+    let entries = walker.sort_by_file_name(Ord::cmp).build().flatten();
+    let files = entries.filter(|entry| entry.path().is_file());
+    let paths = files.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()));
+    // One more than fits, so that the cut is reported.
+    paths.take(MAX_FILES + 1).collect()
+}
+
+/// Where `path` leads in the project. A cloned repository must not reach the user's other files by a link.
+fn real_path(root: &Path, path: &Path) -> Option<PathBuf> {
+    let real = root.join(path).canonicalize().ok().filter(|real| real.is_file())?;
+    let inside = real.strip_prefix(root.canonicalize().ok()?).ok()?;
+    (!inside.iter().any(|part| is_litter(part.as_ref()))).then(|| inside.to_owned())
+}
+
+fn read(root: &Path, path: &Path) -> Option<IncludedFile> {
+    let file = File::open(root.join(real_path(root, path)?)).ok()?;
+    let is_executable = file.metadata().ok()?.permissions().mode() & 0o100 != 0;
+    let mut content = Vec::new();
+    let length = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).ok()?;
+    (length as u64 <= MAX_FILE_BYTES).then(|| IncludedFile {
+        path: path.to_owned(),
+        content,
+        is_executable,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn scripts_come_with_their_neighbours_and_without_secrets() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().join("repo");
+        for file in [
+            "../outside.sh",
+            ".claude/hooks/lib/a.py",
+            ".claude/hooks/__pycache__/a.pyc",
+            ".env",
+            ".git/HEAD",
+            "README.md",
+            "keys.json",
+            "my tools/guard.sh",
+            "my tools/denied.txt",
+            "my tools/keys.json",
+            "my tools/words.txt",
+            "top.py",
+        ] {
+            fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+            fs::write(root.join(file), "").unwrap();
+        }
+        fs::write(root.join(".gitignore"), "keys.json\n.claude\n").unwrap();
+        std::os::unix::fs::symlink("../outside.sh", root.join("link.sh")).unwrap();
+        let command = r#""${CLAUDE_PROJECT_DIR:-.}"/my\ tools/guard.sh .env keys.json
+            sh -c 'python3 ./top.py;sh link.sh ../outside.sh'"#;
+        let plan = format!("hooks.Stop = [{{ command = {command:?} }}]\n[[task]]\nid='a'\nrun='a'");
+        let hooks = withy_plan::Plan::parse(&plan).unwrap().settings().hooks.clone();
+
+        let mut files = HookFiles::default();
+        files.add_for(&root, &hooks);
+        files.hide(&root, &hooks, |path| path.ends_with("denied.txt") || path.ends_with("top.py"));
+
+        let paths: Vec<_> = files.iter().map(|file| file.path.to_str().unwrap()).collect();
+        let expected =
+            [".claude/hooks/lib/a.py", "my tools/guard.sh", "my tools/words.txt", "top.py"];
+        assert_eq!(paths, expected);
+        assert!(files.warning().unwrap().starts_with("hooks will not find link.sh:"));
+    }
+}

@@ -1,0 +1,61 @@
+//! What a later client must know to go on with a run, which it has no plan to read from.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use withy_coordinator::Home;
+
+use super::Spec;
+use crate::error::{Error, Result};
+
+const FOLDER: &str = "launches";
+
+/// How a run was started. Most are as the default, and have no file.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memo {
+    pub is_sandbox_off: bool,
+    /// Whether some of its hooks are the project's, whose scripts need the user's trust.
+    pub has_project_hooks: bool,
+    pub hook_files: Vec<String>,
+}
+
+impl Memo {
+    pub fn of(spec: &Spec) -> Self {
+        let settings = spec.plan.settings();
+        let paths = spec.belongings.hook_files.iter().filter_map(|file| file.path.to_str());
+        Self {
+            is_sandbox_off: settings.sandbox.is_off,
+            has_project_hooks: settings.hooks.iter().any(|it| crate::trust::covers(&it.source)),
+            hook_files: paths.map(str::to_owned).collect(),
+        }
+    }
+
+    pub fn write(&self, home: &Home, run: &str) -> Result<()> {
+        if *self == Self::default() {
+            return Ok(());
+        }
+        let text = serde_json::to_vec(self).expect("a memo is plain data");
+        let written = fs::create_dir_all(home.path().join(FOLDER))
+            .and_then(|()| fs::write(path(home, run), text));
+        written.map_err(|error| failed("write", home, run, &error))
+    }
+
+    pub fn read(home: &Home, run: &str) -> Result<Self> {
+        match fs::read(path(home, run)).and_then(|text| Ok(serde_json::from_slice(&text)?)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
+            memo => memo.map_err(|error| failed("read", home, run, &error)),
+        }
+    }
+}
+
+fn path(home: &Home, run: &str) -> PathBuf {
+    home.path().join(FOLDER).join(format!("{run}.json"))
+}
+
+fn failed(verb: &str, home: &Home, run: &str, error: &io::Error) -> Error {
+    Error::new(format!("cannot {verb} {}: {error}", path(home, run).display()))
+        .hint("check its permissions, and that the disk has room")
+}
