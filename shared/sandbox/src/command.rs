@@ -15,11 +15,14 @@ pub struct Command {
     pub max_output: usize,
     /// Puts standard output in [`Output::stdout`], with a bound of its own of `max_output`.
     pub split_stdout: bool,
+    /// Standard input. Without it, the command reads nothing.
+    pub input: Option<String>,
 }
 
 impl Command {
     pub fn new(script: impl Into<String>, timeout: Duration, max_output: usize) -> Command {
-        Command { script: script.into(), timeout, env: Vec::new(), max_output, split_stdout: false }
+        let script = script.into();
+        Command { script, timeout, env: Vec::new(), max_output, split_stdout: false, input: None }
     }
 }
 
@@ -74,6 +77,10 @@ pub enum SandboxError {
     Follow(io::Error),
     #[error("could not start {} as the keeper of the job's commands: {cause}", program.display())]
     KeeperStart { program: PathBuf, cause: io::Error },
+    #[error("could not set up the sandbox: {0}")]
+    Confine(String),
+    #[error("the sandbox failed its probe: {0}")]
+    Probe(String),
     #[error("the keeper process that runs the job's commands has ended")]
     KeeperGone,
     #[error("the keeper process that runs the job's commands does not answer")]

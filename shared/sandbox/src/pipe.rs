@@ -1,8 +1,12 @@
-//! The reading end of a command's output.
+//! The pipes of a command's output and input.
 
 use std::{future::pending, io, time::Duration};
 
-use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver, time::timeout};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::unix::pipe::{Receiver, Sender},
+    time::timeout,
+};
 
 use crate::capture::Capture;
 
@@ -70,4 +74,13 @@ impl Pipe {
 /// Reads on for background processes, which a full pipe would block and a closed one would kill.
 pub(crate) async fn discard(mut reader: Receiver) {
     let _ = tokio::io::copy(&mut reader, &mut tokio::io::sink()).await;
+}
+
+/// Writes a command's input and closes it. It never returns, as the command may well go on.
+pub(crate) async fn feed<T>(input: Option<(Sender, &str)>) -> T {
+    if let Some((mut pipe, text)) = input {
+        // A command need not read its input.
+        let _ = pipe.write_all(text.as_bytes()).await;
+    }
+    pending().await
 }

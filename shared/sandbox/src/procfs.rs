@@ -1,7 +1,7 @@
 //! What Linux's `/proc` says about processes. It may be stale at once, so it is never by itself a
 //! reason to send a signal.
 
-use std::{collections::BTreeSet, fmt::Display, fs, process};
+use std::{collections::BTreeSet, fmt::Display, fs, os::unix::fs::MetadataExt, process};
 
 use crate::children::ProcessId;
 
@@ -30,6 +30,16 @@ pub(crate) fn was_adopted(child: ProcessId) -> bool {
     stat(child).zip(stat("self")).is_some_and(|(its, ours)| {
         its.session != ours.session && ProcessId::new(its.session) != Some(child)
     })
+}
+
+/// How many threads this process's user has, as far as `/proc` shows.
+pub(crate) fn user_threads() -> u64 {
+    let user = rustix::process::getuid().as_raw();
+    let ids = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let ids = ids.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+    let folders = ids.filter_map(|id| fs::metadata(format!("/proc/{id}/task")).ok());
+    // A folder has two links, and one more for each folder in it.
+    folders.filter(|tasks| tasks.uid() == user).map(|tasks| tasks.nlink().saturating_sub(2)).sum()
 }
 
 /// The quick way, which a kernel may be built without.
