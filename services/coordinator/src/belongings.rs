@@ -22,6 +22,8 @@ const CLIENTS_OWN: [&str; 6] = [
 pub struct Belongings {
     pub environment: BTreeMap<OsString, OsString>,
     pub files: Vec<IncludedFile>,
+    /// The hooks' scripts, as the user has them.
+    pub hook_files: Vec<IncludedFile>,
 }
 
 impl Belongings {
@@ -29,19 +31,22 @@ impl Belongings {
         self.environment.get(OsStr::new(name))?.to_str().map(str::to_owned)
     }
 
+    /// A variable's value, if it is long enough to be a key.
+    pub fn key(&self, name: &str) -> Option<String> {
+        Some(self.variable(name)?.trim().to_owned()).filter(|key| key.len() >= MIN_KEY_BYTES)
+    }
+
+    pub fn provider_keys(&self, settings: &Settings) -> Vec<String> {
+        key_names(settings).filter_map(|name| self.key(name)).collect()
+    }
+
     /// What a worker and its commands see: no key under any name, and nothing that points at the user's checkout.
     pub fn job_environment(
         &self,
         settings: &Settings,
     ) -> impl Iterator<Item = (&OsString, &OsString)> + use<'_> {
-        let custom = settings.providers.values().filter_map(|provider| provider.key_env.as_deref());
-        let key_names: Vec<_> =
-            withy_model::KEY_VARIABLES.iter().copied().chain(custom).map(str::to_owned).collect();
-        let keys = key_names
-            .iter()
-            .filter_map(|name| self.variable(name))
-            .map(|key| key.trim().to_owned());
-        let keys: Vec<_> = keys.filter(|key| key.len() >= MIN_KEY_BYTES).collect();
+        let key_names: Vec<_> = key_names(settings).map(str::to_owned).collect();
+        let keys = self.provider_keys(settings);
         self.environment.iter().filter(move |(name, value)| {
             let is_withheld = key_names
                 .iter()
@@ -52,4 +57,9 @@ impl Belongings {
             !is_withheld && !holds_key && !withy_git::is_repository_variable(name)
         })
     }
+}
+
+fn key_names(settings: &Settings) -> impl Iterator<Item = &str> {
+    let custom = settings.providers.values().filter_map(|provider| provider.key_env.as_deref());
+    withy_model::KEY_VARIABLES.iter().copied().chain(custom)
 }

@@ -28,6 +28,12 @@ pub struct Upstream {
 }
 
 impl Access {
+    /// The same hosts and the package registries, and no provider.
+    pub fn for_setup(&self, plan: &Plan) -> Self {
+        let hosts = [&self.hosts[..], &plan.settings().sandbox.setup_hosts].concat();
+        Self { providers: BTreeMap::new(), hosts, network: self.network.clone() }
+    }
+
     /// Only an attempt at `task` has providers: those of its model and its fallbacks.
     pub fn new(
         plan: &Plan,

@@ -88,6 +88,7 @@ impl Runs {
         &self,
         spec: Spec,
         belongings: Belongings,
+        is_attended: bool,
     ) -> Result<Arc<Driven>, RunsError> {
         let spec = Arc::new(spec);
         let mut drivers = self.drivers.lock().await;
@@ -107,7 +108,12 @@ impl Runs {
             SystemTime::now(),
         );
         let log = self.journal.begin(&start, now).await?;
-        Ok(self.drive(&mut drivers, Run::new(start, now), log, belongings))
+        Ok(self.drive(
+            &mut drivers,
+            Run::new(start, now),
+            log,
+            self.services(belongings, is_attended),
+        ))
     }
 
     /// Goes on with a paused run. Gives nothing if it has ended.
@@ -116,6 +122,7 @@ impl Runs {
         id: &RunId,
         belongings: Belongings,
         budget: Budget,
+        is_attended: bool,
     ) -> Result<Option<Arc<Driven>>, RunsError> {
         if let Some(driven) = self.driven(id).await
             && tokio::time::timeout(HANDOVER_PATIENCE, driven.winding_down()).await.is_ok()
@@ -143,7 +150,7 @@ impl Runs {
         log.append(&run.step(Input::Interrupted, last_at).events, last_at).await?;
         let now = SystemTime::now();
         log.append(&run.step(Input::Rebudget(budget), now).events, now).await?;
-        Ok(Some(self.drive(&mut drivers, run, log, belongings)))
+        Ok(Some(self.drive(&mut drivers, run, log, self.services(belongings, is_attended))))
     }
 
     /// A run as it stands. One that a dead coordinator left running reads as paused.
@@ -169,7 +176,7 @@ impl Runs {
         if run.read().await.spec.plan.settings().check.is_none() {
             return Err(RunsError::NoCheck(id.clone()));
         }
-        driver::lone_check::check(&run, commit, self.services(belongings))
+        driver::lone_check::check(&run, commit, self.services(belongings, false))
             .await
             .map_err(RunsError::NoVerdict)
     }
@@ -177,6 +184,13 @@ impl Runs {
     /// The run's driver, if it has one.
     pub async fn driven(&self, id: &RunId) -> Option<Arc<Driven>> {
         self.drivers.lock().await.runs.get(id).cloned()
+    }
+
+    /// The drivers of all runs that have one.
+    pub async fn all_driven(&self) -> Vec<Arc<Driven>> {
+        let mut drivers = self.drivers.lock().await;
+        drivers.forget_finished();
+        drivers.runs.values().cloned().collect()
     }
 
     /// The runs of one repository, or of all, newest first.
@@ -228,24 +242,19 @@ impl Runs {
         Ok(Store::new(&self.home, spec.clone()).prepare().await?)
     }
 
-    fn services(&self, belongings: Belongings) -> Services {
+    fn services(&self, belongings: Belongings, is_attended: bool) -> Services {
         Services {
             home: self.home.clone(),
             launcher: self.launcher.clone(),
             passes: self.passes.clone(),
             belongings,
+            is_attended,
         }
     }
 
-    fn drive(
-        &self,
-        drivers: &mut Drivers,
-        run: Run,
-        log: Log,
-        belongings: Belongings,
-    ) -> Arc<Driven> {
+    fn drive(&self, drivers: &mut Drivers, run: Run, log: Log, services: Services) -> Arc<Driven> {
         let id = run.spec.id.clone();
-        let (driven, driver) = driver::new(run, log, self.services(belongings));
+        let (driven, driver) = driver::new(run, log, services);
         let busy = self.idleness.busy();
         drivers.tasks.spawn(async move {
             driver.await;

@@ -75,6 +75,11 @@ pub fn dollars(usd: f64) -> String {
     if usd >= 0.1 { format!("${usd:.2}") } else { format!("${usd:.4}") }
 }
 
+/// About how many tokens a text is.
+pub fn tokens(text: &str) -> u64 {
+    text.len().div_ceil(4) as u64
+}
+
 /// "1 task", "2 tasks".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -1,10 +1,11 @@
-//! A task's transcript: an append-only file of JSON Lines, which the coordinator keeps and never looks into.
+//! A task's transcript: an append-only file of JSON Lines, which the coordinator keeps and never parses.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use tokio::fs::{self, File};
 use tokio::io::AsyncWriteExt;
+use withy_policy::Redactor;
 
 pub struct Transcript {
     file: File,
@@ -45,6 +46,16 @@ pub async fn read(path: &Path) -> io::Result<Vec<u8>> {
     };
     stored.truncate(stored.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
     Ok(stored)
+}
+
+/// A transcript for a person. Known keys were never stored; this also takes out what looks like a secret.
+pub async fn read_redacted(path: &Path) -> io::Result<Vec<u8>> {
+    let stored = read(path).await?;
+    let redacted = tokio::task::spawn_blocking(move || {
+        let (redactor, text) = (Redactor::new(Vec::new()), String::from_utf8_lossy(&stored));
+        text.split_inclusive('\n').map(|line| redactor.redact(line)).collect::<String>()
+    });
+    Ok(redacted.await?.into_bytes())
 }
 
 #[cfg(test)]

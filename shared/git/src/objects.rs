@@ -125,7 +125,7 @@ impl Bare {
         &self,
         from: &ObjectId,
         to: &ObjectId,
-        count: fn(&[u8]) -> usize,
+        count: impl Fn(&[u8]) -> usize + Send + 'static,
     ) -> Result<Vec<(PathBuf, [usize; 2])>, GitError> {
         let (from, to) = (from.clone(), to.clone());
         self.with_objects(move |objects| {

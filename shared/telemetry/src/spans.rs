@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, any_value};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1 as otlp;
 use prost::Message;
@@ -50,6 +50,32 @@ impl Spans {
 
     pub fn extend(&mut self, more: Spans) {
         self.records.extend(more.records);
+    }
+
+    /// Replaces every text in the spans' names, attributes, events and statuses.
+    pub fn rewrite_text(&mut self, rewrite: &impl Fn(&str) -> String) {
+        for Record { span, .. } in &mut self.records {
+            let mut texts = vec![&mut span.name];
+            texts.extend(span.status.iter_mut().map(|status| &mut status.message));
+            let mut attributes: Vec<_> = span.attributes.iter_mut().collect();
+            for event in &mut span.events {
+                texts.push(&mut event.name);
+                attributes.extend(&mut event.attributes);
+            }
+            let mut values: Vec<&mut AnyValue> =
+                attributes.into_iter().flat_map(|attribute| &mut attribute.value).collect();
+            while let Some(value) = values.pop() {
+                match &mut value.value {
+                    Some(any_value::Value::StringValue(text)) => texts.push(text),
+                    Some(any_value::Value::ArrayValue(array)) => values.extend(&mut array.values),
+                    Some(any_value::Value::KvlistValue(list)) => {
+                        values.extend(list.values.iter_mut().flat_map(|pair| &mut pair.value));
+                    }
+                    _ => {}
+                }
+            }
+            texts.into_iter().for_each(|text| *text = rewrite(text));
+        }
     }
 
     pub fn len(&self) -> usize {

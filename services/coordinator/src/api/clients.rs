@@ -8,12 +8,13 @@ use withy_git::{GitError, Spool};
 use withy_proto::{CHUNK_BYTES, chunks, v1};
 use withy_telemetry::{Spans, names};
 
+use super::inbox;
 use super::updates::updates;
-use crate::machine::Run;
+use crate::machine::{RequestId, Run};
 use crate::runs::Runs;
 use crate::spec::RunId;
 use crate::store::Store;
-use crate::wire::{spec, view};
+use crate::wire::{required, spec, view};
 use crate::{text, trace, transcript};
 
 type Updates = BoxStream<'static, Result<v1::Run, Status>>;
@@ -30,6 +31,7 @@ impl v1::coordinator_server::Coordinator for Clients {
     type GetDiffStream = Chunks;
     type GetTraceStream = Chunks;
     type GetPackStream = Chunks;
+    type GetAuditStream = Chunks;
 
     async fn get_version(&self, _: Request<v1::GetVersionRequest>) -> Answer<v1::Version> {
         Ok(Response::new(v1::Version { version: env!("CARGO_PKG_VERSION").to_owned() }))
@@ -37,19 +39,17 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn start_run(&self, request: Request<v1::StartRunRequest>) -> Answer<Updates> {
         let request = request.into_inner();
-        let driven = self.0.start(request.spec.try_into()?, request.belongings.try_into()?).await?;
+        let (spec, belongings) = (request.spec.try_into()?, request.belongings.try_into()?);
+        let driven = self.0.start(spec, belongings, request.is_interactive).await?;
         Ok(Response::new(updates(driven)))
     }
 
     async fn resume_run(&self, request: Request<v1::ResumeRunRequest>) -> Answer<Updates> {
         let request = request.into_inner();
         let id = self.find(request.run).await?;
+        let (belongings, budget) = (request.belongings.try_into()?, spec::budget(request.budget)?);
         Ok(Response::new(
-            match self
-                .0
-                .resume(&id, request.belongings.try_into()?, spec::budget(request.budget)?)
-                .await?
-            {
+            match self.0.resume(&id, belongings, budget, request.is_interactive).await? {
                 Some(driven) => updates(driven),
                 None => {
                     stream::iter([Ok(view::whole(&*self.0.get(&id).await?.read().await))]).boxed()
@@ -86,7 +86,7 @@ impl v1::coordinator_server::Coordinator for Clients {
             let run = self.read(request.run).await?;
             self.0.home.transcript(&run.spec.id, &run.planned(find_task(&run, &request.task)?).id)
         };
-        Ok(in_chunks(transcript::read(&path).await?))
+        Ok(in_chunks(transcript::read_redacted(&path).await?))
     }
 
     async fn get_diff(&self, request: Request<v1::GetDiffRequest>) -> Answer<Chunks> {
@@ -121,6 +121,34 @@ impl v1::coordinator_server::Coordinator for Clients {
         let request = request.into_inner();
         let (id, commit) = (self.find(request.run).await?, spec::commit(&request.commit)?);
         Ok(Response::new(self.0.check(&id, commit, request.belongings.try_into()?).await?.into()))
+    }
+
+    async fn list_requests(
+        &self,
+        request: Request<v1::ListRunsRequest>,
+    ) -> Answer<v1::ListRequestsResponse> {
+        let requests = inbox::list(&self.0, spec::repository(&request.get_ref().repository)?).await;
+        Ok(Response::new(v1::ListRequestsResponse { requests }))
+    }
+
+    async fn answer_request(
+        &self,
+        request: Request<v1::AnswerRequestRequest>,
+    ) -> Answer<v1::OpenRequest> {
+        let v1::AnswerRequestRequest { id, answer, for_run } = request.into_inner();
+        let answer = required(answer, "answer")?.into();
+        inbox::answer(&self.0, RequestId(id), answer, for_run).await.map(Response::new)
+    }
+
+    async fn add_rule(&self, request: Request<v1::AddRuleRequest>) -> Answer<v1::AddRuleResponse> {
+        let v1::AddRuleRequest { run, rule } = request.into_inner();
+        inbox::add_rule(&self.0, &self.find(run).await?, spec::rule(rule)?).await?;
+        Ok(Response::new(v1::AddRuleResponse {}))
+    }
+
+    async fn get_audit(&self, request: Request<v1::RunName>) -> Answer<Chunks> {
+        let id = self.find(Some(request.into_inner())).await?;
+        Ok(in_chunks(transcript::read(&self.0.home.audit(&id)).await?))
     }
 }
 

@@ -51,12 +51,7 @@ impl v1::gate_server::Gate for Gate {
         request: Request<v1::Refusal>,
     ) -> Result<Response<v1::Recorded>, Status> {
         let v1::Refusal { token, target, reason } = request.into_inner();
-        let text = format!(
-            "a connection to {} was refused: {}",
-            text::one_line(&target, 200),
-            text::one_line(&reason, 300)
-        );
-        self.find(&token)?.record_refusal(text).await;
+        self.find(&token)?.record_refusal(&target, &reason).await;
         Ok(Response::new(v1::Recorded {}))
     }
 }

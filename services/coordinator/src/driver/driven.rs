@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
-use tokio::sync::{RwLock, watch};
+use tokio::sync::{RwLock, mpsc, oneshot, watch};
 
-use crate::machine::Run;
+use super::Letter;
+use crate::machine::{Input, Run};
 
 /// How a driver ended: with its run stopped and stored, or with why it could not go on.
 type End = Result<(), String>;
@@ -10,6 +11,7 @@ type End = Result<(), String>;
 /// A run that has a driver, as the rest of the coordinator sees it.
 pub struct Driven {
     pub run: Arc<RwLock<Run>>,
+    letters: mpsc::Sender<Letter>,
     pause: watch::Sender<Option<&'static str>>,
     /// Marked as changed whenever the run is, and set when the driver has finished.
     progress: watch::Sender<Option<End>>,
@@ -22,12 +24,19 @@ pub(super) struct Finishing {
 }
 
 impl Driven {
-    pub(super) fn new(run: Run) -> Self {
+    pub(super) fn new(run: Run, letters: mpsc::Sender<Letter>) -> Self {
         Self {
             run: Arc::new(RwLock::new(run)),
+            letters,
             pause: watch::Sender::new(None),
             progress: watch::Sender::new(None),
         }
+    }
+
+    /// Gives the machine a client's input, and says whether anything came of it. If so, that is stored.
+    pub async fn offer(&self, input: Input) -> bool {
+        let (stored, had_effect) = oneshot::channel();
+        self.letters.send((input, Some(stored))).await.is_ok() && had_effect.await == Ok(true)
     }
 
     /// Asks the run to pause. The first reason stands.

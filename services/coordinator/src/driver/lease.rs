@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 use withy_git::{GitError, ObjectId, Spool};
+use withy_policy::Rule;
 
 use super::errand::{Assignment, Errand};
 use super::measure::Measure;
+use super::requests::Requests;
 use super::{Context, Services};
-use crate::machine::Input;
+use crate::machine::{Approval, Input};
 use crate::text;
 use crate::transcript::Transcript;
 use crate::wire::assignment::Outfit;
@@ -29,11 +31,15 @@ const MAX_NOTICES: usize = 16;
 pub struct Handle {
     cancel: mpsc::Sender<()>,
     notices: mpsc::Sender<String>,
+    answers: mpsc::Sender<Approval>,
+    /// All that have been added to the run.
+    rules: watch::Sender<Vec<Rule>>,
 }
 
 struct Orders {
     cancel: mpsc::Receiver<()>,
     notices: mpsc::Receiver<String>,
+    rules: watch::Receiver<Vec<Rule>>,
 }
 
 /// Why a worker gave no result.
@@ -52,17 +58,22 @@ struct Session {
     transcript: Option<Transcript>,
     /// The pack that is arriving for the next snapshot.
     pack: Option<Spool>,
+    requests: Requests,
 }
 
 /// Gives a lease's handle, and the future that holds it.
 pub fn new(
     context: Arc<Context>,
     assignment: Assignment,
+    added_rules: Vec<Rule>,
 ) -> (Handle, impl Future<Output = ()> + use<>) {
     let files = assignment.snapshot.as_ref().unwrap_or(&assignment.start).clone();
-    let session = Session { context, assignment, files, transcript: None, pack: None };
-    let ((cancel, cancelled), (notify, notices)) = (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
-    (Handle { cancel, notices: notify }, session.hold(Orders { cancel: cancelled, notices }))
+    let ((answers, requests), (rules, shared)) = (Requests::new(), watch::channel(added_rules));
+    let session = Session { context, assignment, files, transcript: None, pack: None, requests };
+    let ((cancel, cancelled), (notify, notices)) =
+        (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
+    let orders = Orders { cancel: cancelled, notices, rules: shared };
+    (Handle { cancel, notices: notify, answers, rules }, session.hold(orders))
 }
 
 impl Handle {
@@ -72,6 +83,20 @@ impl Handle {
 
     pub fn notify(&self, notice: String) {
         let _ = self.notices.try_send(notice);
+    }
+
+    pub fn decide(&self, approval: Approval) {
+        let _ = self.answers.try_send(approval);
+    }
+
+    pub fn share_rules(&self, added_rules: &[Rule]) {
+        self.rules.send_replace(added_rules.to_vec());
+    }
+
+    /// Resolves once the lease is over.
+    pub fn ended(&self) -> impl Future<Output = ()> + use<> {
+        let mut cancel = self.cancel.subscribe();
+        async move { while cancel.changed().await.is_ok() {} }
     }
 }
 
@@ -114,25 +139,37 @@ impl Session {
         let access =
             self.assignment.access(belongings).map_err(|error| Cut::Broken(error.to_string()))?;
         let capture_content = self.context.tracer.captures_content();
-        let token = passes
-            .issue(self.context.clone(), self.assignment.lease, access)
-            .map_err(Cut::Broken)?;
+        let issue = |access| {
+            passes.issue(self.context.clone(), self.assignment.lease, access).map_err(Cut::Broken)
+        };
+        let (setup_token, token) =
+            (issue(access.for_setup(&self.assignment.spec.plan))?, issue(access)?);
         let outfit = Outfit {
             belongings,
             gateway_url: &passes.gateway_url,
             token: &token.secret,
+            setup_token: &setup_token.secret,
             access: &token.pass.access,
             capture_content,
         };
-        stream.assign(&self.assignment, stored, outfit).await.map_err(Cut::Lost)?;
+        let mut rules = orders.rules.borrow_and_update().clone();
+        stream.assign(&self.assignment, stored, outfit, &rules).await.map_err(Cut::Lost)?;
         loop {
             tokio::select! {
-                message = stream.next() => {
+                message = stream.next(&self.context.keys.hidden) => {
                     if let Some(result) = self.answer(message.map_err(Cut::Lost)?, &mut stream).await? {
                         return Ok(result);
                     }
                 }
                 Some(notice) = orders.notices.recv() => stream.notify(notice).await.map_err(Cut::Lost)?,
+                Some(approval) = self.requests.next_answer() => stream.decide(approval).await.map_err(Cut::Lost)?,
+                Ok(()) = orders.rules.changed() => {
+                    let known = rules.len();
+                    rules = orders.rules.borrow_and_update().clone();
+                    for rule in rules.iter().skip(known) {
+                        stream.add_rule(rule).await.map_err(Cut::Lost)?;
+                    }
+                }
                 cancel = orders.cancel.recv() => {
                     cancel.ok_or_else(|| Cut::Lost("its run was stopped".to_owned()))?;
                     deadline = deadline.min(Instant::now() + STOP_LIMIT);
@@ -176,6 +213,14 @@ impl Session {
             }
             FromWorker::Warning(warning) => context.tell(Input::Warn(warning)).await,
             FromWorker::Spans(spans) => context.tracer.record(spans).await,
+            FromWorker::Ask(ask) => match self.requests.open(&ask) {
+                Ok(id) => {
+                    let is_attended = context.services.is_attended;
+                    context.tell(Input::Ask { id, lease, ask, is_attended }).await;
+                }
+                Err(denial) => stream.decide(denial).await.map_err(Cut::Lost)?,
+            },
+            FromWorker::Audit(call) => context.tell(Input::ToolCall(lease, call)).await,
             FromWorker::Result(result) => return Ok(Some(result)),
         }
         Ok(None)
@@ -232,6 +277,7 @@ impl Session {
             store: &self.context.store,
             assignment: &self.assignment,
             files: &self.files,
+            keys: &self.context.keys,
         }
         .outcome(result)
         .await;

@@ -34,7 +34,7 @@ pub async fn check(
     context.store.prepare().await.map_err(|error| error.to_string())?;
 
     let began = SystemTime::now();
-    let (_handle, held) = lease::new(context.clone(), assignment);
+    let (_handle, held) = lease::new(context.clone(), assignment, Vec::new());
     let outcome = async {
         loop {
             if let (Input::LeaseOver { outcome, .. }, _) =

@@ -1,11 +1,14 @@
 //! Turns what a worker says of its job into an outcome, by asking git what it did.
 
+use std::path::PathBuf;
+
 use withy_git::{FileChange, GitError, ObjectId};
 use withy_plan::Task;
 
 use super::errand::{Assignment, Errand};
 use crate::firewall::{Claim, Facts, Report, count_tests};
-use crate::machine::{Attempt, Outcome, Verdict};
+use crate::keys::Keys;
+use crate::machine::{Attempt, Fault, Outcome, Red, Verdict};
 use crate::store::Store;
 use crate::wire::job::JobResult;
 
@@ -15,6 +18,7 @@ pub struct Measure<'a> {
     pub assignment: &'a Assignment,
     /// Its last snapshot, or its start.
     pub files: &'a ObjectId,
+    pub keys: &'a Keys,
 }
 
 impl Measure<'_> {
@@ -46,12 +50,16 @@ impl Measure<'_> {
                             .map(|(path, _)| path),
                     );
                 }
-                Outcome::Attempted(Attempt { unresolved, own_check, ..self.attempt(claim).await? })
+                let leaks = self.leaks().await?;
+                Outcome::Attempted(Attempt {
+                    unresolved,
+                    own_check,
+                    leaks,
+                    ..self.attempt(claim).await?
+                })
             }
             JobResult::Checked(Some(red)) => Outcome::Checked(Verdict::Red(red)),
-            JobResult::Checked(None) => Outcome::Checked(Verdict::Green {
-                fix: self.store.commit_fix(&self.assignment.start, self.files).await?,
-            }),
+            JobResult::Checked(None) => Outcome::Checked(self.passed().await?),
             JobResult::Stopped(cause) => {
                 Outcome::Stopped { cause, work: self.attempt(Claim::default()).await?.work }
             }
@@ -62,6 +70,32 @@ impl Measure<'_> {
                 Outcome::Broken { cause, work: self.attempt(Claim::default()).await?.work }
             }
         })
+    }
+
+    /// What `fix` changed lands too, so it is held to the same rule as a task's work.
+    async fn passed(&self) -> Result<Verdict, GitError> {
+        Ok(match Fault::leak(&self.leaks().await?) {
+            Some(leak) => Verdict::Red(Red {
+                failure: format!("`fix` was refused: {}", leak.cause),
+                output: String::new(),
+                never_began: false,
+            }),
+            None => Verdict::Green {
+                fix: self.store.commit_fix(&self.assignment.start, self.files).await?,
+            },
+        })
+    }
+
+    /// The files that hold more secrets than they did at the start.
+    async fn leaks(&self) -> Result<Vec<PathBuf>, GitError> {
+        if *self.files == self.assignment.start {
+            return Ok(Vec::new());
+        }
+        let keys = self.keys.kept_from_landing.clone();
+        let count = move |content: &[u8]| keys.count_secrets(content);
+        let counts =
+            self.store.bare.count_in_changes(&self.assignment.start, self.files, count).await?;
+        Ok(counts.into_iter().filter(|(_, [old, new])| new > old).map(|(path, _)| path).collect())
     }
 
     /// Lets the claim through the firewall beside what git says, and commits the work.

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Context;
 use crate::machine::{Admission, Call, CallId, Input, Lease, Usage};
 use crate::providers::Access;
-use crate::secret;
+use crate::{secret, text};
 
 /// Every run's tokens.
 pub struct Passes {
@@ -101,8 +101,10 @@ impl Passes {
 }
 
 impl Pass {
-    pub async fn record_refusal(&self, text: String) {
-        self.context.tell(Input::Refused { lease: self.lease, text }).await;
+    pub async fn record_refusal(&self, target: &str, reason: &str) {
+        let line = |text, limit| text::one_line(&self.context.keys.hidden.redact(text), limit);
+        let (target, reason) = (line(target, 200), line(reason, 300));
+        self.context.tell(Input::Refused { lease: self.lease, target, reason }).await;
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use withy_git::{ChangeKind, ObjectId};
+use withy_plan::Scope;
 
 use super::step::Step;
 use super::{Attempt, Event, Fault, Run, TaskStatus, Work};
@@ -11,7 +12,7 @@ use crate::text;
 impl Step<'_> {
     /// `start` is the commit that the attempt started from.
     pub(super) fn on_attempted(&mut self, task: usize, start: ObjectId, attempt: Attempt) {
-        let Attempt { report, work, unresolved, own_check } = attempt;
+        let Attempt { report, work, unresolved, own_check, leaks } = attempt;
         self.run.ledger.stalled.remove(&task);
         let failure =
             report.failure().map(|failure| Fault::new(TaskStatus::Failed, failure.to_owned()));
@@ -33,7 +34,10 @@ impl Step<'_> {
         self.emit(Event::Reported { task, report, work });
         if let Some(fault) = failure.or_else(|| self.run.changed_submodule(task)) {
             self.give_up(task, &fault);
-        } else if let Some(fault) = self.run.refusal(task).or(own_check.as_ref().map(Fault::red)) {
+        } else if let Some(fault) = Fault::leak(&leaks)
+            .or_else(|| self.run.refusal(task))
+            .or(own_check.as_ref().map(Fault::red))
+        {
             self.send_straight_back(task, fault, start, files);
         } else {
             self.join_train(task);
@@ -43,7 +47,7 @@ impl Step<'_> {
     /// A worker has tried to merge the task's work with no agent.
     pub(super) fn on_resolved(&mut self, task: usize, attempt: Attempt) {
         let strays = attempt.work.as_ref().and_then(|work| self.run.strays(task, work));
-        if !attempt.unresolved.is_empty() || strays.is_some() {
+        if !attempt.unresolved.is_empty() || !attempt.leaks.is_empty() || strays.is_some() {
             return self.on_unresolved(task, attempt.unresolved);
         }
         self.emit(Event::Reported {
@@ -89,10 +93,7 @@ impl Run {
     fn refusal(&self, task: usize) -> Option<Fault> {
         let (work, limits) = (self.tasks[task].work.as_ref()?, self.planned(task).limits);
         if let Some(strays) = self.strays(task, work) {
-            return Some(Fault::new(
-                TaskStatus::OutOfScope,
-                format!("it changed files outside its `writes`: {strays}"),
-            ));
+            return Some(Fault::new(TaskStatus::OutOfScope, strays));
         }
         let added: Vec<_> =
             work.files.iter().filter(|file| file.kind == ChangeKind::Added).collect();
@@ -123,12 +124,21 @@ impl Run {
         ))
     }
 
-    /// The files that a task changed and may not.
+    /// Names the files that a task changed and may not.
     fn strays(&self, task: usize, work: &Work) -> Option<String> {
-        let scope = self.planned(task).writes.as_ref()?;
-        let strays: Vec<_> =
-            work.files.iter().map(|file| &file.path).filter(|path| !scope.allows(path)).collect();
-        (!strays.is_empty()).then(|| text::list(strays))
+        let planned = self.planned(task);
+        let refused = work
+            .files
+            .iter()
+            .filter_map(|file| Some((&file.path, planned.may_write(&file.path).err()?)));
+        let (strays, reasons): (Vec<_>, Vec<_>) = refused.unzip();
+        let (why, names) = (reasons.first()?, text::list(&strays));
+        let is_outside = |scope: &Scope| strays.iter().all(|path| !scope.allows(path));
+        Some(if planned.writes.as_ref().is_some_and(is_outside) {
+            format!("it changed files outside its `writes`: {names}")
+        } else {
+            format!("it changed files that it may not: {names} ({})", text::one_line(why, 300))
+        })
     }
 
     /// Work inside a submodule is stored as plain files, so that it is not lost, but it is another repository's.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use withy_git::{FileChange, ObjectId};
 use withy_plan::Budget;
+use withy_policy::Rule;
 use withy_telemetry::{SpanId, TraceParent};
 
-use super::{RunStatus, TaskStatus, Usage};
+use super::{Answer, Digest, Ruling, RunStatus, TaskStatus, Usage};
 use crate::firewall::Report;
 use crate::spec::Spec;
 use crate::text;
@@ -93,6 +94,19 @@ pub enum Event {
     Warned {
         task: Option<usize>,
         text: String,
+    },
+    RuleAdded(Rule),
+    AnsweredForRun {
+        digest: Digest,
+        answer: Answer,
+    },
+    Briefed {
+        task: usize,
+        tokens: u64,
+    },
+    ToolDecided {
+        task: usize,
+        ruling: Ruling,
     },
 }
 
@@ -200,6 +214,15 @@ impl Fault {
     pub fn conflict(files: Vec<PathBuf>) -> Self {
         let cause = format!("it conflicts with other work in {}", text::list(&files));
         Self { files, ..Self::new(TaskStatus::Conflict, cause) }
+    }
+
+    /// Names the files that work adds a secret to, if there are any, and never the secret.
+    pub fn leak(files: &[PathBuf]) -> Option<Self> {
+        let cause = format!(
+            "it adds one of the user's keys, or a private key, which may never land, to {}",
+            text::list(files)
+        );
+        (!files.is_empty()).then(|| Self::new(TaskStatus::Failed, cause))
     }
 
     pub fn red(red: &Red) -> Self {

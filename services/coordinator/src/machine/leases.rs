@@ -6,8 +6,8 @@ use withy_git::ObjectId;
 
 use super::step::Step;
 use super::{
-    Changes, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskStatus, Verdict,
-    Work,
+    Changes, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskStatus, ToolCall,
+    Verdict, Work,
 };
 
 /// A job is given up when this many of its workers have gone away.
@@ -22,7 +22,11 @@ impl Step<'_> {
         snapshot: Option<ObjectId>,
     ) {
         let (job, task) = (self.run.next_job, purpose.task());
+        let is_attempt = matches!(purpose, Purpose::Attempt(_));
         self.emit(Event::JobOpened { job, start, purpose, beside, snapshot });
+        if let Some(task) = task.filter(|_| is_attempt) {
+            self.count_brief(task);
+        }
         match task {
             Some(task) if self.run.pausing.is_some() => self.move_task(task, TaskStatus::Paused),
             _ => self.lease(job),
@@ -57,8 +61,10 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn on_refusal(&mut self, lease: Lease, text: String) {
-        self.warn(self.purpose(lease).and_then(|purpose| purpose.task()), text);
+    pub(super) fn on_refusal(&mut self, lease: Lease, target: &str, reason: String) {
+        let task = self.purpose(lease).and_then(|purpose| purpose.task());
+        self.warn(task, format!("a connection to {target} was refused: {reason}"));
+        self.perform(Effect::Audit { task, call: ToolCall::refused_connection(target, reason) });
     }
 
     /// The task that a lease is attempting, if it is still held.
@@ -139,6 +145,7 @@ impl Step<'_> {
             }
         }
         self.expire_calls(lease);
+        self.withdraw_requests(lease);
     }
 
     fn on_stopped(&mut self, job: JobId, purpose: Purpose, cause: String, work: Option<Work>) {

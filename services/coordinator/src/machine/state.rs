@@ -10,6 +10,8 @@ use withy_telemetry::{SpanId, TraceParent};
 
 use super::budget::Ledger;
 use super::foresight::Foresight;
+use super::inbox::Inbox;
+use super::tally::Tally;
 use super::train::Train;
 use super::{
     Candidate, Event, Fault, JobId, Lease, LeaseEnd, Purpose, Remedy, RunStatus, Start, TaskStatus,
@@ -36,6 +38,7 @@ pub struct Run {
     pub usage: Usage,
     pub usage_by_model: BTreeMap<String, Usage>,
     pub budget: Budget,
+    pub inbox: Inbox,
     pub started: SystemTime,
     pub stopped: Option<SystemTime>,
     /// Rises with every change, so that a viewer can ask what is new to it.
@@ -80,6 +83,7 @@ pub struct TaskState {
     /// The tasks that were held, and in its tree, when its latest job began.
     pub beside: Vec<usize>,
     pub turns: u32,
+    pub tally: Tally,
     pub usage: Usage,
     pub budget: Budget,
     pub started: Option<SystemTime>,
@@ -164,6 +168,7 @@ impl Run {
             train: Train::default(),
             foresight: Foresight::default(),
             ledger: Ledger::default(),
+            inbox: Inbox::default(),
             usage_by_model: BTreeMap::new(),
             budget: plan.settings().budget,
             starting: BTreeSet::new(),
@@ -225,6 +230,12 @@ impl Run {
             }
             Event::Warned { task: Some(task), text } => self.change(*task).notes.push(text.clone()),
             Event::Warned { task: None, text } => self.warnings.push(text.clone()),
+            Event::RuleAdded(rule) => self.inbox.added_rules.push(rule.clone()),
+            Event::AnsweredForRun { digest, answer } => {
+                drop(self.inbox.standing.insert(digest.clone(), answer.clone()))
+            }
+            Event::Briefed { task, tokens } => self.tasks[*task].tally.brief_tokens += tokens,
+            Event::ToolDecided { task, ruling } => self.tasks[*task].tally.count(*ruling),
         }
     }
 
@@ -379,6 +390,7 @@ impl TaskState {
             sent_back: None,
             beside: Vec::new(),
             turns: 0,
+            tally: Tally::default(),
             usage: Usage::default(),
             started: None,
             stopped: None,

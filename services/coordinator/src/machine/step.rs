@@ -1,14 +1,15 @@
 //! What goes into one step of the machine, and what comes out.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use withy_git::ObjectId;
 use withy_plan::Budget;
+use withy_policy::Rule;
 
 use super::{
-    Admission, Call, CallId, Event, Fault, Lease, Red, Run, RunStatus, TaskStatus, Usage, Verdict,
-    Work,
+    Admission, Answer, Approval, Ask, Call, CallId, Event, Fault, Lease, Red, RequestId, Run,
+    RunStatus, TaskStatus, ToolCall, Usage, Verdict, Work,
 };
 use crate::firewall::Report;
 
@@ -44,8 +45,25 @@ pub enum Input {
     /// The gateway refused a job a connection.
     Refused {
         lease: Lease,
-        text: String,
+        target: String,
+        reason: String,
     },
+    /// `is_attended` says whether a client puts the run's requests to a person.
+    Ask {
+        id: RequestId,
+        lease: Lease,
+        ask: Ask,
+        is_attended: bool,
+    },
+    Answered {
+        id: RequestId,
+        answer: Answer,
+        for_run: bool,
+    },
+    /// Answers [`Effect::AwaitAnswer`].
+    Unanswered(RequestId),
+    AddRule(Rule),
+    ToolCall(Lease, ToolCall),
     /// `paths` are those that differ from the job's start.
     Snapshotted {
         lease: Lease,
@@ -97,6 +115,8 @@ pub struct Attempt {
     pub unresolved: Vec<PathBuf>,
     /// The task's own check, if it failed.
     pub own_check: Option<Red>,
+    /// The files that it adds a secret to.
+    pub leaks: Vec<PathBuf>,
 }
 
 /// Tasks' work, merged one after another.
@@ -130,6 +150,21 @@ pub enum Effect {
     Expire(CallId),
     /// Give an agent a message at its next turn.
     Notify(Lease, String),
+    /// Wait for a request to expire, unless its lease ends first.
+    AwaitAnswer {
+        id: RequestId,
+        lease: Lease,
+        expiry: Duration,
+    },
+    /// Tell a worker what became of its request.
+    Decide(Lease, Approval),
+    /// Give every worker the added rules that it lacks.
+    ShareRules,
+    /// Add a line to the audit. A check has no task.
+    Audit {
+        task: Option<usize>,
+        call: ToolCall,
+    },
     /// Merge the tasks' work on top of a commit, in this order where that merges.
     Stack {
         purpose: StackFor,
@@ -182,7 +217,7 @@ pub struct Decision {
 /// One step in progress. Events take effect as they are emitted, so each rule sees what the last one did.
 pub(super) struct Step<'a> {
     pub run: &'a mut Run,
-    now: SystemTime,
+    pub now: SystemTime,
     decision: Decision,
 }
 
@@ -196,6 +231,11 @@ impl Run {
             | Input::Replied(_)
             | Input::Call(_)
             | Input::Snapshotted { .. }
+            | Input::Ask { .. }
+            | Input::Answered { .. }
+            | Input::Unanswered(_)
+            | Input::AddRule(_)
+            | Input::ToolCall(..)
             | Input::Rebudget(_) => false,
             // The last settlement may be all that a run that is stopping waits for.
             Input::Settled { .. } => step.run.count(TaskStatus::Running) == 0,
@@ -212,7 +252,12 @@ impl Run {
             Input::Call(call) => step.on_call(call),
             Input::Settled { call, usage } => step.on_settled(call, usage),
             Input::Expired(call) => step.on_unsettled(call),
-            Input::Refused { lease, text } => step.on_refusal(lease, text),
+            Input::Refused { lease, target, reason } => step.on_refusal(lease, &target, reason),
+            Input::Ask { id, lease, ask, is_attended } => step.on_ask(id, lease, ask, is_attended),
+            Input::Answered { id, answer, for_run } => step.on_answer(&id, answer, for_run),
+            Input::Unanswered(id) => step.on_unanswered(&id),
+            Input::AddRule(rule) => step.add_rule(rule),
+            Input::ToolCall(lease, call) => step.on_tool_call(lease, call),
             Input::Snapshotted { lease, commit, entries, paths } => {
                 step.on_snapshot(lease, commit, entries, paths)
             }

@@ -15,13 +15,14 @@ pub struct Outfit<'a> {
     pub belongings: &'a Belongings,
     pub gateway_url: &'a str,
     pub token: &'a str,
+    pub setup_token: &'a str,
     /// Only the names in it are passed on, never a key.
     pub access: &'a Access,
     pub capture_content: bool,
 }
 
 pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
-    let Outfit { belongings, gateway_url, token, access, capture_content } = outfit;
+    let Outfit { belongings, gateway_url, token, setup_token, access, capture_content } = outfit;
     let Assignment { spec, lease, start, snapshot, trace, errand } = assignment;
     let tasks = spec.plan.tasks();
     let work = match errand {
@@ -67,10 +68,15 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
                 })
                 .collect(),
             files: belongings.files.iter().cloned().map(Into::into).collect(),
+            hook_files: belongings.hook_files.iter().cloned().map(Into::into).collect(),
         }),
         traceparent: trace.to_string(),
         capture_content,
-        gateway: Some(v1::Gateway { url: gateway_url.to_owned(), token: token.to_owned() }),
+        gateway: Some(v1::Gateway {
+            url: gateway_url.to_owned(),
+            token: token.to_owned(),
+            setup_token: setup_token.to_owned(),
+        }),
         work: Some(work),
     }
 }

@@ -8,6 +8,7 @@ use futures::TryStreamExt;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use withy_git::{ObjectId, Spool};
+use withy_policy::{Redactor, Rule};
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, chunks, v1};
@@ -15,10 +16,10 @@ use withy_telemetry::Spans;
 
 use super::assignment::{self, Outfit};
 use super::values::{read_path, read_red};
-use super::{Invalid, parse, required, spec};
+use super::{Invalid, inbox, parse, redaction, required, spec};
 use crate::driver::Assignment;
 use crate::firewall::Claim;
-use crate::machine::Red;
+use crate::machine::{Approval, Ask, Red, ToolCall};
 use crate::text;
 
 /// How long a worker may leave its stream unread.
@@ -36,6 +37,8 @@ pub enum FromWorker {
     Activity(String),
     Warning(String),
     Spans(Spans),
+    Ask(Ask),
+    Audit(ToolCall),
     Result(JobResult),
 }
 
@@ -72,11 +75,10 @@ impl WorkerStream {
     }
 
     /// Safe to cancel: no message is lost.
-    pub async fn next(&mut self) -> Result<FromWorker, String> {
+    pub async fn next(&mut self, redactor: &Redactor) -> Result<FromWorker, String> {
         match self.up.message().await {
-            Ok(Some(message)) => {
-                message.try_into().map_err(|error| format!("it sent a bad message: {error}"))
-            }
+            Ok(Some(message)) => FromWorker::read(message, redactor)
+                .map_err(|error| format!("it sent a bad message: {error}")),
             Ok(None) | Err(_) => Err("it went away".to_owned()),
         }
     }
@@ -86,11 +88,23 @@ impl WorkerStream {
         assignment: &Assignment,
         transcript: Vec<u8>,
         outfit: Outfit<'_>,
+        added_rules: &[Rule],
     ) -> Result<(), String> {
         for chunk in chunks(transcript) {
             self.send(Down::Transcript(chunk)).await?;
         }
-        self.send(Down::Job(assignment::write(assignment, outfit))).await
+        let mut job = assignment::write(assignment, outfit);
+        let permissions = job.settings.get_or_insert_default().permissions.get_or_insert_default();
+        permissions.rules.extend(added_rules.iter().map(v1::Rule::from));
+        self.send(Down::Job(job)).await
+    }
+
+    pub async fn decide(&mut self, approval: Approval) -> Result<(), String> {
+        self.send(Down::Approval(approval.into())).await
+    }
+
+    pub async fn add_rule(&mut self, rule: &Rule) -> Result<(), String> {
+        self.send(Down::Rule(rule.into())).await
     }
 
     pub async fn notify(&mut self, notice: String) -> Result<(), String> {
@@ -120,11 +134,11 @@ impl WorkerStream {
     }
 }
 
-impl TryFrom<v1::FromWorker> for FromWorker {
-    type Error = Invalid;
-
-    fn try_from(wire: v1::FromWorker) -> Result<Self, Invalid> {
-        Ok(match required(wire.message, "message")? {
+impl FromWorker {
+    fn read(wire: v1::FromWorker, redactor: &Redactor) -> Result<Self, Invalid> {
+        let mut message = required(wire.message, "message")?;
+        redaction::redact(&mut message, redactor);
+        Ok(match message {
             Up::Hello(_) => return Err(Invalid::new("`hello` came twice")),
             Up::Want(request) => spec::pack_request(Some(request))
                 .map(|(wants, haves)| Self::Want { wants, haves })?,
@@ -133,7 +147,13 @@ impl TryFrom<v1::FromWorker> for FromWorker {
             Up::Snapshot(commit) => Self::Snapshot(parse(&commit)?),
             Up::Activity(activity) => Self::Activity(activity),
             Up::Warning(warning) => Self::Warning(bound(&warning, MAX_CAUSE_CHARS)),
-            Up::Spans(spans) => Self::Spans(Spans::decode(&spans).map_err(Invalid::new)?),
+            Up::Spans(spans) => {
+                let mut spans = Spans::decode(&spans).map_err(Invalid::new)?;
+                spans.rewrite_text(&|text| redactor.redact(text).into_owned());
+                Self::Spans(spans)
+            }
+            Up::Ask(ask) => Self::Ask(inbox::read_ask(ask, redactor)),
+            Up::Audit(call) => Self::Audit(inbox::read_call(call, redactor)?),
             Up::Result(result) => Self::Result(required(result.result, "result")?.into()),
         })
     }

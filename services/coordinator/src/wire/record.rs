@@ -13,7 +13,7 @@ use super::values::{
 };
 use super::{Invalid, parse, required, spec};
 use crate::firewall::Report;
-use crate::machine::{Candidate, Event, Fault, Fix, JobId, Purpose, Start, Verdict, Work};
+use crate::machine::{Candidate, Digest, Event, Fault, Fix, JobId, Purpose, Start, Verdict, Work};
 
 const VERSION: u32 = 1;
 
@@ -103,6 +103,15 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
         }
         Event::Warned { task, text } => {
             Wire::Warned(v1::Warned { task: task.map(|task| task as u32), text })
+        }
+        Event::RuleAdded(rule) => Wire::RuleAdded((&rule).into()),
+        Event::AnsweredForRun { digest, answer } => Wire::AnsweredForRun(v1::AnsweredForRun {
+            digest: digest.0,
+            answer: Some(answer.into()),
+        }),
+        Event::Briefed { task, tokens } => Wire::Briefed(v1::Briefed { task: task as u32, tokens }),
+        Event::ToolDecided { task, ruling } => {
+            Wire::ToolDecided(v1::ToolDecided { task: task as u32, ruling: ruling.number() })
         }
     };
     encode(event, at)
@@ -201,6 +210,17 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         }
         Wire::Warned(v1::Warned { task, text }) => {
             Event::Warned { task: task.map(|task| task as usize), text }
+        }
+        Wire::RuleAdded(rule) => Event::RuleAdded(spec::rule(Some(rule))?),
+        Wire::AnsweredForRun(v1::AnsweredForRun { digest, answer }) => Event::AnsweredForRun {
+            digest: Digest(digest),
+            answer: required(answer, "answer")?.into(),
+        },
+        Wire::Briefed(v1::Briefed { task, tokens }) => {
+            Event::Briefed { task: task as usize, tokens }
+        }
+        Wire::ToolDecided(v1::ToolDecided { task, ruling }) => {
+            Event::ToolDecided { task: task as usize, ruling: Numbered::from_number(ruling)? }
         }
     };
     Ok((Record::Event(event), at))

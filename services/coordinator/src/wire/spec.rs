@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use withy_git::{ObjectId, Profile, RepositoryId};
+use withy_git::{IncludedFile, ObjectId, Profile, RepositoryId};
 use withy_plan::Budget;
+use withy_policy::Rule;
 use withy_proto::v1;
 
 use super::{Invalid, parse, parse_all, required};
@@ -49,24 +50,29 @@ impl TryFrom<Option<v1::Belongings>> for Belongings {
     type Error = Invalid;
 
     fn try_from(wire: Option<v1::Belongings>) -> Result<Self, Invalid> {
-        let (v1::Belongings { environment, files }, text) =
+        let (v1::Belongings { environment, files, hook_files }, text) =
             (wire.unwrap_or_default(), OsString::from_vec);
         Ok(Self {
             environment: environment
                 .into_iter()
                 .map(|variable| (text(variable.name), text(variable.value)))
                 .collect(),
-            files: files
-                .into_iter()
-                .map(TryInto::try_into)
-                .collect::<Result<_, _>>()
-                .map_err(Invalid::new)?,
+            files: included(files)?,
+            hook_files: included(hook_files)?,
         })
     }
 }
 
+fn included(files: Vec<v1::IncludedFile>) -> Result<Vec<IncludedFile>, Invalid> {
+    files.into_iter().map(|file| file.try_into().map_err(Invalid::new)).collect()
+}
+
 pub fn budget(wire: Option<v1::Budget>) -> Result<Budget, Invalid> {
     wire.unwrap_or_default().try_into().map_err(Invalid::new)
+}
+
+pub fn rule(wire: Option<v1::Rule>) -> Result<Rule, Invalid> {
+    required(wire, "rule")?.try_into().map_err(Invalid::new)
 }
 
 /// A commit that a request names.

@@ -8,7 +8,7 @@ use withy_git::{ChangeKind, FileChange};
 use withy_proto::v1;
 
 use super::Invalid;
-use crate::machine::{LeaseEnd, Red, Remedy, RunStatus, TaskStatus, Usage, Verdict};
+use crate::machine::{LeaseEnd, Red, Remedy, Ruling, RunStatus, TaskStatus, Usage, Verdict};
 
 /// An enum that stands in messages as a number.
 pub trait Numbered: Sized {
@@ -39,6 +39,7 @@ macro_rules! numbered {
 numbered!(RunStatus: Running, Paused, Succeeded, Partial, Failed);
 numbered!(TaskStatus: Pending, Running, Queued, Paused, Merged, Unchanged, Conflict, CheckFailed, OutOfScope, Failed, Skipped, Held, Cancelled);
 numbered!(Remedy: Resolve, Rebase, Continue);
+numbered!(Ruling: Allowed, Approved, Denied, Blocked, Invalid);
 numbered!(LeaseEnd: Succeeded, Failed, Stopped, Lost);
 numbered!(ChangeKind: Added, Modified, Deleted);
 

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use withy_proto::v1;
 
+use super::inbox::write_requests;
 use super::record::micros;
 use super::values::{Numbered, write_files};
 use crate::machine::{Run, TaskStatus};
@@ -45,6 +46,8 @@ pub fn outline(run: &Run) -> v1::Run {
             .map(|(model, usage)| (model.clone(), (*usage).into()))
             .collect(),
         budget: Some(run.budget.into()),
+        requests: write_requests(run),
+        added_rules: run.inbox.added_rules.iter().map(Into::into).collect(),
         tasks: Vec::new(),
         task_count: run.tasks.len() as u32,
         merged_count: run.count(TaskStatus::Merged) as u32,
@@ -73,6 +76,6 @@ fn task_state(run: &Run, task: usize) -> v1::TaskState {
     }
 }
 
-fn millis(time: SystemTime) -> u64 {
+pub(super) fn millis(time: SystemTime) -> u64 {
     micros(time) / 1000
 }

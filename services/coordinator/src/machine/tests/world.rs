@@ -147,7 +147,14 @@ impl World {
                 Input::Stacked(purpose, Ok(self.stack(onto, tasks)))
             }
             Effect::Expire(call) => Input::Expired(call),
-            Effect::Launch(_) | Effect::Notify(..) | Effect::Foresee(_) | Effect::Answer(..) => {
+            Effect::AwaitAnswer { id, .. } => Input::Unanswered(id),
+            Effect::Launch(_)
+            | Effect::Notify(..)
+            | Effect::Foresee(_)
+            | Effect::Answer(..)
+            | Effect::Decide(..)
+            | Effect::ShareRules
+            | Effect::Audit { .. } => {
                 return;
             }
         };

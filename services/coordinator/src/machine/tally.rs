@@ -1,0 +1,103 @@
+//! What the firewall did for each agent: the briefs that went in, and what became of its tool calls.
+
+use withy_plan::Action;
+
+use super::step::Step;
+use super::{Effect, Event, Lease};
+use crate::firewall::Brief;
+use crate::text;
+
+/// What became of a tool call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ruling {
+    Allowed,
+    Approved,
+    Denied,
+    /// By a hook.
+    Blocked,
+    Invalid,
+}
+
+/// What the audit records of a tool call, or of a connection that was refused. Its secrets are redacted.
+#[derive(Debug, PartialEq)]
+pub struct ToolCall {
+    pub tool: String,
+    /// JSON, unless it had to be cut.
+    pub input: String,
+    pub files: Vec<String>,
+    pub ruling: Ruling,
+    pub rule: String,
+    pub answered_by: Option<String>,
+    pub duration_ms: u64,
+    pub tokens: u64,
+    pub is_error: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub brief_tokens: u64,
+    pub allowed: u64,
+    pub approved: u64,
+    pub denied: u64,
+}
+
+impl Ruling {
+    pub const ALL: [Self; 5] =
+        [Self::Allowed, Self::Approved, Self::Denied, Self::Blocked, Self::Invalid];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Approved => "approved",
+            Self::Denied => "denied",
+            Self::Blocked => "blocked",
+            Self::Invalid => "invalid",
+        }
+    }
+}
+
+impl ToolCall {
+    pub(super) fn refused_connection(target: &str, reason: String) -> Self {
+        Self {
+            tool: "Network".to_owned(),
+            input: serde_json::json!({ "target": target }).to_string(),
+            files: Vec::new(),
+            ruling: Ruling::Denied,
+            rule: reason,
+            answered_by: None,
+            duration_ms: 0,
+            tokens: 0,
+            is_error: true,
+        }
+    }
+}
+
+impl Tally {
+    pub(super) fn count(&mut self, ruling: Ruling) {
+        match ruling {
+            Ruling::Allowed => self.allowed += 1,
+            Ruling::Approved => self.approved += 1,
+            Ruling::Denied | Ruling::Blocked => self.denied += 1,
+            Ruling::Invalid => {}
+        }
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn on_tool_call(&mut self, lease: Lease, call: ToolCall) {
+        if let Some(task) = self.attempted(lease) {
+            self.emit(Event::ToolDecided { task, ruling: call.ruling });
+            self.perform(Effect::Audit { task: Some(task), call });
+        }
+    }
+
+    /// Counts what the attempt that was just opened tells its agent.
+    pub(super) fn count_brief(&mut self, task: usize) {
+        let Action::Prompt { prompt, .. } = &self.run.planned(task).action else { return };
+        let brief = match &self.run.tasks[task].sent_back {
+            Some(sent_back) => Brief::for_repair(self.run, task, sent_back),
+            None => Brief::new(self.run, task, prompt),
+        };
+        self.emit(Event::Briefed { task, tokens: text::tokens(brief.text()) });
+    }
+}

@@ -1,0 +1,31 @@
+//! What each agent read, against what crossed its firewall.
+
+use super::MAX_TASKS;
+use crate::machine::Run;
+use crate::text;
+
+const INTRODUCTION: &str =
+    "Tokens that each agent read, against those that crossed (estimated), and its tool calls.";
+
+/// Gives nothing if no agent has started.
+pub fn section(run: &Run) -> Option<String> {
+    let agents = (0..run.tasks.len()).filter(|&task| run.tasks[task].tally.brief_tokens > 0);
+    let agents: Vec<_> = agents.collect();
+    let lines = agents.iter().take(MAX_TASKS).map(|&task| {
+        let (state, tally) = (&run.tasks[task], run.tasks[task].tally);
+        format!(
+            "- {}: read {}; {} crossed in and {} out; {} allowed, {} approved, {} denied",
+            run.planned(task).id,
+            state.usage.input_tokens,
+            tally.brief_tokens,
+            text::tokens(state.report.summary()),
+            tally.allowed,
+            tally.approved,
+            tally.denied
+        )
+    });
+    let more =
+        (agents.len() > MAX_TASKS).then(|| format!("\nAnd {} more.", agents.len() - MAX_TASKS));
+    let lines = lines.chain(more).collect::<Vec<_>>().join("\n");
+    (!agents.is_empty()).then(|| format!("## Firewall\n\n{INTRODUCTION}\n\n{lines}"))
+}
