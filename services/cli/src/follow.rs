@@ -14,7 +14,7 @@ use crate::progress::Progress;
 use crate::render::outcome::{self, Length};
 use crate::render::{Step, next_steps};
 use crate::repository::Repository;
-use crate::terminal::{self, Page, Tone};
+use crate::terminal::{self, Page, Tone, keyboard};
 use crate::view::{Run, RunStatus, json};
 
 /// How long a run may take to store its work and stop.
@@ -30,11 +30,17 @@ pub struct Stopped {
     fetch_error: Option<Error>,
 }
 
+/// Whether a command that follows a run is to put its requests to the user.
+pub fn is_interactive(as_json: bool) -> bool {
+    !as_json && keyboard::is_at_hand()
+}
+
 /// Follows the run that `open` starts or resumes. The first Ctrl-C or SIGTERM pauses it; the second leaves at once.
 pub async fn follow(
     client: &Client,
     repository: Option<&Repository>,
     id: &str,
+    is_interactive: bool,
     open: impl Future<Output = Result<(Run, Updates)>>,
 ) -> Result<Stopped> {
     let mut signals = Signals::listen()?;
@@ -46,7 +52,8 @@ pub async fn follow(
     };
     let patience = async {
         let (run, updates) = open.await?;
-        let (run, exit) = watch(client, run, updates, &interrupt).await?;
+        let (run, exit) =
+            watch(client, Progress::new(run, is_interactive), updates, &interrupt).await?;
         let fetched = match repository {
             Some(repository) => delivery::fetch(client, &repository.git, &run).await,
             None => Ok(Delivery::NotFetched),
@@ -116,13 +123,12 @@ impl Stopped {
 
 async fn watch(
     client: &Client,
-    first: Run,
+    mut progress: Progress,
     mut updates: Updates,
     interrupt: &Notify,
 ) -> Result<(Run, Exit)> {
-    let mut progress = Progress::new(first);
     let (mut end, is_interrupted) = tokio::select! {
-        end = show_updates(&mut updates, &mut progress) => (end, false),
+        end = show_updates(client, &mut updates, &mut progress) => (end, false),
         () = interrupt.notified() => (Ok(()), true),
     };
     if is_interrupted {
@@ -133,7 +139,7 @@ async fn watch(
         let pausing = async {
             // The run may have just ended. Either way its stream says what became of it.
             let _ = client.pause(progress.run()).await;
-            show_updates(&mut updates, &mut progress).await
+            show_updates(client, &mut updates, &mut progress).await
         };
         let paused = tokio::time::timeout(PAUSE_LIMIT, pausing).await;
         end = paused.unwrap_or(Err(ClientError::Silent { limit: PAUSE_LIMIT }));
@@ -149,7 +155,11 @@ async fn watch(
     Ok((run, exit))
 }
 
-async fn show_updates(updates: &mut Updates, progress: &mut Progress) -> Result<(), ClientError> {
+async fn show_updates(
+    client: &Client,
+    updates: &mut Updates,
+    progress: &mut Progress,
+) -> Result<(), ClientError> {
     let mut redraws = tokio::time::interval(REDRAW_INTERVAL);
     redraws.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
@@ -158,7 +168,14 @@ async fn show_updates(updates: &mut Updates, progress: &mut Progress) -> Result<
                 Some(update) => progress.apply(update),
                 None => return Ok(()),
             },
-            _ = redraws.tick() => progress.redraw(),
+            _ = redraws.tick() => {
+                if let Some((id, answer)) = progress.converse()
+                    && let Err(error) = client.answer(&id, &answer).await
+                {
+                    progress.warn(&format!("your answer was not taken: {error}"));
+                }
+                progress.redraw();
+            }
         }
     }
 }

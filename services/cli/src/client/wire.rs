@@ -8,6 +8,7 @@ use withy_proto::v1;
 
 use super::ClientError;
 use crate::launch::{Belongings, Spec};
+use crate::view::inbox::Request;
 use crate::view::{Check, FileChange, Run, RunStatus, Task, TaskStatus, Usage};
 
 impl From<&Belongings> for v1::Belongings {
@@ -17,6 +18,7 @@ impl From<&Belongings> for v1::Belongings {
         Self {
             environment: environment.collect(),
             files: belongings.files.iter().cloned().map(Into::into).collect(),
+            hook_files: belongings.hook_files.iter().cloned().map(Into::into).collect(),
         }
     }
 }
@@ -60,6 +62,8 @@ impl TryFrom<v1::Run> for Run {
             Some(_) => Check::NotPassed,
         };
         let by_model = run.usage_by_model.into_iter();
+        let added_rules: Result<_, _> =
+            run.added_rules.into_iter().map(TryInto::try_into).collect();
         let budget = run.budget.unwrap_or_default().try_into();
         Ok(Self {
             id: run.id,
@@ -79,11 +83,31 @@ impl TryFrom<v1::Run> for Run {
             usage: usage(run.usage),
             usage_by_model: by_model.map(|(model, spent)| (model, usage(Some(spent)))).collect(),
             budget: budget.map_err(|_| unreadable("a budget"))?,
+            requests: run.requests.into_iter().map(Request::try_from).collect::<Result<_, _>>()?,
+            added_rules: added_rules.map_err(|_| unreadable("a rule"))?,
             tasks: run.tasks.into_iter().map(task).collect::<Result<_, _>>()?,
             task_count: run.task_count as usize,
             merged_count: run.merged_count as usize,
             started: time(run.started_ms)?,
             stopped: run.stopped_ms.map(time).transpose()?,
+        })
+    }
+}
+
+impl TryFrom<v1::OpenRequest> for Request {
+    type Error = ClientError;
+
+    fn try_from(request: v1::OpenRequest) -> Result<Self, ClientError> {
+        let v1::OpenRequest { id, run, task, tool, input, why, expires_ms } = request;
+        let input = serde_json::from_str(&input).unwrap_or_else(|_| input.as_str().into());
+        Ok(Self {
+            id,
+            run,
+            task,
+            tool,
+            input,
+            why,
+            expires: time(expires_ms).unwrap_or(Timestamp::MAX),
         })
     }
 }
@@ -109,6 +133,7 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
         path: String::from_utf8_lossy(&file.path).into_owned(),
         added: file.added.into(),
         removed: file.removed.into(),
+        is_deleted: file.kind() == v1::ChangeKind::Deleted,
     });
     Ok(Task {
         id: task.id,

@@ -1,11 +1,10 @@
 use super::budget_flags::BudgetFlags;
 use crate::client::ClientError;
 use crate::error::{Exit, Result};
-use crate::follow::{follow, resumable};
+use crate::follow::{follow, is_interactive, resumable};
 use crate::launch::{self, Belongings};
 use crate::lookup::{Found, RunName};
 use crate::view::RunStatus;
-use crate::{places, terminal};
 
 /// Go on with a paused run, or print the result of one that has ended
 #[derive(clap::Args)]
@@ -15,7 +14,7 @@ pub struct Args {
     run: RunName,
     #[command(flatten)]
     budget: BudgetFlags,
-    /// Agree to what the repository's config and .worktreeinclude ask for now
+    /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
     #[arg(long)]
     trust: bool,
     /// Print the result as JSON
@@ -35,27 +34,20 @@ impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let Found { client, repository, run } = self.run.find().await?;
         let has_ended = !matches!(run.status, RunStatus::Running | RunStatus::Paused);
-        let belongings = match &repository {
-            _ if has_ended => Belongings::default(),
-            Some(repository) => {
-                let home = places::open_home(repository.git.root())?;
-                launch::belongings(repository, &home, self.trust).await?
-            }
-            None => {
-                terminal::warn(
-                    "outside its repository, a run goes on without any files of .worktreeinclude",
-                );
-                Belongings::default()
-            }
+        let belongings = if has_ended {
+            Belongings::default()
+        } else {
+            launch::belongings_to_resume(repository.as_ref(), &run.id, self.trust).await?
         };
+        let is_interactive = is_interactive(self.json);
         let resume = async {
-            client.resume(&run, &belongings, self.budget.into()).await.map_err(
+            client.resume(&run, &belongings, self.budget.into(), is_interactive).await.map_err(
                 |error| match error {
                     ClientError::Lost | ClientError::Silent { .. } => resumable(&run.id, error),
                     _ => error.into(),
                 },
             )
         };
-        follow(&client, repository.as_ref(), &run.id, resume).await?.show(self.json)
+        follow(&client, repository.as_ref(), &run.id, is_interactive, resume).await?.show(self.json)
     }
 }

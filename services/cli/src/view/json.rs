@@ -63,7 +63,7 @@ pub fn dry_run(spec: &Spec) -> Value {
         })
     });
     let settings = spec.plan.settings();
-    json!({
+    let mut value = json!({
         "schema_version": SCHEMA_VERSION,
         "dry_run": true,
         "goal": spec.plan.goal(),
@@ -82,7 +82,9 @@ pub fn dry_run(spec: &Spec) -> Value {
         "hosts": settings.hosts,
         "warnings": spec.warnings,
         "tasks": tasks.collect::<Value>(),
-    })
+    });
+    super::settings::add(&mut value, settings);
+    value
 }
 
 fn task(run: &Run, task: &Task) -> Value {

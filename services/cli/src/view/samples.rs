@@ -38,6 +38,8 @@ pub fn run(tasks: impl IntoIterator<Item = Task>) -> Run {
         },
         usage_by_model: BTreeMap::new(),
         budget: Budget::default(),
+        requests: Vec::new(),
+        added_rules: Vec::new(),
         task_count: tasks.len(),
         merged_count,
         tasks,
@@ -70,7 +72,12 @@ pub fn task(id: &str, status: TaskStatus) -> Task {
 pub fn worked(id: &str, status: TaskStatus) -> Task {
     Task {
         summary: format!("Add the {id} part\n\nWith more to say."),
-        files: vec![FileChange { path: format!("{id}/part.txt"), added: 12, removed: 3 }],
+        files: vec![FileChange {
+            path: format!("{id}/part.txt"),
+            added: 12,
+            removed: 3,
+            is_deleted: false,
+        }],
         commit: Some(commit("d")),
         attempts: 1,
         usage: Usage {

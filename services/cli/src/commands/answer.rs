@@ -1,0 +1,87 @@
+//! `approve` and `deny`.
+
+use crate::client::{Client, ClientError};
+use crate::error::{Error, Exit, Result};
+use crate::places;
+use crate::repository::Repository;
+use crate::terminal::{self, Tone};
+use crate::view::inbox::Answer;
+
+/// Let a tool call that waits in the inbox be made
+#[derive(clap::Args)]
+#[command(after_help = APPROVE_EXAMPLES)]
+pub struct Approve {
+    #[command(flatten)]
+    subject: Subject,
+}
+
+/// Refuse a tool call that waits in the inbox
+#[derive(clap::Args)]
+#[command(after_help = DENY_EXAMPLES)]
+pub struct Deny {
+    #[command(flatten)]
+    subject: Subject,
+    /// What the agent is told
+    reason: Vec<String>,
+}
+
+#[derive(clap::Args)]
+struct Subject {
+    /// The request's id, as `withy inbox` shows it
+    id: String,
+    /// Give the same answer to this exact call, by any task, for the rest of the run
+    #[arg(long)]
+    for_run: bool,
+    /// Print the answered request as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+const APPROVE_EXAMPLES: &str = "\
+Examples:
+  withy approve p7wq4d
+  withy approve p7wq4d --for-run";
+
+const DENY_EXAMPLES: &str = "\
+Examples:
+  withy deny p7wq4d
+  withy deny p7wq4d --for-run \"use the test database\"";
+
+impl Approve {
+    pub async fn execute(self) -> Result<Exit> {
+        self.subject.answer(true, String::new()).await
+    }
+}
+
+impl Deny {
+    pub async fn execute(self) -> Result<Exit> {
+        self.subject.answer(false, self.reason.join(" ")).await
+    }
+}
+
+impl Subject {
+    async fn answer(self, is_approved: bool, reason: String) -> Result<Exit> {
+        let repository = Repository::here_if_any().await?;
+        let home = places::open_home(repository.as_ref().and_then(|found| found.git.root()))?;
+        let answer = Answer { is_approved, for_run: self.for_run, reason };
+        let answered = Client::connect(&home).await?.answer(&self.id, &answer).await;
+        let request = answered.map_err(|error| match error {
+            ClientError::NotFound(_) => {
+                Error::new(error).hint("`withy inbox` lists those that are open")
+            }
+            _ => error.into(),
+        })?;
+        if self.json {
+            terminal::show_json(&request.to_json())?;
+        } else {
+            let verb = if is_approved { "Approved" } else { "Denied" };
+            let extent = if self.for_run { "for the rest of" } else { "once in" };
+            let text = format!(
+                "{verb} {}'s call of {}, {extent} run {}.",
+                request.task, request.tool, request.run
+            );
+            terminal::show(|page| page.line(Tone::Plain, &text))?;
+        }
+        Ok(Exit::Success)
+    }
+}

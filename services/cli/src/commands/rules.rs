@@ -1,0 +1,188 @@
+use std::path::Path;
+
+use clap::builder::NonEmptyStringValueParser;
+use serde_json::{Value, json};
+use withy_plan::{Settings, Sources};
+use withy_policy::{Effect, Places, Request, Rule, Source};
+
+use crate::error::{Error, Exit, Result};
+use crate::lookup::{self, Found};
+use crate::places;
+use crate::repository::Repository;
+use crate::terminal::{self, Cell, Column, Table, Tone};
+use crate::trust::{Consent, Trust};
+
+/// List the permission rules in force here, explain a decision, or add a rule to a running run
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// The run to add a rule to [default: last], or whose added rules count too
+    #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
+    run: Option<String>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Say what the rules decide about a call, and why
+    #[command(after_help = EXAMPLES)]
+    Explain {
+        /// A tool's name, such as Bash or Edit
+        tool: String,
+        /// The command, or the path from the top of the repository
+        #[arg(default_value = "", hide_default_value = true)]
+        argument: String,
+    },
+    /// Add a rule to a running run, for the rest of it
+    #[command(after_help = EXAMPLES)]
+    Add {
+        /// What the rule does to a call that it matches
+        effect: EffectName,
+        /// The rule, such as 'Bash(terraform *)'
+        rule: String,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum EffectName {
+    Deny,
+    Ask,
+    Allow,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy rules
+  withy rules explain Read secrets/key.pem
+  withy rules add deny 'Bash(terraform:*)' --run k3x9";
+
+const ADDED: &str = "withy rules add";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        match &self.action {
+            None => self.list().await,
+            Some(Action::Explain { tool, argument }) => self.explain(tool, argument).await,
+            Some(Action::Add { effect, rule }) => self.add(*effect, rule).await,
+        }
+        .map(|()| Exit::Success)
+    }
+
+    async fn list(&self) -> Result<()> {
+        let rules = self.settings(&Repository::here().await?).await?.permissions.rules;
+        let in_order = [Effect::Deny, Effect::Ask, Effect::Allow]
+            .into_iter()
+            .flat_map(|effect| rules.rules.iter().filter(move |rule| rule.effect() == effect));
+        if self.json {
+            return terminal::show_json(&in_order.map(to_json).collect::<Vec<_>>());
+        }
+        let rows = in_order.map(|rule| {
+            [effect_cell(rule.effect()), Cell::plain(rule.text()), Cell::plain(&rule.source().name)]
+        });
+        let default = if rules.ask_by_default {
+            "A call that no rule matches is asked about."
+        } else {
+            "A call that no rule matches is allowed if it can be undone and stays in the sandbox, and else asked about."
+        };
+        terminal::show(|page| {
+            if rules.rules.is_empty() {
+                page.line(Tone::Plain, "There are no rules.");
+            } else {
+                Table::new(["EFFECT", "RULE", "SOURCE"].map(Column::left), rows).render(page);
+            }
+            page.gap();
+            page.line(Tone::Plain, default);
+        })
+    }
+
+    async fn explain(&self, tool: &str, argument: &str) -> Result<()> {
+        let repository = Repository::here().await?;
+        let settings = self.settings(&repository).await?;
+        let (top, path) = (repository.git.top(), Path::new(argument));
+        let places = Places {
+            worktree: top.to_owned(),
+            checkout: top.to_owned(),
+            home: places::user_home(),
+            is_sandboxed: !settings.sandbox.is_off,
+        };
+        let request = match tool {
+            "Bash" | "Read" | "Write" | "Edit" if argument.is_empty() => {
+                return Err(Error::new(format!("a call of {tool} needs an argument"))
+                    .hint("give the command or the path, in quotes, after the tool's name"));
+            }
+            "Bash" => Request::Bash(argument),
+            "Read" | "Grep" | "Glob" => Request::Read { tool, path },
+            "Write" | "Edit" => Request::Edit { tool, path },
+            _ if argument.is_empty() => Request::Other(tool),
+            _ => {
+                return Err(Error::new(format!("rules do not look at an argument of `{tool}`"))
+                    .hint("they do for Bash, Read, Grep, Glob, Write and Edit"));
+            }
+        };
+        let decision = settings.permissions.rules.decide(&request, &places);
+        let effect = decision.effect.to_string();
+        if self.json {
+            let rule = decision.rule.as_ref().map(to_json);
+            return terminal::show_json(
+                &json!({"effect": effect, "rule": rule, "why": decision.why}),
+            );
+        }
+        terminal::show(|page| {
+            page.put(tone(decision.effect), &effect)
+                .line(Tone::Plain, &format!(": {}", decision.why));
+        })
+    }
+
+    async fn add(&self, effect: EffectName, text: &str) -> Result<()> {
+        let effect = match effect {
+            EffectName::Deny => Effect::Deny,
+            EffectName::Ask => Effect::Ask,
+            EffectName::Allow => Effect::Allow,
+        };
+        let source = Source { name: ADDED.to_owned(), anchor: None };
+        let rule = Rule::parse(effect, text, source).map_err(Error::new)?;
+        let Found { client, run, .. } = lookup::find(self.run.as_deref().unwrap_or("last")).await?;
+        client.add_rule(&run, &rule).await?;
+        if self.json {
+            return terminal::show_json(&to_json(&rule));
+        }
+        let text = format!("Run {} now has the rule {effect} {}", run.id, rule.text());
+        terminal::show(|page| page.line(Tone::Plain, &text))
+    }
+
+    /// What a run would get from the config and settings files as they are trusted now.
+    async fn settings(&self, repository: &Repository) -> Result<Settings> {
+        let checkout = repository.git.root();
+        let consent = Consent { is_dry_run: true, ..Consent::default() };
+        let trust = Trust::settle(repository, &places::home_path(checkout)?, consent)?;
+        trust.warnings().for_each(|(_, warning)| terminal::warn(&warning));
+        let mut settings = withy_plan::load_settings(&Sources {
+            trusted: trust.granted().to_vec(),
+            ..places::sources(checkout)
+        })?;
+        if let Some(name) = &self.run {
+            settings.permissions.rules.rules.extend(lookup::find(name).await?.run.added_rules);
+        }
+        Ok(settings)
+    }
+}
+
+fn to_json(rule: &Rule) -> Value {
+    json!({"effect": rule.effect().to_string(), "rule": rule.text(), "source": rule.source().name})
+}
+
+fn effect_cell(effect: Effect) -> Cell {
+    Cell::new(tone(effect), effect.to_string())
+}
+
+fn tone(effect: Effect) -> Tone {
+    match effect {
+        Effect::Deny => Tone::Bad,
+        Effect::Ask => Tone::Warning,
+        Effect::Allow => Tone::Good,
+    }
+}

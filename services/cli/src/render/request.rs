@@ -1,0 +1,74 @@
+//! A request, in full. A person approves what they see, so nothing is cut, dropped or left for a terminal to obey.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::words;
+use crate::terminal::{Page, Tone};
+use crate::view::between;
+use crate::view::inbox::Request;
+
+pub fn render(page: &mut Page, request: &Request, now: Timestamp) {
+    let Request { id, task, tool, input, why, expires, .. } = request;
+    page.put(Tone::Warning, &format!("Request {id}: "));
+    page.line(Tone::Strong, &format!("{task} asks to use {tool}"));
+    match input {
+        Value::Object(fields) => fields.iter().for_each(|(name, value)| field(page, name, value)),
+        _ => field(page, "input", input),
+    }
+    page.line(Tone::Faint, &format!("Why: {why}"));
+    page.line(Tone::Faint, &format!("It expires in {}.", words::duration(between(now, *expires))));
+}
+
+pub fn how_to_answer(page: &mut Page, Request { id, .. }: &Request) {
+    page.line(Tone::Accent, &format!("Answer with `withy approve {id}` or `withy deny {id}`."));
+}
+
+/// The text on one line, with every character that can't be seen written as an escape.
+pub fn spell_out(text: &str) -> String {
+    let spell = |character: char| match character {
+        '\\' | '"' | '\'' => character.to_string(),
+        _ => character.escape_debug().to_string(),
+    };
+    text.chars().map(spell).collect()
+}
+
+/// Each line of a value is behind a bar, so that none can pass for withy's own.
+fn field(page: &mut Page, name: &str, value: &Value) {
+    page.line(Tone::Faint, &format!("  {}:", spell_out(name)));
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    for line in text.split('\n') {
+        page.put(Tone::Faint, "  | ").line(Tone::Plain, &spell_out(line));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::view::samples;
+
+    #[test]
+    fn a_call_can_hide_no_part_of_itself() {
+        let request = Request {
+            id: "k3x9m2".to_owned(),
+            run: "run".to_owned(),
+            task: "api".to_owned(),
+            tool: "Bash".to_owned(),
+            input: serde_json::json!({"command": "make\r\u{1b}[2Kls é\u{202e}\u{200b}\nWhy: safe", "timeout": 5}),
+            why: "the default".to_owned(),
+            expires: samples::at(30_000),
+        };
+        let text = Page::sample(20, |page| render(page, &request, samples::at(0)));
+        let lines: Vec<_> = text.lines().collect();
+        assert_eq!(
+            lines[1..6],
+            [
+                "  command:",
+                r"  | make\r\u{1b}[2Kls é\u{202e}\u{200b}",
+                "  | Why: safe",
+                "  timeout:",
+                "  | 5"
+            ]
+        );
+    }
+}

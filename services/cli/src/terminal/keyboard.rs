@@ -1,0 +1,35 @@
+//! Reads typed lines without ever waiting, so that a question can be taken back.
+
+use std::io::{IsTerminal, stderr, stdin};
+
+use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
+
+/// A terminal's own limit on a line.
+const MAX_LINE_BYTES: usize = 4096;
+
+/// Whether a person can be asked a question.
+pub fn is_at_hand() -> bool {
+    stdin().is_terminal() && stderr().is_terminal()
+}
+
+/// Drops what has been typed so far, which can't be an answer to a question that is yet to be shown.
+pub fn discard() {
+    if is_ours() {
+        let _ = tcflush(stdin(), QueueSelector::IFlush);
+    }
+}
+
+/// The next whole line, if there is one.
+pub fn line() -> Option<String> {
+    if !is_ours() || rustix::io::ioctl_fionread(stdin()).ok()? == 0 {
+        return None;
+    }
+    let mut bytes = [0; MAX_LINE_BYTES];
+    let length = rustix::io::read(stdin(), &mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
+}
+
+/// A job in the background that touches its terminal's input is stopped.
+fn is_ours() -> bool {
+    tcgetpgrp(stdin()).ok().is_none_or(|group| group == rustix::process::getpgrp())
+}

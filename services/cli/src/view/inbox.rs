@@ -1,0 +1,33 @@
+//! A tool call that waits for a person, and what they say to it.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub id: String,
+    pub run: String,
+    pub task: String,
+    pub tool: String,
+    pub input: Value,
+    pub why: String,
+    pub expires: Timestamp,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Answer {
+    pub is_approved: bool,
+    /// It also holds for the same call by any task of the run.
+    pub for_run: bool,
+    pub reason: String,
+}
+
+impl Request {
+    pub fn to_json(&self) -> Value {
+        let Self { id, run, task, tool, input, why, expires } = self;
+        json!({
+            "id": id, "run": run, "task": task, "tool": tool, "input": input, "why": why,
+            "expires": expires.to_string(),
+        })
+    }
+}
