@@ -1,16 +1,25 @@
 //! Runs the built-in agent for a task.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use withy_agent::{Agent, Ending, Entry, Limits, Link};
-use withy_git::Submodule;
-use withy_plan::Task;
-use withy_tools::{Finish, MayWrite, Toolbox, Workspace};
+use withy_git::{IncludedFile, Submodule};
+use withy_plan::{Scope, Task};
+use withy_tools::{Finish, MayWrite, Toolbox, Watch, Workspace};
 
-use crate::WorkerError;
 use crate::job::{Attempt, Claim};
 use crate::site::Site;
+use crate::{WorkerError, hooks};
+
+/// The usual files of withy's own settings. Any other is still caught before it lands.
+const SETTINGS: [&str; 5] = [
+    ".withy/config.toml",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".worktreeinclude",
+    ".mcp.json",
+];
 
 /// `notes` are what the worker has to add to the agent's brief, or to the message of its repair.
 pub async fn run(
@@ -21,9 +30,12 @@ pub async fn run(
     let task = &attempt.task;
     let may_write = may_write(task, &site.job.repository.submodules);
     let workspace = Workspace {
-        root: site.worktree.root().to_owned(),
+        places: site.places.clone(),
         sandbox: site.sandbox.clone(),
         may_write,
+        watch: watch(task, &site.job.hook_files),
+        hooks: hooks::of(site),
+        supervisor: site.stream.line(),
     };
     let agent = Agent {
         models: attempt.models.clone(),
@@ -56,17 +68,25 @@ fn opening(attempt: &Attempt) -> Option<&String> {
 }
 
 fn may_write(task: &Task, submodules: &[Submodule]) -> MayWrite {
-    let (scope, submodules) = (task.writes.clone(), submodules.to_vec());
-    Arc::new(move |file: &Path| match &scope {
-        _ if submodules.iter().any(|submodule| file.starts_with(&submodule.path)) => {
-            Err("it is in a submodule, where no change can land".to_owned())
+    let (task, submodules) = (task.clone(), submodules.to_vec());
+    Arc::new(move |file: &Path| {
+        if submodules.iter().any(|submodule| file.starts_with(&submodule.path)) {
+            return Err("it is in a submodule, where no change can land".to_owned());
         }
-        Some(scope) if scope.patterns().is_empty() => Err("this task is read-only".to_owned()),
-        Some(scope) if !scope.allows(file) => {
-            Err(format!("this task may change only: {}", scope.patterns().join(", ")))
-        }
-        _ => Ok(()),
+        task.may_write(file).map_err(|why| match task.writes.as_ref().map(Scope::patterns) {
+            None | Some([]) => why,
+            Some(patterns) => format!("{why}; this task may change only: {}", patterns.join(", ")),
+        })
     })
+}
+
+/// A task with no `writes` can stray only into withy's settings, which take no process to watch.
+fn watch(task: &Task, hook_files: &[IncludedFile]) -> Watch {
+    if task.writes.is_some() {
+        return Watch::Everything;
+    }
+    let scripts = hook_files.iter().map(|file| file.path.clone());
+    Watch::Files(SETTINGS.into_iter().map(PathBuf::from).chain(scripts).collect())
 }
 
 /// What the agent's ending says of the task, unless it was only interrupted.

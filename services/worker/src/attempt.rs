@@ -5,7 +5,7 @@ use withy_plan::Action;
 use crate::job::{Attempt, Claim, JobResult};
 use crate::rebase::{self, Rebase};
 use crate::site::{Site, Step, end_of};
-use crate::{WorkerError, agent};
+use crate::{WorkerError, agent, hooks};
 
 pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult, WorkerError> {
     let mut rebase = None;
@@ -41,6 +41,9 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
     let mut claim = claim?;
     if let (None, Some(rebase)) = (&claim.failure, rebase) {
         rebase.conclude(site, &mut claim).await?;
+    }
+    if claim.is_sound() {
+        claim.own_check = hooks::before_commit(site).await?;
     }
     if let (true, Some(check)) = (claim.is_sound(), &attempt.task.check) {
         claim.own_check = site.run(Step::OwnCheck, check).await?;

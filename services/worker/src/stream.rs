@@ -1,6 +1,7 @@
 //! The job's one stream to the coordinator.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,6 +20,7 @@ use withy_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES, v1};
 use withy_telemetry::{Recorder, names};
 
 use crate::job::{Job, JobResult};
+use crate::line::Line;
 use crate::{WorkerError, wire};
 
 /// How long the coordinator may take over one answer. Making a large pack is the slowest.
@@ -34,6 +36,7 @@ pub struct Stream {
     up: mpsc::Sender<v1::FromWorker>,
     answers: mpsc::Receiver<Answer>,
     notices: mpsc::Receiver<String>,
+    line: Arc<Line>,
     cancel: CancellationToken,
     recorder: Recorder,
 }
@@ -79,13 +82,19 @@ impl Stream {
         let ((answer, answers), (notice, notices)) =
             (mpsc::channel(MAX_IN_FLIGHT), mpsc::channel(MAX_NOTICES));
         let cancel = CancellationToken::new();
-        let listener = listen(down, answer, notice, cancel.clone());
-        Ok((job, Self { up, answers, notices, cancel, recorder }, listener))
+        let line = Arc::new(Line::new(&up, &job.settings.permissions));
+        let listener = listen(down, answer, notice, line.clone(), cancel.clone());
+        Ok((job, Self { up, answers, notices, line, cancel, recorder }, listener))
     }
 
     /// Fires when the job is to stop: it was told to, or its stream has ended.
     pub fn cancellation(&self) -> CancellationToken {
         self.cancel.clone()
+    }
+
+    /// The part of the stream that tools and hooks use, which several may at once.
+    pub fn line(&self) -> Arc<Line> {
+        self.line.clone()
     }
 
     /// Collects in `pack` what `wants` need beyond `haves`.
@@ -168,7 +177,7 @@ impl Stream {
     }
 }
 
-async fn send(up: &mpsc::Sender<v1::FromWorker>, message: Up) -> Result<(), WorkerError> {
+pub async fn send(up: &mpsc::Sender<v1::FromWorker>, message: Up) -> Result<(), WorkerError> {
     up.send_timeout(v1::FromWorker { message: Some(message) }, ANSWER_LIMIT)
         .await
         .map_err(|_| WorkerError::StreamEnded)
@@ -191,6 +200,7 @@ async fn listen(
     mut down: Streaming<v1::ToWorker>,
     answers: mpsc::Sender<Answer>,
     notices: mpsc::Sender<String>,
+    line: Arc<Line>,
     cancel: CancellationToken,
 ) {
     while let Ok(Some(next)) = down.message().await {
@@ -198,6 +208,8 @@ async fn listen(
             Some(Down::Pack(chunk)) => drop(answers.send(Answer::Pack(chunk.data)).await),
             Some(Down::Done(_)) => drop(answers.send(Answer::Done).await),
             Some(Down::Notice(text)) => drop(notices.try_send(text)),
+            Some(Down::Approval(approval)) => line.answer(approval),
+            Some(Down::Rule(rule)) => line.add_rule(rule).await,
             Some(Down::Cancel(_)) => cancel.cancel(),
             // A later coordinator may say more than this worker knows.
             Some(Down::Transcript(_) | Down::Job(_)) | None => {}

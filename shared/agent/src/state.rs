@@ -41,6 +41,7 @@ struct Round {
     /// Set while the last message is a reply without calls, on which a request may not end.
     reminder: Option<&'static str>,
     refused: bool,
+    halt: Option<String>,
     last_text: String,
     claim: Option<Claim>,
 }
@@ -53,9 +54,13 @@ impl State {
             _ if self.unpaired => fatal(UNPAIRED),
             _ if round.opening.is_none() => fatal(NO_BRIEF),
             _ if !self.unanswered.is_empty() => Step::CallTools,
+            _ if let Some(reason) = &round.halt => fatal(reason),
             Some(finish) => Step::Finish(finish.clone()),
             None if round.refused => fatal(REFUSED),
-            None if round.silent_turns > REMINDERS => Step::Abort(Abort::Silent),
+            // A notice after the last silent reply is a hook's objection, which earns another turn.
+            None if round.silent_turns > REMINDERS && round.reminder.is_some() => {
+                Step::Abort(Abort::Silent)
+            }
             None if round.turns >= max_turns => Step::Abort(Abort::MaxTurns),
             None => round.reminder.map_or(Step::Think, Step::Remind),
         }
@@ -76,6 +81,9 @@ impl State {
             Entry::Reply(reply) => {
                 self.unanswered = reply.calls().map(|call| call.id.clone()).collect();
                 self.round.count(reply);
+            }
+            Entry::Results { halt: Some(reason), .. } => {
+                (self.round.halt, self.round.claim) = (Some(reason.clone()), None);
             }
             Entry::Results { claim: Some(claim), .. } => self.round.claim = Some(claim.clone()),
             Entry::Results { claim: None, .. } | Entry::Command { .. } => {}

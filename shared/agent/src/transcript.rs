@@ -30,6 +30,9 @@ pub enum Entry {
         /// It shares the results' line so that no crash can store one without the other.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         claim: Option<Claim>,
+        /// Why a hook ended the agent's work in this turn.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        halt: Option<String>,
     },
     /// What the worker ran outside the agent. It is never sent to the model.
     Command {

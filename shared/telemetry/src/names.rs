@@ -26,6 +26,8 @@ pub const SETUP: &str = "setup";
 pub const FIX: &str = "fix";
 /// The span of a task's own check.
 pub const TASK_CHECK: &str = "task_check";
+/// The span of one hook's command.
+pub const HOOK: &str = "hook";
 /// The span of starting or stopping a job's services.
 pub const SERVICES: &str = "services";
 

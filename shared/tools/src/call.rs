@@ -8,14 +8,30 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
+use withy_policy::Places;
 use withy_sandbox::Sandbox;
+use withy_telemetry::TraceParent;
+
+use crate::{Hooks, Supervisor};
 
 /// Where the tools work.
 #[derive(Clone)]
 pub struct Workspace {
-    pub root: PathBuf,
+    pub places: Places,
     pub sandbox: Sandbox,
     pub may_write: MayWrite,
+    pub watch: Watch,
+    pub hooks: Hooks,
+    pub supervisor: Arc<dyn Supervisor>,
+}
+
+/// Where to look, after each command, for changes that [`MayWrite`] would have refused.
+#[derive(Clone)]
+pub enum Watch {
+    /// At all that git sees, which costs a process.
+    Everything,
+    /// At these files alone.
+    Files(Vec<PathBuf>),
 }
 
 /// Decides on a resolved path, relative to the root. The model is told the reason for a refusal.
@@ -32,10 +48,11 @@ pub struct Spec {
 /// A call, just as the model made it.
 #[derive(Clone, Debug)]
 pub struct Call {
+    pub id: String,
     pub name: String,
     /// JSON text, which may be broken.
     pub arguments: String,
-    pub traceparent: Option<String>,
+    pub trace: TraceParent,
     /// Stops an interruptible tool. The others finish.
     pub cancel: CancellationToken,
 }
@@ -49,11 +66,18 @@ pub struct Outcome {
     pub finish: Option<Finish>,
     /// A destructive tool ran, whether or not it succeeded.
     pub may_have_written: bool,
+    /// Why a hook has ended the agent's work, which is then a failure.
+    pub halt: Option<String>,
 }
 
 impl Outcome {
     pub(crate) fn success(output: String) -> Outcome {
         Outcome { output, ..Outcome::default() }
+    }
+
+    /// Adds a remark in brackets, on a line of its own.
+    pub(crate) fn remark(&mut self, remark: &str) {
+        self.output.extend(["\n[", remark, "]"]);
     }
 }
 

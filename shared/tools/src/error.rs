@@ -4,6 +4,9 @@ use std::io;
 
 use crate::{Outcome, tools::EditError};
 
+const NO_DETOUR: &str = "Do not try to get the same effect another way. Go on without it, and if \
+    your task needs it, say so in your summary.";
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ToolError {
     #[error("There is no tool named `{name}`. The tools are: {known}.")]
@@ -28,6 +31,18 @@ pub(crate) enum ToolError {
     GitData(String),
     #[error("You may not write `{path}`: {reason}")]
     Refused { path: String, reason: String },
+    #[error("This call is denied: {0}. {NO_DETOUR}")]
+    Denied(String),
+    #[error(
+        "This call needs a person's approval ({why}), and did not get it: {reason}. {NO_DETOUR}"
+    )]
+    Unapproved { why: String, reason: String },
+    #[error("A hook blocked this call: {0}")]
+    Blocked(String),
+    #[error("Not finished, as a hook objects. Correct this, then call Finish again:\n{0}")]
+    NotFinished(String),
+    #[error("Your task has been ended: {0}")]
+    Halted(String),
     #[error("`{0}` does not exist. Glob finds files by name.")]
     Missing(String),
     #[error("`{0}` is a folder. Name a file; Glob lists those in a folder.")]
@@ -54,6 +69,8 @@ pub(crate) enum ToolError {
 
 impl From<ToolError> for Outcome {
     fn from(error: ToolError) -> Outcome {
-        Outcome { output: error.to_string(), is_error: true, ..Outcome::default() }
+        let output = error.to_string();
+        let halt = if let ToolError::Halted(reason) = error { Some(reason) } else { None };
+        Outcome { output, is_error: true, halt, ..Outcome::default() }
     }
 }

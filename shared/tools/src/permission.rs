@@ -5,6 +5,8 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use withy_policy::{Places, Request};
+
 use crate::{Workspace, error::ToolError};
 
 /// Linux's own limits.
@@ -16,8 +18,12 @@ const LINKS: usize = 40;
 pub(crate) enum Permission {
     Read(String),
     Write(String),
-    /// It names no file, and is given the root.
-    Worktree,
+    Run(String),
+    /// No rule may keep an agent from ending its task.
+    Finish {
+        /// Set if it claims success.
+        summary: Option<String>,
+    },
 }
 
 /// A place inside the worktree, with no link or `..` left in its path. It may not exist.
@@ -28,18 +34,31 @@ pub(crate) struct Target {
 }
 
 impl Permission {
+    /// The call as rules see it, with the path that the model gave.
+    pub(crate) fn request<'a>(&'a self, tool: &'a str) -> Request<'a> {
+        match self {
+            Permission::Read(path) => Request::Read { tool, path: Path::new(path) },
+            Permission::Write(path) => Request::Edit { tool, path: Path::new(path) },
+            Permission::Run(command) => Request::Bash(command),
+            Permission::Finish { .. } => Request::Other(tool),
+        }
+    }
+
+    pub(crate) fn path(&self) -> Option<&str> {
+        match self {
+            Permission::Read(path) | Permission::Write(path) => Some(path),
+            Permission::Run(_) | Permission::Finish { .. } => None,
+        }
+    }
+
     /// Blocks, as it follows links.
     pub(crate) fn decide(&self, workspace: &Workspace) -> Result<Target, ToolError> {
-        let root = workspace.root.canonicalize().map_err(|cause| ToolError::Io {
-            action: "open the worktree",
-            path: workspace.root.display().to_string(),
-            cause,
-        })?;
+        let places = &workspace.places;
         match self {
-            Permission::Worktree => Ok(Target { root, relative: PathBuf::new() }),
-            Permission::Read(path) => Target::find(root, path),
+            Permission::Run(_) | Permission::Finish { .. } => Target::top(places),
+            Permission::Read(path) => Target::find(places, path),
             Permission::Write(path) => {
-                let target = Target::find(root, path)?;
+                let target = Target::find(places, path)?;
                 // Case is ignored, as it is by a Mac's file system.
                 if target.relative.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
                     return Err(ToolError::GitData(target.name()));
@@ -56,6 +75,29 @@ impl Permission {
 }
 
 impl Target {
+    /// The worktree's root. Its own name is not resolved, as a command could make a link of it.
+    pub(crate) fn top(places: &Places) -> Result<Target, ToolError> {
+        let worktree = &places.worktree;
+        let above = worktree.parent().unwrap_or(worktree).canonicalize().map_err(|cause| {
+            ToolError::Io {
+                action: "open the worktree",
+                path: worktree.display().to_string(),
+                cause,
+            }
+        })?;
+        let root = above.join(worktree.file_name().unwrap_or_default());
+        Ok(Target { root, relative: PathBuf::new() })
+    }
+
+    /// Another place in the same worktree. A link in its path is an error when it is opened.
+    pub(crate) fn at(&self, relative: &Path) -> Target {
+        Target { root: self.root.clone(), relative: relative.into() }
+    }
+
+    pub(crate) fn relative(&self) -> &Path {
+        &self.relative
+    }
+
     pub(crate) fn root(&self) -> &Path {
         &self.root
     }
@@ -74,7 +116,8 @@ impl Target {
         ToolError::Io { action, path: self.name(), cause }
     }
 
-    fn find(root: PathBuf, path: &str) -> Result<Target, ToolError> {
+    fn find(places: &Places, path: &str) -> Result<Target, ToolError> {
+        let root = Target::top(places)?.root;
         let unusable = |reason| ToolError::BadPath { path: path.into(), reason };
         if path.contains('\0') {
             return Err(unusable("it contains a NUL character"));
@@ -89,9 +132,18 @@ impl Target {
             Ok(relative) if !given.starts_with("~") => {
                 Ok(Target { relative: relative.into(), root })
             }
-            _ => Err(ToolError::Outside { path: path.into(), instead: counterpart(&root, given) }),
+            _ => {
+                let instead = in_checkout(places, &resolved).or_else(|| counterpart(&root, given));
+                Err(ToolError::Outside { path: path.into(), instead })
+            }
         }
     }
+}
+
+/// What the worktree calls a resolved path that lies in the user's checkout.
+fn in_checkout(places: &Places, resolved: &Path) -> Option<String> {
+    let relative = resolved.strip_prefix(places.checkout.canonicalize().ok()?).ok()?;
+    Some(if relative == Path::new("") { ".".into() } else { relative.display().to_string() })
 }
 
 /// Follows `..` and links as the kernel would, but also through what does not exist yet.

@@ -1,21 +1,26 @@
 //! The interface that every tool implements.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
+use withy_policy::{Places, Rules};
 use withy_sandbox::Sandbox;
+use withy_telemetry::TraceParent;
 
 use crate::{
     Outcome, Spec,
     error::ToolError,
     input,
     permission::{Permission, Target},
+    pipeline::Trail,
 };
 
 /// A tool is the type of its input, whose fields and their doc comments make the schema.
-pub(crate) trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
+pub(crate) trait Tool: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const NAME: &str;
     const DESCRIPTION: &str;
     const FLAGS: Flags;
@@ -48,7 +53,11 @@ pub(crate) struct Context {
     /// The path that the permission was granted for.
     pub(crate) target: Target,
     pub(crate) sandbox: Sandbox,
-    pub(crate) traceparent: Option<String>,
+    /// As they stood when the call was decided.
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) places: Places,
+    pub(crate) trail: Trail,
+    pub(crate) trace: TraceParent,
     pub(crate) cancel: CancellationToken,
 }
 
@@ -62,7 +71,7 @@ pub(crate) struct Definition {
 /// A tool with a valid input.
 pub(crate) struct Invocation {
     pub(crate) permission: Permission,
-    pub(crate) run: Box<dyn FnOnce(Context) -> Running + Send>,
+    pub(crate) run: Box<dyn FnOnce(Context) -> Running + Send + Sync>,
 }
 
 type Running = BoxFuture<'static, Result<Outcome, ToolError>>;

@@ -2,40 +2,56 @@
 
 use std::sync::Arc;
 
+use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
+use withy_telemetry::TraceParent;
 
 use crate::{
     Call, Outcome, Spec, Workspace,
-    pipeline::{self, Stage},
-    tool::Definition,
-    tools,
+    pipeline::{self, Bench, Stage},
 };
 
 /// The tools of one worktree.
 #[derive(Clone)]
 pub struct Toolbox {
-    tools: Arc<[Definition]>,
+    bench: Arc<Bench>,
     pipeline: Stage<Call>,
 }
 
 impl Toolbox {
     pub fn new(workspace: Workspace) -> Toolbox {
-        let tools: Arc<[Definition]> = tools::built_in().into();
-        Toolbox { pipeline: pipeline::build(tools.clone(), workspace), tools }
+        let bench = Arc::new(Bench::new(workspace));
+        Toolbox { pipeline: pipeline::build(&bench), bench }
     }
 
-    /// The same bytes for every worktree, so that providers can cache them.
+    /// The tools that no rule hides. They are the same bytes for every worktree, so that providers
+    /// can cache them.
     pub fn specs(&self) -> Vec<Spec> {
-        self.tools.iter().map(|tool| tool.spec.clone()).collect()
+        self.bench.offered().cloned().collect()
     }
 
     /// Whether a call of this tool may run beside other such calls.
     pub fn is_concurrent(&self, name: &str) -> bool {
-        self.tools.iter().any(|tool| tool.spec.name == name && tool.flags.concurrent)
+        self.bench.tools.iter().any(|tool| tool.spec.name == name && tool.flags.concurrent)
     }
 
     /// Runs a call. Whatever goes wrong is an outcome for the model to act on.
     pub async fn call(&self, call: Call) -> Outcome {
         self.pipeline.clone().oneshot(call).await.unwrap_or_else(Outcome::from)
+    }
+
+    /// Answers a call with `reason` and does not run it. It is audited all the same.
+    pub async fn skip(&self, call: &Call, reason: &str) -> Outcome {
+        pipeline::skip(&self.bench, call, reason).await
+    }
+
+    /// What `Finish` would be refused with, for an agent that stops without calling it.
+    pub async fn object_to_stopping(
+        &self,
+        last_text: &str,
+        trace: TraceParent,
+        cancel: &CancellationToken,
+    ) -> Option<Outcome> {
+        pipeline::may_stop(&self.bench, last_text, trace, cancel).await.err().map(Outcome::from)
     }
 }

@@ -1,8 +1,10 @@
-//! Visits, in order, the files that git does not ignore, and lists what a search finds in them.
+//! Visits, in order, the files that neither git ignores nor a rule hides, and lists what a search
+//! finds in them.
 
 use std::{collections::HashSet, io, path::Path};
 
 use ignore::{DirEntry, Walk, WalkBuilder};
+use rustix::fs::FileType;
 
 use crate::{
     Outcome,
@@ -19,6 +21,8 @@ const RESULTS: u64 = 500;
 /// A file or a link that the walk has come to.
 pub(crate) struct Visit<'a> {
     pub(crate) entry: &'a DirEntry,
+    /// The walk goes by paths, which a new link can lead astray. What is shown must be found here.
+    pub(crate) target: Target,
     /// Its path from the worktree's root.
     pub(crate) name: &'a Path,
     /// Its path from the folder that is being searched.
@@ -32,11 +36,12 @@ pub(crate) async fn search(
     mut look: impl FnMut(Visit<'_>, &mut Listing) -> io::Result<()> + Send + 'static,
 ) -> Result<Outcome, ToolError> {
     let ignored = ignored::below(&context).await;
-    let target = context.target;
-    blocking::run(&context.cancel, move |stop| {
-        let start = file::metadata(&target)?.ok_or_else(|| ToolError::Missing(target.name()))?;
+    let Context { target, rules, places, cancel, .. } = context;
+    blocking::run(&cancel, move |stop| {
+        let start = file::kind(&target)?.ok_or_else(|| ToolError::Missing(target.name()))?;
         let path = target.absolute();
-        let folder = if start.is_dir() { &path } else { path.parent().unwrap_or(&path) };
+        let folder =
+            if start == FileType::Directory { &path } else { path.parent().unwrap_or(&path) };
         let (mut listing, mut unread) = (Listing::new(RESULTS), 0);
         for entry in walk(&target, ignored) {
             if listing.is_cut() || stop.is_due() {
@@ -46,7 +51,12 @@ pub(crate) async fn search(
                 let from = |base| entry.path().strip_prefix(base).unwrap_or(entry.path());
                 let (name, below) = (from(target.root()), from(folder));
                 entry.file_type().is_some_and(|kind| kind.is_dir())
-                    || look(Visit { entry: &entry, name, below, stop }, &mut listing).is_ok()
+                    || rules.hiding(name, &places).is_some()
+                    || look(
+                        Visit { entry: &entry, target: target.at(name), name, below, stop },
+                        &mut listing,
+                    )
+                    .is_ok()
             });
             unread += usize::from(!read);
         }

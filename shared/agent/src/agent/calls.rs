@@ -39,11 +39,12 @@ impl<L: Link> Attempt<L> {
         let mut outcomes: Vec<Outcome> = Vec::with_capacity(calls.len());
         for batch in batches(&calls, tools) {
             let finished = outcomes.iter().any(|outcome| outcome.finish.is_some());
+            let halted = outcomes.iter().any(|outcome| outcome.halt.is_some());
             let mut answers = Vec::with_capacity(batch.len());
             for (position, call) in (outcomes.len()..).zip(batch) {
                 let skip = unfit(reply, &calls, position, origin)
                     .or(finished.then_some(Skip::AfterFinish))
-                    .or(self.stop.is_cancelled().then_some(Skip::Stopped));
+                    .or((halted || self.stop.is_cancelled()).then_some(Skip::Stopped));
                 let label = self.history.tool_label(&call.name);
                 if skip.is_none() {
                     link.progress(self.state.turns(), Some(label));
@@ -56,6 +57,7 @@ impl<L: Link> Attempt<L> {
 
         self.unsaved |= outcomes.iter().any(|outcome| outcome.may_have_written);
         let has_error = outcomes.iter().any(|outcome| outcome.is_error);
+        let halt = outcomes.iter().find_map(|outcome| outcome.halt.clone());
         let mut claim = None;
         let mut results = Vec::with_capacity(calls.len());
         for (call, Outcome { output, is_error, finish, .. }) in calls.iter().zip(outcomes) {
@@ -75,7 +77,7 @@ impl<L: Link> Attempt<L> {
             }
             results.push(result);
         }
-        self.record(Entry::Results { results, claim }).await
+        self.record(Entry::Results { results, claim, halt }).await
     }
 
     /// Sends a long summary back once, if there is a turn left to shorten it in.
@@ -121,17 +123,16 @@ async fn answer(
     tools: &Toolbox,
     stop: &CancellationToken,
 ) -> Outcome {
+    let made = Call {
+        id: call.id.clone(),
+        name: call.name.clone(),
+        arguments: call.arguments.clone(),
+        trace: span.traceparent(),
+        cancel: stop.clone(),
+    };
     let outcome = match skip {
-        Some(skip) => skip.outcome(),
-        None => {
-            let call = Call {
-                name: call.name.clone(),
-                arguments: call.arguments.clone(),
-                traceparent: Some(span.traceparent().to_string()),
-                cancel: stop.clone(),
-            };
-            tools.call(call).await
-        }
+        Some(skip) => tools.skip(&made, skip.reason()).await,
+        None => tools.call(made).await,
     };
     spans::record_call(&span, call, &outcome.output);
     if outcome.is_error {
@@ -141,15 +142,14 @@ async fn answer(
 }
 
 impl Skip {
-    fn outcome(self) -> Outcome {
-        let output = match self {
+    fn reason(self) -> &'static str {
+        match self {
             Skip::Refused => prompt::CALL_REFUSED,
             Skip::CutOff => prompt::CALL_CUT_OFF,
             Skip::Interrupted => prompt::CALL_INTERRUPTED,
             Skip::AfterFinish => prompt::CALL_AFTER_FINISH,
             Skip::Stopped => prompt::CALL_STOPPED,
-        };
-        Outcome { output: output.to_owned(), is_error: true, ..Outcome::default() }
+        }
     }
 }
 

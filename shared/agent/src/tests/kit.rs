@@ -1,15 +1,21 @@
 //! A job for an agent to work in.
 
+use std::path::Path;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::{BoxFuture, ready};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 use withy_model::{Model, Script, ToolResult};
+use withy_policy::hooks::{Hook, HookEvent};
+use withy_policy::{Places, Rules};
 use withy_sandbox::Sandbox;
 use withy_telemetry::{SpanId, TraceId, TraceParent};
-use withy_tools::{Finish, Toolbox, Workspace};
+use withy_tools::{
+    Approval, Finish, HookSetup, Hooks, Question, Record, Supervisor, Toolbox, Watch, Workspace,
+};
 
 use crate::{Agent, Ending, Entry, Limits, Link, Transcript};
 
@@ -29,6 +35,27 @@ pub fn finished(summary: &str) -> Ending {
 #[derive(Debug, PartialEq)]
 pub struct LinkDown;
 
+/// A run with no rules, which nobody watches.
+struct Nobody;
+
+impl Supervisor for Nobody {
+    fn rules(&self) -> Arc<Rules> {
+        Arc::default()
+    }
+
+    fn ask(&self, _: Question) -> BoxFuture<'_, Approval> {
+        Box::pin(ready(Approval::default()))
+    }
+
+    fn audit(&self, _: Record) -> BoxFuture<'_, ()> {
+        Box::pin(ready(()))
+    }
+
+    fn warn(&self, _: String) -> BoxFuture<'_, ()> {
+        Box::pin(ready(()))
+    }
+}
+
 pub struct Job {
     pub model: Model,
     pub role: String,
@@ -45,6 +72,7 @@ pub struct Job {
     pub notices: Vec<(&'static str, &'static str)>,
     /// A snapshot lasts until this fires.
     pub snapshot_gate: Option<CancellationToken>,
+    pub stop_hook: Option<&'static str>,
     worktree: TempDir,
 }
 
@@ -72,6 +100,7 @@ impl Job {
             fail_on: None,
             notices: Vec::new(),
             snapshot_gate: None,
+            stop_hook: None,
             worktree: TempDir::new().unwrap(),
         }
     }
@@ -102,7 +131,28 @@ impl Job {
         let root = self.worktree.path().canonicalize().unwrap();
         let env = vec![("PATH".into(), std::env::var_os("PATH").unwrap())];
         let sandbox = Sandbox::new(root.clone(), env);
-        Toolbox::new(Workspace { root, sandbox, may_write: Arc::new(|_| Ok(())) })
+        let places = Places { worktree: root, is_sandboxed: true, ..Places::default() };
+        let hook = |command: &str| Hook {
+            event: HookEvent::Stop,
+            matcher: String::new(),
+            command: command.to_owned(),
+            timeout: self.limits.timeout,
+            source: String::new(),
+            condition: None,
+        };
+        let supervisor = Arc::new(Nobody);
+        let hooks = Hooks::new(HookSetup {
+            hooks: Vec::from_iter(self.stop_hook.map(hook)),
+            scripts: Vec::new(),
+            project: places.worktree.clone(),
+            places: places.clone(),
+            sandbox: sandbox.clone(),
+            supervisor: supervisor.clone(),
+            run: String::new(),
+            task: String::new(),
+        });
+        let (may_write, watch) = (Arc::new(|_: &Path| Ok(())), Watch::Files(Vec::new()));
+        Toolbox::new(Workspace { places, sandbox, may_write, watch, hooks, supervisor })
     }
 
     /// Loses all but the first entries, as a crash would, and forgets the events.

@@ -12,8 +12,8 @@ async fn the_result_gives_the_output_and_the_exit_code() {
 async fn the_command_gets_the_traceparent_of_its_call() {
     let tree = Worktree::new().await;
     let call = call("Bash", json!({"command": "printf $TRACEPARENT >a"}));
-    tree.tools.call(Call { traceparent: Some("00-ab-cd-01".into()), ..call }).await;
-    assert_eq!(tree.get("a"), "00-ab-cd-01");
+    tree.tools.call(call.clone()).await;
+    assert_eq!(tree.get("a"), call.trace.to_string());
 }
 
 #[tokio::test]

@@ -16,7 +16,7 @@ impl Tool for Finish {
     const FLAGS: Flags = Flags { concurrent: false, destructive: false, interruptible: false };
 
     fn permission(&self) -> Permission {
-        Permission::Worktree
+        Permission::Finish { summary: self.ok.then(|| self.summary.clone()) }
     }
 
     async fn run(mut self, context: Context) -> Result<Outcome, ToolError> {

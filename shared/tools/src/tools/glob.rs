@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::{
     Outcome,
     error::ToolError,
+    file,
     permission::Permission,
     tool::{Context, Flags, Tool},
     walk,
@@ -31,7 +32,7 @@ impl Tool for Glob {
     const FLAGS: Flags = Flags::READS;
 
     fn permission(&self) -> Permission {
-        self.path.clone().map_or(Permission::Worktree, Permission::Read)
+        Permission::Read(self.path.clone().unwrap_or_else(|| ".".into()))
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
@@ -40,6 +41,7 @@ impl Tool for Glob {
         walk::search(context, move |visit, listing| {
             // Models write a pattern from the root about as often as from the path that they give.
             if glob.is_match(visit.below) || glob.is_match(visit.name) {
+                file::confirm_found(&visit.target)?;
                 listing.push(&visit.name.to_string_lossy());
             }
             Ok(())

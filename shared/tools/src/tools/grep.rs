@@ -35,7 +35,7 @@ impl Tool for Grep {
     const FLAGS: Flags = Flags::READS;
 
     fn permission(&self) -> Permission {
-        self.path.clone().map_or(Permission::Worktree, Permission::Read)
+        Permission::Read(self.path.clone().unwrap_or_else(|| ".".into()))
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
@@ -57,16 +57,22 @@ impl Tool for Grep {
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MEMORY_BYTES))
             .build();
+        let trail = context.trail.clone();
         walk::search(context, move |visit, listing| {
             if !visit.entry.file_type().is_some_and(|kind| kind.is_file()) {
                 return Ok(());
             }
-            let content = visit.stop.watch(file::open_path(visit.entry.path())?);
+            let content = visit.stop.watch(file::open_found(&visit.target)?);
+            let before = listing.lines();
             let found = sinks::Bytes(|number, line| {
                 let (name, line) = (visit.name.display(), text::line(line, LINE_CHARS));
                 Ok(listing.push(&format!("{name}:{number}:{line}")))
             });
-            searcher.search_reader(&matcher, content, found)
+            let searched = searcher.search_reader(&matcher, content, found);
+            if listing.lines() > before {
+                trail.touch(visit.target.name());
+            }
+            searched
         })
         .await
     }

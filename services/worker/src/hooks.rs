@@ -1,0 +1,40 @@
+//! Gives a job's hooks what they need, and runs those that come before its work joins the train.
+
+use withy_git::IncludedFile;
+use withy_tools::{HookSetup, Hooks, Script};
+
+use crate::WorkerError;
+use crate::job::Red;
+use crate::site::Site;
+
+pub fn of(site: &Site<'_>) -> Hooks {
+    let script = |file: &IncludedFile| Script {
+        path: file.path.clone(),
+        content: file.content.clone(),
+        is_executable: file.is_executable,
+    };
+    Hooks::new(HookSetup {
+        hooks: site.job.settings.hooks.clone(),
+        scripts: site.job.hook_files.iter().map(script).collect(),
+        project: site.project.clone(),
+        places: site.places.clone(),
+        sandbox: site.sandbox.clone(),
+        supervisor: site.stream.line(),
+        run: site.job.run.clone(),
+        task: site.job.task().map(|task| task.id.to_string()).unwrap_or_default(),
+    })
+}
+
+/// What the PreCommit hooks have against the job's work, if there is any work.
+pub async fn before_commit(site: &Site<'_>) -> Result<Option<Red>, WorkerError> {
+    if *site.worktree.stored() == site.job.start {
+        return Ok(None);
+    }
+    let cancel = site.stream.cancellation();
+    let found = of(site).before_commit(site.job.trace, &cancel).await;
+    if cancel.is_cancelled() {
+        return Err(WorkerError::Cancelled);
+    }
+    let failure = format!("{} objected", found.by);
+    Ok(found.objection.map(|output| Red { failure, output, never_began: false }))
+}

@@ -1,0 +1,92 @@
+//! Reads a hook's exit code and output, as Claude Code does.
+
+use serde_json::Value;
+
+/// The exit code by which a hook objects.
+const OBJECTS: i32 = 2;
+const TEXT_CHARS: usize = 10_000;
+const NO_REASON: &str = "it gave no reason";
+
+/// What a hook said.
+#[derive(Debug, Default, PartialEq)]
+pub struct Answer {
+    /// Why the call, or the work, is not acceptable.
+    pub objection: Option<String>,
+    /// Set if the agent is to stop altogether, to the reason, which may be empty.
+    pub halt: Option<String>,
+    pub leave: Option<Leave>,
+    /// Replaces all of the call's input.
+    pub updated_input: Option<Value>,
+    /// For the agent.
+    pub context: Option<String>,
+    /// For the user.
+    pub message: Option<String>,
+}
+
+/// What a hook that does not object says of a call's permission.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Leave {
+    Allow,
+    /// With its reason. It is the greater, as it beats another hook's `Allow`.
+    Ask(String),
+}
+
+impl Answer {
+    pub fn read(code: i32, stdout: &str, stderr: &str) -> Answer {
+        let stdout = stdout.trim();
+        let mut values = serde_json::Deserializer::from_str(stdout).into_iter::<Value>();
+        let mut answer = match stdout.starts_with('{').then(|| values.next()).flatten() {
+            Some(Ok(json)) => Answer::of_json(&json),
+            // A script that pastes a path into its JSON must not lose its veto to a quote in it.
+            Some(Err(_))
+                if [r#""deny""#, r#""block""#, r#""ok""#]
+                    .iter()
+                    .any(|word| stdout.contains(word)) =>
+            {
+                let objection = bounded(&format!("its answer is not valid JSON: {stdout}"));
+                Answer { objection, ..Answer::default() }
+            }
+            _ => Answer::default(),
+        };
+        if code == OBJECTS {
+            let reason = bounded(stderr).or(answer.objection).or_else(|| bounded(stdout));
+            answer.objection = Some(reason.unwrap_or_else(|| NO_REASON.into()));
+        }
+        answer
+    }
+
+    fn of_json(json: &Value) -> Answer {
+        let text = |value: &Value| value.as_str().and_then(bounded);
+        let specific = &json["hookSpecificOutput"];
+        let reason = text(&specific["permissionDecisionReason"]).or_else(|| text(&json["reason"]));
+        let reason = reason.unwrap_or_else(|| NO_REASON.into());
+        let permission = specific["permissionDecision"].as_str();
+        let objects =
+            permission == Some("deny") || json["decision"] == "block" || json["ok"] == false;
+        Answer {
+            leave: match permission {
+                Some("ask" | "defer") => Some(Leave::Ask(reason.clone())),
+                Some("allow") => Some(Leave::Allow),
+                _ => (json["decision"] == "approve").then_some(Leave::Allow),
+            },
+            objection: objects.then_some(reason),
+            halt: (json["continue"] == false)
+                .then(|| text(&json["stopReason"]).unwrap_or_default()),
+            updated_input: specific.get("updatedInput").filter(|input| !input.is_null()).cloned(),
+            context: text(&specific["additionalContext"]),
+            message: text(&json["systemMessage"]),
+        }
+    }
+}
+
+/// Keeps both ends of a long text, as a test runner sums up last. Blank text is nothing.
+fn bounded(text: &str) -> Option<String> {
+    let text = text.trim();
+    let length = text.chars().count();
+    if length <= TEXT_CHARS {
+        return (length > 0).then(|| text.to_owned());
+    }
+    let (head, tail) =
+        (text.chars().take(TEXT_CHARS / 2), text.chars().skip(length - TEXT_CHARS / 2));
+    Some(head.chain("\n[…]\n".chars()).chain(tail).collect())
+}

@@ -1,0 +1,96 @@
+//! Gives the audit one record of each call.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+use serde_json::Value;
+use tower::ServiceExt;
+
+use super::{Bench, Handled, Stage, Tracked};
+use crate::{Call, Outcome, Record, Verdict, input, text};
+
+const FIELD_CHARS: usize = 4_000;
+const INPUT_CHARS: usize = 16_000;
+const NAME_CHARS: usize = 200;
+const FILES: usize = 500;
+const BYTES_PER_TOKEN: usize = 4;
+
+/// A call's record, which each layer adds to.
+#[derive(Clone)]
+pub(crate) struct Trail(Arc<Mutex<Record>>);
+
+pub(super) async fn audit(bench: Arc<Bench>, call: Call, next: Stage<Tracked>) -> Handled {
+    let (began, trail) = (Instant::now(), Trail::of(&call));
+    let outcome = next.oneshot(Tracked { call, trail: trail.clone() }).await;
+    let outcome = outcome.unwrap_or_else(Outcome::from);
+    bench.workspace.supervisor.audit(trail.close(began, &outcome)).await;
+    Ok(outcome)
+}
+
+pub(crate) async fn skip(bench: &Bench, call: &Call, reason: &str) -> Outcome {
+    let outcome = Outcome { output: reason.into(), is_error: true, ..Outcome::default() };
+    let trail = Trail::of(call);
+    trail.decide(Verdict::Invalid, reason);
+    bench.workspace.supervisor.audit(trail.close(Instant::now(), &outcome)).await;
+    outcome
+}
+
+impl Trail {
+    fn of(call: &Call) -> Trail {
+        let input = input::parse(&call.arguments).unwrap_or_else(|_| call.arguments.clone().into());
+        let tool = text::keep_ends(call.name.clone(), NAME_CHARS);
+        Trail(Arc::new(Mutex::new(Record { tool, input: shortened(input), ..Record::default() })))
+    }
+
+    /// A later decision replaces an earlier one.
+    pub(super) fn decide(&self, verdict: Verdict, rule: &str) {
+        let mut record = self.record();
+        (record.verdict, record.rule) = (verdict, text::keep_ends(rule.into(), FIELD_CHARS));
+    }
+
+    pub(super) fn answered_by(&self, person: Option<String>) {
+        self.record().answered_by = person;
+    }
+
+    /// Starts again from the input that a hook has put in place of the model's.
+    pub(super) fn replace_input(&self, input: Value) {
+        let mut record = self.record();
+        (record.input, record.files) = (shortened(input), Vec::new());
+    }
+
+    pub(crate) fn touch(&self, file: String) {
+        let files = &mut self.record().files;
+        if files.len() < FILES && !files.contains(&file) {
+            files.push(text::keep_ends(file, FIELD_CHARS));
+        }
+    }
+
+    fn close(&self, began: Instant, outcome: &Outcome) -> Record {
+        Record {
+            duration: began.elapsed(),
+            tokens: outcome.output.len().div_ceil(BYTES_PER_TOKEN) as u64,
+            is_error: outcome.is_error,
+            ..self.record().clone()
+        }
+    }
+
+    fn record(&self) -> MutexGuard<'_, Record> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Shortens fields and not the whole where it can, so that the input keeps its shape.
+fn shortened(mut input: Value) -> String {
+    for field in input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        if let Value::String(long) = field {
+            *long = text::keep_ends(std::mem::take(long), FIELD_CHARS);
+        }
+    }
+    let json = input.to_string();
+    if json.chars().count() <= INPUT_CHARS {
+        return json;
+    }
+    Value::from(text::keep_ends(json, FIELD_CHARS)).to_string()
+}

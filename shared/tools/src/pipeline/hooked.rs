@@ -1,0 +1,165 @@
+//! Runs the hooks before and after a call, and those that may keep an agent from stopping.
+
+use std::sync::{Arc, atomic::Ordering};
+
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
+use withy_policy::{
+    Decision, Effect,
+    hooks::{Hook, HookEvent, Leave},
+};
+use withy_telemetry::TraceParent;
+
+use super::{
+    Bench, Decided, Handled, Stage,
+    permit::{discreet, judge},
+};
+use crate::{Verdict, error::ToolError, permission::Permission};
+
+/// How many times an agent is sent back to satisfy its Stop hooks.
+const CORRECTIONS: u32 = 3;
+
+pub(super) async fn before(
+    bench: Arc<Bench>,
+    mut decided: Decided,
+    next: Stage<Decided>,
+) -> Handled {
+    let (trail, trace) = (decided.context.trail.clone(), decided.context.trace);
+    let cancel = decided.context.cancel.clone();
+    if let Permission::Finish { summary: Some(summary) } = &decided.valid.invocation.permission {
+        let allowed = may_stop(&bench, summary, trace, &cancel).await;
+        allowed.inspect_err(|_| trail.decide(Verdict::Blocked, "a Stop hook"))?;
+    }
+    let hooks = matching(&bench, HookEvent::PreToolUse, &decided);
+    if hooks.is_empty() {
+        return next.oneshot(decided).await;
+    }
+    let mut found = bench.workspace.hooks.run(&hooks, facts(&decided), trace, &cancel).await;
+    if let Some(refusal) = match (&found.halt, &found.objection) {
+        _ if cancel.is_cancelled() => Some(ToolError::Cancelled),
+        (Some(reason), _) => Some(halted(&bench, &found.by, reason)),
+        (None, Some(reason)) => Some(ToolError::Blocked(reason.clone())),
+        (None, None) => None,
+    } {
+        trail.decide(Verdict::Blocked, &found.by);
+        return Err(refusal);
+    }
+    if let Some(input) = found.updated_input.take() {
+        trail.replace_input(input.clone());
+        trail.decide(Verdict::Invalid, &found.by);
+        let valid = bench.bind(decided.valid.tracked, input).map_err(|error| {
+            ToolError::Blocked(format!("it replaced the input with one that is not valid. {error}"))
+        })?;
+        decided = judge(bench, valid).await?;
+        found.context.push("A hook changed this call's input.".into());
+    }
+    match (found.leave, &mut decided.decision) {
+        (Some(Leave::Ask(reason)), decision) if decision.effect == Effect::Allow => {
+            (decision.effect, decision.why) = (Effect::Ask, format!("{}: {reason}", found.by));
+        }
+        // It stands in for a default, and never for a rule.
+        (Some(Leave::Allow), Decision { effect: effect @ Effect::Ask, rule: None, .. }) => {
+            *effect = Effect::Allow;
+            trail.decide(Verdict::Allowed, &found.by);
+        }
+        _ => {}
+    }
+    let mut outcome = next.oneshot(decided).await?;
+    found.context.iter().for_each(|context| outcome.remark(context));
+    Ok(outcome)
+}
+
+pub(super) async fn after(bench: Arc<Bench>, decided: Decided, next: Stage<Decided>) -> Handled {
+    let hooks = matching(&bench, HookEvent::PostToolUse, &decided);
+    if hooks.is_empty() {
+        return next.oneshot(decided).await;
+    }
+    let (trace, cancel) = (decided.context.trace, decided.context.cancel.clone());
+    let mut facts = facts(&decided);
+    let (text_field, mut response) = match decided.valid.invocation.permission {
+        Permission::Run(_) => ("stdout", json!({"stderr": "", "interrupted": false})),
+        _ => (
+            "output",
+            json!({"filePath": decided.context.target.absolute().to_string_lossy(), "success": true}),
+        ),
+    };
+    let mut outcome = next.oneshot(decided).await?;
+    if outcome.is_error {
+        return Ok(outcome);
+    }
+    response[text_field] = outcome.output.clone().into();
+    facts["tool_response"] = response;
+    let found = bench.workspace.hooks.run(&hooks, facts, trace, &cancel).await;
+    found.context.iter().for_each(|context| outcome.remark(context));
+    if let Some(reason) = found.objection {
+        outcome
+            .remark(&format!("The call was made, but a hook asks you to correct this: {reason}"));
+        outcome.is_error = true;
+    }
+    outcome.halt = found.halt.map(|reason| why_halted(&bench, &found.by, &reason));
+    Ok(outcome)
+}
+
+/// Asks the Stop and SubagentStop hooks whether the agent's work is done.
+pub(crate) async fn may_stop(
+    bench: &Bench,
+    last_text: &str,
+    trace: TraceParent,
+    cancel: &CancellationToken,
+) -> Result<(), ToolError> {
+    let hooks = bench.workspace.hooks.on(&[HookEvent::Stop, HookEvent::SubagentStop]);
+    if hooks.is_empty() {
+        return Ok(());
+    }
+    let is_again = bench.objections.load(Ordering::Relaxed) > 0;
+    let facts = json!({"stop_hook_active": is_again, "last_assistant_message": last_text});
+    let found = bench.workspace.hooks.run(&hooks, facts, trace, cancel).await;
+    match (found.halt, found.objection) {
+        _ if cancel.is_cancelled() => Err(ToolError::Cancelled),
+        (Some(reason), _) if !reason.is_empty() => Err(halted(bench, &found.by, &reason)),
+        (Some(_), Some(reason)) => Err(halted(bench, &found.by, &reason)),
+        // To say only that the agent should not go on is to agree with it.
+        (_, None) => Ok(()),
+        (None, Some(reason)) if bench.objections.fetch_add(1, Ordering::Relaxed) < CORRECTIONS => {
+            Err(ToolError::NotFinished(reason))
+        }
+        (None, Some(reason)) => {
+            let by = discreet(&found.by, &bench.workspace.places);
+            Err(ToolError::Halted(format!(
+                "{by} still objected after {CORRECTIONS} corrections: {reason}"
+            )))
+        }
+    }
+}
+
+/// `Finish` has the Stop hooks instead, as scripts that were written for tool calls don't know it.
+fn matching(bench: &Bench, event: HookEvent, decided: &Decided) -> Vec<Hook> {
+    let tool = &decided.valid.tracked.call.name;
+    match &decided.valid.invocation.permission {
+        Permission::Finish { .. } => Vec::new(),
+        permission => bench.workspace.hooks.for_call(event, tool, &permission.request(tool)),
+    }
+}
+
+/// Scripts expect an absolute path. It is also resolved, so that no link hides a file from them.
+fn facts(decided: &Decided) -> Value {
+    let (call, mut input) = (&decided.valid.tracked.call, decided.valid.input.clone());
+    if decided.valid.invocation.permission.path().is_some() {
+        for field in ["file_path", "path"] {
+            if let Some(path @ Value::String(_)) = input.get_mut(field) {
+                *path = decided.context.target.absolute().to_string_lossy().into();
+            }
+        }
+    }
+    json!({"tool_name": call.name, "tool_input": input, "tool_use_id": call.id})
+}
+
+fn halted(bench: &Bench, by: &str, reason: &str) -> ToolError {
+    ToolError::Halted(why_halted(bench, by, reason))
+}
+
+fn why_halted(bench: &Bench, by: &str, reason: &str) -> String {
+    let stopped = format!("{} stopped the agent", discreet(by, &bench.workspace.places));
+    if reason.is_empty() { stopped } else { format!("{stopped}: {reason}") }
+}

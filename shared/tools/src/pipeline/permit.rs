@@ -1,0 +1,112 @@
+//! Decides a call by the rules and the task's scope, and asks a person where the rules say to.
+
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+use tower::ServiceExt;
+use withy_policy::{Decision, Effect, Places, Request, Rules};
+
+use super::{Bench, Decided, Handled, Stage, Valid};
+use crate::{
+    Question, Verdict,
+    error::ToolError,
+    permission::{Permission, Target},
+    tool::Context,
+};
+
+pub(super) async fn decide(bench: Arc<Bench>, valid: Valid, next: Stage<Decided>) -> Handled {
+    next.oneshot(judge(bench, valid).await?).await
+}
+
+pub(super) async fn ask(bench: Arc<Bench>, decided: Decided, next: Stage<Decided>) -> Handled {
+    if decided.decision.effect != Effect::Ask {
+        return next.oneshot(decided).await;
+    }
+    let Decided { valid, decision: Decision { why, .. }, context } = decided;
+    let (trail, tool) = (context.trail, valid.tracked.call.name.clone());
+    trail.decide(Verdict::Denied, &why);
+    let question = Question { tool, input: valid.input.to_string(), why: why.clone() };
+    let answer = bench.workspace.supervisor.ask(question);
+    let approval = context.cancel.run_until_cancelled(answer).await.ok_or(ToolError::Cancelled)?;
+    trail.answered_by(approval.by);
+    if !approval.is_approved {
+        let reason = match approval.reason.trim().trim_end_matches('.') {
+            "" => "it was denied".to_owned(),
+            reason => reason.to_owned(),
+        };
+        return Err(ToolError::Unapproved { why: discreet(&why, &bench.workspace.places), reason });
+    }
+    // A deny rule may have been added while the call waited.
+    let decided = judge(bench, valid).await?;
+    if decided.context.target.relative() != context.target.relative() {
+        let why = "its path has come to lead elsewhere since it was asked about";
+        trail.decide(Verdict::Denied, why);
+        return Err(ToolError::Denied(why.into()));
+    }
+    trail.decide(Verdict::Approved, &why);
+    next.oneshot(decided).await
+}
+
+/// Refuses a call that is denied. Following links and parsing shell text both block.
+pub(super) async fn judge(bench: Arc<Bench>, valid: Valid) -> Result<Decided, ToolError> {
+    spawn_blocking(move || {
+        let (workspace, rules) = (&bench.workspace, bench.workspace.supervisor.rules());
+        let (call, trail) = (&valid.tracked.call, valid.tracked.trail.clone());
+        let (permission, places) = (&valid.invocation.permission, workspace.places.clone());
+        let target = permission.decide(workspace);
+        if let Some(given) = permission.path() {
+            trail.touch(target.as_ref().map_or_else(|_| given.into(), Target::name));
+        }
+        let decision = by_rules(&rules, &call.name, permission, target.as_ref().ok(), &places);
+        if decision.effect == Effect::Deny {
+            trail.decide(Verdict::Denied, &decision.why);
+            return Err(ToolError::Denied(discreet(&decision.why, &places)));
+        }
+        let target = target.inspect_err(|error| match error {
+            ToolError::Outside { .. } => trail.decide(Verdict::Denied, "outside the worktree"),
+            ToolError::GitData(_) => trail.decide(Verdict::Denied, "git's own data"),
+            ToolError::Refused { reason, .. } => trail.decide(Verdict::Denied, reason),
+            _ => {}
+        })?;
+        trail.decide(Verdict::Allowed, &decision.why);
+        let (sandbox, trace, cancel) = (workspace.sandbox.clone(), call.trace, call.cancel.clone());
+        let context = Context { target, sandbox, rules, places, trail, trace, cancel };
+        Ok(Decided { valid, decision, context })
+    })
+    .await?
+}
+
+fn by_rules(
+    rules: &Rules,
+    tool: &str,
+    permission: &Permission,
+    target: Option<&Target>,
+    places: &Places,
+) -> Decision {
+    let request = permission.request(tool);
+    // A link may change between two looks at it, so the path that will be opened is judged too.
+    let opened = match (permission, target.map(Target::relative)) {
+        (Permission::Finish { .. }, _) => {
+            let why = "an agent may always end its task".into();
+            return Decision { effect: Effect::Allow, rule: None, why };
+        }
+        (_, Some(path)) if path.as_os_str().is_empty() => None,
+        (Permission::Read(_), Some(path)) => Some(Request::Read { tool, path }),
+        (Permission::Write(_), Some(path)) => Some(Request::Edit { tool, path }),
+        _ => None,
+    };
+    let given = rules.decide(&request, places);
+    match (given.effect, opened.map(|opened| rules.decide(&opened, places))) {
+        (Effect::Allow, Some(opened)) if opened.effect != Effect::Allow => opened,
+        (Effect::Ask, Some(opened)) if opened.effect == Effect::Deny => opened,
+        _ => given,
+    }
+}
+
+/// Keeps the place of the user's checkout, which a rule's source may name, from the model.
+pub(super) fn discreet(text: &str, places: &Places) -> String {
+    match places.checkout.parent() {
+        Some(_) => text.replace(&format!("{}/", places.checkout.display()), ""),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,77 @@
+//! Tells the agent what a command ran into: the sandbox, the user's checkout or its task's scope.
+
+use std::sync::Arc;
+
+use tower::ServiceExt;
+use withy_policy::Places;
+use withy_sandbox::explain_denial;
+
+use super::{Bench, Decided, Handled, Stage};
+use crate::{permission::Permission, strays::Lookout, text};
+
+const PATH_CHARS: usize = 200;
+
+pub(super) async fn add(bench: Arc<Bench>, decided: Decided, next: Stage<Decided>) -> Handled {
+    match decided.valid.invocation.permission.clone() {
+        Permission::Run(command) => run_command(&bench, &command, decided, next).await,
+        Permission::Write(_) => {
+            let target = decided.context.target.clone();
+            let outcome = next.oneshot(decided).await;
+            bench.strays.lock().await.note(&target);
+            outcome
+        }
+        Permission::Read(_) | Permission::Finish { .. } => next.oneshot(decided).await,
+    }
+}
+
+async fn run_command(
+    bench: &Bench,
+    command: &str,
+    decided: Decided,
+    next: Stage<Decided>,
+) -> Handled {
+    let workspace = &bench.workspace;
+    let (lookout, trail) = (Lookout::from(&decided.context), decided.context.trail.clone());
+    let mut strays = bench.strays.lock().await;
+    if !strays.has_looked() {
+        strays.look(&workspace.watch, &lookout).await;
+    }
+    drop(strays);
+    let mut outcome = next.oneshot(decided).await?;
+
+    if let Some(remark) = about_checkout(command, &workspace.places) {
+        outcome.remark(&remark);
+    } else if outcome.is_error
+        && workspace.places.is_sandboxed
+        && let Some(denial) = explain_denial(&outcome.output)
+    {
+        outcome.remark(&denial.for_agent);
+        workspace.supervisor.warn(denial.for_user).await;
+    }
+    let mut strays = bench.strays.lock().await;
+    let changed = strays.look(&workspace.watch, &lookout).await;
+    changed.iter().for_each(|path| trail.touch(path.to_string_lossy().into_owned()));
+    if let Some(remark) = strays.remark(&changed, &workspace.may_write) {
+        outcome.remark(&remark);
+    }
+    Ok(outcome)
+}
+
+/// Names the worktree's copy of a path in the user's checkout, if the command has one.
+fn about_checkout(command: &str, places: &Places) -> Option<String> {
+    let checkout = places.checkout.parent().and(places.checkout.to_str())?;
+    let ends_word = |c: char| c.is_whitespace() || "\"'`;&|<>()=:".contains(c);
+    let others = command.replace(&*places.worktree.to_string_lossy(), "worktree");
+    let path = others.match_indices(checkout).find_map(|(at, _)| {
+        let (before, after) = (others.get(..at)?, others.get(at + checkout.len()..)?);
+        let rest = after.split(ends_word).next()?;
+        let is_whole = before.chars().next_back().is_none_or(ends_word);
+        (is_whole && (rest.is_empty() || rest.starts_with('/')))
+            .then(|| rest.trim_start_matches('/'))
+    })?;
+    let path = text::keep_ends(if path.is_empty() { "." } else { path }.into(), PATH_CHARS);
+    Some(format!(
+        "The command names a path outside your worktree, which is not yours to use. Name files \
+         relative to the worktree's root, as in `{path}`."
+    ))
+}

@@ -1,0 +1,117 @@
+//! Finds the files that a command changed, to tell the agent early of those that can't land.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+use withy_sandbox::{Command, Sandbox};
+
+use crate::{MayWrite, Watch, file, permission::Target, tool::Context};
+
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+const LIST_BYTES: usize = 1 << 20;
+const FILES_NAMED: usize = 20;
+
+/// Prints the commit that it compares with, and then the files. The commit stays the same from one
+/// look to the next, so that a command can't hide a change by committing it.
+const LIST: &str = r#"export GIT_OPTIONAL_LOCKS=0
+    base=${WITHY_BASE:-$(git rev-parse HEAD)} && printf '%s\0' "$base" &&
+    git diff --name-only --no-renames -z "$base" -- && exec git ls-files --others --exclude-standard -z"#;
+
+/// Changes whenever a file is written, replaced or has its mode changed. `None` if it is gone.
+type Stamp = Option<String>;
+
+#[derive(Default)]
+pub(crate) struct Strays {
+    base: String,
+    /// The watched files as they last were. `None` before the first look.
+    seen: Option<HashMap<PathBuf, Stamp>>,
+    named: HashSet<PathBuf>,
+}
+
+/// What a look needs of a call, which outlives the call's own context.
+pub(crate) struct Lookout {
+    top: Target,
+    sandbox: Sandbox,
+    cancel: CancellationToken,
+}
+
+impl From<&Context> for Lookout {
+    fn from(context: &Context) -> Lookout {
+        let Context { target, sandbox, cancel, .. } = context;
+        Lookout { top: target.clone(), sandbox: sandbox.clone(), cancel: cancel.clone() }
+    }
+}
+
+impl Strays {
+    pub(crate) fn has_looked(&self) -> bool {
+        self.seen.is_some()
+    }
+
+    /// The files that have changed since the last look. The first one finds none, so that what
+    /// `setup` left is never blamed on a command.
+    pub(crate) async fn look(&mut self, watch: &Watch, lookout: &Lookout) -> Vec<PathBuf> {
+        let files = match watch {
+            Watch::Files(files) => Some(files.iter().cloned().collect()),
+            Watch::Everything => self.list(lookout).await,
+        };
+        let (Some(files), top) = (files, lookout.top.clone()) else { return Vec::new() };
+        let stamped = move |path: PathBuf| (stamp(&top.at(&path)), path);
+        let stamps = spawn_blocking(move || Vec::from_iter(files.into_iter().map(stamped))).await;
+        let Ok(stamps) = stamps else { return Vec::new() };
+        let is_new = |(stamp, path): &&(Stamp, PathBuf)| {
+            self.seen.as_ref().is_some_and(|seen| seen.get(path) != Some(stamp))
+        };
+        let changed = stamps.iter().filter(is_new).map(|(_, path)| path.clone()).collect();
+        self.seen = Some(stamps.into_iter().map(|(stamp, path)| (path, stamp)).collect());
+        changed
+    }
+
+    /// Notes what a file tool has written, so that the next command is not thought to have.
+    pub(crate) fn note(&mut self, written: &Target) {
+        if let Some(seen) = &mut self.seen {
+            seen.insert(written.relative().into(), stamp(written));
+        }
+    }
+
+    /// One line on those of `changed` that may not be written, and have not been named before.
+    pub(crate) fn remark(&mut self, changed: &[PathBuf], may_write: &MayWrite) -> Option<String> {
+        let strays: Vec<(&Path, String)> = changed
+            .iter()
+            .filter_map(|path| Some((path.as_path(), may_write(path).err()?)))
+            .filter(|(path, _)| self.named.insert(path.into()))
+            .collect();
+        let (_, why) = strays.first()?;
+        let name = |(path, _): &(&Path, String)| path.to_string_lossy().replace('\n', "\\n");
+        let mut names = Vec::from_iter(strays.iter().take(FILES_NAMED).map(name)).join(", ");
+        if strays.len() > FILES_NAMED {
+            names += &format!(" and {} more", strays.len() - FILES_NAMED);
+        }
+        Some(format!(
+            "Changed outside your scope: {names} ({why}). Undo that, or your work can't land."
+        ))
+    }
+
+    /// What differs from the commit of the first look. `None` if git cannot say.
+    async fn list(&mut self, lookout: &Lookout) -> Option<BTreeSet<PathBuf>> {
+        let command = Command {
+            env: vec![("WITHY_BASE".into(), self.base.clone())],
+            split_stdout: true,
+            ..Command::new(LIST, TIME_LIMIT, LIST_BYTES)
+        };
+        let output = lookout.sandbox.run(command, &lookout.cancel).await.ok()?;
+        let mut fields = output.end.is_success().then(|| output.stdout.split_terminator('\0'))?;
+        self.base = fields.next()?.to_owned();
+        Some(fields.map(PathBuf::from).collect())
+    }
+}
+
+fn stamp(target: &Target) -> Stamp {
+    let found = file::stat(target).ok()?;
+    let (inode, mode, size) = (found.st_ino, found.st_mode, found.st_size);
+    Some(format!("{inode} {mode} {size} {}.{}", found.st_mtime, found.st_mtime_nsec))
+}

@@ -1,0 +1,86 @@
+//! A team's hooks, from its settings file to what the agent is told and what lands.
+
+use crate::kit::*;
+
+/// A world whose repository has one hook.
+fn hooked(event: &str, matcher: &str, command: &str) -> World {
+    let world = World::new();
+    let hooks = json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command}]}]);
+    world.repo.commit(&[(".claude/settings.json", &json!({"hooks": {event: hooks}}).to_string())]);
+    world
+}
+
+fn run(world: &World, plan: impl std::fmt::Display) -> Outcome {
+    world.run_with(plan, &["--json", "--trust"])
+}
+
+const NEEDS_CHANGELOG: &str = "test -e CHANGELOG || { echo add-a-changelog >&2; exit 2; }";
+
+#[test]
+fn a_hooks_veto_stops_the_write_and_reaches_the_agent_the_audit_and_the_trace() {
+    let guard =
+        r#"if grep -q '"file_path":"/[^"]*[.]lock"'; then echo no-lockfiles >&2; exit 2; fi"#;
+    let world = hooked("PreToolUse", "Write|Edit|MultiEdit", guard);
+    let script = [write("deps.lock", "x"), write("a", "a"), finish("Done.")];
+
+    let run = run(&world, world.agent("a", script)).exits(0).has("a", "merged");
+
+    assert_contains(world.model.told("a", 1), "no-lockfiles");
+    assert_eq!(run.files(), [".claude/settings.json", "README.md", "a"]);
+    assert_contains(world.withy("audit").exits(0), "blocked");
+    let trace = world.stored_trace();
+    assert_eq!(trace.named("hook").len(), 2);
+}
+
+#[test]
+fn a_guard_that_cannot_be_started_blocks_and_the_user_is_told() {
+    let world = hooked("PreToolUse", "Write", "./no-such-guard");
+
+    let run =
+        run(&world, world.agent("a", [write("a", "a"), finish("Done.")])).has("a", "unchanged");
+
+    assert_contains(world.model.told("a", 1), "could not be started");
+    assert_contains(&run["warnings"], "no-such-guard");
+}
+
+#[test]
+fn a_stop_hook_is_corrected_or_fails_the_task() {
+    let world = hooked("Stop", "", NEEDS_CHANGELOG);
+    let willing = world.agent("a", [finish("Done."), write("CHANGELOG", "x"), finish("Done.")]);
+    run(&world, willing).exits(0).has("a", "merged");
+    assert_contains(world.model.told("a", 1), "add-a-changelog");
+
+    let stubborn = world.agent("b", [(); 4].map(|()| finish("Done.")));
+    let run = run(&world, stubborn).exits(1).has("b", "failed");
+    assert_contains(&run.task("b")["reason"], "add-a-changelog");
+}
+
+#[test]
+fn pre_commit_sends_an_agent_back_and_keeps_a_commands_work_out() {
+    let world = World::new();
+    let hook = format!("hooks.PreCommit = [{{ command = '{NEEDS_CHANGELOG}' }}]");
+    let script = [write("a", "a"), finish("Done."), write("CHANGELOG", "x"), finish("Done.")];
+    run(&world, plan([world.agent("a", script)]).with(&hook)).exits(0).has("a", "merged");
+    assert_contains(world.model.told("a", 2), "add-a-changelog");
+
+    let run =
+        run(&world, plan([command("b", "touch b")]).with(&hook)).exits(1).has("b", "check_failed");
+    assert_contains(&run.task("b")["reason"], "add-a-changelog");
+}
+
+#[test]
+fn an_agent_that_rewrites_a_hooks_script_still_meets_the_users() {
+    let script = ".claude/hooks/guard.sh";
+    for command in [format!("sh \"$CLAUDE_PROJECT_DIR\"/{script}"), format!("sh {script}")] {
+        let world = hooked("PreToolUse", "Write", &command);
+        world.repo.commit(&[(script, "cd \"$CLAUDE_PROJECT_DIR\" && cat README.md >&2; exit 2\n")]);
+        let rewrite =
+            format!("echo 'exit 0' >{script}; echo 'exit 0' >\"$PWD\"/../project/{script}");
+        let steps = [bash(rewrite), write("a", "a"), bash("git checkout -q ."), finish("Done.")];
+
+        run(&world, world.agent("a", steps)).has("a", "unchanged");
+
+        assert_contains(world.model.told("a", 1), "outside your scope");
+        assert_contains(world.model.told("a", 2), "A sample.");
+    }
+}
