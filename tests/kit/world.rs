@@ -59,6 +59,8 @@ impl World {
         ]);
         let home = Repo { path: path("home"), env: plain.clone() };
         home.write(".gitconfig", GIT_CONFIG);
+        // Gates and logs are how commands reach the test, so the sandbox is open to them.
+        home.write(".config/withy/config.toml", &format!("sandbox.write = [{:?}]\n", path("gates")));
 
         let (model, collector) = (Model::start(), Collector::start());
         let mut env = plain;
@@ -127,7 +129,7 @@ impl World {
     }
 
     pub fn log(&self) -> Log {
-        Log::new(tempfile::tempdir_in(self.root.path()).unwrap().keep().join("log"))
+        Log::new(tempfile::tempdir_in(self.root.path().join("gates")).unwrap().keep().join("log"))
     }
 
     /// A task for an agent whose model gives these replies.

@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
-    /// The run ended, and some task did not land. Or `withy apply` was refused.
+    /// The run ended, and some task did not land. Or `withy apply` was refused, or `withy doctor` found a fault.
     NotAllLanded = 1,
     /// Nothing was started, or a command other than a run could not do its job.
     Refused = 2,
@@ -48,6 +48,10 @@ impl Error {
 
     pub fn cause(&self) -> &str {
         &self.cause
+    }
+
+    pub fn remedy(&self) -> Option<&str> {
+        self.hint.as_deref()
     }
 
     pub fn exit(&self) -> Exit {

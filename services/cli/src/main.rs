@@ -14,6 +14,7 @@ mod delivery;
 mod demo_app;
 mod error;
 mod follow;
+mod hook_files;
 mod launch;
 mod lookup;
 mod places;

@@ -3,19 +3,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use withy_git::{Bare, Checkout, Slot, SlotKind, Worktree};
+use withy_git::{Bare, Checkout, Hides, Slot, SlotKind, Worktree};
 use withy_plan::Action;
 
 use crate::WorkerError;
 use crate::job::Job;
 use crate::stream::Stream;
+use crate::walls::Walls;
 
-/// `pool` is the folder of the repository's mirror and slots.
-pub async fn make_worktree(
-    job: &Job,
-    pool: &Path,
-    stream: &mut Stream,
-) -> Result<Worktree, WorkerError> {
+/// `folder` holds this machine's mirrors and slots.
+pub async fn make_worktree(job: &Job, folder: &Path, stream: &mut Stream) -> Result<(Worktree, Walls), WorkerError> {
+    let pool = folder.join(job.repository.id.to_string());
     let mirror = Bare::at(pool.join("mirror.git"), job.repository.borrowed.clone());
     mirror.create().await?;
     fetch_start(job, &mirror, stream).await?;
@@ -28,26 +26,41 @@ pub async fn make_worktree(
         stream.fetch(&own, &[&job.start], &mut pack).await?;
         own_objects = Some(Arc::new(pack));
     }
+
+    let kind = if job.task().is_some() { SlotKind::Task } else { SlotKind::Check };
+    let slot = Slot::acquire(&pool, kind, &job.name()).await?;
+    let walls = Walls::new(job, &slot, folder.parent().unwrap_or(folder)).await?;
+    let is_agent = job.attempt().is_some_and(|attempt| matches!(attempt.task.action, Action::Prompt { .. }));
     let checkout = Checkout {
+        launchers: walls.for_git(job, &slot, mirror.lend().folders())?,
+        hides: hides(job, &slot).filter(|_| is_agent),
         mirror,
         start: job.start.clone(),
         files: job.snapshot.as_ref().unwrap_or(&job.start).clone(),
         own_objects,
         repository: job.repository.clone(),
         keep: job.settings.keep.clone(),
-        env: job.environment.clone(),
+        env: walls.env.clone(),
     };
-
-    let kind = if job.task().is_some() { SlotKind::Task } else { SlotKind::Check };
-    let slot = Slot::acquire(pool, kind, &job.name()).await?;
     // An agent goes on from what its last worker left, but anything else can only be done again from the start.
-    let is_agent =
-        job.attempt().is_some_and(|attempt| matches!(attempt.task.action, Action::Prompt { .. }));
-    if slot.holds_own_work() && is_agent {
-        Ok(Worktree::take_over(slot, &checkout).await?)
-    } else {
-        Ok(Worktree::check_out(slot, &checkout).await?)
+    let worktree = match slot.holds_own_work() && is_agent {
+        true => Worktree::take_over(slot, &checkout).await?,
+        false => Worktree::check_out(slot, &checkout).await?,
+    };
+    if let Some(first) = worktree.hidden().first() {
+        let more = match worktree.hidden().len() - 1 {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        let files = format!("{}{more}", first.display());
+        stream.warn(format!("a deny rule hides tracked files from agents, and so git's history too; the check still sees them: {files}")).await?;
     }
+    Ok((worktree, walls))
+}
+
+fn hides(job: &Job, slot: &Slot) -> Option<Hides> {
+    let (rules, places) = (job.settings.permissions.rules.clone(), job.places(&slot.path().join("tree")));
+    rules.hides_files().then(|| Arc::new(move |file: &Path| rules.hiding(file, &places).is_some()) as Hides)
 }
 
 /// Brings the job's start into the mirror. The mirror borrows the base, and remembers the last commit that it got.

@@ -1,12 +1,13 @@
 //! A job and its result, in the worker's own types.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use withy_agent::Transcript;
 use withy_git::{IncludedFile, ObjectId, Profile};
 use withy_model::Model;
 use withy_plan::{Settings, Task};
+use withy_policy::Places;
 use withy_telemetry::TraceParent;
 
 pub struct Job {
@@ -21,6 +22,8 @@ pub struct Job {
     pub snapshot: Option<ObjectId>,
     pub environment: Vec<(OsString, OsString)>,
     pub included: Vec<IncludedFile>,
+    /// The hooks' scripts, as the user has them.
+    pub hook_files: Vec<IncludedFile>,
     pub gateway: Gateway,
     pub trace: TraceParent,
     pub capture_content: bool,
@@ -64,6 +67,8 @@ pub struct Changes {
 pub struct Gateway {
     pub url: String,
     pub token: String,
+    /// Also opens the package registries.
+    pub setup_token: String,
 }
 
 pub enum JobResult {
@@ -109,6 +114,24 @@ impl Job {
         }
     }
 
+    /// What the paths in permission rules mean for this job.
+    pub fn places(&self, worktree: &Path) -> Places {
+        let home = self.environment.iter().find(|(name, _)| name == "HOME").map(|(_, home)| home.into());
+        Places { worktree: worktree.to_owned(), checkout: self.repository.root.clone(), home, is_sandboxed: !self.settings.sandbox.is_off }
+    }
+
+    /// Sends commands through the gateway, unless they have the whole network. Their own servers stay on loopback.
+    pub fn proxy_variables(&self, token: &str) -> Vec<(String, String)> {
+        if self.settings.sandbox.is_off && self.settings.hosts.is_empty() {
+            return Vec::new();
+        }
+        let proxy = self.gateway.url.replacen("://", &format!("://withy:{token}@"), 1);
+        let variables = [("http_proxy", &*proxy), ("https_proxy", &proxy), ("all_proxy", &proxy), ("no_proxy", "localhost,127.0.0.1,::1")];
+        // Some programs read only one of the two spellings.
+        let spellings = |(name, value): (&str, &str)| [name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned()));
+        variables.into_iter().flat_map(spellings).collect()
+    }
+
     pub fn attempt(&self) -> Option<&Attempt> {
         match &self.work {
             Work::Attempt(attempt) => Some(attempt),
@@ -128,6 +151,12 @@ impl Job {
             Work::Resolve { work, .. } => Some(work),
             _ => self.attempt()?.repair.as_ref()?.work.as_ref(),
         }
+    }
+}
+
+impl Gateway {
+    pub fn port(&self) -> Option<u16> {
+        self.url.rsplit_once(':')?.1.parse().ok()
     }
 }
 

@@ -11,33 +11,34 @@ use crate::ports::Ports;
 use crate::services::Services;
 use crate::site::Site;
 use crate::stream::Stream;
+use crate::walls::{Environment, Walls};
 use crate::{Options, WorkerError, attempt, check, checkout, rebase};
 
-type Environment = Vec<(OsString, OsString)>;
+/// A job whose worktree is ready.
+struct Prepared<'a> {
+    job: &'a Job,
+    options: &'a Options,
+    worktree: Worktree,
+    walls: Walls,
+    ports: &'a Ports,
+}
 
-pub async fn perform(
-    job: &Job,
-    options: &Options,
-    stream: &mut Stream,
-) -> Result<JobResult, WorkerError> {
+pub async fn perform(job: &Job, options: &Options, stream: &mut Stream) -> Result<JobResult, WorkerError> {
     stream.show("worktree");
     let span = Span::step(job.trace, names::WORKTREE);
-    let pool = options.folder.join(job.repository.id.to_string());
-    let worktree = checkout::make_worktree(job, &pool, stream)
-        .await
-        .inspect_err(|_| span.fail("worktree_failed"))?;
+    let (worktree, walls) = checkout::make_worktree(job, &options.folder, stream).await.inspect_err(|_| span.fail("worktree_failed"))?;
     drop(span);
 
     let ports = Ports::reserve(&options.folder)?;
-    let mut env = environment(job, &worktree, &ports);
-    let Some(mut services) = Services::open(job, &options.program, env.clone()).await? else {
-        return work(job, options, stream, worktree, env).await;
+    let prepared = Prepared { job, options, worktree, walls, ports: &ports };
+    let outside_env = job.environment.iter().cloned().chain(prepared.own_variables()).collect();
+    let Some(mut services) = Services::open(job, &options.program, outside_env).await? else {
+        return prepared.work(stream, &[]).await;
     };
     stream.show("services");
     let result = async {
         services.up(&stream.cancellation()).await?;
-        env.extend(services.variables.iter().map(|(name, value)| (name.into(), value.into())));
-        work(job, options, stream, worktree, env).await
+        prepared.work(stream, &services.variables).await
     }
     .await;
     if let Some(warning) = services.down().await {
@@ -46,52 +47,41 @@ pub async fn perform(
     result
 }
 
-async fn work(
-    job: &Job,
-    options: &Options,
-    stream: &mut Stream,
-    worktree: Worktree,
-    env: Environment,
-) -> Result<JobResult, WorkerError> {
-    let env = env.into_iter().chain(proxy_variables(job)).collect();
-    let sandbox = Sandbox::kept(&options.program, worktree.root().to_owned(), env).await?;
-    let mut site = Site { job, stream, sandbox, worktree };
-    let result = match &job.work {
-        Work::Attempt(attempt) => attempt::attempt(&mut site, attempt).await,
-        Work::Resolve { work, .. } => rebase::resolve(&mut site, work).await,
-        Work::Check { with_fix } => check::check(&mut site, *with_fix).await,
-    };
-    site.sandbox.close().await;
-    result
-}
+impl Prepared<'_> {
+    /// `variables` are those of the job's services.
+    async fn work(self, stream: &mut Stream, variables: &[(String, String)]) -> Result<JobResult, WorkerError> {
+        let job = self.job;
+        let added = job.proxy_variables(&job.gateway.token).into_iter().chain(variables.iter().cloned());
+        let env = self.walls.env.iter().cloned().chain(self.own_variables()).chain(added.map(|(name, value)| (name.into(), value.into())));
+        let (program, root, project) = (&self.options.program, self.worktree.root().to_owned(), self.worktree.empty_folder("project")?);
+        // A port of the job's own that is in use by now is one of its services'.
+        let ports = job.gateway.port().into_iter().chain(self.ports.in_use()).collect();
+        let sandbox = match self.walls.for_commands(job, &self.worktree, &project, ports) {
+            Some(confinement) => Sandbox::confined(program, root, env.collect(), confinement).await?,
+            None => Sandbox::kept(program, root, env.collect()).await?,
+        };
 
-fn environment(job: &Job, worktree: &Worktree, ports: &Ports) -> Environment {
-    let own: [(_, OsString); _] = [
-        ("WITHY_RUN", job.run.clone().into()),
-        ("WITHY_TASK", job.task().map(|task| task.id.to_string()).unwrap_or_default().into()),
-        ("WITHY_JOB", job.name().into()),
-        ("WITHY_PORT", ports.first.to_string().into()),
-        ("WITHY_WORKTREE", worktree.root().into()),
-        ("TRACEPARENT", job.trace.to_string().into()),
-    ];
-    job.environment.iter().cloned().chain(own.map(|(name, value)| (name.into(), value))).collect()
-}
-
-/// Sends commands through the gateway if the plan names hosts. Their own servers stay on loopback.
-fn proxy_variables(job: &Job) -> Environment {
-    if job.settings.hosts.is_empty() {
-        return Vec::new();
+        let places = job.places(self.worktree.root());
+        let mut site = Site { job, stream, sandbox, worktree: self.worktree, places, project };
+        let result = match &job.work {
+            Work::Attempt(attempt) => attempt::attempt(&mut site, attempt).await,
+            Work::Resolve { work, .. } => rebase::resolve(&mut site, work).await,
+            Work::Check { with_fix } => check::check(&mut site, *with_fix).await,
+        };
+        site.sandbox.close().await;
+        result
     }
-    let proxy = job.gateway.url.replacen("://", &format!("://withy:{}@", job.gateway.token), 1);
-    let variables = [
-        ("http_proxy", &*proxy),
-        ("https_proxy", &proxy),
-        ("all_proxy", &proxy),
-        ("no_proxy", "localhost,127.0.0.1,::1"),
-    ];
-    // Some programs read only one of the two spellings.
-    let spellings = |(name, value): (&str, &str)| {
-        [name.to_owned(), name.to_uppercase()].map(|name| (name.into(), value.into()))
-    };
-    variables.into_iter().flat_map(spellings).collect()
+
+    fn own_variables(&self) -> Environment {
+        let job = self.job;
+        let own: [(_, OsString); _] = [
+            ("WITHY_RUN", job.run.clone().into()),
+            ("WITHY_TASK", job.task().map(|task| task.id.to_string()).unwrap_or_default().into()),
+            ("WITHY_JOB", job.name().into()),
+            ("WITHY_PORT", self.ports.first.to_string().into()),
+            ("WITHY_WORKTREE", self.worktree.root().into()),
+            ("TRACEPARENT", job.trace.to_string().into()),
+        ];
+        own.map(|(name, value)| (name.into(), value)).into()
+    }
 }

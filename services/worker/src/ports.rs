@@ -34,6 +34,10 @@ impl Ports {
         }
         Err(io::Error::other(format!("no block of ten ports from {FIRST_PORT} up is free")))
     }
+
+    pub fn in_use(&self) -> impl Iterator<Item = u16> {
+        (self.first..self.first + BLOCK).filter(|&port| is_in_use(port))
+    }
 }
 
 fn is_in_use(port: u16) -> bool {

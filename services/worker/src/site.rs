@@ -1,9 +1,11 @@
 //! Where a job is done: its worktree, its sandbox and its stream.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use withy_agent::Entry;
 use withy_git::Worktree;
+use withy_policy::Places;
 use withy_sandbox::{Command, End, Sandbox};
 use withy_telemetry::{Span, names};
 
@@ -22,6 +24,9 @@ pub struct Site<'a> {
     pub stream: &'a mut Stream,
     pub sandbox: Sandbox,
     pub worktree: Worktree,
+    pub places: Places,
+    /// What hooks know as the project. Commands can read it, but not write it.
+    pub project: PathBuf,
 }
 
 /// One of the plan's commands.
@@ -40,7 +45,10 @@ impl Site<'_> {
     pub async fn run(&mut self, step: Step, script: &str) -> Result<Option<Red>, WorkerError> {
         self.stream.show(step.label());
         let span = Span::step(self.job.trace, step.span());
-        let env = vec![("TRACEPARENT".to_owned(), span.traceparent().to_string())];
+        let mut env = vec![("TRACEPARENT".to_owned(), span.traceparent().to_string())];
+        if matches!(step, Step::Setup | Step::Regenerate) {
+            env.extend(self.job.proxy_variables(&self.job.gateway.setup_token));
+        }
         let command =
             Command { env, ..Command::new(script, self.time_limit(step), MAX_OUTPUT_BYTES) };
         let output = self.sandbox.run(command, &self.stream.cancellation()).await?;
@@ -48,6 +56,9 @@ impl Site<'_> {
             span.fail("command_failed");
         }
         drop(span);
+        if let Some(denial) = withy_sandbox::explain_denial(&output.text).filter(|_| self.places.is_sandboxed && !output.end.is_success()) {
+            self.stream.warn(denial.for_user).await?;
+        }
         if self.job.task().is_some() {
             let (label, command, end) =
                 (step.label().to_owned(), script.to_owned(), output.end.to_string());

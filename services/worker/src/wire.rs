@@ -18,7 +18,7 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
     }
     let gateway = job
         .gateway
-        .map(|v1::Gateway { url, token }| Gateway { url, token })
+        .map(|v1::Gateway { url, token, setup_token }| Gateway { url, token, setup_token })
         .ok_or("it names no gateway")?;
     let work = match job.work.ok_or("it has no work")? {
         v1::job::Work::Check(v1::Check { with_fix }) => Work::Check { with_fix },
@@ -44,7 +44,7 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
         }
     };
     let (base, text) = (job.base.parse()?, OsString::from_vec);
-    let v1::Belongings { environment, files } = job.belongings.unwrap_or_default();
+    let v1::Belongings { environment, files, hook_files } = job.belongings.unwrap_or_default();
     Ok(Job {
         run: job.run,
         number: job.number,
@@ -52,6 +52,7 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
         base,
         start: job.start.parse()?,
         snapshot: job.snapshot.map(|commit| commit.parse()).transpose()?,
+        hook_files: hook_files.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
         included: files.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
         settings: job.settings.ok_or("it has no settings")?.try_into()?,
         environment: environment

@@ -2,8 +2,11 @@ use std::path::PathBuf;
 
 use crate::error::AtPath;
 use crate::git_dir::{self, blocking};
-use crate::program::Git;
+use crate::program::{Git, path_of};
 use crate::{GitError, ObjectId, Spool, pack};
+
+/// Git itself follows a chain of alternates only five deep.
+const MAX_LENDERS: usize = 32;
 
 /// The objects that a repository of withy's borrows instead of copying.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +16,22 @@ pub struct Borrowed {
     /// The commits at which the lender's history stops.
     pub shallow: Vec<ObjectId>,
     pub is_sha256: bool,
+}
+
+impl Borrowed {
+    /// The lender's object folder, and those that it borrows from in turn.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let mut folders = vec![self.objects.clone()];
+        for position in 0..MAX_LENDERS {
+            let Some(folder) = folders.get(position).cloned() else { break };
+            let alternates = std::fs::read(folder.join("info/alternates")).unwrap_or_default();
+            let lines = alternates
+                .split(|byte| *byte == b'\n')
+                .filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+            folders.extend(lines.map(|line| folder.join(path_of(line))));
+        }
+        folders
+    }
 }
 
 /// A bare repository of withy's own: the coordinator's store, or a worker's mirror.
@@ -81,7 +100,7 @@ impl Bare {
     }
 
     /// What a git directory needs in order to borrow from this one.
-    pub(crate) fn lend(&self) -> Borrowed {
+    pub fn lend(&self) -> Borrowed {
         Borrowed { objects: self.path.join("objects"), ..self.borrowed.clone() }
     }
 }

@@ -59,18 +59,22 @@ pub fn is_repository_variable(name: &OsStr) -> bool {
     NAMES.iter().any(|known| name == *known)
 }
 
+/// Makes the command that runs a program, so that it can be confined.
+pub type Launcher = Arc<dyn Fn(&str) -> std::process::Command + Send + Sync>;
+
 /// The git program, set up for one repository.
 #[derive(Clone)]
 pub(crate) struct Git {
     folder: PathBuf,
     env: Arc<Vec<(OsString, OsString)>>,
+    launcher: Option<Launcher>,
 }
 
 impl Git {
     /// Git as the user would run it in `folder`, with their config.
     pub fn as_user(folder: &Path) -> Self {
         let env = std::env::vars_os().filter(|(name, _)| !is_repository_variable(name)).collect();
-        Self { folder: folder.to_owned(), env: Arc::new(env) }
+        Self { folder: folder.to_owned(), env: Arc::new(env), launcher: None }
     }
 
     /// Git in one of withy's own git directories, which has no config but its own.
@@ -82,11 +86,15 @@ impl Git {
         let inherited =
             |name: &OsStr| !name.as_bytes().starts_with(b"GIT_") || name == "GIT_EXEC_PATH";
         let env = env.into_iter().filter(|(name, _)| inherited(name)).collect();
-        Self { folder: folder.to_owned(), env: Arc::new(env) }
+        Self { folder: folder.to_owned(), env: Arc::new(env), launcher: None }
             .with("GIT_DIR", git_dir)
             .with("GIT_CONFIG_GLOBAL", "/dev/null")
             .with("GIT_CONFIG_NOSYSTEM", "1")
             .with("GIT_ATTR_NOSYSTEM", "1")
+    }
+
+    pub fn launched_by(self, launcher: Option<&Launcher>) -> Self {
+        Self { launcher: launcher.cloned(), ..self }
     }
 
     /// The same, with one more variable.
@@ -114,7 +122,10 @@ impl Git {
 
     /// Begins a call. `words` is a subcommand and its fixed options; anything variable goes through `arg`.
     pub fn call(&self, words: &'static str) -> Call {
-        let mut command = Command::new("git");
+        let mut command = self
+            .launcher
+            .as_ref()
+            .map_or_else(|| Command::new("git"), |launch| launch("git").into());
         command
             .args([
                 "-c",

@@ -51,6 +51,10 @@ impl Slot {
         .await
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Whether an earlier lease of this job stopped here without storing its work.
     pub fn holds_own_work(&self) -> bool {
         self.is_own

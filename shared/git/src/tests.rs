@@ -74,6 +74,8 @@ impl Site {
             },
             keep: vec!["target".to_owned(), "node_modules".to_owned()],
             env: std::env::vars_os().collect(),
+            launchers: None,
+            hides: None,
         }
     }
 
@@ -310,6 +312,31 @@ async fn disowned_files_stay_out_until_the_job_changes_them() {
         site.changed(&site.store_snapshot(&mut worktree).await).await,
         ["Modified lock +2 -0", "Added mine +1 -0"]
     );
+}
+
+#[tokio::test]
+async fn a_hidden_file_is_in_no_object_that_the_job_has_and_is_not_deleted() {
+    let now = "mkdir vault; echo canary > vault/key; echo 1 > f";
+    let in_history = "mkdir vault; echo canary > vault/key; git add -A; git commit -qm Old; rm -r vault; echo 1 > f";
+    for (files, hidden) in [(now, 1), (in_history, 0)] {
+        let site = Site::new(files).await;
+        let checkout = Checkout {
+            hides: Some(std::sync::Arc::new(|file: &Path| file.starts_with("vault"))),
+            ..site.checkout().await
+        };
+        let mut worktree = Worktree::check_out(site.slot("job").await, &checkout).await.unwrap();
+        assert_eq!((worktree.hidden().len(), worktree.open_objects().len()), (hidden, 0));
+        let seen = sh(
+            worktree.root(),
+            "git status --short; git cat-file --batch-all-objects --batch | grep -ac canary || true
+            echo 2 >> f; git commit -qam Mine; rm -rf vault",
+        );
+        assert_eq!(seen, "0\n");
+        assert_eq!(
+            site.changed(&site.store_snapshot(&mut worktree).await).await,
+            ["Modified f +1 -0"]
+        );
+    }
 }
 
 #[tokio::test]

@@ -62,7 +62,7 @@ impl Args {
                 on_runtime(Builder::new_multi_thread(), coordinate(on_demand))
             }
             Service::Worker { socket, folder } => on_one_thread(work(socket, folder)),
-            Service::Keeper => on_one_thread(keep()),
+            Service::Keeper => keep(),
         }
     }
 }
@@ -73,7 +73,8 @@ async fn coordinate(on_demand: bool) -> Result<Exit> {
     let no_port = |error| Error::new(error).context("cannot open a loopback port for the gateway");
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(no_port)?;
     let gateway_url = format!("http://{}", listener.local_addr().map_err(no_port)?);
-    let options = withy_coordinator::Options { home, program: program()?, on_demand, gateway_url };
+    let options =
+        withy_coordinator::Options { home, program: places::program()?, on_demand, gateway_url };
     withy_coordinator::serve(options, |gate| withy_gateway::serve(listener, gate))
         .await
         .map_err(Error::new)?;
@@ -85,18 +86,18 @@ async fn work(socket: PathBuf, folder: PathBuf) -> Result<Exit> {
         Error::new(format!("{TICKET_VARIABLE} is not set"))
             .hint("the coordinator starts workers by itself: use `withy run PLAN.toml`")
     })?;
-    withy_worker::work(withy_worker::Options { socket, folder, ticket, program: program()? })
-        .await
-        .map_err(Error::new)?;
+    withy_worker::work(withy_worker::Options {
+        socket,
+        folder,
+        ticket,
+        program: places::program()?,
+    })
+    .await
+    .map_err(Error::new)?;
     Ok(Exit::Success)
 }
 
-async fn keep() -> Result<Exit> {
-    withy_sandbox::keep().await.map_err(|error| Error::new(error).context("the keeper failed"))?;
+fn keep() -> Result<Exit> {
+    withy_sandbox::keep().map_err(|error| Error::new(error).context("the keeper failed"))?;
     Ok(Exit::Success)
-}
-
-fn program() -> Result<PathBuf> {
-    std::env::current_exe()
-        .map_err(|error| Error::new(error).context("cannot find the withy program"))
 }
