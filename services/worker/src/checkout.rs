@@ -12,7 +12,11 @@ use crate::stream::Stream;
 use crate::walls::Walls;
 
 /// `folder` holds this machine's mirrors and slots.
-pub async fn make_worktree(job: &Job, folder: &Path, stream: &mut Stream) -> Result<(Worktree, Walls), WorkerError> {
+pub async fn make_worktree(
+    job: &Job,
+    folder: &Path,
+    stream: &mut Stream,
+) -> Result<(Worktree, Walls), WorkerError> {
     let pool = folder.join(job.repository.id.to_string());
     let mirror = Bare::at(pool.join("mirror.git"), job.repository.borrowed.clone());
     mirror.create().await?;
@@ -30,7 +34,8 @@ pub async fn make_worktree(job: &Job, folder: &Path, stream: &mut Stream) -> Res
     let kind = if job.task().is_some() { SlotKind::Task } else { SlotKind::Check };
     let slot = Slot::acquire(&pool, kind, &job.name()).await?;
     let walls = Walls::new(job, &slot, folder.parent().unwrap_or(folder)).await?;
-    let is_agent = job.attempt().is_some_and(|attempt| matches!(attempt.task.action, Action::Prompt { .. }));
+    let is_agent =
+        job.attempt().is_some_and(|attempt| matches!(attempt.task.action, Action::Prompt { .. }));
     let checkout = Checkout {
         launchers: walls.for_git(job, &slot, mirror.lend().folders())?,
         hides: hides(job, &slot).filter(|_| is_agent),
@@ -59,8 +64,11 @@ pub async fn make_worktree(job: &Job, folder: &Path, stream: &mut Stream) -> Res
 }
 
 fn hides(job: &Job, slot: &Slot) -> Option<Hides> {
-    let (rules, places) = (job.settings.permissions.rules.clone(), job.places(&slot.path().join("tree")));
-    rules.hides_files().then(|| Arc::new(move |file: &Path| rules.hiding(file, &places).is_some()) as Hides)
+    let (rules, places) =
+        (job.settings.permissions.rules.clone(), job.places(&slot.path().join("tree")));
+    rules
+        .hides_files()
+        .then(|| Arc::new(move |file: &Path| rules.hiding(file, &places).is_some()) as Hides)
 }
 
 /// Brings the job's start into the mirror. The mirror borrows the base, and remembers the last commit that it got.

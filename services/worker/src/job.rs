@@ -116,8 +116,14 @@ impl Job {
 
     /// What the paths in permission rules mean for this job.
     pub fn places(&self, worktree: &Path) -> Places {
-        let home = self.environment.iter().find(|(name, _)| name == "HOME").map(|(_, home)| home.into());
-        Places { worktree: worktree.to_owned(), checkout: self.repository.root.clone(), home, is_sandboxed: !self.settings.sandbox.is_off }
+        let home =
+            self.environment.iter().find(|(name, _)| name == "HOME").map(|(_, home)| home.into());
+        Places {
+            worktree: worktree.to_owned(),
+            checkout: self.repository.root.clone(),
+            home,
+            is_sandboxed: !self.settings.sandbox.is_off,
+        }
     }
 
     /// Sends commands through the gateway, unless they have the whole network. Their own servers stay on loopback.
@@ -126,9 +132,16 @@ impl Job {
             return Vec::new();
         }
         let proxy = self.gateway.url.replacen("://", &format!("://withy:{token}@"), 1);
-        let variables = [("http_proxy", &*proxy), ("https_proxy", &proxy), ("all_proxy", &proxy), ("no_proxy", "localhost,127.0.0.1,::1")];
+        let variables = [
+            ("http_proxy", &*proxy),
+            ("https_proxy", &proxy),
+            ("all_proxy", &proxy),
+            ("no_proxy", "localhost,127.0.0.1,::1"),
+        ];
         // Some programs read only one of the two spellings.
-        let spellings = |(name, value): (&str, &str)| [name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned()));
+        let spellings = |(name, value): (&str, &str)| {
+            [name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned()))
+        };
         variables.into_iter().flat_map(spellings).collect()
     }
 

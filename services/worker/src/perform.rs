@@ -23,10 +23,16 @@ struct Prepared<'a> {
     ports: &'a Ports,
 }
 
-pub async fn perform(job: &Job, options: &Options, stream: &mut Stream) -> Result<JobResult, WorkerError> {
+pub async fn perform(
+    job: &Job,
+    options: &Options,
+    stream: &mut Stream,
+) -> Result<JobResult, WorkerError> {
     stream.show("worktree");
     let span = Span::step(job.trace, names::WORKTREE);
-    let (worktree, walls) = checkout::make_worktree(job, &options.folder, stream).await.inspect_err(|_| span.fail("worktree_failed"))?;
+    let (worktree, walls) = checkout::make_worktree(job, &options.folder, stream)
+        .await
+        .inspect_err(|_| span.fail("worktree_failed"))?;
     drop(span);
 
     let ports = Ports::reserve(&options.folder)?;
@@ -49,15 +55,32 @@ pub async fn perform(job: &Job, options: &Options, stream: &mut Stream) -> Resul
 
 impl Prepared<'_> {
     /// `variables` are those of the job's services.
-    async fn work(self, stream: &mut Stream, variables: &[(String, String)]) -> Result<JobResult, WorkerError> {
+    async fn work(
+        self,
+        stream: &mut Stream,
+        variables: &[(String, String)],
+    ) -> Result<JobResult, WorkerError> {
         let job = self.job;
-        let added = job.proxy_variables(&job.gateway.token).into_iter().chain(variables.iter().cloned());
-        let env = self.walls.env.iter().cloned().chain(self.own_variables()).chain(added.map(|(name, value)| (name.into(), value.into())));
-        let (program, root, project) = (&self.options.program, self.worktree.root().to_owned(), self.worktree.empty_folder("project")?);
+        let added =
+            job.proxy_variables(&job.gateway.token).into_iter().chain(variables.iter().cloned());
+        let env = self
+            .walls
+            .env
+            .iter()
+            .cloned()
+            .chain(self.own_variables())
+            .chain(added.map(|(name, value)| (name.into(), value.into())));
+        let (program, root, project) = (
+            &self.options.program,
+            self.worktree.root().to_owned(),
+            self.worktree.empty_folder("project")?,
+        );
         // A port of the job's own that is in use by now is one of its services'.
         let ports = job.gateway.port().into_iter().chain(self.ports.in_use()).collect();
         let sandbox = match self.walls.for_commands(job, &self.worktree, &project, ports) {
-            Some(confinement) => Sandbox::confined(program, root, env.collect(), confinement).await?,
+            Some(confinement) => {
+                Sandbox::confined(program, root, env.collect(), confinement).await?
+            }
             None => Sandbox::kept(program, root, env.collect()).await?,
         };
 

@@ -56,7 +56,9 @@ impl Site<'_> {
             span.fail("command_failed");
         }
         drop(span);
-        if let Some(denial) = withy_sandbox::explain_denial(&output.text).filter(|_| self.places.is_sandboxed && !output.end.is_success()) {
+        if let Some(denial) = withy_sandbox::explain_denial(&output.text)
+            .filter(|_| self.places.is_sandboxed && !output.end.is_success())
+        {
             self.stream.warn(denial.for_user).await?;
         }
         if self.job.task().is_some() {

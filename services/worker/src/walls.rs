@@ -27,12 +27,19 @@ impl Walls {
         if settings.is_off {
             return Ok(Self { env: job.environment.clone(), common: None });
         }
-        let (user_env, pass, slot) = (job.environment.clone(), settings.env.clone(), slot.path().to_owned());
+        let (user_env, pass, slot) =
+            (job.environment.clone(), settings.env.clone(), slot.path().to_owned());
         let (checkout, state) = (job.repository.root.clone(), state.to_owned());
         let furnished = tokio::task::spawn_blocking(move || {
             // Caches stay with their slot, so that no task can leave something in a check's.
             let (home, caches) = (slot.join("home"), slot.join("caches"));
-            grants::furnish(&Furnishing { user_env: &user_env, pass: &pass, home: &home, caches: &caches, off_limits: &[&checkout, &state] })
+            grants::furnish(&Furnishing {
+                user_env: &user_env,
+                pass: &pass,
+                home: &home,
+                caches: &caches,
+                off_limits: &[&checkout, &state],
+            })
         });
         let furnished = furnished.await.map_err(std::io::Error::from)??;
         let common = Confinement {
@@ -44,33 +51,64 @@ impl Walls {
     }
 
     /// Git runs the user's filters and merge drivers on whatever an agent wrote, so it is confined too.
-    pub fn for_git(&self, job: &Job, slot: &Slot, mirror: Vec<PathBuf>) -> Result<Option<Launchers>, WorkerError> {
+    pub fn for_git(
+        &self,
+        job: &Job,
+        slot: &Slot,
+        mirror: Vec<PathBuf>,
+    ) -> Result<Option<Launchers>, WorkerError> {
         let Some(common) = &self.common else { return Ok(None) };
         let launcher = |read: Vec<PathBuf>, write: Vec<PathBuf>| {
-            let confinement = Confinement { read: [&common.read[..], &read].concat(), write: [&common.write[..], &write].concat(), ..Confinement::default() };
+            let confinement = Confinement {
+                read: [&common.read[..], &read].concat(),
+                write: [&common.write[..], &write].concat(),
+                ..Confinement::default()
+            };
             let restraint = Restraint::new(&confinement)?;
             Ok::<Launcher, WorkerError>(Arc::new(move |program| restraint.command(program)))
         };
-        let submodules: Vec<_> = job.repository.submodules.iter().flat_map(|submodule| &submodule.borrowed).flat_map(|borrowed| borrowed.folders()).collect();
+        let submodules: Vec<_> = job
+            .repository
+            .submodules
+            .iter()
+            .flat_map(|submodule| &submodule.borrowed)
+            .flat_map(|borrowed| borrowed.folders())
+            .collect();
         let lfs = job.repository.checkout.config.get("lfs.storage").map(PathBuf::from);
         if let Some(lfs) = &lfs {
             // A folder can be granted only if it is there.
             std::fs::create_dir_all(lfs)?;
         }
         Ok(Some(Launchers {
-            own: launcher([mirror, submodules.clone()].concat(), lfs.into_iter().chain([slot.path().to_owned()]).collect())?,
-            untrusted: launcher([submodules, vec![slot.path().join("tree"), slot.path().join("modules")]].concat(), Vec::new())?,
+            own: launcher(
+                [mirror, submodules.clone()].concat(),
+                lfs.into_iter().chain([slot.path().to_owned()]).collect(),
+            )?,
+            untrusted: launcher(
+                [submodules, vec![slot.path().join("tree"), slot.path().join("modules")]].concat(),
+                Vec::new(),
+            )?,
         }))
     }
 
     /// What the job's commands may reach, with `ports` of this machine's loopback beside the plan's.
-    pub fn for_commands(&self, job: &Job, worktree: &Worktree, project: &Path, ports: Vec<u16>) -> Option<Confinement> {
+    pub fn for_commands(
+        &self,
+        job: &Job,
+        worktree: &Worktree,
+        project: &Path,
+        ports: Vec<u16>,
+    ) -> Option<Confinement> {
         let (common, settings) = (self.common.clone()?, &job.settings.sandbox);
         Some(Confinement {
             read: [common.read, worktree.open_objects(), vec![project.to_owned()]].concat(),
             write: [common.write, worktree.folders()].concat(),
             ports: [ports, settings.ports.clone()].concat(),
-            limits: ResourceLimits { memory_mib: settings.memory_mib, cpu_seconds: settings.cpu_seconds, processes: settings.processes },
+            limits: ResourceLimits {
+                memory_mib: settings.memory_mib,
+                cpu_seconds: settings.cpu_seconds,
+                processes: settings.processes,
+            },
         })
     }
 }

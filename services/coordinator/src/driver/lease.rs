@@ -70,8 +70,7 @@ pub fn new(
     let files = assignment.snapshot.as_ref().unwrap_or(&assignment.start).clone();
     let ((answers, requests), (rules, shared)) = (Requests::new(), watch::channel(added_rules));
     let session = Session { context, assignment, files, transcript: None, pack: None, requests };
-    let ((cancel, cancelled), (notify, notices)) =
-        (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
+    let ((cancel, cancelled), (notify, notices)) = (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
     let orders = Orders { cancel: cancelled, notices, rules: shared };
     (Handle { cancel, notices: notify, answers, rules }, session.hold(orders))
 }
