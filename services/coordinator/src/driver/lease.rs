@@ -94,8 +94,8 @@ impl Handle {
 
     /// Resolves once the lease is over.
     pub fn ended(&self) -> impl Future<Output = ()> + use<> {
-        let mut cancel = self.cancel.subscribe();
-        async move { while cancel.changed().await.is_ok() {} }
+        let mut rules = self.rules.subscribe();
+        async move { while rules.changed().await.is_ok() {} }
     }
 }
 
