@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use withy_git::{Launcher, Launchers, Slot, Worktree};
+use withy_git::{Launchers, Slot, Worktree};
 use withy_sandbox::grants::{self, Furnishing};
 use withy_sandbox::{Confinement, ResourceLimits, Restraint};
 
@@ -58,14 +58,10 @@ impl Walls {
         mirror: Vec<PathBuf>,
     ) -> Result<Option<Launchers>, WorkerError> {
         let Some(common) = &self.common else { return Ok(None) };
-        let launcher = |read: Vec<PathBuf>, write: Vec<PathBuf>| {
-            let confinement = Confinement {
-                read: [&common.read[..], &read].concat(),
-                write: [&common.write[..], &write].concat(),
-                ..Confinement::default()
-            };
-            let restraint = Restraint::new(&confinement)?;
-            Ok::<Launcher, WorkerError>(Arc::new(move |program| restraint.command(program)))
+        let with = |read: Vec<PathBuf>, write: Vec<PathBuf>| Confinement {
+            read: [&common.read[..], &read].concat(),
+            write: [&common.write[..], &write].concat(),
+            ..Confinement::default()
         };
         let submodules: Vec<_> = job
             .repository
@@ -79,15 +75,21 @@ impl Walls {
             // A folder can be granted only if it is there.
             std::fs::create_dir_all(lfs)?;
         }
+        let own = Restraint::new(&with(
+            [mirror, submodules.clone()].concat(),
+            lfs.into_iter().chain([slot.path().to_owned()]).collect(),
+        ))?;
+        let untrusted = with(
+            [submodules, vec![slot.path().join("tree"), slot.path().join("modules")]].concat(),
+            Vec::new(),
+        );
+        let strictest = Restraint::new(&with(Vec::new(), Vec::new()))?;
         Ok(Some(Launchers {
-            own: launcher(
-                [mirror, submodules.clone()].concat(),
-                lfs.into_iter().chain([slot.path().to_owned()]).collect(),
-            )?,
-            untrusted: launcher(
-                [submodules, vec![slot.path().join("tree"), slot.path().join("modules")]].concat(),
-                Vec::new(),
-            )?,
+            own: Arc::new(move |program| own.command(program)),
+            // A grant holds for the folder that is there when it is made, and checking out makes these anew.
+            untrusted: Arc::new(move |program| {
+                Restraint::new(&untrusted).as_ref().unwrap_or(&strictest).command(program)
+            }),
         }))
     }
 
