@@ -7,15 +7,16 @@ mod kit;
 
 mod agent;
 mod apply;
-mod budgets;
 mod approvals;
 mod audit;
+mod budgets;
 mod checkout;
 mod clones;
 mod commands;
 mod conflicts;
 mod coordinator;
 mod demo;
+mod denied;
 mod dirty;
 mod firewall;
 mod gateway;

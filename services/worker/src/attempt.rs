@@ -5,7 +5,7 @@ use withy_plan::Action;
 use crate::job::{Attempt, Claim, JobResult};
 use crate::rebase::{self, Rebase};
 use crate::site::{Site, Step, end_of};
-use crate::{WorkerError, agent, hooks};
+use crate::{WorkerError, agent, denied, hooks};
 
 pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult, WorkerError> {
     let mut rebase = None;
@@ -42,10 +42,16 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
     if let (None, Some(rebase)) = (&claim.failure, rebase) {
         rebase.conclude(site, &mut claim).await?;
     }
+    if claim.is_sound() && matches!(attempt.task.action, Action::Prompt { .. }) {
+        claim.own_check = denied::edits(site).await?;
+    }
     if claim.is_sound() {
         claim.own_check = hooks::before_commit(site).await?;
     }
     if let (true, Some(check)) = (claim.is_sound(), &attempt.task.check) {
+        // The agent and its processes are gone by now, and a check sees every file.
+        site.sandbox.stop_all().await;
+        site.worktree.reveal(&site.job.included).await?;
         claim.own_check = site.run(Step::OwnCheck, check).await?;
     }
     Ok(JobResult::Attempted(claim))

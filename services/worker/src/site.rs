@@ -9,9 +9,9 @@ use withy_policy::Places;
 use withy_sandbox::{Command, End, Sandbox};
 use withy_telemetry::{Span, names};
 
-use crate::WorkerError;
 use crate::job::{Job, Red};
 use crate::stream::Stream;
+use crate::{WorkerError, denied};
 
 /// How much of a command's output is kept, from its start and its end.
 pub const MAX_OUTPUT_BYTES: usize = 256 << 10;
@@ -51,11 +51,14 @@ impl Site<'_> {
         }
         let command =
             Command { env, ..Command::new(script, self.time_limit(step), MAX_OUTPUT_BYTES) };
-        let output = self.sandbox.run(command, &self.stream.cancellation()).await?;
+        let mut output = self.sandbox.run(command, &self.stream.cancellation()).await?;
         if !output.end.is_success() {
             span.fail("command_failed");
         }
         drop(span);
+        if !output.end.is_success() {
+            output.text = denied::scrub(self, output.text).await?;
+        }
         if let Some(denial) = withy_sandbox::explain_denial(&output.text)
             .filter(|_| self.places.is_sandboxed && !output.end.is_success())
         {

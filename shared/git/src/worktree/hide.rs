@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{COMMANDS, SNAPSHOTS};
 use crate::git_dir::{self, blocking};
 use crate::program::{Git, fields, path_of};
-use crate::{GitError, ObjectId, Worktree, pack};
+use crate::{GitError, IncludedFile, ObjectId, Worktree, pack};
 
 /// How many commits are searched for a denied file that has since been deleted. A longer history is closed unsearched.
 const MAX_SEARCHED_COMMITS: usize = 5000;
@@ -31,6 +31,26 @@ impl Worktree {
             .chain(submodules.filter_map(|submodule| submodule.borrowed.as_ref()))
             .flat_map(|borrowed| borrowed.folders())
             .collect()
+    }
+
+    /// Puts the denied files back, and those of `included` that were withheld. No agent may work here afterwards.
+    pub async fn reveal(&mut self, included: &[IncludedFile]) -> Result<(), GitError> {
+        let Some(hides) = self.checkout.hides.take() else { return Ok(()) };
+        let tracked = self.stored_files().await?;
+        let paths: Vec<_> = tracked
+            .iter()
+            .filter(|file| hides(file))
+            .flat_map(|file| [file.as_os_str().as_bytes(), b"\0"].concat())
+            .collect();
+        if !paths.is_empty() {
+            let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
+            let call = git.call(
+                "restore --staged --worktree --pathspec-from-file=- --pathspec-file-nul --source",
+            );
+            call.arg(self.stored.as_str()).input(paths).run().await?;
+        }
+        self.include(&included.iter().filter(|file| hides(&file.path)).cloned().collect::<Vec<_>>())
+            .await
     }
 
     pub(super) fn hides(&self, file: &Path) -> bool {

@@ -1,9 +1,10 @@
 //! Commits a worktree's files, whatever its job did with its own index and branches.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use super::SNAPSHOTS;
-use crate::program::fields;
+use crate::program::{fields, path_of};
 use crate::{GitError, ObjectId, Spool, Worktree, pack};
 
 /// How deeply repositories may lie inside one another.
@@ -26,6 +27,21 @@ impl Worktree {
             std::slice::from_ref(&self.stored),
         );
         Ok(Some((commit.clone(), pack.await?)))
+    }
+
+    /// The files of the last snapshot.
+    pub async fn stored_files(&self) -> Result<Vec<PathBuf>, GitError> {
+        let files =
+            self.git.call("ls-tree -r --name-only -z").arg(self.stored.as_str()).run().await?;
+        Ok(fields(&files).map(path_of).collect())
+    }
+
+    /// The files in which the last snapshot differs from the job's start.
+    pub async fn changed_files(&self) -> Result<Vec<PathBuf>, GitError> {
+        let call = self.git.call("diff-tree -r -z --name-only --no-renames");
+        Ok(fields(&call.args([self.checkout.start.as_str(), self.stored.as_str()]).run().await?)
+            .map(path_of)
+            .collect())
     }
 
     /// Lets snapshots go without the files that git can't add.

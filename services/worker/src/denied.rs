@@ -1,0 +1,88 @@
+//! Holds the rules about files where no tool call is there to refuse.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use withy_policy::{Effect, Request};
+
+use crate::WorkerError;
+use crate::job::Red;
+use crate::site::Site;
+
+/// How many denied files are read to find their lines in an output.
+const MAX_FILES: usize = 500;
+
+/// A shorter line tells nothing, and would match by chance.
+const MIN_LINE_BYTES: usize = 6;
+
+const MARK: &str = "[a line of a denied file]";
+
+/// A check sees the denied files and its output goes to agents, so their lines are taken out of it.
+pub async fn scrub(site: &Site<'_>, output: String) -> Result<String, WorkerError> {
+    let rules = &site.job.settings.permissions.rules;
+    if !rules.hides_files() {
+        return Ok(output);
+    }
+    let is_denied = |file: &PathBuf| rules.hiding(file, &site.places).is_some();
+    let included = site.job.included.iter().filter(|file| is_denied(&file.path));
+    let mut contents: Vec<_> = included.map(|file| file.content.clone()).collect();
+    for file in
+        site.worktree.stored_files().await?.iter().filter(|file| is_denied(file)).take(MAX_FILES)
+    {
+        contents.extend(site.worktree.read(site.worktree.stored(), file).await);
+    }
+    Ok(without_lines_of(&contents, &output))
+}
+
+/// Refuses work that changes a file under an `Edit` deny rule, by whatever means.
+pub async fn edits(site: &Site<'_>) -> Result<Option<Red>, WorkerError> {
+    let rules = &site.job.settings.permissions.rules;
+    if !rules.rules.iter().any(|rule| rule.effect() == Effect::Deny) {
+        return Ok(None);
+    }
+    let refusals = site.worktree.changed_files().await?.into_iter().filter_map(|file| {
+        let decision = rules.decide(&Request::Edit { tool: "Edit", path: &file }, &site.places);
+        // A rule against a whole tool says nothing of which files may change.
+        let is_about_path = decision.rule.as_ref().is_some_and(|rule| rule.text().contains('('));
+        (decision.effect == Effect::Deny && is_about_path)
+            .then(|| format!("{}: {}\n", file.display(), decision.why))
+    });
+    let output: String = refusals.take(MAX_FILES).collect();
+    let failure = "it changed files that a rule denies".to_owned();
+    Ok((!output.is_empty()).then_some(Red { failure, output, never_began: false }))
+}
+
+fn without_lines_of(contents: &[Vec<u8>], output: &str) -> String {
+    let texts: Vec<_> = contents.iter().map(|content| String::from_utf8_lossy(content)).collect();
+    let lines = texts.iter().flat_map(|text| text.lines());
+    // A setting's value is often printed without its name.
+    let values = lines.clone().filter_map(|line| {
+        Some(line.split_once(['=', ':'])?.1.trim().trim_matches(['"', '\'', ',']))
+    });
+    let secrets: HashSet<_> = lines
+        .map(str::trim)
+        .chain(values)
+        .filter(|secret| secret.len() >= MIN_LINE_BYTES)
+        .collect();
+    let Ok(finder) = aho_corasick::AhoCorasick::new(secrets) else { return MARK.to_owned() };
+    output
+        .lines()
+        .map(|line| if finder.is_match(line) { MARK } else { line })
+        .flat_map(|line| [line, "\n"])
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_and_values_of_denied_files_are_taken_out() {
+        let denied = [b"{\nTOKEN=\"hunter22\"\n  rate 41.5\n".to_vec()];
+        let output = "FAIL {\nexpected 'rate 41.5'\nlogin with hunter22 refused\n2 failed";
+        assert_eq!(
+            without_lines_of(&denied, output),
+            format!("FAIL {{\n{MARK}\n{MARK}\n2 failed\n")
+        );
+    }
+}
