@@ -11,11 +11,15 @@ const FIVE_LINES: &str = "1\n2\n3\n4\n5\n";
 /// A world whose last run has two commits: one edits `app.txt`, and one adds `lib/new.txt`.
 fn world_with_run(check: &str) -> World {
     let world = World::new();
+    run_in(&world, check);
+    world
+}
+
+fn run_in(world: &World, check: &str) {
     world.repo.commit(&[("app.txt", "old\n"), ("notes.txt", "old\n")]);
     let edit = command("edit", "echo new > app.txt");
     let add = command("add", "mkdir lib; echo new > lib/new.txt").after("edit");
     world.run(plan([edit, add]).check(check).with("goal = 'Renew the app'")).exits(0);
-    world
 }
 
 /// HEAD, the index, the files, and whatever git says is in progress.
@@ -146,13 +150,16 @@ fn a_conflict_with_the_branch_is_refused_with_its_files_and_a_remedy() {
 
 #[test]
 fn a_commit_made_during_the_check_stops_the_apply() {
-    let world = world_with_run("if [ -e mine ]; then sh \"$HOME/meanwhile\"; fi");
+    let world = World::new();
+    let checking = world.gate();
+    run_in(&world, &format!("if [ -e mine ]; then {checking}; fi"));
     world.repo.commit(&[("mine", "")]);
-    let commit =
-        format!("cd '{}'; git commit -qm Meanwhile --allow-empty", world.repo.path.display());
-    world.home.write("meanwhile", commit);
+    let applying = world.start_withy("apply");
+    checking.wait_for(1);
+    world.repo.git("commit -qm Meanwhile --allow-empty");
+    checking.open();
 
-    assert_contains(world.withy("apply").exits(1), "HEAD moved");
+    assert_contains(applying.wait().exits(1), "HEAD moved");
 
     assert_eq!(world.repo.git("log -1 --format=%s"), "Meanwhile");
     assert_eq!(read(&world, "app.txt"), "old\n");

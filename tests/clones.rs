@@ -101,11 +101,18 @@ fn a_broken_lfs_filter_that_nothing_uses_does_no_harm() {
 #[test]
 fn worktrees_use_the_users_lfs_store() {
     let world = with_lfs_file();
-    world.repo.sh("git config filter.lfs.clean cat; git config filter.lfs.smudge cat");
+    let smudge = r#"cat "$(git config lfs.storage)/$(cat)""#;
+    world.repo.sh(&format!("git config filter.lfs.smudge '{smudge}'"));
+    world.repo.sh("git config filter.lfs.clean 'sed s/content/pointer/'");
     world.repo.git("config lfs.storage big");
+    world.repo.write(".git/big/pointer", "content\n");
 
-    let run = world.run(command("a", "git config lfs.storage > seen")).exits(0);
+    let run = world.run(command("a", "cp art/a.bin seen")).exits(0);
+    assert_eq!(run.landed("seen"), "content\n");
 
+    // A command's own git may write to the user's store only without the sandbox.
+    let ask = command("a", "git config lfs.storage > seen");
+    let run = world.run(plan([ask]).with("sandbox.enabled = false")).exits(0);
     assert_eq!(run.landed("seen"), format!("{}/.git/big\n", world.repo.path.display()));
 }
 

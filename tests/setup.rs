@@ -81,8 +81,10 @@ fn a_link_to_shared_dependencies_never_lands_and_nothing_is_deleted_through_it()
     world.home.write("deps/library", "shared\n");
     let script = [bash("cp deps/library a; git add -A; git commit -qm wip"), finish("Done.")];
     let tasks = [world.agent("a", script), command("b", "cp deps/library b").after("a")];
+    let shared = world.home.path.join("deps");
     let plan = plan(tasks)
-        .set("setup", format!("ln -s '{}' deps", world.home.path.join("deps").display()))
+        .with(&format!("sandbox.write = [{shared:?}]"))
+        .set("setup", format!("ln -s '{}' deps", shared.display()))
         .set("fix", "touch fixed")
         .check("test -e deps/library");
 

@@ -67,7 +67,8 @@ fn a_task_cannot_change_which_check_is_run() {
     let world = World::new();
     world.repo.commit(&[(".withy/config.toml", "check = 'test ! -e broken'\n")]);
     let tasks = [
-        command("relax", "echo \"check = 'true'\" > .withy/config.toml"),
+        command("relax", "echo \"check = 'true'\" > .withy/config.toml")
+            .with("writes = ['.withy/config.toml']"),
         command("break", "touch broken").after("relax"),
     ];
 

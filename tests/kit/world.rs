@@ -60,7 +60,10 @@ impl World {
         let home = Repo { path: path("home"), env: plain.clone() };
         home.write(".gitconfig", GIT_CONFIG);
         // Gates and logs are how commands reach the test, so the sandbox is open to them.
-        home.write(".config/withy/config.toml", &format!("sandbox.write = [{:?}]\n", path("gates")));
+        home.write(
+            ".config/withy/config.toml",
+            &format!("sandbox.write = [{:?}]\n", path("gates")),
+        );
 
         let (model, collector) = (Model::start(), Collector::start());
         let mut env = plain;
@@ -175,7 +178,11 @@ impl World {
     /// Runs withy with these space-separated arguments.
     #[track_caller]
     pub fn withy(&self, arguments: &str) -> Outcome {
-        Process::start(self.command().args(arguments.split(' ')), self.repo.clone()).wait()
+        self.start_withy(arguments).wait()
+    }
+
+    pub fn start_withy(&self, arguments: &str) -> Process {
+        Process::start(self.command().args(arguments.split(' ')), self.repo.clone())
     }
 
     /// The trace that is kept with the latest run.
