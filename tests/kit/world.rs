@@ -60,10 +60,7 @@ impl World {
         let home = Repo { path: path("home"), env: plain.clone() };
         home.write(".gitconfig", GIT_CONFIG);
         // Gates and logs are how commands reach the test, so the sandbox is open to them.
-        home.write(
-            ".config/withy/config.toml",
-            &format!("sandbox.write = [{:?}]\n", path("gates")),
-        );
+        home.write(".config/withy/config.toml", format!("sandbox.write = [{:?}]\n", path("gates")));
 
         let (model, collector) = (Model::start(), Collector::start());
         let mut env = plain;
