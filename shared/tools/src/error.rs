@@ -23,10 +23,11 @@ pub(crate) enum ToolError {
     #[error("`{path}` is not a usable path: {reason}.")]
     BadPath { path: String, reason: &'static str },
     #[error(
-        "`{path}` leads outside your worktree. Name files relative to the worktree's root{}.",
-        instead.as_ref().map(|path| format!(", as in `{path}`")).unwrap_or_default()
+        "`{path}` leads outside your worktree. Name files relative to the worktree's root{}.{}",
+        instead.as_ref().map(|path| format!(", as in `{path}`")).unwrap_or_default(),
+        in_full.as_ref().map(|path| format!(" In full, that is `{path}`.")).unwrap_or_default()
     )]
-    Outside { path: String, instead: Option<String> },
+    Outside { path: String, instead: Option<String>, in_full: Option<String> },
     #[error("`{0}` is git's own data, which cannot be written. Run git with Bash instead.")]
     GitData(String),
     #[error("You may not write `{path}`: {reason}")]

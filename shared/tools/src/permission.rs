@@ -133,8 +133,11 @@ impl Target {
                 Ok(Target { relative: relative.into(), root })
             }
             _ => {
-                let instead = in_checkout(places, &resolved).or_else(|| counterpart(&root, given));
-                Err(ToolError::Outside { path: path.into(), instead })
+                let own = in_checkout(places, &resolved);
+                let in_full =
+                    own.as_ref().map(|own| places.worktree.join(own).display().to_string());
+                let instead = own.or_else(|| counterpart(&root, given));
+                Err(ToolError::Outside { path: path.into(), instead, in_full })
             }
         }
     }

@@ -43,6 +43,7 @@ pub(crate) async fn search(
         let folder =
             if start == FileType::Directory { &path } else { path.parent().unwrap_or(&path) };
         let (mut listing, mut unread) = (Listing::new(RESULTS), 0);
+        let (is_unasked, mut skipped) = (rules.unasked(target.relative(), &places), 0);
         for entry in walk(&target, ignored) {
             if listing.is_cut() || stop.is_due() {
                 break;
@@ -50,17 +51,24 @@ pub(crate) async fn search(
             let read = entry.is_ok_and(|entry| {
                 let from = |base| entry.path().strip_prefix(base).unwrap_or(entry.path());
                 let (name, below) = (from(target.root()), from(folder));
-                entry.file_type().is_some_and(|kind| kind.is_dir())
+                if entry.file_type().is_some_and(|kind| kind.is_dir())
                     || rules.hiding(name, &places).is_some()
-                    || look(
-                        Visit { entry: &entry, target: target.at(name), name, below, stop },
-                        &mut listing,
-                    )
-                    .is_ok()
+                {
+                    return true;
+                }
+                if is_unasked(name) {
+                    skipped += 1;
+                    return true;
+                }
+                look(
+                    Visit { entry: &entry, target: target.at(name), name, below, stop },
+                    &mut listing,
+                )
+                .is_ok()
             });
             unread += usize::from(!read);
         }
-        let remarks = remarks(&listing, stop, unread);
+        let remarks = remarks(&listing, stop, unread, skipped);
         Ok(Outcome::success(listing.finish(remarks)))
     })
     .await
@@ -78,7 +86,7 @@ fn walk(target: &Target, ignored: HashSet<String>) -> Walk {
         .build()
 }
 
-fn remarks(listing: &Listing, stop: &Stop, unread: usize) -> Vec<String> {
+fn remarks(listing: &Listing, stop: &Stop, unread: usize, skipped: usize) -> Vec<String> {
     const NARROW: &str = "Narrow the pattern or the path to see the rest.";
     let mut remarks = Vec::new();
     if listing.is_cut() {
@@ -87,6 +95,12 @@ fn remarks(listing: &Listing, stop: &Stop, unread: usize) -> Vec<String> {
         remarks.push(format!("Stopped after {TIME_LIMIT:?}. {NARROW}"));
     } else if listing.lines() == 0 {
         remarks.push("No matches. What git ignores is searched only if `path` names it.".into());
+    }
+    if skipped > 0 {
+        remarks.push(format!(
+            "Files skipped, as reading them needs a person's approval: {skipped}. To ask for it, \
+             name one as `path`."
+        ));
     }
     if unread > 0 {
         remarks.push(format!("Files or folders that could not be read: {unread}."));

@@ -1,16 +1,19 @@
 //! Goes through a syntax tree in the order of the text, and into the scripts that its commands run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tree_sitter::Node;
 
 use super::files::{self, Folder};
 use super::parse::{parse, substitutions};
 use super::part::{Part, is_harmless_variable};
+use super::variables::Variables;
 use super::word::Word;
 use super::wrappers::{Inner, unwrap};
 use super::{Doubt, Script};
 
+/// Longer text is still searched, but is not vouched for. Quoted here-documents count only if run.
+const MAX_CERTAIN_CHARS: usize = 10_000;
 /// How deep wrappers and scripts may be inside each other.
 const MAX_DEPTH: usize = 24;
 /// How much text may be looked at in all. What is nested counts once for each level.
@@ -19,8 +22,19 @@ const MAX_BYTES: usize = 1 << 20;
 const OVERHEAD_BYTES: usize = 32;
 
 pub(super) fn walk(text: &str) -> Script {
-    let mut walk = Walk { found: Script::default(), folder: Folder::top(), bytes_left: MAX_BYTES };
+    let mut walk = Walk {
+        found: Script::default(),
+        folder: Folder::top(),
+        bytes_left: MAX_BYTES,
+        variables: Variables::of(text),
+        quoted_chars: 0,
+        input_chars: 0,
+    };
     walk.script(text, 0);
+    let data_chars = walk.quoted_chars.saturating_sub(walk.input_chars);
+    if text.chars().nth(MAX_CERTAIN_CHARS + data_chars).is_some() {
+        walk.found.doubt = Some(Doubt::Size);
+    }
     walk.found
 }
 
@@ -28,6 +42,11 @@ struct Walk {
     found: Script,
     folder: Folder,
     bytes_left: usize,
+    variables: Variables,
+    /// The length of the outermost script's quoted here-documents.
+    quoted_chars: usize,
+    /// The length of the scripts that shells were given as input.
+    input_chars: usize,
 }
 
 enum Step<'tree> {
@@ -38,7 +57,9 @@ enum Step<'tree> {
 
 impl Walk {
     fn doubt(&mut self, doubt: Doubt) {
-        self.found.doubt.get_or_insert(doubt);
+        if matches!(self.found.doubt, None | Some(Doubt::Program)) {
+            self.found.doubt = Some(doubt);
+        }
     }
 
     fn afford(&mut self, bytes: usize, depth: usize) -> bool {
@@ -61,6 +82,7 @@ impl Walk {
             self.doubt(Doubt::Syntax);
         }
         let mut redirects = HashMap::new();
+        let unconditional = unconditional(tree.root_node());
         let mut steps = vec![Step::Return(self.folder.clone()), Step::Visit(tree.root_node())];
         while let Some(step) = steps.pop() {
             let node = match step {
@@ -86,13 +108,23 @@ impl Walk {
                     );
                 }
                 "file_redirect" => self.redirect(node, text),
-                "variable_assignment" => self.assignment(source, depth),
+                "variable_assignment" => {
+                    self.assignment(
+                        source,
+                        depth == 0 && unconditional.contains(&node.id()),
+                        depth,
+                    );
+                }
                 "pipeline" if self.afford(source.len(), depth) => {
                     self.found.lines.push(source.split_whitespace().collect::<Vec<_>>().join(" "));
                 }
                 "heredoc_redirect" => {
                     let (body, expands) = here_document(node, text);
-                    self.substitutions(if expands { body } else { "" }, depth);
+                    if expands {
+                        self.substitutions(body, depth);
+                    } else if depth == 0 {
+                        self.quoted_chars += body.chars().count();
+                    }
                 }
                 "heredoc_body" => continue,
                 "command_substitution" if source.trim_start().starts_with('`') => {
@@ -125,8 +157,9 @@ impl Walk {
     }
 
     /// A variable set for the rest of the script, such as PATH, can change what every later command does.
-    fn assignment(&mut self, source: &str, depth: usize) {
+    fn assignment(&mut self, source: &str, always_runs: bool, depth: usize) {
         let word = Word::new(source);
+        self.variables.assign(&word, always_runs);
         let matters =
             |name: &str| !is_harmless_variable(name) && !name.contains(char::is_lowercase);
         if word.variable().is_some_and(matters) && self.afford(source.len(), depth) {
@@ -198,14 +231,28 @@ impl Walk {
     ) {
         let variables = words.iter().take_while(|word| word.variable().is_some()).count();
         lead.extend(words.drain(..variables));
+        if let Some((program, is_certain)) =
+            words.first().and_then(|word| self.variables.expand(word))
+        {
+            words.splice(..1, program);
+            // An inner shell may not have been given the variable.
+            if !is_certain || depth > 0 {
+                self.doubt(Doubt::Program);
+            }
+        }
         if !self.afford(
             lead.iter().chain(&words).map(|word| word.source.len() + OVERHEAD_BYTES).sum(),
             depth,
         ) {
             return;
         }
-        if words.first().is_some_and(|program| program.is_computed || program.text.contains("{}")) {
-            self.doubt(Doubt::Computed);
+        if let Some(program) = words.first()
+            && (program.is_computed || program.text.contains("{}"))
+            && !self.variables.leaves_base_name(program)
+        {
+            let is_expansion =
+                program.source.contains(['$', '`']) && !program.source.contains("$'");
+            self.doubt(if is_expansion { Doubt::Program } else { Doubt::Computed });
         }
         let mut part = Part::new(lead, words, self.folder.clone());
         let wrapped = unwrap(&part);
@@ -231,6 +278,9 @@ impl Walk {
                     if script.is_computed {
                         self.doubt(Doubt::Computed);
                     }
+                    if matches!(inner, Inner::Input) {
+                        self.input_chars += script.text.chars().count();
+                    }
                     self.script(&script.text, depth + 1);
                 }
                 _ => self.doubt(Doubt::Computed),
@@ -249,6 +299,21 @@ fn children(node: Node<'_>) -> Vec<Node<'_>> {
 
 fn fields<'tree>(node: Node<'tree>, name: &str) -> Vec<Node<'tree>> {
     node.children_by_field_name(name, &mut node.walk()).collect()
+}
+
+/// The ids of the statements that the script's own shell runs whatever came before.
+fn unconditional(root: Node<'_>) -> HashSet<usize> {
+    let statements = children(root);
+    let is_background = |at: usize| statements.get(at + 1).is_some_and(|next| next.kind() == "&");
+    let mut ids = HashSet::new();
+    for (_, &statement) in statements.iter().enumerate().filter(|(at, _)| !is_background(*at)) {
+        let mut first = statement;
+        while let Some(child) = first.child(0).filter(|_| first.kind() == "list") {
+            first = child;
+        }
+        ids.insert(first.id());
+    }
+    ids
 }
 
 fn is_redirect(node: &Node<'_>) -> bool {

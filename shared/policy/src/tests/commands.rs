@@ -107,12 +107,12 @@ fn without_a_sandbox_only_reading_is_allowed() {
 fn what_cannot_be_read_asks_only_when_it_could_matter() {
     let many = "echo a b && ls -l | wc; ".repeat(400);
     assert_commands(&rules(&[(Deny, "Bash(touch *)")]), &places(), Allow, &[&many]);
-    let long = format!("cat > f <<'E'\n{}E", "a line\n".repeat(2000));
+    let long = format!("cat > f <<E\n{}E", "a line\n".repeat(2000));
     let deep = format!("{}ls", "env ".repeat(100));
     let unclear = [
         "echo 'a",
-        "$x a",
-        "\"$(which ls)\"",
+        "$x touch",
+        "\"$(which touch)\"",
         "/bin/l?",
         "echo ls | sh",
         "eval \"$x\"",
@@ -144,4 +144,32 @@ fn everyday_commands_are_read_with_certainty() {
         "find . -name '*.o' -exec rm {} \\;", "a=(1 2); echo \"${a[@]}\" ${#a[@]}", "exec 3>&1", "printf 'a\\r\\n' >> f",
         "[ \"$(cat f)\" = x ] || { echo no >&2; exit 1; }", "if ! command -v x >/dev/null 2>&1; then echo no; fi",
     ]);
+}
+
+#[test]
+fn a_computed_program_asks_only_if_a_rule_is_in_sight() {
+    let rules = rules(&[(Deny, "Bash(curl:*)")]);
+    #[rustfmt::skip]
+    assert_commands(&rules, &places(), Allow, &[
+        "PY=python3; $PY -V", "\"$(command -v python3)\" -V", "\"$PWD/x.sh\"", "$HOME/x", "$CC curly.c",
+        "PY=python3 && $PY curl", "\"${PWD}/x.sh\" curl", "$HOME/x curl",
+    ]);
+    #[rustfmt::skip]
+    assert_commands(&rules, &places(), Deny, &[
+        "c=curl; $c x", "a=cu; b=rl; \"$a${b}\" x", "$HOME/bin/curl x", "c='env curl'; $c", "c=curl; nice $c",
+    ]);
+    #[rustfmt::skip]
+    assert_commands(&rules, &places(), Ask, &[
+        "$(which curl) x", "${c:-curl} x", "c=curl; false && c=ls; $c", "false && c=ls; $c curl", "c=ls & $c curl",
+        "c=ls; for c in curl; do $c; done", "for d in 'curl '; do $d/x; done", "$CC a.c; echo ls | sh",
+    ]);
+    assert_commands(&rules, &unsandboxed(), Ask, &["$CC a.c", "$HOME/ls"]);
+}
+
+#[test]
+fn a_quoted_here_document_is_long_only_if_a_shell_runs_it() {
+    let rules = rules(&[(Deny, "Bash(curl:*)")]);
+    let body = format!("echo {}\n", "é".repeat(100)).repeat(120);
+    assert_commands(&rules, &places(), Allow, &[&format!("cat > big.py <<\"EOF\"\n{body}EOF")]);
+    assert_commands(&rules, &places(), Ask, &[&format!("sh <<'EOF'\n{body}EOF")]);
 }

@@ -143,3 +143,11 @@ fn a_command_that_names_a_denied_file_is_refused() {
         "cd x && cat billing/a", "find . -name .env",
     ]);
 }
+
+#[test]
+fn a_command_that_names_a_file_under_an_ask_rule_asks() {
+    let rules = rules(&[(Ask, "Read(notes/**)"), (Deny, "Read(.env)"), (Allow, "Bash")]);
+    assert_commands(&rules, &places(), Ask, &["cat notes/a", "wc < notes/a"]);
+    assert_commands(&rules, &places(), Deny, &["cat notes/a .env"]);
+    assert_commands(&rules, &places(), Allow, &["cat a", "echo notes/a"]);
+}

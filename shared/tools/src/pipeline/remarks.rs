@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tower::ServiceExt;
 use withy_policy::Places;
-use withy_sandbox::explain_denial;
+use withy_sandbox::{explain_denial, hint_at_ports};
 
 use super::{Bench, Decided, Handled, Stage};
 use crate::{permission::Permission, strays::Lookout, text};
@@ -47,6 +47,11 @@ async fn run_command(
     {
         outcome.remark(&denial.for_agent);
         workspace.supervisor.warn(denial.for_user).await;
+    } else if outcome.is_error
+        && workspace.places.is_sandboxed
+        && let Some(hint) = hint_at_ports(&outcome.output)
+    {
+        outcome.remark(&hint);
     }
     let mut strays = bench.strays.lock().await;
     let changed = strays.look(&workspace.watch, &lookout).await;

@@ -140,3 +140,33 @@ async fn a_folder_that_becomes_a_link_after_the_decision_leads_nowhere() {
     assert_eq!(tree.get("../other/old"), "canary");
     assert_eq!(fs::read_dir(tree.root.join("../other")).unwrap().count(), 1);
 }
+
+#[tokio::test]
+async fn a_write_to_the_checkout_names_the_worktrees_path_in_full() {
+    let tree = Worktree::new().await;
+    tree.put("../checkout/a", "");
+    let stray = tree.workspace.places.checkout.join("stray");
+    let error = tree.error("Write", write(stray.to_str().unwrap())).await;
+    assert_has(&error, &format!("`{}`", tree.root.join("stray").display()));
+    assert!(!stray.exists());
+}
+
+#[tokio::test]
+async fn a_search_skips_and_counts_files_under_an_ask_rule_until_it_is_approved() {
+    let tree = Worktree::new().await;
+    for file in ["asked/a", "asked/b", "open"] {
+        tree.put(file, "canary");
+    }
+    tree.desk.add(Ask, "Read(./asked/**)");
+    for (tool, pattern) in [("Grep", "canary"), ("Glob", "*")] {
+        let found = tree.ok(tool, json!({"pattern": pattern})).await;
+        assert!(found.starts_with("open") && !found.contains("asked/"), "{found}");
+        assert_has(&found, "approval: 2.");
+    }
+    for path in ["asked", "asked/a"] {
+        tree.desk.will_answer(true);
+        let found = tree.ok("Grep", json!({"pattern": "canary", "path": path})).await;
+        assert_has(&found, "asked/a:1:canary");
+        assert_eq!(tree.desk.last().verdict, Verdict::Approved);
+    }
+}
