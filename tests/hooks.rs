@@ -84,3 +84,30 @@ fn an_agent_that_rewrites_a_hooks_script_still_meets_the_users() {
         assert_contains(world.model.told("a", 2), "A sample.");
     }
 }
+
+#[test]
+fn an_untracked_guard_named_by_its_full_path_runs_with_its_imports_and_does_not_land() {
+    let world = World::new();
+    world.repo.write("tools/guard.sh", ". tools/lib/rules.sh\n");
+    world
+        .repo
+        .write("tools/lib/rules.sh", "if grep -q deps.lock; then echo no-locks >&2; exit 2; fi\n");
+    let top = world.repo.sh("pwd -P");
+    let hook =
+        format!("hooks.PreToolUse = [{{ command = 'sh \"{}/tools/guard.sh\"' }}]", top.trim());
+    let steps = [write("deps.lock", "x"), write("a", "a"), finish("Done.")];
+
+    let run = run(&world, plan([world.agent("a", steps)]).with(&hook)).has("a", "merged");
+
+    assert_contains(world.model.told("a", 1), "no-locks");
+    assert_eq!(run.files(), ["README.md", "a"]);
+}
+
+#[test]
+fn a_script_in_the_users_home_is_warned_of() {
+    let world = hooked("Stop", "", "sh ~/bin/guard.sh");
+
+    let run = run(&world, command("a", "true")).exits(0);
+
+    assert_contains(format!("{}{}", run.stderr, run["warnings"]), "sandbox.read");
+}

@@ -17,6 +17,7 @@ use crate::render::words;
 
 const FOLDER: &str = ".claude/hooks";
 const VARIABLE: &str = "CLAUDE_PROJECT_DIR";
+const HOME: [&str; 3] = ["~/", "$HOME/", "${HOME}/"];
 const MAX_FILES: usize = 1000;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_BYTES: usize = 16 << 20;
@@ -32,6 +33,8 @@ pub struct HookFiles {
     files: BTreeMap<PathBuf, IncludedFile>,
     bytes: usize,
     left_out: BTreeSet<PathBuf>,
+    /// Scripts in the user's home and outside the project, as commands spell them.
+    outside: BTreeSet<String>,
 }
 
 impl HookFiles {
@@ -40,7 +43,9 @@ impl HookFiles {
         if hooks.is_empty() {
             return;
         }
-        let named = hooks.iter().flat_map(|hook| named_paths(&hook.command));
+        let words = hooks.iter().flat_map(|hook| all_words(&hook.command));
+        self.outside.extend(words.filter(|word| is_script_in_home(root, word)));
+        let named = hooks.iter().flat_map(|hook| named_paths(root, &hook.command));
         let named: BTreeSet<_> = named.filter(|path| root.join(path).is_file()).collect();
         let scripts: Vec<_> = named.iter().filter(|path| is_script(root, path)).collect();
         let parents = scripts.iter().filter_map(|script| script.parent());
@@ -49,6 +54,7 @@ impl HookFiles {
         // These go first, so that a bound cuts off what matters least.
         self.add(root, scripts.into_iter().cloned());
         self.add(root, in_hooks_folder(root));
+        self.add(root, unignored(root, named.clone(), BTreeSet::new()));
         self.add(root, unignored(root, named, folders));
     }
 
@@ -71,7 +77,8 @@ impl HookFiles {
 
     /// Drops the files that agents may not read, but for scripts that `hooks` cannot run without.
     pub fn hide(&mut self, root: &Path, hooks: &[Hook], is_hidden: impl Fn(&Path) -> bool) {
-        let named: BTreeSet<_> = hooks.iter().flat_map(|hook| named_paths(&hook.command)).collect();
+        let named: BTreeSet<_> =
+            hooks.iter().flat_map(|hook| named_paths(root, &hook.command)).collect();
         let leads_to_hidden = |path: &Path| real_path(root, path).is_none_or(|it| is_hidden(&it));
         self.files.retain(|path, _| {
             named.contains(path) && is_script(root, path)
@@ -85,30 +92,60 @@ impl HookFiles {
 
     pub fn warning(&self) -> Option<String> {
         let paths: Vec<_> = self.left_out.iter().map(|path| path.to_string_lossy()).collect();
-        (!paths.is_empty()).then(|| {
+        let left_out = (!paths.is_empty()).then(|| {
             format!(
                 "hooks will not find {}: their files must be readable, inside the project, and within 4 MiB each, \
                  16 MiB in all and 1,000 files",
                 words::list(&paths, NAMED_FILES)
             )
-        })
+        });
+        let paths: Vec<_> = self.outside.iter().map(String::as_str).collect();
+        let outside = (!paths.is_empty()).then(|| {
+            format!(
+                "hooks will not find {} in the sandbox, which has a home of its own: move such a script into the \
+                 project, or name it by its full path and add that to `sandbox.read`",
+                words::list(&paths, NAMED_FILES)
+            )
+        });
+        left_out.into_iter().chain(outside).reduce(|first, second| format!("{first}; {second}"))
     }
 }
 
-/// Every word of `command` that could be a path in the project, also inside a quoted command.
-fn named_paths(command: &str) -> Vec<PathBuf> {
+/// The words of `command`, also those inside a quoted command.
+fn all_words(command: &str) -> Vec<String> {
     let mut words = shell_words(command);
     words.extend(words.iter().flat_map(|word| shell_words(word)).collect::<Vec<_>>());
+    words
+}
+
+fn in_home(word: &str) -> Option<PathBuf> {
+    let below = HOME.iter().find_map(|home| word.strip_prefix(home))?;
+    Some(crate::places::user_home()?.join(below))
+}
+
+fn is_script_in_home(root: &Path, word: &str) -> bool {
+    in_home(word).filter(|path| !path.starts_with(root)).is_some_and(|path| {
+        path.parent().zip(path.file_name()).is_some_and(|(at, name)| is_script(at, name.as_ref()))
+    })
+}
+
+/// Every word of `command` that could be a path in the project at `root`.
+fn named_paths(root: &Path, command: &str) -> Vec<PathBuf> {
     let path = |word: &String| {
         let relative = match word.split_once(VARIABLE) {
             Some((_, rest)) => rest.split_once('/')?.1,
             None => word,
         };
-        let parts = Path::new(relative).components().filter(|part| *part != Component::CurDir);
+        let path = in_home(relative).unwrap_or_else(|| relative.into());
+        let parts = path
+            .strip_prefix(root)
+            .unwrap_or(&path)
+            .components()
+            .filter(|part| *part != Component::CurDir);
         let is_plain = |part| matches!(part, Component::Normal(name) if !is_litter(name.as_ref()));
         parts.clone().all(is_plain).then(|| parts.collect())
     };
-    words.iter().filter_map(path).collect()
+    all_words(command).iter().filter_map(path).collect()
 }
 
 fn shell_words(command: &str) -> Vec<String> {
@@ -141,16 +178,13 @@ fn is_litter(path: &Path) -> bool {
     LITTER.contains(&&*name) || name.starts_with(".env") || name.ends_with(".log")
 }
 
-/// Those of `files`, and of the files directly in `folders`, that git does not ignore.
+/// Those of `files`, and of the files anywhere below `folders`, that git does not ignore.
 fn unignored(root: &Path, files: BTreeSet<PathBuf>, folders: BTreeSet<PathBuf>) -> Vec<PathBuf> {
     let top = root.to_owned();
     let is_wanted = move |entry: &ignore::DirEntry| {
         let Ok(path) = entry.path().strip_prefix(&top) else { return false };
-        let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
         files.iter().any(|file| file.starts_with(path))
-            || !is_folder
-                && !is_litter(path)
-                && path.parent().is_some_and(|it| folders.contains(it))
+            || !is_litter(path) && path.ancestors().any(|it| folders.contains(it))
     };
     let mut walker = WalkBuilder::new(root);
     files_of(root, walker.hidden(false).ignore(false).filter_entry(is_wanted))
@@ -209,6 +243,7 @@ mod tests {
             "my tools/guard.sh",
             "my tools/denied.txt",
             "my tools/keys.json",
+            "my tools/lib/rules.py",
             "my tools/words.txt",
             "top.py",
         ] {
@@ -227,8 +262,13 @@ mod tests {
         files.hide(&root, &hooks, |path| path.ends_with("denied.txt") || path.ends_with("top.py"));
 
         let paths: Vec<_> = files.iter().map(|file| file.path.to_str().unwrap()).collect();
-        let expected =
-            [".claude/hooks/lib/a.py", "my tools/guard.sh", "my tools/words.txt", "top.py"];
+        let expected = [
+            ".claude/hooks/lib/a.py",
+            "my tools/guard.sh",
+            "my tools/lib/rules.py",
+            "my tools/words.txt",
+            "top.py",
+        ];
         assert_eq!(paths, expected);
         assert!(files.warning().unwrap().starts_with("hooks will not find link.sh:"));
     }

@@ -1,5 +1,7 @@
 //! Gives a job's hooks what they need, and runs those that come before its work joins the train.
 
+use std::path::PathBuf;
+
 use withy_git::IncludedFile;
 use withy_tools::{HookSetup, Hooks, Script};
 
@@ -7,7 +9,15 @@ use crate::WorkerError;
 use crate::job::Red;
 use crate::site::Site;
 
+/// The hooks of the job's agent.
 pub fn of(site: &Site<'_>) -> Hooks {
+    let Some(attempt) = site.job.attempt() else { return with_shelf(site, site.project.clone()) };
+    // An attempt's next worker goes on with these files, so it must find what hooks had moved aside.
+    let name = format!("{}-{}", site.job.run, attempt.task.id);
+    with_shelf(site, site.project.with_file_name("shelves").join(name))
+}
+
+fn with_shelf(site: &Site<'_>, project: PathBuf) -> Hooks {
     let script = |file: &IncludedFile| Script {
         path: file.path.clone(),
         content: file.content.clone(),
@@ -16,7 +26,7 @@ pub fn of(site: &Site<'_>) -> Hooks {
     Hooks::new(HookSetup {
         hooks: site.job.settings.hooks.clone(),
         scripts: site.job.hook_files.iter().map(script).collect(),
-        project: site.project.clone(),
+        project,
         places: site.places.clone(),
         sandbox: site.sandbox.clone(),
         supervisor: site.stream.line(),
@@ -31,7 +41,7 @@ pub async fn before_commit(site: &Site<'_>) -> Result<Option<Red>, WorkerError> 
         return Ok(None);
     }
     let cancel = site.stream.cancellation();
-    let found = of(site).before_commit(site.job.trace, &cancel).await;
+    let found = with_shelf(site, site.project.clone()).before_commit(site.job.trace, &cancel).await;
     if cancel.is_cancelled() {
         return Err(WorkerError::Cancelled);
     }

@@ -132,5 +132,30 @@ async fn a_rewritten_script_never_runs_and_the_rest_of_the_project_is_the_worktr
         tree.put("note", "made later");
         let error = tree.error("Write", write("a")).await;
         assert_eq!(error, "A hook blocked this call: guard.sh\nmade later");
+        assert_eq!([tree.get(script), tree.get(".claude/hooks/planted")], ["exit 0", ""]);
     }
+}
+
+#[tokio::test]
+async fn hooks_see_the_real_worktree_and_leave_no_script_in_it() {
+    let guard = r#"cd "$(dirname "$0")/.."; echo ran >>"$CLAUDE_PROJECT_DIR/log"
+        grep -q "file_path.:.$CLAUDE_PROJECT_DIR/prod/" || exit 0
+        grep -rh 'TO[D]O' . >&2; cat tools/lib/words >&2; exit 2"#;
+    let tree = Worktree::new().await;
+    let command = format!("sh '{}/tools/guard.sh'", tree.workspace.places.checkout.display());
+    let scripts = [("tools/guard.sh", guard), ("tools/lib/words", "the user's")];
+    let tree = tree.hooked([hook(PreToolUse, &command)], &scripts);
+    tree.put("src/a", "TODO");
+    let read = || tree.error("Read", json!({"file_path": "prod/a"}));
+    for error in futures::future::join_all([read(), read(), read()]).await {
+        assert_has(&error, "TODO\nthe user's");
+    }
+    assert_eq!(tree.get("log"), "ran\n".repeat(3));
+    assert!(!tree.root.join("tools").exists());
+
+    tree.put("../elsewhere/guard.sh", "exit 0");
+    std::os::unix::fs::symlink("../elsewhere", tree.root.join("tools")).unwrap();
+    assert_has(&read().await, "the user's");
+    assert!(tree.root.join("tools").is_symlink() && !tree.root.join("tools/lib").exists());
+    assert_eq!(tree.get("tools/guard.sh"), "exit 0");
 }
