@@ -77,7 +77,7 @@ impl Prepared<'_> {
         );
         // A port of the job's own that is in use by now is one of its services'.
         let ports = job.gateway.port().into_iter().chain(self.ports.in_use()).collect();
-        let sandbox = match self.walls.for_commands(job, &self.worktree, &project, ports) {
+        let sandbox = match self.walls.for_commands(job, &self.worktree, ports) {
             Some(confinement) => {
                 Sandbox::confined(program, root, env.collect(), confinement).await?
             }

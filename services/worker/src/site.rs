@@ -25,7 +25,7 @@ pub struct Site<'a> {
     pub sandbox: Sandbox,
     pub worktree: Worktree,
     pub places: Places,
-    /// What hooks know as the project. Commands can read it, but not write it.
+    /// Where files wait while hooks run with the user's copies in their place.
     pub project: PathBuf,
 }
 

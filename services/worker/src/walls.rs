@@ -98,12 +98,11 @@ impl Walls {
         &self,
         job: &Job,
         worktree: &Worktree,
-        project: &Path,
         ports: Vec<u16>,
     ) -> Option<Confinement> {
         let (common, settings) = (self.common.clone()?, &job.settings.sandbox);
         Some(Confinement {
-            read: [common.read, worktree.open_objects(), vec![project.to_owned()]].concat(),
+            read: [common.read, worktree.open_objects()].concat(),
             write: [common.write, worktree.folders()].concat(),
             ports: [ports, settings.ports.clone()].concat(),
             limits: ResourceLimits {

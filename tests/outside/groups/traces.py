@@ -92,7 +92,8 @@ class Traces(unittest.TestCase):
         self.assertEqual([span for span in spans if span["parent_id"] not in [None, *ids]], [])
 
         steps = children(spans, roots[0])
-        self.assertEqual(Counter(span["name"] for span in steps)["check"], len(TOOLS))
+        # The base is checked, and then the tasks, which share a check if they finish together.
+        self.assertIn(Counter(span["name"] for span in steps)["check"], range(2, len(TOOLS) + 2))
         agents = [span for span in steps if operation(span) == "invoke_agent"]
         self.assertCountEqual([agent["attributes"]["withy.task.id"] for agent in agents], TOOLS)
         for agent in agents:
