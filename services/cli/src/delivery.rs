@@ -9,8 +9,8 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::lookup::Found;
 use crate::repository::refs;
-use crate::terminal;
 use crate::view::{Run, RunStatus};
+use crate::{moved, terminal};
 
 /// Two commands may fetch one run at once. The one that loses a ref's lock looks again.
 const ATTEMPTS: u32 = 3;
@@ -62,6 +62,9 @@ impl Delivery {
 /// Fetches the head and the tasks' commits, and sets their refs and the result branch.
 pub async fn fetch(client: &Client, git: &UserRepository, run: &Run) -> Result<Delivery> {
     let mut present = Present::read(git, run).await?;
+    if !present.0.contains_key(&refs::base(&run.id)) {
+        moved::check_base(git, run).await?;
+    }
     present.receive_missing(client, git, run).await?;
     for _ in 1..ATTEMPTS {
         if let Ok(delivery) = present.update(git, run).await {

@@ -9,9 +9,11 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 
+/// Where in the state folder the repositories are made.
+pub const FOLDER: &str = "demos";
 pub const PLAN: &str = "plan.toml";
 /// It stays out of the commit, where a real model would find the answers.
-const SCRIPT: &str = "replies.toml";
+pub const SCRIPT: &str = "replies.toml";
 
 const GIT_LIMIT: Duration = Duration::from_secs(60);
 

@@ -4,12 +4,12 @@ use clap::builder::NonEmptyStringValueParser;
 
 use crate::client::{Client, ClientError};
 use crate::error::{Error, Result};
-use crate::places;
 use crate::render::words;
 use crate::repository::Repository;
 use crate::view::{Run, Task};
+use crate::{moved, places};
 
-const LAST: &str = "last";
+pub const LAST: &str = "last";
 const NAMED_TASKS: usize = 10;
 
 /// The optional RUN argument.
@@ -29,6 +29,10 @@ pub struct Found {
 }
 
 impl RunName {
+    pub fn as_str(&self) -> &str {
+        &self.run
+    }
+
     pub async fn find(&self) -> Result<Found> {
         find(&self.run).await
     }
@@ -42,6 +46,9 @@ pub async fn find(name: &str) -> Result<Found> {
     }
     let home = places::open_home(repository.as_ref().and_then(|found| found.git.root()))?;
     let client = Client::connect(&home).await?;
+    if let Some(repository) = &repository {
+        moved::claim_runs(&client, repository).await;
+    }
     let error = match client.run(repository.as_ref().map(|found| found.id.as_str()), name).await {
         Ok(run) => return Ok(Found { client, repository, run }),
         Err(error) => error,

@@ -10,6 +10,7 @@
 
 mod client;
 mod commands;
+mod control;
 mod delivery;
 mod demo_app;
 mod error;
@@ -17,6 +18,7 @@ mod follow;
 mod hook_files;
 mod launch;
 mod lookup;
+mod moved;
 mod places;
 mod progress;
 mod render;

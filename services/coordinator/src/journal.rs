@@ -1,26 +1,26 @@
-//! The event log. This is the only module that uses sled.
+//! The event log. Only this module and its children use sled.
 //!
 //! A flush survives the death of the process, but not a power cut. Keys:
 //!
 //! - `r/RUN/` and a big-endian sequence number: one record;
-//! - `i/REPOSITORY/`, a big-endian start time and `RUN`: the id of a run of that repository.
+//! - `i/REPOSITORY/`, a big-endian start time and `RUN`: the id of a run of that repository;
+//! - `flushes`: see [`opening`].
+
+mod opening;
+mod rewrite;
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
-use std::{io, thread};
+use std::thread;
+use std::time::SystemTime;
 
 use tokio::sync::{mpsc, oneshot};
 use withy_git::RepositoryId;
 
+use self::opening::Seal;
 use crate::machine::{Event, Run, Start};
-use crate::spec::RunId;
+use crate::spec::{RunId, Spec};
 use crate::wire::Invalid;
 use crate::wire::record::{self, Record};
-
-const CACHE_BYTES: u64 = 16 << 20;
-
-/// sled's lock can outlive the process that held it for a moment.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 const MAX_WAITING_WRITES: usize = 256;
 
@@ -28,6 +28,24 @@ const MAX_WAITING_WRITES: usize = 256;
 pub enum JournalError {
     #[error("could not open the journal at {}: {cause}", path.display())]
     Open { path: PathBuf, cause: String },
+    #[error(
+        "the journal at {} has format {format}, which a later withy wrote: upgrade, or set WITHY_HOME to another \
+         folder",
+        path.display()
+    )]
+    Newer { path: PathBuf, format: u32 },
+    #[error(
+        "the journal is damaged ({cause}), and has been set aside as {}. Its runs are no longer listed, but their \
+         branches, commits and transcripts are kept. Type the command again to go on with a new journal",
+        kept.display()
+    )]
+    SetAside { cause: String, kept: PathBuf },
+    #[error(
+        "the journal at {} has lost its latest records, to a power cut or to damage, so recent runs may be \
+         missing or behind. Type the command again to go on with the rest",
+        path.display()
+    )]
+    Shortened { path: PathBuf },
     #[error("could not use the journal: {0}")]
     Storage(String),
     #[error("the journal of run {run} can't be read: {cause}")]
@@ -61,38 +79,22 @@ impl Journal {
     /// Opens the journal, and starts the one thread that writes to it. It blocks.
     pub fn open(path: &Path) -> Result<Self, JournalError> {
         let failed = |cause: String| JournalError::Open { path: path.to_owned(), cause };
-        let config =
-            sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let deadline = Instant::now() + LOCK_PATIENCE;
-        let database = loop {
-            match config.open() {
-                Err(sled::Error::Io(error))
-                    if error.kind() == io::ErrorKind::Other && Instant::now() < deadline =>
-                {
-                    thread::sleep(Duration::from_millis(10));
-                }
-                opened => break opened.map_err(|error| failed(error.to_string()))?,
-            }
-        };
+        let (database, seal) = opening::open(path)?;
         let (writes, waiting) = mpsc::channel(MAX_WAITING_WRITES);
         let writer = database.clone();
         let thread = thread::Builder::new().name("journal".to_owned());
         thread
-            .spawn(move || write_in_batches(&writer, waiting))
+            .spawn(move || write_in_batches(&writer, seal, waiting))
             .map_err(|error| failed(error.to_string()))?;
         Ok(Self { database, writes })
     }
 
     /// Stores the beginning of a run.
     pub async fn begin(&self, start: &Start, at: SystemTime) -> Result<Log, JournalError> {
-        let (run, repository) = (&start.spec.id, &start.spec.repository.id);
+        let run = &start.spec.id;
         let mut batch = sled::Batch::default();
         batch.insert(record_key(run, 0), record::encode_start(start, at));
-        let micros = record::micros(at).to_be_bytes();
-        batch.insert(
-            [format!("i/{repository}/").as_bytes(), &micros, run.as_str().as_bytes()].concat(),
-            run.as_str(),
-        );
+        batch.insert(index_key(&start.spec, at), run.as_str());
         self.write(batch).await?;
         Ok(Log { journal: self.clone(), run: run.clone(), length: 1 })
     }
@@ -103,13 +105,19 @@ impl Journal {
         self.read(move |journal| {
             let unreadable = |cause| JournalError::Unreadable { run: id.clone(), cause };
             let mut replay: Option<Replay> = None;
-            for bytes in journal.database.scan_prefix(format!("r/{id}/")).values() {
-                match (record::decode(&bytes.map_err(storage)?).map_err(unreadable)?, &mut replay) {
-                    ((Record::Start(start), at), None) => {
+            for (number, entry) in (0..).zip(journal.database.scan_prefix(format!("r/{id}/"))) {
+                let (key, bytes) = entry.map_err(storage)?;
+                if key != record_key(&id, number) {
+                    return Err(unreadable(Invalid::new(format!("record {number} is missing"))));
+                }
+                let bad = |cause| unreadable(Invalid::new(format!("record {number}: {cause}")));
+                match (record::decode(&bytes).map_err(bad)?, &mut replay) {
+                    ((Record::Start(start), at), None) if start.spec.id == id => {
                         let log = Log { journal: journal.clone(), run: id.clone(), length: 1 };
                         replay = Some(Replay { run: Run::new(start, at), log, last_at: at });
                     }
                     ((Record::Event(event), at), Some(replay)) => {
+                        replay.run.check_fit(&event).map_err(Invalid::new).map_err(bad)?;
                         replay.run.apply(&event, at);
                         (replay.log.length, replay.last_at) = (replay.log.length + 1, at);
                     }
@@ -174,16 +182,21 @@ impl Log {
 }
 
 /// One flush covers every write that was waiting.
-fn write_in_batches(database: &sled::Db, mut waiting: mpsc::Receiver<Write>) {
+fn write_in_batches(database: &sled::Db, mut seal: Seal, mut waiting: mpsc::Receiver<Write>) {
     let mut writes = Vec::new();
     while waiting.blocking_recv_many(&mut writes, MAX_WAITING_WRITES) > 0 {
         let (batches, replies): (Vec<_>, Vec<_>) = writes.drain(..).unzip();
         let applied = batches.into_iter().try_for_each(|batch| database.apply_batch(batch));
-        let stored = applied.and_then(|()| database.flush()).map(drop).map_err(storage);
+        let stored = applied.and_then(|()| seal.flush(database)).map_err(storage);
         for reply in replies {
             let _ = reply.send(stored.clone());
         }
     }
+}
+
+fn index_key(spec: &Spec, started: SystemTime) -> Vec<u8> {
+    let (prefix, micros) = (format!("i/{}/", spec.repository.id), record::micros(started));
+    [prefix.as_bytes(), &micros.to_be_bytes(), spec.id.as_str().as_bytes()].concat()
 }
 
 fn record_key(run: &RunId, number: u64) -> Vec<u8> {

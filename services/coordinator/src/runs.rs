@@ -1,5 +1,9 @@
 //! Finds runs, and starts a driver for each one that is to go on.
 
+mod cancel;
+mod disk;
+mod steering;
+
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
@@ -41,10 +45,17 @@ pub enum RunsError {
     Running(RunId),
     #[error("{0} has no price in this run, so a limit in dollars can't be kept: use --max-tokens")]
     NoPrice(String),
+    #[error(
+        "the base of run {}, {}, is gone from {}: the repository was moved, cloned anew or garbage-collected",
+        .0.id, .0.base, .0.repository.root.display()
+    )]
+    BaseGone(Arc<Spec>),
     #[error("run {0} has no check")]
     NoCheck(RunId),
     #[error("the check could not be run: {0}")]
     NoVerdict(String),
+    #[error(transparent)]
+    Refused(#[from] crate::machine::Refusal),
     #[error(transparent)]
     Model(#[from] EndpointError),
     #[error("the coordinator is stopping")]
@@ -146,6 +157,7 @@ impl Runs {
             .zip(&run.tasks)
             .filter(|(_, state)| !state.status.has_ended());
         check_models(&run.spec.plan, unfinished.map(|(task, _)| task), &belongings, budget)?;
+        self.check_base(&run.spec).await?;
         self.prepare(&run.spec).await?;
         log.append(&run.step(Input::Interrupted, last_at).events, last_at).await?;
         let now = SystemTime::now();
@@ -161,6 +173,7 @@ impl Runs {
             return Ok(driven.run.clone());
         }
         let Replay { mut run, last_at, .. } = self.replay(id).await?;
+        crate::unreported::show(&mut run, &self.home).await;
         run.step(Input::Interrupted, last_at);
         Ok(Arc::new(RwLock::new(run)))
     }
@@ -230,8 +243,12 @@ impl Runs {
         while tasks.join_next().await.is_some() {}
     }
 
+    /// Only for a run with no driver, and under the lock on the drivers, since it may write to the journal.
     async fn replay(&self, id: &RunId) -> Result<Replay, RunsError> {
-        self.journal.replay(id).await?.ok_or_else(|| RunsError::Unknown(id.to_string()))
+        let replay = self.journal.replay(id).await?;
+        let mut replay = replay.ok_or_else(|| RunsError::Unknown(id.to_string()))?;
+        cancel::catch_up(&self.home, &mut replay).await?;
+        Ok(replay)
     }
 
     /// Gives the base's tree.

@@ -12,6 +12,9 @@ use crate::machine::{Car, Fix, Rivalry, Stack, Work};
 use crate::message::{commit_message, fix_message};
 use crate::spec::Spec;
 
+/// Each run has a folder of refs here.
+pub const RUN_REFS: &str = "refs/withy/v1";
+
 /// One run's view of its repository's store.
 #[derive(Clone)]
 pub struct Store {
@@ -43,7 +46,7 @@ impl Store {
 
     /// Names a commit, such as `head` or `tasks/ID`, under the run's refs.
     pub async fn pin(&self, name: &str, commit: &ObjectId) -> Result<(), GitError> {
-        self.bare.set_ref(&format!("refs/withy/v1/{}/{name}", self.spec.id), commit).await
+        self.bare.set_ref(&format!("{RUN_REFS}/{}/{name}", self.spec.id), commit).await
     }
 
     /// Makes one commit on `start` of a snapshot that changed `files`.

@@ -6,13 +6,24 @@ use crate::error::AtPath;
 use crate::git_dir::{self, blocking};
 
 /// Names the job whose work in the slot may not be stored yet.
-const OWNER: &str = "owner";
+pub(crate) const OWNER: &str = "owner";
+
+pub(crate) const LOCK: &str = "lock";
 
 /// What a slot is used for. One that ran a task is never given to a check, since it keeps that task's caches.
 #[derive(Clone, Copy, Debug)]
 pub enum SlotKind {
     Task,
     Check,
+}
+
+impl SlotKind {
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::Task => "task",
+            Self::Check => "check",
+        }
+    }
 }
 
 /// A folder for one job's worktree, locked while this value or its process lives.
@@ -31,14 +42,11 @@ impl Slot {
     pub async fn acquire(pool: &Path, kind: SlotKind, job: &str) -> Result<Self, GitError> {
         let (pool, job) = (pool.to_owned(), job.to_owned());
         blocking(move || {
-            let prefix = match kind {
-                SlotKind::Task => "task",
-                SlotKind::Check => "check",
-            };
+            let prefix = kind.prefix();
             let paths = || (0_u32..).map(|number| pool.join(format!("{prefix}-{number}")));
-            let own = paths()
-                .take_while(|path| path.is_dir())
-                .filter(|path| owner(path).as_ref() == Some(&job));
+            // A slot that was deleted by hand leaves a gap in the numbers.
+            let slots = fs::read_dir(&pool).into_iter().flatten().flatten().map(|slot| slot.path());
+            let own = slots.filter(|path| owner(path).as_ref() == Some(&job));
             for path in own.chain(paths()) {
                 let Some(lock) = try_lock(&path)? else { continue };
                 let owner = owner(&path);
@@ -81,9 +89,9 @@ fn owner(slot: &Path) -> Option<String> {
     fs::read_to_string(slot.join(OWNER)).ok()
 }
 
-fn try_lock(slot: &Path) -> Result<Option<File>, GitError> {
+pub(crate) fn try_lock(slot: &Path) -> Result<Option<File>, GitError> {
     fs::create_dir_all(slot).at(slot)?;
-    let path = slot.join("lock");
+    let path = slot.join(LOCK);
     let lock = File::create(&path).at(&path)?;
     match lock.try_lock() {
         Ok(()) => Ok(Some(lock)),

@@ -35,7 +35,7 @@ impl Args {
     pub async fn execute(self) -> Result<Exit> {
         withy_git::check_version().await?;
         let home = places::open_home(None)?;
-        let folder = home.path().join("demos").join(format!("notes-{}", launch::new_id()));
+        let folder = home.path().join(demo_app::FOLDER).join(format!("notes-{}", launch::new_id()));
         let (repository, spec) = self.prepare(&folder).await.inspect_err(|_| {
             // The error that led here is the one to report.
             let _ = fs::remove_dir_all(&folder);

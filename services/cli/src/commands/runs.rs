@@ -5,7 +5,7 @@ use crate::error::{Exit, Result};
 use crate::repository::Repository;
 use crate::terminal::{self, Tone};
 use crate::view::json;
-use crate::{places, render};
+use crate::{moved, places, render};
 
 /// List this repository's runs, newest first
 #[derive(clap::Args)]
@@ -25,6 +25,7 @@ impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let repository = Repository::here().await?;
         let client = Client::connect(&places::open_home(repository.git.root())?).await?;
+        moved::claim_runs(&client, &repository).await;
         let runs = client.runs(&repository.id).await?;
         if self.json {
             terminal::show_json(&runs.iter().map(json::listed).collect::<Vec<_>>())?;

@@ -43,6 +43,13 @@ impl Memo {
         written.map_err(|error| failed("write", home, run, &error))
     }
 
+    pub fn remove(home: &Home, run: &str) -> Result<()> {
+        match fs::remove_file(path(home, run)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.map_err(|error| failed("remove", home, run, &error)),
+        }
+    }
+
     pub fn read(home: &Home, run: &str) -> Result<Self> {
         match fs::read(path(home, run)).and_then(|text| Ok(serde_json::from_slice(&text)?)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),

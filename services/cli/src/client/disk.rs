@@ -1,0 +1,58 @@
+//! The calls that free disk space, and that follow a repository that has moved.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+
+use withy_proto::v1;
+
+use super::{Client, ClientError, GIT_LIMIT, answer};
+use crate::repository::Repository;
+use crate::view::Run;
+
+/// What it takes to decide whether a run can go.
+pub struct StoredRun {
+    pub id: String,
+    pub folder: PathBuf,
+    /// `None` if its records can't be read.
+    pub run: Option<Run>,
+    /// The top of its checkout.
+    pub root: PathBuf,
+    pub has_unlanded_work: bool,
+}
+
+impl Client {
+    /// The runs of every repository, newest first.
+    pub async fn stored_runs(&self) -> Result<Vec<StoredRun>, ClientError> {
+        let request = v1::ListStoredRunsRequest {};
+        let list = answer(GIT_LIMIT, self.api().list_stored_runs(request)).await?;
+        let path = |bytes| PathBuf::from(OsString::from_vec(bytes));
+        let read = |stored: v1::StoredRun| StoredRun {
+            id: stored.id,
+            folder: path(stored.folder),
+            run: stored.run.and_then(|run| run.try_into().ok()),
+            root: path(stored.root_path),
+            has_unlanded_work: stored.has_unlanded_work,
+        };
+        Ok(list.runs.into_iter().map(read).collect())
+    }
+
+    pub async fn remove_run(&self, run: &Run) -> Result<(), ClientError> {
+        answer(GIT_LIMIT, self.api().remove_run(v1::RunName::from(run))).await.map(drop)
+    }
+
+    /// Says that `repository` has refs of these runs.
+    pub async fn claim_runs(
+        &self,
+        repository: &Repository,
+        runs: Vec<String>,
+    ) -> Result<(), ClientError> {
+        let request = v1::ClaimRunsRequest {
+            repository: repository.id.clone(),
+            objects_path: repository.git.common_dir().join("objects").into_os_string().into_vec(),
+            root_path: repository.git.top().as_os_str().as_bytes().to_vec(),
+            runs,
+        };
+        answer(GIT_LIMIT, self.api().claim_runs(request)).await.map(drop)
+    }
+}

@@ -1,0 +1,97 @@
+//! Removes stored runs, and keeps them with a repository that has moved.
+
+use std::sync::Arc;
+
+use withy_git::{GitError, Place, Pool, RepositoryId, SlotState, folders_in, remove_all};
+
+use super::{Runs, RunsError};
+use crate::spec::{RunId, Spec};
+use crate::store::{RUN_REFS, Store};
+
+impl Runs {
+    /// Removes all that is stored of a run that is not running.
+    pub async fn remove(&self, id: &RunId) -> Result<(), RunsError> {
+        // While this is held no run starts or resumes.
+        let mut drivers = self.drivers.lock().await;
+        drivers.admit()?;
+        if drivers.runs.contains_key(id) {
+            return Err(RunsError::Running(id.clone()));
+        }
+        let spec = self.replay(id).await?.run.spec;
+        remove_all(&self.home.run_folder(id)).await?;
+        self.remove_refs(&spec).await?;
+        // The records go last, so that a removal that was cut short can be done again.
+        self.journal.remove(id, &spec.repository.id).await?;
+        self.remove_unused_store(&spec.repository.id).await
+    }
+
+    /// Gives a repository those of `ids` whose base is no longer where their own repository was.
+    ///
+    /// A copy of a repository has the same refs, but the runs stay with the original.
+    pub async fn claim(&self, place: &Place, mut ids: Vec<RunId>) -> Result<(), RunsError> {
+        let own = self.list(Some(&place.id)).await?;
+        ids.retain(|id| !own.contains(id));
+        for id in ids {
+            let mut drivers = self.drivers.lock().await;
+            drivers.admit()?;
+            if drivers.runs.contains_key(&id) {
+                continue;
+            }
+            // Refs can name a run that was removed, or that another state folder has.
+            let Ok(replay) = self.replay(&id).await else { continue };
+            let spec = replay.run.spec;
+            if spec.repository.id != place.id
+                && self.check_base(&spec).await.is_err()
+            {
+                self.move_run(&spec, place).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if the repository no longer has the commit that all of the run's work builds on.
+    pub async fn check_base(&self, spec: &Arc<Spec>) -> Result<(), RunsError> {
+        match Store::new(&self.home, spec.clone()).bare.tree_of(&spec.base).await {
+            Err(GitError::Objects { .. }) if self.home.store(&spec.repository.id).is_dir() => {
+                Err(RunsError::BaseGone(spec.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn move_run(&self, old: &Arc<Spec>, place: &Place) -> Result<(), RunsError> {
+        let new = Arc::new(Spec { repository: old.repository.moved_to(place), ..Spec::clone(old) });
+        let (from, to) = (Store::new(&self.home, old.clone()), Store::new(&self.home, new.clone()));
+        to.bare.create().await?;
+        to.bare.take_in(&from.bare, &format!("{RUN_REFS}/{}", old.id)).await?;
+        self.journal.relocate(&old.repository.id, new).await?;
+        self.remove_refs(old).await?;
+        self.remove_unused_store(&old.repository.id).await
+    }
+
+    async fn remove_refs(&self, spec: &Spec) -> Result<(), GitError> {
+        let repository = &spec.repository.id;
+        for bare in [self.home.store(repository), self.home.pool(repository).mirror()] {
+            remove_all(&bare.join(RUN_REFS).join(spec.id.as_str())).await?;
+        }
+        Ok(())
+    }
+
+    /// Objects are never pruned, as not every commit that a run needs has a ref. They go with the last run.
+    async fn remove_unused_store(&self, repository: &RepositoryId) -> Result<(), RunsError> {
+        let (store, pool) = (self.home.store(repository), self.home.pool(repository));
+        // Refs that the journal knows nothing of may be all that is left of someone's work.
+        let has_refs = !folders_in(&store.join(RUN_REFS))?.is_empty();
+        if has_refs || !self.list(Some(repository)).await?.is_empty() {
+            return Ok(());
+        }
+        if is_idle(&pool)? {
+            remove_all(&pool.mirror()).await?;
+        }
+        Ok(remove_all(&store).await?)
+    }
+}
+
+fn is_idle(pool: &Pool) -> Result<bool, GitError> {
+    Ok(pool.slots()?.iter().all(|slot| matches!(slot.state(), Ok(SlotState::Idle))))
+}

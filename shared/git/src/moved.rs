@@ -1,0 +1,74 @@
+//! Follows a user's repository to the place that it was moved to.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use crate::error::AtPath;
+use crate::git_dir::blocking;
+use crate::{Bare, GitError, Profile, RepositoryId, folders_in};
+
+/// Where a repository is.
+pub struct Place {
+    pub id: RepositoryId,
+    pub objects: PathBuf,
+    /// The top of its checkout.
+    pub root: PathBuf,
+}
+
+impl Profile {
+    /// The same repository at another place, with all that lay inside it.
+    pub fn moved_to(&self, place: &Place) -> Self {
+        let git_dirs = self.borrowed.objects.parent().zip(place.objects.parent());
+        let moves: Vec<_> = git_dirs.into_iter().chain([(&*self.root, &*place.root)]).collect();
+        let follow = |path: &Path| {
+            let moved =
+                moves.iter().find_map(|(old, new)| Some(new.join(path.strip_prefix(old).ok()?)));
+            moved.unwrap_or_else(|| path.to_owned())
+        };
+        let mut moved = Self { id: place.id.clone(), root: place.root.clone(), ..self.clone() };
+        moved.borrowed.objects = place.objects.clone();
+        for borrowed in moved.submodules.iter_mut().filter_map(|it| it.borrowed.as_mut()) {
+            borrowed.objects = follow(&borrowed.objects);
+        }
+        if let Some(storage) = moved.checkout.config.get_mut("lfs.storage") {
+            *storage = follow(Path::new(storage)).to_string_lossy().into_owned();
+        }
+        moved
+    }
+}
+
+impl Bare {
+    /// Takes in all of `other`'s own objects, as hard links, and its refs under `prefix`. It is safe to repeat.
+    pub async fn take_in(&self, other: &Bare, prefix: &str) -> Result<(), GitError> {
+        let (from, to, prefix) = (other.path.clone(), self.path.clone(), prefix.to_owned());
+        blocking(move || {
+            for folder in folders_in(&from.join("objects"))? {
+                let Some(name) = folder.file_name().filter(|name| *name != "info") else {
+                    continue;
+                };
+                link_all(&folder, &to.join("objects").join(name))?;
+            }
+            link_all(&from.join(&prefix), &to.join(&prefix))
+        })
+        .await
+    }
+}
+
+fn link_all(from: &Path, to: &Path) -> Result<(), GitError> {
+    let entries = match fs::read_dir(from) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        entries => entries.at(from)?,
+    };
+    fs::create_dir_all(to).at(to)?;
+    for entry in entries {
+        let entry = entry.at(from)?;
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if entry.file_type().at(&from)?.is_dir() {
+            link_all(&from, &to)?;
+        } else if !to.exists() {
+            fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).map(drop)).at(&to)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,200 @@
+//! The slots of one repository, as seen by whoever frees them.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::error::AtPath;
+use crate::git_dir::{self, blocking};
+use crate::slot::{LOCK, OWNER, try_lock};
+use crate::worktree::STAMP;
+use crate::{GitError, SlotKind};
+
+/// The unit of `st_blocks`.
+const BLOCK_BYTES: u64 = 512;
+
+/// The folder that holds one repository's slots and mirror.
+pub struct Pool(pub PathBuf);
+
+/// A slot that has files in it.
+#[derive(Clone, Debug)]
+pub struct UsedSlot {
+    pub path: PathBuf,
+    kind: SlotKind,
+    number: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SlotState {
+    /// All that was done in it is stored.
+    Idle,
+    Locked,
+    /// It may hold work that is stored nowhere else. The job's name is empty if it can't be read.
+    Owned(String),
+}
+
+impl Pool {
+    /// The pools in a folder of them.
+    pub fn all(folder: &Path) -> Result<Vec<Self>, GitError> {
+        Ok(folders_in(folder)?.into_iter().map(Self).collect())
+    }
+
+    pub fn mirror(&self) -> PathBuf {
+        self.0.join("mirror.git")
+    }
+
+    /// The slots that have files in them, in the order in which jobs take them.
+    pub fn slots(&self) -> Result<Vec<UsedSlot>, GitError> {
+        let mut slots: Vec<_> = folders_in(&self.0)?.into_iter().filter_map(UsedSlot::at).collect();
+        slots.retain(|slot| !contents(&slot.path).is_ok_and(|paths| paths.is_empty()));
+        slots.sort_by_key(|slot| (slot.kind.prefix(), slot.number));
+        Ok(slots)
+    }
+
+    /// Frees the idle slots beyond the first `cap` of each kind.
+    pub async fn trim(&self, cap: usize) -> Result<(), GitError> {
+        let slots = self.slots()?;
+        for kind in slots.chunk_by(|one, next| one.kind.prefix() == next.kind.prefix()) {
+            let idle = kind.iter().filter(|slot| matches!(slot.state(), Ok(SlotState::Idle)));
+            for slot in idle.skip(cap).collect::<Vec<_>>() {
+                slot.free(SlotState::Idle).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl UsedSlot {
+    fn at(path: PathBuf) -> Option<Self> {
+        let (prefix, number) = path.file_name()?.to_str()?.split_once('-')?;
+        let kind =
+            [SlotKind::Task, SlotKind::Check].into_iter().find(|kind| kind.prefix() == prefix)?;
+        let number = number.parse().ok()?;
+        Some(Self { path, kind, number })
+    }
+
+    pub fn state(&self) -> Result<SlotState, GitError> {
+        // Trying the lock of an owned slot could turn its job away just as it comes back.
+        let state = ownership(&self.path)?;
+        if state != SlotState::Idle {
+            return Ok(state);
+        }
+        let Some(lock) = try_lock(&self.path)? else { return Ok(SlotState::Locked) };
+        let _ = lock.unlock();
+        Ok(state)
+    }
+
+    /// Removes the slot's files if it is unlocked and still as it was `seen`, and says whether it did.
+    ///
+    /// The folder and its lock stay, so the numbers have no gaps and nobody locks a file that is gone.
+    pub async fn free(&self, seen: SlotState) -> Result<bool, GitError> {
+        let slot = self.path.clone();
+        blocking(move || {
+            let Some(lock) = try_lock(&slot)? else { return Ok(false) };
+            let is_as_seen = ownership(&slot)? == seen;
+            if is_as_seen {
+                // These go first, so that a half-removed tree is never taken for a job's work or used again.
+                let marks = [slot.join(STAMP), slot.join(OWNER)];
+                marks.iter().chain(&contents(&slot)?).try_for_each(|path| git_dir::remove(path))?;
+            }
+            let _ = lock.unlock();
+            Ok(is_as_seen)
+        })
+        .await
+    }
+}
+
+/// The bytes that a folder takes on disk, as far as it can be read. Links are not followed.
+pub async fn disk_usage(folder: &Path) -> u64 {
+    let mut folders = vec![folder.to_owned()];
+    blocking(move || {
+        let mut bytes = 0_u64;
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                let Ok(metadata) = entry.metadata() else { continue };
+                bytes = bytes.saturating_add(metadata.blocks().saturating_mul(BLOCK_BYTES));
+                folders.extend(metadata.is_dir().then(|| entry.path()));
+            }
+        }
+        bytes
+    })
+    .await
+}
+
+/// Removes whatever is at `path`, read-only folders too. Links are not followed.
+pub async fn remove_all(path: &Path) -> Result<(), GitError> {
+    let path = path.to_owned();
+    blocking(move || git_dir::remove(&path)).await
+}
+
+/// The folders in a folder, by name, without links to folders. One that is missing has none.
+pub fn folders_in(folder: &Path) -> Result<Vec<PathBuf>, GitError> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.at(folder)?,
+    };
+    let mut folders = Vec::new();
+    for entry in entries {
+        let entry = entry.at(folder)?;
+        folders.extend(entry.file_type().at(folder)?.is_dir().then(|| entry.path()));
+    }
+    folders.sort();
+    Ok(folders)
+}
+
+fn ownership(slot: &Path) -> Result<SlotState, GitError> {
+    let path = slot.join(OWNER);
+    match fs::symlink_metadata(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(SlotState::Idle),
+        found => {
+            let name = found.at(&path)?.is_file().then(|| fs::read_to_string(&path).ok());
+            Ok(SlotState::Owned(name.flatten().unwrap_or_default()))
+        }
+    }
+}
+
+fn contents(slot: &Path) -> Result<Vec<PathBuf>, GitError> {
+    let paths = fs::read_dir(slot).at(slot)?.map(|entry| entry.map(|entry| entry.path()).at(slot));
+    paths.filter(|path| !path.as_ref().is_ok_and(|path| path.ends_with(LOCK))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Slot;
+
+    async fn used(pool: &Pool, job: &str) -> Slot {
+        let slot = Slot::acquire(&pool.0, SlotKind::Task, job).await.unwrap();
+        fs::write(slot.path().join("file"), job).unwrap();
+        slot
+    }
+
+    #[tokio::test]
+    async fn trimming_spares_locked_and_owned_slots_and_a_job_still_finds_its_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let pool = Pool(folder.path().to_owned());
+        let (first, second) = (used(&pool, "first").await, used(&pool, "second").await);
+        let (_locked, owned) = (used(&pool, "locked").await, used(&pool, "owned").await);
+        owned.keep().unwrap();
+        drop((first, second, owned));
+
+        pool.trim(1).await.unwrap();
+
+        let left = pool.slots().unwrap();
+        let left: Vec<_> = left.iter().map(|slot| (slot.number, slot.state().unwrap())).collect();
+        let owned = SlotState::Owned("owned".to_owned());
+        assert_eq!(left, [(0, SlotState::Idle), (2, SlotState::Locked), (3, owned)]);
+        assert!(used(&pool, "owned").await.holds_own_work());
+    }
+
+    #[tokio::test]
+    async fn a_slot_that_got_an_owner_since_it_was_seen_is_not_freed() {
+        let folder = tempfile::tempdir().unwrap();
+        let pool = Pool(folder.path().to_owned());
+        used(&pool, "late").await.keep().unwrap();
+
+        assert!(!pool.slots().unwrap()[0].free(SlotState::Idle).await.unwrap());
+        assert!(pool.0.join("task-0/file").exists());
+    }
+}
