@@ -39,7 +39,13 @@ struct Step {
     text: String,
     delay: Delay,
     calls: Vec<Call>,
+    /// It stands for the whole reply, and can hold what TOML can't: broken arguments, nulls, a reason to stop.
+    recorded: Option<Recorded>,
 }
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Recorded(Reply);
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(try_from = "String")]
@@ -69,6 +75,25 @@ impl Script {
         })
     }
 
+    /// The text of a script that gives a task these replies again, each call's arguments passed through `adapt`.
+    pub fn record<'a>(
+        task: &str,
+        replies: impl Iterator<Item = &'a Reply>,
+        adapt: impl Fn(&str) -> String,
+    ) -> String {
+        let table = |reply: &Reply| {
+            let calls = reply.calls().map(|call| {
+                let (name, arguments) = (call.name.clone(), adapt(&call.arguments));
+                Block::Call(ToolCall { name, arguments, ..ToolCall::default() })
+            });
+            let blocks = std::iter::once(Block::text(reply.text())).chain(calls).collect();
+            let bare = Reply { blocks, stop: reply.stop.clone(), ..Reply::default() };
+            let json = serde_json::to_string(&bare).expect("a reply is plain data");
+            format!("[[{task}]]\nrecorded = {}\n", toml::Value::String(json))
+        };
+        replies.map(table).collect()
+    }
+
     /// Whether the script has a reply for this task.
     pub fn has_task(&self, id: &str) -> bool {
         self.0.get(id).is_some_and(|steps| !steps.is_empty())
@@ -93,12 +118,23 @@ impl Part {
         if !step.delay.0.is_zero() {
             tokio::time::sleep(step.delay.0).await;
         }
+        if let Some(Recorded(reply)) = &step.recorded {
+            return Ok(reply.clone().tidied());
+        }
         let calls = step.calls.iter().map(|call| {
             let arguments = table_to_json(&call.arguments).to_string();
             Block::Call(ToolCall { name: call.tool.clone(), arguments, ..ToolCall::default() })
         });
         let blocks = std::iter::once(Block::text(&step.text)).chain(calls).collect();
         Ok(Reply { blocks, ..Reply::default() }.tidied())
+    }
+}
+
+impl TryFrom<String> for Recorded {
+    type Error = serde_json::Error;
+
+    fn try_from(json: String) -> Result<Recorded, Self::Error> {
+        serde_json::from_str(&json).map(Recorded)
     }
 }
 

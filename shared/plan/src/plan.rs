@@ -127,6 +127,19 @@ impl Plan {
         self.scripts.get(file).map(String::as_str)
     }
 
+    /// The same plan with a script in place of each agent's model. `texts` has one for each task, in order.
+    pub fn scripted(mut self, texts: Vec<String>) -> Result<Self, PlanError> {
+        self.scripts.clear();
+        for (task, text) in self.tasks.iter_mut().zip(texts) {
+            if let Action::Prompt { model, .. } = &mut task.action {
+                *model = ModelName::script(task.id.as_str())?;
+                self.scripts.insert(model.id().to_owned(), text);
+            }
+        }
+        script_bytes(self.scripts.values().map(String::len).sum())?;
+        Ok(self)
+    }
+
     pub(crate) fn scripts(&self) -> &BTreeMap<String, String> {
         &self.scripts
     }

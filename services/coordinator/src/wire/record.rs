@@ -104,11 +104,14 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
         Event::Warned { task, text } => {
             Wire::Warned(v1::Warned { task: task.map(|task| task as u32), text })
         }
+        Event::Steered { task, text } => Wire::Steered(v1::Steered { task: task as u32, text }),
+        Event::Retried(task) => Wire::Retried(task as u32),
         Event::RuleAdded(rule) => Wire::RuleAdded((&rule).into()),
         Event::AnsweredForRun { digest, answer } => Wire::AnsweredForRun(v1::AnsweredForRun {
             digest: digest.0,
             answer: Some(answer.into()),
         }),
+        Event::Cancelling(reason) => Wire::Cancelling(reason),
         Event::Briefed { task, tokens } => Wire::Briefed(v1::Briefed { task: task as u32, tokens }),
         Event::ToolDecided { task, ruling } => {
             Wire::ToolDecided(v1::ToolDecided { task: task as u32, ruling: ruling.number() })
@@ -125,6 +128,9 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
             "a later version of withy wrote it (format {}): upgrade",
             record.version
         )));
+    }
+    if !i64::try_from(record.at_us).is_ok_and(|at| jiff::Timestamp::from_microsecond(at).is_ok()) {
+        return Err(Invalid::new("its time is out of range"));
     }
     let at = SystemTime::UNIX_EPOCH + Duration::from_micros(record.at_us);
     let event = match required(record.event, "event")? {
@@ -211,6 +217,8 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         Wire::Warned(v1::Warned { task, text }) => {
             Event::Warned { task: task.map(|task| task as usize), text }
         }
+        Wire::Steered(v1::Steered { task, text }) => Event::Steered { task: task as usize, text },
+        Wire::Retried(task) => Event::Retried(task as usize),
         Wire::RuleAdded(rule) => Event::RuleAdded(spec::rule(Some(rule))?),
         Wire::AnsweredForRun(v1::AnsweredForRun { digest, answer }) => Event::AnsweredForRun {
             digest: Digest(digest),
@@ -219,6 +227,7 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         Wire::Briefed(v1::Briefed { task, tokens }) => {
             Event::Briefed { task: task as usize, tokens }
         }
+        Wire::Cancelling(reason) => Event::Cancelling(reason),
         Wire::ToolDecided(v1::ToolDecided { task, ruling }) => {
             Event::ToolDecided { task: task as usize, ruling: Numbered::from_number(ruling)? }
         }

@@ -1,0 +1,155 @@
+//! Opens the journal's folder, and tells a sound one from one that is damaged or too new.
+//!
+//! sled drops whatever it can't read and opens all the same. So each flush stores its number in the
+//! database, and then in a file beside it: a database that is behind that file has lost records.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::JournalError;
+
+/// Raise it when the keys or the database change in a way that an older withy would misread.
+const FORMAT: u32 = 1;
+/// Holds the format, a space and the number of flushes. Every later format must begin it alike.
+const SEAL_FILE: &str = "format";
+const FLUSHES_KEY: &str = "flushes";
+
+const CACHE_BYTES: u64 = 16 << 20;
+
+/// sled's lock can outlive the process that held it for a moment.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+
+/// The count of flushes that is kept outside the database.
+pub struct Seal {
+    file: File,
+    flushes: u64,
+}
+
+enum Fault {
+    Newer(u32),
+    Damaged(String),
+    /// Its last records are gone, and the rest can be used.
+    Shortened,
+    /// The journal may well be sound, as when the disk is full.
+    Other(String),
+}
+
+/// A damaged journal is an error once, so that somebody is told. The next call succeeds.
+pub fn open(path: &Path) -> Result<(sled::Db, Seal), JournalError> {
+    let fault = match inspect(path) {
+        Ok(opened) => return Ok(opened),
+        Err(fault) => fault,
+    };
+    let path = path.to_owned();
+    Err(match fault {
+        Fault::Newer(format) => JournalError::Newer { path, format },
+        Fault::Shortened => JournalError::Shortened { path },
+        Fault::Other(cause) => JournalError::Open { path, cause },
+        Fault::Damaged(cause) => match set_aside(&path) {
+            Ok(kept) => JournalError::SetAside { cause, kept },
+            Err(error) => {
+                let cause = format!("it is damaged ({cause}), and can't be set aside: {error}");
+                JournalError::Open { path, cause }
+            }
+        },
+    })
+}
+
+impl Seal {
+    /// Flushes the database, and counts that.
+    pub fn flush(&mut self, database: &sled::Db) -> sled::Result<()> {
+        self.flushes = self.flushes.saturating_add(1);
+        database.insert(FLUSHES_KEY, &self.flushes.to_be_bytes())?;
+        database.flush()?;
+        // The records are stored by now, and a count that lags raises no alarm.
+        let _ = self.write();
+        Ok(())
+    }
+
+    /// The line's length never changes, so one write replaces it whole.
+    fn write(&self) -> io::Result<()> {
+        self.file.write_all_at(format!("{FORMAT} {:020}\n", self.flushes).as_bytes(), 0)
+    }
+}
+
+fn inspect(path: &Path) -> Result<(sled::Db, Seal), Fault> {
+    let seal_path = path.join(SEAL_FILE);
+    let expected = read_seal(&seal_path)?;
+    let opened = panic::catch_unwind(AssertUnwindSafe(|| {
+        let database = open_database(path)?;
+        database.get(FLUSHES_KEY).map(|flushes| (database, flushes))
+    }));
+    let (database, flushes) =
+        opened.map_err(|_| Fault::Damaged("its files make no sense".to_owned()))??;
+    let flushes = flushes.and_then(|bytes| bytes.as_ref().try_into().ok());
+    let flushes = flushes.map_or(0, u64::from_be_bytes);
+    if expected > 0 && database.is_empty() {
+        return Err(Fault::Damaged("none of its records can be read".to_owned()));
+    }
+    let other = |error: io::Error| Fault::Other(error.to_string());
+    let file = File::options().write(true).create(true).truncate(false).open(seal_path);
+    let seal = Seal { file: file.map_err(other)?, flushes };
+    if flushes < expected {
+        seal.write().map_err(other)?;
+        return Err(Fault::Shortened);
+    }
+    Ok((database, seal))
+}
+
+/// How many flushes the database should have seen.
+fn read_seal(path: &Path) -> Result<u64, Fault> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        read => read.map_err(|error| Fault::Other(error.to_string()))?,
+    };
+    let text = String::from_utf8_lossy(&bytes);
+    // A power cut can leave a new file empty, or full of zeros.
+    let mut words = text.trim_matches('\0').split_whitespace();
+    let Some(format) = words.next() else { return Ok(0) };
+    match (format.parse(), words.next().map(str::parse)) {
+        (Ok(format), _) if format > FORMAT => Err(Fault::Newer(format)),
+        (Ok(FORMAT), Some(Ok(flushes))) => Ok(flushes),
+        _ => Err(Fault::Damaged(format!("its file `{SEAL_FILE}` can't be read"))),
+    }
+}
+
+fn open_database(path: &Path) -> sled::Result<sled::Db> {
+    let config = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    loop {
+        match config.open() {
+            Err(sled::Error::Io(error))
+                if error.kind() == ErrorKind::Other && Instant::now() < deadline =>
+            {
+                thread::sleep(Duration::from_millis(10));
+            }
+            opened => return opened,
+        }
+    }
+}
+
+fn set_aside(path: &Path) -> io::Result<PathBuf> {
+    let date = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+    let kept = path.with_added_extension(format!("damaged-{date}"));
+    fs::rename(path, &kept).map(|()| kept)
+}
+
+impl From<sled::Error> for Fault {
+    fn from(error: sled::Error) -> Self {
+        let is_damage = match &error {
+            sled::Error::Io(cause) => {
+                matches!(cause.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidData)
+            }
+            sled::Error::Unsupported(_) => false,
+            _ => true,
+        };
+        if is_damage { Self::Damaged(error.to_string()) } else { Self::Other(error.to_string()) }
+    }
+}

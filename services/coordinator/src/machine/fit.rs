@@ -1,0 +1,56 @@
+//! Whether a stored event fits the run so far. [`Run::apply`] takes that for granted.
+
+use super::{Event, JobId, Purpose, Run};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Misfit {
+    #[error("it names the task at position {0}, which the plan does not have")]
+    Task(usize),
+    #[error("it names job {0}, which is not open")]
+    Job(u32),
+    #[error("it opens job {0} out of turn")]
+    Turn(u32),
+}
+
+impl Run {
+    pub fn check_fit(&self, event: &Event) -> Result<(), Misfit> {
+        match event {
+            Event::TaskMoved { task, .. }
+            | Event::Replied(task)
+            | Event::Steered { task, .. }
+            | Event::Retried(task)
+            | Event::Charged { task, .. }
+            | Event::Reported { task, .. }
+            | Event::Briefed { task, .. }
+            | Event::ToolDecided { task, .. } => self.has_tasks([task]),
+            Event::Budgeted { task, .. } | Event::Warned { task, .. } => self.has_tasks(task),
+            Event::SentBack { task, beside, .. } => self.has_tasks(beside.iter().chain([task])),
+            Event::Checked { candidate, .. } => self.has_tasks(&candidate.tasks),
+            Event::Landed { work, .. } => self.has_tasks(work.keys()),
+            Event::JobOpened { job, .. } if *job != self.next_job => Err(Misfit::Turn(job.0)),
+            Event::JobOpened { purpose: Purpose::Check(candidate), beside, .. } => {
+                self.has_tasks(candidate.tasks.iter().chain(beside))
+            }
+            Event::JobOpened { purpose, beside, .. } => {
+                self.has_tasks(purpose.task().iter().chain(beside))
+            }
+            Event::Leased(job) | Event::LeaseEnded { job, .. } | Event::Snapshotted { job, .. } => {
+                self.has_job(*job)
+            }
+            Event::RunMoved { .. }
+            | Event::JobClosed(_)
+            | Event::RuleAdded(_)
+            | Event::AnsweredForRun { .. }
+            | Event::Cancelling(_) => Ok(()),
+        }
+    }
+
+    fn has_tasks<'a>(&self, tasks: impl IntoIterator<Item = &'a usize>) -> Result<(), Misfit> {
+        let stranger = tasks.into_iter().find(|task| **task >= self.tasks.len());
+        stranger.map_or(Ok(()), |task| Err(Misfit::Task(*task)))
+    }
+
+    fn has_job(&self, job: JobId) -> Result<(), Misfit> {
+        if self.jobs.contains_key(&job) { Ok(()) } else { Err(Misfit::Job(job.0)) }
+    }
+}

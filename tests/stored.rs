@@ -1,0 +1,127 @@
+//! What was stored can always be read, and what can't be is reported and kept.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use prost::Message;
+use withy_proto::v1;
+use withy_proto::v1::record::Event;
+
+use crate::kit::*;
+
+#[test]
+fn a_run_that_was_stored_in_format_1_still_opens() {
+    let mut world = World::without_coordinator();
+    let id = install(&world, "format-1");
+    world.enter("elsewhere");
+
+    let run = world.withy(&format!("status {id} --json")).exits(0);
+    assert_eq!(run.has("notes", "merged").has("lint", "failed")["status"], "partial");
+    assert_contains(world.withy(&format!("report {id}")).exits(0), "Wrote the notes.");
+    assert_contains(world.withy(&format!("logs {id} notes")).exits(0), "Buy milk.");
+    assert_contains(world.withy(&format!("trace {id}")).exits(0), "execute_tool Write");
+    assert_contains(world.withy(&format!("audit {id}")).exits(0), "notes.txt");
+}
+
+#[test]
+fn a_journal_that_cannot_be_read_is_set_aside_and_the_user_is_told() {
+    for file in ["db", "conf", "format"] {
+        let mut world = World::new();
+        world.run(command("a", "touch a")).exits(0);
+        world.stop_coordinator(Signal::TERM);
+        fs::write(world.state().join("journal").join(file), "rubbish ".repeat(512)).unwrap();
+
+        let told = world.withy("runs").refuses(&["is damaged", "journal.damaged-2"]);
+
+        let [kept] = &set_aside(&world)[..] else { panic!("nothing was set aside:\n{told}") };
+        assert!(kept.join(file).exists());
+        world.start_coordinator();
+        world.run(command("b", "touch b")).exits(0);
+    }
+}
+
+#[test]
+fn a_journal_that_lost_its_last_records_says_so_once_and_keeps_the_rest() {
+    let mut world = World::new();
+    let run = world.run(command("a", "touch a")).exits(0);
+    world.stop_coordinator(Signal::TERM);
+    fs::write(world.state().join("journal/format"), format!("1 {:020}\n", 1_000_000)).unwrap();
+
+    world.withy("runs").refuses(&["lost its latest records"]);
+
+    world.start_coordinator();
+    assert_contains(world.withy("runs").exits(0), &run.id());
+}
+
+#[test]
+fn a_journal_of_a_newer_format_is_refused_and_left_untouched() {
+    let world = World::without_coordinator();
+    let journal = world.state().join("journal");
+    fs::create_dir_all(&journal).unwrap();
+    fs::write(journal.join("format"), "2 and more").unwrap();
+
+    world.withy("runs").refuses(&["format 2", "upgrade"]);
+
+    assert_eq!(fs::read_to_string(journal.join("format")).unwrap(), "2 and more");
+    assert_eq!(fs::read_dir(journal).unwrap().count(), 1);
+    assert!(set_aside(&world).is_empty());
+}
+
+#[test]
+fn an_unreadable_run_is_reported_and_the_others_are_listed() {
+    let record = |version, event| v1::Record { version, at_us: 1, event: Some(event) };
+    let faults = [
+        (Some(b"\xff\xff".to_vec()), "can't be read"),
+        (Some(record(1, Event::Replied(7)).encode_to_vec()), "position 7"),
+        (Some(record(1, Event::Leased(9)).encode_to_vec()), "job 9"),
+        (Some(record(2, Event::Replied(0)).encode_to_vec()), "format 2"),
+        (None, "record 1 is missing"),
+    ];
+    let mut world = World::new();
+    let run = || world.run(command("a", "true")).exits(0).id();
+    let (sound, damaged) = (run(), faults.each_ref().map(|_| run()));
+    world.stop_coordinator(Signal::TERM);
+    edit_journal(&world, |journal| {
+        for (id, (bytes, _)) in damaged.iter().zip(&faults) {
+            journal.fetch_and_update(key(id, 1), |_| bytes.clone()).unwrap();
+        }
+    });
+    world.start_coordinator();
+
+    let runs = world.withy("runs --json").exits(0);
+
+    assert_eq!(items(runs.json()).iter().map(|it| string(&it["run"])).collect::<Vec<_>>(), [sound]);
+    for (id, (_, cause)) in damaged.iter().zip(faults) {
+        assert_contains(&runs.stderr, id);
+        world.withy(&format!("status {id}")).refuses(&[id, cause]);
+    }
+}
+
+/// Puts a fixture into the world's state, and gives its run's id.
+fn install(world: &World, name: &str) -> String {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(name);
+    let entries = fs::read_to_string(fixture.join("journal.hex")).unwrap();
+    edit_journal(world, |journal| {
+        for (key, value) in entries.lines().map(|line| line.split_once(' ').unwrap()) {
+            journal.insert(hex::decode(key).unwrap(), hex::decode(value).unwrap()).unwrap();
+        }
+    });
+    world.home.sh(&format!("cp -R {:?} {:?}", fixture.join("runs"), world.state()));
+    let run = fs::read_dir(fixture.join("runs")).unwrap().next().unwrap().unwrap();
+    run.file_name().into_string().unwrap()
+}
+
+fn edit_journal(world: &World, edit: impl FnOnce(&sled::Db)) {
+    let journal = sled::open(world.state().join("journal")).unwrap();
+    edit(&journal);
+    journal.flush().unwrap();
+}
+
+fn key(run: &str, number: u64) -> Vec<u8> {
+    [format!("r/{run}/").as_bytes(), &number.to_be_bytes()].concat()
+}
+
+fn set_aside(world: &World) -> Vec<PathBuf> {
+    let paths = fs::read_dir(world.state()).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.to_string_lossy().contains("journal.damaged-")).collect()
+}
