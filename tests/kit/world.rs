@@ -182,6 +182,17 @@ impl World {
         Process::start(self.command().args(arguments.split(' ')), self.repo.clone())
     }
 
+    /// Starts withy with these space-separated arguments.
+    pub fn spawn(&self, arguments: &str) -> Process {
+        Process::start(self.command().args(arguments.split(' ')), self.repo.clone())
+    }
+
+    pub fn attach_on(&self, terminal: &Terminal) -> Process {
+        let mut command = self.command();
+        command.arg("attach").env("TERM", "xterm");
+        Process::start_on(Some(&terminal.device), &mut command, self.repo.clone())
+    }
+
     /// The trace that is kept with the latest run.
     #[track_caller]
     pub fn stored_trace(&self) -> Trace {
@@ -248,11 +259,31 @@ impl World {
     #[cfg(target_os = "linux")]
     #[track_caller]
     pub fn kill_worker(&self) {
+        self.signal_worker(Signal::KILL);
+    }
+
+    #[track_caller]
+    pub fn signal_coordinator(&self, signal: Signal) {
+        let coordinator = self.coordinator.as_ref().expect("the world has a coordinator");
+        kill_process(coordinator.id(), signal).unwrap();
+    }
+
+    /// Starts a new coordinator whose heartbeats, and so its leases, are ten times as quick.
+    pub fn quicken_leases(&mut self) {
+        self.stop_coordinator(Signal::TERM);
+        self.home.env.insert("WITHY_HEARTBEAT_MS", "500".into());
+        self.start_coordinator();
+    }
+
+    /// Signals the only worker of the world's own coordinator.
+    #[cfg(target_os = "linux")]
+    #[track_caller]
+    pub fn signal_worker(&self, signal: Signal) {
         let coordinator = self.coordinator.as_ref().expect("the world has a coordinator").id();
         let mut workers = procfs::mentioning(self.root.path());
         workers.retain(|it| it.parent == Some(coordinator) && it.line.contains(" serve worker"));
         assert_eq!(workers.len(), 1, "{workers:#?}");
-        kill_process(workers[0].id, Signal::KILL).unwrap();
+        kill_process(workers[0].id, signal).unwrap();
     }
 
     /// The command lines of the world's live processes, but for its own coordinator. Empty outside Linux.

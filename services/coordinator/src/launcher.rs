@@ -9,11 +9,12 @@ use std::time::Duration;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
-use withy_plan::Settings;
+use withy_proto::Pulse;
 
 use crate::belongings::Belongings;
+use crate::spec::Spec;
 use crate::wire::job::WorkerStream;
-use crate::{Home, secret};
+use crate::{Home, kill_marker, secret};
 
 /// How long a worker may take to dial in, on a machine that is very busy.
 const ARRIVAL_LIMIT: Duration = Duration::from_secs(120);
@@ -24,6 +25,7 @@ const EXIT_LIMIT: Duration = Duration::from_secs(20);
 pub struct Launcher {
     program: PathBuf,
     home: Home,
+    pub pulse: Pulse,
     /// Who waits for the worker with each ticket.
     expected: Mutex<HashMap<String, oneshot::Sender<WorkerStream>>>,
 }
@@ -37,15 +39,11 @@ pub struct Worker<'a> {
 }
 
 impl Launcher {
-    pub fn new(program: PathBuf, home: Home) -> Self {
-        Self { program, home, expected: Mutex::default() }
+    pub fn new(program: PathBuf, home: Home, pulse: Pulse) -> Self {
+        Self { program, home, pulse, expected: Mutex::default() }
     }
 
-    pub fn launch(
-        &self,
-        belongings: &Belongings,
-        settings: &Settings,
-    ) -> Result<Worker<'_>, String> {
+    pub fn launch(&self, belongings: &Belongings, spec: &Spec) -> Result<Worker<'_>, String> {
         let ticket = secret::new()?;
         let (welcome, arrival) = oneshot::channel();
         self.expected().insert(ticket.clone(), welcome);
@@ -56,10 +54,13 @@ impl Launcher {
             .arg(self.home.socket())
             .arg("--folder")
             .arg(self.home.worktrees())
+            .arg("--kill-marker")
+            .arg(kill_marker::path(&self.home, &spec.id))
             .current_dir(self.home.path())
             .env_clear()
-            .envs(belongings.job_environment(settings))
+            .envs(belongings.job_environment(spec.plan.settings()))
             .env(withy_proto::TICKET_VARIABLE, &ticket)
+            .env(withy_proto::HEARTBEAT_VARIABLE, self.pulse.setting())
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             // Ctrl-C at a coordinator's terminal must reach the coordinator alone, which then stops its workers.
@@ -91,6 +92,11 @@ impl Worker<'_> {
             },
             _ = self.process.wait() => Err("it exited before it dialled in".to_owned()),
         }
+    }
+
+    /// Kills a worker that can't be asked to leave, or gets no time to. Its keepers then end its commands.
+    pub fn kill(&mut self) {
+        let _ = self.process.start_kill();
     }
 
     /// Waits for the process to exit, kills it if it won't, and says how it ended.

@@ -58,8 +58,11 @@ pub fn run_span(run: &Run, now: SystemTime) -> FinishedSpan {
             (names::INPUT_TOKENS, run.usage.input_tokens.into()),
             (names::OUTPUT_TOKENS, run.usage.output_tokens.into()),
         ],
-        error_type: matches!(run.status, RunStatus::Partial | RunStatus::Failed)
-            .then_some("tasks_did_not_land"),
+        error_type: matches!(
+            run.status,
+            RunStatus::Partial | RunStatus::Failed | RunStatus::Cancelled
+        )
+        .then_some("tasks_did_not_land"),
     }
 }
 

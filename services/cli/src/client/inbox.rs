@@ -40,7 +40,7 @@ impl Client {
 }
 
 /// A container often has no name for its user.
-fn login_name() -> String {
+pub fn login_name() -> String {
     let mut names = ["LOGNAME", "USER"].into_iter().filter_map(|name| std::env::var(name).ok());
     let name = names.find(|name| !name.is_empty());
     name.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))

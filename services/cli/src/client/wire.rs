@@ -54,6 +54,7 @@ impl TryFrom<v1::Run> for Run {
             v1::RunStatus::Succeeded => RunStatus::Succeeded,
             v1::RunStatus::Partial => RunStatus::Partial,
             v1::RunStatus::Failed => RunStatus::Failed,
+            v1::RunStatus::Cancelled => RunStatus::Cancelled,
             v1::RunStatus::Unspecified => return Err(unreadable("a run's status")),
         };
         let check = match run.check {

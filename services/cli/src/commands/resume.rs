@@ -1,10 +1,10 @@
 use super::budget_flags::BudgetFlags;
-use crate::client::ClientError;
+use crate::client::{Bond, ClientError};
+use crate::control;
 use crate::error::{Exit, Result};
 use crate::follow::{follow, is_interactive, resumable};
 use crate::launch::{self, Belongings};
 use crate::lookup::{Found, RunName};
-use crate::view::RunStatus;
 
 /// Go on with a paused run, or print the result of one that has ended
 #[derive(clap::Args)]
@@ -17,6 +17,9 @@ pub struct Args {
     /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
     #[arg(long)]
     trust: bool,
+    /// Print the run and exit, while it goes on; `withy attach` watches it
+    #[arg(long)]
+    detach: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -33,21 +36,25 @@ The exit codes are those of `withy run`.";
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let Found { client, repository, run } = self.run.find().await?;
-        let has_ended = !matches!(run.status, RunStatus::Running | RunStatus::Paused);
+        let has_ended = run.status.has_ended();
         let belongings = if has_ended {
             Belongings::default()
         } else {
             launch::belongings_to_resume(repository.as_ref(), &run.id, self.trust).await?
         };
         let is_interactive = is_interactive(self.json);
+        let bond = if self.detach { Bond::Detached } else { Bond::Owner { is_interactive } };
         let resume = async {
-            client.resume(&run, &belongings, self.budget.into(), is_interactive).await.map_err(
-                |error| match error {
+            client.resume(&run, &belongings, self.budget.into(), bond).await.map_err(|error| {
+                match error {
                     ClientError::Lost | ClientError::Silent { .. } => resumable(&run.id, error),
                     _ => error.into(),
-                },
-            )
+                }
+            })
         };
+        if self.detach && !has_ended {
+            return control::show_detached(&resume.await?.0, self.json);
+        }
         follow(&client, repository.as_ref(), &run.id, is_interactive, resume).await?.show(self.json)
     }
 }

@@ -9,7 +9,7 @@ use crate::launch::{self, Base, Request, Spec};
 use crate::repository::Repository;
 use crate::trust::Consent;
 use crate::view::json;
-use crate::{places, render, terminal};
+use crate::{control, places, render, terminal};
 
 /// Run a plan's tasks in parallel, and merge those that pass its check into a new branch
 #[derive(clap::Args)]
@@ -47,6 +47,9 @@ pub struct Args {
     /// The result branch, which must not exist yet [default: withy/RUN]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
+    /// Print the run and exit, while it goes on; `withy attach` watches it
+    #[arg(long, conflicts_with = "dry_run")]
+    detach: bool,
     /// Validate and show the plan, and start nothing
     #[arg(long)]
     dry_run: bool,
@@ -108,7 +111,11 @@ impl Args {
         if self.dry_run {
             return show_plan(&spec, self.json);
         }
-        spec.run(&repository, &places::open_home(checkout)?, self.json).await?.show(self.json)
+        let home = places::open_home(checkout)?;
+        if self.detach {
+            return control::show_detached(&spec.detach(&repository, &home).await?, self.json);
+        }
+        spec.run(&repository, &home, self.json).await?.show(self.json)
     }
 }
 

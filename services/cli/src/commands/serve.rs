@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tokio::net::TcpListener;
 use tokio::runtime::Builder;
-use withy_proto::TICKET_VARIABLE;
+use withy_proto::{HEARTBEAT_VARIABLE, Pulse, TICKET_VARIABLE};
 
 use super::{on_one_thread, on_runtime};
 use crate::error::{Error, Exit, Result};
@@ -36,6 +36,9 @@ enum Service {
         /// Where to keep mirrors and worktrees
         #[arg(long, value_name = "PATH")]
         folder: PathBuf,
+        /// A file whose appearance makes it exit at once
+        #[arg(long, value_name = "PATH")]
+        kill_marker: Option<PathBuf>,
     },
     /// Run a worker's commands, and end them all when the worker goes
     #[command(hide = true)]
@@ -61,7 +64,9 @@ impl Args {
                 }
                 on_runtime(Builder::new_multi_thread(), coordinate(on_demand))
             }
-            Service::Worker { socket, folder } => on_one_thread(work(socket, folder)),
+            Service::Worker { socket, folder, kill_marker } => {
+                on_one_thread(work(socket, folder, kill_marker))
+            }
             Service::Keeper => keep(),
         }
     }
@@ -73,15 +78,20 @@ async fn coordinate(on_demand: bool) -> Result<Exit> {
     let no_port = |error| Error::new(error).context("cannot open a loopback port for the gateway");
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(no_port)?;
     let gateway_url = format!("http://{}", listener.local_addr().map_err(no_port)?);
-    let options =
-        withy_coordinator::Options { home, program: places::program()?, on_demand, gateway_url };
+    let options = withy_coordinator::Options {
+        home,
+        program: places::program()?,
+        on_demand,
+        pulse: pulse()?,
+        gateway_url,
+    };
     withy_coordinator::serve(options, |gate| withy_gateway::serve(listener, gate))
         .await
         .map_err(Error::new)?;
     Ok(Exit::Success)
 }
 
-async fn work(socket: PathBuf, folder: PathBuf) -> Result<Exit> {
+async fn work(socket: PathBuf, folder: PathBuf, kill_marker: Option<PathBuf>) -> Result<Exit> {
     let ticket = std::env::var(TICKET_VARIABLE).map_err(|_| {
         Error::new(format!("{TICKET_VARIABLE} is not set"))
             .hint("the coordinator starts workers by itself: use `withy run PLAN.toml`")
@@ -90,11 +100,17 @@ async fn work(socket: PathBuf, folder: PathBuf) -> Result<Exit> {
         socket,
         folder,
         ticket,
+        kill_marker,
+        pulse: pulse()?,
         program: places::program()?,
     })
     .await
     .map_err(Error::new)?;
     Ok(Exit::Success)
+}
+
+fn pulse() -> Result<Pulse> {
+    Pulse::from_setting(std::env::var(HEARTBEAT_VARIABLE).ok().as_deref()).map_err(Error::new)
 }
 
 fn keep() -> Result<Exit> {

@@ -1,10 +1,11 @@
 use jiff::Timestamp;
 
+use crate::delivery::Delivery;
 use crate::error::{Exit, Result};
 use crate::lookup::RunName;
 use crate::render::next_steps;
 use crate::render::outcome::{self, Length};
-use crate::view::json;
+use crate::view::{Run, json};
 use crate::{delivery, progress, terminal};
 
 /// Show how a run and each of its tasks stand
@@ -26,17 +27,20 @@ Examples:
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let found = self.run.find().await?;
-        let (run, delivery) = (&found.run, delivery::locate(&found).await);
-        if self.json {
-            terminal::show_json(&json::result(run, &delivery))?;
-        } else {
-            progress::warn_of_all(run);
-            delivery.warn(run);
-            terminal::show(|page| {
-                outcome::render(page, run, &delivery, Length::Full, Timestamp::now());
-                next_steps(page, &outcome::steps(run, &delivery));
-            })?;
-        }
-        Ok(Exit::Success)
+        show(&found.run, &delivery::locate(&found).await, self.json)
     }
+}
+
+pub fn show(run: &Run, delivery: &Delivery, as_json: bool) -> Result<Exit> {
+    if as_json {
+        terminal::show_json(&json::result(run, delivery))?;
+    } else {
+        progress::warn_of_all(run);
+        delivery.warn(run);
+        terminal::show(|page| {
+            outcome::render(page, run, delivery, Length::Full, Timestamp::now());
+            next_steps(page, &outcome::steps(run, delivery));
+        })?;
+    }
+    Ok(Exit::Success)
 }

@@ -12,6 +12,8 @@ const SUBJECTS: [&str; 4] = ["command", "file_path", "pattern", "target"];
 
 /// What stands for the task of a job that has none.
 const CHECK: &str = "(check)";
+/// What stands for it in a person's order to the whole run.
+const RUN: &str = "(run)";
 
 pub fn render(page: &mut Page, entries: &[Entry], anomalies: &[Anomaly]) {
     let columns = [
@@ -41,10 +43,11 @@ pub fn render(page: &mut Page, entries: &[Entry], anomalies: &[Anomaly]) {
 fn row(entry: &Entry) -> [Cell; 8] {
     let subject = SUBJECTS.iter().find_map(|name| entry.input[name].as_str());
     let by = entry.answered_by.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
+    let is_order = matches!(entry.tool.as_str(), "Cancel" | "Kill");
     let clock = entry.time.split(['T', '.']).nth(1).unwrap_or(&entry.time);
     [
         Cell::new(Tone::Faint, clock),
-        Cell::plain(entry.task.as_deref().unwrap_or(CHECK)),
+        Cell::plain(entry.task.as_deref().unwrap_or(if is_order { RUN } else { CHECK })),
         Cell::plain(&entry.tool),
         Cell::new(
             if entry.was_refused() { Tone::Bad } else { Tone::Plain },

@@ -1,4 +1,4 @@
-//! The stream of updates that a run's client watches.
+//! The stream of updates that a run's clients watch.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,21 +15,39 @@ use crate::wire::view;
 /// Changes that come quicker than this share an update.
 const PACE: Duration = Duration::from_millis(25);
 
-/// The client that a run belongs to.
-struct Owner {
+/// What a client is to the run that it watches.
+pub enum Role {
+    /// The run pauses when it goes away.
+    Owner,
+    /// It puts the run's requests to a person.
+    Attendant,
+    Onlooker,
+}
+
+struct Viewer {
+    role: Role,
+    _attendance: Option<watch::Receiver<()>>,
     driven: Arc<Driven>,
     changes: watch::Receiver<Option<Result<(), String>>>,
     /// The revision of the last update.
     seen: Option<u64>,
 }
 
-/// Updates until the run has stopped. Dropping the stream pauses the run.
-pub fn updates(driven: Arc<Driven>) -> BoxStream<'static, Result<v1::Run, Status>> {
-    let owner = Owner { changes: driven.changes(), driven, seen: None };
-    stream::unfold(Some(owner), |owner| async { Some(owner?.next().await) }).boxed()
+/// Updates until the run has stopped.
+pub fn updates(driven: Arc<Driven>, role: Role) -> BoxStream<'static, Result<v1::Run, Status>> {
+    let _attendance = matches!(role, Role::Attendant).then(|| driven.attend());
+    let viewer = Viewer { role, _attendance, changes: driven.changes(), driven, seen: None };
+    stream::unfold(Some(viewer), |viewer| async { Some(viewer?.next().await) }).boxed()
 }
 
-impl Owner {
+impl Role {
+    /// The role of the client that starts or resumes a run.
+    pub fn of_starter(is_detached: bool) -> Self {
+        if is_detached { Self::Onlooker } else { Self::Owner }
+    }
+}
+
+impl Viewer {
     async fn next(mut self) -> (Result<v1::Run, Status>, Option<Self>) {
         if self.seen.is_some() {
             let _ = tokio::time::timeout(PACE, self.driven.finished()).await;
@@ -52,8 +70,10 @@ impl Owner {
     }
 }
 
-impl Drop for Owner {
+impl Drop for Viewer {
     fn drop(&mut self) {
-        self.driven.pause("its client went away");
+        if matches!(self.role, Role::Owner) {
+            self.driven.pause("its client went away");
+        }
     }
 }

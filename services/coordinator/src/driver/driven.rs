@@ -15,6 +15,8 @@ pub struct Driven {
     pause: watch::Sender<Option<&'static str>>,
     /// Marked as changed whenever the run is, and set when the driver has finished.
     progress: watch::Sender<Option<End>>,
+    /// Has a receiver for each viewer that puts requests to a person.
+    attendants: watch::Sender<()>,
 }
 
 /// Tells viewers that the driver has finished, even if it panics.
@@ -30,6 +32,7 @@ impl Driven {
             letters,
             pause: watch::Sender::new(None),
             progress: watch::Sender::new(None),
+            attendants: watch::Sender::new(()),
         }
     }
 
@@ -42,6 +45,18 @@ impl Driven {
     /// Asks the run to pause. The first reason stands.
     pub fn pause(&self, reason: &'static str) {
         self.pause.send_modify(|asked| *asked = asked.or(Some(reason)));
+    }
+
+    /// The run counts as attended for as long as this is kept.
+    pub fn attend(&self) -> watch::Receiver<()> {
+        self.attendants.subscribe()
+    }
+
+    pub(super) fn with_attendance(&self, mut input: Input) -> Input {
+        if let Input::Ask { is_attended, .. } = &mut input {
+            *is_attended |= self.attendants.receiver_count() > 0;
+        }
+        input
     }
 
     /// Wakes on every change. It never holds the driver up: a slow viewer only sees fewer steps.

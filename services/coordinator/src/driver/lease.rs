@@ -12,6 +12,7 @@ use super::errand::{Assignment, Errand};
 use super::measure::Measure;
 use super::requests::Requests;
 use super::{Context, Services};
+use crate::failure::Failure;
 use crate::machine::{Approval, Input};
 use crate::text;
 use crate::transcript::Transcript;
@@ -29,17 +30,21 @@ const MAX_NOTICES: usize = 16;
 
 /// How the driver reaches a lease. Dropping it ends the worker's stream.
 pub struct Handle {
+    kill: watch::Sender<bool>,
     cancel: mpsc::Sender<()>,
     notices: mpsc::Sender<String>,
     answers: mpsc::Sender<Approval>,
     /// All that have been added to the run.
     rules: watch::Sender<Vec<Rule>>,
+    user_messages: watch::Sender<Vec<String>>,
 }
 
 struct Orders {
+    kill: watch::Receiver<bool>,
     cancel: mpsc::Receiver<()>,
     notices: mpsc::Receiver<String>,
     rules: watch::Receiver<Vec<Rule>>,
+    user_messages: watch::Receiver<Vec<String>>,
 }
 
 /// Why a worker gave no result.
@@ -71,13 +76,20 @@ pub fn new(
     let ((answers, requests), (rules, shared)) = (Requests::new(), watch::channel(added_rules));
     let session = Session { context, assignment, files, transcript: None, pack: None, requests };
     let ((cancel, cancelled), (notify, notices)) = (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
-    let orders = Orders { cancel: cancelled, notices, rules: shared };
-    (Handle { cancel, notices: notify, answers, rules }, session.hold(orders))
+    let (user_messages, said) = watch::channel(Vec::new());
+    let (kill, killed) = watch::channel(false);
+    let orders =
+        Orders { kill: killed, cancel: cancelled, notices, rules: shared, user_messages: said };
+    (Handle { kill, cancel, notices: notify, user_messages, answers, rules }, session.hold(orders))
 }
 
 impl Handle {
     pub fn cancel(&self) {
         let _ = self.cancel.try_send(());
+    }
+
+    pub fn kill(&self) {
+        self.kill.send_replace(true);
     }
 
     pub fn notify(&self, notice: String) {
@@ -86,6 +98,10 @@ impl Handle {
 
     pub fn decide(&self, approval: Approval) {
         let _ = self.answers.try_send(approval);
+    }
+
+    pub fn share_messages(&self, user_messages: &[String]) {
+        self.user_messages.send_replace(user_messages.to_vec());
     }
 
     pub fn share_rules(&self, added_rules: &[Rule]) {
@@ -105,14 +121,36 @@ impl Session {
         let mut worker = match context
             .services
             .launcher
-            .launch(&context.services.belongings, self.assignment.spec.plan.settings())
+            .launch(&context.services.belongings, &self.assignment.spec)
         {
             Ok(worker) => worker,
-            Err(cause) => return self.end(JobResult::Stopped(cause)).await,
+            Err(cause) => {
+                context.pause_for(Failure::NoWorker, &cause).await;
+                return self.end(JobResult::Stopped(cause)).await;
+            }
         };
-        let result = match worker.arrival().await {
-            Ok(stream) => self.converse(stream, &mut orders).await,
-            Err(cause) => Err(Cut::Lost(cause)),
+        let mut kill = orders.kill.clone();
+        let conversation = async {
+            match worker.arrival().await {
+                Ok(mut stream) => {
+                    let lapsed = stream.keep_alive(context.services.launcher.pulse);
+                    tokio::select! {
+                        result = self.converse(stream, &mut orders) => result,
+                        cause = lapsed => {
+                            worker.kill();
+                            Err(Cut::Lost(cause))
+                        }
+                    }
+                }
+                Err(cause) => Err(Cut::Lost(cause)),
+            }
+        };
+        let result = tokio::select! {
+            result = conversation => result,
+            true = async { kill.wait_for(|is_killed| *is_killed).await.is_ok() } => {
+                worker.kill();
+                Ok(JobResult::Stopped("it was killed".to_owned()))
+            }
         };
         match result {
             Ok(result) => self.end(result).await,
@@ -162,6 +200,10 @@ impl Session {
                 }
                 Some(notice) = orders.notices.recv() => stream.notify(notice).await.map_err(Cut::Lost)?,
                 Some(approval) = self.requests.next_answer() => stream.decide(approval).await.map_err(Cut::Lost)?,
+                Ok(()) = orders.user_messages.changed() => {
+                    let texts = orders.user_messages.borrow_and_update().clone();
+                    stream.share_messages(texts).await.map_err(Cut::Lost)?;
+                }
                 Ok(()) = orders.rules.changed() => {
                     let known = rules.len();
                     rules = orders.rules.borrow_and_update().clone();
@@ -174,7 +216,7 @@ impl Session {
                     deadline = deadline.min(Instant::now() + STOP_LIMIT);
                     stream.cancel().await.map_err(Cut::Lost)?;
                 }
-                () = sleep_until(deadline) => return Err(Cut::Lost("it stopped answering".to_owned())),
+                () = sleep_until(deadline) => return Err(Cut::Lost("it made no progress".to_owned())),
             }
         }
     }
@@ -280,6 +322,7 @@ impl Session {
         }
         .outcome(result)
         .await;
+        let outcome = self.context.respond(outcome).await;
         self.context.tell(Input::LeaseOver { lease: self.assignment.lease, outcome }).await;
     }
 }

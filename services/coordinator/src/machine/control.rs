@@ -99,6 +99,9 @@ impl Step<'_> {
 
     fn ending(&self) -> (RunStatus, Option<String>) {
         let run = &self.run;
+        if run.cancelling.is_some() {
+            return (RunStatus::Cancelled, run.cancelling.clone());
+        }
         let missing: Vec<_> =
             (0..run.tasks.len()).filter(|&task| !run.tasks[task].status.has_succeeded()).collect();
         if missing.is_empty() {

@@ -95,7 +95,15 @@ pub enum Event {
         task: Option<usize>,
         text: String,
     },
+    /// The run is to end as cancelled, for this reason.
+    Cancelling(String),
     RuleAdded(Rule),
+    Steered {
+        task: usize,
+        text: String,
+    },
+    /// A task that did not land is pending again, with fresh repairs.
+    Retried(usize),
     AnsweredForRun {
         digest: Digest,
         answer: Answer,

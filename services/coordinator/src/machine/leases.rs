@@ -104,9 +104,8 @@ impl Step<'_> {
                 if self.run.tasks[task].status.has_ended() =>
             {
                 self.close(job, LeaseEnd::Stopped);
-                // A repair that was cut short may have conflict markers, and the task's earlier work has none.
-                if self.run.tasks[task].work.is_none() {
-                    self.keep_work(task, outcome.into_work());
+                if let Some(work) = outcome.into_work() {
+                    self.salvage(task, work);
                 }
             }
             (Outcome::Attempted(attempt), Purpose::Attempt(task)) => {
@@ -210,7 +209,7 @@ impl Step<'_> {
 }
 
 impl Outcome {
-    fn into_work(self) -> Option<Work> {
+    pub fn into_work(self) -> Option<Work> {
         match self {
             Self::Attempted(attempt) => attempt.work,
             Self::Stopped { work, .. } | Self::Halted { work, .. } | Self::Broken { work, .. } => {

@@ -41,6 +41,8 @@ pub struct Run {
     pub inbox: Inbox,
     pub started: SystemTime,
     pub stopped: Option<SystemTime>,
+    /// Why the run is being cancelled, until it has ended.
+    pub cancelling: Option<String>,
     /// Rises with every change, so that a viewer can ask what is new to it.
     pub revision: u64,
     /// The tasks that have landed, in that order.
@@ -63,6 +65,8 @@ pub struct Run {
     pub(super) reds: HashMap<ObjectId, u32>,
     /// Why the run is pausing, while its workers stop.
     pub(super) pausing: Option<String>,
+    /// Whether its workers have been killed, until it has ended.
+    pub(super) is_killed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,6 +82,10 @@ pub struct TaskState {
     pub attempts: u32,
     /// How many repairs it has used.
     pub repairs: u32,
+    /// How often the user has had it tried again.
+    pub retries: u32,
+    /// All that the user has said to its agent, oldest first.
+    pub user_messages: Vec<String>,
     /// From when it is sent back until its new work is held or has ended.
     pub sent_back: Option<SentBack>,
     /// The tasks that were held, and in its tree, when its latest job began.
@@ -113,6 +121,8 @@ pub struct Job {
     pub start: ObjectId,
     pub purpose: Purpose,
     pub snapshot: Option<ObjectId>,
+    /// How much of the transcript its own last snapshot reflects.
+    pub snapshot_entries: u64,
     /// The epoch of its latest lease.
     pub epoch: u32,
     /// When that lease began, while it is held.
@@ -174,6 +184,8 @@ impl Run {
             starting: BTreeSet::new(),
             reds: HashMap::new(),
             pausing: None,
+            cancelling: None,
+            is_killed: false,
             spec,
         }
     }
@@ -185,6 +197,7 @@ impl Run {
             Event::RunMoved { status, reason } => {
                 (self.status, self.reason) = (*status, reason.clone());
                 self.stopped = (*status != RunStatus::Running).then_some(at);
+                (self.cancelling, self.is_killed) = (None, false);
             }
             Event::TaskMoved { task, status, reason } => {
                 self.move_task(*task, *status, reason.clone(), at)
@@ -203,8 +216,9 @@ impl Run {
             }
             Event::LeaseEnded { job, end } => self.end_lease(*job, *end, at),
             Event::JobClosed(job) => drop(self.jobs.remove(job)),
-            Event::Snapshotted { job, commit, .. } => {
-                self.job(*job).snapshot = Some(commit.clone())
+            Event::Snapshotted { job, commit, entries } => {
+                let job = self.job(*job);
+                (job.snapshot, job.snapshot_entries) = (Some(commit.clone()), *entries);
             }
             Event::Replied(task) => self.change(*task).turns += 1,
             Event::Charged { task, model, usage } => {
@@ -230,6 +244,9 @@ impl Run {
             }
             Event::Warned { task: Some(task), text } => self.change(*task).notes.push(text.clone()),
             Event::Warned { task: None, text } => self.warnings.push(text.clone()),
+            Event::Steered { task, text } => self.tasks[*task].user_messages.push(text.clone()),
+            Event::Retried(task) => self.reopen(*task, at),
+            Event::Cancelling(reason) => self.cancelling = Some(reason.clone()),
             Event::RuleAdded(rule) => self.inbox.added_rules.push(rule.clone()),
             Event::AnsweredForRun { digest, answer } => {
                 drop(self.inbox.standing.insert(digest.clone(), answer.clone()))
@@ -286,7 +303,7 @@ impl Run {
         &mut self.tasks[task]
     }
 
-    fn move_task(
+    pub(super) fn move_task(
         &mut self,
         task: usize,
         status: TaskStatus,
@@ -318,7 +335,16 @@ impl Run {
         self.next_job = JobId(job.0 + 1);
         self.jobs.insert(
             job,
-            Job { start, purpose, snapshot, epoch: 0, leased: None, leases_lost: 0, landed_before },
+            Job {
+                start,
+                purpose,
+                snapshot,
+                snapshot_entries: 0,
+                epoch: 0,
+                leased: None,
+                leases_lost: 0,
+                landed_before,
+            },
         );
     }
 
@@ -387,6 +413,8 @@ impl TaskState {
             check_output: None,
             attempts: 0,
             repairs: 0,
+            retries: 0,
+            user_messages: Vec::new(),
             sent_back: None,
             beside: Vec::new(),
             turns: 0,

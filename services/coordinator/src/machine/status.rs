@@ -9,6 +9,7 @@ pub enum RunStatus {
     Succeeded,
     Partial,
     Failed,
+    Cancelled,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +58,7 @@ impl fmt::Display for RunStatus {
             Self::Paused => "paused",
             Self::Succeeded => "succeeded",
             Self::Partial => "partial",
+            Self::Cancelled => "cancelled",
             Self::Failed => "failed",
         })
     }

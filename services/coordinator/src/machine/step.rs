@@ -8,7 +8,7 @@ use withy_plan::Budget;
 use withy_policy::Rule;
 
 use super::{
-    Admission, Answer, Approval, Ask, Call, CallId, Event, Fault, Lease, Red, RequestId, Run,
+    Admission, Answer, Approval, Ask, Call, CallId, Cancellation, Event, Fault, Lease, Red, RequestId, Run,
     RunStatus, TaskStatus, ToolCall, Usage, Verdict, Work,
 };
 use crate::firewall::Report;
@@ -24,6 +24,12 @@ pub enum Input {
     Rebudget(Budget),
     Pause {
         reason: String,
+    },
+    Cancel(Cancellation),
+    /// The last snapshot of a job that has no worker, as its task's work.
+    Salvaged {
+        task: usize,
+        work: Work,
     },
     /// The coordinator that was driving the run is gone, and its workers with it.
     Interrupted,
@@ -63,6 +69,12 @@ pub enum Input {
     /// Answers [`Effect::AwaitAnswer`].
     Unanswered(RequestId),
     AddRule(Rule),
+    /// The user has a message for an agent.
+    Steer {
+        task: usize,
+        text: String,
+    },
+    Retry(usize),
     ToolCall(Lease, ToolCall),
     /// `paths` are those that differ from the job's start.
     Snapshotted {
@@ -145,6 +157,8 @@ pub enum Effect {
     Launch(Lease),
     /// Tell a worker to store its work and stop.
     Cancel(Lease),
+    /// Kill a worker, whose keepers then end its commands.
+    Kill(Lease),
     Answer(CallId, Admission),
     /// Wait a moment for a call to be settled.
     Expire(CallId),
@@ -160,6 +174,8 @@ pub enum Effect {
     Decide(Lease, Approval),
     /// Give every worker the added rules that it lacks.
     ShareRules,
+    /// Give a task's worker, if it has one, all that the user has said to its agent.
+    ShareMessages(usize),
     /// Add a line to the audit. A check has no task.
     Audit {
         task: Option<usize>,
@@ -235,7 +251,10 @@ impl Run {
             | Input::Answered { .. }
             | Input::Unanswered(_)
             | Input::AddRule(_)
+            | Input::Steer { .. }
+            | Input::Retry(_)
             | Input::ToolCall(..)
+            | Input::Salvaged { .. }
             | Input::Rebudget(_) => false,
             // The last settlement may be all that a run that is stopping waits for.
             Input::Settled { .. } => step.run.count(TaskStatus::Running) == 0,
@@ -244,6 +263,8 @@ impl Run {
         match input {
             Input::Go => step.go(),
             Input::Pause { reason } => step.pause(reason),
+            Input::Cancel(order) => step.cancel(order),
+            Input::Salvaged { task, work } => step.salvage(task, work),
             Input::Interrupted => step.interrupted(),
             Input::Warn(text) => step.warn(None, text),
             Input::Activity { lease, activity } => step.on_activity(lease, activity),
@@ -257,6 +278,8 @@ impl Run {
             Input::Answered { id, answer, for_run } => step.on_answer(&id, answer, for_run),
             Input::Unanswered(id) => step.on_unanswered(&id),
             Input::AddRule(rule) => step.add_rule(rule),
+            Input::Steer { task, text } => step.steer(task, text),
+            Input::Retry(task) => step.retry(task),
             Input::ToolCall(lease, call) => step.on_tool_call(lease, call),
             Input::Snapshotted { lease, commit, entries, paths } => {
                 step.on_snapshot(lease, commit, entries, paths)

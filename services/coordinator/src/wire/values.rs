@@ -36,7 +36,7 @@ macro_rules! numbered {
     };
 }
 
-numbered!(RunStatus: Running, Paused, Succeeded, Partial, Failed);
+numbered!(RunStatus: Running, Paused, Succeeded, Partial, Failed, Cancelled);
 numbered!(TaskStatus: Pending, Running, Queued, Paused, Merged, Unchanged, Conflict, CheckFailed, OutOfScope, Failed, Skipped, Held, Cancelled);
 numbered!(Remedy: Resolve, Rebase, Continue);
 numbered!(Ruling: Allowed, Approved, Denied, Blocked, Invalid);

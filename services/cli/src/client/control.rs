@@ -1,0 +1,51 @@
+//! Watching a run that is not this client's, and ending runs.
+
+use withy_proto::v1;
+
+use super::{ANSWER_LIMIT, Client, ClientError, Updates, answer, login_name};
+use crate::view::Run;
+
+/// What a client is to a run that it starts or resumes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bond {
+    /// The run pauses if the client goes away.
+    Owner {
+        is_interactive: bool,
+    },
+    Detached,
+}
+
+impl Bond {
+    pub(super) fn is_interactive(self) -> bool {
+        self == Self::Owner { is_interactive: true }
+    }
+}
+
+impl Client {
+    /// Gives a run as it stands, and its updates. Dropping those does nothing to the run.
+    pub async fn watch(
+        &self,
+        run: &Run,
+        is_interactive: bool,
+    ) -> Result<(Run, Updates), ClientError> {
+        let request = v1::WatchRunRequest { run: Some(run.into()), is_interactive };
+        Updates::open(answer(ANSWER_LIMIT, self.api().watch_run(request)).await?).await
+    }
+
+    pub async fn cancel(&self, run: &Run) -> Result<(), ClientError> {
+        let request = v1::EndRunRequest { run: Some(run.into()), by: login_name() };
+        answer(ANSWER_LIMIT, self.api().cancel_run(request)).await.map(drop)
+    }
+
+    pub async fn kill(&self, run: &Run) -> Result<(), ClientError> {
+        let request = v1::EndRunRequest { run: Some(run.into()), by: login_name() };
+        answer(ANSWER_LIMIT, self.api().kill_run(request)).await.map(drop)
+    }
+
+    /// Kills the running runs of every repository, and gives them.
+    pub async fn kill_all(&self) -> Result<Vec<Run>, ClientError> {
+        let request = v1::KillAllRequest { by: login_name() };
+        let list = answer(ANSWER_LIMIT, self.api().kill_all(request)).await?;
+        list.runs.into_iter().map(Run::try_from).collect()
+    }
+}

@@ -1,0 +1,30 @@
+use crate::error::{Exit, Result};
+use crate::follow::{follow, is_interactive};
+use crate::lookup::{Found, RunName};
+
+/// Watch a run until it stops, or print the result of one that has
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunName,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy attach
+  withy attach k3x9 --json
+
+Ctrl-C pauses the run; closing the terminal leaves it running. The exit codes are those of `withy run`.";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let Found { client, repository, run } = self.run.find().await?;
+        let is_interactive = is_interactive(self.json);
+        let watch = async { Ok(client.watch(&run, is_interactive).await?) };
+        follow(&client, repository.as_ref(), &run.id, is_interactive, watch).await?.show(self.json)
+    }
+}

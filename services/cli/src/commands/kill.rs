@@ -1,0 +1,125 @@
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::timeout;
+use withy_coordinator::{Home, Label};
+
+use crate::client::{Client, login_name};
+use crate::error::{Error, Exit, Result};
+use crate::lookup::{LAST, RunName};
+use crate::repository::Repository;
+use crate::terminal::{self, Tone};
+use crate::{control, places};
+
+/// How long the coordinator gets to take the order, before it goes to the workers by marker.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// End a run at once, with all of its processes; each task's last snapshot keeps a ref
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunName,
+    /// Kill every run that is running, in any repository
+    #[arg(long, conflicts_with = "run")]
+    all: bool,
+    /// Print the ids of the killed runs as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy kill
+  withy kill k3x9
+  withy kill --all
+
+It works even when the coordinator does not answer.";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let repository = if self.all { None } else { Repository::here_if_any().await? };
+        let home = places::open_home(repository.as_ref().and_then(|found| found.git.root()))?;
+        let (killed, is_confirmed) = match self.by_coordinator(&home).await? {
+            Some(killed) => (killed, true),
+            None => (self.by_marker(&home, repository.as_ref())?, false),
+        };
+        if self.json {
+            let result =
+                json!({ "schema_version": 1, "killed": killed, "confirmed": is_confirmed });
+            terminal::show_json(&result)?;
+            return Ok(Exit::Success);
+        }
+        terminal::show(|page| {
+            if killed.is_empty() {
+                page.line(Tone::Plain, "Nothing was running.");
+            }
+            for id in &killed {
+                let line = format!("Killed run {id}. `withy status {id}` shows what is kept.");
+                page.line(Tone::Plain, &line);
+            }
+        })?;
+        Ok(Exit::Success)
+    }
+
+    /// Gives the ids of the runs that were killed, or nothing if the coordinator did not take the order.
+    async fn by_coordinator(&self, home: &Home) -> Result<Option<Vec<String>>> {
+        let order = async {
+            let Ok(client) = Client::connect(home).await else { return Ok::<_, Error>(None) };
+            if self.all {
+                return Ok(client.kill_all().await.ok().map(|runs| (client, runs)));
+            }
+            let run = self.run.find().await?.run;
+            if run.status.has_ended() {
+                return Ok(Some((client, Vec::new())));
+            }
+            Ok(client.kill(&run).await.ok().map(|()| (client, vec![run])))
+        };
+        let Some((client, runs)) = timeout(PATIENCE, order).await.unwrap_or(Ok(None))? else {
+            return Ok(None);
+        };
+        for run in &runs {
+            control::stopped(&client, run).await?;
+        }
+        Ok(Some(runs.into_iter().map(|run| run.id).collect()))
+    }
+
+    fn by_marker(&self, home: &Home, repository: Option<&Repository>) -> Result<Vec<String>> {
+        let mut labels = Label::all(home);
+        if self.all {
+            labels.retain(|label| label.is_running);
+        } else {
+            labels = vec![pick(labels, repository, self.run.as_str())?];
+        }
+        terminal::warn(
+            "the coordinator does not answer, so the order is left in a file: workers exit on it \
+             within a second, and the coordinator records it when it next reads the run",
+        );
+        // One run that can't be marked must not spare the others.
+        let results: Vec<_> = labels.iter().map(|label| mark(home, label)).collect();
+        results.into_iter().collect()
+    }
+}
+
+fn mark(home: &Home, label: &Label) -> Result<String> {
+    label.kill(home, &login_name()).map(|()| label.id().to_owned()).map_err(|error| {
+        Error::new(format!("cannot mark run {} as killed: {error}", label.id()))
+            .hint(format!("check that you may write to {}", home.path().display()))
+    })
+}
+
+/// The run that `name` stands for, as the coordinator would have found it.
+fn pick(mut labels: Vec<Label>, repository: Option<&Repository>, name: &str) -> Result<Label> {
+    labels.retain(|label| repository.map_or(name != LAST, |it| it.id == label.repository));
+    let picked = if name == LAST {
+        labels.into_iter().max_by_key(|label| label.started_us)
+    } else {
+        labels.retain(|label| label.id().starts_with(name));
+        let is_unique = labels.len() == 1;
+        labels.into_iter().find(|label| is_unique || label.id() == name)
+    };
+    picked.ok_or_else(|| {
+        Error::new(format!("the coordinator does not answer, and `{name}` names no one run here"))
+            .hint("give the run's whole id, or use `withy kill --all`")
+    })
+}

@@ -1,0 +1,106 @@
+//! Cancels and kills runs, also those with no driver: they are paused, or their coordinator died.
+
+use std::time::SystemTime;
+
+use withy_git::{GitError, ObjectId};
+
+use super::{Runs, RunsError};
+use crate::journal::{JournalError, Replay};
+use crate::machine::{Cancellation, Effect, Input, Run, Work};
+use crate::spec::RunId;
+use crate::store::Store;
+use crate::{Home, audit, kill_marker};
+
+impl Runs {
+    /// Returns once the order is stored. A run that has ended stays as it is.
+    pub async fn cancel(&self, id: &RunId, order: Cancellation) -> Result<(), RunsError> {
+        loop {
+            let mut drivers = self.drivers.lock().await;
+            drivers.forget_finished();
+            let Some(driven) = drivers.runs.get(id).cloned() else {
+                return Ok(at_rest(&self.home, &mut self.replay(id).await?, Some(order)).await?);
+            };
+            drop(drivers);
+            if driven.offer(Input::Cancel(order.clone())).await
+                || driven.run.read().await.cancelling.is_some()
+            {
+                return Ok(());
+            }
+            // The driver stopped before it took the order, perhaps with the run only paused.
+            driven.finished().await;
+        }
+    }
+}
+
+/// Carries out what a coordinator before this one did not: a kill that it never heard of, or a cancellation that it
+/// had begun.
+pub(super) async fn catch_up(home: &Home, replay: &mut Replay) -> Result<(), JournalError> {
+    let marked = kill_marker::read(home, &replay.run.spec.id);
+    let is_marked = marked.is_some();
+    if is_marked || replay.run.cancelling.is_some() {
+        at_rest(home, replay, marked).await?;
+    }
+    if is_marked {
+        kill_marker::clear(home, &replay.run.spec.id);
+    }
+    Ok(())
+}
+
+/// Ends the run, with each open job's last snapshot as its task's work. With no `order`, one is in the journal.
+async fn at_rest(
+    home: &Home,
+    Replay { run, log, last_at, .. }: &mut Replay,
+    order: Option<Cancellation>,
+) -> Result<(), JournalError> {
+    if run.status.has_ended() {
+        return Ok(());
+    }
+    let mut inputs = salvage(&Store::new(home, run.spec.clone()), run).await;
+    inputs.push(Input::Interrupted);
+    let events: Vec<_> =
+        inputs.into_iter().flat_map(|input| run.step(input, *last_at).events).collect();
+    log.append(&events, *last_at).await?;
+
+    let Some(order) = order else { return Ok(()) };
+    *last_at = SystemTime::now();
+    let decision = run.step(Input::Cancel(order), *last_at);
+    log.append(&decision.events, *last_at).await?;
+    for effect in decision.effects {
+        if let Effect::Audit { task, call } = effect {
+            let line = audit::line(run, task, call, *last_at);
+            if let Err(error) = audit::append(home.audit(&run.spec.id), line).await {
+                tracing::warn!(run = %run.spec.id, %error, "could not write the audit");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A snapshot that can't be read must not keep the run from ending. It keeps its own ref in the store.
+async fn salvage(store: &Store, run: &Run) -> Vec<Input> {
+    let mut inputs = Vec::new();
+    for job in run.jobs.values() {
+        let (Some(task), Some(snapshot)) = (job.purpose.task(), &job.snapshot) else { continue };
+        match commit(store, run, task, &job.start, snapshot).await {
+            Ok(work) => inputs.extend(work.map(|work| Input::Salvaged { task, work })),
+            Err(error) => tracing::warn!(run = %run.spec.id, %error, "could not read a snapshot"),
+        }
+    }
+    inputs
+}
+
+async fn commit(
+    store: &Store,
+    run: &Run,
+    task: usize,
+    start: &ObjectId,
+    snapshot: &ObjectId,
+) -> Result<Option<Work>, GitError> {
+    let files = store.bare.changes(start, snapshot).await?;
+    if files.is_empty() {
+        return Ok(None);
+    }
+    let work = store.commit_work(task, &run.tasks[task].report, start, snapshot, files).await?;
+    store.pin(&format!("tasks/{}", run.planned(task).id), &work.commit).await?;
+    Ok(Some(work))
+}
