@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use withy_agent::{Agent, Ending, Entry, Limits, Link};
+use withy_agent::{Agent, Ending, Entry, Limits, Link, Transcript};
 use withy_git::{IncludedFile, Submodule};
 use withy_plan::{Scope, Task};
 use withy_tools::{Finish, MayWrite, Toolbox, Watch, Workspace};
@@ -25,6 +25,7 @@ const SETTINGS: [&str; 5] = [
 pub async fn run(
     site: &mut Site<'_>,
     attempt: &Attempt,
+    transcript: Transcript,
     notes: &[String],
 ) -> Result<Claim, WorkerError> {
     let task = &attempt.task;
@@ -52,19 +53,21 @@ pub async fn run(
     };
     let opening =
         opening(attempt).map(|text| [std::slice::from_ref(text), notes].concat().join("\n\n"));
-    claim(agent.run(attempt.transcript.clone(), opening).await?, task)
+    claim(agent.run(transcript, opening).await?, task)
 }
 
 /// The brief or the repair's message, unless an earlier lease has given it.
-fn opening(attempt: &Attempt) -> Option<&String> {
-    let entries = attempt.transcript.entries().iter();
-    let given = entries
-        .filter(|entry| matches!(entry, Entry::Brief { .. } | Entry::Opening { .. }))
-        .count();
-    match &attempt.repair {
-        None => (given == 0).then_some(&attempt.brief),
-        Some(repair) => (given <= repair.number).then_some(&repair.message),
-    }
+pub fn opening(attempt: &Attempt) -> Option<&String> {
+    let mut entries = attempt.transcript.entries().iter();
+    let Some(repair) = &attempt.repair else {
+        let is_given = entries.any(|entry| matches!(entry, Entry::Brief { .. }));
+        return (!is_given).then_some(&attempt.brief);
+    };
+    // Openings can't be counted, since a repair may have failed before its agent was told of it.
+    let heading = repair.message.lines().next();
+    let is_given = entries
+        .any(|entry| matches!(entry, Entry::Opening { text } if text.lines().next() == heading));
+    (!is_given).then_some(&repair.message)
 }
 
 fn may_write(task: &Task, submodules: &[Submodule]) -> MayWrite {
@@ -133,12 +136,17 @@ impl Link for &mut Site<'_> {
         match Site::snapshot(self).await {
             // A build in the background may have pulled a file from under git. Only the last snapshot must succeed.
             Err(WorkerError::Snapshot { .. }) => Ok(()),
-            stored => stored,
+            Ok(()) => self.stream.confirm_snapshot(self.worktree.stored()).await,
+            failed => failed,
         }
     }
 
     fn progress(&mut self, _turn: u32, tool: Option<&str>) {
         self.stream.show(tool.unwrap_or("thinking"));
+    }
+
+    fn user_messages(&self) -> Vec<String> {
+        self.stream.user_messages()
     }
 
     fn notices(&mut self) -> Vec<String> {

@@ -20,6 +20,8 @@ pub struct Job {
     pub start: ObjectId,
     /// The files to go on from, if they are not those of `start`.
     pub snapshot: Option<ObjectId>,
+    /// How much of the transcript `snapshot` reflects.
+    pub snapshot_entries: usize,
     pub environment: Vec<(OsString, OsString)>,
     pub included: Vec<IncludedFile>,
     /// The hooks' scripts, as the user has them.
@@ -45,12 +47,13 @@ pub struct Attempt {
     pub transcript: Transcript,
     pub repair: Option<Repair>,
     pub has_unlanded_work: bool,
+    /// All that the user had said to the agent when the job began.
+    pub user_messages: Vec<String>,
 }
 
 /// Why a task has come back to its agent.
 pub struct Repair {
-    /// From 1.
-    pub number: usize,
+    /// Its first line is a heading that no other message to the task has.
     pub message: String,
     pub work: Option<Changes>,
     /// Held work that merges only on top of the task's own.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
@@ -16,7 +16,7 @@ use withy_git::{GitError, ObjectId, Spool};
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::jobs_client::JobsClient;
 use withy_proto::v1::to_worker::Message as Down;
-use withy_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES, v1};
+use withy_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES, Pulse, v1};
 use withy_telemetry::{Recorder, names};
 
 use crate::job::{Job, JobResult};
@@ -36,9 +36,12 @@ pub struct Stream {
     up: mpsc::Sender<v1::FromWorker>,
     answers: mpsc::Receiver<Answer>,
     notices: mpsc::Receiver<String>,
+    user_messages: watch::Receiver<Vec<String>>,
     line: Arc<Line>,
     cancel: CancellationToken,
     recorder: Recorder,
+    /// Whether entries have been stored since the last snapshot.
+    is_past_snapshot: bool,
 }
 
 enum Answer {
@@ -47,22 +50,25 @@ enum Answer {
 }
 
 impl Stream {
-    /// Dials in and takes a job. The future that comes with it reads the stream, and must be polled.
+    /// Dials in and takes a job. The future that comes with it reads the stream and sends the heartbeats, and
+    /// must be polled. It resolves when the stream ends, or with an error if the coordinator falls silent.
     pub async fn open(
         socket: &Path,
         ticket: String,
-    ) -> Result<(Job, Self, impl Future<Output = ()> + use<>), WorkerError> {
+        pulse: Pulse,
+    ) -> Result<(Job, Self, impl Future<Output = Result<(), WorkerError>> + use<>), WorkerError>
+    {
         let channel = withy_proto::dial(socket)
             .await
             .map_err(|error| WorkerError::NoJob(error.to_string()))?;
         let (up, sent) = mpsc::channel(MAX_IN_FLIGHT);
         send(&up, Up::Hello(v1::Hello { ticket })).await?;
         let mut client = JobsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let opened = timeout(ANSWER_LIMIT, async {
+        let opened = pulse.hear_coordinator(async {
             let mut down = client.work(ReceiverStream::new(sent)).await?.into_inner();
             receive_job(&mut down).await.map(|(job, transcript)| (job, transcript, down))
         });
-        let opened = opened.await.map_err(|elapsed| WorkerError::NoJob(elapsed.to_string()))?;
+        let opened = opened.await.map_err(WorkerError::Unwatched)?;
         let (job, transcript, mut down) =
             opened.map_err(|status| WorkerError::NoJob(status.message().to_owned()))?;
         let job = match wire::read_job(job, &transcript)
@@ -81,10 +87,32 @@ impl Stream {
         let recorder = Recorder::install(names::WORKER, common, job.capture_content);
         let ((answer, answers), (notice, notices)) =
             (mpsc::channel(MAX_IN_FLIGHT), mpsc::channel(MAX_NOTICES));
+        let said = job.attempt().map(|attempt| attempt.user_messages.clone());
+        let (say, user_messages) = watch::channel(said.unwrap_or_default());
         let cancel = CancellationToken::new();
         let line = Arc::new(Line::new(&up, &job.settings.permissions));
-        let listener = listen(down, answer, notice, line.clone(), cancel.clone());
-        Ok((job, Self { up, answers, notices, line, cancel, recorder }, listener))
+        let listener = listen(down, pulse, answer, notice, say, line.clone(), cancel.clone());
+        let beating = beat(pulse, up.downgrade());
+        let listener = async {
+            tokio::select! {
+                heard = listener => heard,
+                never = beating => match never {},
+            }
+        };
+        Ok((
+            job,
+            Self {
+                up,
+                answers,
+                notices,
+                user_messages,
+                line,
+                cancel,
+                recorder,
+                is_past_snapshot: false,
+            },
+            listener,
+        ))
     }
 
     /// Fires when the job is to stop: it was told to, or its stream has ended.
@@ -115,6 +143,7 @@ impl Stream {
 
     /// Resolves once the coordinator has stored the entry.
     pub async fn store_entry(&mut self, entry: &Entry) -> Result<(), WorkerError> {
+        self.is_past_snapshot = true;
         send(&self.up, Up::Entry(wire::write_entry(entry))).await?;
         self.send_spans().await?;
         self.answer().await.map(drop)
@@ -132,6 +161,16 @@ impl Stream {
         while let Some(data) = pieces.try_next().await.map_err(unreadable)? {
             send(&self.up, Up::Pack(v1::Chunk { data })).await?;
         }
+        self.name_snapshot(commit).await
+    }
+
+    /// Says that the last snapshot still has the files, so that no entry since then is taken for lost work.
+    pub async fn confirm_snapshot(&mut self, commit: &ObjectId) -> Result<(), WorkerError> {
+        if self.is_past_snapshot { self.name_snapshot(commit).await } else { Ok(()) }
+    }
+
+    async fn name_snapshot(&mut self, commit: &ObjectId) -> Result<(), WorkerError> {
+        self.is_past_snapshot = false;
         send(&self.up, Up::Snapshot(commit.to_string())).await?;
         self.answer().await.map(drop)
     }
@@ -145,6 +184,10 @@ impl Stream {
     /// Tells the user something about the run.
     pub async fn warn(&mut self, warning: String) -> Result<(), WorkerError> {
         send(&self.up, Up::Warning(warning)).await
+    }
+
+    pub fn user_messages(&self) -> Vec<String> {
+        self.user_messages.borrow().clone()
     }
 
     pub fn take_notices(&mut self) -> Vec<String> {
@@ -190,30 +233,49 @@ async fn receive_job(
     loop {
         match down.message().await?.and_then(|next| next.message) {
             Some(Down::Transcript(chunk)) => transcript.extend(chunk.data),
+            Some(Down::Heartbeat(_)) => {}
             Some(Down::Job(job)) => return Ok((job, transcript)),
             _ => return Err(tonic::Status::aborted("the stream ended before a job came")),
         }
     }
 }
 
+/// The sender is weak, so that the stream still ends when its owner drops it.
+async fn beat(pulse: Pulse, up: mpsc::WeakSender<v1::FromWorker>) -> std::convert::Infallible {
+    let send = || {
+        if let Some(up) = up.upgrade() {
+            // A full queue has enough for the coordinator to hear.
+            let _ = up.try_send(v1::FromWorker { message: Some(Up::Heartbeat(v1::Heartbeat {})) });
+        }
+    };
+    pulse.beat(send).await
+}
+
 async fn listen(
     mut down: Streaming<v1::ToWorker>,
+    pulse: Pulse,
     answers: mpsc::Sender<Answer>,
     notices: mpsc::Sender<String>,
+    user_messages: watch::Sender<Vec<String>>,
     line: Arc<Line>,
     cancel: CancellationToken,
-) {
-    while let Ok(Some(next)) = down.message().await {
+) -> Result<(), WorkerError> {
+    let _stop_at_the_end = cancel.clone().drop_guard();
+    while let Ok(Some(next)) =
+        pulse.hear_coordinator(down.message()).await.map_err(WorkerError::Unwatched)?
+    {
         match next.message {
             Some(Down::Pack(chunk)) => drop(answers.send(Answer::Pack(chunk.data)).await),
             Some(Down::Done(_)) => drop(answers.send(Answer::Done).await),
             Some(Down::Notice(text)) => drop(notices.try_send(text)),
+            Some(Down::UserMessages(said)) => drop(user_messages.send_replace(said.texts)),
             Some(Down::Approval(approval)) => line.answer(approval),
             Some(Down::Rule(rule)) => line.add_rule(rule).await,
             Some(Down::Cancel(_)) => cancel.cancel(),
+            Some(Down::Heartbeat(_)) => {}
             // A later coordinator may say more than this worker knows.
             Some(Down::Transcript(_) | Down::Job(_)) | None => {}
         }
     }
-    cancel.cancel();
+    Ok(())
 }

@@ -40,6 +40,7 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
                 transcript: Transcript::parse(transcript)?,
                 repair: attempt.repair.map(read_repair).transpose()?,
                 has_unlanded_work: attempt.has_unlanded_work,
+                user_messages: attempt.user_messages,
             }))
         }
     };
@@ -52,6 +53,7 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
         base,
         start: job.start.parse()?,
         snapshot: job.snapshot.map(|commit| commit.parse()).transpose()?,
+        snapshot_entries: job.snapshot_entries.try_into()?,
         hook_files: hook_files.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
         included: files.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
         settings: job.settings.ok_or("it has no settings")?.try_into()?,
@@ -120,11 +122,8 @@ fn read_model(model: v1::Model, task: &Task, gateway: &Gateway) -> Result<Model,
     })
 }
 
-fn read_repair(
-    v1::Repair { number, message, work, later }: v1::Repair,
-) -> Result<Repair, GitError> {
+fn read_repair(v1::Repair { message, work, later }: v1::Repair) -> Result<Repair, GitError> {
     Ok(Repair {
-        number: number as usize,
         message,
         work: work.map(read_changes).transpose()?,
         later: later.into_iter().map(read_changes).collect::<Result<_, _>>()?,

@@ -23,9 +23,11 @@ impl History {
 
     pub(crate) fn push(&mut self, entry: Entry) {
         self.request.messages.push(match entry {
-            Entry::Brief { text } | Entry::Opening { text } | Entry::Notice { text } => {
-                Message::User(text)
-            }
+            Entry::Brief { text }
+            | Entry::Opening { text }
+            | Entry::Notice { text }
+            | Entry::Rollback { text } => Message::User(text),
+            Entry::Steer { text } => Message::User(prompt::from_user(&text)),
             Entry::Reply(reply) => Message::Assistant(reply),
             Entry::Results { results, .. } => Message::Results(results),
             Entry::Command { .. } => return,

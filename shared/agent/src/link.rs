@@ -21,4 +21,7 @@ pub trait Link {
 
     /// Takes the messages that have come for the agent, which it is given at its next turn.
     fn notices(&mut self) -> Vec<String>;
+
+    /// All that the user has ever said to the agent, oldest first. The transcript tells which are new.
+    fn user_messages(&self) -> Vec<String>;
 }

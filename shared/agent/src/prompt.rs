@@ -43,6 +43,10 @@ pub(crate) fn system(role: &str) -> String {
     if role.trim().is_empty() { SYSTEM.to_owned() } else { format!("{SYSTEM}\n\n{role}") }
 }
 
+pub(crate) fn from_user(text: &str) -> String {
+    format!("# A message from the user\n\n{text}")
+}
+
 pub(crate) fn shorten(length: usize, limit: usize) -> String {
     format!(
         "Your summary has {length} characters and the limit is {limit}; the rest would be cut. \

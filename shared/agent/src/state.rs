@@ -29,6 +29,8 @@ pub(crate) struct State {
     unanswered: Vec<String>,
     /// A provider refuses such a history for good, so it is never sent.
     unpaired: bool,
+    /// How many of the user's messages the agent has been given.
+    steers: usize,
     round: Round,
 }
 
@@ -78,6 +80,14 @@ impl State {
                 self.round = Round { opening: Some(text.clone()), ..Round::default() };
             }
             Entry::Notice { .. } => self.round.reminder = None,
+            Entry::Steer { .. } => {
+                self.steers += 1;
+                // What the agent claimed before it knew of this no longer stands.
+                (self.round.reminder, self.round.claim) = (None, None);
+            }
+            Entry::Rollback { .. } => {
+                (self.round.claim, self.round.reminder, self.round.silent_turns) = (None, None, 0);
+            }
             Entry::Reply(reply) => {
                 self.unanswered = reply.calls().map(|call| call.id.clone()).collect();
                 self.round.count(reply);
@@ -103,6 +113,10 @@ impl State {
     /// The replies since the latest opening.
     pub(crate) fn turns(&self) -> u32 {
         self.round.turns
+    }
+
+    pub(crate) fn steers(&self) -> usize {
+        self.steers
     }
 
     pub(crate) fn has_claimed(&self) -> bool {

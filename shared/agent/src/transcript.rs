@@ -23,6 +23,14 @@ pub enum Entry {
     Notice {
         text: String,
     },
+    /// Tells the agent which calls' effects its files have lost. No earlier `Finish` stands.
+    Rollback {
+        text: String,
+    },
+    /// What the user said to the agent while the run went on.
+    Steer {
+        text: String,
+    },
     Reply(Reply),
     /// One result for each call of the reply before it, in the same order.
     Results {
@@ -99,6 +107,14 @@ impl Transcript {
             entries.push(serde_json::from_slice(bytes).map_err(damaged)?);
         }
         Ok(Transcript { entries })
+    }
+
+    /// Tells the agent that its files reflect only the first `kept` entries. Gives what that
+    /// added, which the caller must store: nothing, if no later call could have changed a file.
+    pub fn roll_back(&mut self, kept: usize) -> &[Entry] {
+        let length = self.entries.len();
+        self.entries.extend(crate::rollback::entries(&self.entries, kept));
+        &self.entries[length..]
     }
 
     pub fn entries(&self) -> &[Entry] {

@@ -17,6 +17,8 @@ pub fn render(page: &mut Page, entries: &[Entry], check_output: Option<&str>) {
             Entry::Brief { text } => section(page, "Brief", text),
             Entry::Opening { text } => section(page, "Sent back", text),
             Entry::Notice { text } => section(page, "Notice", text),
+            Entry::Steer { text } => section(page, "From the user", text),
+            Entry::Rollback { text } => section(page, "Rolled back", text),
             Entry::Reply(reply) => {
                 turn += 1;
                 tools = reply.calls().map(|call| (&call.id, call.name.as_str())).collect();

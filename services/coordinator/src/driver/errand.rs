@@ -21,6 +21,7 @@ pub struct Assignment {
     pub lease: Lease,
     pub start: ObjectId,
     pub snapshot: Option<ObjectId>,
+    pub snapshot_entries: u64,
     pub trace: TraceParent,
     pub errand: Errand,
 }
@@ -31,6 +32,7 @@ pub enum Errand {
         brief: Option<Brief>,
         repair: Option<Repair>,
         has_unlanded_work: bool,
+        user_messages: Vec<String>,
     },
     /// `report` is the task's, which its merged work keeps.
     Resolve {
@@ -45,7 +47,6 @@ pub enum Errand {
 
 /// Why a task has come back to its agent.
 pub struct Repair {
-    pub number: u32,
     pub brief: Brief,
     pub work: Option<Changes>,
     pub later: Vec<Changes>,
@@ -77,6 +78,7 @@ impl Assignment {
             lease,
             start: job.start.clone(),
             snapshot,
+            snapshot_entries: job.snapshot_entries,
             trace: trace::lease_context(run, lease),
             errand,
         })
@@ -111,7 +113,6 @@ fn attempt(run: &Run, task: usize) -> Errand {
         Action::Command { .. } => (None, None),
         Action::Prompt { prompt, .. } => {
             let repair = state.sent_back.as_ref().map(|sent_back| Repair {
-                number: state.repairs,
                 brief: Brief::for_repair(run, task, sent_back),
                 work: sent_back.work.as_ref().map(Into::into),
                 later: run
@@ -127,6 +128,7 @@ fn attempt(run: &Run, task: usize) -> Errand {
     Errand::Attempt {
         task,
         brief,
+        user_messages: state.user_messages.clone(),
         has_unlanded_work: repair.is_some() || !state.beside.is_empty(),
         repair,
     }

@@ -6,7 +6,7 @@ use withy_git::{ChangeKind, ObjectId};
 use withy_plan::Scope;
 
 use super::step::Step;
-use super::{Attempt, Event, Fault, Run, TaskStatus, Work};
+use super::{Attempt, Event, Fault, Run, SentBack, TaskStatus, Work};
 use crate::text;
 
 impl Step<'_> {
@@ -67,7 +67,10 @@ impl Step<'_> {
 
     fn join_train(&mut self, task: usize) {
         let state = &self.run.tasks[task];
-        if let (None, Some(sent_back)) = (&state.work, state.sent_back.clone()) {
+        // A task that is tried again may never have had any changes.
+        let had_changes = |sent_back: &SentBack| state.repairs > 0 || sent_back.work.is_some();
+        if let (None, Some(sent_back)) = (&state.work, state.sent_back.clone().filter(had_changes))
+        {
             self.warn(
                 Some(task),
                 "after it was sent back, none of its own changes were left".to_owned(),

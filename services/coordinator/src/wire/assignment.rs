@@ -23,7 +23,7 @@ pub struct Outfit<'a> {
 
 pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
     let Outfit { belongings, gateway_url, token, setup_token, access, capture_content } = outfit;
-    let Assignment { spec, lease, start, snapshot, trace, errand } = assignment;
+    let Assignment { spec, lease, start, snapshot, snapshot_entries, trace, errand } = assignment;
     let tasks = spec.plan.tasks();
     let work = match errand {
         Errand::Check { with_fix } => v1::job::Work::Check(v1::Check { with_fix: *with_fix }),
@@ -31,7 +31,7 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
             task: Some((&tasks[*task]).into()),
             work: Some(work.into()),
         }),
-        Errand::Attempt { task, brief, repair, has_unlanded_work } => {
+        Errand::Attempt { task, brief, repair, user_messages, has_unlanded_work } => {
             v1::job::Work::Attempt(v1::Attempt {
                 task: Some((&tasks[*task]).into()),
                 brief: brief.as_ref().map(|brief| brief.text().to_owned()).unwrap_or_default(),
@@ -42,12 +42,12 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
                     .map(|name| model(&spec.plan, name, access))
                     .collect(),
                 repair: repair.as_ref().map(|repair| v1::Repair {
-                    number: repair.number,
                     message: repair.brief.text().to_owned(),
                     work: repair.work.as_ref().map(Into::into),
                     later: repair.later.iter().map(Into::into).collect(),
                 }),
                 has_unlanded_work: *has_unlanded_work,
+                user_messages: user_messages.clone(),
             })
         }
     };
@@ -60,6 +60,7 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
         base: spec.base.to_string(),
         start: start.to_string(),
         snapshot: snapshot.as_ref().map(ToString::to_string),
+        snapshot_entries: *snapshot_entries,
         belongings: Some(v1::Belongings {
             environment: variables
                 .map(|(name, value)| v1::Variable {

@@ -4,17 +4,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use withy_git::{ObjectId, Spool};
 use withy_policy::{Redactor, Rule};
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
-use withy_proto::{CHUNK_BYTES, chunks, v1};
+use withy_proto::{CHUNK_BYTES, Pulse, chunks, v1};
 use withy_telemetry::Spans;
 
 use super::assignment::{self, Outfit};
+use super::heartbeat::{self, Incoming};
 use super::values::{read_path, read_red};
 use super::{Invalid, inbox, parse, redaction, required, spec};
 use crate::driver::Assignment;
@@ -58,7 +59,7 @@ pub enum JobResult {
 
 /// Both directions of one worker's stream. Its errors say why the worker counts as lost.
 pub struct WorkerStream {
-    up: Streaming<v1::FromWorker>,
+    up: Incoming,
     down: mpsc::Sender<Result<v1::ToWorker, Status>>,
 }
 
@@ -69,14 +70,20 @@ impl WorkerStream {
         down: mpsc::Sender<Result<v1::ToWorker, Status>>,
     ) -> Result<(String, Self), Invalid> {
         match up.message().await.map_err(Invalid::new)?.and_then(|first| first.message) {
-            Some(Up::Hello(hello)) => Ok((hello.ticket, Self { up, down })),
+            Some(Up::Hello(hello)) => Ok((hello.ticket, Self { up: up.boxed(), down })),
             _ => Err(Invalid::new("a worker's first message must be `hello`")),
         }
     }
 
+    /// Starts the heartbeats. The future must be polled for as long as the stream is used, and resolves with the
+    /// cause if the lease lapses.
+    pub fn keep_alive(&mut self, pulse: Pulse) -> impl Future<Output = String> + use<> {
+        heartbeat::keep(pulse, &mut self.up, self.down.clone())
+    }
+
     /// Safe to cancel: no message is lost.
     pub async fn next(&mut self, redactor: &Redactor) -> Result<FromWorker, String> {
-        match self.up.message().await {
+        match self.up.try_next().await {
             Ok(Some(message)) => FromWorker::read(message, redactor)
                 .map_err(|error| format!("it sent a bad message: {error}")),
             Ok(None) | Err(_) => Err("it went away".to_owned()),
@@ -105,6 +112,10 @@ impl WorkerStream {
 
     pub async fn add_rule(&mut self, rule: &Rule) -> Result<(), String> {
         self.send(Down::Rule(rule.into())).await
+    }
+
+    pub async fn share_messages(&mut self, texts: Vec<String>) -> Result<(), String> {
+        self.send(Down::UserMessages(v1::UserMessages { texts })).await
     }
 
     pub async fn notify(&mut self, notice: String) -> Result<(), String> {
@@ -140,6 +151,7 @@ impl FromWorker {
         redaction::redact(&mut message, redactor);
         Ok(match message {
             Up::Hello(_) => return Err(Invalid::new("`hello` came twice")),
+            Up::Heartbeat(_) => return Err(Invalid::new("a heartbeat came outside a lease")),
             Up::Want(request) => spec::pack_request(Some(request))
                 .map(|(wants, haves)| Self::Want { wants, haves })?,
             Up::Entry(entry) => Self::Entry { line: entry.line, is_reply: entry.is_reply },

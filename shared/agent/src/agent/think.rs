@@ -12,6 +12,7 @@ use crate::{Entry, Link, spans};
 impl<L: Link> Attempt<L> {
     /// Gives the model the news and stores its reply. The inner error says why none came.
     pub(super) async fn think(&mut self) -> Result<Result<(), Abort>, L::Error> {
+        self.hear_user().await?;
         for text in self.agent.link.notices() {
             // Providers refuse a message with no text.
             if !text.trim().is_empty() {

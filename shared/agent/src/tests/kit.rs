@@ -222,6 +222,10 @@ impl Link for &mut Job {
         self.note(&format!("{turn}:{}", tool.unwrap_or("think"))).unwrap();
     }
 
+    fn user_messages(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     fn notices(&mut self) -> Vec<String> {
         let arrived = |(event, _): &mut (&str, &str)| self.events.iter().any(|seen| seen == event);
         self.notices.extract_if(.., arrived).map(|(_, text)| text.to_owned()).collect()
@@ -233,6 +237,8 @@ fn kind(entry: &Entry) -> &'static str {
         Entry::Brief { .. } => "brief",
         Entry::Opening { .. } => "opening",
         Entry::Notice { .. } => "notice",
+        Entry::Steer { .. } => "steer",
+        Entry::Rollback { .. } => "rollback",
         Entry::Reply(_) => "reply",
         Entry::Results { .. } => "results",
         Entry::Command { .. } => "command",

@@ -11,7 +11,7 @@ const SEEDS: u64 = 600;
 
 /// What makes the check red.
 #[derive(Clone, Debug)]
-struct Faults {
+pub(super) struct Faults {
     /// For each task, how many of its attempts are bad.
     bad_attempts: Vec<u32>,
     /// Tasks that pass only together.
@@ -21,7 +21,7 @@ struct Faults {
 }
 
 impl Faults {
-    fn is_green(&self, tree: &Tree) -> bool {
+    pub(super) fn is_green(&self, tree: &Tree) -> bool {
         let present = |tasks: &[usize]| tasks.iter().filter(|task| tree.contains_key(task)).count();
         tree.iter().all(|(&task, change)| change.attempt > self.bad_attempts[task])
             && self.groups.iter().all(|group| [0, group.len()].contains(&present(group)))
@@ -29,8 +29,8 @@ impl Faults {
     }
 }
 
-fn random_world(dice: &mut Rng) -> (World, Faults) {
-    let count = dice.usize(1..=9);
+pub(super) fn random_world(dice: &mut Rng, max_tasks: usize) -> (World, Faults) {
+    let count = dice.usize(1..=max_tasks);
     let tables: Vec<_> = (0..count)
         .map(|task| {
             let after: Vec<_> = (0..task)
@@ -97,7 +97,7 @@ fn the_train_keeps_its_promises_whatever_happens() {
     for seed in 0..SEEDS {
         println!("seed {seed}");
         let mut dice = Rng::with_seed(seed);
-        let (mut world, faults) = random_world(&mut dice);
+        let (mut world, faults) = random_world(&mut dice, 9);
         play(&mut world, &faults, &mut dice);
         let (run, tasks) = (&world.run, world.run.tasks.len());
 

@@ -142,7 +142,9 @@ impl World {
             {
                 Input::LeaseOver { lease, outcome: self.outcome(lease) }
             }
-            Effect::Cancel(lease) => Input::LeaseOver { lease, outcome: stopped() },
+            Effect::Cancel(lease) | Effect::Kill(lease) => {
+                Input::LeaseOver { lease, outcome: stopped() }
+            }
             Effect::Stack { purpose, onto, tasks } => {
                 Input::Stacked(purpose, Ok(self.stack(onto, tasks)))
             }
@@ -154,6 +156,7 @@ impl World {
             | Effect::Answer(..)
             | Effect::Decide(..)
             | Effect::ShareRules
+            | Effect::ShareMessages(_)
             | Effect::Audit { .. } => {
                 return;
             }

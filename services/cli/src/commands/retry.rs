@@ -1,0 +1,56 @@
+use clap::builder::NonEmptyStringValueParser;
+
+use super::budget_flags::BudgetFlags;
+use crate::client::Bond;
+use crate::error::{Exit, Result};
+use crate::follow::{follow, is_interactive, resumable};
+use crate::launch;
+use crate::lookup::{self, Found};
+
+/// Try a task that did not land again, with those that were skipped because of it
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A run's id, a unique prefix of one, or `last` for this repository's latest
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    run: String,
+    /// A task's id
+    task: String,
+    #[command(flatten)]
+    budget: BudgetFlags,
+    /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
+    #[arg(long)]
+    trust: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy retry last backend
+  withy retry k3x9 backend --max-usd 40
+
+The exit codes are those of `withy run`.";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let Found { client, repository, run } = lookup::find(&self.run).await?;
+        let task = lookup::task(&run, &self.task)?;
+        let belongings =
+            launch::belongings_to_resume(repository.as_ref(), &run.id, self.trust).await?;
+        client.retry(&run, &task.id).await?;
+        let is_interactive = is_interactive(self.json);
+        // The run is paused by now, so whatever keeps it from going on leaves it for `resume`.
+        let resume = async {
+            let resumed = client.resume(
+                &run,
+                &belongings,
+                self.budget.into(),
+                Bond::Owner { is_interactive },
+            );
+            resumed.await.map_err(|error| resumable(&run.id, error))
+        };
+        follow(&client, repository.as_ref(), &run.id, is_interactive, resume).await?.show(self.json)
+    }
+}

@@ -1,0 +1,41 @@
+use clap::builder::NonEmptyStringValueParser;
+
+use crate::error::{Exit, Result};
+use crate::lookup::{self, Found};
+use crate::terminal::{self, Tone};
+use crate::view::{RunStatus, TaskStatus};
+
+/// Send an agent a message, which it gets at its next turn
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A run's id, a unique prefix of one, or `last` for this repository's latest
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    run: String,
+    /// A task's id
+    task: String,
+    /// What the agent is told, in 4000 characters at most
+    #[arg(required = true)]
+    text: Vec<String>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy steer last backend \"use the csv module, and add no dependency\"";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let Found { client, run, .. } = lookup::find(&self.run).await?;
+        let task = lookup::task(&run, &self.task)?;
+        client.steer(&run, &task.id, self.text.join(" ")).await?;
+        let when = match (task.status, run.status) {
+            (TaskStatus::Queued | TaskStatus::Held, _) => {
+                "has finished, so it gets the message only if it is sent back".to_owned()
+            }
+            (_, RunStatus::Paused) => format!("gets the message after `withy resume {}`", run.id),
+            _ => "gets the message at its next turn".to_owned(),
+        };
+        terminal::show(|page| page.line(Tone::Plain, &format!("{} {when}.", task.id)))?;
+        Ok(Exit::Success)
+    }
+}
