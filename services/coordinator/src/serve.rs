@@ -35,6 +35,7 @@ pub struct Options {
     pub on_demand: bool,
     /// Where workers reach the gateway.
     pub gateway_url: String,
+    pub pulse: withy_proto::Pulse,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +61,7 @@ pub async fn serve<F: Future<Output = io::Result<()>>>(
     options: Options,
     gateway: impl FnOnce(Channel) -> F,
 ) -> Result<(), ServeError> {
-    let Options { home, program, on_demand, gateway_url } = options;
+    let Options { home, program, on_demand, pulse, gateway_url } = options;
     let Some(_lock) = lock(&home).await? else {
         return if on_demand {
             Ok(())
@@ -75,7 +76,7 @@ pub async fn serve<F: Future<Output = io::Result<()>>>(
         Journal::open(&home.journal()).map_err(|error| ServeError::Journal(error.to_string()))?;
 
     let idleness = Idleness::default();
-    let launcher = Arc::new(Launcher::new(program, home.clone()));
+    let launcher = Arc::new(Launcher::new(program, home.clone(), pulse));
     let passes = Arc::new(Passes::new(gateway_url));
     let (to_gate, gate) = api::gate(passes.clone());
     let runs =

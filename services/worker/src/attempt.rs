@@ -5,9 +5,10 @@ use withy_plan::Action;
 use crate::job::{Attempt, Claim, JobResult};
 use crate::rebase::{self, Rebase};
 use crate::site::{Site, Step, end_of};
-use crate::{WorkerError, agent, denied, hooks};
+use crate::{WorkerError, agent, denied, hooks, rollback};
 
 pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult, WorkerError> {
+    let transcript = rollback::reconcile(site, attempt).await?;
     let mut rebase = None;
     if let Some(work) = site.job.work_to_merge() {
         let rebase = rebase.insert(Rebase::new(site, work).await?);
@@ -30,12 +31,15 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
     site.worktree.keep()?;
     let claim = match &attempt.task.action {
         Action::Command { run } => command(site, run).await,
-        Action::Prompt { .. } => agent::run(site, attempt, &notes).await,
+        Action::Prompt { .. } => agent::run(site, attempt, transcript, &notes).await,
     };
     if let Err(WorkerError::StreamEnded) = claim {
         return Err(WorkerError::StreamEnded);
     }
     site.last_snapshot().await?;
+    if matches!(attempt.task.action, Action::Prompt { .. }) {
+        site.stream.confirm_snapshot(site.worktree.stored()).await?;
+    }
     site.worktree.release()?;
 
     let mut claim = claim?;

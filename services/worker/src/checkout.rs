@@ -23,7 +23,12 @@ pub async fn make_worktree(
     fetch_start(job, &mirror, stream).await?;
 
     let changes = job.work_to_merge().into_iter().chain(job.later_work());
-    let own: Vec<_> = job.snapshot.iter().chain(changes.map(|work| &work.commit)).collect();
+    let own: Vec<_> = job
+        .snapshot
+        .iter()
+        .filter(|files| **files != job.start)
+        .chain(changes.map(|work| &work.commit))
+        .collect();
     let mut own_objects = None;
     if !own.is_empty() {
         let mut pack = mirror.spool()?;
@@ -49,7 +54,16 @@ pub async fn make_worktree(
     };
     // An agent goes on from what its last worker left, but anything else can only be done again from the start.
     let worktree = match slot.holds_own_work() && is_agent {
-        true => Worktree::take_over(slot, &checkout).await?,
+        true => {
+            let (worktree, aside) = Worktree::recover(slot, &checkout).await?;
+            if let Some(aside) = aside {
+                let aside = aside.display();
+                stream
+                    .warn(format!("a worktree was damaged; its files are kept in {aside}"))
+                    .await?;
+            }
+            worktree
+        }
         false => Worktree::check_out(slot, &checkout).await?,
     };
     if let Some(first) = worktree.hidden().first() {

@@ -113,7 +113,10 @@ impl Site<'_> {
         self.sandbox.stop_all().await;
         self.worktree.keep_work_in_submodules().await?;
         let stored = self.snapshot().await;
-        if let Err(WorkerError::Snapshot { .. }) = stored {
+        // After a full disk the job goes on, and part of its files must not pass for all that its transcript says.
+        if let Err(WorkerError::Snapshot { cause, .. }) = &stored
+            && !withy_git::says_disk_is_full(&cause.to_string())
+        {
             self.worktree.salvage();
             let _ = self.snapshot().await;
         }

@@ -2,6 +2,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// How the system, and git, say that a write found no room.
+const NO_ROOM: [&str; 4] =
+    ["no space left on device", "disk quota exceeded", "disc quota exceeded", "out of diskspace"];
+
 /// Why something could not be done in a repository.
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
@@ -29,6 +33,12 @@ pub enum GitError {
     Io { path: PathBuf, cause: io::Error },
     #[error("could not use the objects in {}: {message}", path.display())]
     Objects { path: PathBuf, message: String },
+}
+
+/// Whether an error's text blames a full disk. Git says so in no other way.
+pub fn says_disk_is_full(text: &str) -> bool {
+    let text = text.to_lowercase();
+    NO_ROOM.iter().any(|words| text.contains(words))
 }
 
 /// Names the file that an I/O error is about.

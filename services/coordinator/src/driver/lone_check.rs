@@ -28,7 +28,15 @@ pub async fn check(
         let errand = Errand::Check { with_fix: false };
         (
             Arc::new(Context::new(&run, services, inbox).0),
-            Assignment { spec, lease, start: commit.clone(), snapshot: None, trace, errand },
+            Assignment {
+                spec,
+                lease,
+                start: commit.clone(),
+                snapshot: None,
+                snapshot_entries: 0,
+                trace,
+                errand,
+            },
         )
     };
     context.store.prepare().await.map_err(|error| error.to_string())?;

@@ -10,6 +10,8 @@ impl Step<'_> {
     pub(in crate::machine) fn on_trial_stacked(&mut self, stack: Result<Stack, String>) {
         let stack = match stack {
             Ok(stack) => stack,
+            // A resumed run makes its candidates anew.
+            Err(_) if self.run.pausing.is_some() => return self.run.train.trial = None,
             Err(cause) => return self.abandon_trial(format!("it could not be merged: {cause}")),
         };
         let Some(mut trial) = self.run.train.trial.take() else { return };

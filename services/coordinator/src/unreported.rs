@@ -1,0 +1,27 @@
+//! The work of agents whose coordinator died before it could record that work.
+
+use crate::Home;
+use crate::machine::{Purpose, Run};
+use crate::store::Store;
+
+/// Shows each agent that was at work with its last snapshot. It is only a view: a resumed job has the snapshot itself.
+pub async fn show(run: &mut Run, home: &Home) {
+    let store = Store::new(home, run.spec.clone());
+    for job in run.jobs.values() {
+        let (&Purpose::Attempt(task), Some(snapshot)) = (&job.purpose, &job.snapshot) else {
+            continue;
+        };
+        // A repair may have conflict markers, and the task's earlier work has none.
+        if job.leased.is_none() || run.tasks[task].sent_back.is_some() {
+            continue;
+        }
+        // A store that can't be read must not hide the run.
+        let Ok(files) = store.bare.changes(&job.start, snapshot).await else { continue };
+        if !files.is_empty() {
+            let report = &run.tasks[task].report;
+            if let Ok(work) = store.commit_work(task, report, &job.start, snapshot, files).await {
+                run.tasks[task].work = Some(work);
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Heartbeats to and from a worker. They flow beside its lease, whatever that is busy with.
+
+use futures::stream::{BoxStream, StreamExt};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+use withy_proto::v1::from_worker::Message as Up;
+use withy_proto::v1::to_worker::Message as Down;
+use withy_proto::{Pulse, v1};
+
+/// How many of a worker's messages may wait for its lease. While they do, it is not the worker that is silent.
+const MAX_WAITING: usize = 8;
+
+pub type Incoming = BoxStream<'static, Result<v1::FromWorker, Status>>;
+
+/// Takes the heartbeats out of `up`. The future moves the other messages, and resolves if the lease lapses.
+pub fn keep(
+    pulse: Pulse,
+    up: &mut Incoming,
+    down: mpsc::Sender<Result<v1::ToWorker, Status>>,
+) -> impl Future<Output = String> + use<> {
+    let (pass_on, waiting) = mpsc::channel(MAX_WAITING);
+    let mut raw = std::mem::replace(up, ReceiverStream::new(waiting).boxed());
+    let listen = async move {
+        loop {
+            match pulse.hear_worker(raw.next()).await {
+                Err(silence) => return format!("it was silent for {silence:?}"),
+                Ok(Some(Ok(v1::FromWorker { message: Some(Up::Heartbeat(_)) }))) => {}
+                Ok(Some(message)) => drop(pass_on.send(message).await),
+                Ok(None) => break,
+            }
+        }
+        // The lease still has the last messages to read, and then finds the end by itself.
+        drop(pass_on);
+        std::future::pending().await
+    };
+    let beat = pulse.beat(move || {
+        // A full queue has enough for the worker to hear.
+        let message = Some(Down::Heartbeat(v1::Heartbeat {}));
+        let _ = down.try_send(Ok(v1::ToWorker { message }));
+    });
+    async move {
+        tokio::select! {
+            cause = listen => cause,
+            never = beat => match never {},
+        }
+    }
+}

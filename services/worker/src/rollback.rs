@@ -1,0 +1,28 @@
+//! Keeps an agent's transcript and its files in step, even if the worktree is lost.
+
+use withy_agent::Transcript;
+
+use crate::job::Attempt;
+use crate::site::Site;
+use crate::{WorkerError, agent};
+
+/// Gives the transcript to go on from. If the files lack some of its calls' effects, it now says which.
+///
+/// This must come before the slot is kept or a snapshot is taken, as either hides the loss from a later lease.
+pub async fn reconcile(site: &mut Site<'_>, attempt: &Attempt) -> Result<Transcript, WorkerError> {
+    let mut transcript = attempt.transcript.clone();
+    if site.worktree.is_taken_over() || agent::opening(attempt).is_some() {
+        return Ok(transcript);
+    }
+    let added = transcript.roll_back(site.job.snapshot_entries);
+    for entry in added {
+        site.stream.store_entry(entry).await?;
+    }
+    if !added.is_empty() {
+        let task = &attempt.task.id;
+        let warning =
+            format!("`{task}` lost its worktree, and its agent went on from the last snapshot");
+        site.stream.warn(warning).await?;
+    }
+    Ok(transcript)
+}

@@ -1,0 +1,66 @@
+//! What an agent is told when its files have gone back to an earlier point of its transcript.
+
+use withy_model::{ToolCall, ToolResult};
+
+use crate::Entry;
+
+/// These leave nothing in a worktree to lose.
+const READERS: [&str; 4] = ["Read", "Grep", "Glob", "Finish"];
+
+const MAX_LISTED: usize = 100;
+const ARGUMENT_CHARS: usize = 160;
+
+const CALL_LOST: &str = "The agent was interrupted during this turn, and its worktree was lost. \
+    Nothing that this call did to your files is there.";
+
+/// The entries to add if the files reflect only the first `kept`. There are none if nothing is missing.
+pub(crate) fn entries(entries: &[Entry], kept: usize) -> Vec<Entry> {
+    // An opening begins from stored files, and an earlier rollback has told of what came before it.
+    let is_start = |entry: &Entry| {
+        matches!(entry, Entry::Brief { .. } | Entry::Opening { .. } | Entry::Rollback { .. })
+    };
+    let from = kept.max(entries.iter().rposition(is_start).unwrap_or(0));
+    let lost: Vec<_> = (entries.iter().skip(from).flat_map(calls))
+        .filter(|call| !READERS.contains(&call.name.as_str()))
+        .collect();
+    if lost.is_empty() {
+        return Vec::new();
+    }
+
+    let last = entries.iter().rfind(|entry| !matches!(entry, Entry::Command { .. }));
+    let answer = |call: &ToolCall| ToolResult {
+        call_id: call.id.clone(),
+        output: CALL_LOST.to_owned(),
+        is_error: true,
+    };
+    let results: Vec<_> = last.into_iter().flat_map(calls).map(answer).collect();
+    let results =
+        (!results.is_empty()).then_some(Entry::Results { results, claim: None, halt: None });
+    results.into_iter().chain([Entry::Rollback { text: message(&lost) }]).collect()
+}
+
+fn calls(entry: &Entry) -> Vec<&ToolCall> {
+    match entry {
+        Entry::Reply(reply) => reply.calls().collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn message(lost: &[&ToolCall]) -> String {
+    let line = |call: &&ToolCall| {
+        let mut arguments = call.arguments.chars();
+        let shown: String = arguments.by_ref().take(ARGUMENT_CHARS).collect();
+        let cut = if arguments.next().is_some() { "…" } else { "" };
+        format!("- {} ({}): {}{cut}\n", call.name, call.id, shown.replace('\n', " "))
+    };
+    let mut list: String = lost.iter().take(MAX_LISTED).map(line).collect();
+    if lost.len() > MAX_LISTED {
+        list += "- and every call after these\n";
+    }
+    format!(
+        "Your worktree was lost, and has been restored from its last snapshot. Whatever these \
+         calls did to your files is missing, whatever their results said:\n{list}\
+         The changes of earlier calls are there, uncommitted, but for files that git ignores. Do \
+         again what is still needed. If you had called Finish, it does not stand: call it again."
+    )
+}

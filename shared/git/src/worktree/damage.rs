@@ -1,0 +1,82 @@
+//! A slot that an earlier lease left, and that can't be worked in as it is.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::{COMMANDS, INDEX, STAMP};
+use crate::error::AtPath;
+use crate::{Checkout, GitError, Slot, Worktree, git_dir};
+
+/// The folder, beside the slots, that keeps the files of damaged ones.
+const ASIDE: &str = "damaged";
+
+impl Worktree {
+    /// Goes on in a slot that `holds_own_work`. A damaged one gets the files of `checkout` instead, and this
+    /// also gives where its own were put, if it had any.
+    pub async fn recover(
+        slot: Slot,
+        checkout: &Checkout,
+    ) -> Result<(Self, Option<PathBuf>), GitError> {
+        let found = Self::new(slot, checkout);
+        if found.is_sound().await? {
+            return Ok((Self::take_over(found.slot, checkout).await?, None));
+        }
+        let aside = found.set_aside()?;
+        Ok((Self::check_out(found.slot, checkout).await?, aside))
+    }
+
+    /// Whether the files are as an earlier lease left them, and not those of a stored commit.
+    pub fn is_taken_over(&self) -> bool {
+        self.is_taken_over
+    }
+
+    /// It only reads, so that a full disk does not pass for damage.
+    async fn is_sound(&self) -> Result<bool, GitError> {
+        let commands = self.slot.path.join(COMMANDS);
+        let parts = [
+            self.root.join(".git"),
+            self.slot.path.join(INDEX),
+            commands.join("HEAD"),
+            commands.join("objects"),
+            commands.join("refs"),
+        ];
+        if !parts.iter().all(|part| part.exists()) || is_garbled(&commands.join(INDEX)) {
+            return Ok(false);
+        }
+        let call = self.git.call("diff-index --cached --name-only");
+        match call.arg(self.checkout.start.as_str()).run().await {
+            Err(GitError::Failed { .. }) => Ok(false),
+            read => read.map(|_| true),
+        }
+    }
+
+    fn set_aside(&self) -> Result<Option<PathBuf>, GitError> {
+        git_dir::remove(&self.slot.path.join(STAMP))?;
+        if !fs::read_dir(&self.root).is_ok_and(|mut files| files.next().is_some()) {
+            return Ok(None);
+        }
+        let folder = self.slot.path.with_file_name(ASIDE);
+        fs::create_dir_all(&folder).at(&folder)?;
+        let aside = tempfile::Builder::new().prefix("files-").tempdir_in(&folder);
+        let aside = aside.at(&folder)?.keep();
+        let (files, commands) = (aside.join("tree"), self.slot.path.join(COMMANDS));
+        fs::rename(&self.root, &files).at(&self.root)?;
+        // The link would lead to the git directory of the slot's next job.
+        let _ = fs::remove_file(files.join(".git"));
+        if commands.exists() {
+            fs::rename(&commands, aside.join(COMMANDS)).at(&commands)?;
+        }
+        Ok(Some(files))
+    }
+}
+
+/// The job could have written this index, so no git of withy's reads it. A missing one is only empty.
+fn is_garbled(index: &Path) -> bool {
+    let mut signature = [0; 4];
+    fs::symlink_metadata(index).is_ok_and(|found| {
+        !found.is_file()
+            || File::open(index).and_then(|mut file| file.read_exact(&mut signature)).is_err()
+            || signature != *b"DIRC"
+    })
+}
