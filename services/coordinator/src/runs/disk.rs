@@ -40,9 +40,7 @@ impl Runs {
             // Refs can name a run that was removed, or that another state folder has.
             let Ok(replay) = self.replay(&id).await else { continue };
             let spec = replay.run.spec;
-            if spec.repository.id != place.id
-                && self.check_base(&spec).await.is_err()
-            {
+            if spec.repository.id != place.id && self.check_base(&spec).await.is_err() {
                 self.move_run(&spec, place).await?;
             }
         }
