@@ -8,8 +8,8 @@ use withy_plan::Budget;
 use withy_policy::Rule;
 
 use super::{
-    Admission, Answer, Approval, Ask, Call, CallId, Cancellation, Event, Fault, Lease, Red, RequestId, Run,
-    RunStatus, TaskStatus, ToolCall, Usage, Verdict, Work,
+    Admission, Answer, Approval, Ask, Call, CallId, Cancellation, Event, Fault, Lease, Red,
+    RequestId, Run, RunStatus, TaskStatus, ToolCall, Usage, Verdict, Work,
 };
 use crate::firewall::Report;
 
