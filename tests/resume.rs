@@ -89,3 +89,15 @@ fn a_killed_worker_is_replaced_and_its_work_survives() {
     assert_eq!(world.model.turns("a"), [0, 1, 1, 2]);
     world.collector.trace().root();
 }
+
+#[test]
+fn a_run_whose_store_has_gone_is_not_resumed_as_if_it_were_whole() {
+    let world = World::new();
+    let gate = world.gate();
+    let running = world.start(plan([command("a", "touch a"), command("b", &gate).after("a")]));
+    gate.wait_for(1);
+    running.stop(Signal::INT).exits(130);
+    std::fs::remove_dir_all(world.state().join("stores")).unwrap();
+
+    assert_contains(world.withy("resume").exits(2), "missing from its store");
+}

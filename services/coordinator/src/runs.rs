@@ -58,6 +58,8 @@ pub enum RunsError {
     Refused(#[from] crate::machine::Refusal),
     #[error(transparent)]
     Model(#[from] EndpointError),
+    #[error("commits of run {run} are missing from its store, {}: put the store back, or start a new run", store.display())]
+    StoreDamaged { run: RunId, store: std::path::PathBuf },
     #[error("the coordinator is stopping")]
     Stopping,
     #[error("could not make the run's folder: {0}")]
@@ -158,6 +160,7 @@ impl Runs {
             .filter(|(_, state)| !state.status.has_ended());
         check_models(&run.spec.plan, unfinished.map(|(task, _)| task), &belongings, budget)?;
         self.check_base(&run.spec).await?;
+        self.check_store(&run).await?;
         self.prepare(&run.spec).await?;
         log.append(&run.step(Input::Interrupted, last_at).events, last_at).await?;
         let now = SystemTime::now();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use withy_git::{GitError, Place, Pool, RepositoryId, SlotState, folders_in, remove_all};
 
 use super::{Runs, RunsError};
+use crate::machine::Run;
 use crate::spec::{RunId, Spec};
 use crate::store::{RUN_REFS, Store};
 
@@ -55,6 +56,28 @@ impl Runs {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Fails if the store has lost a commit that the run is to go on from. Making it anew would hide that.
+    pub(super) async fn check_store(&self, run: &Run) -> Result<(), RunsError> {
+        let store = Store::new(&self.home, run.spec.clone());
+        let work = run
+            .tasks
+            .iter()
+            .filter(|task| !task.status.has_ended())
+            .filter_map(|task| Some(&task.work.as_ref()?.commit));
+        let snapshots = run.jobs.values().filter_map(|job| job.snapshot.as_ref());
+        for commit in
+            work.chain(snapshots).chain([&run.head]).filter(|commit| **commit != run.spec.base)
+        {
+            if store.bare.tree_of(commit).await.is_err() {
+                return Err(RunsError::StoreDamaged {
+                    run: run.spec.id.clone(),
+                    store: self.home.store(&run.spec.repository.id),
+                });
+            }
+        }
+        Ok(())
     }
 
     async fn move_run(&self, old: &Arc<Spec>, place: &Place) -> Result<(), RunsError> {

@@ -16,6 +16,7 @@ use crate::repository::{Repository, refs};
 pub async fn collect(
     args: &Args,
     home: &Home,
+    known: &[StoredRun],
     kept: &[&StoredRun],
     here: Option<&Repository>,
 ) -> Result<Vec<Item>> {
@@ -30,6 +31,9 @@ pub async fn collect(
             Ok(false) => ("changed", Some(format!("you have worked in {}", folder.display()))),
             Ok(true) if kept.iter().any(|run| run.root == folder) => {
                 ("untouched", Some("one of its runs is kept".to_owned()))
+            }
+            Ok(true) if has_forgotten_run(home, &folder, known).await => {
+                ("untouched", Some("it has a run that the journal no longer knows".to_owned()))
             }
             Ok(true) if here.is_some_and(|here| here.git.top() == folder) => {
                 ("untouched", Some("you are in it".to_owned()))
@@ -59,4 +63,15 @@ async fn is_untouched(folder: &Path) -> Result<bool> {
         Some(run) => all.get(&refs::head(run)) == Some(commit),
         None => name.starts_with(&refs::of_run("")) || head.as_ref() == Some(commit),
     }))
+}
+
+/// A journal that was set aside leaves runs whose folders and refs are all that there is of them.
+async fn has_forgotten_run(home: &Home, folder: &Path, known: &[StoredRun]) -> bool {
+    let names = async { UserRepository::discover(folder).await?.refs(&[refs::of_run("")]).await };
+    let Ok(names) = names.await else { return true };
+    let mut runs =
+        names.keys().filter_map(|name| name.strip_prefix(&refs::of_run(""))?.split('/').next());
+    runs.any(|run| {
+        home.path().join("runs").join(run).is_dir() && !known.iter().any(|known| known.id == run)
+    })
 }

@@ -61,6 +61,8 @@ impl Sweep<'_> {
             Some("some of its work has not landed")
         } else if !is_delivered(stored, run).await {
             Some("its result was not found on any branch or tag of its repository")
+        } else if has_stray_refs(stored, run).await {
+            Some("one of its refs has work that is on no branch or tag")
         } else {
             None
         };
@@ -86,4 +88,17 @@ async fn is_delivered(stored: &StoredRun, run: &Run) -> bool {
     }
     let Ok(git) = UserRepository::discover(&stored.root).await else { return false };
     git.has_on_a_branch_or_tag(&run.head).await.unwrap_or(false)
+}
+
+/// A journal that has lost its last records does not know of all the work that the run's refs name.
+async fn has_stray_refs(stored: &StoredRun, run: &Run) -> bool {
+    let Ok(git) = UserRepository::discover(&stored.root).await else { return false };
+    let Ok(tasks) = git.refs(&[refs::task(&run.id, "")]).await else { return true };
+    for commit in tasks.values() {
+        let is_recorded = run.tasks.iter().any(|task| task.commit.as_ref() == Some(commit));
+        if !is_recorded && !git.has_on_a_branch_or_tag(commit).await.unwrap_or(false) {
+            return true;
+        }
+    }
+    false
 }
