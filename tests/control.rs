@@ -33,7 +33,7 @@ fn a_detached_run_outlives_its_client_and_its_viewers() {
     assert_eq!(started["status"], "running");
     gate.wait_for(1);
 
-    let [killed, one, other] = [(); 3].map(|()| world.spawn("attach --json"));
+    let [killed, one, other] = [(); 3].map(|()| world.start_withy("attach --json"));
     for viewer in [&killed, &one, &other] {
         until("a viewer showed the run", || !viewer.stderr().is_empty());
     }
@@ -76,7 +76,7 @@ fn pause_waits_for_the_run_and_ctrl_c_in_a_viewer_pauses_too() {
 
     world.withy("resume --detach").exits(0);
     second.wait_for(1);
-    let viewer = world.spawn("attach --json");
+    let viewer = world.start_withy("attach --json");
     until("the viewer showed the run", || !viewer.stderr().is_empty());
     viewer.stop(Signal::INT).exits(130).has("a", "paused");
     world.withy("resume").exits(0);
@@ -115,7 +115,7 @@ fn kill_keeps_the_last_snapshot_even_after_an_earlier_pause() {
     let running = world.start(world.agent("a", script));
     first.wait_for(1);
     running.stop(Signal::INT).exits(130);
-    let running = world.spawn("resume --json");
+    let running = world.start_withy("resume --json");
     second.wait_for(1);
 
     world.withy("kill").exits(0);
@@ -165,4 +165,19 @@ fn kill_reaches_the_workers_of_a_frozen_coordinator_whether_it_wakes_or_dies() {
         assert_cancelled(world.withy("attach --json").exits(1));
         assert_eq!((kills_audited(&world), gate.arrivals()), (1, 1));
     }
+}
+
+#[test]
+fn a_stopped_viewer_does_not_hold_up_a_run() {
+    let world = World::new();
+    let gate = world.gate();
+    let failing = |id| command(&format!("t{id}"), "seq 100000; false").after("first");
+    let tasks = [command("first", &gate)].into_iter().chain((0..40).map(failing));
+    world.run_with(plan(tasks), &["--detach"]).exits(0);
+    let viewer = world.start_withy("attach --json");
+    until("the viewer showed the run", || !viewer.stderr().is_empty());
+    viewer.signal(Signal::STOP);
+    gate.open();
+    world.wait_for_run("failed");
+    viewer.stop(Signal::CONT).exits(1).has("t39", "failed");
 }

@@ -4,12 +4,19 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 
+use tokio::net::UnixListener;
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::server::Grpc;
+use tonic::transport::Server;
+use tonic::{Request, Response};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
+use tonic_prost::ProstCodec;
 use tonic_reflection::pb::v1::ServerReflectionRequest;
 use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
+use withy_proto::v1;
 
 use crate::kit::*;
 
@@ -92,4 +99,23 @@ fn health_and_reflection_answer() {
 
     assert_eq!(health.status(), ServingStatus::Serving);
     assert_contains(format!("{services:?}"), "withy.v1.Coordinator");
+}
+
+#[test]
+fn a_coordinator_of_another_version_is_named() {
+    let world = World::without_coordinator();
+    fs::create_dir(world.state()).unwrap();
+    let version = tower::service_fn(async |_: Request<v1::GetVersionRequest>| {
+        Ok(Response::new(v1::Version { version: "9.9.9".to_owned() }))
+    });
+    let answer = async move |request: axum::extract::Request| {
+        Grpc::new(ProstCodec::default()).unary(version, request).await
+    };
+    let routes = tonic::service::Routes::from(axum::Router::new().fallback(answer));
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(async { UnixListener::bind(world.socket()).unwrap() });
+    runtime.spawn(
+        Server::builder().add_routes(routes).serve_with_incoming(UnixListenerStream::new(listener)),
+    );
+    world.withy("runs").refuses(&["is withy 9.9.9", env!("CARGO_PKG_VERSION")]);
 }

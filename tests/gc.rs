@@ -30,7 +30,9 @@ fn idle_worktrees_are_listed_with_sizes_and_freed_but_not_through_links() {
 
     assert!(!path(slot).join("tree").exists());
     assert_eq!(fs::read_to_string(shared.join("library")).unwrap(), "precious");
-    assert_eq!(world.withy("gc --json").exits(0)["items"], json!([]));
+    let left = world.withy("gc --json").exits(0);
+    assert_eq!(left["items"], json!(items(&left, "store")));
+    assert!(left["kept_bytes"].as_u64().unwrap() > 0);
     assert_eq!(world.withy("status --json")["run"], run["run"]);
     world.run(command("b", "touch b")).exits(0);
 }

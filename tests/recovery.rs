@@ -90,6 +90,9 @@ fn a_damaged_worktree_is_rolled_back_and_its_files_are_kept_aside() {
 
         assert_contains(run["warnings"].to_string(), "its files are kept in");
         assert_eq!(world.home.sh(&format!("cat {SLOT}/../damaged/*/tree/late")).trim(), "2");
+        assert_contains(world.withy("gc --older-than 0s").exits(0), "damaged");
+        world.withy("gc --older-than 0s --unlanded").exits(0);
+        assert_eq!(world.home.sh(&format!("ls {SLOT}/../damaged")), "");
     }
 }
 
@@ -156,4 +159,72 @@ fn a_command_that_only_speaks_of_a_full_disk_fails() {
     let world = World::new();
 
     world.run(command("a", "echo No space left on device; false")).exits(1).has("a", "failed");
+}
+
+#[test]
+fn a_worktree_that_is_lost_under_a_live_agent_is_rolled_back() {
+    for damage in ["rm -rf tree", "rm -rf tree; mkdir tree", "rm -rf \"$PWD\"", "echo junk > index"]
+    {
+        let world = World::new();
+        let gate = world.gate();
+        let script = [
+            write("early", "1"),
+            bash(format!("echo 2 > late; {gate}")),
+            write("again", "3"),
+            finish("Done."),
+        ];
+        let running = world.start(world.agent("a", script));
+        gate.wait_for(1);
+        world.home.sh(&format!("cd {SLOT} && {damage}"));
+        gate.open();
+        assert_eq!(running.wait().exits(0).files(), ["README.md", "again", "early"], "{damage}");
+        assert_eq!(world.model.turns("a"), [0, 1, 2, 3]);
+        assert_contains(world.model.told("a", 2), "echo 2 > late");
+    }
+}
+
+#[test]
+fn a_check_that_loses_its_worktree_is_run_again_and_blames_nobody() {
+    let world = World::new();
+    let gate = world.gate();
+    let check = format!("if [ -e a ]; then {gate}; fi; test -e README.md");
+    let running = world.start(plan([command("a", "touch a")]).check(check).without_repairs());
+    gate.wait_for(1);
+    world.home.sh(&format!("rm -rf {SLOT}/../check-*/tree"));
+    gate.open();
+    running.wait().exits(0).has("a", "merged");
+    assert_eq!(gate.arrivals(), 2);
+}
+
+#[test]
+fn an_agent_whose_keeper_is_killed_goes_on_with_its_files() {
+    for flags in [&["--json"][..], &["--json", "--no-sandbox"]] {
+        let world = World::new();
+        let gate = world.gate();
+        let script =
+            [bash(format!("echo once >> log; {gate}")), write("more", ""), finish("Done.")];
+        let task = plan([world.agent("a", script)]).with("permissions.allow = ['Bash']");
+        let running = world.start_with(task, flags);
+        gate.wait_for(1);
+        world.kill_keepers();
+        assert_eq!(running.wait().exits(0).landed("log"), "once\n");
+        assert_contains(world.model.told("a", 1), "interrupted");
+    }
+}
+
+#[test]
+fn a_git_that_is_killed_pauses_the_run_and_fails_nothing() {
+    let mut world = World::new();
+    let (git, flag) = (world.home.sh("command -v git"), world.home.path.join("kill"));
+    let wrapper = format!(
+        "case \"$*\" in *'add --all'*) if [ -e {flag:?} ]; then kill -9 $$; fi;; esac\nexec '{}' \"$@\"",
+        git.trim()
+    );
+    world.install("git", &wrapper);
+    world.home.write("kill", "");
+    let task = world.agent("a", [write("one", "1"), finish("Done.")]);
+    let paused = world.run_with(task, &["--json", "--no-sandbox"]).exits(3).has("a", "paused");
+    assert_contains(paused["reason"].to_string(), "git was killed");
+    std::fs::remove_file(flag).unwrap();
+    assert_eq!(world.withy("resume --json").exits(0).landed("one"), "1");
 }

@@ -182,11 +182,6 @@ impl World {
         Process::start(self.command().args(arguments.split(' ')), self.repo.clone())
     }
 
-    /// Starts withy with these space-separated arguments.
-    pub fn spawn(&self, arguments: &str) -> Process {
-        Process::start(self.command().args(arguments.split(' ')), self.repo.clone())
-    }
-
     pub fn attach_on(&self, terminal: &Terminal) -> Process {
         let mut command = self.command();
         command.arg("attach").env("TERM", "xterm");
@@ -284,6 +279,18 @@ impl World {
         workers.retain(|it| it.parent == Some(coordinator) && it.line.contains(" serve worker"));
         assert_eq!(workers.len(), 1, "{workers:#?}");
         kill_process(workers[0].id, signal).unwrap();
+    }
+
+    /// Kills the keepers of the world's workers.
+    #[cfg(target_os = "linux")]
+    pub fn kill_keepers(&self) {
+        let ours = procfs::mentioning(self.root.path());
+        let mut keepers = procfs::mentioning(Path::new(" serve keeper"));
+        keepers.retain(|it| {
+            ours.iter().any(|our| Some(our.id) == it.parent && our.line.contains(" serve worker"))
+        });
+        assert!(!keepers.is_empty());
+        keepers.iter().for_each(|keeper| kill_process(keeper.id, Signal::KILL).unwrap());
     }
 
     /// The command lines of the world's live processes, but for its own coordinator. Empty outside Linux.

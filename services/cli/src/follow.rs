@@ -145,7 +145,7 @@ async fn watch(
         end = paused.unwrap_or(Err(ClientError::Silent { limit: PAUSE_LIMIT }));
     }
     let run = progress.finish();
-    let exit = match run.status.exit() {
+    let exit = match Exit::from(run.status) {
         Exit::Resumable if is_interrupted => Exit::Interrupted,
         exit => exit,
     };

@@ -1,4 +1,4 @@
-//! The classes of failure that keep a job from its result, and the response to each.
+//! The classes of failure, and the response to each.
 
 use crate::Home;
 use crate::machine::{Outcome, Red, Verdict};
@@ -8,45 +8,87 @@ const PROBE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failure {
-    /// It died, fell silent or made no progress.
+    ProviderFault,
     WorkerLost,
-    /// Its program could not be started.
-    NoWorker,
+    WorkFault,
+    WorktreeLost,
+    Halted,
     DiskFull,
-    /// No other worker would do better.
+    GitKilled,
+    NoWorker,
     Unworkable,
+    BadConfiguration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Response {
-    /// Lease the job again, while it has attempts left.
+    /// Do it again, while there are attempts left.
     Retry,
+    GiveToAgent,
+    /// Lease the job again, from its last snapshot.
+    RollBack,
     /// Pause the run, until a person has done what `mend` says. It uses up no attempt.
-    Pause { because: &'static str, mend: &'static str },
+    Pause {
+        because: &'static str,
+        mend: &'static str,
+    },
+    /// Pause the task, and the run once nothing else can go on.
+    PauseTask,
     /// Fail the task, and keep its work.
     Report,
+    /// Start nothing.
+    Abort,
 }
 
+/// Every class, with its response. `docs/recovery.md` has the same rows (`the_docs_have_the_table`).
+///
+/// Three never end a lease: the gateway answers `ProviderFault`, the agent's loop and the train answer `WorkFault`,
+/// and `BadConfiguration` is refused before there is a run.
+const TABLE: [(Failure, Response); 10] = [
+    (Failure::ProviderFault, Response::Retry),
+    (Failure::WorkerLost, Response::Retry),
+    (Failure::WorkFault, Response::GiveToAgent),
+    (Failure::WorktreeLost, Response::RollBack),
+    (Failure::Halted, Response::PauseTask),
+    (
+        Failure::DiskFull,
+        Response::Pause {
+            because: "the disk is full",
+            mend: "free some space (`withy gc` may help)",
+        },
+    ),
+    (
+        Failure::GitKilled,
+        Response::Pause {
+            because: "git was killed",
+            mend: "check that the machine has memory to spare",
+        },
+    ),
+    (
+        Failure::NoWorker,
+        Response::Pause {
+            because: "no worker can be started",
+            mend: "check that withy is still installed",
+        },
+    ),
+    (Failure::Unworkable, Response::Report),
+    (Failure::BadConfiguration, Response::Abort),
+];
+
 impl Failure {
-    /// The table. `docs/recovery.md` shows it.
     pub fn response(self) -> Response {
-        match self {
-            Self::WorkerLost => Response::Retry,
-            Self::NoWorker => Response::Pause {
-                because: "no worker can be started",
-                mend: "check that withy is still installed",
-            },
-            Self::DiskFull => Response::Pause {
-                because: "the disk is full",
-                mend: "free some space (`withy gc` may help)",
-            },
-            Self::Unworkable => Response::Report,
-        }
+        TABLE.iter().find(|(failure, _)| *failure == self).expect("the table has every class").1
     }
 
     /// The class of an error of withy's own. These cross processes as text, and git gives nothing else.
     pub fn of_error(cause: &str) -> Self {
-        if line_about_room(cause).is_some() { Self::DiskFull } else { Self::Unworkable }
+        if line_about_room(cause).is_some() {
+            Self::DiskFull
+        } else if withy_git::says_git_was_killed(cause) {
+            Self::GitKilled
+        } else {
+            Self::Unworkable
+        }
     }
 
     /// What a run that pauses for this failure says. Gives nothing if the response is another.
@@ -73,4 +115,29 @@ pub async fn starved_command(outcome: &Outcome, home: &Home) -> Option<String> {
 
 fn line_about_room(text: &str) -> Option<String> {
     text.lines().find(|line| withy_git::says_disk_is_full(line)).map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_docs_have_the_table() {
+        let rows = include_str!("../../../docs/recovery.md").lines().filter_map(|line| {
+            let cells: Vec<_> = line.strip_prefix("| `")?.split(" | ").collect();
+            Some((cells[0].trim_end_matches('`').to_owned(), cells[2]))
+        });
+        let table = TABLE.map(|(failure, response)| {
+            let response = match response {
+                Response::Retry => "retry",
+                Response::GiveToAgent => "give to the agent",
+                Response::RollBack => "roll back",
+                Response::Pause { .. } | Response::PauseTask => "pause",
+                Response::Report => "report",
+                Response::Abort => "abort",
+            };
+            (format!("{failure:?}"), response)
+        });
+        assert_eq!(rows.collect::<Vec<_>>(), table);
+    }
 }

@@ -28,7 +28,7 @@ pub struct Label {
 impl Label {
     /// The labels of all runs, in no order.
     pub fn all(home: &Home) -> Vec<Self> {
-        let folders = fs::read_dir(home.path().join("runs")).into_iter().flatten().flatten();
+        let folders = fs::read_dir(home.runs()).into_iter().flatten().flatten();
         folders
             .filter_map(|folder| Self::read(home, folder.file_name().to_str()?.parse().ok()?))
             .collect()

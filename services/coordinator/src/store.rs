@@ -10,7 +10,7 @@ use crate::Home;
 use crate::firewall::Report;
 use crate::machine::{Car, Fix, Rivalry, Stack, Work};
 use crate::message::{commit_message, fix_message};
-use crate::spec::Spec;
+use crate::spec::{RunId, Spec};
 
 /// Each run has a folder of refs here.
 pub const RUN_REFS: &str = "refs/withy/v1";
@@ -36,6 +36,10 @@ impl Store {
                 .deferring_drivers(&spec.repository.checkout),
             spec,
         }
+    }
+
+    pub fn run(&self) -> &RunId {
+        &self.spec.id
     }
 
     /// Makes the store, and gives the base's tree as read through it.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use withy_agent::{Agent, Ending, Entry, Limits, Link, Transcript};
-use withy_git::{IncludedFile, Submodule};
+use withy_git::{GitError, IncludedFile, Submodule};
 use withy_plan::{Scope, Task};
 use withy_tools::{Finish, MayWrite, Toolbox, Watch, Workspace};
 
@@ -129,13 +129,23 @@ impl Link for &mut Site<'_> {
     type Error = WorkerError;
 
     async fn store(&mut self, entry: &Entry) -> Result<(), WorkerError> {
-        self.stream.store_entry(entry).await
+        // A reply has been paid for, so it is stored whatever has become of the worktree.
+        let is_reply = matches!(entry, Entry::Reply(_));
+        if !is_reply {
+            self.check_footing()?;
+        }
+        self.stream.store_entry(entry).await?;
+        if is_reply { self.check_footing() } else { Ok(()) }
     }
 
     async fn snapshot(&mut self) -> Result<(), WorkerError> {
         match Site::snapshot(self).await {
             // A build in the background may have pulled a file from under git. Only the last snapshot must succeed.
-            Err(WorkerError::Snapshot { .. }) => Ok(()),
+            Err(WorkerError::Snapshot { cause, .. })
+                if !matches!(cause, GitError::Killed { .. }) =>
+            {
+                Ok(())
+            }
             Ok(()) => self.stream.confirm_snapshot(self.worktree.stored()).await,
             failed => failed,
         }

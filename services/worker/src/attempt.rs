@@ -33,8 +33,8 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
         Action::Command { run } => command(site, run).await,
         Action::Prompt { .. } => agent::run(site, attempt, transcript, &notes).await,
     };
-    if let Err(WorkerError::StreamEnded) = claim {
-        return Err(WorkerError::StreamEnded);
+    if let Err(error @ (WorkerError::StreamEnded | WorkerError::Snapshot { .. })) = claim {
+        return Err(error);
     }
     site.last_snapshot().await?;
     if matches!(attempt.task.action, Action::Prompt { .. }) {

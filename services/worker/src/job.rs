@@ -80,6 +80,8 @@ pub enum JobResult {
     Checked(Option<Red>),
     Stopped,
     Halted(String),
+    KeeperLost(String),
+    WorktreeLost,
     Broken(String),
 }
 

@@ -91,6 +91,7 @@ impl Prepared<'_> {
             Work::Resolve { work, .. } => rebase::resolve(&mut site, work).await,
             Work::Check { with_fix } => check::check(&mut site, *with_fix).await,
         };
+        let result = result.or_else(|error| site.check_footing().and(Err(error)));
         site.sandbox.close().await;
         result
     }

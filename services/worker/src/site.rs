@@ -6,7 +6,7 @@ use std::time::Duration;
 use withy_agent::Entry;
 use withy_git::Worktree;
 use withy_policy::Places;
-use withy_sandbox::{Command, End, Sandbox};
+use withy_sandbox::{Command, End, Sandbox, SandboxError};
 use withy_telemetry::{Span, names};
 
 use crate::job::{Job, Red};
@@ -41,6 +41,17 @@ pub enum Step {
 }
 
 impl Site<'_> {
+    /// Fails if the worktree or the keeper is gone. What was seen since then says nothing of the job's work.
+    pub fn check_footing(&self) -> Result<(), WorkerError> {
+        if self.worktree.is_lost() {
+            return Err(WorkerError::WorktreeLost);
+        }
+        if self.sandbox.is_gone() {
+            return Err(SandboxError::KeeperGone.into());
+        }
+        Ok(())
+    }
+
     /// Runs a command, and says how it failed if it did. A task's transcript gets its output.
     pub async fn run(&mut self, step: Step, script: &str) -> Result<Option<Red>, WorkerError> {
         self.stream.show(step.label());
@@ -52,6 +63,7 @@ impl Site<'_> {
         let command =
             Command { env, ..Command::new(script, self.time_limit(step), MAX_OUTPUT_BYTES) };
         let mut output = self.sandbox.run(command, &self.stream.cancellation()).await?;
+        self.check_footing()?;
         if !output.end.is_success() {
             span.fail("command_failed");
         }
@@ -97,7 +109,9 @@ impl Site<'_> {
     /// Stores the worktree's files with the coordinator, if they have changed.
     pub async fn snapshot(&mut self) -> Result<(), WorkerError> {
         let span = Span::step(self.job.trace, names::SNAPSHOT);
-        let snapshot = self.worktree.snapshot().await.map_err(|cause| {
+        let snapshot = self.worktree.snapshot().await;
+        self.check_footing()?;
+        let snapshot = snapshot.map_err(|cause| {
             span.fail("git_failed");
             WorkerError::Snapshot { worktree: self.worktree.root().to_owned(), cause }
         })?;
@@ -111,11 +125,12 @@ impl Site<'_> {
     /// Stores all of the job's work. Nothing may write while this is done, or after it.
     pub async fn last_snapshot(&mut self) -> Result<(), WorkerError> {
         self.sandbox.stop_all().await;
+        self.check_footing()?;
         self.worktree.keep_work_in_submodules().await?;
         let stored = self.snapshot().await;
-        // After a full disk the job goes on, and part of its files must not pass for all that its transcript says.
+        // After such a fault the job goes on, and part of its files must not pass for all that its transcript says.
         if let Err(WorkerError::Snapshot { cause, .. }) = &stored
-            && !withy_git::says_disk_is_full(&cause.to_string())
+            && !cause.may_pass()
         {
             self.worktree.salvage();
             let _ = self.snapshot().await;

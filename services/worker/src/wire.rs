@@ -91,6 +91,8 @@ impl From<JobResult> for v1::JobResult {
             JobResult::Checked(red) => Wire::Checked(red.map(Into::into).unwrap_or_default()),
             JobResult::Stopped => Wire::Stopped(v1::Cancel {}),
             JobResult::Halted(cause) => Wire::Halted(cause),
+            JobResult::KeeperLost(cause) => Wire::KeeperLost(cause),
+            JobResult::WorktreeLost => Wire::WorktreeLost(v1::Cancel {}),
             JobResult::Broken(cause) => Wire::Broken(cause),
         };
         Self { result: Some(result) }

@@ -6,6 +6,8 @@ use std::time::Duration;
 const NO_ROOM: [&str; 4] =
     ["no space left on device", "disk quota exceeded", "disc quota exceeded", "out of diskspace"];
 
+const KILLED: &str = "was ended by SIGKILL";
+
 /// Why something could not be done in a repository.
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
@@ -19,6 +21,8 @@ pub enum GitError {
     LineBreakInPath { folder: PathBuf },
     #[error("`git {command}` failed: {stderr}")]
     Failed { command: String, stderr: String },
+    #[error("`git {command}` {KILLED}")]
+    Killed { command: String },
     #[error("`git {command}` did not end within {} s", limit.as_secs())]
     TimedOut { command: String, limit: Duration },
     #[error("`{text}` is not the id of a git object")]
@@ -39,6 +43,18 @@ pub enum GitError {
 pub fn says_disk_is_full(text: &str) -> bool {
     let text = text.to_lowercase();
     NO_ROOM.iter().any(|words| text.contains(words))
+}
+
+/// Whether an error's text is that of [`GitError::Killed`].
+pub fn says_git_was_killed(text: &str) -> bool {
+    text.contains(KILLED)
+}
+
+impl GitError {
+    /// Whether the machine is at fault and not the files, so that the same call may work later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Killed { .. }) || says_disk_is_full(&self.to_string())
+    }
 }
 
 /// Names the file that an I/O error is about.

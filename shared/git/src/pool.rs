@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::error::AtPath;
 use crate::git_dir::{self, blocking};
 use crate::slot::{LOCK, OWNER, try_lock};
-use crate::worktree::STAMP;
+use crate::worktree::{ASIDE, STAMP};
 use crate::{GitError, SlotKind};
 
 /// The unit of `st_blocks`.
@@ -42,6 +42,11 @@ impl Pool {
 
     pub fn mirror(&self) -> PathBuf {
         self.0.join("mirror.git")
+    }
+
+    /// The folders that keep the files of damaged worktrees.
+    pub fn set_aside(&self) -> Result<Vec<PathBuf>, GitError> {
+        folders_in(&self.0.join(ASIDE))
     }
 
     /// The slots that have files in them, in the order in which jobs take them.

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::sync::Arc;
@@ -21,6 +22,7 @@ const OLDEST_VERSION: (u32, u32) = (2, 39);
 /// Long enough to check out a very large tree on a slow disk.
 const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
 
+const SIGKILL: i32 = 9;
 const MAX_STDERR_CHARS: usize = 2000;
 
 /// Fails unless a git that withy can use is on PATH.
@@ -243,6 +245,9 @@ pub(crate) fn path_of(bytes: &[u8]) -> PathBuf {
 
 fn failure(command: &str, output: &Output) -> GitError {
     let stderr = String::from_utf8_lossy(&output.stderr);
+    if output.status.signal() == Some(SIGKILL) || stderr.contains("died of signal 9") {
+        return GitError::Killed { command: command.to_owned() };
+    }
     let stderr = match stderr.trim() {
         "" => output.status.to_string(),
         text => text.chars().take(MAX_STDERR_CHARS).collect(),

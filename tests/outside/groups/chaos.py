@@ -26,7 +26,9 @@ AGENTS = ["api", "web", "docs"]
 STEPS = 6
 LONGEST_WAIT_SECONDS = 0.7
 # A job is given up when it has lost three workers, which is no fault.
-WORKER_KILLS_A_RUN = 2
+LOSSES_A_RUN = 2
+LEASE_HOLDERS = ["serve worker", "serve keeper"]
+GIT = "core.hooksPath=/dev/null"
 PR_SET_CHILD_SUBREAPER = 36
 
 PLAN = 'model = "anthropic/chaos"\ncheck = "true"\n' + "".join(
@@ -110,12 +112,12 @@ class Chaos(unittest.TestCase):
         client = start(made, "run", "plan.toml")
         while True:
             time.sleep(dice.random() * LONGEST_WAIT_SECONDS)
-            victims = ["everything", "serve coordinator", "client"]
-            victims += ["serve worker"] * (kills["serve worker"] < WORKER_KILLS_A_RUN)
+            victims = ["everything", "serve coordinator", "client", GIT]
+            victims += LEASE_HOLDERS * (sum(map(kills.__getitem__, LEASE_HOLDERS)) < LOSSES_A_RUN)
             victim = dice.choice(victims)
             if client.poll() is None and kill(victim, client):
                 kills[victim] += 1
-            if victim == "serve worker" and client.poll() is None:
+            if victim in [*LEASE_HOLDERS, GIT] and client.poll() is None:
                 continue
             _, errors = client.communicate(timeout=120)
             if client.returncode == 0:

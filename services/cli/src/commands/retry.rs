@@ -4,8 +4,8 @@ use super::budget_flags::BudgetFlags;
 use crate::client::Bond;
 use crate::error::{Exit, Result};
 use crate::follow::{follow, is_interactive, resumable};
-use crate::launch;
 use crate::lookup::{self, Found};
+use crate::{control, launch};
 
 /// Try a task that did not land again, with those that were skipped because of it
 #[derive(clap::Args)]
@@ -21,6 +21,9 @@ pub struct Args {
     /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
     #[arg(long)]
     trust: bool,
+    /// Print the run and exit, while it goes on; `withy attach` watches it
+    #[arg(long)]
+    detach: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -47,10 +50,13 @@ impl Args {
                 &run,
                 &belongings,
                 self.budget.into(),
-                Bond::Owner { is_interactive },
+                if self.detach { Bond::Detached } else { Bond::Owner { is_interactive } },
             );
             resumed.await.map_err(|error| resumable(&run.id, error))
         };
+        if self.detach {
+            return control::show_detached(&resume.await?.0, self.json);
+        }
         follow(&client, repository.as_ref(), &run.id, is_interactive, resume).await?.show(self.json)
     }
 }

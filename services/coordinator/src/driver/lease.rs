@@ -125,8 +125,7 @@ impl Session {
         {
             Ok(worker) => worker,
             Err(cause) => {
-                context.pause_for(Failure::NoWorker, &cause).await;
-                return self.end(JobResult::Stopped(cause)).await;
+                return self.end(JobResult::Lost(Failure::NoWorker, cause)).await;
             }
         };
         let mut kill = orders.kill.clone();
@@ -152,16 +151,20 @@ impl Session {
                 Ok(JobResult::Stopped("it was killed".to_owned()))
             }
         };
-        match result {
-            Ok(result) => self.end(result).await,
-            Err(Cut::Broken(cause)) => self.end(JobResult::Broken(cause)).await,
-            Err(Cut::Lost(cause)) => {
-                // The next worker can take over the slot only once this one has let go of it.
-                let cause = format!("{cause} ({})", worker.reap().await);
-                tracing::warn!(run = %self.assignment.spec.id, job = self.assignment.lease.job.0, cause, "lost a worker");
-                return self.end(JobResult::Stopped(cause)).await;
+        let result = match result {
+            // The next worker can take over the slot only once this one has let go of it.
+            Ok(lost @ JobResult::Lost(..)) => {
+                worker.reap().await;
+                return self.end(lost).await;
             }
-        }
+            Err(Cut::Lost(cause)) => {
+                let cause = format!("{cause} ({})", worker.reap().await);
+                return self.end(JobResult::Lost(Failure::WorkerLost, cause)).await;
+            }
+            Err(Cut::Broken(cause)) => JobResult::Broken(cause),
+            Ok(result) => result,
+        };
+        self.end(result).await;
         worker.reap().await;
     }
 
@@ -314,6 +317,10 @@ impl Session {
     }
 
     async fn end(&self, result: JobResult) {
+        let known = match &result {
+            JobResult::Lost(failure, _) => Some(*failure),
+            _ => None,
+        };
         let outcome = Measure {
             store: &self.context.store,
             assignment: &self.assignment,
@@ -322,7 +329,7 @@ impl Session {
         }
         .outcome(result)
         .await;
-        let outcome = self.context.respond(outcome).await;
+        let outcome = self.context.respond(outcome, known).await;
         self.context.tell(Input::LeaseOver { lease: self.assignment.lease, outcome }).await;
     }
 }

@@ -12,20 +12,28 @@ impl Context {
         }
     }
 
-    /// Gives what the machine is to be told of a lease's end.
-    pub(super) async fn respond(&self, outcome: Outcome) -> Outcome {
+    /// Gives what the machine is to be told of a lease's end. `known` is the class that the lease found.
+    pub(super) async fn respond(&self, outcome: Outcome, known: Option<Failure>) -> Outcome {
         let starved = failure::starved_command(&outcome, &self.services.home).await;
-        let (failure, cause, work) = match (outcome, starved) {
-            (outcome, Some(cause)) => (Failure::DiskFull, cause, outcome.into_work()),
-            (Outcome::Stopped { cause, work }, None) => (Failure::WorkerLost, cause, work),
-            (Outcome::Broken { cause, work }, None) => (Failure::of_error(&cause), cause, work),
-            (outcome, None) => return outcome,
+        let (failure, cause, work) = match (outcome, known, starved) {
+            (outcome, _, Some(cause)) => (Failure::DiskFull, cause, outcome.into_work()),
+            (Outcome::Stopped { cause, work }, Some(known), _) => (known, cause, work),
+            (Outcome::Halted { cause, work }, ..) => (Failure::Halted, cause, work),
+            (Outcome::Broken { cause, work }, ..) => (Failure::of_error(&cause), cause, work),
+            (outcome, ..) => return outcome,
         };
+        tracing::warn!(run = %self.store.run(), ?failure, cause, "a lease failed");
         self.pause_for(failure, &cause).await;
         match failure.response() {
-            // The machine leases a stopped job again: at once, or when its paused run goes on.
-            Response::Retry | Response::Pause { .. } => Outcome::Stopped { cause, work },
-            Response::Report => Outcome::Broken { cause, work },
+            // The machine leases a stopped job again: at once, or when its paused run goes on. The next worker
+            // finds the worktree as it is, or starts from the last snapshot.
+            Response::Retry | Response::RollBack | Response::Pause { .. } => {
+                Outcome::Stopped { cause, work }
+            }
+            Response::PauseTask => Outcome::Halted { cause, work },
+            Response::GiveToAgent | Response::Report | Response::Abort => {
+                Outcome::Broken { cause, work }
+            }
         }
     }
 }

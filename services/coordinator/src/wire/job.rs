@@ -19,6 +19,7 @@ use super::heartbeat::{self, Incoming};
 use super::values::{read_path, read_red};
 use super::{Invalid, inbox, parse, redaction, required, spec};
 use crate::driver::Assignment;
+use crate::failure::Failure;
 use crate::firewall::Claim;
 use crate::machine::{Approval, Ask, Red, ToolCall};
 use crate::text;
@@ -54,6 +55,8 @@ pub enum JobResult {
     /// Why the worker stopped before the job was done.
     Stopped(String),
     Halted(String),
+    /// The worker can't go on, and another may.
+    Lost(Failure, String),
     Broken(String),
 }
 
@@ -190,6 +193,12 @@ impl From<v1::job_result::Result> for JobResult {
             Wire::Checked(verdict) => Self::Checked(bounded_red(verdict)),
             Wire::Stopped(_) => Self::Stopped("it was told to stop".to_owned()),
             Wire::Halted(cause) => Self::Halted(text::one_line(&cause, MAX_CAUSE_CHARS)),
+            Wire::KeeperLost(cause) => {
+                Self::Lost(Failure::WorkerLost, text::one_line(&cause, MAX_CAUSE_CHARS))
+            }
+            Wire::WorktreeLost(_) => {
+                Self::Lost(Failure::WorktreeLost, "its worktree was removed or damaged".to_owned())
+            }
             Wire::Broken(cause) => Self::Broken(bound(&cause, MAX_CAUSE_CHARS)),
         }
     }

@@ -32,8 +32,8 @@ fn of_result(result: &mut Wire) -> Vec<&mut String> {
             .chain(claim.own_check.iter_mut().flat_map(of_verdict))
             .collect(),
         Wire::Checked(verdict) => of_verdict(verdict).collect(),
-        Wire::Broken(cause) | Wire::Halted(cause) => vec![cause],
-        Wire::Stopped(_) => Vec::new(),
+        Wire::Broken(cause) | Wire::Halted(cause) | Wire::KeeperLost(cause) => vec![cause],
+        Wire::Stopped(_) | Wire::WorktreeLost(_) => Vec::new(),
     }
 }
 

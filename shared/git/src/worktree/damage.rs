@@ -1,15 +1,16 @@
-//! A slot that an earlier lease left, and that can't be worked in as it is.
+//! A slot that can't be worked in as it is.
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{COMMANDS, INDEX, STAMP};
+use super::{COMMANDS, INDEX, SNAPSHOTS, STAMP};
 use crate::error::AtPath;
 use crate::{Checkout, GitError, Slot, Worktree, git_dir};
 
 /// The folder, beside the slots, that keeps the files of damaged ones.
-const ASIDE: &str = "damaged";
+pub(crate) const ASIDE: &str = "damaged";
 
 impl Worktree {
     /// Goes on in a slot that `holds_own_work`. A damaged one gets the files of `checkout` instead, and this
@@ -29,6 +30,18 @@ impl Worktree {
     /// Whether the files are as an earlier lease left them, and not those of a stored commit.
     pub fn is_taken_over(&self) -> bool {
         self.is_taken_over
+    }
+
+    /// Whether something outside the job has removed or garbled what snapshots are made from. It starts no process.
+    ///
+    /// The job's own git directory is not looked at, since the job may do as it likes with that.
+    pub fn is_lost(&self) -> bool {
+        let (index, held) = (self.slot.path.join(INDEX), self.held_root.as_ref());
+        let inode = |found: std::io::Result<fs::Metadata>| found.ok().map(|found| found.ino());
+        held.is_none_or(|held| inode(held.metadata()) != inode(fs::metadata(&self.root)))
+            || !index.exists()
+            || is_garbled(&index)
+            || !self.slot.path.join(SNAPSHOTS).join("objects").exists()
     }
 
     /// It only reads, so that a full disk does not pass for damage.

@@ -71,7 +71,5 @@ async fn has_forgotten_run(home: &Home, folder: &Path, known: &[StoredRun]) -> b
     let Ok(names) = names.await else { return true };
     let mut runs =
         names.keys().filter_map(|name| name.strip_prefix(&refs::of_run(""))?.split('/').next());
-    runs.any(|run| {
-        home.path().join("runs").join(run).is_dir() && !known.iter().any(|known| known.id == run)
-    })
+    runs.any(|run| home.runs().join(run).is_dir() && !known.iter().any(|known| known.id == run))
 }

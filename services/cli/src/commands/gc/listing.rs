@@ -11,7 +11,7 @@ const SCHEMA_VERSION: u32 = 1;
 
 #[derive(Clone, Serialize)]
 pub struct Item {
-    /// `worktree`, `run` or `demo`.
+    /// `worktree`, `run`, `demo`, `store` or `damaged`.
     pub kind: &'static str,
     pub name: String,
     pub path: String,
