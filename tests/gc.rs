@@ -178,3 +178,41 @@ fn items(outcome: &Outcome, kind: &str) -> Vec<serde_json::Value> {
 fn path(item: &serde_json::Value) -> PathBuf {
     Path::new(item["path"].as_str().unwrap()).to_owned()
 }
+
+#[test]
+fn a_repository_that_is_moved_under_a_live_run_pauses_it() {
+    let mut world = World::new();
+    let gate = world.gate();
+    let script = [
+        write("early", "1"),
+        bash(&gate),
+        write("late", "2"),
+        finish("Done."),
+        write("late", "2"),
+        finish("Again."),
+    ];
+    let id = world.run_with(world.agent("a", script), &["--detach", "--json"]).id();
+    gate.wait_for(1);
+    let old = world.repo.path.clone();
+    world.enter("moved");
+    fs::rename(old, &world.repo.path).unwrap();
+    gate.open();
+    world.wait_for_run("paused");
+    assert_eq!(
+        world.withy(&format!("resume {id} --json")).exits(0).files(),
+        ["README.md", "early", "late"]
+    );
+}
+
+#[test]
+fn worktrees_are_kept_while_a_paused_runs_store_is_damaged() {
+    let world = World::new();
+    let gate = world.gate();
+    let running = world.start(world.agent("a", [write("only", "copy"), bash(&gate)]));
+    gate.wait_for(1);
+    running.stop(Signal::INT).exits(130);
+    world.wait_until_idle();
+    fs::remove_dir_all(world.state().join("stores")).unwrap();
+    world.withy("resume").refuses(&["missing from its store", "worktrees"]);
+    assert!(path(&items(&world.withy(OLD).exits(0), "worktree")[0]).join("tree/only").exists());
+}

@@ -163,8 +163,13 @@ fn a_command_that_only_speaks_of_a_full_disk_fails() {
 
 #[test]
 fn a_worktree_that_is_lost_under_a_live_agent_is_rolled_back() {
-    for damage in ["rm -rf tree", "rm -rf tree; mkdir tree", "rm -rf \"$PWD\"", "echo junk > index"]
-    {
+    for damage in [
+        "rm -rf tree",
+        "rm -rf tree; mkdir tree",
+        "find tree -mindepth 1 -delete",
+        "rm -rf \"$PWD\"",
+        "echo junk > index",
+    ] {
         let world = World::new();
         let gate = world.gate();
         let script = [

@@ -125,3 +125,38 @@ fn set_aside(world: &World) -> Vec<PathBuf> {
     let paths = fs::read_dir(world.state()).unwrap().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.to_string_lossy().contains("journal.damaged-")).collect()
 }
+
+/// Pauses an agent in its third turn, and edits its transcript with a shell command.
+fn pause_and_edit_transcript(edit: &str) -> World {
+    let world = World::new();
+    let gate = world.gate();
+    let running = world.start(
+        world.agent("a", [write("one", "1"), write("two", "2"), finish("Done.").behind(&gate)]),
+    );
+    gate.wait_for(1);
+    running.stop(Signal::INT).exits(130);
+    gate.open();
+    world.home.sh(&format!("cd ../state/runs/*/transcripts && {edit}"));
+    world
+}
+
+#[test]
+fn a_damaged_or_missing_transcript_is_reported_and_its_agent_goes_on() {
+    for (edit, kept) in
+        [("sed '4s/.*/rubbish/' a.jsonl > new; mv new a.jsonl", 1), ("rm a.jsonl", 0)]
+    {
+        let world = pause_and_edit_transcript(edit);
+        let run = world.withy("resume --json").exits(0);
+        assert_eq!(run.files(), ["README.md", "one", "two"]);
+        assert_contains(run["warnings"].to_string(), "damaged or lost");
+        assert_contains(world.model.everything_from("a"), "Part of the record");
+        assert_eq!(world.stored("rubbish").len(), kept);
+    }
+}
+
+#[test]
+fn a_transcript_of_a_newer_format_is_refused_and_the_run_stays_paused() {
+    let world = pause_and_edit_transcript("echo '{\"version\":9}' >> a.jsonl");
+    world.withy("resume").refuses(&["a.jsonl", "version 9"]);
+    assert_eq!(world.withy("status --json")["status"], "paused");
+}

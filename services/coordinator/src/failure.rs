@@ -1,10 +1,8 @@
 //! The classes of failure, and the response to each.
 
 use crate::Home;
-use crate::machine::{Outcome, Red, Verdict};
+use crate::machine::{Attempt, Outcome, Verdict};
 use crate::text;
-
-const PROBE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failure {
@@ -15,6 +13,7 @@ pub enum Failure {
     Halted,
     DiskFull,
     GitKilled,
+    BaseGone,
     NoWorker,
     Unworkable,
     BadConfiguration,
@@ -44,7 +43,7 @@ pub enum Response {
 ///
 /// Three never end a lease: the gateway answers `ProviderFault`, the agent's loop and the train answer `WorkFault`,
 /// and `BadConfiguration` is refused before there is a run.
-const TABLE: [(Failure, Response); 10] = [
+const TABLE: [(Failure, Response); 11] = [
     (Failure::ProviderFault, Response::Retry),
     (Failure::WorkerLost, Response::Retry),
     (Failure::WorkFault, Response::GiveToAgent),
@@ -65,6 +64,13 @@ const TABLE: [(Failure, Response); 10] = [
         },
     ),
     (
+        Failure::BaseGone,
+        Response::Pause {
+            because: "its base can't be read, as when the repository is moved",
+            mend: "go to where the repository is now",
+        },
+    ),
+    (
         Failure::NoWorker,
         Response::Pause {
             because: "no worker can be started",
@@ -82,7 +88,7 @@ impl Failure {
 
     /// The class of an error of withy's own. These cross processes as text, and git gives nothing else.
     pub fn of_error(cause: &str) -> Self {
-        if line_about_room(cause).is_some() {
+        if withy_git::says_disk_is_full(cause) {
             Self::DiskFull
         } else if withy_git::says_git_was_killed(cause) {
             Self::GitKilled
@@ -98,23 +104,15 @@ impl Failure {
     }
 }
 
-/// What a failed command said of a full disk, if the disk is indeed full. A test may print the same words.
+/// What a failed command said of a full disk, if the disk is indeed full.
 pub async fn starved_command(outcome: &Outcome, home: &Home) -> Option<String> {
-    let output = |red: &Red| line_about_room(&red.output);
-    let line = match outcome {
-        Outcome::Checked(Verdict::Red(red)) => output(red),
-        Outcome::Attempted(attempt) => (attempt.report.failure().and_then(line_about_room))
-            .or_else(|| attempt.own_check.as_ref().and_then(output)),
-        _ => None,
-    }?;
-    let probe = home.worktrees().join(format!(".room-{}", fastrand::u64(..)));
-    let written = tokio::fs::write(&probe, vec![1; PROBE_BYTES]).await;
-    let _ = tokio::fs::remove_file(&probe).await;
-    written.is_err_and(|error| line_about_room(&error.to_string()).is_some()).then_some(line)
-}
-
-fn line_about_room(text: &str) -> Option<String> {
-    text.lines().find(|line| withy_git::says_disk_is_full(line)).map(str::to_owned)
+    let output = match outcome {
+        Outcome::Checked(Verdict::Red(red)) => &red.output,
+        Outcome::Attempted(Attempt { own_check: Some(red), .. }) => &red.output,
+        Outcome::Attempted(attempt) => attempt.report.failure()?,
+        _ => return None,
+    };
+    withy_git::starved(output, &home.worktrees()).await
 }
 
 #[cfg(test)]

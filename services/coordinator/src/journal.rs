@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::SystemTime;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use withy_git::RepositoryId;
 
 use self::opening::Seal;
@@ -56,6 +56,7 @@ pub enum JournalError {
 pub struct Journal {
     database: sled::Db,
     writes: mpsc::Sender<Write>,
+    failure: watch::Sender<Option<JournalError>>,
 }
 
 /// Where one run's next records go.
@@ -86,7 +87,17 @@ impl Journal {
         thread
             .spawn(move || write_in_batches(&writer, seal, waiting))
             .map_err(|error| failed(error.to_string()))?;
-        Ok(Self { database, writes })
+        Ok(Self { database, writes, failure: watch::Sender::new(None) })
+    }
+
+    /// Resolves once a write has failed. sled then refuses everything, until another process opens it.
+    pub fn breakdown(&self) -> impl Future<Output = JournalError> + use<> {
+        let sender = self.failure.clone();
+        async move {
+            let failure =
+                sender.subscribe().wait_for(Option::is_some).await.map(|failure| failure.clone());
+            failure.ok().flatten().expect("the sender is held, and the failure is set")
+        }
     }
 
     /// Stores the beginning of a run.
@@ -161,7 +172,10 @@ impl Journal {
     async fn write(&self, batch: sled::Batch) -> Result<(), JournalError> {
         let (done, is_done) = oneshot::channel();
         self.writes.send((batch, done)).await.map_err(storage)?;
-        is_done.await.map_err(storage)?
+        is_done
+            .await
+            .map_err(storage)?
+            .inspect_err(|error| drop(self.failure.send_replace(Some(error.clone()))))
     }
 }
 

@@ -6,6 +6,7 @@ mod steering;
 
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -26,7 +27,7 @@ use crate::machine::{Input, Run, Start, Verdict};
 use crate::providers::Access;
 use crate::spec::{RunId, Spec};
 use crate::store::Store;
-use crate::text;
+use crate::{text, transcript};
 
 /// How long `resume` waits to learn that the run's last client has gone.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
@@ -41,7 +42,7 @@ pub enum RunsError {
     Ambiguous { prefix: String, runs: Vec<RunId> },
     #[error("there is already a run {0}")]
     Exists(RunId),
-    #[error("run {0} is still running for another client")]
+    #[error("run {0} is still running; `withy attach {0}` watches it")]
     Running(RunId),
     #[error("{0} has no price in this run, so a limit in dollars can't be kept: use --max-tokens")]
     NoPrice(String),
@@ -58,8 +59,10 @@ pub enum RunsError {
     Refused(#[from] crate::machine::Refusal),
     #[error(transparent)]
     Model(#[from] EndpointError),
-    #[error("commits of run {run} are missing from its store, {}: put the store back, or start a new run", store.display())]
-    StoreDamaged { run: RunId, store: std::path::PathBuf },
+    #[error("commits of run {run} are missing from its store, {}: put the store back, or start a new run; its worktrees in {} may still have the files", store.display(), worktrees.display())]
+    StoreDamaged { run: RunId, store: PathBuf, worktrees: PathBuf },
+    #[error("{}: {cause}", path.display())]
+    NewerTranscript { path: PathBuf, cause: String },
     #[error("the coordinator is stopping")]
     Stopping,
     #[error("could not make the run's folder: {0}")]
@@ -161,6 +164,12 @@ impl Runs {
         check_models(&run.spec.plan, unfinished.map(|(task, _)| task), &belongings, budget)?;
         self.check_base(&run.spec).await?;
         self.check_store(&run).await?;
+        for task in run.jobs.values().filter_map(|job| job.purpose.task()) {
+            let path = self.home.transcript(id, &run.planned(task).id);
+            if let Some(cause) = transcript::is_newer(&path).await {
+                return Err(RunsError::NewerTranscript { path, cause });
+            }
+        }
         self.prepare(&run.spec).await?;
         log.append(&run.step(Input::Interrupted, last_at).events, last_at).await?;
         let now = SystemTime::now();

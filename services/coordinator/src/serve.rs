@@ -19,7 +19,7 @@ use crate::idle::Idleness;
 use crate::journal::Journal;
 use crate::launcher::Launcher;
 use crate::runs::Runs;
-use crate::{Home, HomeError, api};
+use crate::{Home, HomeError, api, reserve};
 
 /// How long a coordinator that was started on demand waits for another client.
 const LINGER: Duration = Duration::from_secs(1);
@@ -54,7 +54,7 @@ pub enum ServeError {
     Gateway(io::Error),
 }
 
-/// Serves until SIGTERM or SIGINT, or until idle if on demand. Runs are paused first.
+/// Serves until SIGTERM or SIGINT, until the journal breaks down, or until idle if on demand. Runs are paused first.
 ///
 /// `gateway` is given its channel to the coordinator, and runs for as long as the coordinator does.
 pub async fn serve<F: Future<Output = io::Result<()>>>(
@@ -71,11 +71,12 @@ pub async fn serve<F: Future<Output = io::Result<()>>>(
     };
     let mut terminate = signal(SignalKind::terminate()).map_err(at(home.path()))?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(at(home.path()))?;
+    reserve::adjust(&home);
     home.make_folders()?;
     let journal =
         Journal::open(&home.journal()).map_err(|error| ServeError::Journal(error.to_string()))?;
 
-    let idleness = Idleness::default();
+    let (idleness, breakdown) = (Idleness::default(), journal.breakdown());
     let launcher = Arc::new(Launcher::new(program, home.clone(), pulse));
     let passes = Arc::new(Passes::new(gateway_url));
     let (to_gate, gate) = api::gate(passes.clone());
@@ -87,21 +88,23 @@ pub async fn serve<F: Future<Output = io::Result<()>>>(
     tracing::info!(socket = %home.socket().display(), "serving");
 
     let stop = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            () = idleness.lasted(LINGER), if on_demand => return,
-        }
+        let end = tokio::select! {
+                    _ = terminate.recv() => Ok(()),
+                    _ = interrupt.recv() => Ok(()),
+                    error = breakdown => Err(ServeError::Journal(error.to_string())),
+                    () = idleness.lasted(LINGER), if on_demand => return Ok(()),
+        };
         runs.pause_all().await;
         // Clients are still reading their last updates and fetching what was stored.
         let _ = tokio::time::timeout(LINGER, idleness.lasted(Duration::ZERO)).await;
+        end
     };
     let grpc = |error: tonic::transport::Error| ServeError::Grpc(error.to_string());
     let served = tokio::select! {
         served = Server::builder().add_routes(routes).serve_with_incoming(connections) => served.map_err(grpc),
         served = gate => served.map_err(grpc),
         served = gateway(to_gate) => served.map_err(ServeError::Gateway),
-        () = stop => Ok(()),
+        end = stop => end,
     };
     let _ = fs::remove_file(home.socket());
     served

@@ -48,6 +48,10 @@ impl Store {
         self.bare.tree_of(&self.spec.base).await
     }
 
+    pub async fn lacks_base(&self) -> bool {
+        matches!(self.bare.tree_of(&self.spec.base).await, Err(GitError::Objects { .. }))
+    }
+
     /// Names a commit, such as `head` or `tasks/ID`, under the run's refs.
     pub async fn pin(&self, name: &str, commit: &ObjectId) -> Result<(), GitError> {
         self.bare.set_ref(&format!("{RUN_REFS}/{}/{name}", self.spec.id), commit).await

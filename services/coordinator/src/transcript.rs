@@ -1,10 +1,11 @@
-//! A task's transcript: an append-only file of JSON Lines, which the coordinator keeps and never parses.
+//! A task's transcript: an append-only file of JSON Lines, which the coordinator keeps.
 
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tokio::fs::{self, File};
 use tokio::io::AsyncWriteExt;
+use withy_agent::TranscriptError;
 use withy_policy::Redactor;
 
 pub struct Transcript {
@@ -36,6 +37,27 @@ impl Transcript {
     pub fn entries(&self) -> u64 {
         self.entries
     }
+}
+
+/// Cuts a transcript before its first line that can't be read, if it has one, and gives where the whole of it is kept.
+pub async fn mend(path: &Path) -> io::Result<Option<PathBuf>> {
+    let stored = read(path).await?;
+    let Err(TranscriptError::Damaged { line, .. }) = withy_agent::Transcript::parse(&stored) else {
+        return Ok(None);
+    };
+    let kept =
+        path.with_added_extension(format!("damaged-{}", jiff::Timestamp::now().as_millisecond()));
+    fs::copy(path, &kept).await?;
+    let sound: usize =
+        stored.split_inclusive(|byte| *byte == b'\n').take(line - 1).map(<[u8]>::len).sum();
+    File::options().write(true).open(path).await?.set_len(sound as u64).await?;
+    Ok(Some(kept))
+}
+
+/// Says so if a later withy wrote the transcript.
+pub async fn is_newer(path: &Path) -> Option<String> {
+    let error = withy_agent::Transcript::parse(&read(path).await.ok()?).err()?;
+    matches!(error, TranscriptError::Newer { .. }).then(|| error.to_string())
 }
 
 /// The whole lines of a transcript. A task that has not started has none.

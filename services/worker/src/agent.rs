@@ -130,12 +130,21 @@ impl Link for &mut Site<'_> {
 
     async fn store(&mut self, entry: &Entry) -> Result<(), WorkerError> {
         // A reply has been paid for, so it is stored whatever has become of the worktree.
-        let is_reply = matches!(entry, Entry::Reply(_));
-        if !is_reply {
+        if !matches!(entry, Entry::Reply(_)) {
             self.check_footing()?;
         }
         self.stream.store_entry(entry).await?;
-        if is_reply { self.check_footing() } else { Ok(()) }
+        match entry {
+            Entry::Reply(_) => self.check_footing(),
+            // More turns would be paid for in vain. The agent gets the error when the run goes on.
+            Entry::Results { results, .. } => {
+                let errors: Vec<_> =
+                    results.iter().filter(|it| it.is_error).map(|it| it.output.as_str()).collect();
+                let starved = withy_git::starved(&errors.join("\n"), self.worktree.root()).await;
+                starved.map_or(Ok(()), |line| Err(WorkerError::NoRoom(line)))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn snapshot(&mut self) -> Result<(), WorkerError> {

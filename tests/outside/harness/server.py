@@ -18,6 +18,7 @@ from harness import CannotRunError
 LOOPBACK = "127.0.0.1"
 READY_SECONDS = 300
 
+CLONE_NEWNS = 0x20000
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS = 0x8914
@@ -91,18 +92,28 @@ def free_port() -> int:
 
 def leave_network() -> None:
     """Moves this process for good to a new network that has only loopback. Install things first."""
+    unshare(CLONE_NEWNET, "network", (os.geteuid(), os.getegid()))
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+
+
+def leave_mounts() -> None:
+    """Gives this process mounts of its own, for good. It is root there, as `mount` demands."""
+    unshare(CLONE_NEWNS, "mount", (0, 0))
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+
+
+def unshare(flag: int, kind: str, inside: tuple[int, int]) -> None:
     user, group = os.geteuid(), os.getegid()
-    unshare = getattr(ctypes.CDLL(None, use_errno=True), "unshare", None)
-    if unshare is None:
-        raise CannotRunError("This group needs a network namespace, which only Linux has.")
-    if unshare(CLONE_NEWNET if user == 0 else CLONE_NEWNET | CLONE_NEWUSER) != 0:
+    call = getattr(ctypes.CDLL(None, use_errno=True), "unshare", None)
+    if call is None:
+        raise CannotRunError(f"This group needs a {kind} namespace, which only Linux has.")
+    if call(flag if user == 0 else flag | CLONE_NEWUSER) != 0:
         raise CannotRunError(
-            f"Cannot make a network namespace: {os.strerror(ctypes.get_errno())}. "
+            f"Cannot make a {kind} namespace: {os.strerror(ctypes.get_errno())}. "
             "This group needs root with CAP_SYS_ADMIN, or unprivileged user namespaces."
         )
     if user != 0:
         Path("/proc/self/setgroups").write_text("deny")
-        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
-        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+        Path("/proc/self/uid_map").write_text(f"{inside[0]} {user} 1")
+        Path("/proc/self/gid_map").write_text(f"{inside[1]} {group} 1")

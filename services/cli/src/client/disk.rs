@@ -19,6 +19,7 @@ pub struct StoredRun {
     /// The top of its checkout.
     pub root: PathBuf,
     pub has_unlanded_work: bool,
+    pub is_store_damaged: bool,
 }
 
 impl Client {
@@ -33,6 +34,7 @@ impl Client {
             run: stored.run.and_then(|run| run.try_into().ok()),
             root: path(stored.root_path),
             has_unlanded_work: stored.has_unlanded_work,
+            is_store_damaged: stored.is_store_damaged,
         };
         Ok(list.runs.into_iter().map(read).collect())
     }

@@ -8,7 +8,7 @@ use tonic::Status;
 use withy_git::Place;
 use withy_proto::v1;
 
-use crate::machine::Run;
+use crate::machine::{Run, RunStatus};
 use crate::runs::Runs;
 use crate::wire::{required, spec, view};
 
@@ -22,6 +22,8 @@ pub async fn list(runs: &Runs) -> Result<Vec<v1::StoredRun>, Status> {
             stored.run = Some(view::outline(&run));
             stored.root_path = run.spec.repository.root.clone().into_os_string().into_vec();
             stored.has_unlanded_work = has_unlanded_work(&run);
+            stored.is_store_damaged =
+                run.status == RunStatus::Paused && runs.check_store(&run).await.is_err();
         }
         listed.push(stored);
     }

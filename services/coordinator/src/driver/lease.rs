@@ -15,7 +15,7 @@ use super::{Context, Services};
 use crate::failure::Failure;
 use crate::machine::{Approval, Input};
 use crate::text;
-use crate::transcript::Transcript;
+use crate::transcript::{self, Transcript};
 use crate::wire::assignment::Outfit;
 use crate::wire::job::{FromWorker, JobResult, WorkerStream};
 
@@ -27,6 +27,8 @@ const STOP_LIMIT: Duration = Duration::from_secs(30);
 
 /// Notices past this many, while the lease is busy, are dropped.
 const MAX_NOTICES: usize = 16;
+const RECORD_LOST: &str = "Part of the record of your work was lost, so your files may hold changes that you don't \
+                           remember making. Look at `git status` and `git diff` before you change anything.";
 
 /// How the driver reaches a lease. Dropping it ends the worker's stream.
 pub struct Handle {
@@ -174,7 +176,7 @@ impl Session {
         orders: &mut Orders,
     ) -> Result<JobResult, Cut> {
         let mut deadline = Instant::now() + self.assignment.time_limit() + OVERTIME;
-        let stored = self.open_transcript().await?;
+        let (stored, is_short) = self.open_transcript().await?;
         let Services { belongings, passes, .. } = &self.context.services;
         let access =
             self.assignment.access(belongings).map_err(|error| Cut::Broken(error.to_string()))?;
@@ -194,6 +196,9 @@ impl Session {
         };
         let mut rules = orders.rules.borrow_and_update().clone();
         stream.assign(&self.assignment, stored, outfit, &rules).await.map_err(Cut::Lost)?;
+        if is_short {
+            stream.notify(RECORD_LOST.to_owned()).await.map_err(Cut::Lost)?;
+        }
         loop {
             tokio::select! {
                 message = stream.next(&self.context.keys.hidden) => {
@@ -270,19 +275,27 @@ impl Session {
         Ok(None)
     }
 
-    /// Gives what an agent is to go on from.
-    async fn open_transcript(&mut self) -> Result<Vec<u8>, Cut> {
-        let Some((_, task)) = self.assignment.task() else { return Ok(Vec::new()) };
+    /// Gives what an agent is to go on from, and whether that is less than its files reflect.
+    async fn open_transcript(&mut self) -> Result<(Vec<u8>, bool), Cut> {
+        let Some((_, task)) = self.assignment.task() else { return Ok((Vec::new(), false)) };
         let path = self.context.services.home.transcript(&self.assignment.spec.id, &task.id);
-        let opened = Transcript::open(&path).await;
-        let (transcript, stored) = opened
-            .map_err(|error| Cut::Broken(format!("could not open {}: {error}", path.display())))?;
+        let unusable = |error| Cut::Broken(format!("could not open {}: {error}", path.display()));
+        let kept = transcript::mend(&path).await.map_err(unusable)?;
+        let (transcript, stored) = Transcript::open(&path).await.map_err(unusable)?;
+        let is_short = kept.is_some() || transcript.entries() < self.assignment.snapshot_entries;
+        if is_short {
+            let kept = kept
+                .map(|kept| format!("; the whole is kept as {}", kept.display()))
+                .unwrap_or_default();
+            let warning = format!(
+                "the transcript of `{}` was damaged or lost, so it went on from the part that is left{kept}",
+                task.id
+            );
+            self.context.tell(Input::Warn(warning)).await;
+        }
         self.transcript = Some(transcript);
-        Ok(if matches!(self.assignment.errand, Errand::Attempt { brief: Some(_), .. }) {
-            stored
-        } else {
-            Vec::new()
-        })
+        let is_agent = matches!(self.assignment.errand, Errand::Attempt { brief: Some(_), .. });
+        Ok((if is_agent { stored } else { Vec::new() }, is_short))
     }
 
     async fn store_entry(&mut self, line: String) -> Result<(), Cut> {

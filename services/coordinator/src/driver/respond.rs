@@ -2,13 +2,21 @@
 
 use super::Context;
 use crate::failure::{self, Failure, Response};
-use crate::machine::{Input, Outcome};
+use crate::machine::{Input, Outcome, Verdict};
 
 impl Context {
     /// Pauses the run if that is the response to the failure.
     pub(super) async fn pause_for(&self, failure: Failure, cause: &str) {
         if let Some(reason) = failure.pause_reason(cause) {
             self.tell(Input::Pause { reason }).await;
+        }
+    }
+
+    /// The class of an error of withy's own.
+    pub(super) async fn classify(&self, cause: &str) -> Failure {
+        match Failure::of_error(cause) {
+            Failure::Unworkable if self.store.lacks_base().await => Failure::BaseGone,
+            failure => failure,
         }
     }
 
@@ -19,7 +27,11 @@ impl Context {
             (outcome, _, Some(cause)) => (Failure::DiskFull, cause, outcome.into_work()),
             (Outcome::Stopped { cause, work }, Some(known), _) => (known, cause, work),
             (Outcome::Halted { cause, work }, ..) => (Failure::Halted, cause, work),
-            (Outcome::Broken { cause, work }, ..) => (Failure::of_error(&cause), cause, work),
+            (Outcome::Broken { cause, work }, ..) => (self.classify(&cause).await, cause, work),
+            // Without its objects a check fails for no fault of the work's.
+            (Outcome::Checked(Verdict::Red(red)), ..) if self.store.lacks_base().await => {
+                (Failure::BaseGone, red.failure, None)
+            }
             (outcome, ..) => return outcome,
         };
         tracing::warn!(run = %self.store.run(), ?failure, cause, "a lease failed");

@@ -50,16 +50,15 @@ impl Runs {
 
     /// Fails if the repository no longer has the commit that all of the run's work builds on.
     pub async fn check_base(&self, spec: &Arc<Spec>) -> Result<(), RunsError> {
-        match Store::new(&self.home, spec.clone()).bare.tree_of(&spec.base).await {
-            Err(GitError::Objects { .. }) if self.home.store(&spec.repository.id).is_dir() => {
-                Err(RunsError::BaseGone(spec.clone()))
-            }
-            _ => Ok(()),
+        let has_store = self.home.store(&spec.repository.id).is_dir();
+        if has_store && Store::new(&self.home, spec.clone()).lacks_base().await {
+            return Err(RunsError::BaseGone(spec.clone()));
         }
+        Ok(())
     }
 
     /// Fails if the store has lost a commit that the run is to go on from. Making it anew would hide that.
-    pub(super) async fn check_store(&self, run: &Run) -> Result<(), RunsError> {
+    pub async fn check_store(&self, run: &Run) -> Result<(), RunsError> {
         let store = Store::new(&self.home, run.spec.clone());
         let work = run
             .tasks
@@ -74,6 +73,7 @@ impl Runs {
                 return Err(RunsError::StoreDamaged {
                     run: run.spec.id.clone(),
                     store: self.home.store(&run.spec.repository.id),
+                    worktrees: self.home.pool(&run.spec.repository.id).0,
                 });
             }
         }

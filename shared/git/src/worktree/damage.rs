@@ -1,7 +1,7 @@
 //! A slot that can't be worked in as it is.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +11,27 @@ use crate::{Checkout, GitError, Slot, Worktree, git_dir};
 
 /// The folder, beside the slots, that keeps the files of damaged ones.
 pub(crate) const ASIDE: &str = "damaged";
+
+/// What tells a worktree's folder from one that was emptied, or made anew in its place.
+pub(super) struct Landmarks {
+    /// Open, so that no other folder gets its inode.
+    folder: File,
+    /// What was at its top, `.git` included.
+    entries: Vec<PathBuf>,
+}
+
+impl Landmarks {
+    pub(super) fn of(root: &Path) -> io::Result<Self> {
+        let entries = fs::read_dir(root)?.flatten().map(|entry| entry.path()).collect();
+        Ok(Self { folder: File::open(root)?, entries })
+    }
+
+    fn stand_in(&self, root: &Path) -> bool {
+        let inode = |found: io::Result<fs::Metadata>| found.ok().map(|found| found.ino());
+        inode(self.folder.metadata()) == inode(fs::metadata(root))
+            && self.entries.iter().any(|entry| entry.symlink_metadata().is_ok())
+    }
+}
 
 impl Worktree {
     /// Goes on in a slot that `holds_own_work`. A damaged one gets the files of `checkout` instead, and this
@@ -36,9 +57,8 @@ impl Worktree {
     ///
     /// The job's own git directory is not looked at, since the job may do as it likes with that.
     pub fn is_lost(&self) -> bool {
-        let (index, held) = (self.slot.path.join(INDEX), self.held_root.as_ref());
-        let inode = |found: std::io::Result<fs::Metadata>| found.ok().map(|found| found.ino());
-        held.is_none_or(|held| inode(held.metadata()) != inode(fs::metadata(&self.root)))
+        let index = self.slot.path.join(INDEX);
+        self.landmarks.as_ref().is_none_or(|landmarks| !landmarks.stand_in(&self.root))
             || !index.exists()
             || is_garbled(&index)
             || !self.slot.path.join(SNAPSHOTS).join("objects").exists()

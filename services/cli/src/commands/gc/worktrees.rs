@@ -7,7 +7,7 @@ use super::Args;
 use super::listing::Item;
 use crate::client::StoredRun;
 use crate::error::{Error, Result};
-use crate::view::RunStatus;
+use crate::view::{Run, RunStatus};
 
 pub async fn collect(args: &Args, home: &Home, runs: &[StoredRun]) -> Result<Vec<Item>> {
     let (top, mut items) = (home.worktrees(), Vec::new());
@@ -41,6 +41,18 @@ async fn settle(args: &Args, slot: &UsedSlot, item: Item, runs: &[StoredRun]) ->
             let tree = slot.path.join("tree");
             format!("{} may hold work of {whose} that is stored nowhere else", tree.display())
         });
+    }
+    let is_in_pool =
+        |run: &&Run| slot.path.parent().is_some_and(|pool| pool.ends_with(&run.repository));
+    let mut stranded = runs
+        .iter()
+        .filter(|stored| stored.is_store_damaged)
+        .filter_map(|stored| stored.run.as_ref());
+    if let Some(run) = stranded.find(is_in_pool).filter(|_| !args.unlanded) {
+        objection.get_or_insert(format!(
+            "it may hold work of run {} that its damaged store has lost",
+            run.id
+        ));
     }
     let (taken, mut was_freed) = (Item { state: "in_use", ..item.clone() }, true);
     let free = async {

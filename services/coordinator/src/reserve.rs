@@ -1,0 +1,19 @@
+//! Room that is kept back on the disk, so that a coordinator can still start, and free space, once it is full.
+
+use std::fs;
+
+use crate::Home;
+
+const RESERVE_BYTES: usize = 4 << 20;
+/// With less than this free, the reserve is not made again.
+const PLENTY_BYTES: u64 = 16 << 20;
+
+/// Gives the reserve up if the disk is all but full, and makes it if there is plenty of room.
+pub fn adjust(home: &Home) {
+    let path = home.path().join("reserve");
+    match withy_git::free_bytes(home.path()) {
+        Some(free) if free < RESERVE_BYTES as u64 => drop(fs::remove_file(path)),
+        Some(PLENTY_BYTES..) if !path.exists() => drop(fs::write(path, vec![1; RESERVE_BYTES])),
+        _ => {}
+    }
+}
