@@ -106,7 +106,7 @@ fn a_coordinator_of_another_version_is_named() {
     let world = World::without_coordinator();
     fs::create_dir(world.state()).unwrap();
     let version = tower::service_fn(async |_: Request<v1::GetVersionRequest>| {
-        Ok(Response::new(v1::Version { version: "9.9.9".to_owned() }))
+        Ok(Response::new(v1::Version { version: "9.9.9".to_owned(), server: None }))
     });
     let answer = async move |request: axum::extract::Request| {
         Grpc::new(ProstCodec::default()).unary(version, request).await

@@ -36,6 +36,7 @@ mod repositories;
 mod resume;
 mod sandbox;
 mod scheduling;
+mod server;
 mod services;
 mod settings;
 mod setup;

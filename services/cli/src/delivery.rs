@@ -6,7 +6,7 @@ use std::time::Duration;
 use withy_git::{ObjectId, RefUpdate, UserRepository};
 
 use crate::client::Client;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lookup::Found;
 use crate::repository::refs;
 use crate::view::{Run, RunStatus};
@@ -15,6 +15,8 @@ use crate::{moved, terminal};
 /// Two commands may fetch one run at once. The one that loses a ref's lock looks again.
 const ATTEMPTS: u32 = 3;
 const PAUSE: Duration = Duration::from_millis(100);
+
+const MAX_HAVES: usize = 10_000;
 
 /// Where the user finds a run's head.
 #[derive(Debug, PartialEq, Eq)]
@@ -63,6 +65,9 @@ impl Delivery {
 pub async fn fetch(client: &Client, git: &UserRepository, run: &Run) -> Result<Delivery> {
     let mut present = Present::read(git, run).await?;
     if !present.0.contains_key(&refs::base(&run.id)) {
+        if run.owner.is_some() {
+            receive_base(client, git, run).await?;
+        }
         moved::check_base(git, run).await?;
     }
     present.receive_missing(client, git, run).await?;
@@ -100,6 +105,36 @@ async fn try_locate(Found { client, repository, run }: &Found) -> Result<Deliver
         return Ok(Delivery::NotFetched);
     }
     fetch(client, &repository.git, run).await
+}
+
+/// A colleague's run may start from a commit that this clone has never seen.
+async fn receive_base(client: &Client, git: &UserRepository, run: &Run) -> Result<()> {
+    let tips: BTreeSet<_> = git.refs(&[]).await?.into_values().collect();
+    let tips: Vec<_> = tips.into_iter().take(MAX_HAVES).collect();
+    if git.resolve(run.base.as_str()).await?.is_none() {
+        receive(client, git, run, &[&run.base], &Vec::from_iter(&tips)).await?;
+    }
+    git.check_complete(&run.base, &tips).await.map_err(|_| {
+        Error::new(format!(
+            "neither this clone nor the server has the whole history of the base, {}",
+            run.base
+        ))
+        .hint("fetch that commit from a copy that has it")
+    })
+}
+
+async fn receive(
+    client: &Client,
+    git: &UserRepository,
+    run: &Run,
+    wants: &[&ObjectId],
+    haves: &[&ObjectId],
+) -> Result<()> {
+    let (mut chunks, mut pack) = (client.pack(run, wants, haves).await?, git.spool()?);
+    while let Some(chunk) = chunks.next().await? {
+        pack.append(&chunk).await?;
+    }
+    Ok(git.receive(pack).await?)
 }
 
 /// The repository's refs that bear on one run.
@@ -140,12 +175,7 @@ impl Present {
         if wants.is_empty() {
             return Ok(());
         }
-        let mut chunks = client.pack(run, &wants, &Vec::from_iter(haves)).await?;
-        let mut pack = git.spool()?;
-        while let Some(chunk) = chunks.next().await? {
-            pack.append(&chunk).await?;
-        }
-        Ok(git.receive(pack).await?)
+        receive(client, git, run, &wants, &Vec::from_iter(haves)).await
     }
 
     /// Sets all of the refs or none, so the head ref always says where withy last meant the branch to be.

@@ -50,6 +50,8 @@ const CONFIG: &str = "\
 \thooksPath = /dev/null
 [commit]
 \tgpgSign = false
+[withy]
+\trepository = demo
 ";
 
 /// Makes a repository in a new folder, with the app as its one commit.

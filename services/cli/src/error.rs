@@ -74,6 +74,7 @@ impl From<GitError> for Error {
             GitError::NoRepository { .. } => {
                 "go to a folder of your repository, make one with `git init`, or try `withy demo`"
             }
+            GitError::BadName => "name it with `git config withy.repository NAME`",
             GitError::LineBreakInPath { .. } => "rename the folder",
             GitError::Io { .. } => "check its permissions, and that the disk has room",
             _ => return Self::new(error),

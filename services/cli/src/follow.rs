@@ -7,7 +7,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::time::MissedTickBehavior;
 
-use crate::client::{Client, ClientError, Updates};
+use crate::client::{Bond, Client, ClientError, Updates};
 use crate::delivery::{self, Delivery};
 use crate::error::{Error, Exit, Result};
 use crate::progress::Progress;
@@ -40,7 +40,7 @@ pub async fn follow(
     client: &Client,
     repository: Option<&Repository>,
     id: &str,
-    is_interactive: bool,
+    bond: Bond,
     open: impl Future<Output = Result<(Run, Updates)>>,
 ) -> Result<Stopped> {
     let mut signals = Signals::listen()?;
@@ -53,7 +53,8 @@ pub async fn follow(
     let patience = async {
         let (run, updates) = open.await?;
         let (run, exit) =
-            watch(client, Progress::new(run, is_interactive), updates, &interrupt).await?;
+            watch(client, bond, Progress::new(run, bond.is_interactive()), updates, &interrupt)
+                .await?;
         let fetched = match repository {
             Some(repository) => delivery::fetch(client, &repository.git, &run).await,
             None => Ok(Delivery::NotFetched),
@@ -123,12 +124,13 @@ impl Stopped {
 
 async fn watch(
     client: &Client,
+    bond: Bond,
     mut progress: Progress,
     mut updates: Updates,
     interrupt: &Notify,
 ) -> Result<(Run, Exit)> {
     let (mut end, is_interrupted) = tokio::select! {
-        end = show_updates(client, &mut updates, &mut progress) => (end, false),
+        end = show_through_restarts(client, bond, &mut updates, &mut progress) => (end, false),
         () = interrupt.notified() => (Ok(()), true),
     };
     if is_interrupted {
@@ -153,6 +155,28 @@ async fn watch(
         return Err(resumable(&run.id, end.err().unwrap_or(ClientError::Lost)).with_exit(exit));
     }
     Ok((run, exit))
+}
+
+/// A server goes on with its runs when it has been restarted, so its client waits for it.
+async fn show_through_restarts(
+    client: &Client,
+    bond: Bond,
+    updates: &mut Updates,
+    progress: &mut Progress,
+) -> Result<(), ClientError> {
+    loop {
+        match show_updates(client, updates, progress).await {
+            Err(error) if error.may_pass() && client.terms.is_some() => {
+                progress.warn(&format!("{error}; waiting for the server"))
+            }
+            end => return end,
+        }
+        let is_owner = matches!(bond, Bond::Owner { .. });
+        let (run, rejoined) =
+            client.rejoin(progress.run(), bond.is_interactive(), is_owner).await?;
+        progress.apply(run);
+        *updates = rejoined;
+    }
 }
 
 async fn show_updates(

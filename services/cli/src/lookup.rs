@@ -54,6 +54,10 @@ pub async fn find(name: &str) -> Result<Found> {
         Err(error) => error,
     };
     Err(match error {
+        ClientError::NotFound(_) if name == LAST && client.terms.is_some() => {
+            Error::new("your token has started no run in this repository")
+                .hint("`withy runs` lists everybody's")
+        }
         ClientError::NotFound(_) if name == LAST => {
             Error::new("this repository has no runs").hint("start one with `withy run PLAN.toml`")
         }
@@ -64,7 +68,10 @@ pub async fn find(name: &str) -> Result<Found> {
         ClientError::NotFound(_) | ClientError::Refused(_) => {
             Error::new(error).hint("`withy runs` lists a repository's runs")
         }
-        _ => error.into(),
+        _ => match &repository {
+            Some(repository) => repository.explain(error),
+            None => error.into(),
+        },
     })
 }
 

@@ -23,6 +23,7 @@ mod places;
 mod progress;
 mod render;
 mod repository;
+mod server;
 mod terminal;
 mod trust;
 mod view;

@@ -11,7 +11,9 @@ use crate::view::Run;
 
 /// A repository's id comes from its path, so after a move only its refs say which runs are its own.
 pub async fn claim_runs(client: &Client, repository: &Repository) {
-    if let Err(error) = try_claim_runs(client, repository).await {
+    if repository.name.is_none()
+        && let Err(error) = try_claim_runs(client, repository).await
+    {
         let cause = error.cause();
         terminal::warn(&format!("could not look for runs from before a move: {cause}"));
     }

@@ -4,14 +4,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-use withy_git::{GitError, UserRepository};
+use withy_git::{GitError, RepositoryName, UserRepository};
 
+use crate::client::ClientError;
 use crate::error::{Error, Result};
+use crate::server;
 
 /// A repository, with the id by which the coordinator knows it.
 pub struct Repository {
     pub id: String,
     pub git: UserRepository,
+    /// Set if a server is used, which knows it by this name. The id is then made from that, and not from its path.
+    pub name: Option<RepositoryName>,
 }
 
 impl Repository {
@@ -22,11 +26,23 @@ impl Repository {
         // An old git also fails to discover, in words that would not help.
         version?;
         let git = git?;
+        if server::is_chosen() {
+            let name = git.name().await?;
+            return Ok(Self { id: name.id(git.is_sha256()).to_string(), git, name: Some(name) });
+        }
         let digest = Sha256::new()
             .chain_update(git.common_dir().as_os_str().as_bytes())
             .chain_update(if git.is_sha256() { "\0sha256" } else { "\0sha1" })
             .finalize();
-        Ok(Self { id: hex::encode(&digest[..8]), git })
+        Ok(Self { id: hex::encode(&digest[..8]), git, name: None })
+    }
+
+    /// Tells a user whose token is for other repositories what this one is called.
+    pub fn explain(&self, error: ClientError) -> Error {
+        match (&error, &self.name) {
+(ClientError::Forbidden(_), Some(name)) => Error::new(error).hint(format!("this one is `{name}`: ask for a token for that, or give it another name with `git config withy.repository NAME`")),
+_ => error.into(),
+}
     }
 
     pub async fn here() -> Result<Self> {

@@ -19,11 +19,15 @@ const CLIENTS_OWN: [&str; 6] = [
     "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
 ];
 
+#[derive(Default)]
 pub struct Belongings {
     pub environment: BTreeMap<OsString, OsString>,
     pub files: Vec<IncludedFile>,
     /// The hooks' scripts, as the user has them.
     pub hook_files: Vec<IncludedFile>,
+    pub setup_secrets: BTreeMap<String, String>,
+    /// Whether they are a team's server's own. Its workers have their own environment, and its gateway the keys.
+    pub is_servers: bool,
 }
 
 impl Belongings {
@@ -54,12 +58,15 @@ impl Belongings {
                 .chain(CLIENTS_OWN)
                 .any(|withheld| *name == withheld);
             let holds_key = keys.iter().any(|key| value.to_string_lossy().contains(key));
-            !is_withheld && !holds_key && !withy_git::is_repository_variable(name)
+            !self.is_servers
+                && !is_withheld
+                && !holds_key
+                && !withy_git::is_repository_variable(name)
         })
     }
 }
 
-fn key_names(settings: &Settings) -> impl Iterator<Item = &str> {
+pub fn key_names(settings: &Settings) -> impl Iterator<Item = &str> {
     let custom = settings.providers.values().filter_map(|provider| provider.key_env.as_deref());
     withy_model::KEY_VARIABLES.iter().copied().chain(custom)
 }

@@ -15,6 +15,7 @@ pub enum Failure {
     GitKilled,
     BaseGone,
     NoWorker,
+    Unplaced,
     Unworkable,
     BadConfiguration,
 }
@@ -43,7 +44,7 @@ pub enum Response {
 ///
 /// Three never end a lease: the gateway answers `ProviderFault`, the agent's loop and the train answer `WorkFault`,
 /// and `BadConfiguration` is refused before there is a run.
-const TABLE: [(Failure, Response); 11] = [
+const TABLE: [(Failure, Response); 12] = [
     (Failure::ProviderFault, Response::Retry),
     (Failure::WorkerLost, Response::Retry),
     (Failure::WorkFault, Response::GiveToAgent),
@@ -75,6 +76,13 @@ const TABLE: [(Failure, Response); 11] = [
         Response::Pause {
             because: "no worker can be started",
             mend: "check that withy is still installed",
+        },
+    ),
+    (
+        Failure::Unplaced,
+        Response::Pause {
+            because: "no worker took its job",
+            mend: "have the server's operator see to that",
         },
     ),
     (Failure::Unworkable, Response::Report),

@@ -12,6 +12,9 @@ const SECRET_WORDS: [&str; 8] =
 const POINTER_WORDS: [&str; 9] =
     ["FILE", "PATH", "DIR", "URL", "ENDPOINT", "ID", "NAME", "COMMAND", "CMD"];
 
+/// A shorter secret would be found by chance.
+const MIN_SECRET_BYTES: usize = 8;
+
 pub struct Keys {
     /// For all that is stored or shown.
     pub hidden: Redactor,
@@ -32,6 +35,9 @@ impl Keys {
         let (passed, mut withheld) = (values(passed), values(others));
         withheld.retain(|key| !passed.contains(key));
         withheld.extend(of_providers);
+        withheld.extend(
+            belongings.setup_secrets.values().filter(|it| it.len() >= MIN_SECRET_BYTES).cloned(),
+        );
         Self {
             hidden: Redactor::new([withheld.clone(), passed].concat()),
             kept_from_landing: Redactor::new(withheld),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use withy_model::{Custom, Endpoint, EndpointError, NETWORK_VARIABLES};
 use withy_plan::{Plan, Task};
 
-use crate::belongings::Belongings;
+use crate::belongings::{Belongings, key_names};
 
 /// High enough to stay out of the way. A provider that wants less says so with a 429, which slows every agent.
 const DEFAULT_CONCURRENCY: u32 = 256;
@@ -65,8 +65,17 @@ fn upstream(plan: &Plan, name: &str, belongings: &Belongings) -> Result<Upstream
         base_url: own.base_url.as_deref(),
         key_env: own.key_env.as_deref(),
     };
+    let endpoint = if belongings.is_servers {
+        // Only the gateway knows whether the key is there.
+        let any_key = |name: &str| {
+            key_names(plan.settings()).any(|key| key == name).then(|| "unknown".to_owned())
+        };
+        Endpoint { key: None, ..Endpoint::resolve(name, custom, any_key)? }
+    } else {
+        Endpoint::resolve(name, custom, |name| belongings.variable(name))?
+    };
     Ok(Upstream {
-        endpoint: Endpoint::resolve(name, custom, |name| belongings.variable(name))?,
+        endpoint,
         concurrency: own.concurrency.unwrap_or(DEFAULT_CONCURRENCY),
         retries: own.retries.unwrap_or(DEFAULT_RETRIES),
     })

@@ -2,6 +2,7 @@
 
 mod cancel;
 mod disk;
+mod restart;
 mod steering;
 
 use std::collections::{HashMap, HashSet};
@@ -18,8 +19,8 @@ use withy_plan::{Budget, Plan, Task};
 use withy_telemetry::{Settings, SpanId, TraceId, TraceParent};
 
 use crate::Home;
-use crate::belongings::Belongings;
-use crate::driver::{self, Driven, Passes, Services};
+
+use crate::driver::{self, Driven, Passes, Services, Sponsor};
 use crate::idle::Idleness;
 use crate::journal::{Journal, JournalError, Log, Replay};
 use crate::launcher::Launcher;
@@ -27,6 +28,7 @@ use crate::machine::{Input, Run, Start, Verdict};
 use crate::providers::Access;
 use crate::spec::{RunId, Spec};
 use crate::store::Store;
+use crate::team::Account;
 use crate::{text, transcript};
 
 /// How long `resume` waits to learn that the run's last client has gone.
@@ -46,6 +48,10 @@ pub enum RunsError {
     Running(RunId),
     #[error("{0} has no price in this run, so a limit in dollars can't be kept: use --max-tokens")]
     NoPrice(String),
+    #[error(
+        "{0} has no price on this server, so your token's monthly limit can't be kept: have its operator add one"
+    )]
+    NoMonthlyPrice(String),
     #[error(
         "the base of run {}, {}, is gone from {}: the repository was moved, cloned anew or garbage-collected",
         .0.id, .0.base, .0.repository.root.display()
@@ -100,22 +106,16 @@ impl Runs {
         Self { home, journal, launcher, passes, idleness, drivers: Mutex::default() }
     }
 
-    pub async fn start(
-        &self,
-        spec: Spec,
-        belongings: Belongings,
-        is_attended: bool,
-    ) -> Result<Arc<Driven>, RunsError> {
-        let spec = Arc::new(spec);
+    pub async fn start(&self, spec: Arc<Spec>, sponsor: Sponsor) -> Result<Arc<Driven>, RunsError> {
         let mut drivers = self.drivers.lock().await;
         drivers.admit()?;
         if self.journal.replay(&spec.id).await?.is_some() {
             return Err(RunsError::Exists(spec.id.clone()));
         }
-        check_models(&spec.plan, spec.plan.tasks(), &belongings, spec.plan.settings().budget)?;
+        check_models(&spec.plan, spec.plan.tasks(), &sponsor, spec.plan.settings().budget)?;
         let base_tree = self.prepare(&spec).await?;
 
-        let (tracing, _) = Settings::from_env(|name| belongings.variable(name));
+        let (tracing, _) = Settings::from_env(|name| sponsor.belongings.variable(name));
         let trace_id = tracing.caller().map_or_else(TraceId::random, |caller| caller.trace_id);
         let trace =
             TraceParent { trace_id, span_id: SpanId::random(), sampled: tracing.samples(trace_id) };
@@ -124,21 +124,15 @@ impl Runs {
             SystemTime::now(),
         );
         let log = self.journal.begin(&start, now).await?;
-        Ok(self.drive(
-            &mut drivers,
-            Run::new(start, now),
-            log,
-            self.services(belongings, is_attended),
-        ))
+        Ok(self.drive(&mut drivers, Run::new(start, now), log, self.services(sponsor)))
     }
 
     /// Goes on with a paused run. Gives nothing if it has ended.
     pub async fn resume(
         &self,
         id: &RunId,
-        belongings: Belongings,
+        sponsor: Sponsor,
         budget: Budget,
-        is_attended: bool,
     ) -> Result<Option<Arc<Driven>>, RunsError> {
         if let Some(driven) = self.driven(id).await
             && tokio::time::timeout(HANDOVER_PATIENCE, driven.winding_down()).await.is_ok()
@@ -161,7 +155,7 @@ impl Runs {
             .iter()
             .zip(&run.tasks)
             .filter(|(_, state)| !state.status.has_ended());
-        check_models(&run.spec.plan, unfinished.map(|(task, _)| task), &belongings, budget)?;
+        check_models(&run.spec.plan, unfinished.map(|(task, _)| task), &sponsor, budget)?;
         self.check_base(&run.spec).await?;
         self.check_store(&run).await?;
         for task in run.jobs.values().filter_map(|job| job.purpose.task()) {
@@ -174,7 +168,7 @@ impl Runs {
         log.append(&run.step(Input::Interrupted, last_at).events, last_at).await?;
         let now = SystemTime::now();
         log.append(&run.step(Input::Rebudget(budget), now).events, now).await?;
-        Ok(Some(self.drive(&mut drivers, run, log, self.services(belongings, is_attended))))
+        Ok(Some(self.drive(&mut drivers, run, log, self.services(sponsor))))
     }
 
     /// A run as it stands. One that a dead coordinator left running reads as paused.
@@ -195,13 +189,13 @@ impl Runs {
         &self,
         id: &RunId,
         commit: ObjectId,
-        belongings: Belongings,
+        sponsor: Sponsor,
     ) -> Result<Verdict, RunsError> {
         let run = self.get(id).await?;
         if run.read().await.spec.plan.settings().check.is_none() {
             return Err(RunsError::NoCheck(id.clone()));
         }
-        driver::lone_check::check(&run, commit, self.services(belongings, false))
+        driver::lone_check::check(&run, commit, self.services(sponsor))
             .await
             .map_err(RunsError::NoVerdict)
     }
@@ -223,25 +217,8 @@ impl Runs {
         Ok(self.journal.runs(repository).await?)
     }
 
-    /// The run that an id, a unique prefix of one or `last` names.
-    pub async fn find(
-        &self,
-        repository: Option<&RepositoryId>,
-        name: &str,
-    ) -> Result<RunId, RunsError> {
-        let mut runs = self.list(repository).await?;
-        if name == "last" {
-            return runs.into_iter().next().ok_or(RunsError::NoRuns);
-        }
-        if let Some(exact) = runs.iter().find(|run| run.as_str() == name) {
-            return Ok(exact.clone());
-        }
-        runs.retain(|run| !name.is_empty() && run.as_str().starts_with(name));
-        match runs.as_slice() {
-            [] => Err(RunsError::Unknown(name.to_owned())),
-            [run] => Ok(run.clone()),
-            _ => Err(RunsError::Ambiguous { prefix: name.to_owned(), runs }),
-        }
+    pub async fn is_stopping(&self) -> bool {
+        self.drivers.lock().await.is_stopping
     }
 
     /// Pauses every run, waits for them, and starts no more.
@@ -249,7 +226,7 @@ impl Runs {
         let mut tasks = {
             let mut drivers = self.drivers.lock().await;
             drivers.is_stopping = true;
-            drivers.runs.values().for_each(|driven| driven.pause("its coordinator was stopped"));
+            drivers.runs.values().for_each(|driven| driven.stop_with_coordinator());
             std::mem::take(&mut drivers.tasks)
         };
         while tasks.join_next().await.is_some() {}
@@ -271,13 +248,12 @@ impl Runs {
         Ok(Store::new(&self.home, spec.clone()).prepare().await?)
     }
 
-    fn services(&self, belongings: Belongings, is_attended: bool) -> Services {
+    fn services(&self, sponsor: Sponsor) -> Services {
         Services {
             home: self.home.clone(),
             launcher: self.launcher.clone(),
             passes: self.passes.clone(),
-            belongings,
-            is_attended,
+            sponsor,
         }
     }
 
@@ -298,9 +274,10 @@ impl Runs {
 fn check_models<'a>(
     plan: &'a Plan,
     tasks: impl IntoIterator<Item = &'a Task>,
-    belongings: &Belongings,
+    sponsor: &Sponsor,
     budget: Budget,
 ) -> Result<(), RunsError> {
+    let is_monthly = sponsor.account.as_ref().is_some_and(Account::has_limit);
     let mut seen = HashSet::new();
     for task in tasks {
         for model in plan
@@ -309,11 +286,15 @@ fn check_models<'a>(
             .filter(|model| !model.is_script())
             .map(ToString::to_string)
         {
-            if budget.max_usd.is_some() && plan.settings().price(&model).is_none() {
-                return Err(RunsError::NoPrice(model));
+            if plan.settings().price(&model).is_none() && (is_monthly || budget.max_usd.is_some()) {
+                return Err(if is_monthly {
+                    RunsError::NoMonthlyPrice(model)
+                } else {
+                    RunsError::NoPrice(model)
+                });
             }
             if seen.insert(model) {
-                Access::new(plan, Some(task), belongings)?;
+                Access::new(plan, Some(task), &sponsor.belongings)?;
             }
         }
     }

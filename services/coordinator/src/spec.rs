@@ -1,9 +1,10 @@
 //! What a client asks for, checked.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
-use withy_git::{ObjectId, Profile};
+use withy_git::{ObjectId, Profile, RepositoryName};
 use withy_plan::Plan;
 
 /// Everything that a run needs and that may be stored.
@@ -19,6 +20,18 @@ pub struct Spec {
     /// Files that the user has changed but not committed.
     pub uncommitted: Vec<String>,
     pub warnings: Vec<String>,
+    pub hosting: Option<Hosting>,
+}
+
+/// What a run has on a team's server.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hosting {
+    pub name: RepositoryName,
+    /// The hooks' scripts, in the base.
+    pub hook_paths: Vec<PathBuf>,
+    /// The token that started the run.
+    pub owner: String,
+    pub trace_viewer: Option<String>,
 }
 
 /// Names a run. It is safe in a path and in a ref.

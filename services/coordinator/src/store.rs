@@ -38,6 +38,10 @@ impl Store {
         }
     }
 
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
     pub fn run(&self) -> &RunId {
         &self.spec.id
     }

@@ -5,10 +5,11 @@ use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use withy_plan::Action;
+use withy_plan::{Action, Task};
 use withy_telemetry::{FinishedSpan, SpanFile, SpanId, Spans, TraceParent, Value, names};
 
 use crate::machine::{Lease, LeaseEnd, LeaseRecord, Purpose, Run, RunStatus, Stack};
+use crate::spec::RunId;
 
 type Attributes = Vec<(&'static str, Value)>;
 
@@ -98,6 +99,26 @@ pub fn lease_span(run: &Run, record: &LeaseRecord) -> FinishedSpan {
         end: record.ended,
         attributes,
         error_type,
+    }
+}
+
+/// The span of a lease's wait for a worker, which ends now.
+pub fn queue_span(
+    run: &RunId,
+    task: Option<&Task>,
+    lease: TraceParent,
+    began: SystemTime,
+    was_placed: bool,
+) -> FinishedSpan {
+    let task = task.map(|task| (names::TASK_ID, task.id.as_str().into()));
+    FinishedSpan {
+        name: names::QUEUE.to_owned(),
+        context: TraceParent { span_id: SpanId::random(), ..lease },
+        parent: Some(lease.span_id),
+        start: began,
+        end: SystemTime::now(),
+        attributes: [(names::RUN_ID, run.as_str().into())].into_iter().chain(task).collect(),
+        error_type: (!was_placed).then_some("no_worker"),
     }
 }
 

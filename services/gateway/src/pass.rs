@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Channel;
 use tonic::{Code, Status};
+use withy_proto::Link;
 use withy_proto::v1;
 use withy_proto::v1::gate_client::GateClient;
 
 use crate::call::Correction;
+use crate::keyring::Keyring;
 use crate::tasks::Tasks;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
@@ -19,6 +20,9 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 pub(crate) struct Pass {
     pub token: String,
     pub providers: BTreeMap<String, v1::Upstream>,
+    /// The providers that it may call but this gateway can't, each with why.
+    pub lacking: BTreeMap<String, String>,
+    pub trace_id: String,
     /// The hosts that it may open tunnels to.
     pub hosts: Vec<String>,
     /// The user's proxy and certificate variables.
@@ -41,8 +45,9 @@ pub(crate) enum Unidentified {
 /// The passes of the leases that have used the gateway and not yet ended.
 #[derive(Clone)]
 pub(crate) struct Passes {
-    gate: GateClient<Channel>,
+    gate: GateClient<Link>,
     tasks: Tasks,
+    keyring: Option<Arc<Keyring>>,
     live: Arc<Mutex<HashMap<String, Arc<Pass>>>>,
 }
 
@@ -56,8 +61,8 @@ impl From<Status> for Unidentified {
 }
 
 impl Passes {
-    pub fn new(gate: GateClient<Channel>, tasks: Tasks) -> Passes {
-        Passes { gate, tasks, live: Arc::default() }
+    pub fn new(gate: GateClient<Link>, tasks: Tasks, keyring: Option<Keyring>) -> Passes {
+        Passes { gate, tasks, keyring: keyring.map(Arc::new), live: Arc::default() }
     }
 
     /// Starts work that goes on after its request has been answered, and ends with the server.
@@ -77,10 +82,14 @@ impl Passes {
         let (granted, mut lease) = tokio::time::timeout(ANSWER_LIMIT, asking)
             .await
             .unwrap_or_else(|_| Err(Status::deadline_exceeded("it gave no answer")))?;
-        let granted = granted.ok_or(Unidentified::Unknown)?;
+        let mut granted = granted.ok_or(Unidentified::Unknown)?;
+        let lacking =
+            self.keyring.as_ref().map(|keyring| keyring.fill(&mut granted)).unwrap_or_default();
         let pass = Arc::new(Pass {
             token: token.to_owned(),
             providers: granted.providers.into_iter().collect(),
+            lacking,
+            trace_id: granted.trace_id,
             hosts: granted.hosts,
             network: granted.network.into_iter().collect(),
             ended: CancellationToken::new(),

@@ -15,12 +15,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
-use tonic::transport::Channel;
 use tower::ServiceExt;
 use withy_model::Format;
+use withy_proto::Link;
 use withy_proto::v1::gate_client::GateClient;
 
 use crate::call::Calls;
+use crate::keyring::Keyring;
 use crate::pass::Passes;
 use crate::refusal::Refusal;
 use crate::tasks::Owner;
@@ -34,14 +35,20 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 struct Doors {
     models: Router,
     passes: Passes,
-    gate: GateClient<Channel>,
+    gate: GateClient<Link>,
 }
 
 /// Serves jobs until it is dropped, which ends every call and tunnel.
-pub async fn serve(listener: TcpListener, coordinator: Channel) -> io::Result<()> {
+///
+/// With a `keyring` it uses keys of its own, and none that the coordinator has.
+pub async fn serve(
+    listener: TcpListener,
+    coordinator: Link,
+    keyring: Option<Keyring>,
+) -> io::Result<()> {
     let owner = Owner::default();
     let gate = GateClient::new(coordinator);
-    let passes = Passes::new(gate.clone(), owner.tasks());
+    let passes = Passes::new(gate.clone(), owner.tasks(), keyring);
     let doors = Doors { models: models(Calls::new(passes.clone(), gate.clone())), passes, gate };
     loop {
         match listener.accept().await {

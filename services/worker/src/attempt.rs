@@ -28,7 +28,10 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
             .push(format!("Your worktree may be incomplete, as {}", failure.replace('\n', "\n> ")));
     }
 
-    site.worktree.keep()?;
+    // On a server the next lease may go to any machine, so the files that one leaves here would be stale if it came back.
+    if !site.job.is_on_server() {
+        site.worktree.keep()?;
+    }
     let claim = match &attempt.task.action {
         Action::Command { run } => command(site, run).await,
         Action::Prompt { .. } => agent::run(site, attempt, transcript, &notes).await,

@@ -20,7 +20,11 @@ pub async fn make_worktree(
     let pool = folder.join(job.repository.id.to_string());
     let mirror = Bare::at(pool.join("mirror.git"), job.repository.borrowed.clone());
     mirror.create().await?;
-    fetch_start(job, &mirror, stream).await?;
+    if job.is_on_server() {
+        fetch_history(job, &mirror, stream).await?;
+    } else {
+        fetch_start(job, &mirror, stream).await?;
+    }
 
     let changes = job.work_to_merge().into_iter().chain(job.later_work());
     let own: Vec<_> = job
@@ -97,4 +101,15 @@ async fn fetch_start(job: &Job, mirror: &Bare, stream: &mut Stream) -> Result<()
     stream.fetch(&[&job.start], &haves, &mut pack).await?;
     mirror.receive(pack).await?;
     Ok(mirror.set_ref(&latest_ref, &job.start).await?)
+}
+
+/// Brings the job's start, with as much of its history as is missing, into a mirror that borrows nothing.
+async fn fetch_history(job: &Job, mirror: &Bare, stream: &mut Stream) -> Result<(), WorkerError> {
+    let held = mirror.holdings().await?.commits;
+    if held.contains(&job.start) {
+        return Ok(());
+    }
+    let mut pack = mirror.spool()?;
+    stream.fetch(&[&job.start], &Vec::from_iter(&held), &mut pack).await?;
+    Ok(mirror.receive_history(pack, &job.start, Vec::new()).await?)
 }

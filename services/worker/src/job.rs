@@ -26,6 +26,7 @@ pub struct Job {
     pub included: Vec<IncludedFile>,
     /// The hooks' scripts, as the user has them.
     pub hook_files: Vec<IncludedFile>,
+    pub setup_secrets: Vec<(String, String)>,
     pub gateway: Gateway,
     pub trace: TraceParent,
     pub capture_content: bool,
@@ -106,6 +107,11 @@ pub struct Claim {
 }
 
 impl Job {
+    /// Whether it is a job of a team's server, and so shares no disk or environment with its client.
+    pub fn is_on_server(&self) -> bool {
+        self.repository.borrowed.objects.is_none()
+    }
+
     /// Names the job among those of all runs.
     pub fn name(&self) -> String {
         format!("{}-{}", self.run, self.number)

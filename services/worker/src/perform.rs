@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use withy_git::Worktree;
-use withy_sandbox::Sandbox;
+use withy_sandbox::{Sandbox, Strength};
 use withy_telemetry::{Span, names};
 
 use crate::job::{Job, JobResult, Work};
@@ -84,6 +84,9 @@ impl Prepared<'_> {
             None => Sandbox::kept(program, root, env.collect()).await?,
         };
 
+        if job.is_on_server() && sandbox.strength() == Some(Strength::Landlock) {
+            stream.warn("the server's workers have the sandbox without namespaces, as is usual in containers".to_owned()).await?;
+        }
         let places = job.places(self.worktree.root());
         let mut site = Site { job, stream, sandbox, worktree: self.worktree, places, project };
         let result = match &job.work {

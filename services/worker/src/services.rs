@@ -1,6 +1,7 @@
 //! A job's own services, such as a database.
 //!
-//! Their commands run in the user's checkout and not in the worktree, where an agent could have rewritten them.
+//! Their commands run in the user's checkout and not in the worktree, where an agent could have rewritten them. A
+//! server has no checkout, and runs them in `/`.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -30,11 +31,9 @@ impl<'a> Services<'a> {
         if job.settings.services == withy_plan::Services::default() {
             return Ok(None);
         }
-        let services = Self {
-            job,
-            sandbox: Sandbox::kept(keeper, job.repository.root.clone(), env).await?,
-            variables: Vec::new(),
-        };
+        let folder = if job.is_on_server() { "/".into() } else { job.repository.root.clone() };
+        let services =
+            Self { job, sandbox: Sandbox::kept(keeper, folder, env).await?, variables: Vec::new() };
         services.arm().await?;
         Ok(Some(services))
     }

@@ -60,6 +60,9 @@ impl Site<'_> {
         if matches!(step, Step::Setup | Step::Regenerate) {
             env.extend(self.job.proxy_variables(&self.job.gateway.setup_token));
         }
+        if step == Step::Setup {
+            env.extend(self.job.setup_secrets.iter().cloned());
+        }
         let command =
             Command { env, ..Command::new(script, self.time_limit(step), MAX_OUTPUT_BYTES) };
         let mut output = self.sandbox.run(command, &self.stream.cancellation()).await?;
@@ -102,6 +105,10 @@ impl Site<'_> {
         // What is there already is the job's own, and must be told apart from what `setup` changes.
         self.snapshot().await?;
         let red = self.run(Step::Setup, setup).await;
+        // What it left running has the secrets in its environment, where later commands could read them.
+        if !self.job.setup_secrets.is_empty() {
+            self.sandbox.stop_all().await;
+        }
         self.worktree.disown_changes().await?;
         red
     }

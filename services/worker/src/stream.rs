@@ -1,6 +1,5 @@
 //! The job's one stream to the coordinator.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,26 +7,22 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
-use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Streaming;
 use withy_agent::Entry;
 use withy_git::{GitError, ObjectId, Spool};
 use withy_proto::v1::from_worker::Message as Up;
-use withy_proto::v1::jobs_client::JobsClient;
 use withy_proto::v1::to_worker::Message as Down;
-use withy_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES, Pulse, v1};
+use withy_proto::{CHUNK_BYTES, Pulse, v1};
 use withy_telemetry::{Recorder, names};
 
+use crate::dial::{Dialled, MAX_IN_FLIGHT};
 use crate::job::{Job, JobResult};
 use crate::line::Line;
 use crate::{WorkerError, wire};
 
 /// How long the coordinator may take over one answer. Making a large pack is the slowest.
 const ANSWER_LIMIT: Duration = Duration::from_secs(20 * 60);
-
-/// How many messages may be on their way, in each direction.
-const MAX_IN_FLIGHT: usize = 16;
 
 /// Notices past this many, between two turns of the agent, are dropped.
 const MAX_NOTICES: usize = 64;
@@ -50,27 +45,13 @@ enum Answer {
 }
 
 impl Stream {
-    /// Dials in and takes a job. The future that comes with it reads the stream and sends the heartbeats, and
+    /// Takes the job that has come. The future that comes with it reads the stream and sends the heartbeats, and
     /// must be polled. It resolves when the stream ends, or with an error if the coordinator falls silent.
     pub async fn open(
-        socket: &Path,
-        ticket: String,
+        Dialled { job, transcript, up, mut down }: Dialled,
         pulse: Pulse,
     ) -> Result<(Job, Self, impl Future<Output = Result<(), WorkerError>> + use<>), WorkerError>
     {
-        let channel = withy_proto::dial(socket)
-            .await
-            .map_err(|error| WorkerError::NoJob(error.to_string()))?;
-        let (up, sent) = mpsc::channel(MAX_IN_FLIGHT);
-        send(&up, Up::Hello(v1::Hello { ticket })).await?;
-        let mut client = JobsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let opened = pulse.hear_coordinator(async {
-            let mut down = client.work(ReceiverStream::new(sent)).await?.into_inner();
-            receive_job(&mut down).await.map(|(job, transcript)| (job, transcript, down))
-        });
-        let opened = opened.await.map_err(WorkerError::Unwatched)?;
-        let (job, transcript, mut down) =
-            opened.map_err(|status| WorkerError::NoJob(status.message().to_owned()))?;
         let job = match wire::read_job(job, &transcript)
             .map_err(|error| WorkerError::BadJob(error.to_string()))
         {
@@ -226,22 +207,8 @@ pub async fn send(up: &mpsc::Sender<v1::FromWorker>, message: Up) -> Result<(), 
         .map_err(|_| WorkerError::StreamEnded)
 }
 
-async fn receive_job(
-    down: &mut Streaming<v1::ToWorker>,
-) -> Result<(v1::Job, Vec<u8>), tonic::Status> {
-    let mut transcript = Vec::new();
-    loop {
-        match down.message().await?.and_then(|next| next.message) {
-            Some(Down::Transcript(chunk)) => transcript.extend(chunk.data),
-            Some(Down::Heartbeat(_)) => {}
-            Some(Down::Job(job)) => return Ok((job, transcript)),
-            _ => return Err(tonic::Status::aborted("the stream ended before a job came")),
-        }
-    }
-}
-
 /// The sender is weak, so that the stream still ends when its owner drops it.
-async fn beat(pulse: Pulse, up: mpsc::WeakSender<v1::FromWorker>) -> std::convert::Infallible {
+pub async fn beat(pulse: Pulse, up: mpsc::WeakSender<v1::FromWorker>) -> std::convert::Infallible {
     let send = || {
         if let Some(up) = up.upgrade() {
             // A full queue has enough for the coordinator to hear.

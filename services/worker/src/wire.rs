@@ -45,7 +45,8 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
         }
     };
     let (base, text) = (job.base.parse()?, OsString::from_vec);
-    let v1::Belongings { environment, files, hook_files } = job.belongings.unwrap_or_default();
+    let v1::Belongings { environment, files, hook_files, setup_secrets } =
+        job.belongings.unwrap_or_default();
     Ok(Job {
         run: job.run,
         number: job.number,
@@ -61,6 +62,7 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
             .into_iter()
             .map(|variable| (text(variable.name), text(variable.value)))
             .collect(),
+        setup_secrets: setup_secrets.into_iter().collect(),
         gateway,
         trace: job.traceparent.parse()?,
         capture_content: job.capture_content,

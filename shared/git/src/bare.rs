@@ -11,8 +11,8 @@ const MAX_LENDERS: usize = 32;
 /// The objects that a repository of withy's borrows instead of copying.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Borrowed {
-    /// The lender's object folder.
-    pub objects: PathBuf,
+    /// The lender's object folder. `None` on a team's server, which is sent the objects.
+    pub objects: Option<PathBuf>,
     /// The commits at which the lender's history stops.
     pub shallow: Vec<ObjectId>,
     pub is_sha256: bool,
@@ -21,7 +21,7 @@ pub struct Borrowed {
 impl Borrowed {
     /// The lender's object folder, and those that it borrows from in turn.
     pub fn folders(&self) -> Vec<PathBuf> {
-        let mut folders = vec![self.objects.clone()];
+        let mut folders = Vec::from_iter(self.objects.clone());
         for position in 0..MAX_LENDERS {
             let Some(folder) = folders.get(position).cloned() else { break };
             let alternates = std::fs::read(folder.join("info/alternates")).unwrap_or_default();
@@ -101,6 +101,6 @@ impl Bare {
 
     /// What a git directory needs in order to borrow from this one.
     pub fn lend(&self) -> Borrowed {
-        Borrowed { objects: self.path.join("objects"), ..self.borrowed.clone() }
+        Borrowed { objects: Some(self.path.join("objects")), ..self.borrowed.clone() }
     }
 }

@@ -29,6 +29,10 @@ pub enum GitError {
     BadId { text: String },
     #[error("the description of a repository is not valid: {0}")]
     BadProfile(&'static str),
+    #[error(
+        "a repository's name is up to 200 letters, digits and `-_.~`, in parts between slashes"
+    )]
+    BadName,
     #[error("a pack is larger than {} MiB", limit >> 20)]
     PackTooLarge { limit: u64 },
     #[error("a pack is cut short or damaged")]

@@ -1,5 +1,6 @@
 //! Writes git directories by hand: it takes no process, and no template or default of the user's gets in.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -7,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::error::AtPath;
-use crate::{Borrowed, GitError};
+use crate::{Borrowed, GitError, ObjectId};
 
 /// The branch that HEAD names in every git directory of withy's.
 pub(crate) const BRANCH: &str = "refs/heads/work";
@@ -29,16 +30,40 @@ pub(crate) fn write(
     let config: String =
         format.iter().chain(config).map(|(key, value)| config_entry(key, value)).collect();
     replace(&path.join("config"), config.as_bytes())?;
-    replace(
-        &path.join("objects/info/alternates"),
-        &[borrowed.objects.as_os_str().as_bytes(), b"\n"].concat(),
-    )?;
-    match borrowed.shallow.iter().map(|commit| format!("{commit}\n")).collect::<String>().as_bytes()
-    {
-        [] => remove(&path.join("shallow"))?,
-        shallow => replace(&path.join("shallow"), shallow)?,
+    match &borrowed.objects {
+        Some(objects) => {
+            let alternates = [objects.as_os_str().as_bytes(), b"\n"].concat();
+            replace(&path.join("objects/info/alternates"), &alternates)?;
+            write_shallow(path, &borrowed.shallow)?;
+        }
+        None => add_shallow(path, &borrowed.shallow)?,
     }
     replace(&path.join("HEAD"), format!("ref: {BRANCH}\n").as_bytes())
+}
+
+/// The commits at which a git directory's history stops.
+pub(crate) fn shallow(path: &Path) -> Result<Vec<ObjectId>, GitError> {
+    let list = fs::read_to_string(path.join("shallow")).unwrap_or_default();
+    list.split_whitespace().map(str::parse).collect()
+}
+
+/// A repository that is sent its objects by many clients never forgets where the history of one of them stopped.
+pub(crate) fn add_shallow(path: &Path, commits: &[ObjectId]) -> Result<(), GitError> {
+    let lock = fs::File::open(path).at(path)?;
+    lock.lock().at(path)?;
+    let added = shallow(path).and_then(|known| {
+        let all: BTreeSet<_> = known.into_iter().chain(commits.iter().cloned()).collect();
+        write_shallow(path, &Vec::from_iter(all))
+    });
+    let _ = lock.unlock();
+    added
+}
+
+fn write_shallow(path: &Path, commits: &[ObjectId]) -> Result<(), GitError> {
+    match commits.iter().map(|commit| format!("{commit}\n")).collect::<String>().as_bytes() {
+        [] => remove(&path.join("shallow")),
+        list => replace(&path.join("shallow"), list),
+    }
 }
 
 /// Gives a file its content in one step, so that no reader sees half of it.

@@ -19,7 +19,8 @@ pub struct Place {
 impl Profile {
     /// The same repository at another place, with all that lay inside it.
     pub fn moved_to(&self, place: &Place) -> Self {
-        let git_dirs = self.borrowed.objects.parent().zip(place.objects.parent());
+        let git_dirs =
+            self.borrowed.objects.as_deref().and_then(Path::parent).zip(place.objects.parent());
         let moves: Vec<_> = git_dirs.into_iter().chain([(&*self.root, &*place.root)]).collect();
         let follow = |path: &Path| {
             let moved =
@@ -27,9 +28,9 @@ impl Profile {
             moved.unwrap_or_else(|| path.to_owned())
         };
         let mut moved = Self { id: place.id.clone(), root: place.root.clone(), ..self.clone() };
-        moved.borrowed.objects = place.objects.clone();
+        moved.borrowed.objects = Some(place.objects.clone());
         for borrowed in moved.submodules.iter_mut().filter_map(|it| it.borrowed.as_mut()) {
-            borrowed.objects = follow(&borrowed.objects);
+            borrowed.objects = borrowed.objects.as_deref().map(follow);
         }
         if let Some(storage) = moved.checkout.config.get_mut("lfs.storage") {
             *storage = follow(Path::new(storage)).to_string_lossy().into_owned();

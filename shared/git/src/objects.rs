@@ -66,6 +66,14 @@ impl Bare {
             .await
     }
 
+    pub async fn parent_of(&self, commit: &ObjectId) -> Result<Option<ObjectId>, GitError> {
+        let commit = commit.clone();
+        self.with_objects(move |objects| {
+            Ok(objects.find_commit(oid(&commit)?)?.parent_ids().next().map(id))
+        })
+        .await
+    }
+
     pub async fn commit(&self, new: NewCommit) -> Result<ObjectId, GitError> {
         self.with_objects(move |objects| {
             let author =
@@ -141,7 +149,7 @@ impl Bare {
     }
 
     /// Those of `paths` that are small files in a commit, with their content.
-    pub(crate) async fn read_files(
+    pub async fn read_files(
         &self,
         commit: &ObjectId,
         paths: BTreeSet<PathBuf>,

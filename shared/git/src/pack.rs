@@ -16,12 +16,24 @@ pub(crate) async fn make(
     wants: &[ObjectId],
     haves: &[ObjectId],
 ) -> Result<Spool, GitError> {
-    let wants = wants.iter().map(|want| format!("{want}\n"));
-    let revisions: String = wants.chain(haves.iter().map(|have| format!("^{have}\n"))).collect();
+    make_of(git, spool_folder, revisions(wants, haves)).await
+}
+
+/// Packs what a list of revisions names.
+pub(crate) async fn make_of(
+    git: &Git,
+    spool_folder: &Path,
+    revisions: String,
+) -> Result<Spool, GitError> {
     let pack = Spool::new(spool_folder)?;
     let call = git.call("pack-objects --revs --stdout --quiet --delta-base-offset");
     call.input(revisions).output_file(pack.handle().await?).run().await?;
     Ok(pack)
+}
+
+pub(crate) fn revisions(wants: &[ObjectId], haves: &[ObjectId]) -> String {
+    let wants = wants.iter().map(|want| format!("{want}\n"));
+    wants.chain(haves.iter().map(|have| format!("^{have}\n"))).collect()
 }
 
 /// Adds a pack's objects to the repository. `options` are given to whichever command does it.

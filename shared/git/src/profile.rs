@@ -41,7 +41,7 @@ pub struct IncludedFile {
 
 /// Names a repository. It is safe in a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RepositoryId(String);
+pub struct RepositoryId(pub(crate) String);
 
 impl FromStr for RepositoryId {
     type Err = GitError;
@@ -97,7 +97,7 @@ impl From<&Profile> for v1::Repository {
         let Identity { name, email } = profile.identity.clone();
         Self {
             id: profile.id.to_string(),
-            objects_path: bytes_of(&profile.borrowed.objects),
+            objects_path: profile.borrowed.objects.as_deref().map(bytes_of).unwrap_or_default(),
             shallow: write_shallow(&profile.borrowed),
             root_path: bytes_of(&profile.root),
             submodules: profile.submodules.iter().map(Into::into).collect(),
@@ -116,7 +116,7 @@ impl From<&Submodule> for v1::Submodule {
     fn from(Submodule { path, borrowed }: &Submodule) -> Self {
         Self {
             path: bytes_of(path),
-            objects_path: borrowed.as_ref().map(|borrowed| bytes_of(&borrowed.objects)),
+            objects_path: borrowed.as_ref().and_then(|it| it.objects.as_deref()).map(bytes_of),
             shallow: borrowed.iter().flat_map(write_shallow).collect(),
         }
     }
@@ -143,13 +143,14 @@ fn read_borrowed(
     shallow: &[String],
     base: &ObjectId,
 ) -> Result<Borrowed, GitError> {
-    if !objects.starts_with(b"/") || objects.contains(&b'\n') {
+    if objects.first().is_some_and(|first| *first != b'/') || objects.contains(&b'\n') {
         return Err(GitError::BadProfile(
             "the path of its objects must be absolute and on one line",
         ));
     }
     let shallow = shallow.iter().map(|commit| commit.parse()).collect::<Result<_, _>>()?;
-    Ok(Borrowed { objects: path_of(objects), shallow, is_sha256: base.is_sha256() })
+    let objects = (!objects.is_empty()).then(|| path_of(objects));
+    Ok(Borrowed { objects, shallow, is_sha256: base.is_sha256() })
 }
 
 fn write_shallow(borrowed: &Borrowed) -> Vec<String> {
@@ -157,7 +158,7 @@ fn write_shallow(borrowed: &Borrowed) -> Vec<String> {
 }
 
 /// A path that can only name something among a worktree's files.
-fn inner_path(bytes: &[u8]) -> Result<PathBuf, GitError> {
+pub fn inner_path(bytes: &[u8]) -> Result<PathBuf, GitError> {
     let path = path_of(bytes);
     let is_plain =
         |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));

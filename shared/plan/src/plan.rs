@@ -17,9 +17,9 @@ const MAX_SCRIPT_BYTES: usize = 4 * MAX_FILE_BYTES;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     goal: Option<String>,
-    tasks: Vec<Task>,
+    pub(crate) tasks: Vec<Task>,
     positions: BTreeMap<TaskId, usize>,
-    settings: Settings,
+    pub(crate) settings: Settings,
     scripts: BTreeMap<String, String>,
 }
 
@@ -40,6 +40,8 @@ pub struct Task {
     pub check: Option<String>,
     /// What it alone may spend. The run's budget holds as well.
     pub budget: Budget,
+    /// On a team's server, the label that its worker must have.
+    pub worker: Option<String>,
 }
 
 /// What a task does.

@@ -119,3 +119,9 @@ async fn forward(collector: &Collector, queue: &Queue) {
         }
     }
 }
+
+pub(crate) fn install_crypto() {
+    // This fails only if a provider is already installed, and any provider will do.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds quickly")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

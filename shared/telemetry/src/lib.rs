@@ -5,11 +5,12 @@
 //!
 //! This crate knows nothing of plans, jobs or models, and two things hold throughout:
 //!
-//! - One coordinator serves many clients, so no `OTEL_*` variable of the process has any effect.
+//! - One coordinator serves many clients, so no `OTEL_*` variable of the process affects a trace.
 //!   A run brings its own [`Settings`]. Test: `the_environment_of_the_process_changes_nothing`.
 //! - A span holds only the attributes in [`names`], and content only if the user asked for it.
 //!   Test: `only_listed_attributes_are_recorded`.
 
+pub mod metrics;
 pub mod names;
 
 mod context;

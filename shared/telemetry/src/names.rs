@@ -1,4 +1,4 @@
-//! Every span name, service name and attribute key.
+//! Every span name, metric name, service name and attribute key.
 //!
 //! The `gen_ai` ones follow OpenTelemetry's GenAI conventions, which are still changing.
 
@@ -14,6 +14,8 @@ pub const EXECUTE_TOOL: &str = "execute_tool";
 pub const CHECK: &str = "check";
 /// The span of merging a task's work with the head.
 pub const MERGE: &str = "merge";
+/// The span of a job's wait for a worker, on a team's server.
+pub const QUEUE: &str = "queue";
 /// The span of making a job's worktree ready.
 pub const WORKTREE: &str = "worktree";
 /// The span of committing a worktree's files.
@@ -84,3 +86,14 @@ pub const COMMIT: &str = "withy.commit";
 pub const OUTCOME: &str = "withy.outcome";
 /// How many spans a worker dropped after this one, because its buffer was full.
 pub const DROPPED_SPANS: &str = "withy.dropped_spans";
+
+pub const TOKEN_USAGE: &str = "gen_ai.client.token.usage";
+pub const TOKEN_TYPE: &str = "gen_ai.token.type";
+pub const OPERATION_DURATION: &str = "gen_ai.client.operation.duration";
+pub const CHECK_DURATION: &str = "withy.check.duration";
+/// How many jobs wait for a worker.
+pub const QUEUE_DEPTH: &str = "withy.queue.depth";
+pub const WORKERS: &str = "withy.workers";
+pub const WORKER_STATE: &str = "withy.worker.state";
+/// How many tasks have ended, by outcome.
+pub const LANDINGS: &str = "withy.landings";

@@ -1,7 +1,6 @@
 """Runs survive SIGKILL of their processes at 500 random moments."""
 
 import ctypes
-import json
 import os
 import random
 import signal
@@ -11,19 +10,18 @@ import time
 import unittest
 from collections import Counter
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
 
 from harness.project import Project, project, withy_binary
 from harness.server import LOOPBACK, wait_for
+from stand_ins.model import STEPS, Model
 
 QUICK = False
 
 KILLS = int(os.environ.get("WITHY_CHAOS_KILLS", "500"))
 SEED = 1
 AGENTS = ["api", "web", "docs"]
-STEPS = 6
 LONGEST_WAIT_SECONDS = 0.7
 # A job is given up when it has lost three workers, which is no fault.
 LOSSES_A_RUN = 2
@@ -36,51 +34,18 @@ PLAN = 'model = "anthropic/chaos"\ncheck = "true"\n' + "".join(
 )
 
 
-class Model(BaseHTTPRequestHandler):
-    """Like a real model, it repeats a step until it has seen it succeed."""
-
-    calls = 0
-
-    def do_POST(self) -> None:
-        request = self.rfile.read(int(self.headers["content-length"])).decode()
-        Model.calls += 1
-        agent = next((agent for agent in AGENTS if f"<{agent}>" in request), "")
-        step = next((n for n in range(STEPS) if f"step-{n}-ok" not in request), None)
-        command = f"echo {step} > {agent}.{step}; echo step-$(({step}))-ok"
-        call: dict[str, Any] = {"name": "Bash", "input": {"command": command}}
-        if step is None:
-            call = {"name": "Finish", "input": {"ok": True, "summary": "Done."}}
-        reply = {
-            "type": "message",
-            "role": "assistant",
-            "content": [{"type": "tool_use", "id": f"call_{Model.calls}", **call}],
-            "stop_reason": "tool_use",
-            "usage": {"input_tokens": 1, "output_tokens": 1},
-        }
-        body = json.dumps(reply).encode()
-        with suppress(ConnectionError):
-            self.send_response(200)
-            self.send_header("content-type", "application/json")
-            self.send_header("content-length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-    def log_message(self, *_: Any) -> None:
-        pass
-
-
 def descendants() -> dict[int, str]:
     """The live processes below this one, parents first, with their command lines."""
-    table = {}
-    for folder in Path("/proc").glob("[0-9]*"):
+    found = {}
+    parents = [os.getpid()]
+    for parent in parents:
         with suppress(OSError):
-            state, parent = (folder / "stat").read_text().rsplit(")", 1)[1].split()[:2]
-            if state != "Z":
-                line = (folder / "cmdline").read_text(errors="replace").replace("\0", " ")
-                table[int(folder.name)] = (int(parent), line)
-    found = {os.getpid(): ""}
-    while more := {p: line for p, (up, line) in table.items() if up in found and p not in found}:
-        found |= more
+            for thread in Path(f"/proc/{parent}/task").iterdir():
+                with suppress(OSError):
+                    parents += map(int, (thread / "children").read_text().split())
+            # A zombie has no command line.
+            if line := Path(f"/proc/{parent}/cmdline").read_text(errors="replace"):
+                found[parent] = line.replace("\0", " ")
     del found[os.getpid()]
     return found
 

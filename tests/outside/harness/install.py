@@ -62,7 +62,7 @@ def once(name: str, recipe: str, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
-def step(*command: str | Path) -> None:
+def step(*command: str | Path, seconds: int = STEP_SECONDS) -> None:
     """Runs one step of an install. It keeps the environment, which may name proxies and mirrors."""
     shown = " ".join(map(str, command))
     try:
@@ -72,13 +72,13 @@ def step(*command: str | Path) -> None:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
-            timeout=STEP_SECONDS,
+            timeout=seconds,
             check=True,
         )
     except subprocess.CalledProcessError as error:
         raise CannotRunError(f"`{shown}` failed:\n{error.stdout[-4000:]}") from None
     except subprocess.TimeoutExpired:
-        raise CannotRunError(f"`{shown}` took more than {STEP_SECONDS} s.") from None
+        raise CannotRunError(f"`{shown}` took more than {seconds} s.") from None
 
 
 def programs_folder() -> Path:

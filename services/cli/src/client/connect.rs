@@ -8,15 +8,13 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use withy_coordinator::Home;
-use withy_proto::MAX_MESSAGE_BYTES;
-use withy_proto::v1::GetVersionRequest;
-use withy_proto::v1::coordinator_client::CoordinatorClient;
 
 use super::Client;
 use crate::error::{Error, Result};
 use crate::places::HOME_VARIABLE;
+use crate::server;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Long enough for one coordinator to leave and the next to read a large journal.
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
@@ -28,7 +26,11 @@ const MAX_LOG_BYTES: u64 = 1 << 20;
 const SHOWN_LOG_BYTES: u64 = 2000;
 
 impl Client {
+    /// Reaches the server that was named, or else the coordinator of `home`.
     pub async fn connect(home: &Home) -> Result<Self> {
+        if server::is_chosen() {
+            return Self::connect_to_server().await;
+        }
         let reached = tokio::time::timeout(CONNECT_LIMIT, reach(home)).await;
         let (client, version) = reached.unwrap_or_else(|_| Err(unreachable(home)))?;
         if version != VERSION {
@@ -77,11 +79,9 @@ async fn reach(home: &Home) -> Result<(Client, String)> {
 
 /// The coordinator and its version, if one answers.
 async fn greet(home: &Home) -> Option<(Client, String)> {
-    let mut api = CoordinatorClient::new(withy_proto::dial(home.socket()).await.ok()?)
-        .max_decoding_message_size(MAX_MESSAGE_BYTES)
-        .max_encoding_message_size(MAX_MESSAGE_BYTES);
-    let version = api.get_version(GetVersionRequest {}).await.ok()?.into_inner().version;
-    Some((Client(api), version))
+    Client::greet(withy_proto::without_token(withy_proto::dial(home.socket()).await.ok()?))
+        .await
+        .ok()
 }
 
 fn unreachable(home: &Home) -> Error {

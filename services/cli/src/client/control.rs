@@ -5,19 +5,23 @@ use withy_proto::v1;
 use super::{ANSWER_LIMIT, Client, ClientError, Updates, answer, login_name};
 use crate::view::Run;
 
-/// What a client is to a run that it starts or resumes.
+/// What a client is to a run.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bond {
     /// The run pauses if the client goes away.
     Owner {
         is_interactive: bool,
     },
+    /// It only watches.
+    Viewer {
+        is_interactive: bool,
+    },
     Detached,
 }
 
 impl Bond {
-    pub(super) fn is_interactive(self) -> bool {
-        self == Self::Owner { is_interactive: true }
+    pub fn is_interactive(self) -> bool {
+        matches!(self, Self::Owner { is_interactive: true } | Self::Viewer { is_interactive: true })
     }
 }
 
@@ -28,7 +32,8 @@ impl Client {
         run: &Run,
         is_interactive: bool,
     ) -> Result<(Run, Updates), ClientError> {
-        let request = v1::WatchRunRequest { run: Some(run.into()), is_interactive };
+        let request =
+            v1::WatchRunRequest { run: Some(run.into()), is_interactive, is_owner: false };
         Updates::open(answer(ANSWER_LIMIT, self.api().watch_run(request)).await?).await
     }
 

@@ -20,6 +20,7 @@ pub struct StoredRun {
     pub root: PathBuf,
     pub has_unlanded_work: bool,
     pub is_store_damaged: bool,
+    pub bytes: u64,
 }
 
 impl Client {
@@ -35,6 +36,7 @@ impl Client {
             root: path(stored.root_path),
             has_unlanded_work: stored.has_unlanded_work,
             is_store_damaged: stored.is_store_damaged,
+            bytes: stored.bytes,
         };
         Ok(list.runs.into_iter().map(read).collect())
     }

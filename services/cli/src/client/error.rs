@@ -14,6 +14,11 @@ pub enum ClientError {
     /// The coordinator understood, and says why not.
     #[error("{0}")]
     Refused(String),
+    /// The token does not allow it.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    Unavailable(String),
     #[error("the coordinator failed: {0}")]
     Failed(String),
     #[error("the connection to the coordinator was lost")]
@@ -26,6 +31,13 @@ pub enum ClientError {
     TooLarge { limit: usize },
 }
 
+impl ClientError {
+    /// Whether the coordinator may be there again soon.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Lost | Self::Silent { .. } | Self::Unavailable(_))
+    }
+}
+
 impl From<Status> for ClientError {
     fn from(status: Status) -> Self {
         let message = status.message().to_owned();
@@ -33,6 +45,8 @@ impl From<Status> for ClientError {
             // Only a status that the transport made has a source.
             _ if status.source().is_some() => Self::Lost,
             Code::NotFound => Self::NotFound(message),
+            Code::PermissionDenied | Code::Unauthenticated => Self::Forbidden(message),
+            Code::Unavailable => Self::Unavailable(message),
             Code::Internal | Code::Unknown | Code::DataLoss => Self::Failed(message),
             _ => Self::Refused(message),
         }
@@ -42,6 +56,13 @@ impl From<Status> for ClientError {
 impl From<ClientError> for Error {
     fn from(error: ClientError) -> Self {
         let hint = match error {
+            ClientError::Unavailable(_) => "try again in a moment",
+            ClientError::Forbidden(_) => "ask the server's operator for a token that allows it",
+            ClientError::Failed(_) | ClientError::Lost | ClientError::Silent { .. }
+                if crate::server::is_chosen() =>
+            {
+                "try again; the server's log may say more"
+            }
             ClientError::Failed(_) | ClientError::Lost | ClientError::Silent { .. } => {
                 "try again; the coordinator's log in withy's state folder may say more"
             }

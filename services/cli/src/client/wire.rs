@@ -19,6 +19,7 @@ impl From<&Belongings> for v1::Belongings {
             environment: environment.collect(),
             files: belongings.files.iter().cloned().map(Into::into).collect(),
             hook_files: belongings.hook_files.iter().cloned().map(Into::into).collect(),
+            ..Self::default()
         }
     }
 }
@@ -40,6 +41,16 @@ impl From<&Spec> for v1::RunSpec {
             uncommitted: spec.uncommitted.clone(),
             warnings: spec.warnings.clone(),
             is_base_dirty: spec.is_base_dirty,
+            hosting: spec.name.as_ref().map(|name| v1::Hosting {
+                repository_name: name.to_string(),
+                hook_paths: spec
+                    .belongings
+                    .hook_files
+                    .iter()
+                    .map(|file| file.path.clone().into_os_string().into_vec())
+                    .collect(),
+                ..Default::default()
+            }),
         }
     }
 }
@@ -78,6 +89,8 @@ impl TryFrom<v1::Run> for Run {
             branch: run.branch,
             head: commit(&run.head)?,
             trace_id: run.trace_id,
+            trace_url: run.trace_url,
+            owner: run.owner,
             summary: run.summary,
             description: run.description,
             warnings: run.warnings,

@@ -6,10 +6,10 @@ use withy_coordinator::{Home, Label};
 
 use crate::client::{Client, login_name};
 use crate::error::{Error, Exit, Result};
-use crate::lookup::{LAST, RunName};
+use crate::lookup::{Found, LAST, RunName};
 use crate::repository::Repository;
 use crate::terminal::{self, Tone};
-use crate::{control, places};
+use crate::{control, places, server};
 
 /// How long the coordinator gets to take the order, before it goes to the workers by marker.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -40,7 +40,12 @@ impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let repository = if self.all { None } else { Repository::here_if_any().await? };
         let home = places::open_home(repository.as_ref().and_then(|found| found.git.root()))?;
-        let (killed, is_confirmed) = match self.by_coordinator(&home).await? {
+        let by_coordinator = if server::is_chosen() {
+            Some(self.on_server().await?)
+        } else {
+            self.by_coordinator(&home).await?
+        };
+        let (killed, is_confirmed) = match by_coordinator {
             Some(killed) => (killed, true),
             None => (self.by_marker(&home, repository.as_ref())?, false),
         };
@@ -60,6 +65,25 @@ impl Args {
             }
         })?;
         Ok(Exit::Success)
+    }
+
+    /// A server has no folder that a marker could be left in.
+    async fn on_server(&self) -> Result<Vec<String>> {
+        if self.all {
+            return Ok(Client::connect_to_server()
+                .await?
+                .kill_all()
+                .await?
+                .into_iter()
+                .map(|run| run.id)
+                .collect());
+        }
+        let Found { client, run, .. } = self.run.find().await?;
+        if run.status.has_ended() {
+            return Ok(Vec::new());
+        }
+        client.kill(&run).await?;
+        Ok(vec![control::stopped(&client, &run).await?.id])
     }
 
     /// Gives the ids of the runs that were killed, or nothing if the coordinator did not take the order.

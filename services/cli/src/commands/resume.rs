@@ -55,6 +55,6 @@ impl Args {
         if self.detach && !has_ended {
             return control::show_detached(&resume.await?.0, self.json);
         }
-        follow(&client, repository.as_ref(), &run.id, is_interactive, resume).await?.show(self.json)
+        follow(&client, repository.as_ref(), &run.id, bond, resume).await?.show(self.json)
     }
 }

@@ -43,20 +43,21 @@ impl Args {
         let belongings =
             launch::belongings_to_resume(repository.as_ref(), &run.id, self.trust).await?;
         client.retry(&run, &task.id).await?;
-        let is_interactive = is_interactive(self.json);
+        let bond = if self.detach {
+            Bond::Detached
+        } else {
+            Bond::Owner { is_interactive: is_interactive(self.json) }
+        };
         // The run is paused by now, so whatever keeps it from going on leaves it for `resume`.
         let resume = async {
-            let resumed = client.resume(
-                &run,
-                &belongings,
-                self.budget.into(),
-                if self.detach { Bond::Detached } else { Bond::Owner { is_interactive } },
-            );
-            resumed.await.map_err(|error| resumable(&run.id, error))
+            client
+                .resume(&run, &belongings, self.budget.into(), bond)
+                .await
+                .map_err(|error| resumable(&run.id, error))
         };
         if self.detach {
             return control::show_detached(&resume.await?.0, self.json);
         }
-        follow(&client, repository.as_ref(), &run.id, is_interactive, resume).await?.show(self.json)
+        follow(&client, repository.as_ref(), &run.id, bond, resume).await?.show(self.json)
     }
 }

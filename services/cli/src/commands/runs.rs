@@ -26,7 +26,7 @@ impl Args {
         let repository = Repository::here().await?;
         let client = Client::connect(&places::open_home(repository.git.root())?).await?;
         moved::claim_runs(&client, &repository).await;
-        let runs = client.runs(&repository.id).await?;
+        let runs = client.runs(&repository.id).await.map_err(|error| repository.explain(error))?;
         if self.json {
             terminal::show_json(&runs.iter().map(json::listed).collect::<Vec<_>>())?;
         } else if runs.is_empty() {

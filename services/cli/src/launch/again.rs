@@ -29,6 +29,7 @@ impl Spec {
         Ok(Self {
             id: new_id(),
             profile: profile::describe(repository, &base, author, &mut warnings).await?,
+            name: repository.name.clone(),
             plan,
             base,
             is_base_dirty: run.is_base_dirty,

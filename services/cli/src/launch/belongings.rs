@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::hook_files::HookFiles;
 use crate::repository::Repository;
 use crate::trust::{Consent, Trust};
-use crate::{places, terminal};
+use crate::{places, server, terminal};
 
 /// What this client brings for a run's jobs, besides its environment.
 #[derive(Default)]
@@ -41,12 +41,17 @@ impl Belongings {
             let is_hidden = |file: &Path| rules.hiding(file, &places).is_some();
             hook_files.hide(root, &settings.hooks, is_hidden);
         }
-        Ok(Self { files: included::files(git, trust).await?, hook_files })
+        let files =
+            if server::is_chosen() { Vec::new() } else { included::files(git, trust).await? };
+        Ok(Self { files, hook_files })
     }
 }
 
 /// The belongings for a check of a run that exists. `trust` is the flag `--trust`. It may ask the user, or warn.
 pub async fn belongings(repository: &Repository, home: &Home, trust: bool) -> Result<Belongings> {
+    if server::is_chosen() {
+        return Ok(Belongings::default());
+    }
     gather_again(repository, home, Memo::default(), trust).await
 }
 
@@ -57,6 +62,9 @@ pub async fn belongings_to_resume(
     run: &str,
     trust: bool,
 ) -> Result<Belongings> {
+    if server::is_chosen() {
+        return Ok(Belongings::default());
+    }
     let home = places::open_home(repository.and_then(|it| it.git.root()))?;
     let memo = Memo::read(&home, run)?;
     if !memo.is_sandbox_off {

@@ -13,15 +13,17 @@ pub fn default_model() -> Option<String> {
     withy_model::default_model(variable)
 }
 
-/// `denied` is what the project asks for and does not get.
-pub fn check(plan: &Plan, denied: &[Privilege]) -> Result<()> {
+/// `denied` is what the project asks for and does not get. It is `None` for a server, which has its own providers.
+pub fn check(plan: &Plan, denied: Option<&[Privilege]>) -> Result<()> {
     let mut providers = HashSet::new();
     let mut scripts = HashMap::new();
     for task in plan.tasks() {
         let Action::Prompt { model, .. } = &task.action else { continue };
         if !model.is_script() {
             for each in plan.models_of(task) {
-                if providers.insert(each.provider()) {
+                if let Some(denied) = denied
+                    && providers.insert(each.provider())
+                {
                     check_provider(plan, each.provider(), denied).map_err(|error| {
                         let role = if each == model { "model" } else { "fallback" };
                         error.context(&format!("cannot use the {role} `{each}`"))
@@ -100,7 +102,7 @@ mod tests {
         let local = "providers.local = { api = 'openai-chat', base_url = 'http://127.0.0.1:1' }";
         let plan =
             Plan::parse(&format!("{top}\n{local}\n[[task]]\nid = 'a'\nprompt = 'x'")).unwrap();
-        check(&plan, denied).unwrap_err().cause().to_owned()
+        check(&plan, Some(denied)).unwrap_err().cause().to_owned()
     }
 
     #[test]

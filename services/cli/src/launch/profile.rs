@@ -1,5 +1,7 @@
 //! Describes the user's repository for a run, and says what in it the agents cannot have.
 
+use std::path::PathBuf;
+
 use withy_git::{Identity, LfsFault, ObjectId, Profile, UserRepository};
 
 use crate::error::{Error, Result};
@@ -16,7 +18,10 @@ pub async fn describe(
     warnings: &mut Vec<String>,
 ) -> Result<Profile> {
     let git = &repository.git;
-    let ((checkout, lfs), submodules) = tokio::try_join!(
+    if repository.name.is_some() {
+        check_portable(git, base).await?;
+    }
+    let ((mut checkout, lfs), submodules) = tokio::try_join!(
         async {
             let mut checkout = git.checkout_settings().await?;
             let fault = git.check_lfs(base, &mut checkout).await?;
@@ -34,14 +39,30 @@ pub async fn describe(
             words::list(&empty, NAMED_SUBMODULES)
         ));
     }
-    Ok(Profile {
-        id: repository.id.parse()?,
-        borrowed: git.lend()?,
-        checkout,
-        identity,
-        root: git.top().to_owned(),
-        submodules,
-    })
+    let (mut borrowed, mut root) = (git.lend()?, git.top().to_owned());
+    if repository.name.is_some() {
+        (borrowed.objects, root, checkout) = (None, PathBuf::new(), checkout.portable());
+    }
+    Ok(Profile { id: repository.id.parse()?, borrowed, checkout, identity, root, submodules })
+}
+
+/// Refuses a commit whose files would not be the same on a server, which is sent nothing but a pack.
+async fn check_portable(git: &UserRepository, base: &ObjectId) -> Result<()> {
+    let (filters, submodules) = tokio::try_join!(git.filters_in(base), git.submodules(base))?;
+    let filled = submodules.iter().filter(|submodule| submodule.borrowed.is_some());
+    let filled: Vec<_> = filled.map(|submodule| submodule.path.to_string_lossy()).collect();
+    let what = match filters.first() {
+        Some(filter) if filter == "lfs" => {
+            "the files that this repository keeps in Git LFS".to_owned()
+        }
+        Some(filter) => {
+            format!("what your git's filter `{filter}` makes of this repository's files")
+        }
+        None if filled.is_empty() => return Ok(()),
+        None => format!("this repository's submodules: {}", words::list(&filled, NAMED_SUBMODULES)),
+    };
+    Err(Error::new(format!("a server can't be sent {what}"))
+        .hint("run the plan on your own machine, with --server ''"))
 }
 
 /// Who the commits are by.

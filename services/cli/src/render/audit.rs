@@ -43,7 +43,7 @@ pub fn render(page: &mut Page, entries: &[Entry], anomalies: &[Anomaly]) {
 fn row(entry: &Entry) -> [Cell; 8] {
     let subject = SUBJECTS.iter().find_map(|name| entry.input[name].as_str());
     let by = entry.answered_by.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
-    let is_order = matches!(entry.tool.as_str(), "Cancel" | "Kill");
+    let is_order = entry.answered_by.is_some();
     let clock = entry.time.split(['T', '.']).nth(1).unwrap_or(&entry.time);
     [
         Cell::new(Tone::Faint, clock),

@@ -38,6 +38,9 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
     page.gap();
     headline(page, run, now);
     result(page, run, delivery);
+    if let Some(url) = &run.trace_url {
+        page.put(Tone::Plain, "Trace ").line(Tone::Accent, url);
+    }
 }
 
 /// Names the result, and says what is known of it.

@@ -15,6 +15,7 @@ pub fn render(page: &mut Page, runs: &[Run], now: Timestamp) {
         Column::right("TOKENS"),
         Column::right("COST"),
         Column::right("STARTED"),
+        Column::left("BY"),
         Column::left("GOAL"),
     ];
     let rows = runs.iter().map(|run| {
@@ -30,6 +31,7 @@ pub fn render(page: &mut Page, runs: &[Run], now: Timestamp) {
             Cell::plain(words::tokens(run.usage.total())),
             Cell::plain(spend::cost(run.usage)),
             Cell::plain(words::ago(between(run.started, now))),
+            Cell::plain(run.owner.as_deref().unwrap_or_default()),
             Cell::plain(first_line(run.goal.as_deref().unwrap_or_default())),
         ]
     });

@@ -35,6 +35,8 @@ pub fn listed(run: &Run) -> Value {
         "branch": run.branch,
         "head": run.head.as_str(),
         "trace_id": run.trace_id,
+        "trace_url": run.trace_url,
+        "owner": run.owner,
         "started": run.started.to_string(),
         "stopped": run.stopped.map(|time| time.to_string()),
         "task_count": run.task_count,
@@ -59,6 +61,7 @@ pub fn dry_run(spec: &Spec) -> Value {
             "after": task.after.iter().map(|id| id.as_str()).collect::<Value>(),
             "writes": task.writes.as_ref().map(|scope| scope.patterns()),
             "check": task.check,
+            "worker": task.worker,
             "budget": budget(task.budget),
         })
     });

@@ -27,6 +27,8 @@ pub fn run(tasks: impl IntoIterator<Item = Task>) -> Run {
         description: String::new(),
         branch: "withy/k3x9m2ab".into(),
         head: commit("b"),
+        trace_url: None,
+        owner: None,
         trace_id: "c".repeat(32),
         summary: "The report.".into(),
         warnings: Vec::new(),

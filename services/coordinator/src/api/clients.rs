@@ -2,19 +2,20 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use tokio::sync::OwnedRwLockReadGuard;
-use tonic::{Request, Response, Status};
+use serde_json::json;
+use tonic::{Request, Response, Status, Streaming};
 use withy_git::{GitError, Spool};
 use withy_proto::{CHUNK_BYTES, chunks, v1};
 use withy_telemetry::{Spans, names};
 
-use super::disk;
-use super::inbox;
+use super::asker::{self, Asker};
 use super::updates::{Role, updates};
-use crate::machine::{Cancellation, RequestId, Run};
-use crate::runs::Runs;
-use crate::spec::RunId;
+use super::{disk, hosting, inbox};
+use crate::machine::{Cancellation, RequestId};
+use crate::runs::{Runs, RunsError};
+use crate::spec::{RunId, Spec};
 use crate::store::Store;
+use crate::team::Team;
 use crate::wire::{required, spec, view};
 use crate::{text, trace, transcript};
 
@@ -22,7 +23,10 @@ type Updates = BoxStream<'static, Result<v1::Run, Status>>;
 type Chunks = BoxStream<'static, Result<v1::Chunk, Status>>;
 type Answer<T> = Result<Response<T>, Status>;
 
-pub struct Clients(pub Arc<Runs>);
+pub struct Clients {
+    pub runs: Arc<Runs>,
+    pub team: Option<Arc<Team>>,
+}
 
 #[tonic::async_trait]
 impl v1::coordinator_server::Coordinator for Clients {
@@ -35,69 +39,89 @@ impl v1::coordinator_server::Coordinator for Clients {
     type GetPackStream = Chunks;
     type GetAuditStream = Chunks;
 
-    async fn get_version(&self, _: Request<v1::GetVersionRequest>) -> Answer<v1::Version> {
-        Ok(Response::new(v1::Version { version: env!("CARGO_PKG_VERSION").to_owned() }))
+    async fn get_version(&self, request: Request<v1::GetVersionRequest>) -> Answer<v1::Version> {
+        let server = hosting::terms(&self.open(request)?.0).await?;
+        Ok(Response::new(v1::Version { version: env!("CARGO_PKG_VERSION").to_owned(), server }))
     }
 
     async fn start_run(&self, request: Request<v1::StartRunRequest>) -> Answer<Updates> {
-        let request = request.into_inner();
-        let (spec, belongings) = (request.spec.try_into()?, request.belongings.try_into()?);
-        let driven = self.0.start(spec, belongings, request.is_interactive).await?;
-        Ok(Response::new(updates(driven, Role::of_starter(request.is_detached))))
+        let (asker, request) = self.open(request)?;
+        let spec = Arc::new(hosting::admit(&asker, request.spec.try_into()?).await?);
+        let sponsor = asker.sponsor(&spec, request.belongings, request.is_interactive).await?;
+        let driven = self.runs.start(spec.clone(), sponsor).await?;
+        let updates = updates(driven, Role::of_starter(request.is_detached));
+        asker.record(&spec.id, None, "Start", json!({ "base": spec.base.as_str() })).await;
+        Ok(Response::new(updates))
     }
 
     async fn resume_run(&self, request: Request<v1::ResumeRunRequest>) -> Answer<Updates> {
-        let request = request.into_inner();
-        let id = self.find(request.run).await?;
-        let (belongings, budget) = (request.belongings.try_into()?, spec::budget(request.budget)?);
-        Ok(Response::new(
-            match self.0.resume(&id, belongings, budget, request.is_interactive).await? {
-                Some(driven) => updates(driven, Role::of_starter(request.is_detached)),
-                None => {
-                    stream::iter([Ok(view::whole(&*self.0.get(&id).await?.read().await))]).boxed()
-                }
-            },
-        ))
+        let (asker, request) = self.open(request)?;
+        let (spec, budget) = (asker.spec(request.run).await?, spec::budget(request.budget)?);
+        let budget = asker.ceiling(&spec).await?.map_or(budget, |ceiling| ceiling.bound(budget));
+        let sponsor = asker.sponsor(&spec, request.belongings, request.is_interactive).await?;
+        let Some(driven) = self.runs.resume(&spec.id, sponsor, budget).await? else {
+            return self.as_it_stands(&spec.id).await;
+        };
+        let updates = updates(driven, Role::of_starter(request.is_detached));
+        let limits = json!({ "max_tokens": budget.max_tokens, "max_usd": budget.max_usd });
+        asker.record(&spec.id, None, "Resume", limits).await;
+        Ok(Response::new(updates))
     }
 
     async fn pause_run(&self, request: Request<v1::RunName>) -> Answer<v1::PauseRunResponse> {
-        if let Some(driven) = self.0.driven(&self.find(Some(request.into_inner())).await?).await {
+        let (asker, name) = self.open(request)?;
+        let id = asker.find(Some(name)).await?;
+        if let Some(driven) = self.runs.driven(&id).await {
             driven.pause("it was asked to");
+            asker.record(&id, None, "Pause", json!({})).await;
         }
         Ok(Response::new(v1::PauseRunResponse {}))
     }
 
     async fn watch_run(&self, request: Request<v1::WatchRunRequest>) -> Answer<Updates> {
-        let v1::WatchRunRequest { run, is_interactive } = request.into_inner();
-        let id = self.find(run).await?;
-        let role = if is_interactive { Role::Attendant } else { Role::Onlooker };
-        Ok(Response::new(match self.0.driven(&id).await.filter(|driven| driven.end().is_none()) {
-            Some(driven) => updates(driven, role),
-            None => stream::iter([Ok(view::whole(&*self.0.get(&id).await?.read().await))]).boxed(),
-        }))
+        let (asker, v1::WatchRunRequest { run, is_interactive, is_owner }) = self.open(request)?;
+        let id = asker.find(run).await?;
+        match self.runs.driven(&id).await.filter(|driven| driven.end().is_none()) {
+            Some(driven) => {
+                Ok(Response::new(updates(driven, Role { is_owner, is_attendant: is_interactive })))
+            }
+            // The run is paused only until the next coordinator is up.
+            None if self.team.is_some() && self.runs.is_stopping().await => {
+                Err(RunsError::Stopping.into())
+            }
+            None => self.as_it_stands(&id).await,
+        }
     }
 
     async fn cancel_run(&self, request: Request<v1::EndRunRequest>) -> Answer<v1::EndRunResponse> {
-        let v1::EndRunRequest { run, by } = request.into_inner();
-        self.0.cancel(&self.find(run).await?, Cancellation::gentle(&by)).await?;
+        let (asker, v1::EndRunRequest { run, by }) = self.open(request)?;
+        self.runs.cancel(&asker.find(run).await?, Cancellation::gentle(&asker.name(by))).await?;
         Ok(Response::new(v1::EndRunResponse {}))
     }
 
     async fn kill_run(&self, request: Request<v1::EndRunRequest>) -> Answer<v1::EndRunResponse> {
-        let v1::EndRunRequest { run, by } = request.into_inner();
-        self.0.cancel(&self.find(run).await?, Cancellation::kill(&by)).await?;
+        let (asker, v1::EndRunRequest { run, by }) = self.open(request)?;
+        self.runs.cancel(&asker.find(run).await?, Cancellation::kill(&asker.name(by))).await?;
         Ok(Response::new(v1::EndRunResponse {}))
     }
 
     async fn kill_all(&self, request: Request<v1::KillAllRequest>) -> Answer<v1::ListRunsResponse> {
-        let order = &Cancellation::kill(&request.get_ref().by);
-        let kills = self.0.all_driven().await.into_iter().map(|driven| async move {
-            let id = driven.run.read().await.spec.id.clone();
-            self.0.cancel(&id, order.clone()).await?;
-            Ok(view::outline(&*driven.run.read().await))
+        let (asker, request) = self.open(request)?;
+        let (asker, order) = (&asker, &Cancellation::kill(&asker.name(request.by)));
+        let kills = asker.driven().await.into_iter().map(|driven| async move {
+            let spec = driven.run.read().await.spec.clone();
+            if !asker.owns(&spec) && asker.check_admin().is_err() {
+                return Ok(None);
+            }
+            self.runs.cancel(&spec.id, order.clone()).await?;
+            Ok(Some(view::outline(&*driven.run.read().await)))
         });
         // One run that fails must not spare the others.
-        let runs: Result<_, Status> = futures::future::join_all(kills).await.into_iter().collect();
+        let runs: Result<_, Status> = futures::future::join_all(kills)
+            .await
+            .into_iter()
+            .filter_map(Result::transpose)
+            .collect();
         Ok(Response::new(v1::ListRunsResponse { runs: runs?, ..Default::default() }))
     }
 
@@ -105,9 +129,10 @@ impl v1::coordinator_server::Coordinator for Clients {
         &self,
         request: Request<v1::ListRunsRequest>,
     ) -> Answer<v1::ListRunsResponse> {
+        let (asker, request) = self.open(request)?;
         let (mut runs, mut unreadable) = (Vec::new(), Vec::new());
-        for id in self.0.list(spec::repository(&request.get_ref().repository)?.as_ref()).await? {
-            match self.0.get(&id).await {
+        for id in asker.list(&request.repository).await? {
+            match self.runs.get(&id).await {
                 Ok(run) => runs.push(view::outline(&*run.read().await)),
                 Err(error) => unreadable.push(format!("run {id} is left out: {error}")),
             }
@@ -116,19 +141,22 @@ impl v1::coordinator_server::Coordinator for Clients {
     }
 
     async fn get_run(&self, request: Request<v1::RunName>) -> Answer<v1::Run> {
-        Ok(Response::new(view::whole(&*self.read(Some(request.into_inner())).await?)))
+        let (asker, name) = self.open(request)?;
+        Ok(Response::new(view::whole(&*asker.read(Some(name)).await?)))
     }
 
     async fn get_plan(&self, request: Request<v1::RunName>) -> Answer<v1::Plan> {
-        Ok(Response::new((&self.read(Some(request.into_inner())).await?.spec.plan).into()))
+        let (asker, name) = self.open(request)?;
+        Ok(Response::new((&asker.spec(Some(name)).await?.plan).into()))
     }
 
     async fn get_transcript(&self, request: Request<v1::GetTranscriptRequest>) -> Answer<Chunks> {
-        let request = request.into_inner();
-        let path = {
-            let run = self.read(request.run).await?;
-            self.0.home.transcript(&run.spec.id, &run.planned(find_task(&run, &request.task)?).id)
-        };
+        let (asker, request) = self.open(request)?;
+        let spec = asker.spec(request.run).await?;
+        let path = self
+            .runs
+            .home
+            .transcript(&spec.id, &spec.plan.tasks()[find_task(&spec, &request.task)?].id);
         if request.is_verbatim {
             return Ok(in_chunks(transcript::read(&path).await?));
         }
@@ -136,46 +164,60 @@ impl v1::coordinator_server::Coordinator for Clients {
     }
 
     async fn get_diff(&self, request: Request<v1::GetDiffRequest>) -> Answer<Chunks> {
-        let request = request.into_inner();
-        let run = self.read(request.run).await?;
+        let (asker, request) = self.open(request)?;
+        let run = asker.read(request.run).await?;
         let (from, to) = match request.task {
             None => (run.spec.base.clone(), run.head.clone()),
-            Some(task) => match &run.tasks[find_task(&run, &task)?].work {
+            Some(task) => match &run.tasks[find_task(&run.spec, &task)?].work {
                 Some(work) => (work.start.clone(), work.commit.clone()),
                 None => return Ok(in_chunks(Vec::new())),
             },
         };
-        let (spec, store) = (run.spec.clone(), self.store(run));
-        self.0.check_base(&spec).await?;
-        spooled(store.bare.diff(&from, &to).await).await
+        let spec = run.spec.clone();
+        drop(run);
+        self.runs.check_base(&spec).await?;
+        spooled(Store::new(&self.runs.home, spec).bare.diff(&from, &to).await).await
     }
 
     async fn get_trace(&self, request: Request<v1::RunName>) -> Answer<Chunks> {
-        let id = self.find(Some(request.into_inner())).await?;
-        let mut spans = trace::read(self.0.home.spans(&id)).await?;
-        let missing =
-            trace::missing_spans(&*self.0.get(&id).await?.read().await, &spans, SystemTime::now());
+        let (asker, name) = self.open(request)?;
+        let id = asker.find(Some(name)).await?;
+        let mut spans = trace::read(self.runs.home.spans(&id)).await?;
+        let missing = trace::missing_spans(
+            &*self.runs.get(&id).await?.read().await,
+            &spans,
+            SystemTime::now(),
+        );
         spans.extend(Spans::from_finished(names::COORDINATOR, missing));
         Ok(in_chunks(spans.encode()))
     }
 
     async fn get_pack(&self, request: Request<v1::GetPackRequest>) -> Answer<Chunks> {
-        let request = request.into_inner();
+        let (asker, request) = self.open(request)?;
         let (wants, haves) = spec::pack_request(request.commits)?;
-        spooled(self.store(self.read(request.run).await?).bare.pack(&wants, &haves).await).await
+        spooled(
+            Store::new(&self.runs.home, asker.spec(request.run).await?)
+                .bare
+                .pack(&wants, &haves)
+                .await,
+        )
+        .await
     }
 
     async fn check_commit(&self, request: Request<v1::CheckCommitRequest>) -> Answer<v1::Verdict> {
-        let request = request.into_inner();
-        let (id, commit) = (self.find(request.run).await?, spec::commit(&request.commit)?);
-        Ok(Response::new(self.0.check(&id, commit, request.belongings.try_into()?).await?.into()))
+        let (asker, request) = self.open(request)?;
+        let (spec, commit) = (asker.spec(request.run).await?, spec::commit(&request.commit)?);
+        let sponsor = asker.sponsor(&spec, request.belongings, false).await?;
+        asker.record(&spec.id, None, "Check", json!({ "commit": commit.as_str() })).await;
+        Ok(Response::new(self.runs.check(&spec.id, commit, sponsor).await?.into()))
     }
 
     async fn list_requests(
         &self,
         request: Request<v1::ListRunsRequest>,
     ) -> Answer<v1::ListRequestsResponse> {
-        let requests = inbox::list(&self.0, spec::repository(&request.get_ref().repository)?).await;
+        let (asker, request) = self.open(request)?;
+        let requests = inbox::list(&asker, spec::repository(&request.repository)?).await;
         Ok(Response::new(v1::ListRequestsResponse { requests }))
     }
 
@@ -183,26 +225,32 @@ impl v1::coordinator_server::Coordinator for Clients {
         &self,
         request: Request<v1::AnswerRequestRequest>,
     ) -> Answer<v1::OpenRequest> {
-        let v1::AnswerRequestRequest { id, answer, for_run } = request.into_inner();
-        let answer = required(answer, "answer")?.into();
-        inbox::answer(&self.0, RequestId(id), answer, for_run).await.map(Response::new)
+        let (asker, v1::AnswerRequestRequest { id, answer, for_run }) = self.open(request)?;
+        let answer = required(answer, "answer")?;
+        let answer = v1::Answer { by: asker.name(answer.by), ..answer };
+        inbox::answer(&asker, RequestId(id), answer.into(), for_run).await.map(Response::new)
     }
 
     async fn add_rule(&self, request: Request<v1::AddRuleRequest>) -> Answer<v1::AddRuleResponse> {
-        let v1::AddRuleRequest { run, rule } = request.into_inner();
-        inbox::add_rule(&self.0, &self.find(run).await?, spec::rule(rule)?).await?;
+        let (asker, v1::AddRuleRequest { run, rule }) = self.open(request)?;
+        inbox::add_rule(&asker, &*asker.spec(run).await?, spec::rule(rule)?).await?;
         Ok(Response::new(v1::AddRuleResponse {}))
     }
 
     async fn list_stored_runs(
         &self,
-        _: Request<v1::ListStoredRunsRequest>,
+        request: Request<v1::ListStoredRunsRequest>,
     ) -> Answer<v1::ListStoredRunsResponse> {
-        Ok(Response::new(v1::ListStoredRunsResponse { runs: disk::list(&self.0).await? }))
+        self.open(request)?.0.check_admin()?;
+        Ok(Response::new(v1::ListStoredRunsResponse { runs: disk::list(&self.runs).await? }))
     }
 
     async fn remove_run(&self, request: Request<v1::RunName>) -> Answer<v1::RemoveRunResponse> {
-        self.0.remove(&self.find(Some(request.into_inner())).await?).await?;
+        let (asker, name) = self.open(request)?;
+        asker.check_admin()?;
+        let id = asker.find(Some(name)).await?;
+        self.runs.remove(&id).await?;
+        tracing::info!(run = %id, token = asker.caller.name, what = "Remove", "a token acted");
         Ok(Response::new(v1::RemoveRunResponse {}))
     }
 
@@ -210,7 +258,12 @@ impl v1::coordinator_server::Coordinator for Clients {
         &self,
         request: Request<v1::ClaimRunsRequest>,
     ) -> Answer<v1::ClaimRunsResponse> {
-        disk::claim(&self.0, request.into_inner()).await?;
+        if self.team.is_some() {
+            return Err(Status::failed_precondition(
+                "on a team's server, a repository goes by its name and not its place",
+            ));
+        }
+        disk::claim(&self.runs, request.into_inner()).await?;
         Ok(Response::new(v1::ClaimRunsResponse {}))
     }
 
@@ -218,9 +271,11 @@ impl v1::coordinator_server::Coordinator for Clients {
         &self,
         request: Request<v1::SteerTaskRequest>,
     ) -> Answer<v1::SteerTaskResponse> {
-        let v1::SteerTaskRequest { run, task, text } = request.into_inner();
-        let (id, task) = self.locate_task(run, &task).await?;
-        self.0.steer(&id, task, &text).await?;
+        let (asker, v1::SteerTaskRequest { run, task, text }) = self.open(request)?;
+        let spec = asker.spec(run).await?;
+        let task = find_task(&spec, &task)?;
+        self.runs.steer(&spec.id, task, &text).await?;
+        asker.record(&spec.id, Some(task), "Steer", json!({})).await;
         Ok(Response::new(v1::SteerTaskResponse {}))
     }
 
@@ -228,50 +283,59 @@ impl v1::coordinator_server::Coordinator for Clients {
         &self,
         request: Request<v1::RetryTaskRequest>,
     ) -> Answer<v1::RetryTaskResponse> {
-        let v1::RetryTaskRequest { run, task } = request.into_inner();
-        let (id, task) = self.locate_task(run, &task).await?;
-        self.0.retry(&id, task).await?;
+        let (asker, v1::RetryTaskRequest { run, task }) = self.open(request)?;
+        let spec = asker.spec(run).await?;
+        let task = find_task(&spec, &task)?;
+        self.runs.retry(&spec.id, task).await?;
+        asker.record(&spec.id, Some(task), "Retry", json!({})).await;
         Ok(Response::new(v1::RetryTaskResponse {}))
     }
 
     async fn get_audit(&self, request: Request<v1::RunName>) -> Answer<Chunks> {
-        let id = self.find(Some(request.into_inner())).await?;
-        Ok(in_chunks(transcript::read(&self.0.home.audit(&id)).await?))
+        let (asker, name) = self.open(request)?;
+        Ok(in_chunks(
+            transcript::read(&self.runs.home.audit(&asker.find(Some(name)).await?)).await?,
+        ))
+    }
+
+    async fn get_holdings(&self, request: Request<v1::GetHoldingsRequest>) -> Answer<v1::Holdings> {
+        let (asker, request) = self.open(request)?;
+        hosting::holdings(&asker, &request.repository).await.map(Response::new)
+    }
+
+    async fn send_history(
+        &self,
+        request: Request<Streaming<v1::HistoryPiece>>,
+    ) -> Answer<v1::SendHistoryResponse> {
+        let (asker, pieces) = self.open(request)?;
+        hosting::receive(&asker, pieces).await?;
+        Ok(Response::new(v1::SendHistoryResponse {}))
     }
 }
 
 impl Clients {
-    async fn find(&self, name: Option<v1::RunName>) -> Result<RunId, Status> {
-        let name = name.unwrap_or_default();
-        Ok(self.0.find(spec::repository(&name.repository)?.as_ref(), &name.name).await?)
+    fn open<T>(&self, request: Request<T>) -> Result<(Asker<'_>, T), Status> {
+        let asker = Asker {
+            runs: &self.runs,
+            team: self.team.as_deref(),
+            caller: asker::caller(&request)?,
+        };
+        Ok((asker, request.into_inner()))
     }
 
-    /// The run's driver waits while this is held, so it must not be held across slow work.
-    async fn read(&self, name: Option<v1::RunName>) -> Result<OwnedRwLockReadGuard<Run>, Status> {
-        Ok(self.0.get(&self.find(name).await?).await?.read_owned().await)
-    }
-
-    async fn locate_task(
-        &self,
-        name: Option<v1::RunName>,
-        task: &str,
-    ) -> Result<(RunId, usize), Status> {
-        let run = self.read(name).await?;
-        Ok((run.spec.id.clone(), find_task(&run, task)?))
-    }
-
-    fn store(&self, run: OwnedRwLockReadGuard<Run>) -> Store {
-        Store::new(&self.0.home, run.spec.clone())
+    async fn as_it_stands(&self, id: &RunId) -> Answer<Updates> {
+        let run = view::whole(&*self.runs.get(id).await?.read().await);
+        Ok(Response::new(stream::iter([Ok(run)]).boxed()))
     }
 }
 
-fn find_task(run: &Run, id: &str) -> Result<usize, Status> {
-    let plan = &run.spec.plan;
+fn find_task(spec: &Spec, id: &str) -> Result<usize, Status> {
+    let plan = &spec.plan;
     id.parse().ok().and_then(|id| plan.position(&id)).ok_or_else(|| {
         let tasks = text::list(plan.tasks().iter().map(|task| task.id.as_str()));
         Status::not_found(format!(
             "run {} has no task `{}`; it has {tasks}",
-            run.spec.id,
+            spec.id,
             text::one_line(id, 64)
         ))
     })

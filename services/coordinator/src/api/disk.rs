@@ -15,8 +15,10 @@ use crate::wire::{required, spec, view};
 pub async fn list(runs: &Runs) -> Result<Vec<v1::StoredRun>, Status> {
     let mut listed = Vec::new();
     for id in runs.list(None).await? {
-        let folder = runs.home.run_folder(&id).into_os_string().into_vec();
-        let mut stored = v1::StoredRun { id: id.to_string(), folder, ..Default::default() };
+        let folder = runs.home.run_folder(&id);
+        let (bytes, folder) =
+            (withy_git::disk_usage(&folder).await, folder.into_os_string().into_vec());
+        let mut stored = v1::StoredRun { id: id.to_string(), folder, bytes, ..Default::default() };
         if let Ok(run) = runs.get(&id).await {
             let run = run.read().await;
             stored.run = Some(view::outline(&run));

@@ -1,4 +1,4 @@
-//! What the gateway asks. It gives out keys, so it is served in memory and on no socket.
+//! What the gateway asks. On a laptop it gives out keys, so there it is served in memory and on no socket.
 
 use std::sync::Arc;
 
@@ -23,7 +23,9 @@ impl v1::gate_server::Gate for Gate {
     ) -> Result<Response<Self::IdentifyStream>, Status> {
         let pass = self.find(&request.get_ref().secret)?;
         let end = stream::pending().take_until(pass.ended.clone().cancelled_owned());
-        Ok(Response::new(stream::iter([Ok(write_pass(&pass.access))]).chain(end).boxed()))
+        Ok(Response::new(
+            stream::iter([Ok(write_pass(&pass.access, pass.trace_id()))]).chain(end).boxed(),
+        ))
     }
 
     async fn admit(

@@ -1,19 +1,20 @@
 //! Finds requests among the running runs, and hands answers and rules to their drivers.
 
+use serde_json::json;
 use tonic::Status;
 use withy_git::RepositoryId;
-use withy_policy::Rule;
+use withy_policy::{Effect, Rule};
 use withy_proto::v1;
 
+use super::asker::Asker;
 use crate::machine::{Answer, Input, RequestId};
-use crate::runs::Runs;
-use crate::spec::RunId;
+use crate::spec::Spec;
 use crate::text;
 use crate::wire::inbox::{write_request, write_requests};
 
-pub async fn list(runs: &Runs, repository: Option<RepositoryId>) -> Vec<v1::OpenRequest> {
+pub async fn list(asker: &Asker<'_>, repository: Option<RepositoryId>) -> Vec<v1::OpenRequest> {
     let mut of_runs = Vec::new();
-    for driven in runs.all_driven().await {
+    for driven in asker.driven().await {
         let run = driven.run.read().await;
         if repository.as_ref().is_none_or(|id| *id == run.spec.repository.id) {
             of_runs.push((run.started, write_requests(&run)));
@@ -24,7 +25,7 @@ pub async fn list(runs: &Runs, repository: Option<RepositoryId>) -> Vec<v1::Open
 }
 
 pub async fn answer(
-    runs: &Runs,
+    asker: &Asker<'_>,
     id: RequestId,
     answer: Answer,
     for_run: bool,
@@ -33,7 +34,7 @@ pub async fn answer(
         "there is no open request `{}`: it may have been answered, or have expired",
         text::one_line(&id.0, 64)
     ));
-    for driven in runs.all_driven().await {
+    for driven in asker.driven().await {
         let found = {
             let run = driven.run.read().await;
             run.request(&id).map(|request| write_request(&run, request))
@@ -46,9 +47,21 @@ pub async fn answer(
     Err(missing)
 }
 
-pub async fn add_rule(runs: &Runs, id: &RunId, rule: Rule) -> Result<(), Status> {
-    match runs.driven(id).await {
-        Some(driven) if driven.offer(Input::AddRule(rule)).await => Ok(()),
-        _ => Err(Status::failed_precondition(format!("run {id} is not running"))),
+pub async fn add_rule(asker: &Asker<'_>, spec: &Spec, rule: Rule) -> Result<(), Status> {
+    if rule.effect() == Effect::Allow
+        && asker.ceiling(spec).await?.is_some_and(|ceiling| !ceiling.lets_runs_allow())
+    {
+        return Err(Status::permission_denied(
+            "this server asks about every call that its own rules do not allow",
+        ));
+    }
+    let details =
+        json!({ "effect": format!("{:?}", rule.effect()).to_lowercase(), "rule": rule.text() });
+    match asker.runs.driven(&spec.id).await {
+        Some(driven) if driven.offer(Input::AddRule(rule)).await => {
+            asker.record(&spec.id, None, "AddRule", details).await;
+            Ok(())
+        }
+        _ => Err(Status::failed_precondition(format!("run {} is not running", spec.id))),
     }
 }

@@ -10,18 +10,18 @@ use withy_proto::v1;
 
 use crate::driver::Driven;
 use crate::machine::RunStatus;
+use crate::runs::RunsError;
 use crate::wire::view;
 
 /// Changes that come quicker than this share an update.
 const PACE: Duration = Duration::from_millis(25);
 
 /// What a client is to the run that it watches.
-pub enum Role {
+pub struct Role {
     /// The run pauses when it goes away.
-    Owner,
+    pub is_owner: bool,
     /// It puts the run's requests to a person.
-    Attendant,
-    Onlooker,
+    pub is_attendant: bool,
 }
 
 struct Viewer {
@@ -35,7 +35,7 @@ struct Viewer {
 
 /// Updates until the run has stopped.
 pub fn updates(driven: Arc<Driven>, role: Role) -> BoxStream<'static, Result<v1::Run, Status>> {
-    let _attendance = matches!(role, Role::Attendant).then(|| driven.attend());
+    let _attendance = role.is_attendant.then(|| driven.attend());
     let viewer = Viewer { role, _attendance, changes: driven.changes(), driven, seen: None };
     stream::unfold(Some(viewer), |viewer| async { Some(viewer?.next().await) }).boxed()
 }
@@ -43,7 +43,7 @@ pub fn updates(driven: Arc<Driven>, role: Role) -> BoxStream<'static, Result<v1:
 impl Role {
     /// The role of the client that starts or resumes a run.
     pub fn of_starter(is_detached: bool) -> Self {
-        if is_detached { Self::Onlooker } else { Self::Owner }
+        Self { is_owner: !is_detached, is_attendant: false }
     }
 }
 
@@ -56,6 +56,13 @@ impl Viewer {
             let end = self.changes.borrow_and_update().clone();
             let run = self.driven.run.read().await;
             if let Some(end) = end {
+                // The server's next coordinator goes on with the run, and the client finds it there.
+                if run.spec.hosting.is_some()
+                    && run.status == RunStatus::Paused
+                    && self.driven.is_stopped_with_coordinator()
+                {
+                    return (Err(RunsError::Stopping.into()), None);
+                }
                 return (end.map(|()| view::whole(&run)).map_err(Status::internal), None);
             }
             // That the run has stopped is news only once its trace is out.
@@ -72,7 +79,7 @@ impl Viewer {
 
 impl Drop for Viewer {
     fn drop(&mut self) {
-        if matches!(self.role, Role::Owner) {
+        if self.role.is_owner {
             self.driven.pause("its client went away");
         }
     }

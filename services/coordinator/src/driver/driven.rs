@@ -5,6 +5,8 @@ use tokio::sync::{RwLock, mpsc, oneshot, watch};
 use super::Letter;
 use crate::machine::{Input, Run};
 
+const COORDINATOR_STOPPED: &str = "its coordinator was stopped";
+
 /// How a driver ended: with its run stopped and stored, or with why it could not go on.
 type End = Result<(), String>;
 
@@ -45,6 +47,15 @@ impl Driven {
     /// Asks the run to pause. The first reason stands.
     pub fn pause(&self, reason: &'static str) {
         self.pause.send_modify(|asked| *asked = asked.or(Some(reason)));
+    }
+
+    /// Pauses the run because its coordinator is stopping.
+    pub fn stop_with_coordinator(&self) {
+        self.pause(COORDINATOR_STOPPED);
+    }
+
+    pub fn is_stopped_with_coordinator(&self) -> bool {
+        *self.pause.borrow() == Some(COORDINATOR_STOPPED)
     }
 
     /// The run counts as attended for as long as this is kept.

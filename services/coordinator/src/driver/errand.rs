@@ -94,6 +94,25 @@ impl Assignment {
         }
     }
 
+    /// The label that its worker must have.
+    pub fn label(&self) -> Option<&str> {
+        self.task().map_or(&self.spec.plan.settings().worker, |(_, task)| &task.worker).as_deref()
+    }
+
+    /// Whether the job was told of a commit. Its worker is given no other.
+    pub fn names(&self, commit: &ObjectId) -> bool {
+        let changes: Vec<_> = match &self.errand {
+            Errand::Attempt { repair: Some(repair), .. } => {
+                repair.work.iter().chain(&repair.later).collect()
+            }
+            Errand::Resolve { work, .. } => vec![work],
+            _ => Vec::new(),
+        };
+        let mut named =
+            changes.into_iter().map(|work| &work.commit).chain(&self.snapshot).chain([&self.start]);
+        named.any(|named| named == commit)
+    }
+
     /// What the gateway is to let the job reach.
     pub fn access(&self, belongings: &Belongings) -> Result<Access, EndpointError> {
         let task = self.task().filter(|_| matches!(self.errand, Errand::Attempt { .. }));

@@ -7,12 +7,14 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 use withy_git::{GitError, ObjectId, Spool};
 use withy_policy::Rule;
+use withy_telemetry::metrics;
 
 use super::errand::{Assignment, Errand};
 use super::measure::Measure;
 use super::requests::Requests;
-use super::{Context, Services};
+use super::{Context, Services, Sponsor};
 use crate::failure::Failure;
+use crate::launcher::Worker;
 use crate::machine::{Approval, Input};
 use crate::text;
 use crate::transcript::{self, Transcript};
@@ -119,65 +121,71 @@ impl Handle {
 
 impl Session {
     async fn hold(mut self, mut orders: Orders) {
-        let context = self.context.clone();
-        let mut worker = match context
-            .services
-            .launcher
-            .launch(&context.services.belongings, &self.assignment.spec)
-        {
-            Ok(worker) => worker,
-            Err(cause) => {
-                return self.end(JobResult::Lost(Failure::NoWorker, cause)).await;
-            }
-        };
-        let mut kill = orders.kill.clone();
-        let conversation = async {
-            match worker.arrival().await {
-                Ok(mut stream) => {
-                    let lapsed = stream.keep_alive(context.services.launcher.pulse);
-                    tokio::select! {
-                        result = self.converse(stream, &mut orders) => result,
-                        cause = lapsed => {
-                            worker.kill();
-                            Err(Cut::Lost(cause))
-                        }
-                    }
-                }
-                Err(cause) => Err(Cut::Lost(cause)),
-            }
-        };
+        let (context, mut worker, mut kill) =
+            (self.context.clone(), Worker::default(), orders.kill.clone());
         let result = tokio::select! {
-            result = conversation => result,
+            result = self.employ(&mut worker, &mut orders) => result,
             true = async { kill.wait_for(|is_killed| *is_killed).await.is_ok() } => {
                 worker.kill();
-                Ok(JobResult::Stopped("it was killed".to_owned()))
+                JobResult::Stopped
             }
         };
-        let result = match result {
-            // The next worker can take over the slot only once this one has let go of it.
-            Ok(lost @ JobResult::Lost(..)) => {
-                worker.reap().await;
-                return self.end(lost).await;
-            }
-            Err(Cut::Lost(cause)) => {
-                let cause = format!("{cause} ({})", worker.reap().await);
-                return self.end(JobResult::Lost(Failure::WorkerLost, cause)).await;
-            }
-            Err(Cut::Broken(cause)) => JobResult::Broken(cause),
-            Ok(result) => result,
-        };
+        let launcher = &context.services.launcher;
+        // The next worker can take over the slot only once this one has let go of it.
+        if let JobResult::Lost(failure, cause) = result {
+            let end = launcher.reap(worker, false).await.filter(|end| !cause.contains(end));
+            let end = end
+                .filter(|_| failure == Failure::WorkerLost)
+                .map(|end| format!(" ({end})"))
+                .unwrap_or_default();
+            return self.end(JobResult::Lost(failure, cause + &end)).await;
+        }
+        if let JobResult::Stopped = result {
+            launcher.reap(worker, false).await;
+            return self.end(result).await;
+        }
         self.end(result).await;
-        worker.reap().await;
+        launcher.reap(worker, true).await;
+    }
+
+    async fn employ(&mut self, worker: &mut Worker, orders: &mut Orders) -> JobResult {
+        let (context, time_limit) = (self.context.clone(), self.assignment.time_limit() + OVERTIME);
+        let mut stream = tokio::select! {
+            placed = context.place(&self.assignment, time_limit, worker) => match placed {
+                Ok(stream) => stream,
+                Err((failure, cause)) => return JobResult::Lost(failure, cause),
+            },
+            _ = orders.cancel.recv() => {
+                worker.kill();
+                return JobResult::Stopped;
+            }
+        };
+        let (began, _busy) = (Instant::now(), metrics::busy_worker());
+        let lapsed = stream.keep_alive(context.services.launcher.pulse);
+        let result = tokio::select! {
+            result = self.converse(stream, orders, began + time_limit) => result,
+            cause = lapsed => {
+                worker.kill();
+                Err(Cut::Lost(cause))
+            }
+        };
+        if let Ok(JobResult::Checked(red)) = &result {
+            metrics::check(began.elapsed(), red.is_none());
+        }
+        result.unwrap_or_else(|cut| match cut {
+            Cut::Lost(cause) => JobResult::Lost(Failure::WorkerLost, cause),
+            Cut::Broken(cause) => JobResult::Broken(cause),
+        })
     }
 
     async fn converse(
         &mut self,
         mut stream: WorkerStream,
         orders: &mut Orders,
+        mut deadline: Instant,
     ) -> Result<JobResult, Cut> {
-        let mut deadline = Instant::now() + self.assignment.time_limit() + OVERTIME;
         let (stored, is_short) = self.open_transcript().await?;
-        let Services { belongings, passes, .. } = &self.context.services;
+        let Services { sponsor: Sponsor { belongings, .. }, passes, .. } = &self.context.services;
         let access =
             self.assignment.access(belongings).map_err(|error| Cut::Broken(error.to_string()))?;
         let capture_content = self.context.tracer.captures_content();
@@ -236,6 +244,11 @@ impl Session {
     ) -> Result<Option<JobResult>, Cut> {
         let (context, lease) = (self.context.clone(), self.assignment.lease);
         match message {
+            FromWorker::Want { wants, .. }
+                if !wants.iter().all(|want| self.assignment.names(want)) =>
+            {
+                return Err(Cut::Lost("it asked for a commit that is not its job's".to_owned()));
+            }
             FromWorker::Want { wants, haves } => {
                 let pack = context.store.bare.pack(&wants, &haves).await?;
                 stream.send_pack(pack).await.map_err(Cut::Lost)?;
@@ -264,7 +277,7 @@ impl Session {
             FromWorker::Spans(spans) => context.tracer.record(spans).await,
             FromWorker::Ask(ask) => match self.requests.open(&ask) {
                 Ok(id) => {
-                    let is_attended = context.services.is_attended;
+                    let is_attended = context.services.sponsor.is_attended;
                     context.tell(Input::Ask { id, lease, ask, is_attended }).await;
                 }
                 Err(denial) => stream.decide(denial).await.map_err(Cut::Lost)?,
@@ -313,6 +326,11 @@ impl Session {
         let bare = &self.context.store.bare;
         if let Some(pack) = self.pack.take() {
             bare.receive(pack).await?;
+        }
+        if commit != self.files && bare.parent_of(&commit).await?.as_ref() != Some(&self.files) {
+            return Err(Cut::Lost(
+                "it named a snapshot that does not follow from its job's files".to_owned(),
+            ));
         }
         let paths = bare.changed_paths(&self.assignment.start, &commit).await?;
         let entries = self.transcript.as_ref().map_or(0, Transcript::entries);

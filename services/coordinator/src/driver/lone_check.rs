@@ -57,6 +57,7 @@ pub async fn check(
         Outcome::Stopped { cause, .. }
         | Outcome::Halted { cause, .. }
         | Outcome::Broken { cause, .. } => Err(cause),
+        Outcome::HandedBack { .. } => Err("its worker was shut down".to_owned()),
         Outcome::Attempted(_) => {
             Err("the worker sent the result of another kind of job".to_owned())
         }

@@ -60,7 +60,10 @@ impl Measure<'_> {
             }
             JobResult::Checked(Some(red)) => Outcome::Checked(Verdict::Red(red)),
             JobResult::Checked(None) => Outcome::Checked(self.passed().await?),
-            JobResult::Stopped(cause) | JobResult::Lost(_, cause) => {
+            JobResult::Stopped => {
+                Outcome::HandedBack { work: self.attempt(Claim::default()).await?.work }
+            }
+            JobResult::Lost(_, cause) => {
                 Outcome::Stopped { cause, work: self.attempt(Claim::default()).await?.work }
             }
             JobResult::Halted(cause) => {

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Instant;
 
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
+use withy_telemetry::metrics;
 
 use super::Context;
 use crate::machine::{Admission, Call, CallId, Input, Lease, Usage};
@@ -41,6 +43,9 @@ struct OpenCall {
     context: Weak<Context>,
     /// Until the machine has answered.
     answer: Option<oneshot::Sender<Admission>>,
+    model: String,
+    /// When it was let through.
+    granted: Option<Instant>,
 }
 
 impl Passes {
@@ -72,9 +77,19 @@ impl Passes {
     /// Asks the pass's run whether a call may be made. One that is granted must be settled.
     pub async fn admit(&self, pass: &Pass, model: String, estimate: Usage) -> (CallId, Admission) {
         let id = CallId(self.next_call.fetch_add(1, Ordering::Relaxed));
+        if let Some(refusal) = pass.context.payer_refusal(&model) {
+            return (id, refusal);
+        }
         let (answer, answered) = oneshot::channel();
-        lock(&self.calls)
-            .insert(id, OpenCall { context: Arc::downgrade(&pass.context), answer: Some(answer) });
+        lock(&self.calls).insert(
+            id,
+            OpenCall {
+                context: Arc::downgrade(&pass.context),
+                answer: Some(answer),
+                model: model.clone(),
+                granted: None,
+            },
+        );
         pass.context.tell(Input::Call(Call { id, lease: pass.lease, model, estimate })).await;
         let admission = pass.ended.run_until_cancelled(answered).await.and_then(Result::ok);
         let admission =
@@ -87,20 +102,34 @@ impl Passes {
 
     /// Resolves once the charge is stored.
     pub async fn settle(&self, id: CallId, usage: Option<Usage>) {
-        let context = lock(&self.calls).remove(&id).and_then(|call| call.context.upgrade());
-        if let Some(context) = context {
+        let Some(call) = lock(&self.calls).remove(&id) else { return };
+        if let Some(granted) = call.granted {
+            metrics::model_call(
+                &call.model,
+                granted.elapsed(),
+                usage.map(|it| [it.input_tokens, it.output_tokens]),
+            );
+        }
+        if let Some(context) = call.context.upgrade() {
             context.tell_and_store(Input::Settled { call: id, usage }).await;
         }
     }
 
     pub(super) fn answer(&self, id: CallId, admission: Admission) {
-        if let Some(answer) = lock(&self.calls).get_mut(&id).and_then(|call| call.answer.take()) {
+        if let Some(call) = lock(&self.calls).get_mut(&id)
+            && let Some(answer) = call.answer.take()
+        {
+            call.granted = (admission == Admission::Granted).then(Instant::now);
             let _ = answer.send(admission);
         }
     }
 }
 
 impl Pass {
+    pub fn trace_id(&self) -> String {
+        self.context.trace_id.to_string()
+    }
+
     pub async fn record_refusal(&self, target: &str, reason: &str) {
         let line = |text, limit| text::one_line(&self.context.keys.hidden.redact(text), limit);
         let (target, reason) = (line(target, 200), line(reason, 300));

@@ -34,7 +34,7 @@ impl Context {
             }
             (outcome, ..) => return outcome,
         };
-        tracing::warn!(run = %self.store.run(), ?failure, cause, "a lease failed");
+        tracing::warn!(run = %self.store.run(), trace_id = %self.trace_id, ?failure, cause, "a lease failed");
         self.pause_for(failure, &cause).await;
         match failure.response() {
             // The machine leases a stopped job again: at once, or when its paused run goes on. The next worker

@@ -20,7 +20,8 @@ pub struct Tracer {
 impl Tracer {
     /// Also gives warnings about the client's `OTEL_*` variables.
     pub fn start(run: &Run, services: &Services) -> (Self, Vec<String>) {
-        let (settings, warnings) = Settings::from_env(|name| services.belongings.variable(name));
+        let (settings, warnings) =
+            Settings::from_env(|name| services.sponsor.belongings.variable(name));
         let exporter = Mutex::new(Some(Exporter::start(&settings, run.trace.trace_id)));
         (Self { settings, path: services.home.spans(&run.spec.id), exporter }, warnings)
     }

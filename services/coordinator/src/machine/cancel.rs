@@ -31,13 +31,21 @@ impl Cancellation {
 
     fn record(self) -> ToolCall {
         let command = if self.is_kill { "withy kill" } else { "withy cancel" };
-        ToolCall {
-            tool: if self.is_kill { "Kill" } else { "Cancel" }.to_owned(),
-            input: serde_json::json!({ "command": command }).to_string(),
+        let tool = if self.is_kill { "Kill" } else { "Cancel" };
+        ToolCall::order(tool, serde_json::json!({ "command": command }), self.by)
+    }
+}
+
+impl ToolCall {
+    /// What the audit records of something that a person, or a token, has done to a run.
+    pub fn order(tool: &str, input: serde_json::Value, by: String) -> Self {
+        Self {
+            tool: tool.to_owned(),
+            input: input.to_string(),
             files: Vec::new(),
             ruling: Ruling::Approved,
             rule: String::new(),
-            answered_by: Some(self.by).filter(|by| !by.is_empty()),
+            answered_by: Some(by).filter(|by| !by.is_empty()),
             duration_ms: 0,
             tokens: 0,
             is_error: false,

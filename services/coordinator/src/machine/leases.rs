@@ -12,6 +12,8 @@ use super::{
 
 /// A job is given up when this many of its workers have gone away.
 const MAX_LEASES_LOST: u32 = 3;
+/// A worker that hands a job back costs it no attempt, until the job has had this many leases.
+const MAX_LEASES: u32 = 50;
 
 impl Step<'_> {
     pub(super) fn open_job(
@@ -124,8 +126,9 @@ impl Step<'_> {
                 self.on_checked(start, candidate, verdict);
             }
             (Outcome::Stopped { cause, work }, purpose) => {
-                self.on_stopped(job, purpose, cause, work)
+                self.on_stopped(job, purpose, Some(cause), work)
             }
+            (Outcome::HandedBack { work }, purpose) => self.on_stopped(job, purpose, None, work),
             (Outcome::Halted { cause, work }, Purpose::Attempt(task)) => {
                 let reason = self.on_halted(task, cause);
                 self.pause_task(job, task, work, reason);
@@ -147,7 +150,14 @@ impl Step<'_> {
         self.withdraw_requests(lease);
     }
 
-    fn on_stopped(&mut self, job: JobId, purpose: Purpose, cause: String, work: Option<Work>) {
+    /// A job with no `cause` was handed back.
+    fn on_stopped(
+        &mut self,
+        job: JobId,
+        purpose: Purpose,
+        cause: Option<String>,
+        work: Option<Work>,
+    ) {
         let was_asked = self.run.pausing.is_some() || self.run.have_all_tasks_ended();
         match purpose {
             // A resumed run makes its candidates anew.
@@ -155,12 +165,17 @@ impl Step<'_> {
             Purpose::Attempt(task) | Purpose::Resolve(task) if was_asked => {
                 self.pause_task(job, task, work, None)
             }
+            _ if cause.is_none() && self.run.jobs[&job].epoch < MAX_LEASES => {
+                self.emit(Event::LeaseEnded { job, end: LeaseEnd::Stopped });
+                self.lease(job);
+            }
             _ if self.run.jobs[&job].leases_lost + 1 < MAX_LEASES_LOST => {
                 self.emit(Event::LeaseEnded { job, end: LeaseEnd::Lost });
                 self.lease(job);
             }
             purpose => {
                 self.close(job, LeaseEnd::Lost);
+                let cause = cause.as_deref().unwrap_or("it handed the job back");
                 self.on_broken(
                     purpose,
                     format!("{MAX_LEASES_LOST} workers were lost; of the last: {cause}"),
@@ -212,9 +227,10 @@ impl Outcome {
     pub fn into_work(self) -> Option<Work> {
         match self {
             Self::Attempted(attempt) => attempt.work,
-            Self::Stopped { work, .. } | Self::Halted { work, .. } | Self::Broken { work, .. } => {
-                work
-            }
+            Self::Stopped { work, .. }
+            | Self::HandedBack { work }
+            | Self::Halted { work, .. }
+            | Self::Broken { work, .. } => work,
             Self::Checked(_) => None,
         }
     }

@@ -107,6 +107,10 @@ pub enum Outcome {
         cause: String,
         work: Option<Work>,
     },
+    /// The worker was told to stop, or is shutting down, and has stored its work.
+    HandedBack {
+        work: Option<Work>,
+    },
     /// No model can be reached for now, or none may be.
     Halted {
         cause: String,

@@ -69,6 +69,7 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
                 })
                 .collect(),
             files: belongings.files.iter().cloned().map(Into::into).collect(),
+            setup_secrets: belongings.setup_secrets.clone(),
             hook_files: belongings.hook_files.iter().cloned().map(Into::into).collect(),
         }),
         traceparent: trace.to_string(),

@@ -34,15 +34,32 @@ pub fn keep(
         drop(pass_on);
         std::future::pending().await
     };
-    let beat = pulse.beat(move || {
-        // A full queue has enough for the worker to hear.
-        let message = Some(Down::Heartbeat(v1::Heartbeat {}));
-        let _ = down.try_send(Ok(v1::ToWorker { message }));
-    });
     async move {
         tokio::select! {
             cause = listen => cause,
-            never = beat => match never {},
+            never = pulse.beat(|| send_beat(&down)) => match never {},
         }
     }
+}
+
+/// Resolves once a worker with no job has fallen silent, gone away or sent anything but a heartbeat.
+pub async fn idle(
+    pulse: Pulse,
+    up: &mut Incoming,
+    down: &mpsc::Sender<Result<v1::ToWorker, Status>>,
+) {
+    let listen = async {
+        while let Ok(Some(Ok(v1::FromWorker { message: Some(Up::Heartbeat(_)) }))) =
+            pulse.hear_worker(up.next()).await
+        {}
+    };
+    tokio::select! {
+        () = listen => {}
+        never = pulse.beat(|| send_beat(down)) => match never {},
+    }
+}
+
+fn send_beat(down: &mpsc::Sender<Result<v1::ToWorker, Status>>) {
+    // A full queue has enough for the worker to hear.
+    let _ = down.try_send(Ok(v1::ToWorker { message: Some(Down::Heartbeat(v1::Heartbeat {})) }));
 }

@@ -52,8 +52,8 @@ pub enum JobResult {
     },
     /// `None` if the check passed.
     Checked(Option<Red>),
-    /// Why the worker stopped before the job was done.
-    Stopped(String),
+    /// The worker was told to stop, or is shutting down.
+    Stopped,
     Halted(String),
     /// The worker can't go on, and another may.
     Lost(Failure, String),
@@ -67,15 +67,20 @@ pub struct WorkerStream {
 }
 
 impl WorkerStream {
-    /// Reads a worker's greeting, and gives its ticket.
+    /// Reads a worker's greeting, and gives it.
     pub async fn greet(
         mut up: Streaming<v1::FromWorker>,
         down: mpsc::Sender<Result<v1::ToWorker, Status>>,
-    ) -> Result<(String, Self), Invalid> {
+    ) -> Result<(v1::Hello, Self), Invalid> {
         match up.message().await.map_err(Invalid::new)?.and_then(|first| first.message) {
-            Some(Up::Hello(hello)) => Ok((hello.ticket, Self { up: up.boxed(), down })),
+            Some(Up::Hello(hello)) => Ok((hello, Self { up: up.boxed(), down })),
             _ => Err(Invalid::new("a worker's first message must be `hello`")),
         }
+    }
+
+    /// Trades heartbeats with a worker that has no job, until it goes away or says anything else. Safe to cancel.
+    pub async fn idle(&mut self, pulse: Pulse) {
+        heartbeat::idle(pulse, &mut self.up, &self.down).await;
     }
 
     /// Starts the heartbeats. The future must be polled for as long as the stream is used, and resolves with the
@@ -86,7 +91,13 @@ impl WorkerStream {
 
     /// Safe to cancel: no message is lost.
     pub async fn next(&mut self, redactor: &Redactor) -> Result<FromWorker, String> {
-        match self.up.try_next().await {
+        let next = tokio::select! {
+            biased;
+            // Its token was revoked, say.
+            () = self.down.closed() => Ok(None),
+            next = self.up.try_next() => next,
+        };
+        match next {
             Ok(Some(message)) => FromWorker::read(message, redactor)
                 .map_err(|error| format!("it sent a bad message: {error}")),
             Ok(None) | Err(_) => Err("it went away".to_owned()),
@@ -191,7 +202,7 @@ impl From<v1::job_result::Result> for JobResult {
                 own_check: own_check.and_then(bounded_red),
             },
             Wire::Checked(verdict) => Self::Checked(bounded_red(verdict)),
-            Wire::Stopped(_) => Self::Stopped("it was told to stop".to_owned()),
+            Wire::Stopped(_) => Self::Stopped,
             Wire::Halted(cause) => Self::Halted(text::one_line(&cause, MAX_CAUSE_CHARS)),
             Wire::KeeperLost(cause) => {
                 Self::Lost(Failure::WorkerLost, text::one_line(&cause, MAX_CAUSE_CHARS))

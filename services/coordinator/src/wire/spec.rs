@@ -10,7 +10,7 @@ use withy_proto::v1;
 
 use super::{Invalid, parse, parse_all, required};
 use crate::belongings::Belongings;
-use crate::spec::Spec;
+use crate::spec::{Hosting, Spec};
 
 impl TryFrom<Option<v1::RunSpec>> for Spec {
     type Error = Invalid;
@@ -27,6 +27,7 @@ impl TryFrom<Option<v1::RunSpec>> for Spec {
             branch: wire.branch,
             uncommitted: wire.uncommitted,
             warnings: wire.warnings,
+            hosting: wire.hosting.map(read_hosting).transpose()?,
         })
     }
 }
@@ -42,6 +43,7 @@ impl From<&Spec> for v1::RunSpec {
             branch: spec.branch.clone(),
             uncommitted: spec.uncommitted.clone(),
             warnings: spec.warnings.clone(),
+            hosting: spec.hosting.clone().map(write_hosting),
         }
     }
 }
@@ -50,7 +52,7 @@ impl TryFrom<Option<v1::Belongings>> for Belongings {
     type Error = Invalid;
 
     fn try_from(wire: Option<v1::Belongings>) -> Result<Self, Invalid> {
-        let (v1::Belongings { environment, files, hook_files }, text) =
+        let (v1::Belongings { environment, files, hook_files, .. }, text) =
             (wire.unwrap_or_default(), OsString::from_vec);
         Ok(Self {
             environment: environment
@@ -59,8 +61,26 @@ impl TryFrom<Option<v1::Belongings>> for Belongings {
                 .collect(),
             files: included(files)?,
             hook_files: included(hook_files)?,
+            ..Self::default()
         })
     }
+}
+
+fn read_hosting(wire: v1::Hosting) -> Result<Hosting, Invalid> {
+    let v1::Hosting { repository_name, hook_paths, owner, trace_viewer } = wire;
+    let hook_paths: Result<_, _> =
+        hook_paths.iter().map(|path| withy_git::inner_path(path)).collect();
+    Ok(Hosting {
+        name: parse(&repository_name)?,
+        hook_paths: hook_paths.map_err(Invalid::new)?,
+        owner,
+        trace_viewer,
+    })
+}
+
+fn write_hosting(Hosting { name, hook_paths, owner, trace_viewer }: Hosting) -> v1::Hosting {
+    let hook_paths = hook_paths.into_iter().map(|path| path.into_os_string().into_vec()).collect();
+    v1::Hosting { repository_name: name.to_string(), hook_paths, owner, trace_viewer }
 }
 
 fn included(files: Vec<v1::IncludedFile>) -> Result<Vec<IncludedFile>, Invalid> {

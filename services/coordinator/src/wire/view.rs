@@ -23,7 +23,12 @@ pub fn changes(run: &Run, since: Option<u64>) -> v1::Run {
 
 /// The run without its tasks.
 pub fn outline(run: &Run) -> v1::Run {
+    let hosting = run.spec.hosting.as_ref();
     v1::Run {
+        owner: hosting.map(|hosting| hosting.owner.clone()),
+        trace_url: hosting.and_then(|hosting| {
+            Some(format!("{}{}", hosting.trace_viewer.as_ref()?, run.trace.trace_id))
+        }),
         id: run.spec.id.to_string(),
         repository: run.spec.repository.id.to_string(),
         goal: run.spec.plan.goal().map(str::to_owned),

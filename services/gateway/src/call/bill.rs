@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tonic::Status;
-use tonic::transport::Channel;
 use withy_model::Meter;
+use withy_proto::Link;
 use withy_proto::v1;
 use withy_proto::v1::admission::Answer;
 use withy_proto::v1::gate_client::GateClient;
@@ -21,7 +21,7 @@ const SETTLE_LIMIT: Duration = Duration::from_secs(30);
 /// An admitted call. Settling consumes it, so none is settled twice.
 #[must_use]
 pub(super) struct Bill {
-    gate: GateClient<Channel>,
+    gate: GateClient<Link>,
     number: u64,
     pass: Arc<Pass>,
     call: Arc<Call>,
@@ -31,7 +31,7 @@ pub(super) struct Bill {
 
 impl Bill {
     pub async fn open(
-        mut gate: GateClient<Channel>,
+        mut gate: GateClient<Link>,
         pass: Arc<Pass>,
         call: Arc<Call>,
         input_by_size: u64,
@@ -75,6 +75,17 @@ impl Bill {
                 output: usage.output_tokens,
             }
         });
+        let (trace_id, provider, model) =
+            (&self.pass.trace_id, self.call.provider(), &self.call.model);
+        let (input_tokens, output_tokens) = tokens.map(|it| (it.input, it.output)).unzip();
+        tracing::info!(
+            trace_id,
+            provider,
+            model,
+            input_tokens,
+            output_tokens,
+            "a model call ended"
+        );
         let settling = self.gate.settle(v1::Settlement { call: self.number, tokens });
         let settled = tokio::time::timeout(SETTLE_LIMIT, settling).await;
         if !matches!(settled, Ok(Ok(_))) {

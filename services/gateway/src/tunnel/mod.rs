@@ -21,8 +21,8 @@ use hyper_util::rt::TokioIo;
 use tokio::io::copy_bidirectional;
 use tokio::time::timeout;
 use tokio_util::either::Either;
-use tonic::transport::Channel;
 use withy_plan::{Host, HostPattern};
+use withy_proto::Link;
 use withy_proto::v1::Refusal;
 use withy_proto::v1::gate_client::GateClient;
 
@@ -64,11 +64,7 @@ enum Failure {
 }
 
 /// Answers a `CONNECT`, or a request for an absolute URL.
-pub(crate) async fn handle(
-    passes: Passes,
-    gate: GateClient<Channel>,
-    request: Request,
-) -> Response {
+pub(crate) async fn handle(passes: Passes, gate: GateClient<Link>, request: Request) -> Response {
     let Some(token) = token(request.headers()) else { return Failure::NoToken.into_response() };
     let pass = match passes.identify(&token).await {
         Ok(pass) => pass,
@@ -173,7 +169,7 @@ fn target(request: &Request) -> Option<Target> {
 }
 
 /// The refusal stands whether or not it could be recorded.
-async fn record(mut gate: GateClient<Channel>, refusal: Refusal) {
+async fn record(mut gate: GateClient<Link>, refusal: Refusal) {
     if !matches!(timeout(RECORD_TIME, gate.record_refusal(refusal)).await, Ok(Ok(_))) {
         tracing::warn!("a refused connection was not recorded");
     }

@@ -80,7 +80,9 @@ impl Road {
         let serving = Server::builder().serve_with_incoming(GateServer::from_arc(gate), incoming);
         let mut servers = JoinSet::new();
         servers.spawn(async { serving.await.unwrap() });
-        servers.spawn(async { crate::serve(listener, channel).await.unwrap() });
+        servers.spawn(async {
+            crate::serve(listener, withy_proto::without_token(channel), None).await.unwrap()
+        });
         Self { gateway, ended, refusals, servers }
     }
 

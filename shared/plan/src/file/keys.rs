@@ -20,9 +20,11 @@ const SETTINGS: &[&str] = &[
     "providers",
     "sandbox",
     "services",
+    "worker",
     "worktree",
 ];
-const TASK: &[&str] = &["id", "prompt", "run", "after", "writes", "check", "model", "limits"];
+const TASK: &[&str] =
+    &["id", "prompt", "run", "after", "writes", "check", "model", "limits", "worker"];
 const LIMITS: &[&str] = &[
     "max_turns",
     "timeout",

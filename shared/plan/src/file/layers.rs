@@ -39,7 +39,8 @@ impl Layers {
     pub fn new(sources: &Sources) -> Result<Self, PlanError> {
         let name = sources.default_model.as_deref();
         let model = name.map(|name| NamedModel::given_as("the default model", name)).transpose()?;
-        Ok(Self { model, home: sources.home.clone(), ..Self::default() })
+        let settings = Settings { prices: sources.server_prices.clone(), ..Settings::default() };
+        Ok(Self { settings, model, home: sources.home.clone(), ..Self::default() })
     }
 
     /// Applies the top level of a config file or a plan.
@@ -70,8 +71,10 @@ impl Layers {
             keep,
             budget,
             fallback,
+            worker,
             ..
         } = &mut self.settings;
+        table.set("worker", worker, label)?;
         table.set("model", &mut self.model, |value| NamedModel::read(value).map(Some))?;
         table.set("fallback", fallback, gateway::fallback)?;
         table.set("setup", setup, command)?;
@@ -110,6 +113,12 @@ impl Layers {
         let Some(services) = table.group("services", Section::Services)? else { return Ok(()) };
         services.set("up", &mut self.settings.services.up, command)?;
         services.set("down", &mut self.settings.services.down, command)
+    }
+
+    /// Drops what describes the user's own machine, and would mean nothing on a server.
+    pub fn leave_machine(&mut self) {
+        let Settings { sandbox, services, providers, hooks, hosts, .. } = &mut self.settings;
+        (*sandbox, *services, *providers, *hooks, *hosts) = Default::default();
     }
 
     pub fn add_rules(&mut self, rules: Vec<Rule>) -> Result<(), PlanError> {
@@ -196,4 +205,8 @@ pub(super) fn apply_limits(parent: &Table<'_>, limits: &mut Limits) -> Result<()
 
 pub(super) fn command(value: &Value<'_>) -> Result<Option<String>, PlanError> {
     value.text(plan::optional_command)
+}
+
+pub(super) fn label(value: &Value<'_>) -> Result<Option<String>, PlanError> {
+    value.text(settings::label).map(Some)
 }

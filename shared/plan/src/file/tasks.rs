@@ -2,7 +2,7 @@
 
 use super::gateway;
 use super::keys::Section;
-use super::layers::{Layers, NamedModel, apply_limits, command};
+use super::layers::{Layers, NamedModel, apply_limits, command, label};
 use super::scripts::Scripts;
 use super::table::{Table, Value};
 use crate::graph::Fault;
@@ -26,9 +26,11 @@ pub(super) fn read(
     table.set("writes", &mut writes, |list| list.scope().map(Some))?;
     let mut check = None;
     table.set("check", &mut check, command)?;
+    let mut worker = layers.settings.worker.clone();
+    table.set("worker", &mut worker, label)?;
     apply_limits(&table, &mut limits)?;
     let action = action(&table, &id, layers, scripts)?;
-    Ok(Task { id, action, after, writes, limits, check, budget: gateway::budget(&table)? })
+    Ok(Task { id, action, after, writes, limits, check, worker, budget: gateway::budget(&table)? })
 }
 
 /// Makes a mistake in the graph show its line.

@@ -31,12 +31,7 @@ enum Client {
 
 impl Transport {
     pub fn new(collector: &Collector) -> Result<Transport, Failure> {
-        // This fails only if a provider is already installed, and any provider will do.
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but it builds quickly"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        super::install_crypto();
         let certificate = collector.certificate.as_deref().filter(|_| collector.uses_tls());
         let roots = certificate.map(read_roots).transpose()?;
         let client = match collector.protocol {

@@ -7,12 +7,13 @@ use serde::Serialize;
 use tokio::process::Command;
 use withy_plan::Settings;
 
+use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::launch::sandbox;
-use crate::places;
 use crate::render::words;
 use crate::repository::Repository;
 use crate::trust::{Consent, Trust};
+use crate::{places, server};
 
 const GIT_LIMIT: Duration = Duration::from_secs(10);
 
@@ -55,7 +56,10 @@ pub async fn all() -> (Vec<Finding>, Option<Settings>) {
     };
     findings.extend([
         Finding::new("state", state(checkout)),
-        Finding::new("sandbox", sandbox(settings.as_ref()).await),
+        match server::url() {
+            Some(url) => Finding::new("server", server(url, repository.as_ref()).await),
+            None => Finding::new("sandbox", sandbox(settings.as_ref()).await),
+        },
         Finding::new("settings", read),
     ]);
     (findings, settings)
@@ -99,9 +103,21 @@ async fn sandbox(settings: Option<&Settings>) -> Result<Seen> {
     Ok((format!("{}{abi}", in_force.strength), in_force.gaps))
 }
 
+async fn server(url: &str, repository: Option<&Repository>) -> Result<Seen> {
+    let client = Client::connect_to_server().await?;
+    let mut summary =
+        format!("{url}, as `{}`", client.terms.as_ref().map_or("", |terms| &terms.token));
+    if let Some((repository, name)) = repository.and_then(|it| Some((it, it.name.as_ref()?))) {
+        client.runs(&repository.id).await.map_err(|error| repository.explain(error))?;
+        summary += &format!("; this repository is `{name}` there");
+    }
+    Ok((summary, Vec::new()))
+}
+
 fn settings(repository: Option<&Repository>) -> Result<(Settings, Seen)> {
     let checkout = repository.and_then(|repository| repository.git.root());
     let (mut sources, mut warnings, mut standing) = (places::sources(checkout), Vec::new(), "");
+    sources.is_for_server = server::is_chosen();
     if let Some(repository) = repository {
         let consent = Consent { is_given: false, is_dry_run: true };
         let trust = Trust::settle(repository, &places::home_path(checkout)?, consent)?;

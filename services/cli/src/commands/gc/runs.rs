@@ -40,7 +40,12 @@ impl Sweep<'_> {
     async fn settle(&self, stored: &StoredRun, worktrees: &[Item]) -> Option<Item> {
         let measure = async |state| {
             let item = Item::measure("run", self.home.path(), &stored.folder, state).await;
-            Item { name: stored.id.clone(), run: Some(stored.id.clone()), ..item }
+            Item {
+                name: stored.id.clone(),
+                bytes: stored.bytes,
+                run: Some(stored.id.clone()),
+                ..item
+            }
         };
         let Some(run) = &stored.run else {
             let reason = Some("its records can't be read".to_owned());
@@ -59,6 +64,8 @@ impl Sweep<'_> {
             Some("it is paused; `withy resume` finishes it")
         } else if stored.has_unlanded_work {
             Some("some of its work has not landed")
+        } else if run.owner.is_some() && run.head != run.base {
+            Some("a server can't know whether its result was fetched")
         } else if !is_delivered(stored, run).await {
             Some("its result was not found on any branch or tag of its repository")
         } else if has_stray_refs(stored, run).await {

@@ -190,7 +190,10 @@ impl Simulation {
             Message::Checked(verdict) => over(Outcome::Checked(verdict)),
             Message::Gone => {
                 let work = self.stored.get(&lease.job).cloned();
-                over(Outcome::Stopped { cause: "it went away".to_owned(), work })
+                match self.dice.u8(..4) {
+                    0 => over(Outcome::HandedBack { work }),
+                    _ => over(Outcome::Stopped { cause: "it went away".to_owned(), work }),
+                }
             }
         };
         self.world.step(input);

@@ -53,10 +53,11 @@ impl World {
         });
         let spec = Spec {
             id: "test".parse().unwrap(),
+            hosting: None,
             repository: Profile {
                 id: "0".repeat(16).parse().unwrap(),
                 borrowed: Borrowed {
-                    objects: "/objects".into(),
+                    objects: Some("/objects".into()),
                     shallow: Vec::new(),
                     is_sha256: false,
                 },

@@ -1,0 +1,148 @@
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use withy_coordinator::{Listener, Options, TeamOptions, Terms};
+use withy_sandbox::grants;
+use withy_telemetry::metrics;
+
+use super::{CONFIG_VARIABLE, folder, pulse};
+use crate::error::{Error, Exit, Result};
+use crate::places;
+
+/// Schedule and store the runs of WITHY_HOME, until SIGTERM or Ctrl-C
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(group = clap::ArgGroup::new("tcp").args(["listen", "listen_tls"]).multiple(true).requires("gateway_url"))]
+pub struct Args {
+    /// Leave the terminal, and exit when idle
+    #[arg(long, hide = true, conflicts_with = "tcp")]
+    on_demand: bool,
+    /// Be a team's server at this address, such as 127.0.0.1:7420; every call there needs a token
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+    /// The same with TLS, alone or beside --listen
+    #[arg(long, env = "WITHY_LISTEN_TLS", value_name = "ADDRESS", requires_all = ["tls_cert", "tls_key"])]
+    listen_tls: Option<SocketAddr>,
+    /// The certificate chain, in PEM
+    #[arg(long, env = "WITHY_TLS_CERT", value_name = "FILE", requires = "listen_tls")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, env = "WITHY_TLS_KEY", value_name = "FILE", requires = "listen_tls")]
+    tls_key: Option<PathBuf>,
+    /// Where workers reach the gateway, such as http://gateway:7421
+    #[arg(long, value_name = "URL", requires = "tcp", value_parser = gateway_url)]
+    gateway_url: Option<String>,
+    /// The folder with the server's config.toml and repositories/
+    #[arg(long, env = CONFIG_VARIABLE, value_name = "FOLDER", value_parser = folder)]
+    config: Option<PathBuf>,
+    /// Where the first tokens are written, as NAME/token [default: tokens/ in WITHY_HOME]
+    #[arg(long, value_name = "FOLDER", requires = "tcp")]
+    first_tokens: Option<PathBuf>,
+    /// What a trace's id is added to for its link, such as http://localhost:16686/trace/
+    #[arg(long, value_name = "URL", requires = "tcp")]
+    trace_url: Option<String>,
+    /// Make a Kubernetes Job in this namespace for each lease, in place of a pool of workers
+    #[arg(long, value_name = "NAMESPACE", requires = "tcp")]
+    kubernetes: Option<String>,
+    /// How long a job waits for a worker that is not there, before its run pauses
+    #[arg(long, value_name = "TIME", default_value = "10m", requires = "tcp", value_parser = wait)]
+    worker_wait: Duration,
+}
+
+pub const EXAMPLES: &str = "\
+Examples:
+  withy serve coordinator       # for this user; stays up, and logs to standard error
+  withy serve coordinator --listen 127.0.0.1:7420 --gateway-url http://127.0.0.1:7421";
+
+impl Args {
+    /// In a session of its own, neither Ctrl-C nor a closed terminal reaches it, and its workers' commands cannot open
+    /// that terminal.
+    pub fn leave_terminal(&self) {
+        if self.on_demand {
+            // The call fails only if it already leads a process group.
+            let _ = rustix::process::setsid();
+        }
+    }
+
+    pub async fn execute(mut self) -> Result<Exit> {
+        match self.gateway_url.take() {
+            Some(gateway_url) => self.serve_team(gateway_url).await?,
+            None if self.config.is_some() => {
+                return Err(Error::new("--config is for a team's server")
+                    .hint("add --listen and --gateway-url"));
+            }
+            None => self.serve_user().await?,
+        }
+        Ok(Exit::Success)
+    }
+
+    async fn serve_user(self) -> Result<()> {
+        let no_port =
+            |error| Error::new(error).context("cannot open a loopback port for the gateway");
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(no_port)?;
+        let gateway_url = format!("http://{}", listener.local_addr().map_err(no_port)?);
+        let options = Options { home: places::open_home(None)?, gateway_url, pulse: pulse()? };
+        let gateway = |gate| withy_gateway::serve(listener, withy_proto::without_token(gate), None);
+        withy_coordinator::serve(options, places::program()?, self.on_demand, gateway)
+            .await
+            .map_err(Error::new)
+    }
+
+    async fn serve_team(self, gateway_url: String) -> Result<()> {
+        withy_git::check_version().await?;
+        let home = places::open_home(None)?;
+        let tls = self
+            .tls_cert
+            .zip(self.tls_key)
+            .map(|(chain, key)| Ok::<_, Error>([read(chain)?, read(key)?]))
+            .transpose()?;
+        let plain = self.listen.map(|address| Listener { address, tls: None });
+        let environment: Vec<_> = std::env::vars_os().collect();
+        let own = TeamOptions {
+            listeners: plain
+                .into_iter()
+                .chain(self.listen_tls.map(|address| Listener { address, tls }))
+                .collect(),
+            terms: Terms {
+                config: self.config,
+                trace_viewer: self.trace_url.filter(|url| !url.is_empty()),
+                package_hosts: grants::package_sources(&environment).hosts,
+                tracing: environment
+                    .into_iter()
+                    .filter(|(name, _)| name.as_bytes().starts_with(b"OTEL_"))
+                    .collect(),
+            },
+            first_tokens: self.first_tokens.unwrap_or_else(|| home.path().join("tokens")),
+            namespace: self.kubernetes,
+            worker_wait: self.worker_wait,
+        };
+        let _metrics = metrics::Export::start().map_err(Error::new)?;
+        withy_coordinator::serve_team(Options { home, gateway_url, pulse: pulse()? }, own)
+            .await
+            .map_err(Error::new)
+    }
+}
+
+fn read(path: PathBuf) -> Result<Vec<u8>> {
+    std::fs::read(&path)
+        .map_err(|error| Error::new(format!("cannot read {}: {error}", path.display())))
+}
+
+fn gateway_url(text: &str) -> Result<String, &'static str> {
+    let text = text.trim_end_matches('/');
+    let address = text.strip_prefix("http://").and_then(|address| address.rsplit_once(':'));
+    let is_plain = address.is_some_and(|(host, port)| {
+        !host.is_empty() && !host.contains(['/', '@']) && port.parse::<u16>().is_ok()
+    });
+    is_plain.then(|| text.to_owned()).ok_or("write it as http://HOST:PORT")
+}
+
+fn wait(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|time| *time <= Duration::from_hours(24))
+        .ok_or("give a time of up to 24h, such as 10m")
+}

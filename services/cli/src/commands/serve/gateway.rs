@@ -1,0 +1,50 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use tokio::net::TcpListener;
+use withy_gateway::Keyring;
+use withy_plan::Ceiling;
+
+use super::{CONFIG_VARIABLE, folder};
+use crate::error::{Error, Exit, Result};
+use crate::follow::Signals;
+use crate::server;
+
+/// Hold a team's provider keys, and be its workers' only way out; it takes a gateway's token
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Where workers reach it
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7421")]
+    listen: SocketAddr,
+    /// The folder with the server's config.toml, for its [providers]
+    #[arg(long, env = CONFIG_VARIABLE, value_name = "FOLDER", value_parser = folder)]
+    config: Option<PathBuf>,
+}
+
+const EXAMPLES: &str = "\
+Example, with ANTHROPIC_API_KEY and WITHY_TOKEN set:
+  withy serve gateway --server http://127.0.0.1:7420";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let (coordinator, mut signals) = (server::remote()?.link(), Signals::listen()?);
+        let files = Vec::from_iter(self.config.map(|folder| folder.join("config.toml")));
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
+        let keyring = Keyring {
+            providers: Ceiling::load(&files)?.settings.providers,
+            variables: std::env::vars_os().filter_map(text).collect(),
+        };
+        let cannot_listen =
+            |error| Error::new(format!("cannot listen on {}: {error}", self.listen));
+        let listener = TcpListener::bind(self.listen).await.map_err(cannot_listen)?;
+        tracing::info!(address = %listener.local_addr().map_err(cannot_listen)?, "listening");
+        tokio::select! {
+            served = withy_gateway::serve(listener, coordinator, Some(keyring)) => served.map_err(Error::new)?,
+            () = signals.next() => {}
+        }
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,44 @@
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
+
+use crate::error::{Error, Exit, Result};
+use crate::server;
+
+const LIMIT: Duration = Duration::from_secs(4);
+
+/// Exit with 0 if the server answers to this token, and else with 1, as a container's health check
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A port of this machine that must be open too, such as the gateway's
+    #[arg(long)]
+    port: Option<u16>,
+}
+
+const EXAMPLES: &str = "\
+Example:
+  withy serve health --server http://127.0.0.1:7420 --port 7421";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let check = async {
+            if let Some(port) = self.port {
+                let connected = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await;
+                connected
+                    .map_err(|error| Error::new(format!("port {port} is not open: {error}")))?;
+            }
+            let answer = HealthClient::new(server::remote()?.link())
+                .check(HealthCheckRequest::default())
+                .await;
+            answer.map(|_| Exit::Success).map_err(|status| Error::new(status.message()))
+        };
+        let checked =
+            timeout(LIMIT, check).await.unwrap_or_else(|_| Err(Error::new("no answer came")));
+        checked.map_err(|error| error.with_exit(Exit::NotAllLanded))
+    }
+}

@@ -1,0 +1,95 @@
+mod coordinator;
+mod gateway;
+mod health;
+mod worker;
+
+use std::io;
+use std::path::PathBuf;
+
+use tokio::runtime::Builder;
+use withy_proto::{HEARTBEAT_VARIABLE, Pulse};
+
+use super::{on_one_thread, on_runtime};
+use crate::error::{Error, Exit, Result};
+
+const LOG_VARIABLE: &str = "WITHY_LOG";
+const CONFIG_VARIABLE: &str = "WITHY_CONFIG_DIR";
+
+/// Run one of withy's services; on a laptop, other commands start them as needed
+#[derive(clap::Args)]
+#[command(after_help = coordinator::EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    service: Service,
+    /// The form of the log, which goes to standard error
+    #[arg(long, global = true, env = LOG_VARIABLE, value_name = "FORM", default_value = "text")]
+    log: Log,
+}
+
+#[derive(clap::Subcommand)]
+enum Service {
+    Coordinator(coordinator::Args),
+    Gateway(gateway::Args),
+    Worker(worker::Args),
+    Health(health::Args),
+    /// Run a worker's commands, and end them all when the worker goes
+    #[command(hide = true)]
+    Keeper,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Log {
+    Text,
+    Json,
+}
+
+impl Args {
+    pub fn execute(self) -> Result<Exit> {
+        let served = match self.service {
+            Service::Coordinator(args) => {
+                args.leave_terminal();
+                self.log.start();
+                on_runtime(Builder::new_multi_thread(), args.execute())
+            }
+            Service::Gateway(args) => {
+                self.log.start();
+                on_runtime(Builder::new_multi_thread(), args.execute())
+            }
+            Service::Worker(args) => on_one_thread(args.execute(self.log)),
+            Service::Health(args) => return on_one_thread(args.execute()),
+            Service::Keeper => {
+                withy_sandbox::keep()
+                    .map_err(|error| Error::new(error).context("the keeper failed"))?;
+                return Ok(Exit::Success);
+            }
+        };
+        match served {
+            Err(error) if self.log == Log::Json && tracing::dispatcher::has_been_set() => {
+                tracing::error!(cause = error.cause(), remedy = error.remedy(), "stopped");
+                Ok(error.exit())
+            }
+            served => served,
+        }
+    }
+}
+
+impl Log {
+    fn start(self) {
+        let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+        match self {
+            Self::Text => log.init(),
+            Self::Json => {
+                log.json().flatten_event(true).with_current_span(false).with_span_list(false).init()
+            }
+        }
+    }
+}
+
+fn pulse() -> Result<Pulse> {
+    Pulse::from_setting(std::env::var(HEARTBEAT_VARIABLE).ok().as_deref()).map_err(Error::new)
+}
+
+/// A config folder that is missing would read as one that sets no limits.
+fn folder(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or("there is no such folder")
+}

@@ -1,0 +1,114 @@
+use std::env;
+use std::path::PathBuf;
+
+use tokio::process::Command;
+use withy_proto::TICKET_VARIABLE;
+use withy_worker::{Address, Options};
+
+use super::{Log, pulse};
+use crate::error::{Error, Exit, Result};
+use crate::{places, server};
+
+const LABELS_VARIABLE: &str = "WITHY_LABELS";
+
+/// Do jobs for a team's server, with a worker's token, until SIGTERM or Ctrl-C has them handed back
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// How many jobs it does at once
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    jobs: u16,
+    /// What a plan's `worker` can ask for it by, such as rust; give it once for each
+    #[arg(long = "label", env = LABELS_VARIABLE, value_name = "LABEL", value_delimiter = ',', value_parser = label)]
+    labels: Vec<String>,
+    /// Where to keep mirrors and worktrees [default: worktrees/ in WITHY_HOME]
+    #[arg(long, value_name = "PATH")]
+    folder: Option<PathBuf>,
+    /// The socket of a coordinator that has started it for one job
+    #[arg(long, hide = true)]
+    socket: Option<PathBuf>,
+    /// A file whose appearance makes it exit at once
+    #[arg(long, hide = true)]
+    kill_marker: Option<PathBuf>,
+    /// Do one job, for the `withy serve worker` that has started it
+    #[arg(long, hide = true)]
+    in_crew: bool,
+}
+
+const EXAMPLES: &str = "\
+Example, with WITHY_TOKEN set:
+  withy serve worker --server https://withy.example.com:7443 --jobs 4 --label rust";
+
+impl Args {
+    pub async fn execute(mut self, log: Log) -> Result<Exit> {
+        let ticket = env::var(TICKET_VARIABLE).ok();
+        let coordinator = match (self.socket.take(), &ticket) {
+            (Some(socket), _) => Address::Socket(socket),
+            (None, ticket) => {
+                log.start();
+                let remote = ticket
+                    .clone()
+                    .map_or_else(server::remote, |ticket| server::with_token(|| Ok(ticket)));
+                Address::Server(Box::new(remote?))
+            }
+        };
+        if ticket.is_none() && !self.in_crew {
+            return self.keep_crew().await;
+        }
+        let options = Options {
+            coordinator,
+            folder: self.folder()?,
+            ticket: ticket.unwrap_or_default(),
+            name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            labels: self.labels,
+            is_in_crew: self.in_crew,
+            kill_marker: self.kill_marker,
+            pulse: pulse()?,
+            program: places::program()?,
+        };
+        withy_worker::work(options).await.map(|()| Exit::Success).map_err(Error::new)
+    }
+
+    async fn keep_crew(self) -> Result<Exit> {
+        let program = places::program()?;
+        withy_git::check_version().await?;
+        self.folder()?;
+        pulse()?;
+        let in_force = withy_sandbox::probe(&program).await.map_err(|error| {
+            Error::new(error)
+                .context("the sandbox does not work here")
+                .hint("a worker needs Linux 5.19 with Landlock turned on")
+        })?;
+        let (sandbox, gaps) = (in_force.strength.to_string(), in_force.gaps.join(" "));
+        tracing::info!(
+            jobs = self.jobs,
+            labels = self.labels.join(","),
+            sandbox,
+            gaps,
+            "dialling in"
+        );
+        let member = || {
+            let mut command = Command::new(&program);
+            command.args(env::args_os().skip(1)).arg("--in-crew");
+            command
+        };
+        withy_worker::keep_crew(self.jobs.into(), member)
+            .await
+            .map(|()| Exit::Success)
+            .map_err(Error::new)
+    }
+
+    fn folder(&self) -> Result<PathBuf> {
+        let folder = match &self.folder {
+            Some(folder) => places::resolve(folder),
+            None => places::open_home(None)?.worktrees(),
+        };
+        let unusable = |error| Error::new(format!("cannot use {}: {error}", folder.display()));
+        std::fs::create_dir_all(&folder).map_err(unusable)?;
+        Ok(folder)
+    }
+}
+
+fn label(text: &str) -> Result<String, String> {
+    withy_plan::label(text.trim()).map_err(|error| error.remedy().to_owned())
+}

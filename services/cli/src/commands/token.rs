@@ -1,0 +1,139 @@
+use serde_json::json;
+use withy_git::RepositoryName;
+use withy_plan::Budget;
+
+use crate::client::{Client, Token};
+use crate::error::{Error, Exit, Result};
+use crate::terminal::{self, Cell, Column, Page, Table, Tone};
+use crate::view::json::SCHEMA_VERSION;
+use crate::{places, server};
+
+/// Say who may use a team's server; it takes an administrator's token
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Make a token and print its secret, which is never shown again
+    #[command(after_help = EXAMPLES)]
+    Create {
+        /// Whose it is; the audit shows this
+        name: String,
+        #[arg(long, default_value = "client", value_parser = ["client", "worker", "gateway", "admin"])]
+        role: String,
+        /// A repository that it is good for, by its name or its URL; give it once for each [default: all]
+        #[arg(long = "repository", value_name = "NAME", value_parser = repository)]
+        repositories: Vec<String>,
+        /// What its runs may spend in a calendar month
+        #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+        monthly_usd: Option<f64>,
+    },
+    /// List the tokens, with what each has spent this month
+    #[command(after_help = EXAMPLES)]
+    List,
+    /// Refuse a token from now on, end its open calls and pause its runs
+    #[command(after_help = EXAMPLES)]
+    Revoke { name: String },
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy token create ada --repository github.com/acme/shop --monthly-usd 200
+  withy token create gpu-box --role worker
+  withy token list
+  withy token revoke ada";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let client = Client::connect(&places::open_home(None)?).await?;
+        if client.terms.is_none() {
+            return Err(Error::new("tokens are for a team's server, and none is named")
+                .hint(format!("give --server URL, or set {}", server::SERVER_VARIABLE)));
+        }
+        match self.action {
+            Action::Create { name, role, repositories, monthly_usd } => {
+                let (token, secret) = client
+                    .create_token(Token {
+                        name,
+                        role,
+                        repositories,
+                        monthly_usd,
+                        ..Token::default()
+                    })
+                    .await?;
+                if self.json {
+                    terminal::show_json(
+                        &json!({ "schema_version": SCHEMA_VERSION, "token": token, "secret": secret }),
+                    )?;
+                } else {
+                    let text = format!(
+                        "Made the token `{}`. Its holder sets {} to this:",
+                        token.name,
+                        server::TOKEN_VARIABLE
+                    );
+                    terminal::note(|page| page.line(Tone::Plain, &text));
+                    terminal::show(|page| page.line(Tone::Plain, &secret))?;
+                }
+            }
+            Action::List => show(&client.tokens().await?, self.json)?,
+            Action::Revoke { name } => show(&[client.revoke_token(name).await?], self.json)?,
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn show(tokens: &[Token], as_json: bool) -> Result<()> {
+    match as_json {
+        true => terminal::show_json(&json!({ "schema_version": SCHEMA_VERSION, "tokens": tokens })),
+        false => terminal::show(|page| render(page, tokens)),
+    }
+}
+
+fn render(page: &mut Page, tokens: &[Token]) {
+    let columns = [
+        Column::ids("NAME"),
+        Column::left("ROLE"),
+        Column::left("STATE"),
+        Column::right("THIS MONTH"),
+        Column::left("REPOSITORIES"),
+    ];
+    let rows = tokens.iter().map(|token| {
+        let limit = token.monthly_usd.map(|limit| format!(" of ${limit:.2}")).unwrap_or_default();
+        [
+            Cell::new(Tone::Strong, &token.name),
+            Cell::plain(&token.role),
+            if token.revoked_by.is_some() {
+                Cell::new(Tone::Bad, "revoked")
+            } else {
+                Cell::plain("active")
+            },
+            Cell::plain(format!("${:.2}{limit}", token.spent_usd)),
+            Cell::plain(if token.repositories.is_empty() {
+                "all".to_owned()
+            } else {
+                token.repositories.join(", ")
+            }),
+        ]
+    });
+    Table::new(columns, rows).render(page);
+}
+
+fn repository(text: &str) -> Result<String, withy_git::GitError> {
+    let name = if text.contains(':') {
+        RepositoryName::of_url(text)
+    } else {
+        text.trim_end_matches(".git").parse()
+    };
+    name.map(|name| name.to_string())
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    Budget::parse_usd(text).map_err(|_| "give a number of US dollars above 0, such as 200")
+}

@@ -1,0 +1,170 @@
+//! One call of a client's. Every run that it names is found here, among those that its caller may see.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde_json::Value;
+use tokio::sync::OwnedRwLockReadGuard;
+use tonic::{Request, Status};
+use withy_git::RepositoryId;
+use withy_plan::Ceiling;
+use withy_proto::v1;
+
+use crate::driver::{Driven, Sponsor};
+use crate::machine::{Run, ToolCall};
+use crate::runs::{Runs, RunsError};
+use crate::spec::{RunId, Spec};
+use crate::team::{Caller, Role, Team};
+use crate::wire::spec;
+use crate::{audit, text};
+
+pub struct Asker<'a> {
+    pub runs: &'a Runs,
+    pub team: Option<&'a Team>,
+    pub caller: Caller,
+}
+
+/// Who makes a call, as the listener's layer found.
+pub fn caller<T>(request: &Request<T>) -> Result<Caller, Status> {
+    request
+        .extensions()
+        .get()
+        .cloned()
+        .ok_or_else(|| Status::unauthenticated("the caller is unknown"))
+}
+
+impl Asker<'_> {
+    pub fn team(&self) -> Result<&Team, Status> {
+        self.team
+            .ok_or_else(|| Status::failed_precondition("this coordinator is not a team's server"))
+    }
+
+    pub fn check_admin(&self) -> Result<(), Status> {
+        let refusal = || Status::permission_denied("that takes an administrator's token");
+        (self.caller.role == Role::Admin).then_some(()).ok_or_else(refusal)
+    }
+
+    pub fn check_sees(&self, repository: &RepositoryId) -> Result<(), Status> {
+        if self.caller.may_see(repository) {
+            return Ok(());
+        }
+        let names = text::list(self.caller.repositories.iter().map(|name| name.as_str()));
+        Err(Status::permission_denied(format!(
+            "the token `{}` is not for this repository, but for {names}",
+            self.caller.name
+        )))
+    }
+
+    /// The runs of one repository, or of all that the caller may see.
+    pub async fn list(&self, repository: &str) -> Result<Vec<RunId>, Status> {
+        let repository = spec::repository(repository)?;
+        if repository.is_some() || self.caller.repositories.is_empty() {
+            repository.iter().try_for_each(|id| self.check_sees(id))?;
+            return Ok(self.runs.list(repository.as_ref()).await?);
+        }
+        let mut own = Vec::new();
+        for id in self.caller.repositories.iter().flat_map(|name| [name.id(false), name.id(true)]) {
+            own.extend(self.runs.list(Some(&id)).await?);
+        }
+        let mut all = self.runs.list(None).await?;
+        all.retain(|run| own.contains(run));
+        Ok(all)
+    }
+
+    /// The runs that have a driver, of those that the caller may see.
+    pub async fn driven(&self) -> Vec<Arc<Driven>> {
+        let mut visible = Vec::new();
+        for driven in self.runs.all_driven().await {
+            if self.caller.may_see(&driven.run.read().await.spec.repository.id) {
+                visible.push(driven);
+            }
+        }
+        visible
+    }
+
+    /// The run that an id, a unique prefix of one or `last` names.
+    pub async fn find(&self, name: Option<v1::RunName>) -> Result<RunId, Status> {
+        let v1::RunName { repository, name } = name.unwrap_or_default();
+        let mut runs = self.list(&repository).await?;
+        if name == "last" {
+            return Ok(self.first_own(runs).await.ok_or(RunsError::NoRuns)?);
+        }
+        if let Some(exact) = runs.iter().find(|run| run.as_str() == name) {
+            return Ok(exact.clone());
+        }
+        runs.retain(|run| !name.is_empty() && run.as_str().starts_with(&name));
+        match runs.as_slice() {
+            [] => Err(RunsError::Unknown(name).into()),
+            [run] => Ok(run.clone()),
+            _ => Err(RunsError::Ambiguous { prefix: name, runs }.into()),
+        }
+    }
+
+    /// The run's driver waits while this is held, so it must not be held across slow work.
+    pub async fn read(
+        &self,
+        name: Option<v1::RunName>,
+    ) -> Result<OwnedRwLockReadGuard<Run>, Status> {
+        Ok(self.runs.get(&self.find(name).await?).await?.read_owned().await)
+    }
+
+    pub async fn spec(&self, name: Option<v1::RunName>) -> Result<Arc<Spec>, Status> {
+        Ok(self.read(name).await?.spec.clone())
+    }
+
+    pub fn owns(&self, spec: &Spec) -> bool {
+        spec.hosting.as_ref().is_none_or(|hosting| hosting.owner == self.caller.name)
+    }
+
+    /// Whose name goes on an order. On a server it is the token's, whatever the client says.
+    pub fn name(&self, claimed: String) -> String {
+        if self.team.is_some() { self.caller.name.clone() } else { claimed }
+    }
+
+    /// A server reads nothing of what its client brings.
+    pub async fn sponsor(
+        &self,
+        spec: &Arc<Spec>,
+        brought: Option<v1::Belongings>,
+        is_attended: bool,
+    ) -> Result<Sponsor, Status> {
+        Ok(match self.team {
+            Some(team) => team.sponsor(spec, &self.caller.name, is_attended).await?,
+            None => Sponsor { belongings: brought.try_into()?, is_attended, account: None },
+        })
+    }
+
+    pub async fn ceiling(&self, spec: &Spec) -> Result<Option<Ceiling>, Status> {
+        let Some((team, hosting)) = self.team.zip(spec.hosting.as_ref()) else { return Ok(None) };
+        Ok(Some(team.ceiling(Some(&hosting.name)).await?))
+    }
+
+    /// On a server, adds what the caller has done to a run's audit.
+    pub async fn record(&self, id: &RunId, task: Option<usize>, what: &str, details: Value) {
+        if self.team.is_none() {
+            return;
+        }
+        tracing::info!(run = %id, token = self.caller.name, what, "a token acted");
+        let Ok(run) = self.runs.get(id).await else { return };
+        let order = ToolCall::order(what, details, self.caller.name.clone());
+        let line = audit::line(&*run.read().await, task, order, SystemTime::now());
+        if let Err(error) = audit::append(self.runs.home.audit(id), line).await {
+            tracing::error!(run = %id, %error, "could not write the audit");
+        }
+    }
+
+    /// On a server `last` is never a colleague's run, which `withy kill` would otherwise end.
+    async fn first_own(&self, runs: Vec<RunId>) -> Option<RunId> {
+        for id in runs {
+            if self.team.is_none() {
+                return Some(id);
+            }
+            if let Ok(run) = self.runs.get(&id).await
+                && self.owns(&run.read().await.spec)
+            {
+                return Some(id);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,97 @@
+//! The calls by which a client that shares no disk with the coordinator gets a run started.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+use tonic::{Status, Streaming};
+use withy_git::{GitError, ObjectId, RepositoryName};
+use withy_proto::v1;
+use withy_proto::v1::history_piece::Piece;
+
+use super::asker::Asker;
+use crate::spec::Spec;
+use crate::wire::{parse, parse_all};
+
+/// How long a client that is sending a pack may be silent.
+const PIECE_LIMIT: Duration = Duration::from_secs(120);
+
+pub async fn terms(asker: &Asker<'_>) -> Result<Option<v1::ServerTerms>, Status> {
+    let Some(team) = asker.team else { return Ok(None) };
+    let mut terms = v1::ServerTerms { token: asker.caller.name.clone(), ..Default::default() };
+    // A config that can't be read refuses new runs, and must not keep anybody from looking at theirs.
+    if let Ok(ceiling) = team.ceiling(None).await {
+        terms.default_model = ceiling.model.map(|model| model.to_string());
+        terms.prices = ceiling
+            .settings
+            .prices
+            .into_iter()
+            .map(|(model, price)| (model, price.into()))
+            .collect();
+    }
+    Ok(Some(terms))
+}
+
+pub async fn admit(asker: &Asker<'_>, spec: Spec) -> Result<Spec, Status> {
+    asker.check_sees(&spec.repository.id)?;
+    if asker.team.is_none() && spec.hosting.is_none() && spec.repository.borrowed.objects.is_some()
+    {
+        return Ok(spec);
+    }
+    Ok(asker.team()?.admit(spec, &asker.caller).await?)
+}
+
+pub async fn holdings(asker: &Asker<'_>, repository: &str) -> Result<v1::Holdings, Status> {
+    let (_, repository) = (asker.team()?, parse(repository)?);
+    asker.check_sees(&repository)?;
+    let holdings =
+        asker.runs.home.sent_store(&repository, false).holdings().await.map_err(refuse)?;
+    let names = |commits: Vec<ObjectId>| commits.iter().map(ToString::to_string).collect();
+    Ok(v1::Holdings { commits: names(holdings.commits), shallow: names(holdings.shallow) })
+}
+
+pub async fn receive(
+    asker: &Asker<'_>,
+    mut pieces: Streaming<v1::HistoryPiece>,
+) -> Result<(), Status> {
+    asker.team()?;
+    let Some(Piece::History(history)) = next(&mut pieces).await? else {
+        return Err(Status::invalid_argument("the first message must be `history`"));
+    };
+    let (name, commit): (RepositoryName, ObjectId) =
+        (parse(&history.repository_name)?, parse(&history.commit)?);
+    let (repository, shallow): (_, Vec<ObjectId>) =
+        (name.id(commit.is_sha256()), parse_all(&history.shallow)?);
+    asker.check_sees(&repository)?;
+    if shallow.iter().any(|cut| cut.is_sha256() != commit.is_sha256()) {
+        return Err(Status::invalid_argument(
+            "`shallow` has an id of another kind than the commit's",
+        ));
+    }
+    let store = asker.runs.home.sent_store(&repository, commit.is_sha256());
+    store.create().await.map_err(refuse)?;
+    let (mut pack, mut bytes) = (store.spool().map_err(refuse)?, 0);
+    while let Some(Piece::Pack(chunk)) = next(&mut pieces).await? {
+        pack.append(&chunk.data).await.map_err(refuse)?;
+        bytes += chunk.data.len();
+    }
+    store.receive_history(pack, &commit, shallow).await.map_err(refuse)?;
+    tracing::info!(repository = %name, %commit, bytes, token = asker.caller.name, what = "Send", "a token acted");
+    Ok(())
+}
+
+async fn next(pieces: &mut Streaming<v1::HistoryPiece>) -> Result<Option<Piece>, Status> {
+    let next = timeout(PIECE_LIMIT, pieces.message()).await;
+    Ok(next
+        .map_err(|_| Status::deadline_exceeded("the rest of the pack never came"))??
+        .and_then(|next| next.piece))
+}
+
+fn refuse(error: GitError) -> Status {
+    match error {
+        GitError::PackTooLarge { .. } => {
+            Status::resource_exhausted(format!("{error}: start the run from a shallow clone"))
+        }
+        GitError::Io { .. } => Status::internal(error.to_string()),
+        _ => Status::failed_precondition(format!("the server could not take the commit: {error}")),
+    }
+}

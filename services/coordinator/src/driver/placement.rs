@@ -1,0 +1,45 @@
+//! A lease's wait for its worker.
+
+use std::time::{Duration, SystemTime};
+
+use withy_telemetry::metrics;
+
+use super::{Assignment, Context};
+use crate::launcher::{Absence, Order, Worker};
+use crate::machine::Input;
+use crate::trace;
+use crate::wire::job::WorkerStream;
+
+impl Context {
+    /// Whatever is started for the lease is put in `worker`, which must be reaped.
+    pub(super) async fn place(
+        &self,
+        assignment: &Assignment,
+        time_limit: Duration,
+        worker: &mut Worker,
+    ) -> Result<WorkerStream, Absence> {
+        let (spec, lease) = (&*assignment.spec, assignment.lease);
+        // It comes again for as long as it holds, so one that finds the inbox full is not missed.
+        let warn = |warning| drop(self.inbox.try_send((Input::Warn(warning), None)));
+        let belongings = &self.services.sponsor.belongings;
+        let order =
+            Order { spec, lease, label: assignment.label(), time_limit, belongings, warn: &warn };
+        if spec.hosting.is_none() {
+            return self.services.launcher.launch(&order, worker).await;
+        }
+        let (began, _queued) = (SystemTime::now(), metrics::queued_job());
+        self.tell(Input::Activity { lease, activity: "waiting for a worker".to_owned() }).await;
+        let arrival = self.services.launcher.launch(&order, worker).await;
+        let task = assignment.task().map(|(_, task)| task);
+        self.tracer
+            .record_own(vec![trace::queue_span(
+                &spec.id,
+                task,
+                assignment.trace,
+                began,
+                arrival.is_ok(),
+            )])
+            .await;
+        arrival
+    }
+}

@@ -1,0 +1,107 @@
+//! Gets a lease its worker: a child process, one of a pool that has dialled in, or a Kubernetes Job.
+
+mod kubernetes;
+mod pool;
+mod process;
+mod tickets;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use withy_git::RepositoryId;
+use withy_proto::Pulse;
+
+pub use self::kubernetes::Cluster;
+pub use self::pool::{Member, Pool};
+pub use self::process::Processes;
+pub use self::tickets::Tickets;
+use crate::belongings::Belongings;
+use crate::failure::Failure;
+use crate::machine::Lease;
+use crate::spec::Spec;
+use crate::wire::job::WorkerStream;
+
+pub struct Launcher {
+    pub source: Source,
+    pub pulse: Pulse,
+    pub tickets: Tickets,
+}
+
+/// Where workers come from.
+pub enum Source {
+    Processes(Processes),
+    Pool(Arc<Pool>),
+    Cluster(Box<Cluster>),
+}
+
+/// The job that a worker is wanted for.
+pub struct Order<'a> {
+    pub spec: &'a Spec,
+    pub lease: Lease,
+    pub label: Option<&'a str>,
+    /// The longest that the lease can last, once it has its worker.
+    pub time_limit: Duration,
+    pub belongings: &'a Belongings,
+    /// Tells the user why the job is still waiting.
+    pub warn: &'a (dyn Fn(String) + Sync),
+}
+
+/// What there is of a lease's worker.
+#[derive(Default)]
+pub enum Worker {
+    #[default]
+    None,
+    Process(tokio::process::Child),
+    Seat(#[expect(dead_code, reason = "it is held until the lease ends")] pool::Seat),
+    /// A Kubernetes Job, by its name.
+    Job(String),
+}
+
+/// Why no worker came.
+pub type Absence = (Failure, String);
+
+impl Launcher {
+    /// Waits for a worker to dial in. Whatever is started for that is put in `worker`, which must be reaped.
+    pub async fn launch(
+        &self,
+        order: &Order<'_>,
+        worker: &mut Worker,
+    ) -> Result<WorkerStream, Absence> {
+        let ticket = || self.tickets.issue().map_err(|cause| (Failure::NoWorker, cause));
+        match &self.source {
+            Source::Processes(processes) => {
+                processes.launch(order, ticket()?, self.pulse, worker).await
+            }
+            Source::Pool(pool) => pool.take(order, worker).await,
+            Source::Cluster(cluster) => cluster.launch(order, ticket()?, self.pulse, worker).await,
+        }
+    }
+
+    /// Ends a worker whose stream has ended, and says how it ended if that is known.
+    pub async fn reap(&self, worker: Worker, has_finished: bool) -> Option<String> {
+        match (worker, &self.source) {
+            (Worker::Process(process), _) => Some(process::reap(process).await),
+            // The Job of one that has finished goes by its time to live, and has its logs until then.
+            (Worker::Job(name), Source::Cluster(cluster)) if !has_finished => {
+                cluster.remove(&name).await
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Order<'_> {
+    fn repository(&self) -> &RepositoryId {
+        &self.spec.repository.id
+    }
+}
+
+impl Worker {
+    /// Kills a process that can't be asked to leave, or gets no time to. Its keepers then end its commands. A worker
+    /// on another machine stops by itself when its stream ends.
+    pub fn kill(&mut self) {
+        if let Self::Process(process) = self {
+            let _ = process.start_kill();
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Workers that have dialled in by themselves, shared fairly between runs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout};
+use withy_git::RepositoryId;
+use withy_proto::Pulse;
+use withy_telemetry::metrics;
+
+use super::{Absence, Order, Worker};
+use crate::failure::Failure;
+use crate::spec::RunId;
+use crate::team::Caller;
+use crate::wire::job::WorkerStream;
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+/// A worker is gone for a moment between two jobs, and all are just after a restart.
+const QUIET_ABSENCE: Duration = Duration::from_secs(3);
+
+pub struct Pool {
+    /// How long a job waits while no worker that could take it is connected, busy or not.
+    patience: Duration,
+    state: Mutex<State>,
+}
+
+/// What a worker says of itself, and what its token allows.
+pub struct Member {
+    pub name: String,
+    pub labels: Vec<String>,
+    pub warm: Vec<RepositoryId>,
+    pub token: Caller,
+}
+
+/// A worker's place in the pool, or a job's in the queue, until this is dropped.
+pub struct Seat {
+    pool: Arc<Pool>,
+    number: u64,
+}
+
+/// Takes a worker to the lease that waits for it.
+type Welcome = oneshot::Sender<(Seat, WorkerStream)>;
+
+#[derive(Default)]
+struct State {
+    /// Numbers workers, jobs and turns alike, so a lower one is always older.
+    clock: u64,
+    workers: BTreeMap<u64, (Member, Duty)>,
+    queue: BTreeMap<u64, (Need, Welcome)>,
+    /// When each run that still has a job waiting last got a worker.
+    last_turn: HashMap<RunId, u64>,
+}
+
+enum Duty {
+    Idle(oneshot::Sender<Welcome>),
+    Busy(RunId),
+}
+
+#[derive(Clone)]
+struct Need {
+    run: RunId,
+    repository: RepositoryId,
+    label: Option<String>,
+}
+
+impl Pool {
+    pub fn new(patience: Duration) -> Self {
+        Self { patience, state: Mutex::default() }
+    }
+
+    /// Keeps a worker until a lease takes it, or it goes away.
+    pub async fn keep(self: Arc<Self>, member: Member, mut stream: WorkerStream, pulse: Pulse) {
+        let ((offer, offered), _idle) = (oneshot::channel(), metrics::idle_worker());
+        let seat = self
+            .seat(|state, number| drop(state.workers.insert(number, (member, Duty::Idle(offer)))));
+        tokio::select! {
+            Ok(welcome) = offered => drop(welcome.send((seat, stream))),
+            () = stream.idle(pulse) => {}
+        }
+    }
+
+    pub(super) async fn take(
+        self: &Arc<Self>,
+        order: &Order<'_>,
+        worker: &mut Worker,
+    ) -> Result<WorkerStream, Absence> {
+        let need = Need {
+            run: order.spec.id.clone(),
+            repository: order.repository().clone(),
+            label: order.label.map(str::to_owned),
+        };
+        let mut last_seen = Instant::now();
+        // A worker can go away just as it is chosen.
+        loop {
+            let (welcome, mut arrival) = oneshot::channel();
+            let _place = self
+                .seat(|state, number| drop(state.queue.insert(number, (need.clone(), welcome))));
+            let arrived = loop {
+                if let Ok(arrived) = timeout(LOOK_INTERVAL, &mut arrival).await {
+                    break arrived;
+                }
+                if self.lock().workers.values().any(|(member, _)| member.meets(&need)) {
+                    last_seen = Instant::now();
+                } else if last_seen.elapsed() >= self.patience {
+                    return Err((Failure::Unplaced, need.unmet()));
+                } else if last_seen.elapsed() >= QUIET_ABSENCE {
+                    (order.warn)(format!("a job is waiting, since {}", need.unmet()));
+                }
+            };
+            if let Ok((seat, stream)) = arrived {
+                *worker = Worker::Seat(seat);
+                return Ok(stream);
+            }
+        }
+    }
+
+    fn seat(self: &Arc<Self>, enter: impl FnOnce(&mut State, u64)) -> Seat {
+        let mut state = self.lock();
+        let number = state.tick();
+        enter(&mut state, number);
+        while let Some((job, worker)) = state.next_match() {
+            state.assign(job, worker);
+        }
+        Seat { pool: self.clone(), number }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn tick(&mut self) -> u64 {
+        self.clock += 1;
+        self.clock
+    }
+
+    /// The run with the fewest workers goes first, and then the one whose last turn is the longest ago. It gets a
+    /// warm worker if there is one, and of those the one that the fewest other jobs could ask for.
+    fn next_match(&self) -> Option<(u64, u64)> {
+        let (mut held, mut idle) = (HashMap::<_, usize>::new(), Vec::new());
+        for (number, (member, duty)) in &self.workers {
+            match duty {
+                Duty::Busy(run) => *held.entry(run).or_default() += 1,
+                Duty::Idle(_) => idle.push((*number, member)),
+            }
+        }
+        let jobs = self
+            .queue
+            .iter()
+            .filter(|(_, (need, _))| idle.iter().any(|(_, member)| member.meets(need)));
+        let (job, (need, _)) =
+            jobs.min_by_key(|(_, (need, _))| (held.get(&need.run), self.last_turn.get(&need.run)))?;
+        let able = idle.iter().filter(|(_, member)| member.meets(need));
+        let (worker, _) = able.min_by_key(|(_, member)| {
+            (!member.warm.contains(&need.repository), member.labels.len())
+        })?;
+        Some((*job, *worker))
+    }
+
+    fn assign(&mut self, job: u64, worker: u64) {
+        let (need, welcome) = self.queue.remove(&job).expect("the job was just found");
+        let (member, duty) = self.workers.get_mut(&worker).expect("the worker was just found");
+        tracing::info!(run = %need.run, worker = member.name, token = member.token.name, "a worker was chosen");
+        if let Duty::Idle(offer) = std::mem::replace(duty, Duty::Busy(need.run.clone())) {
+            let _ = offer.send(welcome);
+        }
+        let turn = self.tick();
+        self.last_turn.retain(|run, _| self.queue.values().any(|(need, _)| need.run == *run));
+        self.last_turn.insert(need.run, turn);
+    }
+}
+
+impl Member {
+    fn meets(&self, need: &Need) -> bool {
+        self.token.may_see(&need.repository)
+            && need.label.as_ref().is_none_or(|label| self.labels.contains(label))
+    }
+}
+
+impl Need {
+    fn unmet(&self) -> String {
+        let label = self
+            .label
+            .as_ref()
+            .map(|label| format!(" with the label `{label}`"))
+            .unwrap_or_default();
+        format!("no worker{label} is connected for this repository")
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut state = self.pool.lock();
+        state.workers.remove(&self.number);
+        state.queue.remove(&self.number);
+    }
+}

@@ -1,0 +1,34 @@
+//! A team's server goes on with the runs that its last coordinator was driving.
+
+use std::error::Error;
+
+use withy_plan::Budget;
+
+use super::Runs;
+use crate::spec::RunId;
+use crate::team::{Team, payer};
+
+impl Runs {
+    /// A run that can't go on stays paused, and `withy resume` says why.
+    pub async fn restart(&self, team: &Team) {
+        for (id, token) in payer::all(&self.home) {
+            if let Err(error) = self.restart_one(team, &id, &token).await {
+                tracing::warn!(run = %id, %error, "a run could not go on");
+            }
+            if self.driven(&id).await.is_none() {
+                payer::clear(&self.home, &id);
+            }
+        }
+    }
+
+    async fn restart_one(
+        &self,
+        team: &Team,
+        id: &RunId,
+        token: &str,
+    ) -> Result<(), Box<dyn Error + Send + Sync>> {
+        let spec = self.get(id).await?.read().await.spec.clone();
+        self.resume(id, team.sponsor(&spec, token, false).await?, Budget::default()).await?;
+        Ok(())
+    }
+}

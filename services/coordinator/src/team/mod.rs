@@ -1,0 +1,169 @@
+//! What makes a coordinator a team's server: tokens, a ceiling on plans, and secrets of its own.
+
+mod caller;
+pub mod payer;
+mod secrets;
+mod tokens;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use withy_git::{GitError, IncludedFile, RepositoryName};
+use withy_plan::{Ceiling, PlanError};
+
+pub use self::caller::{Caller, Role};
+pub use self::tokens::{Account, Grant, Token, Tokens, TokensError};
+use crate::belongings::Belongings;
+use crate::driver::Sponsor;
+use crate::spec::{Hosting, Spec};
+use crate::store::Store;
+use crate::{Home, text};
+
+const CONFIG: &str = "config.toml";
+/// Stands for the client's checkout, which is on no machine of the server's.
+const NO_CHECKOUT: &str = "/withy-client-checkout";
+
+/// What the server's operator has set.
+pub struct Terms {
+    /// Holds `config.toml` and `repositories/`. It is read anew whenever a run starts or goes on.
+    pub config: Option<PathBuf>,
+    /// The address of the trace viewer, to which a trace's id is added.
+    pub trace_viewer: Option<String>,
+    /// The package registries that `setup` may reach.
+    pub package_hosts: Vec<String>,
+    /// The `OTEL_*` variables of every run.
+    pub tracing: BTreeMap<OsString, OsString>,
+}
+
+pub struct Team {
+    pub tokens: Arc<Tokens>,
+    terms: Terms,
+    home: Home,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TeamError {
+    #[error(
+        "this coordinator is a team's server, which runs no laptop's runs: name it with --server"
+    )]
+    NotHosted,
+    #[error("the repository's id is not the one that its name gives")]
+    WrongId,
+    #[error("the server has not been sent the base")]
+    NoBase,
+    #[error("on a server, hooks take their files from the base, which lacks {0}: commit them")]
+    NoHookFiles(String),
+    #[error("{}: {}", .0.cause(), .0.remedy())]
+    Refused(PlanError),
+    /// The cause is for the operator, and may quote their file.
+    #[error("the server's config can't be read; its log says why")]
+    Config(PlanError),
+    #[error("the server's secrets for this repository can't be read: {0}")]
+    Secrets(io::Error),
+    #[error(transparent)]
+    Tokens(#[from] TokensError),
+    #[error(transparent)]
+    Git(#[from] GitError),
+}
+
+impl Team {
+    pub fn new(home: Home, terms: Terms, tokens: Arc<Tokens>) -> Self {
+        Self { tokens, terms, home }
+    }
+
+    /// The server's own settings, with those that it has for one repository over them.
+    pub async fn ceiling(&self, repository: Option<&RepositoryName>) -> Result<Ceiling, TeamError> {
+        let folders = self
+            .terms
+            .config
+            .clone()
+            .into_iter()
+            .chain(repository.and_then(|name| self.folder_of(name)));
+        let files: Vec<_> = folders.map(|folder| folder.join(CONFIG)).collect();
+        let loaded = tokio::task::spawn_blocking(move || Ceiling::load(&files)).await;
+        let mut ceiling = loaded.expect("reading a config does not panic").map_err(|error| {
+            tracing::error!(%error, "the config can't be read");
+            TeamError::Config(error)
+        })?;
+        ceiling.settings.sandbox.setup_hosts.clone_from(&self.terms.package_hosts);
+        Ok(ceiling)
+    }
+
+    /// Makes what a client asks for into what the server runs. No path or program of the client's is left in it.
+    pub async fn admit(&self, mut spec: Spec, owner: &Caller) -> Result<Spec, TeamError> {
+        let hosting = spec.hosting.as_mut().ok_or(TeamError::NotHosted)?;
+        if hosting.name.id(spec.base.is_sha256()) != spec.repository.id {
+            return Err(TeamError::WrongId);
+        }
+        (hosting.owner, hosting.trace_viewer) =
+            (owner.name.clone(), self.terms.trace_viewer.clone());
+        let holdings =
+            self.home.sent_store(&spec.repository.id, spec.base.is_sha256()).holdings().await?;
+        if !holdings.commits.contains(&spec.base) {
+            return Err(TeamError::NoBase);
+        }
+        let (plan, warnings) = self
+            .ceiling(Some(&hosting.name))
+            .await?
+            .admit(spec.plan)
+            .map_err(TeamError::Refused)?;
+        spec.warnings.extend(warnings);
+        let repository = &mut spec.repository;
+        (repository.borrowed.objects, repository.borrowed.shallow) = (None, holdings.shallow);
+        repository.submodules.iter_mut().for_each(|submodule| submodule.borrowed = None);
+        repository.checkout = std::mem::take(&mut repository.checkout).portable();
+        repository.root = NO_CHECKOUT.into();
+        Ok(Spec { plan, ..spec })
+    }
+
+    /// What a run gets here in place of its client's belongings. The token `payer` is charged for it.
+    pub async fn sponsor(
+        &self,
+        spec: &Arc<Spec>,
+        payer: &str,
+        is_attended: bool,
+    ) -> Result<Sponsor, TeamError> {
+        let hosting = spec.hosting.as_ref().ok_or(TeamError::NotHosted)?;
+        let setup_secrets = match self.folder_of(&hosting.name) {
+            Some(folder) => {
+                secrets::read(&folder.join("secrets")).await.map_err(TeamError::Secrets)?
+            }
+            None => BTreeMap::new(),
+        };
+        let belongings = Belongings {
+            environment: self.terms.tracing.clone(),
+            files: Vec::new(),
+            hook_files: self.hook_files(spec, hosting).await?,
+            setup_secrets,
+            is_servers: true,
+        };
+        Ok(Sponsor { belongings, is_attended, account: Some(self.tokens.account(payer)?) })
+    }
+
+    async fn hook_files(
+        &self,
+        spec: &Arc<Spec>,
+        hosting: &Hosting,
+    ) -> Result<Vec<IncludedFile>, TeamError> {
+        let mut missing: BTreeSet<_> = hosting.hook_paths.iter().cloned().collect();
+        let found = Store::new(&self.home, spec.clone())
+            .bare
+            .read_files(&spec.base, missing.clone())
+            .await?;
+        found.iter().for_each(|(path, _)| _ = missing.remove(path));
+        if !missing.is_empty() {
+            return Err(TeamError::NoHookFiles(text::list(&Vec::from_iter(missing))));
+        }
+        Ok(found
+            .into_iter()
+            .map(|(path, content)| IncludedFile { path, content, is_executable: true })
+            .collect())
+    }
+
+    fn folder_of(&self, repository: &RepositoryName) -> Option<PathBuf> {
+        Some(self.terms.config.as_ref()?.join("repositories").join(repository.as_str()))
+    }
+}

@@ -1,0 +1,29 @@
+//! Which token pays for a run that is to go on. The file outlives a coordinator that stops, and tells the next one.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::Home;
+use crate::spec::RunId;
+
+pub fn write(home: &Home, run: &RunId, token: &str) {
+    if let Err(error) = fs::write(path(home, run), token) {
+        tracing::warn!(%run, %error, "a run will not go on by itself after a restart");
+    }
+}
+
+pub fn clear(home: &Home, run: &RunId) {
+    let _ = fs::remove_file(path(home, run));
+}
+
+/// The runs that were going on when the last coordinator stopped, each with its token.
+pub fn all(home: &Home) -> Vec<(RunId, String)> {
+    let folders = fs::read_dir(home.runs()).into_iter().flatten().flatten();
+    let runs = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok());
+    runs.filter_map(|run| fs::read_to_string(path(home, &run)).ok().map(|token| (run, token)))
+        .collect()
+}
+
+fn path(home: &Home, run: &RunId) -> PathBuf {
+    home.run_folder(run).join("payer")
+}

@@ -1,0 +1,44 @@
+//! The keys and addresses of a team's gateway. No key goes anywhere that the gateway's own config does not name.
+
+use std::collections::BTreeMap;
+
+use withy_model::{Custom, Endpoint, NETWORK_VARIABLES};
+use withy_plan::Provider;
+use withy_proto::v1;
+
+/// It holds keys, and so has no `Debug`.
+pub struct Keyring {
+    pub providers: BTreeMap<String, Provider>,
+    /// The gateway's environment.
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Keyring {
+    /// Puts this gateway's own providers and network in a pass. Gives those providers that it lacks, each with why.
+    pub(crate) fn fill(&self, pass: &mut v1::Pass) -> BTreeMap<String, String> {
+        let variable = |name: &str| self.variables.get(name).cloned();
+        pass.network = NETWORK_VARIABLES
+            .iter()
+            .filter_map(|&name| Some((name.to_owned(), variable(name)?)))
+            .collect();
+        let mut lacking = BTreeMap::new();
+        pass.providers.retain(|name, upstream| {
+            let own = self.providers.get(name).cloned().unwrap_or_default();
+            let custom = Custom {
+                api: own.api.as_deref(),
+                base_url: own.base_url.as_deref(),
+                key_env: own.key_env.as_deref(),
+            };
+            match Endpoint::resolve(name, custom, variable) {
+                Ok(Endpoint { base_url, key, key_env, .. }) => {
+                    (upstream.base_url, upstream.key, upstream.key_env) = (base_url, key, key_env);
+                }
+                Err(error) => {
+                    drop(lacking.insert(name.clone(), format!("on the server's gateway, {error}")))
+                }
+            }
+            !lacking.contains_key(name)
+        });
+        lacking
+    }
+}

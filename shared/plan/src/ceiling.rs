@@ -1,0 +1,195 @@
+//! What a team's server allows, and a plan as it is under that.
+
+use withy_policy::Effect;
+
+use crate::{
+    Budget, Limits, ModelName, Plan, PlanError, Provider, SandboxSettings, Services, Settings,
+    permissions,
+};
+
+/// A server's rules, limits and grants. No plan can raise them.
+pub struct Ceiling {
+    /// The model of prompts that name none.
+    pub model: Option<ModelName>,
+    pub settings: Settings,
+}
+
+impl Ceiling {
+    /// Gives the plan as it may run here, and a warning for each way in which that differs from what it asks.
+    pub fn admit(&self, mut plan: Plan) -> Result<(Plan, Vec<String>), PlanError> {
+        self.refuse(&plan)?;
+        let (own, server) = (&mut plan.settings, &self.settings);
+        let mut warnings = Vec::from_iter(self.replace_grants(own));
+        let mut lowered = Lowered::default();
+        lowered.limits(&mut own.limits, &server.limits);
+        plan.tasks.iter_mut().for_each(|task| lowered.limits(&mut task.limits, &server.limits));
+        let default = Settings::default();
+        lowered.cap("parallel", &mut own.parallel, server.parallel, default.parallel);
+        lowered.cap(
+            "check_timeout",
+            &mut own.check_timeout,
+            server.check_timeout,
+            default.check_timeout,
+        );
+        lowered.cap(
+            "permissions.expiry",
+            &mut own.permissions.expiry,
+            server.permissions.expiry,
+            default.permissions.expiry,
+        );
+        lowered.optional("limits.max_tokens", &mut own.budget.max_tokens, server.budget.max_tokens);
+        lowered.optional("limits.max_usd", &mut own.budget.max_usd, server.budget.max_usd);
+        lowered.optional(
+            "sandbox.memory_mib",
+            &mut own.sandbox.memory_mib,
+            server.sandbox.memory_mib,
+        );
+        lowered.optional(
+            "sandbox.cpu_seconds",
+            &mut own.sandbox.cpu_seconds,
+            server.sandbox.cpu_seconds,
+        );
+        lowered.optional("sandbox.processes", &mut own.sandbox.processes, server.sandbox.processes);
+        if !lowered.0.is_empty() {
+            warnings
+                .push(format!("the server's limits are lower, and hold: {}", lowered.0.join(", ")));
+        }
+        self.add_rules(own)?;
+        Ok((plan.priced()?, warnings))
+    }
+
+    /// A budget that a run is resumed with, with each limit that it sets no higher than the server's.
+    pub fn bound(&self, asked: Budget) -> Budget {
+        let lower = asked.min(self.settings.budget);
+        Budget {
+            max_tokens: asked.max_tokens.and(lower.max_tokens),
+            max_usd: asked.max_usd.and(lower.max_usd),
+        }
+    }
+
+    /// Whether a run may have rules of its own that allow. They would get round a server that asks by default.
+    pub fn lets_runs_allow(&self) -> bool {
+        !self.settings.permissions.rules.ask_by_default
+    }
+
+    fn refuse(&self, plan: &Plan) -> Result<(), PlanError> {
+        if plan.settings.sandbox.is_off {
+            return Err(PlanError::new(
+                "nothing runs outside the sandbox on a server",
+                "leave out --no-sandbox and `sandbox.enabled = false`",
+            ));
+        }
+        let place = |it: &Provider| (it.api.clone(), it.base_url.clone(), it.key_env.clone());
+        for model in plan.tasks.iter().flat_map(|task| plan.models_of(task)) {
+            let name = model.provider();
+            let own = plan
+                .settings
+                .providers
+                .get(name)
+                .map(place)
+                .filter(|own| *own != Default::default());
+            if own.is_some() && own != self.settings.providers.get(name).map(place) {
+                return Err(PlanError::new(
+                    format!("a plan can't say where the provider `{name}` is on a server"),
+                    format!("remove [providers.{name}], and have the server's operator define it"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// What reaches beyond a worktree is the server's alone to give.
+    fn replace_grants(&self, own: &mut Settings) -> Option<String> {
+        fn exceeds<T: PartialEq>(own: &[T], server: &[T]) -> bool {
+            own.iter().any(|entry| !server.contains(entry))
+        }
+        let server = &self.settings;
+        let ignored = [
+            ("services", own.services != Services::default() && own.services != server.services),
+            ("sandbox.hosts", exceeds(&own.hosts, &server.hosts)),
+            ("sandbox.read", exceeds(&own.sandbox.read, &server.sandbox.read)),
+            ("sandbox.write", exceeds(&own.sandbox.write, &server.sandbox.write)),
+            ("sandbox.ports", exceeds(&own.sandbox.ports, &server.sandbox.ports)),
+            ("sandbox.env", exceeds(&own.sandbox.env, &server.sandbox.env)),
+        ];
+        let SandboxSettings { memory_mib, cpu_seconds, processes, .. } = own.sandbox;
+        own.sandbox =
+            SandboxSettings { memory_mib, cpu_seconds, processes, ..server.sandbox.clone() };
+        (own.services, own.hosts) = (server.services.clone(), server.hosts.clone());
+        (own.providers, own.prices) = (server.providers.clone(), server.prices.clone());
+        let ignored: Vec<_> =
+            ignored.into_iter().filter(|(_, is_ignored)| *is_ignored).map(|(key, _)| key).collect();
+        (!ignored.is_empty()).then(|| {
+            format!("the server's own settings stand in place of yours: {}", ignored.join(", "))
+        })
+    }
+
+    fn add_rules(&self, own: &mut Settings) -> Result<(), PlanError> {
+        let (rules, server) = (&mut own.permissions.rules, &self.settings.permissions);
+        rules.rules.retain(|rule| rule.effect() != Effect::Allow || self.lets_runs_allow());
+        rules.ask_by_default |= server.rules.ask_by_default;
+        own.permissions.wait |= server.wait;
+        // The server's hooks go first, so that none of the plan's has answered before them.
+        let hooks = std::mem::replace(&mut own.hooks, self.settings.hooks.clone());
+        hooks.into_iter().try_for_each(|hook| permissions::add_hook(&mut own.hooks, hook))?;
+        server
+            .rules
+            .rules
+            .iter()
+            .try_for_each(|rule| permissions::add_rule(&mut rules.rules, rule.clone()))
+    }
+}
+
+/// The keys that a plan had set higher than the server does.
+#[derive(Default)]
+struct Lowered(Vec<&'static str>);
+
+impl Lowered {
+    fn limits(&mut self, own: &mut Limits, server: &Limits) {
+        let default = Limits::default();
+        self.cap("limits.max_turns", &mut own.max_turns, server.max_turns, default.max_turns);
+        self.cap("limits.timeout", &mut own.timeout, server.timeout, default.timeout);
+        self.cap("limits.repairs", &mut own.repairs, server.repairs, default.repairs);
+        self.cap(
+            "limits.summary_chars",
+            &mut own.summary_chars,
+            server.summary_chars,
+            default.summary_chars,
+        );
+        self.cap(
+            "limits.max_file_mib",
+            &mut own.max_file_mib,
+            server.max_file_mib,
+            default.max_file_mib,
+        );
+        self.cap(
+            "limits.max_new_files",
+            &mut own.max_new_files,
+            server.max_new_files,
+            default.max_new_files,
+        );
+    }
+
+    /// Nobody asked for a default, so lowering one is not worth a warning.
+    fn cap<T: PartialOrd>(&mut self, key: &'static str, own: &mut T, server: T, default: T) {
+        if *own > server {
+            if *own != default && !self.0.contains(&key) {
+                self.0.push(key);
+            }
+            *own = server;
+        }
+    }
+
+    fn optional<T: PartialOrd + Copy>(
+        &mut self,
+        key: &'static str,
+        own: &mut Option<T>,
+        server: Option<T>,
+    ) {
+        if own.is_none() {
+            *own = server;
+        } else if server.is_some() {
+            self.cap(key, own, server, None);
+        }
+    }
+}
