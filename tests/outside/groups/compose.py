@@ -54,7 +54,7 @@ class Compose(unittest.TestCase):
         return made
 
     def land(self, fault: Callable[[str], object]) -> Any:
-        """Runs three agents, gives `fault` a worker that is busy with one, and checks the result."""
+        """Runs three agents, gives `fault` a busy worker, and checks the result."""
         made, workers = self.client(PLAN), self.stack.containers("worker")
         before = [tasks_begun(worker) for worker in workers]
         with ThreadPoolExecutor() as threads:
@@ -187,7 +187,7 @@ class Compose(unittest.TestCase):
 
     def test_grpcurl_lists_and_calls_the_api_and_each_call_needs_its_token(self) -> None:
         def grpcurl(flag: str, token: str, *words: str) -> str:
-            command = [programs() / "grpcurl", "-plaintext", flag, f"authorization: Bearer {token}"]
+            command = [str(programs() / "grpcurl"), "-plaintext", flag, f"authorization: Bearer {token}"]
             done = subprocess.run(
                 [*command, f"{LOOPBACK}:{self.stack.port}", *words], capture_output=True, text=True
             )
@@ -216,7 +216,7 @@ class Compose(unittest.TestCase):
         return str(networks[f"{self.stack.name}_{network}"]["IPAddress"])
 
     def spans(self, trace: str) -> list[Any]:
-        """A trace as Jaeger has it, once its root has come. They are in the order in which they began."""
+        """A trace's spans as Jaeger has them, earliest first, once the root has come."""
         path = f"/api/traces/{trace}"
         self.assertTrue(
             wait_for(lambda: b"invoke_workflow" in get(self.stack.jaeger_port, path)[1], 30)

@@ -54,7 +54,8 @@ class Kubernetes(unittest.TestCase):
 
         account = cls.cluster.kubectl("create", "token", "coordinator", "--namespace=withy")
         cls.serve(
-            f"coordinator --listen={LOOPBACK}:7420 --gateway-url=http://{LOOPBACK}:7421 --config={MANIFESTS}"
+            f"coordinator --listen={LOOPBACK}:7420 --gateway-url=http://{LOOPBACK}:7421"
+            f" --config={MANIFESTS}"
             f" --kubernetes=withy-workers --worker-wait={WORKER_WAIT_SECONDS}s",
             KUBECONFIG=str(cls.cluster.config("coordinator", account.strip())),
         )

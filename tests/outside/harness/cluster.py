@@ -43,7 +43,7 @@ class Cluster:
         return path
 
     def kubectl(self, *arguments: str, text: str | None = None) -> str:
-        command = [self.programs / "kubectl", f"--kubeconfig={self.admin}", *arguments]
+        command = [str(self.programs / "kubectl"), f"--kubeconfig={self.admin}", *arguments]
         env = {"HOME": str(self.folder)}
         done = subprocess.run(
             command, env=env, input=text, capture_output=True, text=True, timeout=120
@@ -95,7 +95,6 @@ def cluster() -> Iterator[Cluster]:
             raise CannotRunError(f"The API server did not become ready. The log ends:\n{tail}")
         alone = f"--kubeconfig={made.admin} --leader-elect=false --secure-port=0"
         start(f"kube-scheduler {alone}")
-        start(
-            f"kube-controller-manager {alone} --controllers=job,garbagecollector,ttl-after-finished,serviceaccount"
-        )
+        controllers = "job,garbagecollector,ttl-after-finished,serviceaccount"
+        start(f"kube-controller-manager {alone} --controllers={controllers}")
         yield made
