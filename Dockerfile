@@ -20,6 +20,6 @@ RUN useradd --uid 10001 --create-home withy \
 COPY --from=build /usr/local/bin/withy /usr/local/bin/withy
 USER 10001:10001
 WORKDIR /home/withy
-ENV HOME=/home/withy WITHY_HOME=/var/lib/withy WITHY_LOG=json LANG=C.UTF-8
+ENV HOME=/home/withy WITHY_HOME=/var/lib/withy WITHY_LOG_FORMAT=json LANG=C.UTF-8
 HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["withy", "serve", "health"]
 ENTRYPOINT ["withy"]

@@ -1,4 +1,4 @@
-# A team's server. docs/server.md says how to use it.
+# A team's server. docs/operations.md says how to use it.
 x-withy: &withy
   image: ${WITHY_IMAGE:-withy:local}
   init: true
@@ -81,7 +81,7 @@ services:
   # One job at a time, since the jobs of one container would share its ports. Add more with `--scale worker=N`.
   worker:
     <<: *withy
-    image: ${WITHY_WORKER_IMAGE:-withy:local}
+    image: ${WITHY_WORKER_IMAGE:-${WITHY_IMAGE:-withy:local}}
     pull_policy: never
     command: [serve, worker]
     environment:

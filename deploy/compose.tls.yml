@@ -1,5 +1,4 @@
-# Adds a TLS port for other machines, from cert.pem and key.pem in deploy/tls, which user 10001 must be able to read:
-#   docker compose -f docker-compose.yml -f deploy/compose.tls.yml up -d
+# Adds a TLS port for other machines, from cert.pem and key.pem in deploy/tls, which user 10001 must be able to read.
 services:
   coordinator:
     environment:

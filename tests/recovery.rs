@@ -53,14 +53,7 @@ fn a_worker_stops_its_commands_and_exits_when_its_coordinator_freezes() {
 fn resume_after(damage: &str) -> (World, Outcome) {
     let mut world = World::new();
     let gate = world.gate();
-    let script = [
-        write("early", "1"),
-        bash(format!("echo 2 > late; {gate}")),
-        write("again", "3"),
-        finish("Done."),
-    ];
-    let running = world.start(world.agent("a", script));
-    gate.wait_for(1);
+    let running = world.start_half_done(&gate);
     world.stop_coordinator(Signal::KILL);
     running.wait().exits(3);
     world.wait_until_idle();
@@ -172,14 +165,7 @@ fn a_worktree_that_is_lost_under_a_live_agent_is_rolled_back() {
     ] {
         let world = World::new();
         let gate = world.gate();
-        let script = [
-            write("early", "1"),
-            bash(format!("echo 2 > late; {gate}")),
-            write("again", "3"),
-            finish("Done."),
-        ];
-        let running = world.start(world.agent("a", script));
-        gate.wait_for(1);
+        let running = world.start_half_done(&gate);
         world.home.sh(&format!("cd {SLOT} && {damage}"));
         gate.open();
         assert_eq!(running.wait().exits(0).files(), ["README.md", "again", "early"], "{damage}");

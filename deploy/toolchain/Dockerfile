@@ -1,6 +1,5 @@
 # A worker with a team's toolchain. Jobs can read what is under /usr, and the toolchains on PATH.
-#   docker build --tag withy-worker:python deploy/toolchain
-#   WITHY_WORKER_IMAGE=withy-worker:python docker compose up -d
+# docs/operations.md says how to use it.
 ARG WITHY_IMAGE=withy:local
 FROM ${WITHY_IMAGE}
 USER root

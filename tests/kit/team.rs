@@ -64,7 +64,7 @@ impl Team {
     /// Starts the coordinator and the gateway.
     pub fn open(&mut self, world: &mut World) {
         self.start_coordinator();
-        self.start_gateway(KEY);
+        self.start_gateway();
         world.set_env("WITHY_SERVER", self.url());
         world.set_env("WITHY_TOKEN", self.token("ada"));
         // Only the gateway has a key that works.
@@ -114,9 +114,15 @@ impl Team {
         self.coordinator.take().unwrap().stop(signal)
     }
 
-    /// Starts the gateway anew, with this key.
-    pub fn start_gateway(&mut self, key: &str) {
-        self.gateway.take().map(|gateway| gateway.stop(Signal::TERM).exits(0));
+    /// Tells the gateway to stop, and gives it once it takes no more connections.
+    pub fn drain_gateway(&mut self) -> Process {
+        let gateway = self.gateway.take().unwrap();
+        gateway.signal(Signal::TERM);
+        until("the gateway was draining", || gateway.stderr().contains("draining"));
+        gateway
+    }
+
+    pub fn start_gateway(&mut self) {
         let mut command = self.command("gateway", "gateway");
         command.args([
             "serve",
@@ -126,7 +132,7 @@ impl Team {
             "--listen",
             &format!("{}:7421", self.host),
         ]);
-        command.env("ANTHROPIC_API_KEY", key).env("ANTHROPIC_BASE_URL", &self.model_url);
+        command.env("ANTHROPIC_API_KEY", KEY).env("ANTHROPIC_BASE_URL", &self.model_url);
         self.gateway = Some(self.serve(&mut command, "listening"));
     }
 
@@ -196,7 +202,7 @@ impl Team {
         command
             .env("HOME", &home)
             .env("WITHY_HOME", &home)
-            .env("WITHY_LOG", "json")
+            .env("WITHY_LOG_FORMAT", "json")
             .env("WITHY_SERVER", self.url());
         command.env(
             "WITHY_TOKEN_FILE",

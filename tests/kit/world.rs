@@ -9,7 +9,7 @@ use rustix::process::{Signal, kill_process};
 use tempfile::TempDir;
 
 use super::collector::Collector;
-use super::model::{Model, Step};
+use super::model::{Model, Step, bash, finish, write};
 use super::process::Environment;
 use super::text::{assert_lacks, quoted};
 use super::wait::eventually;
@@ -145,6 +145,20 @@ impl World {
     ) -> Task {
         let marker = self.model.learn(id, script.into_iter().collect());
         Task::prompt(id, &format!("{prompt}\n\n{marker}"))
+    }
+
+    /// Starts an agent, and gives its run once `early` is in a snapshot, `late` is written, and it is at the gate. It
+    /// then writes `again`.
+    pub fn start_half_done(&self, gate: &Gate) -> Process {
+        let script = [
+            write("early", "1"),
+            bash(format!("echo 2 > late; {gate}")),
+            write("again", "3"),
+            finish("Done."),
+        ];
+        let running = self.start(self.agent("a", script));
+        gate.wait_for(1);
+        running
     }
 
     /// Runs a plan to its end, with `--json`.

@@ -10,7 +10,6 @@ use withy_proto::v1::jobs_client::JobsClient;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{Link, Remote, v1};
 
-use super::pool::start_half_done;
 use crate::kit::*;
 
 fn link(team: &Team, token: &str) -> Link {
@@ -73,7 +72,7 @@ fn a_token_neither_sees_nor_steers_nor_borrows_from_another_repository() {
     let team = Team::start(&mut world);
     let secret = world.repo.commit(&[("secret", "")]);
     let gate = world.gate();
-    let running = start_half_done(&world, &gate);
+    let running = world.start_half_done(&gate);
     let id = world.withy("status --json").id();
     let token = team.token("guest --repository https://git.example.com/acme/Open.git");
     world.set_env("WITHY_TOKEN", &token);
@@ -161,7 +160,7 @@ fn revoking_a_token_ends_its_calls_and_pauses_its_runs() {
 fn tokens_are_stored_hashed_and_the_audit_names_them() {
     let mut world = World::without_coordinator();
     let team = Team::start(&mut world);
-    let running = start_half_done(&world, &world.gate());
+    let running = world.start_half_done(&world.gate());
     let (id, bob) = (world.withy("status --json").id(), team.token("bob"));
     world.set_env("WITHY_TOKEN", &bob);
     world.set_env("USER", "somebody-else");
@@ -214,4 +213,22 @@ fn a_token_goes_to_another_host_only_over_tls() {
     world.run(command("a", "touch a")).exits(0).has("a", "merged");
     world.unset_env("WITHY_TOKEN");
     world.withy("runs").refuses(&["WITHY_TOKEN is not set"]);
+}
+
+#[test]
+fn a_first_token_stays_revoked_until_its_file_is_removed() {
+    let mut world = World::without_coordinator();
+    let mut team = Team::start(&mut world);
+    let old = team.first_token("worker");
+    team.admin("token revoke worker").exits(0);
+    let health = |team: &Team, token: &str| call(team, token, "/grpc.health.v1.Health/Check", ());
+    for (script, answer) in
+        [("true", Code::Unauthenticated), ("rm coordinator/tokens/worker/token", Code::Ok)]
+    {
+        team.stop_coordinator(Signal::TERM);
+        team.folder.sh(script);
+        team.start_coordinator();
+        assert_eq!(health(&team, &team.first_token("worker")), answer);
+        assert_eq!(health(&team, &old), Code::Unauthenticated);
+    }
 }

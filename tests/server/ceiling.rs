@@ -44,9 +44,10 @@ fn the_servers_budget_and_prices_hold_against_a_plan_and_a_resume() {
     let paused = world.run(plan([spender(&world, "a", 4)]).with(cheat)).exits(3);
 
     assert_contains(&paused["warnings"], "limits.max_usd");
-    assert_eq!(world.withy("resume --json --max-usd 100").exits(3)["usage"]["usd"], 2.0);
+    assert_eq!(paused["usage"]["usd"], 2.0);
+    world.withy("resume --max-usd 10").refuses(&["$2.50 at most", "operator"]);
     team.configure(&format!("{A_DOLLAR_A_CALL}\nlimits.max_usd = 10"));
-    assert_eq!(world.withy("resume --json --max-usd 100").exits(0)["budget"]["max_usd"], 10.0);
+    world.withy("resume --max-usd 10").exits(0);
 }
 
 #[test]
@@ -86,9 +87,9 @@ fn a_token_stops_at_its_monthly_limit_across_runs_and_restarts() {
 fn a_repositorys_secrets_reach_its_setup_alone_and_its_services_are_the_servers() {
     let mut world = World::without_coordinator();
     let team = Team::start(&mut world);
-    team.folder.write("config/repositories/repo/secrets/NPM_AUTH", "s3cret-for-setup\r\n");
+    team.folder.write("config/repositories/Repo/secrets/NPM_AUTH", "s3cret-for-setup\r\n");
     team.folder.write(
-        "config/repositories/repo/config.toml",
+        "config/repositories/Repo/config.toml",
         "services.up = 'echo DATABASE=from-the-server'",
     );
     let setup = "echo $NPM_AUTH; test \"$NPM_AUTH\" = s3cret-for-\"\"setup";
@@ -112,4 +113,19 @@ fn a_config_that_is_wrong_refuses_runs_and_is_named_in_the_log() {
         "`check` does not belong",
     );
     world.withy("runs").exits(0);
+}
+
+#[test]
+fn neither_a_rule_nor_a_hook_of_a_plans_answers_for_a_server_that_asks_by_default() {
+    let mut world = World::without_coordinator();
+    let team = Team::start(&mut world);
+    let leave = json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}});
+    let hook = format!("hooks.PreToolUse = [{{ command = {} }}]", json!(format!("echo '{leave}'")));
+    let run = |id, keys: &str| {
+        world.run(plan([world.agent(id, [bash("touch a"), finish("Done.")])]).with(keys))
+    };
+    run("own", &format!("permissions.default = 'ask'\n{hook}")).has("own", "merged");
+    team.configure("permissions.default = 'ask'");
+    run("hook", &hook).has("hook", "unchanged");
+    run("rule", "permissions.allow = ['Bash']").has("rule", "unchanged");
 }

@@ -98,19 +98,38 @@ fn shallow_partial_and_full_clones_share_one_store() {
     for version in ["1", "2", "3"] {
         world.repo.commit(&[("version", version)]);
     }
-    // The server's history stops where the first clone's did, and the last run starts from below that.
-    for (folder, options, base, version) in [
-        ("shallow", "--depth 1", "HEAD", "3"),
-        ("partial", "--filter=blob:none", "HEAD", "3"),
-        ("full", "", "HEAD~2", "1"),
-    ] {
+    let clones = [
+        ("shallow", "--depth 1", "HEAD", "3 1"),
+        ("partial", "--filter=blob:none", "HEAD", "3 1"),
+        ("deeper", "--depth 2", "HEAD^", "2 1"),
+        ("full", "", "HEAD~2", "1 2"),
+        // By now the server has all of the history, and so has its worker.
+        ("again", "--depth 1", "HEAD", "3 4"),
+    ];
+    for (folder, options, base, seen) in clones {
         clone(&mut world, folder, options);
-        let run = world.run_with(
-            command("a", "git log -p > /dev/null && cp version a"),
-            &["--json", "--base", base],
-        );
-        assert_eq!(run.exits(0).landed("a"), version, "{folder}");
+        let look =
+            "git log -p > /dev/null && printf \"$(cat version) $(git rev-list --count HEAD)\" > a";
+        let run = world.run_with(command("a", look), &["--json", "--base", base]);
+        assert_eq!(run.exits(0).landed("a"), seen, "{folder}");
     }
+}
+
+#[test]
+fn of_personal_settings_only_the_rules_that_restrict_are_sent() {
+    let mut world = World::without_coordinator();
+    let team = Team::start(&mut world);
+    let hooks = json!({"Stop": [{"hooks": [{"type": "command", "command": "echo canary"}]}]});
+    let settings = |denied| {
+        json!({"permissions": {"allow": ["Bash(canary)"], "deny": [denied]}, "hooks": hooks})
+            .to_string()
+    };
+    world.home.write(".claude/settings.json", settings("Bash(touch a)"));
+    world.repo.commit(&[(".gitignore", ".claude\n")]);
+    world.repo.write(".claude/settings.local.json", settings("Bash(touch b)"));
+    let agent = world.agent("a", [bash("touch a"), bash("touch b"), finish("Done.")]);
+    world.run_with(agent, &["--json", "--trust"]).exits(0).has("a", "unchanged");
+    assert!(!team.holds("canary") && !team.holds(&world.home.path.to_string_lossy()));
 }
 
 #[test]

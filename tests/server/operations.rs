@@ -2,18 +2,17 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::pool::start_half_done;
 use crate::kit::*;
 
 #[test]
 fn a_restarted_coordinator_goes_on_unasked_and_its_client_stays_with_the_run() {
     for (signal, files) in [
-        (Signal::TERM, &["README.md", "early", "last", "late"][..]),
-        (Signal::KILL, &["README.md", "early", "last"]),
+        (Signal::TERM, &["README.md", "again", "early", "late"][..]),
+        (Signal::KILL, &["README.md", "again", "early"]),
     ] {
         let mut world = World::without_coordinator();
         let mut team = Team::start(&mut world);
-        let running = start_half_done(&world, &world.gate());
+        let running = world.start_half_done(&world.gate());
         team.stop_coordinator(signal);
         team.start_coordinator();
         assert_eq!(running.wait().exits(0).files(), files);
@@ -26,7 +25,7 @@ fn a_restarted_coordinator_goes_on_unasked_and_its_client_stays_with_the_run() {
 fn a_run_that_was_paused_stays_so_after_a_restart() {
     let mut world = World::without_coordinator();
     let mut team = Team::start(&mut world);
-    start_half_done(&world, &world.gate()).stop(Signal::INT).exits(130);
+    world.start_half_done(&world.gate()).stop(Signal::INT).exits(130);
     team.stop_coordinator(Signal::KILL);
     team.start_coordinator();
     assert_eq!(world.withy("status --json")["status"], "paused");
@@ -48,16 +47,27 @@ fn a_run_still_belongs_to_its_client_after_a_restart() {
 }
 
 #[test]
-fn a_gateway_with_no_key_pauses_the_run_until_it_has_one() {
+fn a_gateway_with_no_key_pauses_the_run_and_says_which() {
     let mut world = World::without_coordinator();
-    let mut team = Team::start(&mut world);
+    let _team = Team::start(&mut world);
     let paused = world.run(world.agent("a", [finish("Done.")]).model("openrouter/any")).exits(3);
     assert_contains(&paused["reason"], "on the server's gateway, OPENROUTER_API_KEY is not set");
+}
+
+#[test]
+fn a_gateway_that_is_restarted_finishes_its_open_call_and_the_next_call_waits() {
+    let mut world = World::without_coordinator();
+    let mut team = Team::start(&mut world);
     let gate = world.gate();
-    let running = start_half_done(&world, &gate);
-    team.start_gateway(KEY);
+    let running = world.start(world.agent("a", [write("a", "").behind(&gate), finish("Done.")]));
+    gate.wait_for(1);
+    let draining = team.drain_gateway();
     gate.open();
-    running.wait().exits(0);
+    draining.wait().exits(0);
+    until("the tool had run", || !world.stored_trace().named("execute_tool").is_empty());
+    team.start_gateway();
+    running.wait().exits(0).has("a", "merged");
+    assert_eq!(world.model.turns("a"), [0, 1]);
 }
 
 #[test]

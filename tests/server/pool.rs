@@ -16,19 +16,6 @@ fn sign(id: &str) -> Task {
     command(id, format!("printf $WORKER > {id}"))
 }
 
-/// An agent that has stored `early`, written `late`, and come to the gate.
-pub fn start_half_done(world: &World, gate: &Gate) -> Process {
-    let script = [
-        write("early", "1"),
-        bash(format!("echo 2 > late; {gate}")),
-        write("last", "3"),
-        finish("Done."),
-    ];
-    let running = world.start(world.agent("a", script));
-    gate.wait_for(1);
-    running
-}
-
 #[test]
 fn a_job_gets_a_worker_with_its_label() {
     let mut world = World::without_coordinator();
@@ -146,7 +133,7 @@ fn a_frozen_worker_that_wakes_after_its_job_was_given_away_changes_nothing() {
 fn kill_ends_the_commands_of_a_worker_on_another_machine() {
     let mut world = World::without_coordinator();
     let _team = Team::start(&mut world);
-    let running = start_half_done(&world, &world.gate());
+    let running = world.start_half_done(&world.gate());
     world.withy("kill").exits(0);
     assert_eq!(running.wait().exits(1).work("a", "early"), "1");
     until("its command had ended", || !world.processes().iter().any(|line| line.contains("late")));

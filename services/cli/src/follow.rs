@@ -152,7 +152,12 @@ async fn watch(
         exit => exit,
     };
     if run.status == RunStatus::Running {
-        return Err(resumable(&run.id, end.err().unwrap_or(ClientError::Lost)).with_exit(exit));
+        let error = match end.err().unwrap_or(ClientError::Lost) {
+            error @ ClientError::Forbidden(_) => Error::new(error)
+                .hint(format!("with another token, go on with `withy resume {}`", run.id)),
+            error => resumable(&run.id, error),
+        };
+        return Err(error.with_exit(exit));
     }
     Ok((run, exit))
 }

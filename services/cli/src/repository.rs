@@ -40,9 +40,12 @@ impl Repository {
     /// Tells a user whose token is for other repositories what this one is called.
     pub fn explain(&self, error: ClientError) -> Error {
         match (&error, &self.name) {
-(ClientError::Forbidden(_), Some(name)) => Error::new(error).hint(format!("this one is `{name}`: ask for a token for that, or give it another name with `git config withy.repository NAME`")),
-_ => error.into(),
-}
+            (ClientError::Forbidden(_), Some(name)) => Error::new(error).hint(format!(
+                "this one is `{name}`: ask for a token for that, or give it another name with \
+                 `git config withy.repository NAME`"
+            )),
+            _ => error.into(),
+        }
     }
 
     pub async fn here() -> Result<Self> {

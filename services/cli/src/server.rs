@@ -7,6 +7,7 @@ use std::{env, fs};
 use withy_proto::{Remote, RemoteError};
 
 use crate::error::{Error, Result};
+use crate::terminal;
 
 pub const SERVER_VARIABLE: &str = "WITHY_SERVER";
 pub const TOKEN_VARIABLE: &str = "WITHY_TOKEN";
@@ -41,6 +42,15 @@ pub fn url() -> Option<&'static str> {
 
 pub fn is_chosen() -> bool {
     url().is_some()
+}
+
+/// For commands that show settings without asking the server.
+pub fn warn_of_ceiling() {
+    if is_chosen() {
+        terminal::warn(
+            "the server's own rules and limits are not shown: they apply once a run starts",
+        );
+    }
 }
 
 fn is_insecure() -> bool {

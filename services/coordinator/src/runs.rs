@@ -65,7 +65,12 @@ pub enum RunsError {
     Refused(#[from] crate::machine::Refusal),
     #[error(transparent)]
     Model(#[from] EndpointError),
-    #[error("commits of run {run} are missing from its store, {}: put the store back, or start a new run; its worktrees in {} may still have the files", store.display(), worktrees.display())]
+    #[error(
+        "commits of run {run} are missing from its store, {}: put the store back, or start a new run; \
+         its worktrees in {} may still have the files",
+        store.display(),
+        worktrees.display()
+    )]
     StoreDamaged { run: RunId, store: PathBuf, worktrees: PathBuf },
     #[error("{}: {cause}", path.display())]
     NewerTranscript { path: PathBuf, cause: String },

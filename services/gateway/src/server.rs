@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
@@ -15,6 +16,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tower::ServiceExt;
 use withy_model::Format;
 use withy_proto::Link;
@@ -29,6 +31,8 @@ use crate::tunnel;
 
 /// It also closes idle connections, so it is longer than clients keep them: a call must not race the closing.
 const HEAD_LIMIT: Duration = Duration::from_secs(10 * 60);
+/// A call that is cut off has been paid for in vain.
+const DRAIN_LIMIT: Duration = Duration::from_secs(50);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
@@ -38,21 +42,30 @@ struct Doors {
     gate: GateClient<Link>,
 }
 
-/// Serves jobs until it is dropped, which ends every call and tunnel.
+/// Serves jobs until it is dropped, which ends every call and tunnel. After `stop`, it lets open calls
+/// finish, and returns.
 ///
 /// With a `keyring` it uses keys of its own, and none that the coordinator has.
 pub async fn serve(
     listener: TcpListener,
     coordinator: Link,
     keyring: Option<Keyring>,
+    stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let owner = Owner::default();
     let gate = GateClient::new(coordinator);
     let passes = Passes::new(gate.clone(), owner.tasks(), keyring);
     let doors = Doors { models: models(Calls::new(passes.clone(), gate.clone())), passes, gate };
+    let (stopping, mut stop) = (watch::Sender::new(()), pin!(stop));
     loop {
-        match listener.accept().await {
-            Ok((stream, _)) => owner.tasks().spawn(doors.clone().converse(stream)),
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = &mut stop => break,
+        };
+        match accepted {
+            Ok((stream, _)) => {
+                owner.tasks().spawn(doors.clone().converse(stream, stopping.subscribe()))
+            }
             // The usual cause is a lack of file descriptors, which passes as calls end.
             Err(error) => {
                 tracing::warn!(%error, "the gateway could not accept a connection");
@@ -60,6 +73,11 @@ pub async fn serve(
             }
         }
     }
+    drop(listener);
+    tracing::info!("draining");
+    stopping.send_replace(());
+    let _ = tokio::time::timeout(DRAIN_LIMIT, stopping.closed()).await;
+    Ok(())
 }
 
 /// A route only picks a format, from which the provider's route is made anew. No path is ever passed on.
@@ -80,7 +98,7 @@ fn models(calls: Calls) -> Router {
 }
 
 impl Doors {
-    async fn converse(self, stream: TcpStream) {
+    async fn converse(self, stream: TcpStream, mut stopping: watch::Receiver<()>) {
         // Without this, a small event would wait for the acknowledgement of the one before.
         let _ = stream.set_nodelay(true);
         let service =
@@ -90,7 +108,15 @@ impl Doors {
             .header_read_timeout(HEAD_LIMIT)
             .serve_connection(TokioIo::new(stream), service)
             .with_upgrades();
-        if let Err(error) = connection.await {
+        let mut connection = pin!(connection);
+        let end = tokio::select! {
+            end = &mut connection => end,
+            _ = stopping.changed() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        };
+        if let Err(error) = end {
             tracing::debug!(%error, "a connection to the gateway broke");
         }
     }

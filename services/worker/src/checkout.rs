@@ -18,10 +18,10 @@ pub async fn make_worktree(
     stream: &mut Stream,
 ) -> Result<(Worktree, Walls), WorkerError> {
     let pool = folder.join(job.repository.id.to_string());
-    let mirror = Bare::at(pool.join("mirror.git"), job.repository.borrowed.clone());
+    let mut mirror = Bare::at(pool.join("mirror.git"), job.repository.borrowed.clone());
     mirror.create().await?;
     if job.is_on_server() {
-        fetch_history(job, &mirror, stream).await?;
+        mirror = fetch_history(job, mirror, stream).await?;
     } else {
         fetch_start(job, &mirror, stream).await?;
     }
@@ -104,12 +104,12 @@ async fn fetch_start(job: &Job, mirror: &Bare, stream: &mut Stream) -> Result<()
 }
 
 /// Brings the job's start, with as much of its history as is missing, into a mirror that borrows nothing.
-async fn fetch_history(job: &Job, mirror: &Bare, stream: &mut Stream) -> Result<(), WorkerError> {
-    let held = mirror.holdings().await?.commits;
-    if held.contains(&job.start) {
-        return Ok(());
+async fn fetch_history(job: &Job, mirror: Bare, stream: &mut Stream) -> Result<Bare, WorkerError> {
+    let own = mirror.holdings().await?;
+    if !own.commits.contains(&job.start) {
+        let mut pack = mirror.spool()?;
+        let shallow = stream.fetch_history(&own, &mut pack).await?;
+        mirror.receive_history(pack, &job.start, shallow).await?;
     }
-    let mut pack = mirror.spool()?;
-    stream.fetch(&[&job.start], &Vec::from_iter(&held), &mut pack).await?;
-    Ok(mirror.receive_history(pack, &job.start, Vec::new()).await?)
+    Ok(mirror.with_present_history().await?)
 }

@@ -64,6 +64,7 @@ fn hello(options: &Options) -> v1::Hello {
     v1::Hello {
         ticket: options.ticket.clone(),
         name: options.name.clone(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
         labels: options.labels.clone(),
         warm: ids.map(|id| id.to_string()).collect(),
     }

@@ -14,6 +14,9 @@ use crate::stream::Stream;
 use crate::walls::{Environment, Walls};
 use crate::{Options, WorkerError, attempt, check, checkout, rebase};
 
+const WEAKER_SANDBOX: &str =
+    "the server's workers have the sandbox without namespaces, as is usual in containers";
+
 /// A job whose worktree is ready.
 struct Prepared<'a> {
     job: &'a Job,
@@ -85,7 +88,7 @@ impl Prepared<'_> {
         };
 
         if job.is_on_server() && sandbox.strength() == Some(Strength::Landlock) {
-            stream.warn("the server's workers have the sandbox without namespaces, as is usual in containers".to_owned()).await?;
+            stream.warn(WEAKER_SANDBOX.to_owned()).await?;
         }
         let places = job.places(self.worktree.root());
         let mut site = Site { job, stream, sandbox, worktree: self.worktree, places, project };

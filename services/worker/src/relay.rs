@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep, timeout};
 /// More than the gateway lets one job have.
 const MAX_CONNECTIONS: usize = 1024;
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
-/// Long enough for a gateway to restart.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// Long enough for a gateway to finish its open calls and restart.
+const PATIENCE: Duration = Duration::from_secs(90);
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// Gives the address to use in place of `url`, and the future that serves it.

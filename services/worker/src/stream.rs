@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tonic::Streaming;
 use withy_agent::Entry;
-use withy_git::{GitError, ObjectId, Spool};
+use withy_git::{GitError, Holdings, ObjectId, Spool};
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, v1};
@@ -41,7 +41,7 @@ pub struct Stream {
 
 enum Answer {
     Pack(Bytes),
-    Done,
+    Done(v1::Done),
 }
 
 impl Stream {
@@ -116,10 +116,32 @@ impl Stream {
         let names = |commits: &[&ObjectId]| commits.iter().map(ToString::to_string).collect();
         send(&self.up, Up::Want(v1::PackRequest { wants: names(wants), haves: names(haves) }))
             .await?;
-        while let Answer::Pack(bytes) = self.answer().await? {
-            pack.append(&bytes).await?;
+        self.receive(pack).await.map(drop)
+    }
+
+    /// Collects in `pack` what the job's start needs beyond `own`, and gives the commits at which its history stops.
+    pub async fn fetch_history(
+        &mut self,
+        own: &Holdings,
+        pack: &mut Spool,
+    ) -> Result<Vec<ObjectId>, WorkerError> {
+        send(&self.up, Up::WantHistory(own.into())).await?;
+        Ok(self
+            .receive(pack)
+            .await?
+            .shallow
+            .iter()
+            .map(|cut| cut.parse())
+            .collect::<Result<_, GitError>>()?)
+    }
+
+    async fn receive(&mut self, pack: &mut Spool) -> Result<v1::Done, WorkerError> {
+        loop {
+            match self.answer().await? {
+                Answer::Pack(bytes) => pack.append(&bytes).await?,
+                Answer::Done(done) => return Ok(done),
+            }
         }
-        Ok(())
     }
 
     /// Resolves once the coordinator has stored the entry.
@@ -233,7 +255,7 @@ async fn listen(
     {
         match next.message {
             Some(Down::Pack(chunk)) => drop(answers.send(Answer::Pack(chunk.data)).await),
-            Some(Down::Done(_)) => drop(answers.send(Answer::Done).await),
+            Some(Down::Done(done)) => drop(answers.send(Answer::Done(done)).await),
             Some(Down::Notice(text)) => drop(notices.try_send(text)),
             Some(Down::UserMessages(said)) => drop(user_messages.send_replace(said.texts)),
             Some(Down::Approval(approval)) => line.answer(approval),

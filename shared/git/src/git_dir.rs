@@ -1,6 +1,5 @@
 //! Writes git directories by hand: it takes no process, and no template or default of the user's gets in.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -30,13 +29,11 @@ pub(crate) fn write(
     let config: String =
         format.iter().chain(config).map(|(key, value)| config_entry(key, value)).collect();
     replace(&path.join("config"), config.as_bytes())?;
-    match &borrowed.objects {
-        Some(objects) => {
-            let alternates = [objects.as_os_str().as_bytes(), b"\n"].concat();
-            replace(&path.join("objects/info/alternates"), &alternates)?;
-            write_shallow(path, &borrowed.shallow)?;
-        }
-        None => add_shallow(path, &borrowed.shallow)?,
+    // One that is sent its objects learns with them where their history stops.
+    if let Some(objects) = &borrowed.objects {
+        let alternates = [objects.as_os_str().as_bytes(), b"\n"].concat();
+        replace(&path.join("objects/info/alternates"), &alternates)?;
+        write_shallow(path, &borrowed.shallow)?;
     }
     replace(&path.join("HEAD"), format!("ref: {BRANCH}\n").as_bytes())
 }
@@ -47,19 +44,7 @@ pub(crate) fn shallow(path: &Path) -> Result<Vec<ObjectId>, GitError> {
     list.split_whitespace().map(str::parse).collect()
 }
 
-/// A repository that is sent its objects by many clients never forgets where the history of one of them stopped.
-pub(crate) fn add_shallow(path: &Path, commits: &[ObjectId]) -> Result<(), GitError> {
-    let lock = fs::File::open(path).at(path)?;
-    lock.lock().at(path)?;
-    let added = shallow(path).and_then(|known| {
-        let all: BTreeSet<_> = known.into_iter().chain(commits.iter().cloned()).collect();
-        write_shallow(path, &Vec::from_iter(all))
-    });
-    let _ = lock.unlock();
-    added
-}
-
-fn write_shallow(path: &Path, commits: &[ObjectId]) -> Result<(), GitError> {
+pub(crate) fn write_shallow(path: &Path, commits: &[ObjectId]) -> Result<(), GitError> {
     match commits.iter().map(|commit| format!("{commit}\n")).collect::<String>().as_bytes() {
         [] => remove(&path.join("shallow")),
         list => replace(&path.join("shallow"), list),

@@ -2,11 +2,14 @@
 
 use std::cmp::Reverse;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use withy_proto::v1;
+
+use crate::error::AtPath;
 use crate::git_dir::{self, blocking};
 use crate::program::Git;
-use crate::{Bare, GitError, ObjectId, Spool, pack};
+use crate::{Bare, Borrowed, GitError, ObjectId, Spool, pack};
 
 const HELD_REFS: &str = "refs/withy/held";
 /// How many commits are remembered. An older one is most likely in the history of a newer one.
@@ -30,6 +33,23 @@ impl Bare {
         .await
     }
 
+    /// Packs what `theirs` lacks of `commit`, and gives the commits at which the history in the pack stops.
+    pub async fn pack_history(
+        &self,
+        commit: &ObjectId,
+        theirs: &Holdings,
+    ) -> Result<(Spool, Vec<ObjectId>), GitError> {
+        let shallow = self.holdings().await?.shallow;
+        Ok((pack_beyond(&self.git, &self.path, commit, theirs).await?, shallow))
+    }
+
+    /// The same repository, as a worktree is to borrow from it now.
+    pub async fn with_present_history(self) -> Result<Self, GitError> {
+        let borrowed =
+            Borrowed { objects: None, shallow: self.holdings().await?.shallow, ..self.lend() };
+        Ok(Self::at(self.path, borrowed))
+    }
+
     /// Adds a pack of what `commit` needs beyond the holdings. The sender's history stops at `shallow`.
     ///
     /// Old commits are not held to `git fsck`, which many real histories fail.
@@ -39,14 +59,8 @@ impl Bare {
         commit: &ObjectId,
         shallow: Vec<ObjectId>,
     ) -> Result<(), GitError> {
-        // A history that is here in full is not cut short because one client has less of it.
-        let present = self.present(shallow.clone()).await?;
-        let (path, new) = (
-            self.path.clone(),
-            Vec::from_iter(shallow.into_iter().filter(|it| !present.contains(it))),
-        );
-        blocking(move || git_dir::add_shallow(&path, &new)).await?;
         pack::receive(&self.git, &pack, &[]).await?;
+        self.note_cuts(shallow).await?;
         self.tree_of(commit).await?;
         let held = self.holdings().await?.commits;
         check_complete(&self.git, commit, &held).await?;
@@ -55,6 +69,60 @@ impl Bare {
         }
         self.set_ref(&format!("{HELD_REFS}/{commit}"), commit).await
     }
+
+    /// The history stops at a commit only while a parent of it is missing, so one sender mends what another cut short.
+    async fn note_cuts(&self, mut cuts: Vec<ObjectId>) -> Result<(), GitError> {
+        let path = self.path.clone();
+        let lock = blocking(move || {
+            fs::File::open(&path).and_then(|folder| folder.lock().map(|()| folder)).at(&path)
+        })
+        .await?;
+        let noted = async {
+            cuts.extend(git_dir::shallow(&self.path)?);
+            cuts.sort();
+            cuts.dedup();
+            git_dir::write_shallow(&self.path, &self.lacking_parents(cuts).await?)
+        };
+        let noted = noted.await;
+        let _ = lock.unlock();
+        noted
+    }
+}
+
+/// Packs what `theirs` lacks of `commit`, and of the history below its cuts.
+pub(crate) async fn pack_beyond(
+    git: &Git,
+    spool_folder: &Path,
+    commit: &ObjectId,
+    theirs: &Holdings,
+) -> Result<Spool, GitError> {
+    let mut wants = vec![commit.clone()];
+    wants.extend(
+        with_parents(git, &theirs.shallow)
+            .await?
+            .into_iter()
+            .flat_map(|line| line.into_iter().skip(1)),
+    );
+    let haves: Vec<_> = with_parents(git, &theirs.commits)
+        .await?
+        .into_iter()
+        .flat_map(|line| line.into_iter().take(1))
+        .collect();
+    let cuts: String = theirs.shallow.iter().map(|cut| format!("--shallow {cut}\n")).collect();
+    pack::make_of(git, spool_folder, cuts + &pack::revisions(&wants, &haves)).await
+}
+
+/// Those of `commits` that are here, each followed by its parents unless the history stops at it.
+async fn with_parents(git: &Git, commits: &[ObjectId]) -> Result<Vec<Vec<ObjectId>>, GitError> {
+    if commits.is_empty() {
+        return Ok(Vec::new());
+    }
+    let call = git.call("rev-list --no-walk --parents --ignore-missing --stdin");
+    let lines = call.input(pack::revisions(commits, &[])).run().await?;
+    String::from_utf8_lossy(&lines)
+        .lines()
+        .map(|line| line.split(' ').map(str::parse).collect())
+        .collect()
 }
 
 /// Fails if anything that `commit` needs beyond `complete` is missing.
@@ -78,4 +146,21 @@ fn held(folder: PathBuf) -> Vec<ObjectId> {
         fs::read_dir(folder).into_iter().flatten().flatten().filter_map(read).collect();
     held.sort();
     held.into_iter().map(|(_, commit)| commit).collect()
+}
+
+impl From<&Holdings> for v1::Holdings {
+    fn from(holdings: &Holdings) -> Self {
+        let names = |commits: &[ObjectId]| commits.iter().map(ToString::to_string).collect();
+        Self { commits: names(&holdings.commits), shallow: names(&holdings.shallow) }
+    }
+}
+
+impl TryFrom<v1::Holdings> for Holdings {
+    type Error = GitError;
+
+    fn try_from(wire: v1::Holdings) -> Result<Self, GitError> {
+        let commits =
+            |names: Vec<String>| names.iter().map(|name| name.parse()).collect::<Result<_, _>>();
+        Ok(Self { commits: commits(wire.commits)?, shallow: commits(wire.shallow)? })
+    }
 }

@@ -167,6 +167,31 @@ impl Bare {
         .await
     }
 
+    /// Those of `commits` that are here without one of their parents.
+    pub(crate) async fn lacking_parents(
+        &self,
+        mut commits: Vec<ObjectId>,
+    ) -> Result<Vec<ObjectId>, GitError> {
+        self.with_objects(move |objects| {
+            let database = objects.odb()?;
+            // A parsed commit hides the parents of one at which the history stops.
+            let lacks_parent = |commit: &ObjectId| {
+                let stored = database.read(oid(commit).ok()?).ok()?;
+                let text = String::from_utf8_lossy(stored.data()).into_owned();
+                let mut parents = text
+                    .lines()
+                    .skip(1)
+                    .map_while(|line| line.strip_prefix("parent ")?.parse().ok());
+                Some(
+                    parents.any(|parent| !oid(&parent).is_ok_and(|parent| database.exists(parent))),
+                )
+            };
+            commits.retain(|commit| lacks_parent(commit) == Some(true));
+            Ok(commits)
+        })
+        .await
+    }
+
     /// Those of `ids` that are here.
     pub(crate) async fn present(&self, mut ids: Vec<ObjectId>) -> Result<Vec<ObjectId>, GitError> {
         self.with_objects(move |objects| {

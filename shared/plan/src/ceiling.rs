@@ -58,13 +58,18 @@ impl Ceiling {
         Ok((plan.priced()?, warnings))
     }
 
-    /// A budget that a run is resumed with, with each limit that it sets no higher than the server's.
-    pub fn bound(&self, asked: Budget) -> Budget {
-        let lower = asked.min(self.settings.budget);
-        Budget {
-            max_tokens: asked.max_tokens.and(lower.max_tokens),
-            max_usd: asked.max_usd.and(lower.max_usd),
-        }
+    /// Refuses a budget that a run is to be resumed with, if it is above the server's.
+    pub fn check(&self, asked: Budget) -> Result<(), PlanError> {
+        let (above, own) = (asked.above(self.settings.budget), self.settings.budget);
+        let limit = match (above.max_usd.and(own.max_usd), above.max_tokens.and(own.max_tokens)) {
+            (Some(usd), _) => format!("${usd:.2}"),
+            (None, Some(tokens)) => format!("{tokens} tokens"),
+            (None, None) => return Ok(()),
+        };
+        Err(PlanError::new(
+            format!("the server allows a run {limit} at most"),
+            "ask for no more, or have its operator raise that",
+        ))
     }
 
     /// Whether a run may have rules of its own that allow. They would get round a server that asks by default.
@@ -128,6 +133,7 @@ impl Ceiling {
         let (rules, server) = (&mut own.permissions.rules, &self.settings.permissions);
         rules.rules.retain(|rule| rule.effect() != Effect::Allow || self.lets_runs_allow());
         rules.ask_by_default |= server.rules.ask_by_default;
+        rules.is_default_firm = server.rules.ask_by_default;
         own.permissions.wait |= server.wait;
         // The server's hooks go first, so that none of the plan's has answered before them.
         let hooks = std::mem::replace(&mut own.hooks, self.settings.hooks.clone());

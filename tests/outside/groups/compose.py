@@ -1,7 +1,6 @@
 """docker-compose.yml comes up on a real engine, lands runs through faults, and fills Jaeger."""
 
 import json
-import os
 import re
 import subprocess
 import unittest
@@ -136,15 +135,6 @@ class Compose(unittest.TestCase):
             if any(tag["key"] == "error" for tag in span["tags"])
         }
         self.assertIn("check", red)
-        if path := os.environ.get("WITHY_SCREENSHOT"):
-            flags = "--headless --no-sandbox --window-size=1400,1000 --virtual-time-budget=10000"
-            # Nothing but loopback resolves, so the browser calls nobody.
-            rule = f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {LOOPBACK}"
-            subprocess.run(
-                ["chromium", *flags.split(), rule, f"--screenshot={path}", link],
-                capture_output=True,
-                check=True,
-            )
 
     def test_the_sandbox_holds_under_dockers_defaults_and_localhost_works(self) -> None:
         probe = PROBE.replace("COORDINATOR", self.address("coordinator", "inside"))
@@ -187,7 +177,12 @@ class Compose(unittest.TestCase):
 
     def test_grpcurl_lists_and_calls_the_api_and_each_call_needs_its_token(self) -> None:
         def grpcurl(flag: str, token: str, *words: str) -> str:
-            command = [str(programs() / "grpcurl"), "-plaintext", flag, f"authorization: Bearer {token}"]
+            command = [
+                str(programs() / "grpcurl"),
+                "-plaintext",
+                flag,
+                f"authorization: Bearer {token}",
+            ]
             done = subprocess.run(
                 [*command, f"{LOOPBACK}:{self.stack.port}", *words], capture_output=True, text=True
             )

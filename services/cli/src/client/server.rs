@@ -68,8 +68,7 @@ impl Client {
         let held = answer(ANSWER_LIMIT, self.api().get_holdings(request))
             .await
             .map_err(|error| repository.explain(error))?;
-        let commits = |ids: Vec<String>| ids.iter().filter_map(|id| id.parse().ok()).collect();
-        let theirs = Holdings { commits: commits(held.commits), shallow: commits(held.shallow) };
+        let theirs = Holdings::try_from(held)?;
         let (pack, shallow) = repository.git.pack_history(commit, &theirs).await?;
         let history = v1::History {
             repository_name: name.to_string(),

@@ -9,6 +9,7 @@ use crate::error::{Error, Exit, Result};
 use crate::lookup::{self, Found};
 use crate::places;
 use crate::repository::Repository;
+use crate::server;
 use crate::terminal::{self, Cell, Column, Table, Tone};
 use crate::trust::{Consent, Trust};
 
@@ -64,6 +65,9 @@ const ADDED: &str = "withy rules add";
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
+        if !matches!(self.action, Some(Action::Add { .. })) {
+            server::warn_of_ceiling();
+        }
         match &self.action {
             None => self.list().await,
             Some(Action::Explain { tool, argument }) => self.explain(tool, argument).await,

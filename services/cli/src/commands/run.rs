@@ -9,7 +9,7 @@ use crate::launch::{self, Base, Request, Spec};
 use crate::repository::Repository;
 use crate::trust::Consent;
 use crate::view::json;
-use crate::{control, places, render, terminal};
+use crate::{control, places, render, server, terminal};
 
 /// Run a plan's tasks in parallel, and merge those that pass its check into a new branch
 #[derive(clap::Args)]
@@ -133,6 +133,7 @@ fn check_is_plan(argument: &Path) -> Result<()> {
 }
 
 fn show_plan(spec: &Spec, as_json: bool) -> Result<Exit> {
+    server::warn_of_ceiling();
     for warning in &spec.warnings {
         terminal::warn(warning);
     }

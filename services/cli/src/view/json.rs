@@ -142,6 +142,8 @@ mod tests {
           "branch": "withy/k3x9m2ab",
           "head": "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb",
           "trace_id": "cccccccccccccccccccccccccccccccc",
+          "trace_url": null,
+          "owner": null,
           "started": "2027-01-15T08:00:00Z",
           "stopped": "2027-01-15T08:01:35Z",
           "task_count": 2,

@@ -14,7 +14,7 @@ use crate::driver::{Driven, Sponsor};
 use crate::machine::{Run, ToolCall};
 use crate::runs::{Runs, RunsError};
 use crate::spec::{RunId, Spec};
-use crate::team::{Caller, Role, Team};
+use crate::team::{Caller, Role, Team, payer};
 use crate::wire::spec;
 use crate::{audit, text};
 
@@ -112,8 +112,10 @@ impl Asker<'_> {
         Ok(self.read(name).await?.spec.clone())
     }
 
+    /// Whether the caller started the run, or is paying for it now.
     pub fn owns(&self, spec: &Spec) -> bool {
-        spec.hosting.as_ref().is_none_or(|hosting| hosting.owner == self.caller.name)
+        let pays = || payer::read(&self.runs.home, &spec.id).as_ref() == Some(&self.caller.name);
+        spec.hosting.as_ref().is_none_or(|hosting| hosting.owner == self.caller.name || pays())
     }
 
     /// Whose name goes on an order. On a server it is the token's, whatever the client says.
@@ -144,8 +146,9 @@ impl Asker<'_> {
         if self.team.is_none() {
             return;
         }
-        tracing::info!(run = %id, token = self.caller.name, what, "a token acted");
         let Ok(run) = self.runs.get(id).await else { return };
+        let trace_id = run.read().await.trace.trace_id;
+        tracing::info!(run = %id, %trace_id, token = self.caller.name, what, "a token acted");
         let order = ToolCall::order(what, details, self.caller.name.clone());
         let line = audit::line(&*run.read().await, task, order, SystemTime::now());
         if let Err(error) = audit::append(self.runs.home.audit(id), line).await {

@@ -15,7 +15,7 @@ use crate::machine::{Cancellation, RequestId};
 use crate::runs::{Runs, RunsError};
 use crate::spec::{RunId, Spec};
 use crate::store::Store;
-use crate::team::Team;
+use crate::team::{Team, TeamError};
 use crate::wire::{required, spec, view};
 use crate::{text, trace, transcript};
 
@@ -57,7 +57,9 @@ impl v1::coordinator_server::Coordinator for Clients {
     async fn resume_run(&self, request: Request<v1::ResumeRunRequest>) -> Answer<Updates> {
         let (asker, request) = self.open(request)?;
         let (spec, budget) = (asker.spec(request.run).await?, spec::budget(request.budget)?);
-        let budget = asker.ceiling(&spec).await?.map_or(budget, |ceiling| ceiling.bound(budget));
+        if let Some(ceiling) = asker.ceiling(&spec).await? {
+            ceiling.check(budget).map_err(TeamError::Refused)?;
+        }
         let sponsor = asker.sponsor(&spec, request.belongings, request.is_interactive).await?;
         let Some(driven) = self.runs.resume(&spec.id, sponsor, budget).await? else {
             return self.as_it_stands(&spec.id).await;

@@ -45,8 +45,7 @@ pub async fn holdings(asker: &Asker<'_>, repository: &str) -> Result<v1::Holding
     asker.check_sees(&repository)?;
     let holdings =
         asker.runs.home.sent_store(&repository, false).holdings().await.map_err(refuse)?;
-    let names = |commits: Vec<ObjectId>| commits.iter().map(ToString::to_string).collect();
-    Ok(v1::Holdings { commits: names(holdings.commits), shallow: names(holdings.shallow) })
+    Ok((&holdings).into())
 }
 
 pub async fn receive(

@@ -38,6 +38,7 @@ impl v1::jobs_server::Jobs for Workers {
             Source::Pool(pool) => {
                 let member = Member {
                     name: text::one_line(&hello.name, 64),
+                    version: text::one_line(&hello.version, 64),
                     labels: hello.labels,
                     warm: parse_all(&hello.warm)?,
                     token,

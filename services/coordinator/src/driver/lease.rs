@@ -251,7 +251,12 @@ impl Session {
             }
             FromWorker::Want { wants, haves } => {
                 let pack = context.store.bare.pack(&wants, &haves).await?;
-                stream.send_pack(pack).await.map_err(Cut::Lost)?;
+                stream.send_pack(pack, &[]).await.map_err(Cut::Lost)?;
+            }
+            FromWorker::WantHistory(theirs) => {
+                let (pack, shallow) =
+                    context.store.bare.pack_history(&self.assignment.start, &theirs).await?;
+                stream.send_pack(pack, &shallow).await.map_err(Cut::Lost)?;
             }
             FromWorker::Entry { line, is_reply } => {
                 self.store_entry(line).await?;

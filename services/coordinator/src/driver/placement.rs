@@ -22,8 +22,15 @@ impl Context {
         // It comes again for as long as it holds, so one that finds the inbox full is not missed.
         let warn = |warning| drop(self.inbox.try_send((Input::Warn(warning), None)));
         let belongings = &self.services.sponsor.belongings;
-        let order =
-            Order { spec, lease, label: assignment.label(), time_limit, belongings, warn: &warn };
+        let order = Order {
+            spec,
+            trace_id: self.trace_id,
+            lease,
+            label: assignment.label(),
+            time_limit,
+            belongings,
+            warn: &warn,
+        };
         if spec.hosting.is_none() {
             return self.services.launcher.launch(&order, worker).await;
         }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use withy_git::RepositoryId;
 use withy_proto::Pulse;
+use withy_telemetry::TraceId;
 
 pub use self::kubernetes::Cluster;
 pub use self::pool::{Member, Pool};
@@ -37,6 +38,7 @@ pub enum Source {
 /// The job that a worker is wanted for.
 pub struct Order<'a> {
     pub spec: &'a Spec,
+    pub trace_id: TraceId,
     pub lease: Lease,
     pub label: Option<&'a str>,
     /// The longest that the lease can last, once it has its worker.

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 use withy_git::RepositoryId;
 use withy_proto::Pulse;
-use withy_telemetry::metrics;
+use withy_telemetry::{TraceId, metrics};
 
 use super::{Absence, Order, Worker};
 use crate::failure::Failure;
@@ -29,6 +29,7 @@ pub struct Pool {
 /// What a worker says of itself, and what its token allows.
 pub struct Member {
     pub name: String,
+    pub version: String,
     pub labels: Vec<String>,
     pub warm: Vec<RepositoryId>,
     pub token: Caller,
@@ -61,6 +62,7 @@ enum Duty {
 #[derive(Clone)]
 struct Need {
     run: RunId,
+    trace_id: TraceId,
     repository: RepositoryId,
     label: Option<String>,
 }
@@ -88,6 +90,7 @@ impl Pool {
     ) -> Result<WorkerStream, Absence> {
         let need = Need {
             run: order.spec.id.clone(),
+            trace_id: order.trace_id,
             repository: order.repository().clone(),
             label: order.label.map(str::to_owned),
         };
@@ -163,7 +166,8 @@ impl State {
     fn assign(&mut self, job: u64, worker: u64) {
         let (need, welcome) = self.queue.remove(&job).expect("the job was just found");
         let (member, duty) = self.workers.get_mut(&worker).expect("the worker was just found");
-        tracing::info!(run = %need.run, worker = member.name, token = member.token.name, "a worker was chosen");
+        let Member { name: worker, version, token: Caller { name: token, .. }, .. } = &*member;
+        tracing::info!(run = %need.run, trace_id = %need.trace_id, worker, version, token, "a worker was chosen");
         if let Duty::Idle(offer) = std::mem::replace(duty, Duty::Busy(need.run.clone())) {
             let _ = offer.send(welcome);
         }

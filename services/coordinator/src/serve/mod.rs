@@ -157,8 +157,9 @@ impl Core {
             request.extensions_mut().insert(Caller::on_socket());
             request
         });
+        let server = Server::builder().layer(on_socket).add_routes(routes);
         let served = tokio::select! {
-            served = Server::builder().layer(on_socket).add_routes(routes).serve_with_incoming(connections) => served.map_err(grpc),
+            served = server.serve_with_incoming(connections) => served.map_err(grpc),
             served = beside => served,
             end = stop => end,
         };

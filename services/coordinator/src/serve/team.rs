@@ -49,8 +49,9 @@ pub async fn serve_team(options: Options, own: TeamOptions) -> Result<(), ServeE
         return Err(unfit(error));
     }
     // In a cluster each worker has a ticket instead.
-let roles = [Role::Admin, Role::Gateway].into_iter().chain(own.namespace.is_none().then_some(Role::Worker));
-tokens.make_first(&own.first_tokens, roles).await.map_err(unfit)?;
+    let mut roles = vec![Role::Admin, Role::Gateway];
+    roles.extend(own.namespace.is_none().then_some(Role::Worker));
+    tokens.make_first(&own.first_tokens, &roles).await.map_err(unfit)?;
     let source = match &own.namespace {
         Some(namespace) => Source::Cluster(Box::new(
             Cluster::connect(namespace, own.worker_wait).await.map_err(unfit)?,

@@ -112,7 +112,7 @@ impl Team {
             .map_err(TeamError::Refused)?;
         spec.warnings.extend(warnings);
         let repository = &mut spec.repository;
-        (repository.borrowed.objects, repository.borrowed.shallow) = (None, holdings.shallow);
+        (repository.borrowed.objects, repository.borrowed.shallow) = (None, Vec::new());
         repository.submodules.iter_mut().for_each(|submodule| submodule.borrowed = None);
         repository.checkout = std::mem::take(&mut repository.checkout).portable();
         repository.root = NO_CHECKOUT.into();
@@ -155,7 +155,7 @@ impl Team {
             .await?;
         found.iter().for_each(|(path, _)| _ = missing.remove(path));
         if !missing.is_empty() {
-            return Err(TeamError::NoHookFiles(text::list(&Vec::from_iter(missing))));
+            return Err(TeamError::NoHookFiles(text::list(missing)));
         }
         Ok(found
             .into_iter()
@@ -163,7 +163,14 @@ impl Team {
             .collect())
     }
 
+    /// Names are in lower case, and a folder that spells one as its URL does must not be passed over.
     fn folder_of(&self, repository: &RepositoryName) -> Option<PathBuf> {
-        Some(self.terms.config.as_ref()?.join("repositories").join(repository.as_str()))
+        let top = self.terms.config.as_ref()?.join("repositories");
+        Some(repository.as_str().split('/').fold(top, |folder, part| {
+            let mut entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+            let found =
+                entries.find(|entry| entry.file_name().to_string_lossy().to_lowercase() == part);
+            found.map_or_else(|| folder.join(part), |entry| entry.path())
+        }))
     }
 }

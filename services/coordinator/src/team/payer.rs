@@ -12,6 +12,10 @@ pub fn write(home: &Home, run: &RunId, token: &str) {
     }
 }
 
+pub fn read(home: &Home, run: &RunId) -> Option<String> {
+    fs::read_to_string(path(home, run)).ok()
+}
+
 pub fn clear(home: &Home, run: &RunId) {
     let _ = fs::remove_file(path(home, run));
 }
@@ -20,8 +24,7 @@ pub fn clear(home: &Home, run: &RunId) {
 pub fn all(home: &Home) -> Vec<(RunId, String)> {
     let folders = fs::read_dir(home.runs()).into_iter().flatten().flatten();
     let runs = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok());
-    runs.filter_map(|run| fs::read_to_string(path(home, &run)).ok().map(|token| (run, token)))
-        .collect()
+    runs.filter_map(|run| read(home, &run).map(|token| (run, token))).collect()
 }
 
 fn path(home: &Home, run: &RunId) -> PathBuf {

@@ -69,7 +69,13 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
                 })
                 .collect(),
             files: belongings.files.iter().cloned().map(Into::into).collect(),
-            setup_secrets: belongings.setup_secrets.clone(),
+            setup_secrets: spec
+                .plan
+                .settings()
+                .setup
+                .iter()
+                .flat_map(|_| belongings.setup_secrets.clone())
+                .collect(),
             hook_files: belongings.hook_files.iter().cloned().map(Into::into).collect(),
         }),
         traceparent: trace.to_string(),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
-use withy_git::{ObjectId, Spool};
+use withy_git::{Holdings, ObjectId, Spool};
 use withy_policy::{Redactor, Rule};
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
@@ -33,6 +33,7 @@ const MAX_UNRESOLVED: usize = 1000;
 
 pub enum FromWorker {
     Want { wants: Vec<ObjectId>, haves: Vec<ObjectId> },
+    WantHistory(Holdings),
     Entry { line: String, is_reply: bool },
     Pack(Bytes),
     Snapshot(ObjectId),
@@ -136,16 +137,20 @@ impl WorkerStream {
         self.send(Down::Notice(notice)).await
     }
 
-    pub async fn send_pack(&mut self, pack: Spool) -> Result<(), String> {
+    /// `shallow` are the commits at which the history in the pack stops.
+    pub async fn send_pack(&mut self, pack: Spool, shallow: &[ObjectId]) -> Result<(), String> {
         let mut pieces = pack.into_pieces(CHUNK_BYTES).await.map_err(|error| error.to_string())?;
         while let Some(data) = pieces.try_next().await.map_err(|error| error.to_string())? {
             self.send(Down::Pack(v1::Chunk { data })).await?;
         }
-        self.done().await
+        self.send(Down::Done(v1::Done {
+            shallow: shallow.iter().map(ToString::to_string).collect(),
+        }))
+        .await
     }
 
     pub async fn done(&mut self) -> Result<(), String> {
-        self.send(Down::Done(v1::Done {})).await
+        self.send(Down::Done(v1::Done::default())).await
     }
 
     pub async fn cancel(&mut self) -> Result<(), String> {
@@ -168,6 +173,7 @@ impl FromWorker {
             Up::Heartbeat(_) => return Err(Invalid::new("a heartbeat came outside a lease")),
             Up::Want(request) => spec::pack_request(Some(request))
                 .map(|(wants, haves)| Self::Want { wants, haves })?,
+            Up::WantHistory(theirs) => Self::WantHistory(theirs.try_into().map_err(Invalid::new)?),
             Up::Entry(entry) => Self::Entry { line: entry.line, is_reply: entry.is_reply },
             Up::Pack(chunk) => Self::Pack(chunk.data),
             Up::Snapshot(commit) => Self::Snapshot(parse(&commit)?),

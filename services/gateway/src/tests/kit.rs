@@ -181,7 +181,14 @@ impl World {
         let channel = Endpoint::from_shared(gate_url).unwrap().connect_lazy();
         let (listener, url) = listen().await;
         let gateway = tasks.spawn(async {
-            crate::serve(listener, withy_proto::without_token(channel), None).await.unwrap()
+            crate::serve(
+                listener,
+                withy_proto::without_token(channel),
+                None,
+                std::future::pending(),
+            )
+            .await
+            .unwrap()
         });
         let client = withy_model::client_builder().tls_certs_only([]).build().unwrap();
         World { url, desk, arrivals, asked, settled, gateway, client, tasks }

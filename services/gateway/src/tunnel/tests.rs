@@ -81,7 +81,14 @@ impl Road {
         let mut servers = JoinSet::new();
         servers.spawn(async { serving.await.unwrap() });
         servers.spawn(async {
-            crate::serve(listener, withy_proto::without_token(channel), None).await.unwrap()
+            crate::serve(
+                listener,
+                withy_proto::without_token(channel),
+                None,
+                std::future::pending(),
+            )
+            .await
+            .unwrap()
         });
         Self { gateway, ended, refusals, servers }
     }

@@ -22,17 +22,17 @@ impl UserRepository {
         commit: &ObjectId,
         theirs: &Holdings,
     ) -> Result<(Spool, Vec<ObjectId>), GitError> {
-        let mut shallow = self.lend()?.shallow;
-        // A partial clone lacks the files of older commits.
-        if self.is_partial().await? {
-            shallow.push(commit.clone());
-        }
-        let cuts: String =
-            theirs.shallow.iter().chain(&shallow).map(|cut| format!("--shallow {cut}\n")).collect();
-        let revisions =
-            pack::revisions(std::slice::from_ref(commit), &self.present(&theirs.commits).await?);
         let (git, folder) = (self.without_fetching(), self.common_dir.join("objects"));
-        Ok((pack::make_of(&git, &folder, cuts + &revisions).await?, shallow))
+        // A partial clone lacks the files of older commits, so it sends this one alone.
+        if self.is_partial().await? {
+            let only = if theirs.commits.contains(commit) {
+                String::new()
+            } else {
+                format!("--shallow {commit}\n{commit}\n")
+            };
+            return Ok((pack::make_of(&git, &folder, only).await?, vec![commit.clone()]));
+        }
+        Ok((holdings::pack_beyond(&git, &folder, commit, theirs).await?, self.lend()?.shallow))
     }
 
     /// Fails if the repository lacks anything that `commit` needs beyond `complete`.
@@ -68,12 +68,5 @@ impl UserRepository {
         filters.sort();
         filters.dedup();
         Ok(filters)
-    }
-
-    async fn present(&self, commits: &[ObjectId]) -> Result<Vec<ObjectId>, GitError> {
-        let call = self.without_fetching().call("cat-file --batch-check=%(objectname)");
-        let found = call.input(pack::revisions(commits, &[])).run().await?;
-        // The line of one that is missing has a second word.
-        Ok(String::from_utf8_lossy(&found).lines().filter_map(|line| line.parse().ok()).collect())
     }
 }

@@ -10,6 +10,7 @@ use super::layers::Layers;
 use super::source::Source;
 use super::table::Table;
 use super::{is_present, syntax};
+use crate::error::quote;
 use crate::{Ceiling, Limits, PlanError};
 
 /// What a repository's own work needs, of which a server knows nothing.
@@ -36,6 +37,18 @@ impl Ceiling {
                 refuse_misfits(table)?;
                 layers.apply(table, &origin)
             })?;
+        }
+        if let Some(hook) =
+            layers.settings.hooks.iter().find(|hook| hook.command.contains("CLAUDE_PROJECT_DIR"))
+        {
+            let cause = format!(
+                "the server's hook {} would run a file that plans and agents can change",
+                quote(&hook.command)
+            );
+            return Err(PlanError::new(
+                cause,
+                "put its script in the workers' image, and name it by its full path",
+            ));
         }
         let model = layers.model(None).map(|model| model.name.clone());
         Ok(Self { model, settings: layers.into_settings() })

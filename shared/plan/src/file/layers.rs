@@ -119,6 +119,8 @@ impl Layers {
     pub fn leave_machine(&mut self) {
         let Settings { sandbox, services, providers, hooks, hosts, .. } = &mut self.settings;
         (*sandbox, *services, *providers, *hooks, *hosts) = Default::default();
+        let rules = std::mem::take(&mut self.settings.permissions.rules.rules);
+        self.settings.permissions.rules.rules = for_server(rules);
     }
 
     pub fn add_rules(&mut self, rules: Vec<Rule>) -> Result<(), PlanError> {
@@ -209,4 +211,13 @@ pub(super) fn command(value: &Value<'_>) -> Result<Option<String>, PlanError> {
 
 pub(super) fn label(value: &Value<'_>) -> Result<Option<String>, PlanError> {
     value.text(settings::label).map(Some)
+}
+
+/// Of a user's personal rules, a server is sent those that restrict, and not where they came from.
+pub(super) fn for_server(rules: Vec<Rule>) -> Vec<Rule> {
+    let origin = Origin { name: "the user's own settings".to_owned(), anchor: None };
+    let restricting = rules.into_iter().filter(|rule| rule.effect() != Effect::Allow);
+    restricting
+        .map(|rule| Rule::parse(rule.effect(), rule.text(), origin.clone()).unwrap_or(rule))
+        .collect()
 }

@@ -55,6 +55,7 @@ impl From<&Permissions> for v1::Permissions {
         Self {
             rules: rules.rules.iter().map(Into::into).collect(),
             ask_by_default: rules.ask_by_default,
+            is_default_firm: rules.is_default_firm,
             wait: *wait,
             expiry_ms: milliseconds(*expiry),
         }
@@ -71,7 +72,11 @@ impl TryFrom<v1::Permissions> for Permissions {
             permissions::add_rule(&mut rules, rule)?;
         }
         Ok(Self {
-            rules: Rules { rules, ask_by_default: message.ask_by_default },
+            rules: Rules {
+                rules,
+                ask_by_default: message.ask_by_default,
+                is_default_firm: message.is_default_firm,
+            },
             wait: message.wait,
             expiry: permissions::expiry(Duration::from_millis(message.expiry_ms))?,
         })

@@ -41,6 +41,7 @@ fn every_part_must_be_allowed() {
         "a | b > c",
     ];
     let rules = Rules {
+        is_default_firm: false,
         rules: allowed.map(|text| rule(Allow, &format!("Bash({text})"))).into(),
         ask_by_default: true,
     };

@@ -14,6 +14,7 @@ fn rules(rules: &[(Effect, &str)]) -> Rules {
     Rules {
         rules: rules.iter().map(|(effect, text)| rule(*effect, text)).collect(),
         ask_by_default: false,
+        is_default_firm: false,
     }
 }
 

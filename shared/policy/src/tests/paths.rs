@@ -50,6 +50,7 @@ fn one_slash_starts_at_the_source() {
     let rules = Rules {
         rules: vec![Rule::parse(Deny, "Read(/a)", source).unwrap()],
         ask_by_default: false,
+        is_default_firm: false,
     };
     assert_eq!(
         [read(&rules, "/nowhere/me/.claude/a", &places()), read(&rules, "a", &places())],

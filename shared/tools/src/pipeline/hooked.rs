@@ -59,7 +59,9 @@ pub(super) async fn before(
             (decision.effect, decision.why) = (Effect::Ask, format!("{}: {reason}", found.by));
         }
         // It stands in for a default, and never for a rule.
-        (Some(Leave::Allow), Decision { effect: effect @ Effect::Ask, rule: None, .. }) => {
+        (Some(Leave::Allow), Decision { effect: effect @ Effect::Ask, rule: None, .. })
+            if !decided.context.rules.is_default_firm =>
+        {
             *effect = Effect::Allow;
             trail.decide(Verdict::Allowed, &found.by);
         }

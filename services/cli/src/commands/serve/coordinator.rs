@@ -85,7 +85,14 @@ impl Args {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(no_port)?;
         let gateway_url = format!("http://{}", listener.local_addr().map_err(no_port)?);
         let options = Options { home: places::open_home(None)?, gateway_url, pulse: pulse()? };
-        let gateway = |gate| withy_gateway::serve(listener, withy_proto::without_token(gate), None);
+        let gateway = |gate| {
+            withy_gateway::serve(
+                listener,
+                withy_proto::without_token(gate),
+                None,
+                std::future::pending(),
+            )
+        };
         withy_coordinator::serve(options, places::program()?, self.on_demand, gateway)
             .await
             .map_err(Error::new)

@@ -41,10 +41,9 @@ impl Args {
             |error| Error::new(format!("cannot listen on {}: {error}", self.listen));
         let listener = TcpListener::bind(self.listen).await.map_err(cannot_listen)?;
         tracing::info!(address = %listener.local_addr().map_err(cannot_listen)?, "listening");
-        tokio::select! {
-            served = withy_gateway::serve(listener, coordinator, Some(keyring)) => served.map_err(Error::new)?,
-            () = signals.next() => {}
-        }
+        withy_gateway::serve(listener, coordinator, Some(keyring), signals.next())
+            .await
+            .map_err(Error::new)?;
         Ok(Exit::Success)
     }
 }

@@ -12,7 +12,7 @@ use withy_proto::{HEARTBEAT_VARIABLE, Pulse};
 use super::{on_one_thread, on_runtime};
 use crate::error::{Error, Exit, Result};
 
-const LOG_VARIABLE: &str = "WITHY_LOG";
+const LOG_VARIABLE: &str = "WITHY_LOG_FORMAT";
 const CONFIG_VARIABLE: &str = "WITHY_CONFIG_DIR";
 
 /// Run one of withy's services; on a laptop, other commands start them as needed

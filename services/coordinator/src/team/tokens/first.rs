@@ -5,25 +5,28 @@ use std::path::Path;
 
 use tokio::fs;
 
-use super::{Grant, Tokens, TokensError, file};
+use super::{Grant, Tokens, TokensError, file, hash};
 use crate::team::{Caller, Role};
 
 const MIN_SECRET_BYTES: usize = 32;
 
 impl Tokens {
-    /// Makes a token for each of `roles`, by its name, unless there is or was such. Each one's secret is written to
-    /// `NAME/token` in `folder`, or taken from there if the operator has put one there.
-    pub async fn make_first(&self, folder: &Path, roles: impl IntoIterator<Item = Role>) -> Result<(), TokensError> { for role in roles {
-            let name = role.as_str().to_owned();
-            if self.lock().contains_key(&name) {
-                continue;
-            }
-            let path = folder.join(&name).join("token");
+    /// Keeps a token for each of `roles`, by its name, whose secret is in `NAME/token` in `folder`.
+    ///
+    /// A file that is missing is made. A new secret replaces the old one, also if that was revoked.
+    pub async fn make_first(&self, folder: &Path, roles: &[Role]) -> Result<(), TokensError> {
+        for &role in roles {
+            let (name, path) = (role.as_str(), folder.join(role.as_str()).join("token"));
             let secret = read_or_write(&path, self.new_secret()?).await;
             let secret = secret.map_err(|cause| TokensError::Io { path: path.clone(), cause })?;
-            let grant = Grant { name, role, repositories: Vec::new(), monthly_usd: None };
+            if self.lock().get(name).is_some_and(|token| token.sha256 == hash(&secret)) {
+                continue;
+            }
+            let old = self.lock().remove(name);
+            let grant =
+                Grant { name: name.to_owned(), role, repositories: Vec::new(), monthly_usd: None };
             self.add(grant, &secret, Caller::SOCKET).await?;
-            tracing::info!(token = role.as_str(), file = %path.display(), "made a token");
+            tracing::info!(token = name, file = %path.display(), is_rotated = old.is_some(), "made a token");
         }
         Ok(())
     }
