@@ -21,7 +21,7 @@ fn team() -> World {
 
 /// How many rules and hooks `doctor` finds in force.
 fn in_force(world: &World) -> (usize, usize) {
-    let doctor = world.withy("doctor --json").exits(0);
+    let doctor = world.withy("doctor --quick --json").exits(0);
     (items(&doctor["permissions"]["rules"]).len(), items(&doctor["hooks"]).len())
 }
 
@@ -44,7 +44,7 @@ fn trust_ends_when_a_hooks_script_changes() {
 
     world.run_with(command("a", "true"), &["--trust"]).exits(0);
     assert_eq!(in_force(&world), (151, 1));
-    assert_contains(world.withy("doctor"), ".claude/settings.json (trusted)");
+    assert_contains(world.withy("doctor --quick"), ".claude/settings.json (trusted)");
 
     world.repo.write(SCRIPT, "exit 2\n");
     assert_eq!(in_force(&world), (1, 0));
@@ -83,7 +83,7 @@ fn broken_settings_stop_a_run_and_fail_the_doctor() {
 
     world.run(command("a", "true")).refuses(&["settings.json:2:", "invalid JSON"]);
 
-    assert_contains(world.withy("doctor").exits(1).stdout, "settings.json:2:");
+    assert_contains(world.withy("doctor --quick").exits(1).stdout, "settings.json:2:");
 }
 
 #[test]

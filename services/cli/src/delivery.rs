@@ -27,6 +27,8 @@ pub enum Delivery {
     BranchLeft(String),
     /// Not in the repository, as far as is known.
     NotFetched,
+    /// Nowhere but at its base: a run gets a branch once it has tasks.
+    NoTasks,
 }
 
 impl Delivery {
@@ -35,6 +37,7 @@ impl Delivery {
         match self {
             Self::Branch | Self::NotFetched => run.branch.clone(),
             Self::BranchLeft(_) => refs::head(&run.id),
+            Self::NoTasks => refs::base(&run.id),
         }
     }
 
@@ -46,7 +49,7 @@ impl Delivery {
 
     pub fn warning(&self, run: &Run) -> Option<String> {
         match self {
-            Self::Branch => None,
+            Self::Branch | Self::NoTasks => None,
             Self::BranchLeft(why) => Some(format!(
                 "the branch {} {why}, so it was left alone; the result is {}",
                 run.branch,
@@ -63,6 +66,9 @@ impl Delivery {
 
 /// Fetches the head and the tasks' commits, and sets their refs and the result branch.
 pub async fn fetch(client: &Client, git: &UserRepository, run: &Run) -> Result<Delivery> {
+    if run.task_count == 0 {
+        return Ok(Delivery::NoTasks);
+    }
     let mut present = Present::read(git, run).await?;
     if !present.0.contains_key(&refs::base(&run.id)) {
         if run.owner.is_some() {
@@ -92,6 +98,9 @@ pub async fn locate(found: &Found) -> Delivery {
 }
 
 async fn try_locate(Found { client, repository, run }: &Found) -> Result<Delivery> {
+    if run.task_count == 0 {
+        return Ok(Delivery::NoTasks);
+    }
     let Some(repository) = repository else { return Ok(Delivery::NotFetched) };
     let present = Present::read(&repository.git, run).await?;
     if present.stale(run).next().is_none() {

@@ -11,9 +11,9 @@ use crate::error::{Error, Result};
 
 /// Where in the state folder the repositories are made.
 pub const FOLDER: &str = "demos";
-pub const PLAN: &str = "plan.toml";
+pub const GOAL: &str = "Let users export their notes as CSV";
 /// It stays out of the commit, where a real model would find the answers.
-pub const SCRIPT: &str = "replies.toml";
+pub const SCRIPT: &str = ".withy/replies.toml";
 
 const GIT_LIMIT: Duration = Duration::from_secs(60);
 
@@ -29,8 +29,8 @@ const FILES: &[(&str, &str)] = &embed![
     "api/serve.sh",
     "api/store.sh",
     "data/notes.tsv",
-    "plan.toml",
-    "replies.toml",
+    ".withy/config.toml",
+    ".withy/replies.toml",
     "tests/notes_test.sh",
     "tests/run.sh",
     "web/page.sh",
@@ -111,7 +111,7 @@ mod tests {
         create(folder).await.unwrap();
         let check = Command::new("sh").arg("tests/run.sh").current_dir(folder).output().unwrap();
         assert!(check.status.success(), "{check:?}");
-        git(folder, &["cat-file", "-e", &format!("HEAD:{PLAN}")]).await.unwrap();
+        git(folder, &["cat-file", "-e", "HEAD:.withy/config.toml"]).await.unwrap();
         assert!(git(folder, &["cat-file", "-e", &format!("HEAD:{SCRIPT}")]).await.is_err());
     }
 }

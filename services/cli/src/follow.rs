@@ -92,6 +92,15 @@ impl Stopped {
         self.show_with(None, &steps, as_json)
     }
 
+    /// Says on standard error how the run stands.
+    pub fn note(self) -> Exit {
+        terminal::note(|page| {
+            outcome::render(page, &self.run, &self.delivery, Length::Short, Timestamp::now());
+            next_steps(page, &self.steps());
+        });
+        self.exit
+    }
+
     /// Prints the result, and ends with a `remark` on it and with `steps` as what to type next.
     pub fn show_with(self, remark: Option<&str>, steps: &[Step], as_json: bool) -> Result<Exit> {
         let Self { run, delivery, exit, fetch_error } = self;

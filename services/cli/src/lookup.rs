@@ -59,7 +59,7 @@ pub async fn find(name: &str) -> Result<Found> {
                 .hint("`withy runs` lists everybody's")
         }
         ClientError::NotFound(_) if name == LAST => {
-            Error::new("this repository has no runs").hint("start one with `withy run PLAN.toml`")
+            Error::new("this repository has no runs").hint("start one with `withy run \"a goal\"`")
         }
         ClientError::NotFound(_) if client.run(None, name).await.is_ok() => {
             Error::new(format!("run `{name}` belongs to another repository"))

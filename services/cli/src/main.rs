@@ -8,11 +8,13 @@
 //! - [`render`] does no I/O. It fills a [`terminal::Page`], which cleans all text that is put on it
 //!   (`a_page_obeys_no_text`).
 
+mod approval;
 mod client;
 mod commands;
 mod control;
 mod delivery;
 mod demo_app;
+mod detect;
 mod error;
 mod follow;
 mod hook_files;
@@ -21,6 +23,7 @@ mod lookup;
 mod moved;
 mod places;
 mod progress;
+mod removal;
 mod render;
 mod repository;
 mod server;

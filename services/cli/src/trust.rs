@@ -3,20 +3,19 @@
 //! A digest of what they agreed to, hooks' scripts included, is kept for each repository, so any change to it is asked about anew.
 
 use std::fs;
-use std::io::{self, BufRead, IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
 use withy_coordinator::Home;
-use withy_plan::{CLAUDE_SETTINGS, PROJECT_CONFIG, Privilege, Sources};
+use withy_plan::{Privilege, Sources, is_project_file};
 
 use crate::error::{Error, Result};
 use crate::hook_files::HookFiles;
 use crate::places;
 use crate::render::words;
 use crate::repository::Repository;
-use crate::terminal::{self, Page, Tone};
+use crate::terminal::{self, Page, Tone, keyboard};
 
 const FOLDER: &str = "trust";
 /// More than this could push what matters off the screen, so it is not offered at a prompt.
@@ -24,7 +23,6 @@ const MAX_SHOWN_LINES: usize = 100;
 const MAX_SHOWN_BYTES: usize = 8000;
 /// Allow rules and scripts come by the hundred, so only some of them are shown.
 const SHOWN_OF_MANY: usize = 10;
-const MAX_ANSWER_BYTES: u64 = 1024;
 
 /// How a command may come by the user's agreement.
 #[derive(Clone, Copy, Debug, Default)]
@@ -98,18 +96,13 @@ impl Trust {
     }
 }
 
-/// Whether `source`, of a rule or a hook, is one of a project's own files.
-pub fn covers(source: &str) -> bool {
-    source == PROJECT_CONFIG || CLAUDE_SETTINGS.contains(&source)
-}
-
 /// The files of the hooks that the project at `root` would have, were it trusted.
 fn scripts(root: &Path, asked: &[Privilege]) -> Result<HookFiles> {
     let mut scripts = HookFiles::default();
     if asked.iter().any(Privilege::is_hooks) {
         let sources = Sources { trusted: asked.to_vec(), ..places::sources(Some(root)) };
         let mut hooks = withy_plan::load_settings(&sources)?.hooks;
-        hooks.retain(|hook| covers(&hook.source));
+        hooks.retain(|hook| is_project_file(&hook.source));
         scripts.add_for(root, &hooks);
     }
     Ok(scripts)
@@ -131,14 +124,11 @@ fn ask(root: &Path, asked: &[Privilege], scripts: &HookFiles) -> bool {
     let lines = || asked.iter().flat_map(|asked| shown(asked).0);
     let fits = lines().map(str::len).sum::<usize>() <= MAX_SHOWN_BYTES
         && lines().count() <= MAX_SHOWN_LINES;
-    if !(fits && io::stdin().is_terminal() && io::stderr().is_terminal()) {
+    if !(fits && keyboard::is_at_hand()) {
         return false;
     }
     terminal::note(|page| question(page, root, asked, scripts));
-    let mut answer = String::new();
-    let read = io::stdin().lock().take(MAX_ANSWER_BYTES).read_line(&mut answer);
-    terminal::note(Page::end);
-    read.is_ok() && matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")
+    matches!(keyboard::answer().as_deref(), Some("y" | "yes"))
 }
 
 /// The lines of a value that the question shows, and how many it leaves out.

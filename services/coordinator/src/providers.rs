@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use withy_model::{Custom, Endpoint, EndpointError, NETWORK_VARIABLES};
-use withy_plan::{Plan, Task};
+use withy_plan::{ModelName, Plan};
 
 use crate::belongings::{Belongings, key_names};
 
@@ -34,16 +34,13 @@ impl Access {
         Self { providers: BTreeMap::new(), hosts, network: self.network.clone() }
     }
 
-    /// Only an attempt at `task` has providers: those of its model and its fallbacks.
-    pub fn new(
+    /// It has the providers of `models` alone.
+    pub fn new<'a>(
         plan: &Plan,
-        task: Option<&Task>,
+        models: impl IntoIterator<Item = &'a ModelName>,
         belongings: &Belongings,
     ) -> Result<Self, EndpointError> {
-        let models = task
-            .into_iter()
-            .flat_map(|task| plan.models_of(task))
-            .filter(|model| !model.is_script());
+        let models = models.into_iter().filter(|model| !model.is_script());
         let providers = models.map(|model| {
             Ok((model.provider().to_owned(), upstream(plan, model.provider(), belongings)?))
         });

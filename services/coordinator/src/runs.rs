@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, RwLock};
 use tokio::task::JoinSet;
 use withy_git::{GitError, ObjectId, RepositoryId};
 use withy_model::EndpointError;
-use withy_plan::{Budget, Plan, Task};
+use withy_plan::{Budget, ModelName, Plan};
 use withy_telemetry::{Settings, SpanId, TraceId, TraceParent};
 
 use crate::Home;
@@ -117,7 +117,10 @@ impl Runs {
         if self.journal.replay(&spec.id).await?.is_some() {
             return Err(RunsError::Exists(spec.id.clone()));
         }
-        check_models(&spec.plan, spec.plan.tasks(), &sponsor, spec.plan.settings().budget)?;
+        let plan = &spec.plan;
+        let models =
+            plan.tasks().iter().flat_map(|task| plan.models_for(task)).chain(plan.crew_models());
+        check_models(plan, models, &sponsor, plan.settings().budget)?;
         let base_tree = self.prepare(&spec).await?;
 
         let (tracing, _) = Settings::from_env(|name| sponsor.belongings.variable(name));
@@ -153,14 +156,11 @@ impl Runs {
         if run.status.has_ended() {
             return Ok(None);
         }
-        let unfinished = run
-            .spec
-            .plan
-            .tasks()
-            .iter()
-            .zip(&run.tasks)
-            .filter(|(_, state)| !state.status.has_ended());
-        check_models(&run.spec.plan, unfinished.map(|(task, _)| task), &sponsor, budget)?;
+        let (plan, unfinished) =
+            (&run.spec.plan, run.tasks.iter().filter(|task| !task.status.has_ended()));
+        let models =
+            unfinished.flat_map(|task| plan.models_for(&task.planned)).chain(plan.crew_models());
+        check_models(plan, models, &sponsor, budget)?;
         self.check_base(&run.spec).await?;
         self.check_store(&run).await?;
         for task in run.jobs.values().filter_map(|job| job.purpose.task()) {
@@ -276,32 +276,24 @@ impl Runs {
 }
 
 /// Without this, a missing key or price would fail tasks for good.
-fn check_models<'a>(
-    plan: &'a Plan,
-    tasks: impl IntoIterator<Item = &'a Task>,
+pub fn check_models<'a>(
+    plan: &Plan,
+    models: impl Iterator<Item = &'a ModelName>,
     sponsor: &Sponsor,
     budget: Budget,
 ) -> Result<(), RunsError> {
     let is_monthly = sponsor.account.as_ref().is_some_and(Account::has_limit);
     let mut seen = HashSet::new();
-    for task in tasks {
-        for model in plan
-            .models_of(task)
-            .into_iter()
-            .filter(|model| !model.is_script())
-            .map(ToString::to_string)
-        {
-            if plan.settings().price(&model).is_none() && (is_monthly || budget.max_usd.is_some()) {
-                return Err(if is_monthly {
-                    RunsError::NoMonthlyPrice(model)
-                } else {
-                    RunsError::NoPrice(model)
-                });
-            }
-            if seen.insert(model) {
-                Access::new(plan, Some(task), &sponsor.belongings)?;
-            }
+    for model in models.filter(|model| !model.is_script() && seen.insert(*model)) {
+        let name = model.to_string();
+        if plan.settings().price(&name).is_none() && (is_monthly || budget.max_usd.is_some()) {
+            return Err(if is_monthly {
+                RunsError::NoMonthlyPrice(name)
+            } else {
+                RunsError::NoPrice(name)
+            });
         }
+        Access::new(plan, [model], &sponsor.belongings)?;
     }
     Ok(())
 }

@@ -6,6 +6,8 @@ use std::time::SystemTime;
 
 use withy_git::{Bare, FileChange, GitError, Merge, NewCommit, ObjectId};
 
+use withy_plan::Task;
+
 use crate::Home;
 use crate::firewall::Report;
 use crate::machine::{Car, Fix, Rivalry, Stack, Work};
@@ -25,6 +27,7 @@ pub struct Store {
 /// A task's work, ready to be merged.
 pub struct Load {
     pub task: usize,
+    pub planned: Arc<Task>,
     pub report: Report,
     pub work: Work,
 }
@@ -64,14 +67,18 @@ impl Store {
     /// Makes one commit on `start` of a snapshot that changed `files`.
     pub async fn commit_work(
         &self,
-        task: usize,
+        task: &Task,
         report: &Report,
         start: &ObjectId,
         snapshot: &ObjectId,
         files: Vec<FileChange>,
     ) -> Result<Work, GitError> {
         let commit = self
-            .commit(self.message(task, report), self.bare.tree_of(snapshot).await?, start)
+            .commit(
+                commit_message(&self.spec.id, task, report),
+                self.bare.tree_of(snapshot).await?,
+                start,
+            )
             .await?;
         Ok(Work { start: start.clone(), commit, files })
     }
@@ -142,7 +149,11 @@ impl Store {
             Merge::Clean(tree) if tree == stack.tree => None,
             Merge::Clean(tree) => {
                 let commit = self
-                    .commit(self.message(load.task, &load.report), tree.clone(), &stack.tip)
+                    .commit(
+                        commit_message(&self.spec.id, &load.planned, &load.report),
+                        tree.clone(),
+                        &stack.tip,
+                    )
                     .await?;
                 let files = self.bare.changes(&stack.tip, &commit).await?;
                 stack.tree = tree;
@@ -155,10 +166,6 @@ impl Store {
         };
         stack.cars.push(Car { task: load.task, work });
         Ok(None)
-    }
-
-    fn message(&self, task: usize, report: &Report) -> String {
-        commit_message(&self.spec.id, &self.spec.plan.tasks()[task], report)
     }
 
     async fn commit(

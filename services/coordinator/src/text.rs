@@ -56,6 +56,11 @@ pub fn quote(text: &str) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
+/// A quotation of at most `limit` characters, its marks included.
+pub fn quote_within(text: &str, limit: usize) -> String {
+    cut(&quote(text), limit, "\n> [… cut …]\n> ")
+}
+
 /// Names the first few items and counts the rest.
 pub fn list(items: impl IntoIterator<Item = impl AsRef<Path>>) -> String {
     let mut items = items.into_iter();

@@ -12,14 +12,16 @@ pub async fn show(run: &mut Run, home: &Home) {
             continue;
         };
         // A repair may have conflict markers, and the task's earlier work has none.
-        if job.leased.is_none() || run.tasks[task].sent_back.is_some() {
+        if job.leased.is_none() || run.is_helper(task) || run.tasks[task].sent_back.is_some() {
             continue;
         }
         // A store that can't be read must not hide the run.
         let Ok(files) = store.bare.changes(&job.start, snapshot).await else { continue };
         if !files.is_empty() {
             let report = &run.tasks[task].report;
-            if let Ok(work) = store.commit_work(task, report, &job.start, snapshot, files).await {
+            if let Ok(work) =
+                store.commit_work(run.planned(task), report, &job.start, snapshot, files).await
+            {
                 run.tasks[task].work = Some(work);
             }
         }

@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use withy_agent::{Agent, Ending, Entry, Limits, Link, Transcript};
-use withy_git::{GitError, IncludedFile, Submodule};
+use withy_agent::{Agent, Ending, Entry, Limits, Transcript};
+use withy_git::{IncludedFile, Submodule};
 use withy_plan::{Scope, Task};
-use withy_tools::{Finish, MayWrite, Toolbox, Watch, Workspace};
+use withy_tools::{Duty, Finish, MayWrite, Toolbox, Watch, Workspace};
 
-use crate::job::{Attempt, Claim};
+use crate::instructions::Instructions;
+use crate::job::{Attempt, Claim, Questions};
+use crate::link::SiteLink;
 use crate::site::Site;
 use crate::{WorkerError, hooks};
 
@@ -36,12 +38,15 @@ pub async fn run(
         may_write,
         watch: watch(task, &site.job.hook_files),
         hooks: hooks::of(site),
-        supervisor: site.stream.line(),
+        liaison: site.stream.line(),
+        kit: attempt.kit.clone(),
     };
+    let tools = Toolbox::new(workspace);
+    let instructions = Instructions::new(tools.reader(), &transcript);
     let agent = Agent {
         models: attempt.models.clone(),
-        tools: Toolbox::new(workspace),
-        role: String::new(),
+        tools,
+        role: attempt.role.clone(),
         limits: Limits {
             max_turns: task.limits.max_turns,
             timeout: task.limits.timeout,
@@ -49,11 +54,11 @@ pub async fn run(
         },
         trace: site.job.trace,
         cancel: site.stream.cancellation(),
-        link: site,
+        link: SiteLink { site, instructions },
     };
     let opening =
         opening(attempt).map(|text| [std::slice::from_ref(text), notes].concat().join("\n\n"));
-    claim(agent.run(transcript, opening).await?, task)
+    claim(agent.run(transcript, opening).await?, task, attempt.kit.duty)
 }
 
 /// The brief or the repair's message, unless an earlier lease has given it.
@@ -66,7 +71,7 @@ pub fn opening(attempt: &Attempt) -> Option<&String> {
     // Openings can't be counted, since a repair may have failed before its agent was told of it.
     let heading = repair.message.lines().next();
     let is_given = entries
-        .any(|entry| matches!(entry, Entry::Opening { text } if text.lines().next() == heading));
+        .any(|entry| matches!(entry, Entry::Brief { text } | Entry::Opening { text } if text.lines().next() == heading));
     (!is_given).then_some(&repair.message)
 }
 
@@ -93,13 +98,19 @@ fn watch(task: &Task, hook_files: &[IncludedFile]) -> Watch {
 }
 
 /// What the agent's ending says of the task, unless it was only interrupted.
-fn claim(ending: Ending, task: &Task) -> Result<Claim, WorkerError> {
+fn claim(ending: Ending, task: &Task, duty: Duty) -> Result<Claim, WorkerError> {
     Ok(match ending {
         Ending::Cancelled => return Err(WorkerError::Cancelled),
+        Ending::Waiting { turn, questions } => {
+            return Err(WorkerError::Waiting(Questions { turn, questions }));
+        }
         Ending::Halted { cause } => return Err(WorkerError::Halted(cause)),
         Ending::Finished(Finish { ok, summary, files }) => {
             let failure = (!ok).then(|| "the agent said that it could not do the task".to_owned());
-            Claim { summary, files, failure, ..Claim::default() }
+            Claim { summary, files, failure, is_refusal: !ok, ..Claim::default() }
+        }
+        Ending::Unfinished { last_text } if duty == Duty::Reviewer => {
+            Claim::failed(last_text, "the reviewer stopped without a verdict".to_owned())
         }
         Ending::Unfinished { last_text } if last_text.is_empty() => Claim::failed(
             last_text,
@@ -123,52 +134,4 @@ fn claim(ending: Ending, task: &Task) -> Result<Claim, WorkerError> {
         ),
         Ending::Fatal { error, last_text } => Claim::failed(last_text, error),
     })
-}
-
-impl Link for &mut Site<'_> {
-    type Error = WorkerError;
-
-    async fn store(&mut self, entry: &Entry) -> Result<(), WorkerError> {
-        // A reply has been paid for, so it is stored whatever has become of the worktree.
-        if !matches!(entry, Entry::Reply(_)) {
-            self.check_footing()?;
-        }
-        self.stream.store_entry(entry).await?;
-        match entry {
-            Entry::Reply(_) => self.check_footing(),
-            // More turns would be paid for in vain. The agent gets the error when the run goes on.
-            Entry::Results { results, .. } => {
-                let errors: Vec<_> =
-                    results.iter().filter(|it| it.is_error).map(|it| it.output.as_str()).collect();
-                let starved = withy_git::starved(&errors.join("\n"), self.worktree.root()).await;
-                starved.map_or(Ok(()), |line| Err(WorkerError::NoRoom(line)))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    async fn snapshot(&mut self) -> Result<(), WorkerError> {
-        match Site::snapshot(self).await {
-            // A build in the background may have pulled a file from under git. Only the last snapshot must succeed.
-            Err(WorkerError::Snapshot { cause, .. })
-                if !matches!(cause, GitError::Killed { .. }) =>
-            {
-                Ok(())
-            }
-            Ok(()) => self.stream.confirm_snapshot(self.worktree.stored()).await,
-            failed => failed,
-        }
-    }
-
-    fn progress(&mut self, _turn: u32, tool: Option<&str>) {
-        self.stream.show(tool.unwrap_or("thinking"));
-    }
-
-    fn user_messages(&self) -> Vec<String> {
-        self.stream.user_messages()
-    }
-
-    fn notices(&mut self) -> Vec<String> {
-        self.stream.take_notices()
-    }
 }

@@ -1,6 +1,7 @@
 //! One attempt at a task: its worktree is set up, its command or agent runs, and its work is stored however that went.
 
 use withy_plan::Action;
+use withy_policy::hooks::HookEvent;
 
 use crate::job::{Attempt, Claim, JobResult};
 use crate::rebase::{self, Rebase};
@@ -62,6 +63,16 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
         claim.own_check = site.run(Step::OwnCheck, check).await?;
     }
     Ok(JobResult::Attempted(claim))
+}
+
+/// An attempt that only reads.
+pub async fn help(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult, WorkerError> {
+    // Only hooks run anything here, and they may need what `setup` installs.
+    let is_about_calls = |event| matches!(event, HookEvent::PreToolUse | HookEvent::PostToolUse);
+    if site.job.settings.hooks.iter().any(|hook| is_about_calls(hook.event)) {
+        site.set_up().await?;
+    }
+    agent::run(site, attempt, attempt.transcript.clone(), &[]).await.map(JobResult::Attempted)
 }
 
 async fn command(site: &mut Site<'_>, script: &str) -> Result<Claim, WorkerError> {

@@ -29,7 +29,7 @@ fn with_shelf(site: &Site<'_>, project: PathBuf) -> Hooks {
         project,
         places: site.places.clone(),
         sandbox: site.sandbox.clone(),
-        supervisor: site.stream.line(),
+        liaison: site.stream.line(),
         run: site.job.run.clone(),
         task: site.job.task().map(|task| task.id.to_string()).unwrap_or_default(),
     })

@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use withy_agent::Transcript;
+use withy_agent::{Asked, Report, Transcript};
 use withy_git::{IncludedFile, ObjectId, Profile};
 use withy_model::Model;
 use withy_plan::{Settings, Task};
 use withy_policy::Places;
 use withy_telemetry::TraceParent;
+use withy_tools::Kit;
 
 pub struct Job {
     /// The run's id, which is safe in a path.
@@ -50,6 +51,18 @@ pub struct Attempt {
     pub has_unlanded_work: bool,
     /// All that the user had said to the agent when the job began.
     pub user_messages: Vec<String>,
+    /// What its role adds to the system prompt.
+    pub role: String,
+    pub kit: Kit,
+    /// The sub-agents' reports, and the number of the reply that asked for them.
+    pub answers: Option<(u64, Vec<Report>)>,
+}
+
+/// What an agent asked of sub-agents in its reply number `turn`.
+#[derive(Debug)]
+pub struct Questions {
+    pub turn: u64,
+    pub questions: Vec<Asked>,
 }
 
 /// Why a task has come back to its agent.
@@ -80,6 +93,7 @@ pub enum JobResult {
     /// `None` if the check passed.
     Checked(Option<Red>),
     Stopped,
+    Waiting(Questions),
     Halted(String),
     KeeperLost(String),
     WorktreeLost,
@@ -104,6 +118,8 @@ pub struct Claim {
     /// The files whose conflicts are still there.
     pub unresolved: Vec<PathBuf>,
     pub own_check: Option<Red>,
+    /// Whether `failure` is the agent's own word.
+    pub is_refusal: bool,
 }
 
 impl Job {
@@ -161,6 +177,11 @@ impl Job {
             Work::Attempt(attempt) => Some(attempt),
             Work::Resolve { .. } | Work::Check { .. } => None,
         }
+    }
+
+    /// Whether its agent only reads, and so has no work to store.
+    pub fn is_helpers(&self) -> bool {
+        self.attempt().is_some_and(|attempt| attempt.kit.duty != withy_tools::Duty::Work)
     }
 
     pub fn later_work(&self) -> &[Changes] {

@@ -11,9 +11,10 @@ use withy_plan::Permissions;
 use withy_policy::{Rule, Rules};
 use withy_proto::v1;
 use withy_proto::v1::from_worker::Message as Up;
-use withy_tools::{Approval, Question, Record, Supervisor, Verdict};
+use withy_tools::{Approval, Liaison, Question, Record, Verdict};
 
-use crate::stream::send;
+use crate::stream::{ANSWER_LIMIT, send};
+use crate::wire;
 
 /// The coordinator lets a request expire. This is how much longer to wait for it to say so.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
@@ -34,6 +35,7 @@ struct State {
     requests: u32,
     waiting: HashMap<u32, oneshot::Sender<Approval>>,
     warnings: HashSet<String>,
+    consulting: Option<oneshot::Sender<v1::Advice>>,
 }
 
 impl Line {
@@ -60,6 +62,12 @@ impl Line {
         }
     }
 
+    pub fn advise(&self, advice: v1::Advice) {
+        if let Some(waiter) = self.state().consulting.take() {
+            let _ = waiter.send(advice);
+        }
+    }
+
     /// It fails only if the stream has ended, which ends the job too.
     async fn send(&self, message: Up) -> Option<()> {
         send(&self.up.upgrade()?, message).await.ok()
@@ -70,7 +78,7 @@ impl Line {
     }
 }
 
-impl Supervisor for Line {
+impl Liaison for Line {
     fn rules(&self) -> Arc<Rules> {
         self.state().rules.clone()
     }
@@ -90,6 +98,21 @@ impl Supervisor for Line {
             let silence =
                 || Approval { reason: "no answer came".to_owned(), ..Approval::default() };
             answered.await.unwrap_or_else(silence)
+        })
+    }
+
+    fn consult(&self, tool: &'static str, input: String) -> BoxFuture<'_, Result<String, String>> {
+        let (waiter, advice) = oneshot::channel();
+        self.state().consulting = Some(waiter);
+        Box::pin(async move {
+            let answered = async {
+                self.send(Up::Consult(v1::Consultation { tool: tool.to_owned(), input })).await?;
+                timeout(ANSWER_LIMIT, advice).await.ok()?.ok()
+            };
+            answered.await.map_or_else(
+                || Err("The run did not answer. Try again.".to_owned()),
+                wire::read_advice,
+            )
         })
     }
 

@@ -41,7 +41,11 @@ pub async fn perform(
     let ports = Ports::reserve(&options.folder)?;
     let prepared = Prepared { job, options, worktree, walls, ports: &ports };
     let outside_env = job.environment.iter().cloned().chain(prepared.own_variables()).collect();
-    let Some(mut services) = Services::open(job, &options.program, outside_env).await? else {
+    let services = match job.is_helpers() {
+        true => None,
+        false => Services::open(job, &options.program, outside_env).await?,
+    };
+    let Some(mut services) = services else {
         return prepared.work(stream, &[]).await;
     };
     stream.show("services");
@@ -93,6 +97,7 @@ impl Prepared<'_> {
         let places = job.places(self.worktree.root());
         let mut site = Site { job, stream, sandbox, worktree: self.worktree, places, project };
         let result = match &job.work {
+            Work::Attempt(attempt) if job.is_helpers() => attempt::help(&mut site, attempt).await,
             Work::Attempt(attempt) => attempt::attempt(&mut site, attempt).await,
             Work::Resolve { work, .. } => rebase::resolve(&mut site, work).await,
             Work::Check { with_fix } => check::check(&mut site, *with_fix).await,

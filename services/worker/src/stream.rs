@@ -22,7 +22,7 @@ use crate::line::Line;
 use crate::{WorkerError, wire};
 
 /// How long the coordinator may take over one answer. Making a large pack is the slowest.
-const ANSWER_LIMIT: Duration = Duration::from_secs(20 * 60);
+pub const ANSWER_LIMIT: Duration = Duration::from_secs(20 * 60);
 
 /// Notices past this many, between two turns of the agent, are dropped.
 const MAX_NOTICES: usize = 64;
@@ -259,6 +259,7 @@ async fn listen(
             Some(Down::Notice(text)) => drop(notices.try_send(text)),
             Some(Down::UserMessages(said)) => drop(user_messages.send_replace(said.texts)),
             Some(Down::Approval(approval)) => line.answer(approval),
+            Some(Down::Advice(advice)) => line.advise(advice),
             Some(Down::Rule(rule)) => line.add_rule(rule).await,
             Some(Down::Cancel(_)) => cancel.cancel(),
             Some(Down::Heartbeat(_)) => {}

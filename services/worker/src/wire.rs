@@ -10,7 +10,9 @@ use withy_model::{CallLimits, Endpoint, Model, Script};
 use withy_plan::{ModelName, Task};
 use withy_proto::v1;
 
-use crate::job::{Attempt, Changes, Gateway, Job, JobResult, Red, Repair, Work};
+use withy_tools::{Delegate, Duty, Kit};
+
+use crate::job::{Attempt, Changes, Gateway, Job, JobResult, Questions, Red, Repair, Work};
 
 pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> {
     if !job.run.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
@@ -27,7 +29,8 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
             work: read_changes(work.ok_or("it has nothing to merge")?)?,
         },
         v1::job::Work::Attempt(attempt) => {
-            let task: Task = attempt.task.ok_or("it has no task")?.try_into()?;
+            let task: Task = attempt.task.clone().ok_or("it has no task")?.try_into()?;
+            let kit = read_kit(&attempt, &task);
             let models = attempt
                 .models
                 .into_iter()
@@ -41,6 +44,11 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
                 repair: attempt.repair.map(read_repair).transpose()?,
                 has_unlanded_work: attempt.has_unlanded_work,
                 user_messages: attempt.user_messages,
+                role: attempt.role.map(|role| role.instructions).unwrap_or_default(),
+                kit,
+                answers: attempt
+                    .answers
+                    .map(|it| (it.turn, it.reports.into_iter().map(read_advice).collect())),
             }))
         }
     };
@@ -89,8 +97,15 @@ impl From<JobResult> for v1::JobResult {
                     .map(|path| path.into_os_string().into_vec())
                     .collect(),
                 own_check: claim.own_check.map(Into::into),
+                is_refusal: claim.is_refusal,
             }),
             JobResult::Checked(red) => Wire::Checked(red.map(Into::into).unwrap_or_default()),
+            JobResult::Waiting(Questions { turn, questions }) => {
+                let questions = questions
+                    .into_iter()
+                    .map(|asked| v1::Question { agent: asked.role, prompt: asked.prompt });
+                Wire::Waiting(v1::Questions { turn, questions: questions.collect() })
+            }
             JobResult::Stopped => Wire::Stopped(v1::Cancel {}),
             JobResult::Halted(cause) => Wire::Halted(cause),
             JobResult::KeeperLost(cause) => Wire::KeeperLost(cause),
@@ -104,6 +119,29 @@ impl From<JobResult> for v1::JobResult {
 impl From<Red> for v1::Verdict {
     fn from(Red { failure, output, never_began }: Red) -> Self {
         Self { failure: Some(failure), output, never_began }
+    }
+}
+
+pub fn read_advice(v1::Advice { text, is_error }: v1::Advice) -> Result<String, String> {
+    if is_error { Err(text) } else { Ok(text) }
+}
+
+fn read_kit(attempt: &v1::Attempt, task: &Task) -> Kit {
+    let delegate = |role: &v1::Role| Delegate {
+        name: role.name.clone(),
+        description: role.description.clone(),
+    };
+    Kit {
+        duty: match attempt.duty() {
+            v1::Duty::Work => Duty::Work,
+            v1::Duty::Supervisor => Duty::Supervisor,
+            v1::Duty::Reviewer => Duty::Reviewer,
+            v1::Duty::Subagent => Duty::Subagent,
+        },
+        listed: attempt.role.as_ref().map(|role| role.tools.clone()),
+        delegates: attempt.delegates.iter().map(delegate).collect(),
+        subagents_left: attempt.subagents_left,
+        plans_first: task.plan_first,
     }
 }
 

@@ -2,6 +2,8 @@
 
 use withy_tools::Finish;
 
+use crate::Asked;
+
 /// Why the agent stopped. `last_text` is the last thing that it said since its latest opening, and
 /// is empty if it said nothing.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +22,11 @@ pub enum Ending {
     },
     /// The transcript is whole, and a later run can go on from it.
     Cancelled,
+    /// It has questions for sub-agents, in its reply number `turn`. A later run goes on with their reports.
+    Waiting {
+        turn: u64,
+        questions: Vec<Asked>,
+    },
     /// No model can be reached for now, or none may be. A later run can go on from the transcript.
     Halted {
         cause: String,

@@ -1,6 +1,11 @@
 //! The agent's one way to reach its job.
 
-use crate::Entry;
+use std::path::PathBuf;
+
+use crate::{Entry, Instruction};
+
+/// What came of a question. An error is for the agent to read too.
+pub type Report = Result<String, String>;
 
 /// The job's side of the agent. An error from it ends the agent at once.
 pub trait Link {
@@ -24,4 +29,11 @@ pub trait Link {
 
     /// All that the user has ever said to the agent, oldest first. The transcript tells which are new.
     fn user_messages(&self) -> Vec<String>;
+
+    /// The repository's instructions that the agent has not had, and that bear on its task or on files that it has `read`.
+    fn instructions(&mut self, read: Vec<PathBuf>)
+    -> impl Future<Output = Vec<Instruction>> + Send;
+
+    /// The reports on the questions of the transcript's reply with this number, in order, if they have come.
+    fn reports(&self, turn: u64) -> Option<Vec<Report>>;
 }

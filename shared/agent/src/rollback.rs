@@ -5,7 +5,7 @@ use withy_model::{ToolCall, ToolResult};
 use crate::Entry;
 
 /// These leave nothing in a worktree to lose.
-const READERS: [&str; 4] = ["Read", "Grep", "Glob", "Finish"];
+const READERS: [&str; 6] = ["Read", "Grep", "Glob", "Agent", "ExitPlanMode", "Finish"];
 
 const MAX_LISTED: usize = 100;
 const ARGUMENT_CHARS: usize = 160;
@@ -34,8 +34,7 @@ pub(crate) fn entries(entries: &[Entry], kept: usize) -> Vec<Entry> {
         is_error: true,
     };
     let results: Vec<_> = last.into_iter().flat_map(calls).map(answer).collect();
-    let results =
-        (!results.is_empty()).then_some(Entry::Results { results, claim: None, halt: None });
+    let results = (!results.is_empty()).then_some(Entry::results(results));
     results.into_iter().chain([Entry::Rollback { text: message(&lost) }]).collect()
 }
 

@@ -4,7 +4,7 @@ use withy_model::{Reply, Stop, ToolResult};
 use withy_tools::Finish;
 
 use crate::ending::{Abort, Ending};
-use crate::{Claim, Entry, prompt};
+use crate::{Asked, Claim, Entry, prompt};
 
 /// Replies in a row that may call nothing and be answered with a reminder.
 const REMINDERS: u32 = 2;
@@ -17,6 +17,8 @@ const UNPAIRED: &str = "the transcript is damaged: its tool calls and results do
 pub(crate) enum Step {
     Think,
     CallTools,
+    /// For the reports on these.
+    Await(Vec<Asked>),
     Remind(&'static str),
     Finish(Finish),
     Abort(Abort),
@@ -31,6 +33,7 @@ pub(crate) struct State {
     unpaired: bool,
     /// How many of the user's messages the agent has been given.
     steers: usize,
+    replies: u64,
     round: Round,
 }
 
@@ -46,6 +49,7 @@ struct Round {
     halt: Option<String>,
     last_text: String,
     claim: Option<Claim>,
+    asked: Vec<Asked>,
 }
 
 impl State {
@@ -64,14 +68,18 @@ impl State {
                 Step::Abort(Abort::Silent)
             }
             None if round.turns >= max_turns => Step::Abort(Abort::MaxTurns),
+            None if !round.asked.is_empty() => Step::Await(round.asked.clone()),
             None => round.reminder.map_or(Step::Think, Step::Remind),
         }
     }
 
     pub(crate) fn apply(&mut self, entry: &Entry) {
         let answers = match entry {
-            Entry::Command { .. } => return,
-            Entry::Results { results, .. } => results.as_slice(),
+            Entry::Command { .. } | Entry::Instructions { .. } => return,
+            Entry::Results { results, asked, .. } => {
+                self.round.asked = asked.clone();
+                results.as_slice()
+            }
             _ => &[],
         };
         self.answer(answers);
@@ -90,13 +98,17 @@ impl State {
             }
             Entry::Reply(reply) => {
                 self.unanswered = reply.calls().map(|call| call.id.clone()).collect();
+                self.replies += 1;
                 self.round.count(reply);
             }
             Entry::Results { halt: Some(reason), .. } => {
                 (self.round.halt, self.round.claim) = (Some(reason.clone()), None);
             }
             Entry::Results { claim: Some(claim), .. } => self.round.claim = Some(claim.clone()),
-            Entry::Results { claim: None, .. } | Entry::Command { .. } => {}
+            Entry::Reports { .. } => self.round.asked.clear(),
+            Entry::Results { claim: None, .. }
+            | Entry::Command { .. }
+            | Entry::Instructions { .. } => {}
         }
     }
 
@@ -113,6 +125,11 @@ impl State {
     /// The replies since the latest opening.
     pub(crate) fn turns(&self) -> u32 {
         self.round.turns
+    }
+
+    /// The replies of the whole transcript.
+    pub(crate) fn replies(&self) -> u64 {
+        self.replies
     }
 
     pub(crate) fn steers(&self) -> usize {

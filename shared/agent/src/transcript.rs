@@ -41,6 +41,20 @@ pub enum Entry {
         /// Why a hook ended the agent's work in this turn.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         halt: Option<String>,
+        /// The calls whose results are to come from sub-agents.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        asked: Vec<Asked>,
+        /// Whether the agent has stated its plan in this turn.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_plan: bool,
+    },
+    /// What the sub-agents said. Each takes the place of its call's result.
+    Reports {
+        reports: Vec<ToolResult>,
+    },
+    /// Files in which the repository instructs its agents.
+    Instructions {
+        files: Vec<Instruction>,
     },
     /// What the worker ran outside the agent. It is never sent to the model.
     Command {
@@ -49,6 +63,22 @@ pub enum Entry {
         end: String,
         output: String,
     },
+}
+
+/// A question for a sub-agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Asked {
+    pub call_id: String,
+    pub role: String,
+    pub prompt: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Instruction {
+    pub path: String,
+    pub text: String,
+    /// Whether it holds for every task, and so belongs in the system prompt.
+    pub is_standing: bool,
 }
 
 /// A valid `Finish` call, and what became of it.
@@ -78,6 +108,11 @@ pub enum TranscriptError {
 }
 
 impl Entry {
+    /// Results with nothing beside them.
+    pub(crate) fn results(results: Vec<ToolResult>) -> Entry {
+        Entry::Results { results, claim: None, halt: None, asked: Vec::new(), has_plan: false }
+    }
+
     /// One JSON object, with no newline in it or after it.
     pub fn to_line(&self) -> String {
         serde_json::to_string(&Line { version: VERSION, entry: self })

@@ -84,6 +84,25 @@ impl Bare {
         Ok(patch)
     }
 
+    /// The changes to these files alone, for reading: binary ones are only named.
+    pub async fn diff_of(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+        files: &[PathBuf],
+    ) -> Result<Spool, GitError> {
+        let patch = self.spool()?;
+        if !files.is_empty() {
+            let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
+            let call = git
+                .call("diff-tree --patch --no-renames")
+                .args([from.as_str(), to.as_str(), "--"])
+                .args(files);
+            call.output_file(patch.handle().await?).run().await?;
+        }
+        Ok(patch)
+    }
+
     /// Points a ref at a commit. The last writer wins, and none waits for a lock.
     pub async fn set_ref(&self, name: &str, commit: &ObjectId) -> Result<(), GitError> {
         let (path, content) = (self.path.join(name), format!("{commit}\n"));

@@ -19,7 +19,18 @@ enum Source {
 impl Model {
     /// The model `id` at a provider. Nothing is sent until it is asked.
     pub fn remote(endpoint: Endpoint, id: &str, limits: CallLimits) -> Result<Model, ModelError> {
-        Ok(Model(Source::Remote(Arc::new(Remote::new(endpoint, id, limits)?))))
+        // The gateway speaks plain HTTP, so the system's roots, which are slow to load, are left out.
+        Model::remote_through(crate::client_builder().tls_certs_only([]), endpoint, id, limits)
+    }
+
+    /// The same, for an endpoint that needs a proxy or certificates.
+    pub fn remote_through(
+        client: reqwest::ClientBuilder,
+        endpoint: Endpoint,
+        id: &str,
+        limits: CallLimits,
+    ) -> Result<Model, ModelError> {
+        Ok(Model(Source::Remote(Arc::new(Remote::new(client, endpoint, id, limits)?))))
     }
 
     /// A model that plays the replies which `script` has for `task`.

@@ -60,7 +60,7 @@ impl Budget {
     }
 
     /// The lower of each pair of limits.
-    pub(crate) fn min(self, other: Self) -> Self {
+    pub fn min(self, other: Self) -> Self {
         Self {
             max_tokens: self.max_tokens.into_iter().chain(other.max_tokens).min(),
             max_usd: self.max_usd.into_iter().chain(other.max_usd).reduce(f64::min),

@@ -24,6 +24,15 @@ impl Ceiling {
         lowered.limits(&mut own.limits, &server.limits);
         plan.tasks.iter_mut().for_each(|task| lowered.limits(&mut task.limits, &server.limits));
         let default = Settings::default();
+        for turns in plan.roles.values_mut().filter_map(|role| role.max_turns.as_mut()) {
+            *turns = server.limits.max_turns.min(*turns);
+        }
+        lowered.cap(
+            "limits.replans",
+            &mut own.crew.replans,
+            server.crew.replans,
+            crate::file::GOAL_REPLANS,
+        );
         lowered.cap("parallel", &mut own.parallel, server.parallel, default.parallel);
         lowered.cap(
             "check_timeout",
@@ -85,7 +94,7 @@ impl Ceiling {
             ));
         }
         let place = |it: &Provider| (it.api.clone(), it.base_url.clone(), it.key_env.clone());
-        for model in plan.tasks.iter().flat_map(|task| plan.models_of(task)) {
+        for model in plan.all_models() {
             let name = model.provider();
             let own = plan
                 .settings
@@ -156,6 +165,18 @@ impl Lowered {
         self.cap("limits.max_turns", &mut own.max_turns, server.max_turns, default.max_turns);
         self.cap("limits.timeout", &mut own.timeout, server.timeout, default.timeout);
         self.cap("limits.repairs", &mut own.repairs, server.repairs, default.repairs);
+        self.cap(
+            "limits.max_subagents",
+            &mut own.max_subagents,
+            server.max_subagents,
+            default.max_subagents,
+        );
+        self.cap(
+            "limits.subagent_depth",
+            &mut own.subagent_depth,
+            server.subagent_depth,
+            default.subagent_depth,
+        );
         self.cap(
             "limits.summary_chars",
             &mut own.summary_chars,

@@ -17,6 +17,11 @@ pub(crate) struct Fault {
     pub after: Option<usize>,
 }
 
+/// Checks that ids are unique, that each `after` names one of `tasks`, and that there is no cycle.
+pub fn check_graph(tasks: &[Task]) -> Result<(), PlanError> {
+    check(tasks).map(drop).map_err(|fault| fault.error)
+}
+
 /// Returns the position of each id.
 pub(crate) fn check(tasks: &[Task]) -> Result<BTreeMap<TaskId, usize>, Fault> {
     check_unique(tasks)?;

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, HashSet};
 use crate::error::{PlanError, quote};
 use crate::graph::{self, Fault};
 use crate::text::MAX_FILE_BYTES;
-use crate::{Budget, Limits, ModelName, Scope, Settings, TaskId, price};
+use crate::{Approver, Budget, Limits, ModelName, Planning, Role, Scope, Settings, TaskId, price};
 
 const MAX_TASKS: usize = 10_000;
 const MAX_SCRIPT_BYTES: usize = 4 * MAX_FILE_BYTES;
 
 /// What a run is to do, with every default filled in.
 ///
-/// It has 1 to 10,000 tasks. Their ids are unique, each `after` names another task once, there is no cycle, and every
+/// It has 1 to 10,000 tasks, or a goal to make them from. Their ids are unique, each `after` names another task once, there is no cycle, and every
 /// script that a task names is here.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -21,6 +21,8 @@ pub struct Plan {
     positions: BTreeMap<TaskId, usize>,
     pub(crate) settings: Settings,
     scripts: BTreeMap<String, String>,
+    pub(crate) roles: BTreeMap<String, Role>,
+    pub(crate) planning: Option<Planning>,
 }
 
 /// One node of a plan's graph.
@@ -42,6 +44,16 @@ pub struct Task {
     pub budget: Budget,
     /// On a team's server, the label that its worker must have.
     pub worker: Option<String>,
+    /// The name of its agent's role.
+    pub agent: Option<String>,
+    /// What must be true when it is done.
+    pub acceptance: Option<String>,
+    /// Whether its agent must state a plan before it may change anything.
+    pub plan_first: bool,
+    /// The model that reviews its work, if one does.
+    pub review: Option<ModelName>,
+    /// If the supervisor added it to a plan file, it may change only what one of these allows.
+    pub bounds: Vec<Scope>,
 }
 
 /// What a task does.
@@ -51,6 +63,16 @@ pub enum Action {
     Prompt { prompt: String, model: ModelName },
     /// A shell command.
     Command { run: String },
+}
+
+impl Task {
+    /// The model of its agent, if it has one.
+    pub fn model(&self) -> Option<&ModelName> {
+        match &self.action {
+            Action::Prompt { model, .. } => Some(model),
+            Action::Command { .. } => None,
+        }
+    }
 }
 
 impl Plan {
@@ -67,7 +89,15 @@ impl Plan {
             task.after.retain(|id| seen.insert(id.clone()));
         }
         let goal = goal.filter(|goal| !goal.trim().is_empty());
-        Ok(Self { goal, tasks, positions, settings, scripts })
+        Ok(Self {
+            goal,
+            tasks,
+            positions,
+            settings,
+            scripts,
+            roles: BTreeMap::new(),
+            planning: None,
+        })
     }
 
     /// What the tasks add up to, in the user's words.
@@ -92,7 +122,44 @@ impl Plan {
 
     /// The models that `task` may ask, in order: its own, then the fallbacks, each once.
     pub fn models_of<'a>(&'a self, task: &'a Task) -> Vec<&'a ModelName> {
-        let Action::Prompt { model, .. } = &task.action else { return Vec::new() };
+        task.model().map(|model| self.with_fallbacks(model)).unwrap_or_default()
+    }
+
+    /// The models that must be within reach if `task` is to land: its own and its reviewer's, with the fallbacks.
+    pub fn models_for<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a ModelName> {
+        task.model().into_iter().chain(&task.review).flat_map(|model| self.with_fallbacks(model))
+    }
+
+    /// The models that the supervisor and the tasks that it adds need, unless their roles have others.
+    pub fn crew_models(&self) -> impl Iterator<Item = &ModelName> {
+        let crew = &self.settings.crew;
+        let models = [&crew.model, &crew.supervisor_model, &crew.review_model];
+        models.into_iter().flatten().flat_map(|model| self.with_fallbacks(model))
+    }
+
+    /// Every model that the run could come to ask.
+    pub(crate) fn all_models(&self) -> impl Iterator<Item = &ModelName> {
+        let of_roles = self.roles.values().filter_map(|role| role.model.as_ref());
+        (self.tasks.iter().flat_map(|task| self.models_for(task)))
+            .chain(self.crew_models())
+            .chain(of_roles.flat_map(|model| self.with_fallbacks(model)))
+    }
+
+    /// The roles that the run may need, by name.
+    pub fn roles(&self) -> &BTreeMap<String, Role> {
+        &self.roles
+    }
+
+    pub fn role_of(&self, task: &Task) -> Option<&Role> {
+        self.roles.get(task.agent.as_ref()?)
+    }
+
+    /// Set if the supervisor is to make the tasks.
+    pub fn planning(&self) -> Option<&Planning> {
+        self.planning.as_ref()
+    }
+
+    fn with_fallbacks<'a>(&'a self, model: &'a ModelName) -> Vec<&'a ModelName> {
         let mut models = vec![model];
         for fallback in &self.settings.fallback {
             if !model.is_script() && !models.contains(&fallback) {
@@ -106,15 +173,16 @@ impl Plan {
     pub fn check_prices(&self, budget: Budget) -> Result<(), PlanError> {
         let unpriced = (self.tasks.iter())
             .filter(|task| budget.max_usd.or(task.budget.max_usd).is_some())
-            .flat_map(|task| self.models_of(task))
+            .flat_map(|task| self.models_for(task))
+            .chain(self.crew_models().filter(|_| budget.max_usd.is_some()))
             .find(|model| self.settings.price(&model.to_string()).is_none());
         unpriced.map_or(Ok(()), |model| Err(price::unknown(model)))
     }
 
     /// Copies the price of each model into the settings, and checks that every limit in dollars can be kept.
     pub(crate) fn priced(mut self) -> Result<Self, PlanError> {
-        let prices: BTreeMap<_, _> = (self.tasks.iter())
-            .flat_map(|task| self.models_of(task))
+        let prices: BTreeMap<_, _> = self
+            .all_models()
             .filter(|model| !model.is_script())
             .map(ToString::to_string)
             .filter_map(|name| self.settings.price(&name).map(|price| (name, price)))
@@ -129,16 +197,25 @@ impl Plan {
         self.scripts.get(file).map(String::as_str)
     }
 
-    /// The same plan with a script in place of each agent's model. `texts` has one for each task, in order.
-    pub fn scripted(mut self, texts: Vec<String>) -> Result<Self, PlanError> {
-        self.scripts.clear();
-        for (task, text) in self.tasks.iter_mut().zip(texts) {
+    /// The same plan with one script in place of every model, and nobody to wait for.
+    pub fn scripted(mut self, text: String) -> Result<Self, PlanError> {
+        script_bytes(text.len())?;
+        let script = ModelName::script("replay")?;
+        self.scripts = BTreeMap::from([(script.id().to_owned(), text)]);
+        for task in &mut self.tasks {
             if let Action::Prompt { model, .. } = &mut task.action {
-                *model = ModelName::script(task.id.as_str())?;
-                self.scripts.insert(model.id().to_owned(), text);
+                *model = script.clone();
             }
+            task.review = task.review.take().and(Some(script.clone()));
         }
-        script_bytes(self.scripts.values().map(String::len).sum())?;
+        if let Some(planning) = self.planning.as_mut().filter(|it| it.approver == Approver::Person)
+        {
+            planning.approver = Approver::Advance;
+        }
+        self.roles.values_mut().for_each(|role| role.model = None);
+        let crew = &mut self.settings.crew;
+        (crew.model, crew.supervisor_model, crew.review_model) =
+            (crew.model.take().and(Some(script)), None, None);
         Ok(self)
     }
 

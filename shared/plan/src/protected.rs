@@ -5,6 +5,8 @@ use std::path::{Component, Path};
 use crate::error::quote_path;
 use crate::{Scope, Task};
 
+const TOPS: [&str; 4] = [".withy", ".claude", ".worktreeinclude", ".mcp.json"];
+
 impl Task {
     /// Whether the task may change `file`, from the top of the worktree, or else why not.
     pub fn may_write(&self, file: &Path) -> Result<(), String> {
@@ -14,6 +16,12 @@ impl Task {
                 [] => format!("{} cannot be changed, since the task is read-only", name()),
                 _ => format!("{} is outside the task's `writes`", name()),
             });
+        }
+        if !self.bounds.is_empty() && !self.bounds.iter().any(|scope| scope.allows(file)) {
+            return Err(format!(
+                "{} is outside the `writes` of every task of the user's plan",
+                name()
+            ));
         }
         let Some(top) = protected_top(file) else { return Ok(()) };
         let mut patterns = self.writes.iter().flat_map(Scope::patterns);
@@ -33,8 +41,7 @@ fn protected_top(file: &Path) -> Option<&'static str> {
     let mut parts = (file.components().filter(|part| *part != Component::CurDir))
         .map(|part| part.as_os_str().to_string_lossy().to_uppercase().to_lowercase());
     let first = parts.next()?;
-    let mut tops = [".withy", ".claude", ".worktreeinclude", ".mcp.json"].into_iter();
-    let top = tops.find(|top| *top == first)?;
+    let top = TOPS.into_iter().find(|top| *top == first)?;
     let is_setting =
         |name: String| name == "hooks" || (name.starts_with("settings") && name.ends_with(".json"));
     (top != ".claude" || parts.next().is_none_or(is_setting)).then_some(top)
@@ -44,4 +51,16 @@ fn protected_top(file: &Path) -> Option<&'static str> {
 fn names(pattern: &str, top: &str, file: &Path) -> bool {
     pattern.trim().split('/').any(|part| part.eq_ignore_ascii_case(top))
         && Scope::new(vec![pattern.to_owned()]).is_ok_and(|alone| alone.allows(file))
+}
+
+/// Whether `pattern` in a task's `writes` could let it change some of the settings.
+pub(crate) fn is_unlocked_by(pattern: &str) -> bool {
+    let parts: Vec<_> =
+        pattern.trim().split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let is_top = |part: &&str| TOPS.iter().any(|top| part.eq_ignore_ascii_case(top));
+    let is_beside = matches!(
+        parts[..],
+        [".claude", "agents" | "commands" | "rules" | "skills" | "CLAUDE.md", ..]
+    );
+    parts.iter().any(is_top) && !is_beside && !pattern.trim().starts_with('!')
 }

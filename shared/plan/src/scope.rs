@@ -51,6 +51,11 @@ impl Scope {
         Self::of_key("writes", patterns)
     }
 
+    /// The scope of a read-only task.
+    pub fn nothing() -> Self {
+        Self(Arc::new(Patterns { written: Vec::new(), matcher: OnceLock::new() }))
+    }
+
     /// As `new`, for the patterns of the setting `key`.
     pub(crate) fn of_key(key: &str, patterns: Vec<String>) -> Result<Self, PlanError> {
         Self::locating_errors(key, patterns).map_err(|(_, error)| error)

@@ -58,6 +58,16 @@ impl Exporter {
     }
 }
 
+/// Sends the collector an empty batch, and gives its origin. Gives `None` if there is no collector.
+pub async fn greet_collector(settings: &Settings) -> Result<Option<String>, String> {
+    let Some(collector) = &settings.collector else { return Ok(None) };
+    let sent = async { Transport::new(collector)?.send(&Spans::default()).await };
+    match sent.await {
+        Ok(_) => Ok(Some(collector.origin())),
+        Err(failure) => Err(format!("{} takes no spans: {failure}", collector.origin())),
+    }
+}
+
 impl Active {
     /// Reading certificates, looking up a name and encoding all block. On a thread of its own
     /// they hold up neither the coordinator's tasks nor its exit.

@@ -29,7 +29,7 @@ mod value;
 mod samples;
 
 pub use context::{SpanId, TraceId, TraceParent};
-pub use export::Exporter;
+pub use export::{Exporter, greet_collector};
 pub use file::SpanFile;
 pub use finished::FinishedSpan;
 pub use recorder::Recorder;

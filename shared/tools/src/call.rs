@@ -12,7 +12,7 @@ use withy_policy::Places;
 use withy_sandbox::Sandbox;
 use withy_telemetry::TraceParent;
 
-use crate::{Hooks, Supervisor};
+use crate::{Hooks, Kit, Liaison};
 
 /// Where the tools work.
 #[derive(Clone)]
@@ -22,7 +22,8 @@ pub struct Workspace {
     pub may_write: MayWrite,
     pub watch: Watch,
     pub hooks: Hooks,
-    pub supervisor: Arc<dyn Supervisor>,
+    pub liaison: Arc<dyn Liaison>,
+    pub kit: Kit,
 }
 
 /// Where to look, after each command, for changes that [`MayWrite`] would have refused.
@@ -68,6 +69,19 @@ pub struct Outcome {
     pub may_have_written: bool,
     /// Why a hook has ended the agent's work, which is then a failure.
     pub halt: Option<String>,
+    /// The file that `Read` has shown, from the worktree's root.
+    pub read: Option<PathBuf>,
+    /// A question whose answer is to take the place of `output`.
+    pub delegation: Option<Delegation>,
+    /// The agent has stated its plan.
+    pub is_plan: bool,
+}
+
+/// A question for a sub-agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delegation {
+    pub role: String,
+    pub prompt: String,
 }
 
 impl Outcome {

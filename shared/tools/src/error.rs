@@ -38,6 +38,12 @@ pub(crate) enum ToolError {
         "This call needs a person's approval ({why}), and did not get it: {reason}. {NO_DETOUR}"
     )]
     Unapproved { why: String, reason: String },
+    #[error(
+        "Nothing may be changed or run yet. Explore with Read, Grep and Glob, then state your plan with ExitPlanMode."
+    )]
+    Unplanned,
+    #[error("{0}")]
+    Advice(String),
     #[error("A hook blocked this call: {0}")]
     Blocked(String),
     #[error("Not finished, as a hook objects. Correct this, then call Finish again:\n{0}")]

@@ -19,6 +19,10 @@ pub(crate) enum Permission {
     Read(String),
     Write(String),
     Run(String),
+    /// To ask a sub-agent with this role.
+    Delegate(String),
+    /// A step of withy's own protocol, which touches nothing and which no rule or hook knows of.
+    Own,
     /// No rule may keep an agent from ending its task.
     Finish {
         /// Set if it claims success.
@@ -40,14 +44,15 @@ impl Permission {
             Permission::Read(path) => Request::Read { tool, path: Path::new(path) },
             Permission::Write(path) => Request::Edit { tool, path: Path::new(path) },
             Permission::Run(command) => Request::Bash(command),
-            Permission::Finish { .. } => Request::Other(tool),
+            Permission::Delegate(role) => Request::Agent(role),
+            Permission::Own | Permission::Finish { .. } => Request::Other(tool),
         }
     }
 
     pub(crate) fn path(&self) -> Option<&str> {
         match self {
             Permission::Read(path) | Permission::Write(path) => Some(path),
-            Permission::Run(_) | Permission::Finish { .. } => None,
+            _ => None,
         }
     }
 
@@ -55,7 +60,10 @@ impl Permission {
     pub(crate) fn decide(&self, workspace: &Workspace) -> Result<Target, ToolError> {
         let places = &workspace.places;
         match self {
-            Permission::Run(_) | Permission::Finish { .. } => Target::top(places),
+            Permission::Run(_)
+            | Permission::Delegate(_)
+            | Permission::Own
+            | Permission::Finish { .. } => Target::top(places),
             Permission::Read(path) => Target::find(places, path),
             Permission::Write(path) => {
                 let target = Target::find(places, path)?;
@@ -116,7 +124,7 @@ impl Target {
         ToolError::Io { action, path: self.name(), cause }
     }
 
-    fn find(places: &Places, path: &str) -> Result<Target, ToolError> {
+    pub(crate) fn find(places: &Places, path: &str) -> Result<Target, ToolError> {
         let root = Target::top(places)?.root;
         let unusable = |reason| ToolError::BadPath { path: path.into(), reason };
         if path.contains('\0') {

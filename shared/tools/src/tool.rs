@@ -16,7 +16,7 @@ use crate::{
     error::ToolError,
     input,
     permission::{Permission, Target},
-    pipeline::Trail,
+    pipeline::{Bench, Trail},
 };
 
 /// A tool is the type of its input, whose fields and their doc comments make the schema.
@@ -46,10 +46,14 @@ impl Flags {
         Flags { concurrent: true, destructive: false, interruptible: true };
     pub(crate) const WRITES: Flags =
         Flags { concurrent: false, destructive: true, interruptible: false };
+    /// A message to the run.
+    pub(crate) const SAYS: Flags =
+        Flags { concurrent: false, destructive: false, interruptible: false };
 }
 
 /// What a permitted call has to work with.
 pub(crate) struct Context {
+    pub(crate) bench: Arc<Bench>,
     /// The path that the permission was granted for.
     pub(crate) target: Target,
     pub(crate) sandbox: Sandbox,

@@ -1,13 +1,13 @@
 //! The set of tools that one agent has.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 use withy_telemetry::TraceParent;
 
 use crate::{
-    Call, Outcome, Spec, Workspace,
+    Call, Duty, Outcome, Reader, Spec, Workspace,
     pipeline::{self, Bench, Stage},
 };
 
@@ -28,6 +28,19 @@ impl Toolbox {
     /// can cache them.
     pub fn specs(&self) -> Vec<Spec> {
         self.bench.offered().cloned().collect()
+    }
+
+    pub fn duty(&self) -> Duty {
+        self.bench.workspace.kit.duty
+    }
+
+    /// Ends the read-only phase of an agent that plans first.
+    pub fn let_act(&self) {
+        self.bench.may_act.store(true, Ordering::Relaxed);
+    }
+
+    pub fn reader(&self) -> Reader {
+        Reader(self.bench.workspace.clone())
     }
 
     /// Whether a call of this tool may run beside other such calls.

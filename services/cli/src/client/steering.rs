@@ -1,4 +1,4 @@
-//! What the user can ask for one task.
+//! What the user can ask for one task, or for a plan.
 
 use withy_proto::v1;
 
@@ -15,5 +15,11 @@ impl Client {
     pub async fn retry(&self, run: &Run, task: &str) -> Result<(), ClientError> {
         let request = v1::RetryTaskRequest { run: Some(run.into()), task: task.to_owned() };
         answer(ANSWER_LIMIT, self.api().retry_task(request)).await.map(drop)
+    }
+
+    /// Gives a run the tasks of `draft`, and leaves it paused.
+    pub async fn accept(&self, run: &Run, draft: &str) -> Result<(), ClientError> {
+        let request = v1::AcceptPlanRequest { run: Some(run.into()), draft: draft.to_owned() };
+        answer(ANSWER_LIMIT, self.api().accept_plan(request)).await.map(drop)
     }
 }

@@ -9,7 +9,7 @@ use withy_proto::v1;
 use super::ClientError;
 use crate::launch::{Belongings, Spec};
 use crate::view::inbox::Request;
-use crate::view::{Check, FileChange, Run, RunStatus, Task, TaskStatus, Usage};
+use crate::view::{Check, Duty, FileChange, Run, RunStatus, Task, TaskStatus, Usage};
 
 impl From<&Belongings> for v1::Belongings {
     fn from(belongings: &Belongings) -> Self {
@@ -68,7 +68,7 @@ impl TryFrom<v1::Run> for Run {
             v1::RunStatus::Cancelled => RunStatus::Cancelled,
             v1::RunStatus::Unspecified => return Err(unreadable("a run's status")),
         };
-        let check = match run.check {
+        let check = match run.check.clone() {
             None => Check::Unchecked,
             Some(command) if run.head_passed => Check::Passed { command },
             Some(_) => Check::NotPassed,
@@ -77,6 +77,10 @@ impl TryFrom<v1::Run> for Run {
         let added_rules: Result<_, _> =
             run.added_rules.into_iter().map(TryInto::try_into).collect();
         let budget = run.budget.unwrap_or_default().try_into();
+        let (continues, origin, is_origin_dirty) = match run.earlier {
+            Some(earlier) => (Some(earlier.run), commit(&earlier.origin)?, earlier.is_origin_dirty),
+            None => (None, commit(&run.base)?, run.is_base_dirty),
+        };
         Ok(Self {
             id: run.id,
             repository: run.repository,
@@ -84,6 +88,7 @@ impl TryFrom<v1::Run> for Run {
             status,
             reason: run.reason,
             check,
+            check_command: run.check,
             base: commit(&run.base)?,
             is_base_dirty: run.is_base_dirty,
             branch: run.branch,
@@ -102,6 +107,10 @@ impl TryFrom<v1::Run> for Run {
             tasks: run.tasks.into_iter().map(task).collect::<Result<_, _>>()?,
             task_count: run.task_count as usize,
             merged_count: run.merged_count as usize,
+            draft: run.draft,
+            continues,
+            origin,
+            is_origin_dirty,
             started: time(run.started_ms)?,
             stopped: run.stopped_ms.map(time).transpose()?,
         })
@@ -143,6 +152,12 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
         v1::TaskStatus::Cancelled => TaskStatus::Cancelled,
         v1::TaskStatus::Unspecified => return Err(unreadable("a task's status")),
     };
+    let duty = match task.duty() {
+        v1::Duty::Work => Duty::Work,
+        v1::Duty::Supervisor => Duty::Supervisor,
+        v1::Duty::Reviewer => Duty::Reviewer,
+        v1::Duty::Subagent => Duty::Subagent,
+    };
     let files = task.files.into_iter().map(|file| FileChange {
         path: String::from_utf8_lossy(&file.path).into_owned(),
         added: file.added.into(),
@@ -164,6 +179,10 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
         started: task.started_ms.map(time).transpose()?,
         stopped: task.stopped_ms.map(time).transpose()?,
         check_output: task.check_output,
+        duty,
+        parent: task.parent,
+        replaced_by: task.replaced_by,
+        agent: task.agent,
     })
 }
 

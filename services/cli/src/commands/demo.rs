@@ -1,13 +1,14 @@
 use std::fs;
 use std::path::Path;
 
-use withy_plan::{Flags, Sources};
+use withy_plan::{Approver, Flags, Goal, Planning, Sources};
 
 use crate::error::{Exit, Result};
 use crate::launch::{self, Request, Spec};
 use crate::render::{Step, words};
 use crate::repository::Repository;
 use crate::terminal::{self, Tone};
+use crate::trust::Consent;
 use crate::view::{Task, TaskStatus};
 use crate::{demo_app, places};
 
@@ -54,18 +55,23 @@ impl Args {
     async fn prepare(&self, folder: &Path) -> Result<(Repository, Spec)> {
         demo_app::create(folder).await?;
         let repository = Repository::discover(folder).await?;
-        // No config file is read, so the demo is the same for everyone.
+        let script = format!("script/{}", folder.join(demo_app::SCRIPT).display());
+        let planning = Planning { approver: Approver::Advance, earlier: None };
+        // None of the user's config is read, so the demo is the same for everyone.
         let sources = Sources {
-            plan: folder.join(demo_app::PLAN),
+            goal: Some(Goal { text: demo_app::GOAL.to_owned(), planning }),
+            project: Some(places::project_config(folder)),
             flags: Flags {
-                model: self.model.clone(),
+                model: self.model.clone().or(Some(script)),
                 no_sandbox: self.no_sandbox,
                 ..Flags::default()
             },
             ..Sources::default()
         };
+        // The repository's settings are withy's own.
+        let consent = Consent { is_given: true, is_dry_run: false };
         let is_sandbox_optional = self.model.is_none();
-        let request = Request { sources, is_sandbox_optional, ..Request::default() };
+        let request = Request { sources, consent, is_sandbox_optional, ..Request::default() };
         let spec = Spec::prepare(&repository, request).await?;
         Ok((repository, spec))
     }
@@ -76,7 +82,11 @@ impl Args {
             None => "The model is scripted; the tools, merges and checks are real.".to_owned(),
         };
         terminal::note(|page| {
-            page.line(Tone::Strong, "Three agents will add CSV export to a small notes app.");
+            page.line(Tone::Strong, &format!("withy run \"{}\" --yes", demo_app::GOAL));
+            page.line(
+                Tone::Plain,
+                "A supervisor will plan that for a small notes app, and agents will do it.",
+            );
             page.line(Tone::Plain, &model);
             page.line(Tone::Faint, &format!("The app is in {}", folder.display()));
             page.end();
@@ -118,9 +128,9 @@ fn tour() -> Vec<Step> {
         ("withy diff", "what the agents changed"),
         ("withy report", "what they said, beside the facts"),
         ("withy trace", "where the time went"),
+        ("withy logs last supervisor", "how the goal became tasks"),
         ("withy logs last backend", "all that one agent did"),
         ("withy apply", "take the result into the checkout"),
-        ("cat plan.toml", "the plan, to start your own from"),
     ]
     .map(|(command, remark)| (command.to_owned(), remark))
     .into()

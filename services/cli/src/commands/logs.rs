@@ -13,7 +13,7 @@ pub struct Args {
     /// A run's id, a unique prefix of one, or `last` for this repository's latest
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     run: String,
-    /// A task's id
+    /// The id of a task or a helper, such as `supervisor`
     task: String,
     /// Print the transcript's entries as a JSON array
     #[arg(long)]
@@ -43,7 +43,7 @@ impl Args {
                 page.end();
             }
             page.put(Tone::Plain, &format!("Task {}: ", task.id));
-            page.line(render::tone_of_task(task.status), task.status.as_str());
+            page.line(render::tone_of_task(task.status), task.status_word());
             if let Some(reason) = &task.reason {
                 // The rest of a red check's reason is the output that was just shown.
                 let reason = if check_output.is_some() { &first_line(reason) } else { reason };

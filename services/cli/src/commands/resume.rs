@@ -1,4 +1,5 @@
 use super::budget_flags::BudgetFlags;
+use crate::approval::Approval;
 use crate::client::{Bond, ClientError};
 use crate::control;
 use crate::error::{Exit, Result};
@@ -12,6 +13,9 @@ use crate::lookup::{Found, RunName};
 pub struct Args {
     #[command(flatten)]
     run: RunName,
+    /// Accept the supervisor's plan
+    #[arg(long, short)]
+    yes: bool,
     #[command(flatten)]
     budget: BudgetFlags,
     /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
@@ -29,6 +33,7 @@ const EXAMPLES: &str = "\
 Examples:
   withy resume                 # this repository's last run
   withy resume k3x9            # the run whose id starts with k3x9
+  withy resume --yes           # accept the plan that it waits with
   withy resume --max-usd 40    # with a new limit, which counts what is already spent
 
 The exit codes are those of `withy run`.";
@@ -42,6 +47,9 @@ impl Args {
         } else {
             launch::belongings_to_resume(repository.as_ref(), &run.id, self.trust).await?
         };
+        if let Some(draft) = run.draft.as_deref().filter(|_| self.yes && run.awaits_approval()) {
+            client.accept(&run, draft).await?;
+        }
         let is_interactive = is_interactive(self.json);
         let bond = if self.detach { Bond::Detached } else { Bond::Owner { is_interactive } };
         let resume = async {
@@ -55,6 +63,9 @@ impl Args {
         if self.detach && !has_ended {
             return control::show_detached(&resume.await?.0, self.json);
         }
-        follow(&client, repository.as_ref(), &run.id, bond, resume).await?.show(self.json)
+        let (client, repository) = (&client, repository.as_ref());
+        let stopped = follow(client, repository, &run.id, bond, resume).await?;
+        let approval = Approval { client, repository, belongings: &belongings, bond };
+        approval.settle(stopped, self.yes).await?.show(self.json)
     }
 }

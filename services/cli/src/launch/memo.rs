@@ -28,7 +28,10 @@ impl Memo {
         let paths = spec.belongings.hook_files.iter().filter_map(|file| file.path.to_str());
         Self {
             is_sandbox_off: settings.sandbox.is_off,
-            has_project_hooks: settings.hooks.iter().any(|it| crate::trust::covers(&it.source)),
+            has_project_hooks: settings
+                .hooks
+                .iter()
+                .any(|it| withy_plan::is_project_file(&it.source)),
             hook_files: paths.map(str::to_owned).collect(),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 
 use withy_model::{Custom, Endpoint, EndpointError, Script};
-use withy_plan::{Action, PROJECT_CONFIG, Plan, Privilege};
+use withy_plan::{ModelName, PROJECT_CONFIG, Plan, Privilege, Settings};
 
 use crate::error::{Error, Result};
 
@@ -15,29 +15,33 @@ pub fn default_model() -> Option<String> {
 
 /// `denied` is what the project asks for and does not get. It is `None` for a server, which has its own providers.
 pub fn check(plan: &Plan, denied: Option<&[Privilege]>) -> Result<()> {
+    let of_tasks = plan.tasks().iter().flat_map(|task| plan.models_for(task));
     let mut providers = HashSet::new();
-    let mut scripts = HashMap::new();
-    for task in plan.tasks() {
-        let Action::Prompt { model, .. } = &task.action else { continue };
-        if !model.is_script() {
-            for each in plan.models_of(task) {
-                if let Some(denied) = denied
-                    && providers.insert(each.provider())
-                {
-                    check_provider(plan, each.provider(), denied).map_err(|error| {
-                        let role = if each == model { "model" } else { "fallback" };
-                        error.context(&format!("cannot use the {role} `{each}`"))
-                    })?;
-                }
-            }
-            continue;
+    for model in of_tasks.chain(plan.crew_models()).filter(|model| !model.is_script()) {
+        if let Some(denied) = denied
+            && providers.insert(model.provider())
+        {
+            let role = if plan.settings().fallback.contains(model) { "fallback" } else { "model" };
+            endpoint(plan.settings(), model.provider(), denied)
+                .map_err(|error| error.context(&format!("cannot use the {role} `{model}`")))?;
         }
-        let (file, id) = (model.id(), &task.id);
+    }
+    check_scripts(plan)
+}
+
+fn check_scripts(plan: &Plan) -> Result<()> {
+    let of_tasks = plan.tasks().iter().map(|task| (task.id.as_str(), task.model()));
+    let of_goal = plan.planning().map(|_| ("supervisor", plan.settings().crew.supervisor()));
+    let mut scripts = HashMap::new();
+    for (id, model) in of_tasks.chain(of_goal) {
+        let Some(file) = model.filter(|model| model.is_script()).map(ModelName::id) else {
+            continue;
+        };
         let script = match scripts.entry(file) {
             Entry::Occupied(parsed) => parsed.into_mut(),
             Entry::Vacant(unparsed) => unparsed.insert(parse_script(plan, file)?),
         };
-        if !script.has_task(id.as_str()) {
+        if !script.has_task(id) {
             return Err(Error::new(format!("the script `{file}` has no reply for task `{id}`"))
                 .hint(format!(
                     "add a [[{id}]] table for each reply, and call Finish in the last"
@@ -47,15 +51,15 @@ pub fn check(plan: &Plan, denied: Option<&[Privilege]>) -> Result<()> {
     Ok(())
 }
 
-fn check_provider(plan: &Plan, name: &str, denied: &[Privilege]) -> Result<()> {
-    let own = plan.settings().providers.get(name).cloned().unwrap_or_default();
+/// The address and the key of the provider `name`.
+pub fn endpoint(settings: &Settings, name: &str, denied: &[Privilege]) -> Result<Endpoint> {
+    let own = settings.providers.get(name).cloned().unwrap_or_default();
     let custom = Custom {
         api: own.api.as_deref(),
         base_url: own.base_url.as_deref(),
         key_env: own.key_env.as_deref(),
     };
-    let Err(error) = Endpoint::resolve(name, custom, variable) else { return Ok(()) };
-    Err(match error {
+    Endpoint::resolve(name, custom, variable).map_err(|error| match error {
         EndpointError::UnknownProvider { .. } | EndpointError::Incomplete { .. }
             if denied.iter().any(|asked| asked.is_provider(name)) =>
         {
@@ -90,7 +94,7 @@ fn parse_script(plan: &Plan, file: &str) -> Result<Script> {
     })
 }
 
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use withy_git::{Edits, UserRepository};
-use withy_plan::{Action, CLAUDE_SETTINGS, INCLUDE_LIST, Plan, Sources};
+use withy_plan::{CLAUDE_SETTINGS, INCLUDE_LIST, ModelName, Plan, Sources};
 
 use crate::places::resolve;
 use crate::render::words;
@@ -81,14 +81,9 @@ impl Uncommitted {
 impl Inputs {
     pub fn of(sources: &Sources, plan: &Plan) -> Self {
         let files = [Some(&sources.plan), sources.project.as_ref()].into_iter().flatten();
-        let scripts: HashSet<_> = plan
-            .tasks()
-            .iter()
-            .filter_map(|task| match &task.action {
-                Action::Prompt { model, .. } if model.is_script() => Some(model.id()),
-                _ => None,
-            })
-            .collect();
+        let models =
+            plan.tasks().iter().flat_map(|task| plan.models_for(task)).chain(plan.crew_models());
+        let scripts: HashSet<_> = models.filter(|it| it.is_script()).map(ModelName::id).collect();
         // A script is relative to the file that names it, or to the working folder for the flag.
         let folders: Vec<_> = match sources.flags.model {
             Some(_) => vec![Path::new(".")],

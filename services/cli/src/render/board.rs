@@ -14,7 +14,8 @@ const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '�
 /// Draws at most `height` lines: every task if all fit, else the active ones, and then the counts.
 pub fn render(page: &mut Page, run: &Run, height: usize, frame: usize, now: Timestamp) {
     let room = height.saturating_sub(1);
-    let mut tasks: Vec<_> = run.tasks.iter().collect();
+    let is_shown = |task: &&Task| task.is_counted() || !task.status.has_ended();
+    let mut tasks: Vec<_> = run.tasks.iter().filter(is_shown).collect();
     if tasks.len() > room {
         tasks.retain(|task| task.status.is_active() || task.status == TaskStatus::Held);
         // A long queue must not hide those that work, or the one that is being checked.
@@ -56,7 +57,7 @@ fn row(task: &Task, frame: usize, now: Timestamp) -> [Cell; 7] {
 
 fn counts(run: &Run, now: Timestamp) -> String {
     let mut counts = BTreeMap::<_, usize>::new();
-    for task in &run.tasks {
+    for task in run.counted() {
         *counts.entry(task.status).or_default() += 1;
     }
     // A narrow window cuts off the end, which is best spent on what has not begun.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Step, spend, tone_of_run, tone_of_task, words};
+use super::{Step, draft, spend, tone_of_run, tone_of_task, words};
 use crate::delivery::Delivery;
 use crate::repository::refs;
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
@@ -25,7 +25,7 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
         Length::Full => (usize::MAX, usize::MAX),
     };
     table(page, run, rows, now);
-    let failures: Vec<_> = run.tasks.iter().filter(|task| task.status.is_failure()).collect();
+    let failures: Vec<_> = run.counted().filter(|task| task.status.is_failure()).collect();
     for task in failures.iter().take(reasons) {
         failure(page, run, task, delivery);
     }
@@ -35,6 +35,9 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
     }
     stalled(page, run, reasons);
     skipped(page, run, rows);
+    if let Some(tasks) = run.draft.as_deref() {
+        draft::render(page, run, tasks);
+    }
     page.gap();
     headline(page, run, now);
     result(page, run, delivery);
@@ -45,6 +48,9 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
 
 /// Names the result, and says what is known of it.
 pub fn result(page: &mut Page, run: &Run, delivery: &Delivery) {
+    if *delivery == Delivery::NoTasks {
+        return page.line(Tone::Plain, "It has no tasks, and so no branch.");
+    }
     let label = if matches!(delivery, Delivery::BranchLeft(_)) { "Ref " } else { "Branch " };
     page.put(Tone::Plain, label).put(Tone::Strong, &delivery.revision(run));
     if *delivery == Delivery::NotFetched {
@@ -68,10 +74,18 @@ pub fn result(page: &mut Page, run: &Run, delivery: &Delivery) {
 pub fn steps(run: &Run, delivery: &Delivery) -> Vec<Step> {
     let id = &run.id;
     let mut steps = Vec::new();
+    if run.awaits_approval() {
+        return vec![
+            (format!("withy resume {id} --yes"), "accept the plan"),
+            (format!("withy resume {id}"), "accept or edit it, at a terminal"),
+            (format!("withy cancel {id}"), "refuse it"),
+        ];
+    }
     if run.status == RunStatus::Paused {
         steps.push(spend::resume(run));
     }
-    if let Some(task) = run.tasks.iter().find(|task| task.status.is_failure()) {
+    let mut telling = run.tasks.iter().filter(|task| task.is_counted() || run.task_count == 0);
+    if let Some(task) = telling.find(|task| task.status.is_failure()) {
         let dashes = if task.id.starts_with('-') { "-- " } else { "" };
         steps.push((format!("withy logs {id} {dashes}{}", task.id), "see what went wrong"));
     }
@@ -89,8 +103,11 @@ pub fn steps(run: &Run, delivery: &Delivery) -> Vec<Step> {
 
 fn table(page: &mut Page, run: &Run, limit: usize, now: Timestamp) {
     let mut tasks: Vec<_> = run.tasks.iter().collect();
+    tasks.sort_by_key(|task| task.is_helper());
     if tasks.len() > limit {
-        tasks.sort_by_key(|task| (!task.status.is_failure(), task.status != TaskStatus::Paused));
+        tasks.sort_by_key(|task| {
+            (!task.is_counted(), !task.status.is_failure(), task.status != TaskStatus::Paused)
+        });
         tasks.truncate(limit);
     }
     let columns = [
@@ -103,10 +120,14 @@ fn table(page: &mut Page, run: &Run, limit: usize, now: Timestamp) {
         Column::left("SUMMARY"),
     ];
     let rows = tasks.into_iter().map(|task| {
-        let note = task.reason.as_ref().or(task.activity.as_ref()).unwrap_or(&task.summary);
+        let replaced = (!task.replaced_by.is_empty())
+            .then(|| format!("replaced by {}", task.replaced_by.join(", ")));
+        let notes = [&replaced, &task.reason, &task.activity];
+        let note = notes.into_iter().flatten().next().unwrap_or(&task.summary);
+        let tone = if task.is_counted() { Tone::Plain } else { Tone::Faint };
         [
-            Cell::plain(&task.id),
-            Cell::new(tone_of_task(task.status), task.status.as_str()),
+            Cell::new(tone, &task.id),
+            Cell::new(tone_of_task(task.status), task.status_word()),
             Cell::plain(files(task)),
             Cell::plain(words::tokens(task.usage.total())),
             Cell::plain(spend::cost(task.usage)),
@@ -164,7 +185,7 @@ fn stalled(page: &mut Page, run: &Run, limit: usize) {
 }
 
 fn skipped(page: &mut Page, run: &Run, limit: usize) {
-    let skipped = run.tasks.iter().filter(|task| task.status == TaskStatus::Skipped);
+    let skipped = run.counted().filter(|task| task.status == TaskStatus::Skipped);
     let ids: Vec<_> = skipped.map(|task| task.id.as_str()).collect();
     if !ids.is_empty() {
         page.gap();
@@ -174,9 +195,9 @@ fn skipped(page: &mut Page, run: &Run, limit: usize) {
 }
 
 fn headline(page: &mut Page, run: &Run, now: Timestamp) {
-    let mut facts =
-        vec![format!("{} of {} merged", run.merged_count, words::count(run.task_count, "task"))];
-    let unchanged = run.tasks.iter().filter(|task| task.status == TaskStatus::Unchanged).count();
+    let merged = format!("{} of {} merged", run.merged_count, words::count(run.task_count, "task"));
+    let mut facts = Vec::from_iter((run.task_count > 0).then_some(merged));
+    let unchanged = run.counted().filter(|task| task.status == TaskStatus::Unchanged).count();
     if unchanged > 0 {
         facts.push(format!("{unchanged} unchanged"));
     }

@@ -32,6 +32,12 @@ pub fn render(page: &mut Page, spec: &Spec) {
                 .or_else(|| Some("none: the result will be unchecked".to_owned())),
         ),
         ("Parallel", Some(settings.parallel.to_string())),
+        (
+            "Planner",
+            settings.crew.supervisor().map(|model| {
+                format!("{model}, with {}", words::count(settings.crew.replans as usize, "replan"))
+            }),
+        ),
         ("Budget", spend::limits(settings.budget)),
         ("Fallback", (!fallback.is_empty()).then(|| fallback.join(", "))),
         ("Hosts", (!settings.hosts.is_empty()).then(|| settings.hosts.join(", "))),
@@ -48,6 +54,7 @@ pub fn render(page: &mut Page, spec: &Spec) {
         Column::left("TASK"),
         Column::left("AFTER").at_most(list_width),
         Column::left("WRITES").at_most(list_width),
+        Column::left("ROLE"),
         Column::left("MODEL"),
         Column::left("WORK"),
     ];
@@ -58,24 +65,31 @@ pub fn render(page: &mut Page, spec: &Spec) {
             page.put(Tone::Faint, &format!("Check of {}: ", task.id))
                 .line(Tone::Plain, check.trim());
         }
+        if let Some(model) = &task.review {
+            page.put(Tone::Faint, &format!("Reviewer of {}: ", task.id))
+                .line(Tone::Plain, &model.to_string());
+        }
         if let Some(limits) = spend::limits(task.budget) {
             page.put(Tone::Faint, &format!("Budget of {}: ", task.id)).line(Tone::Plain, &limits);
         }
     }
     page.gap();
-    page.line(Tone::Plain, "The plan is valid. Nothing was started.");
+    let verdict = match plan.planning() {
+        Some(_) => {
+            "The settings are valid. Nothing was started: `withy plan` has the tasks written."
+        }
+        None => "The plan is valid. Nothing was started.",
+    };
+    page.line(Tone::Plain, verdict);
 }
 
-fn row(task: &Task) -> [Cell; 5] {
+fn row(task: &Task) -> [Cell; 6] {
     let after: Vec<_> = task.after.iter().map(|id| id.as_str()).collect();
-    let writes = match task.writes.as_ref().map(|scope| scope.patterns()) {
-        None => "anything".to_owned(),
-        Some([]) => "nothing".to_owned(),
-        Some(patterns) => patterns.join(", "),
-    };
+    let writes = words::writes(task.writes.as_ref());
+    let agent = task.agent.clone().unwrap_or_default();
     let (model, work) = match &task.action {
         Action::Prompt { prompt, model } => (model.to_string(), first_line(prompt)),
         Action::Command { run } => (String::new(), format!("$ {}", first_line(run))),
     };
-    [task.id.to_string(), after.join(", "), writes, model, work].map(Cell::plain)
+    [task.id.to_string(), after.join(", "), writes, agent, model, work].map(Cell::plain)
 }

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use withy_plan::Settings;
+use withy_plan::{Settings, Suggestion, is_project_file};
 use withy_policy::Effect;
 
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
-use crate::trust;
 
 /// What differs from the defaults, as names and values.
 pub fn facts(Settings { sandbox, permissions, .. }: &Settings) -> Vec<(&'static str, String)> {
@@ -27,6 +26,13 @@ pub fn facts(Settings { sandbox, permissions, .. }: &Settings) -> Vec<(&'static 
         ("Requests", permissions.wait.then(|| format!("wait {expiry}, also with nobody attached"))),
     ];
     facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+pub fn suggestion(page: &mut Page, Suggestion { check, setup, hosts }: &Suggestion) {
+    let hosts = (!hosts.is_empty()).then(|| hosts.join(", "));
+    for (name, value) in [("  Setup", setup), ("  Check", check), ("  Hosts", &hosts)] {
+        value.iter().for_each(|value| fact(page, name, value));
+    }
 }
 
 pub fn fact(page: &mut Page, name: &str, value: &str) {
@@ -62,7 +68,7 @@ pub fn rules_and_hooks(page: &mut Page, settings: &Settings) {
 }
 
 fn source(name: &str, needs_trust: bool) -> String {
-    if needs_trust && trust::covers(name) { format!("{name} (trusted)") } else { name.to_owned() }
+    if needs_trust && is_project_file(name) { format!("{name} (trusted)") } else { name.to_owned() }
 }
 
 fn joined(items: impl Iterator<Item = String>) -> Option<String> {

@@ -24,7 +24,12 @@ pub fn render(page: &mut Page, entries: &[Entry], check_output: Option<&str>) {
                 tools = reply.calls().map(|call| (&call.id, call.name.as_str())).collect();
                 render_reply(page, turn, reply);
             }
-            Entry::Results { results, .. } => {
+            Entry::Instructions { files } => {
+                for file in files {
+                    section(page, &format!("Instructions from {}", file.path), &file.text);
+                }
+            }
+            Entry::Results { results, .. } | Entry::Reports { reports: results } => {
                 for result in results {
                     render_result(page, tools.get(&result.call_id).unwrap_or(&"tool"), result);
                 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use withy_git::ObjectId;
+use withy_plan::Scope;
 
 /// `1 task`, `2 tasks`.
 pub fn count(number: usize, noun: &str) -> String {
@@ -15,6 +16,15 @@ pub fn list(items: &[impl AsRef<str>], limit: usize) -> String {
     match items.len().saturating_sub(limit) {
         0 => named,
         more => format!("{named} ... and {more} more"),
+    }
+}
+
+/// What a task may change.
+pub fn writes(scope: Option<&Scope>) -> String {
+    match scope.map(Scope::patterns) {
+        None => "anything".to_owned(),
+        Some([]) => "nothing".to_owned(),
+        Some(patterns) => patterns.join(", "),
     }
 }
 

@@ -1,6 +1,6 @@
-//! Reads typed lines without ever waiting, so that a question can be taken back.
+//! Reads typed lines.
 
-use std::io::{IsTerminal, stderr, stdin};
+use std::io::{BufRead, IsTerminal, Read, stderr, stdin};
 
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 
@@ -19,7 +19,15 @@ pub fn discard() {
     }
 }
 
-/// The next whole line, if there is one.
+/// Waits for a line, and gives it trimmed and in lower case. Gives nothing at the end of the input.
+pub fn answer() -> Option<String> {
+    let mut answer = String::new();
+    let read = stdin().lock().take(MAX_LINE_BYTES as u64).read_line(&mut answer);
+    super::note(super::Page::end);
+    read.is_ok_and(|length| length > 0).then(|| answer.trim().to_lowercase())
+}
+
+/// The next whole line, if there is one. It never waits, so that a question can be taken back.
 pub fn line() -> Option<String> {
     if !is_ours() || rustix::io::ioctl_fionread(stdin()).ok()? == 0 {
         return None;

@@ -18,7 +18,11 @@ pub fn result(run: &Run, delivery: &Delivery) -> Value {
     value["usage_by_model"] = by_model.collect();
     value["summary"] = run.summary.as_str().into();
     value["warnings"] = run.warnings.iter().cloned().chain(delivery.warning(run)).collect();
-    value["tasks"] = run.tasks.iter().map(|each| task(run, each)).collect();
+    value["tasks"] = run.counted().map(|each| task(run, each)).collect();
+    let replaced = run.tasks.iter().filter(|each| !each.replaced_by.is_empty());
+    value["replaced"] = replaced.map(|each| task(run, each)).collect();
+    value["helpers"] = run.tasks.iter().filter(|each| each.is_helper()).map(helper).collect();
+    value["plan"] = run.draft.clone().into();
     value
 }
 
@@ -31,6 +35,7 @@ pub fn listed(run: &Run) -> Value {
         "reason": run.reason,
         "check": if matches!(run.check, Check::Passed { .. }) { "passed" } else { "none" },
         "goal": run.goal,
+        "continues": run.continues,
         "base": run.base.as_str(),
         "branch": run.branch,
         "head": run.head.as_str(),
@@ -57,6 +62,10 @@ pub fn dry_run(spec: &Spec) -> Value {
             "id": task.id.as_str(),
             "prompt": prompt,
             "model": model,
+            "agent": task.agent,
+            "acceptance": task.acceptance,
+            "plan_first": task.plan_first,
+            "review": task.review.as_ref().map(ToString::to_string),
             "run": run,
             "after": task.after.iter().map(|id| id.as_str()).collect::<Value>(),
             "writes": task.writes.as_ref().map(|scope| scope.patterns()),
@@ -80,6 +89,8 @@ pub fn dry_run(spec: &Spec) -> Value {
         "regenerate": settings.regenerate.rules().collect::<Value>(),
         "included": spec.belongings.files.iter().map(|file| file.path.to_string_lossy()).collect::<Value>(),
         "parallel": settings.parallel,
+        "supervisor_model": settings.crew.supervisor().map(ToString::to_string),
+        "replans": settings.crew.replans,
         "budget": budget(settings.budget),
         "fallback": settings.fallback.iter().map(ToString::to_string).collect::<Value>(),
         "hosts": settings.hosts,
@@ -101,6 +112,22 @@ fn task(run: &Run, task: &Task) -> Value {
         "attempts": task.attempts,
         "warnings": task.warnings,
         "usage": usage(task.usage),
+        "agent": task.agent,
+        "replaced_by": task.replaced_by,
+    })
+}
+
+fn helper(helper: &Task) -> Value {
+    json!({
+        "id": helper.id,
+        "duty": helper.duty.as_str(),
+        "parent": helper.parent,
+        "agent": helper.agent,
+        "status": helper.status_word(),
+        "reason": helper.reason,
+        "summary": helper.summary,
+        "warnings": helper.warnings,
+        "usage": usage(helper.usage),
     })
 }
 
@@ -138,6 +165,7 @@ mod tests {
           "reason": null,
           "check": "passed",
           "goal": "Export notes as CSV",
+          "continues": null,
           "base": "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa",
           "branch": "withy/k3x9m2ab",
           "head": "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb",
@@ -180,7 +208,9 @@ mod tests {
                 "cache_write_tokens": 0,
                 "output_tokens": 800,
                 "usd": null
-              }
+              },
+              "agent": null,
+              "replaced_by": []
             },
             {
               "id": "web",
@@ -197,9 +227,14 @@ mod tests {
                 "cache_write_tokens": 0,
                 "output_tokens": 0,
                 "usd": null
-              }
+              },
+              "agent": null,
+              "replaced_by": []
             }
-          ]
+          ],
+          "replaced": [],
+          "helpers": [],
+          "plan": null
         }
         "#);
     }

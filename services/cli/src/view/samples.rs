@@ -22,6 +22,7 @@ pub fn run(tasks: impl IntoIterator<Item = Task>) -> Run {
         status: if merged_count == tasks.len() { RunStatus::Succeeded } else { RunStatus::Partial },
         reason: None,
         check: Check::Passed { command: "make test".into() },
+        check_command: Some("make test".into()),
         base: commit("a"),
         is_base_dirty: false,
         description: String::new(),
@@ -43,6 +44,10 @@ pub fn run(tasks: impl IntoIterator<Item = Task>) -> Run {
         requests: Vec::new(),
         added_rules: Vec::new(),
         task_count: tasks.len(),
+        draft: None,
+        continues: None,
+        origin: commit("a"),
+        is_origin_dirty: false,
         merged_count,
         tasks,
         started: at(0),
@@ -67,6 +72,10 @@ pub fn task(id: &str, status: TaskStatus) -> Task {
         started: None,
         stopped: None,
         check_output: None,
+        duty: Duty::Work,
+        parent: None,
+        replaced_by: Vec::new(),
+        agent: None,
     }
 }
 

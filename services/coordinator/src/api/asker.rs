@@ -112,6 +112,16 @@ impl Asker<'_> {
         Ok(self.read(name).await?.spec.clone())
     }
 
+    /// A run, and the position of one of its tasks.
+    pub async fn task(
+        &self,
+        run: Option<v1::RunName>,
+        id: &str,
+    ) -> Result<(Arc<Spec>, usize), Status> {
+        let run = self.read(run).await?;
+        Ok((run.spec.clone(), find_task(&run, id)?))
+    }
+
     /// Whether the caller started the run, or is paying for it now.
     pub fn owns(&self, spec: &Spec) -> bool {
         let pays = || payer::read(&self.runs.home, &spec.id).as_ref() == Some(&self.caller.name);
@@ -170,4 +180,15 @@ impl Asker<'_> {
         }
         None
     }
+}
+
+pub fn find_task(run: &Run, id: &str) -> Result<usize, Status> {
+    run.position(id).ok_or_else(|| {
+        let tasks = text::list(run.tasks.iter().map(|task| task.planned.id.as_str()));
+        Status::not_found(format!(
+            "run {} has no task `{}`; it has {tasks}",
+            run.spec.id,
+            text::one_line(id, 64)
+        ))
+    })
 }

@@ -8,16 +8,16 @@ use withy_git::{GitError, Spool};
 use withy_proto::{CHUNK_BYTES, chunks, v1};
 use withy_telemetry::{Spans, names};
 
-use super::asker::{self, Asker};
+use super::asker::{self, Asker, find_task};
 use super::updates::{Role, updates};
 use super::{disk, hosting, inbox};
 use crate::machine::{Cancellation, RequestId};
 use crate::runs::{Runs, RunsError};
-use crate::spec::{RunId, Spec};
+use crate::spec::RunId;
 use crate::store::Store;
 use crate::team::{Team, TeamError};
 use crate::wire::{required, spec, view};
-use crate::{text, trace, transcript};
+use crate::{trace, transcript};
 
 type Updates = BoxStream<'static, Result<v1::Run, Status>>;
 type Chunks = BoxStream<'static, Result<v1::Chunk, Status>>;
@@ -154,11 +154,12 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn get_transcript(&self, request: Request<v1::GetTranscriptRequest>) -> Answer<Chunks> {
         let (asker, request) = self.open(request)?;
-        let spec = asker.spec(request.run).await?;
+        let run = asker.read(request.run).await?;
         let path = self
             .runs
             .home
-            .transcript(&spec.id, &spec.plan.tasks()[find_task(&spec, &request.task)?].id);
+            .transcript(&run.spec.id, &run.planned(find_task(&run, &request.task)?).id);
+        drop(run);
         if request.is_verbatim {
             return Ok(in_chunks(transcript::read(&path).await?));
         }
@@ -170,7 +171,7 @@ impl v1::coordinator_server::Coordinator for Clients {
         let run = asker.read(request.run).await?;
         let (from, to) = match request.task {
             None => (run.spec.base.clone(), run.head.clone()),
-            Some(task) => match &run.tasks[find_task(&run.spec, &task)?].work {
+            Some(task) => match &run.tasks[find_task(&run, &task)?].work {
                 Some(work) => (work.start.clone(), work.commit.clone()),
                 None => return Ok(in_chunks(Vec::new())),
             },
@@ -274,8 +275,7 @@ impl v1::coordinator_server::Coordinator for Clients {
         request: Request<v1::SteerTaskRequest>,
     ) -> Answer<v1::SteerTaskResponse> {
         let (asker, v1::SteerTaskRequest { run, task, text }) = self.open(request)?;
-        let spec = asker.spec(run).await?;
-        let task = find_task(&spec, &task)?;
+        let (spec, task) = asker.task(run, &task).await?;
         self.runs.steer(&spec.id, task, &text).await?;
         asker.record(&spec.id, Some(task), "Steer", json!({})).await;
         Ok(Response::new(v1::SteerTaskResponse {}))
@@ -286,11 +286,21 @@ impl v1::coordinator_server::Coordinator for Clients {
         request: Request<v1::RetryTaskRequest>,
     ) -> Answer<v1::RetryTaskResponse> {
         let (asker, v1::RetryTaskRequest { run, task }) = self.open(request)?;
-        let spec = asker.spec(run).await?;
-        let task = find_task(&spec, &task)?;
+        let (spec, task) = asker.task(run, &task).await?;
         self.runs.retry(&spec.id, task).await?;
         asker.record(&spec.id, Some(task), "Retry", json!({})).await;
         Ok(Response::new(v1::RetryTaskResponse {}))
+    }
+
+    async fn accept_plan(
+        &self,
+        request: Request<v1::AcceptPlanRequest>,
+    ) -> Answer<v1::AcceptPlanResponse> {
+        let (asker, v1::AcceptPlanRequest { run, draft }) = self.open(request)?;
+        let id = asker.find(run).await?;
+        self.runs.accept(&id, draft).await?;
+        asker.record(&id, None, "Accept", json!({})).await;
+        Ok(Response::new(v1::AcceptPlanResponse {}))
     }
 
     async fn get_audit(&self, request: Request<v1::RunName>) -> Answer<Chunks> {
@@ -329,18 +339,6 @@ impl Clients {
         let run = view::whole(&*self.runs.get(id).await?.read().await);
         Ok(Response::new(stream::iter([Ok(run)]).boxed()))
     }
-}
-
-fn find_task(spec: &Spec, id: &str) -> Result<usize, Status> {
-    let plan = &spec.plan;
-    id.parse().ok().and_then(|id| plan.position(&id)).ok_or_else(|| {
-        let tasks = text::list(plan.tasks().iter().map(|task| task.id.as_str()));
-        Status::not_found(format!(
-            "run {} has no task `{}`; it has {tasks}",
-            spec.id,
-            text::one_line(id, 64)
-        ))
-    })
 }
 
 fn in_chunks(bytes: Vec<u8>) -> Response<Chunks> {

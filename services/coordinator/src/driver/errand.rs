@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use withy_git::ObjectId;
 use withy_model::EndpointError;
-use withy_plan::{Action, Task};
+use withy_plan::{Role, Task};
 use withy_telemetry::TraceParent;
 
 use crate::belongings::Belongings;
-use crate::firewall::{Brief, Report};
-use crate::machine::{Changes, Lease, Purpose, Run};
+use crate::firewall::{self, Brief, Report};
+use crate::machine::{Changes, Duty, Lease, Purpose, Run};
 use crate::providers::Access;
 use crate::spec::Spec;
 use crate::trace;
@@ -27,22 +27,31 @@ pub struct Assignment {
 }
 
 pub enum Errand {
-    Attempt {
-        task: usize,
-        brief: Option<Brief>,
-        repair: Option<Repair>,
-        has_unlanded_work: bool,
-        user_messages: Vec<String>,
-    },
+    Attempt(Box<Attempt>),
     /// `report` is the task's, which its merged work keeps.
     Resolve {
-        task: usize,
+        task: Arc<Task>,
         work: Changes,
         report: Report,
     },
     Check {
         with_fix: bool,
     },
+}
+
+pub struct Attempt {
+    pub task: Arc<Task>,
+    pub duty: Duty,
+    /// A command has none.
+    pub brief: Option<Brief>,
+    pub repair: Option<Repair>,
+    pub has_unlanded_work: bool,
+    pub user_messages: Vec<String>,
+    /// The roles that its agent may ask, with only their names and descriptions.
+    pub delegates: Vec<Role>,
+    pub subagents_left: u32,
+    /// The number of the reply that last asked sub-agents, and their reports.
+    pub answers: Option<(u64, Vec<Result<String, String>>)>,
 }
 
 /// Why a task has come back to its agent.
@@ -57,11 +66,11 @@ impl Assignment {
     pub fn new(run: &Run, lease: Lease) -> Option<Self> {
         let job = run.jobs.get(&lease.job)?;
         let errand = match job.purpose {
-            Purpose::Attempt(task) => attempt(run, task),
+            Purpose::Attempt(task) => Errand::Attempt(Box::new(attempt(run, task))),
             Purpose::Resolve(task) => {
                 let state = &run.tasks[task];
                 Errand::Resolve {
-                    task,
+                    task: state.planned.clone(),
                     work: state.work.as_ref()?.into(),
                     report: state.report.clone(),
                 }
@@ -72,7 +81,7 @@ impl Assignment {
         let snapshot = job
             .snapshot
             .clone()
-            .filter(|_| matches!(errand, Errand::Attempt { brief: Some(_), .. }));
+            .filter(|_| matches!(&errand, Errand::Attempt(attempt) if attempt.brief.is_some()));
         Some(Self {
             spec: run.spec.clone(),
             lease,
@@ -84,26 +93,36 @@ impl Assignment {
         })
     }
 
-    /// The task whose files the job works on, and its position.
-    pub fn task(&self) -> Option<(usize, &Task)> {
-        match self.errand {
-            Errand::Attempt { task, .. } | Errand::Resolve { task, .. } => {
-                Some((task, &self.spec.plan.tasks()[task]))
-            }
+    /// The task whose files the job works on.
+    pub fn task(&self) -> Option<&Task> {
+        match &self.errand {
+            Errand::Attempt(attempt) => Some(&attempt.task),
+            Errand::Resolve { task, .. } => Some(task),
             Errand::Check { .. } => None,
         }
     }
 
+    pub fn attempt(&self) -> Option<&Attempt> {
+        match &self.errand {
+            Errand::Attempt(attempt) => Some(attempt),
+            Errand::Resolve { .. } | Errand::Check { .. } => None,
+        }
+    }
+
+    pub fn duty(&self) -> Duty {
+        self.attempt().map_or(Duty::Work, |attempt| attempt.duty)
+    }
+
     /// The label that its worker must have.
     pub fn label(&self) -> Option<&str> {
-        self.task().map_or(&self.spec.plan.settings().worker, |(_, task)| &task.worker).as_deref()
+        self.task().map_or(&self.spec.plan.settings().worker, |task| &task.worker).as_deref()
     }
 
     /// Whether the job was told of a commit. Its worker is given no other.
     pub fn names(&self, commit: &ObjectId) -> bool {
         let changes: Vec<_> = match &self.errand {
-            Errand::Attempt { repair: Some(repair), .. } => {
-                repair.work.iter().chain(&repair.later).collect()
+            Errand::Attempt(attempt) => {
+                attempt.repair.iter().flat_map(|it| it.work.iter().chain(&it.later)).collect()
             }
             Errand::Resolve { work, .. } => vec![work],
             _ => Vec::new(),
@@ -115,40 +134,48 @@ impl Assignment {
 
     /// What the gateway is to let the job reach.
     pub fn access(&self, belongings: &Belongings) -> Result<Access, EndpointError> {
-        let task = self.task().filter(|_| matches!(self.errand, Errand::Attempt { .. }));
-        Access::new(&self.spec.plan, task.map(|(_, task)| task), belongings)
+        let models =
+            self.attempt().into_iter().flat_map(|attempt| self.spec.plan.models_of(&attempt.task));
+        Access::new(&self.spec.plan, models, belongings)
     }
 
     /// The longest that the job's own time limits let it take: services, `setup`, `fix`, a check and the task itself.
     pub fn time_limit(&self) -> Duration {
         self.spec.plan.settings().check_timeout * 5
-            + self.task().map_or(Duration::ZERO, |(_, task)| task.limits.timeout)
+            + self.task().map_or(Duration::ZERO, |task| task.limits.timeout)
     }
 }
 
-fn attempt(run: &Run, task: usize) -> Errand {
+fn attempt(run: &Run, task: usize) -> Attempt {
     let state = &run.tasks[task];
-    let (brief, repair) = match &run.planned(task).action {
-        Action::Command { .. } => (None, None),
-        Action::Prompt { prompt, .. } => {
-            let repair = state.sent_back.as_ref().map(|sent_back| Repair {
-                brief: Brief::for_repair(run, task, sent_back),
-                work: sent_back.work.as_ref().map(Into::into),
-                later: run
-                    .later_work(task)
-                    .into_iter()
-                    .filter_map(|later| run.tasks[later].work.as_ref())
-                    .map(Into::into)
-                    .collect(),
-            });
-            (Some(Brief::new(run, task, prompt)), repair)
-        }
-    };
-    Errand::Attempt {
-        task,
+    let repair = Brief::later(run, task).map(|brief| Repair {
         brief,
+        work: state
+            .sent_back
+            .as_ref()
+            .and_then(|sent_back| sent_back.work.as_ref())
+            .map(Into::into),
+        later: run
+            .later_work(task)
+            .into_iter()
+            .filter_map(|later| run.tasks[later].work.as_ref())
+            .map(Into::into)
+            .collect(),
+    });
+    let outline = |role: &Role| Role {
+        name: role.name.clone(),
+        description: role.description.clone(),
+        ..Role::default()
+    };
+    Attempt {
+        task: state.planned.clone(),
+        duty: state.duty,
+        brief: Brief::first(run, task),
         user_messages: state.user_messages.clone(),
         has_unlanded_work: repair.is_some() || !state.beside.is_empty(),
         repair,
+        delegates: run.delegates(task).into_iter().map(outline).collect(),
+        subagents_left: run.subagents_left(task),
+        answers: firewall::answers(run, task),
     }
 }

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{RwLock, mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 use withy_git::{GitError, ObjectId, Spool};
 use withy_policy::Rule;
 use withy_telemetry::metrics;
 
-use super::errand::{Assignment, Errand};
+use super::consult::Consultant;
+use super::errand::Assignment;
 use super::measure::Measure;
 use super::requests::Requests;
 use super::{Context, Services, Sponsor};
 use crate::failure::Failure;
 use crate::launcher::Worker;
-use crate::machine::{Approval, Input};
+use crate::machine::{Approval, Input, Run};
 use crate::text;
 use crate::transcript::{self, Transcript};
 use crate::wire::assignment::Outfit;
@@ -68,17 +69,21 @@ struct Session {
     /// The pack that is arriving for the next snapshot.
     pack: Option<Spool>,
     requests: Requests,
+    consultant: Consultant,
 }
 
 /// Gives a lease's handle, and the future that holds it.
 pub fn new(
     context: Arc<Context>,
+    run: Arc<RwLock<Run>>,
     assignment: Assignment,
     added_rules: Vec<Rule>,
 ) -> (Handle, impl Future<Output = ()> + use<>) {
     let files = assignment.snapshot.as_ref().unwrap_or(&assignment.start).clone();
     let ((answers, requests), (rules, shared)) = (Requests::new(), watch::channel(added_rules));
-    let session = Session { context, assignment, files, transcript: None, pack: None, requests };
+    let consultant = Consultant::new(context.clone(), run);
+    let session =
+        Session { context, assignment, files, transcript: None, pack: None, requests, consultant };
     let ((cancel, cancelled), (notify, notices)) = (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
     let (user_messages, said) = watch::channel(Vec::new());
     let (kill, killed) = watch::channel(false);
@@ -185,6 +190,7 @@ impl Session {
         mut deadline: Instant,
     ) -> Result<JobResult, Cut> {
         let (stored, is_short) = self.open_transcript().await?;
+        self.consultant.complete_brief(&mut self.assignment).await?;
         let Services { sponsor: Sponsor { belongings, .. }, passes, .. } = &self.context.services;
         let access =
             self.assignment.access(belongings).map_err(|error| Cut::Broken(error.to_string()))?;
@@ -287,6 +293,10 @@ impl Session {
                 }
                 Err(denial) => stream.decide(denial).await.map_err(Cut::Lost)?,
             },
+            FromWorker::Consult { tool, input } => {
+                let advice = self.consultant.advise(&self.assignment, &tool, &input).await;
+                stream.advise(advice).await.map_err(Cut::Lost)?;
+            }
             FromWorker::Audit(call) => context.tell(Input::ToolCall(lease, call)).await,
             FromWorker::Result(result) => return Ok(Some(result)),
         }
@@ -295,7 +305,7 @@ impl Session {
 
     /// Gives what an agent is to go on from, and whether that is less than its files reflect.
     async fn open_transcript(&mut self) -> Result<(Vec<u8>, bool), Cut> {
-        let Some((_, task)) = self.assignment.task() else { return Ok((Vec::new(), false)) };
+        let Some(task) = self.assignment.task() else { return Ok((Vec::new(), false)) };
         let path = self.context.services.home.transcript(&self.assignment.spec.id, &task.id);
         let unusable = |error| Cut::Broken(format!("could not open {}: {error}", path.display()));
         let kept = transcript::mend(&path).await.map_err(unusable)?;
@@ -312,7 +322,7 @@ impl Session {
             self.context.tell(Input::Warn(warning)).await;
         }
         self.transcript = Some(transcript);
-        let is_agent = matches!(self.assignment.errand, Errand::Attempt { brief: Some(_), .. });
+        let is_agent = self.assignment.attempt().is_some_and(|attempt| attempt.brief.is_some());
         Ok((if is_agent { stored } else { Vec::new() }, is_short))
     }
 

@@ -15,7 +15,7 @@ use crate::trace;
 
 /// Runs the run's `setup` and check on a commit, or says why there is no verdict. Dropping it stops the worker.
 pub async fn check(
-    run: &RwLock<Run>,
+    run: &Arc<RwLock<Run>>,
     commit: ObjectId,
     services: Services,
 ) -> Result<Verdict, String> {
@@ -42,7 +42,7 @@ pub async fn check(
     context.store.prepare().await.map_err(|error| error.to_string())?;
 
     let began = SystemTime::now();
-    let (_handle, held) = lease::new(context.clone(), assignment, Vec::new());
+    let (_handle, held) = lease::new(context.clone(), run.clone(), assignment, Vec::new());
     let outcome = async {
         loop {
             if let (Input::LeaseOver { outcome, .. }, _) =
@@ -58,7 +58,7 @@ pub async fn check(
         | Outcome::Halted { cause, .. }
         | Outcome::Broken { cause, .. } => Err(cause),
         Outcome::HandedBack { .. } => Err("its worker was shut down".to_owned()),
-        Outcome::Attempted(_) => {
+        Outcome::Attempted(_) | Outcome::Waiting { .. } => {
             Err("the worker sent the result of another kind of job".to_owned())
         }
     };

@@ -8,7 +8,7 @@ use withy_plan::Task;
 use super::errand::{Assignment, Errand};
 use crate::firewall::{Claim, Facts, Report, count_tests};
 use crate::keys::Keys;
-use crate::machine::{Attempt, Fault, Outcome, Red, Verdict};
+use crate::machine::{Attempt, Duty, Fault, Outcome, Red, Verdict};
 use crate::store::Store;
 use crate::wire::job::JobResult;
 
@@ -32,9 +32,12 @@ impl Measure<'_> {
 
     async fn try_outcome(&self, result: JobResult) -> Result<Outcome, GitError> {
         Ok(match result {
+            JobResult::Attempted { claim, .. } if self.assignment.duty() != Duty::Work => {
+                Outcome::Attempted(self.attempt(claim).await?)
+            }
             JobResult::Attempted { claim, mut unresolved, own_check } => {
                 if unresolved.is_empty()
-                    && !matches!(self.assignment.errand, Errand::Attempt { repair: None, .. })
+                    && self.assignment.attempt().is_none_or(|attempt| attempt.repair.is_some())
                 {
                     // No worker's word is taken for it that markers never land.
                     let markers = self.store.bare.count_in_changes(
@@ -60,6 +63,11 @@ impl Measure<'_> {
             }
             JobResult::Checked(Some(red)) => Outcome::Checked(Verdict::Red(red)),
             JobResult::Checked(None) => Outcome::Checked(self.passed().await?),
+            JobResult::Waiting { turn, questions } => Outcome::Waiting {
+                turn,
+                questions,
+                work: self.attempt(Claim::default()).await?.work,
+            },
             JobResult::Stopped => {
                 Outcome::HandedBack { work: self.attempt(Claim::default()).await?.work }
             }
@@ -103,20 +111,23 @@ impl Measure<'_> {
 
     /// Lets the claim through the firewall beside what git says, and commits the work.
     async fn attempt(&self, claim: Claim) -> Result<Attempt, GitError> {
-        let Some((position, task)) = self.assignment.task() else { return Ok(Attempt::default()) };
+        let Some(task) = self.assignment.task() else { return Ok(Attempt::default()) };
         let start = &self.assignment.start;
-        let files = self.store.bare.changes(start, self.files).await?;
+        // What a helper's tree has beyond its start is the work of the task that it serves.
+        let files = match self.assignment.duty() {
+            Duty::Work => self.store.bare.changes(start, self.files).await?,
+            _ => Vec::new(),
+        };
+        let is_refusal = claim.is_refusal && claim.failure.is_some();
         let report = match &self.assignment.errand {
             Errand::Resolve { report, .. } => report.clone(),
             _ => Report::admit(claim, task, &self.facts(task, &files).await?),
         };
         let work = match files.is_empty() {
             true => None,
-            false => {
-                Some(self.store.commit_work(position, &report, start, self.files, files).await?)
-            }
+            false => Some(self.store.commit_work(task, &report, start, self.files, files).await?),
         };
-        Ok(Attempt { report, work, ..Attempt::default() })
+        Ok(Attempt { report, work, is_refusal, ..Attempt::default() })
     }
 
     async fn facts<'a>(

@@ -37,7 +37,7 @@ impl Context {
         let (began, _queued) = (SystemTime::now(), metrics::queued_job());
         self.tell(Input::Activity { lease, activity: "waiting for a worker".to_owned() }).await;
         let arrival = self.services.launcher.launch(&order, worker).await;
-        let task = assignment.task().map(|(_, task)| task);
+        let task = assignment.task();
         self.tracer
             .record_own(vec![trace::queue_span(
                 &spec.id,

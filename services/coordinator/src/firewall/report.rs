@@ -21,6 +21,8 @@ pub struct Claim {
     /// Why the task was not done.
     pub failure: Option<String>,
     pub warnings: Vec<String>,
+    /// Whether `failure` is the agent's own word.
+    pub is_refusal: bool,
 }
 
 /// What the rest of a run may know of an attempt: bounded, and compared with the facts.
@@ -61,6 +63,11 @@ impl Report {
                 .map(|failure| text::cut(text::plain(&failure).trim(), MAX_FAILURE_CHARS, "\n…\n")),
             warnings,
         }
+    }
+
+    /// The report of an attempt that never came to an end, for a cause that withy found.
+    pub fn of_failure(cause: String) -> Self {
+        Self { failure: Some(cause), ..Self::default() }
     }
 
     /// A report that was admitted before it went into the journal.
@@ -148,6 +155,7 @@ mod tests {
             files: Some((0..50).map(|n| format!("{n}{flood}")).collect()),
             failure: Some(flood.clone()),
             warnings: vec![flood; 50],
+            is_refusal: false,
         };
         let report = admit(claim, &[]);
         assert_eq!(report.summary().chars().count(), 2000);

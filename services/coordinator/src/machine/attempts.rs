@@ -12,8 +12,11 @@ use crate::text;
 impl Step<'_> {
     /// `start` is the commit that the attempt started from.
     pub(super) fn on_attempted(&mut self, task: usize, start: ObjectId, attempt: Attempt) {
-        let Attempt { report, work, unresolved, own_check, leaks } = attempt;
         self.run.ledger.stalled.remove(&task);
+        if self.run.is_helper(task) {
+            return self.on_helped(task, start, attempt);
+        }
+        let Attempt { report, work, unresolved, own_check, leaks, .. } = attempt;
         let failure =
             report.failure().map(|failure| Fault::new(TaskStatus::Failed, failure.to_owned()));
         let files = work.as_ref().map_or(&start, |work| &work.commit).clone();
@@ -39,6 +42,8 @@ impl Step<'_> {
             .or(own_check.as_ref().map(Fault::red))
         {
             self.send_straight_back(task, fault, start, files);
+        } else if let Some(model) = self.run.planned(task).review.clone() {
+            self.begin_review(task, model, start);
         } else {
             self.join_train(task);
         }
@@ -65,7 +70,7 @@ impl Step<'_> {
         }
     }
 
-    fn join_train(&mut self, task: usize) {
+    pub(super) fn join_train(&mut self, task: usize) {
         let state = &self.run.tasks[task];
         // A task that is tried again may never have had any changes.
         let had_changes = |sent_back: &SentBack| state.repairs > 0 || sent_back.work.is_some();

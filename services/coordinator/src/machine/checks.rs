@@ -12,6 +12,7 @@ impl Step<'_> {
         let run = &self.run;
         let is_unknown = run.head == run.spec.base && !run.verdicts.contains_key(&run.base_tree);
         if is_unknown
+            && !run.is_only_planning()
             && run.spec.plan.settings().check.is_some()
             && (0..run.tasks.len()).any(|task| run.is_agent(task))
         {

@@ -11,15 +11,18 @@ const UNCHECKED: &str =
 
 impl Step<'_> {
     pub(super) fn go(&mut self) {
-        if self.run.status.has_ended() {
+        if self.run.status.has_ended()
+            || self.run.status == RunStatus::Paused && self.run.awaits_approval()
+        {
             return;
         }
-        if self.run.spec.plan.settings().check.is_none() {
+        if self.run.spec.plan.settings().check.is_none() && !self.run.is_only_planning() {
             self.warn(None, UNCHECKED.to_owned());
         }
         if self.run.status == RunStatus::Paused {
             self.emit(Event::RunMoved { status: RunStatus::Running, reason: None });
         }
+        self.begin_planning();
         self.check_base();
     }
 
@@ -67,9 +70,10 @@ impl Step<'_> {
         }
         let leases = self.held_leases();
         // The base's check is still worth waiting for, unless no task got as far as the train.
-        if self.run.count(TaskStatus::Failed) + self.run.count(TaskStatus::Skipped)
-            == self.run.tasks.len()
-        {
+        let fell_early = |task: usize| {
+            matches!(self.run.tasks[task].status, TaskStatus::Failed | TaskStatus::Skipped)
+        };
+        if has_ended && self.run.counted().all(fell_early) {
             leases.iter().for_each(|&lease| self.perform(Effect::Cancel(lease)));
         }
         if self.run.train.is_merging()
@@ -103,20 +107,30 @@ impl Step<'_> {
             return (RunStatus::Cancelled, run.cancelling.clone());
         }
         let missing: Vec<_> =
-            (0..run.tasks.len()).filter(|&task| !run.tasks[task].status.has_succeeded()).collect();
+            run.counted().filter(|&task| !run.tasks[task].status.has_succeeded()).collect();
+        if let (None, Some(supervisor)) = (run.counted().next(), run.supervision.supervisor)
+            && let Some(reason) = &run.tasks[supervisor].reason
+        {
+            return (
+                RunStatus::Failed,
+                Some(format!("no task was started, as the supervisor stopped: {reason}")),
+            );
+        }
         if missing.is_empty() {
             return (RunStatus::Succeeded, None);
         }
         let status =
             if run.count(TaskStatus::Merged) > 0 { RunStatus::Partial } else { RunStatus::Failed };
-        if let Some(cancelled) = run.with_status(TaskStatus::Cancelled).next() {
+        if let Some(cancelled) =
+            run.with_status(TaskStatus::Cancelled).find(|&task| !run.is_helper(task))
+        {
             return (status, run.tasks[cancelled].reason.clone());
         }
         let names = text::list(missing.iter().map(|&task| run.planned(task).id.as_str()));
         let reason = format!(
             "{} of {} did not land: {names}",
             missing.len(),
-            text::count(run.tasks.len(), "task")
+            text::count(run.counted().count(), "task")
         );
         (status, Some(reason))
     }

@@ -1,15 +1,15 @@
-//! What happens to a run. Tasks are named by their position in the plan.
+//! What happens to a run. Tasks are named by their position in the run.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use withy_git::{FileChange, ObjectId};
-use withy_plan::Budget;
+use withy_plan::{Budget, Task};
 use withy_policy::Rule;
 use withy_telemetry::{SpanId, TraceParent};
 
-use super::{Answer, Digest, Ruling, RunStatus, TaskStatus, Usage};
+use super::{Answer, Digest, Duty, Ruling, RunStatus, TaskStatus, Usage};
 use crate::firewall::Report;
 use crate::spec::Spec;
 use crate::text;
@@ -104,6 +104,30 @@ pub enum Event {
     },
     /// A task that did not land is pending again, with fresh repairs.
     Retried(usize),
+    /// New tasks or a new helper, or new definitions of tasks.
+    Enlisted {
+        tasks: Vec<Arc<Task>>,
+        duty: Duty,
+    },
+    /// The supervisor has submitted a plan, or its plan has been dealt with.
+    Drafted(Option<String>),
+    /// The supervisor is woken over these tasks.
+    Woken(Vec<usize>),
+    /// As `Retried`, at the supervisor's wish.
+    Reinstructed {
+        task: usize,
+        text: String,
+    },
+    Replaced {
+        task: usize,
+        by: Vec<usize>,
+    },
+    /// The questions of the agent's reply number `turn` went to these sub-agents.
+    Delegated {
+        task: usize,
+        turn: u64,
+        children: Vec<usize>,
+    },
     AnsweredForRun {
         digest: Digest,
         answer: Answer,

@@ -4,7 +4,7 @@ use super::{Event, JobId, Purpose, Run};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Misfit {
-    #[error("it names the task at position {0}, which the plan does not have")]
+    #[error("it names the task at position {0}, which the run does not have")]
     Task(usize),
     #[error("it names job {0}, which is not open")]
     Job(u32),
@@ -19,12 +19,19 @@ impl Run {
             | Event::Replied(task)
             | Event::Steered { task, .. }
             | Event::Retried(task)
+            | Event::Reinstructed { task, .. }
             | Event::Charged { task, .. }
             | Event::Reported { task, .. }
             | Event::Briefed { task, .. }
             | Event::ToolDecided { task, .. } => self.has_tasks([task]),
             Event::Budgeted { task, .. } | Event::Warned { task, .. } => self.has_tasks(task),
-            Event::SentBack { task, beside, .. } => self.has_tasks(beside.iter().chain([task])),
+            Event::SentBack { task, beside: others, .. }
+            | Event::Replaced { task, by: others }
+            | Event::Delegated { task, children: others, .. } => {
+                self.has_tasks(others.iter().chain([task]))
+            }
+            Event::Enlisted { duty, .. } => self.has_tasks(&duty.parent()),
+            Event::Woken(tasks) => self.has_tasks(tasks),
             Event::Checked { candidate, .. } => self.has_tasks(&candidate.tasks),
             Event::Landed { work, .. } => self.has_tasks(work.keys()),
             Event::JobOpened { job, .. } if *job != self.next_job => Err(Misfit::Turn(job.0)),
@@ -40,6 +47,7 @@ impl Run {
             Event::RunMoved { .. }
             | Event::JobClosed(_)
             | Event::RuleAdded(_)
+            | Event::Drafted(_)
             | Event::AnsweredForRun { .. }
             | Event::Cancelling(_) => Ok(()),
         }

@@ -75,8 +75,9 @@ impl Step<'_> {
         if files.is_empty() || !self.run.foresight.told.insert((first, second)) {
             return;
         }
-        let (files, spec) = (text::list(files), self.run.spec.clone());
-        let name = |task: usize| &spec.plan.tasks()[task].id;
+        let (files, names) =
+            (text::list(files), [first, second].map(|task| self.run.planned(task).id.clone()));
+        let name = |task: usize| &names[usize::from(task != first)];
         self.warn(
             None,
             format!(

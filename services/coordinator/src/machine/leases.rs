@@ -6,9 +6,11 @@ use withy_git::ObjectId;
 
 use super::step::Step;
 use super::{
-    Changes, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskStatus, ToolCall,
-    Verdict, Work,
+    Attempt, Changes, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskStatus,
+    ToolCall, Verdict, Work,
 };
+
+use crate::firewall::Report;
 
 /// A job is given up when this many of its workers have gone away.
 const MAX_LEASES_LOST: u32 = 3;
@@ -27,7 +29,7 @@ impl Step<'_> {
         let is_attempt = matches!(purpose, Purpose::Attempt(_));
         self.emit(Event::JobOpened { job, start, purpose, beside, snapshot });
         if let Some(task) = task.filter(|_| is_attempt) {
-            self.count_brief(task);
+            self.begin_attempt(task);
         }
         match task {
             Some(task) if self.run.pausing.is_some() => self.move_task(task, TaskStatus::Paused),
@@ -86,7 +88,9 @@ impl Step<'_> {
     ) {
         let Some(purpose) = self.purpose(lease) else { return };
         self.emit(Event::Snapshotted { job: lease.job, commit: commit.clone(), entries });
-        if let Purpose::Attempt(task) = purpose {
+        if let Purpose::Attempt(task) = purpose
+            && !self.run.is_helper(task)
+        {
             self.look_ahead(
                 lease.job,
                 task,
@@ -111,10 +115,9 @@ impl Step<'_> {
                 }
             }
             (Outcome::Attempted(attempt), Purpose::Attempt(task)) => {
-                self.close(
-                    job,
-                    end(attempt.report.failure().is_none() && attempt.own_check.is_none()),
-                );
+                let is_verdict = attempt.is_refusal && self.run.is_helper(task);
+                let is_done = attempt.report.failure().is_none() && attempt.own_check.is_none();
+                self.close(job, end(is_done || is_verdict));
                 self.on_attempted(task, start, attempt);
             }
             (Outcome::Attempted(attempt), Purpose::Resolve(task)) => {
@@ -129,21 +132,19 @@ impl Step<'_> {
                 self.on_stopped(job, purpose, Some(cause), work)
             }
             (Outcome::HandedBack { work }, purpose) => self.on_stopped(job, purpose, None, work),
+            (Outcome::Waiting { turn, questions, work }, Purpose::Attempt(task)) => {
+                self.on_waiting(job, task, turn, questions, work)
+            }
             (Outcome::Halted { cause, work }, Purpose::Attempt(task)) => {
                 let reason = self.on_halted(task, cause);
                 self.pause_task(job, task, work, reason);
             }
-            (Outcome::Broken { cause, work } | Outcome::Halted { cause, work }, purpose) => {
-                self.close(job, LeaseEnd::Failed);
-                self.on_broken(purpose, cause, work);
+            (Outcome::Broken { cause, work } | Outcome::Halted { cause, work }, _) => {
+                self.on_broken(job, LeaseEnd::Failed, cause, work);
             }
-            (Outcome::Attempted(_) | Outcome::Checked(_), purpose) => {
-                self.close(job, LeaseEnd::Failed);
-                self.on_broken(
-                    purpose,
-                    "the worker sent the result of another kind of job".to_owned(),
-                    None,
-                );
+            (Outcome::Attempted(_) | Outcome::Checked(_) | Outcome::Waiting { .. }, _) => {
+                let cause = "the worker sent the result of another kind of job".to_owned();
+                self.on_broken(job, LeaseEnd::Failed, cause, None);
             }
         }
         self.expire_calls(lease);
@@ -173,11 +174,11 @@ impl Step<'_> {
                 self.emit(Event::LeaseEnded { job, end: LeaseEnd::Lost });
                 self.lease(job);
             }
-            purpose => {
-                self.close(job, LeaseEnd::Lost);
+            _ => {
                 let cause = cause.as_deref().unwrap_or("it handed the job back");
                 self.on_broken(
-                    purpose,
+                    job,
+                    LeaseEnd::Lost,
                     format!("{MAX_LEASES_LOST} workers were lost; of the last: {cause}"),
                     work,
                 );
@@ -194,8 +195,18 @@ impl Step<'_> {
         self.emit(Event::TaskMoved { task, status: TaskStatus::Paused, reason });
     }
 
-    fn on_broken(&mut self, purpose: Purpose, cause: String, work: Option<Work>) {
+    fn on_broken(&mut self, job: JobId, end: LeaseEnd, cause: String, work: Option<Work>) {
+        let (purpose, start) =
+            (self.run.jobs[&job].purpose.clone(), self.run.jobs[&job].start.clone());
+        self.close(job, end);
         match purpose {
+            Purpose::Attempt(helper) if self.run.is_helper(helper) => {
+                self.on_attempted(
+                    helper,
+                    start,
+                    Attempt { report: Report::of_failure(cause), ..Attempt::default() },
+                );
+            }
             Purpose::Attempt(task) => {
                 self.keep_work(task, work);
                 self.give_up(task, &Fault::new(TaskStatus::Failed, cause));
@@ -229,6 +240,7 @@ impl Outcome {
             Self::Attempted(attempt) => attempt.work,
             Self::Stopped { work, .. }
             | Self::HandedBack { work }
+            | Self::Waiting { work, .. }
             | Self::Halted { work, .. }
             | Self::Broken { work, .. } => work,
             Self::Checked(_) => None,

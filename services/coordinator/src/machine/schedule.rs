@@ -62,14 +62,13 @@ impl Step<'_> {
         let mut lost = vec![(task, task)];
         let mut passed = BTreeSet::new();
         while let Some((earlier, cause)) = lost.pop() {
-            let reason =
-                format!("it comes after `{}`, which did not land", self.run.planned(cause).id);
+            let skipped = self.run.skipped_for(cause);
             for later in self.run.before(earlier).to_vec() {
                 match self.run.tasks[later].status {
                     TaskStatus::Unchanged if passed.insert(later) => lost.push((later, cause)),
                     status if status.has_ended() => {}
                     _ => {
-                        self.end_task(later, &Fault::new(TaskStatus::Skipped, reason.clone()));
+                        self.end_task(later, &skipped);
                         lost.push((later, later));
                     }
                 }
@@ -124,8 +123,9 @@ impl Step<'_> {
         self.end_job_of(task);
     }
 
-    /// Stops the job of a task that has ended, if it has one.
+    /// Stops the job and the helpers of a task that has ended.
     pub(super) fn end_job_of(&mut self, task: usize) {
+        self.dismiss_helpers(task);
         self.run.ledger.stalled.remove(&task);
         match self.run.jobs.iter().find(|(_, job)| job.purpose.task() == Some(task)) {
             Some((&id, job)) if job.leased.is_some() => {
@@ -145,6 +145,18 @@ impl Run {
             || !self.ledger.unreachable.is_empty()
     }
 
+    /// The fault of a task that comes after `lost`.
+    pub(super) fn skipped_for(&self, lost: usize) -> Fault {
+        Fault::new(
+            TaskStatus::Skipped,
+            format!("it comes after `{}`, which did not land", self.planned(lost).id),
+        )
+    }
+
+    pub(super) fn has_open_job(&self, task: usize) -> bool {
+        self.jobs.values().any(|job| job.purpose.task() == Some(task))
+    }
+
     fn has_room(&self) -> bool {
         self.count(TaskStatus::Running) + self.starting.len() < self.spec.plan.settings().parallel
     }
@@ -152,7 +164,9 @@ impl Run {
     fn may_go_on(&self, task: usize) -> bool {
         let can_call =
             |provider| self.ledger.halt.is_none() && !self.ledger.unreachable.contains(provider);
-        !self.ledger.stalled.contains(&task) && self.provider(task).is_none_or(can_call)
+        !self.ledger.stalled.contains(&task)
+            && self.provider(task).is_none_or(can_call)
+            && !self.waits_for_helpers(task)
     }
 
     fn is_ready(&self, task: usize) -> bool {
@@ -165,6 +179,7 @@ impl Run {
             && !self.train.is_blocked(task)
             && self.needs(task).iter().all(is_there)
             && !self.waits_for_its_turn(task)
+            && !self.has_open_job(task)
     }
 
     /// Tasks that conflict in the same files are mended one after another. Mended together, they would conflict again.

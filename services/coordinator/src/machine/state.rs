@@ -4,20 +4,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use withy_git::{FileChange, ObjectId};
-use withy_plan::{Action, Budget, Task};
+use withy_git::ObjectId;
+use withy_plan::{Budget, Task};
 use withy_telemetry::{SpanId, TraceParent};
 
 use super::budget::Ledger;
 use super::foresight::Foresight;
 use super::inbox::Inbox;
-use super::tally::Tally;
+use super::roster::Roster;
+use super::supervision::Supervision;
 use super::train::Train;
 use super::{
-    Candidate, Event, Fault, JobId, Lease, LeaseEnd, Purpose, Remedy, RunStatus, Start, TaskStatus,
-    Usage, Verdict, Work,
+    Candidate, Duty, Event, Fault, JobId, Lease, LeaseEnd, Purpose, Remedy, RunStatus, SentBack,
+    Start, TaskState, TaskStatus, Usage, Verdict,
 };
-use crate::firewall::Report;
+
 use crate::spec::Spec;
 
 #[derive(Debug)]
@@ -29,7 +30,9 @@ pub struct Run {
     pub reason: Option<String>,
     pub head: ObjectId,
     pub head_passed: bool,
+    /// The plan's tasks, and then those tasks and helpers that have come since.
     pub tasks: Vec<TaskState>,
+    pub supervision: Supervision,
     /// The jobs that are not closed.
     pub jobs: BTreeMap<JobId, Job>,
     /// Every lease that has ended, in that order.
@@ -51,9 +54,8 @@ pub struct Run {
     pub(super) next_job: JobId,
     /// By tree.
     pub(super) verdicts: HashMap<ObjectId, Verdict>,
-    by_status: BTreeMap<TaskStatus, BTreeSet<usize>>,
-    after: Vec<Vec<usize>>,
-    before: Vec<Vec<usize>>,
+    pub(super) by_status: BTreeMap<TaskStatus, BTreeSet<usize>>,
+    pub(super) roster: Roster,
 
     // The rest is not stored: a resumed run works it out again.
     pub(super) train: Train,
@@ -67,53 +69,6 @@ pub struct Run {
     pub(super) pausing: Option<String>,
     /// Whether its workers have been killed, until it has ended.
     pub(super) is_killed: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct TaskState {
-    pub status: TaskStatus,
-    pub reason: Option<String>,
-    pub report: Report,
-    pub work: Option<Work>,
-    /// What was noticed beside the report.
-    pub notes: Vec<String>,
-    /// The output of the last red check that had its work in it.
-    pub check_output: Option<String>,
-    pub attempts: u32,
-    /// How many repairs it has used.
-    pub repairs: u32,
-    /// How often the user has had it tried again.
-    pub retries: u32,
-    /// All that the user has said to its agent, oldest first.
-    pub user_messages: Vec<String>,
-    /// From when it is sent back until its new work is held or has ended.
-    pub sent_back: Option<SentBack>,
-    /// The tasks that were held, and in its tree, when its latest job began.
-    pub beside: Vec<usize>,
-    pub turns: u32,
-    pub tally: Tally,
-    pub usage: Usage,
-    pub budget: Budget,
-    pub started: Option<SystemTime>,
-    pub stopped: Option<SystemTime>,
-    /// What is being done for it now. It is not stored.
-    pub activity: Option<String>,
-    /// The run's revision when the task last changed.
-    pub revision: u64,
-    /// The run's revision when its work last arrived, which orders the train.
-    pub(super) arrival: u64,
-    /// The head on which a worker last tried to resolve its conflicts.
-    pub(super) resolved_on: Option<ObjectId>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct SentBack {
-    pub fault: Fault,
-    pub remedy: Remedy,
-    /// The held tasks whose work it is to be mended beside.
-    pub(super) beside: Vec<usize>,
-    /// The work to merge into its new start. It has no conflict markers.
-    pub work: Option<Work>,
 }
 
 #[derive(Debug)]
@@ -145,22 +100,16 @@ pub struct LeaseRecord {
 impl Run {
     pub fn new(start: Start, at: SystemTime) -> Self {
         let Start { spec, trace, caller, base_tree } = start;
-        let plan = &spec.plan;
-        let positions =
-            |task: &Task| task.after.iter().filter_map(|id| plan.position(id)).collect();
-        let after: Vec<Vec<usize>> = plan.tasks().iter().map(positions).collect();
-        let mut before = vec![Vec::new(); after.len()];
-        for (task, earlier) in after.iter().enumerate() {
-            earlier.iter().for_each(|&earlier| before[earlier].push(task));
-        }
-        Self {
+        let tasks: Vec<_> = spec.plan.tasks().iter().cloned().map(Arc::new).collect();
+        let mut run = Self {
             trace,
             caller,
             status: RunStatus::Running,
             reason: None,
             head: spec.base.clone(),
             head_passed: false,
-            tasks: plan.tasks().iter().map(TaskState::new).collect(),
+            tasks: Vec::new(),
+            supervision: Supervision::default(),
             jobs: BTreeMap::new(),
             leases: Vec::new(),
             warnings: spec.warnings.clone(),
@@ -172,22 +121,23 @@ impl Run {
             base_tree,
             next_job: JobId(1),
             verdicts: HashMap::new(),
-            by_status: BTreeMap::from([(TaskStatus::Pending, (0..after.len()).collect())]),
-            after,
-            before,
+            by_status: BTreeMap::new(),
+            roster: Roster::default(),
             train: Train::default(),
             foresight: Foresight::default(),
             ledger: Ledger::default(),
             inbox: Inbox::default(),
             usage_by_model: BTreeMap::new(),
-            budget: plan.settings().budget,
+            budget: spec.plan.settings().budget,
             starting: BTreeSet::new(),
             reds: HashMap::new(),
             pausing: None,
             cancelling: None,
             is_killed: false,
             spec,
-        }
+        };
+        run.enlist(&tasks, Duty::Work);
+        run
     }
 
     /// Records an event. It decides nothing.
@@ -225,6 +175,8 @@ impl Run {
                 self.usage.add(*usage);
                 self.usage_by_model.entry(model.clone()).or_default().add(*usage);
                 self.change(*task).usage.add(*usage);
+                let root = self.root(*task);
+                self.tasks[root].spent.add(*usage);
             }
             Event::Budgeted { task: Some(task), budget } => self.change(*task).budget = *budget,
             Event::Budgeted { task: None, budget } => self.budget = *budget,
@@ -246,6 +198,14 @@ impl Run {
             Event::Warned { task: None, text } => self.warnings.push(text.clone()),
             Event::Steered { task, text } => self.tasks[*task].user_messages.push(text.clone()),
             Event::Retried(task) => self.reopen(*task, at),
+            Event::Enlisted { tasks, duty } => self.enlist(tasks, *duty),
+            Event::Drafted(draft) => self.supervision.draft = draft.clone(),
+            Event::Woken(tasks) => self.raise(tasks),
+            Event::Reinstructed { task, text } => self.reinstruct(*task, text.clone(), at),
+            Event::Replaced { task, by } => self.change(*task).replaced_by = by.clone(),
+            Event::Delegated { task, turn, children } => {
+                self.tasks[*task].asked = Some((*turn, children.clone()))
+            }
             Event::Cancelling(reason) => self.cancelling = Some(reason.clone()),
             Event::RuleAdded(rule) => self.inbox.added_rules.push(rule.clone()),
             Event::AnsweredForRun { digest, answer } => {
@@ -256,9 +216,9 @@ impl Run {
         }
     }
 
-    /// The plan's entry for a task.
+    /// A task's definition.
     pub fn planned(&self, task: usize) -> &Task {
-        &self.spec.plan.tasks()[task]
+        &self.tasks[task].planned
     }
 
     pub fn is_agent(&self, task: usize) -> bool {
@@ -267,20 +227,7 @@ impl Run {
 
     /// The provider of an agent's own model.
     pub(super) fn provider(&self, task: usize) -> Option<&str> {
-        match &self.planned(task).action {
-            Action::Prompt { model, .. } => Some(model.provider()),
-            Action::Command { .. } => None,
-        }
-    }
-
-    /// The tasks that `task` comes directly after.
-    pub fn after(&self, task: usize) -> &[usize] {
-        &self.after[task]
-    }
-
-    /// The tasks that come directly after `task`.
-    pub(super) fn before(&self, task: usize) -> &[usize] {
-        &self.before[task]
+        Some(self.planned(task).model()?.provider())
     }
 
     /// The tasks with a status, in the plan's order.
@@ -292,8 +239,10 @@ impl Run {
         self.by_status.get(&status).map_or(0, BTreeSet::len)
     }
 
+    /// A task that the supervisor is yet to hear of may still go on.
     pub(super) fn have_all_tasks_ended(&self) -> bool {
         self.by_status.iter().all(|(status, tasks)| status.has_ended() || tasks.is_empty())
+            && self.unraised().is_empty()
     }
 
     /// A task that is about to change, marked as new for viewers.
@@ -398,43 +347,5 @@ impl Run {
 
     fn job(&mut self, job: JobId) -> &mut Job {
         self.jobs.get_mut(&job).expect("events name only open jobs")
-    }
-}
-
-impl TaskState {
-    fn new(task: &Task) -> Self {
-        Self {
-            budget: task.budget,
-            status: TaskStatus::Pending,
-            reason: None,
-            report: Report::default(),
-            work: None,
-            notes: Vec::new(),
-            check_output: None,
-            attempts: 0,
-            repairs: 0,
-            retries: 0,
-            user_messages: Vec::new(),
-            sent_back: None,
-            beside: Vec::new(),
-            turns: 0,
-            tally: Tally::default(),
-            usage: Usage::default(),
-            started: None,
-            stopped: None,
-            activity: None,
-            revision: 0,
-            arrival: 0,
-            resolved_on: None,
-        }
-    }
-
-    /// What the task changed, according to git.
-    pub fn files(&self) -> &[FileChange] {
-        self.work.as_ref().map_or(&[], |work| &work.files)
-    }
-
-    pub fn warnings(&self) -> impl Iterator<Item = &String> {
-        self.report.warnings().iter().chain(&self.notes)
     }
 }

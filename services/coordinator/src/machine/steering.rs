@@ -29,6 +29,14 @@ pub enum Refusal {
     NotEnded { run: String, task: String },
     #[error("`{task}` comes after `{need}`, which did not land: use `withy retry {run} {need}`")]
     Needs { run: String, task: String, need: String },
+    #[error("`{0}` is a helper, and has no work of its own: name a task, or start a new run")]
+    Helper(String),
+    #[error("the supervisor has put `{by}` in the place of `{task}`: name that one")]
+    Replaced { task: String, by: String },
+    #[error("run {0} has no plan that waits to be accepted")]
+    NoDraft(String),
+    #[error("{0}")]
+    BadDraft(String),
     #[error("run {0} is still running: wait for it to end, or use `withy pause {0}` first")]
     Running(String),
 }
@@ -46,21 +54,26 @@ impl Step<'_> {
         if self.run.may_retry(task).is_err() {
             return;
         }
+        self.emit(Event::Retried(task));
+        self.revive_skipped();
+        let reason = format!("`{}` is to be tried again", self.run.planned(task).id);
+        self.emit(Event::RunMoved { status: RunStatus::Paused, reason: Some(reason) });
+    }
+
+    /// Makes the skipped tasks pending that no longer come after a lost one.
+    pub(super) fn revive_skipped(&mut self) {
         let run = &self.run;
         let mut skipped: Vec<_> = run
             .with_status(TaskStatus::Skipped)
-            .filter(|&later| run.needs(later).contains(&task))
+            .filter(|&task| run.tasks[task].replaced_by.is_empty())
             .collect();
         // A task needs more than any that it needs, so each is decided after those.
         skipped.sort_by_cached_key(|&later| run.needs(later).len());
-        self.emit(Event::Retried(task));
         for later in skipped {
             if self.run.lost_need(later).is_none() {
                 self.emit(Event::Retried(later));
             }
         }
-        let reason = format!("`{}` is to be tried again", self.run.planned(task).id);
-        self.emit(Event::RunMoved { status: RunStatus::Paused, reason: Some(reason) });
     }
 }
 
@@ -70,6 +83,7 @@ impl Run {
         let (run, id) = (self.spec.id.to_string(), self.planned(task).id.to_string());
         Err(match state.status {
             _ if !self.is_agent(task) => Refusal::Command(id),
+            status if status.has_ended() && self.is_helper(task) => Refusal::Helper(id),
             status if status.has_succeeded() => Refusal::Succeeded { task: id, status },
             status if status.has_ended() => Refusal::Ended { run, task: id, status },
             _ if text.trim().is_empty() => Refusal::Empty,
@@ -81,7 +95,11 @@ impl Run {
 
     pub fn may_retry(&self, task: usize) -> Result<(), Refusal> {
         let (run, id) = (self.spec.id.to_string(), self.planned(task).id.to_string());
+        if let Some(&by) = self.tasks[task].replaced_by.first() {
+            return Err(Refusal::Replaced { task: id, by: self.planned(by).id.to_string() });
+        }
         Err(match (self.tasks[task].status, self.lost_need(task)) {
+            _ if self.is_helper(task) => Refusal::Helper(id),
             (status, _) if status.has_succeeded() => Refusal::Succeeded { task: id, status },
             _ if self.status == RunStatus::Running => Refusal::Running(run),
             (status, _) if !status.has_ended() => Refusal::NotEnded { run, task: id },
@@ -93,7 +111,7 @@ impl Run {
     }
 
     /// The earliest task that `task` can't land without, and that has ended without landing.
-    fn lost_need(&self, task: usize) -> Option<usize> {
+    pub(super) fn lost_need(&self, task: usize) -> Option<usize> {
         let lost = self.needs(task).into_iter().filter(|&need| self.tasks[need].status.has_ended());
         lost.min_by_key(|&need| self.needs(need).len())
     }
@@ -108,7 +126,7 @@ impl Run {
         self.move_task(task, TaskStatus::Pending, None, at);
         let state = self.change(task);
         (state.sent_back, state.check_output, state.resolved_on) = (sent_back, None, None);
-        (state.repairs, state.retries) = (0, state.retries + 1);
+        (state.repairs, state.retries, state.is_raised) = (0, state.retries + 1, false);
         // The user may have mended whatever made the check red, outside the tree.
         self.verdicts.retain(|_, verdict| matches!(verdict, Verdict::Green { .. }));
     }

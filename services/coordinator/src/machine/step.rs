@@ -8,8 +8,8 @@ use withy_plan::Budget;
 use withy_policy::Rule;
 
 use super::{
-    Admission, Answer, Approval, Ask, Call, CallId, Cancellation, Event, Fault, Lease, Red,
-    RequestId, Run, RunStatus, TaskStatus, ToolCall, Usage, Verdict, Work,
+    Admission, Answer, Approval, Ask, Call, CallId, Cancellation, Event, Fault, Lease, Question,
+    Red, RequestId, Run, RunStatus, TaskStatus, ToolCall, Usage, Verdict, Work,
 };
 use crate::firewall::Report;
 
@@ -75,6 +75,13 @@ pub enum Input {
         text: String,
     },
     Retry(usize),
+    /// The supervisor has submitted a valid plan, as TOML.
+    Drafted {
+        lease: Lease,
+        draft: String,
+    },
+    /// The user accepts the supervisor's plan, as this TOML has it.
+    Accept(String),
     ToolCall(Lease, ToolCall),
     /// `paths` are those that differ from the job's start.
     Snapshotted {
@@ -111,6 +118,12 @@ pub enum Outcome {
     HandedBack {
         work: Option<Work>,
     },
+    /// The agent's reply number `turn` has questions for sub-agents.
+    Waiting {
+        turn: u64,
+        questions: Vec<Question>,
+        work: Option<Work>,
+    },
     /// No model can be reached for now, or none may be.
     Halted {
         cause: String,
@@ -133,6 +146,8 @@ pub struct Attempt {
     pub own_check: Option<Red>,
     /// The files that it adds a secret to.
     pub leaks: Vec<PathBuf>,
+    /// Whether the report's failure is the agent's own word.
+    pub is_refusal: bool,
 }
 
 /// Tasks' work, merged one after another.
@@ -257,6 +272,8 @@ impl Run {
             | Input::AddRule(_)
             | Input::Steer { .. }
             | Input::Retry(_)
+            | Input::Drafted { .. }
+            | Input::Accept(_)
             | Input::ToolCall(..)
             | Input::Salvaged { .. }
             | Input::Rebudget(_) => false,
@@ -284,6 +301,8 @@ impl Run {
             Input::AddRule(rule) => step.add_rule(rule),
             Input::Steer { task, text } => step.steer(task, text),
             Input::Retry(task) => step.retry(task),
+            Input::Drafted { lease, draft } => step.on_drafted(lease, draft),
+            Input::Accept(draft) => step.accept(&draft),
             Input::ToolCall(lease, call) => step.on_tool_call(lease, call),
             Input::Snapshotted { lease, commit, entries, paths } => {
                 step.on_snapshot(lease, commit, entries, paths)

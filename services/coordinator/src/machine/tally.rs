@@ -1,6 +1,6 @@
 //! What the firewall did for each agent: the briefs that went in, and what became of its tool calls.
 
-use withy_plan::Action;
+use withy_plan::Role;
 
 use super::step::Step;
 use super::{Effect, Event, Lease};
@@ -91,13 +91,14 @@ impl Step<'_> {
         }
     }
 
-    /// Counts what the attempt that was just opened tells its agent.
-    pub(super) fn count_brief(&mut self, task: usize) {
-        let Action::Prompt { prompt, .. } = &self.run.planned(task).action else { return };
-        let brief = match &self.run.tasks[task].sent_back {
-            Some(sent_back) => Brief::for_repair(self.run, task, sent_back),
-            None => Brief::new(self.run, task, prompt),
-        };
+    /// Counts what the attempt that was just opened tells its agent, and says what its role goes without.
+    pub(super) fn begin_attempt(&mut self, task: usize) {
+        let brief = Brief::later(self.run, task).or_else(|| Brief::first(self.run, task));
+        let Some(brief) = brief else { return };
+        let role = self.run.spec.plan.role_of(self.run.planned(task));
+        for warning in role.into_iter().flat_map(Role::named_warnings).collect::<Vec<_>>() {
+            self.warn(None, text::one_line(&warning, 1000));
+        }
         self.emit(Event::Briefed { task, tokens: text::tokens(brief.text()) });
     }
 }

@@ -17,7 +17,7 @@ pub fn description(run: &Run) -> String {
         format!("### {}\n\n{summary}\n\nFiles: {}\n", name(task), escape(&files))
     });
     let missing =
-        (0..run.tasks.len()).filter(|&task| !run.tasks[task].status.has_succeeded()).map(|task| {
+        run.counted().filter(|&task| !run.tasks[task].status.has_succeeded()).map(|task| {
             let state = &run.tasks[task];
             let why = state
                 .reason
@@ -61,7 +61,7 @@ fn verdict(run: &Run) -> String {
     let landed = format!(
         "{} of {} landed.",
         run.count(TaskStatus::Merged),
-        text::count(run.tasks.len(), "task")
+        text::count(run.counted().count(), "task")
     );
     match &run.spec.plan.settings().check {
         None => format!("{landed} **The result is unchecked.**"),

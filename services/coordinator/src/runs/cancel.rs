@@ -80,7 +80,8 @@ async fn at_rest(
 async fn salvage(store: &Store, run: &Run) -> Vec<Input> {
     let mut inputs = Vec::new();
     for job in run.jobs.values() {
-        let (Some(task), Some(snapshot)) = (job.purpose.task(), &job.snapshot) else { continue };
+        let task = job.purpose.task().filter(|&task| !run.is_helper(task));
+        let (Some(task), Some(snapshot)) = (task, &job.snapshot) else { continue };
         match commit(store, run, task, &job.start, snapshot).await {
             Ok(work) => inputs.extend(work.map(|work| Input::Salvaged { task, work })),
             Err(error) => tracing::warn!(run = %run.spec.id, %error, "could not read a snapshot"),
@@ -100,7 +101,9 @@ async fn commit(
     if files.is_empty() {
         return Ok(None);
     }
-    let work = store.commit_work(task, &run.tasks[task].report, start, snapshot, files).await?;
+    let work = store
+        .commit_work(run.planned(task), &run.tasks[task].report, start, snapshot, files)
+        .await?;
     store.pin(&format!("tasks/{}", run.planned(task).id), &work.commit).await?;
     Ok(Some(work))
 }

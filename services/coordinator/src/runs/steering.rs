@@ -1,4 +1,4 @@
-//! Stores what the user wants of one task, whether or not its run has a driver.
+//! Stores what the user wants of a task or a plan, whether or not its run has a driver.
 
 use std::time::SystemTime;
 
@@ -30,6 +30,16 @@ impl Runs {
             driven.finished().await;
         }
         self.amend(id, Input::Retry(task), |run| run.may_retry(task)).await
+    }
+
+    /// Leaves the run paused, with the draft's tasks pending.
+    pub async fn accept(&self, id: &RunId, draft: String) -> Result<(), RunsError> {
+        if let Some(driven) = self.driven(id).await {
+            driven.run.read().await.may_accept(&draft)?;
+            // A run whose plan waits is pausing.
+            driven.finished().await;
+        }
+        self.amend(id, Input::Accept(draft.clone()), |run| run.may_accept(&draft)).await
     }
 
     /// Gives an input to a run that has no driver, if `allow` does.

@@ -5,8 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use withy_plan::{ModelName, Plan};
 use withy_proto::v1;
 
+use super::values::write_duty;
 use crate::belongings::Belongings;
-use crate::driver::{Assignment, Errand};
+use crate::driver::{Assignment, Attempt, Errand};
 use crate::machine::Changes;
 use crate::providers::{Access, Upstream};
 
@@ -24,31 +25,14 @@ pub struct Outfit<'a> {
 pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
     let Outfit { belongings, gateway_url, token, setup_token, access, capture_content } = outfit;
     let Assignment { spec, lease, start, snapshot, snapshot_entries, trace, errand } = assignment;
-    let tasks = spec.plan.tasks();
     let work = match errand {
         Errand::Check { with_fix } => v1::job::Work::Check(v1::Check { with_fix: *with_fix }),
         Errand::Resolve { task, work, .. } => v1::job::Work::Resolve(v1::Resolve {
-            task: Some((&tasks[*task]).into()),
+            task: Some(task.as_ref().into()),
             work: Some(work.into()),
         }),
-        Errand::Attempt { task, brief, repair, user_messages, has_unlanded_work } => {
-            v1::job::Work::Attempt(v1::Attempt {
-                task: Some((&tasks[*task]).into()),
-                brief: brief.as_ref().map(|brief| brief.text().to_owned()).unwrap_or_default(),
-                models: spec
-                    .plan
-                    .models_of(&tasks[*task])
-                    .into_iter()
-                    .map(|name| model(&spec.plan, name, access))
-                    .collect(),
-                repair: repair.as_ref().map(|repair| v1::Repair {
-                    message: repair.brief.text().to_owned(),
-                    work: repair.work.as_ref().map(Into::into),
-                    later: repair.later.iter().map(Into::into).collect(),
-                }),
-                has_unlanded_work: *has_unlanded_work,
-                user_messages: user_messages.clone(),
-            })
+        Errand::Attempt(attempt) => {
+            v1::job::Work::Attempt(write_attempt(attempt, &spec.plan, access))
         }
     };
     let variables = belongings.job_environment(spec.plan.settings());
@@ -86,6 +70,35 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
             setup_token: setup_token.to_owned(),
         }),
         work: Some(work),
+    }
+}
+
+pub fn write_advice(advice: Result<String, String>) -> v1::Advice {
+    v1::Advice { is_error: advice.is_err(), text: advice.unwrap_or_else(|error| error) }
+}
+
+fn write_attempt(attempt: &Attempt, plan: &Plan, access: &Access) -> v1::Attempt {
+    let task = attempt.task.as_ref();
+    let answers = attempt.answers.clone();
+    v1::Attempt {
+        task: Some(task.into()),
+        brief: attempt.brief.as_ref().map(|brief| brief.text().to_owned()).unwrap_or_default(),
+        models: plan.models_of(task).into_iter().map(|name| model(plan, name, access)).collect(),
+        repair: attempt.repair.as_ref().map(|repair| v1::Repair {
+            message: repair.brief.text().to_owned(),
+            work: repair.work.as_ref().map(Into::into),
+            later: repair.later.iter().map(Into::into).collect(),
+        }),
+        has_unlanded_work: attempt.has_unlanded_work,
+        user_messages: attempt.user_messages.clone(),
+        duty: write_duty(attempt.duty),
+        role: plan.role_of(task).map(Into::into),
+        delegates: attempt.delegates.iter().map(Into::into).collect(),
+        subagents_left: attempt.subagents_left,
+        answers: answers.map(|(turn, reports)| v1::Answers {
+            turn,
+            reports: reports.into_iter().map(write_advice).collect(),
+        }),
     }
 }
 

@@ -21,7 +21,7 @@ use super::{Invalid, inbox, parse, redaction, required, spec};
 use crate::driver::Assignment;
 use crate::failure::Failure;
 use crate::firewall::Claim;
-use crate::machine::{Approval, Ask, Red, ToolCall};
+use crate::machine::{Approval, Ask, Question, Red, ToolCall};
 use crate::text;
 
 /// How long a worker may leave its stream unread.
@@ -30,6 +30,7 @@ const SEND_LIMIT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT_CHARS: usize = 32_000;
 const MAX_CAUSE_CHARS: usize = 2000;
 const MAX_UNRESOLVED: usize = 1000;
+const MAX_QUESTION_CHARS: usize = 16_000;
 
 pub enum FromWorker {
     Want { wants: Vec<ObjectId>, haves: Vec<ObjectId> },
@@ -42,6 +43,7 @@ pub enum FromWorker {
     Spans(Spans),
     Ask(Ask),
     Audit(ToolCall),
+    Consult { tool: String, input: String },
     Result(JobResult),
 }
 
@@ -55,6 +57,10 @@ pub enum JobResult {
     Checked(Option<Red>),
     /// The worker was told to stop, or is shutting down.
     Stopped,
+    Waiting {
+        turn: u64,
+        questions: Vec<Question>,
+    },
     Halted(String),
     /// The worker can't go on, and another may.
     Lost(Failure, String),
@@ -125,6 +131,10 @@ impl WorkerStream {
         self.send(Down::Approval(approval.into())).await
     }
 
+    pub async fn advise(&mut self, advice: Result<String, String>) -> Result<(), String> {
+        self.send(Down::Advice(assignment::write_advice(advice))).await
+    }
+
     pub async fn add_rule(&mut self, rule: &Rule) -> Result<(), String> {
         self.send(Down::Rule(rule.into())).await
     }
@@ -185,6 +195,7 @@ impl FromWorker {
                 Self::Spans(spans)
             }
             Up::Ask(ask) => Self::Ask(inbox::read_ask(ask, redactor)),
+            Up::Consult(v1::Consultation { tool, input }) => Self::Consult { tool, input },
             Up::Audit(call) => Self::Audit(inbox::read_call(call, redactor)?),
             Up::Result(result) => Self::Result(required(result.result, "result")?.into()),
         })
@@ -202,13 +213,27 @@ impl From<v1::job_result::Result> for JobResult {
                 warnings,
                 unresolved,
                 own_check,
+                is_refusal,
             }) => Self::Attempted {
-                claim: Claim { summary, files: files.map(|files| files.paths), failure, warnings },
+                claim: Claim {
+                    summary,
+                    files: files.map(|files| files.paths),
+                    failure,
+                    warnings,
+                    is_refusal,
+                },
                 unresolved: unresolved.into_iter().take(MAX_UNRESOLVED).map(read_path).collect(),
                 own_check: own_check.and_then(bounded_red),
             },
             Wire::Checked(verdict) => Self::Checked(bounded_red(verdict)),
             Wire::Stopped(_) => Self::Stopped,
+            Wire::Waiting(v1::Questions { turn, questions }) => {
+                let read = |v1::Question { agent, prompt }| Question {
+                    role: agent,
+                    prompt: bound(&prompt, MAX_QUESTION_CHARS),
+                };
+                Self::Waiting { turn, questions: questions.into_iter().map(read).collect() }
+            }
             Wire::Halted(cause) => Self::Halted(text::one_line(&cause, MAX_CAUSE_CHARS)),
             Wire::KeeperLost(cause) => {
                 Self::Lost(Failure::WorkerLost, text::one_line(&cause, MAX_CAUSE_CHARS))

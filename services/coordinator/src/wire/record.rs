@@ -9,7 +9,8 @@ use withy_proto::v1::job_opened::Purpose as WirePurpose;
 use withy_proto::v1::record::Event as Wire;
 
 use super::values::{
-    Numbered, read_charge, read_files, read_path, read_red, write_files, write_path,
+    Numbered, read_charge, read_duty, read_files, read_path, read_red, write_duty, write_files,
+    write_path,
 };
 use super::{Invalid, parse, required, spec};
 use crate::firewall::Report;
@@ -106,6 +107,24 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
         }
         Event::Steered { task, text } => Wire::Steered(v1::Steered { task: task as u32, text }),
         Event::Retried(task) => Wire::Retried(task as u32),
+        Event::Enlisted { tasks, duty } => Wire::Enlisted(v1::Enlisted {
+            tasks: tasks.iter().map(|task| task.as_ref().into()).collect(),
+            duty: write_duty(duty),
+            parent: duty.parent().map(|parent| parent as u32),
+        }),
+        Event::Drafted(draft) => Wire::Drafted(draft.unwrap_or_default()),
+        Event::Woken(tasks) => Wire::Woken(v1::Woken { tasks: write_tasks(tasks) }),
+        Event::Reinstructed { task, text } => {
+            Wire::Reinstructed(v1::Steered { task: task as u32, text })
+        }
+        Event::Replaced { task, by } => {
+            Wire::Replaced(v1::Replaced { task: task as u32, by: write_tasks(by) })
+        }
+        Event::Delegated { task, turn, children } => Wire::Delegated(v1::Delegated {
+            task: task as u32,
+            turn,
+            children: write_tasks(children),
+        }),
         Event::RuleAdded(rule) => Wire::RuleAdded((&rule).into()),
         Event::AnsweredForRun { digest, answer } => Wire::AnsweredForRun(v1::AnsweredForRun {
             digest: digest.0,
@@ -219,6 +238,25 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         }
         Wire::Steered(v1::Steered { task, text }) => Event::Steered { task: task as usize, text },
         Wire::Retried(task) => Event::Retried(task as usize),
+        Wire::Enlisted(v1::Enlisted { tasks, duty, parent }) => {
+            let tasks =
+                tasks.into_iter().map(|task| task.try_into().map(Arc::new).map_err(Invalid::new));
+            Event::Enlisted {
+                tasks: tasks.collect::<Result<_, _>>()?,
+                duty: read_duty(duty, parent)?,
+            }
+        }
+        Wire::Drafted(draft) => Event::Drafted(Some(draft).filter(|draft| !draft.is_empty())),
+        Wire::Woken(v1::Woken { tasks }) => Event::Woken(read_tasks(tasks)),
+        Wire::Reinstructed(v1::Steered { task, text }) => {
+            Event::Reinstructed { task: task as usize, text }
+        }
+        Wire::Replaced(v1::Replaced { task, by }) => {
+            Event::Replaced { task: task as usize, by: read_tasks(by) }
+        }
+        Wire::Delegated(v1::Delegated { task, turn, children }) => {
+            Event::Delegated { task: task as usize, turn, children: read_tasks(children) }
+        }
         Wire::RuleAdded(rule) => Event::RuleAdded(spec::rule(Some(rule))?),
         Wire::AnsweredForRun(v1::AnsweredForRun { digest, answer }) => Event::AnsweredForRun {
             digest: Digest(digest),

@@ -12,6 +12,7 @@ pub fn redact(message: &mut Up, redactor: &Redactor) {
     let texts = match message {
         // A transcript is replayed to its model, which must find what it wrote.
         Up::Entry(entry) => return entry.line = redactor.redact_known(&entry.line).into_owned(),
+        Up::Consult(call) => return call.input = redactor.redact_known(&call.input).into_owned(),
         Up::Activity(text) | Up::Warning(text) => vec![text],
         Up::Result(v1::JobResult { result: Some(result) }) => of_result(result),
         _ => return,
@@ -33,6 +34,9 @@ fn of_result(result: &mut Wire) -> Vec<&mut String> {
             .collect(),
         Wire::Checked(verdict) => of_verdict(verdict).collect(),
         Wire::Broken(cause) | Wire::Halted(cause) | Wire::KeeperLost(cause) => vec![cause],
+        Wire::Waiting(asked) => {
+            asked.questions.iter_mut().map(|question| &mut question.prompt).collect()
+        }
         Wire::Stopped(_) | Wire::WorktreeLost(_) => Vec::new(),
     }
 }

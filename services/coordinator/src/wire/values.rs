@@ -8,7 +8,7 @@ use withy_git::{ChangeKind, FileChange};
 use withy_proto::v1;
 
 use super::Invalid;
-use crate::machine::{LeaseEnd, Red, Remedy, Ruling, RunStatus, TaskStatus, Usage, Verdict};
+use crate::machine::{Duty, LeaseEnd, Red, Remedy, Ruling, RunStatus, TaskStatus, Usage, Verdict};
 
 /// An enum that stands in messages as a number.
 pub trait Numbered: Sized {
@@ -104,4 +104,26 @@ pub fn write_path(path: &Path) -> Vec<u8> {
 
 pub fn read_path(bytes: Vec<u8>) -> PathBuf {
     OsString::from_vec(bytes).into()
+}
+
+pub fn write_duty(duty: Duty) -> i32 {
+    let duty = match duty {
+        Duty::Work => v1::Duty::Work,
+        Duty::Supervisor => v1::Duty::Supervisor,
+        Duty::Reviewer(_) => v1::Duty::Reviewer,
+        Duty::Subagent(_) => v1::Duty::Subagent,
+    };
+    duty.into()
+}
+
+pub fn read_duty(number: i32, parent: Option<u32>) -> Result<Duty, Invalid> {
+    Ok(match (v1::Duty::try_from(number), parent.map(|parent| parent as usize)) {
+        (Ok(v1::Duty::Work), None) => Duty::Work,
+        (Ok(v1::Duty::Supervisor), None) => Duty::Supervisor,
+        (Ok(v1::Duty::Reviewer), Some(parent)) => Duty::Reviewer(parent),
+        (Ok(v1::Duty::Subagent), Some(parent)) => Duty::Subagent(parent),
+        _ => {
+            return Err(Invalid::new(format!("{number} is no Duty, or its `parent` does not fit")));
+        }
+    })
 }

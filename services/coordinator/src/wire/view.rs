@@ -6,7 +6,7 @@ use withy_proto::v1;
 
 use super::inbox::write_requests;
 use super::record::micros;
-use super::values::{Numbered, write_files};
+use super::values::{Numbered, write_duty, write_files};
 use crate::machine::{Run, TaskStatus};
 use crate::page::{description, page};
 
@@ -24,6 +24,7 @@ pub fn changes(run: &Run, since: Option<u64>) -> v1::Run {
 /// The run without its tasks.
 pub fn outline(run: &Run) -> v1::Run {
     let hosting = run.spec.hosting.as_ref();
+    let earlier = run.spec.plan.planning().and_then(|planning| planning.earlier.as_ref());
     v1::Run {
         owner: hosting.map(|hosting| hosting.owner.clone()),
         trace_url: hosting.and_then(|hosting| {
@@ -54,7 +55,9 @@ pub fn outline(run: &Run) -> v1::Run {
         requests: write_requests(run),
         added_rules: run.inbox.added_rules.iter().map(Into::into).collect(),
         tasks: Vec::new(),
-        task_count: run.tasks.len() as u32,
+        task_count: run.counted().count() as u32,
+        draft: run.offered_draft().map(str::to_owned),
+        earlier: earlier.map(|earlier| v1::Earlier { report: String::new(), ..earlier.into() }),
         merged_count: run.count(TaskStatus::Merged) as u32,
         started_ms: millis(run.started),
         stopped_ms: run.stopped.map(millis),
@@ -62,9 +65,9 @@ pub fn outline(run: &Run) -> v1::Run {
 }
 
 fn task_state(run: &Run, task: usize) -> v1::TaskState {
-    let state = &run.tasks[task];
+    let (state, id) = (&run.tasks[task], |task| run.planned(task).id.to_string());
     v1::TaskState {
-        id: run.planned(task).id.to_string(),
+        id: id(task),
         status: state.status.number(),
         reason: state.reason.clone(),
         summary: state.report.summary().to_owned(),
@@ -78,6 +81,10 @@ fn task_state(run: &Run, task: usize) -> v1::TaskState {
         started_ms: state.started.map(millis),
         stopped_ms: state.stopped.map(millis),
         check_output: state.check_output.clone(),
+        duty: write_duty(state.duty),
+        parent: state.duty.parent().map(id),
+        replaced_by: state.replaced_by.iter().copied().map(id).collect(),
+        agent: state.planned.agent.clone(),
     }
 }
 

@@ -3,7 +3,7 @@
 mod attempt;
 mod failure;
 mod headers;
-mod network;
+pub mod network;
 mod redact;
 mod retry;
 mod throttle;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::env::split_paths;
 use std::path::{Path, PathBuf};
 
-use reqwest::{Certificate, Client, NoProxy, Proxy, Url};
+use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, Url};
 use rustls::RootCertStore;
 use rustls_native_certs::load_certs_from_paths;
 use tokio::sync::Mutex;
@@ -33,6 +33,11 @@ struct Setting {
 struct Roots {
     file: Option<String>,
     folders: Option<String>,
+}
+
+/// The start of a client that reaches `url` as the gateway would, with these variables. It blocks.
+pub fn client_to(url: &str, network: &BTreeMap<String, String>) -> Result<ClientBuilder, String> {
+    Setting::of(&Url::parse(url).map_err(|error| error.to_string())?, network).builder()
 }
 
 impl Clients {
@@ -79,6 +84,11 @@ impl Setting {
     }
 
     fn client(&self) -> Result<Client, String> {
+        let built = self.builder()?.build();
+        built.map_err(|error| format!("HTTPS could not be set up: {}", failure_of(error)))
+    }
+
+    fn builder(&self) -> Result<ClientBuilder, String> {
         let mut builder = client_builder();
         if let Some(address) = &self.proxy {
             let proxy = Proxy::all(address).map_err(
@@ -87,13 +97,12 @@ impl Setting {
             let exceptions = self.no_proxy.as_deref().and_then(NoProxy::from_string);
             builder = builder.proxy(proxy.no_proxy(exceptions));
         }
-        let builder = match &self.roots {
+        Ok(match &self.roots {
             None => builder.tls_certs_only([]),
             // A Mac's own verifier reads the keychain, and no variables.
             Some(Roots { file: None, folders: None }) if cfg!(target_os = "macos") => builder,
             Some(roots) => builder.tls_certs_only(roots.load()?),
-        };
-        builder.build().map_err(|error| format!("HTTPS could not be set up: {}", failure_of(error)))
+        })
     }
 }
 

@@ -4,10 +4,10 @@ use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 use withy_model::{Reply, Stop, ToolCall, ToolResult};
 use withy_telemetry::Span;
-use withy_tools::{Call, Finish, Outcome, Toolbox};
+use withy_tools::{Call, Delegation, Finish, Outcome, Toolbox};
 
 use super::{Agent, Attempt};
-use crate::{Claim, Entry, Link, prompt, spans};
+use crate::{Asked, Claim, Entry, Link, prompt, spans};
 
 const CALLS_AT_ONCE: usize = 8;
 
@@ -56,17 +56,27 @@ impl<L: Link> Attempt<L> {
         }
 
         self.unsaved |= outcomes.iter().any(|outcome| outcome.may_have_written);
-        let has_error = outcomes.iter().any(|outcome| outcome.is_error);
+        let has_unseen =
+            outcomes.iter().any(|outcome| outcome.is_error || outcome.delegation.is_some());
+        let has_plan = outcomes.iter().any(|outcome| outcome.is_plan);
+        let read: Vec<_> = outcomes.iter_mut().filter_map(|outcome| outcome.read.take()).collect();
         let halt = outcomes.iter().find_map(|outcome| outcome.halt.clone());
-        let mut claim = None;
+        let (mut claim, mut asked) = (None, Vec::new());
         let mut results = Vec::with_capacity(calls.len());
-        for (call, Outcome { output, is_error, finish, .. }) in calls.iter().zip(outcomes) {
+        for (call, Outcome { output, is_error, finish, delegation, .. }) in
+            calls.iter().zip(outcomes)
+        {
+            asked.extend(delegation.map(|Delegation { role, prompt }| Asked {
+                call_id: call.id.clone(),
+                role,
+                prompt,
+            }));
             let mut result = ToolResult { call_id: call.id.clone(), output, is_error };
             match finish {
                 // It claims success without having seen that another of its calls came to nothing.
                 Some(finish)
                     if finish.ok
-                        && has_error
+                        && has_unseen
                         && self.state.turns() < self.agent.limits.max_turns =>
                 {
                     (result.output, result.is_error) =
@@ -77,7 +87,8 @@ impl<L: Link> Attempt<L> {
             }
             results.push(result);
         }
-        self.record(Entry::Results { results, claim, halt }).await
+        self.record(Entry::Results { results, claim, halt, asked, has_plan }).await?;
+        if read.is_empty() { Ok(()) } else { self.instruct(read).await }
     }
 
     /// Sends a long summary back once, if there is a turn left to shorten it in.
@@ -105,8 +116,9 @@ fn batches<'a>(calls: &'a [&'a ToolCall], tools: &Toolbox) -> Vec<&'a [&'a ToolC
 
 /// What the reply itself has against running the call at `position`.
 fn unfit(reply: &Reply, calls: &[&ToolCall], position: usize, origin: Origin) -> Option<Skip> {
-    // Finish has no effect that could happen twice, but beside other calls it depends on them.
-    let repeatable = matches!(calls, [call] if call.name == "Finish");
+    // These have no effect that could happen twice, but beside other calls they depend on those.
+    let repeatable =
+        matches!(calls, [call] if matches!(call.name.as_str(), "Finish" | "SubmitPlan"));
     match reply.stop {
         Stop::Refusal => Some(Skip::Refused),
         // Valid JSON proves nothing here, as some servers close the brackets of a cut call.

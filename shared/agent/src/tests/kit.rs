@@ -14,7 +14,7 @@ use withy_policy::{Places, Rules};
 use withy_sandbox::Sandbox;
 use withy_telemetry::{SpanId, TraceId, TraceParent};
 use withy_tools::{
-    Approval, Finish, HookSetup, Hooks, Question, Record, Supervisor, Toolbox, Watch, Workspace,
+    Approval, Finish, HookSetup, Hooks, Liaison, Question, Record, Toolbox, Watch, Workspace,
 };
 
 use crate::{Agent, Ending, Entry, Limits, Link, Transcript};
@@ -38,13 +38,17 @@ pub struct LinkDown;
 /// A run with no rules, which nobody watches.
 struct Nobody;
 
-impl Supervisor for Nobody {
+impl Liaison for Nobody {
     fn rules(&self) -> Arc<Rules> {
         Arc::default()
     }
 
     fn ask(&self, _: Question) -> BoxFuture<'_, Approval> {
         Box::pin(ready(Approval::default()))
+    }
+
+    fn consult(&self, _: &'static str, _: String) -> BoxFuture<'_, Result<String, String>> {
+        Box::pin(ready(Err(String::new())))
     }
 
     fn audit(&self, _: Record) -> BoxFuture<'_, ()> {
@@ -140,19 +144,27 @@ impl Job {
             source: String::new(),
             condition: None,
         };
-        let supervisor = Arc::new(Nobody);
+        let liaison = Arc::new(Nobody);
         let hooks = Hooks::new(HookSetup {
             hooks: Vec::from_iter(self.stop_hook.map(hook)),
             scripts: Vec::new(),
             project: places.worktree.clone(),
             places: places.clone(),
             sandbox: sandbox.clone(),
-            supervisor: supervisor.clone(),
+            liaison: liaison.clone(),
             run: String::new(),
             task: String::new(),
         });
         let (may_write, watch) = (Arc::new(|_: &Path| Ok(())), Watch::Files(Vec::new()));
-        Toolbox::new(Workspace { places, sandbox, may_write, watch, hooks, supervisor })
+        Toolbox::new(Workspace {
+            places,
+            sandbox,
+            may_write,
+            watch,
+            hooks,
+            liaison,
+            kit: withy_tools::Kit::default(),
+        })
     }
 
     /// Loses all but the first entries, as a crash would, and forgets the events.
@@ -222,6 +234,14 @@ impl Link for &mut Job {
         self.note(&format!("{turn}:{}", tool.unwrap_or("think"))).unwrap();
     }
 
+    async fn instructions(&mut self, _: Vec<PathBuf>) -> Vec<crate::Instruction> {
+        Vec::new()
+    }
+
+    fn reports(&self, _: u64) -> Option<Vec<crate::Report>> {
+        None
+    }
+
     fn user_messages(&self) -> Vec<String> {
         Vec::new()
     }
@@ -242,6 +262,8 @@ fn kind(entry: &Entry) -> &'static str {
         Entry::Reply(_) => "reply",
         Entry::Results { .. } => "results",
         Entry::Command { .. } => "command",
+        Entry::Reports { .. } => "reports",
+        Entry::Instructions { .. } => "instructions",
     }
 }
 

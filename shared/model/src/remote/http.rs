@@ -65,7 +65,11 @@ pub fn failure_of(error: reqwest::Error) -> String {
 }
 
 impl Http {
-    pub fn new(endpoint: &Endpoint, limits: CallLimits) -> Result<Http, String> {
+    pub fn new(
+        client: ClientBuilder,
+        endpoint: &Endpoint,
+        limits: CallLimits,
+    ) -> Result<Http, String> {
         let mut base = endpoint.base_url.trim_end_matches('/').to_owned();
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -74,8 +78,7 @@ impl Http {
             headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
             base += "/v1";
         }
-        // The gateway speaks plain HTTP, so the system's roots, which are slow to load, are left out.
-        let builder = client_builder().default_headers(headers).tls_certs_only([]);
+        let builder = client.default_headers(headers);
         Ok(Http { client: builder.build().map_err(failure_of)?, base, limits })
     }
 

@@ -14,8 +14,20 @@ use crate::error::quote;
 use crate::{Ceiling, Limits, PlanError};
 
 /// What a repository's own work needs, of which a server knows nothing.
-const PLANS_OWN: [&str; 8] =
-    ["check", "check_retries", "fallback", "fix", "merge", "setup", "worker", "worktree"];
+const PLANS_OWN: [&str; 12] = [
+    "agent",
+    "check",
+    "check_retries",
+    "fallback",
+    "fix",
+    "merge",
+    "models",
+    "review",
+    "setup",
+    "supervisor_model",
+    "worker",
+    "worktree",
+];
 const LONGEST: Duration = Duration::from_hours(7 * 24);
 
 impl Ceiling {
@@ -30,6 +42,8 @@ impl Ceiling {
             summary_chars: usize::MAX,
             max_file_mib: u32::MAX,
             max_new_files: u32::MAX,
+            max_subagents: u32::MAX,
+            subagent_depth: u32::MAX,
         };
         let origin = Origin { name: "the server".to_owned(), anchor: None };
         for file in files.iter().filter(|file| is_present(file)) {
@@ -51,6 +65,7 @@ impl Ceiling {
             ));
         }
         let model = layers.model(None).map(|model| model.name.clone());
+        layers.settings.crew.replans = layers.staff.replans.unwrap_or(u32::MAX);
         Ok(Self { model, settings: layers.into_settings() })
     }
 }

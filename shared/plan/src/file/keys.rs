@@ -5,6 +5,10 @@ use crate::error::{PlanError, nearest, quote};
 const PLAN_ONLY: &[&str] = &["goal", "task"];
 const SETTINGS: &[&str] = &[
     "model",
+    "models",
+    "agent",
+    "review",
+    "supervisor_model",
     "fallback",
     "setup",
     "fix",
@@ -23,8 +27,23 @@ const SETTINGS: &[&str] = &[
     "worker",
     "worktree",
 ];
-const TASK: &[&str] =
-    &["id", "prompt", "run", "after", "writes", "check", "model", "limits", "worker"];
+const TASK: &[&str] = &[
+    "id",
+    "prompt",
+    "run",
+    "after",
+    "writes",
+    "check",
+    "model",
+    "limits",
+    "worker",
+    "agent",
+    "acceptance",
+    "plan_first",
+    "review",
+];
+const PROPOSAL: &[&str] =
+    &["id", "prompt", "agent", "writes", "after", "acceptance", "plan_first", "replaces"];
 const LIMITS: &[&str] = &[
     "max_turns",
     "timeout",
@@ -32,6 +51,9 @@ const LIMITS: &[&str] = &[
     "summary_chars",
     "max_file_mib",
     "max_new_files",
+    "max_subagents",
+    "subagent_depth",
+    "replans",
     "max_tokens",
     "max_usd",
 ];
@@ -74,6 +96,10 @@ pub(super) enum Section {
     Plan,
     /// The top level of a config file.
     Config,
+    /// The top level of the supervisor's plan.
+    Draft,
+    /// One of its tasks.
+    Proposal,
     Task,
     Hook,
     Hooks,
@@ -92,6 +118,8 @@ impl Section {
         let lists: &[&[&str]] = match self {
             Self::Plan => &[PLAN_ONLY, SETTINGS],
             Self::Config => &[SETTINGS],
+            Self::Draft => &[&["task"]],
+            Self::Proposal => &[PROPOSAL],
             Self::Task => &[TASK],
             Self::Hook => &[HOOK],
             Self::Hooks => &[HOOKS],
@@ -113,7 +141,16 @@ impl Section {
 
     /// The error for a key that this section does not have.
     pub fn refuse(self, key: &str) -> PlanError {
-        if let Some(remedy) = self.proper_place(key) {
+        let is_draft = matches!(self, Self::Draft | Self::Proposal);
+        if is_draft && [Self::Plan, Self::Task, Self::Limits].iter().any(|section| section.has(key))
+        {
+            let cause = format!("the supervisor's plan can't set `{key}` here");
+            return PlanError::new(
+                cause,
+                "leave it out: commands, checks, models, permissions and limits come from the user's own files",
+            );
+        }
+        if let Some(remedy) = self.proper_place(key).filter(|_| !is_draft) {
             return PlanError::new(
                 format!("`{key}` does not belong {}", self.whereabouts()),
                 remedy,
@@ -147,7 +184,7 @@ impl Section {
                  move it above the first `[[task]]` or other header"
                     .to_owned()
             }
-            Self::Task if Self::Limits.has(key) => {
+            Self::Task if Self::Limits.has(key) && key != "replans" => {
                 format!("write `limits = {{ {key} = ... }}` in the task")
             }
             _ if Self::Task.has(key) => "move it under a `[[task]]` line".to_owned(),
@@ -162,7 +199,8 @@ impl Section {
         match self {
             Self::Plan => "at the top level of a plan",
             Self::Config => "at the top level of a config file",
-            Self::Task => "in a task",
+            Self::Draft => "at the top level of the supervisor's plan",
+            Self::Task | Self::Proposal => "in a task",
             Self::Hook => "in a hook",
             Self::Hooks => "in `hooks`",
             Self::Permissions => "in `permissions`",

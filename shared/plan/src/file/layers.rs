@@ -9,10 +9,11 @@ use withy_policy::{Effect, Rule, Source as Origin};
 use super::firewall::{self, Switches};
 use super::keys::Section;
 use super::source::Place;
+use super::staff::Staff;
 use super::table::{Table, Value};
-use super::{Flags, Sources, gateway};
+use super::{Flags, Sources, Suggestion, gateway, trust};
 use crate::{
-    HostPattern, Limits, ModelName, PlanError, Settings, limits, permissions, plan, sandbox,
+    HostPattern, Limits, ModelName, Plan, PlanError, Settings, limits, permissions, plan, sandbox,
     settings,
 };
 
@@ -27,9 +28,11 @@ pub(super) struct Layers {
     model: Option<NamedModel>,
     /// The model of `--model`, which beats even a task's own.
     forced_model: Option<NamedModel>,
+    pub staff: Staff,
 }
 
 /// A model with the place that names it, which is what a script's path is relative to.
+#[derive(Clone)]
 pub(super) struct NamedModel {
     pub name: ModelName,
     pub place: Place,
@@ -39,7 +42,14 @@ impl Layers {
     pub fn new(sources: &Sources) -> Result<Self, PlanError> {
         let name = sources.default_model.as_deref();
         let model = name.map(|name| NamedModel::given_as("the default model", name)).transpose()?;
-        let settings = Settings { prices: sources.server_prices.clone(), ..Settings::default() };
+        let Suggestion { check, setup, hosts } = sources.suggestion.clone();
+        let settings = Settings {
+            check,
+            setup,
+            hosts,
+            prices: sources.server_prices.clone(),
+            ..Settings::default()
+        };
         Ok(Self { settings, model, home: sources.home.clone(), ..Self::default() })
     }
 
@@ -57,6 +67,7 @@ impl Layers {
     ) -> Result<(), PlanError> {
         let (_, narrowing) = Switches::read(table)?.split(&self.settings);
         narrowing.apply(&mut self.settings);
+        self.staff.apply(table)?;
         for effect in [Effect::Deny, Effect::Ask] {
             self.add_rules(firewall::rules(table, effect, origin)?)?;
         }
@@ -115,6 +126,35 @@ impl Layers {
         services.set("down", &mut self.settings.services.down, command)
     }
 
+    /// Takes the settings of the run that is being continued. Rules and hooks that have come since then hold too.
+    pub fn inherit(&mut self, earlier: &Plan) -> Result<(), PlanError> {
+        let present = std::mem::replace(&mut self.settings, earlier.settings().clone());
+        let own = &mut self.settings;
+        self.staff.inherit(&std::mem::take(&mut own.crew));
+        (own.check, own.setup) =
+            (own.check.take().or(present.check), own.setup.take().or(present.setup));
+        own.budget = own.budget.or(present.budget);
+        own.providers.extend(present.providers);
+        own.sandbox.is_off = present.sandbox.is_off;
+        own.permissions.rules.ask_by_default |= present.permissions.rules.ask_by_default;
+        // The scripts of a project's hooks are read anew, so those need the trust of today.
+        own.hooks.retain(|hook| !trust::is_project_file(&hook.source));
+        self.check_timeout = Some(own.check_timeout);
+        let mut rules = present.permissions.rules.rules;
+        rules.retain(|rule| !own.permissions.rules.rules.contains(rule));
+        let mut models = earlier
+            .settings()
+            .crew
+            .model
+            .iter()
+            .chain(earlier.tasks().iter().filter_map(|task| task.model()));
+        if let Some(model) = models.next().filter(|model| !model.is_script()) {
+            self.model = Some(NamedModel::inherited(model));
+        }
+        self.add_rules(rules)?;
+        self.add_hooks(present.hooks)
+    }
+
     /// Drops what describes the user's own machine, and would mean nothing on a server.
     pub fn leave_machine(&mut self) {
         let Settings { sandbox, services, providers, hooks, hosts, .. } = &mut self.settings;
@@ -154,8 +194,11 @@ impl Layers {
 
     pub fn apply_flags(
         &mut self,
-        Flags { model, parallel, check, budget, no_sandbox, wait_for_approvals }: &Flags,
+        Flags { model, agent, parallel, check, budget, no_sandbox, wait_for_approvals }: &Flags,
     ) -> Result<(), PlanError> {
+        if let Some(agent) = agent {
+            self.staff.agent = Some((agent.clone(), Place::Given("--agent")));
+        }
         self.settings.sandbox.is_off |= no_sandbox;
         self.settings.permissions.wait |= wait_for_approvals;
         self.forced_model =
@@ -176,6 +219,11 @@ impl Layers {
         Ok(())
     }
 
+    /// Whether `--model` has been given, which leaves no choice to a task or a role.
+    pub fn is_model_forced(&self) -> bool {
+        self.forced_model.is_some()
+    }
+
     /// The model of a task that names `own`.
     pub fn model<'a>(&'a self, own: Option<&'a NamedModel>) -> Option<&'a NamedModel> {
         self.forced_model.as_ref().or(own).or(self.model.as_ref())
@@ -187,6 +235,10 @@ impl NamedModel {
         Ok(Self { name: value.text(str::parse)?, place: value.place() })
     }
 
+    pub fn inherited(name: &ModelName) -> Self {
+        Self { name: name.clone(), place: Place::Given("the earlier run") }
+    }
+
     fn given_as(subject: &'static str, name: &str) -> Result<Self, PlanError> {
         let place = Place::Given(subject);
         Ok(Self { name: name.parse().map_err(|error| place.blame(error))?, place })
@@ -196,7 +248,18 @@ impl NamedModel {
 /// Applies the `limits` of `parent`, key by key.
 pub(super) fn apply_limits(parent: &Table<'_>, limits: &mut Limits) -> Result<(), PlanError> {
     let Some(table) = parent.group("limits", Section::Limits)? else { return Ok(()) };
-    let Limits { max_turns, timeout, repairs, summary_chars, max_file_mib, max_new_files } = limits;
+    let Limits {
+        max_turns,
+        timeout,
+        repairs,
+        summary_chars,
+        max_file_mib,
+        max_new_files,
+        max_subagents,
+        subagent_depth,
+    } = limits;
+    table.set("max_subagents", max_subagents, |value| value.integer(limits::max_subagents))?;
+    table.set("subagent_depth", subagent_depth, |value| value.integer(limits::subagent_depth))?;
     table.set("max_turns", max_turns, |value| value.integer(limits::max_turns))?;
     table.set("timeout", timeout, |value| value.duration(limits::timeout))?;
     table.set("repairs", repairs, |value| value.integer(limits::repairs))?;

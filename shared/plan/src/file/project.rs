@@ -8,13 +8,13 @@ use crate::error::{PlanError, quote_path};
 use crate::text::unreadable;
 
 /// The folder whose files a project's config may name.
-pub(super) struct Project {
+pub(crate) struct Project {
     root: PathBuf,
 }
 
 impl Project {
     /// Reads one of a project's own files.
-    pub fn read(path: &Path) -> Result<Arc<Source>, PlanError> {
+    pub(super) fn read(path: &Path) -> Result<Arc<Source>, PlanError> {
         let project = Self::of_config(path)?;
         project.admit(path)?;
         Source::read(path, Some(project))
@@ -29,6 +29,10 @@ impl Project {
             root.pop();
         }
         Ok(Self { root: root.canonicalize().map_err(|error| unreadable(config, &error))? })
+    }
+
+    pub fn at(root: &Path) -> Result<Self, PlanError> {
+        Ok(Self { root: root.canonicalize().map_err(|error| unreadable(root, &error))? })
     }
 
     /// Refuses a path that leads out of the project, or into git's own files, which can hold credentials.

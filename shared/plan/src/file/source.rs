@@ -16,6 +16,7 @@ pub(super) struct Source {
 }
 
 /// Where a value came from.
+#[derive(Clone)]
 pub(super) enum Place {
     File {
         source: Arc<Source>,

@@ -106,6 +106,10 @@ impl<'a> Value<'a> {
         boolean.ok_or_else(|| self.mistyped("true or false", "write the word without quotes"))
     }
 
+    pub fn is_text(&self) -> bool {
+        self.value.get_ref().is_str()
+    }
+
     /// A whole or a decimal number.
     pub fn number<T>(
         &self,

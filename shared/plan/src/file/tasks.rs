@@ -1,36 +1,79 @@
 //! Reads a `[[task]]`.
 
-use super::gateway;
+use super::casting::Casting;
 use super::keys::Section;
-use super::layers::{Layers, NamedModel, apply_limits, command, label};
-use super::scripts::Scripts;
+use super::layers::{NamedModel, apply_limits, command, label};
 use super::table::{Table, Value};
+use super::{gateway, staff};
 use crate::graph::Fault;
 use crate::{Action, PlanError, Task, TaskId, plan};
 
-pub(super) fn read(
-    entry: &Value<'_>,
-    layers: &Layers,
-    scripts: &mut Scripts,
-) -> Result<Task, PlanError> {
-    let table = entry.table(Section::Task)?;
-    let no_id = || {
-        table.blame(PlanError::new("this task has no `id`", "add one, such as `id = \"backend\"`"))
-    };
-    let id = table.get("id").ok_or_else(no_id)?.text(str::parse)?;
+/// The keys that mean something only to an agent.
+const AGENTS_KEYS: [&str; 5] = ["model", "agent", "acceptance", "plan_first", "review"];
+const EITHER: &str = "give it either `prompt`, for an agent, or `run`, for a command";
 
-    let (mut after, mut writes, mut limits) = (Vec::new(), None, layers.settings.limits);
-    table.set("after", &mut after, |list| {
-        list.items()?.iter().map(|id| id.text(str::parse)).collect()
-    })?;
+pub(super) fn read(entry: &Value<'_>, casting: &mut Casting<'_>) -> Result<Task, PlanError> {
+    let (table, layers) = (entry.table(Section::Task)?, casting.layers);
+    let id = id(&table)?;
+    let mut limits = layers.settings.limits;
+    let mut agent = layers.staff.agent.clone();
+    table.set("agent", &mut agent, staff::agent)?;
+    let role = agent
+        .filter(|_| table.get("run").is_none())
+        .map(|agent| casting.role(&agent))
+        .transpose()?;
+    limits.max_turns = role.as_ref().and_then(|role| role.max_turns).unwrap_or(limits.max_turns);
+    apply_task_limits(&table, &mut limits)?;
+
+    let (mut after, mut writes, mut check, mut acceptance, mut plan_first) =
+        (Vec::new(), None, None, None, false);
+    let (mut worker, mut review) = (layers.settings.worker.clone(), layers.staff.review.clone());
+    table.set("after", &mut after, ids)?;
     table.set("writes", &mut writes, |list| list.scope().map(Some))?;
-    let mut check = None;
     table.set("check", &mut check, command)?;
-    let mut worker = layers.settings.worker.clone();
     table.set("worker", &mut worker, label)?;
-    apply_limits(&table, &mut limits)?;
-    let action = action(&table, &id, layers, scripts)?;
-    Ok(Task { id, action, after, writes, limits, check, worker, budget: gateway::budget(&table)? })
+    table.set("acceptance", &mut acceptance, optional_text)?;
+    table.set("plan_first", &mut plan_first, Value::boolean)?;
+    review.apply(&table)?;
+
+    let (action, review) = match (table.get("prompt"), table.get("run")) {
+        (Some(text), None) => {
+            let prompt = text.text(plan::prompt)?;
+            let own = table.get("model").as_ref().map(NamedModel::read).transpose()?;
+            let no_model = || text.blame(no_model(&format!("task `{id}` has a prompt")));
+            let model = casting.model(own.as_ref(), role.as_ref())?.ok_or_else(no_model)?;
+            let review = casting.reviewer(&review, &model)?;
+            (Action::Prompt { prompt, model }, review)
+        }
+        (None, Some(run)) => (self::run(&table, &id, &run)?, None),
+        (Some(_), Some(run)) => {
+            return Err(run.blame(PlanError::new(
+                format!("task `{id}` has both `prompt` and `run`"),
+                EITHER,
+            )));
+        }
+        (None, None) => {
+            return Err(
+                table.blame(PlanError::new(format!("task `{id}` has nothing to do"), EITHER))
+            );
+        }
+    };
+    let (budget, agent) = (gateway::budget(&table)?, role.map(|role| role.name));
+    Ok(Task {
+        id,
+        action,
+        after,
+        writes,
+        limits,
+        check,
+        budget,
+        worker,
+        agent,
+        acceptance,
+        plan_first,
+        review,
+        bounds: Vec::new(),
+    })
 }
 
 /// Makes a mistake in the graph show its line.
@@ -48,38 +91,48 @@ pub(super) fn locate(fault: Fault, entries: &[Value<'_>]) -> PlanError {
     }
 }
 
-fn action(
-    table: &Table<'_>,
-    id: &TaskId,
-    layers: &Layers,
-    scripts: &mut Scripts,
-) -> Result<Action, PlanError> {
-    const EITHER: &str = "give it either `prompt`, for an agent, or `run`, for a command";
-    match (table.get("prompt"), table.get("run"), table.get("model")) {
-        (Some(text), None, own) => {
-            let prompt = text.text(plan::prompt)?;
-            let own = own.as_ref().map(NamedModel::read).transpose()?;
-            let model = layers.model(own.as_ref()).ok_or_else(|| text.blame(no_model(id)))?;
-            Ok(Action::Prompt { prompt, model: scripts.resolve(model)? })
-        }
-        (None, Some(run), None) => Ok(Action::Command { run: run.text(plan::command)? }),
-        (None, Some(_), Some(model)) => Err(model.blame(PlanError::new(
-            format!("task `{id}` runs a command, so it has no use for a `model`"),
-            "remove it, or move it above the first `[[task]]` if it is meant for the whole plan",
+pub(super) fn id(table: &Table<'_>) -> Result<TaskId, PlanError> {
+    let no_id = || {
+        table.blame(PlanError::new("this task has no `id`", "add one, such as `id = \"backend\"`"))
+    };
+    table.get("id").ok_or_else(no_id)?.text(str::parse)
+}
+
+pub(super) fn ids(list: &Value<'_>) -> Result<Vec<TaskId>, PlanError> {
+    list.items()?.iter().map(|id| id.text(str::parse)).collect()
+}
+
+pub(super) fn optional_text(value: &Value<'_>) -> Result<Option<String>, PlanError> {
+    value.text(|text| Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty())))
+}
+
+/// `need` says who needs one.
+pub(super) fn no_model(need: &str) -> PlanError {
+    PlanError::new(
+        format!("{need}, but no model is named and no API key is set"),
+        "set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model with `--model` or `model = \"PROVIDER/ID\"`",
+    )
+}
+
+fn apply_task_limits(table: &Table<'_>, limits: &mut crate::Limits) -> Result<(), PlanError> {
+    match table.group("limits", Section::Limits)?.and_then(|limits| limits.get("replans")) {
+        Some(value) => Err(value.blame(PlanError::new(
+            "`replans` is a limit of the whole run",
+            "move it under a `[limits]` line",
         ))),
-        (Some(_), Some(run), _) => {
-            Err(run
-                .blame(PlanError::new(format!("task `{id}` has both `prompt` and `run`"), EITHER)))
-        }
-        (None, None, _) => {
-            Err(table.blame(PlanError::new(format!("task `{id}` has nothing to do"), EITHER)))
-        }
+        None => apply_limits(table, limits),
     }
 }
 
-fn no_model(id: &TaskId) -> PlanError {
-    PlanError::new(
-        format!("task `{id}` has a prompt, but no model is named and no API key is set"),
-        "set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model with `--model` or `model = \"PROVIDER/ID\"`",
-    )
+fn run(table: &Table<'_>, id: &TaskId, run: &Value<'_>) -> Result<Action, PlanError> {
+    match AGENTS_KEYS.into_iter().find_map(|key| Some((key, table.get(key)?))) {
+        Some((key, value)) => Err(value.blame(PlanError::new(
+            format!("task `{id}` runs a command, so it has no use for `{key}`"),
+            match Section::Plan.has(key) {
+                true => "remove it, or move it above the first `[[task]]` if it is meant for the whole plan",
+                false => "remove it",
+            },
+        ))),
+        None => Ok(Action::Command { run: run.text(plan::command)? }),
+    }
 }

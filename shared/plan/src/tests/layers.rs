@@ -13,6 +13,8 @@ fn a_plan_of_commands_needs_no_model_and_no_config() {
         summary_chars: 2000,
         max_file_mib: 50,
         max_new_files: 2000,
+        max_subagents: 10,
+        subagent_depth: 2,
     };
     let plan = Files::new().write(PLAN, COMMAND).load();
     assert_eq!(

@@ -65,7 +65,7 @@ impl Transport {
     }
 
     /// Gives the number of spans that the collector rejected.
-    async fn send(&self, batch: &Spans) -> Result<usize, Failure> {
+    pub async fn send(&self, batch: &Spans) -> Result<usize, Failure> {
         let request = async {
             match &self.client {
                 Client::Grpc(client) => client.send(batch).await,

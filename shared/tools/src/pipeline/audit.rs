@@ -25,7 +25,7 @@ pub(super) async fn audit(bench: Arc<Bench>, call: Call, next: Stage<Tracked>) -
     let (began, trail) = (Instant::now(), Trail::of(&call));
     let outcome = next.oneshot(Tracked { call, trail: trail.clone() }).await;
     let outcome = outcome.unwrap_or_else(Outcome::from);
-    bench.workspace.supervisor.audit(trail.close(began, &outcome)).await;
+    bench.workspace.liaison.audit(trail.close(began, &outcome)).await;
     Ok(outcome)
 }
 
@@ -33,7 +33,7 @@ pub(crate) async fn skip(bench: &Bench, call: &Call, reason: &str) -> Outcome {
     let outcome = Outcome { output: reason.into(), is_error: true, ..Outcome::default() };
     let trail = Trail::of(call);
     trail.decide(Verdict::Invalid, reason);
-    bench.workspace.supervisor.audit(trail.close(Instant::now(), &outcome)).await;
+    bench.workspace.liaison.audit(trail.close(Instant::now(), &outcome)).await;
     outcome
 }
 

@@ -15,7 +15,7 @@ use super::{
     Bench, Decided, Handled, Stage,
     permit::{discreet, judge},
 };
-use crate::{Verdict, error::ToolError, permission::Permission};
+use crate::{Duty, Verdict, error::ToolError, permission::Permission};
 
 /// How many times an agent is sent back to satisfy its Stop hooks.
 const CORRECTIONS: u32 = 3;
@@ -111,7 +111,8 @@ pub(crate) async fn may_stop(
     cancel: &CancellationToken,
 ) -> Result<(), ToolError> {
     let hooks = bench.workspace.hooks.on(&[HookEvent::Stop, HookEvent::SubagentStop]);
-    if hooks.is_empty() {
+    // A helper has no means to correct anything.
+    if hooks.is_empty() || bench.workspace.kit.duty != Duty::Work {
         return Ok(());
     }
     let is_again = bench.objections.load(Ordering::Relaxed) > 0;
@@ -139,7 +140,7 @@ pub(crate) async fn may_stop(
 fn matching(bench: &Bench, event: HookEvent, decided: &Decided) -> Vec<Hook> {
     let tool = &decided.valid.tracked.call.name;
     match &decided.valid.invocation.permission {
-        Permission::Finish { .. } => Vec::new(),
+        Permission::Own | Permission::Finish { .. } => Vec::new(),
         permission => bench.workspace.hooks.for_call(event, tool, &permission.request(tool)),
     }
 }

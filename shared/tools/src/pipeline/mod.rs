@@ -5,7 +5,10 @@ mod hooked;
 mod permit;
 mod remarks;
 
-use std::sync::{Arc, atomic::AtomicU32};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU32},
+};
 
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -17,14 +20,15 @@ use withy_policy::Decision;
 
 pub(crate) use audit::{Trail, skip};
 pub(crate) use hooked::may_stop;
+pub(crate) use permit::by_rules;
 
 use crate::{
-    Call, Finish, Outcome, Spec, Workspace,
+    Call, Outcome, Spec, Workspace,
     error::ToolError,
     input,
     strays::Strays,
     text,
-    tool::{Context, Definition, Flags, Invocation, Tool},
+    tool::{Context, Definition, Flags, Invocation},
     tools,
 };
 
@@ -36,7 +40,13 @@ type Handled = Result<Outcome, ToolError>;
 /// What the layers share, from one call to the next.
 pub(crate) struct Bench {
     pub(crate) tools: Vec<Definition>,
-    workspace: Workspace,
+    /// How many of `tools`, from the first, a rule can hide.
+    optional: usize,
+    pub(crate) workspace: Workspace,
+    /// Whether the agent has a plan, if it needs one.
+    pub(crate) may_act: AtomicBool,
+    /// How many sub-agents it has asked for.
+    pub(crate) delegations: AtomicU32,
     strays: Mutex<Strays>,
     /// How often hooks have kept the agent from stopping.
     objections: AtomicU32,
@@ -98,14 +108,19 @@ where
 
 impl Bench {
     pub(crate) fn new(workspace: Workspace) -> Bench {
-        let (strays, objections) = Default::default();
-        Bench { tools: tools::built_in(), workspace, strays, objections }
+        let (strays, objections, delegations) = Default::default();
+        let (mut tools, may_act) =
+            (tools::optional(&workspace.kit), AtomicBool::new(!workspace.kit.plans_first));
+        let optional = tools.len();
+        tools.extend(tools::essential(&workspace.kit));
+        Bench { tools, optional, workspace, may_act, delegations, strays, objections }
     }
 
     pub(crate) fn offered(&self) -> impl Iterator<Item = &Spec> {
-        let rules = self.workspace.supervisor.rules();
-        let specs = self.tools.iter().map(|tool| &tool.spec);
-        specs.filter(move |spec| spec.name == Finish::NAME || !rules.hides_tool(&spec.name))
+        let rules = self.workspace.liaison.rules();
+        let (optional, essential) = self.tools.split_at(self.optional);
+        let shown = optional.iter().filter(move |tool| !rules.hides_tool(&tool.spec.name));
+        shown.chain(essential).map(|tool| &tool.spec)
     }
 
     fn definition(&self, name: &str) -> Result<&Definition, ToolError> {

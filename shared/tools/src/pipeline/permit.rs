@@ -1,6 +1,6 @@
 //! Decides a call by the rules and the task's scope, and asks a person where the rules say to.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use tokio::task::spawn_blocking;
 use tower::ServiceExt;
@@ -26,7 +26,7 @@ pub(super) async fn ask(bench: Arc<Bench>, decided: Decided, next: Stage<Decided
     let (trail, tool) = (context.trail, valid.tracked.call.name.clone());
     trail.decide(Verdict::Denied, &why);
     let question = Question { tool, input: valid.input.to_string(), why: why.clone() };
-    let answer = bench.workspace.supervisor.ask(question);
+    let answer = bench.workspace.liaison.ask(question);
     let approval = context.cancel.run_until_cancelled(answer).await.ok_or(ToolError::Cancelled)?;
     trail.answered_by(approval.by);
     if !approval.is_approved {
@@ -50,9 +50,13 @@ pub(super) async fn ask(bench: Arc<Bench>, decided: Decided, next: Stage<Decided
 /// Refuses a call that is denied. Following links and parsing shell text both block.
 pub(super) async fn judge(bench: Arc<Bench>, valid: Valid) -> Result<Decided, ToolError> {
     spawn_blocking(move || {
-        let (workspace, rules) = (&bench.workspace, bench.workspace.supervisor.rules());
+        let (workspace, rules) = (&bench.workspace, bench.workspace.liaison.rules());
         let (call, trail) = (&valid.tracked.call, valid.tracked.trail.clone());
         let (permission, places) = (&valid.invocation.permission, workspace.places.clone());
+        if valid.flags.destructive && !bench.may_act.load(Ordering::Relaxed) {
+            trail.decide(Verdict::Denied, "the task is to plan first");
+            return Err(ToolError::Unplanned);
+        }
         let target = permission.decide(workspace);
         if let Some(given) = permission.path() {
             trail.touch(target.as_ref().map_or_else(|_| given.into(), Target::name));
@@ -70,13 +74,14 @@ pub(super) async fn judge(bench: Arc<Bench>, valid: Valid) -> Result<Decided, To
         })?;
         trail.decide(Verdict::Allowed, &decision.why);
         let (sandbox, trace, cancel) = (workspace.sandbox.clone(), call.trace, call.cancel.clone());
-        let context = Context { target, sandbox, rules, places, trail, trace, cancel };
+        let context =
+            Context { bench: bench.clone(), target, sandbox, rules, places, trail, trace, cancel };
         Ok(Decided { valid, decision, context })
     })
     .await?
 }
 
-fn by_rules(
+pub(crate) fn by_rules(
     rules: &Rules,
     tool: &str,
     permission: &Permission,
@@ -88,6 +93,10 @@ fn by_rules(
     let opened = match (permission, target.map(Target::relative)) {
         (Permission::Finish { .. }, _) => {
             let why = "an agent may always end its task".into();
+            return Decision { effect: Effect::Allow, rule: None, why };
+        }
+        (Permission::Own, _) => {
+            let why = "it is a step of withy's own".into();
             return Decision { effect: Effect::Allow, rule: None, why };
         }
         (_, Some(path)) if path.as_os_str().is_empty() => None,

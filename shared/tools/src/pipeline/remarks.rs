@@ -20,7 +20,7 @@ pub(super) async fn add(bench: Arc<Bench>, decided: Decided, next: Stage<Decided
             bench.strays.lock().await.note(&target);
             outcome
         }
-        Permission::Read(_) | Permission::Finish { .. } => next.oneshot(decided).await,
+        _ => next.oneshot(decided).await,
     }
 }
 
@@ -46,7 +46,7 @@ async fn run_command(
         && let Some(denial) = explain_denial(&outcome.output)
     {
         outcome.remark(&denial.for_agent);
-        workspace.supervisor.warn(denial.for_user).await;
+        workspace.liaison.warn(denial.for_user).await;
     } else if outcome.is_error
         && workspace.places.is_sandboxed
         && let Some(hint) = hint_at_ports(&outcome.output)

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use withy_policy::{Rule, Rules, Source};
 
 use super::*;
-use crate::{Approval, Question, Record, Supervisor};
+use crate::{Approval, Liaison, Question, Record};
 
 #[derive(Default)]
 pub(super) struct Desk {
@@ -37,7 +37,7 @@ impl Desk {
     }
 }
 
-impl Supervisor for Desk {
+impl Liaison for Desk {
     fn rules(&self) -> Arc<Rules> {
         Arc::new(self.rules.lock().unwrap().clone())
     }
@@ -53,6 +53,10 @@ impl Supervisor for Desk {
             by: Some("ada".into()),
             reason: "not today".into(),
         }))
+    }
+
+    fn consult(&self, _: &'static str, _: String) -> BoxFuture<'_, Result<String, String>> {
+        Box::pin(pending())
     }
 
     fn audit(&self, record: Record) -> BoxFuture<'_, ()> {

@@ -2,6 +2,9 @@
 
 use std::path::Path;
 
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 use crate::{
     Finish, Outcome,
     error::ToolError,
@@ -13,7 +16,7 @@ impl Tool for Finish {
     const NAME: &str = "Finish";
     const DESCRIPTION: &str =
         "End your task. Call this last, also when you cannot do it. Only the summary is passed on.";
-    const FLAGS: Flags = Flags { concurrent: false, destructive: false, interruptible: false };
+    const FLAGS: Flags = Flags::SAYS;
 
     fn permission(&self) -> Permission {
         Permission::Finish { summary: self.ok.then(|| self.summary.clone()) }
@@ -27,5 +30,29 @@ impl Tool for Finish {
             *file = relative.unwrap_or(path).display().to_string();
         }
         Ok(Outcome { finish: Some(self), ..Outcome::success("Received.".into()) })
+    }
+}
+
+/// A reviewer's `Finish`.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Judgement {
+    /// True if the work may land as it is.
+    ok: bool,
+    /// Why. If you refuse, this is all that the author is told.
+    #[serde(alias = "summary")]
+    reason: String,
+}
+
+impl Tool for Judgement {
+    const NAME: &str = Finish::NAME;
+    const DESCRIPTION: &str = "End your review with your verdict.";
+    const FLAGS: Flags = Flags::SAYS;
+
+    fn permission(&self) -> Permission {
+        Permission::Finish { summary: None }
+    }
+
+    async fn run(self, context: Context) -> Result<Outcome, ToolError> {
+        Finish { ok: self.ok, summary: self.reason, files: None }.run(context).await
     }
 }

@@ -42,10 +42,9 @@ impl Tool for Read {
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let target = context.target;
-        blocking::run(&context.cancel, move |stop| self.page(&target, stop))
-            .await
-            .map(Outcome::success)
+        let (read, target) = (Some(context.target.relative().to_owned()), context.target);
+        let page = blocking::run(&context.cancel, move |stop| self.page(&target, stop)).await?;
+        Ok(Outcome { read, ..Outcome::success(page) })
     }
 }
 

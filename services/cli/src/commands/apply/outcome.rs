@@ -124,6 +124,6 @@ pub fn json(run: &Run, outcome: Result<&Outcome, &Error>) -> Value {
 /// The id and the status of each task whose work is not in the result.
 fn missing(run: &Run) -> impl Iterator<Item = (&str, &str)> {
     let is_missing = |status| !matches!(status, TaskStatus::Merged | TaskStatus::Unchanged);
-    let tasks = run.tasks.iter().filter(move |task| is_missing(task.status));
+    let tasks = run.counted().filter(move |task| is_missing(task.status));
     tasks.map(|task| (task.id.as_str(), task.status.as_str()))
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 use tokio::process::Command;
-use withy_plan::Settings;
+use withy_plan::{ModelName, Privilege, Settings};
 
+use super::trials;
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::launch::sandbox;
+use crate::launch::{models, sandbox};
 use crate::render::words;
 use crate::repository::Repository;
 use crate::trust::{Consent, Trust};
@@ -35,11 +36,19 @@ pub enum Health {
     Broken,
 }
 
+/// What the config files add up to.
+pub struct Config {
+    pub settings: Settings,
+    pub model: Option<ModelName>,
+    /// What the project asks for and does not get.
+    pub denied: Vec<Privilege>,
+}
+
 /// What a check saw, and its warnings.
-type Seen = (String, Vec<String>);
+pub type Seen = (String, Vec<String>);
 
 /// Every finding, and the settings in force if they can be read.
-pub async fn all() -> (Vec<Finding>, Option<Settings>) {
+pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
     let (git, repository) = tokio::join!(git(), Repository::here_if_any());
     let mut findings = vec![Finding::new("git", git)];
     let repository = repository.unwrap_or_else(|error| {
@@ -50,19 +59,39 @@ pub async fn all() -> (Vec<Finding>, Option<Settings>) {
         None
     });
     let checkout = repository.as_ref().and_then(|repository| repository.git.root());
-    let (settings, read) = match settings(repository.as_ref()) {
-        Ok((settings, seen)) => (Some(settings), Ok(seen)),
+    let (config, read) = match config(repository.as_ref()) {
+        Ok((config, seen)) => (Some(config), Ok(seen)),
         Err(error) => (None, Err(error)),
     };
     findings.extend([
         Finding::new("state", state(checkout)),
         match server::url() {
             Some(url) => Finding::new("server", server(url, repository.as_ref()).await),
-            None => Finding::new("sandbox", sandbox(settings.as_ref()).await),
+            None => Finding::new("sandbox", sandbox(config.as_ref().map(|it| &it.settings)).await),
         },
         Finding::new("settings", read),
     ]);
-    (findings, settings)
+    let can_run = findings.iter().all(|finding| finding.health != Health::Broken) && !is_quick;
+    // A server has keys and a collector of its own.
+    if let Some(config) = config.as_ref().filter(|_| !server::is_chosen()) {
+        let found = trials::endpoint(config);
+        let (found, key) = match found {
+            Ok((found, seen)) => (found, Ok(seen)),
+            Err(error) => (None, Err(error)),
+        };
+        findings.push(Finding::new("key", key));
+        if let Some((endpoint, model)) = found.filter(|_| !is_quick) {
+            findings.push(Finding::new("model", trials::model(endpoint, &model).await));
+        }
+    }
+    if let Some((config, repository)) = config.as_ref().zip(repository.as_ref()).filter(|_| can_run)
+    {
+        findings.push(Finding::new("check", trials::check(repository, &config.settings).await));
+    }
+    if !server::is_chosen() {
+        findings.push(Finding::new("collector", collector().await));
+    }
+    (findings, config.map(|config| config.settings))
 }
 
 impl Finding {
@@ -114,14 +143,31 @@ async fn server(url: &str, repository: Option<&Repository>) -> Result<Seen> {
     Ok((summary, Vec::new()))
 }
 
-fn settings(repository: Option<&Repository>) -> Result<(Settings, Seen)> {
+/// A run does not need its collector, so a fault is only a warning.
+async fn collector() -> Result<Seen> {
+    let (settings, mut warnings) = withy_telemetry::Settings::from_env(models::variable);
+    let summary = match withy_telemetry::greet_collector(&settings).await {
+        Ok(Some(origin)) => format!("{origin} takes spans"),
+        Ok(None) => "none is set; `withy trace` shows a run's trace without one".to_owned(),
+        Err(cause) => {
+            warnings.push("start it, or mend OTEL_EXPORTER_OTLP_ENDPOINT and _PROTOCOL".to_owned());
+            cause
+        }
+    };
+    Ok((summary, warnings))
+}
+
+fn config(repository: Option<&Repository>) -> Result<(Config, Seen)> {
     let checkout = repository.and_then(|repository| repository.git.root());
     let (mut sources, mut warnings, mut standing) = (places::sources(checkout), Vec::new(), "");
     sources.is_for_server = server::is_chosen();
+    sources.default_model = models::default_model();
+    let mut denied = Vec::new();
     if let Some(repository) = repository {
         let consent = Consent { is_given: false, is_dry_run: true };
         let trust = Trust::settle(repository, &places::home_path(checkout)?, consent)?;
         sources.trusted = trust.granted().to_vec();
+        denied = trust.denied().to_vec();
         warnings.extend(trust.warnings().map(|(_, warning)| warning));
         warnings.extend(trust.hook_files().warning());
         standing = match (trust.granted(), trust.denied()) {
@@ -132,7 +178,9 @@ fn settings(repository: Option<&Repository>) -> Result<(Settings, Seen)> {
     }
     let settings = withy_plan::load_settings(&sources)?;
     warnings.extend(withy_plan::settings_warnings(&sources)?);
+    warnings.extend_from_slice(withy_plan::load_roles(&sources)?.problems());
     let rules = words::count(settings.permissions.rules.rules.len(), "rule");
     let hooks = words::count(settings.hooks.len(), "hook");
-    Ok((settings, (format!("{rules} and {hooks} in force{standing}"), warnings)))
+    let config = Config { settings, model: withy_plan::default_model(&sources)?, denied };
+    Ok((config, (format!("{rules} and {hooks} in force{standing}"), warnings)))
 }

@@ -2,13 +2,12 @@
 
 use jiff::Timestamp;
 use withy_coordinator::Home;
-use withy_git::{RefUpdate, UserRepository};
+use withy_git::UserRepository;
 
 use super::Args;
 use super::listing::{Action, Item};
 use crate::client::{Client, StoredRun};
-use crate::error::Result;
-use crate::launch::Memo;
+use crate::removal::remove_run;
 use crate::repository::{Repository, refs};
 use crate::view::{Run, RunStatus, between};
 
@@ -74,17 +73,15 @@ impl Sweep<'_> {
             None
         };
         let item = measure(run.status.as_str()).await;
-        Some(self.args.settle(item, objection.map(str::to_owned), self.remove(run)).await)
-    }
-
-    async fn remove(&self, run: &Run) -> Result<()> {
-        // The refs go last: until the run is gone, they keep `git gc` from its base.
-        self.client.remove_run(run).await?;
-        Memo::remove(self.home, &run.id)?;
-        let Some(here) = self.here.filter(|here| here.id == run.repository) else { return Ok(()) };
-        let names = here.git.refs(&[refs::of_run(&run.id)]).await?.into_keys();
-        let updates: Vec<_> = names.map(|name| RefUpdate::Delete { name }).collect();
-        Ok(here.git.update_refs(&updates).await?)
+        Some(
+            self.args
+                .settle(
+                    item,
+                    objection.map(str::to_owned),
+                    remove_run(self.client, self.home, self.here, run),
+                )
+                .await,
+        )
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finds where a replay parts from its run.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::Serialize;
@@ -60,9 +61,13 @@ pub fn in_calls(
 }
 
 pub fn in_statuses(run: &Run, replay: &Run) -> Option<Difference> {
-    run.tasks.iter().zip(&replay.tasks).find_map(|(old, new)| {
-        let place = Place::Status { task: old.id.clone() };
-        Difference::between(place, old.status.as_str(), new.status.as_str())
+    // A supervisor may have given the two different tasks.
+    let [recorded, replayed] = [run, replay].map(|run| {
+        HashMap::<_, _>::from_iter(run.counted().map(|task| (&task.id, task.status.as_str())))
+    });
+    run.counted().chain(replay.counted()).find_map(|Task { id, .. }| {
+        let [old, new] = [&recorded, &replayed].map(|all| all.get(id).copied().unwrap_or_default());
+        Difference::between(Place::Status { task: id.clone() }, old, new)
     })
 }
 
@@ -70,7 +75,7 @@ pub fn in_files(run: &Run, replay: &Run) -> Option<Difference> {
     let list = |task: &Task| -> String {
         task.files.iter().map(|it| format!("{} +{} -{}\n", it.path, it.added, it.removed)).collect()
     };
-    run.tasks.iter().zip(&replay.tasks).find_map(|(old, new)| {
+    run.counted().zip(replay.counted()).find_map(|(old, new)| {
         Difference::between(Place::Files { task: old.id.clone() }, &list(old), &list(new))
     })
 }

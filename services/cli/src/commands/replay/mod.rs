@@ -1,6 +1,8 @@
 mod difference;
 mod noise;
 
+use std::collections::HashSet;
+
 use serde_json::json;
 use withy_agent::{Entry, Transcript};
 use withy_model::Script;
@@ -100,7 +102,7 @@ async fn recorded_plan(client: &Client, run: &Run, noise: &Noise) -> Result<Plan
         });
         scripts.push(Script::record(&task.id, replies, |arguments| noise.unpin(arguments)));
     }
-    let plan = client.plan(run).await?.scripted(scripts);
+    let plan = client.plan(run).await?.scripted(scripts.concat());
     plan.map_err(|error| Error::new(error.cause()).context("the run's replies can't be replayed"))
 }
 
@@ -112,6 +114,8 @@ async fn first_in_calls(
     noise: &Noise,
 ) -> Result<Option<Difference>> {
     let mut tasks: Vec<_> = run.tasks.iter().collect();
+    let in_replay: HashSet<_> = replay.tasks.iter().map(|task| &task.id).collect();
+    tasks.retain(|task| in_replay.contains(&task.id));
     tasks.sort_by_key(|task| (task.started.is_none(), task.started));
     for task in tasks {
         let recorded = transcript(client, run, &task.id).await?;

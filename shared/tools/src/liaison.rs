@@ -6,12 +6,15 @@ use futures::future::BoxFuture;
 use withy_policy::Rules;
 
 /// The run's side of the tools. Each method may be called by several calls at once.
-pub trait Supervisor: Send + Sync {
+pub trait Liaison: Send + Sync {
     /// The rules as they stand now.
     fn rules(&self) -> Arc<Rules>;
 
     /// Waits, for a bounded time, for a person's answer. Dropping the future ends the wait.
     fn ask(&self, question: Question) -> BoxFuture<'_, Approval>;
+
+    /// Has the coordinator answer a call of one of the supervisor's tools. An error is for the agent to read.
+    fn consult(&self, tool: &'static str, input: String) -> BoxFuture<'_, Result<String, String>>;
 
     fn audit(&self, record: Record) -> BoxFuture<'_, ()>;
 

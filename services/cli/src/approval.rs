@@ -1,0 +1,135 @@
+//! Puts the supervisor's plan to the user, who accepts, edits or refuses it.
+
+use std::fs;
+use std::time::Duration;
+
+use withy_plan::{Budget, Draft};
+
+use crate::client::{Bond, Client, ClientError};
+use crate::error::{Error, Exit, Result};
+use crate::follow::{Signals, Stopped, follow, resumable};
+use crate::launch::Belongings;
+use crate::repository::Repository;
+use crate::terminal::{self, Page, Tone, keyboard};
+use crate::view::Run;
+use crate::{control, render};
+
+const CHOICES: &str = "Run it? y: yes, e: edit it first, n: no > ";
+const HEADER: &str = "\
+# Change, add or remove tasks, then save and quit. A task has an id and a prompt, and may have agent, writes, after,
+# acceptance and plan_first. For commands and settings, use `withy plan`, which writes a whole plan file.
+
+";
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// What it takes to go on with a run once its plan is accepted.
+pub struct Approval<'a> {
+    pub client: &'a Client,
+    pub repository: Option<&'a Repository>,
+    pub belongings: &'a Belongings,
+    pub bond: Bond,
+}
+
+enum Choice {
+    Accept,
+    Edit,
+    Refuse,
+    Leave,
+}
+
+impl Approval<'_> {
+    /// Has a plan that waits decided, if `is_accepted` or there is someone to ask, and follows the run from there.
+    pub async fn settle(&self, mut stopped: Stopped, is_accepted: bool) -> Result<Stopped> {
+        let (client, run) = (self.client, &stopped.run);
+        let is_open = run.awaits_approval() && stopped.exit == Exit::Resumable;
+        let Some(draft) = run.draft.as_deref().filter(|_| is_open) else { return Ok(stopped) };
+        let choice = match is_accepted {
+            true => client.accept(run, draft).await.map(|()| Choice::Accept).map_err(Error::from),
+            false if self.bond.is_interactive() => self.ask(run, draft).await,
+            false => return Ok(stopped),
+        };
+        match choice.map_err(|error| resumable(&run.id, error.cause()))? {
+            Choice::Accept => {
+                let resume = async {
+                    let resumed =
+                        client.resume(run, self.belongings, Budget::default(), self.bond).await;
+                    resumed.map_err(|error| resumable(&run.id, error))
+                };
+                return follow(client, self.repository, &run.id, self.bond, resume).await;
+            }
+            Choice::Refuse => {
+                client.cancel(run).await?;
+                (stopped.run, stopped.exit) =
+                    (control::stopped(client, run).await?, Exit::NotAllLanded);
+            }
+            Choice::Edit | Choice::Leave => stopped.exit = Exit::Interrupted,
+        }
+        Ok(stopped)
+    }
+
+    /// Asks until the plan is accepted or refused, or the user leaves.
+    async fn ask(&self, run: &Run, draft: &str) -> Result<Choice> {
+        let mut draft = format!("{HEADER}{draft}");
+        let mut outcome = Ok(());
+        loop {
+            terminal::note(|page| match &outcome {
+                Ok(()) => render::draft::render(page, run, &draft),
+                Err(error) => Error::render(error, page),
+            });
+            outcome = match choose().await? {
+                Choice::Edit => edit(&mut draft).await,
+                Choice::Accept => match self.client.accept(run, &draft).await {
+                    Ok(()) => return Ok(Choice::Accept),
+                    Err(error @ ClientError::Refused(_)) => Err(error.into()),
+                    Err(error) => return Err(error.into()),
+                },
+                choice => return Ok(choice),
+            };
+        }
+    }
+}
+
+async fn choose() -> Result<Choice> {
+    let mut signals = Signals::listen()?;
+    let offer = |page: &mut Page| {
+        page.put(Tone::Accent, CHOICES);
+    };
+    keyboard::discard();
+    terminal::note(Page::end);
+    terminal::note(offer);
+    loop {
+        tokio::select! {
+            () = signals.next() => {
+                terminal::note(Page::end);
+                return Ok(Choice::Leave);
+            }
+            () = tokio::time::sleep(POLL_INTERVAL) => {}
+        }
+        match keyboard::line().map(|line| line.trim().to_lowercase()).as_deref() {
+            Some("y" | "yes") => return Ok(Choice::Accept),
+            Some("e" | "edit") => return Ok(Choice::Edit),
+            Some("n" | "no") => return Ok(Choice::Refuse),
+            Some(_) => terminal::note(offer),
+            None => {}
+        }
+    }
+}
+
+/// An edit that is no valid plan is kept all the same, for the next try.
+async fn edit(draft: &mut String) -> Result<()> {
+    let mut editors = ["VISUAL", "EDITOR"].into_iter().flat_map(std::env::var);
+    let editor = editors.find(|editor| !editor.trim().is_empty()).unwrap_or("vi".to_owned());
+    let failed = |error| Error::new(error).context("the plan could not be edited");
+    let folder = tempfile::tempdir().map_err(failed)?;
+    let file = folder.path().join("plan.toml");
+    fs::write(&file, &draft).map_err(failed)?;
+    // As for git, the variable is a command line, such as `code --wait`.
+    let mut command = tokio::process::Command::new("sh");
+    let status = command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&file).status().await;
+    if !status.map_err(failed)?.success() {
+        return Err(Error::new(format!("`{editor}` failed, so the plan is as it was"))
+            .hint("name your editor in VISUAL or EDITOR"));
+    }
+    *draft = withy_plan::read_text(&file)?;
+    Ok(Draft::parse(draft).map(drop)?)
+}

@@ -1,0 +1,68 @@
+use serde_json::{Value, json};
+use withy_plan::{RoleFile, Sources};
+
+use crate::error::{Exit, Result};
+use crate::launch::models;
+use crate::places;
+use crate::repository::Repository;
+use crate::terminal::{self, Cell, Column, Page, Table, Tone};
+
+/// List the roles that a task's `agent` can name, and where each comes from
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Print the roles as a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy agents
+  withy agents --json | jq -r .[].name";
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let repository = Repository::here_if_any().await?;
+        let sources = places::sources(repository.as_ref().and_then(|it| it.git.root()));
+        let roles =
+            withy_plan::load_roles(&Sources { default_model: models::default_model(), ..sources })?;
+        roles.problems().iter().for_each(|problem| terminal::warn(problem));
+        roles.iter().flat_map(|file| file.role.named_warnings()).for_each(|it| terminal::warn(&it));
+        if self.json {
+            terminal::show_json(&roles.iter().map(as_json).collect::<Value>())?;
+        } else {
+            terminal::show(|page| render(page, roles.iter()))?;
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn as_json(RoleFile { role, source, .. }: &RoleFile) -> Value {
+    json!({
+        "name": role.name,
+        "source": source,
+        "tools": role.tools,
+        "description": role.description,
+        "model": role.model.as_ref().map(ToString::to_string),
+        "max_turns": role.max_turns,
+        "warnings": role.warnings,
+    })
+}
+
+fn render<'a>(page: &mut Page, files: impl Iterator<Item = &'a RoleFile>) {
+    let columns = ["ROLE", "TOOLS", "MODEL", "SOURCE"].map(Column::left);
+    let rows = files.map(|RoleFile { role, source, .. }| {
+        [
+            Cell::plain(&role.name),
+            Cell::plain(if role.tools.is_empty() {
+                "none".to_owned()
+            } else {
+                role.tools.join(" ")
+            }),
+            Cell::plain(role.model.as_ref().map(ToString::to_string).unwrap_or_default()),
+            Cell::new(Tone::Faint, source),
+        ]
+    });
+    Table::new(columns, rows).render(page);
+}

@@ -1,0 +1,121 @@
+//! What can only be known by trying it: that the model answers, and that the check passes.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use withy_model::{CallLimits, Endpoint, Message, Model, NETWORK_VARIABLES};
+use withy_plan::{ModelName, Settings, Sources};
+use withy_policy::Redactor;
+
+use super::checks::{Config, Seen};
+use crate::client::{Bond, Client};
+use crate::error::{Error, Result};
+use crate::follow::Signals;
+use crate::launch::{Request, Spec, models};
+use crate::render::words;
+use crate::repository::Repository;
+use crate::terminal::{self, Tone, first_line};
+use crate::view::Run;
+use crate::{control, places, removal};
+
+const MODEL_LIMIT: Duration = Duration::from_secs(60);
+const OUTPUT_LINES: usize = 15;
+
+/// Where the default model is, unless it is a script, and how its key was found.
+pub fn endpoint(config: &Config) -> Result<(Option<(Endpoint, ModelName)>, Seen)> {
+    let model = config.model.clone().ok_or_else(|| {
+        Error::new("no key is set, and no model is named")
+            .hint("set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a `model` in the config")
+    })?;
+    if model.is_script() {
+        return Ok((None, (format!("{model} needs none"), Vec::new())));
+    }
+    let endpoint = models::endpoint(&config.settings, model.provider(), &config.denied)?;
+    let summary = match &endpoint.key {
+        Some(_) => format!("{} is set", endpoint.key_env),
+        None => format!("{model} needs none"),
+    };
+    Ok((Some((endpoint, model)), (summary, Vec::new())))
+}
+
+pub async fn model(endpoint: Endpoint, name: &ModelName) -> Result<Seen> {
+    let network = NETWORK_VARIABLES
+        .iter()
+        .filter_map(|&name| Some((name.to_owned(), models::variable(name)?)));
+    let client =
+        withy_gateway::client_to(&endpoint.base_url, &network.collect()).map_err(Error::new)?;
+    // A provider may repeat the key that it refuses.
+    let redactor = Redactor::new(Vec::from_iter(endpoint.key.clone()));
+    let failed = |cause: String| {
+        Error::new(format!("{name} did not answer\n{}", redactor.redact(&cause)))
+            .hint("check the key, the model's name and the provider's address")
+    };
+    let limits = CallLimits { retries: 0, first_byte: MODEL_LIMIT, idle: MODEL_LIMIT };
+    let messages = vec![Message::User("Say OK, and nothing else.".to_owned())];
+    let request = withy_model::Request { messages, ..Default::default() };
+    let began = Instant::now();
+    let asked =
+        async { Model::remote_through(client, endpoint, name.id(), limits)?.ask(&request).await };
+    let reply = tokio::time::timeout(MODEL_LIMIT, asked).await;
+    let reply = reply.map_err(|_| failed("it was still not done after a minute".to_owned()))?;
+    reply.map_err(|error| failed(error.to_string()))?;
+    Ok((format!("{name} answered in {}", words::fine_duration(began.elapsed())), Vec::new()))
+}
+
+/// Runs the setup and the check on HEAD, in a run that is removed afterwards.
+pub async fn check(repository: &Repository, settings: &Settings) -> Result<Seen> {
+    let Some(check) = &settings.check else {
+        let remedy = "`withy init` looks for one, or set `check` in the config".to_owned();
+        return Ok(("there is none, so results are unchecked".to_owned(), vec![remedy]));
+    };
+    let command = first_line(check);
+    terminal::note(|page| {
+        page.line(Tone::Faint, &format!("Running `{command}` on HEAD; --quick leaves that out."))
+    });
+    let spec = trial(repository, check).await?;
+    let home = places::open_home(repository.git.root())?;
+    let client = spec.connect(repository, &home).await?;
+    let mut signals = Signals::listen()?;
+    let (started, mut updates) =
+        spec.start(&client, &repository.git, &home, Bond::Owner { is_interactive: false }).await?;
+    tokio::select! {
+        () = async { while let Ok(Some(_)) = updates.next().await {} } => {}
+        () = signals.next() => {}
+    }
+    let run = end(&client, &started).await?;
+    removal::remove_run(&client, &home, Some(repository), &run).await?;
+    let (base, time) =
+        (words::commit(&run.base), words::duration(run.elapsed(jiff::Timestamp::now())));
+    let Some(task) = run.tasks.first().filter(|task| !task.status.has_succeeded()) else {
+        return Ok((format!("`{command}` passed on {base} in {time}"), Vec::new()));
+    };
+    let said = task.check_output.as_ref().or(task.reason.as_ref()).or(run.reason.as_ref());
+    let lines: Vec<_> = said.map_or("", String::as_str).trim_end().lines().collect();
+    let end = lines[lines.len().saturating_sub(OUTPUT_LINES)..].join("\n");
+    Err(Error::new(format!("`{command}` did not pass on {base}\n{end}"))
+        .hint("no work lands until it does: mend it, or give it what it lacks with `setup` and `[sandbox]`"))
+}
+
+/// A plan whose only task does nothing, and has the project's check as its own.
+async fn trial(repository: &Repository, check: &str) -> Result<Spec> {
+    let text = format!(
+        "goal = 'withy doctor'\ncheck = ''\nfix = ''\nlimits = {{ replans = 0, repairs = 0 }}\n\
+         [[task]]\nid = 'check'\nrun = 'true'\ncheck = {}\n",
+        serde_json::json!(check)
+    );
+    let folder = tempfile::tempdir().map_err(Error::new)?;
+    let plan = folder.path().join("doctor.toml");
+    fs::write(&plan, text).map_err(Error::new)?;
+    let sources = Sources { plan, ..places::sources(repository.git.root()) };
+    Spec::prepare(repository, Request { sources, ..Request::default() }).await
+}
+
+/// Sees to it that the run has ended, and gives it with its tasks.
+async fn end(client: &Client, started: &Run) -> Result<Run> {
+    let look = || client.run(Some(&started.repository), &started.id);
+    if !look().await?.status.has_ended() {
+        client.cancel(started).await?;
+        control::stopped(client, started).await?;
+    }
+    Ok(look().await?)
+}

@@ -1,0 +1,113 @@
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use withy_plan::{PROJECT_CONFIG, Suggestion};
+
+use crate::error::{Error, Exit, Result};
+use crate::render::{self, next_steps};
+use crate::repository::Repository;
+use crate::terminal::{self, Tone};
+use crate::trust::{Consent, Trust};
+use crate::{detect, places};
+
+/// Write .withy/config.toml, with the check and the setup that suit this repository
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Print the config, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy init
+  withy init --dry-run";
+
+const OPTIONAL: &str = r#"
+# With no model named, the key that is set picks one.
+# model = "anthropic/MODEL-ID"
+
+# A second agent reads each task's diff before it lands.
+# review = true
+
+# A run pauses once it has spent this much.
+# limits.max_usd = 20.0
+"#;
+
+impl Args {
+    pub async fn execute(self) -> Result<Exit> {
+        let repository = Repository::here().await?;
+        let root = repository.git.root().ok_or_else(|| {
+            Error::new("this repository has no checkout to write to")
+                .hint("go to one of its worktrees")
+        })?;
+        let (found, path) = (detect::suggestion(root), places::project_config(root));
+        if self.dry_run {
+            return terminal::write(config(&found).as_bytes()).map(|_| Exit::Success);
+        }
+        if path.symlink_metadata().is_ok() {
+            return Err(Error::new(format!(
+                "{PROJECT_CONFIG} already exists, and was left as it is"
+            ))
+            .hint("`withy init --dry-run` prints what would be written"));
+        }
+        let home = places::home_path(Some(root))?;
+        let settle = |is_given| {
+            Trust::settle(&repository, &home, Consent { is_given, is_dry_run: !is_given })
+        };
+        let was_trusted = settle(false).is_ok_and(|trust| trust.denied().is_empty());
+        write(&path, &config(&found)).map_err(|error| {
+            Error::new(format!("cannot write {}: {error}", path.display()))
+                .hint("check its folder, and that the disk has room")
+        })?;
+        // The user has asked for this file. That says nothing of the repository's others.
+        if was_trusted {
+            settle(true)?;
+        }
+        if found.check.is_none() {
+            terminal::warn("no check was found: until you set `check`, results are unchecked");
+        }
+        terminal::show(|page| {
+            page.line(Tone::Plain, &format!("Wrote {PROJECT_CONFIG}"));
+            render::settings::suggestion(page, &found);
+            let steps = [
+                ("withy doctor".to_owned(), "try the key, the sandbox and the check"),
+                ("withy run \"what you want\"".to_owned(), "start"),
+            ];
+            next_steps(page, &steps);
+        })?;
+        Ok(Exit::Success)
+    }
+}
+
+fn config(Suggestion { check, setup, hosts }: &Suggestion) -> String {
+    let entry = |key, value: &Option<String>, sample| match value {
+        // A JSON string is also a TOML string.
+        Some(value) => format!("{key} = {}", serde_json::json!(value)),
+        None => format!("# {key} = \"{sample}\""),
+    };
+    let (setup, check) =
+        (entry("setup", setup, "make install"), entry("check", check, "make test"));
+    let mut text = format!(
+        "# Prepares each worktree. It can reach the usual package registries.\n{setup}\n\n\
+         # Work lands only if this passes on the merged tree.\n{check}\n{OPTIONAL}"
+    );
+    if !hosts.is_empty() {
+        let hosts = hosts.join("\", \"");
+        text += &format!(
+            "\n# Lets agents add dependencies. They can reach nothing else.\nsandbox.hosts = [\"{hosts}\"]\n"
+        );
+    }
+    text
+}
+
+fn write(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().expect("the config is in a folder");
+    if folder.is_symlink() {
+        return Err(io::Error::other("its folder is a link"));
+    }
+    fs::create_dir_all(folder)?;
+    fs::File::create_new(path)?.write_all(text.as_bytes())
+}

@@ -1,0 +1,96 @@
+//! The flags that `run` and `plan` share, and the request that they add up to.
+
+use std::path::PathBuf;
+
+use withy_plan::{Approver, Flags, Goal, Planning, Sources};
+
+use super::budget_flags::BudgetFlags;
+use crate::error::Result;
+use crate::launch::goal::{self, Continued};
+use crate::launch::{Base, Request, models};
+use crate::repository::Repository;
+use crate::trust::Consent;
+use crate::{places, server};
+
+#[derive(clap::Args)]
+pub struct StartFlags {
+    /// The model of every agent: PROVIDER/ID, such as anthropic/ID, or script/FILE
+    #[arg(long)]
+    pub model: Option<String>,
+    /// The role of the tasks that name none; `withy agents` lists the roles
+    #[arg(long, value_name = "ROLE")]
+    pub agent: Option<String>,
+    /// How many tasks run at once
+    #[arg(long, value_name = "N")]
+    parallel: Option<usize>,
+    /// The command that must pass before a task lands; "" for none
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Option<String>,
+    #[command(flatten)]
+    budget: BudgetFlags,
+    /// The commit to start from [default: HEAD]
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
+    /// Start from your uncommitted changes, which stay as they are
+    #[arg(long, conflicts_with = "base")]
+    include_dirty: bool,
+    /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
+    #[arg(long)]
+    trust: bool,
+    /// Let commands run as you, with your files and the network in reach
+    #[arg(long)]
+    no_sandbox: bool,
+    /// Keep requests for approval waiting even when nobody is attached to answer
+    #[arg(long)]
+    wait_for_approvals: bool,
+}
+
+/// A goal as it was typed.
+pub struct Wish {
+    pub text: String,
+    pub approver: Approver,
+    /// The run that it is feedback on.
+    pub earlier: Option<String>,
+    pub may_ask: bool,
+}
+
+impl StartFlags {
+    pub fn for_plan(&self, repository: &Repository, plan: PathBuf) -> Request {
+        let flags = Flags {
+            model: self.model.clone(),
+            agent: self.agent.clone(),
+            parallel: self.parallel,
+            check: self.check.clone(),
+            budget: self.budget.into(),
+            no_sandbox: self.no_sandbox,
+            wait_for_approvals: self.wait_for_approvals,
+        };
+        let sources = Sources {
+            plan,
+            flags,
+            default_model: models::default_model(),
+            is_for_server: server::is_chosen(),
+            ..places::sources(repository.git.root())
+        };
+        let base = match &self.base {
+            Some(revision) => Base::Revision(revision.clone()),
+            None if self.include_dirty => Base::Checkout,
+            None => Base::Head,
+        };
+        let consent = Consent { is_given: self.trust, is_dry_run: false };
+        Request { sources, base, consent, ..Request::default() }
+    }
+
+    pub async fn for_goal(&self, repository: &Repository, wish: Wish) -> Result<Request> {
+        let mut request = self.for_plan(repository, PathBuf::new());
+        let mut planning = Planning { approver: wish.approver, earlier: None };
+        if let Some(name) = &wish.earlier {
+            let Continued { head, plan, earlier } = Continued::find(name, repository).await?;
+            request.base = Base::Revision(head.to_string());
+            (request.sources.earlier, planning.earlier) = (Some(plan), Some(earlier));
+        }
+        request.sources.suggestion = goal::suggest(&request.sources, wish.may_ask)?;
+        request.sources.goal = Some(Goal { text: wish.text, planning });
+        Ok(request)
+    }
+}

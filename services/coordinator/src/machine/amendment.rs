@@ -1,0 +1,200 @@
+//! What the supervisor's draft would change in a run, if it may. It can add agents' tasks, and nothing that the user
+//! did not allow.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use withy_plan::{Draft, Proposal, Task, TaskId, check_graph};
+
+use super::step::Step;
+use super::{Duty, Event, Run, TaskStatus};
+
+#[derive(Default)]
+pub struct Amendment {
+    pub added: Vec<Task>,
+    /// The tasks that get new instructions.
+    pub retried: BTreeMap<usize, String>,
+    /// The new definitions of tasks that are there.
+    redefined: BTreeMap<usize, Task>,
+    replaced: BTreeMap<usize, Vec<TaskId>>,
+}
+
+impl Run {
+    /// The error is for whoever wrote the draft.
+    pub fn amendment(&self, draft: &Draft) -> Result<Amendment, String> {
+        let mut amendment = Amendment::default();
+        for proposal in draft.tasks() {
+            let placed = match self.position(proposal.id.as_str()) {
+                Some(task) => self.propose_retry(task, proposal, &mut amendment),
+                None => self.propose_task(proposal, &mut amendment),
+            };
+            placed.map_err(|cause| format!("task `{}`: {cause}", proposal.id))?;
+        }
+        for (&old, by) in &amendment.replaced {
+            self.check_replacement(old, by, &amendment)?;
+            for &later in
+                self.before(old).iter().filter(|later| !amendment.replaced.contains_key(later))
+            {
+                let later =
+                    amendment.redefined.entry(later).or_insert_with(|| self.planned(later).clone());
+                later.after.retain(|id| *id != self.planned(old).id);
+                later.after.extend(by.iter().cloned());
+            }
+        }
+        self.check_order(&mut amendment)?;
+        Ok(amendment)
+    }
+
+    fn propose_retry(
+        &self,
+        task: usize,
+        proposal: &Proposal,
+        amendment: &mut Amendment,
+    ) -> Result<(), String> {
+        self.check_lost(task)?;
+        let mut planned = self.planned(task).clone();
+        let is_users = task < self.spec.plan.tasks().len();
+        if proposal.agent.is_some() && proposal.agent != planned.agent
+            || !proposal.replaces.is_empty()
+        {
+            return Err(
+                "a retry keeps its `agent` and replaces nothing: use a new id, with `replaces`"
+                    .to_owned(),
+            );
+        }
+        if proposal.writes.is_some() && proposal.writes != planned.writes {
+            if is_users {
+                return Err(
+                    "the user has set its `writes`: leave that out, and add a task for the rest"
+                        .to_owned(),
+                );
+            }
+            planned.writes = proposal.writes.clone();
+        }
+        planned.after.extend(proposal.after.iter().cloned());
+        let done =
+            proposal.acceptance.iter().map(|acceptance| format!("It is done when: {acceptance}"));
+        let instructions =
+            [proposal.prompt.clone()].into_iter().chain(done).collect::<Vec<_>>().join("\n\n");
+        amendment.redefined.insert(task, planned);
+        match amendment.retried.insert(task, instructions) {
+            Some(_) => Err("it is in the plan twice".to_owned()),
+            None => Ok(()),
+        }
+    }
+
+    fn propose_task(&self, proposal: &Proposal, amendment: &mut Amendment) -> Result<(), String> {
+        let mut task = self.spec.plan.task_of(proposal).map_err(|error| error.to_string())?;
+        // New work is no way round what the user asked of the work that failed.
+        let mut precedents = self.supervision.raised.clone();
+        for id in &proposal.replaces {
+            let old = self
+                .position(id.as_str())
+                .ok_or_else(|| format!("it replaces `{id}`, but no task has that id"))?;
+            self.check_lost(old).map_err(|cause| format!("it can't replace `{id}`: {cause}"))?;
+            let planned = self.planned(old);
+            task.after
+                .extend(planned.after.iter().filter(|id| !proposal.replaces.contains(id)).cloned());
+            task.check = [task.check.take(), planned.check.clone()]
+                .into_iter()
+                .flatten()
+                .reduce(|one, other| format!("(\n{one}\n) && (\n{other}\n)"));
+            task.worker = planned.worker.clone();
+            amendment.replaced.entry(old).or_default().push(task.id.clone());
+            precedents.push(old);
+        }
+        for old in precedents {
+            task.budget = task.budget.min(self.tasks[old].budget);
+            task.review = task.review.take().or_else(|| self.planned(old).review.clone());
+        }
+        amendment.added.push(task);
+        Ok(())
+    }
+
+    /// Only a task that has ended without landing can be tried again or replaced.
+    fn check_lost(&self, task: usize) -> Result<(), String> {
+        let state = &self.tasks[task];
+        Err(match state.status {
+            _ if self.is_helper(task) || !state.replaced_by.is_empty() => {
+                "that id is taken: choose another".to_owned()
+            }
+            status if status.has_succeeded() => {
+                "it has landed: leave it out, and give further work a new id".to_owned()
+            }
+            status if !status.has_ended() => {
+                format!("it is {status}, and goes on by itself: leave it out")
+            }
+            _ => return Ok(()),
+        })
+    }
+
+    fn check_replacement(
+        &self,
+        old: usize,
+        by: &[TaskId],
+        amendment: &Amendment,
+    ) -> Result<(), String> {
+        let cause = match self.planned(old) {
+            _ if amendment.retried.contains_key(&old) => {
+                "is both tried again and replaced: choose one"
+            }
+            _ if !self.is_agent(old) => {
+                "is the user's own command: add what it lacks, and try it again `after` that"
+            }
+            Task { check: Some(_), .. } if by.len() > 1 => {
+                "has a check of its own, so only one task can replace it: have that one come `after` the other parts"
+            }
+            _ => return Ok(()),
+        };
+        Err(format!("task `{}` {cause}", self.planned(old).id))
+    }
+
+    fn check_order(&self, amendment: &mut Amendment) -> Result<(), String> {
+        for task in amendment.added.iter_mut().chain(amendment.redefined.values_mut()) {
+            let mut seen = std::collections::HashSet::new();
+            task.after.retain(|id| seen.insert(id.clone()));
+        }
+        let stays = self.counted().filter(|task| !amendment.replaced.contains_key(task));
+        let stays = stays.map(|task| amendment.redefined.get(&task).unwrap_or(self.planned(task)));
+        check_graph(&Vec::from_iter(amendment.added.iter().chain(stays).cloned()))
+            .map_err(|error| error.to_string())?;
+        let retried = amendment.retried.keys().map(|task| &amendment.redefined[task]);
+        for task in amendment.added.iter().chain(retried) {
+            let mut earlier = task.after.iter().filter_map(|id| self.position(id.as_str()));
+            if let Some(lost) = earlier.find(|it| {
+                self.tasks[*it].status.is_failure() && !amendment.retried.contains_key(it)
+            }) {
+                let lost = &self.planned(lost).id;
+                return Err(format!(
+                    "task `{}` comes after `{lost}`, which did not land: try that again too",
+                    task.id
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn amend(&mut self, Amendment { added, retried, redefined, replaced }: Amendment) {
+        let tasks = added.into_iter().chain(redefined.into_values()).map(Arc::new).collect();
+        self.emit(Event::Enlisted { tasks, duty: Duty::Work });
+        for (task, by) in replaced {
+            let by = by.iter().filter_map(|id| self.run.position(id.as_str())).collect();
+            self.emit(Event::Replaced { task, by });
+        }
+        for (task, text) in retried {
+            self.emit(Event::Reinstructed { task, text });
+        }
+        self.revive_skipped();
+        // A task that was put after one that stays skipped would wait for ever.
+        let pending: Vec<_> = self.run.with_status(TaskStatus::Pending).collect();
+        for task in pending {
+            if let Some(need) =
+                self.run.lost_need(task).filter(|_| !self.run.tasks[task].status.has_ended())
+            {
+                self.give_up(task, &self.run.skipped_for(need));
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The job's side of its agent.
+
+use std::path::PathBuf;
+
+use withy_agent::{Entry, Instruction, Link, Report};
+use withy_git::GitError;
+
+use crate::WorkerError;
+use crate::instructions::Instructions;
+use crate::site::Site;
+
+pub struct SiteLink<'s, 'a> {
+    pub site: &'s mut Site<'a>,
+    pub instructions: Instructions,
+}
+
+impl Link for SiteLink<'_, '_> {
+    type Error = WorkerError;
+
+    async fn store(&mut self, entry: &Entry) -> Result<(), WorkerError> {
+        // A reply has been paid for, so it is stored whatever has become of the worktree.
+        if !matches!(entry, Entry::Reply(_)) {
+            self.site.check_footing()?;
+        }
+        self.site.stream.store_entry(entry).await?;
+        match entry {
+            Entry::Reply(_) => self.site.check_footing(),
+            // More turns would be paid for in vain. The agent gets the error when the run goes on.
+            Entry::Results { results, .. } => {
+                let errors: Vec<_> =
+                    results.iter().filter(|it| it.is_error).map(|it| it.output.as_str()).collect();
+                let starved =
+                    withy_git::starved(&errors.join("\n"), self.site.worktree.root()).await;
+                starved.map_or(Ok(()), |line| Err(WorkerError::NoRoom(line)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn snapshot(&mut self) -> Result<(), WorkerError> {
+        match self.site.snapshot().await {
+            // A build in the background may have pulled a file from under git. Only the last snapshot must succeed.
+            Err(WorkerError::Snapshot { cause, .. })
+                if !matches!(cause, GitError::Killed { .. }) =>
+            {
+                Ok(())
+            }
+            Ok(()) => self.site.stream.confirm_snapshot(self.site.worktree.stored()).await,
+            failed => failed,
+        }
+    }
+
+    fn progress(&mut self, _turn: u32, tool: Option<&str>) {
+        self.site.stream.show(tool.unwrap_or("thinking"));
+    }
+
+    fn user_messages(&self) -> Vec<String> {
+        self.site.stream.user_messages()
+    }
+
+    fn notices(&mut self) -> Vec<String> {
+        self.site.stream.take_notices()
+    }
+
+    async fn instructions(&mut self, read: Vec<PathBuf>) -> Vec<Instruction> {
+        self.instructions.next(self.site, read).await
+    }
+
+    fn reports(&self, turn: u64) -> Option<Vec<Report>> {
+        let (answered, reports) = self.site.job.attempt()?.answers.as_ref()?;
+        (*answered == turn).then(|| reports.clone())
+    }
+}

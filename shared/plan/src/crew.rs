@@ -1,0 +1,153 @@
+//! The agents that a run adds by itself: the supervisor, the tasks that it plans, reviewers and sub-agents.
+
+use std::collections::BTreeMap;
+
+use crate::error::{PlanError, quote};
+use crate::role::{self, REVIEWER};
+use crate::{Action, Budget, ModelName, Plan, Proposal, Role, Scope, Task, TaskId};
+
+const MAX_GOAL_CHARS: usize = 20_000;
+
+/// What holds for the agents that a run adds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Crew {
+    /// The model of the tasks that the supervisor adds. It is set if, and only if, there is a supervisor.
+    pub model: Option<ModelName>,
+    /// The role of the tasks that name none.
+    pub agent: Option<String>,
+    pub supervisor_model: Option<ModelName>,
+    pub review: bool,
+    pub review_model: Option<ModelName>,
+    /// How many times the supervisor may be woken.
+    pub replans: u32,
+}
+
+/// How a goal becomes tasks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Planning {
+    pub approver: Approver,
+    pub earlier: Option<Earlier>,
+}
+
+/// The run that a goal continues.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Earlier {
+    pub run: String,
+    pub report: String,
+    /// The base of the first run in the line, and whether that is a commit of uncommitted edits.
+    pub origin: String,
+    pub is_origin_dirty: bool,
+}
+
+/// Who accepts the supervisor's plan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Approver {
+    /// The run pauses for one.
+    Person,
+    /// The user has accepted it unseen.
+    Advance,
+    /// The run ends with the plan.
+    Nobody,
+}
+
+impl Crew {
+    /// The supervisor's model, if there is a supervisor.
+    pub fn supervisor(&self) -> Option<&ModelName> {
+        self.supervisor_model.as_ref().or(self.model.as_ref())
+    }
+}
+
+impl Plan {
+    /// Gives a model's proposal this plan's models, limits and review. Nothing in it can change those.
+    pub fn task_of(&self, proposal: &Proposal) -> Result<Task, PlanError> {
+        let Proposal { id, prompt, agent, writes, after, acceptance, plan_first, .. } =
+            proposal.clone();
+        let crew = &self.settings.crew;
+        let agent = agent.or_else(|| crew.agent.clone());
+        let role = agent.as_deref().map(|name| role::find(&self.roles, name)).transpose()?;
+        let model = role.and_then(|role| role.model.as_ref()).or(crew.model.as_ref());
+        let model = model.ok_or_else(|| {
+            PlanError::new("this run has no supervisor", "give it `limits.replans`")
+        })?;
+        let review =
+            crew.review.then(|| review_model(crew.review_model.as_ref(), &self.roles, model));
+        let task = self.agents_task(id, prompt, role, model.clone());
+        Ok(Task { after, writes, acceptance, plan_first, review, bounds: self.bounds(), ..task })
+    }
+
+    /// The supervisor, if the run has one.
+    pub fn supervisor(&self, id: TaskId) -> Option<Task> {
+        let model = self.settings.crew.supervisor()?;
+        let prompt = self.goal().unwrap_or("See the plan's tasks through.");
+        Some(self.helper(id, prompt.to_owned(), None, model.clone()))
+    }
+
+    /// An agent that changes no file.
+    pub fn helper(
+        &self,
+        id: TaskId,
+        prompt: String,
+        role: Option<&Role>,
+        model: ModelName,
+    ) -> Task {
+        Task { writes: Some(Scope::nothing()), ..self.agents_task(id, prompt, role, model) }
+    }
+
+    fn agents_task(
+        &self,
+        id: TaskId,
+        prompt: String,
+        role: Option<&Role>,
+        model: ModelName,
+    ) -> Task {
+        let mut limits = self.settings.limits;
+        limits.max_turns = role.and_then(|role| role.max_turns).unwrap_or(limits.max_turns);
+        Task {
+            id,
+            action: Action::Prompt { prompt, model },
+            after: Vec::new(),
+            writes: None,
+            limits,
+            check: None,
+            budget: Budget::default(),
+            worker: self.settings.worker.clone(),
+            agent: role.map(|role| role.name.clone()),
+            acceptance: None,
+            plan_first: false,
+            review: None,
+            bounds: Vec::new(),
+        }
+    }
+
+    /// What the user let this plan's own tasks change, unless one of them may change anything.
+    fn bounds(&self) -> Vec<Scope> {
+        let scopes: Option<Vec<_>> = self.tasks.iter().map(|task| task.writes.clone()).collect();
+        let mut scopes = scopes.unwrap_or_default();
+        scopes.sort_by(|one, other| one.patterns().cmp(other.patterns()));
+        scopes.dedup();
+        scopes
+    }
+}
+
+/// The model that is `named` for reviews, or else the reviewer's own, or else the `maker`'s.
+pub(crate) fn review_model(
+    named: Option<&ModelName>,
+    roles: &BTreeMap<String, Role>,
+    maker: &ModelName,
+) -> ModelName {
+    named.or_else(|| roles.get(REVIEWER)?.model.as_ref()).unwrap_or(maker).clone()
+}
+
+pub(crate) fn goal(text: &str) -> Result<String, PlanError> {
+    match text.trim().chars().count() {
+        0 => Err(PlanError::new(
+            "the goal is empty",
+            "say what you want, such as \"let users export their notes\"",
+        )),
+        1..=MAX_GOAL_CHARS => Ok(text.trim().to_owned()),
+        length => Err(PlanError::new(
+            format!("the goal {} has {length} characters, and the limit is 20,000", quote(text)),
+            "commit the details as a file, and name it in the goal",
+        )),
+    }
+}

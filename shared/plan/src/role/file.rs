@@ -1,0 +1,140 @@
+//! Reads one agent file. What limits the role must be read for certain, or the file is refused.
+
+use std::path::Path;
+
+use super::{Role, RoleFile, tools};
+use crate::error::{PlanError, quote};
+use crate::limits;
+use crate::markdown::{self, Document, Field};
+
+const MAX_NAME_CHARS: usize = 100;
+const MAX_DESCRIPTION_CHARS: usize = 1000;
+/// The keys that limit a role.
+const LIMITING: [&str; 5] =
+    ["tools", "allowedTools", "disallowedTools", "maxTurns", "permissionMode"];
+/// Those that would change what a role does, and that withy does not act on.
+const UNUSED: [&str; 4] = ["hooks", "mcpServers", "skills", "initialPrompt"];
+const OTHERS: [&str; 13] = [
+    "name",
+    "description",
+    "model",
+    "color",
+    "memory",
+    "background",
+    "effort",
+    "isolation",
+    "omitClaudeMd",
+    "version",
+    "category",
+    "author",
+    "tags",
+];
+
+/// Why a file gives no role, and the name that it would have had.
+pub(super) struct Unread {
+    pub name: String,
+    pub error: PlanError,
+}
+
+pub(super) fn read(source: &str, text: &str) -> Result<RoleFile, Unread> {
+    let path = Path::new(source);
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let keys = [&LIMITING[..], &UNUSED, &OTHERS].concat();
+    let unread = |cause: &str, remedy| Unread {
+        name: stem.clone(),
+        error: PlanError::new(cause, remedy).in_file(path, text, 0..0),
+    };
+    let document = match markdown::parse(text, &keys, "description") {
+        Ok(Some(document)) if document.fields.iter().any(|field| !field.key.is_empty()) => document,
+        Ok(_) => {
+            return Err(unread(
+                "it has no frontmatter",
+                "begin it with `---`, `name: ...`, `description: ...` and `---`",
+            ));
+        }
+        Err(()) => {
+            return Err(unread("its frontmatter is never closed", "end it with a line of `---`"));
+        }
+    };
+    let name = document.text("name").unwrap_or(stem);
+    let role = role(&name, &document).map_err(|(field, error)| Unread {
+        name,
+        error: error.in_file(path, text, field.span.clone()),
+    })?;
+    let model = document.text("model").filter(|word| !word.eq_ignore_ascii_case("inherit"));
+    Ok(RoleFile { role, source: source.to_owned(), model })
+}
+
+type Misread<'a> = (&'a Field<'a>, PlanError);
+
+fn role<'a>(name: &str, document: &'a Document<'a>) -> Result<Role, Misread<'a>> {
+    if name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control) {
+        let field = document.all("name").next().unwrap_or(&document.fields[0]);
+        return Err((
+            field,
+            PlanError::new("its name can't be used", "give a short one, such as `code-reviewer`"),
+        ));
+    }
+    let mut unknown = document.fields.iter().filter(|field| field.key.is_empty());
+    if let Some((field, key)) = unknown.find_map(|field| Some((field, field.resembles(&LIMITING)?)))
+    {
+        return Err((
+            field,
+            PlanError::new(
+                format!("unknown key {}", quote(field.name)),
+                format!("did you mean `{key}`?"),
+            ),
+        ));
+    }
+    let listed = only(document, &["tools", "allowedTools"])?.map(list).transpose()?;
+    let disallowed =
+        only(document, &["disallowedTools"])?.map(list).transpose()?.unwrap_or_default();
+    let max_turns = only(document, &["maxTurns"])?.map(|field| {
+        limits::max_turns(field.text().parse().unwrap_or(0)).map_err(|error| (field, error))
+    });
+    let is_read_only = document.text("permissionMode").as_deref() == Some("plan");
+    let tools::Grant { tools, delegates, mut warnings } =
+        tools::grant(listed, &disallowed, is_read_only);
+    let unused = UNUSED.into_iter().filter(|key| document.all(key).next().is_some());
+    warnings.extend(unused.map(|key| format!("its `{key}` has no effect in withy")));
+    Ok(Role {
+        name: name.to_owned(),
+        description: document
+            .text("description")
+            .unwrap_or_default()
+            .chars()
+            .take(MAX_DESCRIPTION_CHARS)
+            .collect(),
+        instructions: document.body.to_owned(),
+        tools,
+        delegates,
+        model: None,
+        max_turns: max_turns.transpose()?,
+        warnings,
+    })
+}
+
+/// The one field that has any of `keys`.
+fn only<'a>(
+    document: &'a Document<'a>,
+    keys: &[&str],
+) -> Result<Option<&'a Field<'a>>, Misread<'a>> {
+    let mut fields = document.fields.iter().filter(|field| keys.contains(&field.key));
+    match (fields.next(), fields.next()) {
+        (_, Some(second)) => {
+            Err((second, PlanError::new(format!("`{}` is given twice", keys[0]), "keep one")))
+        }
+        (first, None) => Ok(first),
+    }
+}
+
+fn list<'a>(field: &'a Field<'a>) -> Result<Vec<String>, Misread<'a>> {
+    // `write: false` in a table would be read as asking for something.
+    let is_name = |item: &String| {
+        !item.starts_with(['{', '[']) && !item.split('(').next().is_some_and(|it| it.contains(": "))
+    };
+    field.list().filter(|items| items.iter().all(is_name)).ok_or_else(|| {
+        let cause = format!("its `{}` can't be read as a list of tools", field.key);
+        (field, PlanError::new(cause, "write it like `tools: Read, Grep, Glob`"))
+    })
+}

@@ -1,0 +1,156 @@
+//! Finds the agent files of a project and of its user.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::file::{self, Unread};
+use super::{RoleFile, find};
+use crate::error::{PlanError, quote, quote_path};
+use crate::file::Project;
+use crate::text::read_text;
+
+/// The first has the last word on a name.
+const FOLDERS: [&str; 2] = [".withy/agents", ".claude/agents"];
+const BUILT_IN: [&str; 5] = [
+    include_str!("../../roles/backend.md"),
+    include_str!("../../roles/explorer.md"),
+    include_str!("../../roles/frontend.md"),
+    include_str!("../../roles/reviewer.md"),
+    include_str!("../../roles/tests.md"),
+];
+const MAX_ENTRIES: usize = 5000;
+const MAX_BYTES: usize = 16 << 20;
+
+/// The roles that can be named here.
+#[derive(Default)]
+pub struct Roles {
+    files: BTreeMap<String, RoleFile>,
+    /// The names of files that can't be read. They hide weaker roles, which may have more tools.
+    broken: BTreeMap<String, PlanError>,
+    problems: Vec<String>,
+    bytes: usize,
+}
+
+impl Roles {
+    pub(crate) fn read(root: Option<&Path>, home: Option<&Path>) -> Self {
+        let mut roles = Self::default();
+        if let Some((root, project)) = root.and_then(|root| Some((root, Project::at(root).ok()?))) {
+            FOLDERS.iter().for_each(|folder| roles.read_folder(root, folder, Some(&project)));
+        }
+        if let Some(home) = home.filter(|home| Some(*home) != root) {
+            FOLDERS.iter().for_each(|folder| roles.read_folder(home, folder, None));
+        }
+        BUILT_IN.iter().for_each(|text| roles.add("built-in", file::read("built-in", text)));
+        roles
+    }
+
+    /// In the order of their names.
+    pub fn iter(&self) -> impl Iterator<Item = &RoleFile> {
+        self.files.values()
+    }
+
+    /// Why each file that gives no role was passed over.
+    pub fn problems(&self) -> &[String] {
+        &self.problems
+    }
+
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut RoleFile> {
+        self.files.values_mut()
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<&RoleFile, PlanError> {
+        match self.broken.get(name) {
+            Some(error) => Err(error
+                .clone()
+                .about(&format!("the file of the role {} can't be used", quote(name)))),
+            None => find(&self.files, name),
+        }
+    }
+
+    /// A project's files may not lead out of it. The user's own may be links to anywhere.
+    fn read_folder(&mut self, top: &Path, folder: &str, project: Option<&Project>) {
+        let admit = |path: &Path| project.map_or(Ok(()), |project| project.admit(path));
+        let Some(paths) = markdown_files(top.join(folder), |path| admit(path).is_ok()) else {
+            let folder = quote_path(&top.join(folder));
+            return self
+                .problems
+                .push(format!("{folder} is passed over: it has over 5,000 entries"));
+        };
+        let mut own = BTreeMap::new();
+        for path in paths {
+            let relative = path.strip_prefix(top).unwrap_or(&path).display();
+            let source = format!("{}{relative}", if project.is_some() { "" } else { "~/" });
+            let text = admit(&path).and_then(|()| self.take_text(&path));
+            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let read = text
+                .map_err(|error| Unread { name, error })
+                .and_then(|text| file::read(&source, &text));
+            if let Ok(RoleFile { role, .. }) = &read {
+                let first = own.entry(role.name.clone()).or_insert_with(|| source.clone());
+                if *first != source {
+                    self.problems.push(format!(
+                        "{} is passed over: {} has the same name",
+                        quote(&source),
+                        quote(first)
+                    ));
+                }
+            }
+            self.add(&source, read);
+        }
+    }
+
+    fn take_text(&mut self, path: &Path) -> Result<String, PlanError> {
+        if self.bytes > MAX_BYTES {
+            return Err(PlanError::new(
+                "the agent files before it are over 16 MiB in all",
+                "remove some",
+            ));
+        }
+        if !path.is_file() {
+            return Err(PlanError::new(
+                "it is not an ordinary file",
+                "remove it, or mend the link",
+            ));
+        }
+        read_text(path).inspect(|text| self.bytes += text.len())
+    }
+
+    fn add(&mut self, source: &str, read: Result<RoleFile, Unread>) {
+        match read {
+            Ok(file) if self.broken.contains_key(&file.role.name) => {}
+            Ok(file) => drop(self.files.entry(file.role.name.clone()).or_insert(file)),
+            Err(Unread { name, error }) => {
+                self.problems.push(format!("{} is passed over: {error}", quote(source)));
+                if !self.files.contains_key(&name) {
+                    self.broken.entry(name).or_insert(error);
+                }
+            }
+        }
+    }
+}
+
+/// The Markdown files under `top` but for READMEs, sorted. Gives nothing if there is too much to look through.
+fn markdown_files(top: PathBuf, may_enter: impl Fn(&Path) -> bool) -> Option<Vec<PathBuf>> {
+    let (mut files, mut unvisited, mut visited, mut entries) =
+        (Vec::new(), vec![top], HashSet::new(), 0);
+    while let Some(folder) = unvisited.pop() {
+        // Links can form a loop.
+        if !may_enter(&folder) || !folder.canonicalize().is_ok_and(|real| visited.insert(real)) {
+            continue;
+        }
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            entries += 1;
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+            match name.as_str() {
+                _ if entries > MAX_ENTRIES => return None,
+                _ if name.starts_with('.') => {}
+                _ if path.is_dir() => unvisited.push(path),
+                "readme.md" => {}
+                _ if name.ends_with(".md") => files.push(path),
+                _ => {}
+            }
+        }
+    }
+    files.sort();
+    Some(files)
+}

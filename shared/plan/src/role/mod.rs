@@ -1,0 +1,71 @@
+//! Roles: the built-in ones, and those of a team's agent files.
+
+mod file;
+mod folders;
+mod tools;
+
+use std::collections::BTreeMap;
+
+pub use self::folders::Roles;
+use crate::ModelName;
+use crate::error::{PlanError, nearest, quote};
+
+/// The role of a sub-agent for which none is named.
+pub const EXPLORER: &str = "explorer";
+pub const REVIEWER: &str = "reviewer";
+/// How many names an error lists.
+const NAMED: usize = 20;
+
+/// An agent's instructions, tools, model and turn limit.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Role {
+    pub name: String,
+    pub description: String,
+    pub instructions: String,
+    /// The names of its tools, without `Finish`, which every role has.
+    pub tools: Vec<String>,
+    /// The roles that its `Agent` tool may ask. None means all.
+    pub delegates: Vec<String>,
+    pub model: Option<ModelName>,
+    pub max_turns: Option<u32>,
+    /// What its file asks for and does not get.
+    pub warnings: Vec<String>,
+}
+
+/// A role as its file has it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RoleFile {
+    pub role: Role,
+    /// `built-in`, or the file's path from the project's root or from `~`.
+    pub source: String,
+    /// The file's word for its model, which the config may map.
+    pub(crate) model: Option<String>,
+}
+
+impl Role {
+    /// Whether it has the `Agent` tool.
+    pub fn delegates(&self) -> bool {
+        self.tools.iter().any(|tool| tool == tools::AGENT)
+    }
+
+    /// The role's warnings, each with its name.
+    pub fn named_warnings(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().map(|warning| format!("the role {}: {warning}", quote(&self.name)))
+    }
+}
+
+pub(crate) fn find<'a, T>(roles: &'a BTreeMap<String, T>, name: &str) -> Result<&'a T, PlanError> {
+    roles.get(name).ok_or_else(|| {
+        let remedy = match nearest(name, roles.keys().map(String::as_str)) {
+            Some(near) => format!("did you mean {}?", quote(near)),
+            None if roles.len() > NAMED => {
+                "choose one of the roles that `withy agents` lists".to_owned()
+            }
+            None => format!(
+                "the roles are {}",
+                Vec::from_iter(roles.keys().map(|name| quote(name))).join(", ")
+            ),
+        };
+        PlanError::new(format!("there is no role {}", quote(name)), remedy)
+    })
+}

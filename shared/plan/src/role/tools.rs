@@ -1,0 +1,97 @@
+//! From the tools that an agent file lists to those that its role gets, which are never more.
+
+use crate::error::quote;
+use crate::markdown::split_outside_brackets;
+
+pub(super) const AGENT: &str = "Agent";
+/// What a role has if its file lists none.
+const USUAL: [&str; 6] = ["Read", "Write", "Edit", "Bash", "Grep", "Glob"];
+const READERS: [&str; 3] = ["Read", "Grep", "Glob"];
+const FORMER_NAMES: [(&str, &str); 2] = [("Task", AGENT), ("MultiEdit", "Edit")];
+/// How many tools a warning names.
+const NAMED: usize = 10;
+
+#[derive(Default)]
+pub(super) struct Grant {
+    pub tools: Vec<String>,
+    pub delegates: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// `listed` is `None` if the file has no list.
+pub(super) fn grant(
+    listed: Option<Vec<String>>,
+    disallowed: &[String],
+    is_read_only: bool,
+) -> Grant {
+    let mut grant = Grant::default();
+    let (mut asked, mut unknown, mut narrowed) = (Vec::new(), Vec::new(), Vec::new());
+    let listed = listed.unwrap_or_else(|| vec!["*".to_owned()]);
+    for item in listed.iter().flat_map(|item| words(item)) {
+        match (known(item), pattern(item)) {
+            _ if is_everything(item) => asked.extend(USUAL),
+            (Some(tool), None | Some("*")) => asked.push(tool),
+            (Some(AGENT), Some(names)) if !names.is_empty() => {
+                asked.push(AGENT);
+                grant.delegates.extend(names.split(',').map(|name| name.trim().to_owned()));
+            }
+            (Some(_), Some(_)) => narrowed.push(item),
+            (None, _) if item == "Finish" => {}
+            (None, _) => unknown.push(item),
+        }
+    }
+    // A role can't have part of a tool, so to take a part away is to take the whole.
+    let taken: Vec<_> = disallowed.iter().flat_map(|item| words(item)).collect();
+    narrowed.extend(taken.iter().filter(|item| known(item).is_some() && pattern(item).is_some()));
+    let is_taken = |tool| taken.iter().any(|item| is_everything(item) || known(item) == Some(tool));
+    let stays = |tool: &&str| {
+        asked.contains(tool) && (!is_read_only || READERS.contains(tool) || *tool == AGENT)
+    };
+    grant.tools = USUAL
+        .into_iter()
+        .chain([AGENT])
+        .filter(stays)
+        .filter(|tool| !is_taken(tool))
+        .map(Into::into)
+        .collect();
+    if !unknown.is_empty() {
+        grant
+            .warnings
+            .push(format!("it goes without {}, which withy does not have", names(&unknown)));
+    }
+    if !narrowed.is_empty() {
+        let patterns = names(&narrowed);
+        grant.warnings.push(format!("a role has a tool whole or not at all, so for {patterns} it has none: use a permission rule"));
+    }
+    grant
+}
+
+/// Some files part their tools with spaces alone. Other words, as in "all but Bash", are not taken for tools.
+fn words(item: &str) -> Vec<&str> {
+    let words = split_outside_brackets(item, char::is_whitespace).unwrap_or_default();
+    let is_name = |word: &&str| {
+        word.starts_with("mcp__") || word.starts_with(char::is_uppercase) && !is_everything(word)
+    };
+    let is_negated =
+        |word: &&str| ["no", "not", "except", "without"].contains(&word.to_lowercase().as_str());
+    if words.iter().all(is_name) && !words.iter().any(is_negated) { words } else { vec![item] }
+}
+
+fn is_everything(item: &str) -> bool {
+    ["*", "all", "all tools"].iter().any(|word| word.eq_ignore_ascii_case(item))
+}
+
+fn known(item: &str) -> Option<&'static str> {
+    let name = item.split('(').next()?.trim();
+    let mut names = USUAL.into_iter().chain([AGENT]).map(|tool| (tool, tool)).chain(FORMER_NAMES);
+    names.find(|(word, _)| word.eq_ignore_ascii_case(name)).map(|(_, tool)| tool)
+}
+
+fn pattern(item: &str) -> Option<&str> {
+    Some(item.split_once('(')?.1.trim_end_matches(')').trim())
+}
+
+fn names(items: &[&str]) -> String {
+    let names = Vec::from_iter(items.iter().take(NAMED).map(|item| quote(item))).join(", ");
+    if items.len() > NAMED { format!("{names} and {} more", items.len() - NAMED) } else { names }
+}

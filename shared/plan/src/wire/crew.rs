@@ -1,0 +1,106 @@
+//! Roles, and the settings of the agents that a run adds, as protobuf messages.
+
+use withy_proto::v1;
+
+use super::missing;
+use crate::{Approver, Crew, Earlier, ModelName, PlanError, Planning, Role, limits};
+
+impl From<&Crew> for v1::Crew {
+    fn from(crew: &Crew) -> Self {
+        let name = |model: &Option<ModelName>| model.as_ref().map(ToString::to_string);
+        Self {
+            model: name(&crew.model),
+            agent: crew.agent.clone(),
+            supervisor_model: name(&crew.supervisor_model),
+            review: crew.review,
+            review_model: name(&crew.review_model),
+            replans: crew.replans,
+        }
+    }
+}
+
+impl TryFrom<v1::Crew> for Crew {
+    type Error = PlanError;
+
+    fn try_from(message: v1::Crew) -> Result<Self, PlanError> {
+        Ok(Self {
+            model: model(message.model)?,
+            agent: message.agent,
+            supervisor_model: model(message.supervisor_model)?,
+            review: message.review,
+            review_model: model(message.review_model)?,
+            replans: limits::replans(message.replans.into())?,
+        })
+    }
+}
+
+impl From<&Planning> for v1::Planning {
+    fn from(Planning { approver, earlier }: &Planning) -> Self {
+        let approver = match approver {
+            Approver::Person => v1::Approver::Person,
+            Approver::Advance => v1::Approver::Advance,
+            Approver::Nobody => v1::Approver::Nobody,
+        };
+        Self { approver: approver.into(), earlier: earlier.as_ref().map(Into::into) }
+    }
+}
+
+impl TryFrom<v1::Planning> for Planning {
+    type Error = PlanError;
+
+    fn try_from(message: v1::Planning) -> Result<Self, PlanError> {
+        let approver = match message.approver() {
+            v1::Approver::Person => Approver::Person,
+            v1::Approver::Advance => Approver::Advance,
+            v1::Approver::Nobody => Approver::Nobody,
+            v1::Approver::Unspecified => return Err(missing("its `approver`")),
+        };
+        let read = |v1::Earlier { run, report, origin, is_origin_dirty }| Earlier {
+            run,
+            report,
+            origin,
+            is_origin_dirty,
+        };
+        Ok(Self { approver, earlier: message.earlier.map(read) })
+    }
+}
+
+impl From<&Earlier> for v1::Earlier {
+    fn from(earlier: &Earlier) -> Self {
+        let Earlier { run, report, origin, is_origin_dirty } = earlier.clone();
+        Self { run, report, origin, is_origin_dirty }
+    }
+}
+
+impl From<&Role> for v1::Role {
+    fn from(role: &Role) -> Self {
+        let Role { name, description, instructions, tools, delegates, model, max_turns, warnings } =
+            role.clone();
+        let model = model.map(|model| model.to_string());
+        Self { name, description, instructions, tools, delegates, model, max_turns, warnings }
+    }
+}
+
+impl TryFrom<v1::Role> for Role {
+    type Error = PlanError;
+
+    fn try_from(message: v1::Role) -> Result<Self, PlanError> {
+        let v1::Role { name, description, instructions, tools, delegates, warnings, .. } = message;
+        let max_turns =
+            message.max_turns.map(|turns| limits::max_turns(turns.into())).transpose()?;
+        Ok(Self {
+            name,
+            description,
+            instructions,
+            tools,
+            delegates,
+            model: model(message.model)?,
+            max_turns,
+            warnings,
+        })
+    }
+}
+
+pub(super) fn model(name: Option<String>) -> Result<Option<ModelName>, PlanError> {
+    name.map(|name| name.parse()).transpose()
+}

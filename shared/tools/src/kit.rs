@@ -1,0 +1,29 @@
+//! Which tools one agent has.
+
+/// What an agent is for. All but work are helpers' duties, and a helper has no tool that can change anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Duty {
+    #[default]
+    Work,
+    Supervisor,
+    Reviewer,
+    Subagent,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Kit {
+    pub duty: Duty,
+    /// The tools that its role lists. `None` is all of the usual ones.
+    pub listed: Option<Vec<String>>,
+    /// The roles that it may ask. With none it has no `Agent` tool.
+    pub delegates: Vec<Delegate>,
+    pub subagents_left: u32,
+    /// Whether it must state a plan before it may change anything.
+    pub plans_first: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Delegate {
+    pub name: String,
+    pub description: String,
+}

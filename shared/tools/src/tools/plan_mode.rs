@@ -1,0 +1,34 @@
+//! Ends the read-only phase of a task that plans first.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    Outcome,
+    error::ToolError,
+    permission::Permission,
+    tool::{Context, Flags, Tool},
+};
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ExitPlanMode {
+    /// The files that you will change and how, and how you will verify the work.
+    plan: String,
+}
+
+impl Tool for ExitPlanMode {
+    const NAME: &str = "ExitPlanMode";
+    const DESCRIPTION: &str = "State your plan, once you have explored. Until the turn after that, nothing may be changed or run.";
+    const FLAGS: Flags = Flags::SAYS;
+
+    fn permission(&self) -> Permission {
+        Permission::Own
+    }
+
+    async fn run(self, _: Context) -> Result<Outcome, ToolError> {
+        if self.plan.trim().is_empty() {
+            return Err(ToolError::Advice("The plan is empty. Say what you will change.".into()));
+        }
+        Ok(Outcome { is_plan: true, ..Outcome::success("Received. Now carry it out.".into()) })
+    }
+}
