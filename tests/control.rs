@@ -52,7 +52,7 @@ fn a_viewer_at_a_terminal_is_asked_for_approval() {
     let asker = world.agent("asker", [bash("touch leave").behind(&gate), finish("Done.")]);
     let plan = plan([asker]).with("permissions.ask = ['Bash(touch:*)']");
     world.run_with(plan, &["--detach"]).exits(0);
-    let viewer = world.attach_on(&terminal);
+    let viewer = world.start_withy_on(&terminal, "attach");
     terminal.wait_for_line(&["asker"]);
     gate.open();
 

@@ -67,6 +67,12 @@ impl Outcome {
         task
     }
 
+    /// The ids in one of a run's lists: `tasks`, `helpers` or `replaced`.
+    #[track_caller]
+    pub fn ids(&self, list: &str) -> Vec<String> {
+        items(&self[list]).iter().map(|entry| string(&entry["id"])).collect()
+    }
+
     #[track_caller]
     pub fn id(&self) -> String {
         string(&self["run"])

@@ -45,6 +45,14 @@ impl Terminal {
         assert!(shown, "no line had {parts:?}:\n{:.3000}", self.text());
     }
 
+    /// Types a line once `question` has been shown for the `nth` time.
+    #[track_caller]
+    pub fn answer(&self, question: &str, nth: usize, line: &str) {
+        let is_asked = eventually(|| self.text().matches(question).count() >= nth);
+        assert!(is_asked, "`{question}` was not asked {nth} times:\n{:.3000}", self.text());
+        self.type_line(line);
+    }
+
     pub fn type_line(&self, line: &str) {
         writeln!(&self.keyboard, "{line}").unwrap();
     }

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::{env, fs, slice, thread};
 
 use rustix::process::{Signal, kill_process};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::collector::Collector;
@@ -143,8 +144,20 @@ impl World {
         prompt: &str,
         script: impl IntoIterator<Item = Step>,
     ) -> Task {
-        let marker = self.model.learn(id, script.into_iter().collect());
+        let marker = self.model.learn(id, script);
         Task::prompt(id, &format!("{prompt}\n\n{marker}"))
+    }
+
+    /// A task as the supervisor proposes it, with these further keys.
+    pub fn proposal(
+        &self,
+        id: &str,
+        mut keys: Value,
+        script: impl IntoIterator<Item = Step>,
+    ) -> Value {
+        keys["id"] = id.into();
+        keys["prompt"] = format!("Do the work.\n\n{}", self.model.learn(id, script)).into();
+        keys
     }
 
     /// Starts an agent, and gives its run once `early` is in a snapshot, `late` is written, and it is at the gate. It
@@ -182,8 +195,7 @@ impl World {
     }
 
     pub fn start_on(&self, terminal: &Terminal, plan: impl Display) -> Process {
-        let mut command = self.run_command(plan);
-        Process::start_on(Some(&terminal.device), command.env("TERM", "xterm"), self.repo.clone())
+        self.on(terminal, &mut self.run_command(plan))
     }
 
     /// Runs withy with these space-separated arguments.
@@ -196,10 +208,26 @@ impl World {
         Process::start(self.command().args(arguments.split(' ')), self.repo.clone())
     }
 
-    pub fn attach_on(&self, terminal: &Terminal) -> Process {
-        let mut command = self.command();
-        command.arg("attach").env("TERM", "xterm");
-        Process::start_on(Some(&terminal.device), &mut command, self.repo.clone())
+    /// Runs withy with arguments that may hold spaces.
+    #[track_caller]
+    pub fn withy_with(&self, arguments: &[&str]) -> Outcome {
+        Process::start(self.command().args(arguments), self.repo.clone()).wait()
+    }
+
+    /// Runs a shell script in withy's environment.
+    #[track_caller]
+    pub fn script(&self, file: &str) -> Outcome {
+        let mut command = Command::new("sh");
+        command.arg(file).current_dir(&self.repo.path).env_clear().envs(&self.env);
+        Process::start(&mut command, self.repo.clone()).wait()
+    }
+
+    pub fn start_withy_on(&self, terminal: &Terminal, arguments: &str) -> Process {
+        self.on(terminal, self.command().args(arguments.split(' ')))
+    }
+
+    fn on(&self, terminal: &Terminal, command: &mut Command) -> Process {
+        Process::start_on(Some(&terminal.device), command.env("TERM", "xterm"), self.repo.clone())
     }
 
     /// The trace that is kept with the latest run.

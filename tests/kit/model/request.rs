@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::kit::{items, string};
 
+pub const SUPERVISOR: &str = "supervisor";
 const MARKER: [&str; 2] = ["[script ", "]"];
 
 /// One request, in any wire format.
@@ -59,6 +60,12 @@ impl Request {
         let brief = history.first().and_then(Item::text).unwrap_or_default();
         let marked = brief.split_once(MARKER[0]).and_then(|(_, rest)| rest.split_once(MARKER[1]));
         let agent = marked.map(|(name, _)| name.to_owned()).unwrap_or_default();
+        // These two are shown the prompts of others, markers and all.
+        let agent = match body["tools"].to_string() {
+            tools if tools.contains("SubmitPlan") => SUPERVISOR.to_owned(),
+            tools if tools.contains("your verdict") => format!("reviewer of {agent}"),
+            _ => agent,
+        };
         let received = Instant::now();
         Request { agent, path: path.to_owned(), headers, body, raw, received, history }
     }

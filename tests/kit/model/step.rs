@@ -81,6 +81,15 @@ pub fn finish(summary: &str) -> Step {
     call("Finish", json!({"ok": true, "summary": summary}))
 }
 
+pub fn give_up(summary: &str) -> Step {
+    call("Finish", json!({"ok": false, "summary": summary}))
+}
+
+/// The supervisor's plan. `World::proposal` makes its tasks.
+pub fn submit(tasks: impl IntoIterator<Item = Value>) -> Step {
+    call("SubmitPlan", json!({"tasks": Vec::from_iter(tasks)}))
+}
+
 /// An HTTP error. It asks for no pause before a retry.
 pub fn refuse(status: u16, message: &str) -> Step {
     let refusal = Some((StatusCode::from_u16(status).unwrap(), message.to_owned()));

@@ -217,8 +217,39 @@ impl Section {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::Value;
+
     use super::{GROUPS, Section};
     use crate::Plan;
+
+    #[test]
+    fn the_schema_has_exactly_the_listed_keys() {
+        let schema: Value = serde_json::from_str(crate::SCHEMA).unwrap();
+        let resolve = |node: &Value| {
+            node["$ref"]
+                .as_str()
+                .map_or(node, |path| schema.pointer(path.trim_start_matches('#')).unwrap())
+                .clone()
+        };
+        let top = |key: &str| resolve(&schema["properties"][key]);
+        let groups = GROUPS.map(|(name, section)| match name.split_once('.') {
+            Some((name, _)) => (resolve(&top(name)["additionalProperties"]), section),
+            None => (top(name), section),
+        });
+        let others = [
+            (schema.clone(), Section::Plan),
+            (resolve(&top("task")["items"]), Section::Task),
+            (top("hooks"), Section::Hooks),
+            (resolve(&resolve(&top("hooks")["properties"]["Stop"])["items"]), Section::Hook),
+        ];
+        for (node, section) in groups.into_iter().chain(others) {
+            let described = node["properties"].as_object().unwrap().keys().map(String::as_str);
+            assert_eq!(BTreeSet::from_iter(described), section.keys().collect(), "{section:?}");
+            assert_eq!(node["additionalProperties"], false, "{section:?}");
+        }
+    }
 
     /// No key takes a date, so a key that accepts one is not being read.
     #[test]

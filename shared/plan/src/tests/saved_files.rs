@@ -6,14 +6,27 @@ fn every_way_of_saving_a_plan_reads_the_same() {
     assert_eq!(clean.goal(), Some("Export notes — 导出, تصدير, 📝"));
     assert_eq!(clean.tasks()[1].action, Action::Command { run: "make client\nmake docs\n".into() });
 
-    let windows = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
-    let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect();
-    let (little_endian, big_endian) = (utf16(u16::to_le_bytes), utf16(u16::to_be_bytes));
-    assert_eq!(Plan::parse(&windows).unwrap(), clean);
-    for bytes in
-        [little_endian, big_endian, windows.into_bytes(), FULL.replace('\n', "\r").into_bytes()]
-    {
+    for bytes in as_saved(FULL) {
         assert_eq!(Files::new().write(PLAN, bytes).load(), clean);
+    }
+}
+
+#[test]
+fn every_way_of_saving_a_config_or_a_settings_file_reads_the_same() {
+    let files = Files::new();
+    for (name, text) in [
+        (PROJECT, " check = 'make 测试'  \n\t[permissions] \ndeny = ['Read(./秘密/**)']\n"),
+        (
+            "repo/.claude/settings.json",
+            " {\"permissions\": {\n\t\"ask\": [\"Read(./סוד/**)\"] }} \n",
+        ),
+    ] {
+        let before = files.settings();
+        let clean = files.write(name, text).settings();
+        assert_ne!(clean, before);
+        for bytes in as_saved(text) {
+            assert_eq!(files.write(name, bytes).settings(), clean);
+        }
     }
 }
 
