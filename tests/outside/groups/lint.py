@@ -1,4 +1,4 @@
-"""These tests pass ruff and mypy, and the CI script passes shellcheck."""
+"""These tests pass ruff and mypy, and the scripts and the sample workflow pass their linters."""
 
 import subprocess
 import unittest
@@ -8,6 +8,7 @@ from harness import HERE, ROOT, install
 
 QUICK = True
 CI_SCRIPT = ROOT / ".ci/run"
+JOB = ROOT / "examples/github-actions"
 
 
 class Lint(unittest.TestCase):
@@ -26,6 +27,12 @@ class Lint(unittest.TestCase):
         def test_shellcheck_finds_nothing_in_the_ci_script(self) -> None:
             programs = install.conda("shellcheck", "shellcheck=0.11.0")
             self.assert_passes(programs / "shellcheck", CI_SCRIPT)
+
+    def test_the_sample_workflow_and_its_script_pass_their_linters(self) -> None:
+        programs = install.conda("actionlint", "actionlint=1.7", "shellcheck=0.11.0")
+        shellcheck = programs / "shellcheck"
+        self.assert_passes(programs / "actionlint", "-shellcheck", shellcheck, JOB / "withy.yml")
+        self.assert_passes(shellcheck, JOB / "withy-pr.sh")
 
     def assert_passes(self, *command: str | Path) -> None:
         done = subprocess.run(command, cwd=HERE, capture_output=True, text=True, timeout=600)

@@ -2,6 +2,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
+use serde_json::json;
 use withy_plan::{PROJECT_CONFIG, Suggestion};
 
 use crate::error::{Error, Exit, Result};
@@ -9,6 +10,7 @@ use crate::render::{self, next_steps};
 use crate::repository::Repository;
 use crate::terminal::{self, Tone};
 use crate::trust::{Consent, Trust};
+use crate::view::json::SCHEMA_VERSION;
 use crate::{detect, places};
 
 /// Write .withy/config.toml, with the check and the setup that suit this repository
@@ -18,6 +20,9 @@ pub struct Args {
     /// Print the config, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// Print what was found as JSON
+    #[arg(long, conflicts_with = "dry_run")]
+    json: bool,
 }
 
 const EXAMPLES: &str = "\
@@ -69,6 +74,13 @@ impl Args {
         if found.check.is_none() {
             terminal::warn("no check was found: until you set `check`, results are unchecked");
         }
+        if self.json {
+            let Suggestion { check, setup, hosts } = found;
+            terminal::show_json(
+                &json!({"schema_version": SCHEMA_VERSION, "file": PROJECT_CONFIG, "check": check, "setup": setup, "hosts": hosts}),
+            )?;
+            return Ok(Exit::Success);
+        }
         terminal::show(|page| {
             page.line(Tone::Plain, &format!("Wrote {PROJECT_CONFIG}"));
             render::settings::suggestion(page, &found);
@@ -85,7 +97,7 @@ impl Args {
 fn config(Suggestion { check, setup, hosts }: &Suggestion) -> String {
     let entry = |key, value: &Option<String>, sample| match value {
         // A JSON string is also a TOML string.
-        Some(value) => format!("{key} = {}", serde_json::json!(value)),
+        Some(value) => format!("{key} = {}", json!(value)),
         None => format!("# {key} = \"{sample}\""),
     };
     let (setup, check) =
