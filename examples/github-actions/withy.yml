@@ -64,7 +64,7 @@ jobs:
       - if: always() && steps.run.outputs.paused
         name: Pack a paused run
         run: |
-          timeout 60 sh -c 'while [ -S "$WITHY_HOME/coordinator.sock" ]; do sleep 1; done'
+          flock --wait 60 "$WITHY_HOME/coordinator.lock" true
           tar -czf "$RUNNER_TEMP/withy-state.tar.gz" -C "$WITHY_HOME" --exclude=./worktrees --exclude=./reserve .
 
       - if: always() && steps.run.outputs.paused
