@@ -51,6 +51,10 @@ impl World {
                 if more.contains("prompt") { "model = 'openai/m'" } else { "run = 'true'" };
             format!("[[task]]\nid = '{id}'\n{action}\n{more}\n")
         });
+        Self::of(Plan::parse(&format!("{settings}\n{}", tasks.collect::<String>())).unwrap())
+    }
+
+    pub fn of(plan: Plan) -> Self {
         let spec = Spec {
             id: "test".parse().unwrap(),
             hosting: None,
@@ -66,7 +70,7 @@ impl World {
                 root: "/".into(),
                 submodules: Vec::new(),
             },
-            plan: Plan::parse(&format!("{settings}\n{}", tasks.collect::<String>())).unwrap(),
+            plan,
             base: id(0),
             is_base_dirty: false,
             branch: "result".to_owned(),
