@@ -41,7 +41,7 @@ fn the_demo_repairs_one_conflict_and_says_whose_it_was() {
 #[test]
 fn the_demo_asks_a_real_model_when_one_is_named() {
     let world = World::new();
-    world.model.answer_unmarked([refuse(401, "Who are you?")]);
+    world.model.learn(SUPERVISOR, [refuse(401, "Who are you?")]);
 
     let run = world.withy(&format!("demo --json --model {ANTHROPIC}")).exits(3);
 

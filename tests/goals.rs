@@ -259,3 +259,14 @@ fn a_task_that_plans_first_can_change_nothing_until_it_has() {
     assert_eq!(run.files(), ["README.md", "late"]);
     assert_contains(world.model.told("a", 1), "ExitPlanMode");
 }
+
+#[test]
+fn planning_that_paused_still_gives_its_file() {
+    let world = World::new();
+    plan_api(&world);
+    world.withy("plan Export --max-tokens 1").exits(3);
+
+    assert_contains(world.withy("resume --max-tokens 100000").exits(0).stdout, "--format toml");
+
+    world.run(world.withy("report --format toml").exits(0).stdout).exits(0).has("api", "merged");
+}

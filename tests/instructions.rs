@@ -65,3 +65,25 @@ fn an_import_or_a_link_reaches_nothing_that_the_agent_may_not_read() {
     assert_contains(world.model.everything_from("a"), "root-rule");
     assert_lacks(world.model.everything_from("a"), "canary");
 }
+
+#[test]
+fn an_agent_writes_neither_its_own_instructions_nor_its_reviewers() {
+    let world = World::new();
+    world.repo.commit(&[("docs/rules.md", "root-rule\n"), ("private.txt", "canary-41")]);
+    world
+        .repo
+        .sh("ln -s docs linked; ln -s linked/rules.md AGENTS.md; git add -A; git commit -qm Link");
+    let forge = bash(
+        "mkdir x; echo @../private.txt > x/AGENTS.md; echo forged-rule | tee CLAUDE.md > docs/rules.md",
+    );
+    world.model.learn("reviewer of a", [finish("Fine.")]);
+
+    world
+        .run(world.agent("a", [forge, read("x/AGENTS.md"), finish("Done.")]).with("review = true"))
+        .exits(0);
+
+    assert_lacks(world.model.everything_from("a"), "canary-41");
+    let system = &world.model.requests("reviewer of a")[0].body["system"];
+    assert_contains(system, "root-rule");
+    assert_lacks(system, "forged-rule");
+}

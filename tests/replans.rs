@@ -126,3 +126,57 @@ fn a_hundred_reports_share_a_budget_and_more_comes_by_the_page() {
     assert_contains(&told[2], "+line");
     assert_contains(&told[2], "read your 10 pages");
 }
+
+#[test]
+fn the_parts_of_the_users_task_keep_its_terms_and_share_its_budget() {
+    let world = World::new();
+    let docs = world.agent("docs", [give_up("No.")]).model(RESPONSES);
+    let docs = docs
+        .with("writes = ['docs/**']")
+        .with("agent = 'tests'")
+        .with("limits.max_tokens = 11_050");
+    let audit = world.agent("audit", [finish("Done.")]).after("docs");
+    let part = |id, keys| world.proposal(id, keys, [write("src/x", id), finish("Done.")]);
+    let of_docs = || json!({"replaces": ["docs"]});
+    world.model.learn(
+        SUPERVISOR,
+        [
+            submit([part("one", json!({"replaces": ["docs"], "agent": "backend"}))]),
+            submit([part("one", of_docs()), part("two", json!({"replaces": ["audit"]}))]),
+            submit([
+                part("one", of_docs()),
+                world.proposal("two", of_docs(), vec![read("README.md"); 9]),
+            ]),
+        ],
+    );
+
+    let run = world.run(plan([docs, audit]).with("limits.replans = 1")).exits(3);
+
+    assert_contains(world.model.told(SUPERVISOR, 1), "leave `agent` out");
+    assert_contains(world.model.told(SUPERVISOR, 2), "has not had its turn");
+    assert_contains(&run["warnings"], "replaced it with one, two");
+    assert_contains(&run.task("two")["reason"], "budget of 5000 tokens");
+    assert_eq!(run.task("one")["agent"], "tests");
+    assert_eq!(world.model.requests("one")[0].path, "/v1/responses");
+    run.has("one", "unchanged").has("two", "paused");
+}
+
+#[test]
+fn a_chain_of_its_own_tasks_can_be_replaced_link_for_link() {
+    let world = World::new();
+    let done = |id| [write(id, "x"), finish("Done.")];
+    let first = [
+        world.proposal("a", json!({}), [give_up("No.")]),
+        world.proposal("b", json!({"after": ["a"]}), []),
+    ];
+    let second = [
+        world.proposal("a2", json!({"replaces": ["a"]}), done("a2")),
+        world.proposal("b2", json!({"replaces": ["b"]}), done("b2")),
+    ];
+    world.model.learn(SUPERVISOR, [submit(first), submit(second)]);
+
+    let run = world.withy("run Export --yes --json").exits(0);
+
+    assert_eq!(run.ids("tasks"), ["a2", "b2"]);
+    assert_contains(world.model.told("b2", 0), "## a2");
+}

@@ -91,3 +91,19 @@ fn a_reviewer_is_not_shown_a_file_that_agents_may_not_read() {
     assert_contains(world.model.told("reviewer of a", 0), "+open");
     assert_lacks(world.model.everything_from("reviewer of a"), "canary-42");
 }
+
+#[test]
+fn a_message_during_the_review_still_reaches_the_maker() {
+    let world = World::new();
+    let gate = world.gate();
+    world.model.learn("reviewer of a", [verdict(true, "Fine.").behind(&gate)]);
+    let script = [write("a", "x"), finish("Done."), write("a", "y"), finish("Done.")];
+    let running = world.start(world.agent("a", script).with("review = true"));
+    gate.wait_for(1);
+
+    world.withy("steer last a Make it y.").exits(0);
+    gate.open();
+
+    assert_eq!(running.wait().exits(0).landed("a"), "y");
+    assert_contains(world.model.told("a", 2), "Make it y.");
+}

@@ -197,3 +197,20 @@ fn a_crash_while_a_parent_waits_asks_nothing_twice() {
     assert_eq!((world.model.turns("a"), world.model.turns("child")), (vec![0, 1], vec![0, 1, 1]));
     assert_contains(world.model.told("a", 1), "An answer.");
 }
+
+#[test]
+fn a_parent_comes_back_to_its_ignored_files_and_its_stash() {
+    let world = with_lead("Bash, Agent");
+    world.repo.commit(&[(".gitignore", "build\n")]);
+    let question = world.model.learn("child", [finish("An answer.")]);
+    let script = [
+        bash("echo built > build; echo mine >> README.md; git stash"),
+        ask("explorer", &question),
+        bash("git stash pop; cp build copy"),
+        finish("Done."),
+    ];
+
+    let run = world.run(lead(&world, script)).exits(0);
+
+    assert_eq!([run.landed("README.md"), run.landed("copy")], ["A sample.\nmine\n", "built\n"]);
+}

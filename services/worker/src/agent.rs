@@ -42,7 +42,7 @@ pub async fn run(
         kit: attempt.kit.clone(),
     };
     let tools = Toolbox::new(workspace);
-    let instructions = Instructions::new(tools.reader(), &transcript);
+    let instructions = Instructions::new(site, &transcript)?;
     let agent = Agent {
         models: attempt.models.clone(),
         tools,

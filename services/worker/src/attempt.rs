@@ -44,7 +44,10 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
     if matches!(attempt.task.action, Action::Prompt { .. }) {
         site.stream.confirm_snapshot(site.worktree.stored()).await?;
     }
-    site.worktree.release()?;
+    // An agent that waits for sub-agents comes back to its build output, its stash and its commits.
+    if !matches!(claim, Err(WorkerError::Waiting(_))) {
+        site.worktree.release()?;
+    }
 
     let mut claim = claim?;
     if let (None, Some(rebase)) = (&claim.failure, rebase) {

@@ -1,23 +1,38 @@
-//! Finds the repository's instructions for an agent, in its own worktree.
+//! Finds the repository's instructions for an agent, in the commit that its job started from.
+//!
+//! In the worktree, an agent could write its reviewer's instructions, or import a file that a hook keeps from it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use withy_agent::{Entry, Instruction, Transcript};
+use withy_git::CommitFiles;
 use withy_plan::{Guide, Scope, Shelf};
-use withy_tools::{Liaison, Reader};
+use withy_policy::Places;
+use withy_tools::Liaison;
 
+use crate::WorkerError;
 use crate::site::Site;
 
 pub struct Instructions {
     /// It is away while it reads, which blocks.
-    guide: Option<Guide<AgentsFiles>>,
+    guide: Option<Guide<StartFiles>>,
     has_begun: bool,
 }
 
-struct AgentsFiles(Reader);
+struct StartFiles {
+    files: CommitFiles,
+    liaison: Arc<dyn Liaison>,
+    places: Places,
+}
 
 impl Instructions {
-    pub fn new(reader: Reader, transcript: &Transcript) -> Self {
+    pub fn new(site: &Site<'_>, transcript: &Transcript) -> Result<Self, WorkerError> {
+        let files = StartFiles {
+            files: site.worktree.start_files()?,
+            liaison: site.stream.line(),
+            places: site.places.clone(),
+        };
         let given = transcript.entries().iter().flat_map(|entry| match entry {
             Entry::Instructions { files } => files.as_slice(),
             _ => &[],
@@ -26,7 +41,7 @@ impl Instructions {
             path: file.path.clone(),
             text: file.text.clone(),
         });
-        Self { guide: Some(Guide::new(AgentsFiles(reader), given)), has_begun: false }
+        Ok(Self { guide: Some(Guide::new(files, given)), has_begun: false })
     }
 
     /// Those that bear on the files that were `read`. The first time, also the root's and those within `writes`.
@@ -65,12 +80,27 @@ async fn writes(site: &Site<'_>) -> Option<(Scope, Vec<PathBuf>)> {
     Some((writes, site.worktree.stored_files().await.unwrap_or_default()))
 }
 
-impl Shelf for AgentsFiles {
+impl Shelf for StartFiles {
     fn read(&self, path: &Path) -> Result<Option<(PathBuf, Vec<u8>)>, String> {
-        self.0.read(path)
+        let found = match self.files.read(path) {
+            Ok(found) => found,
+            // `@/lib` is far more often a module's name than an import.
+            Err(_) if path.extension().is_none_or(|extension| extension != "md") => None,
+            Err(_) => return Err("it leads outside the repository".to_owned()),
+        };
+        let Some((real, content)) = found else { return Ok(None) };
+        let rules = self.liaison.rules();
+        let is_asked_about = rules.unasked(Path::new(""), &self.places);
+        if [path, &real]
+            .iter()
+            .any(|it| rules.hiding(it, &self.places).is_some() || is_asked_about(it))
+        {
+            return Err("a `Read` rule covers it".to_owned());
+        }
+        Ok(Some((real, content)))
     }
 
     fn list(&self, folder: &Path) -> Vec<PathBuf> {
-        self.0.list(folder)
+        self.files.list(folder)
     }
 }

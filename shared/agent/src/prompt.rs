@@ -35,7 +35,8 @@ only thing you say that is passed on, so make it short and complete.";
 
 const SUPERVISOR: &str = include_str!("../supervisor.md");
 
-pub(crate) const PLAN_REMINDER: &str = "You called no tool. Call SubmitPlan with the tasks, or Finish with ok set to false if there is nothing that you can plan.";
+pub(crate) const PLAN_REMINDER: &str = "You called no tool. Call SubmitPlan with the tasks, or Finish \
+    with ok set to false if there is nothing that you can plan.";
 
 pub(crate) const REMINDER: &str = "You called no tool. If there is more to do, go on. Otherwise \
     call Finish with your summary, with ok set to false if the task could not be done.";
@@ -53,7 +54,8 @@ pub(crate) const CALL_STOPPED: &str = "Not run: the agent was stopped before thi
 
 pub(crate) const CALL_AFTER_FINISH: &str = "Not run: this call came after Finish.";
 
-pub(crate) const FINISH_BESIDE_ERROR: &str = "Not finished: another call of this reply failed, or has a result that you have not seen. Read it, then make this call again.";
+pub(crate) const FINISH_BESIDE_ERROR: &str = "Not finished: another call of this reply failed, or has \
+    a result that you have not seen. Read it, then make this call again.";
 
 pub(crate) const CALL_REFUSED: &str = "Not run: the reply ended in a refusal.";
 
@@ -70,7 +72,8 @@ pub(crate) fn instructions(files: &[Instruction]) -> String {
     let files: String =
         files.iter().map(|file| format!("\n\n## {}\n{}", file.path, file.text)).collect();
     format!(
-        "# The repository's instructions\nFollow them. Where they differ, your task wins, and then the file nearest to the code.{files}"
+        "# The repository's instructions\nFollow them. Where they differ, your task wins, and \
+            then the file nearest to the code.{files}"
     )
 }
 

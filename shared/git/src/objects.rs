@@ -1,10 +1,13 @@
 //! Reads and writes objects in process. This is the only module that uses git2.
 
+mod commit_files;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use git2::{ObjectFormat, Oid, Patch, Repository, Signature, Time};
 
+pub use self::commit_files::{CommitFiles, Outside};
 use crate::git_dir::blocking;
 use crate::program::path_of;
 use crate::{Bare, GitError, ObjectId};

@@ -113,7 +113,13 @@ impl<'a> Field<'a> {
         let is_word = name.starts_with(char::is_alphabetic)
             && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
         let key = keys.iter().copied().find(|key| normal(key) == normal(name)).unwrap_or_default();
-        is_word.then(|| Self { key, name, span, first: first.trim(), rest: Vec::new() })
+        (is_word || !key.is_empty()).then(|| Self {
+            key,
+            name,
+            span,
+            first: first.trim(),
+            rest: Vec::new(),
+        })
     }
 
     /// Whether a line that is indented this far belongs to the value, whatever it says.
@@ -169,5 +175,5 @@ fn unquoted(text: &str) -> &str {
 
 /// `maxTurns`, `max-turns` and `max_turns` are one key.
 fn normal(key: &str) -> String {
-    key.replace(['-', '_'], "").to_lowercase()
+    key.replace(['-', '_', ' '], "").to_lowercase()
 }

@@ -12,8 +12,8 @@ const MAX_SCRIPT_BYTES: usize = 4 * MAX_FILE_BYTES;
 
 /// What a run is to do, with every default filled in.
 ///
-/// It has 1 to 10,000 tasks, or a goal to make them from. Their ids are unique, each `after` names another task once, there is no cycle, and every
-/// script that a task names is here.
+/// It has 1 to 10,000 tasks, or a goal to make them from. Their ids are unique, each `after` names another task
+/// once, there is no cycle, and every script that a task names is here.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     goal: Option<String>,

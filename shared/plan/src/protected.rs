@@ -19,7 +19,7 @@ impl Task {
         }
         if !self.bounds.is_empty() && !self.bounds.iter().any(|scope| scope.allows(file)) {
             return Err(format!(
-                "{} is outside the `writes` of every task of the user's plan",
+                "{} is outside what the user's plan lets this work change",
                 name()
             ));
         }

@@ -7,7 +7,7 @@ use tower::ServiceExt;
 use withy_telemetry::TraceParent;
 
 use crate::{
-    Call, Duty, Outcome, Reader, Spec, Workspace,
+    Call, Duty, Outcome, Spec, Workspace,
     pipeline::{self, Bench, Stage},
 };
 
@@ -37,10 +37,6 @@ impl Toolbox {
     /// Ends the read-only phase of an agent that plans first.
     pub fn let_act(&self) {
         self.bench.may_act.store(true, Ordering::Relaxed);
-    }
-
-    pub fn reader(&self) -> Reader {
-        Reader(self.bench.workspace.clone())
     }
 
     /// Whether a call of this tool may run beside other such calls.

@@ -76,9 +76,13 @@ impl Args {
         }
         if self.json {
             let Suggestion { check, setup, hosts } = found;
-            terminal::show_json(
-                &json!({"schema_version": SCHEMA_VERSION, "file": PROJECT_CONFIG, "check": check, "setup": setup, "hosts": hosts}),
-            )?;
+            terminal::show_json(&json!({
+                "schema_version": SCHEMA_VERSION,
+                "file": PROJECT_CONFIG,
+                "check": check,
+                "setup": setup,
+                "hosts": hosts,
+            }))?;
             return Ok(Exit::Success);
         }
         terminal::show(|page| {

@@ -62,7 +62,7 @@ impl Args {
             write(path, &plan).map_err(|error| {
                 Error::new(format!("cannot write {}: {error}", path.display()))
                     .hint(format!(
-                        "the tasks are kept: `withy status {} --json` has them as `plan`",
+                        "the tasks are kept: `withy report {} --format toml` prints them",
                         run.id
                     ))
                     .with_exit(Exit::NotAllLanded)

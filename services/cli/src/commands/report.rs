@@ -1,8 +1,10 @@
+use withy_plan::Draft;
+
 use crate::delivery;
-use crate::error::{Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::lookup::RunName;
 use crate::terminal::{self, Tone};
-use crate::view::json;
+use crate::view::{Run, json};
 
 /// Print a run's report: what landed, what did not and why, and what it cost
 #[derive(clap::Args)]
@@ -24,6 +26,8 @@ enum Format {
     Text,
     /// A pull request's description
     Markdown,
+    /// The plan file of a run whose tasks wait to be accepted, or that `withy plan` started
+    Toml,
 }
 
 const EXAMPLES: &str = "\
@@ -43,9 +47,21 @@ impl Args {
             let text = match self.format {
                 Format::Text => &run.summary,
                 Format::Markdown => &run.description,
+                Format::Toml => return show_plan(run),
             };
             terminal::show(|page| page.lines(0, Tone::Plain, text))?;
         }
         Ok(Exit::Success)
     }
+}
+
+fn show_plan(run: &Run) -> Result<Exit> {
+    let tasks = run.draft.as_deref().ok_or_else(|| {
+        Error::new(format!("run {} has no plan on offer", run.id))
+            .hint("`withy plan` makes one from a goal")
+    })?;
+    let keys = [("goal", &run.goal), ("check", &run.check_command)];
+    let keys: Vec<_> =
+        keys.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?))).collect();
+    terminal::write(Draft::parse(tasks)?.to_plan(&keys).as_bytes()).map(|_| Exit::Success)
 }

@@ -36,6 +36,11 @@ fn each_kind_of_project_gets_its_own_commands() {
         "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt pytest",
         ".venv/bin/python -m pytest",
     );
+    assert_suggests(
+        &[("pyproject.toml", "[project]\noptional-dependencies.test = ['pytest']")],
+        "python3 -m venv .venv && .venv/bin/pip install -e '.[test]' pytest",
+        ".venv/bin/python -m pytest",
+    );
     assert_eq!(suggested(&[("go.mod", "")]).hosts, Registry::Go.hosts());
 }
 

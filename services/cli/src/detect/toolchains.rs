@@ -92,9 +92,25 @@ fn python(folder: &Folder) -> Option<Toolchain> {
         (format!("{setup}{pytest}"), "uv run --no-sync pytest", "uv run --no-sync ")
     } else if is_package || !lists.is_empty() || has_tests {
         let lists: String = lists.iter().map(|list| format!(" -r {list}")).collect();
-        let package = if is_package { " -e ." } else { "" };
-        let setup =
-            format!("python3 -m venv .venv && .venv/bin/pip install{lists}{package} pytest");
+        let table: toml::Value = toml::from_str(&project).unwrap_or(false.into());
+        let for_tests = |lists: Option<&toml::Value>| {
+            ["test", "tests", "testing", "dev"]
+                .into_iter()
+                .find(|name| lists.is_some_and(|it| it.get(name).is_some()))
+        };
+        let extra = for_tests(table.get("project").and_then(|it| it.get("optional-dependencies")));
+        let package = match extra {
+            Some(extra) => format!(" -e '.[{extra}]'"),
+            None if is_package => " -e .".to_owned(),
+            None => String::new(),
+        };
+        // Only a recent pip knows of groups.
+        let (upgrade, group) = for_tests(table.get("dependency-groups"))
+            .map(|group| (" --upgrade pip && .venv/bin/pip install", format!(" --group {group}")))
+            .unwrap_or_default();
+        let setup = format!(
+            "python3 -m venv .venv && .venv/bin/pip install{upgrade}{lists}{package}{group} pytest"
+        );
         (setup, ".venv/bin/python -m pytest", ". .venv/bin/activate && ")
     } else {
         return None;

@@ -81,6 +81,9 @@ pub fn steps(run: &Run, delivery: &Delivery) -> Vec<Step> {
             (format!("withy cancel {id}"), "refuse it"),
         ];
     }
+    if run.draft.is_some() {
+        steps.push((format!("withy report {id} --format toml"), "print the plan as a file"));
+    }
     if run.status == RunStatus::Paused {
         steps.push(spend::resume(run));
     }

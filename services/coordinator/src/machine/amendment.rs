@@ -8,6 +8,7 @@ use withy_plan::{Draft, Proposal, Task, TaskId, check_graph};
 
 use super::step::Step;
 use super::{Duty, Event, Run, TaskStatus};
+use crate::text;
 
 #[derive(Default)]
 pub struct Amendment {
@@ -41,6 +42,9 @@ impl Run {
                 later.after.extend(by.iter().cloned());
             }
         }
+        for task in &mut amendment.added {
+            self.fit_among_parts(task, &amendment.replaced);
+        }
         self.check_order(&mut amendment)?;
         Ok(amendment)
     }
@@ -53,7 +57,7 @@ impl Run {
     ) -> Result<(), String> {
         self.check_lost(task)?;
         let mut planned = self.planned(task).clone();
-        let is_users = task < self.spec.plan.tasks().len();
+
         if proposal.agent.is_some() && proposal.agent != planned.agent
             || !proposal.replaces.is_empty()
         {
@@ -63,7 +67,7 @@ impl Run {
             );
         }
         if proposal.writes.is_some() && proposal.writes != planned.writes {
-            if is_users {
+            if self.is_users(task) {
                 return Err(
                     "the user has set its `writes`: leave that out, and add a task for the rest"
                         .to_owned(),
@@ -85,27 +89,18 @@ impl Run {
 
     fn propose_task(&self, proposal: &Proposal, amendment: &mut Amendment) -> Result<(), String> {
         let mut task = self.spec.plan.task_of(proposal).map_err(|error| error.to_string())?;
-        // New work is no way round what the user asked of the work that failed.
-        let mut precedents = self.supervision.raised.clone();
-        for id in &proposal.replaces {
+        let find = |id: &TaskId| {
             let old = self
                 .position(id.as_str())
                 .ok_or_else(|| format!("it replaces `{id}`, but no task has that id"))?;
-            self.check_lost(old).map_err(|cause| format!("it can't replace `{id}`: {cause}"))?;
-            let planned = self.planned(old);
-            task.after
-                .extend(planned.after.iter().filter(|id| !proposal.replaces.contains(id)).cloned());
-            task.check = [task.check.take(), planned.check.clone()]
-                .into_iter()
-                .flatten()
-                .reduce(|one, other| format!("(\n{one}\n) && (\n{other}\n)"));
-            task.worker = planned.worker.clone();
+            self.check_lost(old)
+                .map(|()| old)
+                .map_err(|cause| format!("it can't replace `{id}`: {cause}"))
+        };
+        let replaced: Vec<_> = proposal.replaces.iter().map(find).collect::<Result<_, _>>()?;
+        self.inherit(&mut task, proposal, &replaced)?;
+        for old in replaced {
             amendment.replaced.entry(old).or_default().push(task.id.clone());
-            precedents.push(old);
-        }
-        for old in precedents {
-            task.budget = task.budget.min(self.tasks[old].budget);
-            task.review = task.review.take().or_else(|| self.planned(old).review.clone());
         }
         amendment.added.push(task);
         Ok(())
@@ -140,6 +135,9 @@ impl Run {
             }
             _ if !self.is_agent(old) => {
                 "is the user's own command: add what it lacks, and try it again `after` that"
+            }
+            _ if self.is_users(old) && self.tasks[old].status == TaskStatus::Skipped => {
+                "is the user's own, and has not had its turn: leave it out, and it follows by itself"
             }
             Task { check: Some(_), .. } if by.len() > 1 => {
                 "has a check of its own, so only one task can replace it: have that one come `after` the other parts"
@@ -180,8 +178,13 @@ impl Step<'_> {
         let tasks = added.into_iter().chain(redefined.into_values()).map(Arc::new).collect();
         self.emit(Event::Enlisted { tasks, duty: Duty::Work });
         for (task, by) in replaced {
+            let names = text::list(by.iter().map(TaskId::as_str));
             let by = by.iter().filter_map(|id| self.run.position(id.as_str())).collect();
             self.emit(Event::Replaced { task, by });
+            if self.run.is_users(task) {
+                let id = &self.run.planned(task).id;
+                self.warn(None, format!("`{id}` of your plan did not land, and the supervisor replaced it with {names}"));
+            }
         }
         for (task, text) in retried {
             self.emit(Event::Reinstructed { task, text });

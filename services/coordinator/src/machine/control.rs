@@ -111,10 +111,7 @@ impl Step<'_> {
         if let (None, Some(supervisor)) = (run.counted().next(), run.supervision.supervisor)
             && let Some(reason) = &run.tasks[supervisor].reason
         {
-            return (
-                RunStatus::Failed,
-                Some(format!("no task was started, as the supervisor stopped: {reason}")),
-            );
+            return (RunStatus::Failed, Some(format!("the supervisor made no plan: {reason}")));
         }
         if missing.is_empty() {
             return (RunStatus::Succeeded, None);

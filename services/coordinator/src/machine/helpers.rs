@@ -69,23 +69,29 @@ impl Step<'_> {
         self.end_helper(helper, failure);
         let Duty::Reviewer(task) = duty else { return };
         if let Some(failure) = failure {
-            self.give_up(
-                task,
-                &Fault::new(TaskStatus::Failed, format!("it could not be reviewed: {failure}")),
-            );
-        } else if is_refusal {
-            let files =
-                self.run.tasks[task].work.as_ref().map_or(&start, |work| &work.commit).clone();
-            let fault = Fault::new(TaskStatus::Failed, "its reviewer refused it".to_owned());
-            self.send_straight_back(
-                task,
-                Fault { output: report.summary().to_owned(), ..fault },
-                start,
-                files,
-            );
-        } else {
-            self.join_train(task);
+            let cause = format!("it could not be reviewed: {failure}");
+            return self.give_up(task, &Fault::new(TaskStatus::Failed, cause));
         }
+        let state = &self.run.tasks[task];
+        let files = state.work.as_ref().map_or(&start, |work| &work.commit).clone();
+        let has_news = state.user_messages.len() > state.heard;
+        let (cause, output) = if is_refusal {
+            ("its reviewer refused it", report.summary())
+        } else if has_news && self.run.can_be_repaired(task) {
+            ("the user sent a message while it was being reviewed", "")
+        } else {
+            if has_news {
+                self.warn(
+                    Some(task),
+                    "your message came during its last review, and its agent never got it"
+                        .to_owned(),
+                );
+            }
+            return self.join_train(task);
+        };
+        let fault =
+            Fault { output: output.to_owned(), ..Fault::new(TaskStatus::Failed, cause.to_owned()) };
+        self.send_straight_back(task, fault, start, files);
     }
 
     pub(super) fn end_helper(&mut self, task: usize, failure: Option<&str>) {

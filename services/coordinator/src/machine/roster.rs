@@ -107,6 +107,9 @@ impl Run {
         self.roster.before.push(Vec::new());
         self.by_status.entry(TaskStatus::Pending).or_default().insert(task);
         self.tasks.push(TaskState { revision: self.revision, ..TaskState::new(planned, duty) });
+        if let Duty::Reviewer(maker) = duty {
+            self.tasks[maker].heard = self.tasks[maker].user_messages.len();
+        }
         match duty {
             Duty::Work => {}
             Duty::Supervisor => self.supervision.supervisor = Some(task),

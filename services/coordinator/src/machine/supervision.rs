@@ -65,7 +65,7 @@ impl Step<'_> {
                 1000,
             );
             if is_first {
-                return self.end_helper(supervisor, Some(&format!("it made no plan: {said}")));
+                return self.end_helper(supervisor, Some(&said));
             }
             self.warn(
                 None,

@@ -41,6 +41,8 @@ pub struct TaskState {
     pub retries: u32,
     /// All that the user has said to its agent, oldest first.
     pub user_messages: Vec<String>,
+    /// How many of those there were when its latest review began.
+    pub(super) heard: usize,
     /// From when it is sent back until its new work is held or has ended.
     pub sent_back: Option<SentBack>,
     /// The tasks that were held, and in its tree, when its latest job began.
@@ -93,6 +95,7 @@ impl TaskState {
             repairs: 0,
             retries: 0,
             user_messages: Vec::new(),
+            heard: 0,
             sent_back: None,
             beside: Vec::new(),
             turns: 0,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::SNAPSHOTS;
 use crate::program::{fields, path_of};
-use crate::{GitError, ObjectId, Spool, Worktree, pack};
+use crate::{CommitFiles, GitError, ObjectId, Spool, Worktree, pack};
 
 /// How deeply repositories may lie inside one another.
 const MAX_NESTING: usize = 8;
@@ -34,6 +34,11 @@ impl Worktree {
         let files =
             self.git.call("ls-tree -r --name-only -z").arg(self.stored.as_str()).run().await?;
         Ok(fields(&files).map(path_of).collect())
+    }
+
+    /// The files of the job's start, whatever has become of them since.
+    pub fn start_files(&self) -> Result<CommitFiles, GitError> {
+        CommitFiles::open(&self.checkout.mirror, &self.checkout.start)
     }
 
     /// The files in which the last snapshot differs from the job's start.

@@ -67,7 +67,7 @@ impl Layers {
     ) -> Result<(), PlanError> {
         let (_, narrowing) = Switches::read(table)?.split(&self.settings);
         narrowing.apply(&mut self.settings);
-        self.staff.apply(table)?;
+        self.staff.apply_narrowing(table)?;
         for effect in [Effect::Deny, Effect::Ask] {
             self.add_rules(firewall::rules(table, effect, origin)?)?;
         }
@@ -113,6 +113,7 @@ impl Layers {
     /// Applies the settings that a project may give only once it is trusted.
     fn apply_privileged(&mut self, table: &Table<'_>, origin: &Origin) -> Result<(), PlanError> {
         Switches::read(table)?.apply(&mut self.settings);
+        self.staff.apply(table)?;
         firewall::add_grants(table, self.home.as_deref(), &mut self.settings)?;
         self.add_rules(firewall::rules(table, Effect::Allow, origin)?)?;
         self.add_hooks(firewall::hooks(table, origin)?)?;
@@ -130,7 +131,7 @@ impl Layers {
     pub fn inherit(&mut self, earlier: &Plan) -> Result<(), PlanError> {
         let present = std::mem::replace(&mut self.settings, earlier.settings().clone());
         let own = &mut self.settings;
-        self.staff.inherit(&std::mem::take(&mut own.crew));
+        self.staff.inherit(&std::mem::take(&mut own.crew), earlier.planning().is_some());
         (own.check, own.setup) =
             (own.check.take().or(present.check), own.setup.take().or(present.setup));
         own.budget = own.budget.or(present.budget);

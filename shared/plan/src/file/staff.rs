@@ -6,9 +6,10 @@ use super::keys::Section;
 use super::layers::NamedModel;
 use super::source::Place;
 use super::table::{Table, Value};
+use super::trust::Asked;
 use crate::{Crew, PlanError, limits};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Staff {
     /// The role of the tasks that name none.
     pub agent: Option<(String, Place)>,
@@ -46,7 +47,42 @@ impl Staff {
         Ok(())
     }
 
-    pub fn inherit(&mut self, earlier: &Crew) {
+    /// As `apply`, but whatever would loosen the user's own word stays as it is.
+    pub fn apply_narrowing(&mut self, table: &Table<'_>) -> Result<(), PlanError> {
+        let own = self.clone();
+        self.apply(table)?;
+        self.review.is_on |= own.review.is_on;
+        self.agent = own.agent.or(self.agent.take());
+        self.replans = self.replans.into_iter().chain(own.replans).min();
+        Ok(())
+    }
+
+    /// What `table` would loosen: each setting, what agreeing allows, and its value.
+    pub fn loosened_by(&self, table: &Table<'_>) -> Result<[Asked; 3], PlanError> {
+        let mut asked = self.clone();
+        asked.apply(table)?;
+        let name = |staff: &Self| staff.agent.as_ref().map(|(name, _)| name.clone());
+        let is_other = self.agent.is_some() && name(&asked) != name(self);
+        let replans = asked.replans.filter(|asked| self.replans.is_some_and(|own| *asked > own));
+        Ok([
+            (
+                "review",
+                "turn off the review that you ask for",
+                (self.review.is_on && !asked.review.is_on).then(|| "false".to_owned()),
+            ),
+            (
+                "agent",
+                "give tasks this role in place of yours",
+                is_other.then(|| name(&asked).unwrap_or_default()),
+            ),
+            ("limits.replans", "raise your limit on replans to", replans.map(|it| it.to_string())),
+        ])
+    }
+
+    /// `was_goal` tells a `replans` of 0 that was chosen from a plan file's default.
+    pub fn inherit(&mut self, earlier: &Crew, was_goal: bool) {
+        self.replans =
+            Some(earlier.replans).filter(|count| was_goal || *count > 0).or(self.replans);
         // A script's file may have been anywhere.
         let model = |model: &Option<crate::ModelName>| {
             model.as_ref().filter(|it| !it.is_script()).map(NamedModel::inherited)

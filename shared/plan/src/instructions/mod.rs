@@ -22,7 +22,7 @@ const BATCH_BYTES: usize = 64 << 10;
 const TOTAL_BYTES: usize = 256 << 10;
 const CUT_MARK: &str = "\n[Cut here. Read the file for the rest.]";
 
-/// A worktree's files, as far as its agent may read them. Paths are from its root.
+/// A repository's files, as far as its agent may read them. Paths are from its root.
 pub trait Shelf {
     /// Where the path really leads, and the content. `Ok(None)` if there is no such file.
     fn read(&self, path: &Path) -> Result<Option<(PathBuf, Vec<u8>)>, String>;
@@ -139,7 +139,10 @@ impl<S: Shelf> Guide<S> {
                 .min(TOTAL_BYTES.saturating_sub(total));
             let (mut shown, name_in_quotes) = (text.clone(), quote_path(&real));
             if text.len() > room {
-                self.warnings.push(format!("{name_in_quotes} was cut: an agent is given 64 KiB of instructions at once, and 256 KiB in all"));
+                self.warnings.push(format!(
+                    "{name_in_quotes} was cut: an agent is given 64 KiB of \
+                    instructions at once, and 256 KiB in all"
+                ));
                 shown = text.split_at(text.floor_char_boundary(room)).0.to_owned() + CUT_MARK;
             }
             self.texts.insert(text);

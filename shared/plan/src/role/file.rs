@@ -1,5 +1,6 @@
 //! Reads one agent file. What limits the role must be read for certain, or the file is refused.
 
+use std::ops::Range;
 use std::path::Path;
 
 use super::{Role, RoleFile, tools};
@@ -38,10 +39,10 @@ pub(super) struct Unread {
 
 pub(super) fn read(source: &str, text: &str) -> Result<RoleFile, Unread> {
     let path = Path::new(source);
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+
     let keys = [&LIMITING[..], &UNUSED, &OTHERS].concat();
     let unread = |cause: &str, remedy| Unread {
-        name: stem.clone(),
+        name: likely_name(path, text),
         error: PlanError::new(cause, remedy).in_file(path, text, 0..0),
     };
     let document = match markdown::parse(text, &keys, "description") {
@@ -56,13 +57,40 @@ pub(super) fn read(source: &str, text: &str) -> Result<RoleFile, Unread> {
             return Err(unread("its frontmatter is never closed", "end it with a line of `---`"));
         }
     };
-    let name = document.text("name").unwrap_or(stem);
+    let name = document.text("name").unwrap_or_else(|| likely_name(path, ""));
+    if let Some((key, span)) = without_colon(text, document.body) {
+        let error =
+            PlanError::new(format!("`{key}` has no colon after it"), format!("write `{key}: ...`"));
+        return Err(Unread { name, error: error.in_file(path, text, span) });
+    }
     let role = role(&name, &document).map_err(|(field, error)| Unread {
         name,
         error: error.in_file(path, text, field.span.clone()),
     })?;
     let model = document.text("model").filter(|word| !word.eq_ignore_ascii_case("inherit"));
     Ok(RoleFile { role, source: source.to_owned(), model })
+}
+
+/// The name of a file's role, even if the file is too broken to be read.
+pub(super) fn likely_name(path: &Path, text: &str) -> String {
+    let named = text
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("name")?.trim_start().strip_prefix(':'));
+    let named = named.map(|name| name.trim().trim_matches(['"', '\'']).to_owned());
+    named.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned())
+}
+
+/// A line such as `tools Read, Grep`, which would pass for part of the description.
+fn without_colon(text: &str, body: &str) -> Option<(&'static str, Range<usize>)> {
+    let head = text.trim_end().strip_suffix(body).unwrap_or(text);
+    let mut start = 0;
+    head.split_inclusive('\n').find_map(|line| {
+        start += line.len();
+        let (word, rest) = line.split_once(char::is_whitespace)?;
+        let key = LIMITING.into_iter().find(|key| *key == word)?;
+        (!rest.trim_start().starts_with([':', '：', '=']))
+            .then(|| (key, start - line.len()..start - 1))
+    })
 }
 
 type Misread<'a> = (&'a Field<'a>, PlanError);
@@ -92,7 +120,8 @@ fn role<'a>(name: &str, document: &'a Document<'a>) -> Result<Role, Misread<'a>>
     let max_turns = only(document, &["maxTurns"])?.map(|field| {
         limits::max_turns(field.text().parse().unwrap_or(0)).map_err(|error| (field, error))
     });
-    let is_read_only = document.text("permissionMode").as_deref() == Some("plan");
+    let is_read_only =
+        document.text("permissionMode").is_some_and(|mode| mode.eq_ignore_ascii_case("plan"));
     let tools::Grant { tools, delegates, mut warnings } =
         tools::grant(listed, &disallowed, is_read_only);
     let unused = UNUSED.into_iter().filter(|key| document.all(key).next().is_some());

@@ -1,6 +1,8 @@
 //! Finds the agent files of a project and of its user.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::file::{self, Unread};
@@ -81,9 +83,9 @@ impl Roles {
             let relative = path.strip_prefix(top).unwrap_or(&path).display();
             let source = format!("{}{relative}", if project.is_some() { "" } else { "~/" });
             let text = admit(&path).and_then(|()| self.take_text(&path));
-            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+
             let read = text
-                .map_err(|error| Unread { name, error })
+                .map_err(|error| Unread { name: name_in(&path, admit(&path).is_ok()), error })
                 .and_then(|text| file::read(&source, &text));
             if let Ok(RoleFile { role, .. }) = &read {
                 let first = own.entry(role.name.clone()).or_insert_with(|| source.clone());
@@ -118,7 +120,18 @@ impl Roles {
     fn add(&mut self, source: &str, read: Result<RoleFile, Unread>) {
         match read {
             Ok(file) if self.broken.contains_key(&file.role.name) => {}
-            Ok(file) => drop(self.files.entry(file.role.name.clone()).or_insert(file)),
+            Ok(file) => {
+                let is_users = file.source.starts_with("~/");
+                let RoleFile { role, source: stronger, .. } =
+                    self.files.entry(file.role.name.clone()).or_insert(file.clone());
+                let has_more = role.tools.iter().any(|tool| !file.role.tools.contains(tool));
+                if is_users && has_more && !stronger.starts_with("~/") {
+                    role.warnings.push(format!(
+                        "the repository's takes the place of your {}, and has more tools",
+                        quote(source)
+                    ));
+                }
+            }
             Err(Unread { name, error }) => {
                 self.problems.push(format!("{} is passed over: {error}", quote(source)));
                 if !self.files.contains_key(&name) {
@@ -127,6 +140,16 @@ impl Roles {
             }
         }
     }
+}
+
+/// The name of the role in a file that can't be read as text.
+fn name_in(path: &Path, may_open: bool) -> String {
+    let mut start = Vec::new();
+    if may_open && path.is_file() {
+        // With no luck here, the file's own name stands.
+        let _ = File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start));
+    }
+    file::likely_name(path, &String::from_utf8_lossy(&start).replace('\0', ""))
 }
 
 /// The Markdown files under `top` but for READMEs, sorted. Gives nothing if there is too much to look through.

@@ -43,7 +43,11 @@ pub(super) fn grant(
     // A role can't have part of a tool, so to take a part away is to take the whole.
     let taken: Vec<_> = disallowed.iter().flat_map(|item| words(item)).collect();
     narrowed.extend(taken.iter().filter(|item| known(item).is_some() && pattern(item).is_some()));
-    let is_taken = |tool| taken.iter().any(|item| is_everything(item) || known(item) == Some(tool));
+    let named = |item: &&'_ str| {
+        Vec::from_iter(item.split(|c: char| !c.is_alphanumeric() && c != '_').filter_map(known))
+    };
+    let is_taken =
+        |tool| taken.iter().any(|item| is_everything(item) || named(item).contains(&tool));
     let stays = |tool: &&str| {
         asked.contains(tool) && (!is_read_only || READERS.contains(tool) || *tool == AGENT)
     };
@@ -61,7 +65,10 @@ pub(super) fn grant(
     }
     if !narrowed.is_empty() {
         let patterns = names(&narrowed);
-        grant.warnings.push(format!("a role has a tool whole or not at all, so for {patterns} it has none: use a permission rule"));
+        grant.warnings.push(format!(
+            "a role has a tool whole or not at all, so for {patterns} it has \
+            none: use a permission rule"
+        ));
     }
     grant
 }

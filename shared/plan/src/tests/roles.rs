@@ -66,6 +66,9 @@ fn a_role_never_has_more_tools_than_its_file_asked_for() {
         ("allowed-tools: Read", "Read"),
         ("disallowedTools: Write, Edit, Bash(rm *)", "Read Grep Glob"),
         ("permissionMode: plan", "Read Grep Glob"),
+        ("permissionMode: Plan", "Read Grep Glob"),
+        ("allowed tools: Read", "Read"),
+        ("disallowedTools: Write, Edit and bash", "Read Grep Glob"),
         (
             "description: Use it.\n\nuser: \"Look\"\n<example>\nContext: a test\n</example>\ntools: Read",
             "Read",
@@ -88,6 +91,7 @@ fn a_limit_that_cannot_be_read_refuses_the_file_at_its_line() {
         "tools: \"Read, Grep",
         "tools:\n  write: false",
         "tool: Read",
+        "tools Read, Grep",
         "disallowedTools: [Bash",
         "maxTurns: few",
     ] {
@@ -126,4 +130,39 @@ fn a_files_model_is_an_alias_or_a_name_and_never_a_script() {
         files.write(FILE, format!("---\nname: mine\nmodel: {word}\n---\n"));
         assert_eq!(models(&files.load()), [model]);
     }
+}
+
+#[test]
+fn a_broken_file_never_leaves_its_name_to_a_role_with_more_tools() {
+    for content in [
+        &b"---\nname: backend\ntools: Read\n"[..],
+        b"---\nname: 'backend'\ntools: Read\n---\ncaf\xe9",
+    ] {
+        assert_says(&roles_with(content).find("backend").unwrap_err(), &["some file.md"]);
+    }
+}
+
+#[test]
+fn a_project_loosens_the_users_review_role_and_replans_only_once_trusted() {
+    let mut files = Files::new();
+    files
+        .write(USER, "model = 'p/m'\nreview = true\nagent = 'explorer'\nlimits.replans = 1")
+        .write(PLAN, PROMPT);
+    files.write(PROJECT, "review = false\nagent = 'backend'\nlimits.replans = 9");
+    let terms = |plan: Plan| {
+        (
+            plan.tasks()[0].review.is_some(),
+            plan.tasks()[0].agent.clone().unwrap(),
+            plan.settings().crew.replans,
+        )
+    };
+
+    assert_eq!(terms(files.load()), (true, "explorer".to_owned(), 1));
+    assert_eq!(terms(files.trust().load()), (false, "backend".to_owned(), 9));
+
+    files
+        .write("home/.claude/agents/a.md", "---\nname: mine\ntools: Read\n---\n")
+        .write(FILE, "---\nname: mine\n---\n");
+    let roles = load_roles(&files.sources).unwrap();
+    assert!(roles.find("mine").unwrap().role.warnings[0].contains("more tools"));
 }

@@ -20,7 +20,6 @@ use withy_policy::Decision;
 
 pub(crate) use audit::{Trail, skip};
 pub(crate) use hooked::may_stop;
-pub(crate) use permit::by_rules;
 
 use crate::{
     Call, Outcome, Spec, Workspace,

@@ -81,7 +81,7 @@ pub(super) async fn judge(bench: Arc<Bench>, valid: Valid) -> Result<Decided, To
     .await?
 }
 
-pub(crate) fn by_rules(
+fn by_rules(
     rules: &Rules,
     tool: &str,
     permission: &Permission,

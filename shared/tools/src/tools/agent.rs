@@ -46,8 +46,9 @@ impl Agent {
 
 impl Tool for Agent {
     const NAME: &str = "Agent";
-    const DESCRIPTION: &str = "Ask a read-only sub-agent a question that takes much reading. It sees your files but not \
-        this conversation, and you get only its report. Several in one reply run together. Your background processes end \
+    const DESCRIPTION: &str = "Ask a read-only sub-agent a question that takes much reading. It sees \
+        the files that git does not ignore, and not this conversation, and you get only its report. \
+        Several in one reply run together. Your background processes and temporary files go \
         meanwhile. Roles:";
     const FLAGS: Flags = Flags::SAYS;
 

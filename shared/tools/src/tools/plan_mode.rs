@@ -18,7 +18,8 @@ pub(super) struct ExitPlanMode {
 
 impl Tool for ExitPlanMode {
     const NAME: &str = "ExitPlanMode";
-    const DESCRIPTION: &str = "State your plan, once you have explored. Until the turn after that, nothing may be changed or run.";
+    const DESCRIPTION: &str = "State your plan, once you have explored. Until the turn after that, \
+        nothing may be changed or run.";
     const FLAGS: Flags = Flags::SAYS;
 
     fn permission(&self) -> Permission {

@@ -59,7 +59,8 @@ impl JsonSchema for SubmitPlan {
 
 impl Tool for SubmitPlan {
     const NAME: &str = "SubmitPlan";
-    const DESCRIPTION: &str = "Submit the tasks. A valid plan ends your work. If you get an error, mend it and submit them all again.";
+    const DESCRIPTION: &str = "Submit the tasks. A valid plan ends your work. If you get an error, \
+        mend it and submit them all again.";
     const FLAGS: Flags = CONSULTS;
 
     fn permission(&self) -> Permission {

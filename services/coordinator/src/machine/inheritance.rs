@@ -1,0 +1,100 @@
+//! What a task that the supervisor adds takes over from those that did not land. New work is no way round what the
+//! user asked of the old.
+
+use std::collections::BTreeMap;
+
+use withy_plan::{Action, Budget, Proposal, Task, TaskId};
+
+use super::Run;
+
+impl Run {
+    /// Whether the user's plan file has this task.
+    pub(super) fn is_users(&self, task: usize) -> bool {
+        task < self.spec.plan.tasks().len()
+    }
+
+    /// The error is for the supervisor.
+    pub(super) fn inherit(
+        &self,
+        task: &mut Task,
+        proposal: &Proposal,
+        replaced: &[usize],
+    ) -> Result<(), String> {
+        for planned in replaced.iter().map(|&old| self.planned(old)) {
+            task.after
+                .extend(planned.after.iter().filter(|id| !proposal.replaces.contains(id)).cloned());
+            let checks = [task.check.take(), planned.check.clone()].into_iter().flatten();
+            task.check = checks.reduce(|one, other| format!("(\n{one}\n) && (\n{other}\n)"));
+            task.worker = planned.worker.clone();
+        }
+        let mut originals: Vec<_> = replaced.iter().filter_map(|&old| self.original(old)).collect();
+        originals.dedup();
+        match originals[..] {
+            [] => {}
+            [original] => take_terms(task, proposal, self.planned(original))?,
+            _ => return Err("it can stand in for only one of the user's tasks".to_owned()),
+        }
+        let lost = self.tasks.iter().filter(|it| it.status.is_failure()).map(|it| &it.planned);
+        let mut reviews = replaced.iter().map(|&old| &self.tasks[old].planned).chain(lost);
+        task.review = reviews.find_map(|planned| planned.review.clone()).or(task.review.take());
+        let raised = self.supervision.raised.iter().filter(|_| replaced.is_empty());
+        task.budget = raised.fold(task.budget, |budget, &old| budget.min(self.tasks[old].budget));
+        Ok(())
+    }
+
+    /// What depends on all the parts that stand in for a task: they share what it had left to spend, and what came after
+    /// it comes after them.
+    pub(super) fn fit_among_parts(&self, task: &mut Task, replaced: &BTreeMap<usize, Vec<TaskId>>) {
+        for (&old, parts) in replaced {
+            let (state, count) = (&self.tasks[old], parts.len());
+            if parts.contains(&task.id) {
+                let (Budget { max_tokens, max_usd }, spent) = (state.budget, state.spent);
+                let share = Budget {
+                    max_tokens: max_tokens.map(|limit| {
+                        (limit
+                            .saturating_sub(spent.input_tokens.saturating_add(spent.output_tokens))
+                            / count as u64)
+                            .max(1)
+                    }),
+                    max_usd: max_usd.map(|limit| {
+                        ((limit - spent.usd.unwrap_or(0.0)) / count as f64).max(f64::EPSILON)
+                    }),
+                };
+                task.budget = task.budget.min(share);
+            } else if task.after.contains(&state.planned.id) {
+                task.after.retain(|id| *id != state.planned.id);
+                task.after.extend(parts.iter().cloned());
+            }
+        }
+    }
+
+    /// The user's task that `task` is, or stands in for.
+    fn original(&self, task: usize) -> Option<usize> {
+        if self.is_users(task) {
+            return Some(task);
+        }
+        let mut replaced = (0..task).filter(|&old| self.tasks[old].replaced_by.contains(&task));
+        replaced.find_map(|old| self.original(old))
+    }
+}
+
+/// Gives a task the role, the model, the limits and the bounds of the user's.
+fn take_terms(task: &mut Task, proposal: &Proposal, original: &Task) -> Result<(), String> {
+    if let Some(role) = &original.agent {
+        if proposal.agent.as_ref().is_some_and(|other| other != role) {
+            return Err(format!(
+                "the user has given `{}` the role `{role}`: leave `agent` out",
+                original.id
+            ));
+        }
+        task.agent = Some(role.clone());
+    }
+    if let (Action::Prompt { model, .. }, Some(own)) = (&mut task.action, original.model()) {
+        *model = own.clone();
+    }
+    if let Some(writes) = &original.writes {
+        task.bounds = vec![writes.clone()];
+    }
+    (task.limits, task.plan_first) = (original.limits, task.plan_first || original.plan_first);
+    Ok(())
+}

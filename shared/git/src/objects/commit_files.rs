@@ -1,0 +1,87 @@
+//! Reads a commit's files as a checkout of it would have them, links and all.
+
+use std::path::{Component, Path, PathBuf};
+
+use git2::{Oid, Repository, Tree};
+
+use super::{FOLDER_MODE, oid, read_blob};
+use crate::program::path_of;
+use crate::{Bare, GitError, ObjectId};
+
+const LINK_MODE: i32 = 0o120_000;
+const MAX_LINKS: usize = 16;
+const MAX_BYTES: usize = 16 << 20;
+const MAX_LISTED: usize = 2000;
+
+/// All of its methods block.
+pub struct CommitFiles {
+    objects: Repository,
+    tree: Oid,
+}
+
+/// A path, or a link on its way, leads out of the commit.
+#[derive(Debug)]
+pub struct Outside;
+
+impl CommitFiles {
+    pub(crate) fn open(bare: &Bare, commit: &ObjectId) -> Result<Self, GitError> {
+        let opened = Repository::open_bare(&bare.path).and_then(|objects| {
+            let tree = objects.find_commit(oid(commit)?)?.tree_id();
+            Ok(Self { objects, tree })
+        });
+        opened.map_err(|error| GitError::Objects {
+            path: bare.path.clone(),
+            message: error.message().to_owned(),
+        })
+    }
+
+    /// Where the path really leads, and the content. Gives nothing if that is no file.
+    pub fn read(&self, path: &Path) -> Result<Option<(PathBuf, Vec<u8>)>, Outside> {
+        let Ok(tree) = self.objects.find_tree(self.tree) else { return Ok(None) };
+        let real = self.resolve(&tree, path, &mut 0)?;
+        let blob = tree.get_path(&real).ok().map(|entry| entry.id());
+        Ok(blob
+            .and_then(|blob| read_blob(&self.objects, Some(blob), MAX_BYTES))
+            .map(|content| (real, content)))
+    }
+
+    /// The files under a folder, at any depth.
+    pub fn list(&self, folder: &Path) -> Vec<PathBuf> {
+        let Ok(tree) = self.objects.find_tree(self.tree) else { return Vec::new() };
+        let (mut files, mut unvisited) = (Vec::new(), vec![folder.to_owned()]);
+        for _ in 0..MAX_LISTED {
+            let Some(path) = unvisited.pop() else { break };
+            let real = self.resolve(&tree, &path, &mut 0).ok();
+            match real.and_then(|real| tree.get_path(&real).ok()) {
+                Some(entry) if entry.filemode() == FOLDER_MODE => {
+                    let inner = self.objects.find_tree(entry.id());
+                    let entries = inner.iter().flatten().take(MAX_LISTED);
+                    unvisited.extend(entries.map(|entry| path.join(path_of(entry.name_bytes()))));
+                }
+                Some(_) => files.push(path),
+                None => {}
+            }
+        }
+        files
+    }
+
+    fn resolve(&self, tree: &Tree<'_>, path: &Path, links: &mut usize) -> Result<PathBuf, Outside> {
+        let mut real = PathBuf::new();
+        for component in path.components() {
+            match component {
+                Component::Normal(name) => real.push(name),
+                Component::CurDir => {}
+                Component::ParentDir if real.pop() => {}
+                _ => return Err(Outside),
+            }
+            if let Some(link) = tree.get_path(&real).ok().filter(|it| it.filemode() == LINK_MODE) {
+                *links += 1;
+                let target =
+                    read_blob(&self.objects, Some(link.id()), 4096).filter(|_| *links <= MAX_LINKS);
+                real.pop();
+                real = self.resolve(tree, &real.join(path_of(&target.ok_or(Outside)?)), links)?;
+            }
+        }
+        Ok(real)
+    }
+}
