@@ -138,3 +138,31 @@ fn kill_ends_the_commands_of_a_worker_on_another_machine() {
     assert_eq!(running.wait().exits(1).work("a", "early"), "1");
     until("its command had ended", || !world.processes().iter().any(|line| line.contains("late")));
 }
+
+#[test]
+fn one_worker_takes_a_goal_through_its_plan_a_sub_agent_a_review_and_feedback() {
+    let mut world = World::without_coordinator();
+    let _team = team_with(&mut world, &[("only", "")], |_| {});
+    world.repo.commit(&[
+        ("AGENTS.md", "root-rule"),
+        (".withy/config.toml", "review = true"),
+        (".withy/agents/lead.md", "---\ntools: Write, Agent\n---\n"),
+    ]);
+    let question = world.model.learn("child", [read("api"), finish("An answer.")]);
+    let script =
+        [write("api", "draft-text"), call("Agent", json!({"prompt": question})), finish("Done.")];
+    world
+        .model
+        .learn(SUPERVISOR, [submit([world.proposal("api", json!({"agent": "lead"}), script)])]);
+    world.model.learn("reviewer of api", [finish("Fine.")]);
+
+    world.withy(&format!("run Export --model {ANTHROPIC}")).exits(3);
+    let run = world.withy("resume --yes --json").exits(0);
+
+    assert_eq!(run.ids("helpers"), [SUPERVISOR, "api-ask-1", "api-review-1"]);
+    assert_contains(world.model.told("child", 1), "draft-text");
+    assert_contains(world.model.everything_from("api"), "root-rule");
+    let next =
+        world.withy("run --continue last Again --yes --json").exits(0).has("api", "unchanged");
+    assert_eq!(next["base"], run["head"]);
+}

@@ -58,9 +58,7 @@ pub(super) fn read(source: &str, text: &str) -> Result<RoleFile, Unread> {
         }
     };
     let name = document.text("name").unwrap_or_else(|| likely_name(path, ""));
-    if let Some((key, span)) = without_colon(text, document.body) {
-        let error =
-            PlanError::new(format!("`{key}` has no colon after it"), format!("write `{key}: ...`"));
+    if let Some((error, span)) = overlooked_limit(text, document.body) {
         return Err(Unread { name, error: error.in_file(path, text, span) });
     }
     let role = role(&name, &document).map_err(|(field, error)| Unread {
@@ -80,16 +78,30 @@ pub(super) fn likely_name(path: &Path, text: &str) -> String {
     named.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned())
 }
 
-/// A line such as `tools Read, Grep`, which would pass for part of the description.
-fn without_colon(text: &str, body: &str) -> Option<(&'static str, Range<usize>)> {
-    let head = text.trim_end().strip_suffix(body).unwrap_or(text);
-    let mut start = 0;
-    head.split_inclusive('\n').find_map(|line| {
-        start += line.len();
-        let (word, rest) = line.split_once(char::is_whitespace)?;
-        let key = LIMITING.into_iter().find(|key| *key == word)?;
-        (!rest.trim_start().starts_with([':', '：', '=']))
-            .then(|| (key, start - line.len()..start - 1))
+/// A line that was meant to limit the role, and would pass for part of its description or of its instructions.
+fn overlooked_limit(text: &str, body: &str) -> Option<(PlanError, Range<usize>)> {
+    let head = text.trim_end().len() - body.len();
+    // A rule in a description ends the frontmatter early, and the true end comes later.
+    let tail = body
+        .split_once("\n---")
+        .map_or(0, |(tail, _)| if tail.contains("```") { 0 } else { tail.len() });
+    let mut end = 0;
+    text.get(..head + tail)?.split_inclusive('\n').find_map(|line| {
+        let start = end;
+        end += line.len();
+        let (key, rest) = LIMITING.iter().find_map(|key| Some((key, line.strip_prefix(key)?)))?;
+        let error = match rest.trim_start().starts_with([':', '：', '=']) {
+            true if start >= head => PlanError::new(
+                format!("`{key}` comes after the `---` that ends the frontmatter"),
+                "remove that `---`",
+            ),
+            false if start < head && rest.starts_with(char::is_whitespace) => PlanError::new(
+                format!("`{key}` has no colon after it"),
+                format!("write `{key}: ...`"),
+            ),
+            _ => return None,
+        };
+        Some((error, start..start + line.trim_end().len()))
     })
 }
 

@@ -98,6 +98,7 @@ fn a_limit_that_cannot_be_read_refuses_the_file_at_its_line() {
         let problem = with_keys(keys).expect_err(keys);
         assert!(problem.contains("some file.md:3"), "{problem}");
     }
+    assert!(with_keys("description: One.\n---\nTwo.\ntools: Read").unwrap_err().contains("md:6"));
     assert!(with_keys("tools: Read\ntools: Bash").unwrap_err().contains("twice"));
     assert!(role("---\nname: mine\ntools: Read\nBody.\n").unwrap_err().contains("never closed"));
     assert!(role(b"---\nname: caf\xe9\n---\n").unwrap_err().contains("UTF-8"));
