@@ -107,7 +107,8 @@ fn the_doctor_names_each_fault_and_never_the_key() {
     let mut world = with_project();
     world.model.answer_unmarked([refuse(401, &format!("{KEY} is revoked"))]);
     world.repo.commit(&[("bad", ""), (".withy/config.toml", "check = 'go test'")]);
-    world.set_env("OTEL_EXPORTER_OTLP_ENDPOINT", world.model.url().to_owned());
+    let no_collector = world.model.url().to_owned();
+    world.set_env("OTEL_EXPORTER_OTLP_ENDPOINT", no_collector);
 
     let doctor = world.withy("doctor --json").exits(1);
 

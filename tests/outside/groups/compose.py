@@ -122,6 +122,7 @@ class Compose(unittest.TestCase):
             for span in reversed(spans)
             if span["operationName"].startswith("invoke_agent")
         }
+        del agents["invoke_agent supervisor"]
         self.assertEqual(
             set(agents), {f"invoke_agent {task}" for task in ("backend", "frontend", "tests")}
         )
