@@ -185,9 +185,7 @@ async fn show_through_restarts(
             }
             end => return end,
         }
-        let is_owner = matches!(bond, Bond::Owner { .. });
-        let (run, rejoined) =
-            client.rejoin(progress.run(), bond.is_interactive(), is_owner).await?;
+        let (run, rejoined) = client.rejoin(progress.run(), bond).await?;
         progress.apply(run);
         *updates = rejoined;
     }

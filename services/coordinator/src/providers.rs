@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use withy_model::{Custom, Endpoint, EndpointError, NETWORK_VARIABLES};
+use withy_model::{Custom, Endpoint, EndpointError};
 use withy_plan::{ModelName, Plan};
 
 use crate::belongings::{Belongings, key_names};
@@ -44,13 +44,11 @@ impl Access {
         let providers = models.map(|model| {
             Ok((model.provider().to_owned(), upstream(plan, model.provider(), belongings)?))
         });
-        let network = NETWORK_VARIABLES
-            .iter()
-            .filter_map(|&name| Some((name.to_owned(), belongings.variable(name)?)));
+
         Ok(Self {
             providers: providers.collect::<Result<_, _>>()?,
             hosts: plan.settings().hosts.clone(),
-            network: network.collect(),
+            network: withy_model::network(|name| belongings.variable(name)),
         })
     }
 }

@@ -118,9 +118,7 @@ impl Runs {
             return Err(RunsError::Exists(spec.id.clone()));
         }
         let plan = &spec.plan;
-        let models =
-            plan.tasks().iter().flat_map(|task| plan.models_for(task)).chain(plan.crew_models());
-        check_models(plan, models, &sponsor, plan.settings().budget)?;
+        check_models(plan, plan.needed_models(), &sponsor, plan.settings().budget)?;
         let base_tree = self.prepare(&spec).await?;
 
         let (tracing, _) = Settings::from_env(|name| sponsor.belongings.variable(name));

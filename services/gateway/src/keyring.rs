@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use withy_model::{Custom, Endpoint, NETWORK_VARIABLES};
+use withy_model::{Custom, Endpoint};
 use withy_plan::Provider;
 use withy_proto::v1;
 
@@ -17,10 +17,7 @@ impl Keyring {
     /// Puts this gateway's own providers and network in a pass. Gives those providers that it lacks, each with why.
     pub(crate) fn fill(&self, pass: &mut v1::Pass) -> BTreeMap<String, String> {
         let variable = |name: &str| self.variables.get(name).cloned();
-        pass.network = NETWORK_VARIABLES
-            .iter()
-            .filter_map(|&name| Some((name.to_owned(), variable(name)?)))
-            .collect();
+        pass.network = withy_model::network(variable);
         let mut lacking = BTreeMap::new();
         pass.providers.retain(|name, upstream| {
             let own = self.providers.get(name).cloned().unwrap_or_default();

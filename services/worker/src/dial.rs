@@ -55,10 +55,12 @@ pub async fn dial(options: &Options) -> Result<Dialled, WorkerError> {
 }
 
 fn hello(options: &Options) -> v1::Hello {
-    let pools = Pool::all(&options.folder)
-        .unwrap_or_default()
-        .into_iter()
-        .filter(|pool| pool.mirror().is_dir());
+    // Only a server chooses among workers.
+    let pools = match options.coordinator {
+        Address::Socket(_) => Vec::new(),
+        Address::Server(_) => Pool::all(&options.folder).unwrap_or_default(),
+    };
+    let pools = pools.into_iter().filter(|pool| pool.mirror().is_dir());
     let ids = pools
         .filter_map(|pool| pool.0.file_name()?.to_str()?.parse::<withy_git::RepositoryId>().ok());
     v1::Hello {

@@ -90,11 +90,7 @@ impl Shelf for StartFiles {
         };
         let Some((real, content)) = found else { return Ok(None) };
         let rules = self.liaison.rules();
-        let is_asked_about = rules.unasked(Path::new(""), &self.places);
-        if [path, &real]
-            .iter()
-            .any(|it| rules.hiding(it, &self.places).is_some() || is_asked_about(it))
-        {
+        if [path, &real].into_iter().any(rules.withheld(&self.places)) {
             return Err("a `Read` rule covers it".to_owned());
         }
         Ok(Some((real, content)))

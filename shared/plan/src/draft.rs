@@ -74,11 +74,10 @@ impl Draft {
         self.tasks.iter().map(Proposal::to_toml).collect::<Vec<_>>().join("\n")
     }
 
-    /// A plan file of these tasks, under top-level `keys`.
-    pub fn to_plan(&self, keys: &[(&str, &str)]) -> String {
-        let keys: Vec<_> =
-            keys.iter().map(|&(key, value)| (key, toml::Value::from(value))).collect();
-        format!("{}\n{}", aligned(&keys), self.to_toml())
+    /// A plan file of these tasks, under those top-level `keys` that have a value.
+    pub fn to_plan(&self, keys: &[(&str, Option<&str>)]) -> String {
+        let keys = keys.iter().map(|&(key, value)| (key, value.map(Into::into)));
+        format!("{}\n{}", aligned(keys), self.to_toml())
     }
 }
 
@@ -97,13 +96,12 @@ impl Proposal {
             ("prompt", Some(self.prompt.as_str().into())),
             ("acceptance", self.acceptance.as_deref().map(Into::into)),
         ];
-        let keys: Vec<_> =
-            keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-        format!("[[task]]\n{}", aligned(&keys))
+        format!("[[task]]\n{}", aligned(keys))
     }
 }
 
-fn aligned(keys: &[(&str, toml::Value)]) -> String {
+fn aligned<'a>(keys: impl IntoIterator<Item = (&'a str, Option<toml::Value>)>) -> String {
+    let keys: Vec<_> = keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
     let width = keys.iter().map(|(key, _)| key.len()).max().unwrap_or_default();
     keys.iter().map(|(key, value)| format!("{key:width$} = {value}\n")).collect()
 }

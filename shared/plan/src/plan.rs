@@ -137,12 +137,15 @@ impl Plan {
         models.into_iter().flatten().flat_map(|model| self.with_fallbacks(model))
     }
 
+    /// The models that must be within reach before a run starts.
+    pub fn needed_models(&self) -> impl Iterator<Item = &ModelName> {
+        self.tasks.iter().flat_map(|task| self.models_for(task)).chain(self.crew_models())
+    }
+
     /// Every model that the run could come to ask.
     pub(crate) fn all_models(&self) -> impl Iterator<Item = &ModelName> {
         let of_roles = self.roles.values().filter_map(|role| role.model.as_ref());
-        (self.tasks.iter().flat_map(|task| self.models_for(task)))
-            .chain(self.crew_models())
-            .chain(of_roles.flat_map(|model| self.with_fallbacks(model)))
+        self.needed_models().chain(of_roles.flat_map(|model| self.with_fallbacks(model)))
     }
 
     /// The roles that the run may need, by name.

@@ -124,7 +124,7 @@ impl Target {
         ToolError::Io { action, path: self.name(), cause }
     }
 
-    pub(crate) fn find(places: &Places, path: &str) -> Result<Target, ToolError> {
+    fn find(places: &Places, path: &str) -> Result<Target, ToolError> {
         let root = Target::top(places)?.root;
         let unusable = |reason| ToolError::BadPath { path: path.into(), reason };
         if path.contains('\0') {

@@ -32,8 +32,15 @@ impl Client {
         run: &Run,
         is_interactive: bool,
     ) -> Result<(Run, Updates), ClientError> {
-        let request =
-            v1::WatchRunRequest { run: Some(run.into()), is_interactive, is_owner: false };
+        self.join(run, Bond::Viewer { is_interactive }).await
+    }
+
+    pub(super) async fn join(&self, run: &Run, bond: Bond) -> Result<(Run, Updates), ClientError> {
+        let request = v1::WatchRunRequest {
+            run: Some(run.into()),
+            is_interactive: bond.is_interactive(),
+            is_owner: matches!(bond, Bond::Owner { .. }),
+        };
         Updates::open(answer(ANSWER_LIMIT, self.api().watch_run(request)).await?).await
     }
 

@@ -13,7 +13,7 @@ use withy_proto::v1::history_piece::Piece;
 use withy_proto::{CHUNK_BYTES, Link, root_cause, v1};
 
 use super::connect::VERSION;
-use super::{ANSWER_LIMIT, Client, ClientError, Updates, answer};
+use super::{ANSWER_LIMIT, Bond, Client, ClientError, Updates, answer};
 use crate::error::{Error, Result};
 use crate::repository::Repository;
 use crate::server::{self, TOKEN_VARIABLE};
@@ -89,20 +89,11 @@ impl Client {
     }
 
     /// Takes up a run's updates again, once its server is back.
-    pub async fn rejoin(
-        &self,
-        run: &Run,
-        is_interactive: bool,
-        is_owner: bool,
-    ) -> Result<(Run, Updates), ClientError> {
+    pub async fn rejoin(&self, run: &Run, bond: Bond) -> Result<(Run, Updates), ClientError> {
         let deadline = Instant::now() + RETURN_LIMIT;
         loop {
             sleep(RETURN_PAUSE).await;
-            let request = v1::WatchRunRequest { run: Some(run.into()), is_interactive, is_owner };
-            let opened = async {
-                Updates::open(answer(ANSWER_LIMIT, self.api().watch_run(request)).await?).await
-            };
-            match opened.await {
+            match self.join(run, bond).await {
                 Err(error) if error.may_pass() && Instant::now() < deadline => {}
                 opened => return opened,
             }

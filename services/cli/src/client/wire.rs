@@ -68,10 +68,10 @@ impl TryFrom<v1::Run> for Run {
             v1::RunStatus::Cancelled => RunStatus::Cancelled,
             v1::RunStatus::Unspecified => return Err(unreadable("a run's status")),
         };
-        let check = match run.check.clone() {
+        let check = match run.check {
             None => Check::Unchecked,
             Some(command) if run.head_passed => Check::Passed { command },
-            Some(_) => Check::NotPassed,
+            Some(command) => Check::NotPassed { command },
         };
         let by_model = run.usage_by_model.into_iter();
         let added_rules: Result<_, _> =
@@ -88,7 +88,7 @@ impl TryFrom<v1::Run> for Run {
             status,
             reason: run.reason,
             check,
-            check_command: run.check,
+
             base: commit(&run.base)?,
             is_base_dirty: run.is_base_dirty,
             branch: run.branch,

@@ -99,9 +99,7 @@ impl Args {
             ("setup", suggestion.setup.as_deref()),
             ("check", check.as_deref().or(suggestion.check.as_deref())),
         ];
-        draft.to_plan(&Vec::from_iter(
-            keys.into_iter().filter_map(|(key, value)| Some((key, value?))),
-        ))
+        draft.to_plan(&keys)
     }
 }
 

@@ -60,8 +60,6 @@ fn show_plan(run: &Run) -> Result<Exit> {
         Error::new(format!("run {} has no plan on offer", run.id))
             .hint("`withy plan` makes one from a goal")
     })?;
-    let keys = [("goal", &run.goal), ("check", &run.check_command)];
-    let keys: Vec<_> =
-        keys.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?))).collect();
+    let keys = [("goal", run.goal.as_deref()), ("check", run.check.command())];
     terminal::write(Draft::parse(tasks)?.to_plan(&keys).as_bytes()).map(|_| Exit::Success)
 }

@@ -15,18 +15,22 @@ pub fn default_model() -> Option<String> {
 
 /// `denied` is what the project asks for and does not get. It is `None` for a server, which has its own providers.
 pub fn check(plan: &Plan, denied: Option<&[Privilege]>) -> Result<()> {
-    let of_tasks = plan.tasks().iter().flat_map(|task| plan.models_for(task));
-    let mut providers = HashSet::new();
-    for model in of_tasks.chain(plan.crew_models()).filter(|model| !model.is_script()) {
-        if let Some(denied) = denied
-            && providers.insert(model.provider())
-        {
-            let role = if plan.settings().fallback.contains(model) { "fallback" } else { "model" };
-            endpoint(plan.settings(), model.provider(), denied)
-                .map_err(|error| error.context(&format!("cannot use the {role} `{model}`")))?;
-        }
+    if let Some(denied) = denied {
+        check_providers(plan, denied)?;
     }
     check_scripts(plan)
+}
+
+fn check_providers(plan: &Plan, denied: &[Privilege]) -> Result<()> {
+    let mut providers = HashSet::new();
+    for model in
+        plan.needed_models().filter(|it| !it.is_script() && providers.insert(it.provider()))
+    {
+        let role = if plan.settings().fallback.contains(model) { "fallback" } else { "model" };
+        endpoint(plan.settings(), model.provider(), denied)
+            .map_err(|error| error.context(&format!("cannot use the {role} `{model}`")))?;
+    }
+    Ok(())
 }
 
 fn check_scripts(plan: &Plan) -> Result<()> {

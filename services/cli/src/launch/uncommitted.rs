@@ -81,9 +81,8 @@ impl Uncommitted {
 impl Inputs {
     pub fn of(sources: &Sources, plan: &Plan) -> Self {
         let files = [Some(&sources.plan), sources.project.as_ref()].into_iter().flatten();
-        let models =
-            plan.tasks().iter().flat_map(|task| plan.models_for(task)).chain(plan.crew_models());
-        let scripts: HashSet<_> = models.filter(|it| it.is_script()).map(ModelName::id).collect();
+        let scripts: HashSet<_> =
+            plan.needed_models().filter(|it| it.is_script()).map(ModelName::id).collect();
         // A script is relative to the file that names it, or to the working folder for the flag.
         let folders: Vec<_> = match sources.flags.model {
             Some(_) => vec![Path::new(".")],

@@ -14,7 +14,7 @@ pub fn render(page: &mut Page, run: &Run, toml: &str) {
     page.line(Tone::Strong, &format!("The plan has {tasks}."));
     draft.tasks().iter().for_each(|proposal| task(page, proposal));
     page.gap();
-    match &run.check_command {
+    match run.check.command() {
         Some(check) => page.put(Tone::Faint, "Check: ").line(Tone::Plain, check.trim()),
         None => page.line(Tone::Warning, "There is no check, so the result will be unchecked."),
     }

@@ -62,7 +62,7 @@ pub fn result(page: &mut Page, run: &Run, delivery: &Delivery) {
             page.put(Tone::Good, "passed the check");
             page.line(Tone::Plain, &format!(": {}", command.trim().replace('\n', "; ")));
         }
-        Check::NotPassed => page.line(Tone::Plain, "has no passing check."),
+        Check::NotPassed { .. } => page.line(Tone::Plain, "has no passing check."),
         Check::Unchecked => {
             page.put(Tone::Plain, "is ").put(Tone::Warning, "unchecked");
             page.line(Tone::Plain, ": the plan has no check.");
@@ -310,8 +310,8 @@ mod tests {
     #[test]
     fn only_a_head_that_passed_is_said_to_have_passed() {
         let run = samples::run([worked("a", TaskStatus::Merged)]);
-        for (check, says) in [(Check::Unchecked, "is unchecked"), (Check::NotPassed, "no passing")]
-        {
+        let not_passed = Check::NotPassed { command: "make test".into() };
+        for (check, says) in [(Check::Unchecked, "is unchecked"), (not_passed, "no passing")] {
             let text = shown(&Run { check, ..run.clone() }, &Delivery::Branch);
             assert!(text.contains(says) && !text.contains("passed"), "{text}");
         }

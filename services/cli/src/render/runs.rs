@@ -24,7 +24,7 @@ pub fn render(page: &mut Page, runs: &[Run], now: Timestamp) {
             Cell::new(tone_of_run(run.status), run.status.as_str()),
             match run.check {
                 Check::Passed { .. } => Cell::new(Tone::Good, "passed"),
-                Check::NotPassed => Cell::new(Tone::Faint, "none"),
+                Check::NotPassed { .. } => Cell::new(Tone::Faint, "none"),
                 Check::Unchecked => Cell::new(Tone::Warning, "unchecked"),
             },
             Cell::plain(format!("{}/{}", run.merged_count, run.task_count)),

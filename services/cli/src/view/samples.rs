@@ -22,7 +22,7 @@ pub fn run(tasks: impl IntoIterator<Item = Task>) -> Run {
         status: if merged_count == tasks.len() { RunStatus::Succeeded } else { RunStatus::Partial },
         reason: None,
         check: Check::Passed { command: "make test".into() },
-        check_command: Some("make test".into()),
+
         base: commit("a"),
         is_base_dirty: false,
         description: String::new(),

@@ -1,6 +1,5 @@
 //! What helpers are told of a run beyond its state: whether a plan can be used, a whole summary, a diff.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -157,12 +156,9 @@ impl Consultant {
         let root = run.spec.repository.root.clone();
         drop(run);
         let places = Places { worktree: root.clone(), checkout: root, ..Places::default() };
-        let is_guarded = rules.unasked(Path::new(""), &places);
+        let is_withheld = rules.withheld(&places);
         let files = work.files.iter().map(|file| file.path.clone());
-        let files: Vec<_> = files
-            .filter(|file| rules.hiding(file, &places).is_none() && !is_guarded(file))
-            .take(MAX_DIFF_FILES)
-            .collect();
+        let files: Vec<_> = files.filter(|file| !is_withheld(file)).take(MAX_DIFF_FILES).collect();
         let patch = self.context.store.bare.diff_of(&work.start, &work.commit, &files).await?;
         let (mut pieces, mut bytes) = (patch.into_pieces(CHUNK_BYTES).await?, Vec::new());
         while bytes.len() < MAX_DIFF_BYTES

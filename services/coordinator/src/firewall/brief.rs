@@ -73,9 +73,7 @@ impl Brief {
             acceptance(own),
             Some(format!("# Context\nYou are the agent for the task `{}`. {}", own.id, scope(own))),
             own.plan_first.then(|| PLAN_FIRST.to_owned()),
-            run.spec.plan.goal().map(|goal| {
-                format!("The goal of the whole run: {}", text::cut(goal, MAX_GOAL_CHARS, " … "))
-            }),
+            goal(run).map(|goal| format!("The goal of the whole run: {goal}")),
             others(run, task),
             checks(run, own),
             submodules(run),
@@ -129,6 +127,10 @@ fn heading(state: &TaskState, limit: u32) -> String {
         (0, retry) => format!("# Retry {retry}"),
         (repair, retry) => format!("# Repair {repair} of {limit}, in retry {retry}"),
     }
+}
+
+pub(super) fn goal(run: &Run) -> Option<String> {
+    run.spec.plan.goal().map(|goal| text::cut(goal, MAX_GOAL_CHARS, " … "))
 }
 
 pub(super) fn acceptance(task: &Task) -> Option<String> {

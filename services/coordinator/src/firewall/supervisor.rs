@@ -2,7 +2,7 @@
 
 use withy_plan::Action;
 
-use super::brief::{MAX_TASKS, SUMMARY_BUDGET, more, submodules, uncommitted};
+use super::brief::{MAX_TASKS, SUMMARY_BUDGET, goal, more, submodules, uncommitted};
 use crate::machine::Run;
 use crate::text;
 
@@ -10,7 +10,6 @@ use crate::text;
 const OTHERS_BUDGET: usize = 8000;
 const ROLES_BUDGET: usize = 12_000;
 const MAX_ROLES: usize = 200;
-const MAX_GOAL_CHARS: usize = 4000;
 
 const CHOICES: &str = "\
 # What you can do
@@ -45,10 +44,7 @@ pub(super) fn news(run: &Run) -> impl IntoIterator<Item = Option<String>> {
     let (plan, supervision) = (&run.spec.plan, &run.supervision);
     // The supervisor of a plan file has had no earlier message.
     let is_new = plan.planning().is_none() && supervision.replans == 1;
-    let goal = plan
-        .goal()
-        .filter(|_| is_new)
-        .map(|goal| format!("The goal: {}", text::cut(goal, MAX_GOAL_CHARS, " … ")));
+    let goal = goal(run).filter(|_| is_new).map(|goal| format!("The goal: {goal}"));
     let mut others: Vec<_> =
         run.counted().filter(|task| supervision.raised.binary_search(task).is_err()).collect();
     others.sort_by_key(|&task| run.tasks[task].status.has_succeeded());

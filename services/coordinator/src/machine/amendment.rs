@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use withy_plan::{Draft, Proposal, Task, TaskId, check_graph};
 
+use super::inheritance::follow_parts;
 use super::step::Step;
 use super::{Duty, Event, Run, TaskStatus};
 use crate::text;
@@ -38,8 +39,7 @@ impl Run {
             {
                 let later =
                     amendment.redefined.entry(later).or_insert_with(|| self.planned(later).clone());
-                later.after.retain(|id| *id != self.planned(old).id);
-                later.after.extend(by.iter().cloned());
+                follow_parts(later, &self.planned(old).id, by);
             }
         }
         for task in &mut amendment.added {

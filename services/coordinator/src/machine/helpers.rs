@@ -67,16 +67,25 @@ impl Step<'_> {
             return self.on_supervised(helper, is_refusal, failure);
         }
         self.end_helper(helper, failure);
-        let Duty::Reviewer(task) = duty else { return };
-        if let Some(failure) = failure {
-            let cause = format!("it could not be reviewed: {failure}");
-            return self.give_up(task, &Fault::new(TaskStatus::Failed, cause));
+        match (duty, failure) {
+            (Duty::Reviewer(task), Some(failure)) => {
+                let cause = format!("it could not be reviewed: {failure}");
+                self.give_up(task, &Fault::new(TaskStatus::Failed, cause));
+            }
+            (Duty::Reviewer(task), None) => {
+                self.on_verdict(task, start, is_refusal.then(|| report.summary()))
+            }
+            _ => {}
         }
+    }
+
+    /// `refusal` is the reviewer's reason, if it said no.
+    fn on_verdict(&mut self, task: usize, start: ObjectId, refusal: Option<&str>) {
         let state = &self.run.tasks[task];
         let files = state.work.as_ref().map_or(&start, |work| &work.commit).clone();
         let has_news = state.user_messages.len() > state.heard;
-        let (cause, output) = if is_refusal {
-            ("its reviewer refused it", report.summary())
+        let (cause, output) = if let Some(reason) = refusal {
+            ("its reviewer refused it", reason)
         } else if has_news && self.run.can_be_repaired(task) {
             ("the user sent a message while it was being reviewed", "")
         } else {

@@ -50,20 +50,15 @@ impl Run {
             if parts.contains(&task.id) {
                 let (Budget { max_tokens, max_usd }, spent) = (state.budget, state.spent);
                 let share = Budget {
-                    max_tokens: max_tokens.map(|limit| {
-                        (limit
-                            .saturating_sub(spent.input_tokens.saturating_add(spent.output_tokens))
-                            / count as u64)
-                            .max(1)
-                    }),
+                    max_tokens: max_tokens
+                        .map(|limit| (limit.saturating_sub(spent.tokens()) / count as u64).max(1)),
                     max_usd: max_usd.map(|limit| {
                         ((limit - spent.usd.unwrap_or(0.0)) / count as f64).max(f64::EPSILON)
                     }),
                 };
                 task.budget = task.budget.min(share);
-            } else if task.after.contains(&state.planned.id) {
-                task.after.retain(|id| *id != state.planned.id);
-                task.after.extend(parts.iter().cloned());
+            } else {
+                follow_parts(task, &state.planned.id, parts);
             }
         }
     }
@@ -75,6 +70,14 @@ impl Run {
         }
         let mut replaced = (0..task).filter(|&old| self.tasks[old].replaced_by.contains(&task));
         replaced.find_map(|old| self.original(old))
+    }
+}
+
+/// A task that came after `old` comes after the parts that stand in for it.
+pub(super) fn follow_parts(task: &mut Task, old: &TaskId, parts: &[TaskId]) {
+    if task.after.contains(old) {
+        task.after.retain(|id| id != old);
+        task.after.extend(parts.iter().cloned());
     }
 }
 

@@ -57,7 +57,12 @@ pub fn outline(run: &Run) -> v1::Run {
         tasks: Vec::new(),
         task_count: run.counted().count() as u32,
         draft: run.offered_draft().map(str::to_owned),
-        earlier: earlier.map(|earlier| v1::Earlier { report: String::new(), ..earlier.into() }),
+        earlier: earlier.map(|earlier| v1::Earlier {
+            run: earlier.run.clone(),
+            report: String::new(),
+            origin: earlier.origin.clone(),
+            is_origin_dirty: earlier.is_origin_dirty,
+        }),
         merged_count: run.count(TaskStatus::Merged) as u32,
         started_ms: millis(run.started),
         stopped_ms: run.stopped.map(millis),

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -24,7 +25,7 @@ const MAX_NAME_CHARS: usize = 64;
 pub const KEY_VARIABLES: &[&str] = &[ANTHROPIC_KEY, ANTHROPIC_TOKEN, OPENAI_KEY, OPENROUTER_KEY];
 
 /// The variables that say how a user's machine reaches the network: its proxies and its certificates.
-pub const NETWORK_VARIABLES: &[&str] = &[
+const NETWORK_VARIABLES: &[&str] = &[
     "HTTPS_PROXY",
     "https_proxy",
     "HTTP_PROXY",
@@ -133,6 +134,11 @@ const BUILT_IN: [BuiltIn; 4] = [
         default_model: None,
     },
 ];
+
+/// Those variables of `env` that say how to reach a provider: its proxies and certificates.
+pub fn network(env: impl Fn(&str) -> Option<String>) -> BTreeMap<String, String> {
+    NETWORK_VARIABLES.iter().filter_map(|&name| Some((name.to_owned(), env(name)?))).collect()
+}
 
 /// The model to use when none is named: that of the first provider whose key is set.
 pub fn default_model(env: impl Fn(&str) -> Option<String>) -> Option<String> {

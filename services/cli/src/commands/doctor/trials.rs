@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use withy_model::{CallLimits, Endpoint, Message, Model, NETWORK_VARIABLES};
+use withy_model::{CallLimits, Endpoint, Message, Model};
 use withy_plan::{ModelName, Settings, Sources};
 use withy_policy::Redactor;
 
@@ -39,11 +39,8 @@ pub fn endpoint(config: &Config) -> Result<(Option<(Endpoint, ModelName)>, Seen)
 }
 
 pub async fn model(endpoint: Endpoint, name: &ModelName) -> Result<Seen> {
-    let network = NETWORK_VARIABLES
-        .iter()
-        .filter_map(|&name| Some((name.to_owned(), models::variable(name)?)));
-    let client =
-        withy_gateway::client_to(&endpoint.base_url, &network.collect()).map_err(Error::new)?;
+    let network = withy_model::network(models::variable);
+    let client = withy_gateway::client_to(&endpoint.base_url, &network).map_err(Error::new)?;
     // A provider may repeat the key that it refuses.
     let redactor = Redactor::new(Vec::from_iter(endpoint.key.clone()));
     let failed = |cause: String| {

@@ -77,7 +77,8 @@ impl Simulation {
         for _ in 0..MAX_STEPS {
             let status = self.world.run.status;
             if status != RunStatus::Running {
-                if !self.retry() && status.has_ended() {
+                let is_retried = self.world.retry_any(&mut self.dice, &mut self.retries_left);
+                if !is_retried && status.has_ended() {
                     return self.assert_ending();
                 }
                 self.world.step(Input::Go);
@@ -97,24 +98,12 @@ impl Simulation {
         panic!("the run does not end");
     }
 
-    fn retry(&mut self) -> bool {
-        let run = &self.world.run;
-        let open: Vec<_> = (0..run.tasks.len()).filter(|&it| run.may_retry(it).is_ok()).collect();
-        let Some(task) = self.dice.choice(open).filter(|_| self.retries_left > 0) else {
-            return false;
-        };
-        self.retries_left -= 1;
-        self.world.step(Input::Retry(task));
-        true
-    }
-
     fn go_on(&mut self) {
         let World { run, pending, .. } = &self.world;
         assert!(!pending.is_empty(), "the run is stuck at {:?}", self.world.statuses());
         let position = self.dice.usize(..pending.len());
         let Effect::Launch(lease) = pending[position] else { return self.world.answer(position) };
-        let job =
-            run.jobs.get(&lease.job).filter(|job| job.leased.is_some() && job.epoch == lease.epoch);
+        let job = run.jobs.get(&lease.job).filter(|_| self.world.is_held(lease));
         let Some(&Purpose::Attempt(task)) = job.map(|job| &job.purpose) else {
             return self.world.answer(position);
         };

@@ -78,7 +78,9 @@ impl Simulation {
         for _ in 0..MAX_STEPS {
             let status = self.world.run.status;
             if status != RunStatus::Running {
-                if !self.retry() && status.has_ended() {
+                if self.world.retry_any(&mut self.dice, &mut self.retries_left) {
+                    self.seen.insert("retry");
+                } else if status.has_ended() {
                     return;
                 }
                 self.world.step(Input::Go);
@@ -104,18 +106,6 @@ impl Simulation {
         let run = &self.world.run;
         assert_eq!((&run.head, &run.landed, work(run)), (&head, &landed, before));
         assert_ne!(run.status, RunStatus::Running);
-    }
-
-    fn retry(&mut self) -> bool {
-        let run = &self.world.run;
-        let open: Vec<_> = (0..run.tasks.len()).filter(|&it| run.may_retry(it).is_ok()).collect();
-        let Some(task) = self.dice.choice(open).filter(|_| self.retries_left > 0) else {
-            return false;
-        };
-        self.retries_left -= 1;
-        self.seen.insert("retry");
-        self.world.step(Input::Retry(task));
-        true
     }
 
     fn steer(&mut self) {
@@ -146,7 +136,7 @@ impl Simulation {
     }
 
     fn work(&mut self, lease: Lease) {
-        if !self.is_held(lease) {
+        if !self.world.is_held(lease) {
             return;
         }
         let result = match self.world.outcome(lease) {
@@ -174,7 +164,7 @@ impl Simulation {
             self.seen.insert("doubled");
             self.network.push((lease, message.clone()));
         }
-        let (is_held, records) = (self.is_held(lease), self.world.journal.len());
+        let (is_held, records) = (self.world.is_held(lease), self.world.journal.len());
         let over = |outcome| Input::LeaseOver { lease, outcome };
         let input = match message {
             Message::Snapshot(work) => {
@@ -207,11 +197,6 @@ impl Simulation {
         let run = &self.world.run;
         self.snapshotted.extend(run.jobs[&job].purpose.task().filter(|&task| run.is_agent(task)));
         self.stored.insert(job, work);
-    }
-
-    fn is_held(&self, lease: Lease) -> bool {
-        let job = self.world.run.jobs.get(&lease.job);
-        job.is_some_and(|job| job.leased.is_some() && job.epoch == lease.epoch)
     }
 
     fn is_green(&self, commit: &ObjectId) -> bool {

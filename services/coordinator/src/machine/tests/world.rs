@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use fastrand::Rng;
 use withy_git::{Borrowed, ChangeKind, CheckoutSettings, FileChange, Identity, ObjectId, Profile};
 use withy_plan::Plan;
 use withy_telemetry::{SpanId, TraceId, TraceParent};
@@ -121,6 +122,21 @@ impl World {
         self.step(Input::Interrupted);
     }
 
+    pub fn is_held(&self, lease: Lease) -> bool {
+        let job = self.run.jobs.get(&lease.job);
+        job.is_some_and(|job| job.leased.is_some() && job.epoch == lease.epoch)
+    }
+
+    /// Has some task tried again, if any can be and there are retries `left`. Says whether it did.
+    pub fn retry_any(&mut self, dice: &mut Rng, left: &mut u8) -> bool {
+        let run = &self.run;
+        let open: Vec<_> = (0..run.tasks.len()).filter(|&it| run.may_retry(it).is_ok()).collect();
+        let Some(task) = dice.choice(open).filter(|_| *left > 0) else { return false };
+        *left -= 1;
+        self.step(Input::Retry(task));
+        true
+    }
+
     /// Takes the lease under which a task is being attempted.
     pub fn take_lease(&mut self, task: usize) -> Lease {
         let is_for_task = |effect: &Effect| matches!(effect, Effect::Launch(lease) if self.run.jobs[&lease.job].purpose == Purpose::Attempt(task));
@@ -138,13 +154,7 @@ impl World {
 
     pub fn answer(&mut self, position: usize) {
         let input = match self.pending.remove(position) {
-            Effect::Launch(lease)
-                if self
-                    .run
-                    .jobs
-                    .get(&lease.job)
-                    .is_some_and(|job| job.leased.is_some() && job.epoch == lease.epoch) =>
-            {
+            Effect::Launch(lease) if self.is_held(lease) => {
                 Input::LeaseOver { lease, outcome: self.outcome(lease) }
             }
             Effect::Cancel(lease) | Effect::Kill(lease) => {
