@@ -270,3 +270,18 @@ fn planning_that_paused_still_gives_its_file() {
 
     world.run(world.withy("report --format toml").exits(0).stdout).exits(0).has("api", "merged");
 }
+
+#[test]
+fn a_conflict_after_such_feedback_never_advises_a_merge_that_would_commit_the_edits() {
+    let world = World::new();
+    world.repo.write("draft", "mine");
+    let first = world.run_with(command("a", "echo 1 > a"), &["--include-dirty", "--json"]).exits(0);
+    plan_api(&world);
+    world.withy("run --continue last Export --yes").exits(0);
+    world.repo.write("a", "later\n");
+
+    let refused = world.withy("apply").exits(1);
+
+    assert_contains(&refused.stderr, &format!("git diff {}", string(&first["base"])));
+    assert_lacks(refused, "git merge");
+}

@@ -13,13 +13,14 @@ use crate::view::{RedCheck, Run};
 const NAMED_FILES: usize = 50;
 
 pub fn explain(error: ApplyError, repository: &Repository, run: &Run) -> Error {
-    let (base, head) = (refs::base(&run.id), refs::head(&run.id));
+    let base = if run.continues.is_some() { run.origin.to_string() } else { refs::base(&run.id) };
+    let head = refs::head(&run.id);
     let hint = match &error {
         ApplyError::Bare => "apply it in a worktree: `git worktree add` makes one".to_owned(),
         ApplyError::Unborn => "switch to the branch that the run began from".to_owned(),
         ApplyError::Busy => "wait for it to end".to_owned(),
         ApplyError::Unfinished(_) => "finish or abort it; `git status` says how".to_owned(),
-        ApplyError::Conflict(_) if run.is_base_dirty => format!(
+        ApplyError::Conflict(_) if run.is_origin_dirty => format!(
             "nothing was changed; undo your later edits to those lines and apply again, or make \
              the agents' changes by hand from `git diff {base} {head}`"
         ),
