@@ -9,13 +9,14 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from harness import ROOT, CannotRunError
 from harness.install import step
 from harness.server import end, wait_for
 
 COMMAND_SECONDS = 600
+BUILD_SECONDS = 3600
 
 
 def toml(value: Any) -> str:
@@ -27,7 +28,7 @@ def toml(value: Any) -> str:
 
 
 @functools.cache
-def withy_binary() -> Path:
+def withy_binary(profile: Literal["debug", "release"] = "debug") -> Path:
     """Call this before leaving the network, since a build may download crates."""
     if named := os.environ.get("WITHY"):
         found = shutil.which(named)
@@ -37,8 +38,10 @@ def withy_binary() -> Path:
     if shutil.which("cargo") is None:
         raise CannotRunError("cargo is not on PATH. Install Rust, or set WITHY to the binary.")
     print("building withy", flush=True)
-    step("cargo", "build", "--locked", "--bin", "withy", "--manifest-path", ROOT / "Cargo.toml")
-    return Path(os.environ.get("CARGO_TARGET_DIR") or ROOT / "target").absolute() / "debug/withy"
+    flags = ["--locked", "--bin", "withy", *(["--release"] if profile == "release" else [])]
+    step("cargo", "build", *flags, "--manifest-path", ROOT / "Cargo.toml", seconds=BUILD_SECONDS)
+    target = Path(os.environ.get("CARGO_TARGET_DIR") or ROOT / "target").absolute()
+    return target / profile / "withy"
 
 
 class Project:

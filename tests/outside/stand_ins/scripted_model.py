@@ -71,8 +71,7 @@ def scripted_model(scripts: Mapping[str, Sequence[Step]]) -> Iterator[Model]:
             else:
                 is_message = "messages" in self.path
                 events = message(step, json.loads(body)["model"]) if is_message else response(step)
-                text = "".join(f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in events)
-                self.send(200, "text/event-stream", text, {})
+                self.send(200, "text/event-stream", event_stream(events), {})
 
         def send(self, status: int, kind: str, text: str, headers: Mapping[str, str]) -> None:
             self.send_response(status)
@@ -92,6 +91,10 @@ def scripted_model(scripts: Mapping[str, Sequence[Step]]) -> Iterator[Model]:
             yield model
         finally:
             server.shutdown()
+
+
+def event_stream(events: Sequence[Json]) -> str:
+    return "".join(f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in events)
 
 
 def new_id() -> str:

@@ -1,0 +1,1 @@
+"""Runs withy and its peers against a scripted model, and compares what they take."""

@@ -1,0 +1,90 @@
+"""One agent's start, turns and memory, beside Codex CLI and mini-swe-agent."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from bench import processes
+from bench.figure import Figure, require
+from bench.mock import Mock, mock
+from bench.peers import Peers
+from bench.stage import Measured, Stage, small_stage
+from bench.withy import FINISH, Withy, bash
+from stand_ins.scripted_model import Call
+
+TURNS = 20
+REPEATS = 7
+NAME = "steps"
+TASK = f"Do job-{NAME}."
+
+
+@dataclass(frozen=True)
+class Agent:
+    launch: Callable[[Stage, Mock], Measured]
+    shell: Callable[[str], Call]
+    ending: str | Call
+    process: str = ""
+    """What picks out the process whose memory counts. By default it is the largest."""
+
+
+@dataclass(frozen=True)
+class Took:
+    start_ms: float
+    turn_ms: float
+    mib: float
+
+
+def measure(withy: Withy, peers: Peers) -> Iterator[Figure]:
+    agents = [
+        Agent(lambda stage, model: withy.run(stage, model, [NAME]), bash, FINISH, "serve worker"),
+        Agent(
+            lambda stage, model: peers.codex(stage, model, TASK),
+            lambda command: Call("exec_command", {"cmd": command}),
+            "Done.",
+        ),
+        Agent(
+            lambda stage, model: peers.mini(stage, model, TASK),
+            lambda command: Call("bash", {"command": command}),
+            Call("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"}),
+        ),
+    ]
+    # They take turns, so that a slow minute falls on all of them.
+    rounds = [[work_once(agent) for agent in agents] for _ in range(REPEATS)]
+    ours, codex, mini = (middle(runs) for runs in zip(*rounds, strict=True))
+    start, turn = "command to first model request", "one turn with a shell call"
+    yield Figure(start, "ms", ours.start_ms, "Codex", codex.start_ms, 1 / 3)
+    yield Figure(start, "ms", ours.start_ms, "mini-swe-agent", mini.start_ms, 1)
+    yield Figure(turn, "ms", ours.turn_ms, "Codex, sandboxed", codex.turn_ms, 1 / 8)
+    yield Figure(turn, "ms", ours.turn_ms, "mini-swe-agent", mini.turn_ms, 1)
+    yield Figure("peak memory of a worker", "MiB", ours.mib, "Codex", codex.mib, 1 / 7)
+
+
+def work_once(agent: Agent) -> Took:
+    peaks = []
+
+    def script(_agent: str, turn: int) -> str | Call:
+        if turn < TURNS:
+            return agent.shell(f"echo {turn} >> {NAME}.txt")
+        peaks.append(processes.peak_mib(agent.process))
+        return agent.ending
+
+    with small_stage() as stage, mock(script) as model:
+        began = agent.launch(stage, model).began
+        written = stage.repo / f"{NAME}.txt"
+        if written.exists():
+            steps = written.read_text()
+        else:
+            steps = stage.git("show", f"{stage.git('branch', '-l', 'withy/*').strip()}:{NAME}.txt")
+    require(steps.split() == [str(turn) for turn in range(TURNS)], "some commands did not run")
+    turns = model.turns[NAME]
+    gaps = [then.asked - first.answered for first, then in pairwise(turns)]
+    return Took((turns[0].asked - began) * 1000, median(gaps) * 1000, max(peaks))
+
+
+def middle(runs: tuple[Took, ...]) -> Took:
+    return Took(
+        median(it.start_ms for it in runs),
+        median(it.turn_ms for it in runs),
+        median(it.mib for it in runs),
+    )

@@ -1,0 +1,54 @@
+"""Runs a plan of agents with the sandbox, snapshots, the journal and the export of spans all on."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.figure import require
+from bench.mock import Mock
+from bench.stage import Measured, Stage
+from stand_ins.scripted_model import Call
+
+FINISH = Call("Finish", {"ok": True, "summary": "Done."})
+
+
+def bash(command: str) -> Call:
+    return Call("Bash", {"command": command})
+
+
+def write_one_file(agent: str, turn: int) -> Call:
+    return FINISH if turn else bash(f"echo {agent} > {agent}.txt")
+
+
+def names(count: int) -> list[str]:
+    return [f"t{number}" for number in range(count)]
+
+
+@dataclass(frozen=True)
+class Withy:
+    program: Path
+
+    def run(
+        self,
+        stage: Stage,
+        model: Mock,
+        tasks: Sequence[str],
+        settings: str = "",
+        sample_every: float | None = None,
+    ) -> Measured:
+        """Each task's agent must add the one file NAME.txt, and all of them must land."""
+        plan = stage.home / "plan.toml"
+        entries = "".join(f'[[task]]\nid = "{it}"\nprompt = "Do job-{it}."\n' for it in tasks)
+        plan.write_text(f'model = "anthropic/mock"\n{settings}\n{entries}')
+        env = {
+            "ANTHROPIC_BASE_URL": model.url,
+            "ANTHROPIC_API_KEY": "dummy-key-0123456789",
+            "OTEL_EXPORTER_OTLP_ENDPOINT": model.url,
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+        }
+        measured = stage.measure([self.program, "run", plan, "--json"], env, sample_every)
+        landed = stage.git("diff", "--name-only", "main", json.loads(measured.output)["branch"])
+        require(set(landed.split()) == {f"{it}.txt" for it in tasks}, "some work did not land")
+        require(bool(model.exports), "no span was exported")
+        return measured
