@@ -1,4 +1,4 @@
-"""These tests pass ruff and mypy, and the scripts and the sample workflow pass their linters."""
+"""These tests, the scripts and the workflows pass their linters, and the crates pass cargo-deny."""
 
 import os
 import subprocess
@@ -41,6 +41,11 @@ class Lint(unittest.TestCase):
         self.assert_passes(programs / "biome", "lint", "--error-on-warnings", script)
         flags = ["--noEmit", "--allowJs", "--checkJs", "--strict", "--target", "es2022"]
         self.assert_passes("env", path, f"CONDA_PREFIX={programs.parent}", "tsc", *flags, script)
+
+    def test_every_crate_has_an_allowed_licence_and_source(self) -> None:
+        deny = install.conda("cargo-deny", "cargo-deny=0.19.0") / "cargo-deny"
+        workspace = ("--locked", "--manifest-path", str(ROOT / "Cargo.toml"))
+        self.assert_passes(deny, *workspace, "check", "licenses", "bans", "sources")
 
     def assert_passes(self, *command: str | Path) -> None:
         done = subprocess.run(command, cwd=HERE, capture_output=True, text=True, timeout=600)
