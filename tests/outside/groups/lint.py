@@ -29,11 +29,12 @@ class Lint(unittest.TestCase):
             programs = install.conda("shellcheck", "shellcheck=0.11.0")
             self.assert_passes(programs / "shellcheck", CI_SCRIPT)
 
-    def test_the_sample_workflow_and_its_script_pass_their_linters(self) -> None:
+    def test_the_workflows_and_their_scripts_pass_their_linters(self) -> None:
         programs = install.conda("actionlint", "actionlint=1.7", "shellcheck=0.11.0")
         shellcheck = programs / "shellcheck"
-        self.assert_passes(programs / "actionlint", "-shellcheck", shellcheck, JOB / "withy.yml")
-        self.assert_passes(shellcheck, JOB / "withy-pr.sh")
+        workflows = [JOB / "withy.yml", *(ROOT / ".github/workflows").iterdir()]
+        self.assert_passes(programs / "actionlint", "-shellcheck", shellcheck, *workflows)
+        self.assert_passes(shellcheck, JOB / "withy-pr.sh", ROOT / "deploy/archive")
 
     def test_the_dashboards_script_passes_its_linter_and_its_type_checker(self) -> None:
         programs = install.conda("javascript", "biome=2.4.10", "typescript=5.9.3")
