@@ -37,13 +37,13 @@ enum Service {
     Dashboard(dashboard::Args),
     Health(health::Args),
     /// Run a worker's commands, and end them all when the worker goes
-    #[command(hide = true)]
+    #[command(hide = true, after_help = "Example, as a worker starts it:\n  withy serve keeper")]
     Keeper,
     /// Print the text of the PDF or the web page on standard input
-    #[command(hide = true)]
+    #[command(hide = true, after_help = "Example:\n  withy serve extractor < paper.pdf")]
     Extractor,
     /// Ask the worker about the call of an outside agent's that is on standard input
-    #[command(hide = true)]
+    #[command(hide = true, after_help = "Example, as the agent starts it:\n  withy serve hook")]
     Hook,
 }
 
