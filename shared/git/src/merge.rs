@@ -55,13 +55,7 @@ impl Bare {
             .map_or_else(|| self.git.clone(), |folder| self.git.clone().in_worktree(folder.path()));
         let call = git.call("merge-tree --write-tree --name-only --no-messages -z");
         let (is_clean, output) = call.args([stand_in.as_str(), work.as_str()]).ask().await?;
-        let mut fields = fields(&output);
-        let tree = ObjectId::from_output(fields.next().unwrap_or_default())?;
-        Ok(if is_clean {
-            Merge::Clean(tree)
-        } else {
-            Merge::Conflict(fields.map(path_of).collect())
-        })
+        merge_in(&output, is_clean)
     }
 
     /// A folder with the attributes that say how the changed files merge, if there are any. Without a worktree git
@@ -97,4 +91,11 @@ impl Bare {
         })
         .await
     }
+}
+
+/// Reads the output of `merge-tree --write-tree --name-only --no-messages -z`.
+pub(crate) fn merge_in(output: &[u8], is_clean: bool) -> Result<Merge, GitError> {
+    let mut fields = fields(output);
+    let tree = ObjectId::from_output(fields.next().unwrap_or_default())?;
+    Ok(if is_clean { Merge::Clean(tree) } else { Merge::Conflict(fields.map(path_of).collect()) })
 }

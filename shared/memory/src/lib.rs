@@ -6,6 +6,8 @@
 mod archive;
 mod consolidate;
 mod folder;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod layout;
 mod markdown;
 mod memory;

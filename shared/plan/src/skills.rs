@@ -95,7 +95,7 @@ impl Skills {
 }
 
 /// Gives nothing for a skill that only a person may invoke.
-fn skill(text: &str, folder: &Path) -> Result<Option<Skill>, PlanError> {
+pub(crate) fn skill(text: &str, folder: &Path) -> Result<Option<Skill>, PlanError> {
     let unclosed = |()| PlanError::new("its frontmatter has no closing `---`", "add one");
     let document = markdown::parse(text, &KEYS, "description").map_err(unclosed)?;
     let field = |key| document.as_ref().and_then(|document| document.text(key));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use futures::{StreamExt, stream};
 
 use super::UserRepository;
-use crate::program::fields;
+use super::output::gitlinks_in;
 use crate::{GitError, ObjectId, Submodule};
 
 /// How many submodules are looked into at once.
@@ -62,10 +62,6 @@ impl UserRepository {
             return Ok(Vec::new());
         }
         let output = git.call("ls-tree --full-tree -r -d -z").arg(commit.as_str()).run().await?;
-        let gitlink = |entry: &[u8]| {
-            let id = entry.strip_prefix(b"160000 commit ")?.split(|byte| *byte == b'\t').next()?;
-            Some((prefix.join(super::path_after_tab(entry)?), ObjectId::from_output(id).ok()?))
-        };
-        Ok(fields(&output).filter_map(gitlink).collect())
+        Ok(gitlinks_in(&output).into_iter().map(|(path, id)| (prefix.join(path), id)).collect())
     }
 }

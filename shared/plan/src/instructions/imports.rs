@@ -3,7 +3,7 @@
 const MAX_IMPORTS: usize = 100;
 
 /// Gives the text without its block comments, and the paths that it imports. Code is left as it is.
-pub(super) fn split(markdown: &str) -> (String, Vec<String>) {
+pub(crate) fn split(markdown: &str) -> (String, Vec<String>) {
     let (mut text, mut imports) = (String::new(), Vec::new());
     let (mut fence, mut in_comment) = (None, false);
     for mut line in markdown.lines() {

@@ -3,7 +3,7 @@
 //! A [`Guide`] says which of them an agent has not had yet. It opens no file itself: its [`Shelf`] decides what may be
 //! read.
 
-mod imports;
+pub(crate) mod imports;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -180,7 +180,7 @@ impl<S: Shelf> Guide<S> {
 }
 
 /// The files that a rule is for, unless it is for all. One whose `paths` can't be read is given to all, and not to none.
-fn scope_of(rule: &str) -> Option<Scope> {
+pub(crate) fn scope_of(rule: &str) -> Option<Scope> {
     let document = markdown::parse(rule, &["paths"], "").ok()??;
     let patterns = document.all("paths").next()?.list().filter(|patterns| !patterns.is_empty())?;
     Scope::new(patterns).ok()

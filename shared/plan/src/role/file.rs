@@ -32,12 +32,12 @@ const OTHERS: [&str; 13] = [
 ];
 
 /// Why a file gives no role, and the name that it would have had.
-pub(super) struct Unread {
+pub(crate) struct Unread {
     pub name: String,
     pub error: PlanError,
 }
 
-pub(super) fn read(source: &str, text: &str) -> Result<RoleFile, Unread> {
+pub(crate) fn read(source: &str, text: &str) -> Result<RoleFile, Unread> {
     let path = Path::new(source);
 
     let keys = [&LIMITING[..], &UNUSED, &OTHERS].concat();

@@ -1,6 +1,6 @@
 //! Roles: the built-in ones, and those of a team's agent files.
 
-mod file;
+pub(crate) mod file;
 mod folders;
 mod tools;
 

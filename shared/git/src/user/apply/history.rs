@@ -7,7 +7,7 @@ use crate::{GitError, ObjectId};
 pub(super) const SQUASH_TRAILER: &str = "Withy-Head";
 
 #[derive(Clone)]
-pub(super) struct Commit {
+pub(crate) struct Commit {
     pub id: ObjectId,
     pub tree: ObjectId,
     /// The name, the address and the date.
@@ -84,19 +84,23 @@ impl Applier<'_> {
              --format=%H%x00%T%x00%an%x00%ae%x00@%ad%x00%B%x00",
         );
         let output = call.args(arguments).arg("--").run().await?;
-        let text = String::from_utf8_lossy(&output);
-        let fields: Vec<_> = text.split('\0').collect();
-        let commits =
-            fields.as_chunks().0.iter().map(|[id, tree, name, address, date, message]| {
-                Ok(Commit {
-                    id: id.trim().parse()?,
-                    tree: tree.parse()?,
-                    author: [name, address, date].map(|part| (*part).to_owned()),
-                    message: (*message).to_owned(),
-                })
-            });
-        commits.collect()
+        commits_in(&output)
     }
+}
+
+/// Reads the output of `rev-list`, in the format that [`Applier::commits`] asks for.
+pub(crate) fn commits_in(output: &[u8]) -> Result<Vec<Commit>, GitError> {
+    let text = String::from_utf8_lossy(output);
+    let fields: Vec<_> = text.split('\0').collect();
+    let commits = fields.as_chunks().0.iter().map(|[id, tree, name, address, date, message]| {
+        Ok(Commit {
+            id: id.trim().parse()?,
+            tree: tree.parse()?,
+            author: [name, address, date].map(|part| (*part).to_owned()),
+            message: (*message).to_owned(),
+        })
+    });
+    commits.collect()
 }
 
 /// How far into `all` a branch's commits reach without a gap, and the one that stands for that point.

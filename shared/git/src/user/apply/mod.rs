@@ -4,9 +4,9 @@
 //! then changes the checkout, and puts it back if the user's git does not go through with it.
 
 mod backup;
-mod history;
+pub(crate) mod history;
 mod land;
-mod obstacles;
+pub(crate) mod obstacles;
 mod patience;
 mod process_tree;
 mod propose;

@@ -18,7 +18,7 @@ const NO_MODE: &str = "000000";
 const SUBMODULE_MODE: &str = "160000";
 
 /// One path at which two trees differ.
-pub(super) struct Change {
+pub(crate) struct Change {
     pub path: PathBuf,
     /// The mode and the id of the file that the first tree has there.
     old_file: Option<String>,
@@ -60,19 +60,7 @@ impl Applier<'_> {
     ) -> Result<Vec<Change>, GitError> {
         let call = self.git.call("diff-tree -r --no-renames --ignore-submodules=none -z");
         let output = call.args([from.as_str(), to.as_str(), "--"]).run().await?;
-        let fields: Vec<_> = fields(&output).collect();
-        let is_file = |mode| mode != NO_MODE && mode != SUBMODULE_MODE;
-        let changes = fields.as_chunks().0.iter().filter_map(|[facts, path]| {
-            let mut facts = str::from_utf8(facts).ok()?.trim_start_matches(':').split(' ');
-            let (old_mode, new_mode, old_id) = (facts.next()?, facts.next()?, facts.next()?);
-            Some(Change {
-                path: path_of(path),
-                old_file: is_file(old_mode).then(|| format!("{old_mode} {old_id}")),
-                becomes_file: is_file(new_mode),
-                is_removal: new_mode == NO_MODE,
-            })
-        });
-        Ok(changes.collect())
+        Ok(changes_in(&output))
     }
 
     /// The files that the changes replace, and that are not on disk what the first tree says.
@@ -97,6 +85,23 @@ impl Applier<'_> {
         let output = index.git.call("diff-files --name-only -z").run().await?;
         Ok(fields(&output).map(path_of).collect())
     }
+}
+
+/// Reads the output of `diff-tree -r --no-renames -z`.
+pub(crate) fn changes_in(output: &[u8]) -> Vec<Change> {
+    let fields: Vec<_> = fields(output).collect();
+    let is_file = |mode| mode != NO_MODE && mode != SUBMODULE_MODE;
+    let changes = fields.as_chunks().0.iter().filter_map(|[facts, path]| {
+        let mut facts = str::from_utf8(facts).ok()?.trim_start_matches(':').split(' ');
+        let (old_mode, new_mode, old_id) = (facts.next()?, facts.next()?, facts.next()?);
+        Some(Change {
+            path: path_of(path),
+            old_file: is_file(old_mode).then(|| format!("{old_mode} {old_id}")),
+            becomes_file: is_file(new_mode),
+            is_removal: new_mode == NO_MODE,
+        })
+    });
+    changes.collect()
 }
 
 /// What is at `path` in the checkout. A link on the way there is not followed, so nothing is behind it.

@@ -1,0 +1,19 @@
+//! The way in for the targets in `fuzz/`, which have bytes and no repository.
+
+use std::hint::black_box;
+
+use crate::merge::merge_in;
+use crate::user::apply::{history, obstacles};
+use crate::user::output::{config_in, gitlinks_in, identity_in, refs_in, uncommitted_in};
+
+/// Takes `output` for that of each command in turn.
+pub fn read(output: &[u8]) {
+    let _ = black_box(config_in(output));
+    let _ = black_box(gitlinks_in(output));
+    let _ = black_box(identity_in(output));
+    let _ = black_box(refs_in(output));
+    let _ = black_box(uncommitted_in(output));
+    let _ = black_box(merge_in(output, false));
+    let _ = black_box(history::commits_in(output));
+    let _ = black_box(obstacles::changes_in(output));
+}
