@@ -1,4 +1,4 @@
-# A team's server. docs/operations.md says how to use it.
+# A team's server. docs/deployment.md says how to use it.
 x-withy: &withy
   image: ${WITHY_IMAGE:-withy:local}
   init: true

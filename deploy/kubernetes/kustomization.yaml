@@ -1,4 +1,4 @@
-# docs/kubernetes.md says how to use it.
+# docs/deployment.md says how to use it.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,5 +1,5 @@
 # A worker with a team's toolchain. Jobs can read what is under /usr, and the toolchains on PATH.
-# docs/operations.md says how to use it.
+# docs/deployment.md says how to use it.
 ARG WITHY_IMAGE=withy:local
 FROM ${WITHY_IMAGE}
 USER root

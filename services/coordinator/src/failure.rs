@@ -40,7 +40,7 @@ pub enum Response {
     Abort,
 }
 
-/// Every class, with its response. `docs/recovery.md` has the same rows (`the_docs_have_the_table`).
+/// Every class, with its response. `docs/reference/recovery.md` has the same rows (`the_docs_have_the_table`).
 ///
 /// Three never end a lease: the gateway answers `ProviderFault`, the agent's loop and the train answer `WorkFault`,
 /// and `BadConfiguration` is refused before there is a run.
@@ -129,7 +129,7 @@ mod tests {
 
     #[test]
     fn the_docs_have_the_table() {
-        let rows = include_str!("../../../docs/recovery.md").lines().filter_map(|line| {
+        let rows = include_str!("../../../docs/reference/recovery.md").lines().filter_map(|line| {
             let cells: Vec<_> = line.strip_prefix("| `")?.split(" | ").collect();
             Some((cells[0].trim_end_matches('`').to_owned(), cells[2]))
         });

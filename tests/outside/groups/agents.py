@@ -20,7 +20,7 @@ KEY = "dummy-key-0123456789"
 TOKEN = "dummy-subscription-0123456789"
 TOKENS_PER_CALL = scripted.INPUT_TOKENS + scripted.OUTPUT_TOKENS
 
-MANUAL = (Path(__file__).parents[3] / "docs/outside-agents.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/reference/outside-agents.md").read_text()
 AGENTS = (
     MANUAL[MANUAL.index("[agents.mini]") : MANUAL.index("[[task]]")]
     + '[agents.speaker]\nacp = ["python", "acp_agent.py"]\n'

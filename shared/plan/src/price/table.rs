@@ -1,4 +1,4 @@
-//! List prices as of 2026-12-25. `docs/budgets.md` repeats them, and says what is left out.
+//! List prices as of 2026-12-25. `docs/reference/models.md` repeats them, and says what is left out.
 
 use super::Price;
 
