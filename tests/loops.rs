@@ -2,7 +2,7 @@
 
 use crate::kit::*;
 
-const THREE: &str = "echo has-$(wc -l < count); test $(wc -l < count) -ge 3";
+const THREE: &str = "echo has $(wc -l < count); test $(wc -l < count) -ge 3";
 
 /// Each round's supervisor plans one task, which runs `command`.
 pub fn counting(world: &World, command: &str) {
@@ -36,7 +36,7 @@ fn rounds_build_on_each_other_and_only_the_progress_is_carried_over() {
     );
     assert_eq!(result["base"], world.repo.git("rev-parse HEAD"));
     let last = world.model.told(SUPERVISOR, 0);
-    ["Round 3", "step: merged. It said: Counted once.", "has-2"]
+    ["Round 3", "step: merged. It said: Counted once.", "has 2"]
         .iter()
         .for_each(|it| assert_contains(&last, it));
     assert_lacks(world.model.everything_from(SUPERVISOR), "only-in-a-transcript");
