@@ -1,4 +1,4 @@
-"""A scripted model and a collector of spans, on one thread, so that hundreds of agents are cheap."""
+"""A scripted model and a collector of spans, on one thread, so that many agents are cheap."""
 
 import asyncio
 import json

@@ -14,7 +14,12 @@ model_provider = "mock"
 check_for_update_on_startup = false
 analytics.enabled = false
 features.plugins = false
-model_providers.mock = {{ name = "mock", base_url = {url}, env_key = "KEY", wire_api = "responses" }}
+
+[model_providers.mock]
+name = "mock"
+base_url = {url}
+env_key = "KEY"
+wire_api = "responses"
 """
 MINI_ENV = {
     "MSWEA_CONFIGURED": "true",

@@ -60,7 +60,7 @@ class Stage:
                 stdout=output,
                 stderr=errors,
             )
-            with open(os.pidfd_open(process.pid)) as ended:
+            with os.fdopen(os.pidfd_open(process.pid)) as ended:
                 while not select.select([ended], [], [], sample_every or COMMAND_SECONDS)[0]:
                     if time.monotonic() - began >= COMMAND_SECONDS:
                         process.kill()

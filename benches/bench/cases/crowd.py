@@ -29,7 +29,7 @@ def measure(withy: Withy) -> Iterator[Figure]:
 
 
 def require_every_span(model: Mock, stored: int) -> None:
-    """The collector has one for each model call and tool call, every parent, and all that is kept."""
+    """The collector has each model call and tool call, every parent, and all that the run kept."""
     spans = model.spans()
     kinds = Counter(span["name"].split()[0] for span in spans)
     ids = {span["spanId"] for span in spans}

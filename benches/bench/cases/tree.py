@@ -40,7 +40,8 @@ def fetch() -> Path:
 
 
 def measure(withy: Withy, linux: Path) -> Iterator[Figure]:
-    git, cold, warm = [], [], []
+    git, cold = [], []
+    warm: list[float] = []
     with empty_stage() as stage:
         stage.git("clone", "--quiet", str(linux), ".")
         for number in range(REPEATS):
@@ -57,7 +58,10 @@ def measure(withy: Withy, linux: Path) -> Iterator[Figure]:
 
 
 def until_ready(withy: Withy, stage: Stage) -> float:
-    """The time from the command to the first model request."""
+    """The time from the command to the first model request. Each run starts from a new commit."""
+    with (stage.repo / "kernel/fork.c").open("a") as source:
+        source.write("\n")
+    stage.git("commit", "--all", "--quiet", "--message", "Edit")
     os.sync()
     with mock(write_one_file) as model:
         began = withy.run(stage, model, ["agent"]).began

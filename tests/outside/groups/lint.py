@@ -1,4 +1,4 @@
-"""These tests, the scripts and the workflows pass their linters, and the crates pass cargo-deny."""
+"""The scripts, benchmarks and workflows pass their linters, and the crates pass cargo-deny."""
 
 import os
 import subprocess
@@ -9,19 +9,23 @@ from harness import HERE, ROOT, install
 
 QUICK = True
 CI_SCRIPT = ROOT / ".ci/run"
+BENCHES = ROOT / "benches"
 JOB = ROOT / "examples/github-actions"
 
 
 class Lint(unittest.TestCase):
     def test_ruff_finds_nothing(self) -> None:
-        self.assert_passes(install.pip("lint") / "ruff", "check", "--no-cache")
+        self.assert_passes(install.pip("lint") / "ruff", "check", "--no-cache", HERE, BENCHES)
 
     def test_code_is_formatted(self) -> None:
-        self.assert_passes(install.pip("lint") / "ruff", "format", "--check", "--no-cache")
+        ruff = install.pip("lint") / "ruff"
+        self.assert_passes(ruff, "format", "--check", "--no-cache", HERE, BENCHES)
 
     def test_types_check_strictly(self) -> None:
         programs = install.pip("lint")
-        self.assert_passes(programs / "mypy", "--cache-dir", programs.parent / "mypy-cache")
+        for folder in (HERE, BENCHES):
+            cache = programs.parent / "mypy-cache"
+            self.assert_passes(programs / "mypy", "--cache-dir", cache, folder=folder)
 
     if CI_SCRIPT.exists():
 
@@ -48,6 +52,6 @@ class Lint(unittest.TestCase):
         workspace = ("--locked", "--manifest-path", str(ROOT / "Cargo.toml"))
         self.assert_passes(deny, *workspace, "check", "licenses", "bans", "sources")
 
-    def assert_passes(self, *command: str | Path) -> None:
-        done = subprocess.run(command, cwd=HERE, capture_output=True, text=True, timeout=600)
+    def assert_passes(self, *command: str | Path, folder: Path = HERE) -> None:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
         self.assertEqual(done.returncode, 0, f"\n{done.stdout}{done.stderr}")
