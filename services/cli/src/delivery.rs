@@ -139,7 +139,7 @@ async fn receive(
     wants: &[&ObjectId],
     haves: &[&ObjectId],
 ) -> Result<()> {
-    let (mut chunks, mut pack) = (client.pack(run, wants, haves).await?, git.spool()?);
+    let (mut chunks, mut pack) = (client.pack(run, wants, haves).await?, git.spool());
     while let Some(chunk) = chunks.next().await? {
         pack.append(&chunk).await?;
     }

@@ -56,7 +56,7 @@ impl Store {
     }
 
     pub async fn lacks_base(&self) -> bool {
-        matches!(self.bare.tree_of(&self.spec.base).await, Err(GitError::Objects { .. }))
+        self.bare.lacks(&self.spec.base).await
     }
 
     /// Names a commit, such as `head` or `tasks/ID`, under the run's refs.

@@ -35,7 +35,7 @@ pub async fn make_worktree(
         .collect();
     let mut own_objects = None;
     if !own.is_empty() {
-        let mut pack = mirror.spool()?;
+        let mut pack = mirror.spool();
         stream.fetch(&own, &[&job.start], &mut pack).await?;
         own_objects = Some(Arc::new(pack));
     }
@@ -97,7 +97,7 @@ async fn fetch_start(job: &Job, mirror: &Bare, stream: &mut Stream) -> Result<()
     if haves.contains(&&job.start) {
         return Ok(());
     }
-    let mut pack = mirror.spool()?;
+    let mut pack = mirror.spool();
     stream.fetch(&[&job.start], &haves, &mut pack).await?;
     mirror.receive(pack).await?;
     Ok(mirror.set_ref(&latest_ref, &job.start).await?)
@@ -107,7 +107,7 @@ async fn fetch_start(job: &Job, mirror: &Bare, stream: &mut Stream) -> Result<()
 async fn fetch_history(job: &Job, mirror: Bare, stream: &mut Stream) -> Result<Bare, WorkerError> {
     let own = mirror.holdings().await?;
     if !own.commits.contains(&job.start) {
-        let mut pack = mirror.spool()?;
+        let mut pack = mirror.spool();
         let shallow = stream.fetch_history(&own, &mut pack).await?;
         mirror.receive_history(pack, &job.start, shallow).await?;
     }

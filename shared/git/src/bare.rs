@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use crate::error::AtPath;
 use crate::git_dir::{self, blocking};
+use crate::objects::{Objects, small};
 use crate::program::{Git, path_of};
 use crate::{GitError, ObjectId, Spool, pack};
 
@@ -41,6 +42,7 @@ impl Borrowed {
 pub struct Bare {
     pub(crate) path: PathBuf,
     pub(crate) git: Git,
+    pub(crate) objects: Objects,
     borrowed: Borrowed,
 }
 
@@ -49,11 +51,12 @@ impl Bare {
     pub fn at(path: PathBuf, borrowed: Borrowed) -> Self {
         let git =
             Git::isolated(&path, &path, std::env::vars_os().filter(|(name, _)| name != "HOME"));
-        Self { path, git, borrowed }
+        Self { objects: Objects::at(path.clone()), path, git, borrowed }
     }
 
     /// Makes the repository, or brings what it borrows up to date.
     pub async fn create(&self) -> Result<(), GitError> {
+        self.objects.forget();
         let (path, borrowed) = (self.path.clone(), self.borrowed.clone());
         blocking(move || git_dir::write(&path, &borrowed, &[("core.bare", "true")])).await
     }
@@ -64,12 +67,17 @@ impl Bare {
     }
 
     /// Somewhere to collect a pack as it arrives.
-    pub fn spool(&self) -> Result<Spool, GitError> {
-        Spool::new(&self.path)
+    pub fn spool(&self) -> Spool {
+        Spool::holding(&self.path, Vec::new())
     }
 
     /// Adds a pack's objects, if they are well formed and everything that they point to is here.
     pub async fn receive(&self, pack: Spool) -> Result<(), GitError> {
+        if let Some(bytes) = pack.in_memory().map(<[u8]>::to_vec)
+            && let Ok(true) = self.objects.with(move |it| small::receive(it, &bytes)).await
+        {
+            return Ok(());
+        }
         pack::receive(&self.git, &pack, &["--strict"]).await
     }
 
@@ -80,7 +88,7 @@ impl Bare {
         to: &ObjectId,
         with_binary: bool,
     ) -> Result<Spool, GitError> {
-        let patch = self.spool()?;
+        let patch = Spool::on_disk(&self.path)?;
         let call = self
             .git
             .call("diff-tree --patch --find-renames")
@@ -97,7 +105,7 @@ impl Bare {
         to: &ObjectId,
         files: &[PathBuf],
     ) -> Result<Spool, GitError> {
-        let patch = self.spool()?;
+        let patch = Spool::on_disk(&self.path)?;
         if !files.is_empty() {
             let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
             let call = git

@@ -3,8 +3,10 @@
 use std::hint::black_box;
 
 use crate::merge::merge_in;
+use crate::objects::small::plain;
 use crate::user::apply::{history, obstacles};
 use crate::user::output::{config_in, gitlinks_in, identity_in, refs_in, uncommitted_in};
+use crate::worktree::merge::merged_in;
 
 /// Takes `output` for that of each command in turn.
 pub fn read(output: &[u8]) {
@@ -14,6 +16,11 @@ pub fn read(output: &[u8]) {
     let _ = black_box(refs_in(output));
     let _ = black_box(uncommitted_in(output));
     let _ = black_box(merge_in(output, false));
+    let work = "0".repeat(40).parse().expect("it is an id");
+    let _ = black_box(merged_in(output, &work));
+    let _ = black_box(plain::pack(output, 64, 1 << 18));
+    let _ = black_box(plain::commit(output));
+    let _ = black_box(plain::tree(output, 20));
     let _ = black_box(history::commits_in(output));
     let _ = black_box(obstacles::changes_in(output));
 }

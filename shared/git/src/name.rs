@@ -36,7 +36,7 @@ impl RepositoryName {
         let parts = [host].into_iter().chain(path.strip_suffix(".git").unwrap_or(path).split('/'));
         let parts: Vec<_> = parts
             .filter(|part| !part.is_empty())
-            .map(|part| part.replace(|c| !is_plain(c), "-"))
+            .map(|part| part.to_lowercase().replace(|c| !is_plain(c), "-"))
             .collect();
         parts.join("/").parse()
     }
@@ -62,8 +62,9 @@ impl FromStr for RepositoryName {
 
     fn from_str(text: &str) -> Result<Self, GitError> {
         let is_part = |part: &str| !matches!(part, "" | "." | "..") && part.chars().all(is_plain);
-        let is_valid = text.len() <= MAX_BYTES && text.split('/').all(is_part);
-        is_valid.then(|| Self(text.to_lowercase())).ok_or(GitError::BadName)
+        let name = text.to_lowercase();
+        let is_valid = name.len() <= MAX_BYTES && name.split('/').all(is_part);
+        is_valid.then_some(Self(name)).ok_or(GitError::BadName)
     }
 }
 
@@ -95,6 +96,12 @@ mod tests {
         for path in ["/srv/git/my shop.git", "../my shop/.git", "file:///srv/my shop"] {
             assert_eq!(name(path), "my-shop");
         }
+    }
+
+    #[test]
+    fn a_name_that_grows_in_lower_case_can_be_read_again() {
+        let name = RepositoryName::of_url("https://git.example.com/İzmir").unwrap();
+        assert_eq!(name.as_str().parse::<RepositoryName>().unwrap(), name);
     }
 
     #[test]

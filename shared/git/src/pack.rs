@@ -25,7 +25,7 @@ pub(crate) async fn make_of(
     spool_folder: &Path,
     revisions: String,
 ) -> Result<Spool, GitError> {
-    let pack = Spool::new(spool_folder)?;
+    let pack = Spool::on_disk(spool_folder)?;
     let call = git.call("pack-objects --revs --stdout --quiet --delta-base-offset");
     call.input(revisions).output_file(pack.handle().await?).run().await?;
     Ok(pack)

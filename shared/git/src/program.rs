@@ -10,6 +10,7 @@ use std::process::{Output, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::fs::{Access, access};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -59,6 +60,12 @@ pub fn is_repository_variable(name: &OsStr) -> bool {
         "GIT_WORK_TREE",
     ];
     NAMES.iter().any(|known| name == *known)
+}
+
+/// Where the program with this name is, among the folders of a `PATH`.
+pub fn find_program(name: &str, path: &OsStr) -> Option<PathBuf> {
+    let mut places = std::env::split_paths(path).map(|folder| folder.join(name));
+    places.find(|place| place.is_file() && access(place, Access::EXEC_OK).is_ok())
 }
 
 /// Makes the command that runs a program, so that it can be confined.
@@ -192,6 +199,19 @@ impl Call {
         let name = self.name;
         let output = self.output().await?;
         if output.status.success() { Ok(output.stdout) } else { Err(failure(name, &output)) }
+    }
+
+    /// Gives git's output if it succeeds and has no warning. Only a git that could not run its course is an error.
+    pub async fn run_cleanly(self) -> Result<Option<Vec<u8>>, GitError> {
+        let name = self.name;
+        let output = self.output().await?;
+        if output.status.success() && output.stderr.is_empty() {
+            return Ok(Some(output.stdout));
+        }
+        match failure(name, &output) {
+            GitError::Failed { .. } => Ok(None),
+            error => Err(error),
+        }
     }
 
     /// Gives the object id that git prints.

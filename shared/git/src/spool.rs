@@ -1,29 +1,42 @@
 use std::fs::File;
-use std::io::Seek;
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use futures::{Stream, StreamExt};
+use futures::stream::{self, Stream, StreamExt};
 use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 
 use crate::GitError;
 use crate::error::AtPath;
+use crate::git_dir::blocking;
 
 /// The most that may arrive as one pack.
 const MAX_BYTES: u64 = 4 << 30;
 
-/// A pack or a patch on its way somewhere, in a nameless file so that its size costs no memory.
+pub(crate) const MAX_BYTES_IN_MEMORY: usize = 256 << 10;
+
+/// A pack or a patch on its way somewhere. A large one is in a nameless file, so that its size costs no memory.
 pub struct Spool {
-    file: tokio::fs::File,
+    content: Content,
     folder: PathBuf,
     appended: u64,
 }
 
+enum Content {
+    Memory(Vec<u8>),
+    Disk(tokio::fs::File),
+}
+
 impl Spool {
-    pub(crate) fn new(folder: &Path) -> Result<Self, GitError> {
+    /// An empty one, for git to write through its `handle`.
+    pub(crate) fn on_disk(folder: &Path) -> Result<Self, GitError> {
         let file = tempfile::tempfile_in(folder).at(folder)?;
-        Ok(Self { file: file.into(), folder: folder.to_owned(), appended: 0 })
+        Ok(Self { content: Content::Disk(file.into()), folder: folder.to_owned(), appended: 0 })
+    }
+
+    pub(crate) fn holding(folder: &Path, bytes: Vec<u8>) -> Self {
+        Self { content: Content::Memory(bytes), folder: folder.to_owned(), appended: 0 }
     }
 
     pub async fn append(&mut self, bytes: &[u8]) -> Result<(), GitError> {
@@ -31,8 +44,19 @@ impl Spool {
         if self.appended > MAX_BYTES {
             return Err(GitError::PackTooLarge { limit: MAX_BYTES });
         }
-        self.file.write_all(bytes).await.at(&self.folder)?;
-        self.file.flush().await.at(&self.folder)
+        match &mut self.content {
+            Content::Memory(held) => {
+                held.extend(bytes);
+                if held.len() > MAX_BYTES_IN_MEMORY {
+                    self.content = Content::Disk(spill(&self.folder, held.clone()).await?.into());
+                }
+                Ok(())
+            }
+            Content::Disk(file) => {
+                file.write_all(bytes).await.at(&self.folder)?;
+                file.flush().await.at(&self.folder)
+            }
+        }
     }
 
     /// Reads it from the start, in pieces of `size` bytes at most.
@@ -40,14 +64,39 @@ impl Spool {
         self,
         size: usize,
     ) -> Result<impl Stream<Item = Result<Bytes, GitError>> + Send + Unpin + use<>, GitError> {
+        if let Some(held) = self.in_memory() {
+            let pieces: Vec<_> = held.chunks(size).map(Bytes::copy_from_slice).map(Ok).collect();
+            return Ok(stream::iter(pieces).left_stream());
+        }
         let file = tokio::fs::File::from_std(self.handle().await?);
-        Ok(ReaderStream::with_capacity(file, size).map(move |piece| piece.at(&self.folder)))
+        Ok(ReaderStream::with_capacity(file, size)
+            .map(move |piece| piece.at(&self.folder))
+            .right_stream())
     }
 
-    /// Another handle on the file, at its start.
+    pub(crate) fn in_memory(&self) -> Option<&[u8]> {
+        match &self.content {
+            Content::Memory(held) => Some(held),
+            Content::Disk(_) => None,
+        }
+    }
+
+    /// A file with its content, at its start.
     pub(crate) async fn handle(&self) -> Result<File, GitError> {
-        let mut file = self.file.try_clone().await.at(&self.folder)?.into_std().await;
+        let mut file = match &self.content {
+            Content::Memory(held) => spill(&self.folder, held.clone()).await?,
+            Content::Disk(file) => file.try_clone().await.at(&self.folder)?.into_std().await,
+        };
         file.rewind().at(&self.folder)?;
         Ok(file)
     }
+}
+
+async fn spill(folder: &Path, bytes: Vec<u8>) -> Result<File, GitError> {
+    let folder = folder.to_owned();
+    blocking(move || {
+        let mut file = tempfile::tempfile_in(&folder).at(&folder)?;
+        file.write_all(&bytes).at(&folder).map(|()| file)
+    })
+    .await
 }

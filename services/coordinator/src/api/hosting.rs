@@ -68,7 +68,7 @@ pub async fn receive(
     }
     let store = asker.runs.home.sent_store(&repository, commit.is_sha256());
     store.create().await.map_err(refuse)?;
-    let (mut pack, mut bytes) = (store.spool().map_err(refuse)?, 0);
+    let (mut pack, mut bytes) = (store.spool(), 0);
     while let Some(Piece::Pack(chunk)) = next(&mut pieces).await? {
         pack.append(&chunk.data).await.map_err(refuse)?;
         bytes += chunk.data.len();

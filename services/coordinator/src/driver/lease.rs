@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use tokio::sync::{RwLock, mpsc, watch};
+use tokio::sync::RwLock;
 use tokio::time::{Instant, sleep_until};
 use withy_git::{GitError, ObjectId, Spool};
 use withy_policy::Rule;
@@ -13,12 +13,13 @@ use withy_telemetry::metrics;
 use super::consult::Consultant;
 use super::errand::Assignment;
 use super::measure::Measure;
+use super::orders::{self, Handle, Orders};
 use super::requests::Requests;
 use super::tab::Tab;
 use super::{Context, Services, Sponsor};
 use crate::failure::Failure;
 use crate::launcher::Worker;
-use crate::machine::{Approval, Input, Run};
+use crate::machine::{Input, Run};
 use crate::text;
 use crate::transcript::{self, Transcript};
 use crate::wire::assignment::Outfit;
@@ -30,29 +31,8 @@ const OVERTIME: Duration = Duration::from_secs(30 * 60);
 /// How long a worker that was told to stop gets to store its work.
 const STOP_LIMIT: Duration = Duration::from_secs(30);
 
-/// Notices past this many, while the lease is busy, are dropped.
-const MAX_NOTICES: usize = 16;
 const RECORD_LOST: &str = "Part of the record of your work was lost, so your files may hold changes that you don't \
                            remember making. Look at `git status` and `git diff` before you change anything.";
-
-/// How the driver reaches a lease. Dropping it ends the worker's stream.
-pub struct Handle {
-    kill: watch::Sender<bool>,
-    cancel: mpsc::Sender<()>,
-    notices: mpsc::Sender<String>,
-    answers: mpsc::Sender<Approval>,
-    /// All that have been added to the run.
-    rules: watch::Sender<Vec<Rule>>,
-    user_messages: watch::Sender<Vec<String>>,
-}
-
-struct Orders {
-    kill: watch::Receiver<bool>,
-    cancel: mpsc::Receiver<()>,
-    notices: mpsc::Receiver<String>,
-    rules: watch::Receiver<Vec<Rule>>,
-    user_messages: watch::Receiver<Vec<String>>,
-}
 
 /// Why a worker gave no result.
 enum Cut {
@@ -82,48 +62,12 @@ pub fn new(
     added_rules: Vec<Rule>,
 ) -> (Handle, impl Future<Output = ()> + use<>) {
     let files = assignment.snapshot.as_ref().unwrap_or(&assignment.start).clone();
-    let ((answers, requests), (rules, shared)) = (Requests::new(), watch::channel(added_rules));
+    let (answers, requests) = Requests::new();
+    let (handle, orders) = orders::channel(answers, added_rules);
     let consultant = Consultant::new(context.clone(), run);
     let session =
         Session { context, assignment, files, transcript: None, pack: None, requests, consultant };
-    let ((cancel, cancelled), (notify, notices)) = (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
-    let (user_messages, said) = watch::channel(Vec::new());
-    let (kill, killed) = watch::channel(false);
-    let orders =
-        Orders { kill: killed, cancel: cancelled, notices, rules: shared, user_messages: said };
-    (Handle { kill, cancel, notices: notify, user_messages, answers, rules }, session.hold(orders))
-}
-
-impl Handle {
-    pub fn cancel(&self) {
-        let _ = self.cancel.try_send(());
-    }
-
-    pub fn kill(&self) {
-        self.kill.send_replace(true);
-    }
-
-    pub fn notify(&self, notice: String) {
-        let _ = self.notices.try_send(notice);
-    }
-
-    pub fn decide(&self, approval: Approval) {
-        let _ = self.answers.try_send(approval);
-    }
-
-    pub fn share_messages(&self, user_messages: &[String]) {
-        self.user_messages.send_replace(user_messages.to_vec());
-    }
-
-    pub fn share_rules(&self, added_rules: &[Rule]) {
-        self.rules.send_replace(added_rules.to_vec());
-    }
-
-    /// Resolves once the lease is over.
-    pub fn ended(&self) -> impl Future<Output = ()> + use<> {
-        let mut rules = self.rules.subscribe();
-        async move { while rules.changed().await.is_ok() {} }
-    }
+    (handle, session.hold(orders))
 }
 
 impl Session {
@@ -283,10 +227,9 @@ impl Session {
                 }
                 stream.done().await.map_err(Cut::Lost)?;
             }
-            FromWorker::Pack(bytes) => match &mut self.pack {
-                Some(pack) => pack.append(&bytes).await?,
-                empty => empty.insert(context.store.bare.spool()?).append(&bytes).await?,
-            },
+            FromWorker::Pack(bytes) => {
+                self.pack.get_or_insert_with(|| context.store.bare.spool()).append(&bytes).await?;
+            }
             FromWorker::Snapshot(commit) => {
                 self.store_snapshot(commit).await?;
                 stream.done().await.map_err(Cut::Lost)?;

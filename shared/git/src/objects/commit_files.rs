@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use git2::{Oid, Repository, Tree};
 
-use super::{FOLDER_MODE, oid, read_blob};
+use super::{FOLDER_MODE, handles, oid, read_blob};
 use crate::program::path_of;
 use crate::{Bare, GitError, ObjectId};
 
@@ -25,14 +25,11 @@ pub struct Outside;
 
 impl CommitFiles {
     pub(crate) fn open(bare: &Bare, commit: &ObjectId) -> Result<Self, GitError> {
-        let opened = Repository::open_bare(&bare.path).and_then(|objects| {
+        let opened = handles::open(&bare.path).and_then(|objects| {
             let tree = objects.find_commit(oid(commit)?)?.tree_id();
             Ok(Self { objects, tree })
         });
-        opened.map_err(|error| GitError::Objects {
-            path: bare.path.clone(),
-            message: error.message().to_owned(),
-        })
+        opened.map_err(|error| handles::failure(&bare.path, &error))
     }
 
     /// Where the path really leads, and the content. Gives nothing if that is no file.

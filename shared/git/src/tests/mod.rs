@@ -1,3 +1,5 @@
+mod shortcuts;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -350,7 +352,7 @@ async fn the_store_refuses_a_pack_that_needs_objects_it_lacks() {
     let (_, pack) = worktree.snapshot().await.unwrap().unwrap();
     assert!(matches!(site.store.receive(pack).await, Err(GitError::Failed { .. })));
 
-    let mut junk = site.store.spool().unwrap();
+    let mut junk = site.store.spool();
     junk.append(b"not a pack at all").await.unwrap();
     assert!(matches!(site.store.receive(junk).await, Err(GitError::BadPack)));
 }
@@ -374,8 +376,7 @@ async fn fetching_leaves_the_checkout_as_it_was() {
         .pack(std::slice::from_ref(&work), std::slice::from_ref(&site.base))
         .await
         .unwrap();
-    let (mut pieces, mut arrived) =
-        (pack.into_pieces(1000).await.unwrap(), site.user.spool().unwrap());
+    let (mut pieces, mut arrived) = (pack.into_pieces(1000).await.unwrap(), site.user.spool());
     while let Some(piece) = pieces.try_next().await.unwrap() {
         assert!(piece.len() <= 1000);
         arrived.append(&piece).await.unwrap();

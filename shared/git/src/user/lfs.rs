@@ -5,7 +5,7 @@ use std::env;
 use std::path::Path;
 
 use super::{UserRepository, is_true};
-use crate::{CheckoutSettings, GitError, ObjectId};
+use crate::{CheckoutSettings, GitError, ObjectId, find_program};
 
 const FILTER: &str = "filter.lfs.";
 const STORAGE: &str = "lfs.storage";
@@ -71,6 +71,5 @@ fn is_installed(program: &str) -> bool {
     if program.contains('/') {
         return Path::new(program).is_relative() || Path::new(program).is_file();
     }
-    let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    env::var_os("PATH").is_some_and(|path| find_program(program, &path).is_some())
 }

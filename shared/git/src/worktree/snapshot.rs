@@ -1,25 +1,27 @@
 //! Commits a worktree's files, whatever its job did with its own index and branches.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::SNAPSHOTS;
+use super::{INDEX, SNAPSHOTS};
+use crate::objects::small;
 use crate::program::{fields, path_of};
 use crate::{CommitFiles, GitError, ObjectId, Spool, Worktree, pack};
-
-/// How deeply repositories may lie inside one another.
-const MAX_NESTING: usize = 8;
 
 impl Worktree {
     /// Commits every file that git does not ignore, and packs what is new. Gives nothing if the files are
     /// those of the last snapshot that was stored.
     pub async fn snapshot(&mut self) -> Result<Option<(ObjectId, Spool)>, GitError> {
-        let Some(tree) = self.stage().await? else { return Ok(None) };
-        let tree = self.without_disowned(tree).await?;
+        if !self.stage().await? {
+            return Ok(None);
+        }
+        let folder = self.slot.path.join(SNAPSHOTS);
+        if let Some((commit, pack)) = self.small_snapshot().await {
+            return Ok(Some((commit, Spool::holding(&folder, pack))));
+        }
+        let tree = self.without_disowned(self.git.call("write-tree").id().await?).await?;
         let call =
             self.git.call("commit-tree -m Snapshot -p").args([self.stored.as_str(), tree.as_str()]);
         let commit = call.id().await?;
-        let folder = self.slot.path.join(SNAPSHOTS);
         let pack = pack::make(
             &self.git,
             &folder,
@@ -60,94 +62,13 @@ impl Worktree {
         self.is_index_stored = true;
     }
 
-    /// Brings the index up to date with the files, and gives its tree. Gives nothing if there is nothing new.
-    pub(super) async fn stage(&mut self) -> Result<Option<ObjectId>, GitError> {
-        if self.disowned.forget_rewritten(&self.root) {
-            self.is_index_stored = false;
+    /// If it gives nothing, git does the work, and says what is wrong if anything is.
+    async fn small_snapshot(&self) -> Option<(ObjectId, Vec<u8>)> {
+        if self.is_large() {
+            return None;
         }
-        let mut changed = self.changed_paths().await?;
-        if changed.is_empty() && self.is_index_stored {
-            return Ok(None);
-        }
-        self.is_index_stored = false;
-        for _ in 0..MAX_NESTING {
-            let nested = self.nested_repositories(&changed).await?;
-            if nested.is_empty() {
-                break;
-            }
-            self.treat_as_folders(nested).await?;
-            changed = self.changed_paths().await?;
-        }
-        // The index takes what it can, so that one path that git refuses does not cost the rest.
-        if let Err(error) = self.git.call("add --all --ignore-errors").run().await
-            && !self.is_salvaging
-        {
-            return Err(error);
-        }
-        if fields(&changed).any(|path| path.ends_with(b".gitignore")) {
-            self.drop_newly_ignored().await?;
-        }
-        self.git.call("write-tree").id().await.map(Some)
-    }
-
-    /// Git would record a repository inside the worktree as a link to a commit that nobody else has, and its
-    /// files would be lost. It treats the folder as any other once the index has an entry in it, so this adds
-    /// one, which `git add` takes out again.
-    pub(super) async fn treat_as_folders(&self, folders: BTreeSet<&[u8]>) -> Result<(), GitError> {
-        let empty = self.git.call("hash-object -w --stdin").id().await?;
-        let entries = folders.iter().flat_map(|folder| {
-            [format!("100644 {empty}\t").as_bytes(), folder, b"/.withy\0"].concat()
-        });
-        self.git
-            .call("update-index -z --index-info")
-            .input(entries.collect::<Vec<_>>())
-            .run()
-            .await
-            .map(drop)
-    }
-
-    /// Files are often made before they are ignored, and an earlier snapshot must not make them land.
-    async fn drop_newly_ignored(&self) -> Result<(), GitError> {
-        let (ignored, added) = tokio::try_join!(
-            self.git.call("ls-files --cached --ignored --exclude-standard -z").run(),
-            self.git
-                .call("diff-index --cached --diff-filter=A --name-only -z")
-                .arg(self.checkout.start.as_str())
-                .run(),
-        )?;
-        let added: BTreeSet<_> = fields(&added).collect();
-        let dropped = fields(&ignored)
-            .filter(|path| added.contains(path))
-            .flat_map(|path| [path, b"\0"].concat());
-        self.git
-            .call("update-index --force-remove -z --stdin")
-            .input(dropped.collect::<Vec<_>>())
-            .run()
-            .await
-            .map(drop)
-    }
-
-    async fn changed_paths(&self) -> Result<Vec<u8>, GitError> {
-        self.git.call("ls-files --modified --others --exclude-standard -z").run().await
-    }
-
-    /// The new repositories among `changed`, but for those that were added as submodules.
-    async fn nested_repositories<'a>(
-        &self,
-        changed: &'a [u8],
-    ) -> Result<BTreeSet<&'a [u8]>, GitError> {
-        let mut folders: BTreeSet<_> =
-            fields(changed).filter_map(|path| path.strip_suffix(b"/")).collect();
-        if !folders.is_empty() {
-            let call = self
-                .git
-                .call("config --file .gitmodules -z --get-regexp")
-                .arg(r"^submodule\..*\.path$");
-            let (_, submodules) = call.ask().await?;
-            for entry in fields(&submodules) {
-                folders.remove(entry.splitn(2, |byte| *byte == b'\n').last().unwrap_or_default());
-            }
-        }
-        Ok(folders)
+        let (index, parent, disowned) =
+            (self.slot.path.join(INDEX), self.stored.clone(), self.disowned.paths());
+        self.objects.with(move |it| small::snapshot(it, &index, &parent, &disowned)).await.ok()?
     }
 }

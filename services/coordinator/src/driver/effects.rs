@@ -1,0 +1,118 @@
+//! Performs what the machine has decided, once that is stored.
+
+use std::time::{Duration, SystemTime};
+
+use withy_git::ObjectId;
+
+use super::orders::Handle;
+use super::{Assignment, Driver, lease};
+use crate::machine::{Effect, Input, Run, StackFor};
+use crate::store::Load;
+use crate::{audit, trace};
+
+/// How long the gateway gets to settle a call whose lease has ended.
+const SETTLEMENT_LIMIT: Duration = Duration::from_secs(5);
+
+impl Driver {
+    pub(super) fn perform(&mut self, effect: Effect, run: &Run) {
+        match effect {
+            Effect::Launch(lease) => {
+                if let Some(assignment) = Assignment::new(run, lease) {
+                    let (handle, held) = lease::new(
+                        self.context.clone(),
+                        self.driven.run.clone(),
+                        assignment,
+                        run.inbox.added_rules.clone(),
+                    );
+                    self.leases.insert(lease, handle);
+                    self.effects.spawn(held);
+                }
+            }
+            Effect::Cancel(lease) => self.leases.get(&lease).into_iter().for_each(Handle::cancel),
+            Effect::Kill(lease) => self.leases.get(&lease).into_iter().for_each(Handle::kill),
+            Effect::Answer(call, admission) => self.context.services.passes.answer(call, admission),
+            Effect::Expire(call) => {
+                let context = self.context.clone();
+                self.effects.spawn(async move {
+                    if tokio::time::timeout(SETTLEMENT_LIMIT, context.inbox.closed()).await.is_err()
+                    {
+                        context.tell(Input::Expired(call)).await;
+                    }
+                });
+            }
+            Effect::Notify(lease, notice) => {
+                if let Some(lease) = self.leases.get(&lease) {
+                    lease.notify(notice);
+                }
+            }
+            Effect::AwaitAnswer { id, lease, expiry } => {
+                let Some(ended) = self.leases.get(&lease).map(Handle::ended) else { return };
+                let context = self.context.clone();
+                self.effects.spawn(async move {
+                    if tokio::time::timeout(expiry, ended).await.is_err() {
+                        context.tell(Input::Unanswered(id)).await;
+                    }
+                });
+            }
+            Effect::Decide(lease, approval) => {
+                if let Some(lease) = self.leases.get(&lease) {
+                    lease.decide(approval);
+                }
+            }
+            Effect::ShareMessages(task) => {
+                for (lease, handle) in &self.leases {
+                    if run.jobs.get(&lease.job).is_some_and(|job| job.purpose.task() == Some(task))
+                    {
+                        handle.share_messages(&run.tasks[task].user_messages);
+                    }
+                }
+            }
+            Effect::ShareRules => {
+                self.leases.values().for_each(|lease| lease.share_rules(&run.inbox.added_rules))
+            }
+            Effect::Audit { task, call } => {
+                self.audited += &audit::line(run, task, call, SystemTime::now())
+            }
+            Effect::Stack { purpose, onto, tasks } => self.stack(purpose, onto, &tasks, run),
+            Effect::Foresee(rivalry) => {
+                let context = self.context.clone();
+                self.effects.spawn(async move {
+                    // It is only a warning: the train finds the conflict in any case.
+                    if let Ok(files) = context.store.foresee(&rivalry).await {
+                        context
+                            .tell(Input::Foreseen {
+                                task: rivalry.task,
+                                rival: rivalry.rival,
+                                files,
+                            })
+                            .await;
+                    }
+                });
+            }
+        }
+    }
+
+    fn stack(&mut self, purpose: StackFor, onto: ObjectId, tasks: &[usize], run: &Run) {
+        let load = |&task: &usize| {
+            let state = &run.tasks[task];
+            Some(Load {
+                task,
+                planned: state.planned.clone(),
+                report: state.report.clone(),
+                work: state.work.clone()?,
+            })
+        };
+        let loads = tasks.iter().filter_map(load).collect();
+        let (context, span) =
+            (self.context.clone(), trace::merge_span(run, tasks, SystemTime::now()));
+        self.effects.spawn(async move {
+            let stack = context.store.stack(onto, loads).await.map_err(|error| error.to_string());
+            let span = trace::end_merge_span(span, stack.as_ref().ok(), SystemTime::now());
+            if let Err(cause) = &stack {
+                context.pause_for(context.classify(cause).await, cause).await;
+            }
+            context.tell(Input::Stacked(purpose, stack)).await;
+            context.tracer.record_own(vec![span]).await;
+        });
+    }
+}

@@ -1,0 +1,71 @@
+//! How the driver reaches a lease that is being held.
+
+use tokio::sync::{mpsc, watch};
+use withy_policy::Rule;
+
+use crate::machine::Approval;
+
+/// Notices past this many, while the lease is busy, are dropped.
+const MAX_NOTICES: usize = 16;
+
+/// The driver's end. Dropping it ends the worker's stream.
+pub struct Handle {
+    kill: watch::Sender<bool>,
+    cancel: mpsc::Sender<()>,
+    notices: mpsc::Sender<String>,
+    answers: mpsc::Sender<Approval>,
+    /// All that have been added to the run.
+    rules: watch::Sender<Vec<Rule>>,
+    user_messages: watch::Sender<Vec<String>>,
+}
+
+/// The lease's end.
+pub struct Orders {
+    pub kill: watch::Receiver<bool>,
+    pub cancel: mpsc::Receiver<()>,
+    pub notices: mpsc::Receiver<String>,
+    pub rules: watch::Receiver<Vec<Rule>>,
+    pub user_messages: watch::Receiver<Vec<String>>,
+}
+
+pub fn channel(answers: mpsc::Sender<Approval>, added_rules: Vec<Rule>) -> (Handle, Orders) {
+    let (rules, shared) = watch::channel(added_rules);
+    let ((cancel, cancelled), (notify, notices)) = (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
+    let (user_messages, said) = watch::channel(Vec::new());
+    let (kill, killed) = watch::channel(false);
+    let orders =
+        Orders { kill: killed, cancel: cancelled, notices, rules: shared, user_messages: said };
+    (Handle { kill, cancel, notices: notify, user_messages, answers, rules }, orders)
+}
+
+impl Handle {
+    pub fn cancel(&self) {
+        let _ = self.cancel.try_send(());
+    }
+
+    pub fn kill(&self) {
+        self.kill.send_replace(true);
+    }
+
+    pub fn notify(&self, notice: String) {
+        let _ = self.notices.try_send(notice);
+    }
+
+    pub fn decide(&self, approval: Approval) {
+        let _ = self.answers.try_send(approval);
+    }
+
+    pub fn share_messages(&self, user_messages: &[String]) {
+        self.user_messages.send_replace(user_messages.to_vec());
+    }
+
+    pub fn share_rules(&self, added_rules: &[Rule]) {
+        self.rules.send_replace(added_rules.to_vec());
+    }
+
+    /// Resolves once the lease is over.
+    pub fn ended(&self) -> impl Future<Output = ()> + use<> {
+        let mut rules = self.rules.subscribe();
+        async move { while rules.changed().await.is_ok() {} }
+    }
+}

@@ -1,0 +1,72 @@
+//! Keeps a repository open between calls, as opening it costs more than most of them.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
+
+use git2::Repository;
+
+use crate::GitError;
+use crate::git_dir::blocking;
+
+/// A handle caches what it has read, so it is not kept for long.
+const LIFE: Duration = Duration::from_secs(1);
+const MAX_IDLE: usize = 4;
+
+/// The objects of one git directory.
+#[derive(Clone)]
+pub(crate) struct Objects {
+    path: PathBuf,
+    idle: Arc<Mutex<Vec<(Repository, Instant)>>>,
+}
+
+impl Objects {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path, idle: Arc::default() }
+    }
+
+    pub async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Repository) -> Result<T, git2::Error> + Send + 'static,
+    ) -> Result<T, GitError> {
+        let objects = self.clone();
+        blocking(move || objects.lend(work).map_err(|error| failure(&objects.path, &error))).await
+    }
+
+    /// Makes the next call see the disk as it is.
+    pub fn forget(&self) {
+        self.idle().clear();
+    }
+
+    fn lend<T>(
+        &self,
+        work: impl FnOnce(&Repository) -> Result<T, git2::Error>,
+    ) -> Result<T, git2::Error> {
+        let idle = self.idle().pop().filter(|(_, opened)| opened.elapsed() < LIFE);
+        let (repository, opened) = match idle {
+            Some(idle) => idle,
+            None => (open(&self.path)?, Instant::now()),
+        };
+        let done = work(&repository)?;
+        let mut idle = self.idle();
+        if idle.len() < MAX_IDLE {
+            idle.push((repository, opened));
+        }
+        Ok(done)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<(Repository, Instant)>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) fn open(path: &Path) -> Result<Repository, git2::Error> {
+    static OPTIONS: Once = Once::new();
+    // To write a tree, git2 would read every object in it. The store checks what it is sent.
+    OPTIONS.call_once(|| git2::opts::strict_object_creation(false));
+    Repository::open_bare(path)
+}
+
+pub(super) fn failure(path: &Path, error: &git2::Error) -> GitError {
+    GitError::Objects { path: path.to_owned(), message: error.message().to_owned() }
+}

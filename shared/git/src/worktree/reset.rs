@@ -1,0 +1,103 @@
+//! Gives a slot the files of a commit, whatever it held before.
+
+use std::num::NonZero;
+use std::thread;
+
+use super::{COMMANDS, INDEX, SNAPSHOTS, dirs};
+use crate::error::AtPath;
+use crate::git_dir::{self, blocking};
+use crate::program::{fields, path_of};
+use crate::{GitError, Worktree};
+use std::path::Path;
+
+/// Git matches each name against every file, so past this many it is quicker to go over the whole tree.
+pub(super) const MAX_NAMED: usize = 64;
+
+/// Other jobs need the cores and the disk too.
+const MAX_THREADS: usize = 8;
+
+impl Worktree {
+    pub(super) async fn empty(&self) -> Result<(), GitError> {
+        let index = self.slot.path.join(INDEX);
+        let paths = [self.root.clone(), index.with_extension("lock"), index];
+        blocking(move || paths.iter().try_for_each(|path| git_dir::remove(path))).await
+    }
+
+    pub(super) async fn reset(&self, is_used: bool) -> Result<(), GitError> {
+        let checkout = &self.checkout;
+        let (slot, root, owned) = (self.slot.path.clone(), self.root.clone(), checkout.clone());
+        blocking(move || dirs::write_all(&slot, &root, &owned)).await?;
+        self.disowned.save(&self.slot.path)?;
+
+        self.receive_own_objects().await?;
+        let is_restored = is_used
+            && self.is_large()
+            && checkout.repository.submodules.is_empty()
+            && self.restore_few().await?;
+        if !is_restored {
+            let workers = threads().to_string();
+            let git = self.git.clone().with_config([("checkout.workers", workers.as_str())]);
+            git.call("read-tree --reset -u").arg(checkout.files.as_str()).run().await?;
+        }
+        if is_used {
+            self.sweep().await?;
+        }
+        self.fill_submodules().await?;
+        if !is_restored {
+            self.keep_line_endings_as_committed().await?;
+        }
+
+        let index = self.slot.path.join(COMMANDS).join("index");
+        let is_closed = self.closes(&self.git, Path::new(""), &checkout.start).await?;
+        let head = if is_closed { self.give_own_history().await? } else { checkout.start.clone() };
+        if checkout.files == head {
+            tokio::fs::copy(self.slot.path.join(INDEX), &index).await.at(&index)?;
+        } else {
+            self.git
+                .clone()
+                .with("GIT_INDEX_FILE", index)
+                .call("read-tree")
+                .arg(head.as_str())
+                .run()
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Restores only the files that differ, if they are few, and says whether none differs now.
+    async fn restore_few(&self) -> Result<bool, GitError> {
+        let (git, files) =
+            (self.git.clone().with("GIT_LITERAL_PATHSPECS", "1"), &self.checkout.files);
+        let differing = || {
+            let call = git.call("diff-index --name-only --no-renames --ignore-submodules=dirty -z");
+            call.args([files.as_str(), "--"])
+        };
+        let paths: Vec<_> = fields(&differing().run().await?).map(path_of).collect();
+        // `restore` would write the others by the attributes as they were.
+        if paths.len() > MAX_NAMED || paths.iter().any(|path| path.ends_with(".gitattributes")) {
+            return Ok(false);
+        }
+        if paths.is_empty() {
+            return Ok(true);
+        }
+        let restore = git.call("restore --staged --worktree --source").args([files.as_str(), "--"]);
+        Ok(restore.args(&paths).run_cleanly().await?.is_some()
+            && differing().args(&paths).run().await?.is_empty())
+    }
+
+    /// A file that was committed with CRLF before its `text` attribute was set looks edited as soon as it is
+    /// checked out. Turning the attribute off keeps it out of the snapshots of jobs that never touched it.
+    async fn keep_line_endings_as_committed(&self) -> Result<(), GitError> {
+        let edited = self.git.call("ls-files --modified -z").run().await?;
+        git_dir::append_patterns(
+            &self.slot.path.join(SNAPSHOTS).join("info/attributes"),
+            fields(&edited),
+            " -text",
+        )
+    }
+}
+
+/// How many threads or processes one job takes to go over a tree.
+pub(super) fn threads() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS)
+}

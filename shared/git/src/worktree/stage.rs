@@ -1,0 +1,132 @@
+//! Brings withy's index up to date with a worktree's files.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use memchr::memmem;
+
+use super::{INDEX, SNAPSHOTS};
+use crate::error::AtPath;
+use crate::program::fields;
+use crate::{GitError, Worktree, git_dir};
+
+/// How deeply repositories may lie inside one another.
+const MAX_NESTING: usize = 8;
+
+impl Worktree {
+    /// Says whether the index now has anything that the last snapshot lacks.
+    pub(super) async fn stage(&mut self) -> Result<bool, GitError> {
+        let is_rewritten = self.disowned.forget_rewritten(&self.root);
+        let was_stored = std::mem::take(&mut self.is_index_stored) && !is_rewritten;
+        let changed = match self.add_if_plain().await? {
+            Some(changed) => changed,
+            None => self.add_with_care().await?,
+        };
+        if memmem::find(&changed, b".gitignore").is_some() {
+            self.drop_newly_ignored().await?;
+        }
+        self.is_index_stored = was_stored && changed.is_empty();
+        Ok(!self.is_index_stored)
+    }
+
+    /// Adds the files in one pass, and gives text that names those which changed. If git has anything to say, as of
+    /// a repository inside this one, it gives nothing and the index is as it was.
+    async fn add_if_plain(&self) -> Result<Option<Vec<u8>>, GitError> {
+        let (index, trial) =
+            (self.slot.path.join(INDEX), self.slot.path.join(SNAPSHOTS).join("index.trial"));
+        git_dir::remove(&trial)?;
+        git_dir::remove(&trial.with_added_extension("lock"))?;
+        // Git replaces an index and never writes into one, so a link is as good as a copy.
+        if fs::hard_link(&index, &trial).is_err() {
+            return Ok(None);
+        }
+        let git = self.git.clone().with("GIT_INDEX_FILE", &trial);
+        let changed = git.call("add --all --verbose").run_cleanly().await?;
+        if changed.is_some() {
+            fs::rename(&trial, &index).at(&index)?;
+        }
+        Ok(changed)
+    }
+
+    /// Adds the files, those of repositories inside this one too, and gives the paths that changed.
+    async fn add_with_care(&self) -> Result<Vec<u8>, GitError> {
+        let mut changed = self.changed_paths().await?;
+        if changed.is_empty() {
+            return Ok(changed);
+        }
+        for _ in 0..MAX_NESTING {
+            let nested = self.nested_repositories(&changed).await?;
+            if nested.is_empty() {
+                break;
+            }
+            self.treat_as_folders(nested).await?;
+            changed = self.changed_paths().await?;
+        }
+        // The index takes what it can, so that one path that git refuses does not cost the rest.
+        match self.git.call("add --all --ignore-errors").run().await {
+            Err(error) if !self.is_salvaging => Err(error),
+            _ => Ok(changed),
+        }
+    }
+
+    /// Git would record a repository inside the worktree as a link to a commit that nobody else has, and its
+    /// files would be lost. It treats the folder as any other once the index has an entry in it, so this adds
+    /// one, which `git add` takes out again.
+    pub(super) async fn treat_as_folders(&self, folders: BTreeSet<&[u8]>) -> Result<(), GitError> {
+        let empty = self.git.call("hash-object -w --stdin").id().await?;
+        let entries = folders.iter().flat_map(|folder| {
+            [format!("100644 {empty}\t").as_bytes(), folder, b"/.withy\0"].concat()
+        });
+        self.git
+            .call("update-index -z --index-info")
+            .input(entries.collect::<Vec<_>>())
+            .run()
+            .await
+            .map(drop)
+    }
+
+    /// Files are often made before they are ignored, and an earlier snapshot must not make them land.
+    async fn drop_newly_ignored(&self) -> Result<(), GitError> {
+        let (ignored, added) = tokio::try_join!(
+            self.git.call("ls-files --cached --ignored --exclude-standard -z").run(),
+            self.git
+                .call("diff-index --cached --diff-filter=A --name-only -z")
+                .arg(self.checkout.start.as_str())
+                .run(),
+        )?;
+        let added: BTreeSet<_> = fields(&added).collect();
+        let dropped = fields(&ignored)
+            .filter(|path| added.contains(path))
+            .flat_map(|path| [path, b"\0"].concat());
+        self.git
+            .call("update-index --force-remove -z --stdin")
+            .input(dropped.collect::<Vec<_>>())
+            .run()
+            .await
+            .map(drop)
+    }
+
+    async fn changed_paths(&self) -> Result<Vec<u8>, GitError> {
+        self.git.call("ls-files --modified --others --exclude-standard -z").run().await
+    }
+
+    /// The new repositories among `changed`, but for those that were added as submodules.
+    async fn nested_repositories<'a>(
+        &self,
+        changed: &'a [u8],
+    ) -> Result<BTreeSet<&'a [u8]>, GitError> {
+        let mut folders: BTreeSet<_> =
+            fields(changed).filter_map(|path| path.strip_suffix(b"/")).collect();
+        if !folders.is_empty() {
+            let call = self
+                .git
+                .call("config --file .gitmodules -z --get-regexp")
+                .arg(r"^submodule\..*\.path$");
+            let (_, submodules) = call.ask().await?;
+            for entry in fields(&submodules) {
+                folders.remove(entry.splitn(2, |byte| *byte == b'\n').last().unwrap_or_default());
+            }
+        }
+        Ok(folders)
+    }
+}
