@@ -176,6 +176,7 @@ fn a_path_or_an_empty_goal_is_never_paid_for() {
     for path in ["plan.yaml", "plans/export", "README.md"] {
         world.withy_with(&["run", path, "--yes"]).refuses(&["looks like a path"]);
     }
+    world.withy("plan plan.toml").refuses(&["looks like a plan", "--dry-run"]);
     world.withy_with(&["run", " ", "--yes"]).refuses(&["the goal is empty"]);
     world.withy_with(&["run", &"word ".repeat(5000), "--yes"]).refuses(&["20,000"]);
     world.withy("run Export --dry-run").exits(0);

@@ -7,7 +7,7 @@ use withy_plan::{Budget, Draft};
 
 use crate::client::{self, Bond, Client, ClientError};
 use crate::error::{Error, Exit, Result};
-use crate::follow::{Signals, Stopped, follow, resumable};
+use crate::follow::{Stopped, follow, listen_for_signals, resumable};
 use crate::launch::Belongings;
 use crate::repository::Repository;
 use crate::terminal::{self, Page, Tone, keyboard};
@@ -91,7 +91,7 @@ impl Approval<'_> {
 }
 
 async fn choose() -> Result<Choice> {
-    let mut signals = Signals::listen()?;
+    let mut signals = listen_for_signals()?;
     let offer = |page: &mut Page| {
         page.put(Tone::Accent, CHOICES);
     };

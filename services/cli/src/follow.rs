@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::time::MissedTickBehavior;
+use withy_sandbox::Signals;
 
 use crate::client::{Bond, Client, ClientError, Updates};
 use crate::delivery::{self, Delivery};
@@ -43,7 +43,7 @@ pub async fn follow(
     bond: Bond,
     open: impl Future<Output = Result<(Run, Updates)>>,
 ) -> Result<Stopped> {
-    let mut signals = Signals::listen()?;
+    let mut signals = listen_for_signals()?;
     let interrupt = Notify::new();
     let impatience = async {
         signals.next().await;
@@ -216,26 +216,6 @@ async fn show_updates(
     }
 }
 
-/// Ctrl-C and SIGTERM, which no longer end the process once they are listened for.
-pub struct Signals {
-    interrupt: Signal,
-    terminate: Signal,
-}
-
-impl Signals {
-    pub fn listen() -> Result<Self> {
-        let listen =
-            |kind| signal(kind).map_err(|error| Error::new(error).context("cannot catch Ctrl-C"));
-        Ok(Self {
-            interrupt: listen(SignalKind::interrupt())?,
-            terminate: listen(SignalKind::terminate())?,
-        })
-    }
-
-    pub async fn next(&mut self) {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
-        }
-    }
+pub fn listen_for_signals() -> Result<Signals> {
+    Signals::listen().map_err(|error| Error::new(error).context("cannot catch Ctrl-C"))
 }

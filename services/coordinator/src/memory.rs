@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::civil::Date;
 use jiff::{Timestamp, tz::Offset};
-use withy_git::{Bare, ObjectId};
+use withy_git::{Bare, ObjectId, blocking};
 use withy_memory::{Memory, MemoryError, Note, Offer};
 
 use crate::Home;
@@ -121,10 +121,4 @@ pub async fn learn(home: &Home, store: &Store, run: &Run) -> Result<(), MemoryEr
         memory.save()
     })
     .await
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

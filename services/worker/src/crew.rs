@@ -11,8 +11,7 @@ use tokio::net::unix::pipe;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
-
-use crate::signals::Signals;
+use withy_sandbox::Signals;
 
 /// How long a worker gets to hand its job back.
 const DRAIN_LIMIT: Duration = Duration::from_secs(45);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use withy_agent::{Entry, Instruction, Transcript};
-use withy_git::CommitFiles;
+use withy_git::{CommitFiles, blocking};
 use withy_plan::{Guide, Scope, Shelf};
 use withy_policy::Places;
 use withy_tools::Liaison;
@@ -49,15 +49,14 @@ impl Instructions {
         let Some(mut guide) = self.guide.take() else { return Vec::new() };
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         let scope = if is_first { writes(site).await } else { None };
-        let found = tokio::task::spawn_blocking(move || {
+        let found = blocking(move || {
             let standing = if is_first { guide.standing() } else { Vec::new() };
             let mut others =
                 scope.map(|(writes, files)| guide.within(&writes, &files)).unwrap_or_default();
             others.extend(guide.bearing_on(read.iter().map(PathBuf::as_path)));
             (guide, standing, others)
         });
-        let (mut guide, standing, others) =
-            found.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let (mut guide, standing, others) = found.await;
         for warning in guide.take_warnings() {
             site.stream.line().warn(warning).await;
         }

@@ -7,7 +7,7 @@ use withy_plan::MAX_ROUNDS;
 use super::start_flags::StartFlags;
 use crate::client::{self, Client};
 use crate::error::{Error, Exit, Result};
-use crate::follow::Signals;
+use crate::follow::listen_for_signals;
 use crate::launch::{self, goal};
 use crate::loops::{Brief, Loop, Record};
 use crate::places;
@@ -121,7 +121,7 @@ impl Args {
             return Err(Error::new("no loop is scheduled").hint(hint));
         }
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
-        scheduler.keep(Duration::ZERO, Signals::listen()?.next()).await;
+        scheduler.keep(Duration::ZERO, listen_for_signals()?.next()).await;
         Ok(Exit::Success)
     }
 }

@@ -13,7 +13,7 @@ use withy_plan::{Approver, Budget};
 use super::start_flags::{StartFlags, Wish};
 use crate::client::{self, Bond, Client};
 use crate::error::{Error, Exit, Result};
-use crate::follow::{Signals, is_interactive};
+use crate::follow::{is_interactive, listen_for_signals};
 use crate::launch::{self, goal};
 use crate::repository::Repository;
 use crate::terminal::{self, Tone, keyboard};
@@ -66,7 +66,8 @@ impl Args {
         }
         let repository = Repository::here().await?;
         self.start.settle_trust(&repository)?;
-        let (home, mut signals) = (places::open_home(repository.git.root())?, Signals::listen()?);
+        let (home, mut signals) =
+            (places::open_home(repository.git.root())?, listen_for_signals()?);
         let client = client::connect(&home).await?;
         moved::claim_runs(&client, &repository).await;
         client.runs(&repository.id).await.map_err(|error| repository.explain(error))?;

@@ -56,6 +56,10 @@ pub fn text(argument: &OsStr) -> Result<String> {
     if !looks_like_path && !Path::new(text).exists() {
         return Ok(text.to_owned());
     }
+    if text.to_lowercase().ends_with(".toml") {
+        return Err(Error::new(format!("`{text}` looks like a plan, and a goal is wanted here"))
+            .hint("`withy run` takes a plan, and with --dry-run it only checks and shows it"));
+    }
     Err(Error::new(format!(
         "`{text}` looks like a path, and is not a plan: a plan's name ends in .toml"
     ))

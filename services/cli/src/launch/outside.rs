@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use rustix::fs::{Access, access};
 use withy_model::SUBSCRIPTION_TOKEN;
 use withy_plan::{AgentKind, Flags, ModelName, OutsideAgent, Plan, Privilege, Settings, Sources};
 
@@ -122,9 +121,7 @@ pub fn check(
 
 /// Where the program with this name is.
 pub fn program(name: &str) -> Option<PathBuf> {
-    let folders = std::env::var_os("PATH")?;
-    let mut paths = std::env::split_paths(&folders).map(|folder| folder.join(name));
-    paths.find(|path| path.is_file() && access(path, Access::EXEC_OK).is_ok())
+    withy_git::find_program(name, &std::env::var_os("PATH")?)
 }
 
 fn has_subscription() -> bool {

@@ -10,13 +10,17 @@ use crate::repository::Repository;
 
 const NAMED_SUBMODULES: usize = 10;
 
+pub struct Described {
+    pub profile: Profile,
+    pub warnings: Vec<String>,
+}
+
 /// The profile of a run from `base`.
 pub async fn describe(
     repository: &Repository,
     base: &ObjectId,
     identity: Identity,
-    warnings: &mut Vec<String>,
-) -> Result<Profile> {
+) -> Result<Described> {
     let git = &repository.git;
     if repository.name.is_some() {
         check_portable(git, base).await?;
@@ -29,7 +33,7 @@ pub async fn describe(
         },
         git.submodules(base),
     )?;
-    warnings.extend(lfs.map(lfs_warning).transpose()?);
+    let mut warnings = Vec::from_iter(lfs.map(lfs_warning).transpose()?);
     let empty = submodules.iter().filter(|submodule| submodule.borrowed.is_none());
     let empty: Vec<_> = empty.map(|submodule| submodule.path.to_string_lossy()).collect();
     if !empty.is_empty() {
@@ -43,7 +47,11 @@ pub async fn describe(
     if repository.name.is_some() {
         (borrowed.objects, root, checkout) = (None, PathBuf::new(), checkout.portable());
     }
-    Ok(Profile { id: repository.id.parse()?, borrowed, checkout, identity, root, submodules })
+    let id = repository.id.parse()?;
+    Ok(Described {
+        profile: Profile { id, borrowed, checkout, identity, root, submodules },
+        warnings,
+    })
 }
 
 /// Refuses a commit whose files would not be the same on a server, which is sent nothing but a pack.

@@ -14,7 +14,7 @@ use crate::client::{self, Client, ClientError};
 use crate::commands::budget_flags::BudgetFlags;
 use crate::commands::start_flags::Wish;
 use crate::error::{Error, Exit, Result};
-use crate::follow::{Signals, Stopped};
+use crate::follow::{Stopped, listen_for_signals};
 use crate::launch::{Base, Spec};
 use crate::repository::Repository;
 use crate::terminal::{self, Tone, first_line};
@@ -232,7 +232,7 @@ impl Loop<'_> {
     /// Runs `until` in the sandbox, on the commit that the next round would start from.
     async fn try_goal(&mut self, spec: &Spec, until: &str) -> Result<bool> {
         client::send_history(self.client, self.repository, &spec.base).await?;
-        let mut signals = Signals::listen()?;
+        let mut signals = listen_for_signals()?;
         let red = tokio::select! {
             red = self.client.try_on_base(spec.into(), client::bring(&spec.belongings), until) => red?,
             () = signals.next() => return Err(Error::new("the loop was interrupted").with_exit(Exit::Interrupted)),

@@ -48,13 +48,13 @@ type Welcome = oneshot::Sender<(Seat, WorkerStream)>;
 struct State {
     /// Numbers workers, jobs and turns alike, so a lower one is always older.
     clock: u64,
-    workers: BTreeMap<u64, (Member, Duty)>,
+    workers: BTreeMap<u64, (Member, Occupation)>,
     queue: BTreeMap<u64, (Need, Welcome)>,
     /// When each run that still has a job waiting last got a worker.
     last_turn: HashMap<RunId, u64>,
 }
 
-enum Duty {
+enum Occupation {
     Idle(oneshot::Sender<Welcome>),
     Busy(RunId),
 }
@@ -79,8 +79,9 @@ impl Pool {
     /// Keeps a worker until a lease takes it, or it goes away.
     pub async fn keep(self: Arc<Self>, member: Member, mut stream: WorkerStream, pulse: Pulse) {
         let ((offer, offered), _idle) = (oneshot::channel(), metrics::idle_worker());
-        let seat = self
-            .seat(|state, number| drop(state.workers.insert(number, (member, Duty::Idle(offer)))));
+        let seat = self.seat(|state, number| {
+            drop(state.workers.insert(number, (member, Occupation::Idle(offer))))
+        });
         tokio::select! {
             Ok(welcome) = offered => drop(welcome.send((seat, stream))),
             () = stream.idle(pulse) => {}
@@ -148,10 +149,10 @@ impl State {
     /// warm worker if there is one, and of those the one that the fewest other jobs could ask for.
     fn next_match(&self) -> Option<(u64, u64)> {
         let (mut held, mut idle) = (HashMap::<_, usize>::new(), Vec::new());
-        for (number, (member, duty)) in &self.workers {
-            match duty {
-                Duty::Busy(run) => *held.entry(run).or_default() += 1,
-                Duty::Idle(_) => idle.push((*number, member)),
+        for (number, (member, occupation)) in &self.workers {
+            match occupation {
+                Occupation::Busy(run) => *held.entry(run).or_default() += 1,
+                Occupation::Idle(_) => idle.push((*number, member)),
             }
         }
         let jobs = self
@@ -169,10 +170,13 @@ impl State {
 
     fn assign(&mut self, job: u64, worker: u64) {
         let (need, welcome) = self.queue.remove(&job).expect("the job was just found");
-        let (member, duty) = self.workers.get_mut(&worker).expect("the worker was just found");
+        let (member, occupation) =
+            self.workers.get_mut(&worker).expect("the worker was just found");
         let Member { name: worker, version, token: Caller { name: token, .. }, .. } = &*member;
         tracing::info!(run = %need.run, trace_id = %need.trace_id, worker, version, token, "a worker was chosen");
-        if let Duty::Idle(offer) = std::mem::replace(duty, Duty::Busy(need.run.clone())) {
+        if let Occupation::Idle(offer) =
+            std::mem::replace(occupation, Occupation::Busy(need.run.clone()))
+        {
             let _ = offer.send(welcome);
         }
         let turn = self.tick();

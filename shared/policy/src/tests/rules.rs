@@ -68,6 +68,16 @@ fn a_final_star_needs_a_word_boundary_and_no_star_is_exact() {
 }
 
 #[test]
+fn a_command_that_is_allowed_word_for_word_is_so_whatever_the_order() {
+    let mut list = [(Allow, "Bash"), (Allow, "Bash(eval $X rm)"), (Deny, "Bash(rm *)")];
+    for _ in 0..2 {
+        assert_commands(&rules(&list), &places(), Allow, &["eval $X rm"]);
+        assert_commands(&rules(&list), &places(), Ask, &["eval $Y rm"]);
+        list.reverse();
+    }
+}
+
+#[test]
 fn a_bare_deny_hides_its_tools_but_never_finish() {
     let hidden = |text| {
         let tools = ["Read", "Grep", "Edit", "Write", "Bash", "Finish"];

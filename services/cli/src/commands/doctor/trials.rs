@@ -9,7 +9,7 @@ use withy_plan::{ModelName, Settings, Sources};
 use super::checks::{Config, Seen};
 use crate::client::{Bond, Client};
 use crate::error::{Error, Result};
-use crate::follow::Signals;
+use crate::follow::listen_for_signals;
 use crate::launch::{Request, Spec, models, outside};
 use crate::render::words;
 use crate::repository::Repository;
@@ -66,7 +66,7 @@ pub async fn check(repository: &Repository, settings: &Settings) -> Result<Seen>
     let spec = trial(repository, check).await?;
     let home = places::open_home(repository.git.root())?;
     let client = spec.connect(repository, &home).await?;
-    let mut signals = Signals::listen()?;
+    let mut signals = listen_for_signals()?;
     let (started, mut updates) =
         spec.start(&client, &repository.git, &home, Bond::Owner { is_interactive: false }).await?;
     tokio::select! {

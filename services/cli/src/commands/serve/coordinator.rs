@@ -12,7 +12,7 @@ use withy_telemetry::metrics;
 
 use super::{CONFIG_VARIABLE, folder, pulse};
 use crate::error::{Error, Exit, Result};
-use crate::follow::Signals;
+use crate::follow::listen_for_signals;
 use crate::places;
 use crate::repository::Repository;
 use crate::upkeep::Scheduler;
@@ -84,7 +84,7 @@ impl Args {
             None if self.on_demand => return self.serve_user().await.map(|()| Exit::Success),
             None => Scheduler::of_user(Repository::here_if_any().await?.as_ref())?,
         };
-        let (mut signals, stopped) = (Signals::listen()?, CancellationToken::new());
+        let (mut signals, stopped) = (listen_for_signals()?, CancellationToken::new());
         let serve = async {
             let _stopped = stopped.drop_guard_ref();
             match self.gateway_url.take() {

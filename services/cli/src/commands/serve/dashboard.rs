@@ -5,7 +5,7 @@ use withy_dashboard::Dashboard;
 
 use super::listen;
 use crate::error::{Error, Exit, Result};
-use crate::follow::Signals;
+use crate::follow::listen_for_signals;
 use crate::server;
 
 /// Serve a team's dashboard; it has no token, and each visitor signs in with their own
@@ -26,7 +26,8 @@ Example:
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
-        let (server, mut signals) = (server::with_token(|| Ok(String::new()))?, Signals::listen()?);
+        let (server, mut signals) =
+            (server::with_token(|| Ok(String::new()))?, listen_for_signals()?);
         let dashboard =
             Dashboard::of_server(server, self.url.map(|url| url.origin().ascii_serialization()));
         tokio::select! {

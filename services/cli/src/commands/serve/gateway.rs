@@ -6,7 +6,7 @@ use withy_plan::Ceiling;
 
 use super::{CONFIG_VARIABLE, folder, listen};
 use crate::error::{Error, Exit, Result};
-use crate::follow::Signals;
+use crate::follow::listen_for_signals;
 use crate::server;
 
 /// Hold a team's provider keys, and be its workers' only way out; it takes a gateway's token
@@ -27,7 +27,7 @@ Example, with ANTHROPIC_API_KEY and WITHY_TOKEN set:
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
-        let (coordinator, mut signals) = (server::remote()?.link(), Signals::listen()?);
+        let (coordinator, mut signals) = (server::remote()?.link(), listen_for_signals()?);
         let files = Vec::from_iter(self.config.map(|folder| folder.join("config.toml")));
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             name.into_string().ok().zip(value.into_string().ok())
