@@ -25,6 +25,10 @@ def names(count: int) -> list[str]:
     return [f"t{number}" for number in range(count)]
 
 
+def landed(stage: Stage, run: Measured, file: str) -> str:
+    return stage.git("show", f"{json.loads(run.output)['branch']}:{file}")
+
+
 @dataclass(frozen=True)
 class Withy:
     program: Path
@@ -48,7 +52,11 @@ class Withy:
             "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
         }
         measured = stage.measure([self.program, "run", plan, "--json"], env, sample_every)
-        landed = stage.git("diff", "--name-only", "main", json.loads(measured.output)["branch"])
-        require(set(landed.split()) == {f"{it}.txt" for it in tasks}, "some work did not land")
-        require(bool(model.exports), "no span was exported")
+        result = json.loads(measured.output)
+        require(not result["warnings"], f"withy warned, as of a weak sandbox: {result['warnings']}")
+        files = stage.git("diff", "--name-only", "main", result["branch"])
+        require(set(files.split()) == {f"{it}.txt" for it in tasks}, "some work did not land")
+        snapshots = sum(span["name"] == "snapshot" for span in model.spans())
+        calls = sum(map(len, model.turns.values()))
+        require(snapshots >= calls, f"only {snapshots} snapshots were traced, for {calls} turns")
         return measured

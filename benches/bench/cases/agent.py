@@ -10,7 +10,7 @@ from bench.figure import Figure, require
 from bench.mock import Mock, mock
 from bench.peers import Peers
 from bench.stage import Measured, Stage, small_stage
-from bench.withy import FINISH, Withy, bash
+from bench.withy import FINISH, Withy, bash, landed
 from stand_ins.scripted_model import Call
 
 TURNS = 20
@@ -70,16 +70,12 @@ def work_once(agent: Agent) -> Took:
         return agent.ending
 
     with small_stage() as stage, mock(script) as model:
-        began = agent.launch(stage, model).began
-        written = stage.repo / f"{NAME}.txt"
-        if written.exists():
-            steps = written.read_text()
-        else:
-            steps = stage.git("show", f"{stage.git('branch', '-l', 'withy/*').strip()}:{NAME}.txt")
+        run, written = agent.launch(stage, model), stage.repo / f"{NAME}.txt"
+        steps = written.read_text() if written.exists() else landed(stage, run, written.name)
     require(steps.split() == [str(turn) for turn in range(TURNS)], "some commands did not run")
     turns = model.turns[NAME]
     gaps = [then.asked - first.answered for first, then in pairwise(turns)]
-    return Took((turns[0].asked - began) * 1000, median(gaps) * 1000, max(peaks))
+    return Took((turns[0].asked - run.began) * 1000, median(gaps) * 1000, max(peaks))
 
 
 def middle(runs: tuple[Took, ...]) -> Took:

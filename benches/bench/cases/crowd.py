@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bench.figure import Figure, require
 from bench.mock import Mock, mock
-from bench.stage import small_stage
+from bench.stage import Measured, small_stage
 from bench.withy import FINISH, Withy, bash, names
 from stand_ins.scripted_model import Call
 
@@ -15,17 +15,22 @@ LATENCY = 2
 
 
 def measure(withy: Withy) -> Iterator[Figure]:
+    work = f"{AGENTS} agents of {TURNS} turns"
+    seconds = run(withy, sample_every=None).seconds
+    yield Figure(f"{work}, time", "s", seconds, "the model's time", TURNS * LATENCY, 1.5)
+    yield Figure(f"{work}, memory", "MiB", run(withy, sample_every=0.5).mib, "the limit", 4096, 1)
+
+
+def run(withy: Withy, sample_every: float | None) -> Measured:
     def script(agent: str, turn: int) -> Call:
         return bash(f"echo {turn} >> {agent}.txt") if turn < TURNS - 1 else FINISH
 
     with small_stage() as stage, mock(script, LATENCY) as model:
         settings = f'check = "true"\nparallel = {AGENTS}'
-        run = withy.run(stage, model, names(AGENTS), settings, sample_every=10)
+        measured = withy.run(stage, model, names(AGENTS), settings, sample_every)
         stored = sum(it.read_text().count('"spanId"') for it in stage.home.rglob("spans.jsonl"))
     require_every_span(model, stored)
-    work = f"{AGENTS} agents of {TURNS} turns"
-    yield Figure(f"{work}, time", "s", run.seconds, "the model's time", TURNS * LATENCY, 1.5)
-    yield Figure(f"{work}, memory", "MiB", run.mib, "the limit", 4096, 1)
+    return measured
 
 
 def require_every_span(model: Mock, stored: int) -> None:

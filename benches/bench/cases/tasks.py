@@ -12,7 +12,8 @@ BERNSTEIN = "Bernstein 3.23, recorded"
 BERNSTEIN_SECONDS = 20
 BERNSTEIN_MIB = 540
 
-SLOW_CHECK = "sleep 2"
+CHECK_SECONDS = 2
+SLOW_CHECK = f"sleep {CHECK_SECONDS}"
 SCRIPT = f"""
 set -e
 for task; do git branch "$task"; git worktree add -q --no-checkout "../$task" "$task"; done
@@ -37,14 +38,15 @@ def train(withy: Withy) -> Iterator[Figure]:
         script = stage.measure(["bash", "-c", SCRIPT, "bash", *tasks]).seconds
         require(len(list(stage.repo.glob("*.txt"))) == len(tasks), "the script lost some work")
     ours = median(run(withy, 16, SLOW_CHECK, parallel=16).seconds for _ in range(3))
+    require(ours >= CHECK_SECONDS, "the check did not run")
     yield Figure("16 tasks and a 2 s check", "s", ours, "a shell script", script, 1 / 5)
 
 
 def growth(withy: Withy) -> Iterator[Figure]:
-    few, many = (run(withy, count, sample_every=0.5) for count in (100, 1000))
-    work, peer = "each of 1,000 tasks", "each of 100"
-    yield Figure(f"{work}, time", "ms", many.seconds, peer, few.seconds * 10, 1.5)
-    yield Figure(f"{work}, memory", "KiB", many.mib * 1.024, peer, few.mib * 10.24, 1.5)
+    few, many = (run(withy, count, sample_every=0.2) for count in (100, 1000))
+    # Ten times the tasks may take 1.5 times as much for each.
+    yield Figure("1,000 tasks, time", "s", many.seconds, "100 tasks", few.seconds, 10 * 1.5)
+    yield Figure("1,000 tasks, memory", "MiB", many.mib, "100 tasks", few.mib, 10 * 1.5)
 
 
 def run(

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from bench.figure import Figure
+from bench.figure import Figure, require
 from bench.mock import mock
 from bench.stage import Stage, empty_stage
-from bench.withy import Withy, write_one_file
+from bench.withy import FINISH, Withy, bash, landed
 from harness import install
 
 PACKAGE = "linux-source-6.1"
+EDITED = "kernel/fork.c"
 REPEATS = 3
 
 
@@ -59,10 +60,13 @@ def measure(withy: Withy, linux: Path) -> Iterator[Figure]:
 
 def until_ready(withy: Withy, stage: Stage) -> float:
     """The time from the command to the first model request. Each run starts from a new commit."""
-    with (stage.repo / "kernel/fork.c").open("a") as source:
+    with (stage.repo / EDITED).open("a") as source:
         source.write("\n")
     stage.git("commit", "--all", "--quiet", "--message", "Edit")
     os.sync()
-    with mock(write_one_file) as model:
-        began = withy.run(stage, model, ["agent"]).began
-    return model.turns["agent"][0].asked - began
+    look = bash(f"git ls-files --deleted | cat - {EDITED} > agent.txt")
+    with mock(lambda _agent, turn: FINISH if turn else look) as model:
+        run = withy.run(stage, model, ["agent"])
+    seen = landed(stage, run, "agent.txt")
+    require(seen == (stage.repo / EDITED).read_text(), "the agent's tree was not the new commit")
+    return model.turns["agent"][0].asked - run.began

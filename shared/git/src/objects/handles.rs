@@ -9,7 +9,7 @@ use git2::Repository;
 use crate::GitError;
 use crate::git_dir::blocking;
 
-/// A handle caches what it has read, so it is not kept for long.
+/// A handle caches what it has read, so one that is older than this is not used again.
 const LIFE: Duration = Duration::from_secs(1);
 const MAX_IDLE: usize = 4;
 
@@ -42,7 +42,8 @@ impl Objects {
         &self,
         work: impl FnOnce(&Repository) -> Result<T, git2::Error>,
     ) -> Result<T, git2::Error> {
-        let idle = self.idle().pop().filter(|(_, opened)| opened.elapsed() < LIFE);
+        self.idle().retain(|(_, opened)| opened.elapsed() < LIFE);
+        let idle = self.idle().pop();
         let (repository, opened) = match idle {
             Some(idle) => idle,
             None => (open(&self.path)?, Instant::now()),

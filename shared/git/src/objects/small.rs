@@ -52,7 +52,7 @@ pub(crate) fn snapshot(
     Ok(Some((id(commit), pack.to_vec())))
 }
 
-/// Adds a pack's one commit if it is plainly sound, and says whether it did.
+/// Adds a pack's one commit if all that it changes is plainly sound, and says whether it did.
 pub(crate) fn receive(objects: &Repository, pack: &[u8]) -> Result<bool, Error> {
     let Some(sent) = plain::pack(pack, MAX_OBJECTS, MAX_BYTES) else { return Ok(false) };
     let (database, format) = (objects.odb()?, objects.object_format());

@@ -43,6 +43,13 @@ async fn a_small_snapshot_needs_no_file_and_a_large_one_is_whole_too() {
 }
 
 #[tokio::test]
+async fn a_repository_in_a_tracked_files_place_is_kept_as_files() {
+    let site = Site::new("echo 1 > top").await;
+    let script = "rm top; git init -q top; cd top; echo 2 > f; git add f; git commit -qm Inner";
+    assert_eq!(site.show(&site.work(script).await, "top/f"), "2\n");
+}
+
+#[tokio::test]
 async fn only_what_git_would_take_is_received_in_process() {
     const NAMES: [&str; 14] = [
         "a",
@@ -121,6 +128,7 @@ async fn a_large_recycled_slot_is_like_a_new_one() {
         sh(used.root(), script);
         if is_staged {
             used.snapshot().await.unwrap();
+            sh(used.root(), "rm -f e/f/g");
         }
         let untouched = fs::File::open(used.root().join("d99")).unwrap();
         drop(used);

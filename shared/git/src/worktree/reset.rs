@@ -1,5 +1,6 @@
 //! Gives a slot the files of a commit, whatever it held before.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::thread;
 
@@ -12,6 +13,8 @@ use std::path::Path;
 
 /// Git matches each name against every file, so past this many it is quicker to go over the whole tree.
 pub(super) const MAX_NAMED: usize = 64;
+
+const ATTRIBUTES: &str = ".gitattributes";
 
 /// Other jobs need the cores and the disk too.
 const MAX_THREADS: usize = 8;
@@ -30,17 +33,19 @@ impl Worktree {
         self.disowned.save(&self.slot.path)?;
 
         self.receive_own_objects().await?;
-        let is_restored = is_used
+        let mut is_restored = is_used
             && self.is_large()
             && checkout.repository.submodules.is_empty()
             && self.restore_few().await?;
         if !is_restored {
-            let workers = threads().to_string();
-            let git = self.git.clone().with_config([("checkout.workers", workers.as_str())]);
-            git.call("read-tree --reset -u").arg(checkout.files.as_str()).run().await?;
+            self.restore_all().await?;
         }
-        if is_used {
-            self.sweep().await?;
+        let untracked = if is_used { self.sweep().await? } else { Vec::new() };
+        // The last job's own attributes have decided how files were just written.
+        if untracked.iter().any(|path| path.ends_with(ATTRIBUTES)) {
+            git_dir::remove(&self.slot.path.join(INDEX))?;
+            self.restore_all().await?;
+            is_restored = false;
         }
         self.fill_submodules().await?;
         if !is_restored {
@@ -64,25 +69,31 @@ impl Worktree {
         Ok(())
     }
 
+    async fn restore_all(&self) -> Result<(), GitError> {
+        let workers = threads().to_string();
+        let git = self.git.clone().with_config([("checkout.workers", workers.as_str())]);
+        git.call("read-tree --reset -u").arg(self.checkout.files.as_str()).run().await.map(drop)
+    }
+
     /// Restores only the files that differ, if they are few, and says whether none differs now.
     async fn restore_few(&self) -> Result<bool, GitError> {
-        let (git, files) =
-            (self.git.clone().with("GIT_LITERAL_PATHSPECS", "1"), &self.checkout.files);
-        let differing = || {
-            let call = git.call("diff-index --name-only --no-renames --ignore-submodules=dirty -z");
-            call.args([files.as_str(), "--"])
-        };
-        let paths: Vec<_> = fields(&differing().run().await?).map(path_of).collect();
+        let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
+        let files = [self.checkout.files.as_str(), "--"];
+        let diff = || git.call("diff-index --name-only --no-renames --ignore-submodules=dirty -z");
+        // Only the second names a file that was added to the index, and has since been deleted.
+        let (on_disk, in_index) =
+            tokio::try_join!(diff().args(files).run(), diff().arg("--cached").args(files).run())?;
+        let paths: BTreeSet<_> = fields(&on_disk).chain(fields(&in_index)).map(path_of).collect();
         // `restore` would write the others by the attributes as they were.
-        if paths.len() > MAX_NAMED || paths.iter().any(|path| path.ends_with(".gitattributes")) {
+        if paths.len() > MAX_NAMED || paths.iter().any(|path| path.ends_with(ATTRIBUTES)) {
             return Ok(false);
         }
         if paths.is_empty() {
             return Ok(true);
         }
-        let restore = git.call("restore --staged --worktree --source").args([files.as_str(), "--"]);
-        Ok(restore.args(&paths).run_cleanly().await?.is_some()
-            && differing().args(&paths).run().await?.is_empty())
+        let restore = git.call("restore --staged --worktree --source").args(files).args(&paths);
+        Ok(restore.run_cleanly().await?.is_some()
+            && diff().args(files).args(&paths).run().await?.is_empty())
     }
 
     /// A file that was committed with CRLF before its `text` attribute was set looks edited as soon as it is

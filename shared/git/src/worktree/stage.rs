@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::{INDEX, SNAPSHOTS};
 use crate::error::AtPath;
-use crate::program::fields;
+use crate::program::{fields, path_of};
 use crate::{GitError, Worktree, git_dir};
 
 /// How deeply repositories may lie inside one another.
@@ -115,8 +115,10 @@ impl Worktree {
         &self,
         changed: &'a [u8],
     ) -> Result<BTreeSet<&'a [u8]>, GitError> {
-        let mut folders: BTreeSet<_> =
-            fields(changed).filter_map(|path| path.strip_suffix(b"/")).collect();
+        // One that has taken a tracked file's place is listed with no slash.
+        let is_repository = |path: &&[u8]| self.root.join(path_of(path)).join(".git").is_dir();
+        let folder = |path: &'a [u8]| path.strip_suffix(b"/").or(Some(path).filter(is_repository));
+        let mut folders: BTreeSet<_> = fields(changed).filter_map(folder).collect();
         if !folders.is_empty() {
             let call = self
                 .git

@@ -100,13 +100,10 @@ impl<'a> Tracked<'a> {
                 note(Finding::UnseenByGit);
             } else if is_listed && found.is_dir() {
                 note(Finding::Submodule);
-            } else {
-                if !found.is_symlink() && mode & 0o600 != 0o600 {
-                    note(Finding::Closed { mode });
-                }
-                if !is_listed && !self.folders.contains(&*path) {
-                    note(Finding::Untracked);
-                }
+            } else if !is_listed && !self.folders.contains(&*path) {
+                note(Finding::Untracked);
+            } else if !found.is_symlink() && mode & 0o600 != 0o600 {
+                note(Finding::Closed { mode });
             }
         }
         Ok(())
