@@ -191,7 +191,9 @@ fn a_repository_that_is_moved_under_a_live_run_pauses_it() {
         write("late", "2"),
         finish("Again."),
     ];
-    let id = world.run_with(world.agent("a", script), &["--detach", "--json"]).id();
+    // The run stops at the first object that it has not read yet, and a check needs them all.
+    let plan = plan([world.agent("a", script)]).check("true");
+    let id = world.run_with(plan, &["--detach", "--json"]).id();
     gate.wait_for(1);
     let old = world.repo.path.clone();
     world.enter("moved");

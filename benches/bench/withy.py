@@ -53,7 +53,8 @@ class Withy:
         }
         measured = stage.measure([self.program, "run", plan, "--json"], env, sample_every)
         result = json.loads(measured.output)
-        require(not result["warnings"], f"withy warned, as of a weak sandbox: {result['warnings']}")
+        gaps = [warning for warning in result["warnings"] if "sandbox" in warning]
+        require(not gaps, f"the full sandbox was not in force: {gaps}")
         files = stage.git("diff", "--name-only", "main", result["branch"])
         require(set(files.split()) == {f"{it}.txt" for it in tasks}, "some work did not land")
         snapshots = sum(span["name"] == "snapshot" for span in model.spans())

@@ -1,6 +1,10 @@
 //! Room that is kept back on the disk, so that a coordinator can still start, and free space, once it is full.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::Home;
 
@@ -13,7 +17,14 @@ pub fn adjust(home: &Home) {
     let path = home.path().join("reserve");
     match withy_git::free_bytes(home.path()) {
         Some(free) if free < RESERVE_BYTES as u64 => drop(fs::remove_file(path)),
-        Some(PLENTY_BYTES..) if !path.exists() => drop(fs::write(path, vec![1; RESERVE_BYTES])),
+        Some(PLENTY_BYTES..) if !path.exists() => drop(make(&path)),
         _ => {}
     }
+}
+
+/// Not every file system can set room aside without writing to it.
+fn make(path: &Path) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    fallocate(&file, FallocateFlags::empty(), 0, RESERVE_BYTES as u64)
+        .or_else(|_| file.write_all(&vec![1; RESERVE_BYTES]))
 }

@@ -131,10 +131,10 @@ impl Git {
 
     /// Begins a call. `words` is a subcommand and its fixed options; anything variable goes through `arg`.
     pub fn call(&self, words: &'static str) -> Call {
-        let mut command = self
-            .launcher
-            .as_ref()
-            .map_or_else(|| Command::new("git"), |launch| launch("git").into());
+        let mut command = match &self.launcher {
+            Some(launch) => launch("git").into(),
+            None => Command::new(self.program()),
+        };
         command
             .args([
                 "-c",
@@ -156,6 +156,13 @@ impl Git {
             .kill_on_drop(true);
         let name = words.split(' ').next().unwrap_or(words);
         Call { command, name, folder: self.folder.clone(), input: Vec::new() }
+    }
+
+    /// Given a bare name and a new `PATH`, the standard library copies the whole process to look for it.
+    fn program(&self) -> PathBuf {
+        let path = self.env.iter().rfind(|(name, _)| name == "PATH");
+        let found = path.and_then(|(_, path)| find_program("git", path));
+        found.filter(|program| program.is_absolute()).unwrap_or_else(|| "git".into())
     }
 }
 
