@@ -67,8 +67,7 @@ pub enum ChangeKind {
 impl Bare {
     pub async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId, GitError> {
         let commit = commit.clone();
-        self.objects
-            .with(move |objects| Ok(id(objects.find_commit(oid(&commit)?)?.tree_id())))
+        self.with_objects(move |objects| Ok(id(objects.find_commit(oid(&commit)?)?.tree_id())))
             .await
     }
 
@@ -80,26 +79,21 @@ impl Bare {
 
     pub async fn parent_of(&self, commit: &ObjectId) -> Result<Option<ObjectId>, GitError> {
         let commit = commit.clone();
-        self.objects
-            .with(move |objects| {
-                Ok(objects.find_commit(oid(&commit)?)?.parent_ids().next().map(id))
-            })
-            .await
+        self.with_objects(move |objects| {
+            Ok(objects.find_commit(oid(&commit)?)?.parent_ids().next().map(id))
+        })
+        .await
     }
 
     pub async fn commit(&self, new: NewCommit) -> Result<ObjectId, GitError> {
-        self.objects
-            .with(move |objects| {
-                let author = Signature::new(
-                    &new.identity.name,
-                    &new.identity.email,
-                    &Time::new(new.time, 0),
-                )?;
-                let (tree, parent) =
-                    (objects.find_tree(oid(&new.tree)?)?, objects.find_commit(oid(&new.parent)?)?);
-                objects.commit(None, &author, &author, &new.message, &tree, &[&parent]).map(id)
-            })
-            .await
+        self.with_objects(move |objects| {
+            let author =
+                Signature::new(&new.identity.name, &new.identity.email, &Time::new(new.time, 0))?;
+            let (tree, parent) =
+                (objects.find_tree(oid(&new.tree)?)?, objects.find_commit(oid(&new.parent)?)?);
+            objects.commit(None, &author, &author, &new.message, &tree, &[&parent]).map(id)
+        })
+        .await
     }
 
     /// The files that differ between two commits, sorted by path.
@@ -109,28 +103,26 @@ impl Bare {
         to: &ObjectId,
     ) -> Result<Vec<FileChange>, GitError> {
         let (from, to) = (from.clone(), to.clone());
-        self.objects
-            .with(move |objects| {
-                let (files, database) = (differing_files(objects, &from, &to)?, objects.odb()?);
-                let changes =
-                    files.into_iter().enumerate().map(|(position, (path, [old, new]))| {
-                        let kind = match (old, new) {
-                            (None, _) => ChangeKind::Added,
-                            (_, None) => ChangeKind::Deleted,
-                            _ => ChangeKind::Modified,
-                        };
-                        let counts = (position < MAX_COUNTED_FILES)
-                            .then(|| count_lines(objects, old, new))
-                            .flatten();
-                        let (added, removed) = counts.unwrap_or_default();
-                        let size = new
-                            .and_then(|blob| database.read_header(blob).ok())
-                            .map_or(0, |(size, _)| size);
-                        FileChange { path, kind, added, removed, bytes: size as u64 }
-                    });
-                Ok(changes.collect())
-            })
-            .await
+        self.with_objects(move |objects| {
+            let (files, database) = (differing_files(objects, &from, &to)?, objects.odb()?);
+            let changes = files.into_iter().enumerate().map(|(position, (path, [old, new]))| {
+                let kind = match (old, new) {
+                    (None, _) => ChangeKind::Added,
+                    (_, None) => ChangeKind::Deleted,
+                    _ => ChangeKind::Modified,
+                };
+                let counts = (position < MAX_COUNTED_FILES)
+                    .then(|| count_lines(objects, old, new))
+                    .flatten();
+                let (added, removed) = counts.unwrap_or_default();
+                let size = new
+                    .and_then(|blob| database.read_header(blob).ok())
+                    .map_or(0, |(size, _)| size);
+                FileChange { path, kind, added, removed, bytes: size as u64 }
+            });
+            Ok(changes.collect())
+        })
+        .await
     }
 
     /// The paths that differ between two commits. It reads no file.
@@ -140,9 +132,10 @@ impl Bare {
         to: &ObjectId,
     ) -> Result<Vec<PathBuf>, GitError> {
         let (from, to) = (from.clone(), to.clone());
-        self.objects
-            .with(move |objects| Ok(differing_files(objects, &from, &to)?.into_keys().collect()))
-            .await
+        self.with_objects(move |objects| {
+            Ok(differing_files(objects, &from, &to)?.into_keys().collect())
+        })
+        .await
     }
 
     /// Counts something in the old and the new content of each file that differs between two commits. A file that is
@@ -154,17 +147,16 @@ impl Bare {
         count: impl Fn(&[u8]) -> usize + Send + 'static,
     ) -> Result<Vec<(PathBuf, [usize; 2])>, GitError> {
         let (from, to) = (from.clone(), to.clone());
-        self.objects
-            .with(move |objects| {
-                let count_in = |blob| {
-                    read_blob(objects, blob, MAX_READ_BYTES).map_or(0, |content| count(&content))
-                };
-                Ok(differing_files(objects, &from, &to)?
-                    .into_iter()
-                    .map(|(path, sides)| (path, sides.map(count_in)))
-                    .collect())
-            })
-            .await
+        self.with_objects(move |objects| {
+            let count_in = |blob| {
+                read_blob(objects, blob, MAX_READ_BYTES).map_or(0, |content| count(&content))
+            };
+            Ok(differing_files(objects, &from, &to)?
+                .into_iter()
+                .map(|(path, sides)| (path, sides.map(count_in)))
+                .collect())
+        })
+        .await
     }
 
     /// Those of `paths` that are files or folders in a commit.
@@ -174,13 +166,12 @@ impl Bare {
         mut paths: HashSet<String>,
     ) -> Result<HashSet<String>, GitError> {
         let commit = commit.clone();
-        self.objects
-            .with(move |objects| {
-                let tree = objects.find_commit(oid(&commit)?)?.tree()?;
-                paths.retain(|path| tree.get_path(path.as_ref()).is_ok());
-                Ok(paths)
-            })
-            .await
+        self.with_objects(move |objects| {
+            let tree = objects.find_commit(oid(&commit)?)?.tree()?;
+            paths.retain(|path| tree.get_path(path.as_ref()).is_ok());
+            Ok(paths)
+        })
+        .await
     }
 
     /// Those of `paths` that are small files in a commit, with their content.
@@ -190,20 +181,16 @@ impl Bare {
         paths: BTreeSet<PathBuf>,
     ) -> Result<Vec<(PathBuf, Vec<u8>)>, GitError> {
         let commit = commit.clone();
-        self.objects
-            .with(move |objects| {
-                let tree = objects.find_commit(oid(&commit)?)?.tree()?;
-                let read = |path: PathBuf| {
-                    let content = read_blob(
-                        objects,
-                        Some(tree.get_path(&path).ok()?.id()),
-                        MAX_COUNTED_BYTES,
-                    )?;
-                    Some((path, content))
-                };
-                Ok(paths.into_iter().filter_map(read).collect())
-            })
-            .await
+        self.with_objects(move |objects| {
+            let tree = objects.find_commit(oid(&commit)?)?.tree()?;
+            let read = |path: PathBuf| {
+                let content =
+                    read_blob(objects, Some(tree.get_path(&path).ok()?.id()), MAX_COUNTED_BYTES)?;
+                Some((path, content))
+            };
+            Ok(paths.into_iter().filter_map(read).collect())
+        })
+        .await
     }
 
     /// Those of `commits` that are here without one of their parents.
@@ -211,37 +198,41 @@ impl Bare {
         &self,
         mut commits: Vec<ObjectId>,
     ) -> Result<Vec<ObjectId>, GitError> {
-        self.objects
-            .with(move |objects| {
-                let database = objects.odb()?;
-                // A parsed commit hides the parents of one at which the history stops.
-                let lacks_parent =
-                    |commit: &ObjectId| {
-                        let stored = database.read(oid(commit).ok()?).ok()?;
-                        let text = String::from_utf8_lossy(stored.data()).into_owned();
-                        let mut parents = text
-                            .lines()
-                            .skip(1)
-                            .map_while(|line| line.strip_prefix("parent ")?.parse().ok());
-                        Some(parents.any(|parent| {
-                            !oid(&parent).is_ok_and(|parent| database.exists(parent))
-                        }))
-                    };
-                commits.retain(|commit| lacks_parent(commit) == Some(true));
-                Ok(commits)
-            })
-            .await
+        self.with_objects(move |objects| {
+            let database = objects.odb()?;
+            // A parsed commit hides the parents of one at which the history stops.
+            let lacks_parent = |commit: &ObjectId| {
+                let stored = database.read(oid(commit).ok()?).ok()?;
+                let text = String::from_utf8_lossy(stored.data()).into_owned();
+                let mut parents = text
+                    .lines()
+                    .skip(1)
+                    .map_while(|line| line.strip_prefix("parent ")?.parse().ok());
+                Some(
+                    parents.any(|parent| !oid(&parent).is_ok_and(|parent| database.exists(parent))),
+                )
+            };
+            commits.retain(|commit| lacks_parent(commit) == Some(true));
+            Ok(commits)
+        })
+        .await
     }
 
     /// Those of `ids` that are here.
     pub(crate) async fn present(&self, mut ids: Vec<ObjectId>) -> Result<Vec<ObjectId>, GitError> {
-        self.objects
-            .with(move |objects| {
-                let database = objects.odb()?;
-                ids.retain(|id| oid(id).is_ok_and(|oid| database.exists(oid)));
-                Ok(ids)
-            })
-            .await
+        self.with_objects(move |objects| {
+            let database = objects.odb()?;
+            ids.retain(|id| oid(id).is_ok_and(|oid| database.exists(oid)));
+            Ok(ids)
+        })
+        .await
+    }
+
+    async fn with_objects<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Repository) -> Result<T, git2::Error> + Send + 'static,
+    ) -> Result<T, GitError> {
+        self.objects.with(work).await
     }
 }
 

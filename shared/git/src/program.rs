@@ -158,11 +158,15 @@ impl Git {
         Call { command, name, folder: self.folder.clone(), input: Vec::new() }
     }
 
+    /// Where a program is on the `PATH` that git is given.
+    pub fn locate(&self, program: &str) -> Option<PathBuf> {
+        let (_, path) = self.env.iter().rfind(|(name, _)| name == "PATH")?;
+        find_program(program, path)
+    }
+
     /// Given a bare name and a new `PATH`, the standard library copies the whole process to look for it.
     fn program(&self) -> PathBuf {
-        let path = self.env.iter().rfind(|(name, _)| name == "PATH");
-        let found = path.and_then(|(_, path)| find_program("git", path));
-        found.filter(|program| program.is_absolute()).unwrap_or_else(|| "git".into())
+        self.locate("git").filter(|program| program.is_absolute()).unwrap_or_else(|| "git".into())
     }
 }
 

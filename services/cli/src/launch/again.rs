@@ -26,11 +26,9 @@ impl Spec {
         let mut warnings = vec![format!("this is a replay of run {}", run.id)];
         warnings.extend(plan.settings().sandbox.is_off.then(|| sandbox::OFF.to_owned()));
         let author = profile::author(git.identity().await, &mut warnings);
-        let described = profile::describe(repository, &base, author).await?;
-        warnings.extend(described.warnings);
         Ok(Self {
             id: new_id(),
-            profile: described.profile,
+            profile: profile::describe(repository, &base, author, &mut warnings).await?,
             name: repository.name.clone(),
             plan,
             base,

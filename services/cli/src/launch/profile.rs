@@ -10,17 +10,13 @@ use crate::repository::Repository;
 
 const NAMED_SUBMODULES: usize = 10;
 
-pub struct Described {
-    pub profile: Profile,
-    pub warnings: Vec<String>,
-}
-
 /// The profile of a run from `base`.
 pub async fn describe(
     repository: &Repository,
     base: &ObjectId,
     identity: Identity,
-) -> Result<Described> {
+    warnings: &mut Vec<String>,
+) -> Result<Profile> {
     let git = &repository.git;
     if repository.name.is_some() {
         check_portable(git, base).await?;
@@ -33,7 +29,7 @@ pub async fn describe(
         },
         git.submodules(base),
     )?;
-    let mut warnings = Vec::from_iter(lfs.map(lfs_warning).transpose()?);
+    warnings.extend(lfs.map(lfs_warning).transpose()?);
     let empty = submodules.iter().filter(|submodule| submodule.borrowed.is_none());
     let empty: Vec<_> = empty.map(|submodule| submodule.path.to_string_lossy()).collect();
     if !empty.is_empty() {
@@ -47,11 +43,7 @@ pub async fn describe(
     if repository.name.is_some() {
         (borrowed.objects, root, checkout) = (None, PathBuf::new(), checkout.portable());
     }
-    let id = repository.id.parse()?;
-    Ok(Described {
-        profile: Profile { id, borrowed, checkout, identity, root, submodules },
-        warnings,
-    })
+    Ok(Profile { id: repository.id.parse()?, borrowed, checkout, identity, root, submodules })
 }
 
 /// Refuses a commit whose files would not be the same on a server, which is sent nothing but a pack.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZero;
+use std::path::Path;
 use std::thread;
 
 use super::{COMMANDS, INDEX, SNAPSHOTS, dirs};
@@ -9,7 +10,6 @@ use crate::error::AtPath;
 use crate::git_dir::{self, blocking};
 use crate::program::{fields, path_of};
 use crate::{GitError, Worktree};
-use std::path::Path;
 
 /// Git matches each name against every file, so past this many it is quicker to go over the whole tree.
 pub(super) const MAX_NAMED: usize = 64;
