@@ -34,7 +34,8 @@ fn the_demo_repairs_one_conflict_and_says_whose_it_was() {
     assert_contains(story, &string(&task["id"]));
     assert_contains(story, "repair");
     assert_contains(run.landed("NEWS.txt"), "/notes.csv, and an export link");
-    world.withy("apply").exits(0);
+    assert_eq!(world.withy("replay --json").exits(0)["same"], true);
+    world.withy(&format!("apply {}", run.id())).exits(0);
     assert_contains(world.repo.sh("sh tests/run.sh"), "11 passed, 0 failed");
 }
 

@@ -1,6 +1,5 @@
 //! The way to a team's server: its address, a token on every call, and TLS.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use tonic::metadata::{Ascii, MetadataValue};
@@ -8,6 +7,7 @@ use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Uri};
 use tonic::{Request, Status};
+use withy_system::is_loopback;
 
 /// How often each side of a TCP connection asks whether the other is still there, and how long it waits to hear.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(20);
@@ -116,9 +116,4 @@ pub fn root_cause(mut error: &dyn std::error::Error) -> String {
         error = source;
     }
     error.to_string()
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.parse::<IpAddr>().is_ok_and(|it| it.to_canonical().is_loopback())
 }

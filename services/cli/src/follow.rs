@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::MissedTickBehavior;
-use withy_sandbox::Signals;
+use withy_system::Signals;
 
 use crate::client::{Bond, Client, ClientError, Updates};
 use crate::delivery::{self, Delivery};

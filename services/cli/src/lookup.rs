@@ -12,7 +12,6 @@ use crate::{moved, places};
 pub const LAST: &str = "last";
 const NAMED_TASKS: usize = 10;
 
-/// The optional RUN argument.
 #[derive(clap::Args)]
 pub struct RunName {
     /// A run's id, a unique prefix of one, or `last` for this repository's latest

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use jiff::civil::Date;
 use jiff::{Timestamp, tz::Offset};
-use withy_git::{Bare, ObjectId, blocking};
+use withy_git::{Bare, ObjectId};
 use withy_memory::{Memory, MemoryError, Note, Offer};
+use withy_system::blocking;
 
 use crate::Home;
 use crate::firewall::{self, Recollection};

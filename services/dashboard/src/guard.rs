@@ -47,9 +47,8 @@ fn refusal(request: &Request, public_origin: Option<&str>) -> Option<&'static st
         (request.headers(), public_origin.and_then(|it| it.split("://").nth(1)));
     let host = text(headers, header::HOST).unwrap_or_default();
     // Any other name may be a stranger's, pointed at this machine.
-    let is_loopback = host
-        .parse::<Authority>()
-        .is_ok_and(|it| matches!(it.host(), "localhost" | "127.0.0.1" | "[::1]"));
+    let is_loopback =
+        host.parse::<Authority>().is_ok_and(|it| withy_system::is_loopback(it.host()));
     if !is_loopback && Some(host) != public_host {
         return Some(
             "This dashboard does not answer to that host name. Use localhost, or the address in its --url.",

@@ -11,7 +11,7 @@ use tokio::net::unix::pipe;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use withy_sandbox::Signals;
+use withy_system::Signals;
 
 /// How long a worker gets to hand its job back.
 const DRAIN_LIMIT: Duration = Duration::from_secs(45);

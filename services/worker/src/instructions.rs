@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use withy_agent::{Entry, Instruction, Transcript};
-use withy_git::{CommitFiles, blocking};
+use withy_git::CommitFiles;
 use withy_plan::{Guide, Scope, Shelf};
 use withy_policy::Places;
+use withy_system::blocking;
 use withy_tools::Liaison;
 
 use crate::WorkerError;

@@ -40,7 +40,7 @@ pub async fn perform(
         .inspect_err(|_| span.fail("worktree_failed"))?;
     drop(span);
 
-    let ports = Ports::reserve(&options.folder)?;
+    let ports = Ports::reserve(&options.folder, worktree.root())?;
     let prepared = Prepared { job, options, worktree, walls, ports: &ports };
     let outside_env = job.environment.iter().cloned().chain(prepared.own_variables()).collect();
     let services = match job.is_helpers() {

@@ -19,12 +19,12 @@ pub struct Ports {
 }
 
 impl Ports {
-    pub fn reserve(folder: &Path) -> io::Result<Self> {
+    pub fn reserve(folder: &Path, worktree: &Path) -> io::Result<Self> {
         let folder = folder.join("ports");
         fs::create_dir_all(&folder)?;
-        // Workers of another home don't share these locks, so each home begins at a place of its own.
+        // Workers of another home don't share these locks, so each worktree begins at a place of its own.
         let mut hasher = DefaultHasher::new();
-        folder.hash(&mut hasher);
+        worktree.hash(&mut hasher);
         let offset = (hasher.finish() % u64::from(BLOCKS)) as u16;
         for first in (0..BLOCKS).map(|block| FIRST_PORT + (offset + block) % BLOCKS * BLOCK) {
             let lock = File::create(folder.join(first.to_string()))?;

@@ -11,7 +11,7 @@ use withy_outside::Route;
 use withy_plan::{ModelName, Task};
 use withy_proto::v1;
 
-use withy_tools::{Delegate, Duty, Kit};
+use withy_tools::{Delegate, Kit};
 
 use crate::job::{Attempt, Changes, Gateway, Job, JobResult, Questions, Red, Repair, Work};
 
@@ -144,12 +144,7 @@ fn read_kit(attempt: &v1::Attempt, task: &Task) -> Kit {
         description: role.description.clone(),
     };
     Kit {
-        duty: match attempt.duty() {
-            v1::Duty::Work => Duty::Work,
-            v1::Duty::Supervisor => Duty::Supervisor,
-            v1::Duty::Reviewer => Duty::Reviewer,
-            v1::Duty::Subagent => Duty::Subagent,
-        },
+        duty: attempt.duty().into(),
         listed: attempt.role.as_ref().map(|role| role.tools.clone()),
         delegates: attempt.delegates.iter().map(delegate).collect(),
         subagents_left: attempt.subagents_left,

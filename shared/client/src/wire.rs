@@ -7,7 +7,7 @@ use withy_proto::v1;
 use crate::ClientError;
 use crate::view::detail::{Clash, RunDetail, Stint, Tally};
 use crate::view::inbox::Request;
-use crate::view::{Check, Duty, FileChange, Run, RunStatus, Task, TaskStatus, Usage};
+use crate::view::{Check, FileChange, Run, RunStatus, Task, TaskStatus, Usage};
 
 impl From<&Run> for v1::RunName {
     fn from(run: &Run) -> Self {
@@ -146,12 +146,7 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
         v1::TaskStatus::Cancelled => TaskStatus::Cancelled,
         v1::TaskStatus::Unspecified => return Err(unreadable("a task's status")),
     };
-    let duty = match task.duty() {
-        v1::Duty::Work => Duty::Work,
-        v1::Duty::Supervisor => Duty::Supervisor,
-        v1::Duty::Reviewer => Duty::Reviewer,
-        v1::Duty::Subagent => Duty::Subagent,
-    };
+    let duty = task.duty().into();
     let v1::Tally { brief_tokens, report_tokens, allowed, approved, denied } =
         task.tally.unwrap_or_default();
     let files = task.files.into_iter().map(|file| FileChange {

@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 
+use withy_system::blocking;
+
 use crate::error::AtPath;
-use crate::git_dir::{self, blocking};
 use crate::objects::{Objects, small};
 use crate::program::{Git, path_of};
-use crate::{GitError, ObjectId, Spool, pack};
+use crate::{GitError, ObjectId, Spool, git_dir, pack};
 
 /// Git itself follows a chain of alternates only five deep.
 const MAX_LENDERS: usize = 32;

@@ -122,11 +122,3 @@ fn config_entry(key: &str, value: &str) -> String {
         None => format!("[{section}]\n\t{name} = {}\n", quote(value)),
     }
 }
-
-/// Runs file or git2 work off the async threads.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(value) => value,
-        Err(error) => std::panic::resume_unwind(error.into_panic()),
-    }
-}

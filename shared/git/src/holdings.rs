@@ -5,11 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use withy_proto::v1;
+use withy_system::blocking;
 
 use crate::error::AtPath;
-use crate::git_dir::{self, blocking};
 use crate::program::Git;
-use crate::{Bare, Borrowed, GitError, ObjectId, Spool, pack};
+use crate::{Bare, Borrowed, GitError, ObjectId, Spool, git_dir, pack};
 
 const HELD_REFS: &str = "refs/withy/held";
 /// How many commits are remembered. An older one is most likely in the history of a newer one.

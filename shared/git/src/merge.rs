@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use memchr::memmem;
 use tempfile::TempDir;
+use withy_system::blocking;
 
 use crate::error::AtPath;
-use crate::git_dir::blocking;
 use crate::program::{fields, path_of};
 use crate::{Bare, CheckoutSettings, GitError, Identity, NewCommit, ObjectId};
 
@@ -40,6 +40,18 @@ impl Bare {
         if onto == start {
             return self.tree_of(work).await.map(Merge::Clean);
         }
+        match self.merge_disjoint(onto, start, work).await {
+            Some(tree) => Ok(Merge::Clean(tree)),
+            None => self.merge_by_git(onto, start, work).await,
+        }
+    }
+
+    pub(crate) async fn merge_by_git(
+        &self,
+        onto: &ObjectId,
+        start: &ObjectId,
+        work: &ObjectId,
+    ) -> Result<Merge, GitError> {
         // git 2.39 can't be told the merge base, so `onto` stands in as another child of `start`.
         let stand_in = NewCommit {
             tree: self.tree_of(onto).await?,

@@ -4,8 +4,9 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use withy_system::blocking;
+
 use crate::error::AtPath;
-use crate::git_dir::blocking;
 use crate::{Bare, GitError, Profile, RepositoryId, folders_in};
 
 /// Where a repository is.

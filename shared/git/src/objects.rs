@@ -1,6 +1,7 @@
 //! Reads and writes objects in process. This is the only module that uses git2.
 
 mod commit_files;
+mod disjoint;
 mod handles;
 pub(crate) mod small;
 

@@ -5,11 +5,12 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use withy_system::blocking;
+
 use crate::error::AtPath;
-use crate::git_dir::{self, blocking};
 use crate::slot::{LOCK, OWNER, try_lock};
 use crate::worktree::{ASIDE, STAMP};
-use crate::{GitError, SlotKind};
+use crate::{GitError, SlotKind, git_dir};
 
 /// The unit of `st_blocks`.
 const BLOCK_BYTES: u64 = 512;

@@ -10,9 +10,9 @@ use std::process::{Output, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::fs::{Access, access};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use withy_system::find_program;
 
 use crate::error::AtPath;
 use crate::{GitError, ObjectId};
@@ -60,12 +60,6 @@ pub fn is_repository_variable(name: &OsStr) -> bool {
         "GIT_WORK_TREE",
     ];
     NAMES.iter().any(|known| name == *known)
-}
-
-/// Where the program with this name is, among the folders of a `PATH`.
-pub fn find_program(name: &str, path: &OsStr) -> Option<PathBuf> {
-    let mut places = std::env::split_paths(path).map(|folder| folder.join(name));
-    places.find(|place| place.is_file() && access(place, Access::EXEC_OK).is_ok())
 }
 
 /// Makes the command that runs a program, so that it can be confined.

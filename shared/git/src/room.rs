@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::git_dir::blocking;
+use withy_system::blocking;
+
 use crate::says_disk_is_full;
 
 /// A command that ran out of room often removes what it had written, so a disk this full counts as full.

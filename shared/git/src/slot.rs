@@ -1,9 +1,11 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
+use withy_system::blocking;
+
 use crate::GitError;
 use crate::error::AtPath;
-use crate::git_dir::{self, blocking};
+use crate::git_dir;
 
 /// Names the job whose work in the slot may not be stored yet.
 pub(crate) const OWNER: &str = "owner";

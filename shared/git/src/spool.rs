@@ -6,10 +6,10 @@ use bytes::Bytes;
 use futures::stream::{self, Stream, StreamExt};
 use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
+use withy_system::blocking;
 
 use crate::GitError;
 use crate::error::AtPath;
-use crate::git_dir::blocking;
 
 /// The most that may arrive as one pack.
 const MAX_BYTES: u64 = 4 << 30;

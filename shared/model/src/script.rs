@@ -76,9 +76,11 @@ impl Script {
     }
 
     /// The text of a script that gives a task these replies again, each call's arguments passed through `adapt`.
+    /// The first comes after `lag`.
     pub fn record<'a>(
         task: &str,
         replies: impl Iterator<Item = &'a Reply>,
+        mut lag: Duration,
         adapt: impl Fn(&str) -> String,
     ) -> String {
         let table = |reply: &Reply| {
@@ -91,7 +93,8 @@ impl Script {
             let usage = Usage { input_tokens: reply.usage.input_tokens, ..Usage::default() };
             let bare = Reply { blocks, usage, stop: reply.stop.clone(), ..Reply::default() };
             let json = serde_json::to_string(&bare).expect("a reply is plain data");
-            format!("[[{task}]]\nrecorded = {}\n", toml::Value::String(json))
+            let delay = humantime::format_duration(std::mem::take(&mut lag));
+            format!("[[{task}]]\ndelay = \"{delay}\"\nrecorded = {}\n", toml::Value::String(json))
         };
         replies.map(table).collect()
     }
@@ -111,10 +114,16 @@ impl Part {
     pub(crate) async fn ask(&self, request: &Request) -> Result<Reply, ModelError> {
         let (task, turn) = (&self.task, request.earlier_replies + request.replies().count());
         let Some(step) = self.steps.get(turn) else {
-            let message = format!(
-                "the script has no reply {} for task `{task}`: add a [[{task}]] table, and call Finish in the last one",
-                turn + 1
-            );
+            let message = if self.steps.iter().any(|step| step.recorded.is_some()) {
+                format!(
+                    "the replay needs more replies than the {turn} that the run had for task `{task}`"
+                )
+            } else {
+                format!(
+                    "the script has no reply {} for task `{task}`: add a [[{task}]] table, and call Finish in the last one",
+                    turn + 1
+                )
+            };
             return Err(ModelError::new(Cause::ScriptEnded, message));
         };
         if !step.delay.0.is_zero() {

@@ -1,14 +1,6 @@
 //! Which tools one agent has.
 
-/// What an agent is for. All but work are helpers' duties, and a helper has no tool that can change anything.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Duty {
-    #[default]
-    Work,
-    Supervisor,
-    Reviewer,
-    Subagent,
-}
+use withy_plan::Duty;
 
 #[derive(Clone, Debug, Default)]
 pub struct Kit {

@@ -10,7 +10,6 @@ use crate::repository::Repository;
 use crate::terminal::{self, Cell, Column, Page, Table, Tone};
 use crate::trust::Trust;
 
-/// List the roles and the outside agents that a task's `agent` can name
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -8,7 +8,6 @@ use crate::view::inbox::Answer;
 use crate::view::upkeep::Change;
 use crate::{places, render};
 
-/// Let a tool call that waits in the inbox be made, or a note be kept
 #[derive(clap::Args)]
 #[command(after_help = APPROVE_EXAMPLES)]
 pub struct Approve {
@@ -16,7 +15,6 @@ pub struct Approve {
     subject: Subject,
 }
 
-/// Refuse a tool call or a note that waits in the inbox
 #[derive(clap::Args)]
 #[command(after_help = DENY_EXAMPLES)]
 pub struct Deny {
@@ -26,7 +24,6 @@ pub struct Deny {
     reason: Vec<String>,
 }
 
-/// Answer an agent's question that waits in the inbox
 #[derive(clap::Args)]
 #[command(after_help = REPLY_EXAMPLES)]
 pub struct Reply {

@@ -3,7 +3,6 @@ use crate::error::{Exit, Result};
 use crate::follow::{follow, is_interactive};
 use crate::lookup::{Found, RunName};
 
-/// Watch a run until it stops, or print the result of one that has
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

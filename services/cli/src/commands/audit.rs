@@ -6,7 +6,6 @@ use crate::render::{self, words};
 use crate::terminal;
 use crate::view::audit;
 
-/// Show a run's tool calls, what was decided about each, and what stands out
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

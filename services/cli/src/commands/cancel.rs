@@ -2,7 +2,6 @@ use crate::control;
 use crate::error::{Exit, Result};
 use crate::lookup::RunName;
 
-/// End a running or paused run gently; what has landed stays, and unfinished work keeps a ref
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

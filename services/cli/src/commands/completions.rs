@@ -5,7 +5,6 @@ use super::Cli;
 use crate::error::{Exit, Result};
 use crate::terminal;
 
-/// Print a script that completes withy's commands and flags in a shell
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -12,7 +12,6 @@ use crate::trust::Consent;
 use crate::view::{Task, TaskStatus};
 use crate::{demo_app, places};
 
-/// Watch three agents add a feature to a small app, in a repository of its own
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -6,7 +6,6 @@ use crate::lookup::{self, Found, RunName};
 use crate::render::patch::Painter;
 use crate::terminal::{self, Tone};
 
-/// Show what a run changed, or one task's work whether it landed or not
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -2,7 +2,6 @@ use crate::error::{Exit, Result};
 use crate::lookup::{Found, RunName};
 use crate::terminal::{self, Tone};
 
-/// Take a run that has stopped out of the inbox; its branch stays
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

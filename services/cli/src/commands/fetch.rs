@@ -6,7 +6,6 @@ use crate::repository::refs;
 use crate::terminal::{self, Tone};
 use crate::view::{RunStatus, json};
 
-/// Bring a run's branch and its tasks' work into this repository
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

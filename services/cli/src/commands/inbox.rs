@@ -5,7 +5,6 @@ use crate::terminal::{self, Tone};
 use crate::view::entry::Entry;
 use crate::{client, render};
 
-/// List what waits for you: tool calls, questions, schedules' results, notes and alerts
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

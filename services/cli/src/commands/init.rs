@@ -16,7 +16,6 @@ use crate::trust::{Consent, Trust};
 use crate::view::json::SCHEMA_VERSION;
 use crate::{detect, places};
 
-/// Write .withy/config.toml, with the check and the setup that suit this repository
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -14,7 +14,6 @@ use crate::{control, places, server};
 /// How long the coordinator gets to take the order, before it goes to the workers by marker.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// End a run at once, with all of its processes; each task's last snapshot keeps a ref
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -7,7 +7,6 @@ use crate::lookup::{self, Found};
 use crate::render;
 use crate::terminal::{self, Tone, first_line};
 
-/// Show all that a task was told, said and ran
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

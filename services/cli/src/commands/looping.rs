@@ -15,7 +15,6 @@ use crate::repository::Repository;
 use crate::terminal::{self, Tone};
 use crate::upkeep::Scheduler;
 
-/// Work on a goal in rounds until a command passes, or run the config's [[loop]] entries on their schedules
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

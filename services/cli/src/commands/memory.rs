@@ -3,7 +3,6 @@ use crate::render::memory;
 use crate::view::upkeep::Change;
 use crate::{client, dream, terminal};
 
-/// List and change what runs have learned about this repository
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -2,7 +2,6 @@ use crate::control;
 use crate::error::{Exit, Result};
 use crate::lookup::RunName;
 
-/// Have a run store its work and stop, so that `withy resume` can finish it
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -15,7 +15,6 @@ use crate::repository::Repository;
 use crate::terminal::{self, Tone};
 use crate::view::{RunStatus, json};
 
-/// Have the supervisor write a plan file for a goal, and run none of it
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -6,7 +6,6 @@ use crate::lookup::RunName;
 use crate::terminal::{self, Tone};
 use crate::view::{Run, json};
 
-/// Print a run's report: what landed, what did not and why, and what it cost
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

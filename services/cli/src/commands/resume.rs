@@ -5,7 +5,6 @@ use crate::lookup::{Found, RunName};
 use crate::loops::{Loop, Record};
 use crate::{control, places};
 
-/// Go on with a paused run or its loop, or print the result of one that has ended
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -7,7 +7,6 @@ use crate::follow::{follow, is_interactive, resumable};
 use crate::lookup::{self, Found};
 use crate::{control, launch};
 
-/// Try a task that did not land again, with those that were skipped because of it
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -13,7 +13,6 @@ use crate::server;
 use crate::terminal::{self, Cell, Column, Table, Tone};
 use crate::trust::{Consent, Trust};
 
-/// List the permission rules in force here, explain a decision, or add a rule to a running run
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -13,7 +13,6 @@ use crate::repository::Repository;
 use crate::view::json;
 use crate::{control, places, render, server, terminal};
 
-/// Have agents reach a goal or carry out a plan, and merge what passes the check into a new branch
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -5,7 +5,6 @@ use crate::terminal::{self, Tone};
 use crate::view::json;
 use crate::{client, render};
 
-/// List this repository's runs, newest first
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -1,7 +1,6 @@
 use crate::error::{Exit, Result};
 use crate::terminal;
 
-/// Print the JSON Schema of plan files, with which an editor can complete and check them
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {}

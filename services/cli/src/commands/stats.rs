@@ -9,7 +9,6 @@ use crate::terminal::{self, Cell, Column, Table, Tone};
 use crate::view::json::{SCHEMA_VERSION, usage};
 use crate::view::upkeep::StatsRow;
 
-/// Show how agents have done across this repository's runs, by role and model
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -8,7 +8,6 @@ use crate::render::outcome::{self, Length};
 use crate::view::{Run, json};
 use crate::{delivery, progress, terminal};
 
-/// Show how a run and each of its tasks stand
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

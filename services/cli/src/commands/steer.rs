@@ -5,7 +5,6 @@ use crate::lookup::{self, Found};
 use crate::terminal::{self, Tone};
 use crate::view::{RunStatus, TaskStatus};
 
-/// Send an agent a message, which it gets at its next turn
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -8,7 +8,6 @@ use crate::terminal::{self, Cell, Column, Page, Table, Tone};
 use crate::view::json::SCHEMA_VERSION;
 use crate::{places, server};
 
-/// Say who may use a team's server; it takes an administrator's token
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

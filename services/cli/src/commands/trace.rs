@@ -6,7 +6,6 @@ use crate::render::{waterfall, words};
 use crate::terminal::{self, Tone};
 use crate::view::RunStatus;
 
-/// Show where a run's time went, as a waterfall of spans
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

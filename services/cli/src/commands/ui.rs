@@ -20,7 +20,6 @@ use crate::terminal::{self, Tone, keyboard};
 use crate::view::Run;
 use crate::{moved, places, server};
 
-/// Open this repository's dashboard in a browser; the flags of `run` hold for the runs that you start there
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -177,7 +176,7 @@ fn offer(link: &str, opens: bool, as_json: bool) -> Result<()> {
 
 async fn link_to(dashboard: &Url) -> Result<String> {
     let origin = dashboard.origin().ascii_serialization();
-    let is_loopback = matches!(dashboard.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    let is_loopback = dashboard.host_str().is_some_and(withy_system::is_loopback);
     if dashboard.scheme() != "https" && !is_loopback && !server::is_insecure() {
         return Err(Error::new(format!("the token would travel unencrypted to {dashboard}")).hint(
             "use the dashboard's https:// address, or --insecure on a network that you trust",

@@ -121,7 +121,7 @@ pub fn check(
 
 /// Where the program with this name is.
 pub fn program(name: &str) -> Option<PathBuf> {
-    withy_git::find_program(name, &std::env::var_os("PATH")?)
+    withy_system::find_program(name, &std::env::var_os("PATH")?)
 }
 
 fn has_subscription() -> bool {

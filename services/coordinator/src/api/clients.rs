@@ -1,27 +1,24 @@
-use std::sync::Arc;
-use std::time::SystemTime;
+//! The service that clients call. A call that takes more than a few lines is in a module beside this one.
 
-use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream, StreamExt};
 use serde_json::json;
 use tonic::{Request, Response, Status, Streaming};
-use withy_git::{GitError, Spool};
-use withy_proto::{CHUNK_BYTES, chunks, v1};
-use withy_telemetry::{Spans, names};
+use withy_proto::v1;
 
-use super::asker::{self, Asker, find_task};
+use super::asker::{self, Asker};
+use super::records::{self, Chunks};
 use super::updates::{Role, updates};
-use super::{disk, excerpt, hosting, inbox, memory, upkeep};
+use super::{Answer, disk, hosting, inbox, memory, upkeep};
 use crate::machine::{Cancellation, RequestId};
 use crate::runs::{Runs, RunsError};
 use crate::spec::RunId;
-use crate::store::Store;
 use crate::team::{Team, TeamError};
+use crate::text;
 use crate::wire::{required, spec, view};
-use crate::{text, trace, transcript};
 
 type Updates = BoxStream<'static, Result<v1::Run, Status>>;
-type Chunks = BoxStream<'static, Result<v1::Chunk, Status>>;
-type Answer<T> = Result<Response<T>, Status>;
 
 pub struct Clients {
     pub runs: Arc<Runs>,
@@ -156,16 +153,8 @@ impl v1::coordinator_server::Coordinator for Clients {
         &self,
         request: Request<v1::GetTaskDetailRequest>,
     ) -> Answer<v1::TaskDetail> {
-        let (asker, v1::GetTaskDetailRequest { run, task, first, known_bytes }) =
-            self.open(request)?;
-        let run = asker.read(run).await?;
-        let task = find_task(&run, &task)?;
-        let path = self.runs.home.transcript(&run.spec.id, &run.planned(task).id);
-        let snapshot = run.work_so_far(task).map(|(_, snapshot)| snapshot.to_string());
-        let task = Some(run.planned(task).into());
-        drop(run);
-        let excerpt = excerpt::read(&path, first, known_bytes).await?;
-        Ok(Response::new(v1::TaskDetail { task, snapshot, excerpt }))
+        let (asker, request) = self.open(request)?;
+        records::task_detail(&asker, request).await
     }
 
     async fn get_spec(&self, request: Request<v1::RunName>) -> Answer<v1::RunSpec> {
@@ -188,64 +177,22 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn get_transcript(&self, request: Request<v1::GetTranscriptRequest>) -> Answer<Chunks> {
         let (asker, request) = self.open(request)?;
-        let run = asker.read(request.run).await?;
-        let path = self
-            .runs
-            .home
-            .transcript(&run.spec.id, &run.planned(find_task(&run, &request.task)?).id);
-        drop(run);
-        if request.is_verbatim {
-            return Ok(in_chunks(transcript::read(&path).await?));
-        }
-        Ok(in_chunks(transcript::read_redacted(&path).await?))
+        records::transcript(&asker, request).await
     }
 
     async fn get_diff(&self, request: Request<v1::GetDiffRequest>) -> Answer<Chunks> {
         let (asker, request) = self.open(request)?;
-        let run = asker.read(request.run).await?;
-        let ends = match request.task.map(|task| find_task(&run, &task)).transpose()? {
-            None => Some((run.spec.base.clone(), run.head.clone())),
-            Some(task) => {
-                let reported = run.tasks[task]
-                    .work
-                    .as_ref()
-                    .map(|work| (work.start.clone(), work.commit.clone()));
-                run.work_so_far(task).filter(|_| request.is_for_reading).or(reported)
-            }
-        };
-        let Some((from, to)) = ends else { return Ok(in_chunks(Vec::new())) };
-        let spec = run.spec.clone();
-        drop(run);
-        self.runs.check_base(&spec).await?;
-        spooled(
-            Store::new(&self.runs.home, spec).bare.diff(&from, &to, !request.is_for_reading).await,
-        )
-        .await
+        records::diff(&asker, request).await
     }
 
     async fn get_trace(&self, request: Request<v1::RunName>) -> Answer<Chunks> {
         let (asker, name) = self.open(request)?;
-        let id = asker.find(Some(name)).await?;
-        let mut spans = trace::read(self.runs.home.spans(&id)).await?;
-        let missing = trace::missing_spans(
-            &*self.runs.get(&id).await?.read().await,
-            &spans,
-            SystemTime::now(),
-        );
-        spans.extend(Spans::from_finished(names::COORDINATOR, missing));
-        Ok(in_chunks(spans.encode()))
+        records::trace(&asker, name).await
     }
 
     async fn get_pack(&self, request: Request<v1::GetPackRequest>) -> Answer<Chunks> {
         let (asker, request) = self.open(request)?;
-        let (wants, haves) = spec::pack_request(request.commits)?;
-        spooled(
-            Store::new(&self.runs.home, asker.spec(request.run).await?)
-                .bare
-                .pack(&wants, &haves)
-                .await,
-        )
-        .await
+        records::pack(&asker, request).await
     }
 
     async fn check_commit(&self, request: Request<v1::CheckCommitRequest>) -> Answer<v1::Verdict> {
@@ -399,9 +346,7 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn get_audit(&self, request: Request<v1::RunName>) -> Answer<Chunks> {
         let (asker, name) = self.open(request)?;
-        Ok(in_chunks(
-            transcript::read(&self.runs.home.audit(&asker.find(Some(name)).await?)).await?,
-        ))
+        records::audit(&asker, name).await
     }
 
     async fn get_holdings(&self, request: Request<v1::GetHoldingsRequest>) -> Answer<v1::Holdings> {
@@ -433,14 +378,4 @@ impl Clients {
         let run = view::whole(&*self.runs.get(id).await?.read().await);
         Ok(Response::new(stream::iter([Ok(run)]).boxed()))
     }
-}
-
-fn in_chunks(bytes: Vec<u8>) -> Response<Chunks> {
-    Response::new(stream::iter(chunks(bytes).map(Ok)).boxed())
-}
-
-async fn spooled(spool: Result<Spool, GitError>) -> Answer<Chunks> {
-    let failed = |error: GitError| Status::internal(error.to_string());
-    let pieces = spool.map_err(failed)?.into_pieces(CHUNK_BYTES).await.map_err(failed)?;
-    Ok(Response::new(pieces.map_ok(|data| v1::Chunk { data }).map_err(failed).boxed()))
 }

@@ -9,7 +9,6 @@ use std::time::Duration;
 use std::{fs, io};
 
 use futures::TryStreamExt;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::body::Body;
 use tonic::codegen::http::Request;
@@ -26,6 +25,7 @@ use crate::launcher::{Launcher, Processes, Source};
 use crate::runs::Runs;
 use crate::team::{Caller, Team};
 use crate::{Home, HomeError, api, reserve};
+use withy_system::Signals;
 
 /// How long a coordinator that was started on demand waits for another client.
 const LINGER: Duration = Duration::from_secs(1);
@@ -64,7 +64,7 @@ struct Core {
     passes: Arc<Passes>,
     runs: Arc<Runs>,
     routes: Routes,
-    signals: [Signal; 2],
+    signals: Signals,
 }
 
 /// Serves one user, with workers that it starts from `program`. With `on_demand` it exits when idle, and leaves quietly
@@ -102,8 +102,7 @@ impl Core {
         source: Source,
         team: Option<Arc<Team>>,
     ) -> Result<Self, ServeError> {
-        let listen = |kind| signal(kind).map_err(at(home.path()));
-        let signals = [listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?];
+        let signals = Signals::listen().map_err(at(home.path()))?;
         reserve::adjust(&home);
         home.make_folders()?;
         let journal = Journal::open(&home.journal())
@@ -129,22 +128,13 @@ impl Core {
         on_demand: bool,
         beside: impl Future<Output = Result<(), ServeError>>,
     ) -> Result<(), ServeError> {
-        let Self {
-            home,
-            journal,
-            idleness,
-            runs,
-            routes,
-            signals: [mut terminate, mut interrupt],
-            ..
-        } = self;
+        let Self { home, journal, idleness, runs, routes, mut signals, .. } = self;
         let connections = UnixListenerStream::new(socket::listen(home.socket())?)
             .map_ok(|stream| idleness.count(stream));
         tracing::info!(socket = %home.socket().display(), "serving");
         let stop = async {
             let end = tokio::select! {
-                _ = terminate.recv() => Ok(()),
-                _ = interrupt.recv() => Ok(()),
+                () = signals.next() => Ok(()),
                 error = journal.breakdown() => Err(ServeError::Journal(error.to_string())),
                 () = idleness.lasted(LINGER), if on_demand => return Ok(()),
             };

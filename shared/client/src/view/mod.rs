@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use withy_git::ObjectId;
 use withy_plan::Budget;
-pub use withy_plan::{RunStatus, TaskStatus};
+pub use withy_plan::{Duty, RunStatus, TaskStatus};
 use withy_policy::Rule;
 
 #[derive(Clone, Debug)]
@@ -116,15 +116,6 @@ pub struct Task {
     pub is_exposed: bool,
 }
 
-/// What an entry of a run's tasks is for. All but work are helpers, which change no file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Duty {
-    Work,
-    Supervisor,
-    Reviewer,
-    Subagent,
-}
-
 #[derive(Clone, Debug)]
 pub struct FileChange {
     pub path: String,
@@ -205,17 +196,6 @@ impl Task {
     pub fn elapsed(&self, now: Timestamp) -> Option<Duration> {
         let stopped = if self.status == TaskStatus::Running { now } else { self.stopped? };
         Some(between(self.started?, stopped))
-    }
-}
-
-impl Duty {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Work => "work",
-            Self::Supervisor => "supervisor",
-            Self::Reviewer => "reviewer",
-            Self::Subagent => "subagent",
-        }
     }
 }
 

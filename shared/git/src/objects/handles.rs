@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use git2::Repository;
+use withy_system::blocking;
 
 use crate::GitError;
-use crate::git_dir::blocking;
 
 /// A handle caches what it has read, so one that is older than this is not used again.
 const LIFE: Duration = Duration::from_secs(1);

@@ -109,6 +109,41 @@ async fn only_what_git_would_take_is_received_in_process() {
 }
 
 #[tokio::test]
+async fn a_merge_in_process_is_the_one_that_git_makes() {
+    const PATHS: [&str; 12] =
+        ["a", "a/1", "a/2", "a/b", "a/b/1", "a/b/new", "a/new", "a.b", "c", "c/1", "new", "top"];
+    let files = "mkdir -p a/b c; for f in a/1 a/2 a/b/1 a.b c/1 top; do seq -f $f%g 9 > $f; done";
+    let (site, mut random) = (Site::new(files).await, Rng::with_seed(11));
+    let mut commits = Vec::new();
+    while commits.len() < 20 {
+        let mut script = format!("git checkout -qf {}; set +e\n", site.base);
+        for _ in 0..random.usize(1..3) {
+            let [path, other] = [(); 2].map(|()| PATHS[random.usize(..PATHS.len())]);
+            script += &match random.u8(..7) {
+                0 | 1 => format!("echo {} >> {path}\n", commits.len()),
+                2 | 3 => format!("mv {path} {other}\n"),
+                4 => format!("rm -r {path}\n"),
+                5 => format!("rm -r {path}; ln -s {other} {path}\n"),
+                _ => format!("chmod +x {path}\n"),
+            };
+        }
+        script += "git add -A; git commit -qm Work > /dev/null && git rev-parse HEAD; true";
+        commits.extend(sh(site.repo(), &script).trim().parse::<ObjectId>());
+    }
+
+    let mut verdicts = [0; 2];
+    for (onto, work) in commits.iter().flat_map(|onto| commits.iter().map(move |it| (onto, it))) {
+        let quick = site.store.merge_disjoint(onto, &site.base, work).await;
+        verdicts[usize::from(quick.is_some())] += 1;
+        if let Some(tree) = quick {
+            let by_git = site.store.merge_by_git(onto, &site.base, work).await.unwrap();
+            assert_eq!(Merge::Clean(tree), by_git, "{work} onto {onto}");
+        }
+    }
+    assert!(verdicts.iter().all(|count| *count >= 50), "{verdicts:?}");
+}
+
+#[tokio::test]
 async fn a_large_recycled_slot_is_like_a_new_one() {
     let site = Site::new(&format!("{MANY_FILES}; echo 1 > top; echo '*.log' > .gitignore")).await;
     let outside = site.folder.path().join("outside");

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::Path;
 
+use withy_system::find_program;
+
 use super::{UserRepository, is_true};
-use crate::{CheckoutSettings, GitError, ObjectId, find_program};
+use crate::{CheckoutSettings, GitError, ObjectId};
 
 const FILTER: &str = "filter.lfs.";
 const STORAGE: &str = "lfs.storage";

@@ -4,10 +4,11 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use withy_system::blocking;
+
 use super::{COMMANDS, SNAPSHOTS};
-use crate::git_dir::{self, blocking};
 use crate::program::{Git, fields, path_of};
-use crate::{GitError, IncludedFile, ObjectId, Worktree, pack};
+use crate::{GitError, IncludedFile, ObjectId, Worktree, git_dir, pack};
 
 /// How many commits are searched for a denied file that has since been deleted. A longer history is closed unsearched.
 const MAX_SEARCHED_COMMITS: usize = 5000;

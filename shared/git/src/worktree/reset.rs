@@ -5,11 +5,13 @@ use std::num::NonZero;
 use std::path::Path;
 use std::thread;
 
+use memchr::memmem;
+use withy_system::blocking;
+
 use super::{COMMANDS, INDEX, SNAPSHOTS, dirs};
 use crate::error::AtPath;
-use crate::git_dir::{self, blocking};
 use crate::program::{fields, path_of};
-use crate::{GitError, Worktree};
+use crate::{GitError, Worktree, git_dir};
 
 /// Git matches each name against every file, so past this many it is quicker to go over the whole tree.
 pub(super) const MAX_NAMED: usize = 64;
@@ -99,12 +101,24 @@ impl Worktree {
     /// A file that was committed with CRLF before its `text` attribute was set looks edited as soon as it is
     /// checked out. Turning the attribute off keeps it out of the snapshots of jobs that never touched it.
     async fn keep_line_endings_as_committed(&self) -> Result<(), GitError> {
+        if !self.has_attributes().await? {
+            return Ok(());
+        }
         let edited = self.git.call("ls-files --modified -z").run().await?;
         git_dir::append_patterns(
             &self.slot.path.join(SNAPSHOTS).join("info/attributes"),
             fields(&edited),
             " -text",
         )
+    }
+
+    async fn has_attributes(&self) -> Result<bool, GitError> {
+        let (settings, index) = (&self.checkout.repository.checkout, self.slot.path.join(INDEX));
+        let lists = [&settings.global_attributes, &settings.local_attributes];
+        // The index spells out every path.
+        let paths = tokio::fs::read(&index).await.at(&index)?;
+        Ok(lists.iter().any(|list| !list.is_empty())
+            || memmem::find(&paths, ATTRIBUTES.as_bytes()).is_some())
     }
 }
 

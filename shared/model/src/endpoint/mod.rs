@@ -5,7 +5,6 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::IpAddr;
 use std::str::FromStr;
 
 use reqwest::Url;
@@ -318,7 +317,5 @@ fn parse_url(text: &str) -> Result<Url, &'static str> {
 
 /// Whether `url` names this machine.
 pub fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost"
-        || host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
+    url.host_str().is_some_and(withy_system::is_loopback)
 }

@@ -14,7 +14,6 @@ use super::start_flags::StartFlags;
 use crate::error::{Error, Exit, Result};
 use crate::repository::Repository;
 
-/// Let another agent start and watch runs, over MCP on standard input and output; the flags of `run` hold for all of them
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

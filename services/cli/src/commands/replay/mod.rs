@@ -2,11 +2,12 @@ mod difference;
 mod noise;
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use serde_json::json;
 use withy_agent::{Entry, Transcript};
 use withy_model::Script;
-use withy_plan::Plan;
+use withy_plan::{Duty, Plan};
 
 use self::difference::Difference;
 use self::noise::Noise;
@@ -17,7 +18,9 @@ use crate::lookup::{Found, RunName};
 use crate::view::{Run, RunStatus};
 use crate::{places, terminal};
 
-/// Play a run again with its recorded model replies, for free, and say where it first differs
+/// Recorded replies come at once, so without this a task that lost a race to land could win it.
+const LOSER_LAG: Duration = Duration::from_secs(2);
+
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -100,7 +103,11 @@ async fn recorded_plan(client: &Client, run: &Run, noise: &Noise) -> Result<Plan
             Entry::Reply(reply) => Some(reply),
             _ => None,
         });
-        scripts.push(Script::record(&task.id, replies, |arguments| noise.unpin(arguments)));
+        let is_later_opening = |entry: &Entry| matches!(entry, Entry::Opening { .. });
+        let was_sent_back =
+            task.duty == Duty::Work && transcript.entries().iter().any(is_later_opening);
+        let lag = if was_sent_back { LOSER_LAG } else { Duration::ZERO };
+        scripts.push(Script::record(&task.id, replies, lag, |arguments| noise.unpin(arguments)));
     }
     let plan = client.plan(run).await?;
     if let Some(agent) = plan.needed_models().find_map(|model| model.agent()) {

@@ -18,7 +18,6 @@ use crate::error::{Error, Exit, Result};
 const LOG_VARIABLE: &str = "WITHY_LOG_FORMAT";
 const CONFIG_VARIABLE: &str = "WITHY_CONFIG_DIR";
 
-/// Run one of withy's services; on a laptop, other commands start them as needed
 #[derive(clap::Args)]
 #[command(after_help = coordinator::EXAMPLES)]
 pub struct Args {

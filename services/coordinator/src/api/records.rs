@@ -1,0 +1,95 @@
+//! What a run has left on disk: its transcripts, commits, spans and audit log.
+
+use std::time::SystemTime;
+
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tonic::{Response, Status};
+use withy_git::{GitError, Spool};
+use withy_proto::{CHUNK_BYTES, chunks, v1};
+use withy_telemetry::{Spans, names};
+
+use super::asker::{Asker, find_task};
+use super::{Answer, excerpt};
+use crate::store::Store;
+use crate::wire::spec;
+use crate::{trace, transcript};
+
+pub type Chunks = BoxStream<'static, Result<v1::Chunk, Status>>;
+
+pub async fn task_detail(
+    asker: &Asker<'_>,
+    request: v1::GetTaskDetailRequest,
+) -> Answer<v1::TaskDetail> {
+    let v1::GetTaskDetailRequest { run, task, first, known_bytes } = request;
+    let run = asker.read(run).await?;
+    let task = find_task(&run, &task)?;
+    let path = asker.runs.home.transcript(&run.spec.id, &run.planned(task).id);
+    let snapshot = run.work_so_far(task).map(|(_, snapshot)| snapshot.to_string());
+    let task = Some(run.planned(task).into());
+    drop(run);
+    let excerpt = excerpt::read(&path, first, known_bytes).await?;
+    Ok(Response::new(v1::TaskDetail { task, snapshot, excerpt }))
+}
+
+pub async fn transcript(asker: &Asker<'_>, request: v1::GetTranscriptRequest) -> Answer<Chunks> {
+    let run = asker.read(request.run).await?;
+    let path =
+        asker.runs.home.transcript(&run.spec.id, &run.planned(find_task(&run, &request.task)?).id);
+    drop(run);
+    if request.is_verbatim {
+        return Ok(in_chunks(transcript::read(&path).await?));
+    }
+    Ok(in_chunks(transcript::read_redacted(&path).await?))
+}
+
+pub async fn diff(asker: &Asker<'_>, request: v1::GetDiffRequest) -> Answer<Chunks> {
+    let run = asker.read(request.run).await?;
+    let ends = match request.task.map(|task| find_task(&run, &task)).transpose()? {
+        None => Some((run.spec.base.clone(), run.head.clone())),
+        Some(task) => {
+            let reported =
+                run.tasks[task].work.as_ref().map(|work| (work.start.clone(), work.commit.clone()));
+            run.work_so_far(task).filter(|_| request.is_for_reading).or(reported)
+        }
+    };
+    let Some((from, to)) = ends else { return Ok(in_chunks(Vec::new())) };
+    let spec = run.spec.clone();
+    drop(run);
+    asker.runs.check_base(&spec).await?;
+    spooled(Store::new(&asker.runs.home, spec).bare.diff(&from, &to, !request.is_for_reading).await)
+        .await
+}
+
+pub async fn trace(asker: &Asker<'_>, name: v1::RunName) -> Answer<Chunks> {
+    let id = asker.find(Some(name)).await?;
+    let mut spans = trace::read(asker.runs.home.spans(&id)).await?;
+    let missing =
+        trace::missing_spans(&*asker.runs.get(&id).await?.read().await, &spans, SystemTime::now());
+    spans.extend(Spans::from_finished(names::COORDINATOR, missing));
+    Ok(in_chunks(spans.encode()))
+}
+
+pub async fn pack(asker: &Asker<'_>, request: v1::GetPackRequest) -> Answer<Chunks> {
+    let (wants, haves) = spec::pack_request(request.commits)?;
+    spooled(
+        Store::new(&asker.runs.home, asker.spec(request.run).await?)
+            .bare
+            .pack(&wants, &haves)
+            .await,
+    )
+    .await
+}
+
+pub async fn audit(asker: &Asker<'_>, name: v1::RunName) -> Answer<Chunks> {
+    Ok(in_chunks(transcript::read(&asker.runs.home.audit(&asker.find(Some(name)).await?)).await?))
+}
+
+fn in_chunks(bytes: Vec<u8>) -> Response<Chunks> {
+    Response::new(stream::iter(chunks(bytes).map(Ok)).boxed())
+}
+
+async fn spooled(spool: Result<Spool, GitError>) -> Answer<Chunks> {
+    let failed = |error: GitError| Status::internal(error.to_string());
+    let pieces = spool.map_err(failed)?.into_pieces(CHUNK_BYTES).await.map_err(failed)?;
+    Ok(Response::new(pieces.map_ok(|data| v1::Chunk { data }).map_err(failed).boxed()))
+}

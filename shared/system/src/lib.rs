@@ -1,0 +1,33 @@
+//! What every service asks of the operating system: its signals, threads, programs and names for itself.
+//!
+//! It knows nothing of withy, and depends on no other crate of it.
+
+mod signals;
+
+use std::ffi::OsStr;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use rustix::fs::{Access, access};
+pub use signals::Signals;
+
+/// Runs work that blocks off the async threads.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
+    }
+}
+
+/// Where the program with this name is, among the folders of a `PATH`.
+pub fn find_program(name: &str, path: &OsStr) -> Option<PathBuf> {
+    let mut places = std::env::split_paths(path).map(|folder| folder.join(name));
+    places.find(|place| place.is_file() && access(place, Access::EXEC_OK).is_ok())
+}
+
+/// Whether a URL's host names this machine, whatever any name server says.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}
