@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use fastrand::Rng;
 use flate2::Compression;
@@ -178,6 +179,37 @@ async fn a_large_recycled_slot_is_like_a_new_one() {
             let [old, new] = inodes.map(|folder| folder.unwrap().ino());
             assert_eq!(old, new, "the slot was made anew after `{script}`");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_folder_that_has_settled_keeps_nothing_of_a_later_job() {
+    let nested = "for d in d??; do mkdir -p $d/in/most; echo $d > $d/in/most/f; done";
+    let site = Site::new(&format!("{MANY_FILES}; {nested}; echo 1 > top")).await;
+    let expected = sh(site.worktree("first").await.root(), LISTING);
+    // A folder settles only once it has been left alone for this long.
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    let scripts = [
+        "touch $A/in/new; mkfifo $B/in/most/pipe; git init -q $B",
+        "chmod 444 $A/in/most/f; chmod 555 $B/in",
+        "touch -r $A/in/most/f time; echo d00 > $A/in/most/f; touch -r time $A/in/most/f; rm time",
+        "touch -r $A/in time; touch $A/in/new; touch -r time $A/in; rm time",
+        "touch $B/in/new; mv $A x; mv $B $A; mv x $B",
+    ];
+    let cases = scripts.into_iter().flat_map(|it| [(it, false), (it, true)]);
+    for (number, (script, is_staged)) in (10..).zip(cases) {
+        let mut used = site.worktree("used").await;
+        let marks = fs::metadata(used.root().with_file_name("settled")).unwrap().len() / 8;
+        assert!(marks > 200, "only {marks} folders had settled");
+        sh(used.root(), &format!("A=d{number} B=d{}; {script}", number + 50));
+        if is_staged {
+            used.snapshot().await.unwrap();
+        }
+        drop(used);
+
+        let mut next = site.worktree("next").await;
+        assert_eq!(sh(next.root(), LISTING), expected, "{script}");
+        assert!(next.snapshot().await.unwrap().is_none(), "{script}");
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZero;
-use std::path::Path;
-use std::thread;
+use std::path::{Path, PathBuf};
+use std::{fs, thread};
 
 use memchr::memmem;
 use withy_system::blocking;
@@ -15,6 +15,11 @@ use crate::{GitError, Worktree, git_dir};
 
 /// Git matches each name against every file, so past this many it is quicker to go over the whole tree.
 pub(super) const MAX_NAMED: usize = 64;
+
+/// The index as it was before the slot's last job.
+const INDEX_AT_START: &str = "index.start";
+
+const DIFF: &str = "diff-index --name-only --no-renames --ignore-submodules=dirty -z";
 
 const ATTRIBUTES: &str = ".gitattributes";
 
@@ -35,14 +40,13 @@ impl Worktree {
         self.disowned.save(&self.slot.path)?;
 
         self.receive_own_objects().await?;
-        let mut is_restored = is_used
-            && self.is_large()
-            && checkout.repository.submodules.is_empty()
-            && self.restore_few().await?;
+        let may_name = is_used && self.is_large() && checkout.repository.submodules.is_empty();
+        let restored = if may_name { self.restore_few().await? } else { None };
+        let mut is_restored = restored.is_some();
         if !is_restored {
             self.restore_all().await?;
         }
-        let untracked = if is_used { self.sweep().await? } else { Vec::new() };
+        let untracked = if is_used { self.sweep(restored).await? } else { Vec::new() };
         // The last job's own attributes have decided how files were just written.
         if untracked.iter().any(|path| path.ends_with(ATTRIBUTES)) {
             git_dir::remove(&self.slot.path.join(INDEX))?;
@@ -53,6 +57,9 @@ impl Worktree {
         if !is_restored {
             self.keep_line_endings_as_committed().await?;
         }
+        // Git replaces an index and never writes into one. Without the link, the next job restores everything.
+        git_dir::remove(&self.slot.path.join(INDEX_AT_START))?;
+        let _ = fs::hard_link(self.slot.path.join(INDEX), self.slot.path.join(INDEX_AT_START));
 
         let index = self.slot.path.join(COMMANDS).join("index");
         let is_closed = self.closes(&self.git, Path::new(""), &checkout.start).await?;
@@ -77,25 +84,27 @@ impl Worktree {
         git.call("read-tree --reset -u").arg(self.checkout.files.as_str()).run().await.map(drop)
     }
 
-    /// Restores only the files that differ, if they are few, and says whether none differs now.
-    async fn restore_few(&self) -> Result<bool, GitError> {
+    /// Restores only the files that differ, if they are few. Gives them, unless any still differs.
+    async fn restore_few(&self) -> Result<Option<BTreeSet<PathBuf>>, GitError> {
         let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
+        // Snapshots have refreshed the other index, in which a file that was made read-only now looks untouched.
+        let at_start = git.clone().with("GIT_INDEX_FILE", self.slot.path.join(INDEX_AT_START));
         let files = [self.checkout.files.as_str(), "--"];
-        let diff = || git.call("diff-index --name-only --no-renames --ignore-submodules=dirty -z");
-        // Only the second names a file that was added to the index, and has since been deleted.
-        let (on_disk, in_index) =
-            tokio::try_join!(diff().args(files).run(), diff().arg("--cached").args(files).run())?;
+        // Only the second names a file that was added to the index.
+        let (on_disk, in_index) = tokio::try_join!(
+            at_start.call(DIFF).args(files).run(),
+            git.call(DIFF).arg("--cached").args(files).run()
+        )?;
         let paths: BTreeSet<_> = fields(&on_disk).chain(fields(&in_index)).map(path_of).collect();
         // `restore` would write the others by the attributes as they were.
         if paths.len() > MAX_NAMED || paths.iter().any(|path| path.ends_with(ATTRIBUTES)) {
-            return Ok(false);
-        }
-        if paths.is_empty() {
-            return Ok(true);
+            return Ok(None);
         }
         let restore = git.call("restore --staged --worktree --source").args(files).args(&paths);
-        Ok(restore.run_cleanly().await?.is_some()
-            && diff().args(files).args(&paths).run().await?.is_empty())
+        let is_restored = paths.is_empty()
+            || restore.run_cleanly().await?.is_some()
+                && git.call(DIFF).args(files).args(&paths).run().await?.is_empty();
+        Ok(is_restored.then_some(paths))
     }
 
     /// A file that was committed with CRLF before its `text` attribute was set looks edited as soon as it is

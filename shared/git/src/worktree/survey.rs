@@ -1,15 +1,16 @@
 //! Looks over a used worktree's tracked folders in one pass, on several threads. It changes nothing.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs;
+use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::MetadataExt;
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::thread;
 
 use super::reset::threads;
+use super::settled::{Settled, mark, quiet_before};
 use crate::GitError;
 use crate::error::AtPath;
 use crate::program::{fields, path_of};
@@ -30,32 +31,62 @@ pub(super) enum Finding {
     },
 }
 
+#[derive(Default)]
+pub(super) struct Survey {
+    /// The paths are from the top, and no link is on their way.
+    pub findings: Vec<(PathBuf, Finding)>,
+    pub settled: Settled,
+}
+
 struct Tracked<'a> {
     files: HashSet<&'a [u8]>,
     /// The top is the empty path.
     folders: BTreeSet<&'a [u8]>,
 }
 
-/// `files` is the index, as `ls-files -z` lists it. The paths found are from `root`, and no link is on their way.
-pub(super) fn survey(root: &Path, files: &[u8]) -> Result<Vec<(PathBuf, Finding)>, GitError> {
-    let tracked = Tracked::new(files);
+/// `files` is the index, as `ls-files -z` lists it. A `settled` folder is read only if one of `restored` is under it.
+pub(super) fn survey(
+    root: &Path,
+    files: &[u8],
+    settled: &Settled,
+    restored: &BTreeSet<PathBuf>,
+) -> Result<Survey, GitError> {
+    let (tracked, quiet_before) = (Tracked::new(files), quiet_before());
+    let touched: HashSet<_> = restored.iter().flat_map(|path| path.ancestors()).collect();
     let folders = Vec::from_iter(tracked.folders.iter().copied());
     let threads = folders.len().div_ceil(FOLDERS_PER_THREAD).min(threads());
     let look = |share: usize| {
-        let mut findings = Vec::new();
+        let mut survey = Survey::default();
         for folder in folders.iter().skip(share).step_by(threads) {
-            tracked.look_in(root, folder, &mut findings).at(&root.join(path_of(folder)))?;
+            let (name, findings) = (path_of(folder), survey.findings.len());
+            let place = root.join(&name);
+            let found = own_folder(&place).at(&place)?;
+            let mark = mark(folder, &found);
+            survey.findings.extend(closed(&found).map(|finding| (name.clone(), finding)));
+            let is_settled = settled.0.contains(&mark) && !touched.contains(&*name) || {
+                let latest = tracked.look_in(&place, folder, &mut survey.findings).at(&place)?;
+                latest.max(found.ctime()) < quiet_before && survey.findings.len() == findings
+            };
+            survey.settled.0.extend(is_settled.then_some(mark));
         }
-        Ok::<_, GitError>(findings)
+        Ok::<_, GitError>(survey)
     };
     thread::scope(|scope| {
         let others: Vec<_> = (1..threads).map(|share| scope.spawn(move || look(share))).collect();
-        let mut findings = look(0)?;
+        let mut survey = look(0)?;
         for other in others {
-            findings.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic))?);
+            let other = other.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+            survey.findings.extend(other.findings);
+            survey.settled.0.extend(other.settled.0);
         }
-        Ok(findings)
+        Ok(survey)
     })
+}
+
+/// A link in a folder's place would lead whoever acts on the findings out of the worktree.
+fn own_folder(place: &Path) -> io::Result<Metadata> {
+    let found = place.components().as_path().symlink_metadata()?;
+    if found.is_dir() { Ok(found) } else { Err(ErrorKind::NotADirectory.into()) }
 }
 
 impl<'a> Tracked<'a> {
@@ -74,25 +105,22 @@ impl<'a> Tracked<'a> {
         Self { files, folders }
     }
 
+    /// Gives the time of the latest change to a file in the folder.
     fn look_in(
         &self,
-        root: &Path,
+        place: &Path,
         folder: &[u8],
         findings: &mut Vec<(PathBuf, Finding)>,
-    ) -> io::Result<()> {
-        let place = root.join(path_of(folder));
-        // A link in a folder's place would lead whoever acts on the findings out of the worktree.
-        if !place.components().as_path().symlink_metadata()?.is_dir() {
-            return Err(ErrorKind::NotADirectory.into());
-        }
+    ) -> io::Result<i64> {
         let mut path = if folder.is_empty() { Vec::new() } else { [folder, b"/"].concat() };
-        let prefix = path.len();
+        let (prefix, mut latest) = (path.len(), 0);
         for entry in fs::read_dir(place)? {
             let entry = entry?;
             let (name, found) = (entry.file_name(), entry.metadata()?);
             path.truncate(prefix);
             path.extend(name.as_bytes());
-            let (is_listed, mode) = (self.files.contains(&*path), found.permissions().mode());
+            let is_listed = self.files.contains(&*path);
+            latest = latest.max(if is_listed { found.ctime() } else { 0 });
             let mut note = |finding| findings.push((path_of(&path), finding));
             if path == b".git" {
                 continue;
@@ -102,12 +130,17 @@ impl<'a> Tracked<'a> {
                 note(Finding::Submodule);
             } else if !is_listed && !self.folders.contains(&*path) {
                 note(Finding::Untracked);
-            } else if !found.is_symlink() && mode & 0o600 != 0o600 {
-                note(Finding::Closed { mode });
+            } else if is_listed && let Some(finding) = closed(&found) {
+                note(finding);
             }
         }
-        Ok(())
+        Ok(latest)
     }
+}
+
+fn closed(found: &Metadata) -> Option<Finding> {
+    let mode = found.mode();
+    (!found.is_symlink() && mode & 0o600 != 0o600).then_some(Finding::Closed { mode })
 }
 
 fn parent(path: &[u8]) -> &[u8] {

@@ -58,18 +58,18 @@ impl Args {
             Service::Coordinator(args) => {
                 args.leave_terminal();
                 self.log.start();
-                on_runtime(Builder::new_multi_thread(), args.execute())
+                on_runtime(Builder::new_multi_thread(), || args.execute())
             }
             Service::Gateway(args) => {
                 self.log.start();
-                on_runtime(Builder::new_multi_thread(), args.execute())
+                on_runtime(Builder::new_multi_thread(), || args.execute())
             }
             Service::Dashboard(args) => {
                 self.log.start();
-                on_runtime(Builder::new_multi_thread(), args.execute())
+                on_runtime(Builder::new_multi_thread(), || args.execute())
             }
-            Service::Worker(args) => on_one_thread(args.execute(self.log)),
-            Service::Health(args) => return on_one_thread(args.execute()),
+            Service::Worker(args) => on_one_thread(|| args.execute(self.log)),
+            Service::Health(args) => return on_one_thread(|| args.execute()),
             Service::Extractor => {
                 withy_tools::extract().map(|()| Exit::Success).map_err(Error::new)
             }
