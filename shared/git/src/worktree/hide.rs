@@ -63,7 +63,7 @@ impl Worktree {
         if self.checkout.hides.is_none() {
             return Ok(());
         }
-        let tracked = self.git.call("ls-files -z").run().await?;
+        let tracked = self.tracked().await?;
         self.hidden = fields(&tracked).map(path_of).filter(|file| self.hides(file)).collect();
         let paths: Vec<_> = self.hidden.iter().map(|file| self.root.join(file)).collect();
         blocking(move || paths.iter().try_for_each(|path| git_dir::remove(path))).await?;

@@ -26,6 +26,12 @@ const ATTRIBUTES: &str = ".gitattributes";
 /// Other jobs need the cores and the disk too.
 const MAX_THREADS: usize = 8;
 
+pub(super) struct Restored {
+    /// All the files that differed.
+    pub paths: BTreeSet<PathBuf>,
+    pub tracked: Vec<u8>,
+}
+
 impl Worktree {
     pub(super) async fn empty(&self) -> Result<(), GitError> {
         let index = self.slot.path.join(INDEX);
@@ -84,8 +90,8 @@ impl Worktree {
         git.call("read-tree --reset -u").arg(self.checkout.files.as_str()).run().await.map(drop)
     }
 
-    /// Restores only the files that differ, if they are few. Gives them, unless any still differs.
-    async fn restore_few(&self) -> Result<Option<BTreeSet<PathBuf>>, GitError> {
+    /// Restores only the files that differ, if they are few. Gives nothing if any may still differ.
+    async fn restore_few(&self) -> Result<Option<Restored>, GitError> {
         let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
         // Snapshots have refreshed the other index, in which a file that was made read-only now looks untouched.
         let at_start = git.clone().with("GIT_INDEX_FILE", self.slot.path.join(INDEX_AT_START));
@@ -101,10 +107,20 @@ impl Worktree {
             return Ok(None);
         }
         let restore = git.call("restore --staged --worktree --source").args(files).args(&paths);
-        let is_restored = paths.is_empty()
-            || restore.run_cleanly().await?.is_some()
-                && git.call(DIFF).args(files).args(&paths).run().await?.is_empty();
-        Ok(is_restored.then_some(paths))
+        if !paths.is_empty() && restore.run_cleanly().await?.is_none() {
+            return Ok(None);
+        }
+        let still_differ = async {
+            let diff = git.call(DIFF).args(files).args(&paths);
+            Ok(!paths.is_empty() && !diff.run().await?.is_empty())
+        };
+        let (still_differ, tracked) = tokio::try_join!(still_differ, self.tracked())?;
+        Ok((!still_differ).then_some(Restored { paths, tracked }))
+    }
+
+    /// The files of the index, as `ls-files -z` lists them.
+    pub(super) async fn tracked(&self) -> Result<Vec<u8>, GitError> {
+        self.git.call("ls-files -z").run().await
     }
 
     /// A file that was committed with CRLF before its `text` attribute was set looks edited as soon as it is

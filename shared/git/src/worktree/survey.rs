@@ -39,7 +39,8 @@ pub(super) struct Survey {
 }
 
 struct Tracked<'a> {
-    files: HashSet<&'a [u8]>,
+    /// In order, as an index is.
+    files: Vec<&'a [u8]>,
     /// The top is the empty path.
     folders: BTreeSet<&'a [u8]>,
 }
@@ -91,10 +92,10 @@ fn own_folder(place: &Path) -> io::Result<Metadata> {
 
 impl<'a> Tracked<'a> {
     fn new(list: &'a [u8]) -> Self {
-        let (files, mut folders): (HashSet<_>, _) = (fields(list).collect(), BTreeSet::new());
+        let (files, mut folders): (Vec<_>, _) = (fields(list).collect(), BTreeSet::new());
         let mut last: &[u8] = &[];
         folders.insert(last);
-        for folder in fields(list).map(parent) {
+        for folder in files.iter().copied().map(parent) {
             if std::mem::replace(&mut last, folder) != folder {
                 let mut folder = folder;
                 while folders.insert(folder) {
@@ -119,7 +120,7 @@ impl<'a> Tracked<'a> {
             let (name, found) = (entry.file_name(), entry.metadata()?);
             path.truncate(prefix);
             path.extend(name.as_bytes());
-            let is_listed = self.files.contains(&*path);
+            let is_listed = self.files.binary_search(&&*path).is_ok();
             latest = latest.max(if is_listed { found.ctime() } else { 0 });
             let mut note = |finding| findings.push((path_of(&path), finding));
             if path == b".git" {
