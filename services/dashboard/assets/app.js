@@ -31,6 +31,11 @@ function morph(old, fresh) {
   // Moving a node would take its focus, so whatever stands before one that stays is removed first.
   const key = (/** @type {Node} */ node) => node.nodeName + (node instanceof Element ? `#${node.id}` : "");
   const keyed = new Map([...old.children].filter((it) => it.id).map((it) => [key(it), it]));
+  // A task can end while its agent is being written to.
+  for (const child of keyed.values()) {
+    const isDraft = child instanceof HTMLFormElement && child.querySelector("textarea")?.value;
+    if (isDraft && !fresh.children.namedItem(child.id)) fresh.append(child.cloneNode(true));
+  }
   const wanted = new Set([...fresh.children].map(key));
   for (const [name, child] of keyed) {
     if (!wanted.has(name)) child.remove();

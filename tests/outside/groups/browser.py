@@ -179,12 +179,14 @@ class Browser(unittest.TestCase):
         self.expect(".facts").not_to_have_text(self.page.locator(".facts").text_content())
         self.page.keyboard.press("Enter")
         self.expect("#toast").to_contain_text("Sent")
+        self.page.get_by_label("A message to the agent").fill("Too late.")
         self.page.get_by_label("For the rest of the run").focus()
         for key in ["Tab", "Tab", "Enter"]:
             self.page.keyboard.press(key)
 
         self.expect(".heading .pill").to_have_text("merged")
         self.expect("#entries .user").to_contain_text("Use tabs.")
+        self.expect("#steer textarea").to_have_value("Too late.")
         self.expect("#entries details[open]").to_have_count(1)
         self.assertEqual(
             [it["files"] for it in self.made.json("attach", run)["tasks"]], [["made"], [], []]
