@@ -71,6 +71,7 @@ fn a_loop_ends_at_its_time_even_in_a_round() {
     counting(&world, "sleep 600");
     let result = start(&world, "false", "--yes --max-time 3s").wait().exits(1);
     assert_eq!(result["ended_by"], "time");
+    assert_contains(&world.withy("status --json")["reason"], "time limit");
 }
 
 #[test]

@@ -265,11 +265,12 @@ impl Loop<'_> {
         let mut round = std::pin::pin!(round);
         let cancel = async {
             tokio::time::sleep(time_left.unwrap_or(Duration::MAX)).await;
+            let order = async || {
+                let run = self.client.run(None, id).await?;
+                self.client.cancel_as(&run, "its loop's time limit".to_owned()).await
+            };
             // It may not have started yet.
-            while async { self.client.cancel(&self.client.run(None, id).await?).await }
-                .await
-                .is_err()
-            {
+            while order().await.is_err() {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         };

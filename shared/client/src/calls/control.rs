@@ -49,7 +49,12 @@ impl Client {
     }
 
     pub async fn cancel(&self, run: &Run) -> Result<(), ClientError> {
-        let request = v1::EndRunRequest { run: Some(run.into()), by: login_name() };
+        self.cancel_as(run, login_name()).await
+    }
+
+    /// A server names the caller's token in place of `by`.
+    pub async fn cancel_as(&self, run: &Run, by: String) -> Result<(), ClientError> {
+        let request = v1::EndRunRequest { run: Some(run.into()), by };
         answer(ANSWER_LIMIT, self.api().cancel_run(request)).await.map(drop)
     }
 
