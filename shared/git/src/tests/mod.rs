@@ -177,6 +177,26 @@ async fn a_recycled_slot_keeps_only_ignored_caches() {
 }
 
 #[tokio::test]
+async fn a_cache_in_a_folder_that_did_not_land_hides_none_of_the_next_jobs_files() {
+    let site = Site::new("echo node_modules > .gitignore").await;
+    site.work(
+        "mkdir -p web/app/node_modules lib/target; echo target > lib/.gitignore
+        touch web/app/old web/app/node_modules/cache lib/target/stray",
+    )
+    .await;
+
+    let script = "test -e web/app/node_modules/cache; test ! -e lib; mkdir -p lib/target
+        touch web/new web/app/new lib/target/new; : > .gitignore";
+    let expected = [
+        "Modified .gitignore +0 -1",
+        "Added lib/target/new +0 -0",
+        "Added web/app/new +0 -0",
+        "Added web/new +0 -0",
+    ];
+    assert_eq!(site.changed(&site.work(script).await).await, expected);
+}
+
+#[tokio::test]
 async fn a_slot_with_unstored_work_goes_only_to_its_own_job() {
     let site = Site::new("touch f").await;
     let died = site.worktree("mine").await;

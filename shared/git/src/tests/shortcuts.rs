@@ -185,7 +185,7 @@ async fn a_large_recycled_slot_is_like_a_new_one() {
 #[tokio::test]
 async fn a_folder_that_has_settled_keeps_nothing_of_a_later_job() {
     let nested = "for d in d??; do mkdir -p $d/in/most; echo $d > $d/in/most/f; done";
-    let site = Site::new(&format!("{MANY_FILES}; {nested}; echo 1 > top")).await;
+    let mut site = Site::new(&format!("{MANY_FILES}; {nested}; echo 1 > top")).await;
     let expected = sh(site.worktree("first").await.root(), LISTING);
     // A folder settles only once it has been left alone for this long.
     tokio::time::sleep(Duration::from_secs(3)).await;
@@ -210,6 +210,25 @@ async fn a_folder_that_has_settled_keeps_nothing_of_a_later_job() {
         let mut next = site.worktree("next").await;
         assert_eq!(sh(next.root(), LISTING), expected, "{script}");
         assert!(next.snapshot().await.unwrap().is_none(), "{script}");
+    }
+
+    // Once this has landed, no file that differs leads to the folder.
+    let mut used = site.worktree("used").await;
+    sh(used.root(), "rm d40/in/most/f; mkfifo d40/in/most/pipe");
+    site.base = site.store_snapshot(&mut used).await;
+    drop(used);
+    assert!(!site.worktree("next").await.root().join("d40/in").exists());
+}
+
+#[tokio::test]
+async fn a_recycled_slot_loses_an_edit_that_git_would_normalise() {
+    for files in ["true", MANY_FILES] {
+        let site = Site::new(&format!("{files}; echo '* text' > .gitattributes; echo 1 > f")).await;
+        let mut used = site.worktree("used").await;
+        sh(used.root(), r"printf '1\r\n' > f; touch -t 200001010000 f new");
+        used.snapshot().await.unwrap();
+        drop(used);
+        assert_eq!(sh(site.worktree("next").await.root(), "cat f"), "1\n");
     }
 }
 

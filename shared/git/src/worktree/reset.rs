@@ -46,7 +46,10 @@ impl Worktree {
         self.disowned.save(&self.slot.path)?;
 
         self.receive_own_objects().await?;
-        let may_name = is_used && self.is_large() && checkout.repository.submodules.is_empty();
+        let (index, at_start) = (self.slot.path.join(INDEX), self.slot.path.join(INDEX_AT_START));
+        // To an index that snapshots have refreshed, a file with a new mode or new line endings looks untouched.
+        let is_rewound = is_used && fs::rename(&at_start, &index).is_ok();
+        let may_name = is_rewound && self.is_large() && checkout.repository.submodules.is_empty();
         let restored = if may_name { self.restore_few().await? } else { None };
         let mut is_restored = restored.is_some();
         if !is_restored {
@@ -55,7 +58,7 @@ impl Worktree {
         let untracked = if is_used { self.sweep(restored).await? } else { Vec::new() };
         // The last job's own attributes have decided how files were just written.
         if untracked.iter().any(|path| path.ends_with(ATTRIBUTES)) {
-            git_dir::remove(&self.slot.path.join(INDEX))?;
+            git_dir::remove(&index)?;
             self.restore_all().await?;
             is_restored = false;
         }
@@ -63,19 +66,19 @@ impl Worktree {
         if !is_restored {
             self.keep_line_endings_as_committed().await?;
         }
-        // Git replaces an index and never writes into one. Without the link, the next job restores everything.
-        git_dir::remove(&self.slot.path.join(INDEX_AT_START))?;
-        let _ = fs::hard_link(self.slot.path.join(INDEX), self.slot.path.join(INDEX_AT_START));
+        // Git replaces an index and never writes into one. Without the link, the next job goes over the whole tree.
+        git_dir::remove(&at_start)?;
+        let _ = fs::hard_link(&index, &at_start);
 
-        let index = self.slot.path.join(COMMANDS).join("index");
+        let for_commands = self.slot.path.join(COMMANDS).join("index");
         let is_closed = self.closes(&self.git, Path::new(""), &checkout.start).await?;
         let head = if is_closed { self.give_own_history().await? } else { checkout.start.clone() };
         if checkout.files == head {
-            tokio::fs::copy(self.slot.path.join(INDEX), &index).await.at(&index)?;
+            tokio::fs::copy(&index, &for_commands).await.at(&for_commands)?;
         } else {
             self.git
                 .clone()
-                .with("GIT_INDEX_FILE", index)
+                .with("GIT_INDEX_FILE", for_commands)
                 .call("read-tree")
                 .arg(head.as_str())
                 .run()
@@ -93,12 +96,10 @@ impl Worktree {
     /// Restores only the files that differ, if they are few. Gives nothing if any may still differ.
     async fn restore_few(&self) -> Result<Option<Restored>, GitError> {
         let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
-        // Snapshots have refreshed the other index, in which a file that was made read-only now looks untouched.
-        let at_start = git.clone().with("GIT_INDEX_FILE", self.slot.path.join(INDEX_AT_START));
         let files = [self.checkout.files.as_str(), "--"];
-        // Only the second names a file that was added to the index.
+        // Only the second names a file that the last job deleted, and that the commit lacks too.
         let (on_disk, in_index) = tokio::try_join!(
-            at_start.call(DIFF).args(files).run(),
+            git.call(DIFF).args(files).run(),
             git.call(DIFF).arg("--cached").args(files).run()
         )?;
         let paths: BTreeSet<_> = fields(&on_disk).chain(fields(&in_index)).map(path_of).collect();

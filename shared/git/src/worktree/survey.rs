@@ -18,7 +18,7 @@ use crate::program::{fields, path_of};
 /// Fewer folders are not worth a thread.
 const FOLDERS_PER_THREAD: usize = 100;
 
-/// What keeps an entry from being as a new checkout would have it.
+/// What is amiss with an entry.
 pub(super) enum Finding {
     Untracked,
     /// A `.git`, a pipe or a socket.
