@@ -18,7 +18,8 @@ use crate::lookup::{Found, RunName};
 use crate::view::{Run, RunStatus};
 use crate::{places, terminal};
 
-/// Recorded replies come at once, so without this a task that lost a race to land could win it.
+/// Recorded replies come at once, so without this a task that lost a race to land could win it. Such tasks
+/// begin this far apart, in the order in which they ended.
 const LOSER_LAG: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -96,8 +97,10 @@ fn has_ended(run: &Run) -> bool {
 
 /// The run's plan, with a script of its recorded replies in place of each agent's model.
 async fn recorded_plan(client: &Client, run: &Run, noise: &Noise) -> Result<Plan> {
-    let mut scripts = Vec::new();
-    for task in &run.tasks {
+    let (mut scripts, mut losers) = (Vec::new(), 0);
+    let mut tasks = Vec::from_iter(&run.tasks);
+    tasks.sort_by_key(|task| task.stopped);
+    for task in tasks {
         let transcript = transcript(client, run, &task.id).await?;
         let replies = transcript.entries().iter().filter_map(|entry| match entry {
             Entry::Reply(reply) => Some(reply),
@@ -106,7 +109,8 @@ async fn recorded_plan(client: &Client, run: &Run, noise: &Noise) -> Result<Plan
         let is_later_opening = |entry: &Entry| matches!(entry, Entry::Opening { .. });
         let was_sent_back =
             task.duty == Duty::Work && transcript.entries().iter().any(is_later_opening);
-        let lag = if was_sent_back { LOSER_LAG } else { Duration::ZERO };
+        losers += u32::from(was_sent_back);
+        let lag = if was_sent_back { LOSER_LAG * losers } else { Duration::ZERO };
         scripts.push(Script::record(&task.id, replies, lag, |arguments| noise.unpin(arguments)));
     }
     let plan = client.plan(run).await?;
