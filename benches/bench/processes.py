@@ -44,10 +44,10 @@ def total_mib() -> float:
     return sum(mib(pid, "smaps_rollup", "Pss:") for pid in descendants())
 
 
-def peak_mib(command: str = "") -> float:
-    """The greatest resident size so far of any one process whose command line has `command`."""
+def largest_mib(command: str, field: str) -> float:
+    """The greatest `field` of its status, among processes whose command line has `command`."""
     named = (pid for pid in descendants() if command in read(pid, "cmdline").replace("\0", " "))
-    return max(mib(pid, "status", "VmHWM:") for pid in named)
+    return max(mib(pid, "status", field) for pid in named)
 
 
 def mib(pid: int, file: str, field: str) -> float:

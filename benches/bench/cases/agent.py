@@ -33,6 +33,7 @@ class Took:
     start_ms: float
     turn_ms: float
     mib: float
+    own_mib: float
 
 
 def measure(withy: Withy, peers: Peers) -> Iterator[Figure]:
@@ -58,15 +59,16 @@ def measure(withy: Withy, peers: Peers) -> Iterator[Figure]:
     yield Figure(turn, "ms", ours.turn_ms, "Codex, sandboxed", codex.turn_ms, 1 / 8)
     yield Figure(turn, "ms", ours.turn_ms, "mini-swe-agent", mini.turn_ms, 1)
     yield Figure("peak memory of a worker", "MiB", ours.mib, "Codex", codex.mib, 1 / 7)
+    yield Figure("its memory that no file backs", "MiB", ours.own_mib, "Codex", codex.own_mib, 1)
 
 
 def work_once(agent: Agent) -> Took:
-    peaks = []
+    sizes: list[float] = []
 
     def script(_agent: str, turn: int) -> str | Call:
         if turn < TURNS:
             return agent.shell(f"echo {turn} >> {NAME}.txt")
-        peaks.append(processes.peak_mib(agent.process))
+        sizes[:] = (processes.largest_mib(agent.process, it) for it in ("VmHWM:", "RssAnon:"))
         return agent.ending
 
     with small_stage() as stage, mock(script) as model:
@@ -75,7 +77,7 @@ def work_once(agent: Agent) -> Took:
     require(steps.split() == [str(turn) for turn in range(TURNS)], "some commands did not run")
     turns = model.turns[NAME]
     gaps = [then.asked - first.answered for first, then in pairwise(turns)]
-    return Took((turns[0].asked - run.began) * 1000, median(gaps) * 1000, max(peaks))
+    return Took((turns[0].asked - run.began) * 1000, median(gaps) * 1000, *sizes)
 
 
 def middle(runs: tuple[Took, ...]) -> Took:
@@ -83,4 +85,5 @@ def middle(runs: tuple[Took, ...]) -> Took:
         median(it.start_ms for it in runs),
         median(it.turn_ms for it in runs),
         median(it.mib for it in runs),
+        median(it.own_mib for it in runs),
     )
