@@ -1,10 +1,6 @@
 //! Finds the shell, and hands it a script.
 
-use std::{
-    ffi::OsString,
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-};
+use std::{ffi::OsString, path::PathBuf};
 
 /// Linux refuses a single argument of 128 KiB or more.
 const ARGUMENT_BYTES: usize = 120 * 1024;
@@ -37,17 +33,14 @@ pub(crate) fn arguments(script: &str) -> Vec<String> {
 
 fn first_in(folders: impl Iterator<Item = PathBuf>) -> PathBuf {
     // A relative folder would mean one place to this process and another to the command.
-    let mut candidates = folders.filter(|path| path.is_absolute()).map(|path| path.join("bash"));
-    candidates.find(|path| is_program(path)).unwrap_or_else(|| "/bin/sh".into())
-}
-
-fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    let mut folders = folders.filter(|path| path.is_absolute());
+    let bash = folders.find_map(|folder| withy_system::find_program("bash", folder.as_os_str()));
+    bash.unwrap_or_else(|| "/bin/sh".into())
 }
 
 #[cfg(test)]
 mod tests {
-    use std::{fs, process};
+    use std::{fs, os::unix::fs::PermissionsExt, path::Path, process};
 
     use super::*;
 

@@ -20,25 +20,36 @@ enum Action {
     List,
     /// Show one note in full, with its source
     #[command(after_help = "Example:\n  withy memory show 3f9a1c2e")]
-    Show { id: String },
+    Show {
+        /// The note's id, as `withy memory` lists it
+        id: String,
+    },
     /// Search the notes and past runs' reports
     #[command(after_help = "Example:\n  withy memory search test database")]
     Search {
+        /// What to look for
         #[arg(required = true)]
         words: Vec<String>,
     },
-    /// Pin a note, or a new one, so that it never fades and no agent can change it
+    /// Pin a note, so that it never fades and no agent can change it
     #[command(after_help = "Example:\n  withy memory pin \"Use pnpm, never npm.\"")]
     Pin {
+        /// A note's id, or the text of a new one
         #[arg(required = true, value_name = "ID|TEXT")]
         note: Vec<String>,
     },
     /// Keep a note that waits, or let one that is pinned fade again
     #[command(visible_alias = "unpin", after_help = "Example:\n  withy memory keep 3f9a1c2e")]
-    Keep { id: String },
+    Keep {
+        /// The note's id, as `withy memory` lists it
+        id: String,
+    },
     /// Remove a note
     #[command(after_help = "Example:\n  withy memory forget 3f9a1c2e")]
-    Forget { id: String },
+    Forget {
+        /// The note's id, as `withy memory` lists it
+        id: String,
+    },
     /// Print the notes as Markdown, without those that wait
     #[command(after_help = "Example:\n  withy memory export")]
     Export,

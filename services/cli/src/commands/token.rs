@@ -25,6 +25,7 @@ enum Action {
     Create {
         /// Whose it is; the audit shows this
         name: String,
+        /// What it may do: run plans, do jobs, pass model calls on, or manage the server
         #[arg(long, default_value = "client", value_parser = ["client", "worker", "gateway", "admin"])]
         role: String,
         /// A repository that it is good for, by its name or its URL; give it once for each [default: all]
@@ -39,7 +40,10 @@ enum Action {
     List,
     /// Refuse a token from now on, end its open calls and pause its runs
     #[command(after_help = EXAMPLES)]
-    Revoke { name: String },
+    Revoke {
+        /// Its name, as `withy token list` shows it
+        name: String,
+    },
 }
 
 const EXAMPLES: &str = "\

@@ -167,7 +167,7 @@ fn certificate(variables: &Variables<'_>) -> Option<PathBuf> {
 }
 
 fn proxy(variables: &mut Variables<'_>, url: &Url) -> Option<Proxy> {
-    if is_loopback(url) {
+    if is_this_machine(url) {
         return None;
     }
     let names = match url.scheme() {
@@ -180,7 +180,8 @@ fn proxy(variables: &mut Variables<'_>, url: &Url) -> Option<Proxy> {
     Some(proxy.no_proxy(exempt.as_deref().and_then(NoProxy::from_string)))
 }
 
-fn is_loopback(url: &Url) -> bool {
+/// Collectors are often named by the address that they listen on, or under `.localhost`.
+fn is_this_machine(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']', '.']);
     match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
         Ok(address) => address.is_loopback() || address.is_unspecified(),
