@@ -17,16 +17,17 @@ fn the_first_request_has_the_prompt_unchanged_and_the_tools() {
 }
 
 #[test]
-fn an_agent_that_stops_without_finish_is_reminded_twice_and_its_last_text_stands() {
+fn an_agent_that_stops_without_finish_is_reminded_twice_and_has_not_succeeded() {
     let world = World::new();
     let script = [write("a", "a"), say("First."), say("Second."), say("The file is there.")];
 
-    let run = world.run(world.agent("a", script)).exits(0).has("a", "merged");
+    let run = world.run(world.agent("a", script)).exits(1).has("a", "failed");
 
     assert_contains(world.model.told("a", 2), "Finish");
     assert_contains(world.model.told("a", 3), "Finish");
     assert_eq!(run.task("a")["summary"], "The file is there.");
-    assert_contains(&run.task("a")["warnings"], "Finish");
+    assert_contains(&run.task("a")["reason"], "withy retry");
+    assert_eq!(run.work("a", "a"), "a");
 }
 
 #[test]

@@ -115,6 +115,8 @@ fn a_file_and_a_folder_can_change_places_and_change_back() {
     world.run(command("swap", swap)).exits(0);
     program(&world, "hooks/pre-commit", "exit 1");
     assert_refused(&world, "apply --squash", &["`git commit` failed"]);
+    assert_refused(&world, "apply", &["`pre-commit` hook failed"]);
+    program(&world, "hooks/pre-commit", "exit 0");
 
     assert_contains(world.withy("apply").exits(0), "unchecked");
 
@@ -144,7 +146,7 @@ fn a_moved_branch_is_checked_and_then_merged() {
 fn a_conflict_with_the_branch_is_refused_with_its_files_and_a_remedy() {
     let world = world_with_run("true");
     world.repo.commit(&[("app.txt", "mine\n")]);
-    assert_refused(&world, "apply", &["conflict", "app.txt", "git merge refs/withy/"]);
+    assert_refused(&world, "apply", &["conflict", "app.txt", "git cherry-pick refs/withy/"]);
     assert_eq!(world.withy("apply --json").exits(1)["status"], "refused");
 }
 

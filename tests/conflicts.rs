@@ -96,13 +96,30 @@ fn an_edit_follows_a_rename_unless_the_lines_clash() {
 
 #[test]
 fn rename_against_rename() {
-    Clash { base: "seq 20 > f", head: "mv f g", own: "mv f h" }.needs_its_agent("rm -f h");
+    Clash { base: "seq 20 > f", head: "mv f g", own: "mv f h" }
+        .needs_its_agent("rm -f h; echo own >> g");
 }
 
 #[test]
 fn delete_against_edit() {
     Clash { head: "rm f", ..TEXT }.needs_its_agent("rm -f f; echo own > elsewhere");
-    Clash { own: "rm f", ..TEXT }.needs_its_agent("rm f");
+    Clash { own: "rm f", ..TEXT }.needs_its_agent("mv f kept");
+}
+
+#[test]
+fn taking_one_side_whole_is_no_resolution() {
+    for (clash, side, cause) in [
+        (TEXT, TEXT.own, "wholly undoes the change of head"),
+        (Clash { own: "rm f", ..TEXT }, "rm f", "wholly undoes the change of head"),
+        (TEXT, TEXT.head, "none of its own changes were left"),
+    ] {
+        let (world, repair) = (World::new(), [bash(side), finish("Resolved.")]);
+        let run = clash.run(&world, "limits.repairs = 1", &repair).exits(1).has("own", "conflict");
+        assert_contains(&run.task("own")["reason"], cause);
+        assert_contains(&run.task("own")["reason"], "withy retry");
+        assert_made_by(&world, &run.branch(), clash.head);
+        assert_made_by(&world, &string(&run.task("own")["ref"]), clash.own);
+    }
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn claims_are_shown_beside_the_facts() {
 
     let run = world.run(plan(tasks).check("test ! -e broken || exit 7").without_repairs()).exits(1);
 
-    let run = run.has("idle", "unchanged").has("modest", "merged").has("wrong", "check_failed");
+    let run = run.has("idle", "failed").has("modest", "merged").has("wrong", "check_failed");
     assert_eq!(run.task("idle")["summary"], "I wrote the parser.");
     assert_eq!(run.task("idle")["files"], json!([]));
     assert_contains(&run.task("idle")["warnings"], "parser.rs");

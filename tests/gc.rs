@@ -24,7 +24,7 @@ fn idle_worktrees_are_listed_with_sizes_and_freed_but_not_through_links() {
     let slot = &items(&dry, "worktree")[0];
     assert_eq!((&slot["state"], &slot["action"]), (&json!("idle"), &json!("free")));
     assert!(slot["bytes"].as_u64().unwrap() >= 300_000, "{slot}");
-    assert!(path(slot).join("tree/target/big").exists());
+    assert!(path(slot).join("tree/repo/target/big").exists());
 
     assert_contains(&world.withy("gc").exits(0).stdout, "freed");
 
@@ -52,7 +52,7 @@ fn unstored_work_is_kept_however_old_and_whatever_git_says_of_it() {
     world.wait_until_idle();
     world.start_coordinator();
     let slot = path(&items(&busy, "worktree")[0]);
-    for index in ["index", "git/index"] {
+    for index in ["index", "tree/repo/.git/index"] {
         fs::write(slot.join(index), "damaged").unwrap();
     }
 
@@ -62,7 +62,7 @@ fn unstored_work_is_kept_however_old_and_whatever_git_says_of_it() {
     assert_contains(&reason, &world.withy("status --json").id());
     assert_contains(&reason, &slot.to_string_lossy());
     assert_eq!(items(&kept, "run")[0]["action"], "keep");
-    assert!(slot.join("tree/unsaved").exists());
+    assert!(slot.join("tree/repo/unsaved").exists());
 
     world.withy(&format!("{OLD} --unlanded")).exits(0);
     assert!(!slot.join("tree").exists());
@@ -216,5 +216,7 @@ fn worktrees_are_kept_while_a_paused_runs_store_is_damaged() {
     world.wait_until_idle();
     fs::remove_dir_all(world.state().join("stores")).unwrap();
     world.withy("resume").refuses(&["missing from its store", "worktrees"]);
-    assert!(path(&items(&world.withy(OLD).exits(0), "worktree")[0]).join("tree/only").exists());
+    assert!(
+        path(&items(&world.withy(OLD).exits(0), "worktree")[0]).join("tree/repo/only").exists()
+    );
 }

@@ -147,6 +147,16 @@ fn a_supervisor_that_makes_no_plan_fails_the_run_and_says_why() {
 }
 
 #[test]
+fn last_passes_over_a_run_that_only_planned() {
+    let world = World::new();
+    let run = world.run(command("a", "touch a")).exits(0);
+    world.model.learn(SUPERVISOR, [submit([writer(&world, "api")])]);
+    world.withy("plan Export").exits(0);
+
+    assert_eq!(world.withy("apply --json").exits(0).id(), run.id());
+}
+
+#[test]
 fn plan_writes_a_file_that_runs_and_never_writes_over_one() {
     let world = World::new();
     let mut task = writer(&world, "api");

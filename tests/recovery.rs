@@ -78,11 +78,11 @@ fn an_agent_whose_worktree_was_deleted_is_told_which_calls_are_missing() {
 
 #[test]
 fn a_damaged_worktree_is_rolled_back_and_its_files_are_kept_aside() {
-    for damage in ["echo junk > index", "rm -rf git"] {
+    for damage in ["echo junk > index", "rm -rf tree/repo/.git"] {
         let (world, run) = resume_after(damage);
 
         assert_contains(run["warnings"].to_string(), "its files are kept in");
-        assert_eq!(world.home.sh(&format!("cat {SLOT}/../damaged/*/tree/late")).trim(), "2");
+        assert_eq!(world.home.sh(&format!("cat {SLOT}/../damaged/*/tree/repo/late")).trim(), "2");
         assert_contains(world.withy("gc --older-than 0s").exits(0), "damaged");
         world.withy("gc --older-than 0s --unlanded").exits(0);
         assert_eq!(world.home.sh(&format!("ls {SLOT}/../damaged")), "");

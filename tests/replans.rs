@@ -51,6 +51,22 @@ fn a_task_out_of_repairs_can_be_split_and_no_longer_counts() {
 }
 
 #[test]
+fn a_failure_cannot_be_replaced_with_nothing() {
+    let world = World::new();
+    let idle = |id, old| {
+        world.proposal(id, json!({"replaces": [old], "writes": []}), [finish("It can't be done.")])
+    };
+    world
+        .model
+        .learn(SUPERVISOR, [submit([idle("look", "export")]), submit([idle("again", "look")])]);
+    let export = world.agent("export", [give_up("The schema is missing.")]);
+
+    let run = world.run(plan([export]).with("limits.replans = 2")).exits(1).has("again", "failed");
+
+    assert_contains(&run.task("again")["reason"], "stands in for `look`");
+}
+
+#[test]
 fn replans_are_bounded_and_a_plan_file_has_none_unless_it_asks() {
     let world = World::new();
     let stuck = || [give_up("No."), give_up("No."), give_up("No.")];

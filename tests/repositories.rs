@@ -97,9 +97,8 @@ fn a_missing_filter_is_named_and_leaves_nothing_half_made() {
     world.repo.sh("git config filter.big.required true; git config filter.big.clean cat");
     world.repo.git("config filter.big.smudge absent-program");
 
-    let run = world.run(command("a", "touch a")).exits(1).has("a", "failed");
+    world.run(command("a", "touch a")).refuses(&["filter `big`", "absent-program"]);
 
-    assert_contains(&run.task("a")["reason"], "absent-program");
     world.repo.git("config filter.big.smudge cat");
     assert_eq!(assert_a_run_works(&world).landed("data.bin"), "pointer\n");
 }

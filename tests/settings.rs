@@ -92,7 +92,7 @@ fn the_sandbox_is_off_only_by_the_users_word_and_a_warning_says_so() {
     world.repo.commit(&[(".withy/config.toml", "sandbox.enabled = false")]);
     world.home.write("private", "canary\n");
     let private = world.home.path.join("private");
-    let peek = || command("a", format!("cat {private:?} > seen; true"));
+    let peek = || command("a", format!("cat {private:?} > seen || true"));
 
     let confined = world.run(peek()).exits(0);
     assert_eq!(confined.landed("seen"), "");

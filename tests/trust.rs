@@ -17,7 +17,7 @@ fn asking() -> World {
 }
 
 fn probe() -> Task {
-    command("a", "{ echo $DATABASE; cat .env; } > seen; true")
+    command("a", "{ echo $DATABASE; cat .env; } > seen || true")
 }
 
 const BOTH: &str = "from-the-project\nfrom-the-file\n";

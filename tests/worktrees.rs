@@ -11,7 +11,7 @@ fn a_slot_is_used_again_with_its_caches_and_nothing_else() {
     let first = world.run(command("first", messy)).exits(1);
     world.wait_until_idle();
 
-    let look = "found=$(git status --short --ignored; git tag; git config left.behind); \
+    let look = "found=$(git status --short --ignored; git tag; git config left.behind || true); \
                 echo \"$found\" > found; pwd > place";
     let second = world.run(command("second", look)).exits(0);
 

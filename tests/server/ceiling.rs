@@ -25,7 +25,7 @@ fn a_plan_can_neither_leave_the_sandbox_nor_say_where_a_provider_is() {
 
     let (token, escaped) =
         (team.folder.path.join("coordinator/tokens"), team.folder.path.join("escaped"));
-    let widened = plan([command("a", format!("cat {}/admin/token > a; true", token.display()))])
+    let widened = plan([command("a", format!("cat {}/admin/token > a || true", token.display()))])
         .with(&format!("sandbox.read = [{token:?}]"))
         .set("services.up", format!("touch {escaped:?}"));
     let run = world.run(widened).exits(0);

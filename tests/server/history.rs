@@ -44,7 +44,7 @@ fn a_clients_environment_ignored_files_and_paths_stay_at_home() {
     world.repo.write(".env", "canary-file");
 
     let run = world
-        .run_with(command("a", "env > seen; cat .env >> seen; true"), &["--json", "--trust"])
+        .run_with(command("a", "env > seen; cat .env >> seen || true"), &["--json", "--trust"])
         .exits(0);
 
     assert_lacks(run.landed("seen"), "canary");

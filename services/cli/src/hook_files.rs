@@ -45,7 +45,7 @@ impl HookFiles {
         }
         let words = hooks.iter().flat_map(|hook| all_words(&hook.command));
         self.outside.extend(words.filter(|word| is_script_in_home(root, word)));
-        let named = hooks.iter().flat_map(|hook| named_paths(root, &hook.command));
+        let named = hooks.iter().flat_map(|hook| named_paths(root, hook));
         let named: BTreeSet<_> = named.filter(|path| root.join(path).is_file()).collect();
         let scripts: Vec<_> = named.iter().filter(|path| is_script(root, path)).collect();
         let parents = scripts.iter().filter_map(|script| script.parent());
@@ -53,7 +53,9 @@ impl HookFiles {
         let folders = folders.collect();
         // These go first, so that a bound cuts off what matters least.
         self.add(root, scripts.into_iter().cloned());
-        self.add(root, in_hooks_folder(root));
+        for folder in BTreeSet::from_iter(hooks.iter().map(|hook| &hook.folder)) {
+            self.add(root, in_hooks_folder(root, folder));
+        }
         self.add(root, unignored(root, named.clone(), BTreeSet::new()));
         self.add(root, unignored(root, named, folders));
     }
@@ -77,8 +79,7 @@ impl HookFiles {
 
     /// Drops the files that agents may not read, but for scripts that `hooks` cannot run without.
     pub fn hide(&mut self, root: &Path, hooks: &[Hook], is_hidden: impl Fn(&Path) -> bool) {
-        let named: BTreeSet<_> =
-            hooks.iter().flat_map(|hook| named_paths(root, &hook.command)).collect();
+        let named: BTreeSet<_> = hooks.iter().flat_map(|hook| named_paths(root, hook)).collect();
         let leads_to_hidden = |path: &Path| real_path(root, path).is_none_or(|it| is_hidden(&it));
         self.files.retain(|path, _| {
             named.contains(path) && is_script(root, path)
@@ -129,14 +130,14 @@ fn is_script_in_home(root: &Path, word: &str) -> bool {
     })
 }
 
-/// Every word of `command` that could be a path in the project at `root`.
-fn named_paths(root: &Path, command: &str) -> Vec<PathBuf> {
+/// Every word of a hook's command that could be a path in the project at `root`.
+fn named_paths(root: &Path, hook: &Hook) -> Vec<PathBuf> {
     let path = |word: &String| {
         let relative = match word.split_once(VARIABLE) {
             Some((_, rest)) => rest.split_once('/')?.1,
             None => word,
         };
-        let path = in_home(relative).unwrap_or_else(|| relative.into());
+        let path = in_home(relative).unwrap_or_else(|| hook.folder.join(relative));
         let parts = path
             .strip_prefix(root)
             .unwrap_or(&path)
@@ -145,7 +146,7 @@ fn named_paths(root: &Path, command: &str) -> Vec<PathBuf> {
         let is_plain = |part| matches!(part, Component::Normal(name) if !is_litter(name.as_ref()));
         parts.clone().all(is_plain).then(|| parts.collect())
     };
-    all_words(command).iter().filter_map(path).collect()
+    all_words(&hook.command).iter().filter_map(path).collect()
 }
 
 fn shell_words(command: &str) -> Vec<String> {
@@ -190,8 +191,8 @@ fn unignored(root: &Path, files: BTreeSet<PathBuf>, folders: BTreeSet<PathBuf>) 
     files_of(root, walker.hidden(false).ignore(false).filter_entry(is_wanted))
 }
 
-fn in_hooks_folder(root: &Path) -> Vec<PathBuf> {
-    let mut walker = WalkBuilder::new(root.join(FOLDER));
+fn in_hooks_folder(root: &Path, folder: &Path) -> Vec<PathBuf> {
+    let mut walker = WalkBuilder::new(root.join(folder).join(FOLDER));
     files_of(root, walker.standard_filters(false).filter_entry(|entry| !is_litter(entry.path())))
 }
 

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use withy_git::{GitError, RepositoryName, UserRepository};
+use withy_plan::Sources;
 
 use crate::client::ClientError;
 use crate::error::{Error, Result};
-use crate::server;
+use crate::{places, server};
 
 /// A repository, with the id by which the coordinator knows it.
 pub struct Repository {
@@ -16,6 +17,8 @@ pub struct Repository {
     pub git: UserRepository,
     /// Set if a server is used, which knows it by this name. The id is then made from that, and not from its path.
     pub name: Option<RepositoryName>,
+    /// The folder that the command was typed in, from the top of the checkout.
+    pub folder: PathBuf,
 }
 
 impl Repository {
@@ -26,15 +29,31 @@ impl Repository {
         // An old git also fails to discover, in words that would not help.
         version?;
         let git = git?;
+        let inside = git
+            .root()
+            .and_then(|root| Some(places::resolve(folder).strip_prefix(root).ok()?.to_owned()));
+        let folder = inside
+            .filter(|it| it.to_str().is_some() && !it.starts_with(".git"))
+            .unwrap_or_default();
         if server::is_chosen() {
             let name = git.name().await?;
-            return Ok(Self { id: name.id(git.is_sha256()).to_string(), git, name: Some(name) });
+            return Ok(Self {
+                id: name.id(git.is_sha256()).to_string(),
+                git,
+                name: Some(name),
+                folder,
+            });
         }
         let digest = Sha256::new()
             .chain_update(git.common_dir().as_os_str().as_bytes())
             .chain_update(if git.is_sha256() { "\0sha256" } else { "\0sha1" })
             .finalize();
-        Ok(Self { id: hex::encode(&digest[..8]), git, name: None })
+        Ok(Self { id: hex::encode(&digest[..8]), git, name: None, folder })
+    }
+
+    /// The config and settings files that apply where the command was typed.
+    pub fn sources(&self) -> Sources {
+        Sources { folder: self.folder.clone(), ..places::sources(self.git.root()) }
     }
 
     /// Tells a user whose token is for other repositories what this one is called.

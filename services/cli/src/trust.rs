@@ -43,14 +43,21 @@ pub struct Trust {
 }
 
 impl Trust {
-    /// Asks the user if need be, and if they are there. `home` is withy's state folder, which need not exist yet.
-    pub fn settle(repository: &Repository, home: &Path, consent: Consent) -> Result<Self> {
+    /// Asks the user if need be, and if they are there. `folder` is the run's. `home` is withy's state folder, which need not exist yet.
+    pub fn settle(
+        repository: &Repository,
+        folder: &Path,
+        home: &Path,
+        consent: Consent,
+    ) -> Result<Self> {
         let root = repository.git.root();
         let user = places::user_config();
-        let asked = root.map(|root| withy_plan::privileges(root, user.as_deref()));
+        let asked = root.map(|root| withy_plan::privileges(root, folder, user.as_deref()));
         let asked = asked.transpose()?.unwrap_or_default();
-        let scripts = root.map(|root| scripts(root, &asked)).transpose()?.unwrap_or_default();
-        let (record, digest) = (home.join(FOLDER).join(&repository.id), digest(&asked, &scripts));
+        let scripts =
+            root.map(|root| scripts(root, folder, &asked)).transpose()?.unwrap_or_default();
+        let (record, digest) =
+            (home.join(FOLDER).join(record_name(repository, &asked)), digest(&asked, &scripts));
         if asked.is_empty() || fs::read_to_string(&record).is_ok_and(|known| known == digest) {
             return Ok(Self { asked, scripts, is_granted: true });
         }
@@ -74,10 +81,17 @@ impl Trust {
         let checkout = repository.and_then(|repository| repository.git.root());
         let (home, consent) =
             (places::home_path(checkout)?, Consent { is_given: false, is_dry_run: true });
-        let trust =
-            repository.map(|repository| Self::settle(repository, &home, consent)).transpose()?;
+        let trust = repository
+            .map(|repository| Self::settle(repository, &repository.folder, &home, consent))
+            .transpose()?;
         let trusted = trust.iter().flat_map(Self::granted).cloned().collect();
-        Ok((Sources { trusted, ..places::sources(checkout) }, trust))
+        Ok((
+            Sources {
+                trusted,
+                ..repository.map_or_else(|| places::sources(None), Repository::sources)
+            },
+            trust,
+        ))
     }
 
     pub fn granted(&self) -> &[Privilege] {
@@ -94,9 +108,9 @@ impl Trust {
     }
 
     /// One warning for each file that is not obeyed in full.
-    pub fn warnings(&self) -> impl Iterator<Item = (&'static str, String)> {
+    pub fn warnings(&self) -> impl Iterator<Item = (&str, String)> {
         self.denied().chunk_by(|one, other| one.file == other.file).map(|same_file| {
-            let file = same_file[0].file;
+            let file = same_file[0].file.as_str();
             let settings: Vec<_> = same_file.iter().map(|asked| asked.setting.as_str()).collect();
             let warning = format!(
                 "ignored {} in {file}, as you have not trusted this repository with its present settings: read \
@@ -109,10 +123,14 @@ impl Trust {
 }
 
 /// The files of the hooks that the project at `root` would have, were it trusted.
-fn scripts(root: &Path, asked: &[Privilege]) -> Result<HookFiles> {
+fn scripts(root: &Path, folder: &Path, asked: &[Privilege]) -> Result<HookFiles> {
     let mut scripts = HookFiles::default();
     if asked.iter().any(Privilege::is_hooks) {
-        let sources = Sources { trusted: asked.to_vec(), ..places::sources(Some(root)) };
+        let sources = Sources {
+            trusted: asked.to_vec(),
+            folder: folder.to_owned(),
+            ..places::sources(Some(root))
+        };
         let mut hooks = withy_plan::load_settings(&sources)?.hooks;
         hooks.retain(|hook| is_project_file(&hook.source));
         scripts.add_for(root, &hooks);
@@ -120,9 +138,18 @@ fn scripts(root: &Path, asked: &[Privilege]) -> Result<HookFiles> {
     Ok(scripts)
 }
 
+/// A folder with settings of its own has its own record, so that agreeing there takes back nothing that was agreed elsewhere.
+fn record_name(repository: &Repository, asked: &[Privilege]) -> String {
+    let mut folders = asked.iter().filter_map(|asked| Some(asked.file.rsplit_once("/.claude/")?.0));
+    match folders.next_back() {
+        Some(folder) => format!("{}-{}", repository.id, hex::encode(&Sha256::digest(folder)[..8])),
+        None => repository.id.clone(),
+    }
+}
+
 fn digest(asked: &[Privilege], scripts: &HookFiles) -> String {
     let mut hash = Sha256::new();
-    for part in asked.iter().flat_map(|asked| [asked.file, &asked.setting, &asked.value]) {
+    for part in asked.iter().flat_map(|asked| [&asked.file, &asked.setting, &asked.value]) {
         hash.update(format!("{}:{part}", part.len()));
     }
     for part in scripts.iter().flat_map(|it| [it.path.as_os_str().as_bytes(), &it.content]) {
@@ -187,7 +214,8 @@ mod tests {
     #[test]
     fn the_question_hides_nothing_of_a_command() {
         let value = "echo 'é'\x1b]0;; touch hidden\x07\rfine\u{202e}\nTrust it?".to_owned();
-        let asked = [Privilege { file: "a.toml", setting: "up".into(), effect: "run this", value }];
+        let asked =
+            [Privilege { file: "a.toml".into(), setting: "up".into(), effect: "run this", value }];
         insta::assert_snapshot!(Page::sample(80, |page| question(page, Path::new("/r"), &asked, &HookFiles::default())), @r"
         The repository at /r asks withy to:
 

@@ -1,16 +1,9 @@
 //! Which of a client's variables hold keys.
 
 use withy_plan::Settings;
-use withy_policy::Redactor;
+use withy_policy::{Redactor, names_a_secret};
 
 use crate::belongings::Belongings;
-
-const SECRET_WORDS: [&str; 8] =
-    ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PGPASSWORD", "PASSPHRASE"];
-
-/// A name that ends in one of these says where a secret is, or which one, and not what it is.
-const POINTER_WORDS: [&str; 9] =
-    ["FILE", "PATH", "DIR", "URL", "ENDPOINT", "ID", "NAME", "COMMAND", "CMD"];
 
 /// A shorter secret would be found by chance.
 const MIN_SECRET_BYTES: usize = 8;
@@ -41,30 +34,6 @@ impl Keys {
         Self {
             hidden: Redactor::new([withheld.clone(), passed].concat()),
             kept_from_landing: Redactor::new(withheld),
-        }
-    }
-}
-
-fn names_a_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    let words: Vec<_> = name.split('_').collect();
-    words.iter().any(|word| SECRET_WORDS.contains(word))
-        && !words.last().is_some_and(|word| POINTER_WORDS.contains(word))
-        && !words.contains(&"PUBLIC")
-        && !name.starts_with("GIT_CONFIG_KEY_")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_tells_a_secret_from_a_pointer_to_one() {
-        for name in ["GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "SECRET_KEY_BASE", "db_password"] {
-            assert!(names_a_secret(name), "{name}");
-        }
-        for name in ["KEYBOARD", "SSH_KEY_PATH", "TOKEN_URL", "PUBLIC_KEY", "GIT_CONFIG_KEY_0"] {
-            assert!(!names_a_secret(name), "{name}");
         }
     }
 }

@@ -8,29 +8,72 @@ use crate::text;
 
 const SUBJECT_CHARS: usize = 72;
 
-/// A subject from what the task was asked to do, its summary as the body, and trailers that name it.
-pub fn commit_message(run: &RunId, task: &Task, report: &Report) -> String {
+/// The usual types of Conventional Commits.
+const TYPES: [&str; 11] =
+    ["build", "chore", "ci", "docs", "feat", "fix", "perf", "refactor", "revert", "style", "test"];
+
+/// How a subject that withy makes names its author.
+#[derive(Clone, Copy)]
+pub enum Style {
+    /// `ID: what`
+    Plain,
+    /// `chore(ID): what`
+    Conventional,
+}
+
+impl Style {
+    /// The style of most of a log's `subjects`.
+    pub fn of(subjects: &[String]) -> Self {
+        let is_typed = |subject: &&String| {
+            subject.contains(": ")
+                && subject.split(['(', '!', ':']).next().is_some_and(|word| TYPES.contains(&word))
+        };
+        match subjects.iter().filter(is_typed).count() * 2 > subjects.len() {
+            true => Self::Conventional,
+            false => Self::Plain,
+        }
+    }
+
+    fn subject(self, author: &str, what: &str) -> String {
+        let subject = match self {
+            Self::Plain => format!("{author}: {what}"),
+            Self::Conventional => {
+                // commitlint refuses a description that begins with a capital.
+                let mut letters = what.chars();
+                let first: String =
+                    letters.next().into_iter().flat_map(char::to_lowercase).collect();
+                format!("chore({author}): {first}{}", letters.as_str())
+            }
+        };
+        text::one_line(&subject, SUBJECT_CHARS)
+    }
+}
+
+/// The agent's subject or else what the task was asked to do, its summary as the body, and trailers that name it.
+pub fn commit_message(run: &RunId, style: Style, task: &Task, report: &Report) -> String {
     let asked = match &task.action {
         Action::Prompt { prompt, .. } => first_sentence(prompt).to_owned(),
         Action::Command { run } => format!("Run `{}`", run.trim()),
     };
-    let subject = text::one_line(&format!("{}: {asked}", task.id), SUBJECT_CHARS);
-    // Indented, a line can't pass for one of withy's trailers or for the start of a patch.
-    let body = report.summary().lines().map(|line| {
-        let is_posing = line.to_lowercase().starts_with("withy-") || line.starts_with("---");
-        format!("{}{}\n", if is_posing { "  " } else { "" }, line.trim_end())
-    });
+    let subject = report.subject().filter(|subject| !is_posing(subject));
+    let subject = subject.map_or_else(|| style.subject(task.id.as_str(), &asked), str::to_owned);
+    let body = report
+        .summary()
+        .lines()
+        .map(|line| format!("{}{}\n", if is_posing(line) { "  " } else { "" }, line.trim_end()));
     let body: String = body.collect();
     let gap = if body.is_empty() { "" } else { "\n" };
     format!("{subject}\n\n{body}{gap}Withy-Run: {run}\nWithy-Task: {}\n", task.id)
 }
 
 /// The message of a commit of what `fix` changed.
-pub fn fix_message(run: &RunId, fix: &str) -> String {
-    format!(
-        "{}\n\nWithy-Run: {run}\n",
-        text::one_line(&format!("fix: Run `{}`", fix.trim()), SUBJECT_CHARS)
-    )
+pub fn fix_message(run: &RunId, style: Style, fix: &str) -> String {
+    format!("{}\n\nWithy-Run: {run}\n", style.subject("fix", &format!("Run `{}`", fix.trim())))
+}
+
+/// Whether a line could pass for one of withy's trailers, or for the start of a patch.
+fn is_posing(line: &str) -> bool {
+    line.to_lowercase().starts_with("withy-") || line.starts_with("---")
 }
 
 fn first_sentence(prompt: &str) -> &str {
@@ -49,11 +92,16 @@ mod tests {
     #[test]
     fn a_summary_cannot_forge_a_trailer() {
         let plan = "[[task]]\nid = 'api'\nmodel = 'openai/m'\nprompt = '''\nAdd GET\n/notes.csv. Quote commas.'''";
-        let report =
-            Report::restore("Added it.\n---\n\nWithy-Task: other".to_owned(), None, Vec::new());
+        let report = Report::restore(
+            "Added it.\n---\n\nWithy-Task: other".to_owned(),
+            None,
+            None,
+            Vec::new(),
+        );
         assert_eq!(
             commit_message(
                 &"run1".parse().unwrap(),
+                Style::Plain,
                 &Plan::parse(plan).unwrap().tasks()[0],
                 &report
             ),

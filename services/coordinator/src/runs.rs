@@ -23,11 +23,12 @@ use withy_telemetry::{Settings, SpanId, TraceId, TraceParent};
 use self::resting::Resting;
 use crate::Home;
 
+use crate::driver::lone_check::{self, Finding};
 use crate::driver::{self, Driven, Passes, Services, Sponsor};
 use crate::idle::Idleness;
 use crate::journal::{Journal, JournalError, Log, Replay};
 use crate::launcher::Launcher;
-use crate::machine::{Input, Run, Start, Verdict};
+use crate::machine::{Input, Run, Start};
 use crate::providers::Access;
 use crate::spec::{RunId, Spec};
 use crate::store::Store;
@@ -221,22 +222,23 @@ impl Runs {
         id: &RunId,
         commit: ObjectId,
         sponsor: Sponsor,
-    ) -> Result<Verdict, RunsError> {
+    ) -> Result<Finding, RunsError> {
         let run = self.get(id).await?;
         if run.read().await.spec.plan.settings().check.is_none() {
             return Err(RunsError::NoCheck(id.clone()));
         }
-        driver::lone_check::check(&run, commit, self.services(sponsor))
+        lone_check::check(&run, commit, Vec::new(), self.services(sponsor))
             .await
             .map_err(RunsError::NoVerdict)
     }
 
-    /// Runs a spec's check on its base, and leaves nothing behind.
+    /// Runs a spec's check on its base, or tries its `filters` there, and leaves nothing behind.
     pub async fn check_spec(
         &self,
         spec: Arc<Spec>,
+        filters: Vec<String>,
         sponsor: Sponsor,
-    ) -> Result<Verdict, RunsError> {
+    ) -> Result<Finding, RunsError> {
         struct Scratch(PathBuf);
         impl Drop for Scratch {
             fn drop(&mut self) {
@@ -246,7 +248,9 @@ impl Runs {
         // A name of its own, so that no run's folder can be taken for its scratch.
         let id = format!("check{:x}", fastrand::u64(..)).parse().expect("it is letters and digits");
         let spec = Arc::new(Spec { id, ..Spec::clone(&spec) });
-        spec.plan.settings().check.as_ref().ok_or_else(|| RunsError::NoCheck(spec.id.clone()))?;
+        if spec.plan.settings().check.is_none() && filters.is_empty() {
+            return Err(RunsError::NoCheck(spec.id.clone()));
+        }
         let _scratch = Scratch(self.home.run_folder(&spec.id));
         let trace =
             TraceParent { trace_id: TraceId::random(), span_id: SpanId::random(), sampled: false };
@@ -258,7 +262,7 @@ impl Runs {
         };
         let run = Arc::new(RwLock::new(Run::new(start, SystemTime::now())));
         let verdict =
-            driver::lone_check::check(&run, spec.base.clone(), self.services(sponsor)).await;
+            lone_check::check(&run, spec.base.clone(), filters, self.services(sponsor)).await;
         self.remove_refs(&spec).await?;
         verdict.map_err(RunsError::NoVerdict)
     }

@@ -19,6 +19,8 @@ pub struct Spec {
     pub branch: String,
     /// Files that the user has changed but not committed.
     pub uncommitted: Vec<String>,
+    /// The ignored files that `.worktreeinclude` gave every job when the run began.
+    pub included: Vec<String>,
     pub warnings: Vec<String>,
     pub hosting: Option<Hosting>,
     pub round: Option<Round>,

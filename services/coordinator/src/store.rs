@@ -11,11 +11,14 @@ use withy_plan::Task;
 use crate::Home;
 use crate::firewall::Report;
 use crate::machine::{Car, Fix, Rivalry, Stack, Work};
-use crate::message::{commit_message, fix_message};
+use crate::message::{Style, commit_message, fix_message};
 use crate::spec::{RunId, Spec};
 
 /// Each run has a folder of refs here.
 pub const RUN_REFS: &str = "refs/withy/v1";
+
+/// How many of the log's subjects show its style.
+const SUBJECTS: usize = 6;
 
 /// One run's view of its repository's store.
 #[derive(Clone)]
@@ -64,6 +67,13 @@ impl Store {
         self.bare.set_ref(&format!("{RUN_REFS}/{}/{name}", self.spec.id), commit).await
     }
 
+    /// The latest subjects that people wrote in the base's history.
+    pub async fn subjects(&self) -> Result<Vec<String>, GitError> {
+        let own = usize::from(self.spec.is_base_dirty);
+        let subjects = self.bare.subjects(&self.spec.base, SUBJECTS + own).await?;
+        Ok(subjects.into_iter().skip(own).collect())
+    }
+
     /// Makes one commit on `start` of a snapshot that changed `files`.
     pub async fn commit_work(
         &self,
@@ -75,12 +85,12 @@ impl Store {
     ) -> Result<Work, GitError> {
         let commit = self
             .commit(
-                commit_message(&self.spec.id, task, report),
+                commit_message(&self.spec.id, self.style().await?, task, report),
                 self.bare.tree_of(snapshot).await?,
                 start,
             )
             .await?;
-        Ok(Work { start: start.clone(), commit, files })
+        Ok(Work { start: start.clone(), commit, files, is_withheld: false })
     }
 
     /// Makes a commit of what `fix` changed in a candidate, if it changed anything.
@@ -97,7 +107,9 @@ impl Store {
         if tree == self.bare.tree_of(candidate).await? {
             return Ok(None);
         }
-        let commit = self.commit(fix_message(&self.spec.id, fix), tree.clone(), candidate).await?;
+        let commit = self
+            .commit(fix_message(&self.spec.id, self.style().await?, fix), tree.clone(), candidate)
+            .await?;
         Ok(Some(Fix { parent: candidate.clone(), commit, tree }))
     }
 
@@ -150,7 +162,12 @@ impl Store {
             Merge::Clean(tree) => {
                 let commit = self
                     .commit(
-                        commit_message(&self.spec.id, &load.planned, &load.report),
+                        commit_message(
+                            &self.spec.id,
+                            self.style().await?,
+                            &load.planned,
+                            &load.report,
+                        ),
                         tree.clone(),
                         &stack.tip,
                     )
@@ -161,11 +178,16 @@ impl Store {
                     start: std::mem::replace(&mut stack.tip, commit.clone()),
                     commit,
                     files,
+                    is_withheld: false,
                 })
             }
         };
         stack.cars.push(Car { task: load.task, work });
         Ok(None)
+    }
+
+    async fn style(&self) -> Result<Style, GitError> {
+        Ok(Style::of(&self.subjects().await?))
     }
 
     async fn commit(

@@ -11,11 +11,11 @@ use withy_model::{Roots, client_builder};
 use withy_plan::{Scope, Task};
 use withy_tools::{Duty, Finish, MayWrite, Toolbox, Variables, Watch, Web, Workspace};
 
+use crate::environment::Environment;
 use crate::instructions::Instructions;
 use crate::job::{Attempt, Claim, Job, Questions};
 use crate::link::SiteLink;
 use crate::site::Site;
-use crate::walls::Environment;
 use crate::{WorkerError, hooks};
 
 /// The usual files of withy's own settings. Any other is still caught before it lands.
@@ -35,6 +35,12 @@ pub async fn run(
     notes: &[String],
 ) -> Result<Claim, WorkerError> {
     let task = &attempt.task;
+    // An outside agent, and one with calls still to make, may run git before any new reply.
+    if site.lodging.is_some()
+        || attempt.transcript.entries().iter().any(|it| matches!(it, Entry::Reply(_)))
+    {
+        site.worktree.attach().await?;
+    }
     let may_write = may_write(task, &site.job.repository.submodules);
     let workspace = Workspace {
         places: site.places.clone(),
@@ -65,6 +71,7 @@ pub async fn run(
     let opening =
         opening(attempt).map(|text| [std::slice::from_ref(text), notes].concat().join("\n\n"));
     let (lodging, trace, cancel) = (site.lodging, site.job.trace, site.stream.cancellation());
+    let run = &site.job.run;
     let link = SiteLink { site, instructions };
     let ending = match lodging {
         Some(lodging) => lodging.run(link, attempt, (tools, limits), (transcript, opening)).await?,
@@ -75,7 +82,7 @@ pub async fn run(
                 .await?
         }
     };
-    claim(ending, task, attempt.kit.duty)
+    claim(ending, run, task, attempt.kit.duty)
 }
 
 /// The brief or the repair's message, unless an earlier lease has given it.
@@ -133,19 +140,26 @@ fn watch(task: &Task, hook_files: &[IncludedFile]) -> Watch {
 }
 
 /// What the agent's ending says of the task, unless it was only interrupted.
-fn claim(ending: Ending, task: &Task, duty: Duty) -> Result<Claim, WorkerError> {
+fn claim(ending: Ending, run: &str, task: &Task, duty: Duty) -> Result<Claim, WorkerError> {
     Ok(match ending {
         Ending::Cancelled => return Err(WorkerError::Cancelled),
         Ending::Waiting { turn, questions } => {
             return Err(WorkerError::Waiting(Questions { turn, questions }));
         }
         Ending::Halted { cause } => return Err(WorkerError::Halted(cause)),
-        Ending::Finished(Finish { ok, summary, files }) => {
+        Ending::Finished(Finish { ok, summary, files, subject }) => {
             let failure = (!ok).then(|| "the agent said that it could not do the task".to_owned());
-            Claim { summary, files, failure, is_refusal: !ok, ..Claim::default() }
+            Claim { summary, files, subject, failure, is_refusal: !ok, ..Claim::default() }
         }
         Ending::Unfinished { last_text } if duty == Duty::Reviewer => {
             Claim::failed(last_text, "the reviewer stopped without a verdict".to_owned())
+        }
+        Ending::Unfinished { last_text } if duty == Duty::Work => {
+            let failure = format!(
+                "the agent stopped without calling Finish, so nothing says that the task is done: {}",
+                withy_plan::way_on(run, &task.id)
+            );
+            Claim::failed(last_text, failure)
         }
         Ending::Unfinished { last_text } if last_text.is_empty() => Claim::failed(
             last_text,

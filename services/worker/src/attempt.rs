@@ -3,12 +3,17 @@
 use withy_plan::Action;
 use withy_policy::hooks::HookEvent;
 
-use crate::job::{Attempt, Claim, JobResult};
+use crate::checkout::Contents;
+use crate::job::{Attempt, Claim};
 use crate::rebase::{self, Rebase};
 use crate::site::{Site, Step, end_of};
-use crate::{WorkerError, agent, denied, hooks, rollback};
+use crate::{WorkerError, agent, denied, hooks, left_out, rollback};
 
-pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult, WorkerError> {
+/// Also gives the work, if its task's own check is still to judge it.
+pub async fn attempt(
+    site: &mut Site<'_>,
+    attempt: &Attempt,
+) -> Result<(Claim, Option<Contents>), WorkerError> {
     let transcript = rollback::reconcile(site, attempt).await?;
     let mut rebase = None;
     if let Some(work) = site.job.work_to_merge() {
@@ -23,7 +28,7 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
         let failure = format!("{}\n{}", red.failure, end_of(&red.output));
         // Work that is not in the head may be the cause, and this task the cure.
         if !attempt.has_unlanded_work && site.job.snapshot.is_none() {
-            return Ok(JobResult::Attempted(Claim::failed(String::new(), failure)));
+            return Ok((Claim::failed(String::new(), failure), None));
         }
         notes
             .push(format!("Your worktree may be incomplete, as {}", failure.replace('\n', "\n> ")));
@@ -31,7 +36,7 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
 
     // On a server the next lease may go to any machine, so the files that one leaves here would be stale if it came back.
     if !site.job.is_on_server() {
-        site.worktree.keep()?;
+        site.worktree.keep_for(&site.job.name())?;
     }
     let claim = match &attempt.task.action {
         Action::Command { run } => command(site, run).await,
@@ -41,41 +46,51 @@ pub async fn attempt(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult
         return Err(error);
     }
     site.last_snapshot().await?;
-    if matches!(attempt.task.action, Action::Prompt { .. }) {
-        site.stream.confirm_snapshot(site.worktree.stored()).await?;
+    let is_agent = matches!(attempt.task.action, Action::Prompt { .. });
+    if is_agent {
+        site.confirm_snapshot().await?;
     }
-    // An agent that waits for sub-agents comes back to its build output, its stash and its commits.
-    if !matches!(claim, Err(WorkerError::Waiting(_))) {
-        site.worktree.release()?;
+    let named = claim.iter().filter(|it| it.failure.is_none()).flat_map(|it| it.files.clone());
+    let mut missing = left_out::find(site, &named.flatten().collect::<Vec<_>>()).await?;
+    match (&claim, &mut missing, site.job.name_of_repair()) {
+        _ if site.job.is_on_server() => {}
+        // An agent that waits for sub-agents comes back to its build output, its stash and its commits.
+        (Err(WorkerError::Waiting(_)), ..) | (Err(_), Some(_), _) => {}
+        (_, Some(red), Some(repair)) => {
+            site.worktree.keep_for(&repair)?;
+            red.output += &format!("\nThe files are still in {}", site.worktree.root().display());
+        }
+        _ => site.worktree.release()?,
     }
 
     let mut claim = claim?;
     if let (None, Some(rebase)) = (&claim.failure, rebase) {
         rebase.conclude(site, &mut claim).await?;
     }
-    if claim.is_sound() && matches!(attempt.task.action, Action::Prompt { .. }) {
+    if claim.is_sound() {
+        claim.own_check = missing;
+    }
+    if claim.is_sound() && is_agent {
         claim.own_check = denied::edits(site).await?;
     }
     if claim.is_sound() {
         claim.own_check = hooks::before_commit(site).await?;
     }
-    if let (true, Some(check)) = (claim.is_sound(), &attempt.task.check) {
-        // The agent and its processes are gone by now, and a check sees every file.
-        site.sandbox.stop_all().await;
-        site.worktree.reveal(&site.job.included).await?;
-        claim.own_check = site.run(Step::OwnCheck, check).await?;
+    if !claim.is_sound() || attempt.task.check.is_none() {
+        return Ok((claim, None));
     }
-    Ok(JobResult::Attempted(claim))
+    let work = site.commit(claim.subject.as_deref().unwrap_or(attempt.task.id.as_str())).await?;
+    Ok((claim, Some(work)))
 }
 
 /// An attempt that only reads.
-pub async fn help(site: &mut Site<'_>, attempt: &Attempt) -> Result<JobResult, WorkerError> {
+pub async fn help(site: &mut Site<'_>, attempt: &Attempt) -> Result<Claim, WorkerError> {
     // Only hooks run anything here, and they may need what `setup` installs.
     let is_about_calls = |event| matches!(event, HookEvent::PreToolUse | HookEvent::PostToolUse);
     if site.job.settings.hooks.iter().any(|hook| is_about_calls(hook.event)) {
         site.set_up().await?;
     }
-    agent::run(site, attempt, attempt.transcript.clone(), &[]).await.map(JobResult::Attempted)
+    agent::run(site, attempt, attempt.transcript.clone(), &[]).await
 }
 
 async fn command(site: &mut Site<'_>, script: &str) -> Result<Claim, WorkerError> {

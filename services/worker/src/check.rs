@@ -1,19 +1,103 @@
-//! Runs the plan's `setup`, `fix` and check on a candidate.
+//! Checks a commit as a fresh clone of it would be checked: in a worktree that nothing else has run in.
 
-use crate::WorkerError;
-use crate::job::JobResult;
+use withy_git::SlotKind;
+
+use crate::checkout::Contents;
+use crate::job::{Check, Red};
+use crate::perform::Sites;
+use crate::seed::{self, Needs};
 use crate::site::{Site, Step};
+use crate::stream::Stream;
+use crate::{WorkerError, denied, diagnosis, hooks, left_out};
 
-pub async fn check(site: &mut Site<'_>, with_fix: bool) -> Result<JobResult, WorkerError> {
-    let settings = &site.job.settings;
+/// `None` if it passed.
+type Verdict = Result<Option<Red>, WorkerError>;
+
+/// Runs the plan's `fix` and its check on the job's start.
+pub async fn of_job(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Verdict {
+    let (job, settings) = (sites.job, &sites.job.settings);
+    let mut contents = Contents::to_check(job.start.clone(), None);
+    if !check.filters.is_empty() {
+        let slot = sites.acquire(SlotKind::Check).await?;
+        let work =
+            async |site: &mut Site<'_>| Ok(site.worktree.try_filters(&check.filters).await?);
+        return sites.visit(slot, contents, stream, work).await.map(|()| None);
+    }
+    if let Some(script) = settings.fix.as_ref().filter(|_| check.with_fix) {
+        match seed::visit(sites, contents, stream, async |site| fix(site, script).await).await? {
+            Ok(fixed) if settings.check.is_some() => contents = fixed,
+            fixed => return Ok(fixed.err()),
+        }
+    }
+    let script = settings.check.as_deref();
+    if contents.start != job.base {
+        return seed::visit(sites, contents, stream, async |site| {
+            run(site, Step::Check, script).await
+        })
+        .await;
+    }
+    let work = async |site: &mut Site<'_>| {
+        let red = of_base(site, script, check.is_lone).await?;
+        Ok((!red.as_ref().is_some_and(|red| red.never_began), red))
+    };
+    seed::renew(sites, sites.acquire(SlotKind::Check).await?, &Needs::of(sites)?, stream, work)
+        .await
+}
+
+/// Runs a task's own check on its work.
+pub async fn of_task(sites: &Sites<'_>, contents: Contents, stream: &mut Stream) -> Verdict {
+    let script = sites.job.task().and_then(|task| task.check.as_deref());
+    seed::visit(sites, contents, stream, async |site| run(site, Step::OwnCheck, script).await).await
+}
+
+async fn run(site: &mut Site<'_>, step: Step, script: Option<&str>) -> Verdict {
+    match (site.set_up_for_check().await?, script) {
+        (None, Some(script)) => site.run(step, script).await,
+        (red, _) => Ok(red),
+    }
+}
+
+/// Nobody's work is at fault here, so the user is told what may be.
+async fn of_base(site: &mut Site<'_>, script: Option<&str>, is_lone: bool) -> Verdict {
+    let mut red = site.set_up_for_check().await?;
+    if let (None, Some(script)) = (&red, script) {
+        let before = if is_lone { site.worktree.edited().await? } else { Vec::new() };
+        red = site.run(Step::Check, script).await?;
+        let mut edited = if is_lone { site.worktree.edited().await? } else { Vec::new() };
+        edited.retain(|file| !before.contains(file));
+        if !edited.is_empty() {
+            let warning = format!(
+                "the check changes tracked files, so an agent that runs it changes them too: {}; have it leave them \
+                 alone, or let `fix` write them",
+                left_out::list(&edited)
+            );
+            site.stream.warn(warning).await?;
+        }
+    }
+    if let Some(red) = &mut red
+        && let Some(cause) = diagnosis::likely_cause(site, &red.output)
+    {
+        red.failure += &format!(" (likely cause: {cause})");
+    }
+    Ok(red)
+}
+
+/// Gives the commit to check. What `fix` changes lands, so it is held to the same rules as an agent's work.
+async fn fix(site: &mut Site<'_>, script: &str) -> Result<Result<Contents, Red>, WorkerError> {
     let mut red = site.set_up().await?;
-    if let (None, Some(fix), true) = (&red, &settings.fix, with_fix) {
-        red = site.run(Step::Fix, fix).await?;
-        // Before the check, so that what lands is what was checked, without what the check leaves behind.
-        site.snapshot().await?;
+    if red.is_none() {
+        red = site.run(Step::Fix, script).await?;
     }
-    if let (None, Some(check)) = (&red, &settings.check) {
-        red = site.run(Step::Check, check).await?;
+    if let Some(red) = red {
+        return Ok(Err(red));
     }
-    Ok(JobResult::Checked(red))
+    site.last_snapshot().await?;
+    let refusal = match left_out::find(site, &[]).await?.or(denied::edits(site).await?) {
+        None => hooks::before_commit(site).await?,
+        refusal => refusal,
+    };
+    Ok(match refusal {
+        Some(red) => Err(Red { failure: format!("`fix` was refused: {}", red.failure), ..red }),
+        None => Ok(site.commit("Run `fix`").await?),
+    })
 }

@@ -3,57 +3,98 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use withy_git::{Bare, Checkout, Hides, Slot, SlotKind, Worktree};
+use withy_git::{Bare, Checkout, Hides, Mirror, ObjectId, Pool, Slot, SlotKind, Spool, Worktree};
 use withy_plan::Action;
 
 use crate::WorkerError;
-use crate::job::Job;
+use crate::job::{Job, Work};
 use crate::stream::Stream;
 use crate::walls::Walls;
 
-/// `folder` holds this machine's mirrors and slots.
+/// What a worktree is to hold.
+pub struct Contents {
+    pub kind: SlotKind,
+    /// The commit that is its HEAD.
+    pub start: ObjectId,
+    pub files: ObjectId,
+    /// What those need beyond the mirror.
+    pub own_objects: Option<Arc<Spool>>,
+}
+
+impl Contents {
+    /// For a check of a commit that is in the mirror, or else in `pack`.
+    pub fn to_check(commit: ObjectId, pack: Option<Spool>) -> Self {
+        let (start, own_objects) = (commit.clone(), pack.map(Arc::new));
+        Self { kind: SlotKind::Check, start, files: commit, own_objects }
+    }
+
+    /// For a task's job, with what it has of earlier work.
+    pub async fn of_task(
+        job: &Job,
+        mirror: &Mirror,
+        stream: &mut Stream,
+    ) -> Result<Self, WorkerError> {
+        let changes = job.work_to_merge().into_iter().chain(job.later_work());
+        let snapshot = job.snapshot.iter().filter(|files| **files != job.start);
+        let own: Vec<_> = snapshot.chain(changes.map(|work| &work.commit)).collect();
+        let mut own_objects = None;
+        if !own.is_empty() {
+            let mut pack = mirror.spool();
+            stream.fetch(&own, &[&job.start], &mut pack).await?;
+            own_objects = Some(Arc::new(pack));
+        }
+        let files = job.snapshot.as_ref().unwrap_or(&job.start).clone();
+        Ok(Self { kind: SlotKind::Task, start: job.start.clone(), files, own_objects })
+    }
+}
+
+/// Opens the run's mirror. On a server, what it is to copy must first be sent.
+pub async fn open_mirror(
+    job: &Job,
+    pool: &Pool,
+    stream: &mut Stream,
+) -> Result<Mirror, WorkerError> {
+    let is_lone = matches!(&job.work, Work::Check(check) if check.is_lone);
+    let name = if is_lone && job.start != job.base { job.name() } else { job.run.clone() };
+    let mut source =
+        Bare::at(job.store.clone().unwrap_or(pool.received()), job.repository.borrowed.clone());
+    if job.store.is_none() {
+        source.create().await?;
+        let own = source.holdings().await?;
+        if !own.commits.contains(&job.start) || !Mirror::is_complete(pool, &name) {
+            let mut pack = source.spool();
+            let shallow = stream.fetch_history(&own, &mut pack).await?;
+            source.receive_history(pack, &job.start, &[], shallow).await?;
+        }
+        source = source.with_present_history().await?;
+    }
+    Ok(Mirror::open(pool, &name, source, &job.repository.refs, [&job.base, &job.start]).await?)
+}
+
 pub async fn make_worktree(
     job: &Job,
-    folder: &Path,
+    mirror: &Mirror,
+    (slot, walls): (Slot, &Walls),
+    Contents { kind, start, files, own_objects }: Contents,
     stream: &mut Stream,
-) -> Result<(Worktree, Walls), WorkerError> {
-    let pool = folder.join(job.repository.id.to_string());
-    let mut mirror = Bare::at(pool.join("mirror.git"), job.repository.borrowed.clone());
-    mirror.create().await?;
-    if job.is_on_server() {
-        mirror = fetch_history(job, mirror, stream).await?;
-    } else {
-        fetch_start(job, &mirror, stream).await?;
-    }
-
-    let changes = job.work_to_merge().into_iter().chain(job.later_work());
-    let own: Vec<_> = job
-        .snapshot
-        .iter()
-        .filter(|files| **files != job.start)
-        .chain(changes.map(|work| &work.commit))
-        .collect();
-    let mut own_objects = None;
-    if !own.is_empty() {
-        let mut pack = mirror.spool();
-        stream.fetch(&own, &[&job.start], &mut pack).await?;
-        own_objects = Some(Arc::new(pack));
-    }
-
-    let kind = if job.task().is_some() { SlotKind::Task } else { SlotKind::Check };
-    let slot = Slot::acquire(&pool, kind, &job.name()).await?;
-    let walls = Walls::new(job, &slot, folder.parent().unwrap_or(folder)).await?;
-    let is_agent =
-        job.attempt().is_some_and(|attempt| matches!(attempt.task.action, Action::Prompt { .. }));
+) -> Result<Worktree, WorkerError> {
+    let is_agent = kind == SlotKind::Task
+        && job
+            .attempt()
+            .is_some_and(|attempt| matches!(attempt.task.action, Action::Prompt { .. }));
     let checkout = Checkout {
-        launchers: walls.for_git(job, &slot, mirror.lend().folders())?,
+        launchers: walls.for_git(job, &slot, mirror)?,
         hides: hides(job, &slot).filter(|_| is_agent),
-        mirror,
-        start: job.start.clone(),
-        files: job.snapshot.as_ref().unwrap_or(&job.start).clone(),
+        mirror: mirror.clone(),
+        branch: job.branch.clone(),
+        start,
+        files,
         own_objects,
         repository: job.repository.clone(),
-        keep: job.settings.keep.clone(),
+        keep: match kind {
+            SlotKind::Task => job.settings.keep.clone(),
+            SlotKind::Check => job.settings.keep_in_checks.clone(),
+        },
         env: walls.env.clone(),
     };
     // An agent goes on from what its last worker left, but anything else can only be done again from the start.
@@ -78,38 +119,15 @@ pub async fn make_worktree(
         let files = format!("{}{more}", first.display());
         stream.warn(format!("a deny rule hides tracked files from agents, and so git's history too; the check still sees them: {files}")).await?;
     }
-    Ok((worktree, walls))
+    Ok(worktree)
 }
 
 fn hides(job: &Job, slot: &Slot) -> Option<Hides> {
-    let (rules, places) =
-        (job.settings.permissions.rules.clone(), job.places(&slot.path().join("tree")));
+    let (rules, places) = (
+        job.settings.permissions.rules.clone(),
+        job.places(&Worktree::root_in(slot, &job.repository)),
+    );
     rules
         .hides_files()
         .then(|| Arc::new(move |file: &Path| rules.hiding(file, &places).is_some()) as Hides)
-}
-
-/// Brings the job's start into the mirror. The mirror borrows the base, and remembers the last commit that it got.
-async fn fetch_start(job: &Job, mirror: &Bare, stream: &mut Stream) -> Result<(), WorkerError> {
-    let latest_ref = format!("refs/withy/v1/{}/latest", job.run);
-    let latest = mirror.get_ref(&latest_ref).await;
-    let haves: Vec<_> = latest.iter().chain([&job.base]).collect();
-    if haves.contains(&&job.start) {
-        return Ok(());
-    }
-    let mut pack = mirror.spool();
-    stream.fetch(&[&job.start], &haves, &mut pack).await?;
-    mirror.receive(pack).await?;
-    Ok(mirror.set_ref(&latest_ref, &job.start).await?)
-}
-
-/// Brings the job's start, with as much of its history as is missing, into a mirror that borrows nothing.
-async fn fetch_history(job: &Job, mirror: Bare, stream: &mut Stream) -> Result<Bare, WorkerError> {
-    let own = mirror.holdings().await?;
-    if !own.commits.contains(&job.start) {
-        let mut pack = mirror.spool();
-        let shallow = stream.fetch_history(&own, &mut pack).await?;
-        mirror.receive_history(pack, &job.start, shallow).await?;
-    }
-    Ok(mirror.with_present_history().await?)
 }

@@ -48,8 +48,7 @@ pub async fn edits(site: &Site<'_>) -> Result<Option<Red>, WorkerError> {
             .then(|| format!("{}: {}\n", file.display(), decision.why))
     });
     let output: String = refusals.take(MAX_FILES).collect();
-    let failure = "it changed files that a rule denies".to_owned();
-    Ok((!output.is_empty()).then_some(Red { failure, output, never_began: false }))
+    Ok((!output.is_empty()).then(|| Red::new("it changed files that a rule denies", output)))
 }
 
 fn without_lines_of(contents: &[Vec<u8>], output: &str) -> String {

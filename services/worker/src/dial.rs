@@ -60,7 +60,7 @@ fn hello(options: &Options) -> v1::Hello {
         Address::Socket(_) => Vec::new(),
         Address::Server(_) => Pool::all(&options.folder).unwrap_or_default(),
     };
-    let pools = pools.into_iter().filter(|pool| pool.mirror().is_dir());
+    let pools = pools.into_iter().filter(|pool| pool.received().is_dir());
     let ids = pools
         .filter_map(|pool| pool.0.file_name()?.to_str()?.parse::<withy_git::RepositoryId>().ok());
     v1::Hello {

@@ -46,5 +46,5 @@ pub async fn before_commit(site: &Site<'_>) -> Result<Option<Red>, WorkerError> 
         return Err(WorkerError::Cancelled);
     }
     let failure = format!("{} objected", found.by);
-    Ok(found.objection.map(|output| Red { failure, output, never_began: false }))
+    Ok(found.objection.map(|output| Red::new(failure, output)))
 }

@@ -1,4 +1,5 @@
-//! Finds the repository's instructions for an agent, in the commit that its job started from.
+//! Finds the repository's instructions for an agent: in the commit that its job started from, and among the files that
+//! git ignores in the user's checkout.
 //!
 //! In the worktree, an agent could write its reviewer's instructions, or import a file that a hook keeps from it.
 
@@ -6,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use withy_agent::{Entry, Instruction, Transcript};
-use withy_git::CommitFiles;
+use withy_git::{CommitFiles, UserRepository};
 use withy_plan::{Guide, Scope, Shelf};
 use withy_policy::Places;
 use withy_system::blocking;
@@ -20,6 +21,9 @@ pub struct Instructions {
     guide: Option<Guide<StartFiles>>,
     has_begun: bool,
 }
+
+/// A larger file is not one of instructions.
+const MAX_IGNORED_BYTES: u64 = 1 << 20;
 
 struct StartFiles {
     files: CommitFiles,
@@ -50,8 +54,9 @@ impl Instructions {
         let Some(mut guide) = self.guide.take() else { return Vec::new() };
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         let scope = if is_first { writes(site).await } else { None };
+        let folder = site.job.settings.folder.clone();
         let found = blocking(move || {
-            let standing = if is_first { guide.standing() } else { Vec::new() };
+            let standing = if is_first { guide.standing(&folder) } else { Vec::new() };
             let mut others =
                 scope.map(|(writes, files)| guide.within(&writes, &files)).unwrap_or_default();
             others.extend(guide.bearing_on(read.iter().map(PathBuf::as_path)));
@@ -88,7 +93,9 @@ impl Shelf for StartFiles {
             Err(_) if path.extension().is_none_or(|extension| extension != "md") => None,
             Err(_) => return Err("it leads outside the repository".to_owned()),
         };
-        let Some((real, content)) = found else { return Ok(None) };
+        let Some((real, content)) = found.or_else(|| self.read_ignored(path)) else {
+            return Ok(None);
+        };
         let rules = self.liaison.rules();
         if [path, &real].into_iter().any(rules.withheld(&self.places)) {
             return Err("a `Read` rule covers it".to_owned());
@@ -97,6 +104,39 @@ impl Shelf for StartFiles {
     }
 
     fn list(&self, folder: &Path) -> Vec<PathBuf> {
-        self.files.list(folder)
+        let mut files = self.files.list(folder);
+        let mut unvisited = vec![folder.to_owned()];
+        while let Some(folder) = unvisited.pop() {
+            for entry in
+                self.places.checkout.join(&folder).read_dir().into_iter().flatten().flatten()
+            {
+                let path = folder.join(entry.file_name());
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    unvisited.push(path);
+                } else if !files.contains(&path) {
+                    files.push(path);
+                }
+            }
+        }
+        files
+    }
+}
+
+impl StartFiles {
+    /// Only Markdown, so that an import can't bring `.env` to a model. A server has no checkout, and so finds nothing.
+    fn read_ignored(&self, path: &Path) -> Option<(PathBuf, Vec<u8>)> {
+        let checkout = &self.places.checkout;
+        let file = checkout.join(path).canonicalize().ok()?;
+        let real = file.strip_prefix(checkout).ok()?.to_owned();
+        let is_fit = |it: std::fs::Metadata| it.is_file() && it.len() <= MAX_IGNORED_BYTES;
+        if real.extension()? != "md" || !file.metadata().is_ok_and(is_fit) {
+            return None;
+        }
+        let ignores = async { UserRepository::discover(checkout).await?.ignores(&real).await };
+        match tokio::runtime::Handle::current().block_on(ignores) {
+            Ok(true) => Some((real, std::fs::read(file).ok()?)),
+            // An ignored link may lead to a tracked file.
+            _ => self.files.read(&real).ok()?,
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use withy_agent::{Asked, Report, Transcript};
-use withy_git::{IncludedFile, ObjectId, Profile};
+use withy_git::{Changes, IncludedFile, ObjectId, Profile};
 use withy_model::Model;
 use withy_outside::Route;
 use withy_plan::{Settings, Task};
@@ -18,6 +18,10 @@ pub struct Job {
     pub number: u32,
     pub repository: Profile,
     pub settings: Settings,
+    /// The result branch.
+    pub branch: String,
+    /// The coordinator's store, unless that is on another machine.
+    pub store: Option<PathBuf>,
     pub base: ObjectId,
     pub start: ObjectId,
     /// The files to go on from, if they are not those of `start`.
@@ -38,7 +42,15 @@ pub struct Job {
 pub enum Work {
     Attempt(Box<Attempt>),
     Resolve { task: Box<Task>, work: Changes },
-    Check { with_fix: bool },
+    Check(Check),
+}
+
+pub struct Check {
+    pub with_fix: bool,
+    /// Whether it is no part of its run's course.
+    pub is_lone: bool,
+    /// If there are any, these git filters are tried in place of the check.
+    pub filters: Vec<String>,
 }
 
 pub struct Attempt {
@@ -77,12 +89,6 @@ pub struct Repair {
     pub later: Vec<Changes>,
 }
 
-/// The difference between a commit and its parent.
-pub struct Changes {
-    pub start: ObjectId,
-    pub commit: ObjectId,
-}
-
 /// The job's only way out.
 pub struct Gateway {
     pub url: String,
@@ -118,6 +124,7 @@ pub struct Red {
 pub struct Claim {
     pub summary: String,
     pub files: Option<Vec<String>>,
+    pub subject: Option<String>,
     pub failure: Option<String>,
     pub warnings: Vec<String>,
     /// The files whose conflicts are still there.
@@ -138,11 +145,21 @@ impl Job {
         format!("{}-{}", self.run, self.number)
     }
 
+    /// Names whichever job goes on with this one's task in the tree that it leaves.
+    pub fn name_of_repair(&self) -> Option<String> {
+        Some(format!("{}-{}-{}", self.run, self.attempt()?.task.id, self.start))
+    }
+
+    /// Whether it is a repair that goes on in the tree that its task left.
+    pub fn goes_on_in_place(&self) -> bool {
+        self.attempt().and_then(|it| it.repair.as_ref()).is_some_and(|it| it.work.is_none())
+    }
+
     pub fn task(&self) -> Option<&Task> {
         match &self.work {
             Work::Attempt(attempt) => Some(&attempt.task),
             Work::Resolve { task, .. } => Some(task),
-            Work::Check { .. } => None,
+            Work::Check(_) => None,
         }
     }
 
@@ -158,29 +175,10 @@ impl Job {
         }
     }
 
-    /// Sends commands through the gateway, unless they have the whole network. Their own servers stay on loopback.
-    pub fn proxy_variables(&self, token: &str) -> Vec<(String, String)> {
-        if self.settings.sandbox.is_off && self.settings.hosts.is_empty() {
-            return Vec::new();
-        }
-        let proxy = self.gateway.url.replacen("://", &format!("://withy:{token}@"), 1);
-        let variables = [
-            ("http_proxy", &*proxy),
-            ("https_proxy", &proxy),
-            ("all_proxy", &proxy),
-            ("no_proxy", "localhost,127.0.0.1,::1"),
-        ];
-        // Some programs read only one of the two spellings.
-        let spellings = |(name, value): (&str, &str)| {
-            [name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned()))
-        };
-        variables.into_iter().flat_map(spellings).collect()
-    }
-
     pub fn attempt(&self) -> Option<&Attempt> {
         match &self.work {
             Work::Attempt(attempt) => Some(attempt),
-            Work::Resolve { .. } | Work::Check { .. } => None,
+            Work::Resolve { .. } | Work::Check(_) => None,
         }
     }
 
@@ -205,8 +203,15 @@ impl Job {
 }
 
 impl Gateway {
-    pub fn port(&self) -> Option<u16> {
-        self.url.rsplit_once(':')?.1.parse().ok()
+    pub fn host_and_port(&self) -> Option<(&str, u16)> {
+        let (host, port) = self.url.split_once("://")?.1.rsplit_once(':')?;
+        Some((host, port.parse().ok()?))
+    }
+}
+
+impl Red {
+    pub fn new(failure: impl Into<String>, output: String) -> Self {
+        Self { failure: failure.into(), output, never_began: false }
     }
 }
 

@@ -25,6 +25,11 @@ impl Link for SiteLink<'_, '_> {
         }
         self.site.stream.store_entry(entry).await?;
         match entry {
+            // No first request waits for the history, but the first command does. Helpers run none.
+            Entry::Reply(_) if !self.site.job.is_helpers() => {
+                self.site.check_footing()?;
+                Ok(self.site.worktree.attach().await?)
+            }
             Entry::Reply(_) => self.site.check_footing(),
             // More turns would be paid for in vain. The agent gets the error when the run goes on.
             Entry::Results { results, .. } => {
@@ -46,7 +51,7 @@ impl Link for SiteLink<'_, '_> {
             {
                 Ok(())
             }
-            Ok(()) => self.site.stream.confirm_snapshot(self.site.worktree.stored()).await,
+            Ok(()) => self.site.confirm_snapshot().await,
             failed => failed,
         }
     }

@@ -1,28 +1,40 @@
-//! Gives a job its worktree, ports, services and sandbox, and takes them down however it went.
+//! Gives a job its worktrees, ports, services and sandboxes, and takes them down however it went.
 
 use std::ffi::OsString;
+use std::future::pending;
 
-use withy_git::Worktree;
+use withy_git::{Mirror, Pool, Slot, SlotKind, Worktree};
 use withy_sandbox::{Sandbox, Strength};
 use withy_telemetry::{Span, names};
 use withy_tools::OUTPUTS;
 
+use crate::checkout::Contents;
+use crate::environment::{self, Environment};
 use crate::job::{Job, JobResult, Work};
 use crate::outside::Lodging;
 use crate::ports::Ports;
 use crate::services::Services;
 use crate::site::Site;
 use crate::stream::Stream;
-use crate::walls::{Environment, Walls};
+use crate::walls::{self, Walls};
 use crate::{Options, WorkerError, attempt, check, checkout, rebase};
 
 const WEAKER_SANDBOX: &str =
     "the server's workers have the sandbox without namespaces, as is usual in containers";
 
-/// A job whose worktree is ready.
+/// What makes a job's sites. It has one for its work, and a new one for each commit that it checks.
+pub struct Sites<'a> {
+    pub job: &'a Job,
+    pub mirror: Mirror,
+    options: &'a Options,
+    pool: Pool,
+}
+
+/// A worktree that is ready.
 struct Prepared<'a> {
     job: &'a Job,
     options: &'a Options,
+    kind: SlotKind,
     worktree: Worktree,
     walls: Walls,
     ports: &'a Ports,
@@ -34,62 +46,119 @@ pub async fn perform(
     stream: &mut Stream,
 ) -> Result<JobResult, WorkerError> {
     stream.show("worktree");
-    let span = Span::step(job.trace, names::WORKTREE);
-    let (worktree, walls) = checkout::make_worktree(job, &options.folder, stream)
-        .await
-        .inspect_err(|_| span.fail("worktree_failed"))?;
-    drop(span);
+    std::fs::create_dir_all(&options.folder)?;
+    let pool = Pool(options.folder.canonicalize()?.join(job.repository.id.to_string()));
+    let mirror = checkout::open_mirror(job, &pool, stream).await?;
+    let sites = Sites { job, mirror, options, pool };
+    let copy = async {
+        // Whoever needs the history tries again, and reports the error.
+        let _ = sites.mirror.fill().await;
+        pending().await
+    };
+    tokio::select! {
+        biased;
+        result = sites.work(stream) => result,
+        never = copy => never,
+    }
+}
 
-    let ports = Ports::reserve(&options.folder, worktree.root())?;
-    let prepared = Prepared { job, options, worktree, walls, ports: &ports };
-    let outside_env = job.environment.iter().cloned().chain(prepared.own_variables()).collect();
-    let services = match job.is_helpers() {
-        true => None,
-        false => Services::open(job, &options.program, outside_env).await?,
-    };
-    let Some(mut services) = services else {
-        return prepared.work(stream, &[]).await;
-    };
-    stream.show("services");
-    let result = async {
-        services.up(&stream.cancellation()).await?;
-        prepared.work(stream, &services.variables).await
+impl Sites<'_> {
+    async fn work(&self, stream: &mut Stream) -> Result<JobResult, WorkerError> {
+        let job = self.job;
+        if let Work::Check(check) = &job.work {
+            return check::of_job(self, check, stream).await.map(JobResult::Checked);
+        }
+        let contents = Contents::of_task(job, &self.mirror, stream).await?;
+        let work = async |site: &mut Site<'_>| match &job.work {
+            Work::Attempt(it) if job.is_helpers() => Ok((attempt::help(site, it).await?, None)),
+            Work::Attempt(it) => attempt::attempt(site, it).await,
+            Work::Resolve { work, .. } => Ok((rebase::resolve(site, work).await?, None)),
+            Work::Check(_) => unreachable!("a check has sites of its own"),
+        };
+        let slot = self.acquire(SlotKind::Task).await?;
+        let (mut claim, to_check) = self.visit(slot, contents, stream, work).await?;
+        if let Some(contents) = to_check {
+            claim.own_check = check::of_task(self, contents, stream).await?;
+        }
+        Ok(JobResult::Attempted(claim))
     }
-    .await;
-    if let Some(warning) = services.down().await {
-        stream.warn(warning).await?;
+
+    pub async fn acquire(&self, kind: SlotKind) -> Result<Slot, WorkerError> {
+        let of_repair = self.job.name_of_repair().filter(|_| self.job.goes_on_in_place());
+        let names: Vec<_> = [self.job.name()].into_iter().chain(of_repair).collect();
+        Ok(Slot::acquire(&self.pool.0, kind, &names).await?)
     }
-    result
+
+    /// Makes a site in `slot`, and does `work` there.
+    pub async fn visit<T>(
+        &self,
+        slot: Slot,
+        contents: Contents,
+        stream: &mut Stream,
+        work: impl AsyncFnOnce(&mut Site<'_>) -> Result<T, WorkerError>,
+    ) -> Result<T, WorkerError> {
+        let (job, options, kind) = (self.job, self.options, contents.kind);
+        let span = Span::step(job.trace, names::WORKTREE);
+        let made = async {
+            let walls =
+                Walls::new(job, &slot, options.folder.parent().unwrap_or(&options.folder)).await?;
+            let worktree =
+                checkout::make_worktree(job, &self.mirror, (slot, &walls), contents, stream);
+            Ok::<_, WorkerError>((worktree.await?, walls))
+        };
+        let (worktree, walls) = made.await.inspect_err(|_| span.fail("worktree_failed"))?;
+        drop(span);
+
+        let ports = Ports::reserve(&options.folder, worktree.root())?;
+        let prepared = Prepared { job, options, kind, worktree, walls, ports: &ports };
+        let outside_env = job.environment.iter().cloned().chain(prepared.own_variables()).collect();
+        let services = match job.is_helpers() {
+            true => None,
+            false => Services::open(job, &options.program, outside_env).await?,
+        };
+        let Some(mut services) = services else {
+            return prepared.confine(stream, &[], work).await;
+        };
+        stream.show("services");
+        let result = async {
+            services.up(&stream.cancellation()).await?;
+            prepared.confine(stream, &services.variables, work).await
+        }
+        .await;
+        if let Some(warning) = services.down().await {
+            stream.warn(warning).await?;
+        }
+        result
+    }
 }
 
 impl Prepared<'_> {
     /// `variables` are those of the job's services.
-    async fn work(
+    async fn confine<T>(
         self,
         stream: &mut Stream,
         variables: &[(String, String)],
-    ) -> Result<JobResult, WorkerError> {
-        let job = self.job;
-        let added =
-            job.proxy_variables(&job.gateway.token).into_iter().chain(variables.iter().cloned());
-        let env: Environment = self
-            .walls
-            .env
-            .iter()
-            .cloned()
+        work: impl AsyncFnOnce(&mut Site<'_>) -> Result<T, WorkerError>,
+    ) -> Result<T, WorkerError> {
+        let (job, root) = (self.job, self.worktree.root().to_owned());
+        let added = environment::proxy_variables(job, &job.gateway.token);
+        let added = added.into_iter().chain(variables.iter().cloned());
+        let env: Environment = environment::for_commands(job, self.walls.env.clone(), &root)
+            .into_iter()
             .chain(self.own_variables())
             .chain(added.map(|(name, value)| (name.into(), value.into())))
             .collect();
-        let (program, root, project) = (
-            &self.options.program,
-            self.worktree.root().to_owned(),
-            self.worktree.empty_folder("project")?,
-        );
+        let (program, project) = (&self.options.program, self.worktree.empty_folder("project")?);
         // A port of the job's own that is in use by now is one of its services'.
-        let ports = job.gateway.port().into_iter().chain(self.ports.in_use()).collect();
+        let gateway = job.gateway.host_and_port().map(|(_, port)| port);
+        let ports = gateway.into_iter().chain(self.ports.in_use()).collect();
         let outputs = self.worktree.empty_folder(OUTPUTS)?;
-        let lodging = Lodging::prepare(job, self.options, &self.worktree).await?;
-        let sandbox = match self.walls.for_commands(job, &self.worktree, ports) {
+        let lodging = match self.kind {
+            SlotKind::Task => Lodging::prepare(job, self.options, &self.worktree).await?,
+            SlotKind::Check => None,
+        };
+        let links = walls::link_siblings(job, &root);
+        let sandbox = match self.walls.for_commands(job, &self.worktree, links, ports) {
             Some(mut confinement) => {
                 confinement.read.extend([outputs.clone(), program.clone()]);
                 confinement.write.extend(lodging.iter().map(|it| it.folder.clone()));
@@ -115,12 +184,7 @@ impl Prepared<'_> {
             program,
             lodging: lodging.as_ref(),
         };
-        let result = match &job.work {
-            Work::Attempt(attempt) if job.is_helpers() => attempt::help(&mut site, attempt).await,
-            Work::Attempt(attempt) => attempt::attempt(&mut site, attempt).await,
-            Work::Resolve { work, .. } => rebase::resolve(&mut site, work).await,
-            Work::Check { with_fix } => check::check(&mut site, *with_fix).await,
-        };
+        let result = work(&mut site).await;
         let result = result.or_else(|error| site.check_footing().and(Err(error)));
         site.sandbox.close().await;
         // Keys are not redacted there. If this fails, the slot's next job empties it.

@@ -4,10 +4,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use withy_git::Merged;
+use withy_git::{Changes, Merged};
 
 use crate::WorkerError;
-use crate::job::{Changes, Claim, Job, JobResult, Red};
+use crate::job::{Claim, Job, Red};
 use crate::site::{Site, Step};
 
 /// How many conflicts an agent is told of. `git status` and a search find the rest.
@@ -21,7 +21,7 @@ pub struct Rebase<'a> {
 }
 
 /// The job of merging with no agent at all.
-pub async fn resolve(site: &mut Site<'_>, work: &Changes) -> Result<JobResult, WorkerError> {
+pub async fn resolve(site: &mut Site<'_>, work: &Changes) -> Result<Claim, WorkerError> {
     let rebase = Rebase::new(site, work).await?;
     let mut unresolved = rebase.merged.files.clone();
     if unresolved.is_empty() {
@@ -35,7 +35,7 @@ pub async fn resolve(site: &mut Site<'_>, work: &Changes) -> Result<JobResult, W
             site.last_snapshot().await?;
         }
     }
-    Ok(JobResult::Attempted(Claim { unresolved, ..Claim::default() }))
+    Ok(Claim { unresolved, ..Claim::default() })
 }
 
 /// Lays held work that is built on the task's own over it, as far as that merges, and disowns it.
@@ -46,8 +46,9 @@ pub async fn show_later_work(site: &mut Site<'_>) -> Result<(), WorkerError> {
     site.snapshot().await?;
     let mut shown = None;
     for later in site.job.later_work() {
-        let onto = shown.as_ref().map_or(site.worktree.stored(), |merged: &Merged| &merged.tree);
-        let merged = site.worktree.merge(onto, &later.start, &later.commit).await?;
+        let onto =
+            shown.as_ref().map_or(site.worktree.stored(), |merged: &Merged| &merged.tree).clone();
+        let merged = site.worktree.merge(&onto, &later.start, &later.commit).await?;
         shown = Some(merged).filter(|merged| merged.files.is_empty()).or(shown);
     }
     if let Some(merged) = shown {

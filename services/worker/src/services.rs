@@ -82,7 +82,11 @@ impl<'a> Services<'a> {
     fn command(&self, script: &str) -> Command {
         Command {
             env: self.variables.clone(),
-            ..Command::new(script, self.job.settings.check_timeout, MAX_OUTPUT_BYTES)
+            ..Command::new(
+                withy_policy::strict(script),
+                self.job.settings.check_timeout,
+                MAX_OUTPUT_BYTES,
+            )
         }
     }
 }

@@ -6,13 +6,14 @@ use std::time::Duration;
 use withy_agent::Entry;
 use withy_git::Worktree;
 use withy_policy::Places;
-use withy_sandbox::{Command, End, Sandbox, SandboxError};
+use withy_sandbox::{Command, End, Output, Sandbox, SandboxError};
 use withy_telemetry::{Span, names};
 
+use crate::checkout::Contents;
+use crate::environment::{self, Environment};
 use crate::job::{Job, Red};
 use crate::outside::Lodging;
 use crate::stream::Stream;
-use crate::walls::Environment;
 use crate::{WorkerError, denied};
 
 /// How much of a command's output is kept, from its start and its end.
@@ -20,6 +21,11 @@ pub const MAX_OUTPUT_BYTES: usize = 256 << 10;
 
 /// How much of a failed command's output goes into a reason.
 const REASON_OUTPUT_CHARS: usize = 1500;
+
+/// How a shell reports a program that wrote to a pipe whose reader had gone.
+const BROKEN_PIPE: End = End::Exited(141);
+const BROKEN_PIPE_HINT: &str = ", which a pipe gives when a later part, such as `head` or `grep -q`, stops reading: \
+                                with `pipefail` that is a failure, so have it read to the end";
 
 pub struct Site<'a> {
     pub job: &'a Job,
@@ -62,26 +68,38 @@ impl Site<'_> {
         Ok(())
     }
 
-    /// Runs a command, and says how it failed if it did. A task's transcript gets its output.
-    pub async fn run(&mut self, step: Step, script: &str) -> Result<Option<Red>, WorkerError> {
-        self.stream.show(step.label());
-        let span = Span::step(self.job.trace, step.span());
-        let mut env = vec![("TRACEPARENT".to_owned(), span.traceparent().to_string())];
+    /// Runs one of the plan's commands, with `env` beside the job's variables.
+    pub async fn execute(
+        &mut self,
+        step: Step,
+        script: &str,
+        mut env: Vec<(String, String)>,
+    ) -> Result<Output, WorkerError> {
+        self.worktree.attach().await?;
         if matches!(step, Step::Setup | Step::Regenerate) {
-            env.extend(self.job.proxy_variables(&self.job.gateway.setup_token));
+            env.extend(environment::proxy_variables(self.job, &self.job.gateway.setup_token));
         }
         if step == Step::Setup {
             env.extend(self.job.setup_secrets.iter().cloned());
         }
-        let command =
-            Command { env, ..Command::new(script, self.time_limit(step), MAX_OUTPUT_BYTES) };
-        let mut output = self.sandbox.run(command, &self.stream.cancellation()).await?;
-        self.check_footing()?;
+        let (script, limit) = (withy_policy::strict(script), self.time_limit(step));
+        let command = Command { env, ..Command::new(script, limit, MAX_OUTPUT_BYTES) };
+        let output = self.sandbox.run(command, &self.stream.cancellation()).await?;
+        self.check_footing().map(|()| output)
+    }
+
+    /// Runs a command, and says how it failed if it did. A task's transcript gets its output.
+    pub async fn run(&mut self, step: Step, script: &str) -> Result<Option<Red>, WorkerError> {
+        self.stream.show(step.label());
+        let span = Span::step(self.job.trace, step.span());
+        let env = vec![("TRACEPARENT".to_owned(), span.traceparent().to_string())];
+        let mut output = self.execute(step, script, env).await?;
         if !output.end.is_success() {
             span.fail("command_failed");
         }
         drop(span);
-        if !output.end.is_success() {
+        // An agent can read its transcript.
+        if !output.end.is_success() || self.job.task().is_some() && step != Step::Task {
             output.text = denied::scrub(self, output.text).await?;
         }
         if let Some(denial) = withy_sandbox::explain_denial(&output.text)
@@ -100,7 +118,11 @@ impl Site<'_> {
             End::Cancelled => Err(WorkerError::Cancelled),
             end if end.is_success() => Ok(None),
             end => Ok(Some(Red {
-                failure: format!("{} {end}", step.subject()),
+                failure: format!(
+                    "{} {end}{}",
+                    step.subject(),
+                    if end == BROKEN_PIPE { BROKEN_PIPE_HINT } else { "" }
+                ),
                 never_began: step == Step::Setup
                     || step == Step::Check && shell_refused(script, end, &output.text),
                 output: output.text,
@@ -114,13 +136,42 @@ impl Site<'_> {
         let Some(setup) = &self.job.settings.setup else { return Ok(None) };
         // What is there already is the job's own, and must be told apart from what `setup` changes.
         self.snapshot().await?;
-        let red = self.run(Step::Setup, setup).await;
-        // What it left running has the secrets in its environment, where later commands could read them.
-        if !self.job.setup_secrets.is_empty() {
-            self.sandbox.stop_all().await;
+        let is_revealing = self.worktree.reveal(&self.job.included).await?;
+        let red = self.run_setup(setup, is_revealing).await;
+        if is_revealing {
+            self.worktree.conceal(&self.job.included).await?;
         }
         self.worktree.disown_changes().await?;
         red
+    }
+
+    /// The same, where no snapshot is to come.
+    pub async fn set_up_for_check(&mut self) -> Result<Option<Red>, WorkerError> {
+        self.worktree.include(&self.job.included).await?;
+        let Some(setup) = &self.job.settings.setup else { return Ok(None) };
+        self.run_setup(setup, false).await
+    }
+
+    async fn run_setup(
+        &mut self,
+        setup: &str,
+        is_revealing: bool,
+    ) -> Result<Option<Red>, WorkerError> {
+        let red = self.run(Step::Setup, setup).await;
+        // What it left running has the secrets or the denied files, where later commands could read them.
+        if is_revealing || !self.job.setup_secrets.is_empty() {
+            self.sandbox.stop_all().await;
+        }
+        red
+    }
+
+    /// The last snapshot as a commit, for a check to be given.
+    pub async fn commit(&self, subject: &str) -> Result<Contents, WorkerError> {
+        if *self.worktree.stored() == self.job.start {
+            return Ok(Contents::to_check(self.job.start.clone(), None));
+        }
+        let (commit, pack) = self.worktree.commit(subject).await?;
+        Ok(Contents::to_check(commit, Some(pack)))
     }
 
     /// Stores the worktree's files with the coordinator, if they have changed.
@@ -139,20 +190,20 @@ impl Site<'_> {
         Ok(())
     }
 
+    /// Says that the last snapshot has all that the transcript speaks of, if it has.
+    pub async fn confirm_snapshot(&mut self) -> Result<(), WorkerError> {
+        match self.worktree.omitted() {
+            None => self.stream.confirm_snapshot(self.worktree.stored()).await,
+            Some(_) => Ok(()),
+        }
+    }
+
     /// Stores all of the job's work. Nothing may write while this is done, or after it.
     pub async fn last_snapshot(&mut self) -> Result<(), WorkerError> {
         self.sandbox.stop_all().await;
         self.check_footing()?;
-        self.worktree.keep_work_in_submodules().await?;
-        let stored = self.snapshot().await;
-        // After such a fault the job goes on, and part of its files must not pass for all that its transcript says.
-        if let Err(WorkerError::Snapshot { cause, .. }) = &stored
-            && !cause.may_pass()
-        {
-            self.worktree.salvage();
-            let _ = self.snapshot().await;
-        }
-        stored
+        self.worktree.prepare_last_snapshot().await?;
+        self.snapshot().await
     }
 
     fn time_limit(&self, step: Step) -> Duration {

@@ -120,7 +120,7 @@ impl Stream {
         self.receive(pack).await.map(drop)
     }
 
-    /// Collects in `pack` what the job's start needs beyond `own`, and gives the commits at which its history stops.
+    /// Collects in `pack` what the job's start and its refs need beyond `own`, and gives the commits at which its history stops.
     pub async fn fetch_history(
         &mut self,
         own: &Holdings,

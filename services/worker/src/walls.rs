@@ -1,17 +1,16 @@
 //! What a job's commands, and withy's own git in its slot, may reach.
 
-use std::ffi::OsString;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use withy_git::{Launchers, Slot, Worktree};
+use withy_git::{Launcher, Launchers, Mirror, Slot, SlotKind, Worktree};
 use withy_sandbox::grants::{self, Furnishing};
-use withy_sandbox::{Confinement, ResourceLimits, Restraint};
+use withy_sandbox::{Confinement, ResourceLimits, Restraint, Seed};
 
 use crate::WorkerError;
+use crate::environment::Environment;
 use crate::job::Job;
-
-pub type Environment = Vec<(OsString, OsString)>;
 
 pub struct Walls {
     /// The commands' environment, before the job's own variables.
@@ -23,22 +22,27 @@ pub struct Walls {
 impl Walls {
     /// `state` is the folder of all of this machine's slots.
     pub async fn new(job: &Job, slot: &Slot, state: &Path) -> Result<Self, WorkerError> {
-        let settings = &job.settings.sandbox;
+        // Caches stay with their slot, so that no task can leave something in a check's.
+        let (settings, caches) = (&job.settings.sandbox, Seed::caches(slot.path()));
         if settings.is_off {
-            return Ok(Self { env: job.environment.clone(), common: None });
+            let mut env = job.environment.clone();
+            if slot.kind() == SlotKind::Check {
+                env.extend(grants::unshared_builds(&job.environment, &caches));
+            }
+            return Ok(Self { env, common: None });
         }
+        let proxy = job.gateway.host_and_port().map(|(host, port)| (host.to_owned(), port));
         let (user_env, pass, slot) =
             (job.environment.clone(), settings.env.clone(), slot.path().to_owned());
         let (checkout, state) = (job.repository.root.clone(), state.to_owned());
         let furnished = tokio::task::spawn_blocking(move || {
-            // Caches stay with their slot, so that no task can leave something in a check's.
-            let (home, caches) = (slot.join("home"), slot.join("caches"));
             grants::furnish(&Furnishing {
                 user_env: &user_env,
                 pass: &pass,
-                home: &home,
+                home: &slot.join("home"),
                 caches: &caches,
                 off_limits: &[&checkout, &state],
+                proxy: proxy.as_ref().map(|(host, port)| (host.as_str(), *port)),
             })
         });
         let furnished = furnished.await.map_err(std::io::Error::from)??;
@@ -55,7 +59,7 @@ impl Walls {
         &self,
         job: &Job,
         slot: &Slot,
-        mirror: Vec<PathBuf>,
+        mirror: &Mirror,
     ) -> Result<Option<Launchers>, WorkerError> {
         let Some(common) = &self.common else { return Ok(None) };
         let with = |read: Vec<PathBuf>, write: Vec<PathBuf>| Confinement {
@@ -75,17 +79,21 @@ impl Walls {
             // A folder can be granted only if it is there.
             std::fs::create_dir_all(lfs)?;
         }
-        let own = Restraint::new(&with(
-            [mirror, submodules.clone()].concat(),
-            lfs.into_iter().chain([slot.path().to_owned()]).collect(),
-        ))?;
-        let untrusted = with(
-            [submodules, vec![slot.path().join("tree"), slot.path().join("modules")]].concat(),
-            Vec::new(),
-        );
+        let filters: Vec<_> = job.repository.checkout.filters().flat_map(|it| it.paths()).collect();
+        let filters = grants::needs_of(&job.environment, &filters, &job.repository.root);
+        let objects = [submodules, vec![mirror.path().to_owned()]].concat();
+        let own = |more: Vec<PathBuf>| {
+            let write = lfs.iter().cloned().chain([slot.path().to_owned()]).collect();
+            let restraint = Restraint::new(&with([&objects[..], &filters, &more].concat(), write))?;
+            Ok::<Launcher, WorkerError>(Arc::new(move |program| restraint.command(program)))
+        };
+        let (own, borrowing) = (own(Vec::new())?, own(mirror.source_folders())?);
+        let (written, lists) = Worktree::git_folders_in(slot, &job.repository);
+        let untrusted = with([objects, vec![lists]].concat(), written.into());
         let strictest = Restraint::new(&with(Vec::new(), Vec::new()))?;
         Ok(Some(Launchers {
-            own: Arc::new(move |program| own.command(program)),
+            own,
+            borrowing,
             // A grant holds for the folder that is there when it is made, and checking out makes these anew.
             untrusted: Arc::new(move |program| {
                 Restraint::new(&untrusted).as_ref().unwrap_or(&strictest).command(program)
@@ -93,16 +101,17 @@ impl Walls {
         }))
     }
 
-    /// What the job's commands may reach, with `ports` of this machine's loopback beside the plan's.
+    /// What the job's commands may reach, with `links` and with `ports` of this machine's loopback beside the plan's.
     pub fn for_commands(
         &self,
         job: &Job,
         worktree: &Worktree,
+        links: Vec<PathBuf>,
         ports: Vec<u16>,
     ) -> Option<Confinement> {
         let (common, settings) = (self.common.clone()?, &job.settings.sandbox);
         Some(Confinement {
-            read: [common.read, worktree.open_objects()].concat(),
+            read: [common.read, worktree.open_to_git(), links].concat(),
             write: [common.write, worktree.folders()].concat(),
             ports: [ports, settings.ports.clone()].concat(),
             limits: ResourceLimits {
@@ -112,4 +121,26 @@ impl Walls {
             },
         })
     }
+}
+
+/// Makes each granted folder beside the checkout lie beside the worktree too, and gives the paths that lead there.
+pub fn link_siblings(job: &Job, worktree: &Path) -> Vec<PathBuf> {
+    let (checkout, settings) = (&job.repository.root, &job.settings.sandbox);
+    let Some((theirs, ours)) = checkout.parent().zip(worktree.parent()) else { return Vec::new() };
+    let granted = settings.read.iter().chain(&settings.write);
+    let granted = granted.flat_map(|path| match path.canonicalize() {
+        Ok(real) if theirs.starts_with(&real) => {
+            theirs.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+        }
+        // One that is a link is known by its own name.
+        real => Vec::from_iter(real.into_iter().chain([path.clone()])),
+    });
+    let link = |path: PathBuf| {
+        let inside = path.strip_prefix(theirs).ok().filter(|_| !path.starts_with(checkout))?;
+        let name = inside.iter().next()?;
+        // It is there already if two grants lie in it.
+        let _ = symlink(theirs.join(name), ours.join(name));
+        Some(ours.join(inside))
+    };
+    granted.filter_map(link).collect()
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use withy_agent::{Entry, Transcript};
-use withy_git::{GitError, Profile};
+use withy_git::{Changes, GitError, Profile};
 use withy_model::{CallLimits, Endpoint, EndpointError, Model, Script};
 use withy_outside::Route;
 use withy_plan::{ModelName, Task};
@@ -13,7 +13,7 @@ use withy_proto::v1;
 
 use withy_tools::{Delegate, Kit};
 
-use crate::job::{Attempt, Changes, Gateway, Job, JobResult, Questions, Red, Repair, Work};
+use crate::job::{Attempt, Check, Gateway, Job, JobResult, Questions, Red, Repair, Work};
 
 pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> {
     if !job.run.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
@@ -29,7 +29,9 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
         })
         .ok_or("it names no gateway")?;
     let work = match job.work.ok_or("it has no work")? {
-        v1::job::Work::Check(v1::Check { with_fix }) => Work::Check { with_fix },
+        v1::job::Work::Check(v1::Check { with_fix, is_lone, filters }) => {
+            Work::Check(Check { with_fix, is_lone, filters })
+        }
         v1::job::Work::Resolve(v1::Resolve { task, work }) => Work::Resolve {
             task: Box::new(task.ok_or("it has no task")?.try_into()?),
             work: read_changes(work.ok_or("it has nothing to merge")?)?,
@@ -71,6 +73,8 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
         run: job.run,
         number: job.number,
         repository: Profile::from_wire(job.repository, &base)?,
+        branch: Some(job.branch).filter(|it| withy_git::is_word(it)).unwrap_or("work".to_owned()),
+        store: (!job.store_path.is_empty()).then(|| text(job.store_path).into()),
         base,
         start: job.start.parse()?,
         snapshot: job.snapshot.map(|commit| commit.parse()).transpose()?,
@@ -110,6 +114,7 @@ impl From<JobResult> for v1::JobResult {
                     .collect(),
                 own_check: claim.own_check.map(Into::into),
                 is_refusal: claim.is_refusal,
+                subject: claim.subject,
             }),
             JobResult::Checked(red) => Wire::Checked(red.map(Into::into).unwrap_or_default()),
             JobResult::Waiting(Questions { turn, questions }) => {
@@ -130,7 +135,7 @@ impl From<JobResult> for v1::JobResult {
 
 impl From<Red> for v1::Verdict {
     fn from(Red { failure, output, never_began }: Red) -> Self {
-        Self { failure: Some(failure), output, never_began }
+        Self { failure: Some(failure), output, never_began, warnings: Vec::new() }
     }
 }
 

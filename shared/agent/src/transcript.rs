@@ -243,4 +243,6 @@ struct StoredFinish {
     ok: bool,
     summary: String,
     files: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    subject: Option<String>,
 }

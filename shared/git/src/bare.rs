@@ -1,3 +1,6 @@
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use withy_system::blocking;
@@ -9,6 +12,9 @@ use crate::{GitError, ObjectId, Spool, git_dir, pack};
 
 /// Git itself follows a chain of alternates only five deep.
 const MAX_LENDERS: usize = 32;
+
+/// A link to the lender's objects, for git2, which takes no path that is not UTF-8.
+const LENDER: &str = "lender";
 
 /// The objects that a repository of withy's borrows instead of copying.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +32,7 @@ impl Borrowed {
         let mut folders = Vec::from_iter(self.objects.clone());
         for position in 0..MAX_LENDERS {
             let Some(folder) = folders.get(position).cloned() else { break };
-            let alternates = std::fs::read(folder.join("info/alternates")).unwrap_or_default();
+            let alternates = fs::read(folder.join("info/alternates")).unwrap_or_default();
             let lines = alternates
                 .split(|byte| *byte == b'\n')
                 .filter(|line| !line.is_empty() && !line.starts_with(b"#"));
@@ -34,32 +40,60 @@ impl Borrowed {
         }
         folders
     }
+
+    /// Whether the lender is a partial clone, which may lack objects that its commits name.
+    pub(crate) fn is_partial(&self) -> bool {
+        let packs = self.objects.iter().flat_map(|it| fs::read_dir(it.join("pack"))).flatten();
+        packs.flatten().any(|file| file.path().extension().is_some_and(|it| it == "promisor"))
+    }
 }
 
-/// A bare repository of withy's own: the coordinator's store, or a worker's mirror.
+/// A bare repository of withy's own: the coordinator's store, or what a server's worker has been sent of that.
 ///
-/// It has no config from the user or their repository, so nothing done in it runs their code.
+/// It has no config from the user or their repository, so nothing done in it runs their code. It owns every object that
+/// it has made or been sent, since `git gc` spares only those of the lender's that a ref reaches
+/// (`the_users_gc_takes_nothing_from_the_store`).
 #[derive(Clone)]
 pub struct Bare {
     pub(crate) path: PathBuf,
     pub(crate) git: Git,
     pub(crate) objects: Objects,
-    borrowed: Borrowed,
+    /// The same, without the lender's.
+    pub(crate) own_objects: Objects,
+    pub(crate) borrowed: Borrowed,
 }
 
 impl Bare {
     /// Names the repository at `path`, which `create` makes.
     pub fn at(path: PathBuf, borrowed: Borrowed) -> Self {
-        let git =
-            Git::isolated(&path, &path, std::env::vars_os().filter(|(name, _)| name != "HOME"));
-        Self { objects: Objects::at(path.clone()), path, git, borrowed }
+        let lender = borrowed.objects.as_ref().map(|_| path.join(LENDER));
+        Self {
+            git: Git::bare(&path).borrowing(borrowed.objects.as_slice()),
+            objects: Objects::at(path.clone(), lender),
+            own_objects: Objects::at(path.clone(), None),
+            path,
+            borrowed,
+        }
     }
 
     /// Makes the repository, or brings what it borrows up to date.
     pub async fn create(&self) -> Result<(), GitError> {
         self.objects.forget();
         let (path, borrowed) = (self.path.clone(), self.borrowed.clone());
-        blocking(move || git_dir::write(&path, &borrowed, &[("core.bare", "true")])).await
+        blocking(move || {
+            git_dir::write(&path, borrowed.is_sha256, &[("core.bare", "true")])?;
+            // One that is sent its objects learns with them where their history stops.
+            let Some(objects) = &borrowed.objects else { return Ok(()) };
+            let link = path.join(LENDER);
+            if !fs::read_link(&link).is_ok_and(|target| target == *objects) {
+                git_dir::remove(&link)?;
+                symlink(objects, &link).at(&link)?;
+            }
+            // A store of format 1 borrowed this way, and so could not tell its own objects from the lender's.
+            git_dir::remove(&path.join(git_dir::ALTERNATES))?;
+            git_dir::write_shallow(&path, &borrowed.shallow)
+        })
+        .await
     }
 
     /// Packs what `wants` need beyond those of `haves` that are here.
@@ -118,23 +152,26 @@ impl Bare {
         Ok(patch)
     }
 
+    /// Those of `texts`, which are single lines, that stand in some file of a commit.
+    pub async fn texts_in(
+        &self,
+        commit: &ObjectId,
+        mut texts: BTreeSet<Vec<u8>>,
+    ) -> Result<BTreeSet<Vec<u8>>, GitError> {
+        let patterns: Vec<_> = texts.iter().flat_map(|text| [text, &b"\n"[..]].concat()).collect();
+        let call = self.git.call("grep --text --only-matching -h --fixed-strings -f -");
+        let (_, found) = call.arg(commit.as_str()).input(patterns).ask().await?;
+        texts.retain(|text| memchr::memmem::find(&found, text).is_some());
+        Ok(texts)
+    }
+
     /// Points a ref at a commit. The last writer wins, and none waits for a lock.
     pub async fn set_ref(&self, name: &str, commit: &ObjectId) -> Result<(), GitError> {
         let (path, content) = (self.path.join(name), format!("{commit}\n"));
         blocking(move || {
-            std::fs::create_dir_all(path.parent().expect("a ref is in a folder")).at(&path)?;
+            fs::create_dir_all(path.parent().expect("a ref is in a folder")).at(&path)?;
             git_dir::replace(&path, content.as_bytes())
         })
         .await
-    }
-
-    /// Reads a ref that `set_ref` wrote.
-    pub async fn get_ref(&self, name: &str) -> Option<ObjectId> {
-        ObjectId::from_output(&tokio::fs::read(self.path.join(name)).await.ok()?).ok()
-    }
-
-    /// What a git directory needs in order to borrow from this one.
-    pub fn lend(&self) -> Borrowed {
-        Borrowed { objects: Some(self.path.join("objects")), ..self.borrowed.clone() }
     }
 }

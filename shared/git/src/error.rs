@@ -35,6 +35,8 @@ pub enum GitError {
     BadName,
     #[error("a pack is larger than {} MiB", limit >> 20)]
     PackTooLarge { limit: u64 },
+    #[error("your git's filter `{name}` can't run in a worktree: {cause}")]
+    Filter { name: String, cause: String },
     #[error("a pack is cut short or damaged")]
     BadPack,
     #[error("could not use {}: {cause}", path.display())]

@@ -9,19 +9,14 @@ use std::path::Path;
 use crate::error::AtPath;
 use crate::{Borrowed, GitError, ObjectId};
 
-/// The branch that HEAD names in every git directory of withy's.
-pub(crate) const BRANCH: &str = "refs/heads/work";
+pub(crate) const ALTERNATES: &str = "objects/info/alternates";
 
 /// Makes a git directory, or brings one up to date. Several processes may do so at once.
-pub(crate) fn write(
-    path: &Path,
-    borrowed: &Borrowed,
-    config: &[(&str, &str)],
-) -> Result<(), GitError> {
+pub(crate) fn write(path: &Path, is_sha256: bool, config: &[(&str, &str)]) -> Result<(), GitError> {
     for folder in ["objects/info", "objects/pack", "refs/heads", "info"] {
         fs::create_dir_all(path.join(folder)).at(path)?;
     }
-    let format: &[_] = if borrowed.is_sha256 {
+    let format: &[_] = if is_sha256 {
         &[("core.repositoryformatversion", "1"), ("extensions.objectformat", "sha256")]
     } else {
         &[("core.repositoryformatversion", "0")]
@@ -29,13 +24,19 @@ pub(crate) fn write(
     let config: String =
         format.iter().chain(config).map(|(key, value)| config_entry(key, value)).collect();
     replace(&path.join("config"), config.as_bytes())?;
-    // One that is sent its objects learns with them where their history stops.
-    if let Some(objects) = &borrowed.objects {
-        let alternates = [objects.as_os_str().as_bytes(), b"\n"].concat();
-        replace(&path.join("objects/info/alternates"), &alternates)?;
-        write_shallow(path, &borrowed.shallow)?;
-    }
-    replace(&path.join("HEAD"), format!("ref: {BRANCH}\n").as_bytes())
+    set_branch(path, "work")
+}
+
+/// Makes HEAD name a branch.
+pub(crate) fn set_branch(path: &Path, branch: &str) -> Result<(), GitError> {
+    replace(&path.join("HEAD"), format!("ref: refs/heads/{branch}\n").as_bytes())
+}
+
+/// Lets a git directory read another's objects.
+pub(crate) fn borrow(path: &Path, lender: &Borrowed) -> Result<(), GitError> {
+    let folders = lender.objects.iter().flat_map(|it| [it.as_os_str().as_bytes(), b"\n"].concat());
+    replace(&path.join(ALTERNATES), &folders.collect::<Vec<_>>())?;
+    write_shallow(path, &lender.shallow)
 }
 
 /// The commits at which a git directory's history stops.

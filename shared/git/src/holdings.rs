@@ -1,4 +1,4 @@
-//! A store or a mirror that borrows nothing, and is sent whole histories.
+//! A repository that borrows nothing, and is sent whole histories.
 
 use std::cmp::Reverse;
 use std::fs;
@@ -33,37 +33,38 @@ impl Bare {
         .await
     }
 
-    /// Packs what `theirs` lacks of `commit`, and gives the commits at which the history in the pack stops.
+    /// Packs what `theirs` lacks of those of `tips` that are here, and gives the commits at which the history in the pack
+    /// stops.
     pub async fn pack_history(
         &self,
-        commit: &ObjectId,
+        tips: Vec<ObjectId>,
         theirs: &Holdings,
     ) -> Result<(Spool, Vec<ObjectId>), GitError> {
         let shallow = self.holdings().await?.shallow;
-        Ok((pack_beyond(&self.git, &self.path, commit, theirs).await?, shallow))
+        Ok((pack_beyond(&self.git, &self.path, self.present(tips).await?, theirs).await?, shallow))
     }
 
-    /// The same repository, as a worktree is to borrow from it now.
+    /// The same repository, as a mirror is to copy from it now.
     pub async fn with_present_history(self) -> Result<Self, GitError> {
-        let borrowed =
-            Borrowed { objects: None, shallow: self.holdings().await?.shallow, ..self.lend() };
+        let borrowed = Borrowed { shallow: self.holdings().await?.shallow, ..self.borrowed };
         Ok(Self::at(self.path, borrowed))
     }
 
-    /// Adds a pack of what `commit` needs beyond the holdings. The sender's history stops at `shallow`.
+    /// Adds a pack of what `commit` and `tips` need beyond the holdings. The sender's history stops at `shallow`.
     ///
     /// Old commits are not held to `git fsck`, which many real histories fail.
     pub async fn receive_history(
         &self,
         pack: Spool,
         commit: &ObjectId,
+        tips: &[ObjectId],
         shallow: Vec<ObjectId>,
     ) -> Result<(), GitError> {
         pack::receive(&self.git, &pack, &[]).await?;
         self.note_cuts(shallow).await?;
         self.tree_of(commit).await?;
         let held = self.holdings().await?.commits;
-        check_complete(&self.git, commit, &held).await?;
+        check_complete(&self.git, &[tips, std::slice::from_ref(commit)].concat(), &held).await?;
         for old in held.iter().skip(MAX_HELD - 1).chain([commit]) {
             git_dir::remove(&self.path.join(HELD_REFS).join(old.as_str()))?;
         }
@@ -89,14 +90,13 @@ impl Bare {
     }
 }
 
-/// Packs what `theirs` lacks of `commit`, and of the history below its cuts.
+/// Packs what `theirs` lacks of `wants`, and of the history below its cuts.
 pub(crate) async fn pack_beyond(
     git: &Git,
     spool_folder: &Path,
-    commit: &ObjectId,
+    mut wants: Vec<ObjectId>,
     theirs: &Holdings,
 ) -> Result<Spool, GitError> {
-    let mut wants = vec![commit.clone()];
     wants.extend(
         with_parents(git, &theirs.shallow)
             .await?
@@ -125,14 +125,14 @@ async fn with_parents(git: &Git, commits: &[ObjectId]) -> Result<Vec<Vec<ObjectI
         .collect()
 }
 
-/// Fails if anything that `commit` needs beyond `complete` is missing.
+/// Fails if anything that `tips` need beyond `complete` is missing.
 pub(crate) async fn check_complete(
     git: &Git,
-    commit: &ObjectId,
+    tips: &[ObjectId],
     complete: &[ObjectId],
 ) -> Result<(), GitError> {
     let call = git.call("rev-list --objects --quiet --stdin");
-    call.input(pack::revisions(std::slice::from_ref(commit), complete)).run().await.map(drop)
+    call.input(pack::revisions(tips, complete)).run().await.map(drop)
 }
 
 fn held(folder: PathBuf) -> Vec<ObjectId> {

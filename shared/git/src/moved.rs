@@ -57,7 +57,7 @@ impl Bare {
     }
 }
 
-fn link_all(from: &Path, to: &Path) -> Result<(), GitError> {
+pub(crate) fn link_all(from: &Path, to: &Path) -> Result<(), GitError> {
     let entries = match fs::read_dir(from) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         entries => entries.at(from)?,

@@ -2,7 +2,9 @@
 
 mod commit_files;
 mod disjoint;
+mod evidence;
 mod handles;
+mod own;
 pub(crate) mod small;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -11,6 +13,7 @@ use std::path::{Path, PathBuf};
 use git2::{ObjectFormat, Oid, Patch, Repository, Signature, Time};
 
 pub use self::commit_files::{CommitFiles, Outside};
+pub use self::evidence::Changes;
 pub(crate) use self::handles::Objects;
 use crate::program::path_of;
 use crate::{Bare, GitError, ObjectId};
@@ -86,15 +89,32 @@ impl Bare {
         .await
     }
 
-    pub async fn commit(&self, new: NewCommit) -> Result<ObjectId, GitError> {
+    /// The subjects of a commit and of those before it, newest first, without merges.
+    pub async fn subjects(&self, commit: &ObjectId, count: usize) -> Result<Vec<String>, GitError> {
+        let commit = commit.clone();
         self.with_objects(move |objects| {
+            let first = objects.find_commit(oid(&commit)?)?;
+            // The last parent of a merge is the work that it brought.
+            let line = std::iter::successors(Some(first), |it| it.parents().next_back());
+            let plain = line.take(count * 4).filter(|commit| commit.parent_count() < 2).take(count);
+            let subject = |commit: git2::Commit<'_>| {
+                String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default()).into_owned()
+            };
+            Ok(plain.map(subject).collect())
+        })
+        .await
+    }
+
+    pub async fn commit(&self, new: NewCommit) -> Result<ObjectId, GitError> {
+        let commit = self.with_objects(move |objects| {
             let author =
                 Signature::new(&new.identity.name, &new.identity.email, &Time::new(new.time, 0))?;
             let (tree, parent) =
                 (objects.find_tree(oid(&new.tree)?)?, objects.find_commit(oid(&new.parent)?)?);
             objects.commit(None, &author, &author, &new.message, &tree, &[&parent]).map(id)
-        })
-        .await
+        });
+        let commit = commit.await?;
+        self.own(&commit).await.map(|()| commit)
     }
 
     /// The files that differ between two commits, sorted by path.
@@ -139,22 +159,21 @@ impl Bare {
         .await
     }
 
-    /// Counts something in the old and the new content of each file that differs between two commits. A file that is
-    /// missing, or too large to read, counts 0.
-    pub async fn count_in_changes(
+    /// Looks into the old and the new content of each file that differs between two commits. A file that is missing,
+    /// or too large to read, is empty.
+    pub async fn look_into_changes<T: Send + 'static>(
         &self,
         from: &ObjectId,
         to: &ObjectId,
-        count: impl Fn(&[u8]) -> usize + Send + 'static,
-    ) -> Result<Vec<(PathBuf, [usize; 2])>, GitError> {
+        look: impl Fn(&[u8]) -> T + Send + 'static,
+    ) -> Result<Vec<(PathBuf, [T; 2])>, GitError> {
         let (from, to) = (from.clone(), to.clone());
         self.with_objects(move |objects| {
-            let count_in = |blob| {
-                read_blob(objects, blob, MAX_READ_BYTES).map_or(0, |content| count(&content))
-            };
+            let look_in =
+                |blob| look(&read_blob(objects, blob, MAX_READ_BYTES).unwrap_or_default());
             Ok(differing_files(objects, &from, &to)?
                 .into_iter()
-                .map(|(path, sides)| (path, sides.map(count_in)))
+                .map(|(path, sides)| (path, sides.map(look_in)))
                 .collect())
         })
         .await
@@ -220,7 +239,7 @@ impl Bare {
     }
 
     /// Those of `ids` that are here.
-    pub(crate) async fn present(&self, mut ids: Vec<ObjectId>) -> Result<Vec<ObjectId>, GitError> {
+    pub async fn present(&self, mut ids: Vec<ObjectId>) -> Result<Vec<ObjectId>, GitError> {
         self.with_objects(move |objects| {
             let database = objects.odb()?;
             ids.retain(|id| oid(id).is_ok_and(|oid| database.exists(oid)));
@@ -237,20 +256,47 @@ impl Bare {
     }
 }
 
+impl Objects {
+    /// Those of `paths` that are neither a file nor a folder in a commit.
+    pub async fn lacking(
+        &self,
+        commit: &ObjectId,
+        mut paths: Vec<PathBuf>,
+    ) -> Result<Vec<PathBuf>, GitError> {
+        let commit = commit.clone();
+        self.with(move |objects| {
+            let tree = objects.find_commit(oid(&commit)?)?.tree()?;
+            paths.retain(|path| tree.get_path(path).is_err());
+            Ok(paths)
+        })
+        .await
+    }
+}
+
 /// The old and the new object of one name.
 type Sides = [Option<Oid>; 2];
 
-/// Walks two commits' trees without entering folders that are equal. git2's own diff enters them all, and takes twenty
-/// times as long as git on a large tree.
 fn differing_files(
     objects: &Repository,
     from: &ObjectId,
     to: &ObjectId,
 ) -> Result<BTreeMap<PathBuf, Sides>, git2::Error> {
+    differences(objects, from, to, |_| {})
+}
+
+/// Walks two commits' trees without entering folders that are equal, and shows `visit` those that are not. git2's own
+/// diff enters them all, and takes twenty times as long as git on a large tree.
+fn differences(
+    objects: &Repository,
+    from: &ObjectId,
+    to: &ObjectId,
+    mut visit: impl FnMut(Sides),
+) -> Result<BTreeMap<PathBuf, Sides>, git2::Error> {
     let mut files = BTreeMap::new();
     let tree = |commit| Ok::<_, git2::Error>(Some(objects.find_commit(oid(commit)?)?.tree_id()));
     let mut folders = vec![(PathBuf::new(), [tree(from)?, tree(to)?])];
     while let Some((folder, trees)) = folders.pop() {
+        visit(trees);
         let mut entries = BTreeMap::<Vec<u8>, [Option<(Oid, i32)>; 2]>::new();
         for (side, tree) in trees.into_iter().enumerate() {
             let Some(tree) = tree else { continue };

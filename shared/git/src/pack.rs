@@ -31,6 +31,28 @@ pub(crate) async fn make_of(
     Ok(pack)
 }
 
+/// Writes a pack of what a list of revisions names, and its index, into `folder`. What a partial clone lacks is left out.
+pub(crate) async fn write(
+    git: &Git,
+    folder: &Path,
+    revisions: String,
+    is_partial: bool,
+) -> Result<(), GitError> {
+    // Looking for new deltas would take most of the time.
+    let call = git.call("pack-objects --quiet --non-empty --delta-base-offset --window=0");
+    let call = match is_partial {
+        // Only `rev-list` can pass over a missing tree.
+        true => call.input(
+            git.call("rev-list --objects --missing=allow-any --stdin")
+                .input(revisions)
+                .run()
+                .await?,
+        ),
+        false => call.arg("--revs").input(revisions),
+    };
+    call.arg(folder.join("pack")).run().await.map(drop)
+}
+
 pub(crate) fn revisions(wants: &[ObjectId], haves: &[ObjectId]) -> String {
     let wants = wants.iter().map(|want| format!("{want}\n"));
     wants.chain(haves.iter().map(|have| format!("^{have}\n"))).collect()

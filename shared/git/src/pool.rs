@@ -15,7 +15,8 @@ use crate::{GitError, SlotKind, git_dir};
 /// The unit of `st_blocks`.
 const BLOCK_BYTES: u64 = 512;
 
-/// The folder that holds one repository's slots and mirror.
+/// The folder that holds one repository's slots and mirrors.
+#[derive(Clone)]
 pub struct Pool(pub PathBuf);
 
 /// A slot that has files in it.
@@ -41,8 +42,26 @@ impl Pool {
         Ok(folders_in(folder)?.into_iter().map(Self).collect())
     }
 
-    pub fn mirror(&self) -> PathBuf {
+    /// On a server's worker, the history that it has been sent.
+    pub fn received(&self) -> PathBuf {
         self.0.join("mirror.git")
+    }
+
+    pub fn mirror(&self, name: &str) -> PathBuf {
+        self.mirrors().join(format!("{name}.git"))
+    }
+
+    /// All the folders that hold history.
+    pub fn histories(&self) -> [PathBuf; 3] {
+        [self.received(), self.mirrors(), self.trunks()]
+    }
+
+    pub(crate) fn mirrors(&self) -> PathBuf {
+        self.0.join("mirrors")
+    }
+
+    pub(crate) fn trunks(&self) -> PathBuf {
+        self.0.join("trunk")
     }
 
     /// The folders that keep the files of damaged worktrees.
@@ -171,7 +190,7 @@ mod tests {
     use crate::Slot;
 
     async fn used(pool: &Pool, job: &str) -> Slot {
-        let slot = Slot::acquire(&pool.0, SlotKind::Task, job).await.unwrap();
+        let slot = Slot::acquire(&pool.0, SlotKind::Task, &[job.to_owned()]).await.unwrap();
         fs::write(slot.path().join("file"), job).unwrap();
         slot
     }
@@ -182,7 +201,7 @@ mod tests {
         let pool = Pool(folder.path().to_owned());
         let (first, second) = (used(&pool, "first").await, used(&pool, "second").await);
         let (_locked, owned) = (used(&pool, "locked").await, used(&pool, "owned").await);
-        owned.keep().unwrap();
+        owned.keep_for("owned").unwrap();
         drop((first, second, owned));
 
         pool.trim(1).await.unwrap();
@@ -198,7 +217,7 @@ mod tests {
     async fn a_slot_that_got_an_owner_since_it_was_seen_is_not_freed() {
         let folder = tempfile::tempdir().unwrap();
         let pool = Pool(folder.path().to_owned());
-        used(&pool, "late").await.keep().unwrap();
+        used(&pool, "late").await.keep_for("late").unwrap();
 
         assert!(!pool.slots().unwrap()[0].free(SlotState::Idle).await.unwrap());
         assert!(pool.0.join("task-0/file").exists());

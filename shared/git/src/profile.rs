@@ -8,7 +8,7 @@ use std::str::FromStr;
 use withy_proto::v1;
 
 use crate::program::path_of;
-use crate::{Borrowed, CheckoutSettings, GitError, Identity, ObjectId};
+use crate::{Borrowed, CheckoutSettings, GitError, Identity, ObjectId, Refs};
 
 /// A user's repository, as its client describes it.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +19,9 @@ pub struct Profile {
     pub identity: Identity,
     /// The top of the user's checkout.
     pub root: PathBuf,
+    /// The name of that folder, which is safe in a path.
+    pub folder_name: PathBuf,
+    pub refs: Refs,
     /// The base's submodules, and theirs, each after the one that it is in.
     pub submodules: Vec<Submodule>,
 }
@@ -72,10 +75,16 @@ impl Profile {
         };
         let v1::CheckoutSettings { config, excludes, global_attributes, local_attributes } =
             wire.checkout.unwrap_or_default();
+        let root = path_of(&wire.root_path);
         Ok(Self {
+            folder_name: match &wire.folder_name[..] {
+                [] => folder_name(&root),
+                name => folder_name(&path_of(name)),
+            },
+            refs: Refs::from_wire(wire.refs, wire.default_branch)?,
             id: wire.id.parse()?,
             borrowed: read_borrowed(&wire.objects_path, &wire.shallow, base)?,
-            root: path_of(&wire.root_path),
+            root,
             submodules: wire
                 .submodules
                 .into_iter()
@@ -100,6 +109,14 @@ impl From<&Profile> for v1::Repository {
             objects_path: profile.borrowed.objects.as_deref().map(bytes_of).unwrap_or_default(),
             shallow: write_shallow(&profile.borrowed),
             root_path: bytes_of(&profile.root),
+            folder_name: bytes_of(&profile.folder_name),
+            refs: profile
+                .refs
+                .tips
+                .iter()
+                .map(|(name, id)| (name.clone(), id.to_string()))
+                .collect(),
+            default_branch: profile.refs.default_branch.clone(),
             submodules: profile.submodules.iter().map(Into::into).collect(),
             checkout: Some(v1::CheckoutSettings {
                 config,
@@ -155,6 +172,12 @@ fn read_borrowed(
 
 fn write_shallow(borrowed: &Borrowed) -> Vec<String> {
     borrowed.shallow.iter().map(ToString::to_string).collect()
+}
+
+/// The name that a clone of the repository at `top` would have.
+pub fn folder_name(top: &Path) -> PathBuf {
+    let name = top.file_name().unwrap_or_default().as_bytes();
+    inner_path(name.strip_suffix(b".git").unwrap_or(name)).unwrap_or_else(|_| "repo".into())
 }
 
 /// A path that can only name something among a worktree's files.

@@ -96,6 +96,21 @@ impl Git {
             .with("GIT_ATTR_NOSYSTEM", "1")
     }
 
+    /// Git in one of withy's bare repositories.
+    pub fn bare(git_dir: &Path) -> Self {
+        Self::isolated(git_dir, git_dir, std::env::vars_os().filter(|(name, _)| name != "HOME"))
+    }
+
+    /// The same, and it can read these object folders too. It writes no object that one of them has.
+    pub fn borrowing(self, folders: &[PathBuf]) -> Self {
+        let quoted = |folder: &PathBuf| {
+            let bytes = folder.as_os_str().as_bytes().iter();
+            format!("\"{}\"", String::from_iter(bytes.map(|byte| format!("\\{byte:03o}"))))
+        };
+        let list: Vec<_> = folders.iter().map(quoted).collect();
+        self.with("GIT_ALTERNATE_OBJECT_DIRECTORIES", list.join(":"))
+    }
+
     pub fn launched_by(self, launcher: Option<&Launcher>) -> Self {
         Self { launcher: launcher.cloned(), ..self }
     }
@@ -219,6 +234,19 @@ impl Call {
         }
     }
 
+    /// Gives git's output, whether it succeeded, and its messages. Only a git that could not run its course is an error.
+    pub async fn run_telling(self) -> Result<(Vec<u8>, bool, String), GitError> {
+        let name = self.name;
+        let output = self.output().await?;
+        match failure(name, &output) {
+            error if error.may_pass() => Err(error),
+            _ => {
+                let messages = String::from_utf8_lossy(&output.stderr).into_owned();
+                Ok((output.stdout, output.status.success(), messages))
+            }
+        }
+    }
+
     /// Gives the object id that git prints.
     pub async fn id(self) -> Result<ObjectId, GitError> {
         ObjectId::from_output(&self.run().await?)
@@ -262,6 +290,11 @@ impl Call {
 /// Splits the output of a command that was given `-z`.
 pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+/// Joins paths for a command that was given `-z`.
+pub(crate) fn joined<'a>(paths: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [path, b"\0"].concat()).collect()
 }
 
 pub(crate) fn path_of(bytes: &[u8]) -> PathBuf {

@@ -13,7 +13,7 @@ pub(crate) const OWNER: &str = "owner";
 pub(crate) const LOCK: &str = "lock";
 
 /// What a slot is used for. One that ran a task is never given to a check, since it keeps that task's caches.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SlotKind {
     Task,
     Check,
@@ -34,26 +34,32 @@ impl SlotKind {
 /// since compilers key their caches on it.
 pub struct Slot {
     pub(crate) path: PathBuf,
-    job: String,
+    pub(crate) kind: SlotKind,
     is_own: bool,
     lock: File,
 }
 
 impl Slot {
-    /// Takes the slot of `pool` that `job` left work in, else the first free one, else a new one.
-    pub async fn acquire(pool: &Path, kind: SlotKind, job: &str) -> Result<Self, GitError> {
-        let (pool, job) = (pool.to_owned(), job.to_owned());
+    /// Takes the slot of `pool` that was kept for one of a job's `names`, else the first free one, else a new one.
+    pub async fn acquire(pool: &Path, kind: SlotKind, names: &[String]) -> Result<Self, GitError> {
+        let (pool, names) = (pool.to_owned(), names.to_owned());
         blocking(move || {
             let prefix = kind.prefix();
             let paths = || (0_u32..).map(|number| pool.join(format!("{prefix}-{number}")));
             // A slot that was deleted by hand leaves a gap in the numbers.
             let slots = fs::read_dir(&pool).into_iter().flatten().flatten().map(|slot| slot.path());
-            let own = slots.filter(|path| owner(path).as_ref() == Some(&job));
+            let is_of_kind = |path: &Path| {
+                path.file_name()
+                    .is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+            };
+            let own = slots.filter(|path| {
+                is_of_kind(path) && owner(path).is_some_and(|it| names.contains(&it))
+            });
             for path in own.chain(paths()) {
                 let Some(lock) = try_lock(&path)? else { continue };
                 let owner = owner(&path);
-                if owner.as_ref().is_none_or(|owner| *owner == job) {
-                    return Ok(Self { path, job: job.clone(), is_own: owner.is_some(), lock });
+                if owner.as_ref().is_none_or(|owner| names.contains(owner)) {
+                    return Ok(Self { path, kind, is_own: owner.is_some(), lock });
                 }
             }
             unreachable!("a new slot is free")
@@ -65,14 +71,18 @@ impl Slot {
         &self.path
     }
 
-    /// Whether an earlier lease of this job stopped here without storing its work.
+    pub fn kind(&self) -> SlotKind {
+        self.kind
+    }
+
+    /// Whether it was kept for this job, with work that is stored nowhere else.
     pub fn holds_own_work(&self) -> bool {
         self.is_own
     }
 
-    /// Keeps the slot from other jobs, even after this process has died, until `release`.
-    pub(crate) fn keep(&self) -> Result<(), GitError> {
-        git_dir::replace(&self.path.join(OWNER), self.job.as_bytes())
+    /// Keeps the slot for the job of this name, even after this process has died, until `release`.
+    pub(crate) fn keep_for(&self, job: &str) -> Result<(), GitError> {
+        git_dir::replace(&self.path.join(OWNER), job.as_bytes())
     }
 
     pub(crate) fn release(&self) -> Result<(), GitError> {

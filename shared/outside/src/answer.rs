@@ -27,6 +27,7 @@ pub(crate) fn schema(tools: &Toolbox, summary_chars: usize) -> Value {
     });
     if tools.duty() == Duty::Work {
         schema["properties"]["files"] = json!({"type": "array", "items": {"type": "string"}, "description": "The files that you changed, or kept after a conflict."});
+        schema["properties"]["subject"] = json!({"type": "string", "description": "Your commit's subject line, in the style of the repository's log."});
         schema["properties"]["notes"] = json!({"type": "array", "items": {"type": "string"}, "description": "In place of Remember: lasting facts about this repository that were hard to find out, or the ids of notes that helped."});
     }
     if let Some(plan) = tools.specs().into_iter().find(|spec| spec.name == SUBMIT_PLAN) {
@@ -71,6 +72,9 @@ pub(crate) fn as_call(duty: Duty, mut answer: Value) -> (&'static str, Value) {
         let mut input = json!({"ok": answer["ok"], "summary": answer["summary"]});
         if duty == Duty::Work && answer["files"].is_array() {
             input["files"] = answer["files"].take();
+        }
+        if duty == Duty::Work && answer["subject"].is_string() {
+            input["subject"] = answer["subject"].take();
         }
         return (FINISH, input);
     }

@@ -101,3 +101,10 @@ impl fmt::Display for TaskStatus {
         formatter.write_str(self.as_str())
     }
 }
+
+/// What a person can type about a task that has not landed.
+pub fn way_on(run: &str, task: &crate::TaskId) -> String {
+    format!(
+        "`withy diff {run} {task}` shows its work, and `withy retry {run} {task}` has it try again"
+    )
+}

@@ -1,6 +1,7 @@
 //! Finds secrets in text.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -29,6 +30,13 @@ const SHAPES: [&str; 8] = [
     r"(?i:authorization\W{1,6}(?:bearer|basic) +([\w.~+/=-]{8,})|bearer +([\w.~+/=-]{20,}))",
     r#"://[^\s:/@"\\]*:([^\s/"\\$<{][^\s/?"\\]*)@"#,
 ];
+
+const SECRET_WORDS: [&str; 8] =
+    ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PGPASSWORD", "PASSPHRASE"];
+
+/// A name that ends in one of these says where a secret is, or which one, and not what it is.
+const POINTER_WORDS: [&str; 9] =
+    ["FILE", "PATH", "DIR", "URL", "ENDPOINT", "ID", "NAME", "COMMAND", "CMD"];
 
 static TOKENS: LazyLock<Vec<Regex>> = LazyLock::new(|| SHAPES.into_iter().map(regex).collect());
 static KEY_HEADER: LazyLock<Regex> =
@@ -73,9 +81,14 @@ impl Redactor {
         replace(text, self.known(text.as_bytes()).collect())
     }
 
-    /// How many known keys and private keys there are. Shapes don't count, since tests are full of made-up tokens.
-    pub fn count_secrets(&self, content: &[u8]) -> usize {
-        self.known(content).count() + private_keys(content).len()
+    /// The lines of the known keys and of the private keys in it. Shapes don't count, since tests are full of made-up tokens.
+    pub fn secrets(&self, content: &[u8]) -> BTreeSet<Vec<u8>> {
+        let known = self.known(content).flat_map(|key| content[key].split(|byte| *byte == b'\n'));
+        let blocks = private_keys(content).into_iter().flatten();
+        let private = blocks.flat_map(|block| {
+            KEY_LINE.captures_iter(&content[block]).filter_map(|it| Some(it.get(1)?.as_bytes()))
+        });
+        known.chain(private).filter(|line| !line.is_empty()).map(<[u8]>::to_vec).collect()
     }
 
     fn known(&self, bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
@@ -89,6 +102,16 @@ impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Redactor").finish_non_exhaustive()
     }
+}
+
+/// Whether a variable's name says that it holds a secret.
+pub fn names_a_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let words: Vec<_> = name.split('_').collect();
+    words.iter().any(|word| SECRET_WORDS.contains(word))
+        && !words.last().is_some_and(|word| POINTER_WORDS.contains(word))
+        && !words.contains(&"PUBLIC")
+        && !name.starts_with("GIT_CONFIG_KEY_")
 }
 
 fn tokens(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {

@@ -24,6 +24,8 @@ pub const SNAPSHOT: &str = "snapshot";
 pub const COMMAND: &str = "command";
 /// The span of the plan's `setup` command.
 pub const SETUP: &str = "setup";
+/// The span of fetching and building, on the base, what a worktree's checks need.
+pub const WARM_UP: &str = "warm_up";
 /// The span of the plan's `fix` command.
 pub const FIX: &str = "fix";
 /// The span of a task's own check.

@@ -145,4 +145,6 @@ pub struct Finish {
     pub summary: String,
     /// The files that you changed.
     pub files: Option<Vec<String>>,
+    /// Your commit's subject line, in the style of the repository's log.
+    pub subject: Option<String>,
 }

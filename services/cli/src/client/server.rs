@@ -29,19 +29,21 @@ pub async fn connect_to_server() -> Result<Client> {
     Ok(client)
 }
 
-/// Sends a server what it lacks of a commit. The user's own coordinator borrows it instead.
+/// Sends a server what it lacks of a commit and of `tips`. The user's own coordinator borrows them instead.
 pub async fn send_history(
     client: &Client,
     repository: &Repository,
     commit: &ObjectId,
+    mut tips: Vec<ObjectId>,
 ) -> Result<()> {
     let Some(name) = &repository.name else { return Ok(()) };
     let held = client.holdings(&repository.id).await.map_err(|error| repository.explain(error))?;
     let theirs = Holdings::try_from(held)?;
-    let (pack, shallow) = repository.git.pack_history(commit, &theirs).await?;
+    let (pack, shallow) = repository.git.pack_history(commit, &mut tips, &theirs).await?;
     let history = v1::History {
         repository_name: name.to_string(),
         commit: commit.to_string(),
+        tips: tips.iter().map(ToString::to_string).collect(),
         shallow: shallow.iter().map(ToString::to_string).collect(),
     };
     // The server refuses a pack that is cut short.

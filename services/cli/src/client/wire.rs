@@ -33,6 +33,12 @@ impl From<&Spec> for v1::RunSpec {
             base: spec.base.to_string(),
             branch: spec.branch(),
             uncommitted: spec.uncommitted.clone(),
+            included: spec
+                .belongings
+                .files
+                .iter()
+                .map(|it| it.path.to_string_lossy().into())
+                .collect(),
             warnings: spec.warnings.clone(),
             is_base_dirty: spec.is_base_dirty,
             round: spec.round.clone().map(Into::into),

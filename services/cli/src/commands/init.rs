@@ -67,7 +67,12 @@ impl Args {
         }
         let home = places::home_path(Some(root))?;
         let settle = |is_given| {
-            Trust::settle(&repository, &home, Consent { is_given, is_dry_run: !is_given })
+            Trust::settle(
+                &repository,
+                "".as_ref(),
+                &home,
+                Consent { is_given, is_dry_run: !is_given },
+            )
         };
         let was_trusted = settle(false).is_ok_and(|trust| trust.denied().is_empty());
         let is_accepted =

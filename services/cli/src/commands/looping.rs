@@ -93,12 +93,13 @@ impl Args {
         }
         let (home, mut flags) = (places::open_home(repository.git.root())?, self.start);
         // It may be resumed from another folder.
+        flags.folder = Some(repository.folder.clone());
         if let Some(file) = flags.model.as_deref().and_then(|model| model.strip_prefix("script/")) {
             flags.model = Some(format!("script/{}", places::resolve(file.as_ref()).display()));
         }
         let brief = Brief {
             goal,
-            until: self.until,
+            until: self.until.map(|until| goal::typed_in(&repository.folder, &until)),
             max_rounds: self.rounds,
             max_time: self.max_time,
             accepts_plans: self.yes,

@@ -45,7 +45,8 @@ impl Args {
         let wish =
             Wish { text: text.clone(), approver: Approver::Nobody, earlier: None, may_ask: false };
         let request = self.start.for_goal(&repository, wish).await?;
-        let suggestion = request.sources.suggestion.clone();
+        let (check, suggestion) =
+            (request.sources.flags.check.clone(), request.sources.suggestion.clone());
         let spec = Spec::prepare(&repository, request).await?;
         let home = places::open_home(repository.git.root())?;
         let mut stopped = spec.run(&repository, &home, self.json).await?;
@@ -56,7 +57,8 @@ impl Args {
             return if self.json { stopped.show(true) } else { Ok(stopped.note()) };
         };
         let draft = Draft::parse(tasks)?;
-        let plan = run.draft.insert(self.file(&text, &suggestion, &draft)).clone();
+        let plan =
+            run.draft.insert(self.file(&text, check.as_deref(), &suggestion, &draft)).clone();
         if let Some(path) = &self.output {
             write(path, &plan).map_err(|error| {
                 Error::new(format!("cannot write {}: {error}", path.display()))
@@ -88,15 +90,21 @@ impl Args {
     }
 
     /// The plan, with those settings of this command that no config file would give it.
-    fn file(&self, goal: &str, suggestion: &Suggestion, draft: &Draft) -> String {
-        let StartFlags { model, agent, check, .. } = &self.start;
+    fn file(
+        &self,
+        goal: &str,
+        check: Option<&str>,
+        suggestion: &Suggestion,
+        draft: &Draft,
+    ) -> String {
+        let StartFlags { model, agent, .. } = &self.start;
         let keys = [
             ("goal", Some(goal)),
             // A script's path would mean another file from the plan's folder.
             ("model", model.as_deref().filter(|model| !model.starts_with("script/"))),
             ("agent", agent.as_deref()),
             ("setup", suggestion.setup.as_deref()),
-            ("check", check.as_deref().or(suggestion.check.as_deref())),
+            ("check", check.or(suggestion.check.as_deref())),
         ];
         draft.to_plan(&keys)
     }

@@ -180,11 +180,12 @@ impl Args {
     async fn settings(&self, repository: &Repository) -> Result<Settings> {
         let checkout = repository.git.root();
         let consent = Consent { is_dry_run: true, ..Consent::default() };
-        let trust = Trust::settle(repository, &places::home_path(checkout)?, consent)?;
+        let trust =
+            Trust::settle(repository, &repository.folder, &places::home_path(checkout)?, consent)?;
         trust.warnings().for_each(|(_, warning)| terminal::warn(&warning));
         let mut settings = withy_plan::load_settings(&Sources {
             trusted: trust.granted().to_vec(),
-            ..places::sources(checkout)
+            ..repository.sources()
         })?;
         if let Some(name) = &self.run {
             settings.permissions.rules.rules.extend(lookup::find(name).await?.run.added_rules);

@@ -51,6 +51,9 @@ pub struct StartFlags {
     /// Keep requests for approval waiting even when nobody is attached to answer
     #[arg(long)]
     pub wait_for_approvals: bool,
+    /// The folder that they were typed in, where that need not be the present one.
+    #[arg(skip)]
+    pub folder: Option<PathBuf>,
 }
 
 /// A goal as it was typed.
@@ -64,12 +67,13 @@ pub struct Wish {
 
 impl StartFlags {
     pub fn for_plan(&self, repository: &Repository, plan: PathBuf) -> Request {
+        let folder = self.folder.as_ref().unwrap_or(&repository.folder).clone();
         let flags = Flags {
             model: self.model.clone(),
             agent: self.agent.clone(),
             login: self.login,
             parallel: self.parallel,
-            check: self.check.clone(),
+            check: self.check.as_ref().map(|check| goal::typed_in(&folder, check)),
             budget: self.budget.into(),
             no_sandbox: self.no_sandbox,
             wait_for_approvals: self.wait_for_approvals,
@@ -77,6 +81,7 @@ impl StartFlags {
         let sources = Sources {
             plan,
             flags,
+            folder,
             default_model: models::default_model(),
             is_for_server: server::is_chosen(),
             ..places::sources(repository.git.root())
@@ -101,7 +106,12 @@ impl StartFlags {
     /// Settles trust now, for a command that starts runs later, when nobody can be asked.
     pub fn settle_trust(&self, repository: &Repository) -> Result<()> {
         let consent = Consent { is_given: self.trust, is_dry_run: false };
-        Trust::settle(repository, &places::home_path(repository.git.root())?, consent)?;
+        Trust::settle(
+            repository,
+            &repository.folder,
+            &places::home_path(repository.git.root())?,
+            consent,
+        )?;
         keyboard::never_ask();
         Ok(())
     }
@@ -110,8 +120,11 @@ impl StartFlags {
         let mut request = self.for_plan(repository, PathBuf::new());
         let mut planning = Planning { approver: wish.approver, earlier: None };
         if let Some(name) = &wish.earlier {
-            let Continued { head, plan, earlier } = Continued::find(name, repository).await?;
-            request.base = Base::Revision(head.to_string());
+            let Continued { head, plan, refs, earlier } = Continued::find(name, repository).await?;
+            (request.base, request.refs) = (Base::Revision(head.to_string()), refs);
+            if request.sources.folder.as_os_str().is_empty() {
+                request.sources.folder.clone_from(&plan.settings().folder);
+            }
             (request.sources.earlier, planning.earlier) = (Some(plan), Some(earlier));
         }
         request.sources.suggestion = goal::suggest(&request.sources, wish.may_ask)?;

@@ -30,7 +30,7 @@ fn each_kind_of_project_gets_its_own_commands() {
     assert_suggests(&[NODE, ("pnpm-lock.yaml", "")], "pnpm install --frozen-lockfile", "pnpm test");
     assert_suggests(&[NODE, ("bun.lock", "")], "bun install --frozen-lockfile", "bun run test");
     let uv = [("uv.lock", ""), ("pyproject.toml", "dev = ['pytest']")];
-    assert_suggests(&uv, "uv sync --frozen --all-extras", "uv run --no-sync pytest");
+    assert_suggests(&uv, "uv sync --all-extras", "uv run --no-sync pytest");
     assert_suggests(
         &[("requirements.txt", ""), ("tests/test_notes.py", "")],
         "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt pytest",

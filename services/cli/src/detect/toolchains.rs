@@ -1,4 +1,4 @@
-//! The kinds of project that withy knows. No `setup` here rewrites a lock file.
+//! The kinds of project that withy knows.
 
 use serde_json::Value;
 use withy_sandbox::grants::Registry;
@@ -83,13 +83,13 @@ fn python(folder: &Folder) -> Option<Toolchain> {
         || names.iter().any(is_test)
         || beside.any(|name| is_test(&name));
     let (setup, check, prefix) = if folder.has("uv.lock") || project.contains("[tool.uv") {
-        let setup = if folder.has("uv.lock") {
-            "uv sync --frozen --all-extras"
-        } else {
-            "uv sync --all-extras"
-        };
+        // `--frozen` would install a dependency that the project has dropped, if the lock file still had it.
+        let setup = "uv sync --all-extras";
+        // A recipe's own `uv run` would else rewrite the lock file. uv refuses this beside `--locked`.
+        let is_frozen = folder.has("uv.lock") && !folder.text("Makefile").contains("--locked");
+        let prefix = if is_frozen { "UV_FROZEN=1 uv run --no-sync " } else { "uv run --no-sync " };
         let pytest = if project.contains("pytest") { "" } else { " && uv pip install pytest" };
-        (format!("{setup}{pytest}"), "uv run --no-sync pytest", "uv run --no-sync ")
+        (format!("{setup}{pytest}"), "uv run --no-sync pytest", prefix)
     } else if is_package || !lists.is_empty() || has_tests {
         let lists: String = lists.iter().map(|list| format!(" -r {list}")).collect();
         let table: toml::Value = toml::from_str(&project).unwrap_or(false.into());

@@ -1,5 +1,6 @@
 //! A new run from the base and with the settings of an earlier one.
 
+use withy_git::Refs;
 use withy_plan::Plan;
 
 use super::{Spec, belongings_to_resume, new_id, profile, sandbox};
@@ -13,6 +14,7 @@ impl Spec {
         repository: &Repository,
         run: &Run,
         plan: Plan,
+        refs: Refs,
         trust: bool,
     ) -> Result<Self> {
         let (git, base) = (&repository.git, run.base.clone());
@@ -28,7 +30,7 @@ impl Spec {
         let author = profile::author(git.identity().await, &mut warnings);
         Ok(Self {
             id: new_id(),
-            profile: profile::describe(repository, &base, author, &mut warnings).await?,
+            profile: profile::describe(repository, &base, refs, author, &mut warnings).await?,
             name: repository.name.clone(),
             plan,
             base,

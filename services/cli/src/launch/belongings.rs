@@ -94,8 +94,12 @@ async fn gather_again(
     let needs_trust = memo.has_project_hooks && !memo.hook_files.is_empty();
     // The run has its other settings already, so without files to bring there is nothing to ask about.
     if is_given || needs_trust || git.top().join(INCLUDE_LIST).exists() {
-        let trust =
-            Trust::settle(repository, home.path(), Consent { is_given, is_dry_run: false })?;
+        let trust = Trust::settle(
+            repository,
+            &memo.folder,
+            home.path(),
+            Consent { is_given, is_dry_run: false },
+        )?;
         if needs_trust && !trust.denied().is_empty() {
             return Err(Error::new(
                 "the run has this repository's hooks, and their scripts or its settings have changed since you \

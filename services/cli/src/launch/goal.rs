@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use withy_git::ObjectId;
+use withy_git::{ObjectId, Refs};
 use withy_plan::{Earlier, PROJECT_CONFIG, Plan, Sources, Suggestion};
 
 use crate::error::{Error, Result};
@@ -16,6 +16,7 @@ use crate::{delivery, detect, render};
 pub struct Continued {
     pub head: ObjectId,
     pub plan: Plan,
+    pub refs: Option<Refs>,
     pub earlier: Earlier,
 }
 
@@ -32,14 +33,14 @@ impl Continued {
         if repository.git.resolve(run.head.as_str()).await?.is_none() {
             delivery::fetch(&client, &repository.git, &run).await?;
         }
-        let plan = client.plan(&run).await?;
+        let (plan, refs) = (client.plan(&run).await?, client.refs(id).await?);
         let earlier = Earlier {
             run: run.id,
             report: run.summary,
             origin: run.origin.to_string(),
             is_origin_dirty: run.is_origin_dirty,
         };
-        Ok(Self { head: run.head, plan, earlier })
+        Ok(Self { head: run.head, plan, refs, earlier })
     }
 }
 
@@ -66,12 +67,27 @@ pub fn text(argument: &OsStr) -> Result<String> {
     .hint(format!("a goal is a sentence, such as \"Do what {text} describes\"")))
 }
 
+/// A command that was typed in `folder`, as it must be run at the top.
+pub fn typed_in(folder: &Path, command: &str) -> String {
+    let folder = folder.to_string_lossy();
+    if folder.is_empty() || command.trim().is_empty() {
+        return command.to_owned();
+    }
+    format!("cd ./{}; {command}", render::words::shell_word(&folder))
+}
+
 /// Proposes what `init` would write, to a project that has no config and no check. It writes nothing.
 pub fn suggest(sources: &Sources, may_ask: bool) -> Result<Suggestion> {
     let unconfigured = sources.project.as_deref().filter(|config| !config.exists());
     let root = unconfigured.and_then(|config| config.ancestors().nth(2));
     let root = root.filter(|_| sources.flags.check.is_none() && sources.earlier.is_none());
-    let Some(mut found) = root.map(detect::suggestion).filter(|it| it.check.is_some()) else {
+    let in_folder = |root: &Path| {
+        let found = detect::suggestion(&root.join(&sources.folder));
+        let there = |command: Option<String>| Some(typed_in(&sources.folder, &command?));
+        Suggestion { setup: there(found.setup), check: there(found.check), ..found }
+    };
+    let mut found = root.map(detect::suggestion).into_iter().chain(root.map(in_folder));
+    let Some(mut found) = found.find(|it| it.check.is_some()) else {
         return Ok(Suggestion::default());
     };
     if withy_plan::load_settings(sources)?.check.is_some() {

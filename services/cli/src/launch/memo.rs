@@ -20,6 +20,8 @@ pub struct Memo {
     /// Whether some of its hooks are the project's, whose scripts need the user's trust.
     pub has_project_hooks: bool,
     pub hook_files: Vec<String>,
+    /// The folder whose settings files it has.
+    pub folder: PathBuf,
 }
 
 impl Memo {
@@ -33,6 +35,7 @@ impl Memo {
                 .iter()
                 .any(|it| withy_plan::is_project_file(&it.source)),
             hook_files: paths.map(str::to_owned).collect(),
+            folder: settings.folder.clone(),
         }
     }
 

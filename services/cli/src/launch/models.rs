@@ -155,7 +155,7 @@ mod tests {
     fn a_provider_that_only_an_untrusted_project_defines_is_said_to_be_so() {
         let setting = "providers.theirs".to_owned();
         let denied =
-            [Privilege { file: PROJECT_CONFIG, setting, effect: "", value: String::new() }];
+            [Privilege { file: PROJECT_CONFIG.into(), setting, effect: "", value: String::new() }];
         assert!(refusal("model = 'theirs/m'", &denied).contains("have not trusted"));
         assert!(refusal("model = 'ghost/m'", &denied).contains("no provider"));
     }

@@ -2,24 +2,27 @@
 
 use std::path::PathBuf;
 
-use withy_git::{Identity, LfsFault, ObjectId, Profile, UserRepository};
+use withy_git::{CheckoutSettings, Identity, LfsFault, ObjectId, Profile, Refs, UserRepository};
 
 use crate::error::{Error, Result};
 use crate::render::words;
 use crate::repository::Repository;
 
 const NAMED_SUBMODULES: usize = 10;
+const LFS: &str = "lfs";
 
 /// The profile of a run from `base`.
 pub async fn describe(
     repository: &Repository,
     base: &ObjectId,
+    mut refs: Refs,
     identity: Identity,
     warnings: &mut Vec<String>,
 ) -> Result<Profile> {
     let git = &repository.git;
     if repository.name.is_some() {
         check_portable(git, base).await?;
+        git.drop_unreached_tags(&mut refs, base).await?;
     }
     let ((mut checkout, lfs), submodules) = tokio::try_join!(
         async {
@@ -43,16 +46,38 @@ pub async fn describe(
     if repository.name.is_some() {
         (borrowed.objects, root, checkout) = (None, PathBuf::new(), checkout.portable());
     }
-    Ok(Profile { id: repository.id.parse()?, borrowed, checkout, identity, root, submodules })
+    Ok(Profile {
+        id: repository.id.parse()?,
+        borrowed,
+        checkout,
+        identity,
+        root,
+        submodules,
+        refs,
+        folder_name: withy_git::folder_name(git.top()),
+    })
+}
+
+/// The user's filters that a run from `base` would meet, but for Git LFS, which is looked into beforehand.
+pub async fn own_filters(
+    git: &UserRepository,
+    base: &ObjectId,
+    settings: &CheckoutSettings,
+) -> Result<Vec<String>> {
+    let names = settings.filters().map(|filter| filter.name).filter(|name| *name != LFS);
+    Ok(git.filters_in(base, settings, names.map(str::to_owned).collect()).await?)
 }
 
 /// Refuses a commit whose files would not be the same on a server, which is sent nothing but a pack.
 async fn check_portable(git: &UserRepository, base: &ObjectId) -> Result<()> {
-    let (filters, submodules) = tokio::try_join!(git.filters_in(base), git.submodules(base))?;
+    let settings = git.checkout_settings().await?;
+    let known = settings.filters().map(|filter| filter.name).chain([LFS]).map(str::to_owned);
+    let (filters, submodules) =
+        tokio::try_join!(git.filters_in(base, &settings, known.collect()), git.submodules(base))?;
     let filled = submodules.iter().filter(|submodule| submodule.borrowed.is_some());
     let filled: Vec<_> = filled.map(|submodule| submodule.path.to_string_lossy()).collect();
     let what = match filters.first() {
-        Some(filter) if filter == "lfs" => {
+        Some(filter) if filter == LFS => {
             "the files that this repository keeps in Git LFS".to_owned()
         }
         Some(filter) => {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use withy_git::{Edits, UserRepository};
-use withy_plan::{CLAUDE_SETTINGS, INCLUDE_LIST, ModelName, Plan, Sources};
+use withy_plan::{INCLUDE_LIST, ModelName, Plan, Sources, claude_settings};
 
 use crate::places::resolve;
 use crate::render::words;
@@ -22,6 +22,8 @@ pub struct Inputs {
     /// The plan and its scripts, which are no part of the project unless git tracks them.
     pub of_plan: HashSet<PathBuf>,
     config: Option<PathBuf>,
+    /// The other files of settings, from the top of the checkout.
+    settings: Vec<String>,
 }
 
 impl Uncommitted {
@@ -36,7 +38,7 @@ impl Uncommitted {
                 return Self { files: Vec::new(), warnings: vec![warning] };
             }
         };
-        let others = CLAUDE_SETTINGS.into_iter().chain([INCLUDE_LIST]).map(|it| root.join(it));
+        let others = inputs.settings.iter().map(|it| root.join(it));
         let settings = inputs.config.iter().cloned().chain(others);
         let inputs = inputs.of_plan.iter().cloned().chain(settings).collect();
         let mut files: Vec<_> = paths
@@ -93,6 +95,7 @@ impl Inputs {
         Self {
             of_plan: scripts.chain([sources.plan.clone()]).map(|path| resolve(&path)).collect(),
             config: sources.project.as_deref().map(resolve),
+            settings: [claude_settings(&sources.folder), vec![INCLUDE_LIST.to_owned()]].concat(),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::follow::{Stopped, listen_for_signals};
 use crate::launch::{Base, Spec};
 use crate::repository::Repository;
 use crate::terminal::{self, Tone, first_line};
-use crate::view::{RedCheck, Run, RunStatus, Task};
+use crate::view::{RedCheck, Run, RunStatus, Task, Trial};
 use crate::{control, delivery};
 
 const OPEN_CHARS: usize = 6_000;
@@ -197,6 +197,8 @@ impl Loop<'_> {
         let state = &mut self.record.state;
         let approver = if state.brief.accepts_plans { Approver::Advance } else { Approver::Person };
         let wish = Wish { text: state.brief.goal.clone(), approver, earlier: None, may_ask: false };
+        // A loop of format 1 has none, and began at the top.
+        state.brief.flags.folder.get_or_insert_default();
         let mut request = state.brief.flags.for_goal(self.repository, wish).await?;
         // Agents may have changed the repository's settings since.
         state.brief.flags.trust = false;
@@ -205,6 +207,7 @@ impl Loop<'_> {
             state.rounds.last().zip(state.results().next_back()).zip(state.origin.clone())
         {
             request.base = Base::Revision(result.head.clone());
+            request.refs = self.client.refs(&round.run).await?;
             let earlier =
                 Earlier { run: round.run.clone(), report: String::new(), origin, is_origin_dirty };
             request
@@ -231,14 +234,14 @@ impl Loop<'_> {
 
     /// Runs `until` in the sandbox, on the commit that the next round would start from.
     async fn try_goal(&mut self, spec: &Spec, until: &str) -> Result<bool> {
-        client::send_history(self.client, self.repository, &spec.base).await?;
+        spec.provide(self.client, self.repository).await?;
         let mut signals = listen_for_signals()?;
-        let red = tokio::select! {
-            red = self.client.try_on_base(spec.into(), client::bring(&spec.belongings), until) => red?,
+        let Trial { red, has_begun, .. } = tokio::select! {
+            trial = self.client.try_on_base(spec.into(), client::bring(&spec.belongings), until) => trial?,
             () = signals.next() => return Err(Error::new("the loop was interrupted").with_exit(Exit::Interrupted)),
         };
         let state = &mut self.record.state;
-        let Some((RedCheck { failure, output }, has_begun)) = red else {
+        let Some(RedCheck { failure, output }) = red else {
             state.open.clear();
             return Ok(true);
         };

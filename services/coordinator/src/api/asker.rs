@@ -87,7 +87,7 @@ impl Asker<'_> {
         let v1::RunName { repository, name } = name.unwrap_or_default();
         let mut runs = self.list(&repository).await?;
         if name == "last" {
-            return Ok(self.first_own(runs).await.ok_or(RunsError::NoRuns)?);
+            return Ok(self.last(runs).await.ok_or(RunsError::NoRuns)?);
         }
         if let Some(exact) = runs.iter().find(|run| run.as_str() == name) {
             return Ok(exact.clone());
@@ -166,19 +166,26 @@ impl Asker<'_> {
         }
     }
 
-    /// On a server `last` is never a colleague's run, which `withy kill` would otherwise end.
-    async fn first_own(&self, runs: Vec<RunId>) -> Option<RunId> {
+    /// `last` passes over runs that only planned or tried something out, unless they have not ended or there is no
+    /// other. On a server it is never a colleague's run, which `withy kill` would otherwise end.
+    async fn last(&self, runs: Vec<RunId>) -> Option<RunId> {
+        let mut passed_over = None;
         for id in runs {
-            if self.team.is_none() {
+            let run = match self.runs.get(&id).await {
+                Ok(run) => run.read_owned().await,
+                // Whoever reads it next reports why it can't be read.
+                Err(_) if self.team.is_none() => return Some(id),
+                Err(_) => continue,
+            };
+            if !self.owns(&run.spec) {
+                continue;
+            }
+            if !(run.spec.is_trial || run.is_only_planning()) || !run.status.has_ended() {
                 return Some(id);
             }
-            if let Ok(run) = self.runs.get(&id).await
-                && self.owns(&run.read().await.spec)
-            {
-                return Some(id);
-            }
+            passed_over.get_or_insert(id);
         }
-        None
+        passed_over
     }
 }
 

@@ -207,7 +207,7 @@ impl v1::coordinator_server::Coordinator for Clients {
         let (asker, request) = self.open(request)?;
         let spec = Arc::new(hosting::admit(&asker, request.spec.try_into()?).await?);
         let sponsor = asker.sponsor(&spec, request.belongings, false).await?;
-        Ok(Response::new(self.runs.check_spec(spec, sponsor).await?.into()))
+        Ok(Response::new(self.runs.check_spec(spec, request.filters, sponsor).await?.into()))
     }
 
     async fn conclude_loop(

@@ -73,7 +73,10 @@ pub async fn receive(
         pack.append(&chunk.data).await.map_err(refuse)?;
         bytes += chunk.data.len();
     }
-    store.receive_history(pack, &commit, shallow).await.map_err(refuse)?;
+    store
+        .receive_history(pack, &commit, &parse_all(&history.tips)?, shallow)
+        .await
+        .map_err(refuse)?;
     tracing::info!(repository = %name, %commit, bytes, token = asker.caller.name, what = "Send", "a token acted");
     Ok(())
 }

@@ -42,12 +42,15 @@ impl Consultant {
         Self { context, run, pages: 0 }
     }
 
-    /// Gives a reviewer the diff that it is to judge, and every agent the memory's index.
+    /// Gives a reviewer the diff that it is to judge, a maker the log's style, and every agent the memory's index.
     pub async fn complete_brief(&self, assignment: &mut Assignment) -> Result<(), GitError> {
         let Errand::Attempt(attempt) = &mut assignment.errand else { return Ok(()) };
         let Some(brief) = &mut attempt.brief else { return Ok(()) };
         if let Duty::Reviewer(maker) = attempt.duty {
             brief.add_diff(&self.diff(maker).await?);
+        }
+        if attempt.duty == Duty::Work && !attempt.task.is_read_only() {
+            brief.add_subjects(&self.context.store.subjects().await?, &self.context.keys.hidden);
         }
         brief.add_memory(self.context.index().await, &self.context.keys.hidden);
         Ok(())

@@ -1,5 +1,6 @@
 //! What a lease's worker is to do, worked out from the run.
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use withy_telemetry::TraceParent;
 
 use crate::belongings::Belongings;
 use crate::firewall::{self, Brief, Report};
-use crate::machine::{Changes, Duty, Lease, Purpose, Run};
+use crate::machine::{Changes, Duty, Lease, Purpose, Run, TaskStatus};
 use crate::providers::Access;
 use crate::spec::Spec;
 use crate::trace;
@@ -24,6 +25,14 @@ pub struct Assignment {
     pub snapshot_entries: u64,
     pub trace: TraceParent,
     pub errand: Errand,
+    pub rework: Option<Rework>,
+}
+
+/// Work that is being made again on a start that has others' changes to the same files.
+pub struct Rework {
+    pub own: Changes,
+    /// By task.
+    pub rivals: Vec<(usize, Changes)>,
 }
 
 pub enum Errand {
@@ -36,6 +45,10 @@ pub enum Errand {
     },
     Check {
         with_fix: bool,
+        /// Whether it is no part of the run's course.
+        is_lone: bool,
+        /// The git filters to try in place of the check.
+        filters: Vec<String>,
     },
 }
 
@@ -45,6 +58,8 @@ pub struct Attempt {
     /// A command has none.
     pub brief: Option<Brief>,
     pub repair: Option<Repair>,
+    /// The subject that its agent has given before.
+    pub subject: Option<String>,
     pub has_unlanded_work: bool,
     pub user_messages: Vec<String>,
     /// The roles that its agent may ask, with only their names and descriptions.
@@ -75,7 +90,12 @@ impl Assignment {
                     report: state.report.clone(),
                 }
             }
-            Purpose::Check(_) => Errand::Check { with_fix: true },
+            // The base is judged as it is, since nothing that `fix` made of it would land.
+            Purpose::Check(ref candidate) => Errand::Check {
+                with_fix: !candidate.tasks.is_empty(),
+                is_lone: false,
+                filters: Vec::new(),
+            },
         };
         // An agent goes on from where it was, but anything else can only be done again from the start.
         let snapshot = job
@@ -90,6 +110,7 @@ impl Assignment {
             snapshot_entries: job.snapshot_entries,
             trace: trace::lease_context(run, lease),
             errand,
+            rework: job.purpose.task().and_then(|task| rework(run, task)),
         })
     }
 
@@ -143,11 +164,24 @@ impl Assignment {
         Access::new(&self.spec.plan, models, belongings)
     }
 
-    /// The longest that the job's own time limits let it take: services, `setup`, `fix`, a check and the task itself.
+    /// The longest that the job's own time limits let it take: services, `setup` and a command in each of three
+    /// worktrees, and the task itself.
     pub fn time_limit(&self) -> Duration {
-        self.spec.plan.settings().check_timeout * 5
+        self.spec.plan.settings().check_timeout * 10
             + self.task().map_or(Duration::ZERO, |task| task.limits.timeout)
     }
+}
+
+fn rework(run: &Run, task: usize) -> Option<Rework> {
+    let state = &run.tasks[task];
+    let own = state.sent_back.as_ref()?.work.as_ref()?;
+    let paths: HashSet<_> = own.files.iter().map(|file| &file.path).collect();
+    let others = run.with_status(TaskStatus::Merged).chain(state.beside.iter().copied());
+    let rivals = others.collect::<BTreeSet<_>>().into_iter().filter_map(|other| {
+        let work = run.tasks[other].work.as_ref()?;
+        work.files.iter().any(|file| paths.contains(&file.path)).then(|| (other, work.into()))
+    });
+    Some(Rework { own: own.into(), rivals: rivals.collect() })
 }
 
 fn attempt(run: &Run, task: usize) -> Attempt {
@@ -178,6 +212,7 @@ fn attempt(run: &Run, task: usize) -> Attempt {
         user_messages: state.user_messages.clone(),
         has_unlanded_work: repair.is_some() || !state.beside.is_empty(),
         repair,
+        subject: state.report.subject().map(str::to_owned),
         delegates: run.delegates(task).into_iter().map(outline).collect(),
         subagents_left: run.subagents_left(task),
         answers: firewall::answers(run, task),

@@ -150,8 +150,10 @@ impl Session {
         let web_token = issue(access.for_web(&self.assignment.spec.plan, belongings))?;
         let (setup_token, token) =
             (issue(access.for_setup(&self.assignment.spec.plan))?, issue(access)?);
+        let store = self.context.services.home.store(&self.assignment.spec.repository.id);
         let outfit = Outfit {
             belongings,
+            store: self.assignment.spec.hosting.is_none().then_some(store.as_path()),
             gateway_url: &passes.gateway_url,
             token: &token.secret,
             setup_token: &setup_token.secret,
@@ -216,8 +218,9 @@ impl Session {
                 stream.send_pack(pack, &[]).await.map_err(Cut::Lost)?;
             }
             FromWorker::WantHistory(theirs) => {
-                let (pack, shallow) =
-                    context.store.bare.pack_history(&self.assignment.start, &theirs).await?;
+                let Assignment { spec, start, .. } = &self.assignment;
+                let tips = spec.repository.refs.ids().chain([start]).cloned().collect();
+                let (pack, shallow) = context.store.bare.pack_history(tips, &theirs).await?;
                 stream.send_pack(pack, &shallow).await.map_err(Cut::Lost)?;
             }
             FromWorker::Entry { line, is_reply } => {
@@ -309,6 +312,9 @@ impl Session {
             return Err(Cut::Lost(
                 "it named a snapshot that does not follow from its job's files".to_owned(),
             ));
+        }
+        if commit != self.files {
+            bare.own(&commit).await?;
         }
         let paths = bare.changed_paths(&self.assignment.start, &commit).await?;
         let entries = self.transcript.as_ref().map_or(0, Transcript::entries);

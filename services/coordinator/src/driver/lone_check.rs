@@ -13,19 +13,30 @@ use crate::machine::{
 };
 use crate::trace;
 
+const MAX_WARNINGS: usize = 20;
+
+/// A verdict, and what else its worker noticed.
+pub struct Finding {
+    pub verdict: Verdict,
+    pub warnings: Vec<String>,
+}
+
 /// Runs the run's `setup` and check on a commit, or says why there is no verdict. Dropping it stops the worker.
+///
+/// With `filters`, it tries those git filters instead.
 pub async fn check(
     run: &Arc<RwLock<Run>>,
     commit: ObjectId,
+    filters: Vec<String>,
     services: Services,
-) -> Result<Verdict, String> {
+) -> Result<Finding, String> {
     // No job of the run's own has a number this high.
     let lease = Lease { job: JobId(fastrand::u32(1 << 31..)), epoch: 1 };
     let (inbox, mut letters) = mpsc::channel(MAX_INPUTS);
     let (context, assignment) = {
         let run = run.read().await;
         let (spec, trace) = (run.spec.clone(), trace::lease_context(&run, lease));
-        let errand = Errand::Check { with_fix: false };
+        let errand = Errand::Check { with_fix: false, is_lone: true, filters };
         (
             Arc::new(Context::new(&run, services, inbox).0),
             Assignment {
@@ -36,6 +47,7 @@ pub async fn check(
                 snapshot_entries: 0,
                 trace,
                 errand,
+                rework: None,
             },
         )
     };
@@ -43,12 +55,13 @@ pub async fn check(
 
     let began = SystemTime::now();
     let (_handle, held) = lease::new(context.clone(), run.clone(), assignment, Vec::new());
+    let mut warnings = Vec::new();
     let outcome = async {
         loop {
-            if let (Input::LeaseOver { outcome, .. }, _) =
-                letters.recv().await.expect("the context holds the sender")
-            {
-                return outcome;
+            match letters.recv().await.expect("the context holds the sender").0 {
+                Input::LeaseOver { outcome, .. } => return outcome,
+                Input::Warn(warning) if warnings.len() < MAX_WARNINGS => warnings.push(warning),
+                _ => {}
             }
         }
     };
@@ -73,5 +86,5 @@ pub async fn check(
         LeaseRecord { lease, start: commit, purpose, began, ended: SystemTime::now(), end };
     let span = trace::lease_span(&*run.read().await, &record);
     context.tracer.finish(span).await;
-    verdict
+    verdict.map(|verdict| Finding { verdict, warnings })
 }

@@ -1,15 +1,17 @@
 //! Turns what a worker says of its job into an outcome, by asking git what it did.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use withy_git::{FileChange, GitError, ObjectId};
-use withy_plan::Task;
+use withy_plan::{Limits, Task, is_setting};
 
-use super::errand::{Assignment, Errand};
+use super::errand::{Assignment, Errand, Rework};
 use crate::firewall::{Claim, Facts, Report, count_tests};
 use crate::keys::Keys;
-use crate::machine::{Attempt, Duty, Fault, Outcome, Red, Verdict};
+use crate::machine::{Attempt, Changes, Duty, Fault, Outcome, Red, Verdict, Work, bounds};
 use crate::store::Store;
+use crate::text;
 use crate::wire::job::JobResult;
 
 /// A job whose lease is over.
@@ -40,7 +42,7 @@ impl Measure<'_> {
                     && self.assignment.attempt().is_none_or(|attempt| attempt.repair.is_some())
                 {
                     // No worker's word is taken for it that markers never land.
-                    let markers = self.store.bare.count_in_changes(
+                    let markers = self.store.bare.look_into_changes(
                         &self.assignment.start,
                         self.files,
                         withy_git::count_markers,
@@ -53,11 +55,11 @@ impl Measure<'_> {
                             .map(|(path, _)| path),
                     );
                 }
-                let leaks = self.leaks().await?;
+                let undone = self.undone().await?;
                 Outcome::Attempted(Attempt {
                     unresolved,
                     own_check,
-                    leaks,
+                    undone,
                     ..self.attempt(claim).await?
                 })
             }
@@ -83,11 +85,10 @@ impl Measure<'_> {
         })
     }
 
-    /// What `fix` changed lands too, so it is held to the same rule as a task's work.
     async fn passed(&self) -> Result<Verdict, GitError> {
-        Ok(match Fault::leak(&self.leaks().await?) {
-            Some(leak) => Verdict::Red(Red {
-                failure: format!("`fix` was refused: {}", leak.cause),
+        Ok(match self.refusal_of_fix().await? {
+            Some(cause) => Verdict::Red(Red {
+                failure: format!("`fix` was refused: {cause}"),
                 output: String::new(),
                 never_began: false,
             }),
@@ -97,20 +98,62 @@ impl Measure<'_> {
         })
     }
 
-    /// The files that hold more secrets than they did at the start.
-    async fn leaks(&self) -> Result<Vec<PathBuf>, GitError> {
+    /// What `fix` changed lands too, so it is held to the same rules as a task's work.
+    async fn refusal_of_fix(&self) -> Result<Option<String>, GitError> {
         if *self.files == self.assignment.start {
-            return Ok(Vec::new());
+            return Ok(None);
         }
-        let keys = self.keys.kept_from_landing.clone();
-        let count = move |content: &[u8]| keys.count_secrets(content);
-        let counts =
-            self.store.bare.count_in_changes(&self.assignment.start, self.files, count).await?;
-        Ok(counts.into_iter().filter(|(_, [old, new])| new > old).map(|(path, _)| path).collect())
+        let spec = &self.assignment.spec;
+        let limits = spec.plan.settings().limits;
+        let files = self.store.bare.changes(&self.assignment.start, self.files).await?;
+        let settings = text::list(files.iter().map(|file| &file.path).filter(|it| is_setting(it)));
+        let causes = [
+            Fault::leak(&self.leaks().await?).map(|leak| leak.cause),
+            (!settings.is_empty()).then(|| format!("it changed withy's own settings: {settings}")),
+            bounds::changed_submodule(&files, &spec.repository.submodules),
+            bounds::excess(&files, &self.oversized(limits).await?, limits),
+        ];
+        Ok(causes.into_iter().flatten().next())
+    }
+
+    /// The files that gain a secret which the base has nowhere.
+    async fn leaks(&self) -> Result<Vec<PathBuf>, GitError> {
+        let (bare, keys) = (&self.store.bare, self.keys.kept_from_landing.clone());
+        let find = move |content: &[u8]| keys.secrets(content);
+        let mut files = bare.look_into_changes(&self.assignment.start, self.files, find).await?;
+        let side = |side: usize| {
+            files.iter().flat_map(|(_, it)| it[side].clone()).collect::<BTreeSet<_>>()
+        };
+        let mut gained = &side(1) - &side(0);
+        if !gained.is_empty() {
+            gained = &gained - &bare.texts_in(&self.assignment.spec.base, gained.clone()).await?;
+        }
+        files.retain(|(_, [_, new])| !new.is_disjoint(&gained));
+        Ok(files.into_iter().map(|(path, _)| path).collect())
+    }
+
+    async fn oversized(&self, limits: Limits) -> Result<Vec<PathBuf>, GitError> {
+        self.store.bare.grown_past(self.changes(), u64::from(limits.max_file_mib) << 20).await
+    }
+
+    /// The tasks of whose changes the job has left nothing.
+    async fn undone(&self) -> Result<Vec<usize>, GitError> {
+        let Some(Rework { own, rivals }) = &self.assignment.rework else { return Ok(Vec::new()) };
+        let mut undone = Vec::new();
+        for (task, rival) in rivals {
+            if self.store.bare.is_undone(rival.clone(), own.clone(), self.changes()).await? {
+                undone.push(*task);
+            }
+        }
+        Ok(undone)
+    }
+
+    fn changes(&self) -> Changes {
+        Changes { start: self.assignment.start.clone(), commit: self.files.clone() }
     }
 
     /// Lets the claim through the firewall beside what git says, and commits the work.
-    async fn attempt(&self, claim: Claim) -> Result<Attempt, GitError> {
+    async fn attempt(&self, mut claim: Claim) -> Result<Attempt, GitError> {
         let Some(task) = self.assignment.task() else { return Ok(Attempt::default()) };
         let start = &self.assignment.start;
         // What a helper's tree has beyond its start is the work of the task that it serves.
@@ -119,15 +162,22 @@ impl Measure<'_> {
             _ => Vec::new(),
         };
         let is_refusal = claim.is_refusal && claim.failure.is_some();
+        let names_files = claim.files.as_ref().is_some_and(|files| !files.is_empty());
+        claim.subject = claim.subject.or_else(|| self.assignment.attempt()?.subject.clone());
         let report = match &self.assignment.errand {
             Errand::Resolve { report, .. } => report.clone(),
             _ => Report::admit(claim, task, &self.facts(task, &files).await?),
         };
-        let work = match files.is_empty() {
-            true => None,
-            false => Some(self.store.commit_work(task, &report, start, self.files, files).await?),
+        let attempt = Attempt { report, is_refusal, names_files, ..Attempt::default() };
+        if files.is_empty() {
+            return Ok(attempt);
+        }
+        let (leaks, oversized) = (self.leaks().await?, self.oversized(task.limits).await?);
+        let work = Work {
+            is_withheld: !leaks.is_empty() || !oversized.is_empty(),
+            ..self.store.commit_work(task, &attempt.report, start, self.files, files).await?
         };
-        Ok(Attempt { report, work, is_refusal, ..Attempt::default() })
+        Ok(Attempt { work: Some(work), leaks, oversized, ..attempt })
     }
 
     async fn facts<'a>(
@@ -139,7 +189,7 @@ impl Measure<'_> {
             true => {
                 self.store
                     .bare
-                    .count_in_changes(&self.assignment.start, self.files, count_tests)
+                    .look_into_changes(&self.assignment.start, self.files, count_tests)
                     .await?
             }
             false => Vec::new(),

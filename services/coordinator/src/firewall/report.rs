@@ -9,6 +9,7 @@ use crate::text;
 
 const CUT_MARK: &str = "\n[… cut; `withy logs` has the whole summary …]\n";
 const MAX_FAILURE_CHARS: usize = 2000;
+const MAX_SUBJECT_CHARS: usize = 100;
 const MAX_WARNINGS: usize = 8;
 const MAX_WARNING_CHARS: usize = 500;
 
@@ -16,6 +17,8 @@ const MAX_WARNING_CHARS: usize = 500;
 #[derive(Debug, Default)]
 pub struct Claim {
     pub summary: String,
+    /// For its commit.
+    pub subject: Option<String>,
     /// The files that the agent says it changed, if it said.
     pub files: Option<Vec<String>>,
     /// Why the task was not done.
@@ -29,6 +32,7 @@ pub struct Claim {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
     summary: String,
+    subject: Option<String>,
     failure: Option<String>,
     warnings: Vec<String>,
 }
@@ -44,10 +48,9 @@ impl Report {
             warnings.extend(differences(claimed, changed));
         }
         warnings.extend(facts.warnings());
-        let may_write = task.writes.as_ref().is_none_or(|scope| !scope.patterns().is_empty());
         if changed.is_empty()
             && claim.failure.is_none()
-            && may_write
+            && !task.is_read_only()
             && matches!(task.action, Action::Prompt { .. })
         {
             warnings.push("the agent finished without changing any file".to_owned());
@@ -58,6 +61,10 @@ impl Report {
                 task.limits.summary_chars,
                 CUT_MARK,
             ),
+            subject: claim
+                .subject
+                .map(|subject| text::one_line(&subject, MAX_SUBJECT_CHARS))
+                .filter(|subject| !subject.is_empty()),
             failure: claim
                 .failure
                 .map(|failure| text::cut(text::plain(&failure).trim(), MAX_FAILURE_CHARS, "\n…\n")),
@@ -71,13 +78,23 @@ impl Report {
     }
 
     /// A report that was admitted before it went into the journal.
-    pub fn restore(summary: String, failure: Option<String>, warnings: Vec<String>) -> Self {
-        Self { summary, failure, warnings }
+    pub fn restore(
+        summary: String,
+        subject: Option<String>,
+        failure: Option<String>,
+        warnings: Vec<String>,
+    ) -> Self {
+        Self { summary, subject, failure, warnings }
     }
 
     /// The agent's own words.
     pub fn summary(&self) -> &str {
         &self.summary
+    }
+
+    /// The subject that the agent gave its commit.
+    pub fn subject(&self) -> Option<&str> {
+        self.subject.as_deref()
     }
 
     /// Why the task was not done, if it was not.
@@ -152,6 +169,7 @@ mod tests {
         let flood = format!("{}the finding", "\u{1b}[1mword ".repeat(20_000));
         let claim = Claim {
             summary: flood.clone(),
+            subject: Some(flood.clone()),
             files: Some((0..50).map(|n| format!("{n}{flood}")).collect()),
             failure: Some(flood.clone()),
             warnings: vec![flood; 50],
@@ -160,8 +178,7 @@ mod tests {
         let report = admit(claim, &[]);
         assert_eq!(report.summary().chars().count(), 2000);
         assert!(report.summary().contains(CUT_MARK) && report.summary().ends_with("the finding"));
-        let whole =
-            format!("{}{:?}{}", report.summary(), report.failure(), report.warnings().concat());
-        assert!(whole.len() < 12_000 && !whole.contains('\u{1b}'), "{}", whole.len());
+        let whole = format!("{report:?}");
+        assert!(whole.len() < 12_000 && !whole.contains("{1b}"), "{}", whole.len());
     }
 }

@@ -2,7 +2,7 @@
 
 use withy_plan::Action;
 
-use super::brief::{MAX_TASKS, SUMMARY_BUDGET, goal, more, submodules, uncommitted};
+use super::brief::{MAX_TASKS, SUMMARY_BUDGET, folder, goal, more, submodules, uncommitted};
 use crate::machine::Run;
 use crate::text;
 
@@ -42,6 +42,7 @@ pub(super) fn first(run: &Run, goal: &str) -> impl IntoIterator<Item = Option<St
         Some(goal.to_owned()),
         progress.or(earlier),
         Some(context(run)),
+        folder(run),
         submodules(run),
         uncommitted(&run.spec.uncommitted),
         roles(run),
@@ -62,6 +63,7 @@ pub(super) fn news(run: &Run) -> impl IntoIterator<Item = Option<String>> {
         reports(run, "These tasks did not land", &supervision.raised, SUMMARY_BUDGET),
         reports(run, "The other tasks", &others, OTHERS_BUDGET),
         is_new.then(|| context(run)),
+        folder(run).filter(|_| is_new),
         roles(run).filter(|_| is_new),
         Some(CHOICES.to_owned()),
     ]

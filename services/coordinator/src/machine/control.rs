@@ -64,7 +64,10 @@ impl Step<'_> {
     }
 
     pub(super) fn stop_if_idle(&mut self) {
-        let has_ended = self.run.have_all_tasks_ended();
+        if self.run.pausing.is_none() && self.run.awaits_base_verdict() {
+            self.check_base();
+        }
+        let has_ended = self.run.is_over();
         if !has_ended && self.run.pausing.is_none() && !self.run.waits_for_resume() {
             return;
         }
@@ -88,6 +91,7 @@ impl Step<'_> {
         self.run.ledger = Ledger::default();
         self.run.train = Train::default();
         let (status, reason) = if has_ended { self.ending() } else { (RunStatus::Paused, pausing) };
+        self.run.unchecked = None;
         self.emit(Event::RunMoved { status, reason });
     }
 
@@ -114,7 +118,8 @@ impl Step<'_> {
             return (RunStatus::Failed, Some(format!("the supervisor made no plan: {reason}")));
         }
         if missing.is_empty() {
-            return (RunStatus::Succeeded, None);
+            let fault = run.fault_of_head();
+            return (if fault.is_some() { RunStatus::Failed } else { RunStatus::Succeeded }, fault);
         }
         let status =
             if run.count(TaskStatus::Merged) > 0 { RunStatus::Partial } else { RunStatus::Failed };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use withy_git::{FileChange, ObjectId};
+use withy_git::{Changes, FileChange, ObjectId};
 use withy_plan::{Budget, Task};
 use withy_policy::Rule;
 use withy_telemetry::{SpanId, TraceParent};
@@ -246,6 +246,14 @@ pub struct Work {
     pub start: ObjectId,
     pub commit: ObjectId,
     pub files: Vec<FileChange>,
+    /// Whether it holds a secret, or a file over the limit.
+    pub is_withheld: bool,
+}
+
+impl From<&Work> for Changes {
+    fn from(work: &Work) -> Self {
+        Self { start: work.start.clone(), commit: work.commit.clone() }
+    }
 }
 
 impl Purpose {

@@ -159,7 +159,7 @@ impl Step<'_> {
         cause: Option<String>,
         work: Option<Work>,
     ) {
-        let was_asked = self.run.pausing.is_some() || self.run.have_all_tasks_ended();
+        let was_asked = self.run.pausing.is_some() || self.run.is_over();
         match purpose {
             // A resumed run makes its candidates anew.
             Purpose::Check(_) if was_asked => self.close(job, LeaseEnd::Stopped),

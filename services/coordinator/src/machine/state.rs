@@ -71,6 +71,8 @@ pub struct Run {
     pub(super) starting: BTreeSet<usize>,
     /// How often each tree has been red, while it has retries left.
     pub(super) reds: HashMap<ObjectId, u32>,
+    /// Why the base's check gave no verdict, until the run has ended.
+    pub(super) unchecked: Option<String>,
     /// Why the run is pausing, while its workers stop.
     pub(super) pausing: Option<String>,
     /// Whether its workers have been killed, until it has ended.
@@ -141,6 +143,7 @@ impl Run {
             budget: spec.plan.settings().budget,
             starting: BTreeSet::new(),
             reds: HashMap::new(),
+            unchecked: None,
             pausing: None,
             cancelling: None,
             is_killed: false,

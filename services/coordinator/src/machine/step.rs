@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use withy_git::ObjectId;
+use withy_git::{Changes, ObjectId};
 use withy_plan::Budget;
 use withy_policy::Rule;
 
@@ -118,6 +118,7 @@ pub enum Input {
 
 /// How a lease went.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a lease has only one")]
 pub enum Outcome {
     Attempted(Attempt),
     Checked(Verdict),
@@ -158,6 +159,12 @@ pub struct Attempt {
     pub own_check: Option<Red>,
     /// The files that it adds a secret to.
     pub leaks: Vec<PathBuf>,
+    /// The files that it makes, or lets grow, beyond the limit.
+    pub oversized: Vec<PathBuf>,
+    /// The tasks of whose changes its resolution of a conflict has left nothing.
+    pub undone: Vec<usize>,
+    /// Whether its agent says that it changed files.
+    pub names_files: bool,
     /// Whether the report's failure is the agent's own word.
     pub is_refusal: bool,
 }
@@ -240,19 +247,6 @@ pub struct Rivalry {
     /// `None` if they are in the head.
     pub rival_changes: Option<Changes>,
     pub files: Vec<PathBuf>,
-}
-
-/// The difference between `start` and a commit that descends from it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Changes {
-    pub start: ObjectId,
-    pub commit: ObjectId,
-}
-
-impl From<&Work> for Changes {
-    fn from(work: &Work) -> Self {
-        Self { start: work.start.clone(), commit: work.commit.clone() }
-    }
 }
 
 #[derive(Debug, Default)]

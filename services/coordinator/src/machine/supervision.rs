@@ -146,7 +146,7 @@ impl Run {
         self.read_draft(draft).map(drop).map_err(Refusal::BadDraft)
     }
 
-    pub(super) fn is_only_planning(&self) -> bool {
+    pub fn is_only_planning(&self) -> bool {
         self.spec.plan.planning().is_some_and(|planning| planning.approver == Approver::Nobody)
     }
 

@@ -1,6 +1,6 @@
 //! The result as a pull request's description: for a reviewer, who wants what changed and what to look at.
 
-use super::{MAX_TASKS, TEXT_BUDGET, cost};
+use super::{MAX_TASKS, TEXT_BUDGET, beyond_a_clone, cost};
 use crate::machine::{Run, TaskStatus};
 use crate::text;
 
@@ -45,6 +45,7 @@ pub fn description(run: &Run) -> String {
     let parts = [
         Some(format!("# {}", escape(&title))),
         Some(verdict(run)),
+        Some(escape(beyond_a_clone(run).trim_start())).filter(|it| !it.is_empty()),
         section("Changes", changes),
         section("Not included", missing),
         section("For the reviewer", of_tasks.chain(of_run)),

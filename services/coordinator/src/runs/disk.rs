@@ -96,10 +96,8 @@ impl Runs {
 
     pub(super) async fn remove_refs(&self, spec: &Spec) -> Result<(), GitError> {
         let repository = &spec.repository.id;
-        for bare in [self.home.store(repository), self.home.pool(repository).mirror()] {
-            remove_all(&bare.join(RUN_REFS).join(spec.id.as_str())).await?;
-        }
-        Ok(())
+        remove_all(&self.home.store(repository).join(RUN_REFS).join(spec.id.as_str())).await?;
+        remove_all(&self.home.pool(repository).mirror(spec.id.as_str())).await
     }
 
     /// Objects are never pruned, as not every commit that a run needs has a ref. They go with the last run.
@@ -111,7 +109,9 @@ impl Runs {
             return Ok(());
         }
         if is_idle(&pool)? {
-            remove_all(&pool.mirror()).await?;
+            for history in pool.histories() {
+                remove_all(&history).await?;
+            }
         }
         Ok(remove_all(&store).await?)
     }

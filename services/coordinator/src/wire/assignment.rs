@@ -1,11 +1,12 @@
 //! A job as its worker receives it.
 
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use withy_plan::{ModelName, Plan};
 use withy_proto::v1;
 
-use super::values::write_duty;
+use super::values::{write_duty, write_path};
 use crate::belongings::Belongings;
 use crate::driver::{Assignment, Attempt, Errand};
 use crate::machine::Changes;
@@ -14,6 +15,8 @@ use crate::providers::{Access, Upstream};
 /// What a job is given beside its work.
 pub struct Outfit<'a> {
     pub belongings: &'a Belongings,
+    /// The store, for a worker that shares the coordinator's disk.
+    pub store: Option<&'a Path>,
     pub gateway_url: &'a str,
     pub token: &'a str,
     pub setup_token: &'a str,
@@ -24,14 +27,27 @@ pub struct Outfit<'a> {
 }
 
 pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
-    let Outfit { belongings, gateway_url, token, setup_token, web_token, access, capture_content } =
-        outfit;
-    let Assignment { spec, lease, start, snapshot, snapshot_entries, trace, errand } = assignment;
+    let Outfit {
+        belongings,
+        store,
+        gateway_url,
+        token,
+        setup_token,
+        web_token,
+        access,
+        capture_content,
+    } = outfit;
+    let Assignment { spec, lease, start, snapshot, snapshot_entries, trace, errand, .. } =
+        assignment;
     let work = match errand {
-        Errand::Check { with_fix } => v1::job::Work::Check(v1::Check { with_fix: *with_fix }),
+        Errand::Check { with_fix, is_lone, filters } => v1::job::Work::Check(v1::Check {
+            with_fix: *with_fix,
+            is_lone: *is_lone,
+            filters: filters.clone(),
+        }),
         Errand::Resolve { task, work, .. } => v1::job::Work::Resolve(v1::Resolve {
             task: Some(task.as_ref().into()),
-            work: Some(work.into()),
+            work: Some(write_changes(work)),
         }),
         Errand::Attempt(attempt) => {
             v1::job::Work::Attempt(write_attempt(attempt, &spec.plan, access))
@@ -44,6 +60,8 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
         repository: Some((&spec.repository).into()),
         settings: Some(spec.plan.settings().into()),
         base: spec.base.to_string(),
+        branch: spec.branch.clone(),
+        store_path: store.map(write_path).unwrap_or_default(),
         start: start.to_string(),
         snapshot: snapshot.as_ref().map(ToString::to_string),
         snapshot_entries: *snapshot_entries,
@@ -93,8 +111,8 @@ fn write_attempt(attempt: &Attempt, plan: &Plan, access: &Access) -> v1::Attempt
         routes: routes.map(|(name, upstream)| (name.clone(), route(upstream))).collect(),
         repair: attempt.repair.as_ref().map(|repair| v1::Repair {
             message: repair.brief.text().to_owned(),
-            work: repair.work.as_ref().map(Into::into),
-            later: repair.later.iter().map(Into::into).collect(),
+            work: repair.work.as_ref().map(write_changes),
+            later: repair.later.iter().map(write_changes).collect(),
         }),
         has_unlanded_work: attempt.has_unlanded_work,
         user_messages: attempt.user_messages.clone(),
@@ -122,8 +140,6 @@ fn route(Upstream { endpoint, .. }: &Upstream) -> v1::Route {
     v1::Route { api: endpoint.api.name().to_owned(), key_env: endpoint.key_env.clone() }
 }
 
-impl From<&Changes> for v1::Changes {
-    fn from(Changes { start, commit }: &Changes) -> Self {
-        Self { start: start.to_string(), commit: commit.to_string() }
-    }
+fn write_changes(Changes { start, commit }: &Changes) -> v1::Changes {
+    v1::Changes { start: start.to_string(), commit: commit.to_string() }
 }

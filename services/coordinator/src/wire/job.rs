@@ -213,6 +213,7 @@ impl From<v1::job_result::Result> for JobResult {
         match result {
             Wire::Attempted(v1::Claim {
                 summary,
+                subject,
                 files,
                 failure,
                 warnings,
@@ -222,6 +223,7 @@ impl From<v1::job_result::Result> for JobResult {
             }) => Self::Attempted {
                 claim: Claim {
                     summary,
+                    subject,
                     files: files.map(|files| files.paths),
                     failure,
                     warnings,

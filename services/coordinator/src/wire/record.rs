@@ -76,6 +76,7 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
         Event::Reported { task, report, work } => Wire::Reported(v1::Reported {
             task: task as u32,
             summary: report.summary().to_owned(),
+            subject: report.subject().map(str::to_owned),
             failure: report.failure().map(str::to_owned),
             warnings: report.warnings().to_vec(),
             work: work.map(Into::into),
@@ -207,10 +208,10 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         Wire::Budgeted(v1::Budgeted { task, budget }) => {
             Event::Budgeted { task: task.map(|task| task as usize), budget: spec::budget(budget)? }
         }
-        Wire::Reported(v1::Reported { task, summary, failure, warnings, work }) => {
+        Wire::Reported(v1::Reported { task, summary, subject, failure, warnings, work }) => {
             Event::Reported {
                 task: task as usize,
-                report: Report::restore(summary, failure, warnings),
+                report: Report::restore(summary, subject, failure, warnings),
                 work: work.map(TryInto::try_into).transpose()?,
             }
         }
@@ -335,15 +336,25 @@ impl TryFrom<v1::Candidate> for Candidate {
 }
 
 impl From<Work> for v1::Work {
-    fn from(Work { start, commit, files }: Work) -> Self {
-        Self { start: start.to_string(), commit: commit.to_string(), files: write_files(&files) }
+    fn from(Work { start, commit, files, is_withheld }: Work) -> Self {
+        Self {
+            start: start.to_string(),
+            commit: commit.to_string(),
+            files: write_files(&files),
+            is_withheld,
+        }
     }
 }
 
 impl TryFrom<v1::Work> for Work {
     type Error = Invalid;
 
-    fn try_from(v1::Work { start, commit, files }: v1::Work) -> Result<Self, Invalid> {
-        Ok(Self { start: parse(&start)?, commit: parse(&commit)?, files: read_files(files)? })
+    fn try_from(v1::Work { start, commit, files, is_withheld }: v1::Work) -> Result<Self, Invalid> {
+        Ok(Self {
+            start: parse(&start)?,
+            commit: parse(&commit)?,
+            files: read_files(files)?,
+            is_withheld,
+        })
     }
 }

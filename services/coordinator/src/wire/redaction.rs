@@ -27,6 +27,7 @@ fn of_result(result: &mut Wire) -> Vec<&mut String> {
     match result {
         Wire::Attempted(claim) => [&mut claim.summary]
             .into_iter()
+            .chain(&mut claim.subject)
             .chain(&mut claim.failure)
             .chain(&mut claim.warnings)
             .chain(claim.files.iter_mut().flat_map(|files| &mut files.paths))

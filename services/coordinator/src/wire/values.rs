@@ -8,6 +8,7 @@ use withy_git::{ChangeKind, FileChange};
 use withy_proto::v1;
 
 use super::Invalid;
+use crate::driver::lone_check::Finding;
 use crate::machine::{Duty, LeaseEnd, Red, Remedy, Ruling, RunStatus, TaskStatus, Usage, Verdict};
 
 /// An enum that stands in messages as a number.
@@ -87,14 +88,20 @@ impl From<Verdict> for v1::Verdict {
         match verdict {
             Verdict::Green { .. } => Self::default(),
             Verdict::Red(Red { failure, output, never_began }) => {
-                Self { failure: Some(failure), output, never_began }
+                Self { failure: Some(failure), output, never_began, warnings: Vec::new() }
             }
         }
     }
 }
 
+impl From<Finding> for v1::Verdict {
+    fn from(Finding { verdict, warnings }: Finding) -> Self {
+        Self { warnings, ..verdict.into() }
+    }
+}
+
 /// Gives nothing for a verdict that is green.
-pub fn read_red(v1::Verdict { failure, output, never_began }: v1::Verdict) -> Option<Red> {
+pub fn read_red(v1::Verdict { failure, output, never_began, .. }: v1::Verdict) -> Option<Red> {
     Some(Red { failure: failure?, output, never_began })
 }
 

@@ -14,7 +14,12 @@ async fn finish_is_passed_on_whole_and_not_the_text_beside_it() {
     let mut job = Job::playing(&["text = 'Bye.'
         calls = [{ tool = 'Finish', ok = false, summary = 'no API', files = ['a.txt'] }]"]);
 
-    let claimed = Finish { ok: false, summary: "no API".into(), files: Some(vec!["a.txt".into()]) };
+    let claimed = Finish {
+        ok: false,
+        subject: None,
+        summary: "no API".into(),
+        files: Some(vec!["a.txt".into()]),
+    };
     assert_eq!(job.start().await, Ending::Finished(claimed.clone()));
     assert_eq!(job.run(None).await, Ok(Ending::Finished(claimed)));
 }

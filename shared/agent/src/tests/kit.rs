@@ -30,7 +30,7 @@ pub fn finish(summary: &str) -> String {
 }
 
 pub fn finished(summary: &str) -> Ending {
-    Ending::Finished(Finish { ok: true, summary: summary.to_owned(), files: None })
+    Ending::Finished(Finish { ok: true, summary: summary.to_owned(), files: None, subject: None })
 }
 
 #[derive(Debug, PartialEq)]
@@ -151,6 +151,7 @@ impl Job {
             timeout: self.limits.timeout,
             source: String::new(),
             condition: None,
+            folder: Default::default(),
         };
         let liaison = Arc::new(Nobody);
         let hooks = Hooks::new(HookSetup {

@@ -64,6 +64,7 @@ impl Client {
             belongings,
             is_interactive: bond.is_interactive(),
             is_detached: bond == Bond::Detached,
+            filters: Vec::new(),
         };
         Updates::open(answer(GIT_LIMIT, self.api().start_run(request)).await?).await
     }

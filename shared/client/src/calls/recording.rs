@@ -1,5 +1,6 @@
 //! What a replay needs of a stored run.
 
+use withy_git::Refs;
 use withy_plan::{Plan, PlanError};
 use withy_proto::v1;
 
@@ -11,6 +12,16 @@ impl Client {
     pub async fn plan(&self, run: &Run) -> Result<Plan, ClientError> {
         let plan = answer(ANSWER_LIMIT, self.api().get_plan(v1::RunName::from(run))).await?;
         plan.try_into().map_err(|_: PlanError| ClientError::Unreadable { what: "a plan" })
+    }
+
+    /// The branches and tags that a run's jobs had. A run of format 1 had none.
+    pub async fn refs(&self, run: &str) -> Result<Option<Refs>, ClientError> {
+        let name = v1::RunName { repository: String::new(), name: run.to_owned() };
+        let spec = answer(ANSWER_LIMIT, self.api().get_spec(name)).await?;
+        let v1::Repository { refs, default_branch, .. } = spec.repository.unwrap_or_default();
+        let refs = Refs::from_wire(refs, default_branch);
+        let refs = refs.map_err(|_| ClientError::Unreadable { what: "a run's refs" })?;
+        Ok(Some(refs).filter(|refs| *refs != Refs::default()))
     }
 
     /// A transcript as its model saw it. It is not for showing: it may hold what looks like a secret.

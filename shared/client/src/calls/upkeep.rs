@@ -6,10 +6,10 @@ use withy_proto::v1;
 use withy_proto::v1::change_memory_request::Change as Wire;
 
 use super::{ANSWER_LIMIT, Client, ClientError, GIT_LIMIT, answer};
-use crate::view::RedCheck;
 use crate::view::upkeep::{
     Alert, Archived, Change, Changed, Listing, Merge, Note, Notices, StatsRow,
 };
+use crate::view::{RedCheck, Trial};
 use crate::wire;
 
 impl Client {
@@ -60,20 +60,37 @@ impl Client {
         Ok(Changed { note: changed.note.map(note), counts: changed.counts })
     }
 
-    /// Runs `command` on a spec's base, as if it were the check. A pass gives `None`, and a failure whether the command began.
+    /// Runs `command` on a spec's base, as if it were the check.
     pub async fn try_on_base(
         &self,
         mut spec: v1::RunSpec,
         belongings: Option<v1::Belongings>,
         command: &str,
-    ) -> Result<Option<(RedCheck, bool)>, ClientError> {
+    ) -> Result<Trial, ClientError> {
         if let Some(settings) = spec.plan.as_mut().and_then(|plan| plan.settings.as_mut()) {
             settings.check = Some(command.to_owned());
         }
         let request = v1::StartRunRequest { spec: Some(spec), belongings, ..Default::default() };
-        let v1::Verdict { failure, output, never_began } =
+        let v1::Verdict { failure, output, never_began, warnings } =
             self.api().check_spec(request).await?.into_inner();
-        Ok(failure.map(|failure| (RedCheck { failure, output }, !never_began)))
+        let red = failure.map(|failure| RedCheck { failure, output });
+        Ok(Trial { red, has_begun: !never_began, warnings })
+    }
+
+    /// Fails if one of these git filters can't run in a worktree of a spec's base.
+    pub async fn try_filters(
+        &self,
+        mut spec: v1::RunSpec,
+        belongings: Option<v1::Belongings>,
+        filters: Vec<String>,
+    ) -> Result<(), ClientError> {
+        if let Some(settings) = spec.plan.as_mut().and_then(|plan| plan.settings.as_mut()) {
+            (settings.services_up, settings.services_down) = (None, None);
+        }
+        let request =
+            v1::StartRunRequest { spec: Some(spec), belongings, filters, ..Default::default() };
+        self.api().check_spec(request).await?;
+        Ok(())
     }
 
     pub async fn conclude_loop(&self, run: &str, text: &str) -> Result<(), ClientError> {

@@ -85,6 +85,13 @@ pub struct RedCheck {
     pub output: String,
 }
 
+/// How a command went on a run's base.
+pub struct Trial {
+    pub red: Option<RedCheck>,
+    pub has_begun: bool,
+    pub warnings: Vec<String>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Task {
     pub id: String,

@@ -4,9 +4,9 @@ use std::path::{Component, Path, PathBuf};
 
 use git2::{Oid, Repository, Tree};
 
-use super::{FOLDER_MODE, handles, oid, read_blob};
+use super::{FOLDER_MODE, Objects, oid, read_blob};
 use crate::program::path_of;
-use crate::{Bare, GitError, ObjectId};
+use crate::{GitError, ObjectId};
 
 const LINK_MODE: i32 = 0o120_000;
 const MAX_LINKS: usize = 16;
@@ -24,12 +24,12 @@ pub struct CommitFiles {
 pub struct Outside;
 
 impl CommitFiles {
-    pub(crate) fn open(bare: &Bare, commit: &ObjectId) -> Result<Self, GitError> {
-        let opened = handles::open(&bare.path).and_then(|objects| {
+    pub(crate) fn open(source: &Objects, commit: &ObjectId) -> Result<Self, GitError> {
+        let opened = source.open().and_then(|objects| {
             let tree = objects.find_commit(oid(commit)?)?.tree_id();
             Ok(Self { objects, tree })
         });
-        opened.map_err(|error| handles::failure(&bare.path, &error))
+        opened.map_err(|error| source.failure(&error))
     }
 
     /// Where the path really leads, and the content. Gives nothing if that is no file.
@@ -40,6 +40,27 @@ impl CommitFiles {
         Ok(blob
             .and_then(|blob| read_blob(&self.objects, Some(blob), MAX_BYTES))
             .map(|content| (real, content)))
+    }
+
+    /// The id of the file or the folder at a path.
+    pub fn id(&self, path: &Path) -> Option<String> {
+        Some(self.objects.find_tree(self.tree).ok()?.get_path(path).ok()?.id().to_string())
+    }
+
+    /// The name and the id of each file at the top, and of each in a folder there.
+    pub fn near_top(&self) -> Vec<(String, String)> {
+        let entries = |tree| {
+            let tree = self.objects.find_tree(tree);
+            let entries = tree.iter().flatten().take(MAX_LISTED);
+            Vec::from_iter(entries.map(|entry| entry.to_owned()))
+        };
+        let (folders, files): (Vec<_>, Vec<_>) =
+            entries(self.tree).into_iter().partition(|entry| entry.filemode() == FOLDER_MODE);
+        let inner = folders.iter().flat_map(|folder| entries(folder.id()));
+        let files = files.into_iter().chain(inner).filter(|entry| entry.filemode() != FOLDER_MODE);
+        files
+            .map(|it| (String::from_utf8_lossy(it.name_bytes()).into(), it.id().to_string()))
+            .collect()
     }
 
     /// The files under a folder, at any depth.

@@ -1,6 +1,6 @@
 //! Keeps a repository open between calls, as opening it costs more than most of them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -17,12 +17,14 @@ const MAX_IDLE: usize = 4;
 #[derive(Clone)]
 pub(crate) struct Objects {
     path: PathBuf,
+    /// An object folder that is read too.
+    lender: Option<PathBuf>,
     idle: Arc<Mutex<Vec<(Repository, Instant)>>>,
 }
 
 impl Objects {
-    pub fn at(path: PathBuf) -> Self {
-        Self { path, idle: Arc::default() }
+    pub fn at(path: PathBuf, lender: Option<PathBuf>) -> Self {
+        Self { path, lender, idle: Arc::default() }
     }
 
     pub async fn with<T: Send + 'static>(
@@ -30,7 +32,7 @@ impl Objects {
         work: impl FnOnce(&Repository) -> Result<T, git2::Error> + Send + 'static,
     ) -> Result<T, GitError> {
         let objects = self.clone();
-        blocking(move || objects.lend(work).map_err(|error| failure(&objects.path, &error))).await
+        blocking(move || objects.lend(work).map_err(|error| objects.failure(&error))).await
     }
 
     /// Makes the next call see the disk as it is.
@@ -38,7 +40,7 @@ impl Objects {
         self.idle().clear();
     }
 
-    fn lend<T>(
+    pub(super) fn lend<T>(
         &self,
         work: impl FnOnce(&Repository) -> Result<T, git2::Error>,
     ) -> Result<T, git2::Error> {
@@ -46,7 +48,7 @@ impl Objects {
         let idle = self.idle().pop();
         let (repository, opened) = match idle {
             Some(idle) => idle,
-            None => (open(&self.path)?, Instant::now()),
+            None => (self.open()?, Instant::now()),
         };
         let done = work(&repository)?;
         let mut idle = self.idle();
@@ -56,18 +58,22 @@ impl Objects {
         Ok(done)
     }
 
+    pub(super) fn open(&self) -> Result<Repository, git2::Error> {
+        static OPTIONS: Once = Once::new();
+        // To write a tree, git2 would read every object in it. The store checks what it is sent.
+        OPTIONS.call_once(|| git2::opts::strict_object_creation(false));
+        let repository = Repository::open_bare(&self.path)?;
+        if let Some(lender) = &self.lender {
+            repository.odb()?.add_disk_alternate(&lender.to_string_lossy())?;
+        }
+        Ok(repository)
+    }
+
     fn idle(&self) -> MutexGuard<'_, Vec<(Repository, Instant)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
 
-pub(super) fn open(path: &Path) -> Result<Repository, git2::Error> {
-    static OPTIONS: Once = Once::new();
-    // To write a tree, git2 would read every object in it. The store checks what it is sent.
-    OPTIONS.call_once(|| git2::opts::strict_object_creation(false));
-    Repository::open_bare(path)
-}
-
-pub(super) fn failure(path: &Path, error: &git2::Error) -> GitError {
-    GitError::Objects { path: path.to_owned(), message: error.message().to_owned() }
+    pub(super) fn failure(&self, error: &git2::Error) -> GitError {
+        GitError::Objects { path: self.path.clone(), message: error.message().to_owned() }
+    }
 }

@@ -1,4 +1,6 @@
+mod history;
 mod shortcuts;
+mod tracking;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -61,8 +63,11 @@ impl Site {
     }
 
     async fn checkout(&self) -> Checkout {
+        let (pool, refs) = (self.pool(), self.user.refs_for("HEAD").await.unwrap());
+        let mirror = Mirror::open(&pool, "run", self.store.clone(), &refs, [&self.base; 2]);
         Checkout {
-            mirror: self.store.clone(),
+            mirror: mirror.await.unwrap(),
+            branch: "result".to_owned(),
             start: self.base.clone(),
             files: self.base.clone(),
             own_objects: None,
@@ -73,6 +78,8 @@ impl Site {
                 identity: Identity::default(),
                 root: self.repo().to_owned(),
                 submodules: Vec::new(),
+                folder_name: "repo".into(),
+                refs,
             },
             keep: vec!["target".to_owned(), "node_modules".to_owned()],
             env: std::env::vars_os().collect(),
@@ -81,12 +88,19 @@ impl Site {
         }
     }
 
+    fn pool(&self) -> Pool {
+        Pool(self.folder.path().join("slots"))
+    }
+
     async fn slot(&self, job: &str) -> Slot {
-        Slot::acquire(&self.folder.path().join("slots"), SlotKind::Task, job).await.unwrap()
+        Slot::acquire(&self.pool().0, SlotKind::Task, &[job.to_owned()]).await.unwrap()
     }
 
     async fn worktree(&self, job: &str) -> Worktree {
-        Worktree::check_out(self.slot(job).await, &self.checkout().await).await.unwrap()
+        let mut worktree =
+            Worktree::check_out(self.slot(job).await, &self.checkout().await).await.unwrap();
+        worktree.attach().await.unwrap();
+        worktree
     }
 
     async fn store_snapshot(&self, worktree: &mut Worktree) -> ObjectId {
@@ -114,7 +128,11 @@ impl Site {
     }
 
     fn show(&self, commit: &ObjectId, path: &str) -> String {
-        sh(&self.store.path, &format!("git show {commit}:{path}"))
+        self.in_store(&format!("git show {commit}:{path}"))
+    }
+
+    fn in_store(&self, command: &str) -> String {
+        sh(&self.store.path, &format!("GIT_ALTERNATE_OBJECT_DIRECTORIES=lender {command}"))
     }
 }
 
@@ -124,7 +142,7 @@ async fn a_snapshot_has_the_files_whatever_became_of_the_jobs_git() {
         let site =
             Site::with_init(init, "mkdir d; echo 1 > d/edited; echo 1 > gone; echo 1 > swap").await;
         let script = "echo 2 >> d/edited; git commit -qam Mine; git checkout -qb other; echo 3 >> d/edited
-            git update-index --assume-unchanged d/edited; rm gone swap; mkdir swap; echo 1 > swap/f; rm .git";
+            git update-index --assume-unchanged d/edited; rm gone swap; mkdir swap; echo 1 > swap/f; rm -r .git";
         let snapshot = site.work(script).await;
         let expected = [
             "Modified d/edited +2 -0",
@@ -171,9 +189,9 @@ async fn a_recycled_slot_keeps_only_ignored_caches() {
     assert_eq!(second.root(), root);
     let seen = sh(
         &root,
-        "find . -type f | sort; cat f; git stash list; git config a.b || true; git status --short",
+        "find . -name .git -prune -o -type f -print | sort; cat f; git stash list; git config a.b || true; git status --short",
     );
-    assert_eq!(seen, "./.git\n./.gitignore\n./f\n./target/cache\n1\n");
+    assert_eq!(seen, "./.gitignore\n./f\n./target/cache\n1\n");
 }
 
 #[tokio::test]
@@ -200,7 +218,7 @@ async fn a_cache_in_a_folder_that_did_not_land_hides_none_of_the_next_jobs_files
 async fn a_slot_with_unstored_work_goes_only_to_its_own_job() {
     let site = Site::new("touch f").await;
     let died = site.worktree("mine").await;
-    died.keep().unwrap();
+    died.keep_for("mine").unwrap();
     sh(died.root(), "echo half > draft");
     let root = died.root().to_owned();
     drop(died);
@@ -347,7 +365,8 @@ async fn a_hidden_file_is_in_no_object_that_the_job_has_and_is_not_deleted() {
             ..site.checkout().await
         };
         let mut worktree = Worktree::check_out(site.slot("job").await, &checkout).await.unwrap();
-        assert_eq!((worktree.hidden().len(), worktree.open_objects().len()), (hidden, 0));
+        worktree.attach().await.unwrap();
+        assert_eq!(worktree.hidden().len(), hidden);
         let seen = sh(
             worktree.root(),
             "git status --short; git cat-file --batch-all-objects --batch | grep -ac canary || true

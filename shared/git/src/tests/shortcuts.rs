@@ -36,7 +36,10 @@ async fn a_small_snapshot_needs_no_file_and_a_large_one_is_whole_too() {
             assert_eq!(pack.in_memory().is_some(), is_small, "{script}");
             site.store.receive(pack).await.unwrap();
             assert_eq!(site.store.tree_of(&commit).await.unwrap().as_str(), tree.trim());
-            sh(&site.store.path, &format!("git fsck --strict {commit}"));
+            sh(
+                &site.store.path,
+                &format!("GIT_ALTERNATE_OBJECT_DIRECTORIES=lender git fsck --strict {commit}"),
+            );
             worktree.mark_stored(commit);
             assert!(worktree.snapshot().await.unwrap().is_none());
         }
@@ -101,7 +104,13 @@ async fn only_what_git_would_take_is_received_in_process() {
         if is_received {
             let by_git = pack::receive(&strict.git, &spool, &["--strict"]).await;
             assert!(by_git.is_ok(), "case {case}: {by_git:?}");
-            sh(&quick.path, &format!("git fsck --strict {}", hex::encode(raw_id(&objects[0]))));
+            sh(
+                &quick.path,
+                &format!(
+                    "GIT_ALTERNATE_OBJECT_DIRECTORIES=lender git fsck --strict {}",
+                    hex::encode(raw_id(&objects[0]))
+                ),
+            );
         } else {
             assert_eq!(sh(&quick.path, "git count-objects"), "0 objects, 0 kilobytes\n");
         }
@@ -156,7 +165,7 @@ async fn a_large_recycled_slot_is_like_a_new_one() {
         "chmod +x top; chmod 444 d1/*-1; mkfifo d2/pipe; git init -q d3",
         "echo '* text eol=crlf' > .gitattributes; echo 2 > top",
         "rm -r d1 d2 d3 d4",
-        "mv d1 ../../../outside; ln -s ../../../outside d1; mkfifo d1/pipe",
+        "mv d1 ../../../../outside; ln -s ../../../../outside d1; mkfifo d1/pipe",
     ];
     for (script, is_staged) in scripts.into_iter().flat_map(|it| [(it, false), (it, true)]) {
         git_dir::remove(&outside).unwrap();
@@ -199,7 +208,7 @@ async fn a_folder_that_has_settled_keeps_nothing_of_a_later_job() {
     let cases = scripts.into_iter().flat_map(|it| [(it, false), (it, true)]);
     for (number, (script, is_staged)) in (10..).zip(cases) {
         let mut used = site.worktree("used").await;
-        let marks = fs::metadata(used.root().with_file_name("settled")).unwrap().len() / 8;
+        let marks = fs::metadata(used.root().join("../../settled")).unwrap().len() / 8;
         assert!(marks > 200, "only {marks} folders had settled");
         sh(used.root(), &format!("A=d{number} B=d{}; {script}", number + 50));
         if is_staged {

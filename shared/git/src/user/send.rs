@@ -16,15 +16,18 @@ impl UserRepository {
         }
     }
 
-    /// Packs what a server lacks of `commit`, and gives the commits at which the history in the pack stops.
+    /// Packs what a server lacks of `commit` and of `tips`, and gives the commits at which the history in the pack stops.
+    /// It takes out of `tips` those that can't be sent.
     pub async fn pack_history(
         &self,
         commit: &ObjectId,
+        tips: &mut Vec<ObjectId>,
         theirs: &Holdings,
     ) -> Result<(Spool, Vec<ObjectId>), GitError> {
         let (git, folder) = (self.without_fetching(), self.common_dir.join("objects"));
         // A partial clone lacks the files of older commits, so it sends this one alone.
         if self.is_partial().await? {
+            tips.clear();
             let only = if theirs.commits.contains(commit) {
                 String::new()
             } else {
@@ -32,7 +35,13 @@ impl UserRepository {
             };
             return Ok((pack::make_of(&git, &folder, only).await?, vec![commit.clone()]));
         }
-        Ok((holdings::pack_beyond(&git, &folder, commit, theirs).await?, self.lend()?.shallow))
+        // Those of an earlier run may be gone from here, and the server has them.
+        let found =
+            git.call("cat-file --batch-check=%(objectname)").input(pack::revisions(tips, &[]));
+        let found = found.run().await?;
+        *tips = String::from_utf8_lossy(&found).lines().filter_map(|id| id.parse().ok()).collect();
+        let wants = [tips, std::slice::from_ref(commit)].concat();
+        Ok((holdings::pack_beyond(&git, &folder, wants, theirs).await?, self.lend()?.shallow))
     }
 
     /// Fails if the repository lacks anything that `commit` needs beyond `complete`.
@@ -41,32 +50,7 @@ impl UserRepository {
         commit: &ObjectId,
         complete: &[ObjectId],
     ) -> Result<(), GitError> {
-        holdings::check_complete(&self.without_fetching(), commit, complete).await
-    }
-
-    /// The filters that `commit`'s attributes name, of LFS and of those that the user's git has.
-    pub async fn filters_in(&self, commit: &ObjectId) -> Result<Vec<String>, GitError> {
-        let config = self.config().await?;
-        let is_known = |name: &&str| {
-            *name == "lfs" || config.keys().any(|key| key.starts_with(&format!("filter.{name}.")))
-        };
-        let call = self
-            .without_fetching()
-            .call("grep -h --no-color --no-line-number --no-recurse-submodules -F -e filter=");
-        let (_, lines) =
-            call.args([commit.as_str(), "--", ":(top,glob)**/.gitattributes"]).ask().await?;
-        let lines = String::from_utf8_lossy(&lines);
-        let words = lines
-            .lines()
-            .filter(|line| !line.trim_start().starts_with('#'))
-            .flat_map(str::split_whitespace);
-        let mut filters: Vec<_> = words
-            .filter_map(|word| word.strip_prefix("filter="))
-            .filter(is_known)
-            .map(str::to_owned)
-            .collect();
-        filters.sort();
-        filters.dedup();
-        Ok(filters)
+        holdings::check_complete(&self.without_fetching(), std::slice::from_ref(commit), complete)
+            .await
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{COMMANDS, INDEX, SNAPSHOTS, STAMP};
+use super::{INDEX, SNAPSHOTS, STAMP, TREE};
 use crate::error::AtPath;
 use crate::{Checkout, GitError, Slot, Worktree, git_dir};
 
@@ -66,9 +66,8 @@ impl Worktree {
 
     /// It only reads, so that a full disk does not pass for damage.
     async fn is_sound(&self) -> Result<bool, GitError> {
-        let commands = self.slot.path.join(COMMANDS);
+        let commands = self.jobs_git_dir();
         let parts = [
-            self.root.join(".git"),
             self.slot.path.join(INDEX),
             commands.join("HEAD"),
             commands.join("objects"),
@@ -86,20 +85,16 @@ impl Worktree {
 
     fn set_aside(&self) -> Result<Option<PathBuf>, GitError> {
         git_dir::remove(&self.slot.path.join(STAMP))?;
-        if !fs::read_dir(&self.root).is_ok_and(|mut files| files.next().is_some()) {
+        let tree = self.slot.path.join(TREE);
+        if !fs::read_dir(&tree).is_ok_and(|mut files| files.next().is_some()) {
             return Ok(None);
         }
         let folder = self.slot.path.with_file_name(ASIDE);
         fs::create_dir_all(&folder).at(&folder)?;
         let aside = tempfile::Builder::new().prefix("files-").tempdir_in(&folder);
         let aside = aside.at(&folder)?.keep();
-        let (files, commands) = (aside.join("tree"), self.slot.path.join(COMMANDS));
-        fs::rename(&self.root, &files).at(&self.root)?;
-        // The link would lead to the git directory of the slot's next job.
-        let _ = fs::remove_file(files.join(".git"));
-        if commands.exists() {
-            fs::rename(&commands, aside.join(COMMANDS)).at(&commands)?;
-        }
+        let files = aside.join(TREE);
+        fs::rename(&tree, &files).at(&tree)?;
         Ok(Some(files))
     }
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use withy_system::blocking;
 
-use super::{COMMANDS, SNAPSHOTS};
-use crate::program::{Git, fields, path_of};
-use crate::{GitError, IncludedFile, ObjectId, Worktree, git_dir, pack};
+use super::SNAPSHOTS;
+use crate::program::{Git, fields, joined, path_of};
+use crate::{GitError, IncludedFile, ObjectId, Refs, Worktree, git_dir, pack};
 
 /// How many commits are searched for a denied file that has since been deleted. A longer history is closed unsearched.
 const MAX_SEARCHED_COMMITS: usize = 5000;
@@ -19,39 +19,47 @@ impl Worktree {
         &self.hidden
     }
 
-    /// The object folders that the job's commands may read.
-    pub fn open_objects(&self) -> Vec<PathBuf> {
-        let submodules = self
-            .checkout
-            .repository
-            .submodules
-            .iter()
-            .filter(|submodule| !self.is_marked_closed(&submodule.path));
-        let own = (!self.is_marked_closed(Path::new(""))).then(|| self.checkout.mirror.lend());
-        own.iter()
-            .chain(submodules.filter_map(|submodule| submodule.borrowed.as_ref()))
-            .flat_map(|borrowed| borrowed.folders())
-            .collect()
+    /// The folders outside the worktree that the job's git may read.
+    pub fn open_to_git(&self) -> Vec<PathBuf> {
+        let submodules = self.checkout.repository.submodules.iter();
+        let open = submodules.filter(|submodule| !self.closed_mark(&submodule.path).exists());
+        let lenders = open.filter_map(|it| it.borrowed.as_ref()).flat_map(|it| it.folders());
+        let mirror = (!self.is_closed()).then(|| self.checkout.mirror.path.clone());
+        let (_, lists) = Self::git_folders_in(&self.slot, &self.checkout.repository);
+        lenders.chain(mirror).chain([lists]).collect()
     }
 
-    /// Puts the denied files back, and those of `included` that were withheld. No agent may work here afterwards.
-    pub async fn reveal(&mut self, included: &[IncludedFile]) -> Result<(), GitError> {
-        let Some(hides) = self.checkout.hides.take() else { return Ok(()) };
+    /// Puts the denied files back for `setup`, with those of `included` that were withheld. Says whether there are any.
+    pub async fn reveal(&mut self, included: &[IncludedFile]) -> Result<bool, GitError> {
+        let Some(hides) = self.checkout.hides.clone() else { return Ok(false) };
         let tracked = self.stored_files().await?;
-        let paths: Vec<_> = tracked
-            .iter()
-            .filter(|file| hides(file))
-            .flat_map(|file| [file.as_os_str().as_bytes(), b"\0"].concat())
-            .collect();
-        if !paths.is_empty() {
+        let paths =
+            joined(tracked.iter().filter(|it| hides(it)).map(|it| it.as_os_str().as_bytes()));
+        let has_tracked = !paths.is_empty();
+        if has_tracked {
             let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
             let call = git.call(
                 "restore --staged --worktree --pathspec-from-file=- --pathspec-file-nul --source",
             );
             call.arg(self.stored.as_str()).input(paths).run().await?;
         }
-        self.include(&included.iter().filter(|file| hides(&file.path)).cloned().collect::<Vec<_>>())
-            .await
+        let withheld: Vec<_> = included.iter().filter(|file| hides(&file.path)).cloned().collect();
+        self.copy_in(withheld.iter(), &tracked)?;
+        Ok(has_tracked || !withheld.is_empty())
+    }
+
+    /// Takes away what `reveal` brought, and the denied files that `setup` has made beside tracked ones, such as copies.
+    pub async fn conceal(&mut self, included: &[IncludedFile]) -> Result<(), GitError> {
+        self.hide_files().await?;
+        let mut files = self.untracked().await?;
+        files.retain(|file| !self.root.join(file).is_dir());
+        files.extend(included.iter().map(|file| file.path.clone()));
+        self.remove_inside(files.into_iter().filter(|file| self.hides(file))).await
+    }
+
+    /// Whether the job's git has a history of its own in place of the real one.
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed_mark(Path::new("")).exists()
     }
 
     pub(super) fn hides(&self, file: &Path) -> bool {
@@ -65,32 +73,55 @@ impl Worktree {
         }
         let tracked = self.tracked().await?;
         self.hidden = fields(&tracked).map(path_of).filter(|file| self.hides(file)).collect();
-        let paths: Vec<_> = self.hidden.iter().map(|file| self.root.join(file)).collect();
-        blocking(move || paths.iter().try_for_each(|path| git_dir::remove(path))).await?;
+        self.remove_inside(self.hidden.iter().cloned()).await?;
         self.disown_for_good(self.hidden.clone())
     }
 
-    /// Whether a commit of the repository at `folder`, or one before it, has a denied file. It is then marked closed.
+    /// It follows no link, since commands may have made any.
+    async fn remove_inside(&self, files: impl Iterator<Item = PathBuf>) -> Result<(), GitError> {
+        let mut paths: Vec<_> = files.map(|file| self.root.join(file)).collect();
+        let root = self.root.clone();
+        blocking(move || {
+            let is_past_link = |path: &Path| {
+                path.ancestors().skip(1).take_while(|it| *it != root).any(Path::is_symlink)
+            };
+            paths.retain(|path| !is_past_link(path));
+            paths.iter().try_for_each(|path| git_dir::remove(path))
+        })
+        .await
+    }
+
+    /// Whether anything that the job's refs would reach has a denied file.
+    pub(super) async fn closes_history(&self) -> Result<bool, GitError> {
+        if self.checkout.hides.is_none() {
+            return Ok(false);
+        }
+        let branches = self.checkout.repository.refs.branches().map(|(_, tip)| tip.clone());
+        let tips: Vec<_> = branches.chain([self.checkout.start.clone()]).collect();
+        self.closes(&self.git, Path::new(""), &tips).await
+    }
+
+    /// Whether one of `tips` of the repository at `folder`, or a commit before it, has a denied file. It is then marked closed.
     pub(super) async fn closes(
         &self,
         git: &Git,
         folder: &Path,
-        commit: &ObjectId,
+        tips: &[ObjectId],
     ) -> Result<bool, GitError> {
         if self.checkout.hides.is_none() {
             return Ok(false);
         }
         let count = git
-            .call("rev-list --count")
+            .call("rev-list --count --ignore-missing")
             .arg(format!("-{MAX_SEARCHED_COMMITS}"))
-            .arg(commit.as_str())
+            .args(tips.iter().map(ObjectId::as_str))
             .run()
             .await?;
         let mut is_closed = count.trim_ascii() == MAX_SEARCHED_COMMITS.to_string().as_bytes();
         if !is_closed {
             let log = git
-                .call("log -m --root --format= --name-only --no-renames --diff-filter=A -z")
-                .arg(commit.as_str());
+                .call("log -m --root --format= --name-only --no-renames --diff-filter=A -z --ignore-missing")
+                .args(tips.iter().map(ObjectId::as_str));
             // A partial clone may lack the trees to tell.
             is_closed = log.run().await.map_or(true, |added| {
                 fields(&added)
@@ -103,9 +134,9 @@ impl Worktree {
         Ok(is_closed)
     }
 
-    /// Gives the job's git one commit of the files that it may see, and no other objects. Gives that commit.
+    /// Gives the job's git one commit of the files that it may see, as every branch, and no other objects. Gives that commit.
     pub(super) async fn give_own_history(&self) -> Result<ObjectId, GitError> {
-        let (snapshots, commands) = (self.slot.path.join(SNAPSHOTS), self.slot.path.join(COMMANDS));
+        let (snapshots, commands) = (self.slot.path.join(SNAPSHOTS), self.jobs_git_dir());
         let git = self.git.clone().with("GIT_INDEX_FILE", snapshots.join("index.visible"));
         git.call("read-tree").arg(self.checkout.start.as_str()).run().await?;
         let tracked = git.call("ls-files -z").run().await?;
@@ -124,10 +155,12 @@ impl Worktree {
             .await?;
 
         let objects = pack::make(&git, &snapshots, std::slice::from_ref(&commit), &[]).await?;
-        git_dir::remove(&commands.join("objects/info/alternates"))?;
+        git_dir::remove(&commands.join(git_dir::ALTERNATES))?;
         git_dir::remove(&commands.join("shallow"))?;
-        pack::receive(&git.with("GIT_DIR", &commands), &objects, &[]).await?;
-        git_dir::replace(&commands.join(git_dir::BRANCH), format!("{commit}\n").as_bytes())?;
+        pack::receive(&self.jobs_git(), &objects, &[]).await?;
+        let refs = &self.checkout.repository.refs;
+        let tips = refs.branches().map(|(name, _)| (name.clone(), commit.clone())).collect();
+        self.write_refs(Refs { tips, ..refs.clone() }, &commit)?;
         Ok(commit)
     }
 
@@ -141,9 +174,5 @@ impl Worktree {
             .map(|byte| format!("{byte:02x}"))
             .collect();
         self.slot.path.join(SNAPSHOTS).join(format!("closed-{name}"))
-    }
-
-    fn is_marked_closed(&self, folder: &Path) -> bool {
-        self.closed_mark(folder).exists()
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, thread};
 
 use memchr::memmem;
 use withy_system::blocking;
 
-use super::{COMMANDS, INDEX, SNAPSHOTS, dirs};
+use super::{INDEX, SNAPSHOTS, TREE, dirs, own_git};
 use crate::error::AtPath;
 use crate::program::{fields, path_of};
 use crate::{GitError, Worktree, git_dir};
@@ -35,17 +35,18 @@ pub(super) struct Restored {
 impl Worktree {
     pub(super) async fn empty(&self) -> Result<(), GitError> {
         let index = self.slot.path.join(INDEX);
-        let paths = [self.root.clone(), index.with_extension("lock"), index];
+        let paths = [self.slot.path.join(TREE), index.with_extension("lock"), index];
         blocking(move || paths.iter().try_for_each(|path| git_dir::remove(path))).await
     }
 
-    pub(super) async fn reset(&self, is_used: bool) -> Result<(), GitError> {
-        let checkout = &self.checkout;
+    pub(super) async fn reset(&mut self, is_used: bool) -> Result<(), GitError> {
+        let checkout = &self.checkout.clone();
         let (slot, root, owned) = (self.slot.path.clone(), self.root.clone(), checkout.clone());
         blocking(move || dirs::write_all(&slot, &root, &owned)).await?;
         self.disowned.save(&self.slot.path)?;
 
-        self.receive_own_objects().await?;
+        self.receive_own_objects(&own_git(&self.slot, checkout, |launchers| &launchers.own))
+            .await?;
         let (index, at_start) = (self.slot.path.join(INDEX), self.slot.path.join(INDEX_AT_START));
         // To an index that snapshots have refreshed, a file with a new mode or new line endings looks untouched.
         let is_rewound = is_used && fs::rename(&at_start, &index).is_ok();
@@ -64,27 +65,25 @@ impl Worktree {
         }
         self.fill_submodules().await?;
         if !is_restored {
-            self.keep_line_endings_as_committed().await?;
+            self.keep_untouched_files_as_committed().await?;
         }
         // Git replaces an index and never writes into one. Without the link, the next job goes over the whole tree.
         git_dir::remove(&at_start)?;
         let _ = fs::hard_link(&index, &at_start);
 
-        let for_commands = self.slot.path.join(COMMANDS).join("index");
-        let is_closed = self.closes(&self.git, Path::new(""), &checkout.start).await?;
-        let head = if is_closed { self.give_own_history().await? } else { checkout.start.clone() };
-        if checkout.files == head {
-            tokio::fs::copy(&index, &for_commands).await.at(&for_commands)?;
+        let jobs_index = self.jobs_git_dir().join("index");
+        let on_jobs_index = self.git.clone().with("GIT_INDEX_FILE", &jobs_index);
+        let head = if self.closes_history().await? {
+            self.give_own_history().await?
         } else {
-            self.git
-                .clone()
-                .with("GIT_INDEX_FILE", for_commands)
-                .call("read-tree")
-                .arg(head.as_str())
-                .run()
-                .await?;
+            checkout.start.clone()
+        };
+        if checkout.files == head {
+            tokio::fs::copy(&index, &jobs_index).await.at(&jobs_index)?;
+        } else {
+            on_jobs_index.call("read-tree").arg(head.as_str()).run().await?;
         }
-        Ok(())
+        self.shield_smudged_files(&on_jobs_index).await
     }
 
     async fn restore_all(&self) -> Result<(), GitError> {
@@ -124,18 +123,16 @@ impl Worktree {
         self.git.call("ls-files -z").run().await
     }
 
-    /// A file that was committed with CRLF before its `text` attribute was set looks edited as soon as it is
-    /// checked out. Turning the attribute off keeps it out of the snapshots of jobs that never touched it.
-    async fn keep_line_endings_as_committed(&self) -> Result<(), GitError> {
+    /// A file that was committed before its `text` attribute or its filter was set looks edited as soon as it is checked
+    /// out. That must not get into the snapshots of jobs that never touched it.
+    async fn keep_untouched_files_as_committed(&mut self) -> Result<(), GitError> {
         if !self.has_attributes().await? {
             return Ok(());
         }
         let edited = self.git.call("ls-files --modified -z").run().await?;
-        git_dir::append_patterns(
-            &self.slot.path.join(SNAPSHOTS).join("info/attributes"),
-            fields(&edited),
-            " -text",
-        )
+        let attributes = self.slot.path.join(SNAPSHOTS).join("info/attributes");
+        git_dir::append_patterns(&attributes, fields(&edited), " -text")?;
+        self.disown_until_written(fields(&edited).map(path_of))
     }
 
     async fn has_attributes(&self) -> Result<bool, GitError> {

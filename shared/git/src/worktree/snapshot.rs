@@ -1,14 +1,14 @@
-//! Commits a worktree's files, whatever its job did with its own index and branches.
+//! Commits a worktree's files as its job's own `git add --all` would, whatever branch that is on.
 
 use std::path::PathBuf;
 
 use super::{INDEX, SNAPSHOTS};
 use crate::objects::small;
 use crate::program::{fields, path_of};
-use crate::{CommitFiles, GitError, ObjectId, Spool, Worktree, pack};
+use crate::{CommitFiles, GitError, ObjectId, Spool, Worktree, inner_path, pack};
 
 impl Worktree {
-    /// Commits every file that git does not ignore, and packs what is new. Gives nothing if the files are
+    /// Commits every file that git would add or the job tracks, and packs what is new. Gives nothing if the files are
     /// those of the last snapshot that was stored.
     pub async fn snapshot(&mut self) -> Result<Option<(ObjectId, Spool)>, GitError> {
         if !self.stage().await? {
@@ -40,7 +40,9 @@ impl Worktree {
 
     /// The files of the job's start, whatever has become of them since.
     pub fn start_files(&self) -> Result<CommitFiles, GitError> {
-        CommitFiles::open(&self.checkout.mirror, &self.checkout.start)
+        let objects =
+            if self.is_attached { &self.objects } else { &self.checkout.mirror.source.objects };
+        CommitFiles::open(objects, &self.checkout.start)
     }
 
     /// The files in which the last snapshot differs from the job's start.
@@ -51,9 +53,56 @@ impl Worktree {
             .collect())
     }
 
-    /// Lets snapshots go without the files that git can't add.
-    pub fn salvage(&mut self) {
-        self.is_salvaging = true;
+    /// Makes the next snapshot take nothing for granted, as the last one of a job must not.
+    pub async fn prepare_last_snapshot(&mut self) -> Result<(), GitError> {
+        self.attach().await?;
+        self.followed.clear();
+        self.keep_work_in_submodules().await
+    }
+
+    /// What git said of the files that it could not add to the last snapshot.
+    pub fn omitted(&self) -> Option<&str> {
+        self.omitted.as_deref()
+    }
+
+    /// Those of `names` that are in the worktree, and in neither the last snapshot nor the job's start.
+    pub async fn left_out(&self, names: &[String]) -> Result<Vec<PathBuf>, GitError> {
+        let has_content = |path: &PathBuf| match self.root.join(path).symlink_metadata() {
+            Ok(found) if found.is_dir() => {
+                self.root.join(path).read_dir().is_ok_and(|mut files| files.next().is_some())
+            }
+            found => found.is_ok(),
+        };
+        let paths = names.iter().filter_map(|name| inner_path(name.trim().as_bytes()).ok());
+        let paths = paths.map(|path| path.components().collect()).filter(has_content).collect();
+        let paths = self.objects.lacking(&self.stored, paths).await?;
+        self.objects.lacking(&self.checkout.start, paths).await
+    }
+
+    /// The last snapshot's files as one commit on the job's start, and a pack of all that is new in it.
+    pub async fn commit(&self, message: &str) -> Result<(ObjectId, Spool), GitError> {
+        let (start, tree) = (&self.checkout.start, format!("{}^{{tree}}", self.stored));
+        let call = self.git.call("commit-tree -p").args([start.as_str(), &tree]);
+        let commit = call.input(message).id().await?;
+        let (wants, folder) = ([commit.clone()], self.slot.path.join(SNAPSHOTS));
+        let pack = pack::make(
+            &self.git,
+            &folder,
+            &wants,
+            std::slice::from_ref(&self.checkout.mirror.start),
+        );
+        Ok((commit, pack.await?))
+    }
+
+    /// The tracked files that differ from withy's index.
+    pub async fn edited(&self) -> Result<Vec<PathBuf>, GitError> {
+        Ok(fields(&self.git.call("ls-files --modified -z").run().await?).map(path_of).collect())
+    }
+
+    /// What is in the worktree and not in withy's index, ignored or not. A whole folder is one entry.
+    pub async fn untracked(&self) -> Result<Vec<PathBuf>, GitError> {
+        let listed = self.git.call("ls-files --others --directory -z").run().await?;
+        Ok(fields(&listed).map(path_of).collect())
     }
 
     /// Notes that the latest snapshot has been stored, so that the next one packs only what is newer.

@@ -13,19 +13,24 @@ use crate::{GitError, Worktree, git_dir};
 /// How deeply repositories may lie inside one another.
 const MAX_NESTING: usize = 8;
 
+/// How git says that it has passed over a file or a folder, which is no failure to it.
+const PASSED_OVER: [&str; 3] = ["could not open directory", "cannot lstat", "File name too long"];
+
 impl Worktree {
     /// Says whether the index now has anything that the last snapshot lacks.
     pub(super) async fn stage(&mut self) -> Result<bool, GitError> {
+        self.attach().await?;
+        self.omitted = None;
         let is_rewritten = self.disowned.forget_rewritten(&self.root);
         let was_stored = std::mem::take(&mut self.is_index_stored) && !is_rewritten;
         let changed = match self.add_if_plain().await? {
             Some(changed) => changed,
             None => self.add_with_care().await?,
         };
-        if memmem::find(&changed, b".gitignore").is_some() {
-            self.drop_newly_ignored().await?;
-        }
-        self.is_index_stored = was_stored && changed.is_empty();
+        let may_differ = self.followed != self.tracking_stamp()
+            || memmem::find(&changed, b".gitignore").is_some();
+        let has_followed = may_differ && self.follow_tracking().await?;
+        self.is_index_stored = was_stored && changed.is_empty() && !has_followed;
         Ok(!self.is_index_stored)
     }
 
@@ -49,7 +54,7 @@ impl Worktree {
     }
 
     /// Adds the files, those of repositories inside this one too, and gives the paths that changed.
-    async fn add_with_care(&self) -> Result<Vec<u8>, GitError> {
+    async fn add_with_care(&mut self) -> Result<Vec<u8>, GitError> {
         let mut changed = self.changed_paths().await?;
         if changed.is_empty() {
             return Ok(changed);
@@ -63,10 +68,10 @@ impl Worktree {
             changed = self.changed_paths().await?;
         }
         // The index takes what it can, so that one path that git refuses does not cost the rest.
-        match self.git.call("add --all --ignore-errors").run().await {
-            Err(error) if !self.is_salvaging => Err(error),
-            _ => Ok(changed),
+        if let (_, false, cause) = self.git.call("add --all --ignore-errors").run_telling().await? {
+            self.omitted = Some(cause);
         }
+        Ok(changed)
     }
 
     /// Git would record a repository inside the worktree as a link to a commit that nobody else has, and its
@@ -85,29 +90,12 @@ impl Worktree {
             .map(drop)
     }
 
-    /// Files are often made before they are ignored, and an earlier snapshot must not make them land.
-    async fn drop_newly_ignored(&self) -> Result<(), GitError> {
-        let (ignored, added) = tokio::try_join!(
-            self.git.call("ls-files --cached --ignored --exclude-standard -z").run(),
-            self.git
-                .call("diff-index --cached --diff-filter=A --name-only -z")
-                .arg(self.checkout.start.as_str())
-                .run(),
-        )?;
-        let added: BTreeSet<_> = fields(&added).collect();
-        let dropped = fields(&ignored)
-            .filter(|path| added.contains(path))
-            .flat_map(|path| [path, b"\0"].concat());
-        self.git
-            .call("update-index --force-remove -z --stdin")
-            .input(dropped.collect::<Vec<_>>())
-            .run()
-            .await
-            .map(drop)
-    }
-
-    async fn changed_paths(&self) -> Result<Vec<u8>, GitError> {
-        self.git.call("ls-files --modified --others --exclude-standard -z").run().await
+    async fn changed_paths(&mut self) -> Result<Vec<u8>, GitError> {
+        let call = self.git.call("ls-files --modified --others --exclude-standard -z");
+        let (changed, has_worked, said) = call.run_telling().await?;
+        let is_amiss = !has_worked || PASSED_OVER.iter().any(|sign| said.contains(sign));
+        self.omitted = is_amiss.then_some(said);
+        Ok(changed)
     }
 
     /// The new repositories among `changed`, but for those that were added as submodules.

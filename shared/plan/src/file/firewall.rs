@@ -160,6 +160,7 @@ pub(super) fn hooks(parent: &Table<'_>, origin: &Origin) -> Result<Vec<Hook>, Pl
                 timeout: permissions::HOOK_TIMEOUT,
                 source: origin.name.clone(),
                 condition: None,
+                folder: PathBuf::new(),
             };
             table.set("timeout", &mut hook.timeout, |it| it.duration(permissions::hook_timeout))?;
             table.set("command", &mut hook.command, |it| it.text(plan::command))?;

@@ -102,7 +102,7 @@ const HOOK: &[&str] = &["command", "matcher", "timeout"];
 const SEARCH: &[&str] = &["api", "base_url", "key_env"];
 const TOOL: &[&str] = &["answer", "is_error", "recorded"];
 const SERVICES: &[&str] = &["up", "down"];
-const WORKTREE: &[&str] = &["keep"];
+const WORKTREE: &[&str] = &["keep", "keep_in_checks"];
 
 /// The tables that group settings, by their names.
 const GROUPS: [(&str, Section); 11] = [

@@ -51,6 +51,7 @@ impl Layers {
             setup,
             hosts,
             prices: sources.server_prices.clone(),
+            folder: sources.folder.clone(),
             ..Settings::default()
         };
         Ok(Self { settings, default_model, home: sources.home.clone(), ..Self::default() })
@@ -84,6 +85,7 @@ impl Layers {
             check_retries,
             regenerate,
             keep,
+            keep_in_checks,
             budget,
             fallback,
             worker,
@@ -108,7 +110,9 @@ impl Layers {
             }
         }
         if let Some(worktree) = table.group("worktree", Section::Worktree)? {
-            worktree.set("keep", keep, |list| Ok(list.scope()?.patterns().to_vec()))?;
+            for (key, folders) in [("keep", keep), ("keep_in_checks", keep_in_checks)] {
+                worktree.set(key, folders, |list| Ok(list.scope()?.patterns().to_vec()))?;
+            }
         }
         *budget = gateway::budget(table)?.min(*budget);
         apply_limits(table, limits)
@@ -142,6 +146,7 @@ impl Layers {
         (own.check, own.setup) =
             (own.check.take().or(present.check), own.setup.take().or(present.setup));
         own.budget = own.budget.or(present.budget);
+        (own.folder, own.env) = (present.folder, present.env);
         own.providers.extend(present.providers);
         own.agents.extend(present.agents);
         own.tools.servers = present.tools.servers;
@@ -183,9 +188,13 @@ impl Layers {
         hooks.into_iter().try_for_each(|hook| permissions::add_hook(&mut self.settings.hooks, hook))
     }
 
-    /// Opens the way to the user's packages, if there is a `setup` to fetch them.
+    /// Opens the way to the user's packages, if there is a `setup` to fetch them. Without one, jobs use the user's own
+    /// Python, which must then import a job's files where it would the checkout's.
     pub fn add_package_sources(&mut self, sources: &Sources) -> Result<(), PlanError> {
         if self.settings.setup.is_none() {
+            if let Some(path) = &sources.python_path {
+                self.settings.env.entry("PYTHONPATH".to_owned()).or_insert_with(|| path.clone());
+            }
             return Ok(());
         }
         let all = &mut self.settings.sandbox;

@@ -41,8 +41,8 @@ pub struct Instruction {
 /// What one agent has been given, and what it may yet be.
 pub struct Guide<S> {
     shelf: S,
-    /// The rules that hold only for some files, and have not been given.
-    rules: Vec<(PathBuf, Scope)>,
+    /// The rules that hold only for some files of a folder, and have not been given.
+    rules: Vec<(PathBuf, PathBuf, Scope)>,
     folders: HashSet<PathBuf>,
     paths: HashSet<String>,
     texts: HashSet<String>,
@@ -59,16 +59,18 @@ impl<S: Shelf> Guide<S> {
         Self { shelf, rules, folders, paths, texts, batch, warnings }
     }
 
-    /// Those of the root, which hold for every task. Call this first.
-    pub fn standing(&mut self) -> Vec<Instruction> {
-        self.enter(Path::new(""));
-        let mut rules = self.shelf.list(Path::new(RULES));
-        rules.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
-        rules.sort();
-        for path in rules.into_iter().take(MAX_RULES) {
-            match self.read(&path).and_then(|(_, text)| scope_of(&text)) {
-                Some(scope) => self.rules.push((path, scope)),
-                None => self.add(&path, 0),
+    /// Those of the root and of each folder down to the user's own, which hold for every task. Call this first.
+    pub fn standing(&mut self, folder: &Path) -> Vec<Instruction> {
+        for folder in Vec::from_iter(folder.ancestors()).into_iter().rev() {
+            self.enter(folder);
+            let mut rules = self.shelf.list(&folder.join(RULES));
+            rules.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
+            rules.sort();
+            for path in rules.into_iter().take(MAX_RULES) {
+                match self.read(&path).and_then(|(_, text)| scope_of(&text)) {
+                    Some(scope) => self.rules.push((path, folder.to_owned(), scope)),
+                    None => self.add(&path, 0),
+                }
             }
         }
         std::mem::take(&mut self.batch)
@@ -88,9 +90,11 @@ impl<S: Shelf> Guide<S> {
                 .into_iter()
                 .rev()
                 .for_each(|folder| self.enter(folder));
-            let matching: Vec<_> =
-                self.rules.extract_if(.., |(_, scope)| scope.allows(file)).collect();
-            matching.iter().for_each(|(path, _)| self.add(path, 0));
+            let is_for_file = |(_, folder, scope): &mut (_, PathBuf, Scope)| {
+                file.strip_prefix(folder).is_ok_and(|file| scope.allows(file))
+            };
+            let matching: Vec<_> = self.rules.extract_if(.., is_for_file).collect();
+            matching.iter().for_each(|(path, ..)| self.add(path, 0));
         }
         std::mem::take(&mut self.batch)
     }
@@ -129,8 +133,10 @@ impl<S: Shelf> Guide<S> {
         if !self.paths.insert(name.clone()) {
             return;
         }
-        let body =
-            markdown::parse(&text, &[], "").ok().flatten().filter(|_| path.starts_with(RULES));
+        let body = markdown::parse(&text, &[], "")
+            .ok()
+            .flatten()
+            .filter(|_| path.ancestors().any(|it| it.ends_with(RULES)));
         let (text, imported) = imports::split(body.map_or(&text, |document| document.body));
         if !text.is_empty() && !self.texts.contains(&text) {
             let total: usize = self.texts.iter().map(String::len).sum();

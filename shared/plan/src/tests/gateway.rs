@@ -10,7 +10,7 @@ fn budget(max_tokens: u64, max_usd: f64) -> Budget {
 }
 
 fn asked(files: &Files) -> Vec<crate::Privilege> {
-    privileges(&files.path("repo"), files.sources.user.as_deref()).unwrap()
+    privileges(&files.path("repo"), "".as_ref(), files.sources.user.as_deref()).unwrap()
 }
 
 #[test]

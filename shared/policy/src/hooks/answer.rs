@@ -55,6 +55,12 @@ impl Answer {
         answer
     }
 
+    /// The objection of a hook that is a check, and has ended so. Linters write their findings to either stream.
+    pub fn failure(stdout: &str, stderr: &str, end: &str) -> Answer {
+        let said = bounded(&format!("{stdout}\n{stderr}"));
+        Answer { objection: said.or_else(|| Some(format!("it {end}"))), ..Answer::default() }
+    }
+
     fn of_json(json: &Value) -> Answer {
         let text = |value: &Value| value.as_str().and_then(bounded);
         let specific = &json["hookSpecificOutput"];

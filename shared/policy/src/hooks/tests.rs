@@ -10,6 +10,7 @@ fn hook(matcher: &str) -> Hook {
         timeout: Duration::from_secs(5),
         source: "a test".into(),
         condition: Some("Bash(git *)".into()),
+        folder: "pay".into(),
     }
 }
 

@@ -61,7 +61,7 @@ fn ordinary_text_and_job_tokens_are_left_alone() {
         &code,
     ] {
         assert_eq!(redactor().redact(text), text);
-        assert_eq!(redactor().count_secrets(text.as_bytes()), 0);
+        assert!(redactor().secrets(text.as_bytes()).is_empty());
     }
 }
 
@@ -76,7 +76,7 @@ fn a_private_key_that_is_cut_short_or_split_into_strings_is_still_found() {
             !redacted.contains("Ab1+") && serde_json::from_str::<Vec<String>>(&redacted).is_ok(),
             "{redacted}"
         );
-        assert_eq!(redactor().count_secrets(text.as_bytes()), 1);
+        assert!(redactor().secrets(text.as_bytes()).contains(lines[1].as_bytes()));
     }
 }
 
@@ -86,6 +86,18 @@ fn shapes_are_neither_counted_nor_known() {
     assert_eq!(redactor().redact_known(&format!("{KEY} {shapes}")), format!("[redacted] {shapes}"));
     let content =
         [b"\xff\0", format!("{KEY} {shapes} {} {KEY}", private_key()).as_bytes()].concat();
-    assert_eq!(redactor().count_secrets(&content), 3);
+    let key = private_key();
+    let body = key.lines().filter(|line| !line.starts_with("-----") && line.len() > 4);
+    assert_eq!(redactor().secrets(&content), body.chain([KEY]).map(Vec::from).collect());
     assert!(!format!("{:?}", redactor()).contains(KEY));
+}
+
+#[test]
+fn a_name_tells_a_secret_from_a_pointer_to_one() {
+    for name in ["GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "SECRET_KEY_BASE", "db_password"] {
+        assert!(crate::names_a_secret(name), "{name}");
+    }
+    for name in ["KEYBOARD", "SSH_KEY_PATH", "TOKEN_URL", "PUBLIC_KEY", "GIT_CONFIG_KEY_0"] {
+        assert!(!crate::names_a_secret(name), "{name}");
+    }
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// Makes `relative` a chain of real folders under `root`, in place of whatever else is there.
-pub(super) fn folder(root: &Path, relative: &Path) -> io::Result<PathBuf> {
+pub(crate) fn folder(root: &Path, relative: &Path) -> io::Result<PathBuf> {
     let mut path = root.to_owned();
     own_folder(&path).map_err(naming(&path))?;
     for name in relative {
@@ -35,7 +35,7 @@ pub(super) fn empty(path: &Path) -> io::Result<()> {
 }
 
 /// Removes whatever is at `path`, even folders that a tool has made read-only.
-pub(super) fn remove(path: &Path) -> io::Result<()> {
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
     let removed = match path.symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {

@@ -23,6 +23,8 @@ const CREDENTIAL_FILES: &[&str] = &[
 
 pub(super) struct Readable {
     granted: BTreeSet<PathBuf>,
+    /// Names with a link in them, of what is granted. With namespaces, a link exists only if it is asked for.
+    aliases: BTreeSet<PathBuf>,
     /// Neither these nor a folder above them is granted.
     guarded: Vec<PathBuf>,
     /// Nor is anything inside these.
@@ -42,25 +44,28 @@ impl Readable {
             .chain(closed.iter().cloned())
             .chain([PathBuf::from("/")])
             .collect();
-        Self { granted: BTreeSet::new(), guarded, closed }
+        Self { granted: BTreeSet::new(), aliases: BTreeSet::new(), guarded, closed }
+    }
+
+    /// Keeps a folder from being granted whole.
+    pub fn guard(&mut self, folder: &Path) {
+        self.guarded.push(resolve(folder));
     }
 
     /// Grants a file or a folder, and says whether it exists and may be granted.
-    pub fn grant(&mut self, path: &Path) -> bool {
-        let Some(path) = self.admit(path) else { return false };
-        if self.covers(&path) {
-            return true;
-        }
-        if path.is_dir() && CREDENTIAL_FILES.iter().any(|name| path.join(name).is_file()) {
+    pub fn grant(&mut self, name: &Path) -> bool {
+        let Some(path) = self.admit(name) else { return false };
+        let has_credentials = || CREDENTIAL_FILES.iter().any(|file| path.join(file).is_file());
+        if !self.covers(&path) && has_credentials() {
             // A file can't be hidden inside a granted folder, so its neighbours are granted singly.
-            for inner in
-                entries(&path).map(|entry| entry.path()).filter(|inner| !inner.is_symlink())
+            for inner in entries(name).map(|entry| entry.path()).filter(|inner| !inner.is_symlink())
             {
                 self.grant(&inner);
             }
-        } else {
-            self.granted.insert(path);
+            return true;
         }
+        self.aliases.extend((name != path).then(|| name.to_owned()));
+        self.granted.insert(path);
         true
     }
 
@@ -81,7 +86,8 @@ impl Readable {
 
     pub fn into_paths(self) -> Vec<PathBuf> {
         let is_inside_another = |path: &Path| path.parent().is_some_and(|up| self.covers(up));
-        self.granted.iter().filter(|path| !is_inside_another(path)).cloned().collect()
+        let tops = self.granted.iter().filter(|path| !is_inside_another(path));
+        tops.chain(&self.aliases).cloned().collect()
     }
 
     fn admit(&self, path: &Path) -> Option<PathBuf> {

@@ -61,6 +61,18 @@ pub(super) fn grant(user: &User<'_>, home: &Path, readable: &mut Readable) -> Va
     env
 }
 
+/// Grants files that a command names, and the installations of those that are programs.
+pub(super) fn grant_files(files: &[PathBuf], readable: &mut Readable) {
+    let mut search = Search { readable, seen: BTreeSet::new() };
+    for file in files {
+        search.program(file);
+        search.readable.grant(file);
+        // A virtual environment's interpreter is a link that leads out of it.
+        let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
+        folder.inspect(|folder| search.surroundings(folder));
+    }
+}
+
 struct Search<'a> {
     readable: &'a mut Readable,
     /// The installations that have been looked at, since they can refer to each other in a ring.
@@ -69,13 +81,16 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// Grants a folder of programs with what they need, and says whether they can be run.
-    fn programs(&mut self, folder: &Path) -> bool {
-        let Ok(folder) = folder.canonicalize() else { return false };
-        if SYSTEM.iter().any(|system| folder == Path::new(system)) {
+    fn programs(&mut self, name: &Path) -> bool {
+        let Ok(folder) = name.canonicalize() else { return false };
+        if SYSTEM.iter().any(|system| name == Path::new(system)) {
             return true;
         }
-        if !self.readable.grant(&folder) {
+        if !self.readable.grant(name) {
             return false;
+        }
+        if SYSTEM.iter().any(|system| folder == Path::new(system)) {
+            return true;
         }
         self.surroundings(&folder);
         // Homebrew's many links all lead into its own cellar.
@@ -90,7 +105,11 @@ impl Search<'_> {
     /// Grants what a link leads to. A lone script does not open the folder that it lies in.
     fn program(&mut self, link: &Path) {
         let Ok(target) = link.canonicalize() else { return };
-        if !self.readable.covers(&target) && target.is_file() && self.readable.grant(&target) {
+        let is_new = !self.readable.covers(&target);
+        // One that leads out of its folder may pass other links on its way.
+        let is_far = link.read_link().is_ok_and(|text| text.components().count() > 1);
+        let is_granted = (is_new || is_far) && target.is_file() && self.readable.grant(link);
+        if is_granted && is_new {
             target.parent().into_iter().for_each(|folder| self.surroundings(folder));
         }
     }

@@ -109,7 +109,10 @@ async fn finish_carries_the_claim_with_paths_as_git_names_them() {
     let outcome =
         tree.call("Finish", json!({"ok": false, "summary": "Stuck", "files": files})).await;
     let files = Some(["a", "b", "c/d", ".e"].map(String::from).into());
-    assert_eq!(outcome.finish, Some(Finish { ok: false, summary: "Stuck".into(), files }));
+    assert_eq!(
+        outcome.finish,
+        Some(Finish { ok: false, summary: "Stuck".into(), files, subject: None })
+    );
 }
 
 #[tokio::test]

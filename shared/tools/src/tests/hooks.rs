@@ -6,7 +6,15 @@ use super::*;
 
 fn hook(event: HookEvent, command: &str) -> Hook {
     let (matcher, source, timeout) = (String::new(), "a test".into(), Duration::from_secs(60));
-    Hook { event, matcher, command: command.into(), timeout, source, condition: None }
+    Hook {
+        event,
+        matcher,
+        command: command.into(),
+        timeout,
+        source,
+        condition: None,
+        folder: Default::default(),
+    }
 }
 
 fn saying(specific: Value) -> Hook {

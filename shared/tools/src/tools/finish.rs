@@ -53,6 +53,6 @@ impl Tool for Judgement {
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        Finish { ok: self.ok, summary: self.reason, files: None }.run(context).await
+        Finish { ok: self.ok, summary: self.reason, files: None, subject: None }.run(context).await
     }
 }

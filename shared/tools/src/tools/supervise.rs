@@ -69,7 +69,8 @@ impl Tool for SubmitPlan {
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
         let summary = consult(&context, Self::NAME, self.0).await?;
-        let finish = Some(Finish { ok: true, summary: summary.clone(), files: None });
+        let finish =
+            Some(Finish { ok: true, summary: summary.clone(), files: None, subject: None });
         Ok(Outcome { finish, ..Outcome::success(summary) })
     }
 }

@@ -9,8 +9,13 @@ const SUBJECT_CHARS: usize = 72;
 const GOAL_CHARS: usize = 2000;
 const ITEM_CHARS: usize = 200;
 
-/// A subject from the goal, a line for each task that merged, and the run's trailer.
-pub fn of_commit(run: &Run, method: Method) -> String {
+/// The user's own words, or else a subject from the goal and a line for each task that merged; then the run's trailer.
+pub fn of_commit(run: &Run, method: Method, typed: Option<&str>) -> String {
+    let words = typed.map_or_else(|| describe(run, method), str::to_owned);
+    format!("{}\n\nWithy-Run: {}\n", words.trim_end(), run.id)
+}
+
+fn describe(run: &Run, method: Method) -> String {
     let merged = run.tasks.iter().filter(|task| task.status == TaskStatus::Merged);
     let ids: Vec<_> = merged.clone().map(|task| task.id.as_str()).collect();
     let goal = run.goal.as_deref().map(one_line).filter(|goal| !goal.is_empty());
@@ -28,7 +33,7 @@ pub fn of_commit(run: &Run, method: Method) -> String {
         let item = format!("- {}: {}", task.id, one_line(&first_line(&task.summary)));
         message += &format!("{}\n", cut(item.trim_end_matches([':', ' ']), ITEM_CHARS));
     }
-    format!("{message}\nWithy-Run: {}\n", run.id)
+    message
 }
 
 /// On one line, nobody's words can pass for a trailer.

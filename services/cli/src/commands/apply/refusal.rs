@@ -25,7 +25,7 @@ pub fn explain(error: ApplyError, repository: &Repository, run: &Run) -> Error {
              the agents' changes by hand from `git diff {base} {head}`"
         ),
         ApplyError::Conflict(_) => format!(
-            "nothing was changed; resolve them yourself with `git merge {head}`, or run the plan \
+            "nothing was changed; resolve them yourself with `git cherry-pick {base}..{head}`, or run the plan \
              again on this branch"
         ),
         ApplyError::InTheWay(_) => {
@@ -35,9 +35,14 @@ pub fn explain(error: ApplyError, repository: &Repository, run: &Run) -> Error {
             "nothing was changed; commit or unstage them, then apply again".to_owned()
         }
         ApplyError::Moved => "apply again".to_owned(),
+        ApplyError::Message { .. } => format!(
+            "nothing was changed; give one that it takes: withy apply {} --squash --message \"...\"",
+            run.id
+        ),
         ApplyError::Stopped(failure) => match failure.how {
             Ending::Failed => {
-                "HEAD, the index and your files are as they were; mend that, then apply again"
+                "HEAD, the index and your files are as they were; mend that, then apply again, with --message if \
+                 it was the message that was refused"
             }
             Ending::TimedOut(_) => {
                 "HEAD, the index and your files are as they were; if a hook or your signer needs \

@@ -7,15 +7,15 @@ use withy_model::Endpoint;
 use withy_plan::{ModelName, Settings, Sources};
 
 use super::checks::{Config, Seen};
-use crate::client::{Bond, Client};
+use crate::client;
 use crate::error::{Error, Result};
 use crate::follow::listen_for_signals;
 use crate::launch::{Request, Spec, models, outside};
+use crate::places;
 use crate::render::words;
 use crate::repository::Repository;
 use crate::terminal::{self, Tone, first_line};
-use crate::view::Run;
-use crate::{control, places, removal};
+use crate::view::{RedCheck, Trial};
 
 const MODEL_LIMIT: Duration = Duration::from_secs(60);
 const OUTPUT_LINES: usize = 15;
@@ -53,7 +53,7 @@ pub async fn model(endpoint: Endpoint, name: &ModelName) -> Result<Seen> {
     Ok((format!("{name} answered in {}", words::fine_duration(began.elapsed())), Vec::new()))
 }
 
-/// Runs the setup and the check on HEAD, in a run that is removed afterwards.
+/// Runs the setup and the check on HEAD, as a run would.
 pub async fn check(repository: &Repository, settings: &Settings) -> Result<Seen> {
     let Some(check) = &settings.check else {
         let remedy = "`withy init` looks for one, or set `check` in the config".to_owned();
@@ -63,53 +63,33 @@ pub async fn check(repository: &Repository, settings: &Settings) -> Result<Seen>
     terminal::note(|page| {
         page.line(Tone::Faint, &format!("Running `{command}` on HEAD; --quick leaves that out."))
     });
-    let spec = trial(repository, check).await?;
-    let home = places::open_home(repository.git.root())?;
-    let client = spec.connect(repository, &home).await?;
-    let mut signals = listen_for_signals()?;
-    let (started, mut updates) =
-        spec.start(&client, &repository.git, &home, Bond::Owner { is_interactive: false }).await?;
-    tokio::select! {
-        () = async { while let Ok(Some(_)) = updates.next().await {} } => {}
-        () = signals.next() => {}
-    }
-    let run = end(&client, &started).await?;
-    removal::remove_run(&client, &home, Some(repository), &run).await?;
-    let (base, time) =
-        (words::commit(&run.base), words::duration(run.elapsed(jiff::Timestamp::now())));
-    let Some(task) = run.tasks.first().filter(|task| !task.status.has_succeeded()) else {
-        return Ok((format!("`{command}` passed on {base} in {time}"), Vec::new()));
+    let spec = trial(repository).await?;
+    let client = client::connect(&places::open_home(repository.git.root())?).await?;
+    spec.provide(&client, repository).await?;
+    let (mut signals, began) = (listen_for_signals()?, Instant::now());
+    let Trial { red, warnings, .. } = tokio::select! {
+        trial = client.try_on_base((&spec).into(), client::bring(&spec.belongings), check) => trial?,
+        () = signals.next() => return Err(Error::new(format!("`{command}` was interrupted"))),
     };
-    let said = task.check_output.as_ref().or(task.reason.as_ref()).or(run.reason.as_ref());
-    let lines: Vec<_> = said.map_or("", String::as_str).trim_end().lines().collect();
-    let end = lines[lines.len().saturating_sub(OUTPUT_LINES)..].join("\n");
-    Err(Error::new(format!("`{command}` did not pass on {base}\n{end}"))
+    let (base, time) = (words::commit(&spec.base), words::duration(began.elapsed()));
+    let Some(RedCheck { failure, output }) = red else {
+        return Ok((format!("`{command}` passed on {base} in {time}"), warnings));
+    };
+    let lines: Vec<_> = output.trim_end().lines().collect();
+    let end = lines[lines.len().saturating_sub(OUTPUT_LINES)..].iter().copied();
+    let said = Vec::from_iter(
+        [&*failure].into_iter().chain(end).chain(warnings.iter().map(String::as_str)),
+    );
+    Err(Error::new(format!("`{command}` did not pass on {base}\n{}", said.join("\n")))
         .hint("no work lands until it does: mend it, or give it what it lacks with `setup` and `[sandbox]`"))
 }
 
-/// A plan whose only task does nothing, and has the project's check as its own.
-async fn trial(repository: &Repository, check: &str) -> Result<Spec> {
-    let text = format!(
-        "goal = 'withy doctor'\ncheck = ''\nfix = ''\nlimits = {{ replans = 0, repairs = 0 }}\n\
-         [[task]]\nid = 'check'\nrun = 'true'\ncheck = {}\n",
-        serde_json::json!(check)
-    );
+/// A run of the project's settings that is never started.
+async fn trial(repository: &Repository) -> Result<Spec> {
     let folder = tempfile::tempdir().map_err(Error::new)?;
     let plan = folder.path().join("doctor.toml");
-    fs::write(&plan, text).map_err(Error::new)?;
-    let sources = Sources { plan, ..places::sources(repository.git.root()) };
-    Ok(Spec {
-        is_trial: true,
-        ..Spec::prepare(repository, Request { sources, ..Request::default() }).await?
-    })
-}
-
-/// Sees to it that the run has ended, and gives it with its tasks.
-async fn end(client: &Client, started: &Run) -> Result<Run> {
-    let look = || client.run(Some(&started.repository), &started.id);
-    if !look().await?.status.has_ended() {
-        client.cancel(started).await?;
-        control::stopped(client, started).await?;
-    }
-    Ok(look().await?)
+    fs::write(&plan, "limits.replans = 0\n[[task]]\nid = 'check'\nrun = 'true'\n")
+        .map_err(Error::new)?;
+    let sources = Sources { plan, ..repository.sources() };
+    Spec::prepare(repository, Request { sources, ..Request::default() }).await
 }

@@ -28,8 +28,8 @@ async fn settle(args: &Args, slot: &UsedSlot, item: Item, runs: &[StoredRun]) ->
     };
     let (mut item, mut objection) = (item, None);
     if let SlotState::Owned(job) = &state {
-        // A job is named `RUN-NUMBER`.
-        item.run = job.rsplit_once('-').map(|(run, _)| run.to_owned());
+        // A job is named after its run, whose id has no dash.
+        item.run = job.split_once('-').map(|(run, _)| run.to_owned());
         let mut runs = runs.iter().filter_map(|stored| stored.run.as_ref());
         if runs.any(|run| Some(&run.id) == item.run.as_ref() && run.status == RunStatus::Running) {
             return Item { state: "in_use", ..item };

@@ -58,15 +58,17 @@ impl Args {
                 .hint(format!("let it end first, or finish it with `withy resume {}`", run.id)));
         }
         let home = places::open_home(repository.git.root())?;
-        let plan = recorded_plan(&client, &run, &Noise::new(home.path(), &[])).await?;
-        let spec = Spec::replaying(&repository, &run, plan, self.trust).await?;
+        let name = withy_git::folder_name(repository.git.top());
+        let plan = recorded_plan(&client, &run, &Noise::new(home.path(), &name, &[])).await?;
+        let refs = client.refs(&run.id).await?.unwrap_or_default();
+        let spec = Spec::replaying(&repository, &run, plan, refs, self.trust).await?;
         let stopped = spec.run(&repository, &home, self.json).await?;
         let replay = stopped.run.clone();
         if !has_ended(&replay) {
             return stopped.show(self.json);
         }
 
-        let noise = Noise::new(home.path(), &[&run.id, &replay.id]);
+        let noise = Noise::new(home.path(), &name, &[&run.id, &replay.id]);
         let in_result = [
             difference::in_statuses(&run, &replay),
             difference::in_trees(&patch(&client, &run).await?, &patch(&client, &replay).await?),

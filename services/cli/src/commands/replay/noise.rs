@@ -14,13 +14,15 @@ pub struct Noise {
 }
 
 impl Noise {
-    pub fn new(home: &Path, runs: &[&str]) -> Self {
+    /// `folder_name` is that of the runs' worktrees. Those of format 1 were `tree` itself.
+    pub fn new(home: &Path, folder_name: &Path, runs: &[&str]) -> Self {
         let home = regex::escape(&home.to_string_lossy());
+        let name = regex::escape(&folder_name.to_string_lossy());
         let slot = format!(r"{home}/worktrees/\w+/task-\d+");
         let runs: String = runs.iter().map(|run| format!("{}|", regex::escape(run))).collect();
         let compile = |pattern: String| Regex::new(&pattern).expect("its parts are escaped");
         Self {
-            worktree: compile(format!("{slot}/tree")),
+            worktree: compile(format!(r"{slot}/tree(?:/{name}\b)?")),
             varying: compile(format!("{runs}{slot}|{VARYING}")),
         }
     }
@@ -48,8 +50,9 @@ mod tests {
 
     #[test]
     fn worktrees_ids_and_times_are_masked_and_counts_are_not() {
-        let noise = Noise::new(Path::new("/s (1)"), &["k3x9abcd"]);
-        let text = "/s (1)/worktrees/0a/task-12/tree/x: k3x9abcd, 3 skipped in 0.25s at 10:02:03";
+        let noise = Noise::new(Path::new("/s (1)"), Path::new("app"), &["k3x9abcd"]);
+        let text =
+            "/s (1)/worktrees/0a/task-12/tree/app/x: k3x9abcd, 3 skipped in 0.25s at 10:02:03";
         assert_eq!(noise.mask(text), "./x: _, 3 skipped in _ at _");
     }
 
@@ -57,7 +60,7 @@ mod tests {
     fn a_path_is_made_relative_and_content_is_left() {
         let call = r#"{"file_path":"/s/worktrees/0a/task-1/tree/x","content":"/s/worktrees/0a/task-1/tree"}"#;
         assert_eq!(
-            Noise::new(Path::new("/s"), &[]).unpin(call),
+            Noise::new(Path::new("/s"), Path::new("app"), &[]).unpin(call),
             r#"{"file_path":"./x","content":"/s/worktrees/0a/task-1/tree"}"#
         );
     }

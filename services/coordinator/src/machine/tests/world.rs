@@ -72,12 +72,15 @@ impl World {
                 identity: Identity::default(),
                 root: "/".into(),
                 submodules: Vec::new(),
+                folder_name: "repo".into(),
+                refs: Default::default(),
             },
             plan,
             base: id(0),
             is_base_dirty: false,
             branch: "result".to_owned(),
             uncommitted: Vec::new(),
+            included: Vec::new(),
             warnings: Vec::new(),
         };
         let trace =
@@ -273,7 +276,12 @@ impl World {
             removed: 0,
             bytes: 1,
         });
-        Work { start, commit: id(self.commits.len() - 1), files: files.collect() }
+        Work {
+            start,
+            commit: id(self.commits.len() - 1),
+            files: files.collect(),
+            is_withheld: false,
+        }
     }
 }
 

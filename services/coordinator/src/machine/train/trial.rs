@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::Trial;
+use crate::machine::attempts::ALREADY_MADE;
 use crate::machine::step::Step;
 use crate::machine::{Candidate, Event, Fault, Fix, Red, Stack, TaskStatus, Verdict};
 
@@ -149,10 +150,7 @@ impl Step<'_> {
             if car.work.is_some() {
                 self.move_task(car.task, TaskStatus::Merged);
             } else {
-                self.warn(
-                    Some(car.task),
-                    "another task had already made the same changes".to_owned(),
-                );
+                self.warn(Some(car.task), ALREADY_MADE.to_owned());
                 self.move_task(car.task, TaskStatus::Unchanged);
             }
         }

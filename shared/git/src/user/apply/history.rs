@@ -6,16 +6,17 @@ use crate::{GitError, ObjectId};
 /// In a squashed commit, it names the last commit that the squash stands for.
 pub(super) const SQUASH_TRAILER: &str = "Withy-Head";
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Commit {
     pub id: ObjectId,
     pub tree: ObjectId,
     /// The name, the address and the date.
     author: [String; 3],
-    message: String,
+    pub message: String,
 }
 
 /// The commits that a branch lacks, in a straight line.
+#[derive(Clone)]
 pub(super) struct Line {
     pub parent: ObjectId,
     pub commits: Vec<Commit>,
@@ -28,51 +29,63 @@ impl Line {
 }
 
 impl Applier<'_> {
-    /// What `branch` lacks of the offer. If it has the first commits only as copies, the rest is moved onto those.
+    /// What `branch` lacks of the offer, on a commit that it has. So the line is moved if the branch has its first
+    /// commits only as copies, or no longer has its base, which must not come back with it.
     pub(super) async fn missing(
         &self,
         offer: &Offer,
         branch: &ObjectId,
     ) -> Result<Line, ApplyError> {
         let not_base = format!("^{}", offer.base);
-        let all = self.commits(&[offer.head.as_str(), &not_base]).await?;
+        let mut commits = self.commits(&[offer.head.as_str(), &not_base]).await?;
         let theirs = self.commits(&[branch.as_str(), &not_base]).await?;
-
-        let Some((index, copy)) = last_taken(&all, theirs) else {
-            return Ok(Line { parent: offer.base.clone(), commits: all });
+        let (mut before, parent) = match last_taken(&commits, theirs) {
+            Some((index, copy)) => {
+                let last = commits.drain(..=index).next_back().expect("the index is one of them");
+                (last.id, copy)
+            }
+            None if self.has_ancestor(branch, &offer.base).await? => {
+                (offer.base.clone(), offer.base.clone())
+            }
+            None => (offer.base.clone(), branch.clone()),
         };
-        let mut line = Line { parent: copy, commits: Vec::new() };
-        if line.parent == all[index].id {
-            line.commits = all[index + 1..].to_vec();
-            return Ok(line);
+        if before == parent {
+            return Ok(Line { parent, commits });
         }
-        let mut tree = self.tree_of(&line.parent).await?;
-        for (before, commit) in all[index..].iter().zip(&all[index + 1..]) {
-            tree = self.add_changes(&tree, &before.id, &commit.id).await?;
+        let mut tree = self.tree_of(&parent).await?;
+        let mut line = Line { parent, commits: Vec::new() };
+        for commit in commits {
+            tree = self.add_changes(&tree, &before, &commit.id).await?;
             let git = commit
                 .author_variables()
                 .fold(self.git.clone(), |git, (name, value)| git.with(name, value));
             let call = git.call("-c i18n.commitEncoding=UTF-8 commit-tree --no-gpg-sign -p");
             let call = call.args([line.tip().as_str(), tree.as_str()]);
             let id = call.input(commit.message.as_str()).id().await?;
-            line.commits.push(Commit { id, tree: tree.clone(), ..commit.clone() });
+            before = commit.id.clone();
+            line.commits.push(Commit { id, tree: tree.clone(), ..commit });
         }
         Ok(line)
     }
 
-    /// Writes a line again with the user's signature on each commit, and gives its new tip.
-    pub(super) async fn sign(
+    /// Writes a line again from its trees and messages, with the user's signature if `is_signed`, and gives its new tip.
+    pub(super) async fn write_again(
         &self,
         line: &Line,
+        is_signed: bool,
         patience: &mut Patience<'_>,
     ) -> Result<ObjectId, ApplyError> {
+        let (what, option) = if is_signed {
+            ("signing a commit", "-S")
+        } else {
+            ("writing a commit", "--no-gpg-sign")
+        };
         let mut tip = line.parent.clone();
         for commit in &line.commits {
             let mut command = self.command(&["-c", "i18n.commitEncoding=UTF-8", "commit-tree"]);
-            command.args(["-S", "-p", tip.as_str(), commit.tree.as_str()]);
+            command.args([option, "-p", tip.as_str(), commit.tree.as_str()]);
             command.envs(commit.author_variables());
-            let output = patience.run("signing a commit", command, &commit.message).await?;
-            tip = ObjectId::from_output(&output)?;
+            tip = ObjectId::from_output(&patience.run(what, command, &commit.message).await?)?;
         }
         Ok(tip)
     }
@@ -119,9 +132,13 @@ fn last_taken(all: &[Commit], mut theirs: Vec<Commit>) -> Option<(usize, ObjectI
 }
 
 impl Commit {
-    /// Signing, rebasing and cherry-picking all keep the author, the date and the message.
+    /// Signing, rebasing, cherry-picking and hooks all keep the author, the date and withy's trailers.
     fn is_copy_of(&self, other: &Self) -> bool {
-        self.author == other.author && self.message == other.message
+        self.author == other.author && self.trailers().eq(other.trailers())
+    }
+
+    fn trailers(&self) -> impl Iterator<Item = &str> {
+        self.message.lines().filter(|line| line.starts_with("Withy-"))
     }
 
     fn author_variables(&self) -> impl Iterator<Item = (&'static str, &String)> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use tokio::process::Command;
 
 use super::backup::Backup;
-use super::history::SQUASH_TRAILER;
+use super::history::{Line, SQUASH_TRAILER};
 use super::propose::Way;
 use super::{Applier, ApplyError, Failure, Patience, Proposal};
 use crate::{GitError, ObjectId, is_repository_variable};
@@ -34,6 +34,18 @@ pub struct Landed {
     pub aftermath: Option<Failure>,
 }
 
+/// What is to be committed, once the hooks have had their say.
+struct Judged {
+    tree: ObjectId,
+    message: String,
+    /// The run's commits, unless they are squashed or not committed at all.
+    line: Option<Line>,
+    /// Whether those must be written again.
+    is_changed: bool,
+    /// Whether git may run the hooks itself, as the work leaves them alone.
+    has_hooks: bool,
+}
+
 impl Proposal<'_> {
     /// `message` is for a merge commit or a squash. It must end in its trailers, since a squash adds one.
     pub async fn land(
@@ -44,23 +56,19 @@ impl Proposal<'_> {
         let applier = self.applier;
         let commits = !matches!(self.way, Way::Files(_));
         let is_signed = commits && applier.signs().await?;
-        let tip = match &self.way {
-            Way::FastForward(line) | Way::Merge(line) if is_signed => {
-                applier.sign(line, patience).await?
+        let judged = self.judge(message, patience).await?;
+        let tip = match (&judged.line, &self.way) {
+            (Some(line), _) if is_signed || judged.is_changed => {
+                applier.write_again(line, is_signed, patience).await?
             }
-            Way::FastForward(line) | Way::Merge(line) => line.tip().clone(),
-            Way::Squash { head } => head.clone(),
-            Way::Files(_) => self.position.commit.clone(),
+            (Some(line), _) => line.tip().clone(),
+            (None, Way::Squash { head }) => head.clone(),
+            (None, _) => self.position.commit.clone(),
         };
-        // A check or a passphrase can take minutes, in which the user goes on working.
-        applier.ensure_at_rest().await?;
-        if applier.position().await? != self.position {
-            return Err(ApplyError::Moved);
-        }
-        let files = self.clear_changes().await?;
+        let files = self.files_to_change().await?;
 
         let backup = Backup::take(applier, &files)?;
-        let failure = self.change_checkout(&tip, message, patience).await.err();
+        let failure = self.change_checkout(&tip, &judged, patience).await.err();
         let head = applier.position().await?.commit;
         if failure.is_some() && matches!(self.way, Way::Merge(_)) {
             // If this fails, the files must still be put back, and `git status` tells the rest.
@@ -68,7 +76,7 @@ impl Proposal<'_> {
         }
         let aftermath = match failure {
             Some(failure) if !commits || head == self.position.commit => {
-                return Err(undo(backup, failure));
+                return Err(undo(backup, failure.into()));
             }
             Some(_) if !self.has_landed(&head, &tip).await? => return Err(ApplyError::Moved),
             failure => failure,
@@ -78,34 +86,91 @@ impl Proposal<'_> {
         Ok(Landed { head, files, is_signed, is_altered, aftermath })
     }
 
+    /// A check, a hook or a passphrase can take minutes, in which the user goes on working.
+    async fn files_to_change(&self) -> Result<Vec<PathBuf>, ApplyError> {
+        self.applier.ensure_at_rest().await?;
+        if self.applier.position().await? != self.position {
+            return Err(ApplyError::Moved);
+        }
+        self.clear_changes().await
+    }
+
+    /// Runs the hooks that git itself will not, and leaves the checkout as it was.
+    async fn judge(
+        &self,
+        message: &str,
+        patience: &mut Patience<'_>,
+    ) -> Result<Judged, ApplyError> {
+        let (applier, files) = (self.applier, self.files_to_change().await?);
+        let hooks = applier.hooks(&files, patience).await?;
+        let (line, message) = match &self.way {
+            Way::FastForward(line) | Way::Merge(line) => (Some(line), message.to_owned()),
+            Way::Squash { head } => {
+                (None, format!("{}\n{SQUASH_TRAILER}: {head}\n", message.trim_end()))
+            }
+            Way::Files(_) => (None, String::new()),
+        };
+        let has_hooks = hooks.touched.is_empty();
+        let mut judged = Judged {
+            tree: self.after.clone(),
+            message,
+            line: line.cloned(),
+            is_changed: false,
+            has_hooks,
+        };
+        let is_own_judged = !has_hooks && matches!(self.way, Way::Merge(_) | Way::Squash { .. });
+        let commits = judged.line.iter_mut().flat_map(|line| &mut line.commits);
+        let own = is_own_judged.then_some(&mut judged.message);
+        let messages: Vec<_> = commits.map(|commit| &mut commit.message).chain(own).collect();
+        if !hooks.judge_commits || messages.is_empty() {
+            return Ok(judged);
+        }
+
+        let backup = Backup::take(applier, &files)?;
+        judged.tree = match self.run_hooks(&hooks, &files, messages, patience).await {
+            Ok(tree) => backup.restore().map(|()| tree)?,
+            Err(refusal) => return Err(undo(backup, refusal)),
+        };
+        let last = judged.line.as_mut().and_then(|line| line.commits.last_mut());
+        if let Some(last) = last.filter(|_| judged.tree != self.after) {
+            let proposed = self.trial_commit().await?;
+            let altered = applier.stand_in(&judged.tree, &proposed).await?;
+            last.tree = applier.add_changes(&last.tree, &proposed, &altered).await?;
+        }
+        judged.is_changed =
+            judged.line.as_ref().map(|it| &it.commits) != line.map(|it| &it.commits);
+        Ok(judged)
+    }
+
     async fn change_checkout(
         &self,
         tip: &ObjectId,
-        message: &str,
+        Judged { tree, message, has_hooks, .. }: &Judged,
         patience: &mut Patience<'_>,
     ) -> Result<(), Failure> {
-        let applier = self.applier;
-        let mut merge = applier.command(&MERGE);
-        let mut switch = applier.command(&["read-tree", "-u", "--no-recurse-submodules"]);
-        let trees = [self.before.as_str(), self.after.as_str()];
+        let hooks: &[_] = if *has_hooks { &[] } else { &["-c", "core.hooksPath=/dev/null"] };
+        let git = |arguments: &[&str]| self.applier.command(&[hooks, arguments].concat());
+        let mut merge = git(&MERGE);
+        let mut switch = git(&["read-tree", "-u", "--no-recurse-submodules"]);
+        let trees = [self.before.as_str(), tree.as_str()];
         let steps = match &self.way {
             Way::FastForward(_) => {
                 merge.args(["--ff-only", tip.as_str()]);
                 vec![("`git merge`", merge, String::new())]
             }
-            Way::Merge(_) => {
+            Way::Merge(line) => {
+                merge.args((line.parent == self.position.commit).then_some("--no-ff"));
                 merge.args(["--cleanup=whitespace", "--message", message, tip.as_str()]);
                 vec![("`git merge`", merge, String::new())]
             }
             Way::Squash { .. } => {
-                let refresh = applier.command(&["update-index", "-q", "--refresh"]);
+                let refresh = git(&["update-index", "-q", "--refresh"]);
                 switch.arg("-m").args(trees);
                 let commit = ["commit", "--quiet", "--cleanup=whitespace", "--file=-"];
-                let message = format!("{}\n{SQUASH_TRAILER}: {tip}\n", message.trim_end());
                 vec![
                     ("reading the files", refresh, String::new()),
                     ("writing the files", switch, String::new()),
-                    ("`git commit`", applier.command(&commit), message),
+                    ("`git commit`", git(&commit), message.clone()),
                 ]
             }
             Way::Files(index) => {
@@ -154,9 +219,11 @@ impl Applier<'_> {
     }
 }
 
-fn undo(backup: Backup<'_>, failure: Failure) -> ApplyError {
+fn undo(backup: Backup<'_>, failure: ApplyError) -> ApplyError {
     match backup.restore() {
-        Ok(()) => failure.into(),
-        Err(cause) => ApplyError::NotRestored { failure, cause, copies: backup.keep() },
+        Ok(()) => failure,
+        Err(cause) => {
+            ApplyError::NotRestored { failure: failure.into(), cause, copies: backup.keep() }
+        }
     }
 }

@@ -5,6 +5,7 @@
 
 mod backup;
 pub(crate) mod history;
+mod hooks;
 mod land;
 pub(crate) mod obstacles;
 mod patience;
@@ -54,8 +55,10 @@ pub enum ApplyError {
     Moved,
     #[error(transparent)]
     Stopped(#[from] Failure),
+    #[error("your hook refused the message `{subject}`: {failure}")]
+    Message { subject: String, failure: Failure },
     #[error("{failure}\nThe checkout could not be put back: {cause}\nIts old files are in {}", copies.display())]
-    NotRestored { failure: Failure, cause: GitError, copies: PathBuf },
+    NotRestored { failure: Box<ApplyError>, cause: GitError, copies: PathBuf },
     #[error(transparent)]
     Git(#[from] GitError),
 }

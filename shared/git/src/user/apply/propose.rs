@@ -40,11 +40,12 @@ pub(super) enum Way {
 }
 
 impl Applier<'_> {
-    /// Proposes to commit the offer on the current branch, unless the branch has it already.
+    /// Proposes to commit the offer on the current branch, unless the branch has it already. A fast-forward that is
+    /// `wanted` becomes a merge if the branch has moved.
     pub async fn propose(
         &self,
         offer: &Offer,
-        as_one_commit: bool,
+        wanted: Method,
     ) -> Result<Option<Proposal<'_>>, ApplyError> {
         self.ensure_at_rest().await?;
         let position = self.position().await?;
@@ -54,12 +55,10 @@ impl Applier<'_> {
         }
         let before = self.tree_of(&position.commit).await?;
         let after = self.merge(&position.commit, line.tip()).await?;
-        let way = if as_one_commit {
-            Way::Squash { head: offer.head.clone() }
-        } else if self.has_ancestor(&line.parent, &position.commit).await? {
-            Way::FastForward(line)
-        } else {
-            Way::Merge(line)
+        let way = match wanted {
+            Method::Squash => Way::Squash { head: offer.head.clone() },
+            Method::FastForward if line.parent == position.commit => Way::FastForward(line),
+            _ => Way::Merge(line),
         };
         self.conclude(offer, position, [before, after], way).await
     }
@@ -99,6 +98,11 @@ impl Proposal<'_> {
             Way::Squash { .. } => Method::Squash,
             Way::Files(_) => Method::Files,
         }
+    }
+
+    /// The same result as one commit. `head` is the offer's.
+    pub fn squashed(self, head: ObjectId) -> Self {
+        Self { way: Way::Squash { head }, ..self }
     }
 
     /// Where HEAD was when this was proposed. It lands nowhere else.

@@ -1,0 +1,82 @@
+//! Guesses why the base fails in a job where it may well pass in the user's checkout, and names the setting.
+//!
+//! It compares what the output and the commands name with what the checkout has. It gives names, and never a value.
+
+use std::path::{Component, Path};
+
+use withy_sandbox::{explain_denial, grants};
+
+use crate::site::Site;
+
+/// How much of the end of the output is read.
+const MAX_LINES: usize = 400;
+const MISSING: [&str; 8] =
+    ["no such", "not found", "cannot", "can't", "could not", "enoent", "not exist", "missing"];
+/// What projects often need, and git seldom has.
+const USUAL: [&str; 4] = ["node_modules", ".venv", "venv", ".env"];
+
+pub fn likely_cause(site: &Site<'_>, output: &str) -> Option<String> {
+    let settings = &site.job.settings;
+    let commands = [&settings.setup, &settings.check].into_iter().flatten().map(String::as_str);
+    let lines = || output.lines().rev().take(MAX_LINES);
+    let misses = |line: &&str| MISSING.iter().any(|sign| line.to_lowercase().contains(sign));
+    let mut paths =
+        lines().filter(misses).chain(commands.clone()).flat_map(|it| words(it, "/._-+@"));
+    let mut names = lines().chain(commands).flat_map(|it| words(it, "_"));
+    let denial =
+        || explain_denial(output).filter(|_| site.places.is_sandboxed).map(|it| it.for_user);
+    if site.job.is_on_server() {
+        return denial();
+    }
+    paths
+        .find_map(|path| only_in_checkout(site, path))
+        .or_else(denial)
+        .or_else(|| editable(site, output))
+        .or_else(|| names.find_map(|name| withheld(site, name)))
+        .or_else(|| USUAL.iter().find_map(|path| only_in_checkout(site, path)))
+}
+
+fn only_in_checkout(site: &Site<'_>, path: &str) -> Option<String> {
+    let (checkout, worktree) = (&site.places.checkout, site.worktree.root());
+    let path = Path::new(path.trim_end_matches('.'));
+    let beside = path.strip_prefix(worktree.parent()?).map(|it| Path::new("..").join(it));
+    let path =
+        path.strip_prefix(worktree).map(Path::to_owned).or(beside).unwrap_or(path.to_owned());
+    let is_there = |top: &Path, path: &Path| top.join(path).symlink_metadata().is_ok();
+    if path.is_absolute() || !is_there(checkout, &path) {
+        return None;
+    }
+    let missing = path.ancestors().filter(|it| !is_there(worktree, it)).last()?;
+    let (in_full, missing) = (checkout.join(missing).canonicalize().ok()?, missing.display());
+    Some(match path.components().next()? {
+        Component::ParentDir => format!(
+            "{missing} is beside your checkout, and closed to jobs: add {} to `sandbox.read`",
+            in_full.display()
+        ),
+        _ => format!(
+            "{missing} is in your checkout but not in a fresh clone: have `setup` make it, list it in \
+             .worktreeinclude, or commit it"
+        ),
+    })
+}
+
+fn editable(site: &Site<'_>, output: &str) -> Option<String> {
+    let cause = "your Python has an editable install of the checkout, which is closed to jobs: have `setup` install \
+                 the project in a virtual environment of the job's own, and the check use that";
+    let is_installed =
+        || !grants::editable_roots(&site.job.environment, &site.places.checkout).is_empty();
+    (output.contains("No module named") && is_installed()).then(|| cause.to_owned())
+}
+
+fn withheld(site: &Site<'_>, name: &str) -> Option<String> {
+    let has = |env: &[(std::ffi::OsString, _)]| env.iter().any(|(key, _)| key == name);
+    let is_name = name.len() > 3 && name == name.to_uppercase() && name != "SHLVL";
+    (is_name && has(&site.job.environment) && !has(&site.env))
+        .then(|| format!("{name} is set in your shell but not in a job: name it in `sandbox.env`"))
+}
+
+/// The runs of letters, digits and `others` in a line.
+fn words<'a>(line: &'a str, others: &'static str) -> impl Iterator<Item = &'a str> {
+    line.split(move |c: char| !c.is_alphanumeric() && !others.contains(c))
+        .filter(|word| !word.is_empty())
+}

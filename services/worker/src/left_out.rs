@@ -1,0 +1,31 @@
+//! Finds work that is in a worktree and not in its snapshot, so that it is never dropped in silence.
+
+use std::path::PathBuf;
+
+use crate::WorkerError;
+use crate::job::Red;
+use crate::site::Site;
+
+const MAX_NAMED: usize = 10;
+
+/// What the last snapshot lacks: whatever git could not add, and those of the `named` files that it passes over.
+pub async fn find(site: &Site<'_>, named: &[String]) -> Result<Option<Red>, WorkerError> {
+    if let Some(said) = site.worktree.omitted() {
+        let failure =
+            "git could not add all of its files: make them readable, or remove or ignore them";
+        return Ok(Some(Red::new(failure, said.to_owned())));
+    }
+    let files = site.worktree.left_out(named).await?;
+    let failure = format!(
+        "it names files that would not land, since git ignores them or `setup` made them: {}; `git add -f` one that is \
+         ignored and should land, `touch` one that `setup` made, and leave the others out of `files`",
+        list(&files)
+    );
+    Ok((!files.is_empty()).then(|| Red::new(failure, String::new())))
+}
+
+pub fn list(files: &[PathBuf]) -> String {
+    let named = files.iter().take(MAX_NAMED).map(|file| file.display().to_string());
+    let more = (files.len() > MAX_NAMED).then(|| format!("and {} more", files.len() - MAX_NAMED));
+    Vec::from_iter(named.chain(more)).join(", ")
+}

@@ -1,0 +1,172 @@
+//! Puts the work through the user's commit hooks, where git would run none of them, or would run the work's own.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::trees::ScratchIndex;
+use super::{Applier, ApplyError, Ending, Method, Patience, Proposal};
+use crate::error::AtPath;
+use crate::program::{joined, path_of};
+use crate::user::dirty::copy_with_time;
+use crate::{GitError, ObjectId};
+
+const MESSAGE_HOOKS: [&str; 2] = ["prepare-commit-msg", "commit-msg"];
+
+/// How the files begin in which hook managers are told what to run, without a leading dot.
+const SETTINGS: [&str; 9] = [
+    "commitlint",
+    "cz.",
+    "gitlint",
+    "huskyrc",
+    "lefthook",
+    "lint-staged.config",
+    "lintstagedrc",
+    "overcommit",
+    "pre-commit-config",
+];
+
+/// A file in one of these that a hook names is taken for its script, and not for what it looks at.
+const SCRIPT_FOLDERS: [&str; 5] = ["bin", "ci", "hooks", "scripts", "tools"];
+
+/// The user's hooks, as they stand before the work is applied.
+pub(super) struct Hooks {
+    /// Whether any would have a say in a commit.
+    pub judge_commits: bool,
+    /// The files of theirs that the work changes.
+    pub touched: Vec<PathBuf>,
+}
+
+impl Applier<'_> {
+    /// `files` are those that the work changes.
+    pub(super) async fn hooks(
+        &self,
+        files: &[PathBuf],
+        patience: &mut Patience<'_>,
+    ) -> Result<Hooks, ApplyError> {
+        let ask = self.command(&["rev-parse", "--path-format=absolute", "--git-path", "hooks"]);
+        let folder = path_of(patience.run("finding your hooks", ask, "").await?.trim_ascii_end());
+        let can_run = |name: &&str| {
+            fs::metadata(folder.join(name)).is_ok_and(|it| it.permissions().mode() & 0o111 != 0)
+        };
+        let judge_commits =
+            ["pre-commit", "pre-merge-commit"].iter().chain(&MESSAGE_HOOKS).any(can_run);
+
+        // Husky's hooks are in `.husky/_`, and run those in `.husky`.
+        let top = if folder.ends_with("_") { folder.with_file_name("") } else { folder };
+        let scripts = fs::read_dir(&top).into_iter().flatten().flatten().map(|entry| entry.path());
+        let scripts = scripts.filter(|path| path.extension().is_none_or(|it| it != "sample"));
+        let scripts: Vec<_> = scripts.filter_map(|path| path.canonicalize().ok()).collect();
+        let texts = scripts.iter().filter(|path| path.is_file()).flat_map(fs::read_to_string);
+        let text: String = texts.collect();
+        let is_hooks = |file: &&PathBuf| {
+            let path = self.root.join(file);
+            path.starts_with(&top) && top != self.root
+                || scripts.contains(&path)
+                || !scripts.is_empty() && is_setting(file)
+                || is_script(file) && text.contains(&*file.to_string_lossy())
+        };
+        Ok(Hooks { judge_commits, touched: files.iter().filter(is_hooks).cloned().collect() })
+    }
+
+    /// `tree`, with these paths as they are in `other`.
+    async fn with_paths_of(
+        &self,
+        tree: &ObjectId,
+        other: &ObjectId,
+        paths: &[PathBuf],
+    ) -> Result<ObjectId, GitError> {
+        if paths.is_empty() {
+            return Ok(tree.clone());
+        }
+        let index = self.scratch_index()?;
+        let git = index.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
+        git.call("read-tree").arg(tree.as_str()).run().await?;
+        let paths = joined(paths.iter().map(|path| path.as_os_str().as_encoded_bytes()));
+        let reset = git.call("reset --quiet --pathspec-from-file=- --pathspec-file-nul");
+        reset.arg(other.as_str()).input(paths).run().await?;
+        git.call("write-tree").id().await
+    }
+}
+
+impl Proposal<'_> {
+    /// Writes the work's `files` but for the hooks' own, and runs the hooks on them and on each of `messages`, which
+    /// they may change. Gives the result's tree as they leave it. The caller must put the files back.
+    pub(super) async fn run_hooks(
+        &self,
+        hooks: &Hooks,
+        files: &[PathBuf],
+        messages: Vec<&mut String>,
+        patience: &mut Patience<'_>,
+    ) -> Result<ObjectId, ApplyError> {
+        let applier = self.applier;
+        let judged = applier.with_paths_of(&self.after, &self.before, &hooks.touched).await?;
+        let index = self.stage_apart(&judged, patience).await?;
+        let hook = |name: &str| {
+            let mut command = applier.command(&["hook", "run", "--ignore-missing", name, "--"]);
+            command.env("GIT_INDEX_FILE", &index.path).env("GIT_EDITOR", ":");
+            command
+        };
+        patience.run("your `pre-commit` hook", hook("pre-commit"), "").await?;
+        if self.method() == Method::Merge && !hooks.touched.is_empty() {
+            patience.run("your `pre-merge-commit` hook", hook("pre-merge-commit"), "").await?;
+        }
+
+        let file = index.path.with_file_name("COMMIT_EDITMSG");
+        for message in messages {
+            fs::write(&file, &*message).at(&file)?;
+            let [mut prepare, mut judge] = MESSAGE_HOOKS.map(hook);
+            prepare.arg(&file).arg("message");
+            judge.arg(&file);
+            patience.run("your `prepare-commit-msg` hook", prepare, "").await?;
+            patience.run("`commit-msg`", judge, "").await.map_err(|failure| match failure.how {
+                Ending::Failed => {
+                    let subject = message.lines().next().unwrap_or_default().to_owned();
+                    ApplyError::Message { subject, failure }
+                }
+                _ => failure.into(),
+            })?;
+            *message = String::from_utf8_lossy(&fs::read(&file).at(&file)?).into_owned();
+        }
+
+        let staged = index.git.call("write-tree").id().await?;
+        let altered = applier.changes(&judged, &staged).await?.into_iter().map(|it| it.path);
+        let is_works = |path: &PathBuf| files.contains(path) && !hooks.touched.contains(path);
+        let altered: Vec<_> = altered.filter(is_works).collect();
+        Ok(applier.with_paths_of(&self.after, &staged, &altered).await?)
+    }
+
+    /// Gives the checkout the files of `tree`, with an index in which only they are staged.
+    async fn stage_apart(
+        &self,
+        tree: &ObjectId,
+        patience: &mut Patience<'_>,
+    ) -> Result<ScratchIndex, ApplyError> {
+        let (applier, before) = (self.applier, self.before.as_str());
+        let (index, users) = (applier.scratch_index()?, applier.git_dir.join("index"));
+        // A copy knows what a sparse checkout leaves out, and which files need not be read again.
+        if users.exists() {
+            copy_with_time(&users, &index.path).at(&users)?;
+        }
+        for arguments in [
+            &["read-tree", "--reset", before][..],
+            &["update-index", "-q", "--refresh"],
+            &["read-tree", "-m", "-u", "--no-recurse-submodules", before, tree.as_str()],
+        ] {
+            let mut command = applier.command(arguments);
+            command.env("GIT_INDEX_FILE", &index.path);
+            patience.run("writing the files", command, "").await?;
+        }
+        Ok(index)
+    }
+}
+
+fn is_setting(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    SETTINGS.iter().any(|start| name.trim_start_matches('.').starts_with(start))
+}
+
+fn is_script(file: &Path) -> bool {
+    file.extension().is_some_and(|it| it == "sh" || it == "bash")
+        || file.iter().any(|part| SCRIPT_FOLDERS.iter().any(|folder| part == *folder))
+}

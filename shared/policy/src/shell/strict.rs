@@ -1,0 +1,176 @@
+//! Makes a script fail when any of its lines or pipes does, and never pass because of that.
+
+use std::ops::Range;
+
+use tree_sitter::Node;
+
+use super::parse::parse;
+
+/// On the script's first line, so that the shell's line numbers stay true.
+const OPTIONS: &str = "set -eo pipefail; ";
+
+const REFUSAL: &str = "echo 'withy cannot tell where this `! a | b` ends, and with pipefail it could pass when it \
+                       should fail: move it into a script of its own' >&2; exit 2";
+
+const COMPOUND: [&str; 6] = ["{", "case", "for", "if", "until", "while"];
+
+/// Words to put in at an offset.
+type Edit = (usize, &'static str);
+
+/// The script with `-e` and `pipefail`, as GitHub Actions runs it.
+///
+/// With `pipefail`, a pipe also fails when an early part does, as when `grep -q` closes it. `! a | b` and
+/// `if a | grep -q x` would then pass what they are there to catch, so those go by their last part alone. `-e` passes
+/// over a line that begins with `!`, so such a line ends the script itself.
+pub fn strict(script: &str) -> String {
+    let mut text = script.to_owned();
+    if script.contains('!') || script.contains("grep") {
+        let Some(mut edits) = edits(script) else { return REFUSAL.to_owned() };
+        edits.sort_by_key(|(at, _)| *at);
+        edits.into_iter().rev().for_each(|(at, words)| text.insert_str(at, words));
+    }
+    format!("{OPTIONS}{text}")
+}
+
+/// Gives nothing if there is a negated pipe whose end is unsure.
+fn edits(script: &str) -> Option<Vec<Edit>> {
+    let is_risky = |text: &str| text.lines().any(|it| it.contains("! ") && it.contains(" | "));
+    let Some(tree) = parse(script) else { return (!is_risky(script)).then(Vec::new) };
+    let (mut edits, mut unvisited) = (Vec::new(), vec![tree.root_node()]);
+    while let Some(node) = unvisited.pop() {
+        unvisited.extend(node.children(&mut node.walk()));
+        match node.kind() {
+            "negated_command" => edits.extend(negation(node, script)?),
+            "pipeline" if is_search_for_faults(node, script) => {
+                edits.extend(lenient(node.byte_range()))
+            }
+            "ERROR" if is_risky(script.get(node.byte_range())?) => return None,
+            _ => {}
+        }
+    }
+    Some(edits)
+}
+
+fn negation(negated: Node<'_>, script: &str) -> Option<Vec<Edit>> {
+    let whole = extent(negated);
+    let span = negated.start_byte() + "!".len()..whole.end_byte();
+    if is_in_condition(whole) {
+        return Some(Vec::new());
+    }
+    // The grammar takes the first word of such a command for a program.
+    let rest = script.get(span.start..)?;
+    if rest.split_whitespace().next().is_some_and(|word| COMPOUND.contains(&word)) {
+        return (!rest.contains('|')).then(Vec::new);
+    }
+    if whole.has_error() || has(whole, "heredoc_redirect") {
+        return (!script.get(span)?.lines().next()?.contains('|')).then(Vec::new);
+    }
+    let is_line = whole.start_byte() == negated.start_byte()
+        && whole.parent().is_some_and(|it| it.kind() == "program")
+        && whole.next_sibling().is_none_or(|next| next.kind() != "&");
+    let around = has(whole, "pipeline").then(|| lenient(span)).into_iter().flatten();
+    Some(around.chain(is_line.then_some((whole.end_byte(), " || exit"))).collect())
+}
+
+fn lenient(span: Range<usize>) -> [Edit; 2] {
+    [(span.start, " (set +o pipefail; "), (span.end, ")")]
+}
+
+/// All that a `!` applies to. The grammar gives it only the first command, and hangs a pipe or a redirection on
+/// whatever list that command ends.
+fn extent(negated: Node<'_>) -> Node<'_> {
+    let (mut whole, mut node) = (negated, negated);
+    while let Some(parent) = node.parent() {
+        match parent.kind() {
+            "pipeline" | "redirected_statement" if parent.child(0) == Some(node) => whole = parent,
+            "list" if parent.end_byte() == node.end_byte() => {}
+            _ => break,
+        }
+        node = parent;
+    }
+    whole
+}
+
+/// In `if ! a | tee log; then exit 1; fi`, it is `pipefail` that keeps the meaning.
+fn is_in_condition(node: Node<'_>) -> bool {
+    let mut outer = node;
+    while let Some(list) = outer.parent().filter(|it| it.kind() == "list") {
+        outer = list;
+    }
+    let before = outer.prev_sibling().map(|it| it.kind());
+    matches!(before, Some("if" | "elif" | "while" | "until"))
+}
+
+/// Whether a pipe ends in `grep`, and the script goes on to act if that finds something.
+fn is_search_for_faults(pipeline: Node<'_>, script: &str) -> bool {
+    let text = |node: Node<'_>| script.get(node.byte_range()).unwrap_or_default();
+    let last = pipeline.named_children(&mut pipeline.walk()).last().map(text).unwrap_or_default();
+    let then = script.get(pipeline.end_byte()..).unwrap_or_default().trim_start();
+    let then = then.strip_prefix("&&").map(str::trim_start).unwrap_or_default();
+    let fails = ["exit 1", "false", "{", "("].iter().any(|start| then.starts_with(start));
+    ["grep ", "egrep ", "fgrep "].iter().any(|name| last.starts_with(name))
+        && !pipeline.has_error()
+        && !["negated_command", "list", "heredoc_redirect"].iter().any(|kind| has(pipeline, kind))
+        && (fails || is_in_condition(pipeline))
+}
+
+fn has(node: Node<'_>, kind: &str) -> bool {
+    let mut unvisited = vec![node];
+    while let Some(node) = unvisited.pop() {
+        if node.kind() == kind {
+            return true;
+        }
+        unvisited.extend(node.children(&mut node.walk()));
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::strict;
+
+    #[test]
+    fn any_failing_line_or_pipe_fails_and_no_red_script_turns_green() {
+        let red = [
+            "false\necho done",
+            "false | cat",
+            "false 2>&1 | tail -5 && echo ok",
+            "! yes | grep -q y",
+            "! (echo bad; false) | grep bad",
+            "true && ! yes 2>&1 | grep -q y",
+            "! yes | cat | grep -q y > /dev/null && echo clean",
+            "! yes 2>/dev/null | grep -m1 y 2>&1 >/dev/null # found\necho done",
+            "! { yes | grep -q y; }",
+            "! yes |\n  grep -q y",
+            "f() { ! yes | grep -q y; }; f",
+            "(cd / && ! yes | grep -q -e 語 -e y)",
+            "! true\necho done",
+            "! cat <<E | grep -q y\ny\nE",
+            "if yes | grep -q y; then exit 1; fi",
+            "yes | grep -q y && exit 1; true",
+            "if ! false | cat; then exit 1; fi",
+            "! echo a | grep -q b; false | cat",
+        ];
+        let green = [
+            "! echo a | grep -q b",
+            "! echo a | grep -q b && echo clean\n! false; ! false\n",
+            "! false & wait",
+            "! { false; }",
+            "! true || echo fine",
+            "if ! true; then exit 1; fi; test ! -e /nothing | cat",
+            "if echo a | grep -q b; then exit 1; fi",
+            "echo '! a | b' | grep -q a",
+            "cat <<E\n! a | b\nE",
+            "! false <<E\na\nE",
+        ];
+        for (scripts, passes) in [(&red[..], false), (&green, true)] {
+            for script in scripts {
+                let output = Command::new("bash").args(["-c", &strict(script)]).output().unwrap();
+                assert_eq!(output.status.success(), passes, "{}: {output:?}", strict(script));
+                assert!(!String::from_utf8_lossy(&output.stderr).contains("syntax"), "{script}");
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Cuts a build folder of Cargo's down to the builds of dependencies.
+//!
+//! Each unit that Cargo builds is named `PACKAGE-HASH`, in `.fingerprint` and `build`, and its files in `deps` end in
+//! that hash. Whatever is not known to be a dependency's is removed.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{IdOf, entries, folders};
+use crate::grants::private;
+
+const FINGERPRINTS: &str = ".fingerprint";
+const TAG: &str = "CACHEDIR.TAG";
+/// Marks a package that `cargo vendor` has copied.
+const CHECKSUMS: &str = ".cargo-checksum.json";
+/// As in `target/llvm-cov-target/TRIPLE/debug`.
+const MAX_DEPTH: usize = 3;
+
+type Vendored = BTreeMap<PathBuf, String>;
+
+pub(super) fn is_build_folder(folder: &Path) -> bool {
+    folder.join(".rustc_info.json").is_file()
+}
+
+/// Gives the vendored packages whose builds it has kept.
+pub(super) fn keep_dependencies(
+    target: &Path,
+    worktree: &Path,
+    id_of: IdOf<'_>,
+) -> io::Result<Vendored> {
+    let mut pruning = Pruning { worktree, id_of, vendored: Vendored::new() };
+    pruning.profiles(target, MAX_DEPTH)?;
+    Ok(pruning.vendored)
+}
+
+struct Pruning<'a> {
+    worktree: &'a Path,
+    id_of: IdOf<'a>,
+    vendored: Vendored,
+}
+
+impl Pruning<'_> {
+    /// Says whether there is a profile's folder in `folder`.
+    fn profiles(&mut self, folder: &Path, depth: usize) -> io::Result<bool> {
+        let inner = folders(folder);
+        if inner.contains(&folder.join(FINGERPRINTS)) {
+            return self.profile(folder, &inner).map(|()| true);
+        }
+        let mut kept = Vec::new();
+        for inner in inner.into_iter().filter(|_| depth > 0) {
+            kept.extend(self.profiles(&inner, depth - 1)?.then_some(inner));
+        }
+        retain(folder, |path| path.ends_with(TAG) || kept.iter().any(|it| it == path))?;
+        Ok(!kept.is_empty())
+    }
+
+    fn profile(&mut self, folder: &Path, inner: &[PathBuf]) -> io::Result<()> {
+        let parts = [FINGERPRINTS, "build", "deps"].map(|name| folder.join(name));
+        retain(folder, |path| parts.iter().any(|it| it == path && inner.contains(it)))?;
+        let [fingerprints, build, deps] = &parts;
+
+        let lists = entries(deps).chain(folders(build).into_iter().flat_map(|unit| entries(&unit)));
+        let lists =
+            lists.filter(|file| file.extension().is_some_and(|it| it == "d") && file.is_file());
+        let lists: HashMap<_, _> = lists.filter_map(|it| Some((unit(&it)?.1, it))).collect();
+        let units: Vec<_> = entries(fingerprints).filter_map(|it| unit(&it)).collect();
+        // The run of a build script has no list of sources, and goes with its package's other units.
+        let (mut foreign, mut own) = (HashSet::new(), HashSet::new());
+        for (package, list) in units.iter().filter_map(|(it, hash)| Some((it, lists.get(hash)?))) {
+            if self.is_dependencys(list) {
+                foreign.insert(package)
+            } else {
+                own.insert(package)
+            };
+        }
+        let kept = units.iter().filter(|(it, _)| foreign.contains(it) && !own.contains(it));
+        let kept: HashSet<_> = kept.map(|(_, hash)| hash).collect();
+        let is_kept = |path: &Path| unit(path).is_some_and(|(_, hash)| kept.contains(&hash));
+        parts.iter().try_for_each(|part| retain(part, is_kept))
+    }
+
+    /// Whether the unit with this list of sources, whose first is its crate's root, is no part of the workspace.
+    fn is_dependencys(&mut self, list: &Path) -> bool {
+        let text = fs::read_to_string(list).unwrap_or_default().replace("\\ ", "\0");
+        let Some(root) = text.split_once(": ").and_then(|(_, it)| it.split_whitespace().next())
+        else {
+            return false;
+        };
+        let root = PathBuf::from(root.replace('\0', " "));
+        let Ok(inside) = root.strip_prefix(self.worktree) else { return root.is_absolute() };
+        let package = inside.ancestors().find(|it| self.worktree.join(it).join(CHECKSUMS).exists());
+        let known = package.and_then(|package| Some((package.to_owned(), (self.id_of)(package)?)));
+        known.map(|(package, id)| self.vendored.insert(package, id)).is_some()
+    }
+}
+
+/// The name and the hash in `NAME-HASH` or `NAME-HASH.ENDING`.
+fn unit(path: &Path) -> Option<(String, String)> {
+    let (name, hash) = path.file_name()?.to_str()?.split('.').next()?.rsplit_once('-')?;
+    Some((name.to_owned(), hash.to_owned()))
+}
+
+fn retain(folder: &Path, is_kept: impl Fn(&Path) -> bool) -> io::Result<()> {
+    let gone: Vec<_> = entries(folder).filter(|path| !is_kept(path)).collect();
+    gone.iter().try_for_each(|path| private::remove(path))
+}
