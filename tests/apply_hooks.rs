@@ -92,3 +92,49 @@ fn last_passes_over_a_replay() {
 
     assert_eq!(world.withy("status --json").exits(0).id(), run.id());
 }
+
+#[test]
+fn a_script_that_a_hook_runs_is_the_users_and_a_file_that_it_reads_is_the_works() {
+    for judge in ["sh lint notes", "make -s lint", "\"$(git rev-parse --show-toplevel)\"/lint"] {
+        let world = World::new();
+        hook(&world, "lint", "! grep BAD notes");
+        world
+            .repo
+            .commit(&[("notes", ""), ("Makefile", ".PHONY: lint\nlint:\n\t! grep BAD notes\n")]);
+        hook(&world, ".git/hooks/pre-commit", judge);
+        let file = if judge.starts_with("make") { "Makefile" } else { "lint" };
+        world
+            .run(command("a", format!("echo BAD > notes; printf '#!/bin/sh\\n' > {file}")))
+            .exits(0);
+
+        assert_contains(world.withy("apply").exits(1).stderr, "BAD");
+    }
+}
+
+#[test]
+fn what_a_hook_generates_is_committed_or_else_put_back() {
+    let world = World::new();
+    world.repo.commit(&[("index", "")]);
+    world.run(command("a", "touch a.txt")).exits(0);
+    for code in [1, 0] {
+        hook(
+            &world,
+            ".git/hooks/pre-commit",
+            &format!("ls *.txt > index; git add index; exit {code}"),
+        );
+        world.withy("apply").exits(code);
+        assert_eq!(world.repo.git("status --short"), "");
+    }
+    assert_eq!(world.repo.show("HEAD", "index"), "a.txt\n");
+}
+
+#[test]
+fn another_worktrees_run_is_applied_only_by_its_id() {
+    let mut world = World::new();
+    let run = world.run(command("a", "touch a")).exits(0);
+    world.repo.git("worktree add -q ../other");
+    world.enter("other");
+
+    assert_contains(world.withy("apply").exits(1).stderr, "another worktree");
+    world.withy(&format!("apply {}", run.id())).exits(0);
+}

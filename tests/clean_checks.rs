@@ -118,6 +118,7 @@ fn fix_is_held_to_an_agents_rules_and_limits() {
     for (fix, cause) in [
         ("truncate -s 2M cache", "max_file_mib"),
         ("touch 1 2 3", "max_new_files"),
+        ("rm a", "undoes all that a task did"),
         ("echo x >> vendor/lib", "a rule denies"),
         ("mkdir .withy; touch .withy/config.toml", "withy's own settings"),
     ] {
@@ -127,6 +128,20 @@ fn fix_is_held_to_an_agents_rules_and_limits() {
         assert_contains(&run.task("a")["reason"], cause);
         assert_eq!(run["head"], run["base"]);
     }
+}
+
+#[test]
+fn every_check_sees_the_subjects_that_land_and_the_refs_of_its_own_time() {
+    let world = World::new();
+    world.repo.sh("git commit -q --amend -m 'chore: start'; git checkout -qb topic");
+    let lint = "git fetch -q origin main; ! git log --no-merges --format=%s FETCH_HEAD..HEAD | grep -v ^chore";
+    let task = command("a", "touch a").with(&format!("check = '{lint}'"));
+    world.run(plan([task]).set("fix", "touch fixed").check(lint)).exits(0);
+
+    world.repo.commit(&[("upstream", "1")]);
+    world.repo.git("branch -f main");
+
+    assert_contains(world.withy("apply").exits(0), "The merged tree passed");
 }
 
 #[test]

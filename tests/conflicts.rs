@@ -23,6 +23,12 @@ const LOCKFILE: Clash = Clash {
     head: "touch deps/head; ls deps > lock",
     own: "touch deps/own; ls deps > lock",
 };
+/// The head's new line stands elsewhere in the file already.
+const FLAGS: Clash = Clash {
+    base: "printf 'on\\noff\\noff\\n' > f",
+    head: "printf 'on\\non\\noff\\n' > f",
+    own: "printf 'on\\nauto\\noff\\n' > f",
+};
 const REGENERATE: &str = "merge.regenerate = { lock = 'ls deps > lock' }";
 
 impl Clash<'_> {
@@ -111,6 +117,8 @@ fn taking_one_side_whole_is_no_resolution() {
     for (clash, side, cause) in [
         (TEXT, TEXT.own, "wholly undoes the change of head"),
         (Clash { own: "rm f", ..TEXT }, "rm f", "wholly undoes the change of head"),
+        (TEXT, "echo own > f; echo '# resolved' >> f", "wholly undoes the change of head"),
+        (FLAGS, FLAGS.own, "wholly undoes the change of head"),
         (TEXT, TEXT.head, "none of its own changes were left"),
     ] {
         let (world, repair) = (World::new(), [bash(side), finish("Resolved.")]);

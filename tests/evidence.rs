@@ -100,3 +100,61 @@ fn a_commit_has_its_agents_subject_or_one_in_the_style_of_the_log() {
     let log = world.repo.git(&format!("log --format=%s main..{}", run.branch()));
     assert_eq!(log.trim_end(), "chore(b): run `touch b`\nfix(api): quote commas");
 }
+
+#[test]
+fn an_agent_that_branches_from_main_undoes_nobodys_work() {
+    let world = World::new();
+    let stray = bash("git checkout -qb fix main; touch mine; git add mine; git commit -qm Mine");
+    let agent =
+        world.agent("a", [stray, finish("Done."), finish("Looked it over.")]).after("first");
+
+    let run = world.run(plan([command("first", "touch first"), agent])).exits(0);
+
+    assert_contains(world.model.told("a", 2), "moved HEAD");
+    assert_eq!(run.files(), ["README.md", "first", "mine"]);
+    let amend = command("amend", "touch more; git add more; git commit -q --amend --no-edit");
+    world.repo.commit(&[("second", "2")]);
+    assert_eq!(world.run(amend).exits(0).files(), ["README.md", "more", "second"]);
+}
+
+#[test]
+fn a_product_that_would_not_land_is_found_by_any_name() {
+    for name in ["reports/*.log", "reports/", "lock"] {
+        let world = World::new();
+        world.repo.commit(&[(".gitignore", "*.log\n"), ("reports/README", ""), ("lock", "stale")]);
+        let agent = world.agent("a", [bash("touch other reports/audit.log"), finish_naming(name)]);
+
+        let run =
+            world.run(plan([agent]).set("setup", "echo fresh > lock").without_repairs()).exits(1);
+
+        assert_contains(&run.task("a")["reason"], "would not land");
+    }
+}
+
+#[test]
+fn a_move_under_an_ignored_name_is_no_deletion_but_a_builds_copy_is_no_move() {
+    let world = World::new();
+    world.repo.commit(&[(".gitignore", "lib/\n"), ("moved", "1"), ("built", "2")]);
+    let moves = bash("mkdir lib; cp -p built lib; rm built; mv moved lib");
+    let script = [moves, finish("Done."), bash("git add -f lib/moved"), finish("Added.")];
+
+    let run = world.run(world.agent("a", script)).exits(0);
+
+    assert_contains(world.model.told("a", 2), "deletions: lib/moved;");
+    assert_eq!(run.files(), [".gitignore", "README.md", "lib/moved"]);
+}
+
+#[test]
+fn a_lock_file_lands_though_setup_had_refreshed_it_first() {
+    let world = World::new();
+    world.repo.commit(&[("manifest", "2\n"), ("deps.lock", "1\n")]);
+    let refresh = "cmp -s manifest deps.lock || cp manifest deps.lock";
+    let tasks = [
+        command("lock", refresh),
+        command("other", format!("{refresh}; touch b")).with("writes = ['b']"),
+    ];
+
+    let run = world.run(plan(tasks).set("setup", refresh)).exits(0).has("lock", "merged");
+
+    assert_eq!(run.landed("deps.lock"), "2\n");
+}

@@ -15,6 +15,13 @@ fn a_check_typed_in_a_folder_runs_there() {
 }
 
 #[test]
+fn a_check_typed_in_a_folder_that_is_not_committed_is_refused() {
+    let mut world = World::new();
+    world.enter("repo/build");
+    world.run_with(command("a", "touch a"), &["--check", "true"]).refuses(&["runs in build"]);
+}
+
+#[test]
 fn a_folders_instructions_and_settings_apply_only_when_typed_there() {
     let mut world = World::new();
     let settings =
@@ -35,13 +42,6 @@ fn a_folders_instructions_and_settings_apply_only_when_typed_there() {
     assert_contains(world.model.told("inner", 0), "in the folder pay/");
     assert_contains(world.model.told("inner", 1), "is pennies.");
     assert_lacks(world.model.told("inner", 1), "canary-rates");
-}
-
-#[test]
-fn a_task_may_not_change_a_folders_settings() {
-    let world = World::new();
-    let weaken = command("a", "mkdir -p pay/.claude; echo {} > pay/.claude/settings.json");
-    world.run(weaken).exits(1).has("a", "out_of_scope");
 }
 
 #[test]

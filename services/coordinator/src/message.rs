@@ -49,14 +49,23 @@ impl Style {
     }
 }
 
-/// The agent's subject or else what the task was asked to do, its summary as the body, and trailers that name it.
-pub fn commit_message(run: &RunId, style: Style, task: &Task, report: &Report) -> String {
+/// The subject that a task's agent `gave`, or else one from what the task was asked to do.
+pub fn task_subject(style: Style, task: &Task, gave: Option<&str>) -> String {
     let asked = match &task.action {
         Action::Prompt { prompt, .. } => first_sentence(prompt).to_owned(),
         Action::Command { run } => format!("Run `{}`", run.trim()),
     };
-    let subject = report.subject().filter(|subject| !is_posing(subject));
-    let subject = subject.map_or_else(|| style.subject(task.id.as_str(), &asked), str::to_owned);
+    let own = gave.filter(|subject| !is_posing(subject));
+    own.map_or_else(|| style.subject(task.id.as_str(), &asked), str::to_owned)
+}
+
+pub fn fix_subject(style: Style, fix: &str) -> String {
+    style.subject("fix", &format!("Run `{}`", fix.trim()))
+}
+
+/// The task's subject, its summary as the body, and trailers that name it.
+pub fn commit_message(run: &RunId, style: Style, task: &Task, report: &Report) -> String {
+    let subject = task_subject(style, task, report.subject());
     let body = report
         .summary()
         .lines()
@@ -68,7 +77,7 @@ pub fn commit_message(run: &RunId, style: Style, task: &Task, report: &Report) -
 
 /// The message of a commit of what `fix` changed.
 pub fn fix_message(run: &RunId, style: Style, fix: &str) -> String {
-    format!("{}\n\nWithy-Run: {run}\n", style.subject("fix", &format!("Run `{}`", fix.trim())))
+    format!("{}\n\nWithy-Run: {run}\n", fix_subject(style, fix))
 }
 
 /// Whether a line could pass for one of withy's trailers, or for the start of a patch.

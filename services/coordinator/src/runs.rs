@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Mutex, RwLock};
 use tokio::task::JoinSet;
-use withy_git::{GitError, ObjectId, RepositoryId};
+use withy_git::{GitError, ObjectId, Refs, RepositoryId};
 use withy_model::EndpointError;
 use withy_plan::{Budget, ModelName, Plan};
 use withy_proto::v1;
@@ -24,7 +24,7 @@ use self::resting::Resting;
 use crate::Home;
 
 use crate::driver::lone_check::{self, Finding};
-use crate::driver::{self, Driven, Passes, Services, Sponsor};
+use crate::driver::{self, Check, Driven, Passes, Services, Sponsor};
 use crate::idle::Idleness;
 use crate::journal::{Journal, JournalError, Log, Replay};
 use crate::launcher::Launcher;
@@ -216,18 +216,21 @@ impl Runs {
         Ok(view::outline(&*self.get(id).await?.read().await))
     }
 
-    /// Runs a run's check on any commit.
+    /// Runs a run's check on any commit, with these refs in place of its own.
     pub async fn check(
         &self,
         id: &RunId,
         commit: ObjectId,
+        refs: Option<Refs>,
         sponsor: Sponsor,
     ) -> Result<Finding, RunsError> {
         let run = self.get(id).await?;
-        if run.read().await.spec.plan.settings().check.is_none() {
+        let mut spec = Spec::clone(&run.read().await.spec);
+        spec.repository.refs = refs.unwrap_or(spec.repository.refs);
+        if spec.plan.settings().check.is_none() {
             return Err(RunsError::NoCheck(id.clone()));
         }
-        lone_check::check(&run, commit, Vec::new(), self.services(sponsor))
+        lone_check::check(&run, commit, (spec.into(), Check::Lone), self.services(sponsor))
             .await
             .map_err(RunsError::NoVerdict)
     }
@@ -251,6 +254,7 @@ impl Runs {
         if spec.plan.settings().check.is_none() && filters.is_empty() {
             return Err(RunsError::NoCheck(spec.id.clone()));
         }
+        let check = if filters.is_empty() { Check::Lone } else { Check::Filters(filters) };
         let _scratch = Scratch(self.home.run_folder(&spec.id));
         let trace =
             TraceParent { trace_id: TraceId::random(), span_id: SpanId::random(), sampled: false };
@@ -261,8 +265,13 @@ impl Runs {
             caller: None,
         };
         let run = Arc::new(RwLock::new(Run::new(start, SystemTime::now())));
-        let verdict =
-            lone_check::check(&run, spec.base.clone(), filters, self.services(sponsor)).await;
+        let verdict = lone_check::check(
+            &run,
+            spec.base.clone(),
+            (spec.clone(), check),
+            self.services(sponsor),
+        )
+        .await;
         self.remove_refs(&spec).await?;
         verdict.map_err(RunsError::NoVerdict)
     }

@@ -9,9 +9,10 @@ use withy_git::{Bare, FileChange, GitError, Merge, NewCommit, ObjectId};
 use withy_plan::Task;
 
 use crate::Home;
+use crate::driver::Assignment;
 use crate::firewall::Report;
 use crate::machine::{Car, Fix, Rivalry, Stack, Work};
-use crate::message::{Style, commit_message, fix_message};
+use crate::message::{Style, commit_message, fix_message, fix_subject, task_subject};
 use crate::spec::{RunId, Spec};
 
 /// Each run has a folder of refs here.
@@ -72,6 +73,16 @@ impl Store {
         let own = usize::from(self.spec.is_base_dirty);
         let subjects = self.bare.subjects(&self.spec.base, SUBJECTS + own).await?;
         Ok(subjects.into_iter().skip(own).collect())
+    }
+
+    /// The subject that a job's changes would land under, if its agent gave no new one.
+    pub async fn subject(&self, job: &Assignment) -> Result<String, GitError> {
+        let earlier = job.attempt().and_then(|attempt| attempt.subject.as_deref());
+        Ok(match (job.task(), &self.spec.plan.settings().fix) {
+            (Some(task), _) => task_subject(self.style().await?, task, earlier),
+            (None, Some(fix)) => fix_subject(self.style().await?, fix),
+            (None, None) => String::new(),
+        })
     }
 
     /// Makes one commit on `start` of a snapshot that changed `files`.

@@ -4,7 +4,7 @@ use withy_plan::Action;
 use withy_policy::hooks::HookEvent;
 
 use crate::checkout::Contents;
-use crate::job::{Attempt, Claim};
+use crate::job::{Attempt, Claim, Red};
 use crate::rebase::{self, Rebase};
 use crate::site::{Site, Step, end_of};
 use crate::{WorkerError, agent, denied, hooks, left_out, rollback};
@@ -46,21 +46,18 @@ pub async fn attempt(
         return Err(error);
     }
     site.last_snapshot().await?;
+    let is_waiting = matches!(claim, Err(WorkerError::Waiting(_)));
+    let strayed = if is_waiting { None } else { rebase::rejoin(site).await? };
     let is_agent = matches!(attempt.task.action, Action::Prompt { .. });
     if is_agent {
         site.confirm_snapshot().await?;
     }
     let named = claim.iter().filter(|it| it.failure.is_none()).flat_map(|it| it.files.clone());
     let mut missing = left_out::find(site, &named.flatten().collect::<Vec<_>>()).await?;
-    match (&claim, &mut missing, site.job.name_of_repair()) {
-        _ if site.job.is_on_server() => {}
-        // An agent that waits for sub-agents comes back to its build output, its stash and its commits.
-        (Err(WorkerError::Waiting(_)), ..) | (Err(_), Some(_), _) => {}
-        (_, Some(red), Some(repair)) => {
-            site.worktree.keep_for(&repair)?;
-            red.output += &format!("\nThe files are still in {}", site.worktree.root().display());
-        }
-        _ => site.worktree.release()?,
+    // A job that is to go on comes back to its slot if that has files, a stash or commits which no snapshot has.
+    let goes_on_here = is_waiting || claim.is_err() && missing.is_some();
+    if !site.job.is_on_server() && !goes_on_here {
+        hand_over(site, missing.as_mut())?;
     }
 
     let mut claim = claim?;
@@ -68,7 +65,7 @@ pub async fn attempt(
         rebase.conclude(site, &mut claim).await?;
     }
     if claim.is_sound() {
-        claim.own_check = missing;
+        claim.own_check = strayed.or(missing);
     }
     if claim.is_sound() && is_agent {
         claim.own_check = denied::edits(site).await?;
@@ -79,8 +76,17 @@ pub async fn attempt(
     if !claim.is_sound() || attempt.task.check.is_none() {
         return Ok((claim, None));
     }
-    let work = site.commit(claim.subject.as_deref().unwrap_or(attempt.task.id.as_str())).await?;
+    let work = site.commit(claim.subject.as_deref().unwrap_or(&site.job.subject)).await?;
     Ok((claim, Some(work)))
+}
+
+/// Frees the slot, or keeps it for the task's repair if it has `missing` files.
+fn hand_over(site: &Site<'_>, missing: Option<&mut Red>) -> Result<(), WorkerError> {
+    let Some((red, repair)) = missing.zip(site.job.name_of_repair()) else {
+        return Ok(site.worktree.release()?);
+    };
+    red.output += &format!("\nThe files are still in {}", site.worktree.root().display());
+    Ok(site.worktree.keep_for(&repair)?)
 }
 
 /// An attempt that only reads.

@@ -17,13 +17,14 @@ type Verdict = Result<Option<Red>, WorkerError>;
 pub async fn of_job(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Verdict {
     let (job, settings) = (sites.job, &sites.job.settings);
     let mut contents = Contents::to_check(job.start.clone(), None);
-    if !check.filters.is_empty() {
+    if let Check::Filters(filters) = check {
         let slot = sites.acquire(SlotKind::Check).await?;
-        let work =
-            async |site: &mut Site<'_>| Ok(site.worktree.try_filters(&check.filters).await?);
+        let work = async |site: &mut Site<'_>| Ok(site.worktree.try_filters(filters).await?);
         return sites.visit(slot, contents, stream, work).await.map(|()| None);
     }
-    if let Some(script) = settings.fix.as_ref().filter(|_| check.with_fix) {
+    if let Some(script) =
+        settings.fix.as_ref().filter(|_| matches!(check, Check::Own { with_fix: true }))
+    {
         match seed::visit(sites, contents, stream, async |site| fix(site, script).await).await? {
             Ok(fixed) if settings.check.is_some() => contents = fixed,
             fixed => return Ok(fixed.err()),
@@ -37,7 +38,7 @@ pub async fn of_job(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Ve
         .await;
     }
     let work = async |site: &mut Site<'_>| {
-        let red = of_base(site, script, check.is_lone).await?;
+        let red = of_base(site, script, matches!(check, Check::Lone)).await?;
         Ok((!red.as_ref().is_some_and(|red| red.never_began), red))
     };
     seed::renew(sites, sites.acquire(SlotKind::Check).await?, &Needs::of(sites)?, stream, work)
@@ -98,6 +99,6 @@ async fn fix(site: &mut Site<'_>, script: &str) -> Result<Result<Contents, Red>,
     };
     Ok(match refusal {
         Some(red) => Err(Red { failure: format!("`fix` was refused: {}", red.failure), ..red }),
-        None => Ok(site.commit("Run `fix`").await?),
+        None => Ok(site.commit(&site.job.subject).await?),
     })
 }

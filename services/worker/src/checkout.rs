@@ -7,7 +7,7 @@ use withy_git::{Bare, Checkout, Hides, Mirror, ObjectId, Pool, Slot, SlotKind, S
 use withy_plan::Action;
 
 use crate::WorkerError;
-use crate::job::{Job, Work};
+use crate::job::{Check, Job, Work};
 use crate::stream::Stream;
 use crate::walls::Walls;
 
@@ -54,7 +54,7 @@ pub async fn open_mirror(
     pool: &Pool,
     stream: &mut Stream,
 ) -> Result<Mirror, WorkerError> {
-    let is_lone = matches!(&job.work, Work::Check(check) if check.is_lone);
+    let is_lone = matches!(&job.work, Work::Check(Check::Lone));
     let name = if is_lone && job.start != job.base { job.name() } else { job.run.clone() };
     let mut source =
         Bare::at(job.store.clone().unwrap_or(pool.received()), job.repository.borrowed.clone());

@@ -20,6 +20,8 @@ pub struct Job {
     pub settings: Settings,
     /// The result branch.
     pub branch: String,
+    /// For the commit of its work or of `fix`, unless an agent gives one.
+    pub subject: String,
     /// The coordinator's store, unless that is on another machine.
     pub store: Option<PathBuf>,
     pub base: ObjectId,
@@ -45,12 +47,13 @@ pub enum Work {
     Check(Check),
 }
 
-pub struct Check {
-    pub with_fix: bool,
-    /// Whether it is no part of its run's course.
-    pub is_lone: bool,
-    /// If there are any, these git filters are tried in place of the check.
-    pub filters: Vec<String>,
+pub enum Check {
+    /// One of the run's own, after `fix` or without it.
+    Own { with_fix: bool },
+    /// One that a client has asked for, of a commit that no other job may see.
+    Lone,
+    /// Only whether these git filters run.
+    Filters(Vec<String>),
 }
 
 pub struct Attempt {

@@ -8,12 +8,21 @@ use crate::site::Site;
 
 const MAX_NAMED: usize = 10;
 
-/// What the last snapshot lacks: whatever git could not add, and those of the `named` files that it passes over.
+/// What the last snapshot lacks: whatever git could not add, what was moved under an ignored name, and those of the `named` files that it passes over.
 pub async fn find(site: &Site<'_>, named: &[String]) -> Result<Option<Red>, WorkerError> {
     if let Some(said) = site.worktree.omitted() {
         let failure =
             "git could not add all of its files: make them readable, or remove or ignore them";
         return Ok(Some(Red::new(failure, said.to_owned())));
+    }
+    let moved = site.worktree.moved_out_of_sight().await?;
+    if !moved.is_empty() {
+        let failure = format!(
+            "it moved files to names that git ignores, so they would land as deletions: {}; `git add -f` those that \
+             should land, and remove the others",
+            list(&moved)
+        );
+        return Ok(Some(Red::new(failure, String::new())));
     }
     let files = site.worktree.left_out(named).await?;
     let failure = format!(

@@ -38,6 +38,19 @@ pub async fn resolve(site: &mut Site<'_>, work: &Changes) -> Result<Claim, Worke
     Ok(Claim { unresolved, ..Claim::default() })
 }
 
+/// Puts back what a job has dropped by moving its HEAD to older history, and then gives the fault.
+pub async fn rejoin(site: &mut Site<'_>) -> Result<Option<Red>, WorkerError> {
+    let Some(merged) = site.worktree.rejoin().await? else { return Ok(None) };
+    site.worktree.adopt(&merged, &[]).await?;
+    site.snapshot().await?;
+    let failure = "it moved HEAD to history that lacks commits of its start, which would have undone them; its changes \
+                   are now merged onto that start, so look them over, stay on this branch, and undo a commit only with \
+                   `git revert`";
+    let conflicts =
+        merged.conflicts.iter().take(MAX_DESCRIBED).map(|(text, _)| format!("{text}\n"));
+    Ok(Some(Red::new(failure, conflicts.collect::<String>())))
+}
+
 /// Lays held work that is built on the task's own over it, as far as that merges, and disowns it.
 pub async fn show_later_work(site: &mut Site<'_>) -> Result<(), WorkerError> {
     if site.job.later_work().is_empty() {

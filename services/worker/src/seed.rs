@@ -29,7 +29,7 @@ pub struct Needs<'a> {
     /// Changes whenever that may.
     key: String,
     has_packages: bool,
-    /// The check, if it is Cargo's to build.
+    /// The check, if it is Cargo's or Go's to build.
     build: Option<&'a str>,
 }
 
@@ -38,7 +38,8 @@ impl<'a> Needs<'a> {
         let mut manifests = mirror.base_files()?.near_top();
         manifests.retain(|(name, _)| MANIFESTS.iter().any(|start| name.starts_with(start)));
         let check = job.settings.check.as_deref().or_else(|| job.task()?.check.as_deref());
-        let build = check.filter(|_| manifests.iter().any(|(name, _)| name == "Cargo.toml"));
+        let build = check
+            .filter(|_| manifests.iter().any(|(name, _)| name == "Cargo.toml" || name == "go.mod"));
         let mut hasher = DefaultHasher::new();
         (&manifests, &job.settings.setup, build, job.settings.sandbox.is_off).hash(&mut hasher);
         let is_fetched = job.settings.setup.is_some() && !job.settings.sandbox.is_off;
@@ -133,10 +134,15 @@ async fn warm_up(site: &mut Site<'_>, build: Option<&str>) -> Result<bool, Worke
     }
     site.sandbox.stop_all().await;
     if let Some(check) = build {
-        // Cargo then builds the tests, and runs none.
+        // Cargo and Go then build the tests, and run none.
         let system = if OS == "macos" { "apple_darwin" } else { "unknown_linux_gnu" };
         let runner = format!("CARGO_TARGET_{ARCH}_{system}_RUNNER").to_uppercase();
-        site.execute(Step::Check, check, vec![(runner, "true".to_owned())]).await?;
+        site.execute(
+            Step::Check,
+            check,
+            vec![(runner, "true".to_owned()), ("GOFLAGS".to_owned(), "-exec=true".to_owned())],
+        )
+        .await?;
     }
     Ok(true)
 }

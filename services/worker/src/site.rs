@@ -141,6 +141,12 @@ impl Site<'_> {
         if is_revealing {
             self.worktree.conceal(&self.job.included).await?;
         }
+        // A lock file that `setup` has refreshed would look done to the job, and yet not land.
+        let may_write =
+            |file: &PathBuf| self.job.task().is_none_or(|it| it.may_write(file).is_ok());
+        let mut locks = self.worktree.edited().await?;
+        locks.retain(|file| is_lock_file(file) && may_write(file));
+        self.worktree.restore(&locks).await?;
         self.worktree.disown_changes().await?;
         red
     }
@@ -244,6 +250,11 @@ impl Step {
             Self::Task | Self::Regenerate | Self::Check => names::COMMAND,
         }
     }
+}
+
+fn is_lock_file(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    [".lock", "-lock.json", "-lock.yaml", "go.sum"].iter().any(|end| name.ends_with(end))
 }
 
 /// The end of a command's output, for a reason.

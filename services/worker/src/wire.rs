@@ -30,7 +30,11 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
         .ok_or("it names no gateway")?;
     let work = match job.work.ok_or("it has no work")? {
         v1::job::Work::Check(v1::Check { with_fix, is_lone, filters }) => {
-            Work::Check(Check { with_fix, is_lone, filters })
+            Work::Check(match is_lone {
+                _ if !filters.is_empty() => Check::Filters(filters),
+                true => Check::Lone,
+                false => Check::Own { with_fix },
+            })
         }
         v1::job::Work::Resolve(v1::Resolve { task, work }) => Work::Resolve {
             task: Box::new(task.ok_or("it has no task")?.try_into()?),
@@ -74,6 +78,7 @@ pub fn read_job(job: v1::Job, transcript: &[u8]) -> Result<Job, Box<dyn Error>> 
         number: job.number,
         repository: Profile::from_wire(job.repository, &base)?,
         branch: Some(job.branch).filter(|it| withy_git::is_word(it)).unwrap_or("work".to_owned()),
+        subject: job.subject,
         store: (!job.store_path.is_empty()).then(|| text(job.store_path).into()),
         base,
         start: job.start.parse()?,

@@ -14,12 +14,15 @@ use withy_system::blocking;
 use crate::error::AtPath;
 use crate::moved::link_all;
 use crate::program::Git;
+use crate::refs::PACKED;
 use crate::{
     Bare, Borrowed, CommitFiles, GitError, ObjectId, Pool, Refs, Spool, folders_in, git_dir, pack,
 };
 
 /// Is there once the mirror has all that its refs and the base reach.
 const COMPLETE: &str = "complete";
+/// The refs that its jobs get. Its own are those of their `origin`.
+const JOBS_REFS: &str = "jobs-refs";
 /// The last start that was copied in.
 const LATEST: &str = "latest";
 /// Every job that uses the mirror shares a lock on it.
@@ -126,7 +129,10 @@ impl Mirror {
 
     /// The refs that a filled mirror has the objects of.
     pub(crate) fn refs(&self) -> Refs {
-        Refs { default_branch: self.refs.default_branch.clone(), ..Refs::read(&self.path) }
+        Refs {
+            default_branch: self.refs.default_branch.clone(),
+            ..Refs::read(&self.path.join(JOBS_REFS))
+        }
     }
 
     async fn copy_history(&self) -> Result<(), GitError> {
@@ -134,9 +140,10 @@ impl Mirror {
         // The user may have deleted a branch since the run began, and collected its commits.
         let present = self.source.present(refs.ids().cloned().collect()).await?;
         refs.tips.retain(|_, id| present.contains(id));
-        refs.write(&self.path)?;
+        refs.write(&self.path.join(PACKED))?;
         refs.drop_unreached_tags(&git, &self.base).await?;
-        refs.write(&self.path)?;
+        refs.write(&self.path.join(JOBS_REFS))?;
+        refs.of_origin().write(&self.path.join(PACKED))?;
 
         let (packs, mut haves) = (self.path.join("objects/pack"), Vec::new());
         git_dir::remove(&packs)?;

@@ -2,10 +2,10 @@
 
 mod commit_files;
 mod disjoint;
-mod evidence;
 mod handles;
 mod own;
 pub(crate) mod small;
+mod undone;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 use git2::{ObjectFormat, Oid, Patch, Repository, Signature, Time};
 
 pub use self::commit_files::{CommitFiles, Outside};
-pub use self::evidence::Changes;
 pub(crate) use self::handles::Objects;
 use crate::program::path_of;
 use crate::{Bare, GitError, ObjectId};
@@ -66,6 +65,13 @@ pub enum ChangeKind {
     Added,
     Modified,
     Deleted,
+}
+
+/// The difference between `start` and a commit that descends from it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Changes {
+    pub start: ObjectId,
+    pub commit: ObjectId,
 }
 
 impl Bare {
@@ -155,6 +161,23 @@ impl Bare {
         let (from, to) = (from.clone(), to.clone());
         self.with_objects(move |objects| {
             Ok(differing_files(objects, &from, &to)?.into_keys().collect())
+        })
+        .await
+    }
+
+    /// The files that a change makes, or lets grow, beyond `limit` bytes. One that has only moved is none of them.
+    pub async fn grown_past(&self, change: Changes, limit: u64) -> Result<Vec<PathBuf>, GitError> {
+        self.with_objects(move |objects| {
+            let (mut files, database) =
+                (differing_files(objects, &change.start, &change.commit)?, objects.odb()?);
+            let size = |blob: Option<Oid>| {
+                blob.and_then(|blob| database.read_header(blob).ok()).map_or(0, |it| it.0 as u64)
+            };
+            let moved: HashSet<_> = files.values().map(|[old, _]| *old).collect();
+            files.retain(|_, [old, new]| {
+                size(*new) > limit && size(*new) > size(*old) && !moved.contains(new)
+            });
+            Ok(files.into_keys().collect())
         })
         .await
     }
@@ -253,23 +276,6 @@ impl Bare {
         work: impl FnOnce(&Repository) -> Result<T, git2::Error> + Send + 'static,
     ) -> Result<T, GitError> {
         self.objects.with(work).await
-    }
-}
-
-impl Objects {
-    /// Those of `paths` that are neither a file nor a folder in a commit.
-    pub async fn lacking(
-        &self,
-        commit: &ObjectId,
-        mut paths: Vec<PathBuf>,
-    ) -> Result<Vec<PathBuf>, GitError> {
-        let commit = commit.clone();
-        self.with(move |objects| {
-            let tree = objects.find_commit(oid(&commit)?)?.tree()?;
-            paths.retain(|path| tree.get_path(path).is_err());
-            Ok(paths)
-        })
-        .await
     }
 }
 

@@ -104,19 +104,15 @@ impl From<&Profile> for v1::Repository {
         let CheckoutSettings { config, excludes, global_attributes, local_attributes } =
             profile.checkout.clone();
         let Identity { name, email } = profile.identity.clone();
+        let (refs, default_branch) = profile.refs.to_wire();
         Self {
             id: profile.id.to_string(),
             objects_path: profile.borrowed.objects.as_deref().map(bytes_of).unwrap_or_default(),
             shallow: write_shallow(&profile.borrowed),
             root_path: bytes_of(&profile.root),
             folder_name: bytes_of(&profile.folder_name),
-            refs: profile
-                .refs
-                .tips
-                .iter()
-                .map(|(name, id)| (name.clone(), id.to_string()))
-                .collect(),
-            default_branch: profile.refs.default_branch.clone(),
+            refs,
+            default_branch,
             submodules: profile.submodules.iter().map(Into::into).collect(),
             checkout: Some(v1::CheckoutSettings {
                 config,

@@ -9,6 +9,7 @@ use crate::{GitError, ObjectId, git_dir};
 
 pub(crate) const HEADS: &str = "refs/heads/";
 pub(crate) const ORIGIN: &str = "refs/remotes/origin/";
+pub(crate) const PACKED: &str = "packed-refs";
 pub(crate) const TAGS: &str = "refs/tags/";
 
 /// Some of the user's refs, as they were when a run began.
@@ -30,6 +31,11 @@ impl Refs {
         }
         let tips = tips.into_iter().map(|(name, id)| Ok((name, id.parse()?)));
         Ok(Self { tips: tips.collect::<Result<_, GitError>>()?, default_branch })
+    }
+
+    pub fn to_wire(&self) -> (BTreeMap<String, String>, Option<String>) {
+        let tips = self.tips.iter().map(|(name, id)| (name.clone(), id.to_string()));
+        (tips.collect(), self.default_branch.clone())
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &ObjectId> {
@@ -63,15 +69,24 @@ impl Refs {
         Ok(())
     }
 
-    /// Makes these all the refs of a git directory. In one file, no name can lead out of it.
-    pub(crate) fn write(&self, git_dir: &Path) -> Result<(), GitError> {
-        let lines: String = self.tips.iter().map(|(name, id)| format!("{id} {name}\n")).collect();
-        git_dir::replace(&git_dir.join("packed-refs"), lines.as_bytes())
+    /// The refs that `origin` itself has.
+    pub(crate) fn of_origin(&self) -> Self {
+        let at_origin = |(name, id): (&String, &ObjectId)| match name.strip_prefix(ORIGIN) {
+            Some(branch) => Some((format!("{HEADS}{branch}"), id.clone())),
+            None => name.starts_with(TAGS).then(|| (name.clone(), id.clone())),
+        };
+        Self { tips: self.tips.iter().filter_map(at_origin).collect(), default_branch: None }
     }
 
-    /// The refs that `write` gave a git directory.
-    pub(crate) fn read(git_dir: &Path) -> Self {
-        let text = std::fs::read_to_string(git_dir.join("packed-refs")).unwrap_or_default();
+    /// Writes them as git's `packed-refs`. In one file, no name can lead out of its folder.
+    pub(crate) fn write(&self, file: &Path) -> Result<(), GitError> {
+        let lines: String = self.tips.iter().map(|(name, id)| format!("{id} {name}\n")).collect();
+        git_dir::replace(file, lines.as_bytes())
+    }
+
+    /// The refs that `write` put in a file.
+    pub(crate) fn read(file: &Path) -> Self {
+        let text = std::fs::read_to_string(file).unwrap_or_default();
         let lines = text.lines().filter_map(|line| line.split_once(' '));
         let tips = lines.filter_map(|(id, name)| Some((name.to_owned(), id.parse().ok()?)));
         Self { tips: tips.collect(), default_branch: None }

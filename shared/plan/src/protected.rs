@@ -5,8 +5,7 @@ use std::path::{Component, Path};
 use crate::error::quote_path;
 use crate::{Scope, Task};
 
-const CLAUDE: &str = ".claude";
-const TOPS: [&str; 4] = [".withy", CLAUDE, ".worktreeinclude", ".mcp.json"];
+const TOPS: [&str; 4] = [".withy", ".claude", ".worktreeinclude", ".mcp.json"];
 
 impl Task {
     pub fn is_read_only(&self) -> bool {
@@ -45,21 +44,16 @@ pub fn is_setting(file: &Path) -> bool {
     protected_top(file).is_some()
 }
 
-/// The part of `file` that makes it one of withy's settings, or lets it stand in for a folder of them.
+/// The first part of `file`, if it is one of withy's settings or could stand in for a folder of them.
 fn protected_top(file: &Path) -> Option<&'static str> {
     // Some file systems ignore case, and a few letters outside ASCII, such as the long s, fold into it.
-    let parts: Vec<_> = (file.components().filter(|part| *part != Component::CurDir))
-        .map(|part| part.as_os_str().to_string_lossy().to_uppercase().to_lowercase())
-        .collect();
-    let is_setting = |name: &String| {
-        name == "hooks" || (name.starts_with("settings") && name.ends_with(".json"))
-    };
-    // Any folder's apply to a run that is started there.
-    let is_claudes = |at: usize| parts[at] == CLAUDE && parts.get(at + 1).is_none_or(is_setting);
-    if (0..parts.len()).any(is_claudes) {
-        return Some(CLAUDE);
-    }
-    TOPS.into_iter().find(|top| *top != CLAUDE && parts.first().is_some_and(|first| first == top))
+    let mut parts = (file.components().filter(|part| *part != Component::CurDir))
+        .map(|part| part.as_os_str().to_string_lossy().to_uppercase().to_lowercase());
+    let first = parts.next()?;
+    let top = TOPS.into_iter().find(|top| *top == first)?;
+    let is_setting =
+        |name: String| name == "hooks" || (name.starts_with("settings") && name.ends_with(".json"));
+    (top != ".claude" || parts.next().is_none_or(is_setting)).then_some(top)
 }
 
 /// Whether `pattern` spells out `top` and matches `file`.

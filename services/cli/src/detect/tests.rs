@@ -31,6 +31,8 @@ fn each_kind_of_project_gets_its_own_commands() {
     assert_suggests(&[NODE, ("bun.lock", "")], "bun install --frozen-lockfile", "bun run test");
     let uv = [("uv.lock", ""), ("pyproject.toml", "dev = ['pytest']")];
     assert_suggests(&uv, "uv sync --all-extras", "uv run --no-sync pytest");
+    let locked = [uv[0], uv[1], ("Makefile", "test:\n\tuv run --locked pytest")];
+    assert_suggests(&locked, "uv sync --locked --all-extras", "uv run --no-sync make test");
     assert_suggests(
         &[("requirements.txt", ""), ("tests/test_notes.py", "")],
         "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt pytest",

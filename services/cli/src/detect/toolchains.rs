@@ -83,10 +83,13 @@ fn python(folder: &Folder) -> Option<Toolchain> {
         || names.iter().any(is_test)
         || beside.any(|name| is_test(&name));
     let (setup, check, prefix) = if folder.has("uv.lock") || project.contains("[tool.uv") {
-        // `--frozen` would install a dependency that the project has dropped, if the lock file still had it.
-        let setup = "uv sync --all-extras";
+        // Without `--locked`, `setup` would mend the stale lock file that such a recipe is there to catch. `--frozen`
+        // would install a dependency that the project has dropped.
+        let is_locked = folder.has("uv.lock") && folder.text("Makefile").contains("--locked");
+        let setup =
+            if is_locked { "uv sync --locked --all-extras" } else { "uv sync --all-extras" };
         // A recipe's own `uv run` would else rewrite the lock file. uv refuses this beside `--locked`.
-        let is_frozen = folder.has("uv.lock") && !folder.text("Makefile").contains("--locked");
+        let is_frozen = folder.has("uv.lock") && !is_locked;
         let prefix = if is_frozen { "UV_FROZEN=1 uv run --no-sync " } else { "uv run --no-sync " };
         let pytest = if project.contains("pytest") { "" } else { " && uv pip install pytest" };
         (format!("{setup}{pytest}"), "uv run --no-sync pytest", prefix)

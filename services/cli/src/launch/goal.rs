@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use withy_git::{ObjectId, Refs};
+use withy_git::{ObjectId, Refs, UserRepository};
 use withy_plan::{Earlier, PROJECT_CONFIG, Plan, Sources, Suggestion};
 
 use crate::error::{Error, Result};
@@ -74,6 +74,18 @@ pub fn typed_in(folder: &Path, command: &str) -> String {
         return command.to_owned();
     }
     format!("cd ./{}; {command}", render::words::shell_word(&folder))
+}
+
+/// Refuses a command that was typed in a folder which no job would have.
+pub async fn require_folder(git: &UserRepository, base: &ObjectId, folder: &Path) -> Result<()> {
+    if folder.as_os_str().is_empty() || git.has_path(base, folder).await? {
+        return Ok(());
+    }
+    Err(Error::new(format!(
+        "a command that you type here runs in {}, which the base does not have",
+        folder.display()
+    ))
+    .hint("commit that folder, or go to one that is committed"))
 }
 
 /// Proposes what `init` would write, to a project that has no config and no check. It writes nothing.

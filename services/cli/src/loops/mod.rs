@@ -15,7 +15,7 @@ use crate::commands::budget_flags::BudgetFlags;
 use crate::commands::start_flags::Wish;
 use crate::error::{Error, Exit, Result};
 use crate::follow::{Stopped, listen_for_signals};
-use crate::launch::{Base, Spec};
+use crate::launch::{Base, Spec, goal};
 use crate::repository::Repository;
 use crate::terminal::{self, Tone, first_line};
 use crate::view::{RedCheck, Run, RunStatus, Task, Trial};
@@ -234,6 +234,8 @@ impl Loop<'_> {
 
     /// Runs `until` in the sandbox, on the commit that the next round would start from.
     async fn try_goal(&mut self, spec: &Spec, until: &str) -> Result<bool> {
+        goal::require_folder(&self.repository.git, &spec.base, &spec.plan.settings().folder)
+            .await?;
         spec.provide(self.client, self.repository).await?;
         let mut signals = listen_for_signals()?;
         let Trial { red, has_begun, .. } = tokio::select! {

@@ -200,7 +200,8 @@ impl v1::coordinator_server::Coordinator for Clients {
         let (spec, commit) = (asker.spec(request.run).await?, spec::commit(&request.commit)?);
         let sponsor = asker.sponsor(&spec, request.belongings, false).await?;
         asker.record(&spec.id, None, "Check", json!({ "commit": commit.as_str() })).await;
-        Ok(Response::new(self.runs.check(&spec.id, commit, sponsor).await?.into()))
+        let refs = spec::refs(request.refs, request.default_branch)?;
+        Ok(Response::new(self.runs.check(&spec.id, commit, refs, sponsor).await?.into()))
     }
 
     async fn check_spec(&self, request: Request<v1::StartRunRequest>) -> Answer<v1::Verdict> {

@@ -43,13 +43,18 @@ pub enum Errand {
         work: Changes,
         report: Report,
     },
-    Check {
-        with_fix: bool,
-        /// Whether it is no part of the run's course.
-        is_lone: bool,
-        /// The git filters to try in place of the check.
-        filters: Vec<String>,
-    },
+    Check(Check),
+}
+
+pub enum Check {
+    /// Of the base, as it is: nothing that `fix` made of it would land.
+    Base,
+    /// Of tasks' commits on this head, after `fix`.
+    Candidate { head: ObjectId },
+    /// Of any commit, at a client's wish.
+    Lone,
+    /// Only whether these git filters run.
+    Filters(Vec<String>),
 }
 
 pub struct Attempt {
@@ -90,12 +95,10 @@ impl Assignment {
                     report: state.report.clone(),
                 }
             }
-            // The base is judged as it is, since nothing that `fix` made of it would land.
-            Purpose::Check(ref candidate) => Errand::Check {
-                with_fix: !candidate.tasks.is_empty(),
-                is_lone: false,
-                filters: Vec::new(),
-            },
+            Purpose::Check(ref candidate) if candidate.tasks.is_empty() => {
+                Errand::Check(Check::Base)
+            }
+            Purpose::Check(_) => Errand::Check(Check::Candidate { head: run.head.clone() }),
         };
         // An agent goes on from where it was, but anything else can only be done again from the start.
         let snapshot = job
@@ -119,14 +122,14 @@ impl Assignment {
         match &self.errand {
             Errand::Attempt(attempt) => Some(&attempt.task),
             Errand::Resolve { task, .. } => Some(task),
-            Errand::Check { .. } => None,
+            Errand::Check(_) => None,
         }
     }
 
     pub fn attempt(&self) -> Option<&Attempt> {
         match &self.errand {
             Errand::Attempt(attempt) => Some(attempt),
-            Errand::Resolve { .. } | Errand::Check { .. } => None,
+            Errand::Resolve { .. } | Errand::Check(_) => None,
         }
     }
 

@@ -153,6 +153,7 @@ impl Session {
         let store = self.context.services.home.store(&self.assignment.spec.repository.id);
         let outfit = Outfit {
             belongings,
+            subject: self.context.store.subject(&self.assignment).await?,
             store: self.assignment.spec.hosting.is_none().then_some(store.as_path()),
             gateway_url: &passes.gateway_url,
             token: &token.secret,

@@ -6,11 +6,12 @@ use std::time::SystemTime;
 use tokio::sync::{RwLock, mpsc};
 use withy_git::ObjectId;
 
-use super::errand::{Assignment, Errand};
+use super::errand::{Assignment, Check, Errand};
 use super::{Context, MAX_INPUTS, Services, lease};
 use crate::machine::{
     Candidate, Input, JobId, Lease, LeaseEnd, LeaseRecord, Outcome, Purpose, Run, Verdict,
 };
+use crate::spec::Spec;
 use crate::trace;
 
 const MAX_WARNINGS: usize = 20;
@@ -21,13 +22,11 @@ pub struct Finding {
     pub warnings: Vec<String>,
 }
 
-/// Runs the run's `setup` and check on a commit, or says why there is no verdict. Dropping it stops the worker.
-///
-/// With `filters`, it tries those git filters instead.
+/// Does `check` on a commit with the settings of `spec`, or says why there is no verdict. Dropping it stops the worker.
 pub async fn check(
     run: &Arc<RwLock<Run>>,
     commit: ObjectId,
-    filters: Vec<String>,
+    (spec, check): (Arc<Spec>, Check),
     services: Services,
 ) -> Result<Finding, String> {
     // No job of the run's own has a number this high.
@@ -35,8 +34,8 @@ pub async fn check(
     let (inbox, mut letters) = mpsc::channel(MAX_INPUTS);
     let (context, assignment) = {
         let run = run.read().await;
-        let (spec, trace) = (run.spec.clone(), trace::lease_context(&run, lease));
-        let errand = Errand::Check { with_fix: false, is_lone: true, filters };
+        let trace = trace::lease_context(&run, lease);
+        let errand = Errand::Check(check);
         (
             Arc::new(Context::new(&run, services, inbox).0),
             Assignment {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use withy_git::{FileChange, GitError, ObjectId};
 use withy_plan::{Limits, Task, is_setting};
 
-use super::errand::{Assignment, Errand, Rework};
+use super::errand::{Assignment, Check, Errand, Rework};
 use crate::firewall::{Claim, Facts, Report, count_tests};
 use crate::keys::Keys;
 use crate::machine::{Attempt, Changes, Duty, Fault, Outcome, Red, Verdict, Work, bounds};
@@ -110,10 +110,35 @@ impl Measure<'_> {
         let causes = [
             Fault::leak(&self.leaks().await?).map(|leak| leak.cause),
             (!settings.is_empty()).then(|| format!("it changed withy's own settings: {settings}")),
+            self.wiped_by_fix(&files)
+                .await?
+                .map(|files| format!("it undoes all that a task did, in {files}")),
             bounds::changed_submodule(&files, &spec.repository.submodules),
             bounds::excess(&files, &self.oversized(limits).await?, limits),
         ];
         Ok(causes.into_iter().flatten().next())
+    }
+
+    /// The files of a task in the candidate, if `fixed` has put them all back as they were.
+    async fn wiped_by_fix(&self, fixed: &[FileChange]) -> Result<Option<String>, GitError> {
+        let Errand::Check(Check::Candidate { head }) = &self.assignment.errand else {
+            return Ok(None);
+        };
+        let (bare, mut commit) = (&self.store.bare, self.assignment.start.clone());
+        let fixed: BTreeSet<_> = fixed.iter().map(|file| &file.path).collect();
+        while commit != *head
+            && let Some(parent) = bare.parent_of(&commit).await?
+        {
+            let own = bare.changed_paths(&parent, &commit).await?;
+            if own.iter().all(|file| fixed.contains(file)) {
+                let left = BTreeSet::from_iter(bare.changed_paths(&parent, self.files).await?);
+                if !own.iter().any(|file| left.contains(file)) {
+                    return Ok(Some(text::list(own)));
+                }
+            }
+            commit = parent;
+        }
+        Ok(None)
     }
 
     /// The files that gain a secret which the base has nowhere.

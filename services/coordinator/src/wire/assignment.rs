@@ -8,7 +8,7 @@ use withy_proto::v1;
 
 use super::values::{write_duty, write_path};
 use crate::belongings::Belongings;
-use crate::driver::{Assignment, Attempt, Errand};
+use crate::driver::{Assignment, Attempt, Check, Errand};
 use crate::machine::Changes;
 use crate::providers::{Access, Upstream};
 
@@ -17,6 +17,7 @@ pub struct Outfit<'a> {
     pub belongings: &'a Belongings,
     /// The store, for a worker that shares the coordinator's disk.
     pub store: Option<&'a Path>,
+    pub subject: String,
     pub gateway_url: &'a str,
     pub token: &'a str,
     pub setup_token: &'a str,
@@ -30,6 +31,7 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
     let Outfit {
         belongings,
         store,
+        subject,
         gateway_url,
         token,
         setup_token,
@@ -40,10 +42,10 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
     let Assignment { spec, lease, start, snapshot, snapshot_entries, trace, errand, .. } =
         assignment;
     let work = match errand {
-        Errand::Check { with_fix, is_lone, filters } => v1::job::Work::Check(v1::Check {
-            with_fix: *with_fix,
-            is_lone: *is_lone,
-            filters: filters.clone(),
+        Errand::Check(check) => v1::job::Work::Check(v1::Check {
+            with_fix: matches!(check, Check::Candidate { .. }),
+            is_lone: matches!(check, Check::Lone | Check::Filters(_)),
+            filters: if let Check::Filters(names) = check { names.clone() } else { Vec::new() },
         }),
         Errand::Resolve { task, work, .. } => v1::job::Work::Resolve(v1::Resolve {
             task: Some(task.as_ref().into()),
@@ -60,6 +62,7 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
         repository: Some((&spec.repository).into()),
         settings: Some(spec.plan.settings().into()),
         base: spec.base.to_string(),
+        subject,
         branch: spec.branch.clone(),
         store_path: store.map(write_path).unwrap_or_default(),
         start: start.to_string(),

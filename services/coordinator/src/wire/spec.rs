@@ -1,9 +1,10 @@
 //! What clients send.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use withy_git::{IncludedFile, ObjectId, Profile, RepositoryId};
+use withy_git::{IncludedFile, ObjectId, Profile, Refs, RepositoryId};
 use withy_plan::Budget;
 use withy_policy::Rule;
 use withy_proto::v1;
@@ -104,6 +105,16 @@ pub fn rule(wire: Option<v1::Rule>) -> Result<Rule, Invalid> {
 /// A commit that a request names.
 pub fn commit(id: &str) -> Result<ObjectId, Invalid> {
     parse(id)
+}
+
+/// The refs that a request gives, if any.
+pub fn refs(
+    tips: BTreeMap<String, String>,
+    default_branch: Option<String>,
+) -> Result<Option<Refs>, Invalid> {
+    (!tips.is_empty())
+        .then(|| Refs::from_wire(tips, default_branch).map_err(Invalid::new))
+        .transpose()
 }
 
 /// The repository that a request is limited to, if any.

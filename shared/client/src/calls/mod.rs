@@ -144,11 +144,15 @@ impl Client {
         &self,
         run: &Run,
         commit: &ObjectId,
+        refs: &withy_git::Refs,
         belongings: Option<v1::Belongings>,
     ) -> Result<Option<RedCheck>, ClientError> {
+        let (refs, default_branch) = refs.to_wire();
         let request = v1::CheckCommitRequest {
             run: Some(run.into()),
             commit: commit.to_string(),
+            refs,
+            default_branch,
             belongings,
         };
         let v1::Verdict { failure, output, .. } =

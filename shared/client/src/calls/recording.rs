@@ -1,5 +1,9 @@
 //! What a replay needs of a stored run.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
 use withy_git::Refs;
 use withy_plan::{Plan, PlanError};
 use withy_proto::v1;
@@ -12,6 +16,12 @@ impl Client {
     pub async fn plan(&self, run: &Run) -> Result<Plan, ClientError> {
         let plan = answer(ANSWER_LIMIT, self.api().get_plan(v1::RunName::from(run))).await?;
         plan.try_into().map_err(|_: PlanError| ClientError::Unreadable { what: "a plan" })
+    }
+
+    /// The top of the checkout that a run on this machine was started in.
+    pub async fn checkout(&self, run: &Run) -> Result<PathBuf, ClientError> {
+        let spec = answer(ANSWER_LIMIT, self.api().get_spec(v1::RunName::from(run))).await?;
+        Ok(OsString::from_vec(spec.repository.unwrap_or_default().root_path).into())
     }
 
     /// The branches and tags that a run's jobs had. A run of format 1 had none.

@@ -5,7 +5,7 @@
 
 pub(crate) mod plain;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use git2::{Buf, Error, Index, ObjectType, Oid, Repository, Signature};
@@ -117,4 +117,17 @@ fn news(
         }
     }
     Some(news)
+}
+
+/// What an index has noted of `files` that a rename keeps: the inode, and the seconds and nanoseconds of the last write.
+pub fn inodes_and_times(
+    objects: &Repository,
+    index: &Path,
+    files: &[PathBuf],
+) -> Result<HashSet<[u32; 3]>, Error> {
+    let index = Index::open_ext(index, objects.object_format())?;
+    let entries = files.iter().filter_map(|file| index.get_path(file, 0));
+    Ok(entries
+        .map(|it| [it.ino, it.mtime.seconds().cast_unsigned(), it.mtime.nanoseconds()])
+        .collect())
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::own_git;
 use crate::error::AtPath;
-use crate::refs::{HEADS, ORIGIN};
+use crate::refs::{HEADS, ORIGIN, PACKED};
 use crate::{GitError, ObjectId, Refs, SlotKind, Worktree, git_dir};
 
 impl Worktree {
@@ -33,7 +33,7 @@ impl Worktree {
     pub(super) fn write_refs(&self, mut refs: Refs, head: &ObjectId) -> Result<(), GitError> {
         let git_dir = self.jobs_git_dir();
         refs.tips.insert(format!("{HEADS}{}", self.checkout.branch), head.clone());
-        refs.write(&git_dir)?;
+        refs.write(&git_dir.join(PACKED))?;
         let (Some(default), Some(_)) = (&refs.default_branch, refs.trunk()) else { return Ok(()) };
         let folder = git_dir.join(ORIGIN);
         fs::create_dir_all(&folder).at(&folder)?;

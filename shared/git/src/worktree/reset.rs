@@ -17,7 +17,7 @@ use crate::{GitError, Worktree, git_dir};
 pub(super) const MAX_NAMED: usize = 64;
 
 /// The index as it was before the slot's last job.
-const INDEX_AT_START: &str = "index.start";
+pub(super) const INDEX_AT_START: &str = "index.start";
 
 const DIFF: &str = "diff-index --name-only --no-renames --ignore-submodules=dirty -z";
 

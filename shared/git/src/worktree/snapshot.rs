@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{INDEX, SNAPSHOTS};
 use crate::objects::small;
 use crate::program::{fields, path_of};
-use crate::{CommitFiles, GitError, ObjectId, Spool, Worktree, inner_path, pack};
+use crate::{CommitFiles, GitError, ObjectId, Spool, Worktree, pack};
 
 impl Worktree {
     /// Commits every file that git would add or the job tracks, and packs what is new. Gives nothing if the files are
@@ -53,30 +53,11 @@ impl Worktree {
             .collect())
     }
 
-    /// Makes the next snapshot take nothing for granted, as the last one of a job must not.
+    /// Makes the next snapshot read the job's index anew, and take in the work in submodules.
     pub async fn prepare_last_snapshot(&mut self) -> Result<(), GitError> {
         self.attach().await?;
         self.followed.clear();
         self.keep_work_in_submodules().await
-    }
-
-    /// What git said of the files that it could not add to the last snapshot.
-    pub fn omitted(&self) -> Option<&str> {
-        self.omitted.as_deref()
-    }
-
-    /// Those of `names` that are in the worktree, and in neither the last snapshot nor the job's start.
-    pub async fn left_out(&self, names: &[String]) -> Result<Vec<PathBuf>, GitError> {
-        let has_content = |path: &PathBuf| match self.root.join(path).symlink_metadata() {
-            Ok(found) if found.is_dir() => {
-                self.root.join(path).read_dir().is_ok_and(|mut files| files.next().is_some())
-            }
-            found => found.is_ok(),
-        };
-        let paths = names.iter().filter_map(|name| inner_path(name.trim().as_bytes()).ok());
-        let paths = paths.map(|path| path.components().collect()).filter(has_content).collect();
-        let paths = self.objects.lacking(&self.stored, paths).await?;
-        self.objects.lacking(&self.checkout.start, paths).await
     }
 
     /// The last snapshot's files as one commit on the job's start, and a pack of all that is new in it.
@@ -97,6 +78,14 @@ impl Worktree {
     /// The tracked files that differ from withy's index.
     pub async fn edited(&self) -> Result<Vec<PathBuf>, GitError> {
         Ok(fields(&self.git.call("ls-files --modified -z").run().await?).map(path_of).collect())
+    }
+
+    /// Writes files anew as withy's index has them.
+    pub async fn restore(&self, files: &[PathBuf]) -> Result<(), GitError> {
+        if !files.is_empty() {
+            self.git.call("checkout-index --force --index --").args(files).run().await?;
+        }
+        Ok(())
     }
 
     /// What is in the worktree and not in withy's index, ignored or not. A whole folder is one entry.

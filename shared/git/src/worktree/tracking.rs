@@ -1,4 +1,4 @@
-//! Keeps withy's index and the job's own of one mind about the ignored files, which only an index can bring in.
+//! Copies between withy's index and the job's own which ignored files are tracked, since `git add --all` can't tell.
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -14,6 +14,8 @@ const REFUSAL: &str = "echo 'withy cannot tell where this `! a | b` ends, and wi
 
 const COMPOUND: [&str; 6] = ["{", "case", "for", "if", "until", "while"];
 
+const SEARCHES: [&str; 4] = ["grep", "egrep", "fgrep", "rg"];
+
 /// Words to put in at an offset.
 type Edit = (usize, &'static str);
 
@@ -24,7 +26,7 @@ type Edit = (usize, &'static str);
 /// over a line that begins with `!`, so such a line ends the script itself.
 pub fn strict(script: &str) -> String {
     let mut text = script.to_owned();
-    if script.contains('!') || script.contains("grep") {
+    if script.contains('!') || SEARCHES.iter().any(|name| script.contains(name)) {
         let Some(mut edits) = edits(script) else { return REFUSAL.to_owned() };
         edits.sort_by_key(|(at, _)| *at);
         edits.into_iter().rev().for_each(|(at, words)| text.insert_str(at, words));
@@ -55,7 +57,9 @@ fn negation(negated: Node<'_>, script: &str) -> Option<Vec<Edit>> {
     let whole = extent(negated);
     let span = negated.start_byte() + "!".len()..whole.end_byte();
     if is_in_condition(whole) {
-        return Some(Vec::new());
+        let is_search =
+            !whole.has_error() && has(whole, "pipeline") && ends_in_search(whole, script);
+        return Some(is_search.then(|| lenient(span)).into_iter().flatten().collect());
     }
     // The grammar takes the first word of such a command for a program.
     let rest = script.get(span.start..)?;
@@ -94,24 +98,40 @@ fn extent(negated: Node<'_>) -> Node<'_> {
 /// In `if ! a | tee log; then exit 1; fi`, it is `pipefail` that keeps the meaning.
 fn is_in_condition(node: Node<'_>) -> bool {
     let mut outer = node;
-    while let Some(list) = outer.parent().filter(|it| it.kind() == "list") {
+    while let Some(list) =
+        outer.parent().filter(|it| matches!(it.kind(), "list" | "redirected_statement"))
+    {
         outer = list;
     }
     let before = outer.prev_sibling().map(|it| it.kind());
     matches!(before, Some("if" | "elif" | "while" | "until"))
 }
 
-/// Whether a pipe ends in `grep`, and the script goes on to act if that finds something.
+/// Whether a pipe ends in a search, and the script may go on to fail if that finds something.
 fn is_search_for_faults(pipeline: Node<'_>, script: &str) -> bool {
-    let text = |node: Node<'_>| script.get(node.byte_range()).unwrap_or_default();
-    let last = pipeline.named_children(&mut pipeline.walk()).last().map(text).unwrap_or_default();
-    let then = script.get(pipeline.end_byte()..).unwrap_or_default().trim_start();
-    let then = then.strip_prefix("&&").map(str::trim_start).unwrap_or_default();
-    let fails = ["exit 1", "false", "{", "("].iter().any(|start| then.starts_with(start));
-    ["grep ", "egrep ", "fgrep "].iter().any(|name| last.starts_with(name))
+    let line = script.get(extent(pipeline).end_byte()..).and_then(|rest| rest.lines().next());
+    let then = line.unwrap_or_default().trim_start().strip_prefix("&&").unwrap_or_default();
+    let then = then.split("||").next().unwrap_or_default();
+    let exits = then.split("exit ").skip(1).any(|code| !code.starts_with('0'));
+    let fails = exits || then.contains("false") || then.trim_end().ends_with(['{', '(']);
+    ends_in_search(pipeline, script)
         && !pipeline.has_error()
         && !["negated_command", "list", "heredoc_redirect"].iter().any(|kind| has(pipeline, kind))
         && (fails || is_in_condition(pipeline))
+}
+
+fn ends_in_search(mut node: Node<'_>, script: &str) -> bool {
+    loop {
+        let inner = match node.kind() {
+            "command" => break,
+            "redirected_statement" => node.child_by_field_name("body"),
+            _ => node.named_children(&mut node.walk()).last(),
+        };
+        let Some(inner) = inner else { return false };
+        node = inner;
+    }
+    let name = node.child_by_field_name("name").and_then(|name| script.get(name.byte_range()));
+    name.and_then(|name| name.rsplit('/').next()).is_some_and(|name| SEARCHES.contains(&name))
 }
 
 fn has(node: Node<'_>, kind: &str) -> bool {
@@ -150,6 +170,11 @@ mod tests {
             "! cat <<E | grep -q y\ny\nE",
             "if yes | grep -q y; then exit 1; fi",
             "yes | grep -q y && exit 1; true",
+            "if yes | grep -q y 2>/dev/null; then exit 1; fi",
+            "if (echo y; false) | LC_ALL=C grep y > /dev/null; then exit 1; fi",
+            "if ! yes | grep -q y; then echo clean; else exit 1; fi",
+            "yes | grep -q y >/dev/null && echo found && exit 1; echo clean",
+            "(echo a; false) | grep -v b && { echo ok; }",
             "if ! false | cat; then exit 1; fi",
             "! echo a | grep -q b; false | cat",
         ];

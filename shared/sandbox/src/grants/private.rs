@@ -17,7 +17,7 @@ pub(crate) fn folder(root: &Path, relative: &Path) -> io::Result<PathBuf> {
 }
 
 /// Puts a new file at `relative`. It appears whole or not at all.
-pub(super) fn write(root: &Path, relative: &Path, mut content: impl Read) -> io::Result<()> {
+pub(crate) fn write(root: &Path, relative: &Path, mut content: impl Read) -> io::Result<()> {
     let draft = folder(root, relative.parent().unwrap_or(Path::new("")))?.join(".withy-draft");
     let file = root.join(relative);
     remove(&draft)?;

@@ -76,6 +76,15 @@ impl Outcome {
             warnings
                 .push(format!("the run is paused; after `withy resume {}`, apply again", run.id));
         }
+        if let Self::Applied { landed: Landed { hook_files, .. }, .. } = self
+            && !hook_files.is_empty()
+        {
+            let files = Vec::from_iter(hook_files.iter().map(|file| file.to_string_lossy()));
+            warnings.push(format!(
+                "the work changes files of your hooks, so none was run after it had landed: {}",
+                words::list(&files, NAMED_TASKS)
+            ));
+        }
         if let Self::Applied { landed: Landed { aftermath: Some(failure), .. }, .. } = self {
             warnings.push(format!("after HEAD had moved, {failure}"));
         }

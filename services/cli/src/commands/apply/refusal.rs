@@ -41,8 +41,8 @@ pub fn explain(error: ApplyError, repository: &Repository, run: &Run) -> Error {
         ),
         ApplyError::Stopped(failure) => match failure.how {
             Ending::Failed => {
-                "HEAD, the index and your files are as they were; mend that, then apply again, with --message if \
-                 it was the message that was refused"
+                "HEAD, the index and your files are as they were; mend that and apply again. --message gives another \
+                 message, `withy run --continue` has the work mended, and a formatter belongs in `fix`"
             }
             Ending::TimedOut(_) => {
                 "HEAD, the index and your files are as they were; if a hook or your signer needs \

@@ -26,8 +26,18 @@ const SETTINGS: [&str; 9] = [
     "pre-commit-config",
 ];
 
-/// A file in one of these that a hook names is taken for its script, and not for what it looks at.
-const SCRIPT_FOLDERS: [&str; 5] = ["bin", "ci", "hooks", "scripts", "tools"];
+/// The word after one of these, in a hook, is a script.
+#[rustfmt::skip]
+const RUNNERS: [&str; 14] = [
+    ".", "bash", "bun", "exec", "node", "perl", "php", "python", "python3", "ruby", "run", "sh", "source", "tsx",
+];
+
+/// The programs that take their commands from a file which a hook does not name.
+#[rustfmt::skip]
+const RECIPES: [(&str, &str); 6] = [
+    ("make", "Makefile"), ("just", "justfile"), ("npm", "package.json"), ("npx", "package.json"),
+    ("pnpm", "package.json"), ("yarn", "package.json"),
+];
 
 /// The user's hooks, as they stand before the work is applied.
 pub(super) struct Hooks {
@@ -58,13 +68,16 @@ impl Applier<'_> {
         let scripts = scripts.filter(|path| path.extension().is_none_or(|it| it != "sample"));
         let scripts: Vec<_> = scripts.filter_map(|path| path.canonicalize().ok()).collect();
         let texts = scripts.iter().filter(|path| path.is_file()).flat_map(fs::read_to_string);
-        let text: String = texts.collect();
+        let managers =
+            files_at_top(self.root).filter(|file| is_setting(file) && !scripts.is_empty());
+        let text: String = texts.chain(managers.flat_map(fs::read_to_string)).collect();
+        let run = run_by(&text);
         let is_hooks = |file: &&PathBuf| {
             let path = self.root.join(file);
             path.starts_with(&top) && top != self.root
                 || scripts.contains(&path)
                 || !scripts.is_empty() && is_setting(file)
-                || is_script(file) && text.contains(&*file.to_string_lossy())
+                || run.iter().any(|word| word.ends_with(file) && (word == *file || is_rooted(word)))
         };
         Ok(Hooks { judge_commits, touched: files.iter().filter(is_hooks).cloned().collect() })
     }
@@ -101,7 +114,37 @@ impl Proposal<'_> {
     ) -> Result<ObjectId, ApplyError> {
         let applier = self.applier;
         let judged = applier.with_paths_of(&self.after, &self.before, &hooks.touched).await?;
+        let dirty = applier.repository.uncommitted().await?;
         let index = self.stage_apart(&judged, patience).await?;
+        let verdict = self.ask_hooks(hooks, &index, messages, patience).await;
+
+        let staged = index.git.call("write-tree").id().await?;
+        let altered = applier.changes(&judged, &staged).await?.into_iter().map(|it| it.path);
+        let is_users = |path: &PathBuf| dirty.iter().any(|dirty| path.starts_with(dirty));
+        let altered: Vec<_> =
+            altered.filter(|path| !hooks.touched.contains(path) && !is_users(path)).collect();
+        // What a hook has generated beside the work is committed with it, and until then is no file of the user's.
+        let generated =
+            Vec::from_iter(altered.iter().filter(|path| !files.contains(path)).cloned());
+        if !generated.is_empty() {
+            let without = applier.with_paths_of(&staged, &judged, &generated).await?;
+            let mut command =
+                applier.command(&["read-tree", "-m", "-u", staged.as_str(), without.as_str()]);
+            command.env("GIT_INDEX_FILE", &index.path);
+            patience.run("putting files back", command, "").await?;
+        }
+        verdict?;
+        Ok(applier.with_paths_of(&self.after, &staged, &altered).await?)
+    }
+
+    async fn ask_hooks(
+        &self,
+        hooks: &Hooks,
+        index: &ScratchIndex,
+        messages: Vec<&mut String>,
+        patience: &mut Patience<'_>,
+    ) -> Result<(), ApplyError> {
+        let applier = self.applier;
         let hook = |name: &str| {
             let mut command = applier.command(&["hook", "run", "--ignore-missing", name, "--"]);
             command.env("GIT_INDEX_FILE", &index.path).env("GIT_EDITOR", ":");
@@ -128,12 +171,7 @@ impl Proposal<'_> {
             })?;
             *message = String::from_utf8_lossy(&fs::read(&file).at(&file)?).into_owned();
         }
-
-        let staged = index.git.call("write-tree").id().await?;
-        let altered = applier.changes(&judged, &staged).await?.into_iter().map(|it| it.path);
-        let is_works = |path: &PathBuf| files.contains(path) && !hooks.touched.contains(path);
-        let altered: Vec<_> = altered.filter(is_works).collect();
-        Ok(applier.with_paths_of(&self.after, &staged, &altered).await?)
+        Ok(())
     }
 
     /// Gives the checkout the files of `tree`, with an index in which only they are staged.
@@ -166,7 +204,36 @@ fn is_setting(file: &Path) -> bool {
     SETTINGS.iter().any(|start| name.trim_start_matches('.').starts_with(start))
 }
 
-fn is_script(file: &Path) -> bool {
-    file.extension().is_some_and(|it| it == "sh" || it == "bash")
-        || file.iter().any(|part| SCRIPT_FOLDERS.iter().any(|folder| part == *folder))
+fn files_at_top(root: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The paths that hooks run, and not those that they only look at.
+fn run_by(hooks: &str) -> Vec<PathBuf> {
+    let hooks = hooks.replace("git rev-parse --show-toplevel", "");
+    let lines = hooks.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let mut run = Vec::new();
+    for command in lines.flat_map(|line| line.split([';', '&', '|'])) {
+        let words = command.split_whitespace().filter(|word| !word.starts_with('-'));
+        let mut is_program = true;
+        for word in words.map(|word| word.replace(['"', '\'', ',', '}'], "")) {
+            let name = word.rsplit('/').next().unwrap_or_default();
+            if is_program || word.ends_with(".sh") {
+                run.push(word.trim_start_matches("./").into());
+            }
+            run.extend(
+                RECIPES.iter().filter(|(tool, _)| *tool == name).map(|(_, file)| file.into()),
+            );
+            let leads_in = ["!", "do", "if", "then"].contains(&name) || word.contains('=');
+            is_program = RUNNERS.contains(&name)
+                || ["entry:", "run:", "script:"].contains(&name)
+                || is_program && leads_in;
+        }
+    }
+    run
+}
+
+/// Whether a path in a hook begins with the top of the checkout, or with something that may stand for it.
+fn is_rooted(path: &Path) -> bool {
+    path.is_absolute() || path.to_string_lossy().contains(['$', ')', '`'])
 }

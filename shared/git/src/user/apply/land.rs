@@ -30,6 +30,8 @@ pub struct Landed {
     pub is_signed: bool,
     /// Whether a hook made the commit differ from the proposal.
     pub is_altered: bool,
+    /// The files of the user's hooks that the work changes, for which git ran no hook of its own accord.
+    pub hook_files: Vec<PathBuf>,
     /// What went wrong once HEAD had moved, as when a `post-merge` hook hangs.
     pub aftermath: Option<Failure>,
 }
@@ -42,8 +44,8 @@ struct Judged {
     line: Option<Line>,
     /// Whether those must be written again.
     is_changed: bool,
-    /// Whether git may run the hooks itself, as the work leaves them alone.
-    has_hooks: bool,
+    /// The hooks' files that the work changes. With any, git may not run the hooks itself.
+    hook_files: Vec<PathBuf>,
 }
 
 impl Proposal<'_> {
@@ -83,7 +85,7 @@ impl Proposal<'_> {
         };
         drop(backup);
         let is_altered = commits && applier.tree_of(&head).await? != self.after;
-        Ok(Landed { head, files, is_signed, is_altered, aftermath })
+        Ok(Landed { head, files, is_signed, is_altered, hook_files: judged.hook_files, aftermath })
     }
 
     /// A check, a hook or a passphrase can take minutes, in which the user goes on working.
@@ -116,7 +118,7 @@ impl Proposal<'_> {
             message,
             line: line.cloned(),
             is_changed: false,
-            has_hooks,
+            hook_files: hooks.touched.clone(),
         };
         let is_own_judged = !has_hooks && matches!(self.way, Way::Merge(_) | Way::Squash { .. });
         let commits = judged.line.iter_mut().flat_map(|line| &mut line.commits);
@@ -133,7 +135,7 @@ impl Proposal<'_> {
         };
         let last = judged.line.as_mut().and_then(|line| line.commits.last_mut());
         if let Some(last) = last.filter(|_| judged.tree != self.after) {
-            let proposed = self.trial_commit().await?;
+            let proposed = applier.stand_in(&self.after, &self.position.commit).await?;
             let altered = applier.stand_in(&judged.tree, &proposed).await?;
             last.tree = applier.add_changes(&last.tree, &proposed, &altered).await?;
         }
@@ -145,10 +147,11 @@ impl Proposal<'_> {
     async fn change_checkout(
         &self,
         tip: &ObjectId,
-        Judged { tree, message, has_hooks, .. }: &Judged,
+        Judged { tree, message, hook_files, .. }: &Judged,
         patience: &mut Patience<'_>,
     ) -> Result<(), Failure> {
-        let hooks: &[_] = if *has_hooks { &[] } else { &["-c", "core.hooksPath=/dev/null"] };
+        let hooks: &[_] =
+            if hook_files.is_empty() { &[] } else { &["-c", "core.hooksPath=/dev/null"] };
         let git = |arguments: &[&str]| self.applier.command(&[hooks, arguments].concat());
         let mut merge = git(&MERGE);
         let mut switch = git(&["read-tree", "-u", "--no-recurse-submodules"]);

@@ -115,8 +115,15 @@ impl Proposal<'_> {
         self.is_head_tree
     }
 
-    /// A commit of the result, which no ref names.
-    pub async fn trial_commit(&self) -> Result<ObjectId, GitError> {
-        self.applier.stand_in(&self.after, &self.position.commit).await
+    /// The commit that HEAD would be, but for hooks and signing. `message` is for a merge or a squash.
+    pub async fn trial_commit(&self, message: &str) -> Result<ObjectId, GitError> {
+        let (applier, head) = (self.applier, &self.position.commit);
+        match &self.way {
+            Way::FastForward(line) => Ok(line.tip().clone()),
+            Way::Merge(line) => applier.unsigned(&self.after, &[head, line.tip()], message).await,
+            Way::Squash { .. } | Way::Files(_) => {
+                applier.unsigned(&self.after, &[head], message).await
+            }
+        }
     }
 }

@@ -57,17 +57,30 @@ impl Applier<'_> {
         self.merge(&self.stand_in(tree, start).await?, end).await
     }
 
-    /// A commit that no ref will name, so it needs neither the user's identity nor their signature.
+    /// A commit that only carries a tree into a merge.
     pub(super) async fn stand_in(
         &self,
         tree: &ObjectId,
         parent: &ObjectId,
     ) -> Result<ObjectId, GitError> {
+        self.unsigned(tree, &[parent], "A stand-in").await
+    }
+
+    /// A commit that no ref will name, so it needs neither the user's identity nor their signature.
+    pub(super) async fn unsigned(
+        &self,
+        tree: &ObjectId,
+        parents: &[&ObjectId],
+        message: &str,
+    ) -> Result<ObjectId, GitError> {
         let names =
             ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
         let git = names.iter().fold(self.git.clone(), |git, name| git.with(name, "withy"));
-        let call = git.call("commit-tree --no-gpg-sign -m").arg("What `withy apply` would give");
-        call.args(["-p", parent.as_str(), tree.as_str()]).id().await
+        let call = git.call("commit-tree --no-gpg-sign").arg(tree.as_str());
+        call.args(parents.iter().flat_map(|parent| ["-p", parent.as_str()]))
+            .input(message)
+            .id()
+            .await
     }
 
     /// The files as they are now, but for ignored ones, as a tree and as an index that holds it.
