@@ -1,6 +1,5 @@
 """A run pauses on a disk that is really full, and ends well once there is room."""
 
-import subprocess
 import unittest
 from contextlib import suppress
 from pathlib import Path
@@ -29,11 +28,11 @@ class FullDisk(unittest.TestCase):
         made.state.mkdir()
         made.call("mount", "-t", "tmpfs", "-o", "size=32m,mode=700", "tmpfs", made.state)
         self.addCleanup(made.call, "umount", "--lazy", made.state)
-        self.addCleanup(wait_until_idle, made)
+        self.addCleanup(made.wait_until_idle)
         return made
 
     def assert_pauses_then_lands(self, made: Project, *files: str) -> None:
-        paused = attempt(made, "run", "plan.toml")
+        paused = made.attempt(made.withy, "run", "plan.toml")
         self.assertEqual(paused.returncode, 3, paused.stderr)
         self.assertIn("the disk is full", paused.stderr + paused.stdout)
         made.call("mount", "-o", "remount,size=512m", made.state)
@@ -58,23 +57,14 @@ class FullDisk(unittest.TestCase):
         replies = "".join(bash(f"sleep 0.3; echo {step} > {step}") for step in range(8)) + FINISH
         made = self.on_small_disk({"plan.toml": AGENT, "replies.toml": replies})
         made.json("run", "plan.toml", "--detach")
-        self.assertTrue(wait_for(lambda: any(made.state.glob("worktrees/*/*/tree/1")), 30))
+        self.assertTrue(wait_for(lambda: any(made.state.glob("worktrees/*/*/tree/*/1")), 30))
         filler = fill(made.state)
-        self.assertIn(attempt(made, "attach").returncode, (2, 3))
-        wait_until_idle(made)
+        self.assertIn(made.attempt(made.withy, "attach").returncode, (2, 3))
+        made.wait_until_idle()
         fill(made.state)
         made.json("gc")
         filler.unlink()
         self.assertEqual(made.json("resume")["status"], "succeeded")
-
-
-def attempt(made: Project, *arguments: str) -> "subprocess.CompletedProcess[str]":
-    command = [str(made.withy), *arguments]
-    return subprocess.run(command, cwd=made.repo, env=made.env, capture_output=True, text=True)
-
-
-def wait_until_idle(made: Project) -> None:
-    wait_for(lambda: not (made.state / "coordinator.sock").exists(), 15)
 
 
 def fill(folder: Path) -> Path:

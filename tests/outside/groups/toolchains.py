@@ -1,26 +1,20 @@
 """Everyday work with real toolchains succeeds inside the sandbox, with default settings."""
 
 import functools
-import hashlib
-import io
 import json
 import os
 import pwd
 import shutil
-import subprocess
-import tarfile
-import tempfile
-import threading
 import unittest
-import zipfile
 from collections.abc import Mapping
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from harness import CannotRunError, install
+from harness.account import Account, OwnedProject
 from harness.project import Project, withy_binary
-from harness.server import LOOPBACK, leave_network, wait_for
+from harness.server import LOOPBACK, leave_network
+from stand_ins.registry import cargo_files, cargo_settings, npm_files, python_files, registry
 
 QUICK = False
 
@@ -28,10 +22,7 @@ REGISTRY_PORT = 8081
 DATABASE_PORT = 5432
 REGISTRY = f"http://{LOOPBACK}:{REGISTRY_PORT}"
 MIRROR_SETTINGS = {
-    ".cargo/config.toml": f"""
-        source.crates-io.replace-with = "mirror"
-        source.mirror.registry = "sparse+{REGISTRY}/cargo/"
-        """,
+    ".cargo/config.toml": cargo_settings(REGISTRY),
     ".config/pip/pip.conf": f"[global]\nindex-url = http://me:secret@{LOOPBACK}:{REGISTRY_PORT}/pip",
     ".npmrc": f"registry={REGISTRY}/npm/\n//{LOOPBACK}:{REGISTRY_PORT}/:_authToken=secret\n",
 }
@@ -79,55 +70,6 @@ git -C "$own" commit --allow-empty --message 'A test makes its own repository'
 """
 
 
-class Account:
-    """Someone with a home, whose toolchains are outside the system's folders."""
-
-    def __init__(self, stack: ExitStack, other: pwd.struct_passwd | None) -> None:
-        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="withy-")))
-        self.folder.chmod(0o755)
-        self.other = other
-        self.withy = Path(link_or_copy(str(withy_binary()), str(self.folder / "withy")))
-        names = ("PATH", "PYENV_ROOT", "RUSTUP_TOOLCHAIN")
-        self.env = {name: os.environ[name] for name in names if name in os.environ}
-        self.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
-        if other:
-            self.env = {"PATH": f"{self.folder}/rust/bin:/usr/local/bin:/usr/bin:/bin"}
-        self.env["PATH"] += f":{postgres_programs()}"
-
-    def install_rust(self) -> None:
-        """Root's own toolchain is closed to anyone else."""
-        sysroot = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip()
-        for part in ("bin", "lib"):
-            copy = self.folder / "rust" / part
-            shutil.copytree(Path(sysroot, part), copy, copy_function=link_or_copy)
-
-    def become(self) -> list[str]:
-        if not self.other:
-            return []
-        user, group = self.other.pw_uid, self.other.pw_gid
-        return ["setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups"]
-
-    def make_home(self, files: Mapping[str, str]) -> Path:
-        home = Path(tempfile.mkdtemp(dir=self.folder))
-        for name, text in files.items():
-            (home / name).parent.mkdir(parents=True, exist_ok=True)
-            (home / name).write_text(text)
-        if self.other:
-            for path in [home, *home.rglob("*")]:
-                os.chown(path, self.other.pw_uid, self.other.pw_gid)
-        return home
-
-
-class OwnedProject(Project):
-    def __init__(self, account: Account, home: Path) -> None:
-        super().__init__(account.withy, home)
-        self.account = account
-        self.env.update(account.env, WITHY_TEST_CLOSED=str(home / ".npmrc"))
-
-    def call(self, *command: str | Path, env: Mapping[str, str] | None = None) -> str:
-        return super().call(*self.account.become(), *command, env=env)
-
-
 class Cases:
     """Holds the tests where the loader does not see them, until an account is chosen."""
 
@@ -141,9 +83,11 @@ class Cases:
             prepare()
             stack = cls.enterClassContext(ExitStack())
             cls.account = Account(stack, pwd.getpwnam("nobody") if cls.as_nobody else None)
+            cls.account.env["PATH"] += f":{postgres_programs()}"
             if cls.as_nobody:
                 cls.account.install_rust()
-            serve_registry(stack)
+            packages = stack.enter_context(registry(LOOPBACK, REGISTRY_PORT))
+            packages.files = cargo_files(REGISTRY) | python_files() | npm_files(REGISTRY)
 
         def test_cargo_adds_a_dependency_and_tests_with_it(self) -> None:
             setup = "setup = 'cargo add answer && cargo fetch'"
@@ -195,15 +139,11 @@ class Cases:
             plan = f"{settings}\n[[task]]\nid = 'work'\nrun = {json.dumps(script)}\n"
             in_repo = {f"repo/{name}": text for name, text in {**files, "plan.toml": plan}.items()}
             made = OwnedProject(self.account, self.account.make_home(MIRROR_SETTINGS | in_repo))
-            # The coordinator leaves by itself, and writes to its home until then.
-            socket = made.state / "coordinator.sock"
-            self.addClassCleanup(wait_for, lambda: not socket.exists(), 15)
-            made.git("init", "--initial-branch=main")
-            made.git("config", "user.name", "Test User")
-            made.git("config", "user.email", "user@example.com")
+            made.env["WITHY_TEST_CLOSED"] = str(made.home / ".npmrc")
+            self.addClassCleanup(made.wait_until_idle)
+            made.init()
             made.call(*before)
-            made.git("add", ".")
-            made.git("commit", "--message", "Start")
+            made.commit("Start")
             return made
 
         def succeeds(self, made: Project) -> None:
@@ -283,79 +223,3 @@ def prepare() -> None:
 def postgres_programs() -> Path:
     from_debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     return from_debian[-1].parent if from_debian else install.conda("postgresql", "postgresql=17")
-
-
-def link_or_copy(source: str, target: str) -> str:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy(source, target)
-    return target
-
-
-def serve_registry(stack: ExitStack) -> None:
-    """Serves one package, `answer`, to cargo, pip and npm."""
-    files = cargo_registry() | python_registry() | npm_registry()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            body = files.get(self.path)
-            self.send_response(200 if body else 404)
-            self.send_header("Content-Type", "text/html")
-            self.send_header("Content-Length", str(len(body or b"")))
-            self.end_headers()
-            self.wfile.write(body or b"")
-
-        def log_message(self, *_: object) -> None:
-            pass
-
-    server = stack.enter_context(ThreadingHTTPServer((LOOPBACK, REGISTRY_PORT), Handler))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    stack.callback(server.shutdown)
-
-
-def cargo_registry() -> dict[str, bytes]:
-    crate = tarball(
-        {
-            "answer-1.0.0/Cargo.toml": '[package]\nname = "answer"\nversion = "1.0.0"\n',
-            "answer-1.0.0/src/lib.rs": "pub const ANSWER: u8 = 42;\n",
-        }
-    )
-    checksum = hashlib.sha256(crate).hexdigest()
-    entry = {"name": "answer", "vers": "1.0.0", "deps": [], "features": {}, "cksum": checksum}
-    return {
-        "/cargo/config.json": json.dumps({"dl": f"{REGISTRY}/crates"}).encode(),
-        "/cargo/an/sw/answer": json.dumps(entry).encode(),
-        "/crates/answer/1.0.0/download": crate,
-    }
-
-
-def python_registry() -> dict[str, bytes]:
-    wheel = io.BytesIO()
-    with zipfile.ZipFile(wheel, "w") as archive:
-        about = "answer-1.0.dist-info"
-        archive.writestr("answer.py", "ANSWER = 42\n")
-        archive.writestr(f"{about}/METADATA", "Metadata-Version: 2.1\nName: answer\nVersion: 1.0\n")
-        archive.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        archive.writestr(f"{about}/RECORD", "")
-    path = "/answer-1.0-py3-none-any.whl"
-    page = f'<!DOCTYPE html><a href="{path}">answer</a>'
-    return {"/pip/answer/": page.encode(), path: wheel.getvalue()}
-
-
-def npm_registry() -> dict[str, bytes]:
-    package = {"name": "answer", "version": "1.0.0"}
-    files = {"package/package.json": json.dumps(package), "package/index.js": "module.exports = 42"}
-    versions = {"1.0.0": {**package, "dist": {"tarball": f"{REGISTRY}/answer.tgz"}}}
-    listing = {"name": "answer", "dist-tags": {"latest": "1.0.0"}, "versions": versions}
-    return {"/npm/answer": json.dumps(listing).encode(), "/answer.tgz": tarball(files)}
-
-
-def tarball(files: Mapping[str, str]) -> bytes:
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        for name, text in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return packed.getvalue()

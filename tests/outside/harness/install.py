@@ -43,14 +43,28 @@ def pip(name: str) -> Path:
 
 def debian(name: str) -> Path:
     """Returns the program on PATH. Root gets one that is missing from Debian."""
-    if shutil.which(name) is None and os.geteuid() == 0 and shutil.which("apt-get"):
-        print(f"installing {name}", flush=True)
-        step("apt-get", "update")
-        step("apt-get", "install", "--yes", "--no-install-recommends", name, "fonts-dejavu-core")
+    if shutil.which(name) is None:
+        apt_get(name, "fonts-dejavu-core")
     found = shutil.which(name)
     if found is None:
         raise CannotRunError(f"{name} is not on PATH. Install it.")
     return Path(found)
+
+
+def debian_data(package: str, path: Path) -> Path:
+    """Returns `path`, which that package holds. Root gets one that is missing."""
+    if not path.exists():
+        apt_get(package)
+    if not path.exists():
+        raise CannotRunError(f"{path} is missing. Install Debian's {package}.")
+    return path
+
+
+def apt_get(package: str, *more: str) -> None:
+    if os.geteuid() == 0 and shutil.which("apt-get"):
+        print(f"installing {package}", flush=True)
+        step("apt-get", "update")
+        step("apt-get", "install", "--yes", "--no-install-recommends", package, *more)
 
 
 def once(name: str, recipe: str, fill: Callable[[Path], None]) -> Path:

@@ -47,6 +47,7 @@ def withy_binary(profile: Literal["debug", "release"] = "debug") -> Path:
 class Project:
     def __init__(self, withy: Path, folder: Path) -> None:
         self.withy = withy
+        self.home = folder
         self.repo = folder / "repo"
         self.state = folder / "state"
         self.env = {
@@ -80,11 +81,35 @@ class Project:
             finally:
                 end(process)
 
+    def wait_until_idle(self) -> None:
+        """The coordinator leaves by itself, and writes to its home until then."""
+        wait_for(lambda: not (self.state / "coordinator.sock").exists(), 15)
+
+    def init(self) -> None:
+        self.git("init", "--initial-branch=main")
+        self.git("config", "user.name", "Test User")
+        self.git("config", "user.email", "user@example.com")
+
+    def commit(self, message: str, files: Mapping[str, str] | None = None) -> None:
+        """Writes `files`, and commits them with every other change."""
+        write(self.repo, files or {})
+        self.git("add", ".")
+        self.git("commit", "--message", message)
+
     def git(self, *arguments: str) -> str:
         return self.call("git", *arguments)
 
     def call(self, *command: str | Path, env: Mapping[str, str] | None = None) -> str:
-        done = subprocess.run(
+        done = self.attempt(*command, env=env)
+        if done.returncode != 0:
+            shown = " ".join(map(str, command))
+            raise AssertionError(f"`{shown}` exited {done.returncode}:\n{done.stderr}{done.stdout}")
+        return done.stdout
+
+    def attempt(
+        self, *command: str | Path, env: Mapping[str, str] | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
             command,
             cwd=self.repo,
             env={**self.env, **(env or {})},
@@ -93,10 +118,12 @@ class Project:
             encoding="utf-8",
             timeout=COMMAND_SECONDS,
         )
-        if done.returncode != 0:
-            shown = " ".join(map(str, command))
-            raise AssertionError(f"`{shown}` exited {done.returncode}:\n{done.stderr}{done.stdout}")
-        return done.stdout
+
+
+def write(folder: Path, files: Mapping[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
 @contextmanager
@@ -105,16 +132,9 @@ def project(withy: Path, files: Mapping[str, str]) -> Iterator[Project]:
     with tempfile.TemporaryDirectory(prefix="withy-") as folder:
         made = Project(withy, Path(folder))
         made.repo.mkdir()
-        for name, text in files.items():
-            (made.repo / name).parent.mkdir(parents=True, exist_ok=True)
-            (made.repo / name).write_text(text)
-        made.git("init", "--initial-branch=main")
-        made.git("config", "user.name", "Test User")
-        made.git("config", "user.email", "user@example.com")
-        made.git("add", ".")
-        made.git("commit", "--message", "Start")
+        made.init()
+        made.commit("Start", files)
         try:
             yield made
         finally:
-            # The coordinator leaves by itself, and writes to its home until then.
-            wait_for(lambda: not (made.state / "coordinator.sock").exists(), 15)
+            made.wait_until_idle()

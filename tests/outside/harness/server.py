@@ -22,6 +22,7 @@ CLONE_NEWNS = 0x20000
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS = 0x8914
+SIOCSIFADDR = 0x8916
 IFF_UP = 1
 
 
@@ -90,11 +91,17 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def leave_network() -> None:
-    """Moves this process for good to a new network that has only loopback. Install things first."""
+def leave_network(alias: str | None = None) -> None:
+    """Moves this process for good to a new network that has only loopback. Install things first.
+
+    `alias` is one more address for loopback, for a server that must not look local.
+    """
     unshare(CLONE_NEWNET, "network", (os.geteuid(), os.getegid()))
     with socket.socket() as handle:
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+        if alias:
+            request = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(alias))
+            fcntl.ioctl(handle, SIOCSIFADDR, request)
 
 
 def leave_mounts() -> None:

@@ -1,0 +1,41 @@
+"""Go's remembered results pass no check."""
+
+from pathlib import Path
+
+from harness import install
+from harness.case import ProjectCase, command
+from harness.project import withy_binary
+from harness.server import leave_network
+
+QUICK = False
+
+FILES = {
+    "go.mod": "module app\n\ngo 1.21\n",
+    "greet.sh": "echo hello\n",
+    # Go does not know that the test depends on the script.
+    "app_test.go": """package app
+
+import ("os/exec"; "testing")
+
+func TestGreeting(t *testing.T) {
+    if exec.Command("sh", "greet.sh").Run() != nil { t.Fatal("no greeting") }
+}
+""",
+}
+
+
+def go() -> Path:
+    return install.conda("go", "go-nocgo=1.24")
+
+
+def setUpModule() -> None:
+    withy_binary()
+    go()
+    leave_network()
+
+
+class Go(ProjectCase):
+    def test_a_deleted_script_is_missed_though_its_test_passed_on_the_base(self) -> None:
+        self.prepare(FILES, go())
+        self.assertEqual(self.play(command("true"), check="go test ./...")["check"], "passed")
+        self.assert_red(self.play(command("rm greet.sh"), check="go test ./..."), "no greeting")

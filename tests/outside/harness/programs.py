@@ -1,0 +1,40 @@
+"""The pinned programs that more than one group uses."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from harness import install
+from harness.account import link_or_copy
+from harness.project import Project
+
+MAVEN_PLUGINS = Path("/usr/share/maven-repo")
+RESOURCES_PLUGIN = MAVEN_PLUGINS / "org/apache/maven/plugins/maven-resources-plugin"
+
+
+def node() -> Path:
+    return install.conda("node", "nodejs=24.16.0")
+
+
+def java() -> Path:
+    return install.conda("java", "openjdk=17", "maven=3.8.7", "gradle=9.3.1", "openssl=3")
+
+
+def maven_goal() -> str:
+    """The goal that copies resources, at the version that Debian's repository has."""
+    install.debian_data("libmaven-resources-plugin-java", RESOURCES_PLUGIN)
+    [jar] = RESOURCES_PLUGIN.glob("*/*.jar")
+    return f"org.apache.maven.plugins:maven-resources-plugin:{jar.parent.name}:resources"
+
+
+def python() -> Path:
+    return install.pip("projects")
+
+
+def make_environment(made: Project, folder: Path) -> Path:
+    """Makes a virtual environment with the packages of `python()`, and returns its interpreter."""
+    made.call(sys.executable, "-m", "venv", "--without-pip", folder)
+    [source] = python().parent.glob("lib/python*.*/site-packages")
+    target = folder / source.relative_to(python().parent)
+    shutil.copytree(source, target, copy_function=link_or_copy, dirs_exist_ok=True)
+    return folder / "bin/python"
