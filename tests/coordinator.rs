@@ -1,5 +1,6 @@
 //! The coordinator as a service: how it starts, who can reach it, and when it leaves.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
@@ -102,14 +103,19 @@ fn health_and_reflection_answer() {
 }
 
 #[test]
-fn a_coordinator_of_another_version_is_named() {
+fn a_coordinator_of_another_build_shows_its_runs_but_gets_no_new_one() {
     let world = World::without_coordinator();
     fs::create_dir(world.state()).unwrap();
-    let version = tower::service_fn(async |_: Request<v1::GetVersionRequest>| {
-        Ok(Response::new(v1::Version { version: "9.9.9".to_owned(), server: None }))
-    });
+    let (asked, mut questions) = tokio::sync::mpsc::channel(16);
     let answer = async move |request: axum::extract::Request| {
-        Grpc::new(ProstCodec::default()).unary(version, request).await
+        let method = request.uri().path().rsplit('/').next().unwrap().to_owned();
+        // Any other answer is empty, and so a list of no runs.
+        let version = if method == "GetVersion" { env!("CARGO_PKG_VERSION") } else { "" };
+        let reply = tower::service_fn(move |_: Request<()>| async move {
+            Ok(Response::new(v1::Version { version: version.to_owned(), ..Default::default() }))
+        });
+        asked.try_send(method).unwrap();
+        Grpc::new(ProstCodec::default()).unary(reply, request).await
     };
     let routes = tonic::service::Routes::from(axum::Router::new().fallback(answer));
     let runtime = tokio::runtime::Runtime::new().unwrap();
@@ -117,5 +123,12 @@ fn a_coordinator_of_another_version_is_named() {
     runtime.spawn(
         Server::builder().add_routes(routes).serve_with_incoming(UnixListenerStream::new(listener)),
     );
-    world.withy("runs").refuses(&["is withy 9.9.9", env!("CARGO_PKG_VERSION")]);
+
+    world.withy("runs").exits(0);
+    world.run(command("a", "touch a")).refuses(&["another build of withy", "does not leave"]);
+    let questions = BTreeSet::from_iter(std::iter::from_fn(|| questions.try_recv().ok()));
+    assert_eq!(Vec::from_iter(questions), ["GetVersion", "ListRuns"]);
+
+    drop(runtime);
+    world.run(command("a", "touch a")).exits(0);
 }

@@ -34,7 +34,8 @@ jobs:
       - name: Allow user namespaces, which the sandbox and the outside tests use
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
-      - run: .ci/run
+      - name: Run .ci/run as root, since the `chaos` group mounts a disk
+        run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run
 
   macos:
     runs-on: macos-15

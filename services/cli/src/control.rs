@@ -104,7 +104,7 @@ pub async fn stopped(client: &Client, run: &Run) -> Result<Run> {
         }
         if run.status == RunStatus::Running { Err(ClientError::Lost) } else { Ok(run) }
     };
-    let waited = tokio::time::timeout(STOP_LIMIT, last_update).await;
+    let waited = withy_system::timeout(STOP_LIMIT, last_update).await;
     Ok(waited.map_err(|_| {
         Error::new(format!("run {} has not stopped within {} s", run.id, STOP_LIMIT.as_secs()))
             .hint(format!("see `withy status {0}`, or end it with `withy kill {0}`", run.id))

@@ -1,6 +1,6 @@
 //! The event log. Only this module and its children use sled.
 //!
-//! A flush survives the death of the process, but not a power cut. Keys:
+//! A write survives the death of the process, and one that anything rests on a power cut too. Keys:
 //!
 //! - `r/RUN/` and a big-endian sequence number: one record;
 //! - `i/REPOSITORY/`, a big-endian start time and `RUN`: the id of a run of that repository;
@@ -74,7 +74,11 @@ pub struct Replay {
     pub last_at: SystemTime,
 }
 
-type Write = (sled::Batch, oneshot::Sender<Result<(), JournalError>>);
+struct Write {
+    batch: sled::Batch,
+    is_synced: bool,
+    done: oneshot::Sender<Result<(), JournalError>>,
+}
 
 impl Journal {
     /// Opens the journal, and starts the one thread that writes to it. It blocks.
@@ -170,8 +174,12 @@ impl Journal {
     }
 
     async fn write(&self, batch: sled::Batch) -> Result<(), JournalError> {
+        self.write_as(batch, true).await
+    }
+
+    async fn write_as(&self, batch: sled::Batch, is_synced: bool) -> Result<(), JournalError> {
         let (done, is_done) = oneshot::channel();
-        self.writes.send((batch, done)).await.map_err(storage)?;
+        self.writes.send(Write { batch, is_synced, done }).await.map_err(storage)?;
         is_done
             .await
             .map_err(storage)?
@@ -189,7 +197,10 @@ impl Log {
         for (number, event) in (self.length..).zip(events) {
             batch.insert(record_key(&self.run, number), record::encode_event(event, at));
         }
-        self.journal.write(batch).await?;
+        // These only count something, and can wait for the next sync.
+        let is_count =
+            |event: &Event| matches!(event, Event::Replied(_) | Event::ToolDecided { .. });
+        self.journal.write_as(batch, !events.iter().all(is_count)).await?;
         self.length += events.len() as u64;
         Ok(())
     }
@@ -199,9 +210,11 @@ impl Log {
 fn write_in_batches(database: &sled::Db, mut seal: Seal, mut waiting: mpsc::Receiver<Write>) {
     let mut writes = Vec::new();
     while waiting.blocking_recv_many(&mut writes, MAX_WAITING_WRITES) > 0 {
-        let (batches, replies): (Vec<_>, Vec<_>) = writes.drain(..).unzip();
+        let is_synced = writes.iter().any(|write| write.is_synced);
+        let (batches, replies): (Vec<_>, Vec<_>) =
+            writes.drain(..).map(|it| (it.batch, it.done)).unzip();
         let applied = batches.into_iter().try_for_each(|batch| database.apply_batch(batch));
-        let stored = applied.and_then(|()| seal.flush(database)).map_err(storage);
+        let stored = applied.and_then(|()| seal.flush(database, is_synced)).map_err(storage);
         for reply in replies {
             let _ = reply.send(stored.clone());
         }

@@ -1,7 +1,8 @@
-//! Which of a client's variables hold keys.
+//! Which of a client's variables, and which values in its included files, are keys.
 
 use withy_plan::Settings;
-use withy_policy::{Redactor, names_a_secret};
+use withy_policy::{Redactor, names_a_secret, secret_values};
+use withy_proto::v1;
 
 use crate::belongings::Belongings;
 
@@ -15,6 +16,11 @@ pub struct Keys {
     pub kept_from_landing: Redactor,
 }
 
+/// What may be in no commit of a run that a client brings these for.
+pub fn kept_from_landing(brought: v1::Belongings, settings: &Settings) -> Redactor {
+    Keys::new(&Some(brought).try_into().unwrap_or_default(), settings).kept_from_landing
+}
+
 impl Keys {
     pub fn new(belongings: &Belongings, settings: &Settings) -> Self {
         let of_providers = belongings.provider_keys(settings);
@@ -26,6 +32,11 @@ impl Keys {
             names.into_iter().filter_map(|name| belongings.key(name)).collect()
         };
         let (passed, mut withheld) = (values(passed), values(others));
+        let texts = belongings
+            .files
+            .iter()
+            .filter_map(|it| Some((&it.path, str::from_utf8(&it.content).ok()?)));
+        withheld.extend(texts.flat_map(|(file, text)| secret_values(file, text)));
         withheld.retain(|key| !passed.contains(key));
         withheld.extend(of_providers);
         withheld.extend(

@@ -1,6 +1,7 @@
 //! The messages of the commits that land.
 
 use withy_plan::{Action, Task};
+use withy_policy::inert;
 
 use crate::firewall::Report;
 use crate::spec::RunId;
@@ -55,8 +56,10 @@ pub fn task_subject(style: Style, task: &Task, gave: Option<&str>) -> String {
         Action::Prompt { prompt, .. } => first_sentence(prompt).to_owned(),
         Action::Command { run } => format!("Run `{}`", run.trim()),
     };
-    let own = gave.filter(|subject| !is_posing(subject));
-    own.map_or_else(|| style.subject(task.id.as_str(), &asked), str::to_owned)
+    // A subject is no trailer, whatever it begins with, but withy's own are looked for in every line.
+    let own = gave.filter(|subject| !subject.to_lowercase().starts_with("withy-"));
+    let subject = own.map_or_else(|| style.subject(task.id.as_str(), &asked), str::to_owned);
+    inert(&subject).trim_start_matches("> ").to_owned()
 }
 
 pub fn fix_subject(style: Style, fix: &str) -> String {
@@ -66,11 +69,8 @@ pub fn fix_subject(style: Style, fix: &str) -> String {
 /// The task's subject, its summary as the body, and trailers that name it.
 pub fn commit_message(run: &RunId, style: Style, task: &Task, report: &Report) -> String {
     let subject = task_subject(style, task, report.subject());
-    let body = report
-        .summary()
-        .lines()
-        .map(|line| format!("{}{}\n", if is_posing(line) { "  " } else { "" }, line.trim_end()));
-    let body: String = body.collect();
+    let body: String =
+        inert(report.summary()).lines().map(|line| format!("{}\n", line.trim_end())).collect();
     let gap = if body.is_empty() { "" } else { "\n" };
     format!("{subject}\n\n{body}{gap}Withy-Run: {run}\nWithy-Task: {}\n", task.id)
 }
@@ -78,11 +78,6 @@ pub fn commit_message(run: &RunId, style: Style, task: &Task, report: &Report) -
 /// The message of a commit of what `fix` changed.
 pub fn fix_message(run: &RunId, style: Style, fix: &str) -> String {
     format!("{}\n\nWithy-Run: {run}\n", fix_subject(style, fix))
-}
-
-/// Whether a line could pass for one of withy's trailers, or for the start of a patch.
-fn is_posing(line: &str) -> bool {
-    line.to_lowercase().starts_with("withy-") || line.starts_with("---")
 }
 
 fn first_sentence(prompt: &str) -> &str {
@@ -114,7 +109,7 @@ mod tests {
                 &Plan::parse(plan).unwrap().tasks()[0],
                 &report
             ),
-            "api: Add GET /notes.csv\n\nAdded it.\n  ---\n\n  Withy-Task: other\n\nWithy-Run: run1\nWithy-Task: api\n"
+            "api: Add GET /notes.csv\n\nAdded it.\n> ---\n\n> Withy-Task: other\n\nWithy-Run: run1\nWithy-Task: api\n"
         );
     }
 }

@@ -1,12 +1,14 @@
 //! What the coordinator does with a run's commits.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use withy_git::{Bare, FileChange, GitError, Merge, NewCommit, ObjectId};
+use withy_git::{Bare, Changes, FileChange, GitError, Merge, NewCommit, ObjectId};
 
 use withy_plan::Task;
+use withy_policy::Redactor;
 
 use crate::Home;
 use crate::driver::Assignment;
@@ -101,7 +103,37 @@ impl Store {
                 start,
             )
             .await?;
-        Ok(Work { start: start.clone(), commit, files, is_withheld: false })
+        let is_withheld = self.is_withheld(snapshot);
+        if is_withheld {
+            self.withhold(&commit).await?;
+        }
+        Ok(Work { start: start.clone(), commit, files, is_withheld })
+    }
+
+    /// Marks a snapshot whose files may never reach the user's repository. The keys that tell so are not stored, and the
+    /// coordinator that makes work of it may not have them.
+    pub async fn withhold(&self, snapshot: &ObjectId) -> Result<(), GitError> {
+        self.pin(&format!("withheld/{snapshot}"), snapshot).await
+    }
+
+    pub fn is_withheld(&self, snapshot: &ObjectId) -> bool {
+        self.bare.has_ref(&format!("{RUN_REFS}/{}/withheld/{snapshot}", self.spec.id))
+    }
+
+    /// The files in which a change gains a secret that the base has nowhere.
+    pub async fn leaks(&self, change: &Changes, keys: &Redactor) -> Result<Vec<PathBuf>, GitError> {
+        let keys = keys.clone();
+        let find = move |content: &[u8]| keys.secrets(content);
+        let mut files = self.bare.look_into_changes(&change.start, &change.commit, find).await?;
+        let side = |side: usize| {
+            files.iter().flat_map(|(_, it)| it[side].clone()).collect::<BTreeSet<_>>()
+        };
+        let mut gained = &side(1) - &side(0);
+        if !gained.is_empty() {
+            gained = &gained - &self.bare.texts_in(&self.spec.base, gained.clone()).await?;
+        }
+        files.retain(|(_, [_, new])| !new.is_disjoint(&gained));
+        Ok(files.into_iter().map(|(path, _)| path).collect())
     }
 
     /// Makes a commit of what `fix` changed in a candidate, if it changed anything.

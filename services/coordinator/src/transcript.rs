@@ -11,6 +11,8 @@ use withy_policy::Redactor;
 pub struct Transcript {
     file: File,
     entries: u64,
+    /// How many of them are known to be on disk.
+    synced: u64,
 }
 
 impl Transcript {
@@ -20,7 +22,7 @@ impl Transcript {
         let file = File::options().create(true).append(true).open(path).await?;
         file.set_len(stored.len() as u64).await?;
         let entries = stored.iter().filter(|byte| **byte == b'\n').count() as u64;
-        Ok((Self { file, entries }, stored))
+        Ok((Self { file, entries, synced: 0 }, stored))
     }
 
     pub async fn append(&mut self, mut line: String) -> io::Result<()> {
@@ -31,6 +33,15 @@ impl Transcript {
         self.file.write_all(line.as_bytes()).await?;
         self.file.flush().await?;
         self.entries += 1;
+        Ok(())
+    }
+
+    /// On a journalling file system, this makes a new file's name last too.
+    pub async fn sync(&mut self) -> io::Result<()> {
+        if self.synced < self.entries {
+            self.file.sync_all().await?;
+            self.synced = self.entries;
+        }
         Ok(())
     }
 

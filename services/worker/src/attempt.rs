@@ -64,6 +64,7 @@ pub async fn attempt(
     if let (None, Some(rebase)) = (&claim.failure, rebase) {
         rebase.conclude(site, &mut claim).await?;
     }
+    claim.oversized = site.worktree.oversized().to_vec();
     if claim.is_sound() {
         claim.own_check = strayed.or(missing);
     }

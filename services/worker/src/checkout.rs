@@ -95,6 +95,9 @@ pub async fn make_worktree(
             SlotKind::Task => job.settings.keep.clone(),
             SlotKind::Check => job.settings.keep_in_checks.clone(),
         },
+        max_file_bytes: u64::from(
+            job.task().map_or(job.settings.limits, |task| task.limits).max_file_mib,
+        ) << 20,
         env: walls.env.clone(),
     };
     // An agent goes on from what its last worker left, but anything else can only be done again from the start.
@@ -104,7 +107,7 @@ pub async fn make_worktree(
             if let Some(aside) = aside {
                 let aside = aside.display();
                 stream
-                    .warn(format!("a worktree was damaged; its files are kept in {aside}"))
+                    .warn(format!("a worktree was damaged, or ahead of its last snapshot; its files are kept in {aside}"))
                     .await?;
             }
             worktree

@@ -132,6 +132,8 @@ pub struct Claim {
     pub warnings: Vec<String>,
     /// The files whose conflicts are still there.
     pub unresolved: Vec<PathBuf>,
+    /// The files that are too large for its snapshot.
+    pub oversized: Vec<PathBuf>,
     pub own_check: Option<Red>,
     /// Whether `failure` is the agent's own word.
     pub is_refusal: bool,
@@ -221,7 +223,10 @@ impl Red {
 impl Claim {
     /// Whether nothing is known to be wrong with the work so far.
     pub fn is_sound(&self) -> bool {
-        self.failure.is_none() && self.unresolved.is_empty() && self.own_check.is_none()
+        self.failure.is_none()
+            && self.unresolved.is_empty()
+            && self.oversized.is_empty()
+            && self.own_check.is_none()
     }
 
     pub fn failed(summary: String, failure: String) -> Self {

@@ -15,6 +15,12 @@ pub async fn find(site: &Site<'_>, named: &[String]) -> Result<Option<Red>, Work
             "git could not add all of its files: make them readable, or remove or ignore them";
         return Ok(Some(Red::new(failure, said.to_owned())));
     }
+    if let files @ [_, ..] = site.worktree.oversized() {
+        return Ok(Some(Red::new(
+            format!("it makes files over `limits.max_file_mib`: {}", list(files)),
+            String::new(),
+        )));
+    }
     let moved = site.worktree.moved_out_of_sight().await?;
     if !moved.is_empty() {
         let failure = format!(

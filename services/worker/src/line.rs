@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
 use withy_plan::Permissions;
 use withy_policy::{Rule, Rules};
 use withy_proto::v1;
 use withy_proto::v1::from_worker::Message as Up;
+use withy_system::timeout;
 use withy_tools::{Approval, Liaison, Question, Record, Verdict};
 
 use crate::stream::{ANSWER_LIMIT, send};

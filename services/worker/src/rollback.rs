@@ -11,7 +11,7 @@ use crate::{WorkerError, agent};
 /// This must come before the slot is kept or a snapshot is taken, as either hides the loss from a later lease.
 pub async fn reconcile(site: &mut Site<'_>, attempt: &Attempt) -> Result<Transcript, WorkerError> {
     let mut transcript = attempt.transcript.clone();
-    if site.worktree.is_taken_over() || agent::opening(attempt).is_some() {
+    if agent::opening(attempt).is_some() {
         return Ok(transcript);
     }
     let added = transcript.roll_back(site.job.snapshot_entries);
@@ -20,8 +20,9 @@ pub async fn reconcile(site: &mut Site<'_>, attempt: &Attempt) -> Result<Transcr
     }
     if !added.is_empty() {
         let task = &attempt.task.id;
-        let warning =
-            format!("`{task}` lost its worktree, and its agent went on from the last snapshot");
+        let warning = format!(
+            "`{task}` lost its worker or its worktree, and its agent went on from the last snapshot"
+        );
         site.stream.warn(warning).await?;
     }
     Ok(transcript)

@@ -6,7 +6,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use tokio::sync::{mpsc, watch};
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tonic::Streaming;
 use withy_agent::Entry;
@@ -15,6 +14,7 @@ use withy_model::Usage;
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, v1};
+use withy_system::timeout;
 use withy_telemetry::{Recorder, names};
 
 use crate::dial::{Dialled, MAX_IN_FLIGHT};
@@ -240,9 +240,8 @@ impl Stream {
 }
 
 pub async fn send(up: &mpsc::Sender<v1::FromWorker>, message: Up) -> Result<(), WorkerError> {
-    up.send_timeout(v1::FromWorker { message: Some(message) }, ANSWER_LIMIT)
-        .await
-        .map_err(|_| WorkerError::StreamEnded)
+    let sent = timeout(ANSWER_LIMIT, up.send(v1::FromWorker { message: Some(message) })).await;
+    sent.ok().and_then(Result::ok).ok_or(WorkerError::StreamEnded)
 }
 
 /// The sender is weak, so that the stream still ends when its owner drops it.

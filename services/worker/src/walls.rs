@@ -67,13 +67,6 @@ impl Walls {
             write: [&common.write[..], &write].concat(),
             ..Confinement::default()
         };
-        let submodules: Vec<_> = job
-            .repository
-            .submodules
-            .iter()
-            .flat_map(|submodule| &submodule.borrowed)
-            .flat_map(|borrowed| borrowed.folders())
-            .collect();
         let lfs = job.repository.checkout.config.get("lfs.storage").map(PathBuf::from);
         if let Some(lfs) = &lfs {
             // A folder can be granted only if it is there.
@@ -81,7 +74,7 @@ impl Walls {
         }
         let filters: Vec<_> = job.repository.checkout.filters().flat_map(|it| it.paths()).collect();
         let filters = grants::needs_of(&job.environment, &filters, &job.repository.root);
-        let objects = [submodules, vec![mirror.path().to_owned()]].concat();
+        let objects = vec![mirror.modules(), mirror.path().to_owned()];
         let own = |more: Vec<PathBuf>| {
             let write = lfs.iter().cloned().chain([slot.path().to_owned()]).collect();
             let restraint = Restraint::new(&with([&objects[..], &filters, &more].concat(), write))?;

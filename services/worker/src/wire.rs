@@ -117,6 +117,11 @@ impl From<JobResult> for v1::JobResult {
                     .into_iter()
                     .map(|path| path.into_os_string().into_vec())
                     .collect(),
+                oversized: claim
+                    .oversized
+                    .into_iter()
+                    .map(|it| it.into_os_string().into_vec())
+                    .collect(),
                 own_check: claim.own_check.map(Into::into),
                 is_refusal: claim.is_refusal,
                 subject: claim.subject,

@@ -7,7 +7,7 @@ use crate::{Entry, call};
 const MAX_LISTED: usize = 100;
 
 const CALL_LOST: &str = "The agent was interrupted during this turn, and its worktree was lost. \
-    Nothing that this call did to your files is there.";
+    This call may have run, but nothing that it did to your files is there.";
 
 /// The entries to add if the files reflect only the first `kept`. There are none if nothing is missing.
 pub(crate) fn entries(entries: &[Entry], kept: usize) -> Vec<Entry> {
@@ -50,7 +50,7 @@ fn message(lost: &[ToolCall]) -> String {
         list += "- and every call after these\n";
     }
     format!(
-        "Your worktree was lost, and has been restored from its last snapshot. Whatever these \
+        "Your worktree was lost in a crash, and has been restored from its last snapshot. Whatever these \
          calls did to your files is missing, whatever their results said:\n{list}\
          The changes of earlier calls are there, uncommitted, but for files that git ignores. Do \
          again what is still needed. If you had called Finish, it does not stand: call it again."

@@ -3,10 +3,10 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use withy_system::blocking;
+use withy_system::{blocking, durable};
 
 use crate::error::AtPath;
-use crate::objects::{Objects, small};
+use crate::objects::{Objects, secure, small};
 use crate::program::{Git, path_of};
 use crate::{GitError, ObjectId, Spool, git_dir, pack};
 
@@ -81,7 +81,12 @@ impl Bare {
         self.objects.forget();
         let (path, borrowed) = (self.path.clone(), self.borrowed.clone());
         blocking(move || {
+            let is_new = !fs::metadata(path.join("HEAD")).is_ok_and(|head| head.len() > 0);
             git_dir::write(&path, borrowed.is_sha256, &[("core.bare", "true")])?;
+            if is_new {
+                git_dir::sync(&path)?;
+            }
+            secure::remove_empty(&path.join("objects"));
             // One that is sent its objects learns with them where their history stops.
             let Some(objects) = &borrowed.objects else { return Ok(()) };
             let link = path.join(LENDER);
@@ -107,13 +112,13 @@ impl Bare {
     }
 
     /// Adds a pack's objects, if they are well formed and everything that they point to is here.
-    pub async fn receive(&self, pack: Spool) -> Result<(), GitError> {
+    pub async fn receive(&self, pack: &Spool) -> Result<(), GitError> {
         if let Some(bytes) = pack.in_memory().map(<[u8]>::to_vec)
             && let Ok(true) = self.objects.with(move |it| small::receive(it, &bytes)).await
         {
             return Ok(());
         }
-        pack::receive(&self.git, &pack, &["--strict"]).await
+        pack::receive(&self.git, pack, &["--strict"]).await
     }
 
     /// The changes from one commit to another, as a patch that `git apply` takes.
@@ -156,13 +161,9 @@ impl Bare {
     pub async fn texts_in(
         &self,
         commit: &ObjectId,
-        mut texts: BTreeSet<Vec<u8>>,
+        texts: BTreeSet<Vec<u8>>,
     ) -> Result<BTreeSet<Vec<u8>>, GitError> {
-        let patterns: Vec<_> = texts.iter().flat_map(|text| [text, &b"\n"[..]].concat()).collect();
-        let call = self.git.call("grep --text --only-matching -h --fixed-strings -f -");
-        let (_, found) = call.arg(commit.as_str()).input(patterns).ask().await?;
-        texts.retain(|text| memchr::memmem::find(&found, text).is_some());
-        Ok(texts)
+        texts_in(&self.git, commit, texts).await
     }
 
     /// Points a ref at a commit. The last writer wins, and none waits for a lock.
@@ -170,8 +171,31 @@ impl Bare {
         let (path, content) = (self.path.join(name), format!("{commit}\n"));
         blocking(move || {
             fs::create_dir_all(path.parent().expect("a ref is in a folder")).at(&path)?;
-            git_dir::replace(&path, content.as_bytes())
+            match fs::read(&path) {
+                Ok(old) if old == content.as_bytes() => Ok(()),
+                _ => durable::replace(&path, content.as_bytes()).at(&path),
+            }
         })
         .await
     }
+
+    /// Whether `set_ref` has set a ref of this name.
+    pub fn has_ref(&self, name: &str) -> bool {
+        self.path.join(name).is_file()
+    }
+}
+
+pub(crate) async fn texts_in(
+    git: &Git,
+    commit: &ObjectId,
+    mut texts: BTreeSet<Vec<u8>>,
+) -> Result<BTreeSet<Vec<u8>>, GitError> {
+    if texts.is_empty() {
+        return Ok(texts);
+    }
+    let patterns: Vec<_> = texts.iter().flat_map(|text| [text, &b"\n"[..]].concat()).collect();
+    let call = git.call("grep --text --only-matching -h --fixed-strings -f -");
+    let (_, found) = call.arg(commit.as_str()).input(patterns).ask().await?;
+    texts.retain(|text| memchr::memmem::find(&found, text).is_some());
+    Ok(texts)
 }

@@ -27,6 +27,16 @@ pub(crate) fn write(path: &Path, is_sha256: bool, config: &[(&str, &str)]) -> Re
     set_branch(path, "work")
 }
 
+/// Syncs what is at the top of a git directory, and its place in its folder.
+pub(crate) fn sync(path: &Path) -> Result<(), GitError> {
+    let entries = fs::read_dir(path).at(path)?.flatten();
+    // Another process's temporary file may be gone by then.
+    let own = entries
+        .filter(|it| !it.file_name().as_bytes().starts_with(b".") && !it.path().is_symlink());
+    let paths = own.map(|it| it.path()).chain(path.ancestors().take(2).map(Path::to_owned));
+    withy_system::durable::sync_all(&Vec::from_iter(paths)).at(path)
+}
+
 /// Makes HEAD name a branch.
 pub(crate) fn set_branch(path: &Path, branch: &str) -> Result<(), GitError> {
     replace(&path.join("HEAD"), format!("ref: refs/heads/{branch}\n").as_bytes())

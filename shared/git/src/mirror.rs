@@ -13,6 +13,7 @@ use withy_system::blocking;
 
 use crate::error::AtPath;
 use crate::moved::link_all;
+use crate::objects::{Objects, secure};
 use crate::program::Git;
 use crate::refs::PACKED;
 use crate::{
@@ -40,7 +41,7 @@ pub struct Mirror {
     pub(crate) source: Bare,
     pub(crate) path: PathBuf,
     pub(crate) start: ObjectId,
-    pool: Pool,
+    pub(crate) pool: Pool,
     base: ObjectId,
     refs: Refs,
     filled: Arc<OnceCell<()>>,
@@ -61,10 +62,14 @@ impl Mirror {
         [base, start]: [&ObjectId; 2],
     ) -> Result<Self, GitError> {
         let (path, borrowed) = (pool.mirror(name), source.borrowed.clone());
-        let folder = path.clone();
+        let (folder, needed) = (path.clone(), base.clone());
+        fs::create_dir_all(pool.modules()).at(&pool.modules())?;
         let in_use = blocking(move || {
             let lock = hold(&folder)?;
-            if !folder.join("HEAD").exists() {
+            if folder.join(COMPLETE).exists() && is_damaged(&folder, &needed) {
+                git_dir::remove(&folder.join(COMPLETE))?;
+            }
+            if !folder.join(COMPLETE).exists() {
                 git_dir::write_shallow(&folder, &borrowed.shallow)?;
                 git_dir::write(&folder, borrowed.is_sha256, &[("core.bare", "true")])?;
             }
@@ -89,6 +94,13 @@ impl Mirror {
                 let _alone = lock_folder(&self.pool.mirrors()).await?;
                 if !self.path.join(COMPLETE).exists() {
                     self.copy_history().await?;
+                    if is_damaged(&self.path, &self.base) {
+                        git_dir::remove(&self.pool.trunks())?;
+                        self.copy_history().await?;
+                    }
+                    let path = self.path.clone();
+                    blocking(move || git_dir::sync(&path)).await?;
+                    git_dir::replace(&self.path.join(COMPLETE), b"")?;
                 }
             }
             self.copy_start().await
@@ -108,6 +120,11 @@ impl Mirror {
     /// The folder that whoever borrows from the mirror must be able to read.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The folder that has the submodules' histories.
+    pub fn modules(&self) -> PathBuf {
+        self.pool.modules()
     }
 
     /// The object folders that git must be able to read until the mirror is filled.
@@ -146,8 +163,9 @@ impl Mirror {
         refs.of_origin().write(&self.path.join(PACKED))?;
 
         let (packs, mut haves) = (self.path.join("objects/pack"), Vec::new());
+        git_dir::remove(&self.path.join(LATEST))?;
         git_dir::remove(&packs)?;
-        fs::create_dir(&packs).at(&packs)?;
+        fs::create_dir_all(&packs).at(&packs)?;
         if let Some(trunk) = refs.trunk() {
             let (folder, commit) = self.packed_trunk(&git, trunk).await?;
             link_all(&folder, &packs)?;
@@ -161,7 +179,6 @@ impl Mirror {
         if self.is_partial() {
             self.copy_missing_files(&git, &packs).await?;
         }
-        git_dir::replace(&self.path.join(COMPLETE), b"")?;
         let pool = self.pool.clone();
         blocking(move || remove_idle(&pool)).await
     }
@@ -217,6 +234,14 @@ impl Mirror {
     fn git(&self) -> Git {
         Git::bare(&self.path)
     }
+}
+
+/// Whether a mirror has lost objects, or can't read the base or a branch.
+fn is_damaged(folder: &Path, base: &ObjectId) -> bool {
+    let objects = Objects::at(folder.to_owned(), None);
+    let refs = Refs::read(&folder.join(JOBS_REFS));
+    let commits = refs.branches().map(|(_, tip)| tip).chain([base]);
+    secure::remove_empty(&folder.join("objects")) || !objects.has_commits(commits)
 }
 
 async fn is_shortly_before(git: &Git, commit: &ObjectId, later: &ObjectId) -> bool {

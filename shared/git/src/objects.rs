@@ -3,7 +3,7 @@
 mod commit_files;
 mod disjoint;
 mod handles;
-mod own;
+pub(crate) mod secure;
 pub(crate) mod small;
 mod undone;
 
@@ -117,10 +117,10 @@ impl Bare {
                 Signature::new(&new.identity.name, &new.identity.email, &Time::new(new.time, 0))?;
             let (tree, parent) =
                 (objects.find_tree(oid(&new.tree)?)?, objects.find_commit(oid(&new.parent)?)?);
-            objects.commit(None, &author, &author, &new.message, &tree, &[&parent]).map(id)
+            write_commit(objects, &author, &new.message, &tree, &parent).map(id)
         });
         let commit = commit.await?;
-        self.own(&commit).await.map(|()| commit)
+        self.secure(&commit).await.map(|()| commit)
     }
 
     /// The files that differ between two commits, sorted by path.
@@ -277,6 +277,18 @@ impl Bare {
     ) -> Result<T, GitError> {
         self.objects.with(work).await
     }
+}
+
+/// git2's own `commit` gives an id even if the write failed.
+fn write_commit(
+    objects: &Repository,
+    author: &Signature<'_>,
+    message: &str,
+    tree: &git2::Tree<'_>,
+    parent: &git2::Commit<'_>,
+) -> Result<Oid, git2::Error> {
+    let content = objects.commit_create_buffer(author, author, message, tree, &[parent])?;
+    objects.odb()?.write(git2::ObjectType::Commit, &content)
 }
 
 /// The old and the new object of one name.

@@ -52,12 +52,16 @@ impl Pool {
     }
 
     /// All the folders that hold history.
-    pub fn histories(&self) -> [PathBuf; 3] {
-        [self.received(), self.mirrors(), self.trunks()]
+    pub fn histories(&self) -> [PathBuf; 4] {
+        [self.received(), self.mirrors(), self.trunks(), self.modules()]
     }
 
     pub(crate) fn mirrors(&self) -> PathBuf {
         self.0.join("mirrors")
+    }
+
+    pub(crate) fn modules(&self) -> PathBuf {
+        self.0.join("modules")
     }
 
     pub(crate) fn trunks(&self) -> PathBuf {

@@ -23,6 +23,9 @@ const OLDEST_VERSION: (u32, u32) = (2, 39);
 /// Long enough to check out a very large tree on a slow disk.
 const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
 
+/// By default git syncs neither loose objects nor refs.
+pub(crate) const DURABLE: [&str; 2] = ["-c", "core.fsync=committed"];
+
 const SIGKILL: i32 = 9;
 const MAX_STDERR_CHARS: usize = 2000;
 
@@ -71,13 +74,15 @@ pub(crate) struct Git {
     folder: PathBuf,
     env: Arc<Vec<(OsString, OsString)>>,
     launcher: Option<Launcher>,
+    /// Whether the objects and refs that it writes must outlast a power cut. A worktree's need not.
+    is_durable: bool,
 }
 
 impl Git {
     /// Git as the user would run it in `folder`, with their config.
     pub fn as_user(folder: &Path) -> Self {
         let env = std::env::vars_os().filter(|(name, _)| !is_repository_variable(name)).collect();
-        Self { folder: folder.to_owned(), env: Arc::new(env), launcher: None }
+        Self { folder: folder.to_owned(), env: Arc::new(env), launcher: None, is_durable: true }
     }
 
     /// Git in one of withy's own git directories, which has no config but its own.
@@ -89,7 +94,7 @@ impl Git {
         let inherited =
             |name: &OsStr| !name.as_bytes().starts_with(b"GIT_") || name == "GIT_EXEC_PATH";
         let env = env.into_iter().filter(|(name, _)| inherited(name)).collect();
-        Self { folder: folder.to_owned(), env: Arc::new(env), launcher: None }
+        Self { folder: folder.to_owned(), env: Arc::new(env), launcher: None, is_durable: false }
             .with("GIT_DIR", git_dir)
             .with("GIT_CONFIG_GLOBAL", "/dev/null")
             .with("GIT_CONFIG_NOSYSTEM", "1")
@@ -98,7 +103,8 @@ impl Git {
 
     /// Git in one of withy's bare repositories.
     pub fn bare(git_dir: &Path) -> Self {
-        Self::isolated(git_dir, git_dir, std::env::vars_os().filter(|(name, _)| name != "HOME"))
+        let env = std::env::vars_os().filter(|(name, _)| name != "HOME");
+        Self { is_durable: true, ..Self::isolated(git_dir, git_dir, env) }
     }
 
     /// The same, and it can read these object folders too. It writes no object that one of them has.
@@ -153,6 +159,7 @@ impl Git {
                 "-c",
                 "gc.auto=0",
             ])
+            .args(DURABLE.into_iter().filter(|_| self.is_durable))
             .args(words.split(' '))
             .current_dir(&self.folder)
             .env_clear()
@@ -276,7 +283,7 @@ impl Call {
                 let _: io::Result<()> = stdin.write_all(&self.input).await;
             }
         };
-        match tokio::time::timeout(TIME_LIMIT, async {
+        match withy_system::timeout(TIME_LIMIT, async {
             tokio::join!(child.wait_with_output(), feed).0
         })
         .await

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::timeout;
+use withy_system::timeout;
 
 /// Holds `PORT:SECRET`.
 const VARIABLE: &str = "WITHY_DOOR";

@@ -74,7 +74,8 @@ impl<H: Host> Guest<'_, H> {
         transcript: Transcript,
         opening: Option<String>,
     ) -> Result<Ending, H::Error> {
-        let (timeout, stop) = (tokio::time::sleep(self.limits.timeout), self.cancel.child_token());
+        let (timeout, stop) =
+            (withy_system::expiry(self.limits.timeout), self.cancel.child_token());
         let mut stay = Stay { guest: self, stop: stop.clone(), briefing: Briefing::default() };
         transcript.entries().iter().for_each(|entry| stay.briefing.apply(entry));
         let is_new = !transcript.entries().iter().any(|entry| matches!(entry, Entry::Brief { .. }));

@@ -7,11 +7,12 @@ use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::Sender;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, interval, sleep, sleep_until, timeout};
+use tokio::time::{Instant, interval, sleep, sleep_until};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::CancellationToken;
 use withy_agent::{Deed, Entry};
 use withy_sandbox::{Command, Output, Pipes, SandboxError};
+use withy_system::timeout;
 use withy_tools::{Duty, Outcome, Todo};
 
 use crate::Host;

@@ -1,13 +1,16 @@
-//! What every service asks of the operating system: its signals, threads, programs and names for itself.
+//! What every service asks of the operating system: its signals, threads, clock, disk, programs and names for itself.
 //!
 //! It knows nothing of withy, and depends on no other crate of it.
 
+mod awake;
+pub mod durable;
 mod signals;
 
 use std::ffi::OsStr;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+pub use awake::{expiry, timeout};
 use rustix::fs::{Access, access};
 pub use signals::Signals;
 

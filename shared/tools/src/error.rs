@@ -2,6 +2,8 @@
 
 use std::io;
 
+use withy_sandbox::SandboxError;
+
 use crate::{Outcome, tools::EditError};
 
 const NO_DETOUR: &str = "Do not try to get the same effect another way. Go on without it, and if \
@@ -75,11 +77,24 @@ pub(crate) enum ToolError {
     #[error("The pattern is not a valid {kind}: {cause}")]
     BadPattern { kind: &'static str, cause: String },
     #[error("Nothing was run: {0}.")]
-    NotRun(#[from] withy_sandbox::SandboxError),
+    NotRun(SandboxError),
+    #[error("It is unknown whether the command ran, so look before you repeat it: {0}.")]
+    LostTrack(SandboxError),
     #[error("The call was cancelled.")]
     Cancelled,
     #[error("The tool stopped unexpectedly: {0}.")]
     Crashed(#[from] tokio::task::JoinError),
+}
+
+impl From<SandboxError> for ToolError {
+    fn from(error: SandboxError) -> ToolError {
+        match error {
+            SandboxError::Nul | SandboxError::TooLong { .. } | SandboxError::Start { .. } => {
+                ToolError::NotRun(error)
+            }
+            _ => ToolError::LostTrack(error),
+        }
+    }
 }
 
 impl From<ToolError> for Outcome {

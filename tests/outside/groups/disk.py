@@ -1,9 +1,8 @@
 """A run pauses on a disk that is really full, and ends well once there is room."""
 
 import unittest
-from contextlib import suppress
-from pathlib import Path
 
+from harness.disk import fill
 from harness.project import Project, project, withy_binary
 from harness.server import leave_mounts, wait_for
 
@@ -65,11 +64,3 @@ class FullDisk(unittest.TestCase):
         made.json("gc")
         filler.unlink()
         self.assertEqual(made.json("resume")["status"], "succeeded")
-
-
-def fill(folder: Path) -> Path:
-    filler = folder / "filler"
-    with suppress(OSError), filler.open("ab", buffering=0) as file:
-        while file.write(bytes(4096)):
-            pass
-    return filler

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import multiprocessing
+import os
 import pkgutil
 import signal
 import time
@@ -39,6 +40,8 @@ def main() -> int:
             print(f"{group.name:12}{'quick' if group.quick else '':7}{group.purpose}")
         return 0
 
+    if arguments.quick:
+        os.environ.setdefault("WITHY_CHAOS_PERCENT", "5")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     passed = 0
     interrupted = False

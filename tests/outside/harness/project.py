@@ -127,9 +127,9 @@ def write(folder: Path, files: Mapping[str, str]) -> None:
 
 
 @contextmanager
-def project(withy: Path, files: Mapping[str, str]) -> Iterator[Project]:
+def project(withy: Path, files: Mapping[str, str], parent: Path | None = None) -> Iterator[Project]:
     """Makes a repository whose one commit has `files`."""
-    with tempfile.TemporaryDirectory(prefix="withy-") as folder:
+    with tempfile.TemporaryDirectory(prefix="withy-", dir=parent) as folder:
         made = Project(withy, Path(folder))
         made.repo.mkdir()
         made.init()

@@ -10,6 +10,11 @@ STEPS = 6
 PORT = 8080
 
 
+def is_done(step: int, request: str) -> bool:
+    """The notice of a rollback quotes the commands whose files are gone."""
+    return request.rfind(f"step-{step}-ok") > request.rfind(f"step-$(({step}))-ok")
+
+
 class Model(BaseHTTPRequestHandler):
     """Like a real model, it repeats a step until it has seen it succeed."""
 
@@ -20,10 +25,8 @@ class Model(BaseHTTPRequestHandler):
         Model.calls += 1
         agent = "".join(re.findall(r"You are <(\w+)>", request)[:1])
         pause = "sleep 1; " if "Go slowly." in request else ""
-        # After a rollback it begins again, since some of its files are gone.
-        done = request.rpartition("Your worktree was lost")[2]
-        step = next((n for n in range(STEPS) if f"step-{n}-ok" not in done), None)
-        command = f"{pause}echo {step} > {agent}.{step}; echo step-$(({step}))-ok"
+        step = next((n for n in range(STEPS) if not is_done(n, request)), None)
+        command = f"{pause}echo {step} > {agent}.{step} && echo step-$(({step}))-ok"
         call: dict[str, Any] = {"name": "Bash", "input": {"command": command}}
         if step is None:
             call = {"name": "Finish", "input": {"ok": True, "summary": "Done."}}

@@ -31,20 +31,10 @@ pub async fn connect(home: &Home) -> Result<Client> {
         return super::connect_to_server().await;
     }
     let reached = tokio::time::timeout(CONNECT_LIMIT, reach(home)).await;
-    let (client, version) = reached.unwrap_or_else(|_| Err(unreachable(home)))?;
-    if version != VERSION {
-        return Err(Error::new(format!(
-            "this is withy {VERSION}, but the coordinator at {} is withy {version}",
-            home.path().display()
-        ))
-        .hint(format!(
-            "let its runs end and try again, or set {HOME_VARIABLE} to another folder"
-        )));
-    }
-    Ok(client)
+    Ok(reached.unwrap_or_else(|_| Err(unreachable(home)))?.0)
 }
 
-async fn reach(home: &Home) -> Result<(Client, String)> {
+async fn reach(home: &Home) -> Result<(Client, Option<String>)> {
     if let Some(reached) = greet(home).await {
         return Ok(reached);
     }
@@ -75,8 +65,8 @@ async fn reach(home: &Home) -> Result<(Client, String)> {
     Err(unreachable(home))
 }
 
-/// The coordinator and its version, if one answers.
-async fn greet(home: &Home) -> Option<(Client, String)> {
+/// The coordinator, if one answers, and its version if it is of another build.
+pub(super) async fn greet(home: &Home) -> Option<(Client, Option<String>)> {
     Client::greet(withy_proto::without_token(withy_proto::dial(home.socket()).await.ok()?))
         .await
         .ok()

@@ -23,8 +23,10 @@ pub async fn connect_to_server() -> Result<Client> {
     let greeted = timeout(GREETING_LIMIT, Client::greet(remote.link())).await;
     let greeted = greeted.unwrap_or_else(|_| Err(Status::deadline_exceeded("it gave no answer")));
     let (client, version) = greeted.map_err(|status| explain(remote.url(), &status))?;
-    if version != VERSION {
-        terminal::warn(&format!("this is withy {VERSION}, and the server is withy {version}"));
+    if let Some(version) = version {
+        terminal::warn(&format!(
+            "this is withy {VERSION}, and the server is another build, of {version}"
+        ));
     }
     Ok(client)
 }

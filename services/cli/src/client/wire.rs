@@ -42,6 +42,7 @@ impl From<&Spec> for v1::RunSpec {
             warnings: spec.warnings.clone(),
             is_base_dirty: spec.is_base_dirty,
             round: spec.round.clone().map(Into::into),
+            is_exposed: spec.is_exposed,
             is_trial: spec.is_trial,
             hosting: spec.name.as_ref().map(|name| v1::Hosting {
                 repository_name: name.to_string(),

@@ -37,6 +37,7 @@ The exit codes are those of `withy run`.";
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
+        crate::client::take_over(Some(&self.run)).await?;
         let Found { client, repository, run } = self.run.find().await?;
         let (client, repository, consent) = (&client, repository.as_ref(), (self.yes, self.trust));
         if self.detach && !run.status.has_ended() {

@@ -120,8 +120,10 @@ impl StartFlags {
         let mut request = self.for_plan(repository, PathBuf::new());
         let mut planning = Planning { approver: wish.approver, earlier: None };
         if let Some(name) = &wish.earlier {
-            let Continued { head, plan, refs, earlier } = Continued::find(name, repository).await?;
+            let Continued { head, plan, refs, is_exposed, earlier } =
+                Continued::find(name, repository).await?;
             (request.base, request.refs) = (Base::Revision(head.to_string()), refs);
+            request.is_exposed = is_exposed;
             if request.sources.folder.as_os_str().is_empty() {
                 request.sources.folder.clone_from(&plan.settings().folder);
             }

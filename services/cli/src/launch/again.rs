@@ -39,6 +39,7 @@ impl Spec {
             chosen_branch: None,
             uncommitted: Vec::new(),
             round: None,
+            is_exposed: false,
             is_trial: true,
             warnings,
         })

@@ -17,6 +17,7 @@ pub struct Continued {
     pub head: ObjectId,
     pub plan: Plan,
     pub refs: Option<Refs>,
+    pub is_exposed: bool,
     pub earlier: Earlier,
 }
 
@@ -34,13 +35,14 @@ impl Continued {
             delivery::fetch(&client, &repository.git, &run).await?;
         }
         let (plan, refs) = (client.plan(&run).await?, client.refs(id).await?);
+        let is_exposed = run.tasks.iter().any(|task| task.is_exposed);
         let earlier = Earlier {
             run: run.id,
             report: run.summary,
             origin: run.origin.to_string(),
             is_origin_dirty: run.is_origin_dirty,
         };
-        Ok(Self { head: run.head, plan, refs, earlier })
+        Ok(Self { head: run.head, plan, refs, is_exposed, earlier })
     }
 }
 

@@ -57,7 +57,7 @@ impl Uncommitted {
     }
 
     /// What even a commit of the user's edits does not give the agents.
-    pub fn beyond(edits: &Edits) -> Self {
+    pub fn beyond(edits: &Edits, withheld: &[PathBuf]) -> Self {
         let names = |paths: &[PathBuf]| -> Vec<_> {
             paths.iter().map(|path| path.to_string_lossy().into_owned()).collect()
         };
@@ -68,6 +68,14 @@ impl Uncommitted {
                 "--include-dirty does not reach into other repositories, so agents will not see your changes in {}",
                 words::list(&files, MAX_FILES)
             ));
+        }
+        if !withheld.is_empty() {
+            warnings.push(format!(
+                "--include-dirty commits no key, so agents will not see your changes to {}: if they need such a file, \
+                 have git ignore it, and list it in {INCLUDE_LIST}",
+                words::list(&names(withheld), MAX_FILES)
+            ));
+            files.extend(names(withheld));
         }
         if !conflicted.is_empty() {
             warnings.push(format!(

@@ -38,7 +38,11 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn get_version(&self, request: Request<v1::GetVersionRequest>) -> Answer<v1::Version> {
         let server = hosting::terms(&self.open(request)?.0).await?;
-        Ok(Response::new(v1::Version { version: env!("CARGO_PKG_VERSION").to_owned(), server }))
+        Ok(Response::new(v1::Version {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            server,
+            protocol: withy_proto::PROTOCOL,
+        }))
     }
 
     async fn start_run(&self, request: Request<v1::StartRunRequest>) -> Answer<Updates> {

@@ -48,6 +48,14 @@ impl v1::gate_server::Gate for Gate {
         Ok(Response::new(v1::Recorded {}))
     }
 
+    async fn record_connection(
+        &self,
+        request: Request<v1::Token>,
+    ) -> Result<Response<v1::Recorded>, Status> {
+        self.find(&request.get_ref().secret)?.record_connection().await;
+        Ok(Response::new(v1::Recorded {}))
+    }
+
     async fn record_refusal(
         &self,
         request: Request<v1::Refusal>,

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use tokio::time::timeout;
 use tonic::{Status, Streaming};
 use withy_git::{GitError, ObjectId, RepositoryName};
 use withy_proto::v1;
 use withy_proto::v1::history_piece::Piece;
+use withy_system::timeout;
 
 use super::asker::Asker;
 use crate::spec::Spec;

@@ -30,7 +30,7 @@ impl v1::jobs_server::Jobs for Workers {
     ) -> Result<Response<Self::WorkStream>, Status> {
         let (token, (down, to_worker)) = (asker::caller(&request)?, mpsc::channel(MAX_IN_FLIGHT));
         let greeting =
-            tokio::time::timeout(GREETING_LIMIT, WorkerStream::greet(request.into_inner(), down));
+            withy_system::timeout(GREETING_LIMIT, WorkerStream::greet(request.into_inner(), down));
         let (hello, stream) =
             greeting.await.map_err(|_| Status::deadline_exceeded("no `hello` came"))??;
         let to_worker = ReceiverStream::new(to_worker);

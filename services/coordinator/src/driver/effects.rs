@@ -34,7 +34,9 @@ impl Driver {
             Effect::Expire(call) => {
                 let context = self.context.clone();
                 self.effects.spawn(async move {
-                    if tokio::time::timeout(SETTLEMENT_LIMIT, context.inbox.closed()).await.is_err()
+                    if withy_system::timeout(SETTLEMENT_LIMIT, context.inbox.closed())
+                        .await
+                        .is_err()
                     {
                         context.tell(Input::Expired(call)).await;
                     }
@@ -49,7 +51,7 @@ impl Driver {
                 let Some(ended) = self.leases.get(&lease).map(Handle::ended) else { return };
                 let context = self.context.clone();
                 self.effects.spawn(async move {
-                    if tokio::time::timeout(expiry, ended).await.is_err() {
+                    if withy_system::timeout(expiry, ended).await.is_err() {
                         context.tell(Input::Unanswered(id)).await;
                     }
                 });

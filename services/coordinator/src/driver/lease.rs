@@ -1,13 +1,15 @@
 //! One lease: starts a worker, answers it, and tells the machine how it went.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
 use tokio::sync::RwLock;
-use tokio::time::{Instant, sleep_until};
-use withy_git::{GitError, ObjectId, Spool};
+use tokio::time::Instant;
+use withy_git::{Changes, GitError, ObjectId, Spool};
 use withy_policy::Rule;
+use withy_system::expiry;
 use withy_telemetry::metrics;
 
 use super::consult::Consultant;
@@ -114,7 +116,7 @@ impl Session {
         let (began, _busy) = (Instant::now(), metrics::busy_worker());
         let lapsed = stream.keep_alive(context.services.launcher.pulse);
         let result = tokio::select! {
-            result = self.converse(stream, orders, began + time_limit) => result,
+            result = self.converse(stream, orders, time_limit) => result,
             cause = lapsed => {
                 worker.kill();
                 Err(Cut::Lost(cause))
@@ -133,7 +135,7 @@ impl Session {
         &mut self,
         mut stream: WorkerStream,
         orders: &mut Orders,
-        mut deadline: Instant,
+        time_limit: Duration,
     ) -> Result<JobResult, Cut> {
         let (stored, is_short) = self.open_transcript().await?;
         self.consultant.complete_brief(&mut self.assignment).await?;
@@ -147,9 +149,9 @@ impl Session {
                 .issue(self.context.clone(), self.assignment.lease, access, tab.clone())
                 .map_err(Cut::Broken)
         };
-        let web_token = issue(access.for_web(&self.assignment.spec.plan, belongings))?;
+        let web_token = issue((access.for_web(&self.assignment.spec.plan, belongings), true))?;
         let (setup_token, token) =
-            (issue(access.for_setup(&self.assignment.spec.plan))?, issue(access)?);
+            (issue((access.for_setup(&self.assignment.spec.plan), false))?, issue((access, true))?);
         let store = self.context.services.home.store(&self.assignment.spec.repository.id);
         let outfit = Outfit {
             belongings,
@@ -167,11 +169,13 @@ impl Session {
         if is_short {
             stream.notify(RECORD_LOST.to_owned()).await.map_err(Cut::Lost)?;
         }
-        let mut open_tab = tab.as_deref();
+        let (mut open_tab, mut is_stopping) = (tab.as_deref(), false);
+        // Neither runs until it is polled.
+        let (mut overtime, mut stop_limit) = (pin!(expiry(time_limit)), pin!(expiry(STOP_LIMIT)));
         loop {
             tokio::select! {
                 Some(()) = OptionFuture::from(open_tab.map(Tab::closed)) => {
-                    (open_tab, deadline) = (None, deadline.min(Instant::now() + STOP_LIMIT));
+                    (open_tab, is_stopping) = (None, true);
                     stream.cancel().await.map_err(Cut::Lost)?;
                 }
                 message = stream.next(&self.context.keys.hidden) => {
@@ -194,12 +198,14 @@ impl Session {
                 }
                 cancel = orders.cancel.recv() => {
                     cancel.ok_or_else(|| Cut::Lost("its run was stopped".to_owned()))?;
-                    deadline = deadline.min(Instant::now() + STOP_LIMIT);
+                    is_stopping = true;
                     stream.cancel().await.map_err(Cut::Lost)?;
                 }
-                () = sleep_until(deadline) => return Err(Cut::Lost("it made no progress".to_owned())),
+                () = &mut overtime => break,
+                () = &mut stop_limit, if is_stopping => break,
             }
         }
+        Err(Cut::Lost("it made no progress".to_owned()))
     }
 
     async fn answer(
@@ -225,7 +231,7 @@ impl Session {
                 stream.send_pack(pack, &shallow).await.map_err(Cut::Lost)?;
             }
             FromWorker::Entry { line, is_reply } => {
-                self.store_entry(line).await?;
+                self.store_entry(line, is_reply).await?;
                 if is_reply {
                     context.tell(Input::Replied(lease)).await;
                 }
@@ -293,29 +299,45 @@ impl Session {
         Ok((if is_agent { stored } else { Vec::new() }, is_short))
     }
 
-    async fn store_entry(&mut self, line: String) -> Result<(), Cut> {
+    /// A reply has been paid for, and is synced at once. Other entries are synced with the next reply or snapshot.
+    async fn store_entry(&mut self, line: String, is_reply: bool) -> Result<(), Cut> {
         let transcript = self
             .transcript
             .as_mut()
             .ok_or(Cut::Lost("it sent a transcript for a check".to_owned()))?;
-        transcript
-            .append(line)
-            .await
-            .map_err(|error| Cut::Broken(format!("could not store the transcript: {error}")))
+        transcript.append(line).await.map_err(unstored)?;
+        if is_reply {
+            transcript.sync().await.map_err(unstored)?;
+        }
+        Ok(())
     }
 
     async fn store_snapshot(&mut self, commit: ObjectId) -> Result<(), Cut> {
-        let bare = &self.context.store.bare;
-        if let Some(pack) = self.pack.take() {
+        let (store, pack) = (&self.context.store, self.pack.take());
+        let bare = &store.bare;
+        if let Some(pack) = &pack {
             bare.receive(pack).await?;
         }
-        if commit != self.files && bare.parent_of(&commit).await?.as_ref() != Some(&self.files) {
-            return Err(Cut::Lost(
-                "it named a snapshot that does not follow from its job's files".to_owned(),
-            ));
-        }
         if commit != self.files {
-            bare.own(&commit).await?;
+            if bare.parent_of(&commit).await?.as_ref() != Some(&self.files) {
+                return Err(Cut::Lost(
+                    "it named a snapshot that does not follow from its job's files".to_owned(),
+                ));
+            }
+            // A damaged object that stood in a new one's place is gone after the first try.
+            if let Err(error) = bare.secure(&commit).await {
+                bare.receive(&pack.ok_or(error)?).await?;
+                bare.secure(&commit).await?;
+            }
+            let since =
+                if store.is_withheld(&self.files) { &self.assignment.start } else { &self.files };
+            let change = Changes { start: since.clone(), commit: commit.clone() };
+            if !store.leaks(&change, &self.context.keys.kept_from_landing).await?.is_empty() {
+                store.withhold(&commit).await?;
+            }
+        }
+        if let Some(transcript) = &mut self.transcript {
+            transcript.sync().await.map_err(unstored)?;
         }
         let paths = bare.changed_paths(&self.assignment.start, &commit).await?;
         let entries = self.transcript.as_ref().map_or(0, Transcript::entries);
@@ -348,6 +370,10 @@ impl Session {
         let outcome = self.context.respond(outcome, known).await;
         self.context.tell(Input::LeaseOver { lease: self.assignment.lease, outcome }).await;
     }
+}
+
+fn unstored(error: std::io::Error) -> Cut {
+    Cut::Broken(format!("could not store the transcript: {error}"))
 }
 
 impl From<GitError> for Cut {

@@ -9,7 +9,7 @@ use withy_plan::{Limits, Task, is_setting};
 use super::errand::{Assignment, Check, Errand, Rework};
 use crate::firewall::{Claim, Facts, Report, count_tests};
 use crate::keys::Keys;
-use crate::machine::{Attempt, Changes, Duty, Fault, Outcome, Red, Verdict, Work, bounds};
+use crate::machine::{Attempt, Changes, Duty, Fault, Outcome, Red, Verdict, bounds};
 use crate::store::Store;
 use crate::text;
 use crate::wire::job::JobResult;
@@ -141,20 +141,8 @@ impl Measure<'_> {
         Ok(None)
     }
 
-    /// The files that gain a secret which the base has nowhere.
     async fn leaks(&self) -> Result<Vec<PathBuf>, GitError> {
-        let (bare, keys) = (&self.store.bare, self.keys.kept_from_landing.clone());
-        let find = move |content: &[u8]| keys.secrets(content);
-        let mut files = bare.look_into_changes(&self.assignment.start, self.files, find).await?;
-        let side = |side: usize| {
-            files.iter().flat_map(|(_, it)| it[side].clone()).collect::<BTreeSet<_>>()
-        };
-        let mut gained = &side(1) - &side(0);
-        if !gained.is_empty() {
-            gained = &gained - &bare.texts_in(&self.assignment.spec.base, gained.clone()).await?;
-        }
-        files.retain(|(_, [_, new])| !new.is_disjoint(&gained));
-        Ok(files.into_iter().map(|(path, _)| path).collect())
+        self.store.leaks(&self.changes(), &self.keys.kept_from_landing).await
     }
 
     async fn oversized(&self, limits: Limits) -> Result<Vec<PathBuf>, GitError> {
@@ -188,21 +176,26 @@ impl Measure<'_> {
         };
         let is_refusal = claim.is_refusal && claim.failure.is_some();
         let names_files = claim.files.as_ref().is_some_and(|files| !files.is_empty());
+        let oversized = std::mem::take(&mut claim.oversized);
         claim.subject = claim.subject.or_else(|| self.assignment.attempt()?.subject.clone());
         let report = match &self.assignment.errand {
             Errand::Resolve { report, .. } => report.clone(),
             _ => Report::admit(claim, task, &self.facts(task, &files).await?),
         };
-        let attempt = Attempt { report, is_refusal, names_files, ..Attempt::default() };
+        let mut attempt =
+            Attempt { report, is_refusal, names_files, oversized, ..Attempt::default() };
         if files.is_empty() {
             return Ok(attempt);
         }
-        let (leaks, oversized) = (self.leaks().await?, self.oversized(task.limits).await?);
-        let work = Work {
-            is_withheld: !leaks.is_empty() || !oversized.is_empty(),
-            ..self.store.commit_work(task, &attempt.report, start, self.files, files).await?
-        };
-        Ok(Attempt { work: Some(work), leaks, oversized, ..attempt })
+        attempt.leaks = self.leaks().await?;
+        attempt.oversized.extend(self.oversized(task.limits).await?);
+        if !attempt.leaks.is_empty()
+            || bounds::excess(&files, &attempt.oversized, task.limits).is_some()
+        {
+            self.store.withhold(self.files).await?;
+        }
+        let work = self.store.commit_work(task, &attempt.report, start, self.files, files).await?;
+        Ok(Attempt { work: Some(work), ..attempt })
     }
 
     async fn facts<'a>(

@@ -34,6 +34,8 @@ pub struct Pass {
     lease: Lease,
     context: Arc<Context>,
     tab: Option<Arc<Tab>>,
+    /// Whether an agent reads what it fetches. What `setup` fetches is the user's choice.
+    is_agents: bool,
 }
 
 /// A token, which is revoked when this is dropped.
@@ -69,11 +71,18 @@ impl Passes {
         self: &Arc<Self>,
         context: Arc<Context>,
         lease: Lease,
-        access: Access,
+        (access, is_agents): (Access, bool),
         tab: Option<Arc<Tab>>,
     ) -> Result<Token, String> {
         let secret = format!("withy-{}", secret::new()?);
-        let pass = Arc::new(Pass { access, ended: CancellationToken::new(), lease, context, tab });
+        let pass = Arc::new(Pass {
+            access,
+            ended: CancellationToken::new(),
+            lease,
+            context,
+            tab,
+            is_agents,
+        });
         lock(&self.passes).insert(secret.clone(), pass.clone());
         Ok(Token { secret, pass, passes: self.clone() })
     }
@@ -165,6 +174,12 @@ impl Passes {
 impl Pass {
     pub fn trace_id(&self) -> String {
         self.context.trace_id.to_string()
+    }
+
+    pub async fn record_connection(&self) {
+        if self.is_agents {
+            self.context.tell_and_store(Input::Fetched(self.lease)).await;
+        }
     }
 
     pub async fn record_refusal(&self, target: &str, reason: &str) {

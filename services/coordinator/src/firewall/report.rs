@@ -21,6 +21,8 @@ pub struct Claim {
     pub subject: Option<String>,
     /// The files that the agent says it changed, if it said.
     pub files: Option<Vec<String>>,
+    /// The files that its worker left out for their size.
+    pub oversized: Vec<PathBuf>,
     /// Why the task was not done.
     pub failure: Option<String>,
     pub warnings: Vec<String>,
@@ -173,7 +175,7 @@ mod tests {
             files: Some((0..50).map(|n| format!("{n}{flood}")).collect()),
             failure: Some(flood.clone()),
             warnings: vec![flood; 50],
-            is_refusal: false,
+            ..Claim::default()
         };
         let report = admit(claim, &[]);
         assert_eq!(report.summary().chars().count(), 2000);

@@ -1,8 +1,9 @@
 //! Opens the journal's folder, and tells a sound one from one that is damaged or too new.
 //!
 //! sled drops whatever it can't read and opens all the same. So each flush stores its number in the
-//! database, and then in a file beside it: a database that is behind that file has lost records.
+//! database, and once it is synced in a file beside it: a database that is behind that file has lost records.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
@@ -30,6 +31,9 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Seal {
     file: File,
     flushes: u64,
+    folder: PathBuf,
+    /// The files of the database that are written once, and have been synced.
+    synced: HashSet<PathBuf>,
 }
 
 enum Fault {
@@ -63,14 +67,36 @@ pub fn open(path: &Path) -> Result<(sled::Db, Seal), JournalError> {
 }
 
 impl Seal {
-    /// Flushes the database, and counts that.
-    pub fn flush(&mut self, database: &sled::Db) -> sled::Result<()> {
+    /// Flushes the database. If it also `is_synced`, that is counted.
+    pub fn flush(&mut self, database: &sled::Db, is_synced: bool) -> sled::Result<()> {
         self.flushes = self.flushes.saturating_add(1);
         database.insert(FLUSHES_KEY, &self.flushes.to_be_bytes())?;
         database.flush()?;
-        // The records are stored by now, and a count that lags raises no alarm.
-        let _ = self.write();
+        if is_synced {
+            self.sync()?;
+            // The records are stored by now, and a count that lags raises no alarm.
+            let _ = self.write();
+        }
         Ok(())
+    }
+
+    /// sled's own flush only hands its writes to the disk, and syncs none of the files that it keeps large values in.
+    fn sync(&mut self) -> io::Result<()> {
+        let blobs = self.folder.join("blobs");
+        let files =
+            fs::read_dir(&blobs)?.flatten().map(|it| it.path()).chain([self.folder.join("conf")]);
+        let files: HashSet<_> = files.collect();
+        let news = Vec::from_iter(files.difference(&self.synced));
+        for path in news
+            .iter()
+            .copied()
+            .chain([&blobs, &self.folder].into_iter().filter(|_| !news.is_empty()))
+        {
+            // sled may have dropped it meanwhile.
+            File::open(path).map_or(Ok(()), |file| file.sync_all())?;
+        }
+        self.synced = files;
+        File::open(self.folder.join("db"))?.sync_data()
     }
 
     /// The line's length never changes, so one write replaces it whole.
@@ -95,7 +121,12 @@ fn inspect(path: &Path) -> Result<(sled::Db, Seal), Fault> {
     }
     let other = |error: io::Error| Fault::Other(error.to_string());
     let file = File::options().write(true).create(true).truncate(false).open(seal_path);
-    let seal = Seal { file: file.map_err(other)?, flushes };
+    let seal = Seal {
+        file: file.map_err(other)?,
+        flushes,
+        folder: path.to_owned(),
+        synced: HashSet::new(),
+    };
     if flushes < expected {
         seal.write().map_err(other)?;
         return Err(Fault::Shortened);

@@ -5,8 +5,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::process::{Child, Command};
-use tokio::time::timeout;
 use withy_proto::Pulse;
+use withy_system::timeout;
 
 use super::tickets::Ticket;
 use super::{Absence, Order, Worker};

@@ -175,8 +175,15 @@ impl Run {
 
 impl Step<'_> {
     pub(super) fn amend(&mut self, Amendment { added, retried, redefined, replaced }: Amendment) {
+        let first_new = self.run.tasks.len();
         let tasks = added.into_iter().chain(redefined.into_values()).map(Arc::new).collect();
         self.emit(Event::Enlisted { tasks, duty: Duty::Work });
+        // The supervisor has planned these from every report so far.
+        if self.run.has_exposure {
+            (first_new..self.run.tasks.len())
+                .chain(retried.keys().copied())
+                .for_each(|task| self.expose(task));
+        }
         for (task, by) in replaced {
             let names = text::list(by.iter().map(TaskId::as_str));
             let by = by.iter().filter_map(|id| self.run.position(id.as_str())).collect();

@@ -29,7 +29,7 @@ impl Step<'_> {
             self.emit(Event::Reported { task, report, work: unmerged.or(work) });
             return self.send_straight_back(task, fault, start, files);
         }
-        let earlier = self.run.tasks[task].work.clone().filter(|work| !work.is_withheld);
+        let earlier = self.run.tasks[task].work.clone();
         self.emit(Event::Reported { task, report, work });
         if let Some(fault) = failure.or_else(|| self.run.changed_submodule(task)) {
             self.give_up(task, &fault);
@@ -105,11 +105,12 @@ impl Run {
 
     /// Why the task's work may not join the train, if there is a reason that its agent can mend.
     fn refusal(&self, task: usize, oversized: &[PathBuf]) -> Option<Fault> {
-        let work = self.tasks[task].work.as_ref()?;
-        if let Some(strays) = self.strays(task, work) {
+        if let Some(strays) =
+            self.tasks[task].work.as_ref().and_then(|work| self.strays(task, work))
+        {
             return Some(Fault::new(TaskStatus::OutOfScope, strays));
         }
-        let cause = bounds::excess(&work.files, oversized, self.planned(task).limits)?;
+        let cause = bounds::excess(self.tasks[task].files(), oversized, self.planned(task).limits)?;
         Some(Fault::new(TaskStatus::Failed, cause))
     }
 

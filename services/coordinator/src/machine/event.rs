@@ -246,7 +246,7 @@ pub struct Work {
     pub start: ObjectId,
     pub commit: ObjectId,
     pub files: Vec<FileChange>,
-    /// Whether it holds a secret, or a file over the limit.
+    /// Whether it holds a secret or is too large, so that it stays out of the user's repository.
     pub is_withheld: bool,
 }
 

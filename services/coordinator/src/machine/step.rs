@@ -54,6 +54,8 @@ pub enum Input {
     },
     /// Answers [`Effect::Expire`].
     Expired(CallId),
+    /// A job's own commands have reached a host.
+    Fetched(Lease),
     /// The gateway refused a job a connection.
     Refused {
         lease: Lease,
@@ -279,6 +281,7 @@ impl Run {
             | Input::Steer { .. }
             | Input::Conclude(_)
             | Input::Note(..)
+            | Input::Fetched(_)
             | Input::Dismiss
             | Input::Retry(_)
             | Input::Drafted { .. }
@@ -312,6 +315,7 @@ impl Run {
             Input::Steer { task, text } => step.steer(task, text),
             Input::Conclude(text) => step.emit(Event::Concluded(text)),
             Input::Note(lease, text) => step.on_note(lease, text),
+            Input::Fetched(lease) => step.on_fetch(lease),
             Input::Dismiss => step.emit(Event::Dismissed),
             Input::Retry(task) => step.retry(task),
             Input::Drafted { lease, draft } => step.on_drafted(lease, draft),

@@ -88,8 +88,8 @@ impl Tally {
 impl Run {
     /// Whether a task has read the web or an MCP server, or been briefed by an agent that has.
     pub fn is_exposed(&self, task: usize) -> bool {
-        if !self.has_exposure {
-            return false;
+        if !self.has_exposure || self.spec.is_exposed {
+            return self.spec.is_exposed;
         }
         let mut seen = BTreeSet::new();
         let mut unvisited = Vec::from_iter(self.supervision.supervisor.into_iter().chain([task]));
@@ -107,16 +107,26 @@ impl Step<'_> {
     pub(super) fn on_tool_call(&mut self, lease: Lease, call: ToolCall) {
         if let Some(task) = self.attempted(lease) {
             self.emit(Event::ToolDecided { task, ruling: call.ruling });
-            let is_outside =
-                matches!(&*call.tool, "WebFetch" | "WebSearch") || call.tool.starts_with("mcp__");
-            let owner = self.run.root(task);
-            if is_outside
-                && matches!(call.ruling, Ruling::Allowed | Ruling::Approved)
-                && !self.run.tasks[owner].has_read_outside
-            {
-                self.emit(Event::Exposed(owner));
+            // With no sandbox, a command can fetch without the gateway's knowing.
+            let is_outside = matches!(&*call.tool, "WebFetch" | "WebSearch")
+                || call.tool.starts_with("mcp__")
+                || call.tool == "Bash" && self.run.spec.plan.settings().sandbox.is_off;
+            if is_outside && matches!(call.ruling, Ruling::Allowed | Ruling::Approved) {
+                self.expose(self.run.root(task));
             }
             self.perform(Effect::Audit { task: Some(task), call });
+        }
+    }
+
+    pub(super) fn on_fetch(&mut self, lease: Lease) {
+        if let Some(task) = self.attempted(lease).filter(|&task| self.run.is_agent(task)) {
+            self.expose(self.run.root(task));
+        }
+    }
+
+    pub(super) fn expose(&mut self, task: usize) {
+        if !self.run.tasks[task].has_read_outside {
+            self.emit(Event::Exposed(task));
         }
     }
 

@@ -84,15 +84,15 @@ fn section(title: &str, mut items: impl Iterator<Item = String>) -> Option<Strin
     (!shown.is_empty()).then(|| format!("## {title}\n\n{}{more}", shown.join("\n").trim_end()))
 }
 
-/// Keeps text from becoming HTML, a link, an image or a mention once it is posted. Code spans show none of those.
+/// Keeps text from becoming HTML, a link, an image or a command once it is posted. Code spans show none of those.
 fn escape(text: &str) -> String {
     let escape_prose = |prose: &str| {
-        let prose = prose
+        let prose = withy_policy::inert(prose)
             .replace('\\', "\\\\")
             .replace('&', "&amp;")
             .replace('<', "&lt;")
             .replace('[', "\\[");
-        prose.replace("__", "\\_\\_").replace('`', "\\`").replace('@', "@\u{200b}")
+        prose.replace("__", "\\_\\_").replace('`', "\\`")
     };
     let escape_line = |line: &str| {
         let parts: Vec<_> = line.split('`').collect();

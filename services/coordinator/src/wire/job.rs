@@ -169,9 +169,9 @@ impl WorkerStream {
     }
 
     async fn send(&mut self, message: Down) -> Result<(), String> {
-        let sent =
-            self.down.send_timeout(Ok(v1::ToWorker { message: Some(message) }), SEND_LIMIT).await;
-        sent.map_err(|_| "it went away".to_owned())
+        let sending = self.down.send(Ok(v1::ToWorker { message: Some(message) }));
+        let sent = withy_system::timeout(SEND_LIMIT, sending).await;
+        sent.ok().and_then(Result::ok).ok_or_else(|| "it went away".to_owned())
     }
 }
 
@@ -218,6 +218,7 @@ impl From<v1::job_result::Result> for JobResult {
                 failure,
                 warnings,
                 unresolved,
+                oversized,
                 own_check,
                 is_refusal,
             }) => Self::Attempted {
@@ -225,6 +226,7 @@ impl From<v1::job_result::Result> for JobResult {
                     summary,
                     subject,
                     files: files.map(|files| files.paths),
+                    oversized: oversized.into_iter().take(MAX_UNRESOLVED).map(read_path).collect(),
                     failure,
                     warnings,
                     is_refusal,

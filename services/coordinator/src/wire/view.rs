@@ -114,7 +114,11 @@ fn task_state(run: &Run, task: usize) -> v1::TaskState {
         reason: state.reason.clone(),
         summary: state.report.summary().to_owned(),
         files: write_files(state.files()),
-        commit: state.work.as_ref().map(|work| work.commit.to_string()),
+        commit: state
+            .work
+            .as_ref()
+            .filter(|work| !work.is_withheld)
+            .map(|work| work.commit.to_string()),
         attempts: state.attempts,
         warnings: state.warnings().cloned().collect(),
         usage: Some(state.usage.into()),

@@ -70,6 +70,10 @@ impl Gate for Desk {
         Ok(v1::Recorded {}.into())
     }
 
+    async fn record_connection(&self, _: Request<v1::Token>) -> Reply<v1::Recorded> {
+        Ok(v1::Recorded {}.into())
+    }
+
     async fn record_refusal(&self, _: Request<v1::Refusal>) -> Reply<v1::Recorded> {
         Ok(v1::Recorded {}.into())
     }

@@ -72,7 +72,10 @@ pub(crate) async fn handle(passes: Passes, gate: GateClient<Link>, request: Requ
         Err(Unidentified::Coordinator(_)) => return Failure::NoCoordinator.into_response(),
     };
     let Some(target) = target(&request) else { return Failure::BadTarget.into_response() };
-    let outcome = pass.ended.run_until_cancelled(pass_on(&passes, &pass, &target, request)).await;
+    let outcome = pass
+        .ended
+        .run_until_cancelled(pass_on(&passes, &pass, gate.clone(), &target, request))
+        .await;
     let outcome = outcome.unwrap_or(Err(Failure::NoToken));
     if let Err(Failure::Refused(refused)) = &outcome {
         record(gate, Refusal { token, target: target.to_string(), reason: refused.to_string() })
@@ -84,6 +87,7 @@ pub(crate) async fn handle(passes: Passes, gate: GateClient<Link>, request: Requ
 async fn pass_on(
     passes: &Passes,
     pass: &Pass,
+    mut gate: GateClient<Link>,
     target: &Target,
     request: Request,
 ) -> Result<Response, Failure> {
@@ -91,6 +95,12 @@ async fn pass_on(
     let patterns: Vec<HostPattern> = pass.hosts.iter().flat_map(|entry| entry.parse()).collect();
     let listed = Listed::new(&patterns, target)?;
     let slot = Slot::reserve(&pass.token, pass.ended.clone()).ok_or(Failure::Full)?;
+    let recording = gate.record_connection(withy_proto::v1::Token { secret: pass.token.clone() });
+    timeout(CONNECT_TIME, recording)
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .ok_or(Failure::NoCoordinator)?;
     if request.method() == Method::CONNECT {
         tunnel(passes, pass, &listed, slot, request).await
     } else {

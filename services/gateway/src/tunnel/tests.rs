@@ -51,6 +51,10 @@ impl Gate for OneLease {
         Err(Status::unimplemented("no model is called"))
     }
 
+    async fn record_connection(&self, _: Request<v1::Token>) -> Answer<v1::Recorded> {
+        Ok(Response::new(v1::Recorded {}))
+    }
+
     async fn record_refusal(&self, refusal: Request<Refusal>) -> Answer<v1::Recorded> {
         self.refusals.send(refusal.into_inner()).await.unwrap();
         Ok(Response::new(v1::Recorded {}))

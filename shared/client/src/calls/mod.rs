@@ -211,7 +211,7 @@ async fn answer<T>(
     limit: Duration,
     call: impl Future<Output = Result<Response<T>, Status>>,
 ) -> Result<T, ClientError> {
-    let response = tokio::time::timeout(limit, call).await;
+    let response = withy_system::timeout(limit, call).await;
     Ok(response.map_err(|_| ClientError::Silent { limit })??.into_inner())
 }
 
@@ -219,6 +219,6 @@ async fn next_within<T>(
     limit: Duration,
     stream: &mut Streaming<T>,
 ) -> Result<Option<T>, ClientError> {
-    let next = tokio::time::timeout(limit, stream.message()).await;
+    let next = withy_system::timeout(limit, stream.message()).await;
     Ok(next.map_err(|_| ClientError::Silent { limit })??)
 }

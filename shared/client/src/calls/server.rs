@@ -27,10 +27,10 @@ pub struct Terms {
 }
 
 impl Client {
-    /// Gives the coordinator's version too.
-    pub async fn greet(link: Link) -> Result<(Self, String), Status> {
+    /// Also gives the coordinator's version, if it is not of this build's kind.
+    pub async fn greet(link: Link) -> Result<(Self, Option<String>), Status> {
         let mut client = Self { link, terms: None };
-        let v1::Version { version, server } =
+        let v1::Version { version, server, protocol } =
             client.api().get_version(v1::GetVersionRequest {}).await?.into_inner();
         client.terms = server.map(|v1::ServerTerms { token, default_model, prices }| {
             let prices = prices
@@ -38,7 +38,8 @@ impl Client {
                 .filter_map(|(model, price)| Some((model, price.try_into().ok()?)));
             Terms { token, default_model, prices: prices.collect() }
         });
-        Ok((client, version))
+        let is_alike = version == env!("CARGO_PKG_VERSION") && protocol == withy_proto::PROTOCOL;
+        Ok((client, (!is_alike).then_some(version)))
     }
 
     pub async fn is_lost(&self) -> bool {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use git2::Repository;
 use withy_system::blocking;
 
-use crate::GitError;
+use crate::{GitError, ObjectId};
 
 /// A handle caches what it has read, so one that is older than this is not used again.
 const LIFE: Duration = Duration::from_secs(1);
@@ -33,6 +33,14 @@ impl Objects {
     ) -> Result<T, GitError> {
         let objects = self.clone();
         blocking(move || objects.lend(work).map_err(|error| objects.failure(&error))).await
+    }
+
+    /// It blocks.
+    pub fn has_commits<'a>(&self, mut commits: impl Iterator<Item = &'a ObjectId>) -> bool {
+        self.lend(|objects| {
+            commits.try_for_each(|it| objects.find_commit(super::oid(it)?).map(drop))
+        })
+        .is_ok()
     }
 
     /// Makes the next call see the disk as it is.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{Buf, Error, Index, ObjectType, Oid, Repository, Signature};
 
-use super::{differing_files, id, oid};
+use super::{differing_files, id, oid, write_commit};
 use crate::spool::MAX_BYTES_IN_MEMORY;
 use crate::{Identity, ObjectId};
 
@@ -37,7 +37,7 @@ pub(crate) fn snapshot(
 
     let Identity { name, email } = Identity::default();
     let (author, tree) = (Signature::now(&name, &email)?, objects.find_tree(tree)?);
-    let commit = objects.commit(None, &author, &author, "Snapshot\n", &tree, &[&base])?;
+    let commit = write_commit(objects, &author, "Snapshot\n", &tree, &base)?;
     if !leave.is_empty() {
         let changed = differing_files(objects, parent, &id(commit))?;
         if leave.iter().any(|path| changed.contains_key(path)) {

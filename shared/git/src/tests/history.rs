@@ -9,7 +9,7 @@ async fn the_users_gc_takes_nothing_from_the_store() {
     let work = "mkdir d; echo same > d/new";
     sh(site.repo(), &format!("{work}; git add -A; git write-tree; git reset -q --hard"));
     let snapshot = site.work(work).await;
-    site.store.own(&snapshot).await.unwrap();
+    site.store.secure(&snapshot).await.unwrap();
 
     sh(site.repo(), "git gc -q --prune=now");
 

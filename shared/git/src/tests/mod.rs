@@ -83,6 +83,7 @@ impl Site {
             },
             keep: vec!["target".to_owned(), "node_modules".to_owned()],
             env: std::env::vars_os().collect(),
+            max_file_bytes: u64::MAX,
             launchers: None,
             hides: None,
         }
@@ -105,7 +106,7 @@ impl Site {
 
     async fn store_snapshot(&self, worktree: &mut Worktree) -> ObjectId {
         let (commit, pack) = worktree.snapshot().await.unwrap().unwrap();
-        self.store.receive(pack).await.unwrap();
+        self.store.receive(&pack).await.unwrap();
         worktree.mark_stored(commit.clone());
         commit
     }
@@ -389,11 +390,11 @@ async fn the_store_refuses_a_pack_that_needs_objects_it_lacks() {
     worktree.mark_stored(unsent);
     sh(worktree.root(), "echo 2 > b");
     let (_, pack) = worktree.snapshot().await.unwrap().unwrap();
-    assert!(matches!(site.store.receive(pack).await, Err(GitError::Failed { .. })));
+    assert!(matches!(site.store.receive(&pack).await, Err(GitError::Failed { .. })));
 
     let mut junk = site.store.spool();
     junk.append(b"not a pack at all").await.unwrap();
-    assert!(matches!(site.store.receive(junk).await, Err(GitError::BadPack)));
+    assert!(matches!(site.store.receive(&junk).await, Err(GitError::BadPack)));
 }
 
 #[tokio::test]

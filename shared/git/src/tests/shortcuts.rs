@@ -34,7 +34,7 @@ async fn a_small_snapshot_needs_no_file_and_a_large_one_is_whole_too() {
             let tree = sh(worktree.root(), &format!("{script}; git add -A; git write-tree"));
             let (commit, pack) = worktree.snapshot().await.unwrap().unwrap();
             assert_eq!(pack.in_memory().is_some(), is_small, "{script}");
-            site.store.receive(pack).await.unwrap();
+            site.store.receive(&pack).await.unwrap();
             assert_eq!(site.store.tree_of(&commit).await.unwrap().as_str(), tree.trim());
             sh(
                 &site.store.path,

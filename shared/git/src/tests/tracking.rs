@@ -60,7 +60,7 @@ async fn a_snapshot_is_what_the_job_would_have_committed_after_any_edits_and_git
                 continue;
             }
             if let Some((commit, pack)) = worktree.snapshot().await.unwrap() {
-                site.store.receive(pack).await.unwrap();
+                site.store.receive(&pack).await.unwrap();
                 worktree.mark_stored(commit);
             }
             story += "# a snapshot\n";

@@ -1,7 +1,8 @@
 //! The user's uncommitted edits as a commit, made without touching their index, files or stash.
 
-use std::collections::HashSet;
-use std::fs::File;
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsString;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,8 @@ use crate::program::{Git, fields, path_of};
 use crate::{GitError, Identity, ObjectId};
 
 const MESSAGE: &str = "Record the uncommitted changes that a withy run started from";
+
+const MAX_SEARCHED_BYTES: u64 = 64 << 20;
 
 /// Without these, git would write a shared index into the user's git directory, or refuse a file for its line ends.
 const CONFIG: [(&str, &str); 2] = [("core.splitIndex", "false"), ("core.safecrlf", "false")];
@@ -28,12 +31,14 @@ pub struct Edits {
 
 impl UserRepository {
     /// Commits the tracked files, and the untracked ones that are neither ignored nor in `left_out`, which has
-    /// absolute paths. No ref points at the commit.
+    /// absolute paths. A file that is `withheld`, by its path from the top, stays as in `parent`. No ref points at the
+    /// commit.
     pub async fn commit_edits(
         &self,
         parent: &ObjectId,
         author: &Identity,
         left_out: &HashSet<PathBuf>,
+        withheld: &[PathBuf],
     ) -> Result<Edits, GitError> {
         let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
         let git = self.on_copy_of_index(&scratch.path().join("index")).await?;
@@ -41,7 +46,17 @@ impl UserRepository {
         let mut conflicted: Vec<_> = fields(&unmerged).filter_map(super::path_after_tab).collect();
         conflicted.dedup();
 
-        git.call("add --update --sparse").run().await?;
+        let pathspecs = |magic: &'static str| {
+            withheld.iter().map(move |file| OsString::from_iter([magic.as_ref(), file.as_os_str()]))
+        };
+        git.call("add --update --sparse --").args(pathspecs(":(exclude,literal)")).run().await?;
+        if !withheld.is_empty() {
+            git.call("reset --quiet")
+                .args([parent.as_str(), "--"])
+                .args(pathspecs(":(literal)"))
+                .run()
+                .await?;
+        }
         let mut nested = edited_submodules(&git).await?;
         let untracked = git.call("ls-files -z --others --exclude-standard").run().await?;
         let mut added = Vec::new();
@@ -49,7 +64,9 @@ impl UserRepository {
             // Only a repository is listed as a folder. Adding it would record a commit that nobody can fetch.
             if path.ends_with(b"/") {
                 nested.push(path_of(path));
-            } else if !left_out.contains(&self.top().join(path_of(path))) {
+            } else if !left_out.contains(&self.top().join(path_of(path)))
+                && !withheld.contains(&path_of(path))
+            {
                 added.extend(path.iter().chain(b"\0"));
             }
         }
@@ -67,6 +84,29 @@ impl UserRepository {
         let call = git.call("commit-tree --no-gpg-sign");
         let commit = call.args([tree.as_str(), "-p", parent.as_str(), "-m", MESSAGE]).id().await?;
         Ok(Edits { commit: Some(commit), nested, conflicted })
+    }
+
+    /// The uncommitted files in which `find` finds a line that no file of `parent` has.
+    pub async fn edits_holding(
+        &self,
+        parent: &ObjectId,
+        find: impl Fn(&[u8]) -> BTreeSet<Vec<u8>>,
+    ) -> Result<Vec<PathBuf>, GitError> {
+        let status =
+            self.git.call("status --porcelain -z --no-renames --untracked-files=all").run().await?;
+        let read = |file: PathBuf| {
+            let path = self.top().join(&file);
+            let is_fit = path
+                .symlink_metadata()
+                .is_ok_and(|it| it.is_file() && it.len() <= MAX_SEARCHED_BYTES);
+            Some((file, find(&fs::read(Some(path).filter(|_| is_fit)?).ok()?)))
+        };
+        let mut files: Vec<_> =
+            super::output::uncommitted_in(&status).into_iter().filter_map(read).collect();
+        let found = files.iter().flat_map(|(_, lines)| lines.clone()).collect();
+        let known = crate::bare::texts_in(&self.without_fetching(), parent, found).await?;
+        files.retain(|(_, lines)| !lines.is_subset(&known));
+        Ok(files.into_iter().map(|(file, _)| file).collect())
     }
 
     /// A copy knows what is staged, what a sparse checkout leaves out, and which files need not be read again.

@@ -1,5 +1,6 @@
 //! A slot that can't be worked in as it is.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::{INDEX, SNAPSHOTS, STAMP, TREE};
 use crate::error::AtPath;
+use crate::program::{fields, path_of};
 use crate::{Checkout, GitError, Slot, Worktree, git_dir};
 
 /// The folder, beside the slots, that keeps the files of damaged ones.
@@ -34,23 +36,43 @@ impl Landmarks {
 }
 
 impl Worktree {
-    /// Goes on in a slot that `holds_own_work`. A damaged one gets the files of `checkout` instead, and this
-    /// also gives where its own were put, if it had any.
+    /// Goes on in a slot that `holds_own_work`, if it is sound and has the files of `checkout`. Else it gets those anew,
+    /// since a crash may have emptied or cut any that differs, and this also gives where its own were put.
     pub async fn recover(
         slot: Slot,
         checkout: &Checkout,
     ) -> Result<(Self, Option<PathBuf>), GitError> {
         let found = Self::new(slot, checkout);
-        if found.is_sound().await? {
-            return Ok((Self::take_over(found.slot, checkout).await?, None));
+        if !found.is_sound().await? {
+            git_dir::remove(&found.slot.path.join(STAMP))?;
+            let aside = found.set_aside(&[PathBuf::new()])?;
+            return Ok((Self::check_out(found.slot, checkout).await?, aside));
         }
-        let aside = found.set_aside()?;
+        let mut found = Self::take_over(found.slot, checkout).await?;
+        let mut differing = found.differing_files().await?;
+        if differing.is_empty() {
+            return Ok((found, None));
+        }
+        differing.retain(|file| found.root.join(file).symlink_metadata().is_ok());
+        let aside = found.set_aside(&differing)?;
         Ok((Self::check_out(found.slot, checkout).await?, aside))
     }
 
-    /// Whether the files are as an earlier lease left them, and not those of a stored commit.
-    pub fn is_taken_over(&self) -> bool {
-        self.is_taken_over
+    /// The files whose content is not that of the last snapshot, but for those that no snapshot would have.
+    async fn differing_files(&mut self) -> Result<Vec<PathBuf>, GitError> {
+        // An index with no times in it makes git read every file.
+        let index = self.slot.path.join(SNAPSHOTS).join("index.stored");
+        git_dir::remove(&index.with_added_extension("lock"))?;
+        let git = self.git.clone().with("GIT_INDEX_FILE", &index);
+        git_dir::remove(&index)?;
+        git.call("read-tree").arg(self.stored.as_str()).run().await?;
+        let listed = git.call("ls-files --modified --others --exclude-standard -z").run().await?;
+        let mut files: Vec<_> = fields(&listed).map(path_of).collect();
+        self.disowned.forget_rewritten(&self.root);
+        let spared = [self.disowned.paths(), self.oversized_among(&git, &files).await?].concat();
+        let spared = HashSet::<_>::from_iter(spared);
+        files.retain(|file| !spared.contains(file));
+        Ok(files)
     }
 
     /// Whether something outside the job has removed or garbled what snapshots are made from. It starts no process.
@@ -83,19 +105,30 @@ impl Worktree {
         }
     }
 
-    fn set_aside(&self) -> Result<Option<PathBuf>, GitError> {
-        git_dir::remove(&self.slot.path.join(STAMP))?;
-        let tree = self.slot.path.join(TREE);
-        if !fs::read_dir(&tree).is_ok_and(|mut files| files.next().is_some()) {
+    /// Moves files or folders out of the worktree, and says where to. The empty path is all of it.
+    fn set_aside(&self, paths: &[PathBuf]) -> Result<Option<PathBuf>, GitError> {
+        let is_there = |path: &&PathBuf| {
+            let is_past_link = path.ancestors().skip(1).any(|up| self.root.join(up).is_symlink());
+            !is_past_link
+                && !fs::read_dir(self.root.join(path)).is_ok_and(|mut files| files.next().is_none())
+        };
+        let paths: Vec<_> = paths.iter().filter(is_there).filter(|_| self.root.exists()).collect();
+        if paths.is_empty() {
             return Ok(None);
         }
         let folder = self.slot.path.with_file_name(ASIDE);
         fs::create_dir_all(&folder).at(&folder)?;
         let aside = tempfile::Builder::new().prefix("files-").tempdir_in(&folder);
-        let aside = aside.at(&folder)?.keep();
-        let files = aside.join(TREE);
-        fs::rename(&tree, &files).at(&tree)?;
-        Ok(Some(files))
+        let aside =
+            aside.at(&folder)?.keep().join(TREE).join(&self.checkout.repository.folder_name);
+        for path in paths {
+            let [from, to] =
+                [&self.root, &aside].map(|top| PathBuf::from_iter(top.iter().chain(path)));
+            fs::create_dir_all(to.with_file_name(""))
+                .and_then(|()| fs::rename(&from, &to))
+                .at(&from)?;
+        }
+        Ok(Some(aside))
     }
 }
 

@@ -21,12 +21,9 @@ impl Worktree {
 
     /// The folders outside the worktree that the job's git may read.
     pub fn open_to_git(&self) -> Vec<PathBuf> {
-        let submodules = self.checkout.repository.submodules.iter();
-        let open = submodules.filter(|submodule| !self.closed_mark(&submodule.path).exists());
-        let lenders = open.filter_map(|it| it.borrowed.as_ref()).flat_map(|it| it.folders());
         let mirror = (!self.is_closed()).then(|| self.checkout.mirror.path.clone());
         let (_, lists) = Self::git_folders_in(&self.slot, &self.checkout.repository);
-        lenders.chain(mirror).chain([lists]).collect()
+        self.submodule_lenders().into_iter().chain(mirror).chain([lists]).collect()
     }
 
     /// Puts the denied files back for `setup`, with those of `included` that were withheld. Says whether there are any.

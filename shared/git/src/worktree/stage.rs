@@ -1,14 +1,13 @@
 //! Brings withy's index up to date with a worktree's files.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::ffi::OsString;
+use std::path::PathBuf;
 
 use memchr::memmem;
 
-use super::{INDEX, SNAPSHOTS};
-use crate::error::AtPath;
-use crate::program::{fields, path_of};
-use crate::{GitError, Worktree, git_dir};
+use crate::program::{fields, joined, path_of};
+use crate::{GitError, Worktree};
 
 /// How deeply repositories may lie inside one another.
 const MAX_NESTING: usize = 8;
@@ -20,13 +19,10 @@ impl Worktree {
     /// Says whether the index now has anything that the last snapshot lacks.
     pub(super) async fn stage(&mut self) -> Result<bool, GitError> {
         self.attach().await?;
-        self.omitted = None;
+        (self.omitted, self.oversized) = (None, Vec::new());
         let is_rewritten = self.disowned.forget_rewritten(&self.root);
         let was_stored = std::mem::take(&mut self.is_index_stored) && !is_rewritten;
-        let changed = match self.add_if_plain().await? {
-            Some(changed) => changed,
-            None => self.add_with_care().await?,
-        };
+        let changed = self.add().await?;
         let may_differ = self.followed != self.tracking_stamp()
             || memmem::find(&changed, b".gitignore").is_some();
         let has_followed = may_differ && self.follow_tracking().await?;
@@ -34,27 +30,8 @@ impl Worktree {
         Ok(!self.is_index_stored)
     }
 
-    /// Adds the files in one pass, and gives text that names those which changed. If git has anything to say, as of
-    /// a repository inside this one, it gives nothing and the index is as it was.
-    async fn add_if_plain(&self) -> Result<Option<Vec<u8>>, GitError> {
-        let (index, trial) =
-            (self.slot.path.join(INDEX), self.slot.path.join(SNAPSHOTS).join("index.trial"));
-        git_dir::remove(&trial)?;
-        git_dir::remove(&trial.with_added_extension("lock"))?;
-        // Git replaces an index and never writes into one, so a link is as good as a copy.
-        if fs::hard_link(&index, &trial).is_err() {
-            return Ok(None);
-        }
-        let git = self.git.clone().with("GIT_INDEX_FILE", &trial);
-        let changed = git.call("add --all --verbose").run_cleanly().await?;
-        if changed.is_some() {
-            fs::rename(&trial, &index).at(&index)?;
-        }
-        Ok(changed)
-    }
-
     /// Adds the files, those of repositories inside this one too, and gives the paths that changed.
-    async fn add_with_care(&mut self) -> Result<Vec<u8>, GitError> {
+    async fn add(&mut self) -> Result<Vec<u8>, GitError> {
         let mut changed = self.changed_paths().await?;
         if changed.is_empty() {
             return Ok(changed);
@@ -67,8 +44,25 @@ impl Worktree {
             self.treat_as_folders(nested).await?;
             changed = self.changed_paths().await?;
         }
+        let paths: Vec<_> = fields(&changed).map(path_of).collect();
+        self.oversized = self.oversized_among(&self.git, &paths).await?;
+        changed = joined(fields(&changed).filter(|file| !self.oversized.contains(&path_of(file))));
+        // This spares git a second walk of the tree.
+        let by_name = self
+            .git
+            .call("update-index --add --remove --replace -z --stdin")
+            .input(changed.clone());
+        if by_name.run_cleanly().await?.is_some() {
+            return Ok(changed);
+        }
         // The index takes what it can, so that one path that git refuses does not cost the rest.
-        if let (_, false, cause) = self.git.call("add --all --ignore-errors").run_telling().await? {
+        let exclude =
+            |file: &PathBuf| OsString::from_iter([":(exclude,literal)".as_ref(), file.as_os_str()]);
+        let call = self
+            .git
+            .call("add --all --ignore-errors -- .")
+            .args(self.oversized.iter().map(exclude));
+        if let (_, false, cause) = call.run_telling().await? {
             self.omitted = Some(cause);
         }
         Ok(changed)

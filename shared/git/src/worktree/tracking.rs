@@ -28,7 +28,15 @@ impl Worktree {
             let absent: Vec<_> = skipped.filter(|file| !self.root.join(file).exists()).collect();
             self.disown_until_written(absent)?;
         }
-        let added: Vec<_> = jobs.difference(&own).copied().filter(|it| self.is_file(it)).collect();
+        let mut added: Vec<_> =
+            jobs.difference(&own).copied().filter(|it| self.is_file(it)).collect();
+        let names = Vec::from_iter(added.iter().map(|file| path_of(file)));
+        for file in self.oversized_among(&self.git, &names).await? {
+            if !self.is_known_content(&file).await? {
+                added.retain(|name| path_of(name) != file);
+                self.oversized.push(file);
+            }
+        }
         let mut dropped = Vec::new();
         if !own.is_subset(&jobs) {
             let ignored = self.tracked_though_ignored().await?;
@@ -83,6 +91,12 @@ impl Worktree {
 
     async fn tracked_though_ignored(&self) -> Result<Vec<u8>, GitError> {
         self.git.call("ls-files --cached --ignored --exclude-standard -z").run().await
+    }
+
+    /// Whether the history has a file's content already, as when it was moved.
+    async fn is_known_content(&self, file: &Path) -> Result<bool, GitError> {
+        let id = self.git.call("hash-object --").arg(file).id().await?;
+        Ok(self.git.call("cat-file -e").arg(id.as_str()).ask().await?.0)
     }
 
     /// Whether a name in the job's index is that of a file or a link in the worktree, with no link on its way.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use humantime::format_duration;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, ClientBuilder, Response, redirect};
-use tokio::time::timeout;
+use withy_system::timeout;
 
 use super::CallLimits;
 use super::retry::Failure;

@@ -11,8 +11,8 @@ use rmcp::{
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
-use tokio::time::timeout;
 use withy_plan::{McpServer, expand};
+use withy_system::timeout;
 
 use crate::{Spec, Workspace, server::Server};
 

@@ -1,6 +1,7 @@
 //! The message of a merge commit or a squash.
 
 use withy_git::apply::Method;
+use withy_policy::inert;
 
 use crate::terminal::first_line;
 use crate::view::{Run, TaskStatus};
@@ -30,7 +31,7 @@ fn describe(run: &Run, method: Method) -> String {
         message += &format!("Goal: {}\n\n", cut(&goal, GOAL_CHARS));
     }
     for task in merged {
-        let item = format!("- {}: {}", task.id, one_line(&first_line(&task.summary)));
+        let item = format!("- {}: {}", task.id, inert(&one_line(&first_line(&task.summary))));
         message += &format!("{}\n", cut(item.trim_end_matches([':', ' ']), ITEM_CHARS));
     }
     message

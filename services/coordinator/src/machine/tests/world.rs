@@ -81,6 +81,7 @@ impl World {
             branch: "result".to_owned(),
             uncommitted: Vec::new(),
             included: Vec::new(),
+            is_exposed: false,
             warnings: Vec::new(),
         };
         let trace =

@@ -9,6 +9,7 @@ use super::backup::Backup;
 use super::history::{Line, SQUASH_TRAILER};
 use super::propose::Way;
 use super::{Applier, ApplyError, Failure, Patience, Proposal};
+use crate::program::DURABLE;
 use crate::{GitError, ObjectId, is_repository_variable};
 
 /// These beat whatever `merge.autoStash` and `branch.*.mergeOptions` say.
@@ -208,7 +209,11 @@ impl Applier<'_> {
     pub(super) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("git");
         // Housekeeping could outlast the time limit, and the user's next commit will do it.
-        command.args(["-c", "maintenance.auto=false"]).args(arguments).current_dir(self.root);
+        command
+            .args(["-c", "maintenance.auto=false"])
+            .args(DURABLE)
+            .args(arguments)
+            .current_dir(self.root);
         for (name, _) in env::vars_os().filter(|(name, _)| is_repository_variable(name)) {
             command.env_remove(name);
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::process_tree;
 
@@ -81,7 +81,7 @@ impl Patience<'_> {
                     status = child.wait() => {
                         return (!status.is_ok_and(|it| it.success())).then_some(Ending::Failed);
                     }
-                    () = sleep(self.limit) => Ending::TimedOut(self.limit),
+                    () = withy_system::expiry(self.limit) => Ending::TimedOut(self.limit),
                 };
                 process_tree::end(&mut child).await;
                 Some(ending)

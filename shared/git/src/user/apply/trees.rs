@@ -90,7 +90,7 @@ impl Applier<'_> {
         offer: &Offer,
     ) -> Result<(ObjectId, ScratchIndex), GitError> {
         let edits =
-            self.repository.commit_edits(head, &Identity::default(), &HashSet::new()).await?;
+            self.repository.commit_edits(head, &Identity::default(), &HashSet::new(), &[]).await?;
         let index = self.scratch_index()?;
         index
             .git

@@ -1,0 +1,78 @@
+//! Sees to it that a commit's objects are the repository's own, whole and on disk, before its id is stored.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use git2::{FileMode, Oid};
+use withy_system::{blocking, durable};
+
+use super::{differences, id, oid};
+use crate::error::AtPath;
+use crate::{Bare, GitError, ObjectId};
+
+impl Bare {
+    /// Does so for all that `commit` has beyond its parent. An object that is damaged is removed, so that it can be
+    /// written again, and that is an error.
+    pub async fn secure(&self, commit: &ObjectId) -> Result<(), GitError> {
+        let (commit, own, folder) =
+            (commit.clone(), self.own_objects.clone(), self.path.join("objects"));
+        let loose = folder.clone();
+        let news = self.with_objects(move |objects| {
+            let found = objects.find_commit(oid(&commit)?)?;
+            let (tree, mut pairs) = (found.tree()?, vec![[None, Some(found.id())]]);
+            let files =
+                differences(objects, &id(found.parent_id(0)?), &commit, |trees| pairs.push(trees))?;
+            // A submodule's commit is another repository's.
+            let is_link = |path| {
+                tree.get_path(path).is_ok_and(|it| it.filemode() == i32::from(FileMode::Commit))
+            };
+            pairs.extend(files.iter().filter(|(path, _)| !is_link(path)).map(|(_, sides)| *sides));
+            let moved: HashSet<_> = pairs.iter().filter_map(|[old, _]| *old).collect();
+            let news = pairs.iter().filter_map(|[_, new]| new.filter(|it| !moved.contains(it)));
+            let news: Vec<_> = news.rev().collect();
+            own.lend(|own| {
+                let (all, own) = (objects.odb()?, own.odb()?);
+                for &object in &news {
+                    // Git writes no object that the lender happens to have, and the lender may drop it.
+                    if !own.exists(object) {
+                        let object = all.read(object)?;
+                        own.write(object.kind(), object.data())?;
+                    } else if let Err(error) = own.read(object) {
+                        let _ = fs::remove_file(path_of(&loose, object));
+                        return Err(error);
+                    }
+                }
+                Ok(news)
+            })
+        });
+        let files = news
+            .await?
+            .into_iter()
+            .map(|object| path_of(&folder, object))
+            .filter(|file| file.exists());
+        let paths: BTreeSet<_> = files
+            .flat_map(|file| [file.with_file_name(""), file])
+            .chain([folder.join("pack"), folder.clone()])
+            .collect();
+        blocking(move || durable::sync_all(&Vec::from_iter(paths)).at(&folder)).await
+    }
+}
+
+/// Removes the loose objects that a power cut has left empty, which git would take as present. Says whether there were any.
+pub(crate) fn remove_empty(objects: &Path) -> bool {
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries(objects).filter(|folder| folder.file_name().len() == 2);
+    let files = folders.flat_map(|folder| entries(&folder.path()));
+    // One that is being written has another kind of name.
+    let named =
+        files.filter(|file| file.file_name().as_encoded_bytes().iter().all(u8::is_ascii_hexdigit));
+    let empty = named.filter(|file| file.metadata().is_ok_and(|it| it.len() == 0));
+    empty.filter(|file| fs::remove_file(file.path()).is_ok()).count() > 0
+}
+
+fn path_of(objects: &Path, object: Oid) -> PathBuf {
+    let name = object.to_string();
+    let (folder, file) = name.split_at(2);
+    objects.join(folder).join(file)
+}

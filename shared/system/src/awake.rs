@@ -1,0 +1,48 @@
+//! Time limits that don't count the time for which this process was frozen.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::error::Elapsed;
+
+/// A limit is waited for in this many steps, and a freeze of any length costs it one.
+const STEPS: u32 = 16;
+const SHORTEST_STEP: Duration = Duration::from_millis(100);
+
+/// As [`tokio::time::timeout`].
+pub async fn timeout<F: IntoFuture>(limit: Duration, work: F) -> Result<F::Output, Elapsed> {
+    let (mut work, mut left) = (pin!(work.into_future()), limit);
+    loop {
+        let step = (limit / STEPS).max(SHORTEST_STEP).min(left);
+        left -= step;
+        match tokio::time::timeout(step, &mut work).await {
+            Err(_) if !left.is_zero() => {}
+            ended => return ended,
+        }
+    }
+}
+
+/// Resolves once a time limit has run out.
+pub async fn expiry(limit: Duration) {
+    let _ = timeout(limit, std::future::pending::<()>()).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use tokio::time::{Instant, advance};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_freeze_costs_a_limit_one_step() {
+        let mut limit = pin!(expiry(Duration::from_secs(160)));
+        assert!((&mut limit).now_or_never().is_none());
+
+        advance(Duration::from_secs(1000)).await;
+        let thawed = Instant::now();
+        limit.await;
+
+        assert_eq!(thawed.elapsed().as_secs(), 150);
+    }
+}
