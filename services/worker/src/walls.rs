@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use withy_git::{Launcher, Launchers, Mirror, Slot, SlotKind, Worktree};
 use withy_sandbox::grants::{self, Furnishing};
-use withy_sandbox::{Confinement, ResourceLimits, Restraint, Seed};
+use withy_sandbox::{Closed, Confinement, ResourceLimits, Restraint, Seed};
 
 use crate::WorkerError;
 use crate::environment::Environment;
@@ -36,19 +36,25 @@ impl Walls {
             (job.environment.clone(), settings.env.clone(), slot.path().to_owned());
         let (checkout, state) = (job.repository.root.clone(), state.to_owned());
         let furnished = tokio::task::spawn_blocking(move || {
-            grants::furnish(&Furnishing {
+            let home =
+                user_env.iter().rfind(|(name, _)| name == "HOME").map(|(_, it)| Path::new(it));
+            let closed =
+                Closed::with(&Vec::from_iter([&*checkout, &state].into_iter().chain(home)));
+            let furnished = grants::furnish(&Furnishing {
                 user_env: &user_env,
                 pass: &pass,
                 home: &slot.join("home"),
                 caches: &caches,
                 off_limits: &[&checkout, &state],
                 proxy: proxy.as_ref().map(|(host, port)| (host.as_str(), *port)),
-            })
+            });
+            furnished.map(|furnished| (furnished, closed))
         });
-        let furnished = furnished.await.map_err(std::io::Error::from)??;
+        let (furnished, closed) = furnished.await.map_err(std::io::Error::from)??;
         let common = Confinement {
             read: [furnished.read, settings.read.clone()].concat(),
             write: [furnished.write, settings.write.clone()].concat(),
+            closed,
             ..Confinement::default()
         };
         Ok(Self { env: furnished.env, common: Some(common) })
@@ -65,6 +71,7 @@ impl Walls {
         let with = |read: Vec<PathBuf>, write: Vec<PathBuf>| Confinement {
             read: [&common.read[..], &read].concat(),
             write: [&common.write[..], &write].concat(),
+            closed: common.closed.clone(),
             ..Confinement::default()
         };
         let submodules: Vec<_> = job
@@ -113,6 +120,7 @@ impl Walls {
         Some(Confinement {
             read: [common.read, worktree.open_to_git(), links].concat(),
             write: [common.write, worktree.folders()].concat(),
+            closed: common.closed,
             ports: [ports, settings.ports.clone()].concat(),
             limits: ResourceLimits {
                 memory_mib: settings.memory_mib,

@@ -108,7 +108,7 @@ impl Leader {
 
     /// Signals the whole group, and says whether the signal was sent.
     pub(crate) fn signal(&self, signal: Signal) -> bool {
-        self.hold().is_some_and(|_leaders| kill_process_group(self.id.pid(), signal).is_ok())
+        self.hold().is_some_and(|_leaders| send(kill_process_group, self.id, signal))
     }
 
     /// Whether any process of the group is alive. The BSDs do not count zombies here; Linux does.
@@ -130,7 +130,7 @@ impl Drop for Leader {
     fn drop(&mut self) {
         if let Some(mut leaders) = self.hold() {
             // This fails only if nothing in the group is left that we may signal.
-            let _ = kill_process_group(self.id.pid(), Signal::KILL);
+            send(kill_process_group, self.id, Signal::KILL);
             if reap(self.id) {
                 leaders.remove(&self.id);
             }
@@ -138,13 +138,21 @@ impl Drop for Leader {
     }
 }
 
+/// Says whether the signal was sent.
+fn send(kill: fn(Pid, Signal) -> rustix::io::Result<()>, id: ProcessId, signal: Signal) -> bool {
+    let send = move || kill(id.pid(), signal).is_ok();
+    #[cfg(target_os = "linux")]
+    let send = || crate::linux::lookout::ask(send);
+    send()
+}
+
 /// Kills `id` if it is our unreaped child, with any group that it leads. Reaps it if it is dead.
 pub(crate) fn kill_child(id: ProcessId) {
     let mut leaders = leaders();
     if is_child(id) {
         // It may lead no group, or have become another user's. Neither leaves anything to do.
-        let _ = kill_process_group(id.pid(), Signal::KILL);
-        let _ = kill_process(id.pid(), Signal::KILL);
+        send(kill_process_group, id, Signal::KILL);
+        send(kill_process, id, Signal::KILL);
     }
     if reap(id) {
         leaders.remove(&id);

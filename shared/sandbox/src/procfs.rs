@@ -1,9 +1,9 @@
 //! What Linux's `/proc` says about processes. It may be stale at once, so it is never by itself a
 //! reason to send a signal.
 
-use std::{collections::BTreeSet, fmt::Display, fs, os::unix::fs::MetadataExt, process};
+use std::{collections::BTreeSet, fmt::Display, fs, iter, os::unix::fs::MetadataExt, process};
 
-use crate::children::ProcessId;
+use crate::{children::ProcessId, linux::lookout};
 
 struct Stat {
     dead: bool,
@@ -14,22 +14,46 @@ struct Stat {
 
 /// The groups that hold a process that is not a zombie. `None` if `/proc` cannot be read.
 pub(crate) fn live_groups() -> Option<BTreeSet<ProcessId>> {
-    let live = processes()?.filter(|(_, stat)| !stat.dead);
-    Some(live.filter_map(|(_, stat)| ProcessId::new(stat.group)).collect())
+    lookout::ask(|| {
+        let live = processes()?.filter(|(_, stat)| !stat.dead);
+        Some(live.filter_map(|(_, stat)| ProcessId::new(stat.group)).collect())
+    })
 }
 
 /// This process's children, dead or alive.
 pub(crate) fn children() -> Vec<ProcessId> {
-    listed_children().unwrap_or_else(scanned_children)
+    lookout::ask(|| listed_children().unwrap_or_else(scanned_children))
 }
 
 /// Whether a child must have been handed to this process, so that no other code waits for it.
 ///
 /// A child that this process started is in this process's session, or else leads its own.
 pub(crate) fn was_adopted(child: ProcessId) -> bool {
-    stat(child).zip(stat("self")).is_some_and(|(its, ours)| {
+    lookout::ask(move || stat(child).zip(stat("self"))).is_some_and(|(its, ours)| {
         its.session != ours.session && ProcessId::new(its.session) != Some(child)
     })
+}
+
+/// Whether a process or a thread is below this process.
+pub(crate) fn is_descendant(id: i32) -> bool {
+    // Ids that are used again meanwhile could make a circle.
+    const MAX_DEPTH: usize = 4096;
+    let line = iter::successors(Some(id), |id| Some(stat(id)?.parent));
+    line.skip(1).take(MAX_DEPTH).any(|parent| u32::try_from(parent) == Ok(process::id()))
+}
+
+/// Any one process of a group.
+pub(crate) fn member_of(group: i32) -> Option<i32> {
+    let ids = fs::read_dir("/proc").ok()?.flatten();
+    let ids = ids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    iter::once(group).chain(ids).find(|id| stat(id).is_some_and(|stat| stat.group == group))
+}
+
+/// The process that a thread belongs to.
+pub(crate) fn process_of(thread: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()
 }
 
 /// How many threads this process's user has, as far as `/proc` shows.

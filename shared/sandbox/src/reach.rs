@@ -5,16 +5,20 @@ use std::{
     path::{self, Component, Path, PathBuf},
 };
 
+use crate::Closed;
+
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
 /// Granted files and folders that exist, by paths that hold no link.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Reach {
-    /// A folder comes before what is in it, which is listed only if it has more rights.
+    /// A folder comes before what is in it, which is listed only if it has more rights or would be closed.
     pub(crate) places: Vec<Place>,
     /// Each link on the way to a place, and its text.
     pub(crate) links: Vec<(PathBuf, PathBuf)>,
+    /// Only what lies in a place that can be read, and is not itself one.
+    pub(crate) closed: Closed,
 }
 
 #[derive(Debug, PartialEq)]
@@ -24,7 +28,7 @@ pub(crate) struct Place {
 }
 
 impl Reach {
-    pub(crate) fn resolve(read: &[PathBuf], write: &[PathBuf]) -> Reach {
+    pub(crate) fn resolve(read: &[PathBuf], write: &[PathBuf], closed: &Closed) -> Reach {
         let asked =
             write.iter().map(|path| (path, true)).chain(read.iter().map(|path| (path, false)));
         let mut found: Vec<_> = asked
@@ -44,17 +48,26 @@ impl Reach {
         let mut reach = Reach::default();
         for (place, links) in found {
             reach.links.extend(links);
-            if !reach.places.iter().any(|earlier| earlier.covers(&place)) {
+            if !reach.places.iter().any(|earlier| earlier.covers(&place, closed)) {
                 reach.places.push(place);
             }
         }
+        let is_exposed = |path: &&PathBuf| {
+            let above = || reach.places.iter().filter(|place| path.starts_with(&place.path));
+            above().next().is_some() && above().all(|it| !it.is_writable && it.path != **path)
+        };
+        let exposed = |paths: &[PathBuf]| paths.iter().filter(is_exposed).cloned().collect();
+        reach.closed =
+            Closed { folders: exposed(&closed.folders), private: exposed(&closed.private) };
         reach
     }
 }
 
 impl Place {
-    fn covers(&self, other: &Place) -> bool {
-        other.path.starts_with(&self.path) && (self.is_writable || !other.is_writable)
+    fn covers(&self, other: &Place, closed: &Closed) -> bool {
+        let is_between = |path: &Path| other.path.starts_with(path) && !self.path.starts_with(path);
+        other.path.starts_with(&self.path)
+            && (self.is_writable || !other.is_writable && !closed.all().any(is_between))
     }
 }
 
@@ -92,7 +105,8 @@ mod tests {
         symlink("../secret", at("slot/planted")).unwrap();
         symlink("loop", at("loop")).unwrap();
         let read = ["link", "slot/inner", "missing", "loop"].map(at);
-        let reach = Reach::resolve(&read, &["slot/planted", "slot", "data/cache"].map(at));
+        let write = ["slot/planted", "slot", "data/cache"].map(at);
+        let reach = Reach::resolve(&read, &write, &Closed::default());
         let places = [("data", false), ("data/cache", true), ("slot", true)];
         let places = places.map(|(name, is_writable)| Place { path: at(name), is_writable });
         assert_eq!(reach.places, places);

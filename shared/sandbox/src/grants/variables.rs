@@ -17,7 +17,7 @@ const PLAIN: &[&str] = &[
     "CI", "COLORTERM", "LANG", "LANGUAGE", "LC_*", "LOGNAME", "NO_COLOR", "SHELL",
     "SOURCE_DATE_EPOCH", "TERM", "TRACEPARENT", "TRACESTATE", "TZ", "USER", "WITHY_*",
     // C and the system's package managers.
-    "AR", "CC", "CFLAGS", "CPPFLAGS", "CXX", "CXXFLAGS", "DEVELOPER_DIR", "HOMEBREW_PREFIX",
+    "AR", "CC", "CFLAGS", "CPPFLAGS", "CXX", "CXXFLAGS", "HOMEBREW_PREFIX",
     "LDFLAGS", "MACOSX_DEPLOYMENT_TARGET", "NIX_BINTOOLS*", "NIX_CC*", "NIX_CFLAGS_COMPILE",
     "NIX_LDFLAGS", "SDKROOT",
     // Rust.
@@ -40,7 +40,7 @@ const PLACES: &[&str] = &[
     "NPM_CONFIG_CAFILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE",
     "npm_config_cafile",
     "ASDF_DIR", "CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH",
-    "LOCALE_ARCHIVE", "PKG_CONFIG_PATH", "TZDIR",
+    "DEVELOPER_DIR", "LOCALE_ARCHIVE", "PKG_CONFIG_PATH", "TZDIR",
 ];
 /// They say where packages come from: addresses, or folders, which are granted.
 #[rustfmt::skip]
@@ -68,6 +68,12 @@ pub(super) fn allowed(user: &User<'_>, readable: &mut Readable) -> Variables {
         let value = open.join(":");
         if is_in(PLACES, name) {
             split_paths(&value).for_each(|path| _ = readable.grant(&path));
+            // Xcode's tools load frameworks from beside their own folder.
+            if name == "DEVELOPER_DIR"
+                && let Some((xcode, _)) = value.split_once("/Contents/Developer")
+            {
+                readable.grant(Path::new(xcode));
+            }
         } else if is_mirror(name) {
             grant_named(&value, readable);
         }

@@ -5,10 +5,12 @@ use std::{io, os::fd::OwnedFd, path::Path};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior, setsid};
 
 use super::{
-    BAD_GRANT, checked, could_not, files,
+    BAD_GRANT,
+    calls::Answers,
+    checked, could_not, files,
     link::{self, Duties},
     lock::Lock,
-    namespaces, view,
+    lookout, namespaces, view,
     warden::Warden,
 };
 use crate::{Confinement, Orphans, Strength, reach::Reach};
@@ -32,14 +34,16 @@ pub(crate) fn confine(
     let abi = files::usable_abi()?;
     let attempt = |strength| -> io::Result<Side> {
         let orphans = Orphans::adopt()?;
-        let mut write = confinement.write.clone();
-        write.extend((strength != Strength::Namespaces).then(|| temporary.to_owned()));
-        let reach = files::reach(&confinement.read, &write);
+        let mut granted = confinement.clone();
+        granted.write.extend((strength != Strength::Namespaces).then(|| temporary.to_owned()));
+        let reach = files::reach(&granted);
         let (outer, inner) = link::pair()?;
         if !fork()? {
             drop(inner);
-            let duties = link::await_report(&outer)?;
-            return Ok(Side::Warden(Warden { link: outer, duties, orphans }));
+            let Duties { ports, calls } = link::await_report(&outer)?;
+            let answer = |calls| Answers::new(&reach, &granted.ports, temporary, abi)?.serve(calls);
+            let leftovers = calls.map(answer).transpose()?;
+            return Ok(Side::Warden(Warden { link: outer, ports, leftovers, orphans }));
         }
         drop(outer);
         let entered = enter(strength, &reach, &confinement.ports, temporary, abi);
@@ -74,13 +78,15 @@ fn enter(
         }
         view::enter(reach, temporary)?;
         duties.ports = namespaces::listen(ports)?;
+    } else {
+        lookout::post()?;
     }
     // A signal to the warden's group must leave the keeper alive, to end the commands.
     setsid()?;
     // Commands share the keeper's confinement, so nothing else stops them from tracing it.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let lock = Lock::new(reach, Some(strength), abi)?;
-    duties.sockets = lock.apply().map_err(could_not("apply Landlock and seccomp"))?;
+    duties.calls = lock.apply().map_err(could_not("apply Landlock and seccomp"))?;
     Ok(duties)
 }
 

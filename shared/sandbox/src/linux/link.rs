@@ -19,7 +19,7 @@ use super::BAD_GRANT;
 const PATIENCE: Duration = Duration::from_secs(20);
 const MESSAGE_BYTES: usize = 4096;
 const PORT: &[u8] = b"port";
-const SOCKETS: &[u8] = b"sockets";
+const CALLS: &[u8] = b"calls";
 const READY: &[u8] = b"ready";
 /// Any other message is an error's text, after this byte if a grant is to blame.
 const GRANT: u8 = 0;
@@ -29,8 +29,8 @@ const GRANT: u8 = 0;
 pub(super) struct Duties {
     /// Listeners on the job's own loopback.
     pub(super) ports: Vec<TcpListener>,
-    /// Where the job's requests for sockets arrive.
-    pub(super) sockets: Option<OwnedFd>,
+    /// Where the job's calls for the warden arrive.
+    pub(super) calls: Option<OwnedFd>,
 }
 
 pub(super) fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
@@ -39,7 +39,7 @@ pub(super) fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
 
 pub(super) fn report_ready(link: &OwnedFd, duties: Duties) -> io::Result<()> {
     duties.ports.into_iter().try_for_each(|port| send(link, PORT, Some(port.into())))?;
-    duties.sockets.into_iter().try_for_each(|sockets| send(link, SOCKETS, Some(sockets)))?;
+    duties.calls.into_iter().try_for_each(|calls| send(link, CALLS, Some(calls)))?;
     send(link, READY, None)
 }
 
@@ -56,7 +56,7 @@ pub(super) fn await_report(link: &OwnedFd) -> io::Result<Duties> {
         let (message, file) = receive(link)?;
         match (&*message, file) {
             (PORT, Some(port)) => duties.ports.push(port.into()),
-            (SOCKETS, Some(sockets)) => duties.sockets = Some(sockets),
+            (CALLS, Some(calls)) => duties.calls = Some(calls),
             (READY, _) => return Ok(duties),
             (b"", _) => return Err(io::Error::other("the keeper died as it confined itself")),
             ([GRANT, why @ ..], _) => {

@@ -8,7 +8,6 @@ use std::{
         fd::{AsRawFd, FromRawFd, OwnedFd, RawFd},
         unix::process::CommandExt,
     },
-    path::PathBuf,
     process,
     sync::Arc,
 };
@@ -19,7 +18,7 @@ use rustix::thread::{
 };
 
 use super::{checked, files, filter};
-use crate::{Strength, reach::Reach};
+use crate::{Confinement, Strength, reach::Reach};
 
 /// A Landlock ruleset and a seccomp filter, ready to apply.
 #[derive(Clone)]
@@ -30,8 +29,8 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    pub(crate) fn for_program(read: &[PathBuf], write: &[PathBuf]) -> io::Result<Lock> {
-        Lock::new(&files::reach(read, write), None, files::usable_abi()?)
+    pub(crate) fn for_program(confinement: &Confinement) -> io::Result<Lock> {
+        Lock::new(&files::reach(confinement), None, files::usable_abi()?)
     }
 
     /// For a job of the given strength, or else for a single program.
@@ -50,11 +49,14 @@ impl Lock {
         command
     }
 
-    /// Confines this thread. Returns where its requests for sockets arrive, if it makes any.
+    /// Confines this thread. Returns where the calls for its warden arrive, if it makes any.
     pub(super) fn apply(&self) -> io::Result<Option<OwnedFd>> {
         set_no_new_privs(true)?;
         drop_capabilities()?;
-        let flags = if self.has_listener { libc::SECCOMP_FILTER_FLAG_NEW_LISTENER } else { 0 };
+        // A signal must not restart a call that the warden has begun to make.
+        let listen =
+            libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+        let flags = if self.has_listener { listen } else { 0 };
         let program = libc::sock_fprog {
             len: self.filter.len() as u16,
             filter: self.filter.as_ptr().cast_mut(),
@@ -72,7 +74,8 @@ impl Lock {
     }
 }
 
-fn drop_capabilities() -> io::Result<()> {
+/// Holds for this thread alone.
+pub(super) fn drop_capabilities() -> io::Result<()> {
     // This takes a capability itself. Where it fails, `no_new_privs` keeps the others from returning.
     for bit in 0..u64::BITS {
         let _ = remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit));

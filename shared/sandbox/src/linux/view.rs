@@ -66,8 +66,15 @@ pub(super) fn enter(reach: &Reach, temporary: &Path) -> io::Result<()> {
     for (link, text) in DEVICE_LINKS {
         symlink(text, link)?;
     }
+    let mut covers = Vec::new();
     for (path, tree) in trees {
         tree.attach(path).map_err(|error| cannot_grant(path.display(), &error))?;
+        // An empty folder covers each closed one, and takes the grants that lie in it.
+        let folders = reach.closed.folders.iter().filter(|folder| folder.starts_with(path));
+        for folder in folders.filter(|folder| folder.is_dir()) {
+            mount("tmpfs", folder, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=0755")?;
+            covers.push(File::open(folder)?.into());
+        }
     }
     for (link, text) in reach.links.iter().filter(|(link, _)| !link.is_symlink()) {
         // Without its link, a place is still there by its own path.
@@ -76,7 +83,8 @@ pub(super) fn enter(reach: &Reach, temporary: &Path) -> io::Result<()> {
     }
     // `TMPDIR` is not `/tmp` itself, so emptying it cannot touch a worktree that lies there.
     fs::create_dir_all(temporary)?;
-    make_read_only(&File::open("/")?.into(), 0)
+    covers.push(File::open("/")?.into());
+    covers.iter().try_for_each(|cover| make_read_only(cover, 0))
 }
 
 /// Leaves the machine's files behind, for an empty root with a fresh `/proc`.

@@ -1,6 +1,6 @@
 //! A folder with a slot, a readable folder and a secret, and a sandbox in it for each kind of user.
 
-use std::{os::unix::process::CommandExt, path::PathBuf};
+use std::path::PathBuf;
 
 use super::*;
 use crate::{
@@ -13,10 +13,11 @@ const NOBODY: u32 = 65534;
 pub(super) struct World {
     folder: TempDir,
     pub(super) strength: Strength,
+    pub(super) abi: u32,
     user: Option<u32>,
 }
 
-/// A world for each strength and user that this machine can test.
+/// A world for each strength and user that this machine can test, and one as on the oldest kernel.
 pub(super) async fn worlds() -> Vec<World> {
     if landlock_abi() < 2 {
         skip("this kernel has no usable Landlock");
@@ -26,7 +27,7 @@ pub(super) async fn worlds() -> Vec<World> {
     let mut worlds = Vec::new();
     for strength in [Strength::Namespaces, Strength::Landlock] {
         for &user in users {
-            let world = World::new(strength, user);
+            let world = World::new(strength, user, landlock_abi());
             let handle = world.handle(Confinement::default()).await;
             handle.close().await;
             if handle.strength() == Some(strength) {
@@ -36,18 +37,19 @@ pub(super) async fn worlds() -> Vec<World> {
             }
         }
     }
+    worlds.push(World::new(Strength::Landlock, None, 2));
     worlds
 }
 
 impl World {
-    fn new(strength: Strength, user: Option<u32>) -> World {
-        let world = World { folder: tempfile::tempdir_in("/tmp").unwrap(), strength, user };
+    fn new(strength: Strength, user: Option<u32>, abi: u32) -> World {
+        let world = World { folder: tempfile::tempdir_in("/tmp").unwrap(), strength, abi, user };
         std::os::unix::fs::chown(world.folder.path(), user, user).unwrap();
         let lay = "mkdir slot shelf && echo book >shelf/book && echo canary >secret
             ln -s shelf link && ln -s ../secret slot/way-out";
         assert!(world.outside("sh").args(["-c", lay]).status().unwrap().success());
         let script = format!(
-            "#!/bin/sh\n{AS_KEEPER}=1 {AS_USER}={} exec '{}' --exact {KEEPER}",
+            "#!/bin/sh\n{AS_KEEPER}=1 {AS_ABI}={abi} {AS_USER}={} exec '{}' --exact {KEEPER}",
             user.map(|id| id.to_string()).unwrap_or_default(),
             env::current_exe().unwrap().display()
         );
@@ -81,7 +83,7 @@ impl World {
     pub(super) fn build_sockets(&self) {
         fs::write(self.at("sockets.c"), include_str!("sockets.c")).unwrap();
         let mut cc = process::Command::new("cc");
-        cc.arg(self.at("sockets.c")).arg("-o").arg(self.at("slot/sockets"));
+        cc.arg(self.at("sockets.c")).args(["-pthread", "-o"]).arg(self.at("slot/sockets"));
         assert!(cc.status().unwrap().success());
     }
 
@@ -94,14 +96,15 @@ impl World {
         self.job_with(Confinement::default()).await
     }
 
-    /// Takes the ports and limits of `extra`.
+    /// Takes the ports and limits of `extra`, and what it reads and closes.
     pub(super) async fn job_with(&self, extra: Confinement) -> Confined {
-        let name = format!("{:?} as {:?}", self.strength, self.user);
+        let name = format!("{:?} as {:?} at {}", self.strength, self.user, self.abi);
         Confined { sandbox: Sandbox::of(self.handle(extra).await), name }
     }
 
     async fn handle(&self, extra: Confinement) -> Handle {
-        let confinement = Confinement { ports: extra.ports, limits: extra.limits, ..self.grants() };
+        let Confinement { read, write, .. } = self.grants();
+        let confinement = Confinement { read: [read, extra.read].concat(), write, ..extra };
         let (keeper, env) = (self.at("withy"), vec![("PATH".into(), PATH.into())]);
         Handle::confined(&keeper, &self.at("slot"), env, confinement, self.strength).await.unwrap()
     }
