@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod access;
+mod apart;
 mod ceiling;
 mod history;
 mod operations;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::future::pending;
 
 use withy_git::{Mirror, Pool, Slot, SlotKind, Worktree};
-use withy_sandbox::{Sandbox, Strength};
+use withy_sandbox::Sandbox;
 use withy_telemetry::{Span, names};
 use withy_tools::OUTPUTS;
 
@@ -18,9 +18,6 @@ use crate::site::Site;
 use crate::stream::Stream;
 use crate::walls::{self, Walls};
 use crate::{Options, WorkerError, attempt, check, checkout, rebase};
-
-const WEAKER_SANDBOX: &str =
-    "the server's workers have the sandbox without namespaces, as is usual in containers";
 
 /// What makes a job's sites. It has one for its work, and a new one for each commit that it checks.
 pub struct Sites<'a> {
@@ -86,7 +83,12 @@ impl Sites<'_> {
     pub async fn acquire(&self, kind: SlotKind) -> Result<Slot, WorkerError> {
         let of_repair = self.job.name_of_repair().filter(|_| self.job.goes_on_in_place());
         let names: Vec<_> = [self.job.name()].into_iter().chain(of_repair).collect();
-        Ok(Slot::acquire(&self.pool.0, kind, &names).await?)
+        let slot = Slot::acquire(&self.pool.0, kind, &names).await?;
+        if self.job.is_on_server() {
+            // Caches, kept folders and the seed are all written by a run's code, and the next run may be anyone's.
+            slot.dedicate_to(&self.job.run).await?;
+        }
+        Ok(slot)
     }
 
     /// Makes a site in `slot`, and does `work` there.
@@ -157,7 +159,7 @@ impl Prepared<'_> {
             SlotKind::Task => Lodging::prepare(job, self.options, &self.worktree).await?,
             SlotKind::Check => None,
         };
-        let links = walls::link_siblings(job, &root);
+        let links = walls::link_siblings(job, &self.walls, &root);
         let sandbox = match self.walls.for_commands(job, &self.worktree, links, ports) {
             Some(mut confinement) => {
                 confinement.read.extend([outputs.clone(), program.clone()]);
@@ -168,9 +170,6 @@ impl Prepared<'_> {
             None => Sandbox::kept(program, root, env.clone()).await?,
         };
 
-        if job.is_on_server() && sandbox.strength() == Some(Strength::Landlock) {
-            stream.warn(WEAKER_SANDBOX.to_owned()).await?;
-        }
         let places = job.places(self.worktree.root());
         let mut site = Site {
             job,

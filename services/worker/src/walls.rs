@@ -132,13 +132,19 @@ impl Walls {
 }
 
 /// Makes each granted folder beside the checkout lie beside the worktree too, and gives the paths that lead there.
-pub fn link_siblings(job: &Job, worktree: &Path) -> Vec<PathBuf> {
+pub fn link_siblings(job: &Job, walls: &Walls, worktree: &Path) -> Vec<PathBuf> {
     let (checkout, settings) = (&job.repository.root, &job.settings.sandbox);
     let Some((theirs, ours)) = checkout.parent().zip(worktree.parent()) else { return Vec::new() };
     let granted = settings.read.iter().chain(&settings.write);
     let granted = granted.flat_map(|path| match path.canonicalize() {
         Ok(real) if theirs.starts_with(&real) => {
-            theirs.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+            // A link is a grant by name, which would open what is closed.
+            let is_closed = |path: &Path| {
+                let found = walls.common.as_ref().zip(path.canonicalize().ok());
+                found.is_some_and(|(common, path)| common.closed.hides(&path, &real))
+            };
+            let beside = theirs.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+            beside.filter(|path| !is_closed(path)).collect()
         }
         // One that is a link is known by its own name.
         real => Vec::from_iter(real.into_iter().chain([path.clone()])),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use withy_system::blocking;
 
 use crate::error::AtPath;
-use crate::slot::{LOCK, OWNER, try_lock};
+use crate::slot::{LOCK, OWNER, RUN, try_lock};
 use crate::worktree::{ASIDE, STAMP};
 use crate::{GitError, SlotKind, git_dir};
 
@@ -119,9 +119,7 @@ impl UsedSlot {
             let Some(lock) = try_lock(&slot)? else { return Ok(false) };
             let is_as_seen = ownership(&slot)? == seen;
             if is_as_seen {
-                // These go first, so that a half-removed tree is never taken for a job's work or used again.
-                let marks = [slot.join(STAMP), slot.join(OWNER)];
-                marks.iter().chain(&contents(&slot)?).try_for_each(|path| git_dir::remove(path))?;
+                empty(&slot)?;
             }
             let _ = lock.unlock();
             Ok(is_as_seen)
@@ -177,6 +175,13 @@ fn ownership(slot: &Path) -> Result<SlotState, GitError> {
             Ok(SlotState::Owned(name.flatten().unwrap_or_default()))
         }
     }
+}
+
+/// Removes all of a slot but its lock, which the caller must hold.
+pub(crate) fn empty(slot: &Path) -> Result<(), GitError> {
+    // These go first, so that a half-removed tree is never taken for a job's work or used again.
+    let marks = [slot.join(STAMP), slot.join(OWNER), slot.join(RUN)];
+    marks.iter().chain(&contents(slot)?).try_for_each(|path| git_dir::remove(path))
 }
 
 fn contents(slot: &Path) -> Result<Vec<PathBuf>, GitError> {

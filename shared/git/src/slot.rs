@@ -5,10 +5,13 @@ use withy_system::blocking;
 
 use crate::GitError;
 use crate::error::AtPath;
-use crate::git_dir;
+use crate::{git_dir, pool};
 
 /// Names the job whose work in the slot may not be stored yet.
 pub(crate) const OWNER: &str = "owner";
+
+/// Names the only run whose jobs have used the slot, where runs are kept apart.
+pub(crate) const RUN: &str = "run";
 
 pub(crate) const LOCK: &str = "lock";
 
@@ -63,6 +66,19 @@ impl Slot {
                 }
             }
             unreachable!("a new slot is free")
+        })
+        .await
+    }
+
+    /// Empties the slot, unless all that is in it is of this run.
+    pub async fn dedicate_to(&self, run: &str) -> Result<(), GitError> {
+        let (slot, run, is_own) = (self.path.clone(), run.to_owned(), self.is_own);
+        blocking(move || {
+            if is_own || fs::read_to_string(slot.join(RUN)).is_ok_and(|last| last == run) {
+                return Ok(());
+            }
+            pool::empty(&slot)?;
+            git_dir::replace(&slot.join(RUN), run.as_bytes())
         })
         .await
     }

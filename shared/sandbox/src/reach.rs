@@ -65,9 +65,8 @@ impl Reach {
 
 impl Place {
     fn covers(&self, other: &Place, closed: &Closed) -> bool {
-        let is_between = |path: &Path| other.path.starts_with(path) && !self.path.starts_with(path);
         other.path.starts_with(&self.path)
-            && (self.is_writable || !other.is_writable && !closed.all().any(is_between))
+            && (self.is_writable || !other.is_writable && !closed.hides(&other.path, &self.path))
     }
 }
 
