@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::process::Command;
 use withy_plan::{ModelName, Privilege, Settings};
+use withy_sandbox::{InForce, Strength};
 
-use super::trials;
+use super::{apparmor, trials};
 use crate::client;
 use crate::error::{Error, Result};
 use crate::launch::outside::Offer;
@@ -68,7 +69,7 @@ pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
         Finding::new("state", state(checkout)),
         match server::url() {
             Some(url) => Finding::new("server", server(url, repository.as_ref()).await),
-            None => Finding::new("sandbox", sandbox(config.as_ref().map(|it| &it.settings)).await),
+            None => sandbox(config.as_ref().map(|it| &it.settings)).await,
         },
         Finding::new("settings", read),
     ]);
@@ -133,13 +134,24 @@ fn state(checkout: Option<&Path>) -> Result<Seen> {
     Ok((places::open_home(checkout)?.path().display().to_string(), Vec::new()))
 }
 
-async fn sandbox(settings: Option<&Settings>) -> Result<Seen> {
+async fn sandbox(settings: Option<&Settings>) -> Finding {
+    let finding = |seen| Finding::new("sandbox", seen);
     if settings.is_some_and(|settings| settings.sandbox.is_off) {
-        return Ok(("off, by `sandbox.enabled = false`".to_owned(), vec![sandbox::OFF.to_owned()]));
+        let summary = "off, by `sandbox.enabled = false`".to_owned();
+        return finding(Ok((summary, vec![sandbox::OFF.to_owned()])));
     }
-    let in_force = sandbox::probe().await?;
-    let abi = in_force.landlock_abi.map(|abi| format!(", Landlock ABI {abi}")).unwrap_or_default();
-    Ok((format!("{}{abi}", in_force.strength), in_force.gaps))
+    let InForce { strength, landlock_abi, gaps, remarks } = match sandbox::probe().await {
+        Ok(in_force) => in_force,
+        Err(error) => return finding(Err(error)),
+    };
+    let abi = landlock_abi.map(|abi| format!(", Landlock ABI {abi}")).unwrap_or_default();
+    // Only a gap makes it a warning.
+    let mut finding = finding(Ok((format!("{strength}{abi}"), gaps)));
+    finding.notes.extend(remarks);
+    if strength == Strength::Landlock {
+        finding.notes.extend(places::program().ok().and_then(|it| apparmor::advice(&it)));
+    }
+    finding
 }
 
 async fn server(url: &str, repository: Option<&Repository>) -> Result<Seen> {

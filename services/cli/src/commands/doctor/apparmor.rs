@@ -1,0 +1,45 @@
+//! The command that gives withy namespaces where AppArmor keeps them from it.
+
+use std::fs;
+use std::path::Path;
+
+use withy_sandbox::quoted;
+
+const PROFILE: &str = include_str!("../../../../../deploy/apparmor");
+const USUAL_PATH: &str = "/usr/local/bin/withy";
+const SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+const INSTALLED: &str = "/etc/apparmor.d/withy";
+
+/// `None` unless this machine has that restriction.
+pub fn advice(program: &Path) -> Option<String> {
+    fs::read_to_string(SWITCH).ok().filter(|value| value.trim() == "1")?;
+    Some(format!(
+        "AppArmor keeps withy from using namespaces, with which jobs are faster and further apart. To allow them:\n\
+         {} | sudo tee {INSTALLED} >/dev/null && sudo apparmor_parser -r {INSTALLED}",
+        print_profile(program.to_str()?)
+    ))
+}
+
+fn print_profile(program: &str) -> String {
+    // A profile's path is a pattern.
+    let literal = |c: char| r#"\"*?[]{}^@,"#.contains(c).then_some('\\').into_iter().chain([c]);
+    let profile =
+        PROFILE.replace(USUAL_PATH, &String::from_iter(program.chars().flat_map(literal)));
+    let lines = profile.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    format!("printf '%s\\n' {}", quoted(&Vec::from_iter(lines)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_shell_prints_the_profile_for_this_program_and_no_other() {
+        let script = print_profile("/home/o'neil/a *$x/withy");
+        let printed = Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+        let profile = r#"profile withy "/home/o'neil/a \*$x/withy" flags=(unconfined) {"#;
+        assert_eq!(printed, format!("abi <abi/4.0>,\n{profile}\n  userns,\n}}\n").as_bytes());
+    }
+}
