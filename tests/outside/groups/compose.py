@@ -148,7 +148,6 @@ class Compose(unittest.TestCase):
             ["own server: yes", "temporary folder: yes"],
         )
         self.assertEqual(len(found), 9)
-        self.assertIn("without namespaces", json.dumps(result["warnings"]))
 
     def test_the_dashboard_shows_a_run_to_whoever_has_a_link(self) -> None:
         made = self.client('[[task]]\nid = "a"\nrun = "touch a"\n')

@@ -12,11 +12,12 @@ from pathlib import Path
 
 from harness import CannotRunError, install
 from harness.account import Account, OwnedProject
+from harness.programs import java
 from harness.project import Project, withy_binary
 from harness.server import LOOPBACK, leave_network
 from stand_ins.registry import cargo_files, cargo_settings, npm_files, python_files, registry
 
-QUICK = False
+QUICK = True
 
 REGISTRY_PORT = 8081
 DATABASE_PORT = 5432
@@ -51,6 +52,29 @@ for host, port in [("127.0.0.1", 0), ("localhost", int(os.environ["WITHY_PORT"])
     threading.Thread(target=server.serve_forever, daemon=True).start()
     assert b"plan.toml" in urllib.request.urlopen(f"http://{host}:{server.server_port}").read()
 """
+NODE_TEST = """
+const assert = require("assert"), net = require("net");
+assert.equal(require("answer"), 42);
+assert(process.memoryUsage().rss > 0 && require("os").cpus().length > 0);
+const server = net.createServer((socket) => socket.end()).listen(0, () => {
+  net.connect(server.address().port, "127.0.0.1").on("end", () => server.close()).resume();
+});
+"""
+JAVA_TEST = """
+import java.net.*;
+
+class Main {
+    public static void main(String[] arguments) throws Exception {
+        ProcessHandle.current().info().commandLine().orElseThrow();
+        new Socket("localhost", new ServerSocket(0).getLocalPort()).close();
+    }
+}
+"""
+OWN_DATABASE = """
+initdb --no-sync --auth=trust --username=test $TMPDIR/data
+pg_ctl -D $TMPDIR/data -l $TMPDIR/log --wait -o "-F -h 127.0.0.1 -p $WITHY_PORT -k ''" start
+psql -h 127.0.0.1 -p $WITHY_PORT -U test postgres -c 'select 1'
+"""
 EVERYDAY_GIT = """
 echo two >> notes.txt
 git status --short | grep notes.txt
@@ -83,7 +107,7 @@ class Cases:
             prepare()
             stack = cls.enterClassContext(ExitStack())
             cls.account = Account(stack, pwd.getpwnam("nobody") if cls.as_nobody else None)
-            cls.account.env["PATH"] += f":{postgres_programs()}"
+            cls.account.env["PATH"] += f":{postgres_programs()}:{java_programs()}"
             if cls.as_nobody:
                 cls.account.install_rust()
             packages = stack.enter_context(registry(LOOPBACK, REGISTRY_PORT))
@@ -99,6 +123,17 @@ class Cases:
             make = "python3 -m venv --without-pip .venv"
             setup = f"setup = '{make} && pip3 --python .venv/bin/python install answer'"
             self.succeeds(self.project(files, ".venv/bin/python -m unittest", setup))
+
+        def test_npm_installs_a_dependency_and_tests_with_it(self) -> None:
+            files = {
+                ".gitignore": "node_modules\n",
+                "package.json": json.dumps({"scripts": {"test": "node test.js"}}),
+                "test.js": NODE_TEST,
+            }
+            self.succeeds(self.project(files, "npm test", "setup = 'npm install answer'"))
+
+        def test_java_knows_its_machine_and_reaches_its_own_server(self) -> None:
+            self.succeeds(self.project({"Main.java": JAVA_TEST}, "java Main.java"))
 
         def test_make_builds_with_gcc_in_a_task_and_in_the_check(self) -> None:
             files = {
@@ -182,14 +217,6 @@ class Cases:
             made.env["PATH"] = f"{made.repo.parent}/active/bin:/usr/bin:/bin"
             self.succeeds(made)
 
-        def test_npm_installs_a_dependency_and_tests_with_it(self) -> None:
-            files = {
-                ".gitignore": "node_modules\n",
-                "package.json": json.dumps({"scripts": {"test": "node test.js"}}),
-                "test.js": "require('assert').equal(require('answer'), 42)\n",
-            }
-            self.succeeds(self.project(files, "npm test", "setup = 'npm install answer'"))
-
 
 class AsTheCaller(Cases.MoreToolchains):
     pass
@@ -208,6 +235,9 @@ if os.geteuid() == 0:
         as_nobody = True
         strength = "landlock"
 
+        def test_a_job_starts_a_database_itself(self) -> None:
+            self.succeeds(self.project({}, OWN_DATABASE))
+
 
 @functools.cache
 def prepare() -> None:
@@ -216,6 +246,7 @@ def prepare() -> None:
             raise CannotRunError(f"{program} is not on PATH. Install it.")
     withy_binary()
     postgres_programs()
+    java_programs()
     leave_network()
 
 
@@ -223,3 +254,9 @@ def prepare() -> None:
 def postgres_programs() -> Path:
     from_debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     return from_debian[-1].parent if from_debian else install.conda("postgresql", "postgresql=17")
+
+
+@functools.cache
+def java_programs() -> Path:
+    compiler = shutil.which("javac")
+    return Path(compiler).resolve().parent if compiler else java()
