@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use withy_git::{Launcher, Launchers, Mirror, Slot, SlotKind, Worktree};
 use withy_sandbox::grants::{self, Furnishing};
-use withy_sandbox::{Confinement, ResourceLimits, Restraint, Seed};
+use withy_sandbox::{Closed, Confinement, ResourceLimits, Restraint, Seed};
 
 use crate::WorkerError;
 use crate::environment::Environment;
@@ -36,19 +36,25 @@ impl Walls {
             (job.environment.clone(), settings.env.clone(), slot.path().to_owned());
         let (checkout, state) = (job.repository.root.clone(), state.to_owned());
         let furnished = tokio::task::spawn_blocking(move || {
-            grants::furnish(&Furnishing {
+            let home =
+                user_env.iter().rfind(|(name, _)| name == "HOME").map(|(_, it)| Path::new(it));
+            let closed =
+                Closed::with(&Vec::from_iter([&*checkout, &state].into_iter().chain(home)));
+            let furnished = grants::furnish(&Furnishing {
                 user_env: &user_env,
                 pass: &pass,
                 home: &slot.join("home"),
                 caches: &caches,
                 off_limits: &[&checkout, &state],
                 proxy: proxy.as_ref().map(|(host, port)| (host.as_str(), *port)),
-            })
+            });
+            furnished.map(|furnished| (furnished, closed))
         });
-        let furnished = furnished.await.map_err(std::io::Error::from)??;
+        let (furnished, closed) = furnished.await.map_err(std::io::Error::from)??;
         let common = Confinement {
             read: [furnished.read, settings.read.clone()].concat(),
             write: [furnished.write, settings.write.clone()].concat(),
+            closed,
             ..Confinement::default()
         };
         Ok(Self { env: furnished.env, common: Some(common) })
@@ -65,6 +71,7 @@ impl Walls {
         let with = |read: Vec<PathBuf>, write: Vec<PathBuf>| Confinement {
             read: [&common.read[..], &read].concat(),
             write: [&common.write[..], &write].concat(),
+            closed: common.closed.clone(),
             ..Confinement::default()
         };
         let lfs = job.repository.checkout.config.get("lfs.storage").map(PathBuf::from);
@@ -106,6 +113,7 @@ impl Walls {
         Some(Confinement {
             read: [common.read, worktree.open_to_git(), links].concat(),
             write: [common.write, worktree.folders()].concat(),
+            closed: common.closed,
             ports: [ports, settings.ports.clone()].concat(),
             limits: ResourceLimits {
                 memory_mib: settings.memory_mib,
@@ -117,13 +125,19 @@ impl Walls {
 }
 
 /// Makes each granted folder beside the checkout lie beside the worktree too, and gives the paths that lead there.
-pub fn link_siblings(job: &Job, worktree: &Path) -> Vec<PathBuf> {
+pub fn link_siblings(job: &Job, walls: &Walls, worktree: &Path) -> Vec<PathBuf> {
     let (checkout, settings) = (&job.repository.root, &job.settings.sandbox);
     let Some((theirs, ours)) = checkout.parent().zip(worktree.parent()) else { return Vec::new() };
     let granted = settings.read.iter().chain(&settings.write);
     let granted = granted.flat_map(|path| match path.canonicalize() {
         Ok(real) if theirs.starts_with(&real) => {
-            theirs.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+            // A link is a grant by name, which would open what is closed.
+            let is_closed = |path: &Path| {
+                let found = walls.common.as_ref().zip(path.canonicalize().ok());
+                found.is_some_and(|(common, path)| common.closed.hides(&path, &real))
+            };
+            let beside = theirs.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+            beside.filter(|path| !is_closed(path)).collect()
         }
         // One that is a link is known by its own name.
         real => Vec::from_iter(real.into_iter().chain([path.clone()])),
