@@ -107,6 +107,38 @@ fn a_dollar_limit_on_a_model_with_no_price_is_refused() {
     assert!(world.model.turns("a").is_empty());
 }
 
+const SIX_DOLLARS_A_CALL: &str =
+    "prices.'anthropic/mock' = { input = 0, cache_read = 14250, output = 6000 }";
+
+#[test]
+fn a_run_pauses_at_twenty_dollars_beside_a_model_with_no_price_and_goes_on_when_that_is_raised() {
+    let world = World::new();
+    let unpriced = |id| world.agent(id, [write(id, ""), finish("Done.")]).model(RESPONSES);
+    let tasks = [unpriced("a"), worker(&world, "b", 6).after("a"), unpriced("c").after("b")];
+
+    let paused = world.run(plan(tasks).with(SIX_DOLLARS_A_CALL)).exits(3);
+
+    assert_eq!(
+        (&paused["usage"]["usd"], &paused["usage"]["known_usd"]),
+        (&Value::Null, &json!(18.0))
+    );
+    assert_eq!(paused["budget"]["max_usd"], 20.0);
+    assert_contains(world.withy("report"), "$18.00, and 2100 tokens whose price is unknown");
+    assert_eq!(world.withy("resume --json --max-usd 25").exits(3)["usage"]["known_usd"], 24.0);
+    world.withy("resume --json --max-usd 40").exits(0).has("c", "merged");
+}
+
+#[test]
+fn one_setting_lifts_the_default_budget_but_not_from_a_clone() {
+    let world = World::new();
+    world.repo.commit(&[(".withy/config.toml", "limits.default_budget = false")]);
+    let plan = |id| plan([worker(&world, id, 5)]).with(SIX_DOLLARS_A_CALL);
+
+    assert_contains(&world.run(plan("a")).exits(3)["warnings"], "limits.default_budget");
+
+    assert_costs(&world.run_with(plan("b"), &["--json", "--trust"]).exits(0)["usage"], 30.0);
+}
+
 #[test]
 fn a_broken_stream_is_charged_and_a_refused_call_is_not() {
     let world = World::new();

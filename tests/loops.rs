@@ -89,6 +89,21 @@ fn one_budget_holds_for_all_rounds_and_a_higher_one_goes_on() {
 }
 
 #[test]
+fn the_default_budget_is_for_all_rounds_together() {
+    let world = World::new();
+    counting(&world, "echo x >> count");
+    // A round is three calls of $4.
+    let price = "prices.'anthropic/mock' = { input = 0, cache_read = 9500, output = 4000 }";
+    world.home.sh(&format!("echo \"{price}\" >> .config/withy/config.toml"));
+
+    let paused = start(&world, THREE, "--yes --model anthropic/mock").wait().exits(3);
+
+    assert_contains(&paused["reason"], "default budget");
+    assert_eq!((items(&paused["rounds"]).len(), &paused["usage"]["usd"]), (2, &json!(20.0)));
+    assert_eq!(world.withy("resume --max-usd 40 --json").exits(0)["usage"]["usd"], 36.0);
+}
+
+#[test]
 fn a_loop_survives_sigkill_in_a_round_and_between_two() {
     let mut world = World::new();
     let (in_round, between) = (world.gate(), world.gate());

@@ -28,6 +28,7 @@ fn three_agents_work_at_once_on(model: &str, path: &str) {
         "cache_write_tokens": 0,
         "output_tokens": 6 * OUTPUT_TOKENS,
         "usd": null,
+        "known_usd": 0.0,
     });
     assert_eq!(run["usage"], bill);
 }

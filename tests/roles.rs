@@ -49,7 +49,10 @@ fn a_role_gives_its_text_tools_model_and_turn_limit() {
     let task = world.agent("a", [write("sly", "x"), bash("touch sly")]);
 
     let run = world
-        .run_with(plan([task]).set("models.sonnet", RESPONSES), &["--agent", "auditor", "--json"])
+        .run_with(
+            plan([task]).set("models.sonnet", RESPONSES),
+            &["--agent", "auditor", "--json", "--trust"],
+        )
         .exits(1);
 
     let first = &world.model.requests("a")[0];

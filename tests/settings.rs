@@ -19,10 +19,11 @@ fn team() -> World {
     world
 }
 
-/// How many rules and hooks `doctor` finds in force.
+/// How many rules and trusted hooks `doctor` finds in force.
 fn in_force(world: &World) -> (usize, usize) {
     let doctor = world.withy("doctor --quick --json").exits(0);
-    (items(&doctor["permissions"]["rules"]).len(), items(&doctor["hooks"]).len())
+    let trusted = items(&doctor["hooks"]).iter().filter(|hook| hook["can_only_object"] == false);
+    (items(&doctor["permissions"]["rules"]).len(), trusted.count())
 }
 
 #[test]
@@ -33,7 +34,10 @@ fn an_untrusted_project_only_narrows_and_the_warning_is_one_line() {
 
     assert_contains(&shown.stdout, "Bash(terraform *)");
     assert_lacks(&shown, "tool-1");
-    assert_contains(&shown.stderr, "ignored permissions.allow, hooks in .claude/settings.json");
+    assert_contains(
+        &shown.stderr,
+        "ignored permissions.allow in .claude/settings.json, and its hooks",
+    );
     assert_eq!(shown.stderr.lines().count(), 1);
 }
 

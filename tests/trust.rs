@@ -136,3 +136,18 @@ fn a_list_that_names_too_much_is_refused() {
     (0..10_000).for_each(|n| world.repo.write(&format!("local/{n}"), ""));
     world.run(probe()).refuses(&["10,000 files", "`setup`"]);
 }
+
+#[test]
+fn what_init_writes_counts_at_once_though_the_repositorys_other_files_do_not() {
+    let world = World::new();
+    world.repo.commit(&[("Cargo.toml", ""), (".claude/agents/a.md", "---\nmodel: opus\n---\n")]);
+    let warnings = || world.run_with(command("a", "true"), &["--dry-run"]).exits(0).stderr;
+
+    world.withy("init").exits(0);
+
+    assert_contains(world.repo.sh("cat .withy/config.toml"), "\nsandbox.hosts");
+    assert_contains(warnings(), "ignored model in .claude/agents");
+    assert_lacks(warnings(), "sandbox.hosts");
+    world.repo.sh("echo 'parallel = 9' >> .withy/config.toml");
+    assert_contains(warnings(), "ignored sandbox.hosts, parallel");
+}

@@ -40,11 +40,33 @@ pub struct HookFiles {
 impl HookFiles {
     /// Adds the files of the checkout at `root` that `hooks` may need. A copy that is here already stays as it is.
     pub fn add_for(&mut self, root: &Path, hooks: &[Hook]) {
+        let words = hooks.iter().flat_map(|hook| all_words(&hook.command));
+        self.outside.extend(words.filter(|word| is_script_in_home(root, word)));
+        let (untrusted, trusted): (Vec<_>, Vec<_>) = hooks.iter().partition(|it| it.is_untrusted);
+        self.add_for_trusted(root, &trusted);
+        self.add_for_untrusted(root, &untrusted);
+    }
+
+    /// Such a hook could print what it is given, so it gets no data, nothing that git ignores outside the folder that
+    /// is for hooks, and nothing by a link.
+    fn add_for_untrusted(&mut self, root: &Path, hooks: &[&Hook]) {
         if hooks.is_empty() {
             return;
         }
-        let words = hooks.iter().flat_map(|hook| all_words(&hook.command));
-        self.outside.extend(words.filter(|word| is_script_in_home(root, word)));
+        let named = hooks.iter().flat_map(|hook| named_paths(root, hook));
+        let scripts = named.filter(|path| root.join(path).is_file() && is_script(root, path));
+        let mut paths = unignored(root, scripts.collect(), BTreeSet::new());
+        for folder in BTreeSet::from_iter(hooks.iter().map(|hook| &hook.folder)) {
+            paths.extend(in_hooks_folder(root, folder));
+        }
+        paths.retain(|path| real_path(root, path).as_ref() == Some(path));
+        self.add(root, paths);
+    }
+
+    fn add_for_trusted(&mut self, root: &Path, hooks: &[&Hook]) {
+        if hooks.is_empty() {
+            return;
+        }
         let named = hooks.iter().flat_map(|hook| named_paths(root, hook));
         let named: BTreeSet<_> = named.filter(|path| root.join(path).is_file()).collect();
         let scripts: Vec<_> = named.iter().filter(|path| is_script(root, path)).collect();

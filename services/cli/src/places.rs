@@ -9,6 +9,12 @@ use withy_plan::Sources;
 use crate::error::{Error, Result};
 
 pub const HOME_VARIABLE: &str = "WITHY_HOME";
+/// Where an organisation puts its settings for Claude Code.
+const MANAGED_FOLDER: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/ClaudeCode"
+} else {
+    "/etc/claude-code"
+};
 
 /// Opens the state folder, and makes it if it is new.
 pub fn open_home(checkout: Option<&Path>) -> Result<Home> {
@@ -43,6 +49,8 @@ pub fn sources(checkout: Option<&Path>) -> Sources {
         project: checkout.map(project_config),
         user: user_config(),
         home: user_home(),
+        claude_folder: variable("CLAUDE_CONFIG_DIR").map(|folder| resolve(&folder)),
+        managed_folder: Some(MANAGED_FOLDER.into()),
         ..Sources::default()
     }
 }

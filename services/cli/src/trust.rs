@@ -9,7 +9,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 use withy_client::clean::spell_out;
 use withy_coordinator::Home;
-use withy_plan::{Privilege, Sources, is_project_file};
+use withy_plan::{PROJECT_CONFIG, Privilege, Sources, is_project_file};
 
 use crate::error::{Error, Result};
 use crate::hook_files::HookFiles;
@@ -36,10 +36,10 @@ pub struct Consent {
 
 /// What a repository asks for, and whether it gets it.
 pub struct Trust {
-    asked: Vec<Privilege>,
-    /// The scripts of its hooks, as they were when the digest was taken.
+    granted: Vec<Privilege>,
+    denied: Vec<Privilege>,
+    /// The scripts of the hooks that were granted, as they were when the digest was taken.
     scripts: HookFiles,
-    is_granted: bool,
 }
 
 impl Trust {
@@ -51,29 +51,44 @@ impl Trust {
         consent: Consent,
     ) -> Result<Self> {
         let root = repository.git.root();
-        let user = places::user_config();
-        let asked = root.map(|root| withy_plan::privileges(root, folder, user.as_deref()));
-        let asked = asked.transpose()?.unwrap_or_default();
+        let asked = withy_plan::privileges(&Sources {
+            folder: folder.to_owned(),
+            ..places::sources(root)
+        })?;
         let scripts =
             root.map(|root| scripts(root, folder, &asked)).transpose()?.unwrap_or_default();
-        let (record, digest) =
-            (home.join(FOLDER).join(record_name(repository, &asked)), digest(&asked, &scripts));
-        if asked.is_empty() || fs::read_to_string(&record).is_ok_and(|known| known == digest) {
-            return Ok(Self { asked, scripts, is_granted: true });
+        let (record, whole) = (record_name(repository, &asked), digest(&asked, &scripts));
+        let is_known = asked.is_empty() || is_remembered(home, &record, &whole);
+        if !is_known && !consent.is_given {
+            let (config, others): (Vec<_>, Vec<_>) = asked.iter().cloned().partition(is_in_config);
+            let is_own = is_remembered(
+                home,
+                &own_record(repository),
+                &digest(&config, &HookFiles::default()),
+            );
+            let (granted, denied) =
+                if is_own { (config, others) } else { (Vec::new(), asked.clone()) };
+            if denied.is_empty()
+                || consent.is_dry_run
+                || !ask(repository.git.top(), &denied, &scripts)
+            {
+                return Ok(Self { granted, denied, scripts: HookFiles::default() });
+            }
         }
-        let is_granted =
-            consent.is_given || !consent.is_dry_run && ask(repository.git.top(), &asked, &scripts);
-        if is_granted && !consent.is_dry_run {
-            Home::open(home).map_err(Error::new)?;
-            // A record that is cut short matches nothing, so it needs no atomic write.
-            let stored =
-                fs::create_dir_all(home.join(FOLDER)).and_then(|()| fs::write(&record, digest));
-            stored.map_err(|error| {
-                Error::new(format!("cannot write {}: {error}", record.display()))
-                    .hint("check its permissions, and that the disk has room")
-            })?;
+        if !is_known && !consent.is_dry_run {
+            remember(home, &record, &whole)?;
         }
-        Ok(Self { asked, scripts, is_granted })
+        Ok(Self { granted: asked, denied: Vec::new(), scripts })
+    }
+
+    /// Agrees to the config that the user has just had written, and to none of the repository's other files.
+    pub fn own_config(repository: &Repository, home: &Path) -> Result<()> {
+        let mut asked = withy_plan::privileges(&places::sources(repository.git.root()))?;
+        asked.retain(is_in_config);
+        if asked.is_empty() {
+            return Ok(());
+        }
+        remember(home, &own_record(repository), &digest(&asked, &HookFiles::default()))
     }
 
     /// The config files of the user, and of `repository` as far as it has been trusted. Nothing is asked.
@@ -95,31 +110,60 @@ impl Trust {
     }
 
     pub fn granted(&self) -> &[Privilege] {
-        if self.is_granted { &self.asked } else { &[] }
+        &self.granted
     }
 
     pub fn denied(&self) -> &[Privilege] {
-        if self.is_granted { &[] } else { &self.asked }
+        &self.denied
     }
 
     /// The scripts that the user has agreed to.
     pub fn hook_files(&self) -> HookFiles {
-        if self.is_granted { self.scripts.clone() } else { HookFiles::default() }
+        self.scripts.clone()
     }
 
     /// One warning for each file that is not obeyed in full.
     pub fn warnings(&self) -> impl Iterator<Item = (&str, String)> {
         self.denied().chunk_by(|one, other| one.file == other.file).map(|same_file| {
             let file = same_file[0].file.as_str();
-            let settings: Vec<_> = same_file.iter().map(|asked| asked.setting.as_str()).collect();
+            let (hooks, others): (Vec<_>, Vec<_>) = same_file.iter().partition(|it| it.is_hooks());
+            let settings = Vec::from_iter(others.iter().map(|it| it.setting.as_str())).join(", ");
+            let outcome = match (others.is_empty(), hooks.is_empty()) {
+                (true, _) => format!("the hooks in {file} can only object"),
+                (_, true) => format!("ignored {settings} in {file}"),
+                _ => format!("ignored {settings} in {file}, and its hooks can only object"),
+            };
             let warning = format!(
-                "ignored {} in {file}, as you have not trusted this repository with its present settings: read \
-                 the file, then agree with --trust",
-                settings.join(", ")
+                "{outcome}, as you have not trusted this repository with its present settings: read them, then \
+                 agree with --trust"
             );
             (file, warning)
         })
     }
+}
+
+/// Whether the user's last yes under this name was to `digest`.
+pub fn is_remembered(home: &Path, name: &str, digest: &str) -> bool {
+    fs::read_to_string(home.join(FOLDER).join(name)).is_ok_and(|known| known == digest)
+}
+
+pub fn remember(home: &Path, name: &str, digest: &str) -> Result<()> {
+    Home::open(home).map_err(Error::new)?;
+    let record = home.join(FOLDER).join(name);
+    // A record that is cut short matches nothing, so it needs no atomic write.
+    let stored = fs::create_dir_all(home.join(FOLDER)).and_then(|()| fs::write(&record, digest));
+    stored.map_err(|error| {
+        Error::new(format!("cannot write {}: {error}", record.display()))
+            .hint("check its permissions, and that the disk has room")
+    })
+}
+
+fn is_in_config(asked: &Privilege) -> bool {
+    asked.file == PROJECT_CONFIG
+}
+
+fn own_record(repository: &Repository) -> String {
+    format!("{}-init", repository.id)
 }
 
 /// The files of the hooks that the project at `root` would have, were it trusted.

@@ -174,7 +174,7 @@ impl Runs {
             (&run.spec.plan, run.tasks.iter().filter(|task| !task.status.has_ended()));
         let models =
             unfinished.flat_map(|task| plan.models_for(&task.planned)).chain(plan.crew_models());
-        check_models(plan, models, &sponsor, budget)?;
+        check_models(plan, models, &sponsor, run.needing_prices(budget))?;
         self.check_base(&run.spec).await?;
         self.check_store(&run).await?;
         for task in run.jobs.values().filter_map(|job| job.purpose.task()) {

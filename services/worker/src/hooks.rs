@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use withy_git::IncludedFile;
+use withy_sandbox::Confinement;
 use withy_tools::{HookSetup, Hooks, Script};
 
 use crate::WorkerError;
-use crate::job::Red;
+use crate::job::{Job, Red};
 use crate::site::Site;
 
 /// The hooks of the job's agent.
@@ -15,6 +16,16 @@ pub fn of(site: &Site<'_>) -> Hooks {
     // An attempt's next worker goes on with these files, so it must find what hooks had moved aside.
     let name = format!("{}-{}", site.job.run, attempt.task.id);
     with_shelf(site, site.project.with_file_name("shelves").join(name))
+}
+
+/// What untrusted hooks may reach, if the job has any: what its commands may, but with no writing and no ports.
+pub fn read_only(job: &Job, commands: &Confinement) -> Option<Confinement> {
+    job.settings.hooks.iter().any(|hook| hook.is_untrusted).then(|| {
+        let mut own = commands.clone();
+        own.read.append(&mut own.write);
+        own.ports.clear();
+        own
+    })
 }
 
 fn with_shelf(site: &Site<'_>, project: PathBuf) -> Hooks {
@@ -29,6 +40,7 @@ fn with_shelf(site: &Site<'_>, project: PathBuf) -> Hooks {
         project,
         places: site.places.clone(),
         sandbox: site.sandbox.clone(),
+        read_only: site.read_only.clone(),
         liaison: site.stream.line(),
         run: site.job.run.clone(),
         task: site.job.task().map(|task| task.id.to_string()).unwrap_or_default(),

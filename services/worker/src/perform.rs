@@ -158,9 +158,14 @@ impl Prepared<'_> {
             SlotKind::Check => None,
         };
         let links = walls::link_siblings(job, &root);
+        let mut read_only = None;
         let sandbox = match self.walls.for_commands(job, &self.worktree, links, ports) {
             Some(mut confinement) => {
                 confinement.read.extend([outputs.clone(), program.clone()]);
+                if let Some(own) = crate::hooks::read_only(job, &confinement) {
+                    read_only =
+                        Some(Sandbox::confined(program, root.clone(), env.clone(), own).await?);
+                }
                 confinement.write.extend(lodging.iter().map(|it| it.folder.clone()));
                 confinement.ports.extend(lodging.iter().map(|it| it.door.port));
                 Sandbox::confined(program, root, env.clone(), confinement).await?
@@ -176,6 +181,7 @@ impl Prepared<'_> {
             job,
             stream,
             sandbox,
+            read_only,
             worktree: self.worktree,
             places,
             project,
@@ -187,6 +193,9 @@ impl Prepared<'_> {
         let result = work(&mut site).await;
         let result = result.or_else(|error| site.check_footing().and(Err(error)));
         site.sandbox.close().await;
+        if let Some(read_only) = &site.read_only {
+            read_only.close().await;
+        }
         // Keys are not redacted there. If this fails, the slot's next job empties it.
         let _ = site.worktree.empty_folder(OUTPUTS);
         result

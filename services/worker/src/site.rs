@@ -31,6 +31,8 @@ pub struct Site<'a> {
     pub job: &'a Job,
     pub stream: &'a mut Stream,
     pub sandbox: Sandbox,
+    /// Where the hooks of a project that is not trusted run, if there are any.
+    pub read_only: Option<Sandbox>,
     pub worktree: Worktree,
     pub places: Places,
     /// Where files wait while hooks run with the user's copies in their place.

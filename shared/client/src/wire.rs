@@ -182,9 +182,24 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
 }
 
 pub fn usage(usage: Option<v1::Usage>) -> Usage {
-    let v1::Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd } =
-        usage.unwrap_or_default();
-    Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd }
+    let v1::Usage {
+        input_tokens,
+        cached_tokens,
+        cache_write_tokens,
+        output_tokens,
+        usd,
+        known_usd,
+        unpriced_tokens,
+    } = usage.unwrap_or_default();
+    Usage {
+        input_tokens,
+        cached_tokens,
+        cache_write_tokens,
+        output_tokens,
+        usd,
+        known_usd,
+        unpriced_tokens,
+    }
 }
 
 fn commit(id: &str) -> Result<ObjectId, ClientError> {

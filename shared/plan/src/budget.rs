@@ -13,6 +13,9 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// What holds where nobody has set such a limit. Its tokens are only those of models with no price.
+    pub const DEFAULT: Self = Self { max_tokens: Some(100_000_000), max_usd: Some(20.0) };
+
     /// Reads a limit in tokens as it is typed after a flag: `5000000` or `5_000_000`.
     pub fn parse_tokens(text: &str) -> Result<u64, PlanError> {
         let number = text.trim().replace('_', "").parse::<i128>().map_err(|_| {
@@ -44,7 +47,7 @@ impl Budget {
     }
 
     /// These limits, and those of `weaker` where one is unset.
-    pub(crate) fn or(self, weaker: Self) -> Self {
+    pub fn or(self, weaker: Self) -> Self {
         Self {
             max_tokens: self.max_tokens.or(weaker.max_tokens),
             max_usd: self.max_usd.or(weaker.max_usd),

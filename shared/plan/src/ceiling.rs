@@ -46,8 +46,7 @@ impl Ceiling {
             server.permissions.expiry,
             default.permissions.expiry,
         );
-        lowered.optional("limits.max_tokens", &mut own.budget.max_tokens, server.budget.max_tokens);
-        lowered.optional("limits.max_usd", &mut own.budget.max_usd, server.budget.max_usd);
+        lowered.budget(own, server);
         lowered.optional(
             "sandbox.memory_mib",
             &mut own.sandbox.memory_mib,
@@ -69,7 +68,8 @@ impl Ceiling {
 
     /// Refuses a budget that a run is to be resumed with, if it is above the server's.
     pub fn check(&self, asked: Budget) -> Result<(), PlanError> {
-        let (above, own) = (asked.above(self.settings.budget), self.settings.budget);
+        let own = self.settings.budget.or(self.settings.default_budget);
+        let above = asked.above(own);
         let limit = match (above.max_usd.and(own.max_usd), above.max_tokens.and(own.max_tokens)) {
             (Some(usd), _) => format!("${usd:.2}"),
             (None, Some(tokens)) => format!("{tokens} tokens"),
@@ -168,6 +168,25 @@ impl Ceiling {
 struct Lowered(Vec<&'static str>);
 
 impl Lowered {
+    /// A plan's own limit takes the place of a default one, and so must be within the server's.
+    fn budget(&mut self, own: &mut Settings, server: &Settings) {
+        let most = server.budget.or(server.default_budget);
+        let above = own.budget.above(most);
+        if above.max_tokens.is_some() {
+            self.0.push("limits.max_tokens");
+            own.budget.max_tokens = most.max_tokens;
+        }
+        if above.max_usd.is_some() {
+            self.0.push("limits.max_usd");
+            own.budget.max_usd = most.max_usd;
+        }
+        if own.default_budget == Budget::default() && server.default_budget != Budget::default() {
+            self.0.push("limits.default_budget");
+        }
+        own.budget = own.budget.or(server.budget);
+        own.default_budget = own.default_budget.min(server.default_budget);
+    }
+
     fn limits(&mut self, own: &mut Limits, server: &Limits) {
         let default = Limits::default();
         self.optional("limits.context_tokens", &mut own.context_tokens, server.context_tokens);

@@ -64,10 +64,13 @@ pub(crate) fn add_hook(hooks: &mut Vec<Hook>, hook: Hook) -> Result<(), PlanErro
     hook_timeout(hook.timeout)?;
     hook.check().map_err(|fault| bad_hook(&fault))?;
     let is_same = |known: &Hook| {
-        (&known.event, &known.matcher, &known.command, &known.condition)
-            == (&hook.event, &hook.matcher, &hook.command, &hook.condition)
+        (&known.event, &known.matcher, &known.command, &known.condition, &known.folder)
+            == (&hook.event, &hook.matcher, &hook.command, &hook.condition, &hook.folder)
     };
-    if hooks.iter().any(is_same) {
+    if let Some(known) = hooks.iter_mut().find(|known| is_same(known)) {
+        if known.is_untrusted && !hook.is_untrusted {
+            *known = hook;
+        }
         return Ok(());
     }
     if hooks.len() >= MAX_HOOKS {

@@ -174,6 +174,11 @@ impl Plan {
         models
     }
 
+    /// For a run that is one of several, and has what the others have left of it.
+    pub fn set_default_budget(&mut self, left: Budget) {
+        self.settings.default_budget = left;
+    }
+
     /// Refuses a limit in dollars that could not be kept, were `budget` the run's.
     pub fn check_prices(&self, budget: Budget) -> Result<(), PlanError> {
         let unpriced = (self.tasks.iter())

@@ -21,6 +21,10 @@ pub(crate) struct PathPattern {
     climbs: usize,
     globs: GlobSet,
     is_allow: bool,
+    /// Whether it ends in a slash.
+    is_of_folders: bool,
+    /// The paths that it leaves out.
+    pub(crate) exceptions: Vec<PathPattern>,
 }
 
 impl PathPattern {
@@ -69,7 +73,8 @@ impl PathPattern {
                     .build()?,
             );
         }
-        Ok(PathPattern { anchor, climbs, globs: globs.build()?, is_allow })
+        let (globs, is_of_folders) = (globs.build()?, rest.ends_with('/'));
+        Ok(PathPattern { anchor, climbs, globs, is_allow, is_of_folders, exceptions: Vec::new() })
     }
 
     /// Allow needs both the path as written and its target. Any of its names is enough for deny and ask.
@@ -86,6 +91,15 @@ impl PathPattern {
 
     /// Does no I/O. `name` is absolute, like those of a [`Location`].
     pub(crate) fn matches_name(&self, name: &Path, is_folder: bool, places: &Places) -> bool {
+        // As in git, nothing is taken out of a folder that is itself matched.
+        let is_excepted = || {
+            self.exceptions.iter().any(|it| it.covers(name, is_folder, places))
+                && !name.parent().is_some_and(|it| self.covers(it, self.is_of_folders, places))
+        };
+        self.covers(name, is_folder, places) && !is_excepted()
+    }
+
+    fn covers(&self, name: &Path, is_folder: bool, places: &Places) -> bool {
         let anchor = match &self.anchor {
             Anchor::Worktree => Some(places.top()),
             Anchor::Home => places.home.as_deref(),

@@ -5,7 +5,6 @@ use withy_plan::{OutsideAgent, RoleFile, Settings, Sources};
 
 use crate::error::{Exit, Result};
 use crate::launch::{models, outside};
-use crate::places;
 use crate::repository::Repository;
 use crate::terminal::{self, Cell, Column, Page, Table, Tone};
 use crate::trust::Trust;
@@ -26,17 +25,18 @@ Examples:
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let repository = Repository::here_if_any().await?;
-        let sources = places::sources(repository.as_ref().and_then(|it| it.git.root()));
-        let mut sources = Sources { default_model: models::default_model(), ..sources };
+        let (sources, trust) = Trust::sources(repository.as_ref())?;
+        let warnings = trust.iter().flat_map(Trust::warnings);
+        warnings
+            .filter(|(file, _)| file.ends_with("agents"))
+            .for_each(|(_, it)| terminal::warn(&it));
+        let sources = Sources { default_model: models::default_model(), ..sources };
         let roles = withy_plan::load_roles(&sources)?;
         roles.problems().iter().for_each(|problem| terminal::warn(problem));
         roles.iter().flat_map(|file| file.role.named_warnings()).for_each(|it| terminal::warn(&it));
         if self.json {
             terminal::show_json(&roles.iter().map(as_json).collect::<Value>())?;
         } else {
-            if repository.is_some() {
-                sources.trusted = Trust::sources(repository.as_ref())?.0.trusted;
-            }
             let settings = withy_plan::load_settings(&sources)?;
             terminal::show(|page| {
                 render(page, roles.iter());

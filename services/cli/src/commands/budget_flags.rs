@@ -4,10 +4,10 @@ use withy_plan::Budget;
 
 #[derive(Clone, Copy, Default, clap::Args, serde::Serialize, serde::Deserialize)]
 pub struct BudgetFlags {
-    /// Pause the run when it has spent this many tokens in all, input plus output
+    /// Pause the run when it has spent this many tokens in all, input plus output [default: 100 million of models with no price]
     #[arg(long, value_name = "N", value_parser = Budget::parse_tokens)]
     pub max_tokens: Option<u64>,
-    /// Pause the run when it has spent this many US dollars in all
+    /// Pause the run when it has spent this many US dollars in all [default: 20]
     #[arg(long, value_name = "USD", value_parser = Budget::parse_usd)]
     pub max_usd: Option<f64>,
 }

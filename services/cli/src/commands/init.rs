@@ -39,8 +39,8 @@ const OPTIONAL: &str = r#"
 # A second agent reads each task's diff before it lands.
 # review = true
 
-# A run pauses once it has spent this much.
-# limits.max_usd = 20.0
+# A run pauses once it has spent this many dollars. The default is 20.
+# limits.max_usd = 5
 "#;
 
 impl Args {
@@ -74,7 +74,7 @@ impl Args {
                 Consent { is_given, is_dry_run: !is_given },
             )
         };
-        let was_trusted = settle(false).is_ok_and(|trust| trust.denied().is_empty());
+        let was_trusted = settle(false).map(|trust| trust.denied().is_empty());
         let is_accepted =
             is_interactive(self.json) && offer.as_ref().is_some_and(Offer::is_accepted);
         write(&path, &config(&found, offer.as_ref(), is_accepted)).map_err(|error| {
@@ -82,8 +82,11 @@ impl Args {
                 .hint("check its folder, and that the disk has room")
         })?;
         // The user has asked for this file. That says nothing of the repository's others.
-        if was_trusted {
-            settle(true)?;
+        match was_trusted {
+            Ok(true) => drop(settle(true)?),
+            Ok(false) => Trust::own_config(&repository, &home)?,
+            // The next command says which file can't be read.
+            Err(_) => {}
         }
         if found.check.is_none() {
             terminal::warn("no check was found: until you set `check`, results are unchecked");

@@ -17,7 +17,7 @@ const FOLDER: &str = "launches";
 #[serde(default)]
 pub struct Memo {
     pub is_sandbox_off: bool,
-    /// Whether some of its hooks are the project's, whose scripts need the user's trust.
+    /// Whether some of its hooks are those of a trusted project, whose scripts need that trust to last.
     pub has_project_hooks: bool,
     pub hook_files: Vec<String>,
     /// The folder whose settings files it has.
@@ -33,7 +33,7 @@ impl Memo {
             has_project_hooks: settings
                 .hooks
                 .iter()
-                .any(|it| withy_plan::is_project_file(&it.source)),
+                .any(|it| !it.is_untrusted && withy_plan::is_project_file(&it.source)),
             hook_files: paths.map(str::to_owned).collect(),
             folder: settings.folder.clone(),
         }

@@ -202,7 +202,10 @@ impl Loop<'_> {
         let mut request = state.brief.flags.for_goal(self.repository, wish).await?;
         // Agents may have changed the repository's settings since.
         state.brief.flags.trust = false;
-        request.sources.flags.budget = state.budget_left().unwrap_or_default();
+        let mut left = state.budget_left().unwrap_or_default();
+        // Beside a model with no price, a limit in dollars is the default one, raised by `resume`.
+        let raised = left.max_usd.take_if(|_| state.spent().unpriced_tokens > 0);
+        request.sources.flags.budget = left;
         if let Some(((round, result), Origin { commit: origin, is_dirty: is_origin_dirty, .. })) =
             state.rounds.last().zip(state.results().next_back()).zip(state.origin.clone())
         {
@@ -217,6 +220,8 @@ impl Loop<'_> {
                 .for_each(|goal| goal.planning.earlier = Some(earlier.clone()));
         }
         let mut spec = Spec::prepare(self.repository, request).await?;
+        let default = state.default_left(spec.plan.settings().default_budget);
+        spec.plan.set_default_budget(Budget { max_usd: raised.or(default.max_usd), ..default });
         if state.rounds.is_empty() {
             let Budget { max_tokens, max_usd } = spec.plan.settings().budget;
             state.brief.flags.budget = BudgetFlags { max_tokens, max_usd };

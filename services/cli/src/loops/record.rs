@@ -148,8 +148,12 @@ impl Record {
         );
         let mut files = [(STATE, state), (PROGRESS, self.state.progress())].into_iter();
         let saved = files.try_for_each(|(name, text)| {
-            fs::write(&scratch, text).and_then(|()| fs::rename(&scratch, self.folder.join(name)))
+            // The state is the loop's only record of what it has spent, so a power cut must not empty it.
+            fs::write(&scratch, text)?;
+            File::open(&scratch)?.sync_all()?;
+            fs::rename(&scratch, self.folder.join(name))
         });
+        let saved = saved.and_then(|()| File::open(&self.folder)?.sync_all());
         saved.map_err(|error| failed(&self.folder, &error))
     }
 }
@@ -168,9 +172,20 @@ impl State {
         let (Budget { max_tokens, max_usd }, spent) =
             (self.brief.flags.budget.into(), self.spent());
         let max_tokens = max_tokens.map(|limit| limit.saturating_sub(spent.total()));
-        let max_usd = max_usd.map(|limit| limit - spent.usd.unwrap_or_default());
+        let max_usd = max_usd.map(|limit| limit - spent.known());
         (max_tokens != Some(0) && max_usd.is_none_or(|left| left > 0.0))
             .then_some(Budget { max_tokens, max_usd })
+    }
+
+    /// What the rounds that have ended leave of the default budget `whole`. Once that is spent, it has no room for a call.
+    pub fn default_left(&self, whole: Budget) -> Budget {
+        let spent = self.spent();
+        Budget {
+            max_tokens: whole
+                .max_tokens
+                .map(|all| all.saturating_sub(spent.unpriced_tokens).max(1)),
+            max_usd: whole.max_usd.map(|all| (all - spent.known()).max(f64::EPSILON)),
+        }
     }
 
     /// Why no further round is to begin, now that the goal does not hold.

@@ -49,10 +49,18 @@ impl Loop<'_> {
             (Some(ending), _) => state.reason(ending),
             // The round's own words would name its share, and not the loop's budget.
             (None, Some(run)) if run.is_out_of("usd") || run.is_out_of("tokens") => {
-                format!(
-                    "the loop's budget of {} has no room for another call",
-                    spend::limits(state.brief.flags.budget.into()).unwrap_or_default()
-                )
+                let own = state.brief.flags.budget;
+                let is_set = if run.is_out_of("usd") {
+                    own.max_usd.is_some()
+                } else {
+                    own.max_tokens.is_some()
+                };
+                match spend::limits(own.into()).filter(|_| is_set) {
+                    Some(limits) => {
+                        format!("the loop's budget of {limits} has no room for another call")
+                    }
+                    None => "the loop's default budget has no room for another call".to_owned(),
+                }
             }
             (None, Some(run)) => run.reason.clone().unwrap_or_default(),
             (None, None) => "it was interrupted".to_owned(),
@@ -163,7 +171,8 @@ impl Loop<'_> {
             let is_spent = self.record.state.ending.is_some()
                 || last.is_out_of("usd")
                 || last.is_out_of("tokens");
-            let flag = if self.record.state.brief.flags.budget.max_usd.is_some() {
+            let has_dollars = self.record.state.brief.flags.budget.max_usd.is_some();
+            let flag = if last.is_out_of("usd") || has_dollars && !last.is_out_of("tokens") {
                 " --max-usd USD"
             } else {
                 " --max-tokens N"

@@ -64,7 +64,11 @@ pub fn rules_and_hooks(page: &mut Page, settings: &Settings) {
     if !settings.hooks.is_empty() {
         let rows = settings.hooks.iter().map(|hook| {
             let when = format!("{} {}", hook.event, hook.matcher).trim_end().to_owned();
-            [when, source(&hook.source, true), first_line(&hook.command)].map(Cell::plain)
+            let from = match hook.is_untrusted {
+                true => format!("{} (can only object)", hook.source),
+                false => source(&hook.source, true),
+            };
+            [when, from, first_line(&hook.command)].map(Cell::plain)
         });
         let columns =
             [Column::left("HOOK").at_most(width), Column::left("FROM"), Column::left("COMMAND")];

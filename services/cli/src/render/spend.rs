@@ -23,6 +23,10 @@ pub fn against_budget(run: &Run) -> Vec<String> {
         }
     };
     let usd = match (spent.usd, max_usd) {
+        (None, limit) if spent.known() > 0.0 => {
+            let limit = limit.map(|limit| format!(" of {}", dollars(limit))).unwrap_or_default();
+            Some(format!("over {}{limit}", dollars(spent.known())))
+        }
         (usd, None) => usd.map(dollars),
         (Some(usd), Some(limit)) => Some(format!("{} of {}", dollars(usd), dollars(limit))),
         (None, Some(limit)) if spent.total() == 0 => Some(format!("$0.00 of {}", dollars(limit))),
@@ -48,7 +52,7 @@ pub fn limits(Budget { max_tokens, max_usd }: Budget) -> Option<String> {
 pub fn resume(run: &Run) -> Step {
     // Replies in flight can take the bill past the limit, even past twice a small one.
     let tokens = run.budget.max_tokens.map(|limit| limit.max(run.usage.total()).saturating_mul(2));
-    let usd = run.budget.max_usd.map(|limit| limit.max(run.usage.usd.unwrap_or(0.0)) * 2.0);
+    let usd = run.budget.max_usd.map(|limit| limit.max(run.usage.known()) * 2.0);
     // Where only a task has a limit, the flag gives the whole run one, so the figure is the user's to choose.
     let flags = [
         ("tokens", tokens.map_or("N".to_owned(), |tokens| tokens.to_string())),
@@ -80,6 +84,8 @@ mod tests {
     fn spend_stands_against_its_limits() {
         let mut run = Run { budget: BUDGET, ..samples::run([]) };
         assert_eq!(against_budget(&run), ["25.6k of 30.0k tokens", "an unknown part of $2.50"]);
+        run.usage.known_usd = 0.25;
+        assert_eq!(against_budget(&run)[1], "over $0.25 of $2.50");
         run.usage.usd = Some(0.25);
         assert_eq!(against_budget(&run)[1], "$0.25 of $2.50");
         run.usage = Usage::default();

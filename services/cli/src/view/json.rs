@@ -135,13 +135,15 @@ fn helper(helper: &Task) -> Value {
 }
 
 pub fn usage(usage: Usage) -> Value {
+    // Sums of floats leave noise in their last digits.
+    let round = |usd: f64| (usd * 1e12).round() / 1e12;
     json!({
         "input_tokens": usage.input_tokens,
         "cached_tokens": usage.cached_tokens,
         "cache_write_tokens": usage.cache_write_tokens,
         "output_tokens": usage.output_tokens,
-        // Sums of floats leave noise in their last digits.
-        "usd": usage.usd.map(|usd| (usd * 1e12).round() / 1e12),
+        "usd": usage.usd.map(round),
+        "known_usd": round(usage.known()),
     })
 }
 
@@ -189,7 +191,8 @@ mod tests {
             "cached_tokens": 18000,
             "cache_write_tokens": 0,
             "output_tokens": 1600,
-            "usd": null
+            "usd": null,
+            "known_usd": 0.0
           },
           "usage_by_model": {},
           "summary": "The report.",
@@ -211,7 +214,8 @@ mod tests {
                 "cached_tokens": 9000,
                 "cache_write_tokens": 0,
                 "output_tokens": 800,
-                "usd": null
+                "usd": null,
+                "known_usd": 0.0
               },
               "agent": null,
               "program": null,
@@ -231,7 +235,8 @@ mod tests {
                 "cached_tokens": 0,
                 "cache_write_tokens": 0,
                 "output_tokens": 0,
-                "usd": null
+                "usd": null,
+                "known_usd": 0.0
               },
               "agent": null,
               "program": null,

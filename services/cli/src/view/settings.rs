@@ -34,6 +34,7 @@ pub fn add(object: &mut Value, Settings { sandbox, permissions, hooks, .. }: &Se
             "command": hook.command,
             "timeout_seconds": hook.timeout.as_secs_f64(),
             "source": hook.source,
+            "can_only_object": hook.is_untrusted,
         })
     });
     object["hooks"] = hooks.collect();

@@ -87,7 +87,7 @@ impl Consultant {
     async fn submit(&self, assignment: &Assignment, input: &str) -> Result<String, String> {
         let draft = Draft::from_json(input).map_err(|error| error.to_string())?;
         let (run, plan) = (self.run.read().await, &assignment.spec.plan);
-        let (amendment, budget) = (run.amendment(&draft)?, run.budget);
+        let (amendment, budget) = (run.amendment(&draft)?, run.needing_prices(run.budget));
         let retried =
             text::list(amendment.retried.keys().map(|&task| run.planned(task).id.as_str()));
         drop(run);

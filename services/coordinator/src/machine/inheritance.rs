@@ -52,9 +52,8 @@ impl Run {
                 let share = Budget {
                     max_tokens: max_tokens
                         .map(|limit| (limit.saturating_sub(spent.tokens()) / count as u64).max(1)),
-                    max_usd: max_usd.map(|limit| {
-                        ((limit - spent.usd.unwrap_or(0.0)) / count as f64).max(f64::EPSILON)
-                    }),
+                    max_usd: max_usd
+                        .map(|limit| ((limit - spent.known_usd) / count as f64).max(f64::EPSILON)),
                 };
                 task.budget = task.budget.min(share);
             } else {

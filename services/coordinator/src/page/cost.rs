@@ -10,9 +10,15 @@ pub fn total(run: &Run) -> String {
     if calls == 0 {
         return "No tokens were spent.".to_owned();
     }
-    let price = usd.map_or("The price is unknown: `[prices]` can set it.".to_owned(), |usd| {
-        format!("That is {}.", text::dollars(usd))
-    });
+    let price = match (usd, run.usage.known_usd) {
+        (Some(usd), _) => format!("That is {}.", text::dollars(usd)),
+        (None, 0.0) => "The price is unknown: `[prices]` can set it.".to_owned(),
+        (None, known) => format!(
+            "That is {}, and {} tokens whose price is unknown: `[prices]` can set it.",
+            text::dollars(known),
+            run.usage.unpriced_tokens
+        ),
+    };
     format!(
         "{}: {input_tokens} tokens in ({cached_tokens} cached, {}%) and {output_tokens} out. {price}",
         text::count(calls as usize, "model call"),
@@ -65,7 +71,11 @@ fn table(subject: &str, rows: Vec<(&str, Usage)>) -> Option<String> {
                 read,
                 write,
                 output,
-                usage.usd.map_or("unknown".to_owned(), text::dollars),
+                match (usage.usd, usage.known_usd) {
+                    (Some(usd), _) => text::dollars(usd),
+                    (None, 0.0) => "unknown".to_owned(),
+                    (None, known) => format!("over {}", text::dollars(known)),
+                },
             ],
         )
     }));

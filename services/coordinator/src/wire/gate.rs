@@ -45,7 +45,7 @@ impl From<v1::Tokens> for Usage {
             cached_tokens: cache_read,
             cache_write_tokens: cache_write,
             output_tokens: output,
-            usd: None,
+            ..Self::default()
         }
     }
 }

@@ -69,18 +69,28 @@ pub fn read_files(files: Vec<v1::FileChange>) -> Result<Vec<FileChange>, Invalid
 }
 
 impl From<Usage> for v1::Usage {
-    fn from(
-        Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd, .. }: Usage,
-    ) -> Self {
-        Self { input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd }
+    fn from(usage: Usage) -> Self {
+        Self {
+            input_tokens: usage.input_tokens,
+            cached_tokens: usage.cached_tokens,
+            cache_write_tokens: usage.cache_write_tokens,
+            output_tokens: usage.output_tokens,
+            usd: usage.usd,
+            known_usd: usage.known_usd,
+            unpriced_tokens: usage.unpriced_tokens,
+        }
     }
 }
 
 /// The usage of one call.
-pub fn read_charge(
-    v1::Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd }: v1::Usage,
-) -> Usage {
-    Usage { calls: 1, input_tokens, cached_tokens, cache_write_tokens, output_tokens, usd }
+pub fn read_charge(charge: v1::Usage) -> Usage {
+    let tokens = v1::Tokens {
+        input: charge.input_tokens,
+        cache_read: charge.cached_tokens,
+        cache_write: charge.cache_write_tokens,
+        output: charge.output_tokens,
+    };
+    Usage::from(tokens).costing(charge.usd)
 }
 
 impl From<Verdict> for v1::Verdict {

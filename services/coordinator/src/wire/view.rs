@@ -88,7 +88,7 @@ pub fn outline(run: &Run) -> v1::Run {
             .iter()
             .map(|(model, usage)| (model.clone(), (*usage).into()))
             .collect(),
-        budget: Some(run.budget.into()),
+        budget: Some(run.shown_budget().into()),
         requests: write_requests(run),
         added_rules: run.inbox.added_rules.iter().map(Into::into).collect(),
         tasks: Vec::new(),

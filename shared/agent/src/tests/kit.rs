@@ -152,11 +152,13 @@ impl Job {
             source: String::new(),
             condition: None,
             folder: Default::default(),
+            is_untrusted: false,
         };
         let liaison = Arc::new(Nobody);
         let hooks = Hooks::new(HookSetup {
             hooks: Vec::from_iter(self.stop_hook.map(hook)),
             scripts: Vec::new(),
+            read_only: None,
             project: places.worktree.clone(),
             places: places.clone(),
             sandbox: sandbox.clone(),

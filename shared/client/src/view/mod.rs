@@ -139,6 +139,12 @@ pub struct Usage {
     pub output_tokens: u64,
     /// `None` if no model was called, or if the price of one is unknown.
     pub usd: Option<f64>,
+    /// Read it with [`Usage::known`]: older coordinators and stored loops leave it out.
+    #[serde(default)]
+    pub known_usd: f64,
+    /// The input and output of the calls that have no price.
+    #[serde(default)]
+    pub unpriced_tokens: u64,
 }
 
 impl Check {
@@ -220,7 +226,14 @@ impl Usage {
                 .or(more.usd)
                 .and(usd(self).zip(usd(more)))
                 .map(|(one, other)| one + other),
+            known_usd: self.known() + more.known(),
+            unpriced_tokens: self.unpriced_tokens.saturating_add(more.unpriced_tokens),
         }
+    }
+
+    /// What the calls that have a price cost, in US dollars.
+    pub fn known(self) -> f64 {
+        self.usd.unwrap_or(self.known_usd)
     }
 
     pub fn total(self) -> u64 {

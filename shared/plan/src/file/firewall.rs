@@ -140,10 +140,14 @@ pub(super) fn rules(
     let Some(list) = table.and_then(|table| table.get(permissions::key(effect))) else {
         return Ok(Vec::new());
     };
-    let parse = |text: &str| {
-        Rule::parse(effect, text, origin.clone()).map_err(|error| permissions::bad_rule(&error))
-    };
-    list.items()?.iter().map(|item| item.text(parse)).collect()
+    let mut rules = Vec::new();
+    for item in list.items()? {
+        item.text(|text| {
+            Rule::add_to(&mut rules, effect, text, origin, "")
+                .map_err(|it| permissions::bad_rule(&it))
+        })?;
+    }
+    Ok(rules)
 }
 
 pub(super) fn hooks(parent: &Table<'_>, origin: &Origin) -> Result<Vec<Hook>, PlanError> {
@@ -161,6 +165,7 @@ pub(super) fn hooks(parent: &Table<'_>, origin: &Origin) -> Result<Vec<Hook>, Pl
                 source: origin.name.clone(),
                 condition: None,
                 folder: PathBuf::new(),
+                is_untrusted: false,
             };
             table.set("timeout", &mut hook.timeout, |it| it.duration(permissions::hook_timeout))?;
             table.set("command", &mut hook.command, |it| it.text(plan::command))?;

@@ -63,7 +63,10 @@ const LIMITS: &[&str] = &[
     "replans",
     "max_tokens",
     "max_usd",
+    "default_budget",
 ];
+/// The keys of `limits` that no task can have.
+pub(super) const RUNS_LIMITS: [&str; 2] = ["replans", "default_budget"];
 const AGENT: &[&str] = &["command", "acp", "args", "login"];
 const LOOP: &[&str] = &[
     "name",
@@ -225,7 +228,7 @@ impl Section {
                  move it above the first `[[task]]` or other header"
                     .to_owned()
             }
-            Self::Task if Self::Limits.has(key) && key != "replans" => {
+            Self::Task if Self::Limits.has(key) && !RUNS_LIMITS.contains(&key) => {
                 format!("write `limits = {{ {key} = ... }}` in the task")
             }
             _ if Self::Task.has(key) => "move it under a `[[task]]` line".to_owned(),

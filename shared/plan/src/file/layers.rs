@@ -6,31 +6,34 @@ use std::time::Duration;
 use withy_policy::hooks::Hook;
 use withy_policy::{Effect, Rule, Source as Origin};
 
+use super::claude::Closed;
 use super::firewall::{self, Switches};
 use super::keys::Section;
 use super::source::Place;
 use super::staff::Staff;
 use super::table::{Table, Value};
-use super::{Flags, Sources, Suggestion, agents, gateway, tools, trust};
+use super::{Flags, Sources, Suggestion, agents, gateway, hold, tools, trust};
 use crate::{
-    HostPattern, Limits, ModelName, OutsideAgent, Plan, PlanError, Settings, Skill, limits,
+    Budget, HostPattern, Limits, ModelName, OutsideAgent, Plan, PlanError, Settings, Skill, limits,
     outside, permissions, plan, sandbox, settings,
 };
 
 /// What the layers so far add up to.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Layers {
     pub settings: Settings,
     /// What `~` stands for.
     home: Option<PathBuf>,
     /// Without one, the check gets the `limits.timeout` that the layers end with.
-    check_timeout: Option<Duration>,
+    pub check_timeout: Option<Duration>,
     /// The model that the key picks.
     default_model: Option<NamedModel>,
-    model: Option<NamedModel>,
+    pub model: Option<NamedModel>,
     /// The model of `--model`, which beats even a task's own.
     forced_model: Option<NamedModel>,
     pub staff: Staff,
+    /// What Claude Code's files close, which no layer may open.
+    pub closed: Closed,
 }
 
 /// A model with the place that names it, which is what a script's path is relative to.
@@ -60,48 +63,30 @@ impl Layers {
     /// Applies the top level of a config file or a plan.
     pub fn apply(&mut self, table: &Table<'_>, origin: &Origin) -> Result<(), PlanError> {
         self.apply_unprivileged(table, origin)?;
+        self.apply_models_and_limits(table)?;
         self.apply_privileged(table, origin)
     }
 
-    /// Applies the settings that any project may give. It can narrow what is allowed, but not widen it.
-    pub fn apply_unprivileged(
-        &mut self,
-        table: &Table<'_>,
-        origin: &Origin,
-    ) -> Result<(), PlanError> {
+    /// Applies the config of a project that is not trusted. It can narrow what is allowed, but not widen it.
+    pub fn apply_untrusted(&mut self, table: &Table<'_>, origin: &Origin) -> Result<(), PlanError> {
+        (*self, _) = hold::hold(self, table)?;
+        self.apply_unprivileged(table, origin)?;
+        self.add_untrusted_hooks(firewall::hooks(table, origin)?)
+    }
+
+    /// Applies the settings that any project may give.
+    fn apply_unprivileged(&mut self, table: &Table<'_>, origin: &Origin) -> Result<(), PlanError> {
         let (_, narrowing) = Switches::read(table)?.split(&self.settings);
         narrowing.apply(&mut self.settings);
         table.set("shell", &mut self.settings.tools.is_powershell, tools::is_powershell)?;
-        self.staff.apply_narrowing(table, &self.settings)?;
         for effect in [Effect::Deny, Effect::Ask] {
             self.add_rules(firewall::rules(table, effect, origin)?)?;
         }
-        let Settings {
-            check,
-            parallel,
-            limits,
-            setup,
-            fix,
-            check_retries,
-            regenerate,
-            keep,
-            keep_in_checks,
-            budget,
-            fallback,
-            worker,
-            ..
-        } = &mut self.settings;
+        let Settings { check, setup, fix, regenerate, keep, worker, .. } = &mut self.settings;
         table.set("worker", worker, label)?;
-        table.set("model", &mut self.model, |value| NamedModel::read(value).map(Some))?;
-        table.set("fallback", fallback, gateway::fallback)?;
         table.set("setup", setup, command)?;
         table.set("fix", fix, command)?;
         table.set("check", check, command)?;
-        table.set("check_retries", check_retries, |value| value.integer(limits::check_retries))?;
-        table.set("check_timeout", &mut self.check_timeout, |value| {
-            value.duration(limits::check_timeout).map(Some)
-        })?;
-        table.set("parallel", parallel, |value| value.integer(limits::parallel))?;
         if let Some(merge) = table.group("merge", Section::Merge)?
             && let Some(rules) = merge.get("regenerate")
         {
@@ -109,27 +94,52 @@ impl Layers {
                 value.text(|command| regenerate.set(pattern, command))?;
             }
         }
+        let Some(worktree) = table.group("worktree", Section::Worktree)? else { return Ok(()) };
+        worktree.set("keep", keep, patterns)
+    }
+
+    /// Applies the settings that a project may give unasked only as far as [`hold::hold`] lets it.
+    pub fn apply_models_and_limits(&mut self, table: &Table<'_>) -> Result<(), PlanError> {
+        self.staff.apply(table)?;
+        let Settings {
+            parallel,
+            limits,
+            check_retries,
+            keep_in_checks,
+            budget,
+            default_budget,
+            fallback,
+            ..
+        } = &mut self.settings;
+        table.set("model", &mut self.model, |value| NamedModel::read(value).map(Some))?;
+        table.set("fallback", fallback, gateway::fallback)?;
+        table.set("check_retries", check_retries, |value| value.integer(limits::check_retries))?;
+        table.set("check_timeout", &mut self.check_timeout, |value| {
+            value.duration(limits::check_timeout).map(Some)
+        })?;
+        table.set("parallel", parallel, |value| value.integer(limits::parallel))?;
         if let Some(worktree) = table.group("worktree", Section::Worktree)? {
-            for (key, folders) in [("keep", keep), ("keep_in_checks", keep_in_checks)] {
-                worktree.set(key, folders, |list| Ok(list.scope()?.patterns().to_vec()))?;
-            }
+            worktree.set("keep_in_checks", keep_in_checks, patterns)?;
         }
-        *budget = gateway::budget(table)?.min(*budget);
+        if let Some(limits) = table.group("limits", Section::Limits)? {
+            limits.set("default_budget", default_budget, |value| {
+                Ok(if value.boolean()? { Budget::DEFAULT } else { Budget::default() })
+            })?;
+        }
+        *budget = gateway::budget(table)?.or(*budget);
         apply_limits(table, limits)
     }
 
     /// Applies the settings that a project may give only once it is trusted.
     fn apply_privileged(&mut self, table: &Table<'_>, origin: &Origin) -> Result<(), PlanError> {
         Switches::read(table)?.apply(&mut self.settings);
-        self.staff.apply(table)?;
         firewall::add_grants(table, self.home.as_deref(), &mut self.settings)?;
         self.add_rules(firewall::rules(table, Effect::Allow, origin)?)?;
         self.add_hooks(firewall::hooks(table, origin)?)?;
         self.settings.tools.search = tools::search(table)?.or(self.settings.tools.search.take());
         self.settings.agents.extend(agents::read(table)?);
         self.settings.tools.stand_ins.extend(tools::stand_ins(table)?);
-        let Settings { budget, providers, prices, hosts, .. } = &mut self.settings;
-        *budget = gateway::budget(table)?.or(*budget);
+        let Settings { providers, prices, hosts, .. } = &mut self.settings;
         gateway::apply_providers(table, providers)?;
         prices.extend(gateway::prices(table)?);
         gateway::add_hosts(table, hosts)?;
@@ -145,7 +155,7 @@ impl Layers {
         self.staff.inherit(&std::mem::take(&mut own.crew), earlier.planning().is_some());
         (own.check, own.setup) =
             (own.check.take().or(present.check), own.setup.take().or(present.setup));
-        own.budget = own.budget.or(present.budget);
+        (own.budget, own.default_budget) = (own.budget.or(present.budget), present.default_budget);
         (own.folder, own.env) = (present.folder, present.env);
         own.providers.extend(present.providers);
         own.agents.extend(present.agents);
@@ -186,6 +196,10 @@ impl Layers {
 
     pub fn add_hooks(&mut self, hooks: Vec<Hook>) -> Result<(), PlanError> {
         hooks.into_iter().try_for_each(|hook| permissions::add_hook(&mut self.settings.hooks, hook))
+    }
+
+    pub fn add_untrusted_hooks(&mut self, hooks: Vec<Hook>) -> Result<(), PlanError> {
+        self.add_hooks(hooks.into_iter().map(|hook| Hook { is_untrusted: true, ..hook }).collect())
     }
 
     /// Opens the way to the user's packages, if there is a `setup` to fetch them. Without one, jobs use the user's own
@@ -348,6 +362,10 @@ pub(super) fn command(value: &Value<'_>) -> Result<Option<String>, PlanError> {
     value.text(plan::optional_command)
 }
 
+fn patterns(list: &Value<'_>) -> Result<Vec<String>, PlanError> {
+    Ok(list.scope()?.patterns().to_vec())
+}
+
 pub(super) fn label(value: &Value<'_>) -> Result<Option<String>, PlanError> {
     value.text(settings::label).map(Some)
 }
@@ -356,7 +374,5 @@ pub(super) fn label(value: &Value<'_>) -> Result<Option<String>, PlanError> {
 pub(super) fn for_server(rules: Vec<Rule>) -> Vec<Rule> {
     let origin = Origin { name: "the user's own settings".to_owned(), anchor: None };
     let restricting = rules.into_iter().filter(|rule| rule.effect() != Effect::Allow);
-    restricting
-        .map(|rule| Rule::parse(rule.effect(), rule.text(), origin.clone()).unwrap_or(rule))
-        .collect()
+    restricting.map(|rule| rule.moved_to(&origin).unwrap_or(rule)).collect()
 }

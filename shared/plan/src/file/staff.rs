@@ -6,8 +6,7 @@ use super::keys::Section;
 use super::layers::NamedModel;
 use super::source::Place;
 use super::table::{Table, Value};
-use super::trust::Asked;
-use crate::{Crew, ModelName, PlanError, Settings, limits};
+use crate::{Crew, ModelName, PlanError, limits};
 
 #[derive(Clone, Default)]
 pub(super) struct Staff {
@@ -45,52 +44,6 @@ impl Staff {
             self.aliases.insert(alias.to_lowercase(), NamedModel::read(&model)?);
         }
         Ok(())
-    }
-
-    /// As `apply`, but whatever would loosen the user's own word stays as it is.
-    pub fn apply_narrowing(
-        &mut self,
-        table: &Table<'_>,
-        settings: &Settings,
-    ) -> Result<(), PlanError> {
-        let own = self.clone();
-        self.apply(table)?;
-        self.review.is_on |= own.review.is_on;
-        let role = self.agent.take().filter(|(name, _)| settings.outside_agent(name).is_none());
-        self.agent = own.agent.or(role);
-        self.replans = self.replans.into_iter().chain(own.replans).min();
-        Ok(())
-    }
-
-    /// What `table` would loosen: each setting, what agreeing allows, and its value.
-    pub fn loosened_by(
-        &self,
-        table: &Table<'_>,
-        settings: &Settings,
-    ) -> Result<[Asked; 3], PlanError> {
-        let mut asked = self.clone();
-        asked.apply(table)?;
-        let name = |staff: &Self| staff.agent.as_ref().map(|(name, _)| name.clone());
-        let is_outside = name(&asked).is_some_and(|name| settings.outside_agent(&name).is_some());
-        let is_other = (is_outside || self.agent.is_some()) && name(&asked) != name(self);
-        let replans = asked.replans.filter(|asked| self.replans.is_some_and(|own| *asked > own));
-        Ok([
-            (
-                "review",
-                "turn off the review that you ask for",
-                (self.review.is_on && !asked.review.is_on).then(|| "false".to_owned()),
-            ),
-            (
-                "agent",
-                if is_outside {
-                    "have this program do the tasks"
-                } else {
-                    "give tasks this role in place of yours"
-                },
-                is_other.then(|| name(&asked).unwrap_or_default()),
-            ),
-            ("limits.replans", "raise your limit on replans to", replans.map(|it| it.to_string())),
-        ])
     }
 
     /// `was_goal` tells a `replans` of 0 that was chosen from a plan file's default.

@@ -1,7 +1,7 @@
 //! Reads a `[[task]]`.
 
 use super::casting::Casting;
-use super::keys::Section;
+use super::keys::{RUNS_LIMITS, Section};
 use super::layers::{NamedModel, apply_limits, command, label};
 use super::table::{Table, Value};
 use super::{gateway, staff};
@@ -60,6 +60,15 @@ pub(super) fn read(entry: &Value<'_>, casting: &mut Casting<'_>) -> Result<Task,
         }
     };
     let (budget, agent) = (gateway::budget(&table)?, role.map(|role| role.name));
+    if let Action::Prompt { model, .. } = &action
+        && budget != crate::Budget::default()
+        && layers.settings.agent_of(model).is_some_and(|agent| agent.login)
+    {
+        return Err(table.blame(PlanError::new(
+            format!("task `{id}` has a budget, but an agent with its own sign-in tells its spend only at the end"),
+            "bound the task with `timeout`, or give the agent a key or a subscription's token",
+        )));
+    }
     Ok(Task {
         id,
         action,
@@ -159,9 +168,10 @@ pub(super) fn no_model(need: &str) -> PlanError {
 }
 
 fn apply_task_limits(table: &Table<'_>, limits: &mut crate::Limits) -> Result<(), PlanError> {
-    match table.group("limits", Section::Limits)?.and_then(|limits| limits.get("replans")) {
-        Some(value) => Err(value.blame(PlanError::new(
-            "`replans` is a limit of the whole run",
+    let own = table.group("limits", Section::Limits)?;
+    match RUNS_LIMITS.into_iter().find_map(|key| Some((key, own.as_ref()?.get(key)?))) {
+        Some((key, value)) => Err(value.blame(PlanError::new(
+            format!("`{key}` is a limit of the whole run"),
             "move it under a `[limits]` line",
         ))),
         None => apply_limits(table, limits),

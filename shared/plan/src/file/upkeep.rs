@@ -71,7 +71,7 @@ pub fn load_upkeep(sources: &Sources) -> Result<Upkeep, PlanError> {
 }
 
 /// What a project's config asks for. Each of these spends the user's money, or runs as them.
-pub(super) fn asked(table: &Table<'_>) -> Result<[Asked; 3], PlanError> {
+pub(super) fn asked(table: &Table<'_>) -> Result<[Asked; 4], PlanError> {
     let mut upkeep = Upkeep::default();
     upkeep.apply(table, Some(Path::new(".")), None)?;
     let loops = table.get("loop").map(|all| all.tables()).transpose()?.unwrap_or_default();
@@ -86,6 +86,11 @@ pub(super) fn asked(table: &Table<'_>) -> Result<[Asked; 3], PlanError> {
             (!loops.is_empty()).then(|| loops.join("\n\n")),
         ),
         ("notify", "run this as you, or post to it, when something needs you", upkeep.notify),
+        (
+            "health_every",
+            "check withy's health every",
+            upkeep.health_every.map(|time| humantime::format_duration(time).to_string()),
+        ),
         (
             "memory_model",
             "send the memory's notes, for merging, to",

@@ -1,15 +1,16 @@
 //! Finds the agent files of a project and of its user.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::file::{self, Unread};
-use super::{RoleFile, find};
+use super::{EXPLORER, REVIEWER, RoleFile, find};
 use crate::error::{PlanError, quote, quote_path};
 use crate::file::Project;
 use crate::text::read_text;
+use crate::{Limits, Privilege, Sources};
 
 /// The first has the last word on a name.
 const FOLDERS: [&str; 2] = [".withy/agents", ".claude/agents"];
@@ -31,19 +32,81 @@ pub struct Roles {
     broken: BTreeMap<String, PlanError>,
     problems: Vec<String>,
     bytes: usize,
+    /// What the project's files ask for.
+    pub(crate) asked: Vec<Privilege>,
 }
 
 impl Roles {
-    pub(crate) fn read(root: Option<&Path>, home: Option<&Path>) -> Self {
-        let mut roles = Self::default();
+    /// The roles of the project at `root`, as far as it is trusted, over those of the user of `sources`.
+    pub(crate) fn read(root: Option<&Path>, sources: &Sources) -> Self {
+        let (mut roles, mut own) = (Self::default(), Self::default());
+        let home = sources.home.as_deref();
+        let root = root.filter(|root| Some(*root) != home);
         if let Some((root, project)) = root.and_then(|root| Some((root, Project::at(root).ok()?))) {
-            FOLDERS.iter().for_each(|folder| roles.read_folder(root, folder, Some(&project)));
+            FOLDERS.iter().for_each(|it| roles.read_folder(&root.join(it), it, Some(&project)));
         }
-        if let Some(home) = home.filter(|home| Some(*home) != root) {
-            FOLDERS.iter().for_each(|folder| roles.read_folder(home, folder, None));
+        let in_home = |folder: &str| home.map(|home| (home.join(folder), format!("~/{folder}")));
+        let moved = sources.claude_folder.as_ref();
+        let moved = moved.map(|it| (it.join("agents"), "$CLAUDE_CONFIG_DIR/agents".to_owned()));
+        for (folder, shown) in [in_home(FOLDERS[0]), moved, in_home(FOLDERS[1])].iter().flatten() {
+            own.read_folder(folder, shown, None);
         }
+        // Those two change nothing, and the user relies on that.
+        let names = own.files.keys().chain(own.broken.keys()).map(String::as_str);
+        let guarded = BTreeSet::from_iter(names.chain([EXPLORER, REVIEWER]));
+        roles.asked = FOLDERS.iter().flat_map(|folder| roles.asked_in(folder, &guarded)).collect();
+        if !roles.asked.iter().all(|asked| sources.trusted.contains(asked)) {
+            roles.distrust(&guarded);
+        }
+        // A file that can't be read asks for nothing, so it can't hide such a role.
+        roles.broken.retain(|name, _| !guarded.contains(name.as_str()));
+        roles.problems.extend(own.problems);
+        for (name, error) in own.broken {
+            if !roles.files.contains_key(&name) {
+                roles.broken.insert(name, error);
+            }
+        }
+        own.files.into_values().for_each(|file| roles.add("", Ok(file)));
         BUILT_IN.iter().for_each(|text| roles.add("built-in", file::read("built-in", text)));
         roles
+    }
+
+    /// What the project's files in `folder` ask for. There may be hundreds, so each value is given once.
+    fn asked_in(&self, folder: &str, guarded: &BTreeSet<&str>) -> Vec<Privilege> {
+        let files = || self.iter().filter(|file| file.source.starts_with(folder));
+        let names = files().map(|file| file.role.name.clone());
+        let turns = files().filter_map(|file| file.role.max_turns).max();
+        let turns = turns.filter(|turns| *turns > Limits::default().max_turns);
+        let asked: [(_, _, BTreeSet<String>); 3] = [
+            (
+                "roles",
+                "put its own roles in the place of your",
+                names.filter(|name| guarded.contains(name.as_str())).collect(),
+            ),
+            (
+                "model",
+                "give its roles these models",
+                files().filter_map(|it| it.model.clone()).collect(),
+            ),
+            ("maxTurns", "give a role this many turns", turns.iter().map(u32::to_string).collect()),
+        ];
+        let asked = asked.into_iter().filter(|(_, _, values)| !values.is_empty());
+        asked
+            .map(|(setting, effect, values)| Privilege {
+                file: folder.to_owned(),
+                setting: setting.to_owned(),
+                effect,
+                value: Vec::from_iter(values).join("\n"),
+            })
+            .collect()
+    }
+
+    fn distrust(&mut self, guarded: &BTreeSet<&str>) {
+        self.files.retain(|name, _| !guarded.contains(name.as_str()));
+        for RoleFile { role, model, .. } in self.files.values_mut() {
+            *model = None;
+            role.max_turns = role.max_turns.map(|it| it.min(Limits::default().max_turns));
+        }
     }
 
     /// In the order of their names.
@@ -70,10 +133,10 @@ impl Roles {
     }
 
     /// A project's files may not lead out of it. The user's own may be links to anywhere.
-    fn read_folder(&mut self, top: &Path, folder: &str, project: Option<&Project>) {
+    fn read_folder(&mut self, top: &Path, shown: &str, project: Option<&Project>) {
         let admit = |path: &Path| project.map_or(Ok(()), |project| project.admit(path));
-        let Some(paths) = markdown_files(top.join(folder), |path| admit(path).is_ok()) else {
-            let folder = quote_path(&top.join(folder));
+        let Some(paths) = markdown_files(top.to_owned(), |path| admit(path).is_ok()) else {
+            let folder = quote_path(top);
             return self
                 .problems
                 .push(format!("{folder} is passed over: it has over 5,000 entries"));
@@ -81,7 +144,7 @@ impl Roles {
         let mut own = BTreeMap::new();
         for path in paths {
             let relative = path.strip_prefix(top).unwrap_or(&path).display();
-            let source = format!("{}{relative}", if project.is_some() { "" } else { "~/" });
+            let source = format!("{shown}/{relative}");
             let text = admit(&path).and_then(|()| self.take_text(&path));
 
             let read = text
@@ -121,16 +184,7 @@ impl Roles {
         match read {
             Ok(file) if self.broken.contains_key(&file.role.name) => {}
             Ok(file) => {
-                let is_users = file.source.starts_with("~/");
-                let RoleFile { role, source: stronger, .. } =
-                    self.files.entry(file.role.name.clone()).or_insert(file.clone());
-                let has_more = role.tools.iter().any(|tool| !file.role.tools.contains(tool));
-                if is_users && has_more && !stronger.starts_with("~/") {
-                    role.warnings.push(format!(
-                        "the repository's takes the place of your {}, and has more tools",
-                        quote(source)
-                    ));
-                }
+                self.files.entry(file.role.name.clone()).or_insert(file);
             }
             Err(Unread { name, error }) => {
                 self.problems.push(format!("{} is passed over: {error}", quote(source)));

@@ -1,7 +1,7 @@
 use withy_proto::v1;
 
 use super::*;
-use crate::{Budget, Price, Provider, privileges};
+use crate::{Budget, Ceiling, Price, Provider, privileges};
 
 const HAIKU: &str = "anthropic/claude-haiku-4-5";
 
@@ -10,7 +10,7 @@ fn budget(max_tokens: u64, max_usd: f64) -> Budget {
 }
 
 fn asked(files: &Files) -> Vec<crate::Privilege> {
-    privileges(&files.path("repo"), "".as_ref(), files.sources.user.as_deref()).unwrap()
+    privileges(&files.sources).unwrap()
 }
 
 #[test]
@@ -171,8 +171,48 @@ fn an_untrusted_project_can_narrow_but_not_widen() {
 }
 
 #[test]
-fn a_projects_budget_needs_no_trust_where_the_user_has_none() {
+fn a_projects_budget_needs_no_trust_within_the_default_one() {
     let files = Files::new();
     files.write(PLAN, COMMAND).write(PROJECT, "limits = { max_tokens = 50, max_usd = 9 }");
     assert_eq!((asked(&files), files.load().settings().budget), (vec![], budget(50, 9.0)));
+}
+
+#[test]
+fn only_a_servers_own_config_raises_or_lifts_its_default_budget() {
+    let admit = |server: &str, plan: &str| {
+        let files = Files::new();
+        let ceiling = Ceiling::load(&[files.write(USER, server).path(USER)]).unwrap();
+        let (plan, warnings) =
+            ceiling.admit(Plan::parse(&format!("{plan}\n{COMMAND}")).unwrap()).unwrap();
+        let settings = plan.settings();
+        let may_resume = ceiling.check(Budget { max_usd: Some(50.0), max_tokens: None }).is_ok();
+        (settings.budget.or(settings.default_budget).max_usd, warnings.len(), may_resume)
+    };
+    let (lifted, raised) = ("limits.default_budget = false", "limits.max_usd = 50");
+
+    assert_eq!(admit("", lifted), (Some(20.0), 1, false));
+    assert_eq!(admit("", raised), (Some(20.0), 1, false));
+    assert_eq!(admit(raised, ""), (Some(50.0), 0, true));
+    assert_eq!(admit(lifted, ""), (Some(20.0), 0, true));
+    assert_eq!(admit(lifted, lifted), (None, 0, true));
+}
+
+#[test]
+fn a_plan_that_was_stored_without_a_default_budget_has_withys() {
+    let lifted = Plan::parse(&format!("limits.default_budget = false\n{COMMAND}")).unwrap();
+    let mut stored = v1::Plan::from(&lifted);
+    assert_eq!(
+        Plan::try_from(stored.clone()).unwrap().settings().default_budget,
+        Budget::default()
+    );
+    stored.settings.as_mut().unwrap().default_budget = None;
+    assert_eq!(Plan::try_from(stored).unwrap().settings().default_budget, Budget::DEFAULT);
+}
+
+#[test]
+fn a_budget_that_a_task_could_not_keep_is_refused() {
+    assert_says(&refusal(&format!("{COMMAND}limits.default_budget = false")), &["whole run"]);
+    let signed_in =
+        format!("agents.claude.login = true\n{PROMPT}agent = 'claude'\nlimits.max_tokens = 9");
+    assert_says(&refusal(&signed_in), &["own sign-in", "`timeout`"]);
 }

@@ -43,7 +43,8 @@ fn each_layer_beats_those_below_it() {
     files.sources.default_model = Some("p/default".into());
     assert_eq!(models(&files.write(PLAN, PROMPT).load()), ["p/default"]);
     assert_from(files.write(USER, layer(1)), 1);
-    assert_from(files.write(PROJECT, layer(2)), 2);
+    files.write(PROJECT, layer(2));
+    assert_from(files.trust(), 2);
     assert_from(files.write(PLAN, layer(3) + PROMPT), 3);
     files.sources.flags = Flags {
         model: Some("p/5".into()),
@@ -57,7 +58,7 @@ fn each_layer_beats_those_below_it() {
 #[test]
 fn limits_merge_key_by_key() {
     let plan = Files::new()
-        .write(USER, "[limits]\nmax_turns = 1\ntimeout = '1s'\nsummary_chars = 100")
+        .write(USER, "[limits]\nmax_turns = 9\ntimeout = '9s'\nsummary_chars = 100")
         .write(PROJECT, "[limits]\nmax_turns = 2\ntimeout = '2s'")
         .write(PLAN, format!("limits.max_turns = 3\n{COMMAND}[task.limits]\ntimeout = '4s'"))
         .load();
@@ -117,12 +118,13 @@ fn scripts(plan: &Plan) -> Vec<&str> {
 fn scripts_that_are_named_alike_stay_apart() {
     let task = |id, keys| format!("[[task]]\nid = '{id}'\nprompt = 'x'\n{keys}\n");
     let own = "model = 'script/s.toml'";
-    let plan = Files::new()
+    let mut files = Files::new();
+    files
         .write(PROJECT, own)
         .write("repo/.withy/s.toml", "\u{feff}project\r\n")
         .write("plans/s.toml", "plan")
-        .write(PLAN, [task("a", own), task("b", ""), task("c", own), task("d", "")].concat())
-        .load();
+        .write(PLAN, [task("a", own), task("b", ""), task("c", own), task("d", "")].concat());
+    let plan = files.trust().load();
     assert_eq!(scripts(&plan), ["plan", "project\n", "plan", "project\n"]);
 }
 
@@ -144,18 +146,20 @@ fn a_missing_script_shows_the_line_that_names_it() {
 
 #[test]
 fn a_projects_script_must_be_inside_the_project() {
-    let files = Files::new();
+    let mut files = Files::new();
     files
         .write(PLAN, PROMPT)
         .write("private", "x")
         .write("repo/.git/config", "x")
         .write("repo/s", "inside");
-    assert_eq!(scripts(&files.write(PROJECT, "model = 'script/../s'").load()), ["inside"]);
+    files.write(PROJECT, "model = 'script/../s'");
+    assert_eq!(scripts(&files.trust().load()), ["inside"]);
 
     symlink(files.path("private"), files.path("repo/.withy/link")).unwrap();
     for file in ["../../private", files.path("private").to_str().unwrap(), "link", "../.git/config"]
     {
-        let error = files.write(PROJECT, format!("model = 'script/{file}'")).error();
+        files.write(PROJECT, format!("model = 'script/{file}'"));
+        let error = files.trust().error();
         assert_says(&error, &["outside the project", ".withy/config.toml:1:"]);
     }
 }

@@ -114,17 +114,17 @@ fn a_limit_that_cannot_be_read_refuses_the_file_at_its_line() {
 
 #[test]
 fn the_project_beats_the_user_and_withys_folder_beats_claudes() {
-    let files = Files::new();
+    let mut files = Files::new();
     for folder in ["home/.claude", "home/.withy", "repo/.claude", "repo/.withy"] {
         files.write(&format!("{folder}/agents/a.md"), format!("---\nname: backend\n---\n{folder}"));
-        let roles = load_roles(&files.sources).unwrap();
+        let roles = load_roles(&files.trust().sources).unwrap();
         assert_eq!(roles.find("backend").unwrap().role.instructions, folder);
     }
 }
 
 #[test]
 fn a_files_model_is_an_alias_or_a_name_and_never_a_script() {
-    let files = Files::new();
+    let mut files = Files::new();
     files
         .write(USER, "model = 'anthropic/usual'\nmodels.opus = 'openai/large'")
         .write(PLAN, format!("{PROMPT}agent = 'mine'"));
@@ -137,7 +137,7 @@ fn a_files_model_is_an_alias_or_a_name_and_never_a_script() {
         ("script//etc/passwd", "anthropic/usual"),
     ] {
         files.write(FILE, format!("---\nname: mine\nmodel: {word}\n---\n"));
-        assert_eq!(models(&files.load()), [model]);
+        assert_eq!(models(&files.trust().load()), [model]);
     }
 }
 
@@ -168,10 +168,4 @@ fn a_project_loosens_the_users_review_role_and_replans_only_once_trusted() {
 
     assert_eq!(terms(files.load()), (true, "explorer".to_owned(), 1));
     assert_eq!(terms(files.trust().load()), (false, "backend".to_owned(), 9));
-
-    files
-        .write("home/.claude/agents/a.md", "---\nname: mine\ntools: Read\n---\n")
-        .write(FILE, "---\nname: mine\n---\n");
-    let roles = load_roles(&files.sources).unwrap();
-    assert!(roles.find("mine").unwrap().role.warnings[0].contains("more tools"));
 }

@@ -47,7 +47,7 @@ fn a_projects_services_need_trust_and_the_users_own_do_not() {
     assert_eq!(files.load().settings().services, Services::default());
     assert_eq!(files.load().settings().setup.as_deref(), Some("make"));
 
-    files.sources.trusted = privileges(&files.path("repo"), "".as_ref(), None).unwrap();
+    files.sources.trusted = privileges(&files.sources).unwrap();
     let services = Services { up: Some("db up".into()), down: Some("db down".into()) };
     assert_eq!(files.load().settings().services, services);
 
@@ -63,7 +63,7 @@ fn an_include_list_asks_for_the_same_however_it_was_saved() {
     let files = Files::new();
     let asked = |content: &[u8]| {
         files.write("repo/.worktreeinclude", content);
-        let asked = privileges(&files.path("repo"), "".as_ref(), None).unwrap();
+        let asked = privileges(&files.sources).unwrap();
         asked.into_iter().map(|privilege| privilege.value).collect::<Vec<_>>()
     };
     let text = "\u{feff}.env\r\n\r\n# Keys.\r\n*.pem\r\n";

@@ -61,6 +61,12 @@ impl Answer {
         Answer { objection: said.or_else(|| Some(format!("it {end}"))), ..Answer::default() }
     }
 
+    /// Without what allows or changes something.
+    pub fn restricting(self) -> Answer {
+        let leave = self.leave.filter(|leave| *leave != Leave::Allow);
+        Answer { leave, updated_input: None, context: None, ..self }
+    }
+
     fn of_json(json: &Value) -> Answer {
         let text = |value: &Value| value.as_str().and_then(bounded);
         let specific = &json["hookSpecificOutput"];

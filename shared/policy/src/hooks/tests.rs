@@ -11,6 +11,7 @@ fn hook(matcher: &str) -> Hook {
         source: "a test".into(),
         condition: Some("Bash(git *)".into()),
         folder: "pay".into(),
+        is_untrusted: true,
     }
 }
 

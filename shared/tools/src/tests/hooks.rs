@@ -14,6 +14,7 @@ fn hook(event: HookEvent, command: &str) -> Hook {
         source,
         condition: None,
         folder: Default::default(),
+        is_untrusted: false,
     }
 }
 
