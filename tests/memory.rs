@@ -141,6 +141,10 @@ fn a_model_merges_notes_and_that_can_be_undone() {
         json!([{"ids": ids, "text": "Tests need both."}])
     ))]);
     world.home.sh(&format!("echo \"memory_model = '{ANTHROPIC}'\" >> .config/withy/config.toml"));
+    world.repo.write(".withy/config.toml", "limits.max_tokens = 100");
+    assert_contains(world.withy("memory dream").exits(0), "the budget has no room");
+    assert_eq!(notes(&world), before);
+    world.repo.write(".withy/config.toml", "");
 
     assert_contains(world.withy("memory dream").exits(0), "2 merged");
     assert_eq!(world.withy("memory export").stdout, "## Notes\n\n- Tests need both.\n");

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use serde_json::json;
-use withy_plan::{ModelName, Sources};
+use withy_plan::{Budget, ModelName, Sources};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::launch::errand::Errand;
 use crate::launch::models;
 use crate::repository::Repository;
 use crate::terminal::{self, Tone};
 use crate::trust::Trust;
+use crate::view::Run;
 use crate::view::upkeep::{Change, Changed, Listing, Merge};
 
 const MODEL_LIMIT: Duration = Duration::from_mins(3);
@@ -23,10 +25,16 @@ that it stands for, have under 500 characters, keep every command and path, and 
 fine as they are.";
 
 pub async fn dream(client: &Client, repository: &Repository) -> Result<Changed> {
+    consolidate(client, repository, Budget::default()).await
+}
+
+/// `left` bounds the model's call, as does the config's budget.
+async fn consolidate(client: &Client, repository: &Repository, left: Budget) -> Result<Changed> {
     let (sources, _) = Trust::sources(Some(repository))?;
     let mut merges = None;
     if let Some(model) = withy_plan::load_upkeep(&sources)?.memory_model {
-        let asked = ask(&sources, &model, client.memory(&repository.id, "", None).await?).await;
+        let listing = client.memory(&repository.id, "", None).await?;
+        let asked = ask(&sources, &model, listing, left).await;
         merges = asked
             .inspect_err(|error| terminal::warn(&format!("no note was merged: {}", error.cause())))
             .ok();
@@ -36,13 +44,17 @@ pub async fn dream(client: &Client, repository: &Repository) -> Result<Changed> 
         .await?)
 }
 
-/// For the end of a run, which a failure here must not spoil.
-pub async fn if_crowded(client: &Client, repository: &Repository) {
+/// For the end of `run`, with what is left of its budget. A failure here must not spoil it.
+pub async fn if_crowded(client: &Client, repository: &Repository, run: &Run) {
+    let left = Budget {
+        max_tokens: run.budget.max_tokens.map(|limit| limit.saturating_sub(run.usage.total())),
+        max_usd: run.budget.max_usd.map(|limit| limit - run.usage.known()),
+    };
     let dreamt = async {
         let has_model =
             withy_plan::load_upkeep(&Trust::sources(Some(repository))?.0)?.memory_model.is_some();
         if has_model && client.memory(&repository.id, "", None).await?.wants_dream {
-            dream(client, repository).await?;
+            consolidate(client, repository, left).await?;
         }
         Ok::<_, Error>(())
     };
@@ -55,6 +67,7 @@ async fn ask(
     sources: &Sources,
     model: &ModelName,
     Listing { notes, .. }: Listing,
+    left: Budget,
 ) -> Result<Vec<Merge>> {
     let free =
         notes.iter().filter(|note| !note.is_pinned() && !note.is_waiting()).take(MAX_SHOWN_NOTES);
@@ -63,10 +76,11 @@ async fn ask(
     if shown.is_empty() {
         return Ok(Vec::new());
     }
-    let endpoint = models::endpoint(&withy_plan::load_settings(sources)?, model.provider(), &[])?;
-    let reply =
-        models::ask(endpoint, model, format!("{TASK}\n\n{}", shown.join("\n")), MODEL_LIMIT)
-            .await?;
+    let mut settings = withy_plan::load_settings(sources)?;
+    settings.budget = settings.budget.min(left);
+    let endpoint = models::endpoint(&settings, model.provider(), &[])?;
+    let errand = Errand { endpoint, model, settings: &settings, time: MODEL_LIMIT };
+    let reply = errand.ask(format!("{TASK}\n\n{}", shown.join("\n"))).await?;
     let (text, spent) = (reply.text(), reply.usage.input_tokens + reply.usage.output_tokens);
     terminal::note(|page| {
         page.line(Tone::Faint, &format!("{model} has gone over the memory, for {spent} tokens."))

@@ -3,11 +3,8 @@
 use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 
-use std::time::Duration;
-
-use withy_model::{CallLimits, Custom, Endpoint, EndpointError, Message, Model, Reply, Script};
+use withy_model::{Custom, Endpoint, EndpointError, Script};
 use withy_plan::{ModelName, PROJECT_CONFIG, Plan, Privilege, Settings};
-use withy_policy::Redactor;
 
 use crate::error::{Error, Result};
 
@@ -92,32 +89,6 @@ pub fn endpoint(settings: &Settings, name: &str, denied: &[Privilege]) -> Result
         EndpointError::BadUrl { .. } => Error::new(error)
             .hint("set it to the server's http:// or https:// address, or unset it"),
     })
-}
-
-/// Puts one question to a model, outside any run.
-pub async fn ask(
-    endpoint: Endpoint,
-    name: &ModelName,
-    question: String,
-    limit: Duration,
-) -> Result<Reply> {
-    let client = withy_gateway::client_to(&endpoint.base_url, &withy_model::network(variable))
-        .map_err(Error::new)?;
-    // A provider may repeat the key that it refuses.
-    let redactor = Redactor::new(Vec::from_iter(endpoint.key.clone()));
-    let failed = |cause: String| {
-        Error::new(format!("{name} did not answer\n{}", redactor.redact(&cause)))
-            .hint("check the key, the model's name and the provider's address")
-    };
-    let limits = CallLimits { retries: 0, first_byte: limit, idle: limit };
-    let request =
-        withy_model::Request { messages: vec![Message::User(question)], ..Default::default() };
-    let asked =
-        async { Model::remote_through(client, endpoint, name.id(), limits)?.ask(&request).await };
-    let reply = tokio::time::timeout(limit, asked).await;
-    reply
-        .map_err(|_| failed(format!("it was still not done after {} s", limit.as_secs())))?
-        .map_err(|error| failed(error.to_string()))
 }
 
 fn parse_script(plan: &Plan, file: &str) -> Result<Script> {

@@ -91,7 +91,10 @@ pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
         };
         findings.push(Finding::new("key", key));
         if let Some((endpoint, model)) = found.filter(|_| !is_quick) {
-            findings.push(Finding::new("model", trials::model(endpoint, &model).await));
+            findings.push(Finding::new(
+                "model",
+                trials::model(endpoint, &model, &config.settings).await,
+            ));
         }
     }
     if let Some((config, repository)) = config.as_ref().zip(repository.as_ref()).filter(|_| can_run)

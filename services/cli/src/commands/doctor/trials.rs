@@ -10,6 +10,7 @@ use super::checks::{Config, Seen};
 use crate::client;
 use crate::error::{Error, Result};
 use crate::follow::listen_for_signals;
+use crate::launch::errand::Errand;
 use crate::launch::{Request, Spec, models, outside};
 use crate::places;
 use crate::render::words;
@@ -47,9 +48,10 @@ pub fn endpoint(config: &Config) -> Result<(Option<(Endpoint, ModelName)>, Seen)
     Ok((Some((endpoint, model)), (summary, Vec::new())))
 }
 
-pub async fn model(endpoint: Endpoint, name: &ModelName) -> Result<Seen> {
+pub async fn model(endpoint: Endpoint, name: &ModelName, settings: &Settings) -> Result<Seen> {
     let began = Instant::now();
-    models::ask(endpoint, name, "Say OK, and nothing else.".to_owned(), MODEL_LIMIT).await?;
+    let errand = Errand { endpoint, model: name, settings, time: MODEL_LIMIT };
+    errand.ask("Say OK, and nothing else.".to_owned()).await?;
     Ok((format!("{name} answered in {}", words::fine_duration(began.elapsed())), Vec::new()))
 }
 
