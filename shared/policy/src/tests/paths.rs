@@ -152,3 +152,30 @@ fn a_command_that_names_a_file_under_an_ask_rule_asks() {
     assert_commands(&rules, &places(), Deny, &["cat notes/a .env"]);
     assert_commands(&rules, &places(), Allow, &["cat a", "echo notes/a"]);
 }
+
+#[test]
+fn one_reader_may_name_a_denied_file_beside_another_only_if_it_is_not_there() {
+    let folder = tempfile::tempdir().unwrap();
+    for file in ["open", "present.key"] {
+        fs::write(folder.path().join(file), "").unwrap();
+    }
+    let rules = rules(&[(Deny, "Read(*.key)")]);
+    let places = Places { worktree: folder.path().to_owned(), ..places() };
+
+    assert_commands(&rules, &places, Allow, &["cat hidden.key open", "grep x open hidden.key"]);
+    let others = [
+        "cat hidden.key",
+        "cat present.key open",
+        "cat *.key open",
+        "make; cat hidden.key open",
+        "cp open hidden.key",
+        "git show HEAD:hidden.key open",
+    ];
+    assert_commands(&rules, &places, Deny, &others);
+    assert_commands(
+        &rules,
+        &Places { is_sandboxed: false, ..places },
+        Deny,
+        &["cat hidden.key open"],
+    );
+}
