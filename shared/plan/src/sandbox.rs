@@ -12,6 +12,8 @@ const MAX_ENTRIES: usize = 1000;
 pub struct SandboxSettings {
     /// Whether commands run with no sandbox at all.
     pub is_off: bool,
+    /// Whether a run may start unasked where the kernel leaves gaps in it. Only the client needs to know.
+    pub accepts_gaps: bool,
     /// Absolute paths that they may read.
     pub read: Vec<PathBuf>,
     /// Absolute paths that they may write.

@@ -81,9 +81,14 @@ fn refuse_misfits(table: &Table<'_>) -> Result<(), PlanError> {
             value.blame(PlanError::new(cause, "move it to the repository's .withy/config.toml"))
         );
     }
-    match table.group("sandbox", Section::Sandbox)?.and_then(|sandbox| sandbox.get("enabled")) {
-        Some(value) => {
-            Err(value.blame(PlanError::new("a server's sandbox is always on", "remove `enabled`")))
+    let Some(sandbox) = table.group("sandbox", Section::Sandbox)? else { return Ok(()) };
+    let misfits = [
+        ("enabled", "a server's sandbox is always on"),
+        ("accept_gaps", "a server asks nobody about its sandbox"),
+    ];
+    match misfits.into_iter().find_map(|(key, cause)| Some((key, cause, sandbox.get(key)?))) {
+        Some((key, cause, value)) => {
+            Err(value.blame(PlanError::new(cause, format!("remove `{key}`"))))
         }
         None => Ok(()),
     }

@@ -15,6 +15,7 @@ use crate::{PlanError, Settings, permissions, plan, sandbox};
 #[derive(Clone, Copy, Default)]
 pub(super) struct Switches {
     pub is_enabled: Option<bool>,
+    pub accepts_gaps: Option<bool>,
     pub memory_mib: Option<u64>,
     pub cpu_seconds: Option<u64>,
     pub processes: Option<u64>,
@@ -33,6 +34,7 @@ impl Switches {
             own.memory_mib = limit("memory_mib", sandbox::memory_mib)?;
             own.cpu_seconds = limit("cpu_seconds", sandbox::cpu_seconds)?;
             own.processes = limit("processes", sandbox::processes)?;
+            table.set("accept_gaps", &mut own.accepts_gaps, |it| it.boolean().map(Some))?;
             table.set("enabled", &mut own.is_enabled, |it| it.boolean().map(Some))?;
         }
         if let Some(table) = parent.group("permissions", Section::Permissions)? {
@@ -50,6 +52,7 @@ impl Switches {
         let above = |limit: Option<u64>| move |new: &mut u64| limit.is_some_and(|old| *new > old);
         let loosening = Self {
             is_enabled: self.is_enabled.take_if(|is_enabled| !*is_enabled),
+            accepts_gaps: self.accepts_gaps.take_if(|accepts| *accepts && !sandbox.accepts_gaps),
             memory_mib: self.memory_mib.take_if(above(sandbox.memory_mib)),
             cpu_seconds: self.cpu_seconds.take_if(above(sandbox.cpu_seconds)),
             processes: self.processes.take_if(above(sandbox.processes)),
@@ -62,6 +65,7 @@ impl Switches {
 
     pub fn apply(self, Settings { sandbox, permissions, .. }: &mut Settings) {
         sandbox.is_off = self.is_enabled.map_or(sandbox.is_off, |is_enabled| !is_enabled);
+        sandbox.accepts_gaps = self.accepts_gaps.unwrap_or(sandbox.accepts_gaps);
         sandbox.memory_mib = self.memory_mib.or(sandbox.memory_mib);
         sandbox.cpu_seconds = self.cpu_seconds.or(sandbox.cpu_seconds);
         sandbox.processes = self.processes.or(sandbox.processes);

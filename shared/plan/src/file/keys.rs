@@ -90,6 +90,7 @@ const PRICE: &[&str] = &["input", "output", "cache_read", "cache_write"];
 const PROVIDER: &[&str] = &["api", "base_url", "key_env", "concurrency", "retries"];
 const SANDBOX: &[&str] = &[
     "enabled",
+    "accept_gaps",
     "read",
     "write",
     "hosts",

@@ -161,6 +161,7 @@ impl Layers {
         own.agents.extend(present.agents);
         own.tools.servers = present.tools.servers;
         own.sandbox.is_off = present.sandbox.is_off;
+        own.sandbox.accepts_gaps = present.sandbox.accepts_gaps;
         own.permissions.rules.ask_by_default |= present.permissions.rules.ask_by_default;
         // The scripts of a project's hooks are read anew, so those need the trust of today.
         own.hooks.retain(|hook| !trust::is_project_file(&hook.source));

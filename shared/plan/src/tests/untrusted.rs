@@ -15,6 +15,7 @@ fn no_model_and_no_looser_limit_counts_until_the_project_is_trusted() {
         "supervisor_model = 'q/m'",
         "review = 'q/m'",
         "models.sonnet = 'q/m'",
+        "sandbox.accept_gaps = true",
         "parallel = 5",
         "check_retries = 1",
         "check_timeout = '31m'",

@@ -38,6 +38,7 @@ impl TryFrom<v1::Sandbox> for SandboxSettings {
         }
         Ok(Self {
             is_off: message.is_off,
+            accepts_gaps: false,
             read: list("read", message.read, |path| sandbox::path(path.into()))?,
             write: list("write", message.write, |path| sandbox::path(path.into()))?,
             ports: list("ports", message.ports, |port| sandbox::port(port.into()))?,
