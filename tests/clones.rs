@@ -31,6 +31,18 @@ fn submodules_are_there_for_tasks_and_checks() {
 }
 
 #[test]
+fn a_submodules_stash_can_not_be_read() {
+    let world = with_submodules();
+    world.repo.sh("cd libs/outer; echo stash-canary > near; git stash -q");
+    let list = "git -C libs/outer cat-file --batch-all-objects --batch | tr -cd '[:print:]' > seen";
+
+    let seen = world.run(command("a", list)).exits(0).landed("seen");
+
+    assert_contains(&seen, "from outer");
+    assert_lacks(&seen, "stash-canary");
+}
+
+#[test]
 fn a_submodule_that_the_user_lacks_is_said_to_be_empty() {
     let mut world = with_submodules();
     let list = || command("a", "ls -A libs/outer > seen");

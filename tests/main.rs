@@ -35,6 +35,7 @@ mod holding;
 mod hooks;
 mod instructions;
 mod landing;
+mod leaks;
 mod loops;
 mod mcp;
 mod memory;

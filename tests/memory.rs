@@ -86,6 +86,26 @@ fn a_note_from_a_task_that_read_the_web_waits_for_a_person() {
 }
 
 #[test]
+fn notes_wait_if_a_command_fetched_and_if_their_task_was_planned_from_its_report() {
+    let world = World::new();
+    let site = Loopback::serve(axum::Router::new().fallback(async || "A page."));
+    let fetch = bash(format!("no_proxy= NO_PROXY= git ls-remote {}", site.url));
+    let fetcher = world.agent("a", [fetch, give_up("The page says no.")]);
+    let script = [remember("Planned from it."), write("b", ""), finish("Done.")];
+    let planned = world.proposal("b", json!({"replaces": ["a"]}), script);
+    world.model.learn(SUPERVISOR, [submit([planned])]);
+    let other = world.agent("c", [remember("Found alone."), write("c", ""), finish("Done.")]);
+    let hosts = format!("sandbox.hosts = ['{}']", site.url.trim_start_matches("http://"));
+
+    world.run(plan([fetcher, other]).with(&hosts).with("limits.replans = 1")).exits(0);
+
+    assert_contains(world.model.told(SUPERVISOR, 0), "The page says no.");
+    assert_contains(next_brief(&world), "Found alone.");
+    assert_lacks(world.model.told("next", 0), "Planned from it.");
+    assert_contains(world.withy("inbox").stdout, "Planned from it.");
+}
+
+#[test]
 fn use_promotes_a_note_and_a_file_that_has_gone_makes_it_stale() {
     let world = World::new();
     world.repo.commit(&[("db/seed.sql", "")]);

@@ -10,15 +10,15 @@ fn a_frozen_worker_is_replaced_and_its_work_survives() {
     let mut world = World::new();
     world.quicken_leases();
     let gate = world.gate();
-    let script = [bash(format!("echo once >> log; {gate}")), finish("Done.")];
+    let script = [bash("echo once >> log"), bash(&gate), finish("Done.")];
     let running = world.start(world.agent("a", script));
     gate.wait_for(1);
 
     world.signal_worker(Signal::STOP);
 
     assert_eq!(running.wait().exits(0).landed("log"), "once\n");
-    assert_eq!(world.model.turns("a"), [0, 1]);
-    assert_contains(world.model.told("a", 1), "interrupted");
+    assert_eq!(world.model.turns("a"), [0, 1, 2]);
+    assert_contains(world.model.told("a", 2), "interrupted");
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_worker_stops_its_commands_and_exits_when_its_coordinator_freezes() {
     let mut world = World::new();
     world.quicken_leases();
     let gate = world.gate();
-    let script = [bash(format!("touch kept; {gate}")), finish("Done.")];
+    let script = [bash("touch kept"), bash(&gate), finish("Done.")];
     let running = world.start(world.agent("a", script));
     gate.wait_for(1);
 
@@ -68,6 +68,42 @@ fn resume_after(damage: &str) -> (World, Outcome) {
     assert_contains(&told, "echo 2 > late");
     assert_lacks(&told, "early");
     (world, run)
+}
+
+#[test]
+fn files_that_a_crash_emptied_are_not_believed() {
+    let (_world, run) = resume_after("truncate -s 0 tree/*/early tree/*/late");
+
+    assert_eq!(run.landed("early"), "1");
+}
+
+#[test]
+fn objects_that_a_crash_emptied_break_no_later_run() {
+    let mut world = World::new();
+    let work = || plan([command("a", "echo same > a")]).check("git fsck");
+    world.run(work()).exits(0);
+    world.stop_coordinator(Signal::KILL);
+    let objects = "find ../state -path '*/objects/??/*' -type f";
+    assert_ne!(world.home.sh(objects), "");
+    world.home.sh(&format!("for file in $({objects}); do rm -f $file; touch $file; done"));
+    world.start_coordinator();
+
+    assert_eq!(world.run(work()).exits(0).landed("a"), "same\n");
+}
+
+#[test]
+fn caches_of_an_earlier_boot_are_not_used() {
+    let world = World::new();
+    world.repo.commit(&[(".gitignore", "cache\n")]);
+    let count = || {
+        let task = command("a", "mkdir -p cache; echo x >> cache/log; cp cache/log seen");
+        world.run(plan([task]).with("worktree.keep = ['cache']")).exits(0).landed("seen")
+    };
+    assert_eq!([count(), count()], ["x\n", "x\nx\n"]);
+
+    world.home.sh(&format!("cd {SLOT} && echo another boot > tenant"));
+
+    assert_eq!(count(), "x\n");
 }
 
 #[test]
@@ -116,7 +152,7 @@ fn pause_for_room() -> World {
     let refusal = "echo 'fatal: write error: No space left on device' >&2; exit 128";
     let (git, flag) = (git.trim(), full.display());
     let wrapper = format!(
-        "case \"$*\" in *'add --all'*) if [ -e '{flag}' ]; then {refusal}; fi;; esac\nexec '{git}' \"$@\""
+        "case \"$*\" in *'update-index --add'*|*'add --all'*) if [ -e '{flag}' ]; then {refusal}; fi;; esac\nexec '{git}' \"$@\""
     );
     world.install("git", &wrapper);
     world.home.write("full", "");
@@ -192,14 +228,13 @@ fn an_agent_whose_keeper_is_killed_goes_on_with_its_files() {
     for flags in [&["--json"][..], &["--json", "--no-sandbox"]] {
         let world = World::new();
         let gate = world.gate();
-        let script =
-            [bash(format!("echo once >> log; {gate}")), write("more", ""), finish("Done.")];
+        let script = [bash("echo once >> log"), bash(&gate), write("more", ""), finish("Done.")];
         let task = plan([world.agent("a", script)]).with("permissions.allow = ['Bash']");
         let running = world.start_with(task, flags);
         gate.wait_for(1);
         world.kill_keepers();
         assert_eq!(running.wait().exits(0).landed("log"), "once\n");
-        assert_contains(world.model.told("a", 1), "interrupted");
+        assert_contains(world.model.told("a", 2), "interrupted");
     }
 }
 
@@ -208,7 +243,7 @@ fn a_git_that_is_killed_pauses_the_run_and_fails_nothing() {
     let mut world = World::new();
     let (git, flag) = (world.home.sh("command -v git"), world.home.path.join("kill"));
     let wrapper = format!(
-        "case \"$*\" in *'add --all'*) if [ -e {flag:?} ]; then kill -9 $$; fi;; esac\nexec '{}' \"$@\"",
+        "case \"$*\" in *'update-index --add'*|*'add --all'*) if [ -e {flag:?} ]; then kill -9 $$; fi;; esac\nexec '{}' \"$@\"",
         git.trim()
     );
     world.install("git", &wrapper);

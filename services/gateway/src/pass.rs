@@ -80,7 +80,7 @@ impl Passes {
             let mut lease = self.gate.clone().identify(request).await?.into_inner();
             Ok::<_, Status>((lease.message().await?, lease))
         };
-        let (granted, mut lease) = tokio::time::timeout(ANSWER_LIMIT, asking)
+        let (granted, mut lease) = withy_system::timeout(ANSWER_LIMIT, asking)
             .await
             .unwrap_or_else(|_| Err(Status::deadline_exceeded("it gave no answer")))?;
         let mut granted = granted.ok_or(Unidentified::Unknown)?;

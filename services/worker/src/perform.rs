@@ -19,6 +19,8 @@ use crate::stream::Stream;
 use crate::walls::{self, Walls};
 use crate::{Options, WorkerError, attempt, check, checkout, rebase};
 
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+
 /// What makes a job's sites. It has one for its work, and a new one for each commit that it checks.
 pub struct Sites<'a> {
     pub job: &'a Job,
@@ -84,10 +86,11 @@ impl Sites<'_> {
         let of_repair = self.job.name_of_repair().filter(|_| self.job.goes_on_in_place());
         let names: Vec<_> = [self.job.name()].into_iter().chain(of_repair).collect();
         let slot = Slot::acquire(&self.pool.0, kind, &names).await?;
-        if self.job.is_on_server() {
-            // Caches, kept folders and the seed are all written by a run's code, and the next run may be anyone's.
-            slot.dedicate_to(&self.job.run).await?;
-        }
+        // Caches, kept folders and the seed are not synced, so a power cut may have spoilt those of an earlier boot.
+        let boot = tokio::fs::read_to_string(BOOT_ID).await.unwrap_or_default();
+        // A run's code writes them, and a server's next run may be anyone's.
+        let run = if self.job.is_on_server() { self.job.run.as_str() } else { "" };
+        slot.dedicate_to(&(boot + run)).await?;
         Ok(slot)
     }
 

@@ -35,11 +35,13 @@ impl Walls {
         let (user_env, pass, slot) =
             (job.environment.clone(), settings.env.clone(), slot.path().to_owned());
         let (checkout, state) = (job.repository.root.clone(), state.to_owned());
+        let rules = job.settings.permissions.rules.clone();
         let furnished = tokio::task::spawn_blocking(move || {
             let home =
                 user_env.iter().rfind(|(name, _)| name == "HOME").map(|(_, it)| Path::new(it));
             let closed =
-                Closed::with(&Vec::from_iter([&*checkout, &state].into_iter().chain(home)));
+                Closed::with(&Vec::from_iter([&*checkout, &state].into_iter().chain(home)))
+                    .and(&rules.hidden_paths(home));
             let furnished = grants::furnish(&Furnishing {
                 user_env: &user_env,
                 pass: &pass,

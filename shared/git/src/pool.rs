@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use withy_system::blocking;
 
 use crate::error::AtPath;
-use crate::slot::{LOCK, OWNER, RUN, try_lock};
+use crate::slot::{LOCK, OWNER, TENANT, try_lock};
 use crate::worktree::{ASIDE, STAMP};
 use crate::{GitError, SlotKind, git_dir};
 
@@ -184,7 +184,7 @@ fn ownership(slot: &Path) -> Result<SlotState, GitError> {
 /// Removes all of a slot but its lock, which the caller must hold.
 pub(crate) fn empty(slot: &Path) -> Result<(), GitError> {
     // These go first, so that a half-removed tree is never taken for a job's work or used again.
-    let marks = [slot.join(STAMP), slot.join(OWNER), slot.join(RUN)];
+    let marks = [slot.join(STAMP), slot.join(OWNER), slot.join(TENANT)];
     marks.iter().chain(&contents(slot)?).try_for_each(|path| git_dir::remove(path))
 }
 

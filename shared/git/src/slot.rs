@@ -10,8 +10,8 @@ use crate::{git_dir, pool};
 /// Names the job whose work in the slot may not be stored yet.
 pub(crate) const OWNER: &str = "owner";
 
-/// Names the only run whose jobs have used the slot, where runs are kept apart.
-pub(crate) const RUN: &str = "run";
+/// Names what all the jobs that have used the slot have in common.
+pub(crate) const TENANT: &str = "tenant";
 
 pub(crate) const LOCK: &str = "lock";
 
@@ -70,15 +70,15 @@ impl Slot {
         .await
     }
 
-    /// Empties the slot, unless all that is in it is of this run.
-    pub async fn dedicate_to(&self, run: &str) -> Result<(), GitError> {
-        let (slot, run, is_own) = (self.path.clone(), run.to_owned(), self.is_own);
+    /// Empties the slot, unless all that is in it is of this tenant, or it was kept for the job.
+    pub async fn dedicate_to(&self, tenant: &str) -> Result<(), GitError> {
+        let (slot, tenant, is_own) = (self.path.clone(), tenant.to_owned(), self.is_own);
         blocking(move || {
-            if is_own || fs::read_to_string(slot.join(RUN)).is_ok_and(|last| last == run) {
+            if is_own || fs::read_to_string(slot.join(TENANT)).is_ok_and(|last| last == tenant) {
                 return Ok(());
             }
             pool::empty(&slot)?;
-            git_dir::replace(&slot.join(RUN), run.as_bytes())
+            git_dir::replace(&slot.join(TENANT), tenant.as_bytes())
         })
         .await
     }

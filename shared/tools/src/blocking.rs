@@ -2,7 +2,8 @@
 
 use std::{
     io::{self, Read},
-    time::{Duration, Instant},
+    pin::pin,
+    time::Duration,
 };
 
 use tokio_util::sync::CancellationToken;
@@ -14,7 +15,6 @@ pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// Tells blocking work when to give up.
 pub(crate) struct Stop {
     cancel: CancellationToken,
-    deadline: Instant,
 }
 
 /// Runs `work`, which is told to stop on `cancel`, at the time limit, or if this is dropped.
@@ -22,15 +22,22 @@ pub(crate) async fn run<T: Send + 'static>(
     cancel: &CancellationToken,
     work: impl FnOnce(&Stop) -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {
-    let stop = Stop { cancel: cancel.child_token(), deadline: Instant::now() + TIME_LIMIT };
-    let _on_drop = stop.cancel.clone().drop_guard();
-    let result = tokio::task::spawn_blocking(move || work(&stop)).await?;
+    let stop = Stop { cancel: cancel.child_token() };
+    let stopper = stop.cancel.clone().drop_guard();
+    let mut working = pin!(tokio::task::spawn_blocking(move || work(&stop)));
+    let result = match withy_system::timeout(TIME_LIMIT, &mut working).await {
+        Ok(result) => result?,
+        Err(_) => {
+            drop(stopper);
+            working.await?
+        }
+    };
     if cancel.is_cancelled() { Err(ToolError::Cancelled) } else { result }
 }
 
 impl Stop {
     pub(crate) fn is_due(&self) -> bool {
-        self.cancel.is_cancelled() || Instant::now() >= self.deadline
+        self.cancel.is_cancelled()
     }
 
     /// Makes a reader fail once it is time to stop, however large its file is.

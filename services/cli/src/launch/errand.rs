@@ -131,6 +131,10 @@ impl Gate for Purse {
         Ok(v1::Recorded {}.into())
     }
 
+    async fn record_connection(&self, _: Request<v1::Token>) -> Said<v1::Recorded> {
+        Ok(v1::Recorded {}.into())
+    }
+
     async fn record_refusal(&self, _: Request<v1::Refusal>) -> Said<v1::Recorded> {
         Ok(v1::Recorded {}.into())
     }

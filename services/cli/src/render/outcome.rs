@@ -94,6 +94,12 @@ pub fn steps(run: &Run, delivery: &Delivery) -> Vec<Step> {
     if let Some(task) = telling.find(|task| task.status.is_failure()) {
         let dashes = if task.id.starts_with('-') { "-- " } else { "" };
         steps.push((format!("withy logs {id} {dashes}{}", task.id), "see what went wrong"));
+        if task.commit.is_none() && !task.files.is_empty() {
+            steps.push((
+                format!("withy diff {id} {dashes}{}", task.id),
+                "see the work that was refused",
+            ));
+        }
     }
     if run.head != run.base {
         steps.push((format!("withy diff {id}"), "review the changes"));

@@ -12,7 +12,7 @@ use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, Client, Config};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 use withy_proto::{Pulse, root_cause};
 
 use self::pods::Standing;
@@ -104,7 +104,7 @@ impl Cluster {
 
     /// Resolves once it is clear that no worker will dial in.
     async fn watch(&self, name: &str, order: &Order<'_>) -> Absence {
-        let deadline = Instant::now() + self.patience;
+        let mut waited = Duration::ZERO;
         loop {
             sleep(LOOK_INTERVAL).await;
             let cause = match self.standing(name).await {
@@ -120,7 +120,8 @@ impl Cluster {
                 }
                 Standing::Waiting(cause) => cause,
             };
-            if Instant::now() >= deadline {
+            waited += LOOK_INTERVAL;
+            if waited >= self.patience {
                 return (Failure::Unplaced, cause);
             }
         }

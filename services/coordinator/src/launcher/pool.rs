@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use withy_git::RepositoryId;
 use withy_proto::Pulse;
 use withy_telemetry::{TraceId, metrics};
@@ -99,7 +99,8 @@ impl Pool {
             repository: order.repository().clone(),
             label: order.label.map(str::to_owned),
         };
-        let mut last_seen = Instant::now();
+        // Counted in looks, so that a freeze adds nothing.
+        let mut absence = Duration::ZERO;
         // A worker can go away just as it is chosen.
         loop {
             let (welcome, mut arrival) = oneshot::channel();
@@ -109,11 +110,12 @@ impl Pool {
                 if let Ok(arrived) = timeout(LOOK_INTERVAL, &mut arrival).await {
                     break arrived;
                 }
+                absence += LOOK_INTERVAL;
                 if self.lock().workers.values().any(|(member, _)| member.meets(&need)) {
-                    last_seen = Instant::now();
-                } else if last_seen.elapsed() >= self.patience {
+                    absence = Duration::ZERO;
+                } else if absence >= self.patience {
                     return Err((Failure::Unplaced, need.unmet()));
-                } else if last_seen.elapsed() >= QUIET_ABSENCE {
+                } else if absence >= QUIET_ABSENCE {
                     (order.warn)(format!("a job is waiting, since {}", need.unmet()));
                 }
             };

@@ -95,7 +95,7 @@ impl Bill {
         );
         let settling =
             self.gate.settle(v1::Settlement { call: self.number, tokens, failure: self.failure });
-        let settled = tokio::time::timeout(SETTLE_LIMIT, settling).await;
+        let settled = withy_system::timeout(SETTLE_LIMIT, settling).await;
         if !matches!(settled, Ok(Ok(_))) {
             tracing::warn!(call = self.number, ?settled, "a model call could not be settled");
         }

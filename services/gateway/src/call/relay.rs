@@ -7,11 +7,12 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use withy_model::Meter;
+use withy_system::{expiry, timeout};
 
 use super::bill::Bill;
 use crate::upstream::{Answer, Call, Slot};
@@ -26,7 +27,7 @@ const QUEUED_PIECES: usize = 16;
 struct Outlet<'a> {
     pieces: mpsc::Sender<io::Result<Bytes>>,
     lease_ended: &'a CancellationToken,
-    deadline: Instant,
+    overtime: BoxFuture<'static, ()>,
 }
 
 pub(super) async fn relay(
@@ -37,7 +38,7 @@ pub(super) async fn relay(
     client: oneshot::Sender<Response>,
 ) {
     let (pieces, queue) = mpsc::channel(QUEUED_PIECES);
-    let outlet = Outlet { pieces, lease_ended, deadline: Instant::now() + STREAM_LIMIT };
+    let mut outlet = Outlet { pieces, lease_ended, overtime: Box::pin(expiry(STREAM_LIMIT)) };
     let headers = std::mem::take(&mut answer.headers);
     let _ = client.send((answer.status, headers, body(queue)).into_response());
 
@@ -95,18 +96,19 @@ fn body(queue: mpsc::Receiver<io::Result<Bytes>>) -> Body {
 
 impl Outlet<'_> {
     /// Returns whether the client is still taking the reply.
-    async fn send(&self, piece: Bytes) -> bool {
-        piece.is_empty() || matches!(self.watch(self.pieces.send(Ok(piece))).await, Some(Ok(())))
+    async fn send(&mut self, piece: Bytes) -> bool {
+        let pieces = self.pieces.clone();
+        piece.is_empty() || matches!(self.watch(pieces.send(Ok(piece))).await, Some(Ok(())))
     }
 
     /// Waits for `work`, unless the client hangs up, the lease ends or a time limit is met.
-    async fn watch<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    async fn watch<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             () = self.lease_ended.cancelled() => None,
             () = self.pieces.closed() => None,
-            () = sleep_until(self.deadline.min(Instant::now() + IDLE_LIMIT)) => None,
-            done = work => Some(done),
+            () = &mut self.overtime => None,
+            done = timeout(IDLE_LIMIT, work) => done.ok(),
         }
     }
 }

@@ -16,8 +16,9 @@ use hyper::upgrade::Upgraded;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use withy_plan::Host;
+use withy_system::timeout;
 
 use super::Failure;
 use super::decide::{Listed, Target};

@@ -19,12 +19,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::copy_bidirectional;
-use tokio::time::timeout;
 use tokio_util::either::Either;
 use withy_plan::{Host, HostPattern};
 use withy_proto::Link;
 use withy_proto::v1::Refusal;
 use withy_proto::v1::gate_client::GateClient;
+use withy_system::timeout;
 
 use self::decide::{Listed, Refused, Target};
 use self::dial::{Hop, dial, proxy_for, tunnel_through};

@@ -18,7 +18,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use bytes::Bytes;
 use reqwest::{Client, Url};
 use tower::util::BoxService;
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::{ServiceBuilder, ServiceExt};
 use withy_model::{Api, Endpoint, Format};
 use withy_proto::v1;
 
@@ -154,14 +154,15 @@ impl Call {
 }
 
 fn stack(call: &Arc<Call>) -> BoxService<Arc<Call>, (Answer, Slot), Failure> {
-    let late = Failure::late(call);
     ServiceBuilder::new()
         .boxed()
         .retry(Backoff::new(call.target.retries))
         // Below retry, so that a call that is backing off holds no slot, and every attempt heeds the shared wait.
         .layer_fn(|inner| Throttled::new(&call.target.throttle, inner))
-        .map_err(move |error: BoxError| error.downcast().map_or(late, |failure| *failure))
-        // Lowest, so that waiting for a slot does not use up the time limit.
-        .timeout(call.first_byte_limit)
-        .service_fn(attempt::attempt)
+        // The time limit is lowest, so that waiting for a slot does not use it up.
+        .service_fn(async |call: Arc<Call>| {
+            let answer =
+                withy_system::timeout(call.first_byte_limit, attempt::attempt(call.clone())).await;
+            answer.unwrap_or_else(|_| Err(Failure::late(&call)))
+        })
 }

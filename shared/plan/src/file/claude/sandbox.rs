@@ -1,7 +1,5 @@
-//! Reads what Claude Code's own sandbox closes. In a worktree that becomes deny rules, and beyond it withy's sandbox is
-//! closed already, so there it only has to stay so.
+//! Reads what Claude Code's own sandbox closes. That becomes deny rules, and no grant of withy's sandbox may open it.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -10,9 +8,6 @@ use withy_policy::{Effect, Rule};
 use super::{ClaudeFile, Owner, Reader};
 use crate::error::{quote, quote_path};
 use crate::{PlanError, Settings, permissions};
-
-/// The folders that every command can read.
-const SYSTEM: [&str; 6] = ["/bin", "/etc", "/lib", "/proc", "/sys", "/usr"];
 
 /// What files close, each with the key and the file that say so.
 #[derive(Clone, Default)]
@@ -74,7 +69,7 @@ fn covers(pattern: &str, host: &str) -> bool {
 
 impl Reader<'_> {
     pub(super) fn sandbox(&self, top: &Value, file: &mut ClaudeFile) -> Result<(), PlanError> {
-        let (sandbox, mut still_open) = (&top["sandbox"], BTreeSet::new());
+        let sandbox = &top["sandbox"];
         let by = |key: &str| format!("`{key}` in {}", self.origin.name);
         for (key, tool) in [("denyRead", "Read"), ("denyWrite", "Edit")] {
             for text in self.texts(&sandbox["filesystem"], key)? {
@@ -98,14 +93,9 @@ impl Reader<'_> {
                     file.closed.unwritable.push((path, by(key)));
                     continue;
                 }
-                if SYSTEM.iter().any(|folder| path.starts_with(folder)) {
-                    still_open.insert(text.to_owned());
-                }
                 file.closed.unreadable.push((path, by(key)));
             }
         }
-        let what = "`denyRead` stops a call that names these, but a program can read what all users can there";
-        file.warnings.extend(self.warning(what, &still_open));
         for pattern in self.texts(top, "ignorePatterns")? {
             self.deny("ignorePatterns", &format!("Read({pattern})"), file)?;
         }
