@@ -51,7 +51,7 @@ fn a_thousand_turns_fit_a_small_window_in_flat_memory() {
         if turn % 100 == 99 { step.behind(&hundreds[turn / 100]) } else { step }
     });
 
-    let running = world.start(task);
+    let running = world.start(plan([task]).with("limits.default_budget = false"));
     let memory = gates.map(|gate| {
         gate.wait_for(1);
         let memory = world.worker_memory();

@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::kit::*;
 
+const TRUST: &[&str] = &["--json", "--trust"];
 const SECRET: &str = "canary-0123456789";
 
 fn with_included_secret() -> World {
@@ -23,7 +24,7 @@ fn a_secret_of_an_included_file_reaches_no_model_and_no_repository() {
     let world = with_included_secret();
     let script = [bash("cat .env; cp .env copy"), finish("Done.")];
 
-    let run = world.run(plan([world.agent("a", script)]).without_repairs()).exits(1);
+    let run = world.run_with(plan([world.agent("a", script)]).without_repairs(), TRUST).exits(1);
     world.withy("fetch").exits(0);
 
     assert_contains(world.model.told("a", 1), "HOST=db.example");
@@ -35,10 +36,21 @@ fn a_secret_of_an_included_file_reaches_no_model_and_no_repository() {
 }
 
 #[test]
+fn a_value_that_the_base_has_too_is_no_secret() {
+    let world = with_included_secret();
+    world.repo.commit(&[("defaults", SECRET)]);
+    let script = [bash("cat defaults; cp .env copy"), finish("Done.")];
+
+    world.run_with(world.agent("a", script), TRUST).exits(0);
+
+    assert_contains(world.model.told("a", 1), SECRET);
+}
+
+#[test]
 fn work_with_a_secret_is_withheld_by_a_coordinator_that_never_had_the_keys() {
     let mut world = with_included_secret();
     let gate = world.gate();
-    let running = world.start(world.agent("a", [bash("cp .env copy"), bash(&gate)]));
+    let running = world.start_with(world.agent("a", [bash("cp .env copy"), bash(&gate)]), TRUST);
     gate.wait_for(1);
     world.stop_coordinator(Signal::KILL);
     running.wait().exits(3);
@@ -56,7 +68,7 @@ fn work_lands_without_a_secret_that_its_agent_took_out_again() {
     let world = with_included_secret();
     let script = [bash("cp .env copy"), finish("Done."), write("copy", "mended"), finish("Done.")];
 
-    assert_eq!(world.run(world.agent("a", script)).exits(0).landed("copy"), "mended");
+    assert_eq!(world.run_with(world.agent("a", script), TRUST).exits(0).landed("copy"), "mended");
     assert_lacks(objects(&world), SECRET);
 }
 

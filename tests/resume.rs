@@ -79,6 +79,9 @@ fn a_killed_worker_is_replaced_and_its_work_survives() {
     let script = [bash("echo once >> log"), write("more", "").behind(&gate), finish("Done.")];
     let running = world.start(world.agent("a", script));
     gate.wait_for(1);
+    until("the snapshot was stored", || {
+        !world.repo.sh("find ../state/stores -path '*/snapshots/*'").is_empty()
+    });
 
     world.kill_worker();
     gate.wait_for(2).open();

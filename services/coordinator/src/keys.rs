@@ -1,10 +1,14 @@
 //! Which of a client's variables, and which values in its included files, are keys.
 
+use std::collections::BTreeSet;
+
 use withy_plan::Settings;
 use withy_policy::{Redactor, names_a_secret, secret_values};
 use withy_proto::v1;
 
 use crate::belongings::Belongings;
+use crate::spec::Spec;
+use crate::store::Store;
 
 /// A shorter secret would be found by chance.
 const MIN_SECRET_BYTES: usize = 8;
@@ -14,15 +18,36 @@ pub struct Keys {
     pub hidden: Redactor,
     /// For work. What the user handed to commands with `sandbox.env` is theirs to have written down.
     pub kept_from_landing: Redactor,
+    /// Those of included files, which commands can read and print.
+    pub kept_from_models: Vec<String>,
 }
 
 /// What may be in no commit of a run that a client brings these for.
 pub fn kept_from_landing(brought: v1::Belongings, settings: &Settings) -> Redactor {
-    Keys::new(&Some(brought).try_into().unwrap_or_default(), settings).kept_from_landing
+    let belongings = Some(brought).try_into().unwrap_or_default();
+    Keys::with(&belongings, settings, Vec::from_iter(of_included_files(&belongings)))
+        .kept_from_landing
+}
+
+fn of_included_files(belongings: &Belongings) -> BTreeSet<String> {
+    let texts = belongings
+        .files
+        .iter()
+        .filter_map(|it| Some((&it.path, str::from_utf8(&it.content).ok()?)));
+    texts.flat_map(|(file, text)| secret_values(file, text)).collect()
 }
 
 impl Keys {
-    pub fn new(belongings: &Belongings, settings: &Settings) -> Self {
+    pub async fn new(belongings: &Belongings, spec: &Spec, store: &Store) -> Self {
+        let mut included = of_included_files(belongings);
+        // A value that the base has too is no secret, and an agent must see the files that have it as they are.
+        let sought = included.iter().map(|value| value.clone().into_bytes()).collect();
+        let public = store.bare.texts_in(&spec.base, sought).await.unwrap_or_default();
+        included.retain(|value| !public.contains(value.as_bytes()));
+        Self::with(belongings, spec.plan.settings(), Vec::from_iter(included))
+    }
+
+    fn with(belongings: &Belongings, settings: &Settings, mut included: Vec<String>) -> Self {
         let of_providers = belongings.provider_keys(settings);
         let names = belongings.environment.keys().filter_map(|name| name.to_str());
         let (passed, others): (Vec<_>, Vec<_>) = names
@@ -32,11 +57,8 @@ impl Keys {
             names.into_iter().filter_map(|name| belongings.key(name)).collect()
         };
         let (passed, mut withheld) = (values(passed), values(others));
-        let texts = belongings
-            .files
-            .iter()
-            .filter_map(|it| Some((&it.path, str::from_utf8(&it.content).ok()?)));
-        withheld.extend(texts.flat_map(|(file, text)| secret_values(file, text)));
+        included.retain(|key| !passed.contains(key));
+        withheld.extend(included.clone());
         withheld.retain(|key| !passed.contains(key));
         withheld.extend(of_providers);
         withheld.extend(
@@ -45,6 +67,7 @@ impl Keys {
         Self {
             hidden: Redactor::new([withheld.clone(), passed].concat()),
             kept_from_landing: Redactor::new(withheld),
+            kept_from_models: included,
         }
     }
 }

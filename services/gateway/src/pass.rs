@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
+use withy_policy::Redactor;
 use withy_proto::Link;
 use withy_proto::v1;
 use withy_proto::v1::gate_client::GateClient;
@@ -28,6 +29,8 @@ pub(crate) struct Pass {
     pub hosts: Vec<String>,
     /// The user's proxy and certificate variables.
     pub network: BTreeMap<String, String>,
+    /// For the secrets that its commands can read.
+    pub redactor: Redactor,
     /// Cancelled when the lease ends, or the coordinator or the gateway does.
     pub ended: CancellationToken,
     /// What its calls have shown about estimates of their input.
@@ -94,6 +97,7 @@ impl Passes {
             search: granted.search,
             hosts: granted.hosts,
             network: granted.network.into_iter().collect(),
+            redactor: Redactor::new(granted.redacted),
             ended: CancellationToken::new(),
             correction: Correction::default(),
         });

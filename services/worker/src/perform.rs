@@ -198,6 +198,10 @@ impl Prepared<'_> {
         if let Some(read_only) = &site.read_only {
             read_only.close().await;
         }
+        if matches!(result, Err(WorkerError::Snapshot { .. })) {
+            // Without this, the agent only has to redo its last turn.
+            let _ = site.worktree.vouch().await;
+        }
         // Keys are not redacted there. If this fails, the slot's next job empties it.
         let _ = site.worktree.empty_folder(OUTPUTS);
         result

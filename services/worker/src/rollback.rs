@@ -11,7 +11,7 @@ use crate::{WorkerError, agent};
 /// This must come before the slot is kept or a snapshot is taken, as either hides the loss from a later lease.
 pub async fn reconcile(site: &mut Site<'_>, attempt: &Attempt) -> Result<Transcript, WorkerError> {
     let mut transcript = attempt.transcript.clone();
-    if agent::opening(attempt).is_some() {
+    if site.worktree.is_vouched_for() || agent::opening(attempt).is_some() {
         return Ok(transcript);
     }
     let added = transcript.roll_back(site.job.snapshot_entries);

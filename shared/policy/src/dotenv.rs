@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::names_a_secret;
+use crate::redact::MIN_KEY_BYTES;
 
 /// `NAME=value`, `name: value` and `"name": "value"`.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
@@ -28,14 +29,11 @@ pub fn secret_values(file: &Path, text: &str) -> Vec<String> {
         && text.split_whitespace().count() == 1;
     let values =
         named.chain(passwords).map(|value| value.as_str()).chain(is_one_key.then(|| text.trim()));
-    values.filter(|value| could_be_key(value)).map(str::to_owned).collect()
-}
-
-/// A plain word such as `postgres` stands all over a project, and `${OTHER}` is no value.
-fn could_be_key(value: &str) -> bool {
-    let has_digit = value.contains(|c: char| c.is_ascii_digit());
-    !value.starts_with('$')
-        && (value.len() >= 12 || value.len() >= 8 && has_digit && value.parse::<u64>().is_err())
+    // A short word such as `postgres` stands all over a project, and `${OTHER}` is no value.
+    values
+        .filter(|value| value.len() >= MIN_KEY_BYTES && !value.starts_with('$'))
+        .map(str::to_owned)
+        .collect()
 }
 
 fn regex(pattern: &str) -> Regex {
@@ -49,10 +47,13 @@ mod tests {
     #[test]
     fn only_what_is_named_as_a_secret_and_could_be_one_is_found() {
         let text = "\u{feff}export API_KEY='first key of two' # note\r\nDB_PASSWORD=postgres\nHOST=db.internal.example\n\
-                    URL=postgres://app:s3cretpass@db/app\nKEY_FILE=/etc/app/signing.pem\nTOKEN=${OTHER_VARIABLE}\n\
+                    URL=postgres://app:s3cret-password@db/app\nKEY_FILE=/etc/app/signing.pem\nTOKEN=${OTHER_VARIABLE}\n\
                     {\"clientSecret\": \"second-key-0123\"}\nauth-token: third-key-0123\n";
         let found = secret_values(Path::new(".env"), text);
-        assert_eq!(found, ["first key of two", "second-key-0123", "third-key-0123", "s3cretpass"]);
+        assert_eq!(
+            found,
+            ["first key of two", "second-key-0123", "third-key-0123", "s3cret-password"]
+        );
         assert_eq!(
             secret_values(Path::new("config/master.key"), "0123abcd0123abcd\n"),
             ["0123abcd0123abcd"]

@@ -11,7 +11,7 @@ use regex::bytes::Regex;
 
 const MARK: &str = "[redacted]";
 /// A shorter key is a placeholder, and would match ordinary words.
-const MIN_KEY_BYTES: usize = 12;
+pub(crate) const MIN_KEY_BYTES: usize = 12;
 /// A job's token is worth nothing outside its run.
 const JOB_TOKEN_PREFIX: &[u8] = b"withy-";
 /// What may stand between the lines of a private key: its headers, indentation, line numbers, a file's name.

@@ -25,3 +25,8 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }
+
+/// Syncs every disk. It can take seconds.
+pub fn sync_disks() {
+    rustix::fs::sync();
+}

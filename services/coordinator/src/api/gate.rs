@@ -24,7 +24,9 @@ impl v1::gate_server::Gate for Gate {
         let pass = self.find(&request.get_ref().secret)?;
         let end = stream::pending().take_until(pass.ended.clone().cancelled_owned());
         Ok(Response::new(
-            stream::iter([Ok(write_pass(&pass.access, pass.trace_id()))]).chain(end).boxed(),
+            stream::iter([Ok(write_pass(&pass.access, pass.trace_id(), pass.kept_from_models()))])
+                .chain(end)
+                .boxed(),
         ))
     }
 

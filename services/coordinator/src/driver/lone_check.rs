@@ -37,7 +37,7 @@ pub async fn check(
         let trace = trace::lease_context(&run, lease);
         let errand = Errand::Check(check);
         (
-            Arc::new(Context::new(&run, services, inbox).0),
+            Arc::new(Context::new(&run, services, inbox).await.0),
             Assignment {
                 spec,
                 lease,

@@ -176,6 +176,10 @@ impl Pass {
         self.context.trace_id.to_string()
     }
 
+    pub fn kept_from_models(&self) -> Vec<String> {
+        self.context.keys.kept_from_models.clone()
+    }
+
     pub async fn record_connection(&self) {
         if self.is_agents {
             self.context.tell_and_store(Input::Fetched(self.lease)).await;

@@ -6,7 +6,7 @@ use withy_proto::v1::admission::Answer;
 use crate::machine::{Admission, CallId, Usage};
 use crate::providers::{Access, Upstream};
 
-pub fn write_pass(access: &Access, trace_id: String) -> v1::Pass {
+pub fn write_pass(access: &Access, trace_id: String, redacted: Vec<String>) -> v1::Pass {
     let write = |Upstream { endpoint, concurrency, retries }: &Upstream| v1::Upstream {
         api: endpoint.api.name().to_owned(),
         base_url: endpoint.base_url.clone(),
@@ -25,6 +25,7 @@ pub fn write_pass(access: &Access, trace_id: String) -> v1::Pass {
         search: access.search.clone(),
         network: access.network.clone(),
         trace_id,
+        redacted,
     }
 }
 

@@ -13,6 +13,7 @@ use crate::{Checkout, GitError, Slot, Worktree, git_dir};
 
 /// The folder, beside the slots, that keeps the files of damaged ones.
 pub(crate) const ASIDE: &str = "damaged";
+const VOUCHED: &str = "vouched";
 
 /// What tells a worktree's folder from one that was emptied, or made anew in its place.
 pub(super) struct Landmarks {
@@ -36,19 +37,39 @@ impl Landmarks {
 }
 
 impl Worktree {
-    /// Goes on in a slot that `holds_own_work`, if it is sound and has the files of `checkout`. Else it gets those anew,
-    /// since a crash may have emptied or cut any that differs, and this also gives where its own were put.
+    /// Lets the job's next worker believe files that no snapshot has. No command may be running.
+    pub async fn vouch(&self) -> Result<(), GitError> {
+        let mark = self.slot.path.join(SNAPSHOTS).join(VOUCHED);
+        withy_system::blocking(move || {
+            withy_system::durable::sync_disks();
+            // An empty file mostly fits on a full disk.
+            File::create(&mark).map(drop).at(&mark)
+        })
+        .await
+    }
+
+    /// Whether it may have files that are newer than `checkout`'s, which its last worker vouched for.
+    pub fn is_vouched_for(&self) -> bool {
+        self.is_vouched_for
+    }
+
+    /// Goes on in a slot that `holds_own_work`, if it is sound, and is vouched for or has the files of `checkout`. Else it gets
+    /// those anew, since a crash may have emptied or cut any that differs, and this also gives where its own were put.
     pub async fn recover(
         slot: Slot,
         checkout: &Checkout,
     ) -> Result<(Self, Option<PathBuf>), GitError> {
         let found = Self::new(slot, checkout);
+        let is_vouched_for = fs::remove_file(found.slot.path.join(SNAPSHOTS).join(VOUCHED)).is_ok();
         if !found.is_sound().await? {
             git_dir::remove(&found.slot.path.join(STAMP))?;
             let aside = found.set_aside(&[PathBuf::new()])?;
             return Ok((Self::check_out(found.slot, checkout).await?, aside));
         }
         let mut found = Self::take_over(found.slot, checkout).await?;
+        if is_vouched_for {
+            return Ok((Self { is_vouched_for, ..found }, None));
+        }
         let mut differing = found.differing_files().await?;
         if differing.is_empty() {
             return Ok((found, None));
