@@ -113,8 +113,9 @@ impl Drop for Slot {
     }
 }
 
+/// A name that a power cut has emptied would keep the slot for nobody, for ever.
 fn owner(slot: &Path) -> Option<String> {
-    fs::read_to_string(slot.join(OWNER)).ok()
+    fs::read_to_string(slot.join(OWNER)).ok().filter(|name| !name.is_empty())
 }
 
 pub(crate) fn try_lock(slot: &Path) -> Result<Option<File>, GitError> {

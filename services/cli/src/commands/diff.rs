@@ -26,7 +26,11 @@ impl Args {
         let Found { client, run, .. } = self.run.find().await?;
         let task = self.task.map(|id| lookup::task(&run, &id)).transpose()?;
         let nothing = match task {
-            Some(task) if task.commit.is_none() => format!("Task {} has no changes.", task.id),
+            Some(task)
+                if task.commit.is_none() && (task.files.is_empty() || !task.status.has_ended()) =>
+            {
+                format!("Task {} has no changes.", task.id)
+            }
             None if run.head == run.base => format!("Run {} has landed no changes.", run.id),
             _ => {
                 let patch = client.diff(&run, task.map(|task| task.id.as_str())).await?;

@@ -61,14 +61,17 @@ impl Bare {
 
 /// Removes the loose objects that a power cut has left empty, which git would take as present. Says whether there were any.
 pub(crate) fn remove_empty(objects: &Path) -> bool {
+    empty_in(objects).filter(|file| fs::remove_file(file).is_ok()).count() > 0
+}
+
+pub(crate) fn empty_in(objects: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
     let folders = entries(objects).filter(|folder| folder.file_name().len() == 2);
-    let files = folders.flat_map(|folder| entries(&folder.path()));
+    let files = folders.flat_map(move |folder| entries(&folder.path()));
     // One that is being written has another kind of name.
     let named =
         files.filter(|file| file.file_name().as_encoded_bytes().iter().all(u8::is_ascii_hexdigit));
-    let empty = named.filter(|file| file.metadata().is_ok_and(|it| it.len() == 0));
-    empty.filter(|file| fs::remove_file(file.path()).is_ok()).count() > 0
+    named.filter(|file| file.metadata().is_ok_and(|it| it.len() == 0)).map(|file| file.path())
 }
 
 fn path_of(objects: &Path, object: Oid) -> PathBuf {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::{INDEX, SNAPSHOTS, STAMP, TREE};
 use crate::error::AtPath;
+use crate::objects::secure;
 use crate::program::{fields, path_of};
 use crate::{Checkout, GitError, Slot, Worktree, git_dir};
 
@@ -110,13 +111,17 @@ impl Worktree {
     /// It only reads, so that a full disk does not pass for damage.
     async fn is_sound(&self) -> Result<bool, GitError> {
         let commands = self.jobs_git_dir();
-        let parts = [
-            self.slot.path.join(INDEX),
-            commands.join("HEAD"),
-            commands.join("objects"),
-            commands.join("refs"),
-        ];
-        if !parts.iter().all(|part| part.exists()) || is_garbled(&commands.join(INDEX)) {
+        let (slot, head) = (&self.slot.path, commands.join("HEAD"));
+        // A power cut empties the files that were written last, and the stamp is the last of a checkout's.
+        let is_there = |file: &PathBuf| fs::metadata(file).is_ok_and(|it| it.len() > 0);
+        let stores = [commands.join("objects"), slot.join(SNAPSHOTS).join("objects")];
+        if ![slot.join(INDEX), slot.join(STAMP), head].iter().all(is_there)
+            || stores
+                .iter()
+                .any(|objects| !objects.exists() || secure::empty_in(objects).next().is_some())
+            || !has_whole_refs(&commands.join("refs"))
+            || is_garbled(&commands.join(INDEX))
+        {
             return Ok(false);
         }
         let call = self.git.call("diff-index --cached --name-only");
@@ -151,6 +156,14 @@ impl Worktree {
         }
         Ok(Some(aside))
     }
+}
+
+fn has_whole_refs(folder: &Path) -> bool {
+    let is_whole = |entry: fs::DirEntry| match entry.metadata() {
+        Ok(found) if found.is_dir() => has_whole_refs(&entry.path()),
+        found => found.is_ok_and(|it| it.len() > 0),
+    };
+    fs::read_dir(folder).is_ok_and(|entries| entries.flatten().all(is_whole))
 }
 
 /// The job could have written this index, so no git of withy's reads it. A missing one is only empty.
