@@ -112,6 +112,24 @@ fn a_script_that_a_hook_runs_is_the_users_and_a_file_that_it_reads_is_the_works(
 }
 
 #[test]
+fn what_a_hooks_script_sources_is_the_users_too() {
+    let world = World::new();
+    world.repo.commit(&[
+        ("scripts/lint.sh", ". \"$(dirname \"$0\")/common\"\n"),
+        ("scripts/common", "touch ../users\n"),
+    ]);
+    hook(&world, ".git/hooks/pre-commit", "sh scripts/lint.sh");
+    world.run(command("a", "echo 'touch ../agents' > scripts/common")).exits(0);
+
+    world.withy("apply").exits(0);
+
+    assert_eq!(
+        ["users", "agents"].map(|it| world.repo.path.with_file_name(it).exists()),
+        [true, false]
+    );
+}
+
+#[test]
 fn what_a_hook_generates_is_committed_or_else_put_back() {
     let world = World::new();
     world.repo.commit(&[("index", "")]);

@@ -64,6 +64,77 @@ fn work_with_a_secret_is_withheld_by_a_coordinator_that_never_had_the_keys() {
 }
 
 #[test]
+fn a_key_that_was_found_stays_one_after_it_is_changed() {
+    let world = with_included_secret();
+    let gate = world.gate();
+    let script = [bash("cp .env copy"), bash(&gate), bash("echo more >> copy"), finish("Done.")];
+    let running = world.start_with(plan([world.agent("a", script)]).without_repairs(), TRUST);
+    gate.wait_for(1);
+    running.stop(Signal::INT).exits(130);
+    world.repo.write(".env", "SHOP_TOKEN=another-0123456789\n");
+
+    world.withy("resume --json").exits(1).has("a", "failed");
+
+    assert_lacks(objects(&world), SECRET);
+}
+
+#[test]
+fn a_secret_does_not_pass_through_git_lfs() {
+    let world = with_included_secret();
+    world.repo.commit(&[(".gitattributes", "*.csv filter=lfs\n")]);
+    world.repo.sh(
+        r#"git config filter.lfs.clean 'cat >> "$(git config lfs.storage)/kept"; echo pointer'"#,
+    );
+
+    let run = world.run_with(command("a", "cp .env dump.csv; echo open > b.csv"), TRUST).exits(1);
+
+    assert_contains(world.withy("logs last a").stdout + &run.task("a").to_string(), "dump.csv");
+    assert_eq!(world.repo.sh("cat .git/lfs/kept").lines().next(), Some("open"));
+    assert_lacks(world.repo.sh("cat .git/lfs/kept"), SECRET);
+}
+
+#[test]
+fn what_was_built_from_another_branch_is_gone() {
+    let world = World::new();
+    world.repo.commit(&[(".gitignore", "target\n")]);
+    world.repo.git("switch -qc private");
+    world.repo.commit(&[("plans", SECRET)]);
+    let look = || {
+        world
+            .run(command("a", "cat target/plans $XDG_CACHE_HOME/plans > seen || true"))
+            .landed("seen")
+    };
+    world
+        .run(command(
+            "a",
+            "mkdir -p target $XDG_CACHE_HOME; cp plans target; cp plans $XDG_CACHE_HOME",
+        ))
+        .exits(0);
+    world.repo.commit(&[("later", "")]);
+    assert_eq!(look(), SECRET.repeat(2));
+
+    world.repo.git("switch -q main");
+
+    assert_eq!(look(), "");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_repositorys_other_checkouts_are_closed() {
+    let mut world = World::new();
+    world.repo.write("untracked", SECRET);
+    world.repo.git("worktree add -q ../linked");
+    let main = world.repo.path.clone();
+    world.enter("linked");
+    let task = command("a", format!("cat {0:?}/untracked {0:?}/.git/HEAD > seen || true", main));
+
+    let run =
+        world.run(plan([task]).with(&format!("sandbox.read = [{:?}]", main.parent().unwrap())));
+
+    assert_eq!(run.exits(0).landed("seen"), "");
+}
+
+#[test]
 fn work_lands_without_a_secret_that_its_agent_took_out_again() {
     let world = with_included_secret();
     let script = [bash("cp .env copy"), finish("Done."), write("copy", "mended"), finish("Done.")];
@@ -88,12 +159,15 @@ fn include_dirty_commits_no_key() {
     let mut world = World::new();
     world.set_env("SHOP_TOKEN", SECRET);
     world.repo.sh(&format!("echo {SECRET} >> README.md; echo {SECRET} > notes; echo fine > other"));
+    world.repo.write(".env", "STRIPE_SECRET=canary-of-its-own\n");
 
     let run = world.run_with(command("a", "touch a"), &["--json", "--include-dirty"]).exits(0);
 
     assert_eq!(run.files(), ["README.md", "a", "other"]);
-    assert_contains(&run["warnings"], "README.md, notes");
-    assert_lacks(objects(&world), SECRET);
+    assert_contains(&run["warnings"], "README.md, .env, notes");
+    world.withy("apply").exits(0);
+    assert_lacks(objects(&world), "canary");
+    assert_contains(world.repo.sh("cat README.md a"), SECRET);
 }
 
 #[test]

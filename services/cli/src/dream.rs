@@ -7,8 +7,8 @@ use withy_plan::{Budget, ModelName, Sources};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::launch::errand::Errand;
 use crate::launch::models;
+use crate::launch::question::LoneCall;
 use crate::repository::Repository;
 use crate::terminal::{self, Tone};
 use crate::trust::Trust;
@@ -79,8 +79,8 @@ async fn ask(
     let mut settings = withy_plan::load_settings(sources)?;
     settings.budget = settings.budget.min(left);
     let endpoint = models::endpoint(&settings, model.provider(), &[])?;
-    let errand = Errand { endpoint, model, settings: &settings, time: MODEL_LIMIT };
-    let reply = errand.ask(format!("{TASK}\n\n{}", shown.join("\n"))).await?;
+    let call = LoneCall { endpoint, model, settings: &settings, time: MODEL_LIMIT };
+    let reply = call.ask(format!("{TASK}\n\n{}", shown.join("\n"))).await?;
     let (text, spent) = (reply.text(), reply.usage.input_tokens + reply.usage.output_tokens);
     terminal::note(|page| {
         page.line(Tone::Faint, &format!("{model} has gone over the memory, for {spent} tokens."))

@@ -30,11 +30,10 @@ pub fn kept_from_landing(brought: v1::Belongings, settings: &Settings) -> Redact
 }
 
 fn of_included_files(belongings: &Belongings) -> BTreeSet<String> {
-    let texts = belongings
-        .files
-        .iter()
-        .filter_map(|it| Some((&it.path, str::from_utf8(&it.content).ok()?)));
-    texts.flat_map(|(file, text)| secret_values(file, text)).collect()
+    let files = belongings.files.iter();
+    files
+        .flat_map(|file| secret_values(&file.path, &String::from_utf8_lossy(&file.content)))
+        .collect()
 }
 
 impl Keys {
@@ -44,6 +43,7 @@ impl Keys {
         let sought = included.iter().map(|value| value.clone().into_bytes()).collect();
         let public = store.bare.texts_in(&spec.base, sought).await.unwrap_or_default();
         included.retain(|value| !public.contains(value.as_bytes()));
+        included.extend(store.found_keys().await);
         Self::with(belongings, spec.plan.settings(), Vec::from_iter(included))
     }
 

@@ -21,7 +21,7 @@ pub struct Spec {
     pub uncommitted: Vec<String>,
     /// The ignored files that `.worktreeinclude` gave every job when the run began.
     pub included: Vec<String>,
-    /// Whether it is planned from the report of a run in which an agent read the web or an MCP server.
+    /// Whether it is planned from the report of a run in which an agent read outside content.
     pub is_exposed: bool,
     pub warnings: Vec<String>,
     pub hosting: Option<Hosting>,

@@ -9,11 +9,12 @@ use withy_git::{Bare, Changes, FileChange, GitError, Merge, NewCommit, ObjectId}
 
 use withy_plan::Task;
 use withy_policy::Redactor;
+use withy_system::durable;
 
 use crate::Home;
 use crate::driver::Assignment;
 use crate::firewall::Report;
-use crate::machine::{Car, Fix, Rivalry, Stack, Work};
+use crate::machine::{Car, Fix, Rivalry, Stack, Work, bounds};
 use crate::message::{Style, commit_message, fix_message, fix_subject, task_subject};
 use crate::spec::{RunId, Spec};
 
@@ -28,6 +29,8 @@ const SUBJECTS: usize = 6;
 pub struct Store {
     pub bare: Bare,
     spec: Arc<Spec>,
+    /// The file that lists the keys which were found in its work.
+    found_keys: PathBuf,
 }
 
 /// A task's work, ready to be merged.
@@ -43,6 +46,7 @@ impl Store {
         Self {
             bare: Bare::at(home.store(&spec.repository.id), spec.repository.borrowed.clone())
                 .deferring_drivers(&spec.repository.checkout),
+            found_keys: home.found_keys(&spec.id),
             spec,
         }
     }
@@ -103,21 +107,27 @@ impl Store {
                 start,
             )
             .await?;
-        let is_withheld = self.is_withheld(snapshot);
+        let is_withheld =
+            self.is_withheld(snapshot) || bounds::excess(&files, &[], task.limits).is_some();
         if is_withheld {
             self.withhold(&commit).await?;
         }
         Ok(Work { start: start.clone(), commit, files, is_withheld })
     }
 
-    /// Marks a snapshot whose files may never reach the user's repository. The keys that tell so are not stored, and the
-    /// coordinator that makes work of it may not have them.
+    /// Marks a snapshot whose files may never reach the user's repository. A coordinator that cancels the run has no keys.
     pub async fn withhold(&self, snapshot: &ObjectId) -> Result<(), GitError> {
         self.pin(&format!("withheld/{snapshot}"), snapshot).await
     }
 
     pub fn is_withheld(&self, snapshot: &ObjectId) -> bool {
         self.bare.has_ref(&format!("{RUN_REFS}/{}/withheld/{snapshot}", self.spec.id))
+    }
+
+    /// The keys that `leaks` has found. They stay keys if the run goes on with other variables or included files.
+    pub async fn found_keys(&self) -> Vec<String> {
+        let text = tokio::fs::read_to_string(&self.found_keys).await.unwrap_or_default();
+        text.lines().map(str::to_owned).collect()
     }
 
     /// The files in which a change gains a secret that the base has nowhere.
@@ -133,6 +143,13 @@ impl Store {
             gained = &gained - &self.bare.texts_in(&self.spec.base, gained.clone()).await?;
         }
         files.retain(|(_, [_, new])| !new.is_disjoint(&gained));
+        if !gained.is_empty() {
+            let (path, lines) =
+                (self.found_keys.clone(), gained.iter().flat_map(|key| [key, &b"\n"[..]].concat()));
+            let lines = Vec::from_iter(lines);
+            let stored = withy_system::blocking(move || durable::append(&path, &lines)).await;
+            stored.map_err(|cause| GitError::Io { path: self.found_keys.clone(), cause })?;
+        }
         Ok(files.into_iter().map(|(path, _)| path).collect())
     }
 

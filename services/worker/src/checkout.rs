@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use withy_git::{Bare, Checkout, Hides, Mirror, ObjectId, Pool, Slot, SlotKind, Spool, Worktree};
 use withy_plan::Action;
+use withy_policy::{Redactor, secret_values};
 
 use crate::WorkerError;
 use crate::job::{Check, Job, Work};
@@ -82,6 +83,11 @@ pub async fn make_worktree(
         && job
             .attempt()
             .is_some_and(|attempt| matches!(attempt.task.action, Action::Prompt { .. }));
+    let included = job
+        .included
+        .iter()
+        .flat_map(|file| secret_values(&file.path, &String::from_utf8_lossy(&file.content)));
+    let keys = Redactor::new(included.collect());
     let checkout = Checkout {
         launchers: walls.for_git(job, &slot, mirror)?,
         hides: hides(job, &slot).filter(|_| is_agent),
@@ -98,6 +104,7 @@ pub async fn make_worktree(
         max_file_bytes: u64::from(
             job.task().map_or(job.settings.limits, |task| task.limits).max_file_mib,
         ) << 20,
+        secrets: Arc::new(move |content| keys.secrets(content)),
         env: walls.env.clone(),
     };
     // An agent goes on from what its last worker left, but anything else can only be done again from the start.

@@ -90,7 +90,7 @@ impl Sites<'_> {
         let boot = tokio::fs::read_to_string(BOOT_ID).await.unwrap_or_default();
         // A run's code writes them, and a server's next run may be anyone's.
         let run = if self.job.is_on_server() { self.job.run.as_str() } else { "" };
-        slot.dedicate_to(&(boot + run)).await?;
+        slot.dedicate_to(&(boot + run), &self.mirror).await?;
         Ok(slot)
     }
 
@@ -199,7 +199,7 @@ impl Prepared<'_> {
             read_only.close().await;
         }
         if matches!(result, Err(WorkerError::Snapshot { .. })) {
-            // Without this, the agent only has to redo its last turn.
+            // If this fails too, the agent is rolled back by one turn.
             let _ = site.worktree.vouch().await;
         }
         // Keys are not redacted there. If this fails, the slot's next job empties it.

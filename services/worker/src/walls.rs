@@ -34,20 +34,21 @@ impl Walls {
         let proxy = job.gateway.host_and_port().map(|(host, port)| (host.to_owned(), port));
         let (user_env, pass, slot) =
             (job.environment.clone(), settings.env.clone(), slot.path().to_owned());
-        let (checkout, state) = (job.repository.root.clone(), state.to_owned());
+        let (repository, state) = (job.repository.clone(), state.to_owned());
         let rules = job.settings.permissions.rules.clone();
         let furnished = tokio::task::spawn_blocking(move || {
             let home =
                 user_env.iter().rfind(|(name, _)| name == "HOME").map(|(_, it)| Path::new(it));
-            let closed =
-                Closed::with(&Vec::from_iter([&*checkout, &state].into_iter().chain(home)))
-                    .and(&rules.hidden_paths(home));
+            let own = [repository.folders(), vec![state]].concat();
+            let own = Vec::from_iter(own.iter().map(PathBuf::as_path));
+            let closed = Closed::with(&Vec::from_iter(own.iter().copied().chain(home)))
+                .and(&rules.hidden_paths(home));
             let furnished = grants::furnish(&Furnishing {
                 user_env: &user_env,
                 pass: &pass,
                 home: &slot.join("home"),
                 caches: &caches,
-                off_limits: &[&checkout, &state],
+                off_limits: &own,
                 proxy: proxy.as_ref().map(|(host, port)| (host.as_str(), *port)),
             });
             furnished.map(|furnished| (furnished, closed))

@@ -2,9 +2,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// How the system, and git, say that a write found no room.
-const NO_ROOM: [&str; 4] =
-    ["no space left on device", "disk quota exceeded", "disc quota exceeded", "out of diskspace"];
+/// How the system, and git, say that a write found no room. For a file of a worktree or an index, git gives no cause.
+const NO_ROOM: [&str; 7] = [
+    "no space left on device",
+    "disk quota exceeded",
+    "disc quota exceeded",
+    "out of diskspace",
+    "unable to write file",
+    "unable to write new index file",
+    "unable to write new_index file",
+];
 
 const KILLED: &str = "was ended by SIGKILL";
 

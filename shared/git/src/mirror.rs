@@ -42,7 +42,7 @@ pub struct Mirror {
     pub(crate) path: PathBuf,
     pub(crate) start: ObjectId,
     pub(crate) pool: Pool,
-    base: ObjectId,
+    pub(crate) base: ObjectId,
     refs: Refs,
     filled: Arc<OnceCell<()>>,
     _in_use: Arc<File>,
@@ -120,6 +120,12 @@ impl Mirror {
     /// The folder that whoever borrows from the mirror must be able to read.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(crate) async fn base_reaches(&self, commit: &str) -> bool {
+        let call =
+            self.source.git.call("merge-base --is-ancestor").args([commit, self.base.as_str()]);
+        commit == self.base.as_str() || call.run().await.is_ok()
     }
 
     /// The folder that has the submodules' histories.

@@ -123,7 +123,7 @@ impl UsedSlot {
             let Some(lock) = try_lock(&slot)? else { return Ok(false) };
             let is_as_seen = ownership(&slot)? == seen;
             if is_as_seen {
-                empty(&slot)?;
+                empty(&slot, &[])?;
             }
             let _ = lock.unlock();
             Ok(is_as_seen)
@@ -181,11 +181,15 @@ fn ownership(slot: &Path) -> Result<SlotState, GitError> {
     }
 }
 
-/// Removes all of a slot but its lock, which the caller must hold.
-pub(crate) fn empty(slot: &Path) -> Result<(), GitError> {
+/// Removes all of a slot but what is `spared` and its lock, which the caller must hold.
+pub(crate) fn empty(slot: &Path, spared: &[&str]) -> Result<(), GitError> {
     // These go first, so that a half-removed tree is never taken for a job's work or used again.
     let marks = [slot.join(STAMP), slot.join(OWNER), slot.join(TENANT)];
-    marks.iter().chain(&contents(slot)?).try_for_each(|path| git_dir::remove(path))
+    let mut paths = marks
+        .into_iter()
+        .chain(contents(slot)?)
+        .filter(|path| !spared.iter().any(|it| path.ends_with(it)));
+    paths.try_for_each(|path| git_dir::remove(&path))
 }
 
 fn contents(slot: &Path) -> Result<Vec<PathBuf>, GitError> {

@@ -26,6 +26,24 @@ pub struct Profile {
     pub submodules: Vec<Submodule>,
 }
 
+impl Profile {
+    /// The user's git directory and all of its checkouts, on this machine. It blocks.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let Some(common) = self.borrowed.objects.as_deref().and_then(Path::parent) else {
+            return vec![self.root.clone()];
+        };
+        let linked = std::fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
+        let links = linked.filter_map(|it| {
+            Some(it.path().join(std::fs::read_to_string(it.path().join("gitdir")).ok()?.trim_end()))
+        });
+        let tops = links
+            .chain([common.to_owned()])
+            .filter(|it| it.ends_with(".git"))
+            .filter_map(|it| Some(it.parent()?.to_owned()));
+        tops.chain([self.root.clone(), common.to_owned()]).collect()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Submodule {
     /// Its folder, from the top of the outermost repository.

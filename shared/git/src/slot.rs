@@ -5,12 +5,13 @@ use withy_system::blocking;
 
 use crate::GitError;
 use crate::error::AtPath;
-use crate::{git_dir, pool};
+use crate::worktree::TREE;
+use crate::{Mirror, git_dir, pool};
 
 /// Names the job whose work in the slot may not be stored yet.
 pub(crate) const OWNER: &str = "owner";
 
-/// Names what all the jobs that have used the slot have in common.
+/// Names the base of the slot's last job, and what all of its jobs have in common.
 pub(crate) const TENANT: &str = "tenant";
 
 pub(crate) const LOCK: &str = "lock";
@@ -70,15 +71,21 @@ impl Slot {
         .await
     }
 
-    /// Empties the slot, unless all that is in it is of this tenant, or it was kept for the job.
-    pub async fn dedicate_to(&self, tenant: &str) -> Result<(), GitError> {
-        let (slot, tenant, is_own) = (self.path.clone(), tenant.to_owned(), self.is_own);
+    /// Empties the slot, unless all that is in it is of this tenant. A task's slot must also have served only bases that the
+    /// mirror's reaches, since its caches tell of what was built. One that was kept for the job keeps its files, to be set aside.
+    pub async fn dedicate_to(&self, tenant: &str, mirror: &Mirror) -> Result<(), GitError> {
+        let (slot, is_own) = (self.path.clone(), self.is_own);
+        let last = tokio::fs::read_to_string(slot.join(TENANT)).await.unwrap_or_default();
+        let is_fit = match last.split_once(' ').filter(|(_, last)| *last == tenant) {
+            Some((base, _)) => self.kind == SlotKind::Check || mirror.base_reaches(base).await,
+            None => false,
+        };
+        let note = format!("{} {tenant}", mirror.base);
         blocking(move || {
-            if is_own || fs::read_to_string(slot.join(TENANT)).is_ok_and(|last| last == tenant) {
-                return Ok(());
+            if !is_fit {
+                pool::empty(&slot, if is_own { &[OWNER, TREE] } else { &[] })?;
             }
-            pool::empty(&slot)?;
-            git_dir::replace(&slot.join(TENANT), tenant.as_bytes())
+            git_dir::replace(&slot.join(TENANT), note.as_bytes())
         })
         .await
     }

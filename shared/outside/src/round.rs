@@ -25,8 +25,10 @@ use crate::guest::Stay;
 const MAX_LINE_BYTES: usize = 32 << 20;
 const ERROR_BYTES: usize = 8_000;
 const MAX_SESSION_BYTES: usize = 256;
-/// How often its files are saved. It may write without saying so.
+/// How often its files are saved at least, as it may write without saying so.
 const SAVE_EVERY: Duration = Duration::from_secs(20);
+/// After a save, the next waits this many times as long as that took, however much the program says.
+const SAVE_SPACING: u32 = 10;
 const PRINT_EVERY: Duration = Duration::from_secs(1);
 /// What it has left running may hold its output open.
 const DRAIN_LIMIT: Duration = Duration::from_millis(500);
@@ -106,10 +108,14 @@ pub(crate) async fn run<H: Host>(
     )
     .fuse();
     let (door, mut next_save) = (round.stay.guest.door, Instant::now() + SAVE_EVERY);
+    let mut earliest_save = Instant::now();
     let mut printing = interval(PRINT_EVERY);
     let exit = loop {
         tokio::select! {
-            Some(line) = lines.next() => round.read(line.ok().as_deref()).await?,
+            Some(line) = lines.next() => {
+                round.read(line.ok().as_deref()).await?;
+                next_save = next_save.min(earliest_save);
+            }
             Some(caller) = door.caller() => {
                 let secret = round.stay.guest.keys.token.clone();
                 round.waits.spawn(async { Wait::Hook(caller.hear(secret).await) });
@@ -122,8 +128,9 @@ pub(crate) async fn run<H: Host>(
             },
             _ = printing.tick() => round.stay.print(&round.dialect.printed()).await?,
             () = sleep_until(next_save), if round.stay.guest.tools.duty() == Duty::Work => {
+                let began = Instant::now();
                 round.stay.guest.host.snapshot().await?;
-                next_save = Instant::now() + SAVE_EVERY;
+                (earliest_save, next_save) = (began + began.elapsed() * SAVE_SPACING, Instant::now() + SAVE_EVERY);
             }
         }
     };

@@ -1,39 +1,86 @@
 //! Finds the secret values in a file of settings, such as `.env`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
-use crate::names_a_secret;
-use crate::redact::MIN_KEY_BYTES;
+use crate::redact::{MIN_KEY_BYTES, tokens};
+use crate::{Redactor, names_a_secret};
 
-/// `NAME=value`, `name: value` and `"name": "value"`.
+/// `NAME=value`, `name: value` and `"name": "value"`, anywhere in a line.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r#"([A-Za-z_][\w.-]*)["']?[ \t]*[=:][ \t]*(?:"([^"\r\n]*)"|'([^'\r\n]*)'|([^\s,;"'{}]+))"#,
     )
 });
-static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r#"://[^\s:/@"']*:([^\s/@"']+)@"#));
+/// `NAME=value` with no quotes, to the line's end or its comment.
+static LINE: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r#"(?mR)^[\u{feff} \t]*(?:export )?(\w+)[ \t]*=[ \t]*([^\s"'].*?)(?:[ \t]+#.*|[ \t]*)$"#)
+});
+/// A key in place of an address's user, as in Sentry's.
+static URL_KEY: LazyLock<Regex> = LazyLock::new(|| regex(r"://(\w{20,})@"));
 static WORD_BREAK: LazyLock<Regex> = LazyLock::new(|| regex("([a-z0-9])([A-Z])"));
 
-/// The values that a name or an address marks as secret, or all of a file that is one key.
-pub fn secret_values(file: &Path, text: &str) -> Vec<String> {
-    let is_secret = |name: &str| {
-        names_a_secret(&WORD_BREAK.replace_all(name, "${1}_$2").replace(['.', '-'], "_"))
-    };
-    let settings = SETTING.captures_iter(text).filter(|setting| is_secret(&setting[1]));
-    let named = settings.filter_map(|setting| setting.iter().skip(2).flatten().next());
-    let passwords = URL_PASSWORD.captures_iter(text).filter_map(|address| address.get(1));
-    let is_one_key = is_secret(&file.file_name().unwrap_or_default().to_string_lossy())
-        && text.split_whitespace().count() == 1;
-    let values =
-        named.chain(passwords).map(|value| value.as_str()).chain(is_one_key.then(|| text.trim()));
-    // A short word such as `postgres` stands all over a project, and `${OTHER}` is no value.
-    values
-        .filter(|value| value.len() >= MIN_KEY_BYTES && !value.starts_with('$'))
-        .map(str::to_owned)
-        .collect()
+/// Last words that name a secret in a file of settings, though not in an environment, which has `PWD`.
+const MORE_WORDS: [&str; 6] = ["PASS", "PWD", "PAT", "SALT", "AUTH", "CREDENTIALS"];
+const MIN_PASSWORD_BYTES: usize = 8;
+
+/// Whether people keep secrets in a file of this name.
+pub fn is_for_secrets(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let is_sample =
+        ["example", "sample", "template", "dist"].iter().any(|word| name.contains(word));
+    !is_sample
+        && (name.starts_with(".env")
+            || name.ends_with(".env")
+            || name == ".npmrc"
+            || name == ".pypirc")
+}
+
+/// The values that a name, an address or their own shape marks as secret, or all of a file that is one key.
+pub fn secret_values(file: &Path, text: &str) -> BTreeSet<String> {
+    let settings = SETTING.captures_iter(text).chain(LINE.captures_iter(text));
+    let named = settings.filter_map(|setting| secret_in(&setting));
+    let in_addresses =
+        URL_KEY.captures_iter(text).filter_map(|address| Some(address.get(1)?.as_str()));
+    let shaped = tokens(text.as_bytes()).filter_map(|place| text.get(place));
+    let is_one_key =
+        names_a_secret(&words(&file.file_name().unwrap_or_default().to_string_lossy()))
+            && text.split_whitespace().count() == 1;
+    let values = named.chain(in_addresses).chain(shaped).chain(is_one_key.then(|| text.trim()));
+    let private =
+        Redactor::default().secrets(text.as_bytes()).into_iter().flat_map(String::from_utf8);
+    values.filter(|value| value.len() >= MIN_KEY_BYTES).map(str::to_owned).chain(private).collect()
+}
+
+fn secret_in<'a>(setting: &Captures<'a>) -> Option<&'a str> {
+    let (name, value) = (words(&setting[1]), setting.iter().skip(2).flatten().next()?.as_str());
+    if name.contains("WEBHOOK") && value.starts_with("https://") {
+        return Some(value);
+    }
+    let is_variable = value.starts_with('$') && !setting[0].ends_with('\'');
+    let is_path = value.starts_with(['/', '.', '~']) && value.contains('.');
+    let is_mixed =
+        value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
+    let last = name.rsplit('_').next()?;
+    // `TOKEN_ISSUER` is no secret, and `SECRET_KEY_BASE` is.
+    let is_named =
+        MORE_WORDS.contains(&last) || names_a_secret(&name) && (names_a_secret(last) || is_mixed);
+    if !is_named || is_variable || is_path || value.contains("://") {
+        None
+    } else if value.len() >= MIN_KEY_BYTES {
+        Some(value)
+    } else {
+        // A short one could be met by chance, so it counts only with its name.
+        Some(setting.get(0)?.as_str()).filter(|_| is_mixed && value.len() >= MIN_PASSWORD_BYTES)
+    }
+}
+
+/// `clientSecret` and `client-secret` as `CLIENT_SECRET`.
+fn words(name: &str) -> String {
+    WORD_BREAK.replace_all(name, "${1}_$2").replace(['.', '-'], "_").to_ascii_uppercase()
 }
 
 fn regex(pattern: &str) -> Regex {
@@ -45,18 +92,33 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_is_named_as_a_secret_and_could_be_one_is_found() {
-        let text = "\u{feff}export API_KEY='first key of two' # note\r\nDB_PASSWORD=postgres\nHOST=db.internal.example\n\
-                    URL=postgres://app:s3cret-password@db/app\nKEY_FILE=/etc/app/signing.pem\nTOKEN=${OTHER_VARIABLE}\n\
-                    {\"clientSecret\": \"second-key-0123\"}\nauth-token: third-key-0123\n";
-        let found = secret_values(Path::new(".env"), text);
-        assert_eq!(
-            found,
-            ["first key of two", "second-key-0123", "third-key-0123", "s3cret-password"]
-        );
-        assert_eq!(
-            secret_values(Path::new("config/master.key"), "0123abcd0123abcd\n"),
-            ["0123abcd0123abcd"]
-        );
+    fn secrets_are_found_in_files_as_people_write_them() {
+        for (text, secret) in [
+            ("\u{feff}export API_KEY='first key of two' # note\r\n", "first key of two"),
+            ("URL=postgres://app:s3cret-password@db/app", "s3cret-password"),
+            ("{\"clientSecret\": \"second-key-0123\"}", "second-key-0123"),
+            ("auth-token: third-key-0123", "third-key-0123"),
+            ("SMTP_PASS=abc,defghijklm # note\r\n", "abc,defghijklm"),
+            ("SECRET_KEY='$2b$12$abcdefgh'", "$2b$12$abcdefgh"),
+            ("SECRET_KEY_BASE=0123abcd0123abcd", "0123abcd0123abcd"),
+            ("MYSQL_PWD=hunter2222", "MYSQL_PWD=hunter2222"),
+            ("GH=ghp_0123456789abcdefghij", "ghp_0123456789abcdefghij"),
+            ("SLACK_WEBHOOK_URL=https://example.com/T0/B0", "https://example.com/T0/B0"),
+            ("SENTRY_DSN=https://0123456789abcdef0123@example.com/1", "0123456789abcdef0123"),
+        ] {
+            assert_eq!(Vec::from_iter(secret_values(Path::new(".env"), text)), [secret]);
+        }
+        assert_eq!(secret_values(Path::new("config/master.key"), "0123abcd0123abcd\n").len(), 1);
+        let line = "QUJD".repeat(16);
+        let pem = format!("-----BEGIN PRIVATE KEY-----\n{line}\n-----END PRIVATE KEY-----\n");
+        assert!(secret_values(Path::new("dev.pem"), &pem).contains(&line));
+    }
+
+    #[test]
+    fn other_settings_are_no_secrets() {
+        let text = "DB_PASSWORD=postgres\nHOST=db.internal.example\nKEY_FILE=/etc/app/signing.pem\n\
+                    TOKEN=${OTHER_VARIABLE}\nJWT_TOKEN_ISSUER=http://localhost:3000\nTOKEN_AUDIENCE=my-company-api\n\
+                    GOOGLE_APPLICATION_CREDENTIALS=./service-account.json\n";
+        assert_eq!(secret_values(Path::new(".env"), text), BTreeSet::new());
     }
 }

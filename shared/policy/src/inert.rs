@@ -11,10 +11,10 @@ const COMMANDS: [(&str, &str); 5] = [
         r"(?i)\b((?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?|reopen(?:s|ed)?):?\s*)((?:issues?\s+)?(?:[\w./-]*[#!]\d+|GH-\d+|https?://\S+/\d+))",
         "$1(see $2)",
     ),
-    (r"(?i)\[((?:skip|no)[ _-]?\w+|\w+[ _-]?skip)\]", "($1)"),
+    (r"(?i)\[(skip[ -]\w+(?: \w+)?|\w+[ -]skip|no[ -]ci|skip_?ci|ci_?skip)\]", "($1)"),
     (r"\*\*\*(NO_CI)\*\*\*", "($1)"),
     // A space of no width leaves a name as it looks, and mentions nobody.
-    (r"(^|[^\w])@(\w)", "$1@\u{200b}$2"),
+    (r"(^|[^[:alnum:]])@(\w)", "$1@\u{200b}$2"),
     // A trailer, a note for release tools, a slash command, or the start of a patch.
     (
         r"(?m)^[ \t*|]*([A-Za-z]\w*(?:-\w+)+[ \t]*:|BREAKING CHANGES?\b|/[a-z_]+(?:\s|$)|---)",
@@ -55,8 +55,8 @@ mod tests {
                 "Done.\n> Co-authored-by: B\n> BREAKING CHANGE: x\n> /merge",
             ),
             (
-                "Note: fix UTF-8 in #4, at a[0]\n/api/notes is new",
-                "Note: fix UTF-8 in #4, at a[0]\n/api/notes is new",
+                "Note: fix UTF-8 in #4, at list[Node]\n/api/notes is new",
+                "Note: fix UTF-8 in #4, at list[Node]\n/api/notes is new",
             ),
         ] {
             assert_eq!([inert(said), inert(written)], [written; 2]);

@@ -114,7 +114,7 @@ pub fn names_a_secret(name: &str) -> bool {
         && !name.starts_with("GIT_CONFIG_KEY_")
 }
 
-fn tokens(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn tokens(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let found = TOKENS.iter().flat_map(move |shape| shape.captures_iter(bytes));
     let secrets = found.filter_map(|groups| groups.iter().skip(1).flatten().next());
     secrets

@@ -23,7 +23,15 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(content)?;
     file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
+}
+
+/// Adds to the end of a file, which it makes if need be.
+pub fn append(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut file = File::options().create(true).append(true).open(path)?;
+    file.write_all(content)?;
+    file.sync_all()
 }
 
 /// Syncs every disk. It can take seconds.

@@ -1,10 +1,12 @@
 //! The user's changes that agents will not see, since they start from a commit.
 
+use std::collections::BTreeSet;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use withy_git::{Edits, UserRepository};
 use withy_plan::{INCLUDE_LIST, ModelName, Plan, Sources, claude_settings};
+use withy_policy::{Redactor, is_for_secrets, secret_values};
 
 use crate::places::resolve;
 use crate::render::words;
@@ -115,6 +117,12 @@ fn is_only(path: &Path, inputs: &HashSet<PathBuf>) -> bool {
             && path.read_dir().is_ok_and(|mut entries| {
                 entries.all(|entry| entry.is_ok_and(|entry| is_only(&entry.path(), inputs)))
             })
+}
+
+/// The secrets in an uncommitted file: `keys`, and its own if it is one such as `.env`.
+pub fn secrets(keys: &Redactor, file: &Path, content: &[u8]) -> BTreeSet<Vec<u8>> {
+    let own = is_for_secrets(file).then(|| secret_values(file, &String::from_utf8_lossy(content)));
+    own.into_iter().flatten().map(String::into_bytes).chain(keys.secrets(content)).collect()
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod record;
 mod result;
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use withy_coordinator::Home;
@@ -21,6 +22,8 @@ use crate::terminal::{self, Tone, first_line};
 use crate::view::{RedCheck, Run, RunStatus, Task, Trial};
 use crate::{control, delivery};
 
+const TICK: Duration = Duration::from_secs(1);
+
 const OPEN_CHARS: usize = 6_000;
 const TRIED_TASKS: usize = 12;
 
@@ -35,7 +38,13 @@ pub struct Loop<'a> {
 impl Loop<'_> {
     /// Goes on from wherever it stands, and prints the result.
     pub async fn drive(mut self) -> Result<Exit> {
-        let (began, earlier) = (Instant::now(), self.record.state.elapsed);
+        let time = Cell::new((self.record.state.elapsed, Instant::now()));
+        // A longer wait since the last look was a freeze.
+        let elapsed = || {
+            let (before, looked) = time.get();
+            time.set((before + looked.elapsed().min(TICK * 2), Instant::now()));
+            time.get().0
+        };
         while self.record.state.ending.is_none() {
             let left = self
                 .record
@@ -46,19 +55,21 @@ impl Loop<'_> {
             let clock = self.record.folder.join(CLOCK);
             let keep_time = async {
                 loop {
-                    tokio::time::sleep(Duration::from_secs(1)).await;
-                    let _ =
-                        std::fs::write(&clock, (earlier + began.elapsed()).as_secs().to_string());
+                    tokio::time::sleep(TICK).await;
+                    let seconds = elapsed().as_secs();
+                    if left.is_some() {
+                        let _ = std::fs::write(&clock, seconds.to_string());
+                    }
                 }
             };
             let paused = tokio::select! {
                 paused = self.step(left) => paused,
-                never = keep_time, if left.is_some() => never,
+                never = keep_time => never,
             };
             let paused = paused.or_else(|error| {
                 if error.exit() == Exit::Interrupted { Ok(Some(error.exit())) } else { Err(error) }
             });
-            self.record.state.elapsed = earlier + began.elapsed();
+            self.record.state.elapsed = elapsed();
             self.record.save()?;
             if let Some(exit) = paused.map_err(|error| self.explain(error))? {
                 return self.show(exit).await;
@@ -142,7 +153,7 @@ impl Loop<'_> {
             self.record.state.results().next_back().is_some_and(|it| it.has_succeeded),
         );
         let holds = match &until {
-            Some(until) => tokio::time::timeout(
+            Some(until) => withy_system::timeout(
                 time_left.unwrap_or(Duration::MAX),
                 self.try_goal(&spec, until),
             )
@@ -274,7 +285,7 @@ impl Loop<'_> {
     ) -> Result<Stopped> {
         let mut round = std::pin::pin!(round);
         let cancel = async {
-            tokio::time::sleep(time_left.unwrap_or(Duration::MAX)).await;
+            withy_system::expiry(time_left.unwrap_or(Duration::MAX)).await;
             let order = async || {
                 let run = self.client.run(None, id).await?;
                 self.client.cancel_as(&run, "its loop's time limit".to_owned()).await
@@ -294,7 +305,7 @@ impl Loop<'_> {
         delivery::fetch(self.client, &self.repository.git, &run).await?;
         let line = |task: &Task| {
             let said = if task.is_exposed {
-                "(left out, as it had read the web or an MCP server)"
+                "(left out, as it had read outside content)"
             } else {
                 &task.summary
             };

@@ -142,18 +142,11 @@ impl Record {
     }
 
     pub fn save(&self) -> Result<()> {
-        let (state, scratch) = (
-            serde_json::to_string(&self.state).expect("it is plain data"),
-            self.folder.join("scratch"),
-        );
+        let state = serde_json::to_string(&self.state).expect("it is plain data");
         let mut files = [(STATE, state), (PROGRESS, self.state.progress())].into_iter();
         let saved = files.try_for_each(|(name, text)| {
-            // The state is the loop's only record of what it has spent, so a power cut must not empty it.
-            fs::write(&scratch, text)?;
-            File::open(&scratch)?.sync_all()?;
-            fs::rename(&scratch, self.folder.join(name))
+            withy_system::durable::replace(&self.folder.join(name), text.as_bytes())
         });
-        let saved = saved.and_then(|()| File::open(&self.folder)?.sync_all());
         saved.map_err(|error| failed(&self.folder, &error))
     }
 }

@@ -66,7 +66,7 @@ impl Entry {
                 (name, None) => format!("The loop {name} has paused, in run {}.", run.id),
             },
             Self::Note(note) => format!(
-                "The note {} waits to be kept, as its agent had read the web or an MCP server.",
+                "The note {} waits to be kept, as its agent had read outside content.",
                 note.id
             ),
             Self::Alert(Alert { subject, text }) => {

@@ -189,9 +189,7 @@ impl Measure<'_> {
         }
         attempt.leaks = self.leaks().await?;
         attempt.oversized.extend(self.oversized(task.limits).await?);
-        if !attempt.leaks.is_empty()
-            || bounds::excess(&files, &attempt.oversized, task.limits).is_some()
-        {
+        if !attempt.leaks.is_empty() || !attempt.oversized.is_empty() {
             self.store.withhold(self.files).await?;
         }
         let work = self.store.commit_work(task, &attempt.report, start, self.files, files).await?;

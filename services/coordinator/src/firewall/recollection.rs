@@ -57,7 +57,7 @@ pub fn archived(run: &Run) -> String {
     let tasks = run.counted().take(ARCHIVED_TASKS).map(|task| {
         let (state, id) = (&run.tasks[task], &run.planned(task).id);
         let said = if run.is_exposed(task) {
-            "Its summary is left out, as it had read the web or an MCP server."
+            "Its summary is left out, as it had read outside content."
         } else {
             state.report.summary()
         };

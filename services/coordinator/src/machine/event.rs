@@ -133,7 +133,7 @@ pub enum Event {
         task: usize,
         text: String,
     },
-    /// An agent has read the web or an MCP server.
+    /// An agent has read outside content.
     Exposed(usize),
     /// The loop whose last round this is has ended, for this reason.
     Concluded(String),

@@ -60,7 +60,7 @@ pub struct Run {
     pub(super) verdicts: HashMap<ObjectId, Verdict>,
     pub(super) by_status: BTreeMap<TaskStatus, BTreeSet<usize>>,
     pub(super) roster: Roster,
-    /// Whether any task has read the web or an MCP server. Most runs need look no further.
+    /// Whether any task has read outside content. Most runs need look no further.
     pub(super) has_exposure: bool,
 
     // The rest is not stored: a resumed run works it out again.

@@ -86,7 +86,7 @@ impl Tally {
 }
 
 impl Run {
-    /// Whether a task has read the web or an MCP server, or been briefed by an agent that has.
+    /// Whether a task has read outside content, or been briefed by an agent that has.
     pub fn is_exposed(&self, task: usize) -> bool {
         if !self.has_exposure || self.spec.is_exposed {
             return self.spec.is_exposed;
@@ -119,7 +119,7 @@ impl Step<'_> {
     }
 
     pub(super) fn on_fetch(&mut self, lease: Lease) {
-        if let Some(task) = self.attempted(lease).filter(|&task| self.run.is_agent(task)) {
+        if let Some(task) = self.attempted(lease) {
             self.expose(self.run.root(task));
         }
     }

@@ -41,7 +41,7 @@ pub struct TaskState {
     pub all_repairs: u32,
     /// The notes that its agent would have remembered, and the ids of those that were of use to it.
     pub proposed: Vec<String>,
-    /// Whether its agent, or a helper of its, has read the web or an MCP server.
+    /// Whether its agent, or a helper of its, has read outside content.
     pub has_read_outside: bool,
     /// How often the user or the supervisor has had it tried again.
     pub retries: u32,

@@ -84,10 +84,10 @@ fn section(title: &str, mut items: impl Iterator<Item = String>) -> Option<Strin
     (!shown.is_empty()).then(|| format!("## {title}\n\n{}{more}", shown.join("\n").trim_end()))
 }
 
-/// Keeps text from becoming HTML, a link, an image or a command once it is posted. Code spans show none of those.
+/// Keeps text from becoming HTML, a link, an image or a command once it is posted.
 fn escape(text: &str) -> String {
     let escape_prose = |prose: &str| {
-        let prose = withy_policy::inert(prose)
+        let prose = prose
             .replace('\\', "\\\\")
             .replace('&', "&amp;")
             .replace('<', "&lt;")
@@ -105,7 +105,8 @@ fn escape(text: &str) -> String {
             .map(|(at, part)| if at % 2 == 0 { escape_prose(part) } else { format!("`{part}`") });
         parts.collect()
     };
-    text.lines().map(escape_line).collect::<Vec<_>>().join("\n")
+    // A forge may make a commit's message of it, where a code span is no shield.
+    withy_policy::inert(text).lines().map(escape_line).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

@@ -43,6 +43,8 @@ pub struct Client {
     link: Link,
     /// Set if the coordinator is a team's server.
     pub terms: Option<Terms>,
+    /// Whether the coordinator is of this build's kind.
+    is_alike: bool,
 }
 
 /// A run's updates, until it has ended or paused. Dropping this pauses a run that the client owns.
@@ -59,6 +61,7 @@ impl Client {
         belongings: Option<v1::Belongings>,
         bond: Bond,
     ) -> Result<(Run, Updates), ClientError> {
+        self.may_give_work()?;
         let request = v1::StartRunRequest {
             spec: Some(spec),
             belongings,
@@ -77,6 +80,7 @@ impl Client {
         budget: Budget,
         bond: Bond,
     ) -> Result<(Run, Updates), ClientError> {
+        self.may_give_work()?;
         let request = v1::ResumeRunRequest {
             run: Some(run.into()),
             belongings,

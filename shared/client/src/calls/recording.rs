@@ -18,6 +18,12 @@ impl Client {
         plan.try_into().map_err(|_: PlanError| ClientError::Unreadable { what: "a plan" })
     }
 
+    /// The uncommitted files that a run's base lacks.
+    pub async fn uncommitted(&self, run: &Run) -> Result<Vec<PathBuf>, ClientError> {
+        let spec = answer(ANSWER_LIMIT, self.api().get_spec(v1::RunName::from(run))).await?;
+        Ok(spec.uncommitted.into_iter().map(PathBuf::from).collect())
+    }
+
     /// The top of the checkout that a run on this machine was started in.
     pub async fn checkout(&self, run: &Run) -> Result<PathBuf, ClientError> {
         let spec = answer(ANSWER_LIMIT, self.api().get_spec(v1::RunName::from(run))).await?;

@@ -29,7 +29,7 @@ pub struct Terms {
 impl Client {
     /// Also gives the coordinator's version, if it is not of this build's kind.
     pub async fn greet(link: Link) -> Result<(Self, Option<String>), Status> {
-        let mut client = Self { link, terms: None };
+        let mut client = Self { link, terms: None, is_alike: true };
         let v1::Version { version, server, protocol } =
             client.api().get_version(v1::GetVersionRequest {}).await?.into_inner();
         client.terms = server.map(|v1::ServerTerms { token, default_model, prices }| {
@@ -38,8 +38,17 @@ impl Client {
                 .filter_map(|(model, price)| Some((model, price.try_into().ok()?)));
             Terms { token, default_model, prices: prices.collect() }
         });
-        let is_alike = version == env!("CARGO_PKG_VERSION") && protocol == withy_proto::PROTOCOL;
-        Ok((client, (!is_alike).then_some(version)))
+        client.is_alike = version == env!("CARGO_PKG_VERSION") && protocol == withy_proto::PROTOCOL;
+        let version = (!client.is_alike).then_some(version);
+        Ok((client, version))
+    }
+
+    /// On this machine, a coordinator of another build only shows, pauses and ends runs.
+    pub(super) fn may_give_work(&self) -> Result<(), ClientError> {
+        let why = "the coordinator is of another build of withy: pause its runs, and start this command again";
+        (self.is_alike || self.terms.is_some())
+            .then_some(())
+            .ok_or_else(|| ClientError::Refused(why.to_owned()))
     }
 
     pub async fn is_lost(&self) -> bool {

@@ -119,7 +119,7 @@ pub struct Task {
     pub program: Option<String>,
     pub after: Vec<String>,
     pub tally: detail::Tally,
-    /// Whether it has read the web or an MCP server, or been briefed by an agent that has.
+    /// Whether it has read outside content, or been briefed by an agent that has.
     pub is_exposed: bool,
 }
 

@@ -12,7 +12,7 @@ use crate::error::AtPath;
 use crate::{Bare, GitError, ObjectId};
 
 impl Bare {
-    /// Does so for all that `commit` has beyond its parent. An object that is damaged is removed, so that it can be
+    /// Copies, reads back and syncs all that `commit` has beyond its parent. An object that is damaged is removed, so that it can be
     /// written again, and that is an error.
     pub async fn secure(&self, commit: &ObjectId) -> Result<(), GitError> {
         let (commit, own, folder) =

@@ -84,6 +84,7 @@ impl Site {
             keep: vec!["target".to_owned(), "node_modules".to_owned()],
             env: std::env::vars_os().collect(),
             max_file_bytes: u64::MAX,
+            secrets: std::sync::Arc::new(|_| Default::default()),
             launchers: None,
             hides: None,
         }

@@ -90,7 +90,7 @@ impl UserRepository {
     pub async fn edits_holding(
         &self,
         parent: &ObjectId,
-        find: impl Fn(&[u8]) -> BTreeSet<Vec<u8>>,
+        find: impl Fn(&Path, &[u8]) -> BTreeSet<Vec<u8>>,
     ) -> Result<Vec<PathBuf>, GitError> {
         let status =
             self.git.call("status --porcelain -z --no-renames --untracked-files=all").run().await?;
@@ -99,7 +99,8 @@ impl UserRepository {
             let is_fit = path
                 .symlink_metadata()
                 .is_ok_and(|it| it.is_file() && it.len() <= MAX_SEARCHED_BYTES);
-            Some((file, find(&fs::read(Some(path).filter(|_| is_fit)?).ok()?)))
+            let found = find(&file, &fs::read(Some(path).filter(|_| is_fit)?).ok()?);
+            Some((file, found))
         };
         let mut files: Vec<_> =
             super::output::uncommitted_in(&status).into_iter().filter_map(read).collect();

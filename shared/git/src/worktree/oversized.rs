@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::program::{Git, fields, joined, path_of};
+use crate::program::Git;
 use crate::{GitError, Worktree};
 
 impl Worktree {
@@ -25,13 +25,8 @@ impl Worktree {
         if large.is_empty() {
             return Ok(Vec::new());
         }
-        let names = joined(large.iter().map(|file| file.as_os_str().as_encoded_bytes()));
-        let filters = git.call("check-attr --stdin -z filter").input(names).run().await?;
-        for entry in
-            Vec::from_iter(fields(&filters)).chunks_exact(3).filter(|entry| entry[2] == b"lfs")
-        {
-            large.retain(|file| **file != path_of(entry[0]));
-        }
+        let in_lfs = self.in_lfs(git, &large).await?;
+        large.retain(|file| !in_lfs.contains(file));
         let gone = Vec::from_iter(changed.iter().filter(|file| size(file).is_none()));
         let (old_sizes, sizes_of_gone) =
             tokio::try_join!(sizes_in_index(git, &large), sizes_in_index(git, &gone))?;

@@ -46,7 +46,15 @@ impl Worktree {
         }
         let paths: Vec<_> = fields(&changed).map(path_of).collect();
         self.oversized = self.oversized_among(&self.git, &paths).await?;
-        changed = joined(fields(&changed).filter(|file| !self.oversized.contains(&path_of(file))));
+        let secret = self.secret_in_lfs(&paths).await?;
+        if let Some(file) = secret.first() {
+            self.omitted = Some(format!(
+                "{} has one of the user's keys, or a private key, which may never land",
+                file.display()
+            ));
+        }
+        let kept_out = [secret, self.oversized.clone()].concat();
+        changed = joined(fields(&changed).filter(|file| !kept_out.contains(&path_of(file))));
         // This spares git a second walk of the tree.
         let by_name = self
             .git
@@ -58,10 +66,8 @@ impl Worktree {
         // The index takes what it can, so that one path that git refuses does not cost the rest.
         let exclude =
             |file: &PathBuf| OsString::from_iter([":(exclude,literal)".as_ref(), file.as_os_str()]);
-        let call = self
-            .git
-            .call("add --all --ignore-errors -- .")
-            .args(self.oversized.iter().map(exclude));
+        let call =
+            self.git.call("add --all --ignore-errors -- .").args(kept_out.iter().map(exclude));
         if let (_, false, cause) = call.run_telling().await? {
             self.omitted = Some(cause);
         }

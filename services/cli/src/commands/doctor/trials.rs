@@ -10,7 +10,7 @@ use super::checks::{Config, Seen};
 use crate::client;
 use crate::error::{Error, Result};
 use crate::follow::listen_for_signals;
-use crate::launch::errand::Errand;
+use crate::launch::question::LoneCall;
 use crate::launch::{Request, Spec, models, outside};
 use crate::places;
 use crate::render::words;
@@ -50,8 +50,8 @@ pub fn endpoint(config: &Config) -> Result<(Option<(Endpoint, ModelName)>, Seen)
 
 pub async fn model(endpoint: Endpoint, name: &ModelName, settings: &Settings) -> Result<Seen> {
     let began = Instant::now();
-    let errand = Errand { endpoint, model: name, settings, time: MODEL_LIMIT };
-    errand.ask("Say OK, and nothing else.".to_owned()).await?;
+    let call = LoneCall { endpoint, model: name, settings, time: MODEL_LIMIT };
+    call.ask("Say OK, and nothing else.".to_owned()).await?;
     Ok((format!("{name} answered in {}", words::fine_duration(began.elapsed())), Vec::new()))
 }
 

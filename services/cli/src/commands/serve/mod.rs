@@ -75,8 +75,12 @@ impl Args {
             }
             Service::Hook => std::process::exit(withy_outside::knock().into()),
             Service::Keeper => {
-                withy_sandbox::keep()
-                    .map_err(|error| Error::new(error).context("the keeper failed"))?;
+                // An owner that has gone, as a client does that refuses a run while it probes, is no failure.
+                if let Err(error) = withy_sandbox::keep()
+                    && error.kind() != std::io::ErrorKind::BrokenPipe
+                {
+                    return Err(Error::new(error).context("the keeper failed"));
+                }
                 return Ok(Exit::Success);
             }
         };

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::scripts::{is_rooted, reached, run_by};
 use super::trees::ScratchIndex;
 use super::{Applier, ApplyError, Ending, Method, Patience, Proposal};
 use crate::error::AtPath;
@@ -24,19 +25,6 @@ const SETTINGS: [&str; 9] = [
     "lintstagedrc",
     "overcommit",
     "pre-commit-config",
-];
-
-/// The word after one of these, in a hook, is a script.
-#[rustfmt::skip]
-const RUNNERS: [&str; 14] = [
-    ".", "bash", "bun", "exec", "node", "perl", "php", "python", "python3", "ruby", "run", "sh", "source", "tsx",
-];
-
-/// The programs that take their commands from a file which a hook does not name.
-#[rustfmt::skip]
-const RECIPES: [(&str, &str); 6] = [
-    ("make", "Makefile"), ("just", "justfile"), ("npm", "package.json"), ("npx", "package.json"),
-    ("pnpm", "package.json"), ("yarn", "package.json"),
 ];
 
 /// The user's hooks, as they stand before the work is applied.
@@ -72,10 +60,12 @@ impl Applier<'_> {
             files_at_top(self.root).filter(|file| is_setting(file) && !scripts.is_empty());
         let text: String = texts.chain(managers.flat_map(fs::read_to_string)).collect();
         let run = run_by(&text);
+        let reached = reached(self.root, &top, &run);
         let is_hooks = |file: &&PathBuf| {
             let path = self.root.join(file);
             path.starts_with(&top) && top != self.root
                 || scripts.contains(&path)
+                || reached.contains(&path)
                 || !scripts.is_empty() && is_setting(file)
                 || run.iter().any(|word| word.ends_with(file) && (word == *file || is_rooted(word)))
         };
@@ -206,34 +196,4 @@ fn is_setting(file: &Path) -> bool {
 
 fn files_at_top(root: &Path) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-/// The paths that hooks run, and not those that they only look at.
-fn run_by(hooks: &str) -> Vec<PathBuf> {
-    let hooks = hooks.replace("git rev-parse --show-toplevel", "");
-    let lines = hooks.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let mut run = Vec::new();
-    for command in lines.flat_map(|line| line.split([';', '&', '|'])) {
-        let words = command.split_whitespace().filter(|word| !word.starts_with('-'));
-        let mut is_program = true;
-        for word in words.map(|word| word.replace(['"', '\'', ',', '}'], "")) {
-            let name = word.rsplit('/').next().unwrap_or_default();
-            if is_program || word.ends_with(".sh") {
-                run.push(word.trim_start_matches("./").into());
-            }
-            run.extend(
-                RECIPES.iter().filter(|(tool, _)| *tool == name).map(|(_, file)| file.into()),
-            );
-            let leads_in = ["!", "do", "if", "then"].contains(&name) || word.contains('=');
-            is_program = RUNNERS.contains(&name)
-                || ["entry:", "run:", "script:"].contains(&name)
-                || is_program && leads_in;
-        }
-    }
-    run
-}
-
-/// Whether a path in a hook begins with the top of the checkout, or with something that may stand for it.
-fn is_rooted(path: &Path) -> bool {
-    path.is_absolute() || path.to_string_lossy().contains(['$', ')', '`'])
 }

@@ -11,6 +11,7 @@ pub(crate) mod obstacles;
 mod patience;
 mod process_tree;
 mod propose;
+mod scripts;
 mod trees;
 
 use std::fs::{File, TryLockError};

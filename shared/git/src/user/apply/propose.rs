@@ -9,6 +9,8 @@ use crate::{GitError, ObjectId};
 pub struct Offer {
     pub base: ObjectId,
     pub head: ObjectId,
+    /// The uncommitted files that were kept out of `base`, and are not to be read now either.
+    pub withheld: Vec<std::path::PathBuf>,
 }
 
 /// How an offer is brought in.

@@ -89,8 +89,10 @@ impl Applier<'_> {
         head: &ObjectId,
         offer: &Offer,
     ) -> Result<(ObjectId, ScratchIndex), GitError> {
-        let edits =
-            self.repository.commit_edits(head, &Identity::default(), &HashSet::new(), &[]).await?;
+        let edits = self
+            .repository
+            .commit_edits(head, &Identity::default(), &HashSet::new(), &offer.withheld)
+            .await?;
         let index = self.scratch_index()?;
         index
             .git

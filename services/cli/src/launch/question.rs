@@ -17,7 +17,7 @@ use super::models::variable;
 use crate::error::{Error, Result};
 
 /// A question's model, and what it may take.
-pub struct Errand<'a> {
+pub struct LoneCall<'a> {
     pub endpoint: Endpoint,
     pub model: &'a ModelName,
     /// They give the price and the budget.
@@ -26,7 +26,7 @@ pub struct Errand<'a> {
 }
 
 /// Stands in for the coordinator, which keeps the bills of runs alone.
-struct Purse {
+struct LoneGate {
     token: String,
     pass: v1::Pass,
     price: Option<Price>,
@@ -35,7 +35,7 @@ struct Purse {
     spent: Mutex<(u64, f64)>,
 }
 
-impl Errand<'_> {
+impl LoneCall<'_> {
     pub async fn ask(self, question: String) -> Result<Reply> {
         let Self { endpoint, model, settings, time } = self;
         let failed = |cause: String| {
@@ -44,7 +44,7 @@ impl Errand<'_> {
         };
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(Error::new)?;
         let url = format!("http://{}", listener.local_addr().map_err(Error::new)?);
-        let purse = Purse::new(&endpoint, model, settings)?;
+        let purse = LoneGate::new(&endpoint, model, settings)?;
         let Endpoint { provider, api, key_env, .. } = &endpoint;
         let door = Endpoint::through_gateway(&url, &purse.token, provider, *api, key_env);
         let (channel, connections) = withy_proto::in_memory();
@@ -66,7 +66,7 @@ impl Errand<'_> {
     }
 }
 
-impl Purse {
+impl LoneGate {
     fn new(endpoint: &Endpoint, model: &ModelName, settings: &Settings) -> Result<Self> {
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).map_err(Error::new)?;
@@ -105,7 +105,7 @@ impl Purse {
 type Said<T> = std::result::Result<Response<T>, Status>;
 
 #[tonic::async_trait]
-impl Gate for Purse {
+impl Gate for LoneGate {
     type IdentifyStream = BoxStream<'static, std::result::Result<v1::Pass, Status>>;
 
     async fn identify(&self, token: Request<v1::Token>) -> Said<Self::IdentifyStream> {

@@ -1,0 +1,51 @@
+//! Looks at the files that Git LFS keeps, of which a snapshot has only pointers.
+
+use std::path::PathBuf;
+
+use crate::bare::texts_in;
+use crate::program::{Git, fields, joined, path_of};
+use crate::{GitError, Worktree};
+
+const MAX_SEARCHED_BYTES: u64 = 64 << 20;
+
+impl Worktree {
+    pub(super) async fn in_lfs(
+        &self,
+        git: &Git,
+        files: &[&PathBuf],
+    ) -> Result<Vec<PathBuf>, GitError> {
+        if !self.checkout.repository.checkout.filters().any(|filter| filter.name == "lfs") {
+            return Ok(Vec::new());
+        }
+        let names = joined(files.iter().map(|file| file.as_os_str().as_encoded_bytes()));
+        let filters = git.call("check-attr --stdin -z filter").input(names).run().await?;
+        let entries = Vec::from_iter(fields(&filters));
+        Ok(entries
+            .chunks_exact(3)
+            .filter(|entry| entry[2] == b"lfs")
+            .map(|entry| path_of(entry[0]))
+            .collect())
+    }
+
+    /// Those of the `changed` files whose secrets the filter would put in the user's LFS store.
+    pub(super) async fn secret_in_lfs(
+        &self,
+        changed: &[PathBuf],
+    ) -> Result<Vec<PathBuf>, GitError> {
+        let mut files = Vec::new();
+        for file in self.in_lfs(&self.git, &Vec::from_iter(changed)).await? {
+            let path = self.root.join(&file);
+            if path
+                .symlink_metadata()
+                .is_ok_and(|it| it.is_file() && it.len() <= MAX_SEARCHED_BYTES)
+            {
+                let found =
+                    (self.checkout.secrets)(&tokio::fs::read(path).await.unwrap_or_default());
+                if texts_in(&self.git, &self.checkout.start, found.clone()).await? != found {
+                    files.push(file);
+                }
+            }
+        }
+        Ok(files)
+    }
+}
