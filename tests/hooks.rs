@@ -154,6 +154,17 @@ fn an_untrusted_hook_changes_no_file_input_or_context_and_allows_nothing() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn an_untrusted_guard_that_first_writes_a_log_still_guards() {
+    let logs = "set -e; mkdir -p logs; echo seen >> README.md; cat > logs/call; rm README.md";
+    let world =
+        hooked("PreToolUse", "Write", &format!("{logs}; ! grep -q LICENSE logs/call || exit 2"));
+    let script = [write("LICENSE", ""), write("a", ""), finish("Done.")];
+
+    assert_eq!(world.run(world.agent("a", script)).exits(0).task("a")["files"], json!(["a"]));
+}
+
+#[test]
 fn an_untrusted_hook_is_given_no_ignored_file_and_never_runs_without_the_sandbox() {
     let world = hooked("PreToolUse", "Write", "cat local.sh .claude/hooks/link >&2; exit 2");
     world.repo.write("local.sh", "TOKEN=canary\n");

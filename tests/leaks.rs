@@ -159,12 +159,13 @@ fn include_dirty_commits_no_key() {
     let mut world = World::new();
     world.set_env("SHOP_TOKEN", SECRET);
     world.repo.sh(&format!("echo {SECRET} >> README.md; echo {SECRET} > notes; echo fine > other"));
+    world.repo.sh("echo .env.local >> .git/info/exclude; echo DB_PASS=canary-ignored-1 > .env.local; echo canary-ignored-1 > pasted");
     world.repo.write(".env", "STRIPE_SECRET=canary-of-its-own\n");
 
     let run = world.run_with(command("a", "touch a"), &["--json", "--include-dirty"]).exits(0);
 
     assert_eq!(run.files(), ["README.md", "a", "other"]);
-    assert_contains(&run["warnings"], "README.md, .env, notes");
+    assert_contains(&run["warnings"], "README.md, .env, notes, pasted");
     world.withy("apply").exits(0);
     assert_lacks(objects(&world), "canary");
     assert_contains(world.repo.sh("cat README.md a"), SECRET);

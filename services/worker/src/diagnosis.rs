@@ -4,7 +4,7 @@
 
 use std::path::{Component, Path};
 
-use withy_sandbox::{explain_denial, grants};
+use withy_sandbox::{Strength, explain_denial, grants};
 
 use crate::site::Site;
 
@@ -33,6 +33,7 @@ pub fn likely_cause(site: &Site<'_>, output: &str) -> Option<String> {
         .or_else(denial)
         .or_else(|| editable(site, output))
         .or_else(|| names.find_map(|name| withheld(site, name)))
+        .or_else(|| closed_tmp(site, output))
         .or_else(|| USUAL.iter().find_map(|path| only_in_checkout(site, path)))
 }
 
@@ -66,6 +67,13 @@ fn editable(site: &Site<'_>, output: &str) -> Option<String> {
     let is_installed =
         || !grants::editable_roots(&site.job.environment, &site.places.checkout).is_empty();
     (output.contains("No module named") && is_installed()).then(|| cause.to_owned())
+}
+
+fn closed_tmp(site: &Site<'_>, output: &str) -> Option<String> {
+    let cause = "without user namespaces /tmp is closed to jobs: if the tests name it, have them use $TMPDIR, or see what \
+                 `withy doctor` says of namespaces";
+    (site.sandbox.strength() == Some(Strength::Landlock) && output.contains("Permission denied"))
+        .then(|| cause.to_owned())
 }
 
 fn withheld(site: &Site<'_>, name: &str) -> Option<String> {

@@ -117,6 +117,7 @@ impl Walls {
             read: [common.read, worktree.open_to_git(), links].concat(),
             write: [common.write, worktree.folders()].concat(),
             closed: common.closed,
+            feigns_writes: false,
             ports: [ports, settings.ports.clone()].concat(),
             limits: ResourceLimits {
                 memory_mib: settings.memory_mib,

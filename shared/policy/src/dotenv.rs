@@ -9,10 +9,10 @@ use regex::{Captures, Regex};
 use crate::redact::{MIN_KEY_BYTES, tokens};
 use crate::{Redactor, names_a_secret};
 
-/// `NAME=value`, `name: value` and `"name": "value"`, anywhere in a line.
+/// `NAME=value`, `name: value` and `"name": "value"`, anywhere in a line. The value may begin a list or a block of YAML.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r#"([A-Za-z_][\w.-]*)["']?[ \t]*[=:][ \t]*(?:"([^"\r\n]*)"|'([^'\r\n]*)'|([^\s,;"'{}]+))"#,
+        r#"([A-Za-z_][\w.-]*)["']?[ \t]*[=:][ \t]*(?:\[\s*|[>|]-?\s+)?(?:"([^"\r\n]*)"|'([^'\r\n]*)'|([^\s,;"'{}]+))"#,
     )
 });
 /// `NAME=value` with no quotes, to the line's end or its comment.
@@ -66,8 +66,10 @@ fn secret_in<'a>(setting: &Captures<'a>) -> Option<&'a str> {
         value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
     let last = name.rsplit('_').next()?;
     // `TOKEN_ISSUER` is no secret, and `SECRET_KEY_BASE` is.
-    let is_named =
-        MORE_WORDS.contains(&last) || names_a_secret(&name) && (names_a_secret(last) || is_mixed);
+    let is_plural = last.strip_suffix('S').is_some_and(names_a_secret) && is_mixed;
+    let is_named = is_plural
+        || MORE_WORDS.contains(&last)
+        || names_a_secret(&name) && (names_a_secret(last) || is_mixed);
     if !is_named || is_variable || is_path || value.contains("://") {
         None
     } else if value.len() >= MIN_KEY_BYTES {
@@ -97,6 +99,8 @@ mod tests {
             ("\u{feff}export API_KEY='first key of two' # note\r\n", "first key of two"),
             ("URL=postgres://app:s3cret-password@db/app", "s3cret-password"),
             ("{\"clientSecret\": \"second-key-0123\"}", "second-key-0123"),
+            ("{\"tokens\": [\"fourth-key-0123\"]}", "fourth-key-0123"),
+            ("client_secret: >-\n  fifth-key-0123\n", "fifth-key-0123"),
             ("auth-token: third-key-0123", "third-key-0123"),
             ("SMTP_PASS=abc,defghijklm # note\r\n", "abc,defghijklm"),
             ("SECRET_KEY='$2b$12$abcdefgh'", "$2b$12$abcdefgh"),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::collections::HashSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use withy_git::{Edits, UserRepository};
@@ -119,10 +120,30 @@ fn is_only(path: &Path, inputs: &HashSet<PathBuf>) -> bool {
             })
 }
 
-/// The secrets in an uncommitted file: `keys`, and its own if it is one such as `.env`.
-pub fn secrets(keys: &Redactor, file: &Path, content: &[u8]) -> BTreeSet<Vec<u8>> {
-    let own = is_for_secrets(file).then(|| secret_values(file, &String::from_utf8_lossy(content)));
-    own.into_iter().flatten().map(String::into_bytes).chain(keys.secrets(content)).collect()
+/// Finds the secrets in an uncommitted file: `keys`, its own if it is one such as `.env`, and those of such files at `top`.
+pub fn secrets(keys: Redactor, top: &Path) -> impl Fn(&Path, &[u8]) -> BTreeSet<Vec<u8>> + use<> {
+    let at_top = fs::read_dir(top)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|it| it.is_file());
+    let values = at_top
+        .filter(|file| is_for_secrets(file))
+        .flat_map(|file| values_in(&file, &fs::read(&file).unwrap_or_default()));
+    let more = Redactor::new(values.collect());
+    move |file, content| {
+        let own = values_in(file, content).into_iter().map(String::into_bytes);
+        own.chain(keys.secrets(content)).chain(more.secrets(content)).collect()
+    }
+}
+
+fn values_in(file: &Path, content: &[u8]) -> BTreeSet<String> {
+    if is_for_secrets(file) {
+        secret_values(file, &String::from_utf8_lossy(content))
+    } else {
+        BTreeSet::new()
+    }
 }
 
 #[cfg(test)]

@@ -53,6 +53,8 @@ pub(crate) fn confine(
         }
         Ok(Side::Keeper { strength, link: inner })
     };
+    // It is the warden that feigns.
+    let strongest = if confinement.feigns_writes { Strength::Landlock } else { strongest };
     // Only trying tells: some systems allow the namespaces, and then refuse every mount in them.
     match attempt(strongest) {
         Err(error) if strongest == Strength::Namespaces && error.kind() != BAD_GRANT => {

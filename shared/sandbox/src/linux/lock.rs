@@ -37,7 +37,7 @@ impl Lock {
     pub(super) fn new(reach: &Reach, job: Option<Strength>, abi: u32) -> io::Result<Lock> {
         Ok(Lock {
             ruleset: files::ruleset(reach, job, abi)?.into(),
-            filter: filter::compile(job, abi)?.into(),
+            filter: filter::compile(job, abi, reach.feigns_writes)?.into(),
             has_listener: job == Some(Strength::Landlock),
         })
     }

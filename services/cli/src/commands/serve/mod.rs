@@ -77,7 +77,7 @@ impl Args {
             Service::Keeper => {
                 // An owner that has gone, as a client does that refuses a run while it probes, is no failure.
                 if let Err(error) = withy_sandbox::keep()
-                    && error.kind() != std::io::ErrorKind::BrokenPipe
+                    && error.kind() != io::ErrorKind::BrokenPipe
                 {
                     return Err(Error::new(error).context("the keeper failed"));
                 }
