@@ -159,7 +159,7 @@ fn include_dirty_commits_no_key() {
     let mut world = World::new();
     world.set_env("SHOP_TOKEN", SECRET);
     world.repo.sh(&format!("echo {SECRET} >> README.md; echo {SECRET} > notes; echo fine > other"));
-    world.repo.sh("echo .env.local >> .git/info/exclude; echo DB_PASS=canary-ignored-1 > .env.local; echo canary-ignored-1 > pasted");
+    world.repo.sh("mkdir .git/info; echo .env.local > .git/info/exclude; echo DB_PASS=canary-ignored-1 > .env.local; echo canary-ignored-1 > pasted");
     world.repo.write(".env", "STRIPE_SECRET=canary-of-its-own\n");
 
     let run = world.run_with(command("a", "touch a"), &["--json", "--include-dirty"]).exits(0);
