@@ -116,8 +116,8 @@ class Chaos(unittest.TestCase):
                 runs += 1
         extra = Model.calls - calls - runs * len(AGENTS) * (STEPS + 1)
         print(f"{done.total()} faults {dict(done)} in {runs} runs; {extra} extra model calls")
-        # A fault costs each agent at most the call in flight, or one to redo an interrupted tool.
-        self.assertLessEqual(extra, done.total() * len(AGENTS))
+        # A fault costs each agent at most the call in flight, and one to redo its last turn.
+        self.assertLessEqual(extra, 2 * done.total() * len(AGENTS))
 
     def finish(self, made: Project, fault: Fault) -> Counter[str]:
         """Runs the plan to its end under fire, and counts the faults."""
