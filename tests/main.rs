@@ -46,6 +46,7 @@ mod progress;
 mod providers;
 mod recovery;
 mod refusals;
+mod released;
 mod repair;
 mod replans;
 mod replay;
