@@ -39,6 +39,20 @@ fn init_writes_a_config_that_works_as_it_is_and_never_writes_over_one() {
 }
 
 #[test]
+fn help_lists_the_commands_by_what_they_are_for() {
+    let help = World::without_coordinator().withy("--help").exits(0).stdout;
+
+    let groups = Vec::from_iter(help.split("\n\n").filter(|part| part.contains(":\n  ")));
+    let heading_of =
+        |name: &str| groups.iter().find(|it| it.contains(&format!("\n  {name} ")))?.lines().next();
+    assert_eq!(groups.len(), 10, "eight of commands, the options and the examples:\n{help}");
+    assert_eq!(
+        ["demo", "apply"].map(heading_of),
+        [Some("Begin:"), Some("Review and take a result:")]
+    );
+}
+
+#[test]
 fn init_lends_no_trust_to_the_repositorys_other_files() {
     let world = with_project();
     world

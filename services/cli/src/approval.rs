@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use withy_plan::{Budget, Draft};
 
-use crate::client::{self, Bond, Client, ClientError};
+use crate::client::{self, Attachment, Client, ClientError};
 use crate::error::{Error, Exit, Result};
 use crate::follow::{Stopped, follow, listen_for_signals, resumable};
 use crate::launch::Belongings;
@@ -27,7 +27,7 @@ pub struct Approval<'a> {
     pub client: &'a Client,
     pub repository: Option<&'a Repository>,
     pub belongings: &'a Belongings,
-    pub bond: Bond,
+    pub attachment: Attachment,
 }
 
 enum Choice {
@@ -45,18 +45,23 @@ impl Approval<'_> {
         let Some(draft) = run.draft.as_deref().filter(|_| is_open) else { return Ok(stopped) };
         let choice = match is_accepted {
             true => client.accept(run, draft).await.map(|()| Choice::Accept).map_err(Error::from),
-            false if self.bond.is_interactive() => self.ask(run, draft).await,
+            false if self.attachment.is_interactive() => self.ask(run, draft).await,
             false => return Ok(stopped),
         };
         match choice.map_err(|error| resumable(&run.id, error.cause()))? {
             Choice::Accept => {
                 let resume = async {
                     let resumed = client
-                        .resume(run, client::bring(self.belongings), Budget::default(), self.bond)
+                        .resume(
+                            run,
+                            client::bring(self.belongings),
+                            Budget::default(),
+                            self.attachment,
+                        )
                         .await;
                     resumed.map_err(|error| resumable(&run.id, error))
                 };
-                return follow(client, self.repository, &run.id, self.bond, resume).await;
+                return follow(client, self.repository, &run.id, self.attachment, resume).await;
             }
             Choice::Refuse => {
                 client.cancel(run).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use withy_plan::Budget;
 
 use crate::approval::Approval;
-use crate::client::{self, Bond, Client, ClientError, Updates};
+use crate::client::{self, Attachment, Client, ClientError, Updates};
 use crate::delivery::{self, Delivery};
 use crate::error::{Error, Exit, Result};
 use crate::follow::{Stopped, follow, is_interactive, resumable};
@@ -49,11 +49,16 @@ pub async fn resume(
     as_json: bool,
 ) -> Result<Stopped> {
     let belongings = ready(client, repository, run, (yes, trust)).await?;
-    let bond = Bond::Owner { is_interactive: is_interactive(as_json) };
-    let stopped =
-        follow(client, repository, &run.id, bond, reopen(client, run, &belongings, budget, bond))
-            .await?;
-    Approval { client, repository, belongings: &belongings, bond }.settle(stopped, yes).await
+    let attachment = Attachment::Owner { is_interactive: is_interactive(as_json) };
+    let stopped = follow(
+        client,
+        repository,
+        &run.id,
+        attachment,
+        reopen(client, run, &belongings, budget, attachment),
+    )
+    .await?;
+    Approval { client, repository, belongings: &belongings, attachment }.settle(stopped, yes).await
 }
 
 /// Gathers what a run needs to go on, and with `--yes` accepts its plan.
@@ -78,11 +83,13 @@ pub async fn reopen(
     run: &Run,
     belongings: &Belongings,
     budget: Budget,
-    bond: Bond,
+    attachment: Attachment,
 ) -> Result<(Run, Updates)> {
-    client.resume(run, client::bring(belongings), budget, bond).await.map_err(|error| match error {
-        ClientError::Lost | ClientError::Silent { .. } => resumable(&run.id, error),
-        _ => error.into(),
+    client.resume(run, client::bring(belongings), budget, attachment).await.map_err(|error| {
+        match error {
+            ClientError::Lost | ClientError::Silent { .. } => resumable(&run.id, error),
+            _ => error.into(),
+        }
     })
 }
 

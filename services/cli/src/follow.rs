@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use tokio::time::MissedTickBehavior;
 use withy_system::Signals;
 
-use crate::client::{Bond, Client, ClientError, Updates};
+use crate::client::{Attachment, Client, ClientError, Updates};
 use crate::delivery::{self, Delivery};
 use crate::error::{Error, Exit, Result};
 use crate::progress::Progress;
@@ -40,7 +40,7 @@ pub async fn follow(
     client: &Client,
     repository: Option<&Repository>,
     id: &str,
-    bond: Bond,
+    attachment: Attachment,
     open: impl Future<Output = Result<(Run, Updates)>>,
 ) -> Result<Stopped> {
     let mut signals = listen_for_signals()?;
@@ -52,9 +52,14 @@ pub async fn follow(
     };
     let patience = async {
         let (run, updates) = open.await?;
-        let (run, exit) =
-            watch(client, bond, Progress::new(run, bond.is_interactive()), updates, &interrupt)
-                .await?;
+        let (run, exit) = watch(
+            client,
+            attachment,
+            Progress::new(run, attachment.is_interactive()),
+            updates,
+            &interrupt,
+        )
+        .await?;
         let fetched = match repository {
             Some(repository) => delivery::fetch(client, &repository.git, &run).await,
             None => Ok(Delivery::NotFetched),
@@ -133,13 +138,13 @@ impl Stopped {
 
 async fn watch(
     client: &Client,
-    bond: Bond,
+    attachment: Attachment,
     mut progress: Progress,
     mut updates: Updates,
     interrupt: &Notify,
 ) -> Result<(Run, Exit)> {
     let (mut end, is_interrupted) = tokio::select! {
-        end = show_through_restarts(client, bond, &mut updates, &mut progress) => (end, false),
+        end = show_through_restarts(client, attachment, &mut updates, &mut progress) => (end, false),
         () = interrupt.notified() => (Ok(()), true),
     };
     if is_interrupted {
@@ -174,7 +179,7 @@ async fn watch(
 /// A server goes on with its runs when it has been restarted, so its client waits for it.
 async fn show_through_restarts(
     client: &Client,
-    bond: Bond,
+    attachment: Attachment,
     updates: &mut Updates,
     progress: &mut Progress,
 ) -> Result<(), ClientError> {
@@ -185,7 +190,7 @@ async fn show_through_restarts(
             }
             end => return end,
         }
-        let (run, rejoined) = client.rejoin(progress.run(), bond).await?;
+        let (run, rejoined) = client.rejoin(progress.run(), attachment).await?;
         progress.apply(run);
         *updates = rejoined;
     }

@@ -36,10 +36,8 @@ mod view;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    let exit = commands::Cli::parse().execute().unwrap_or_else(|error| {
+    let exit = commands::Cli::read().execute().unwrap_or_else(|error| {
         terminal::note(|page| error.render(page));
         error.exit()
     });

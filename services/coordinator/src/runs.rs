@@ -24,7 +24,7 @@ use self::resting::Resting;
 use crate::Home;
 
 use crate::driver::lone_check::{self, Finding};
-use crate::driver::{self, Check, Driven, Passes, Services, Sponsor};
+use crate::driver::{self, Check, Driven, Passes, RunOwner, Services};
 use crate::idle::Idleness;
 use crate::journal::{Journal, JournalError, Log, Replay};
 use crate::launcher::Launcher;
@@ -127,17 +127,21 @@ impl Runs {
         }
     }
 
-    pub async fn start(&self, spec: Arc<Spec>, sponsor: Sponsor) -> Result<Arc<Driven>, RunsError> {
+    pub async fn start(
+        &self,
+        spec: Arc<Spec>,
+        run_owner: RunOwner,
+    ) -> Result<Arc<Driven>, RunsError> {
         let mut drivers = self.drivers.lock().await;
         drivers.admit()?;
         if self.journal.replay(&spec.id).await?.is_some() {
             return Err(RunsError::Exists(spec.id.clone()));
         }
         let plan = &spec.plan;
-        check_models(plan, plan.needed_models(), &sponsor, plan.settings().budget)?;
+        check_models(plan, plan.needed_models(), &run_owner, plan.settings().budget)?;
         let base_tree = self.prepare(&spec).await?;
 
-        let (tracing, _) = Settings::from_env(|name| sponsor.belongings.variable(name));
+        let (tracing, _) = Settings::from_env(|name| run_owner.belongings.variable(name));
         let trace_id = tracing.caller().map_or_else(TraceId::random, |caller| caller.trace_id);
         let trace =
             TraceParent { trace_id, span_id: SpanId::random(), sampled: tracing.samples(trace_id) };
@@ -146,14 +150,14 @@ impl Runs {
             SystemTime::now(),
         );
         let log = self.journal.begin(&start, now).await?;
-        Ok(self.drive(&mut drivers, Run::new(start, now), log, self.services(sponsor)))
+        Ok(self.drive(&mut drivers, Run::new(start, now), log, self.services(run_owner)))
     }
 
     /// Goes on with a paused run. Gives nothing if it has ended.
     pub async fn resume(
         &self,
         id: &RunId,
-        sponsor: Sponsor,
+        run_owner: RunOwner,
         budget: Budget,
     ) -> Result<Option<Arc<Driven>>, RunsError> {
         if let Some(driven) = self.driven(id).await
@@ -174,7 +178,7 @@ impl Runs {
             (&run.spec.plan, run.tasks.iter().filter(|task| !task.status.has_ended()));
         let models =
             unfinished.flat_map(|task| plan.models_for(&task.planned)).chain(plan.crew_models());
-        check_models(plan, models, &sponsor, run.needing_prices(budget))?;
+        check_models(plan, models, &run_owner, run.needing_prices(budget))?;
         self.check_base(&run.spec).await?;
         self.check_store(&run).await?;
         for task in run.jobs.values().filter_map(|job| job.purpose.task()) {
@@ -187,7 +191,7 @@ impl Runs {
         log.append(&run.step(Input::Interrupted, last_at).events, last_at).await?;
         let now = SystemTime::now();
         log.append(&run.step(Input::Rebudget(budget), now).events, now).await?;
-        Ok(Some(self.drive(&mut drivers, run, log, self.services(sponsor))))
+        Ok(Some(self.drive(&mut drivers, run, log, self.services(run_owner))))
     }
 
     /// A run as it stands. One that a dead coordinator left running reads as paused.
@@ -222,7 +226,7 @@ impl Runs {
         id: &RunId,
         commit: ObjectId,
         refs: Option<Refs>,
-        sponsor: Sponsor,
+        run_owner: RunOwner,
     ) -> Result<Finding, RunsError> {
         let run = self.get(id).await?;
         let mut spec = Spec::clone(&run.read().await.spec);
@@ -230,7 +234,7 @@ impl Runs {
         if spec.plan.settings().check.is_none() {
             return Err(RunsError::NoCheck(id.clone()));
         }
-        lone_check::check(&run, commit, (spec.into(), Check::Lone), self.services(sponsor))
+        lone_check::check(&run, commit, (spec.into(), Check::Lone), self.services(run_owner))
             .await
             .map_err(RunsError::NoVerdict)
     }
@@ -240,7 +244,7 @@ impl Runs {
         &self,
         spec: Arc<Spec>,
         filters: Vec<String>,
-        sponsor: Sponsor,
+        run_owner: RunOwner,
     ) -> Result<Finding, RunsError> {
         struct Scratch(PathBuf);
         impl Drop for Scratch {
@@ -269,7 +273,7 @@ impl Runs {
             &run,
             spec.base.clone(),
             (spec.clone(), check),
-            self.services(sponsor),
+            self.services(run_owner),
         )
         .await;
         self.remove_refs(&spec).await?;
@@ -334,12 +338,12 @@ impl Runs {
         Ok(Store::new(&self.home, spec.clone()).prepare().await?)
     }
 
-    fn services(&self, sponsor: Sponsor) -> Services {
+    fn services(&self, run_owner: RunOwner) -> Services {
         Services {
             home: self.home.clone(),
             launcher: self.launcher.clone(),
             passes: self.passes.clone(),
-            sponsor,
+            run_owner,
         }
     }
 
@@ -360,10 +364,10 @@ impl Runs {
 pub fn check_models<'a>(
     plan: &Plan,
     models: impl Iterator<Item = &'a ModelName>,
-    sponsor: &Sponsor,
+    run_owner: &RunOwner,
     budget: Budget,
 ) -> Result<(), RunsError> {
-    let is_monthly = sponsor.account.as_ref().is_some_and(Account::has_limit);
+    let is_monthly = run_owner.account.as_ref().is_some_and(Account::has_limit);
     let mut seen = HashSet::new();
     for model in models.filter(|model| !model.is_script() && seen.insert(*model)) {
         let unpriced = model
@@ -377,7 +381,7 @@ pub fn check_models<'a>(
                 RunsError::NoPrice(name)
             });
         }
-        Access::new(plan, [model], &sponsor.belongings)?;
+        Access::new(plan, [model], &run_owner.belongings)?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use withy_client::view::Run;
-use withy_client::{Bond, Client};
+use withy_client::{Attachment, Client};
 use withy_plan::{Approver, Budget, Flags, Goal, Planning, Sources};
 
 use crate::Starter;
@@ -46,7 +46,7 @@ impl Starter for Hosted {
         run: &'a Run,
         budget: Budget,
     ) -> BoxFuture<'a, Result<(), String>> {
-        let resumed = client.resume(run, None, budget, Bond::Detached);
+        let resumed = client.resume(run, None, budget, Attachment::Detached);
         resumed.map(|resumed| resumed.map(drop).map_err(|error| error.to_string())).boxed()
     }
 }

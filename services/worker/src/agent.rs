@@ -36,7 +36,7 @@ pub async fn run(
 ) -> Result<Claim, WorkerError> {
     let task = &attempt.task;
     // An outside agent, and one with calls still to make, may run git before any new reply.
-    if site.lodging.is_some()
+    if site.agent_home.is_some()
         || attempt.transcript.entries().iter().any(|it| matches!(it, Entry::Reply(_)))
     {
         site.worktree.attach().await?;
@@ -48,7 +48,7 @@ pub async fn run(
         may_write,
         watch: watch(task, &site.job.hook_files),
         hooks: hooks::of(site),
-        liaison: site.stream.line(),
+        run_link: site.stream.line(),
         kit: attempt.kit.clone(),
         settings: site.job.settings.tools.clone(),
         outputs: site.outputs.clone(),
@@ -70,11 +70,13 @@ pub async fn run(
     };
     let opening =
         opening(attempt).map(|text| [std::slice::from_ref(text), notes].concat().join("\n\n"));
-    let (lodging, trace, cancel) = (site.lodging, site.job.trace, site.stream.cancellation());
+    let (agent_home, trace, cancel) = (site.agent_home, site.job.trace, site.stream.cancellation());
     let run = &site.job.run;
     let link = SiteLink { site, instructions };
-    let ending = match lodging {
-        Some(lodging) => lodging.run(link, attempt, (tools, limits), (transcript, opening)).await?,
+    let ending = match agent_home {
+        Some(agent_home) => {
+            agent_home.run(link, attempt, (tools, limits), (transcript, opening)).await?
+        }
         None => {
             let (models, role) = (attempt.models.clone(), attempt.role.clone());
             Agent { models, tools, role, limits, trace, cancel, link }

@@ -42,7 +42,7 @@ fn with_shelf(site: &Site<'_>, project: PathBuf) -> Hooks {
         places: site.places.clone(),
         sandbox: site.sandbox.clone(),
         read_only: site.read_only.clone(),
-        liaison: site.stream.line(),
+        run_link: site.stream.line(),
         run: site.job.run.clone(),
         task: site.job.task().map(|task| task.id.to_string()).unwrap_or_default(),
     })

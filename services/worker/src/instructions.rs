@@ -11,7 +11,7 @@ use withy_git::{CommitFiles, UserRepository};
 use withy_plan::{Guide, Scope, Shelf};
 use withy_policy::Places;
 use withy_system::blocking;
-use withy_tools::Liaison;
+use withy_tools::RunLink;
 
 use crate::WorkerError;
 use crate::site::Site;
@@ -27,7 +27,7 @@ const MAX_IGNORED_BYTES: u64 = 1 << 20;
 
 struct StartFiles {
     files: CommitFiles,
-    liaison: Arc<dyn Liaison>,
+    run_link: Arc<dyn RunLink>,
     places: Places,
 }
 
@@ -35,7 +35,7 @@ impl Instructions {
     pub fn new(site: &Site<'_>, transcript: &Transcript) -> Result<Self, WorkerError> {
         let files = StartFiles {
             files: site.worktree.start_files()?,
-            liaison: site.stream.line(),
+            run_link: site.stream.line(),
             places: site.places.clone(),
         };
         let given = transcript.entries().iter().flat_map(|entry| match entry {
@@ -96,7 +96,7 @@ impl Shelf for StartFiles {
         let Some((real, content)) = found.or_else(|| self.read_ignored(path)) else {
             return Ok(None);
         };
-        let rules = self.liaison.rules();
+        let rules = self.run_link.rules();
         if [path, &real].into_iter().any(rules.withheld(&self.places)) {
             return Err("a `Read` rule covers it".to_owned());
         }

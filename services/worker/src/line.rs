@@ -11,7 +11,7 @@ use withy_policy::{Rule, Rules};
 use withy_proto::v1;
 use withy_proto::v1::from_worker::Message as Up;
 use withy_system::timeout;
-use withy_tools::{Approval, Liaison, Question, Record, Verdict};
+use withy_tools::{Approval, Question, Record, RunLink, Verdict};
 
 use crate::stream::{ANSWER_LIMIT, send};
 use crate::wire;
@@ -78,7 +78,7 @@ impl Line {
     }
 }
 
-impl Liaison for Line {
+impl RunLink for Line {
     fn rules(&self) -> Arc<Rules> {
         self.state().rules.clone()
     }

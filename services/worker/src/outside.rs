@@ -15,7 +15,7 @@ use crate::link::SiteLink;
 use crate::{Options, WorkerError};
 
 /// What an outside agent needs that must be there before its sandbox is.
-pub struct Lodging {
+pub struct AgentHome {
     agent: OutsideAgent,
     model: ModelName,
     /// Where it keeps its conversations, and its sign-in if it uses one.
@@ -23,7 +23,7 @@ pub struct Lodging {
     pub door: Door,
 }
 
-impl Lodging {
+impl AgentHome {
     /// Gives nothing unless the job is an outside agent's.
     pub async fn prepare(
         job: &Job,

@@ -11,7 +11,7 @@ use withy_tools::OUTPUTS;
 use crate::checkout::Contents;
 use crate::environment::{self, Environment};
 use crate::job::{Job, JobResult, Work};
-use crate::outside::Lodging;
+use crate::outside::AgentHome;
 use crate::ports::Ports;
 use crate::services::Services;
 use crate::site::Site;
@@ -158,8 +158,8 @@ impl Prepared<'_> {
         let gateway = job.gateway.host_and_port().map(|(_, port)| port);
         let ports = gateway.into_iter().chain(self.ports.in_use()).collect();
         let outputs = self.worktree.empty_folder(OUTPUTS)?;
-        let lodging = match self.kind {
-            SlotKind::Task => Lodging::prepare(job, self.options, &self.worktree).await?,
+        let agent_home = match self.kind {
+            SlotKind::Task => AgentHome::prepare(job, self.options, &self.worktree).await?,
             SlotKind::Check => None,
         };
         let links = walls::link_siblings(job, &self.walls, &root);
@@ -171,8 +171,8 @@ impl Prepared<'_> {
                     read_only =
                         Some(Sandbox::confined(program, root.clone(), env.clone(), own).await?);
                 }
-                confinement.write.extend(lodging.iter().map(|it| it.folder.clone()));
-                confinement.ports.extend(lodging.iter().map(|it| it.door.port));
+                confinement.write.extend(agent_home.iter().map(|it| it.folder.clone()));
+                confinement.ports.extend(agent_home.iter().map(|it| it.door.port));
                 Sandbox::confined(program, root, env.clone(), confinement).await?
             }
             None => Sandbox::kept(program, root, env.clone()).await?,
@@ -190,7 +190,7 @@ impl Prepared<'_> {
             outputs,
             env,
             program,
-            lodging: lodging.as_ref(),
+            agent_home: agent_home.as_ref(),
         };
         let result = work(&mut site).await;
         let result = result.or_else(|error| site.check_footing().and(Err(error)));

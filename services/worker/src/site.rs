@@ -12,7 +12,7 @@ use withy_telemetry::{Span, names};
 use crate::checkout::Contents;
 use crate::environment::{self, Environment};
 use crate::job::{Job, Red};
-use crate::outside::Lodging;
+use crate::outside::AgentHome;
 use crate::stream::Stream;
 use crate::{WorkerError, denied};
 
@@ -44,7 +44,7 @@ pub struct Site<'a> {
     /// withy itself.
     pub program: &'a Path,
     /// Set if the job is an outside agent's.
-    pub lodging: Option<&'a Lodging>,
+    pub agent_home: Option<&'a AgentHome>,
 }
 
 /// One of the plan's commands.

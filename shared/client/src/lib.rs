@@ -9,5 +9,5 @@ pub mod view;
 mod wire;
 pub mod words;
 
-pub use calls::{Bond, Chunks, Client, StoredRun, Terms, Token, Updates, login_name, new_id};
+pub use calls::{Attachment, Chunks, Client, StoredRun, Terms, Token, Updates, login_name, new_id};
 pub use error::ClientError;

@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use crate::settings::Collector;
 use crate::{Settings, Spans, TraceId};
-use failure::Failure;
+use failure::ExportError;
 use queue::Queue;
 use transport::Transport;
 
@@ -79,7 +79,7 @@ impl Active {
             run(&collector, &queue, alive);
         });
         if let Err(error) = spawned {
-            active.queue.note(Failure::setup(&error));
+            active.queue.note(ExportError::setup(&error));
         }
         active
     }
@@ -105,7 +105,7 @@ impl Active {
 fn run(collector: &Collector, queue: &Queue, mut alive: oneshot::Sender<()>) {
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime,
-        Err(error) => return queue.note(Failure::setup(&error)),
+        Err(error) => return queue.note(ExportError::setup(&error)),
     };
     runtime.block_on(async {
         tokio::select! {

@@ -14,7 +14,7 @@ use withy_policy::Places;
 use withy_sandbox::Sandbox;
 use withy_telemetry::TraceParent;
 
-use crate::{Hooks, Kit, Liaison, Todo, Web};
+use crate::{Hooks, Kit, RunLink, Todo, Web};
 
 /// Where the tools work.
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub struct Workspace {
     pub may_write: MayWrite,
     pub watch: Watch,
     pub hooks: Hooks,
-    pub liaison: Arc<dyn Liaison>,
+    pub run_link: Arc<dyn RunLink>,
     pub kit: Kit,
     pub settings: ToolSettings,
     /// An empty folder named [`OUTPUTS`](crate::OUTPUTS), which commands can read and not write.

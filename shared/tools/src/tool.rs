@@ -16,7 +16,7 @@ use crate::{
     error::ToolError,
     input,
     permission::{Permission, Target},
-    pipeline::{Bench, Trail},
+    pipeline::{ToolState, Trail},
 };
 
 /// A tool is the type of its input, whose fields and their doc comments make the schema.
@@ -59,7 +59,7 @@ impl Flags {
 /// What a permitted call has to work with.
 #[derive(Clone)]
 pub(crate) struct Context {
-    pub(crate) bench: Arc<Bench>,
+    pub(crate) tool_state: Arc<ToolState>,
     /// The path that the permission was granted for.
     pub(crate) target: Target,
     pub(crate) sandbox: Sandbox,

@@ -14,40 +14,40 @@ use crate::{
     Call, Duty, Outcome, Record, Seen, Spec, Workspace,
     foreign::Handover,
     input,
-    pipeline::{self, Bench, Stage, Tracked, Trail},
+    pipeline::{self, Stage, ToolState, Tracked, Trail},
 };
 
 /// The tools of one worktree.
 #[derive(Clone)]
 pub struct Toolbox {
-    bench: Arc<Bench>,
+    tool_state: Arc<ToolState>,
     pipeline: Stage<Tracked>,
 }
 
 impl Toolbox {
     pub fn new(workspace: Workspace) -> Toolbox {
-        let bench = Arc::new(Bench::new(workspace));
-        Toolbox { pipeline: pipeline::build(&bench), bench }
+        let tool_state = Arc::new(ToolState::new(workspace));
+        Toolbox { pipeline: pipeline::build(&tool_state), tool_state }
     }
 
     /// The tools that no rule hides. They are the same bytes for every worktree, so that providers
     /// can cache them.
     pub fn specs(&self) -> Vec<Spec> {
-        self.bench.catalogue.offered(&self.bench.workspace.liaison.rules())
+        self.tool_state.catalogue.offered(&self.tool_state.workspace.run_link.rules())
     }
 
     pub fn duty(&self) -> Duty {
-        self.bench.workspace.kit.duty
+        self.tool_state.workspace.kit.duty
     }
 
     /// Ends the read-only phase of an agent that plans first.
     pub fn let_act(&self) {
-        self.bench.may_act.store(true, Ordering::Relaxed);
+        self.tool_state.may_act.store(true, Ordering::Relaxed);
     }
 
     /// Whether a call of this tool may run beside other such calls.
     pub fn is_concurrent(&self, name: &str) -> bool {
-        self.bench.catalogue.built_in(name).is_some_and(|tool| tool.flags.concurrent)
+        self.tool_state.catalogue.built_in(name).is_some_and(|tool| tool.flags.concurrent)
     }
 
     /// Whether the call is meant to change something.
@@ -56,36 +56,36 @@ impl Toolbox {
             let input = input::parse(arguments).unwrap_or_default();
             withy_policy::only_reads(
                 input["command"].as_str().unwrap_or_default(),
-                &self.bench.workspace.places,
+                &self.tool_state.workspace.places,
             )
         };
-        self.bench.catalogue.find(name).is_some_and(|tool| tool.flags.destructive)
+        self.tool_state.catalogue.find(name).is_some_and(|tool| tool.flags.destructive)
             && !(name == "Bash" && only_reads())
     }
 
     /// A name that is safe for spans and progress lines: any other is the model's text.
     pub fn label<'a>(&self, name: &'a str) -> &'a str {
-        match self.bench.catalogue.built_in(name) {
+        match self.tool_state.catalogue.built_in(name) {
             Some(_) => name,
-            None if self.bench.servers.has_listed(name) => name,
-            None if self.bench.catalogue.find(name).is_some() => "mcp",
+            None if self.tool_state.servers.has_listed(name) => name,
+            None if self.tool_state.catalogue.find(name).is_some() => "mcp",
             None => "unknown",
         }
     }
 
     /// Takes note of what an earlier worker's agent had read.
     pub fn recall(&self, seen: &Seen) {
-        self.bench.contents.note(seen);
+        self.tool_state.contents.note(seen);
     }
 
     /// The folder of files that the agent can read beside its worktree.
     pub fn outputs(&self) -> &Path {
-        &self.bench.workspace.outputs
+        &self.tool_state.workspace.outputs
     }
 
     /// Tells the user something about the run.
     pub async fn warn(&self, warning: String) {
-        self.bench.workspace.liaison.warn(warning).await;
+        self.tool_state.workspace.run_link.warn(warning).await;
     }
 
     /// Runs a call. Whatever goes wrong is an outcome for the model to act on.
@@ -105,12 +105,12 @@ impl Toolbox {
     }
 
     pub(crate) async fn audit(&self, record: Record) {
-        self.bench.workspace.liaison.audit(record).await;
+        self.tool_state.workspace.run_link.audit(record).await;
     }
 
     /// Answers a call with `reason` and does not run it. It is audited all the same.
     pub async fn skip(&self, call: &Call, reason: &str) -> Outcome {
-        pipeline::skip(&self.bench, call, reason).await
+        pipeline::skip(&self.tool_state, call, reason).await
     }
 
     /// What `Finish` would be refused with, for an agent that stops without calling it.
@@ -120,6 +120,9 @@ impl Toolbox {
         trace: TraceParent,
         cancel: &CancellationToken,
     ) -> Option<Outcome> {
-        pipeline::may_stop(&self.bench, last_text, trace, cancel).await.err().map(Outcome::from)
+        pipeline::may_stop(&self.tool_state, last_text, trace, cancel)
+            .await
+            .err()
+            .map(Outcome::from)
     }
 }

@@ -1,4 +1,4 @@
-use crate::client::Bond;
+use crate::client::Attachment;
 use crate::error::{Exit, Result};
 use crate::follow::{follow, is_interactive};
 use crate::lookup::{Found, RunName};
@@ -25,7 +25,7 @@ impl Args {
         let Found { client, repository, run } = self.run.find().await?;
         let is_interactive = is_interactive(self.json);
         let watch = async { Ok(client.watch(&run, is_interactive).await?) };
-        follow(&client, repository.as_ref(), &run.id, Bond::Viewer { is_interactive }, watch)
+        follow(&client, repository.as_ref(), &run.id, Attachment::Viewer { is_interactive }, watch)
             .await?
             .show(self.json)
     }

@@ -1,5 +1,5 @@
 use super::budget_flags::BudgetFlags;
-use crate::client::Bond;
+use crate::client::Attachment;
 use crate::error::{Exit, Result};
 use crate::lookup::{Found, RunName};
 use crate::loops::{Loop, Record};
@@ -42,9 +42,14 @@ impl Args {
         let (client, repository, consent) = (&client, repository.as_ref(), (self.yes, self.trust));
         if self.detach && !run.status.has_ended() {
             let belongings = control::ready(client, repository, &run, consent).await?;
-            let (run, _) =
-                control::reopen(client, &run, &belongings, self.budget.into(), Bond::Detached)
-                    .await?;
+            let (run, _) = control::reopen(
+                client,
+                &run,
+                &belongings,
+                self.budget.into(),
+                Attachment::Detached,
+            )
+            .await?;
             return control::show_detached(&run, self.json);
         }
         if let Some((round, repository)) =

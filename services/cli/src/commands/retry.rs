@@ -1,7 +1,7 @@
 use clap::builder::NonEmptyStringValueParser;
 
 use super::budget_flags::BudgetFlags;
-use crate::client::{self, Bond};
+use crate::client::{self, Attachment};
 use crate::error::{Exit, Result};
 use crate::follow::{follow, is_interactive, resumable};
 use crate::lookup::{self, Found};
@@ -42,21 +42,21 @@ impl Args {
         let belongings =
             launch::belongings_to_resume(repository.as_ref(), &run.id, self.trust).await?;
         client.retry(&run, &task.id).await?;
-        let bond = if self.detach {
-            Bond::Detached
+        let attachment = if self.detach {
+            Attachment::Detached
         } else {
-            Bond::Owner { is_interactive: is_interactive(self.json) }
+            Attachment::Owner { is_interactive: is_interactive(self.json) }
         };
         // The run is paused by now, so whatever keeps it from going on leaves it for `resume`.
         let resume = async {
             client
-                .resume(&run, client::bring(&belongings), self.budget.into(), bond)
+                .resume(&run, client::bring(&belongings), self.budget.into(), attachment)
                 .await
                 .map_err(|error| resumable(&run.id, error))
         };
         if self.detach {
             return control::show_detached(&resume.await?.0, self.json);
         }
-        follow(&client, repository.as_ref(), &run.id, bond, resume).await?.show(self.json)
+        follow(&client, repository.as_ref(), &run.id, attachment, resume).await?.show(self.json)
     }
 }

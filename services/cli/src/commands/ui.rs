@@ -11,7 +11,7 @@ use withy_dashboard::{Checkout, Dashboard, Starter};
 use withy_plan::{Approver, Budget};
 
 use super::start_flags::{StartFlags, Wish};
-use crate::client::{self, Bond, Client};
+use crate::client::{self, Attachment, Client};
 use crate::error::{Error, Exit, Result};
 use crate::follow::{is_interactive, listen_for_signals};
 use crate::launch::{self, goal};
@@ -144,7 +144,7 @@ impl Starter for FromCheckout {
             let belongings =
                 launch::belongings_to_resume(Some(&self.repository), &run.id, false).await?;
             Ok(client
-                .resume(run, client::bring(&belongings), budget, Bond::Detached)
+                .resume(run, client::bring(&belongings), budget, Attachment::Detached)
                 .await
                 .map(drop)?)
         };

@@ -10,7 +10,7 @@ use withy_git::RepositoryId;
 use withy_plan::Ceiling;
 use withy_proto::v1;
 
-use crate::driver::{Driven, Sponsor};
+use crate::driver::{Driven, RunOwner};
 use crate::machine::{Run, ToolCall};
 use crate::runs::{Runs, RunsError};
 use crate::spec::{RunId, Spec};
@@ -134,15 +134,15 @@ impl Asker<'_> {
     }
 
     /// A server reads nothing of what its client brings.
-    pub async fn sponsor(
+    pub async fn run_owner(
         &self,
         spec: &Arc<Spec>,
         brought: Option<v1::Belongings>,
         is_attended: bool,
-    ) -> Result<Sponsor, Status> {
+    ) -> Result<RunOwner, Status> {
         Ok(match self.team {
-            Some(team) => team.sponsor(spec, &self.caller.name, is_attended).await?,
-            None => Sponsor { belongings: brought.try_into()?, is_attended, account: None },
+            Some(team) => team.run_owner(spec, &self.caller.name, is_attended).await?,
+            None => RunOwner { belongings: brought.try_into()?, is_attended, account: None },
         })
     }
 

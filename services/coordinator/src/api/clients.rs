@@ -48,8 +48,8 @@ impl v1::coordinator_server::Coordinator for Clients {
     async fn start_run(&self, request: Request<v1::StartRunRequest>) -> Answer<Updates> {
         let (asker, request) = self.open(request)?;
         let spec = Arc::new(hosting::admit(&asker, request.spec.try_into()?).await?);
-        let sponsor = asker.sponsor(&spec, request.belongings, request.is_interactive).await?;
-        let driven = self.runs.start(spec.clone(), sponsor).await?;
+        let run_owner = asker.run_owner(&spec, request.belongings, request.is_interactive).await?;
+        let driven = self.runs.start(spec.clone(), run_owner).await?;
         let updates = updates(driven, Role::of_starter(request.is_detached));
         asker.record(&spec.id, None, "Start", json!({ "base": spec.base.as_str() })).await;
         Ok(Response::new(updates))
@@ -61,8 +61,8 @@ impl v1::coordinator_server::Coordinator for Clients {
         if let Some(ceiling) = asker.ceiling(&spec).await? {
             ceiling.check(budget).map_err(TeamError::Refused)?;
         }
-        let sponsor = asker.sponsor(&spec, request.belongings, request.is_interactive).await?;
-        let Some(driven) = self.runs.resume(&spec.id, sponsor, budget).await? else {
+        let run_owner = asker.run_owner(&spec, request.belongings, request.is_interactive).await?;
+        let Some(driven) = self.runs.resume(&spec.id, run_owner, budget).await? else {
             return self.as_it_stands(&spec.id).await;
         };
         let updates = updates(driven, Role::of_starter(request.is_detached));
@@ -202,17 +202,17 @@ impl v1::coordinator_server::Coordinator for Clients {
     async fn check_commit(&self, request: Request<v1::CheckCommitRequest>) -> Answer<v1::Verdict> {
         let (asker, request) = self.open(request)?;
         let (spec, commit) = (asker.spec(request.run).await?, spec::commit(&request.commit)?);
-        let sponsor = asker.sponsor(&spec, request.belongings, false).await?;
+        let run_owner = asker.run_owner(&spec, request.belongings, false).await?;
         asker.record(&spec.id, None, "Check", json!({ "commit": commit.as_str() })).await;
         let refs = spec::refs(request.refs, request.default_branch)?;
-        Ok(Response::new(self.runs.check(&spec.id, commit, refs, sponsor).await?.into()))
+        Ok(Response::new(self.runs.check(&spec.id, commit, refs, run_owner).await?.into()))
     }
 
     async fn check_spec(&self, request: Request<v1::StartRunRequest>) -> Answer<v1::Verdict> {
         let (asker, request) = self.open(request)?;
         let spec = Arc::new(hosting::admit(&asker, request.spec.try_into()?).await?);
-        let sponsor = asker.sponsor(&spec, request.belongings, false).await?;
-        Ok(Response::new(self.runs.check_spec(spec, request.filters, sponsor).await?.into()))
+        let run_owner = asker.run_owner(&spec, request.belongings, false).await?;
+        Ok(Response::new(self.runs.check_spec(spec, request.filters, run_owner).await?.into()))
     }
 
     async fn conclude_loop(

@@ -12,7 +12,7 @@ use withy_policy::Places;
 use withy_proto::CHUNK_BYTES;
 
 use super::Context;
-use super::errand::{Assignment, Errand};
+use super::assignment::{Assignment, JobKind};
 use crate::machine::{Duty, Input, Run};
 use crate::runs::check_models;
 use crate::{memory, text, transcript};
@@ -44,7 +44,7 @@ impl Consultant {
 
     /// Gives a reviewer the diff that it is to judge, a maker the log's style, and every agent the memory's index.
     pub async fn complete_brief(&self, assignment: &mut Assignment) -> Result<(), GitError> {
-        let Errand::Attempt(attempt) = &mut assignment.errand else { return Ok(()) };
+        let JobKind::Attempt(attempt) = &mut assignment.kind else { return Ok(()) };
         let Some(brief) = &mut attempt.brief else { return Ok(()) };
         if let Duty::Reviewer(maker) = attempt.duty {
             brief.add_diff(&self.diff(maker).await?);
@@ -92,7 +92,7 @@ impl Consultant {
             text::list(amendment.retried.keys().map(|&task| run.planned(task).id.as_str()));
         drop(run);
         for task in &amendment.added {
-            check_models(plan, plan.models_for(task), &self.context.services.sponsor, budget)
+            check_models(plan, plan.models_for(task), &self.context.services.run_owner, budget)
                 .map_err(|error| {
                     format!(
                         "task `{}` needs another `agent`, as its model can't be used: {error}",

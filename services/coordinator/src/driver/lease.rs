@@ -12,19 +12,19 @@ use withy_policy::Rule;
 use withy_system::expiry;
 use withy_telemetry::metrics;
 
+use super::assignment::Assignment;
 use super::consult::Consultant;
-use super::errand::Assignment;
 use super::measure::Measure;
 use super::orders::{self, Handle, Orders};
 use super::requests::Requests;
 use super::tab::Tab;
-use super::{Context, Services, Sponsor};
+use super::{Context, RunOwner, Services};
 use crate::failure::Failure;
 use crate::launcher::Worker;
 use crate::machine::{Input, Run};
 use crate::text;
 use crate::transcript::{self, Transcript};
-use crate::wire::assignment::Outfit;
+use crate::wire::assignment::JobInputs;
 use crate::wire::job::{FromWorker, JobResult, WorkerStream};
 
 /// A worker keeps its own time limits. This is what it gets on top, for its worktree and its last snapshot.
@@ -139,7 +139,8 @@ impl Session {
     ) -> Result<JobResult, Cut> {
         let (stored, is_short) = self.open_transcript().await?;
         self.consultant.complete_brief(&mut self.assignment).await?;
-        let Services { sponsor: Sponsor { belongings, .. }, passes, .. } = &self.context.services;
+        let Services { run_owner: RunOwner { belongings, .. }, passes, .. } =
+            &self.context.services;
         let access =
             self.assignment.access(belongings).map_err(|error| Cut::Broken(error.to_string()))?;
         let capture_content = self.context.tracer.captures_content();
@@ -153,7 +154,7 @@ impl Session {
         let (setup_token, token) =
             (issue((access.for_setup(&self.assignment.spec.plan), false))?, issue((access, true))?);
         let store = self.context.services.home.store(&self.assignment.spec.repository.id);
-        let outfit = Outfit {
+        let inputs = JobInputs {
             belongings,
             subject: self.context.store.subject(&self.assignment).await?,
             store: self.assignment.spec.hosting.is_none().then_some(store.as_path()),
@@ -165,7 +166,7 @@ impl Session {
             capture_content,
         };
         let mut rules = orders.rules.borrow_and_update().clone();
-        stream.assign(&self.assignment, stored, outfit, &rules).await.map_err(Cut::Lost)?;
+        stream.assign(&self.assignment, stored, inputs, &rules).await.map_err(Cut::Lost)?;
         if is_short {
             stream.notify(RECORD_LOST.to_owned()).await.map_err(Cut::Lost)?;
         }
@@ -253,7 +254,7 @@ impl Session {
             FromWorker::Spans(spans) => context.tracer.record(spans).await,
             FromWorker::Ask(ask) => match self.requests.open(&ask) {
                 Ok(id) => {
-                    let is_attended = context.services.sponsor.is_attended;
+                    let is_attended = context.services.run_owner.is_attended;
                     context.tell(Input::Ask { id, lease, ask, is_attended }).await;
                 }
                 Err(denial) => stream.decide(denial).await.map_err(Cut::Lost)?,

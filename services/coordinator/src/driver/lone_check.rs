@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use tokio::sync::{RwLock, mpsc};
 use withy_git::ObjectId;
 
-use super::errand::{Assignment, Check, Errand};
+use super::assignment::{Assignment, Check, JobKind};
 use super::{Context, MAX_INPUTS, Services, lease};
 use crate::machine::{
     Candidate, Input, JobId, Lease, LeaseEnd, LeaseRecord, Outcome, Purpose, Run, Verdict,
@@ -35,7 +35,7 @@ pub async fn check(
     let (context, assignment) = {
         let run = run.read().await;
         let trace = trace::lease_context(&run, lease);
-        let errand = Errand::Check(check);
+        let kind = JobKind::Check(check);
         (
             Arc::new(Context::new(&run, services, inbox).await.0),
             Assignment {
@@ -45,7 +45,7 @@ pub async fn check(
                 snapshot: None,
                 snapshot_entries: 0,
                 trace,
-                errand,
+                kind,
                 rework: None,
             },
         )

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use withy_git::{FileChange, GitError, ObjectId};
 use withy_plan::{Limits, Task, is_setting};
 
-use super::errand::{Assignment, Check, Errand, Rework};
+use super::assignment::{Assignment, Check, JobKind, Rework};
 use crate::firewall::{Claim, Facts, Report, count_tests};
 use crate::keys::Keys;
 use crate::machine::{Attempt, Changes, Duty, Fault, Outcome, Red, Verdict, bounds};
@@ -121,7 +121,7 @@ impl Measure<'_> {
 
     /// The files of a task in the candidate, if `fixed` has put them all back as they were.
     async fn wiped_by_fix(&self, fixed: &[FileChange]) -> Result<Option<String>, GitError> {
-        let Errand::Check(Check::Candidate { head }) = &self.assignment.errand else {
+        let JobKind::Check(Check::Candidate { head }) = &self.assignment.kind else {
             return Ok(None);
         };
         let (bare, mut commit) = (&self.store.bare, self.assignment.start.clone());
@@ -178,8 +178,8 @@ impl Measure<'_> {
         let names_files = claim.files.as_ref().is_some_and(|files| !files.is_empty());
         let oversized = std::mem::take(&mut claim.oversized);
         claim.subject = claim.subject.or_else(|| self.assignment.attempt()?.subject.clone());
-        let report = match &self.assignment.errand {
-            Errand::Resolve { report, .. } => report.clone(),
+        let report = match &self.assignment.kind {
+            JobKind::Resolve { report, .. } => report.clone(),
             _ => Report::admit(claim, task, &self.facts(task, &files).await?),
         };
         let mut attempt =

@@ -17,14 +17,14 @@ impl Context {
                 _ => {}
             }
         }
-        if let Some(account) = self.services.sponsor.account.as_ref().filter(|_| usd > 0.0) {
+        if let Some(account) = self.services.run_owner.account.as_ref().filter(|_| usd > 0.0) {
             account.charge(usd).await;
         }
     }
 
     /// Why the run's token can't pay for a call of `model`, if it can't.
     pub(super) fn payer_refusal(&self, model: &str) -> Option<Admission> {
-        let account = self.services.sponsor.account.as_ref()?;
+        let account = self.services.run_owner.account.as_ref()?;
         if account.has_limit() && self.store.spec().plan.settings().price(model).is_none() {
             return Some(Admission::Forbidden(format!(
                 "{model} has no price on this server, so a monthly limit can't be kept"
@@ -34,7 +34,7 @@ impl Context {
     }
 
     pub(super) async fn payer_revoked(&self) {
-        match &self.services.sponsor.account {
+        match &self.services.run_owner.account {
             Some(account) => account.revoked().await,
             None => std::future::pending().await,
         }

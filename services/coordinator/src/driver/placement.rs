@@ -21,7 +21,7 @@ impl Context {
         let (spec, lease) = (&*assignment.spec, assignment.lease);
         // It comes again for as long as it holds, so one that finds the inbox full is not missed.
         let warn = |warning| drop(self.inbox.try_send((Input::Warn(warning), None)));
-        let belongings = &self.services.sponsor.belongings;
+        let belongings = &self.services.run_owner.belongings;
         let order = Order {
             spec,
             trace_id: self.trace_id,

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use tokio::sync::watch;
 use withy_telemetry::{FinishedSpan, SpanId, TraceParent, names};
 
-use super::errand::Assignment;
+use super::assignment::Assignment;
 use crate::firewall::Claim;
 use crate::machine::{Admission, Usage};
 use crate::wire::job::JobResult;

@@ -31,7 +31,7 @@ impl Step<'_> {
         true
     }
 
-    /// What is free was not enough. `files` are those that still conflict, if the worker could tell.
+    /// The merge drivers left conflicts, so the agent must resolve them. `files` are those that still conflict, if the worker could tell.
     pub(super) fn on_unresolved(&mut self, task: usize, files: Vec<PathBuf>) {
         let Some(sent_back) = self.run.tasks[task].sent_back.clone() else { return };
         let fault = if files.is_empty() { sent_back.fault } else { Fault::conflict(files) };

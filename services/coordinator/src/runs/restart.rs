@@ -28,7 +28,7 @@ impl Runs {
         token: &str,
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
         let spec = self.get(id).await?.read().await.spec.clone();
-        self.resume(id, team.sponsor(&spec, token, false).await?, Budget::default()).await?;
+        self.resume(id, team.run_owner(&spec, token, false).await?, Budget::default()).await?;
         Ok(())
     }
 }

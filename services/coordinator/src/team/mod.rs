@@ -17,7 +17,7 @@ use withy_plan::{Ceiling, PlanError};
 pub use self::caller::{Caller, Role};
 pub use self::tokens::{Account, Grant, Token, Tokens, TokensError};
 use crate::belongings::Belongings;
-use crate::driver::Sponsor;
+use crate::driver::RunOwner;
 use crate::spec::{Hosting, Spec};
 use crate::store::Store;
 use crate::{Home, text};
@@ -120,12 +120,12 @@ impl Team {
     }
 
     /// What a run gets here in place of its client's belongings. The token `payer` is charged for it.
-    pub async fn sponsor(
+    pub async fn run_owner(
         &self,
         spec: &Arc<Spec>,
         payer: &str,
         is_attended: bool,
-    ) -> Result<Sponsor, TeamError> {
+    ) -> Result<RunOwner, TeamError> {
         let hosting = spec.hosting.as_ref().ok_or(TeamError::NotHosted)?;
         let setup_secrets = match self.folder_of(&hosting.name) {
             Some(folder) => {
@@ -140,7 +140,7 @@ impl Team {
             setup_secrets,
             is_servers: true,
         };
-        Ok(Sponsor { belongings, is_attended, account: Some(self.tokens.account(payer)?) })
+        Ok(RunOwner { belongings, is_attended, account: Some(self.tokens.account(payer)?) })
     }
 
     async fn hook_files(

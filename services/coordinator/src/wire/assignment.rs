@@ -8,12 +8,12 @@ use withy_proto::v1;
 
 use super::values::{write_duty, write_path};
 use crate::belongings::Belongings;
-use crate::driver::{Assignment, Attempt, Check, Errand};
+use crate::driver::{Assignment, Attempt, Check, JobKind};
 use crate::machine::Changes;
 use crate::providers::{Access, Upstream};
 
 /// What a job is given beside its work.
-pub struct Outfit<'a> {
+pub struct JobInputs<'a> {
     pub belongings: &'a Belongings,
     /// The store, for a worker that shares the coordinator's disk.
     pub store: Option<&'a Path>,
@@ -27,8 +27,8 @@ pub struct Outfit<'a> {
     pub capture_content: bool,
 }
 
-pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
-    let Outfit {
+pub fn write(assignment: &Assignment, inputs: JobInputs<'_>) -> v1::Job {
+    let JobInputs {
         belongings,
         store,
         subject,
@@ -38,20 +38,19 @@ pub fn write(assignment: &Assignment, outfit: Outfit<'_>) -> v1::Job {
         web_token,
         access,
         capture_content,
-    } = outfit;
-    let Assignment { spec, lease, start, snapshot, snapshot_entries, trace, errand, .. } =
-        assignment;
-    let work = match errand {
-        Errand::Check(check) => v1::job::Work::Check(v1::Check {
+    } = inputs;
+    let Assignment { spec, lease, start, snapshot, snapshot_entries, trace, kind, .. } = assignment;
+    let work = match kind {
+        JobKind::Check(check) => v1::job::Work::Check(v1::Check {
             with_fix: matches!(check, Check::Candidate { .. }),
             is_lone: matches!(check, Check::Lone | Check::Filters(_)),
             filters: if let Check::Filters(names) = check { names.clone() } else { Vec::new() },
         }),
-        Errand::Resolve { task, work, .. } => v1::job::Work::Resolve(v1::Resolve {
+        JobKind::Resolve { task, work, .. } => v1::job::Work::Resolve(v1::Resolve {
             task: Some(task.as_ref().into()),
             work: Some(write_changes(work)),
         }),
-        Errand::Attempt(attempt) => {
+        JobKind::Attempt(attempt) => {
             v1::job::Work::Attempt(write_attempt(attempt, &spec.plan, access))
         }
     };

@@ -14,7 +14,7 @@ use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, chunks, v1};
 use withy_telemetry::Spans;
 
-use super::assignment::{self, Outfit};
+use super::assignment::{self, JobInputs};
 use super::heartbeat::{self, Incoming};
 use super::values::{read_path, read_red};
 use super::{Invalid, inbox, parse, redaction, required, spec};
@@ -116,13 +116,13 @@ impl WorkerStream {
         &mut self,
         assignment: &Assignment,
         transcript: Vec<u8>,
-        outfit: Outfit<'_>,
+        inputs: JobInputs<'_>,
         added_rules: &[Rule],
     ) -> Result<(), String> {
         for chunk in chunks(transcript) {
             self.send(Down::Transcript(chunk)).await?;
         }
-        let mut job = assignment::write(assignment, outfit);
+        let mut job = assignment::write(assignment, inputs);
         let permissions = job.settings.get_or_insert_default().permissions.get_or_insert_default();
         permissions.rules.extend(added_rules.iter().map(v1::Rule::from));
         self.send(Down::Job(job)).await

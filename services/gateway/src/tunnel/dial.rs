@@ -20,7 +20,7 @@ use tokio::time::sleep;
 use withy_plan::Host;
 use withy_system::timeout;
 
-use super::Failure;
+use super::TunnelError;
 use super::decide::{Listed, Target};
 
 const RESOLVE_TIME: Duration = Duration::from_secs(10);
@@ -61,22 +61,25 @@ pub(super) fn proxy_for(
 }
 
 /// Resolves the target once, vets what it found, and connects to that or to `proxy`.
-pub(super) async fn dial(listed: &Listed<'_>, proxy: Option<Intercept>) -> Result<Hop, Failure> {
+pub(super) async fn dial(
+    listed: &Listed<'_>,
+    proxy: Option<Intercept>,
+) -> Result<Hop, TunnelError> {
     let target = listed.target();
     let addresses = match resolve(target).await {
         Ok(addresses) => addresses,
         // Behind a proxy, outside names often resolve only there.
         Err(_) if proxy.is_some() => Vec::new(),
-        Err(error) => return Err(Failure::Resolve(error)),
+        Err(error) => return Err(TunnelError::Resolve(error)),
     };
     listed.vet(&addresses)?;
     // A proxy's loopback is not this machine's.
     let proxy = proxy.filter(|_| !addresses.iter().any(IpAddr::is_loopback));
     let stream = match &proxy {
         Some(proxy) => connect_to_proxy(proxy.uri()).await?,
-        None => connect(&addresses, target.port).await.map_err(Failure::Connect)?,
+        None => connect(&addresses, target.port).await.map_err(TunnelError::Connect)?,
     };
-    stream.set_nodelay(true).map_err(Failure::Connect)?;
+    stream.set_nodelay(true).map_err(TunnelError::Connect)?;
     Ok(Hop { stream, proxy })
 }
 
@@ -85,18 +88,18 @@ pub(super) async fn tunnel_through(
     stream: TcpStream,
     proxy: &Intercept,
     target: &Target,
-) -> Result<TokioIo<Upgraded>, Failure> {
+) -> Result<TokioIo<Upgraded>, TunnelError> {
     let mut request = Request::connect(target.to_string()).header(HOST, target.to_string());
     if let Some(credentials) = proxy.basic_auth() {
         request = request.header(PROXY_AUTHORIZATION, credentials);
     }
-    let request = request.body(Body::empty()).map_err(|_| Failure::BadTarget)?;
+    let request = request.body(Body::empty()).map_err(|_| TunnelError::BadTarget)?;
     // hyper-util's own tunnel drops a greeting that arrives together with the proxy's answer.
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     let asking = async move {
         let response = sender.send_request(request).await?;
         if !response.status().is_success() {
-            return Err(Failure::ProxyRefused(response.status()));
+            return Err(TunnelError::ProxyRefused(response.status()));
         }
         Ok(hyper::upgrade::on(response).await?)
     };
@@ -136,13 +139,13 @@ async fn connect(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
     Err(first_error.unwrap_or_else(|| io::ErrorKind::AddrNotAvailable.into()))
 }
 
-async fn connect_to_proxy(proxy: &Uri) -> Result<TcpStream, Failure> {
+async fn connect_to_proxy(proxy: &Uri) -> Result<TcpStream, TunnelError> {
     // Going around a proxy that we can't speak to would defeat the user's choice.
     if proxy.scheme() != Some(&Scheme::HTTP) {
-        return Err(Failure::ProxyKind(proxy.scheme_str().unwrap_or_default().to_owned()));
+        return Err(TunnelError::ProxyKind(proxy.scheme_str().unwrap_or_default().to_owned()));
     }
     let address =
         format!("{}:{}", proxy.host().unwrap_or_default(), proxy.port_u16().unwrap_or(80));
     let stream = TcpStream::connect(&address).await;
-    stream.map_err(|error| Failure::ProxyDown { address, error })
+    stream.map_err(|error| TunnelError::ProxyDown { address, error })
 }

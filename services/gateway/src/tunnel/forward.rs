@@ -10,7 +10,7 @@ use axum::response::Response;
 use hyper::body::Incoming;
 use hyper_util::client::proxy::matcher::Intercept;
 
-use super::Failure;
+use super::TunnelError;
 use super::decide::Target;
 
 /// The headers that are about one connection, and so stop here. The job's token is in one of them.
@@ -31,12 +31,12 @@ pub(super) fn outbound(
     request: Request,
     target: &Target,
     proxy: Option<&Intercept>,
-) -> Result<Request, Failure> {
+) -> Result<Request, TunnelError> {
     let (mut head, body) = request.into_parts();
     remove_hop_headers(&mut head.headers);
     // The job's own `Host` could name another site on the same server.
     let host = if target.port == 80 { target.host.to_string() } else { target.to_string() };
-    head.headers.insert(HOST, HeaderValue::from_str(&host).map_err(|_| Failure::BadTarget)?);
+    head.headers.insert(HOST, HeaderValue::from_str(&host).map_err(|_| TunnelError::BadTarget)?);
     let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     let mut uri = Uri::builder().path_and_query(format!("{}{query}", head.uri.path()));
     if let Some(proxy) = proxy {
@@ -45,7 +45,7 @@ pub(super) fn outbound(
             head.headers.insert(PROXY_AUTHORIZATION, credentials.clone());
         }
     }
-    head.uri = uri.build().map_err(|_| Failure::BadTarget)?;
+    head.uri = uri.build().map_err(|_| TunnelError::BadTarget)?;
     head.version = Version::HTTP_11;
     Ok(Request::from_parts(head, body))
 }

@@ -36,7 +36,7 @@ const RECORD_TIME: Duration = Duration::from_secs(5);
 
 /// Why a job did not get its connection.
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum TunnelError {
     #[error("this proxy needs the token of a running job as its password")]
     NoToken,
     #[error("the job's token can't be checked, because the coordinator does not answer")]
@@ -65,19 +65,19 @@ enum Failure {
 
 /// Answers a `CONNECT`, or a request for an absolute URL.
 pub(crate) async fn handle(passes: Passes, gate: GateClient<Link>, request: Request) -> Response {
-    let Some(token) = token(request.headers()) else { return Failure::NoToken.into_response() };
+    let Some(token) = token(request.headers()) else { return TunnelError::NoToken.into_response() };
     let pass = match passes.identify(&token).await {
         Ok(pass) => pass,
-        Err(Unidentified::Unknown) => return Failure::NoToken.into_response(),
-        Err(Unidentified::Coordinator(_)) => return Failure::NoCoordinator.into_response(),
+        Err(Unidentified::Unknown) => return TunnelError::NoToken.into_response(),
+        Err(Unidentified::Coordinator(_)) => return TunnelError::NoCoordinator.into_response(),
     };
-    let Some(target) = target(&request) else { return Failure::BadTarget.into_response() };
+    let Some(target) = target(&request) else { return TunnelError::BadTarget.into_response() };
     let outcome = pass
         .ended
         .run_until_cancelled(pass_on(&passes, &pass, gate.clone(), &target, request))
         .await;
-    let outcome = outcome.unwrap_or(Err(Failure::NoToken));
-    if let Err(Failure::Refused(refused)) = &outcome {
+    let outcome = outcome.unwrap_or(Err(TunnelError::NoToken));
+    if let Err(TunnelError::Refused(refused)) = &outcome {
         record(gate, Refusal { token, target: target.to_string(), reason: refused.to_string() })
             .await;
     }
@@ -90,17 +90,17 @@ async fn pass_on(
     mut gate: GateClient<Link>,
     target: &Target,
     request: Request,
-) -> Result<Response, Failure> {
+) -> Result<Response, TunnelError> {
     // The plan has checked these. One that does not parse allows nothing.
     let patterns: Vec<HostPattern> = pass.hosts.iter().flat_map(|entry| entry.parse()).collect();
     let listed = Listed::new(&patterns, target)?;
-    let slot = Slot::reserve(&pass.token, pass.ended.clone()).ok_or(Failure::Full)?;
+    let slot = Slot::reserve(&pass.token, pass.ended.clone()).ok_or(TunnelError::Full)?;
     let recording = gate.record_connection(withy_proto::v1::Token { secret: pass.token.clone() });
     timeout(CONNECT_TIME, recording)
         .await
         .ok()
         .and_then(Result::ok)
-        .ok_or(Failure::NoCoordinator)?;
+        .ok_or(TunnelError::NoCoordinator)?;
     if request.method() == Method::CONNECT {
         tunnel(passes, pass, &listed, slot, request).await
     } else {
@@ -114,7 +114,7 @@ async fn tunnel(
     listed: &Listed<'_>,
     slot: Slot,
     request: Request,
-) -> Result<Response, Failure> {
+) -> Result<Response, TunnelError> {
     let target = listed.target();
     let connecting = async {
         let Hop { stream, proxy } =
@@ -124,7 +124,8 @@ async fn tunnel(
             None => Ok(Either::Right(stream)),
         }
     };
-    let mut far = slot.watch(timeout(CONNECT_TIME, connecting).await.map_err(|_| Failure::Slow)??);
+    let mut far =
+        slot.watch(timeout(CONNECT_TIME, connecting).await.map_err(|_| TunnelError::Slow)??);
     let upgrade = hyper::upgrade::on(request);
     passes.spawn(slot.carry(async move {
         let near = upgrade.await.map_err(io::Error::other)?;
@@ -139,18 +140,18 @@ async fn exchange(
     listed: &Listed<'_>,
     slot: Slot,
     request: Request,
-) -> Result<Response, Failure> {
+) -> Result<Response, TunnelError> {
     let target = listed.target();
     let connecting = dial(listed, proxy_for(&pass.network, Scheme::HTTP, target));
     let Hop { stream, proxy } =
-        timeout(CONNECT_TIME, connecting).await.map_err(|_| Failure::Slow)??;
+        timeout(CONNECT_TIME, connecting).await.map_err(|_| TunnelError::Slow)??;
     let request = forward::outbound(request, target, proxy.as_ref())?;
     let (mut sender, connection) = http1::handshake(TokioIo::new(slot.watch(stream))).await?;
     passes.spawn(slot.carry(connection));
     let response = sender.send_request(request).await?;
     // Passed on, this would read as a demand for the job's token.
     if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED && proxy.is_some() {
-        return Err(Failure::ProxyRefused(response.status()));
+        return Err(TunnelError::ProxyRefused(response.status()));
     }
     Ok(forward::inbound(response))
 }
@@ -185,7 +186,7 @@ async fn record(mut gate: GateClient<Link>, refusal: Refusal) {
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for TunnelError {
     fn into_response(self) -> Response {
         let status = match self {
             Self::NoToken => StatusCode::PROXY_AUTHENTICATION_REQUIRED,

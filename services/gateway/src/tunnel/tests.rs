@@ -252,7 +252,7 @@ async fn the_users_proxy_gets_the_name_and_its_own_credentials() {
     near.read_to_string(&mut greeting).await.unwrap();
     assert_eq!(greeting, "hello");
     let refused = open("HTTP/1.1 403 No\r\nContent-Length: 9\r\n\r\n").await;
-    assert!(matches!(refused, Err(Failure::ProxyRefused(StatusCode::FORBIDDEN))));
+    assert!(matches!(refused, Err(TunnelError::ProxyRefused(StatusCode::FORBIDDEN))));
 
     let request = axum::http::Request::get("http://example.test:22?q").body(().into()).unwrap();
     let request = forward::outbound(request, &target, Some(&proxy)).unwrap();

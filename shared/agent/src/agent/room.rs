@@ -3,7 +3,7 @@
 use withy_model::{Cause, Message, Request, Summary};
 use withy_tools::keep_ends_in_bytes;
 
-use super::think::{Failure, ask_in_turn, traced};
+use super::think::{NoReply, ask_in_turn, traced};
 use super::{Agent, Attempt};
 use crate::ending::Abort;
 use crate::window::Budget;
@@ -126,8 +126,8 @@ impl<L: Link> Attempt<L> {
             let request = summary_request(&self.history.request().messages[0], messages, budget);
             match ask_in_turn(models, &request, &request.messages, *trace, &self.stop).await {
                 Some(Ok(reply)) => reply.text(),
-                Some(Err(Failure::Request(_))) => String::new(),
-                Some(Err(Failure::Final(abort))) => return Err(abort),
+                Some(Err(NoReply::Request(_))) => String::new(),
+                Some(Err(NoReply::Final(abort))) => return Err(abort),
                 None => return Err(self.stop_cause()),
             }
         };

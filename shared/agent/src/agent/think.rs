@@ -9,7 +9,7 @@ use crate::ending::Abort;
 use crate::{Compaction, Entry, Link, spans, window};
 
 /// Why no reply came.
-pub(super) enum Failure {
+pub(super) enum NoReply {
     /// The fault is in this request or its reply, and no cause to spend on another model.
     Request(ModelError),
     Final(Abort),
@@ -29,8 +29,8 @@ impl<L: Link> Attempt<L> {
         while ready.is_ok() {
             ready = match self.ask().await? {
                 Ok(reply) => return self.take(reply).await.map(Ok),
-                Err(Failure::Final(abort)) => Err(abort),
-                Err(Failure::Request(error)) => match error.cause() {
+                Err(NoReply::Final(abort)) => Err(abort),
+                Err(NoReply::Request(error)) => match error.cause() {
                     Cause::Overflow if !has_overflowed => {
                         has_overflowed = true;
                         self.make_room_after(error.to_string()).await?
@@ -45,7 +45,7 @@ impl<L: Link> Attempt<L> {
         Ok(ready)
     }
 
-    async fn ask(&mut self) -> Result<Result<Reply, Failure>, L::Error> {
+    async fn ask(&mut self) -> Result<Result<Reply, NoReply>, L::Error> {
         self.history.leave_for_reply(
             self.window.left(&self.agent.models[0], self.history.request().tokens()),
         );
@@ -58,7 +58,7 @@ impl<L: Link> Attempt<L> {
             Ok(ask_in_turn(models, history.request(), history.news(), *trace, &self.stop).await)
         };
         let (answer, ()) = tokio::try_join!(answer, snapshot)?;
-        Ok(answer.unwrap_or_else(|| Err(Failure::Final(self.stop_cause()))))
+        Ok(answer.unwrap_or_else(|| Err(NoReply::Final(self.stop_cause()))))
     }
 
     async fn take(&mut self, reply: Reply) -> Result<(), L::Error> {
@@ -84,7 +84,7 @@ pub(super) async fn ask_in_turn(
     news: &[Message],
     trace: TraceParent,
     stop: &CancellationToken,
-) -> Option<Result<Reply, Failure>> {
+) -> Option<Result<Reply, NoReply>> {
     let (mut errors, mut may_clear) = (Vec::new(), false);
     loop {
         let model = &models[0];
@@ -93,15 +93,15 @@ pub(super) async fn ask_in_turn(
             Err(error) => error,
         };
         match error.cause() {
-            Cause::Paused => return Some(Err(Failure::Final(Abort::Halted(error.to_string())))),
+            Cause::Paused => return Some(Err(NoReply::Final(Abort::Halted(error.to_string())))),
             Cause::BadKey | Cause::Quota | Cause::Passing => may_clear = true,
             Cause::UnknownModel => {}
-            _ => return Some(Err(Failure::Request(error))),
+            _ => return Some(Err(NoReply::Request(error))),
         }
         errors.push(error.to_string());
         if models.len() == 1 {
             let errors = errors.join("; then the fallback: ");
-            return Some(Err(Failure::Final(if may_clear {
+            return Some(Err(NoReply::Final(if may_clear {
                 Abort::Halted(errors)
             } else {
                 Abort::Fatal(errors)

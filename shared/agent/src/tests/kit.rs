@@ -14,7 +14,7 @@ use withy_policy::{Places, Rules};
 use withy_sandbox::Sandbox;
 use withy_telemetry::{SpanId, TraceId, TraceParent};
 use withy_tools::{
-    Approval, Finish, HookSetup, Hooks, Liaison, Question, Record, Todo, Toolbox, Watch, Web,
+    Approval, Finish, HookSetup, Hooks, Question, Record, RunLink, Todo, Toolbox, Watch, Web,
     Workspace,
 };
 
@@ -39,7 +39,7 @@ pub struct LinkDown;
 /// A run with no rules, which nobody watches.
 struct Nobody;
 
-impl Liaison for Nobody {
+impl RunLink for Nobody {
     fn rules(&self) -> Arc<Rules> {
         Arc::default()
     }
@@ -154,7 +154,7 @@ impl Job {
             folder: Default::default(),
             is_untrusted: false,
         };
-        let liaison = Arc::new(Nobody);
+        let run_link = Arc::new(Nobody);
         let hooks = Hooks::new(HookSetup {
             hooks: Vec::from_iter(self.stop_hook.map(hook)),
             scripts: Vec::new(),
@@ -162,7 +162,7 @@ impl Job {
             project: places.worktree.clone(),
             places: places.clone(),
             sandbox: sandbox.clone(),
-            liaison: liaison.clone(),
+            run_link: run_link.clone(),
             run: String::new(),
             task: String::new(),
         });
@@ -173,7 +173,7 @@ impl Job {
             may_write,
             watch,
             hooks,
-            liaison,
+            run_link,
             kit: withy_tools::Kit::default(),
             settings: Default::default(),
             outputs: self.outputs(),

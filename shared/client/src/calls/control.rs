@@ -7,7 +7,7 @@ use crate::view::Run;
 
 /// What a client is to a run.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Bond {
+pub enum Attachment {
     /// The run pauses if the client goes away.
     Owner {
         is_interactive: bool,
@@ -19,7 +19,7 @@ pub enum Bond {
     Detached,
 }
 
-impl Bond {
+impl Attachment {
     pub fn is_interactive(self) -> bool {
         matches!(self, Self::Owner { is_interactive: true } | Self::Viewer { is_interactive: true })
     }
@@ -32,14 +32,18 @@ impl Client {
         run: &Run,
         is_interactive: bool,
     ) -> Result<(Run, Updates), ClientError> {
-        self.join(run, Bond::Viewer { is_interactive }).await
+        self.join(run, Attachment::Viewer { is_interactive }).await
     }
 
-    pub(super) async fn join(&self, run: &Run, bond: Bond) -> Result<(Run, Updates), ClientError> {
+    pub(super) async fn join(
+        &self,
+        run: &Run,
+        attachment: Attachment,
+    ) -> Result<(Run, Updates), ClientError> {
         let request = v1::WatchRunRequest {
             run: Some(run.into()),
-            is_interactive: bond.is_interactive(),
-            is_owner: matches!(bond, Bond::Owner { .. }),
+            is_interactive: attachment.is_interactive(),
+            is_owner: matches!(attachment, Attachment::Owner { .. }),
         };
         Updates::open(answer(ANSWER_LIMIT, self.api().watch_run(request)).await?).await
     }

@@ -18,7 +18,7 @@ use withy_plan::Budget;
 use withy_proto::v1::coordinator_client::CoordinatorClient;
 use withy_proto::{Link, MAX_MESSAGE_BYTES, v1};
 
-pub use self::control::Bond;
+pub use self::control::Attachment;
 pub use self::disk::StoredRun;
 pub use self::inbox::login_name;
 pub use self::server::Terms;
@@ -59,14 +59,14 @@ impl Client {
         &self,
         spec: v1::RunSpec,
         belongings: Option<v1::Belongings>,
-        bond: Bond,
+        attachment: Attachment,
     ) -> Result<(Run, Updates), ClientError> {
         self.may_give_work()?;
         let request = v1::StartRunRequest {
             spec: Some(spec),
             belongings,
-            is_interactive: bond.is_interactive(),
-            is_detached: bond == Bond::Detached,
+            is_interactive: attachment.is_interactive(),
+            is_detached: attachment == Attachment::Detached,
             filters: Vec::new(),
         };
         Updates::open(answer(GIT_LIMIT, self.api().start_run(request)).await?).await
@@ -78,15 +78,15 @@ impl Client {
         run: &Run,
         belongings: Option<v1::Belongings>,
         budget: Budget,
-        bond: Bond,
+        attachment: Attachment,
     ) -> Result<(Run, Updates), ClientError> {
         self.may_give_work()?;
         let request = v1::ResumeRunRequest {
             run: Some(run.into()),
             belongings,
             budget: Some(budget.into()),
-            is_interactive: bond.is_interactive(),
-            is_detached: bond == Bond::Detached,
+            is_interactive: attachment.is_interactive(),
+            is_detached: attachment == Attachment::Detached,
         };
         Updates::open(answer(GIT_LIMIT, self.api().resume_run(request)).await?).await
     }

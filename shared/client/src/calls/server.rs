@@ -10,7 +10,7 @@ use withy_plan::{Plan, Price};
 use withy_proto::v1::history_piece::Piece;
 use withy_proto::{Link, v1};
 
-use super::{ANSWER_LIMIT, Bond, Client, ClientError, Updates, answer};
+use super::{ANSWER_LIMIT, Attachment, Client, ClientError, Updates, answer};
 use crate::view::Run;
 
 /// How long a server may take to come back, as after an upgrade.
@@ -94,15 +94,19 @@ impl Client {
             is_trial: false,
             ..spec
         };
-        Ok(self.start(spec, None, Bond::Detached).await?.0)
+        Ok(self.start(spec, None, Attachment::Detached).await?.0)
     }
 
     /// Takes up a run's updates again, once its server is back.
-    pub async fn rejoin(&self, run: &Run, bond: Bond) -> Result<(Run, Updates), ClientError> {
+    pub async fn rejoin(
+        &self,
+        run: &Run,
+        attachment: Attachment,
+    ) -> Result<(Run, Updates), ClientError> {
         let deadline = Instant::now() + RETURN_LIMIT;
         loop {
             sleep(RETURN_PAUSE).await;
-            match self.join(run, bond).await {
+            match self.join(run, attachment).await {
                 Err(error) if error.may_pass() && Instant::now() < deadline => {}
                 opened => return opened,
             }

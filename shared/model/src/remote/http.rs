@@ -10,7 +10,7 @@ use reqwest::{Client, ClientBuilder, Response, redirect};
 use withy_system::timeout;
 
 use super::CallLimits;
-use super::retry::Failure;
+use super::retry::AttemptError;
 use crate::wire::{Fault, Format, Reader};
 use crate::{Api, Cause, Endpoint, Reply};
 
@@ -83,17 +83,17 @@ impl Http {
         Ok(Http { client: builder.build().map_err(failure_of)?, base, limits })
     }
 
-    pub async fn attempt(self, Post { format, route, body }: Post) -> Result<Reply, Failure> {
+    pub async fn attempt(self, Post { format, route, body }: Post) -> Result<Reply, AttemptError> {
         let late = |what, limit| Fault::passing(format!("{what} {}", format_duration(limit)));
         let first_byte = self.limits.first_byte;
         let (response, first) = timeout(first_byte, self.begin(route, body))
             .await
             .unwrap_or_else(|_| Err(late("no reply began within", first_byte)))
-            .map_err(Failure::BeforeStream)?;
+            .map_err(AttemptError::BeforeStream)?;
         timeout(STREAM_LIMIT, self.read(format, response, first))
             .await
             .unwrap_or_else(|_| Err(late("the reply was not over after", STREAM_LIMIT)))
-            .map_err(Failure::InStream)
+            .map_err(AttemptError::InStream)
     }
 
     /// Waits for a successful response and the first piece of its body.

@@ -12,7 +12,7 @@ const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
 
 /// Why an attempt gave no reply.
-pub(super) enum Failure {
+pub(super) enum AttemptError {
     /// The gateway refused, or gave no answer.
     BeforeStream(Fault),
     InStream(Fault),
@@ -31,11 +31,11 @@ impl AskAgain {
     }
 }
 
-impl<Req: Clone, Res> Policy<Req, Res, Failure> for AskAgain {
+impl<Req: Clone, Res> Policy<Req, Res, AttemptError> for AskAgain {
     type Future = Sleep;
 
-    fn retry(&mut self, _: &mut Req, result: &mut Result<Res, Failure>) -> Option<Sleep> {
-        let Err(Failure::InStream(Fault { cause: Cause::Passing, .. })) = result else {
+    fn retry(&mut self, _: &mut Req, result: &mut Result<Res, AttemptError>) -> Option<Sleep> {
+        let Err(AttemptError::InStream(Fault { cause: Cause::Passing, .. })) = result else {
             return None;
         };
         self.left = self.left.checked_sub(1)?;

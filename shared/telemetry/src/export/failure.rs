@@ -12,7 +12,7 @@ const CAUSE_CHARS: usize = 200;
 
 /// None of these quotes the collector, which may repeat a header, or the URL, which may hold a key.
 #[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum ExportError {
     #[error("the exporter could not start ({0})")]
     Setup(String),
     #[error("cannot use the certificate file {} ({cause})", path.display())]
@@ -31,21 +31,21 @@ pub(super) enum Failure {
     QueueFull,
 }
 
-impl Failure {
-    pub fn setup(error: &(dyn Error + 'static)) -> Failure {
-        Failure::Setup(root_cause(error))
+impl ExportError {
+    pub fn setup(error: &(dyn Error + 'static)) -> ExportError {
+        ExportError::Setup(root_cause(error))
     }
 
-    pub fn connection(error: &(dyn Error + 'static)) -> Failure {
-        Failure::Connection(root_cause(error))
+    pub fn connection(error: &(dyn Error + 'static)) -> ExportError {
+        ExportError::Connection(root_cause(error))
     }
 
     /// Whether the same request may succeed in a moment.
     pub fn may_pass(&self) -> bool {
         match self {
-            Failure::Connection(_) => true,
-            Failure::Http { status, .. } => matches!(status.as_u16(), 429 | 502..=504),
-            Failure::Grpc(code) => {
+            ExportError::Connection(_) => true,
+            ExportError::Http { status, .. } => matches!(status.as_u16(), 429 | 502..=504),
+            ExportError::Grpc(code) => {
                 matches!(code, Code::Unavailable | Code::ResourceExhausted | Code::Aborted)
             }
             _ => false,
@@ -54,7 +54,7 @@ impl Failure {
 
     pub fn retry_after(&self) -> Option<Duration> {
         match self {
-            Failure::Http { retry_after, .. } => *retry_after,
+            ExportError::Http { retry_after, .. } => *retry_after,
             _ => None,
         }
     }

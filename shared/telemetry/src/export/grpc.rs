@@ -8,7 +8,7 @@ use tonic::metadata::MetadataMap;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use tonic::{Extensions, Request};
 
-use super::failure::Failure;
+use super::failure::ExportError;
 use crate::Spans;
 use crate::settings::Collector;
 
@@ -18,8 +18,8 @@ pub(super) struct Grpc {
 }
 
 impl Grpc {
-    pub fn new(collector: &Collector, roots: Option<Vec<u8>>) -> Result<Grpc, Failure> {
-        let endpoint = endpoint(collector, roots).map_err(|error| Failure::setup(&error))?;
+    pub fn new(collector: &Collector, roots: Option<Vec<u8>>) -> Result<Grpc, ExportError> {
+        let endpoint = endpoint(collector, roots).map_err(|error| ExportError::setup(&error))?;
         let mut client = TraceServiceClient::new(endpoint.connect_lazy());
         if collector.gzip {
             client = client.send_compressed(CompressionEncoding::Gzip);
@@ -28,15 +28,15 @@ impl Grpc {
     }
 
     /// Gives the number of spans that the collector rejected.
-    pub async fn send(&self, batch: &Spans) -> Result<i64, Failure> {
+    pub async fn send(&self, batch: &Spans) -> Result<i64, ExportError> {
         let request =
             Request::from_parts(self.metadata.clone(), Extensions::new(), batch.to_request());
         match self.client.clone().export(request).await {
             Ok(reply) => Ok(reply.into_inner().partial_success.unwrap_or_default().rejected_spans),
             // Only a status that was made on this side has a cause.
-            Err(status) => {
-                Err(status.source().map_or(Failure::Grpc(status.code()), Failure::connection))
-            }
+            Err(status) => Err(status
+                .source()
+                .map_or(ExportError::Grpc(status.code()), ExportError::connection)),
         }
     }
 }

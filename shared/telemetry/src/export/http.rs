@@ -10,7 +10,7 @@ use prost::Message;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Certificate, Client, Response, Url, redirect};
 
-use super::failure::Failure;
+use super::failure::ExportError;
 use crate::Spans;
 use crate::settings::{Collector, Protocol};
 
@@ -25,7 +25,7 @@ pub(super) struct Http {
 }
 
 impl Http {
-    pub fn new(collector: &Collector, roots: Option<Vec<u8>>) -> Result<Http, Failure> {
+    pub fn new(collector: &Collector, roots: Option<Vec<u8>>) -> Result<Http, ExportError> {
         let json = collector.protocol == Protocol::HttpJson;
         let content_type = if json { "application/json" } else { "application/x-protobuf" };
         let mut headers = collector.headers.clone();
@@ -33,20 +33,20 @@ impl Http {
         if collector.gzip {
             headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
         }
-        let client = client(collector, roots).map_err(|error| Failure::setup(&error))?;
+        let client = client(collector, roots).map_err(|error| ExportError::setup(&error))?;
         Ok(Http { client, url: collector.url.clone(), headers, json, gzip: collector.gzip })
     }
 
     /// Gives the number of spans that the collector rejected.
-    pub async fn send(&self, batch: &Spans) -> Result<i64, Failure> {
+    pub async fn send(&self, batch: &Spans) -> Result<i64, ExportError> {
         let body = if self.json { batch.to_json().into_bytes() } else { batch.encode() };
         let body = if self.gzip { gzip(&body) } else { body };
         let request = self.client.post(self.url.clone()).headers(self.headers.clone()).body(body);
         let response =
-            request.send().await.map_err(|error| Failure::connection(&error.without_url()))?;
+            request.send().await.map_err(|error| ExportError::connection(&error.without_url()))?;
         let status = response.status();
         if !status.is_success() {
-            return Err(Failure::Http { status, retry_after: retry_after(&response) });
+            return Err(ExportError::Http { status, retry_after: retry_after(&response) });
         }
         // The status has said that the spans arrived, so a reply that makes no sense is no error.
         let reply = read_reply(response).await;

@@ -6,7 +6,7 @@ use prost::Message;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::failure::Failure;
+use super::failure::ExportError;
 use crate::Spans;
 use crate::settings::Batching;
 use crate::spans::Record;
@@ -27,9 +27,9 @@ pub(super) struct Tally {
     pub offered: usize,
     pub delivered: usize,
     /// What has gone wrong with the batch on its way, which a retry may yet deliver.
-    trouble: Option<Failure>,
+    trouble: Option<ExportError>,
     /// Why spans were last lost.
-    loss: Option<Failure>,
+    loss: Option<ExportError>,
 }
 
 #[derive(Debug, Default)]
@@ -54,7 +54,7 @@ impl Queue {
                     || state.waiting.len() >= self.batching.queue_spans
                 {
                     // If the collector has failed, that is the better explanation.
-                    state.tally.loss.get_or_insert(Failure::QueueFull);
+                    state.tally.loss.get_or_insert(ExportError::QueueFull);
                 } else {
                     state.bytes += size;
                     state.waiting.push_back((record, size));
@@ -91,7 +91,7 @@ impl Queue {
         });
     }
 
-    pub fn note(&self, failure: Failure) {
+    pub fn note(&self, failure: ExportError) {
         self.state.send_modify(|state| state.tally.trouble = Some(failure));
     }
 
@@ -106,8 +106,8 @@ impl Queue {
 
 impl Tally {
     /// Why some spans have not arrived.
-    pub fn cause(&self) -> &Failure {
-        self.trouble.as_ref().or(self.loss.as_ref()).unwrap_or(&Failure::Silent)
+    pub fn cause(&self) -> &ExportError {
+        self.trouble.as_ref().or(self.loss.as_ref()).unwrap_or(&ExportError::Silent)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::failure::Failure;
+use super::failure::ExportError;
 use super::grpc::Grpc;
 use super::http::Http;
 use crate::Spans;
@@ -30,7 +30,7 @@ enum Client {
 }
 
 impl Transport {
-    pub fn new(collector: &Collector) -> Result<Transport, Failure> {
+    pub fn new(collector: &Collector) -> Result<Transport, ExportError> {
         super::install_crypto();
         let certificate = collector.certificate.as_deref().filter(|_| collector.uses_tls());
         let roots = certificate.map(read_roots).transpose()?;
@@ -45,13 +45,13 @@ impl Transport {
 
     /// Gives the number of spans that arrived. Each failure is noted at once, as the run may end
     /// before the next try.
-    pub async fn deliver(&self, batch: &Spans, note: impl Fn(Failure)) -> usize {
+    pub async fn deliver(&self, batch: &Spans, note: impl Fn(ExportError)) -> usize {
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
             let failure = match self.send(batch).await {
                 Ok(0) => return batch.len(),
                 Ok(rejected) => {
-                    note(Failure::Rejected);
+                    note(ExportError::Rejected);
                     return batch.len().saturating_sub(rejected);
                 }
                 Err(failure) => failure,
@@ -65,19 +65,19 @@ impl Transport {
     }
 
     /// Gives the number of spans that the collector rejected.
-    pub async fn send(&self, batch: &Spans) -> Result<usize, Failure> {
+    pub async fn send(&self, batch: &Spans) -> Result<usize, ExportError> {
         let request = async {
             match &self.client {
                 Client::Grpc(client) => client.send(batch).await,
                 Client::Http(client) => client.send(batch).await,
             }
         };
-        let rejected = timeout(self.timeout, request).await.map_err(|_| Failure::Silent)??;
+        let rejected = timeout(self.timeout, request).await.map_err(|_| ExportError::Silent)??;
         Ok(usize::try_from(rejected).unwrap_or(0))
     }
 }
 
-fn read_roots(path: &Path) -> Result<Vec<u8>, Failure> {
+fn read_roots(path: &Path) -> Result<Vec<u8>, ExportError> {
     let read = || {
         let mut pem = Vec::new();
         File::open(path)?.take(CERTIFICATE_BYTES).read_to_end(&mut pem)?;
@@ -86,5 +86,8 @@ fn read_roots(path: &Path) -> Result<Vec<u8>, Failure> {
             _ => Err(io::Error::other("it holds no PEM certificate")),
         }
     };
-    read().map_err(|error| Failure::Certificate { path: path.to_owned(), cause: error.to_string() })
+    read().map_err(|error| ExportError::Certificate {
+        path: path.to_owned(),
+        cause: error.to_string(),
+    })
 }

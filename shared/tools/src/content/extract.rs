@@ -30,7 +30,7 @@ pub(crate) fn is_pdf(bytes: &[u8]) -> bool {
 
 /// The text of each page of a PDF, or else the Markdown of HTML in UTF-8. It blocks.
 pub(crate) fn pages(document: &[u8], context: &Context) -> Result<Vec<String>, String> {
-    let workspace = &context.bench.workspace;
+    let workspace = &context.tool_state.workspace;
     let copy =
         Target::output(&workspace.outputs, format!("document-{:x}", fastrand::u64(..)).as_ref());
     file::save(&copy, document).map_err(|error| error.to_string())?;

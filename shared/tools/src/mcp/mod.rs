@@ -77,8 +77,8 @@ impl Servers {
 
 /// One that has been lost is made anew.
 async fn connection(context: &Context, server: &str) -> Result<Arc<Connection>, ToolError> {
-    let workspace = &context.bench.workspace;
-    let mut kept = context.bench.servers.0[server].lock().await;
+    let workspace = &context.tool_state.workspace;
+    let mut kept = context.tool_state.servers.0[server].lock().await;
     if let Some(connection) = kept.as_ref().filter(|it| !it.service.is_transport_closed()) {
         return Ok(connection.clone());
     }
@@ -86,7 +86,10 @@ async fn connection(context: &Context, server: &str) -> Result<Arc<Connection>, 
         Ok(connection) => Ok(kept.insert(Arc::new(connection)).clone()),
         Err(why) => {
             let why = connect::discreet(why, server, workspace);
-            workspace.liaison.warn(format!("the MCP server `{server}` can't be used: {why}")).await;
+            workspace
+                .run_link
+                .warn(format!("the MCP server `{server}` can't be used: {why}"))
+                .await;
             Err(ToolError::Advice(format!(
                 "The MCP server `{server}` can't be used.\n{}",
                 quoted(server, &why)
@@ -120,7 +123,7 @@ async fn call(
                 .into()
         }
     };
-    let output = connect::discreet(outcome.output, server, &context.bench.workspace);
+    let output = connect::discreet(outcome.output, server, &context.tool_state.workspace);
     Ok(Outcome { output: quoted(server, &output), ..outcome })
 }
 

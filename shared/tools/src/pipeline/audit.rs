@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 use tower::ServiceExt;
 
-use super::{Bench, Handled, Stage, Tracked};
+use super::{Handled, Stage, ToolState, Tracked};
 use crate::{Call, Outcome, Record, Verdict, input, text};
 
 const FIELD_CHARS: usize = 4_000;
@@ -21,19 +21,23 @@ const BYTES_PER_TOKEN: usize = 4;
 #[derive(Clone)]
 pub(crate) struct Trail(Arc<Mutex<Record>>);
 
-pub(super) async fn audit(bench: Arc<Bench>, tracked: Tracked, next: Stage<Tracked>) -> Handled {
+pub(super) async fn audit(
+    tool_state: Arc<ToolState>,
+    tracked: Tracked,
+    next: Stage<Tracked>,
+) -> Handled {
     let (began, trail) = (Instant::now(), tracked.trail.clone());
     let outcome = next.oneshot(tracked).await;
     let outcome = outcome.unwrap_or_else(Outcome::from);
-    bench.workspace.liaison.audit(trail.close(began, &outcome)).await;
+    tool_state.workspace.run_link.audit(trail.close(began, &outcome)).await;
     Ok(outcome)
 }
 
-pub(crate) async fn skip(bench: &Bench, call: &Call, reason: &str) -> Outcome {
+pub(crate) async fn skip(tool_state: &ToolState, call: &Call, reason: &str) -> Outcome {
     let outcome = Outcome { output: reason.into(), is_error: true, ..Outcome::default() };
     let trail = Trail::of(call);
     trail.decide(Verdict::Invalid, reason);
-    bench.workspace.liaison.audit(trail.close(Instant::now(), &outcome)).await;
+    tool_state.workspace.run_link.audit(trail.close(Instant::now(), &outcome)).await;
     outcome
 }
 

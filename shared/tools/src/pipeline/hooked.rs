@@ -12,7 +12,7 @@ use withy_policy::{
 use withy_telemetry::TraceParent;
 
 use super::{
-    Bench, Decided, Handled, Stage,
+    Decided, Handled, Stage, ToolState,
     permit::{discreet, judge},
 };
 use crate::{Duty, Verdict, error::ToolError, permission::Permission};
@@ -21,24 +21,24 @@ use crate::{Duty, Verdict, error::ToolError, permission::Permission};
 const CORRECTIONS: u32 = 3;
 
 pub(super) async fn before(
-    bench: Arc<Bench>,
+    tool_state: Arc<ToolState>,
     mut decided: Decided,
     next: Stage<Decided>,
 ) -> Handled {
     let (trail, trace) = (decided.context.trail.clone(), decided.context.trace);
     let cancel = decided.context.cancel.clone();
     if let Permission::Finish { summary: Some(summary) } = &decided.valid.invocation.permission {
-        let allowed = may_stop(&bench, summary, trace, &cancel).await;
+        let allowed = may_stop(&tool_state, summary, trace, &cancel).await;
         allowed.inspect_err(|_| trail.decide(Verdict::Blocked, "a Stop hook"))?;
     }
-    let hooks = matching(&bench, HookEvent::PreToolUse, &decided);
+    let hooks = matching(&tool_state, HookEvent::PreToolUse, &decided);
     if hooks.is_empty() {
         return next.oneshot(decided).await;
     }
-    let mut found = bench.workspace.hooks.run(&hooks, facts(&decided), trace, &cancel).await;
+    let mut found = tool_state.workspace.hooks.run(&hooks, facts(&decided), trace, &cancel).await;
     if let Some(refusal) = match (&found.halt, &found.objection) {
         _ if cancel.is_cancelled() => Some(ToolError::Cancelled),
-        (Some(reason), _) => Some(halted(&bench, &found.by, reason)),
+        (Some(reason), _) => Some(halted(&tool_state, &found.by, reason)),
         (None, Some(reason)) => Some(ToolError::Blocked(reason.clone())),
         (None, None) => None,
     } {
@@ -48,10 +48,10 @@ pub(super) async fn before(
     if let Some(input) = found.updated_input.take() {
         trail.replace_input(input.clone());
         trail.decide(Verdict::Invalid, &found.by);
-        let valid = bench.bind(decided.valid.tracked, input).map_err(|error| {
+        let valid = tool_state.bind(decided.valid.tracked, input).map_err(|error| {
             ToolError::Blocked(format!("it replaced the input with one that is not valid. {error}"))
         })?;
-        decided = judge(bench, valid).await?;
+        decided = judge(tool_state, valid).await?;
         found.context.push("A hook changed this call's input.".into());
     }
     match (found.leave, &mut decided.decision) {
@@ -72,8 +72,12 @@ pub(super) async fn before(
     Ok(outcome)
 }
 
-pub(super) async fn after(bench: Arc<Bench>, decided: Decided, next: Stage<Decided>) -> Handled {
-    let hooks = matching(&bench, HookEvent::PostToolUse, &decided);
+pub(super) async fn after(
+    tool_state: Arc<ToolState>,
+    decided: Decided,
+    next: Stage<Decided>,
+) -> Handled {
+    let hooks = matching(&tool_state, HookEvent::PostToolUse, &decided);
     if hooks.is_empty() {
         return next.oneshot(decided).await;
     }
@@ -94,43 +98,45 @@ pub(super) async fn after(bench: Arc<Bench>, decided: Decided, next: Stage<Decid
     }
     response[text_field] = outcome.output.clone().into();
     facts["tool_response"] = response;
-    let found = bench.workspace.hooks.run(&hooks, facts, trace, &cancel).await;
+    let found = tool_state.workspace.hooks.run(&hooks, facts, trace, &cancel).await;
     found.context.iter().for_each(|context| outcome.remark(context));
     if let Some(reason) = found.objection {
         outcome
             .remark(&format!("The call was made, but a hook asks you to correct this: {reason}"));
         outcome.is_error = true;
     }
-    outcome.halt = found.halt.map(|reason| why_halted(&bench, &found.by, &reason));
+    outcome.halt = found.halt.map(|reason| why_halted(&tool_state, &found.by, &reason));
     Ok(outcome)
 }
 
 /// Asks the Stop and SubagentStop hooks whether the agent's work is done.
 pub(crate) async fn may_stop(
-    bench: &Bench,
+    tool_state: &ToolState,
     last_text: &str,
     trace: TraceParent,
     cancel: &CancellationToken,
 ) -> Result<(), ToolError> {
-    let hooks = bench.workspace.hooks.on(&[HookEvent::Stop, HookEvent::SubagentStop]);
+    let hooks = tool_state.workspace.hooks.on(&[HookEvent::Stop, HookEvent::SubagentStop]);
     // A helper has no means to correct anything.
-    if hooks.is_empty() || bench.workspace.kit.duty != Duty::Work {
+    if hooks.is_empty() || tool_state.workspace.kit.duty != Duty::Work {
         return Ok(());
     }
-    let is_again = bench.objections.load(Ordering::Relaxed) > 0;
+    let is_again = tool_state.objections.load(Ordering::Relaxed) > 0;
     let facts = json!({"stop_hook_active": is_again, "last_assistant_message": last_text});
-    let found = bench.workspace.hooks.run(&hooks, facts, trace, cancel).await;
+    let found = tool_state.workspace.hooks.run(&hooks, facts, trace, cancel).await;
     match (found.halt, found.objection) {
         _ if cancel.is_cancelled() => Err(ToolError::Cancelled),
-        (Some(reason), _) if !reason.is_empty() => Err(halted(bench, &found.by, &reason)),
-        (Some(_), Some(reason)) => Err(halted(bench, &found.by, &reason)),
+        (Some(reason), _) if !reason.is_empty() => Err(halted(tool_state, &found.by, &reason)),
+        (Some(_), Some(reason)) => Err(halted(tool_state, &found.by, &reason)),
         // To say only that the agent should not go on is to agree with it.
         (_, None) => Ok(()),
-        (None, Some(reason)) if bench.objections.fetch_add(1, Ordering::Relaxed) < CORRECTIONS => {
+        (None, Some(reason))
+            if tool_state.objections.fetch_add(1, Ordering::Relaxed) < CORRECTIONS =>
+        {
             Err(ToolError::NotFinished(reason))
         }
         (None, Some(reason)) => {
-            let by = discreet(&found.by, &bench.workspace.places);
+            let by = discreet(&found.by, &tool_state.workspace.places);
             Err(ToolError::Halted(format!(
                 "{by} still objected after {CORRECTIONS} corrections: {reason}"
             )))
@@ -139,11 +145,11 @@ pub(crate) async fn may_stop(
 }
 
 /// `Finish` has the Stop hooks instead, as scripts that were written for tool calls don't know it.
-fn matching(bench: &Bench, event: HookEvent, decided: &Decided) -> Vec<Hook> {
+fn matching(tool_state: &ToolState, event: HookEvent, decided: &Decided) -> Vec<Hook> {
     let tool = &decided.valid.tracked.call.name;
     match &decided.valid.invocation.permission {
         Permission::Own | Permission::Finish { .. } => Vec::new(),
-        permission => bench.workspace.hooks.for_call(event, tool, &permission.request(tool)),
+        permission => tool_state.workspace.hooks.for_call(event, tool, &permission.request(tool)),
     }
 }
 
@@ -161,11 +167,11 @@ fn facts(decided: &Decided) -> Value {
     json!({"tool_name": call.name, "tool_input": input, "tool_use_id": call.id})
 }
 
-fn halted(bench: &Bench, by: &str, reason: &str) -> ToolError {
-    ToolError::Halted(why_halted(bench, by, reason))
+fn halted(tool_state: &ToolState, by: &str, reason: &str) -> ToolError {
+    ToolError::Halted(why_halted(tool_state, by, reason))
 }
 
-fn why_halted(bench: &Bench, by: &str, reason: &str) -> String {
-    let stopped = format!("{} stopped the agent", discreet(by, &bench.workspace.places));
+fn why_halted(tool_state: &ToolState, by: &str, reason: &str) -> String {
+    let stopped = format!("{} stopped the agent", discreet(by, &tool_state.workspace.places));
     if reason.is_empty() { stopped } else { format!("{stopped}: {reason}") }
 }

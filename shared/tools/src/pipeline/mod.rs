@@ -44,7 +44,7 @@ pub(crate) type Stage<Request> = BoxCloneSyncService<Request, Outcome, ToolError
 type Handled = Result<Outcome, ToolError>;
 
 /// What the layers share, from one call to the next.
-pub(crate) struct Bench {
+pub(crate) struct ToolState {
     pub(crate) catalogue: Catalogue,
     pub(crate) contents: Contents,
     pub(crate) background: Background,
@@ -83,46 +83,46 @@ struct Decided {
     context: Context,
 }
 
-pub(crate) fn build(bench: &Arc<Bench>) -> Stage<Tracked> {
+pub(crate) fn build(tool_state: &Arc<ToolState>) -> Stage<Tracked> {
     ServiceBuilder::new()
         // Outermost, so that no call escapes it, and it counts what the model is really given.
-        .layer(around(bench, audit::audit))
+        .layer(around(tool_state, audit::audit))
         // Above the rest, so that it also bounds refusals, which quote what the model sent.
-        .layer(around(bench, bound))
+        .layer(around(tool_state, bound))
         // Above the permission, which is decided on typed fields and not on raw text.
-        .layer(around(bench, validate))
+        .layer(around(tool_state, validate))
         // Above the hooks, which can't lift a denial.
-        .layer(around(bench, permit::decide))
+        .layer(around(tool_state, permit::decide))
         // Above the question, so that a person sees the final input, and no call that a hook blocks.
-        .layer(around(bench, hooked::before))
-        .layer(around(bench, permit::ask))
-        .layer(around(bench, hooked::after))
+        .layer(around(tool_state, hooked::before))
+        .layer(around(tool_state, permit::ask))
+        .layer(around(tool_state, hooked::after))
         // Just above the tool, so that what a hook changes is not put down to this call.
-        .layer(around(bench, remarks::add))
+        .layer(around(tool_state, remarks::add))
         // Lowest, so that what is saved is the tool's own output, and no remark is cut.
-        .layer(around(bench, spill))
+        .layer(around(tool_state, spill))
         .service(BoxCloneSyncService::new(service_fn(run)))
 }
 
 /// A layer that is given the rest of the pipeline, to hand the request on to or not.
 fn around<In: 'static, Out: 'static, Work>(
-    bench: &Arc<Bench>,
-    step: fn(Arc<Bench>, In, Stage<Out>) -> Work,
+    tool_state: &Arc<ToolState>,
+    step: fn(Arc<ToolState>, In, Stage<Out>) -> Work,
 ) -> impl Layer<Stage<Out>, Service = Stage<In>>
 where
     Work: Future<Output = Handled> + Send + 'static,
 {
     layer_fn(move |next: Stage<Out>| {
-        let bench = bench.clone();
+        let tool_state = tool_state.clone();
         BoxCloneSyncService::new(service_fn(move |request| {
-            step(bench.clone(), request, next.clone())
+            step(tool_state.clone(), request, next.clone())
         }))
     })
 }
 
-impl Bench {
-    pub(crate) fn new(workspace: Workspace) -> Bench {
-        Bench {
+impl ToolState {
+    pub(crate) fn new(workspace: Workspace) -> ToolState {
+        ToolState {
             catalogue: Catalogue::new(&workspace),
             contents: Contents::default(),
             background: Background::default(),
@@ -141,7 +141,7 @@ impl Bench {
     fn definition(&self, name: &str) -> Result<Arc<Definition>, ToolError> {
         self.catalogue
             .find(name)
-            .ok_or_else(|| self.catalogue.unknown(name, &self.workspace.liaison.rules()))
+            .ok_or_else(|| self.catalogue.unknown(name, &self.workspace.run_link.rules()))
     }
 
     fn bind(&self, tracked: Tracked, input: Value) -> Result<Valid, ToolError> {
@@ -167,33 +167,34 @@ impl Bench {
     }
 }
 
-async fn bound(_: Arc<Bench>, tracked: Tracked, next: Stage<Tracked>) -> Handled {
+async fn bound(_: Arc<ToolState>, tracked: Tracked, next: Stage<Tracked>) -> Handled {
     let outcome = next.oneshot(tracked).await.unwrap_or_else(Outcome::from);
     Ok(Outcome { output: text::keep_ends(outcome.output, text::OUTPUT_CHARS), ..outcome })
 }
 
-async fn validate(bench: Arc<Bench>, tracked: Tracked, next: Stage<Valid>) -> Handled {
+async fn validate(tool_state: Arc<ToolState>, tracked: Tracked, next: Stage<Valid>) -> Handled {
     // An unknown tool is the greater fault, whatever its arguments are.
     if tracked.handover.is_none() {
-        bench.definition(&tracked.call.name)?;
+        tool_state.definition(&tracked.call.name)?;
     }
     let input = input::parse(&tracked.call.arguments)?;
-    next.oneshot(bench.bind(tracked, input)?).await
+    next.oneshot(tool_state.bind(tracked, input)?).await
 }
 
-async fn spill(bench: Arc<Bench>, decided: Decided, next: Stage<Decided>) -> Handled {
+async fn spill(tool_state: Arc<ToolState>, decided: Decided, next: Stage<Decided>) -> Handled {
     let room = decided.context.room;
     let outcome = next.oneshot(decided).await?;
     if outcome.output.len() <= room + text::REMARK_CHARS / 2 {
         return Ok(outcome);
     }
-    Ok(spawn_blocking(move || bench.outputs.spill(outcome, room)).await?)
+    Ok(spawn_blocking(move || tool_state.outputs.spill(outcome, room)).await?)
 }
 
 async fn run(decided: Decided) -> Handled {
     let Decided { valid: Valid { tracked, input, flags, invocation }, mut context, .. } = decided;
-    if let Some(stand_in) = context.bench.workspace.settings.stand_ins.get(&tracked.call.name) {
-        return Ok(context.bench.played.answer(&tracked.call.name, stand_in, &input));
+    if let Some(stand_in) = context.tool_state.workspace.settings.stand_ins.get(&tracked.call.name)
+    {
+        return Ok(context.tool_state.played.answer(&tracked.call.name, stand_in, &input));
     }
     if !flags.interruptible {
         context.cancel = CancellationToken::new();

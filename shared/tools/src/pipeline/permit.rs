@@ -6,7 +6,7 @@ use tokio::task::spawn_blocking;
 use tower::ServiceExt;
 use withy_policy::{Decision, Effect, Places, Request, Rules};
 
-use super::{Bench, Decided, Handled, Stage, Valid};
+use super::{Decided, Handled, Stage, ToolState, Valid};
 use crate::{
     Question, Verdict,
     error::ToolError,
@@ -15,11 +15,19 @@ use crate::{
     tool::Context,
 };
 
-pub(super) async fn decide(bench: Arc<Bench>, valid: Valid, next: Stage<Decided>) -> Handled {
-    next.oneshot(judge(bench, valid).await?).await
+pub(super) async fn decide(
+    tool_state: Arc<ToolState>,
+    valid: Valid,
+    next: Stage<Decided>,
+) -> Handled {
+    next.oneshot(judge(tool_state, valid).await?).await
 }
 
-pub(super) async fn ask(bench: Arc<Bench>, decided: Decided, next: Stage<Decided>) -> Handled {
+pub(super) async fn ask(
+    tool_state: Arc<ToolState>,
+    decided: Decided,
+    next: Stage<Decided>,
+) -> Handled {
     if decided.decision.effect != Effect::Ask {
         return next.oneshot(decided).await;
     }
@@ -27,7 +35,7 @@ pub(super) async fn ask(bench: Arc<Bench>, decided: Decided, next: Stage<Decided
     let (trail, tool) = (context.trail, valid.tracked.call.name.clone());
     trail.decide(Verdict::Denied, &why);
     let question = Question { tool, input: valid.input.to_string(), why: why.clone() };
-    let answer = bench.workspace.liaison.ask(question);
+    let answer = tool_state.workspace.run_link.ask(question);
     let approval = context.cancel.run_until_cancelled(answer).await.ok_or(ToolError::Cancelled)?;
     trail.answered_by(approval.by);
     if !approval.is_approved {
@@ -35,10 +43,13 @@ pub(super) async fn ask(bench: Arc<Bench>, decided: Decided, next: Stage<Decided
             "" => "it was denied".to_owned(),
             reason => reason.to_owned(),
         };
-        return Err(ToolError::Unapproved { why: discreet(&why, &bench.workspace.places), reason });
+        return Err(ToolError::Unapproved {
+            why: discreet(&why, &tool_state.workspace.places),
+            reason,
+        });
     }
     // A deny rule may have been added while the call waited.
-    let decided = judge(bench, valid).await?;
+    let decided = judge(tool_state, valid).await?;
     if decided.context.target.relative() != context.target.relative() {
         let why = "its path has come to lead elsewhere since it was asked about";
         trail.decide(Verdict::Denied, why);
@@ -49,12 +60,12 @@ pub(super) async fn ask(bench: Arc<Bench>, decided: Decided, next: Stage<Decided
 }
 
 /// Refuses a call that is denied. Following links and parsing shell text both block.
-pub(super) async fn judge(bench: Arc<Bench>, valid: Valid) -> Result<Decided, ToolError> {
+pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<Decided, ToolError> {
     spawn_blocking(move || {
-        let (workspace, rules) = (&bench.workspace, bench.workspace.liaison.rules());
+        let (workspace, rules) = (&tool_state.workspace, tool_state.workspace.run_link.rules());
         let (call, trail) = (&valid.tracked.call, valid.tracked.trail.clone());
         let (permission, places) = (&valid.invocation.permission, workspace.places.clone());
-        if valid.flags.destructive && !bench.may_act.load(Ordering::Relaxed) {
+        if valid.flags.destructive && !tool_state.may_act.load(Ordering::Relaxed) {
             trail.decide(Verdict::Denied, "the task is to plan first");
             return Err(ToolError::Unplanned);
         }
@@ -92,7 +103,7 @@ pub(super) async fn judge(bench: Arc<Bench>, valid: Valid) -> Result<Decided, To
             text::content_bytes(call.room),
         );
         let context = Context {
-            bench: bench.clone(),
+            tool_state: tool_state.clone(),
             target,
             sandbox,
             rules,

@@ -6,21 +6,25 @@ use tower::ServiceExt;
 use withy_policy::Places;
 use withy_sandbox::{explain_denial, hint_at_ports};
 
-use super::{Bench, Decided, Handled, Stage};
+use super::{Decided, Handled, Stage, ToolState};
 use crate::{permission::Permission, strays::Lookout, text};
 
 const PATH_CHARS: usize = 200;
 
-pub(super) async fn add(bench: Arc<Bench>, decided: Decided, next: Stage<Decided>) -> Handled {
+pub(super) async fn add(
+    tool_state: Arc<ToolState>,
+    decided: Decided,
+    next: Stage<Decided>,
+) -> Handled {
     match decided.valid.invocation.permission.clone() {
         Permission::Run(command) | Permission::PowerShell(command) => {
-            run_command(&bench, &command, decided, next).await
+            run_command(&tool_state, &command, decided, next).await
         }
-        Permission::Served { is_local: true } => run_command(&bench, "", decided, next).await,
+        Permission::Served { is_local: true } => run_command(&tool_state, "", decided, next).await,
         Permission::Write(_) => {
             let target = decided.context.target.clone();
             let outcome = next.oneshot(decided).await;
-            bench.strays.lock().await.note(&target);
+            tool_state.strays.lock().await.note(&target);
             outcome
         }
         _ => next.oneshot(decided).await,
@@ -28,14 +32,14 @@ pub(super) async fn add(bench: Arc<Bench>, decided: Decided, next: Stage<Decided
 }
 
 async fn run_command(
-    bench: &Bench,
+    tool_state: &ToolState,
     command: &str,
     decided: Decided,
     next: Stage<Decided>,
 ) -> Handled {
-    let workspace = &bench.workspace;
+    let workspace = &tool_state.workspace;
     let (lookout, trail) = (Lookout::from(&decided.context), decided.context.trail.clone());
-    let mut strays = bench.strays.lock().await;
+    let mut strays = tool_state.strays.lock().await;
     if !strays.has_looked() {
         strays.look(&workspace.watch, &lookout).await;
     }
@@ -49,14 +53,14 @@ async fn run_command(
         && let Some(denial) = explain_denial(&outcome.output)
     {
         outcome.remark(&denial.for_agent);
-        workspace.liaison.warn(denial.for_user).await;
+        workspace.run_link.warn(denial.for_user).await;
     } else if outcome.is_error
         && workspace.places.is_sandboxed
         && let Some(hint) = hint_at_ports(&outcome.output)
     {
         outcome.remark(&hint);
     }
-    let mut strays = bench.strays.lock().await;
+    let mut strays = tool_state.strays.lock().await;
     let changed = strays.look(&workspace.watch, &lookout).await;
     changed.iter().for_each(|path| trail.touch(path.to_string_lossy().into_owned()));
     if let Some(remark) = strays.remark(&changed, &workspace.may_write) {

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use withy_policy::{Rule, Rules, Source};
 
 use super::*;
-use crate::{Approval, Liaison, Question, Record};
+use crate::{Approval, Question, Record, RunLink};
 
 #[derive(Default)]
 pub(super) struct Desk {
@@ -37,7 +37,7 @@ impl Desk {
     }
 }
 
-impl Liaison for Desk {
+impl RunLink for Desk {
     fn rules(&self) -> Arc<Rules> {
         Arc::new(self.rules.lock().unwrap().clone())
     }

@@ -57,14 +57,16 @@ impl Tool for Agent {
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let (kit, role) = (&context.bench.workspace.kit, self.role().to_owned());
+        let (kit, role) = (&context.tool_state.workspace.kit, self.role().to_owned());
         let refusal = if !kit.delegates.iter().any(|delegate| delegate.name == role) {
             format!(
                 "You have no sub-agent `{role}`. Give `subagent_type` one of the roles in this tool's description."
             )
         } else if self.prompt.trim().is_empty() || self.prompt.chars().count() > MAX_PROMPT_CHARS {
             format!("The prompt must have 1 to {MAX_PROMPT_CHARS} characters.")
-        } else if context.bench.delegations.fetch_add(1, Ordering::Relaxed) >= kit.subagents_left {
+        } else if context.tool_state.delegations.fetch_add(1, Ordering::Relaxed)
+            >= kit.subagents_left
+        {
             Delegation::NONE_LEFT.to_owned()
         } else {
             let delegation = Some(Delegation { role, prompt: self.prompt });

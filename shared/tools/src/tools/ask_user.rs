@@ -37,7 +37,7 @@ impl Tool for AskUser {
         let question =
             Question { tool: Self::NAME.into(), input, why: "the agent has a question".into() };
         let answer =
-            context.cancel.run_until_cancelled(context.bench.workspace.liaison.ask(question));
+            context.cancel.run_until_cancelled(context.tool_state.workspace.run_link.ask(question));
         let Approval { is_approved, by, reason } = answer.await.ok_or(ToolError::Cancelled)?;
         context.trail.answered_by(by.clone());
         Ok(Outcome::success(match (by, reason.trim()) {

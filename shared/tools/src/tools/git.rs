@@ -74,7 +74,7 @@ impl Tool for Git {
 async fn diff(context: &Context, flags: &str, left_out: &[&str]) -> Result<String, ToolError> {
     let env = [
         ("WITHY_VIEW", flags.to_owned()),
-        ("WITHY_START", context.bench.workspace.start.clone()),
+        ("WITHY_START", context.tool_state.workspace.start.clone()),
         ("WITHY_PATH", context.target.name()),
     ];
     let command = Command {

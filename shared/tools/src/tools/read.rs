@@ -51,7 +51,7 @@ impl Tool for Read {
 
 impl Read {
     fn show(&self, context: &Context, stop: &Stop) -> Result<Outcome, ToolError> {
-        let (target, contents) = (&context.target, &context.bench.contents);
+        let (target, contents) = (&context.target, &context.tool_state.contents);
         let read = (!target.is_output()).then(|| target.relative().to_owned());
         let bytes = if target.is_output() { None } else { content::bytes_of(target)? };
         let Some(bytes) = bytes else {

@@ -47,7 +47,7 @@ impl Tool for Skill {
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let mut skills = context.bench.workspace.settings.skills.iter();
+        let mut skills = context.tool_state.workspace.settings.skills.iter();
         let Some(withy_plan::Skill { name, instructions, folder, .. }) =
             skills.find(|it| it.name.eq_ignore_ascii_case(self.name()))
         else {

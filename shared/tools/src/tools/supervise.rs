@@ -94,7 +94,7 @@ pub(super) async fn consult(
     tool: &'static str,
     input: Value,
 ) -> Result<String, ToolError> {
-    let advice = context.bench.workspace.liaison.consult(tool, input.to_string());
+    let advice = context.tool_state.workspace.run_link.consult(tool, input.to_string());
     context
         .cancel
         .run_until_cancelled(advice)

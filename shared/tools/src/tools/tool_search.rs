@@ -69,7 +69,7 @@ impl Tool for ToolSearch {
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let (catalogue, rules) = (&context.bench.catalogue, &*context.rules);
+        let (catalogue, rules) = (&context.tool_state.catalogue, &*context.rules);
         let query = self.query.to_lowercase();
         let is_word = |c: char| c.is_alphanumeric() || "_-.".contains(c);
         let words: Vec<_> = query

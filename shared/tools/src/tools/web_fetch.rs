@@ -77,7 +77,7 @@ impl Tool for WebFetch {
 impl WebFetch {
     async fn fetch(self, context: &Context) -> Result<Outcome, ToolError> {
         let (client, mut address) =
-            (context.bench.workspace.web.client().await?, Address(self.url.0.clone()));
+            (context.tool_state.workspace.web.client().await?, Address(self.url.0.clone()));
         for _ in 0..=REDIRECTS {
             context.trail.touch(address.0.to_string());
             let request = client.get(address.0.clone()).header(ACCEPT, WANTED).timeout(TIME_LIMIT);
@@ -99,8 +99,8 @@ impl WebFetch {
 
     /// Where a person or a hook has a say, the new address takes a call of its own.
     fn check_redirect(&self, address: &Address, context: &Context) -> Result<(), ToolError> {
-        let (request, workspace) = (Request::Fetch(address.host()), &context.bench.workspace);
-        let decision = workspace.liaison.rules().decide(&request, &context.places);
+        let (request, workspace) = (Request::Fetch(address.host()), &context.tool_state.workspace);
+        let decision = workspace.run_link.rules().decide(&request, &context.places);
         let is_hooked =
             !workspace.hooks.for_call(HookEvent::PreToolUse, Self::NAME, &request).is_empty();
         match decision.effect {

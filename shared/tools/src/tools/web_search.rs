@@ -65,7 +65,7 @@ impl Tool for WebSearch {
 
 impl WebSearch {
     async fn ask(self, context: &Context) -> Result<Value, ToolError> {
-        let workspace = &context.bench.workspace;
+        let workspace = &context.tool_state.workspace;
         let response = workspace.web.search(self.query).await?;
         let is_success = response.status().is_success();
         let (body, _) = web::body(response, ANSWER_BYTES).await?;
@@ -76,7 +76,7 @@ impl WebSearch {
             }
             _ => String::from_utf8_lossy(&body),
         };
-        workspace.liaison.warn(format!("WebSearch failed: {why}")).await;
+        workspace.run_link.warn(format!("WebSearch failed: {why}")).await;
         Err(ToolError::Advice(format!("The search failed: {why}.")))
     }
 }

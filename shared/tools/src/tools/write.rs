@@ -31,8 +31,9 @@ impl Tool for Write {
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let (target, bench) = (context.target.clone(), context.bench.clone());
-        let mut outcome = spawn_blocking(move || self.save(&target, &bench.contents)).await??;
+        let (target, tool_state) = (context.target.clone(), context.tool_state.clone());
+        let mut outcome =
+            spawn_blocking(move || self.save(&target, &tool_state.contents)).await??;
         outcome.output += ignored::warning(&context).await;
         Ok(outcome)
     }

@@ -196,7 +196,7 @@ impl Tool for BashOutput {
             state.end.is_some() || self.timeout.is_none() && !state.unread.is_empty()
         };
         let outcome = context
-            .bench
+            .tool_state
             .background
             .find(&self.bash_id)?
             .report(limit, is_due, &context.cancel)
@@ -217,7 +217,7 @@ impl Tool for KillShell {
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let running = context.bench.background.find(&self.shell_id)?;
+        let running = context.tool_state.background.find(&self.shell_id)?;
         running.stop.cancel();
         Ok(running.report(USUAL, |state| state.end.is_some(), &context.cancel).await)
     }

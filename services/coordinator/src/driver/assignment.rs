@@ -24,7 +24,7 @@ pub struct Assignment {
     pub snapshot: Option<ObjectId>,
     pub snapshot_entries: u64,
     pub trace: TraceParent,
-    pub errand: Errand,
+    pub kind: JobKind,
     pub rework: Option<Rework>,
 }
 
@@ -35,7 +35,7 @@ pub struct Rework {
     pub rivals: Vec<(usize, Changes)>,
 }
 
-pub enum Errand {
+pub enum JobKind {
     Attempt(Box<Attempt>),
     /// `report` is the task's, which its merged work keeps.
     Resolve {
@@ -85,26 +85,26 @@ impl Assignment {
     /// Gives nothing if the lease's job has closed meanwhile.
     pub fn new(run: &Run, lease: Lease) -> Option<Self> {
         let job = run.jobs.get(&lease.job)?;
-        let errand = match job.purpose {
-            Purpose::Attempt(task) => Errand::Attempt(Box::new(attempt(run, task))),
+        let kind = match job.purpose {
+            Purpose::Attempt(task) => JobKind::Attempt(Box::new(attempt(run, task))),
             Purpose::Resolve(task) => {
                 let state = &run.tasks[task];
-                Errand::Resolve {
+                JobKind::Resolve {
                     task: state.planned.clone(),
                     work: state.work.as_ref()?.into(),
                     report: state.report.clone(),
                 }
             }
             Purpose::Check(ref candidate) if candidate.tasks.is_empty() => {
-                Errand::Check(Check::Base)
+                JobKind::Check(Check::Base)
             }
-            Purpose::Check(_) => Errand::Check(Check::Candidate { head: run.head.clone() }),
+            Purpose::Check(_) => JobKind::Check(Check::Candidate { head: run.head.clone() }),
         };
         // An agent goes on from where it was, but anything else can only be done again from the start.
         let snapshot = job
             .snapshot
             .clone()
-            .filter(|_| matches!(&errand, Errand::Attempt(attempt) if attempt.brief.is_some()));
+            .filter(|_| matches!(&kind, JobKind::Attempt(attempt) if attempt.brief.is_some()));
         Some(Self {
             spec: run.spec.clone(),
             lease,
@@ -112,24 +112,24 @@ impl Assignment {
             snapshot,
             snapshot_entries: job.snapshot_entries,
             trace: trace::lease_context(run, lease),
-            errand,
+            kind,
             rework: job.purpose.task().and_then(|task| rework(run, task)),
         })
     }
 
     /// The task whose files the job works on.
     pub fn task(&self) -> Option<&Task> {
-        match &self.errand {
-            Errand::Attempt(attempt) => Some(&attempt.task),
-            Errand::Resolve { task, .. } => Some(task),
-            Errand::Check(_) => None,
+        match &self.kind {
+            JobKind::Attempt(attempt) => Some(&attempt.task),
+            JobKind::Resolve { task, .. } => Some(task),
+            JobKind::Check(_) => None,
         }
     }
 
     pub fn attempt(&self) -> Option<&Attempt> {
-        match &self.errand {
-            Errand::Attempt(attempt) => Some(attempt),
-            Errand::Resolve { .. } | Errand::Check(_) => None,
+        match &self.kind {
+            JobKind::Attempt(attempt) => Some(attempt),
+            JobKind::Resolve { .. } | JobKind::Check(_) => None,
         }
     }
 
@@ -148,11 +148,11 @@ impl Assignment {
 
     /// Whether the job was told of a commit. Its worker is given no other.
     pub fn names(&self, commit: &ObjectId) -> bool {
-        let changes: Vec<_> = match &self.errand {
-            Errand::Attempt(attempt) => {
+        let changes: Vec<_> = match &self.kind {
+            JobKind::Attempt(attempt) => {
                 attempt.repair.iter().flat_map(|it| it.work.iter().chain(&it.later)).collect()
             }
-            Errand::Resolve { work, .. } => vec![work],
+            JobKind::Resolve { work, .. } => vec![work],
             _ => Vec::new(),
         };
         let mut named =

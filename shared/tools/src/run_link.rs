@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use withy_policy::Rules;
 
 /// The run's side of the tools. Each method may be called by several calls at once.
-pub trait Liaison: Send + Sync {
+pub trait RunLink: Send + Sync {
     /// The rules as they stand now.
     fn rules(&self) -> Arc<Rules>;
 
