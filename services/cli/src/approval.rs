@@ -3,7 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
-use withy_plan::{Budget, Draft};
+use withy_config::Draft;
+use withy_run::Budget;
 
 use crate::client::{self, Attachment, Client, ClientError};
 use crate::error::{Error, Exit, Result};
@@ -136,6 +137,6 @@ async fn edit(draft: &mut String) -> Result<()> {
         return Err(Error::new(format!("`{editor}` failed, so the plan is as it was"))
             .hint("name your editor in VISUAL or EDITOR"));
     }
-    *draft = withy_plan::read_text(&file)?;
+    *draft = withy_config::read_text(&file)?;
     Ok(Draft::parse(draft).map(drop)?)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use withy_plan::Budget;
+use withy_run::Budget;
 
 use crate::approval::Approval;
 use crate::client::{self, Attachment, Client, ClientError, Updates};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use withy_plan::{Budget, ModelName, Sources};
+use withy_config::Sources;
+use withy_run::{Budget, ModelName};
 
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -32,7 +33,7 @@ pub async fn dream(client: &Client, repository: &Repository) -> Result<Changed> 
 async fn consolidate(client: &Client, repository: &Repository, left: Budget) -> Result<Changed> {
     let (sources, _) = Trust::sources(Some(repository))?;
     let mut merges = None;
-    if let Some(model) = withy_plan::load_upkeep(&sources)?.memory_model {
+    if let Some(model) = withy_config::load_upkeep(&sources)?.memory_model {
         let listing = client.memory(&repository.id, "", None).await?;
         let asked = ask(&sources, &model, listing, left).await;
         merges = asked
@@ -52,7 +53,7 @@ pub async fn if_crowded(client: &Client, repository: &Repository, run: &Run) {
     };
     let dreamt = async {
         let has_model =
-            withy_plan::load_upkeep(&Trust::sources(Some(repository))?.0)?.memory_model.is_some();
+            withy_config::load_upkeep(&Trust::sources(Some(repository))?.0)?.memory_model.is_some();
         if has_model && client.memory(&repository.id, "", None).await?.wants_dream {
             consolidate(client, repository, left).await?;
         }
@@ -76,7 +77,7 @@ async fn ask(
     if shown.is_empty() {
         return Ok(Vec::new());
     }
-    let mut settings = withy_plan::load_settings(sources)?;
+    let mut settings = withy_config::load_settings(sources)?;
     settings.budget = settings.budget.min(left);
     let endpoint = models::endpoint(&settings, model.provider(), &[])?;
     let call = LoneCall { endpoint, model, settings: &settings, time: MODEL_LIMIT };

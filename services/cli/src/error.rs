@@ -2,7 +2,7 @@
 
 use withy_client::ClientError;
 use withy_git::GitError;
-use withy_plan::{PlanError, RunStatus};
+use withy_run::{PlanError, RunStatus};
 
 use crate::server;
 use crate::terminal::{Page, Tone};
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn a_bad_plan_reads_as_cause_line_and_hint() {
-        let error = withy_plan::Plan::parse("[[task]]\nid = 'a'\nrun = 'true'\nafer = []\n");
+        let error = withy_run::Plan::parse("[[task]]\nid = 'a'\nrun = 'true'\nafer = []\n");
         let text = Page::sample(80, |page| Error::from(error.unwrap_err()).render(page));
         let lines: Vec<_> = text.lines().collect();
         assert!(lines[0].starts_with("error: ") && text.contains("4 | afer = []"), "{text}");

@@ -3,8 +3,8 @@
 use std::env;
 use std::path::{self, Component, Path, PathBuf};
 
+use withy_config::Sources;
 use withy_coordinator::Home;
-use withy_plan::Sources;
 
 use crate::error::{Error, Result};
 
@@ -69,7 +69,7 @@ pub fn user_config() -> Option<PathBuf> {
 }
 
 pub fn project_config(checkout: &Path) -> PathBuf {
-    checkout.join(withy_plan::PROJECT_CONFIG)
+    checkout.join(withy_config::PROJECT_CONFIG)
 }
 
 /// The absolute path without links or `..`, also where its end does not exist yet.

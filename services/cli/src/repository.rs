@@ -4,8 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
+use withy_config::Sources;
 use withy_git::{GitError, RepositoryName, UserRepository};
-use withy_plan::Sources;
 
 use crate::client::ClientError;
 use crate::error::{Error, Result};

@@ -8,8 +8,8 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 use withy_client::clean::spell_out;
+use withy_config::{PROJECT_CONFIG, Privilege, Sources, is_project_file};
 use withy_coordinator::Home;
-use withy_plan::{PROJECT_CONFIG, Privilege, Sources, is_project_file};
 
 use crate::error::{Error, Result};
 use crate::hook_files::HookFiles;
@@ -51,7 +51,7 @@ impl Trust {
         consent: Consent,
     ) -> Result<Self> {
         let root = repository.git.root();
-        let asked = withy_plan::privileges(&Sources {
+        let asked = withy_config::privileges(&Sources {
             folder: folder.to_owned(),
             ..places::sources(root)
         })?;
@@ -83,7 +83,7 @@ impl Trust {
 
     /// Agrees to the config that the user has just had written, and to none of the repository's other files.
     pub fn own_config(repository: &Repository, home: &Path) -> Result<()> {
-        let mut asked = withy_plan::privileges(&places::sources(repository.git.root()))?;
+        let mut asked = withy_config::privileges(&places::sources(repository.git.root()))?;
         asked.retain(is_in_config);
         if asked.is_empty() {
             return Ok(());
@@ -175,7 +175,7 @@ fn scripts(root: &Path, folder: &Path, asked: &[Privilege]) -> Result<HookFiles>
             folder: folder.to_owned(),
             ..places::sources(Some(root))
         };
-        let mut hooks = withy_plan::load_settings(&sources)?.hooks;
+        let mut hooks = withy_config::load_settings(&sources)?.hooks;
         hooks.retain(|hook| is_project_file(&hook.source));
         scripts.add_for(root, &hooks);
     }

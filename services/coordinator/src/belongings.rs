@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
 use withy_git::IncludedFile;
-use withy_plan::Settings;
+use withy_run::Settings;
 
 /// A shorter key is a placeholder, such as `none`, and may well be part of an unrelated value.
 const MIN_KEY_BYTES: usize = 12;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use withy_plan::Settings;
 use withy_policy::{Redactor, names_a_secret, secret_values};
 use withy_proto::v1;
+use withy_run::Settings;
 
 use crate::belongings::Belongings;
 use crate::spec::Spec;

@@ -1,7 +1,7 @@
 //! The messages of the commits that land.
 
-use withy_plan::{Action, Task};
 use withy_policy::inert;
+use withy_run::{Action, Task};
 
 use crate::firewall::Report;
 use crate::spec::RunId;
@@ -89,7 +89,7 @@ fn first_sentence(prompt: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use withy_plan::Plan;
+    use withy_run::Plan;
 
     use super::*;
 

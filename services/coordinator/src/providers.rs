@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use withy_model::{Custom, Endpoint, EndpointError};
-use withy_plan::{AgentKind, ModelName, Plan};
 use withy_proto::v1;
+use withy_run::{AgentKind, ModelName, Plan};
 
 use crate::belongings::{Belongings, key_names};
 

@@ -16,8 +16,8 @@ use tokio::sync::{Mutex, RwLock};
 use tokio::task::JoinSet;
 use withy_git::{GitError, ObjectId, Refs, RepositoryId};
 use withy_model::EndpointError;
-use withy_plan::{Budget, ModelName, Plan};
 use withy_proto::v1;
+use withy_run::{Budget, ModelName, Plan};
 use withy_telemetry::{Settings, SpanId, TraceId, TraceParent};
 
 use self::resting::Resting;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use withy_git::{ObjectId, Profile, RepositoryName};
-use withy_plan::{Plan, Round};
+use withy_run::{Plan, Round};
 
 /// Everything that a run needs and that may be stored.
 #[derive(Clone, Debug, PartialEq)]

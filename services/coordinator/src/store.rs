@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use withy_git::{Bare, Changes, FileChange, GitError, Merge, NewCommit, ObjectId};
 
-use withy_plan::Task;
 use withy_policy::Redactor;
+use withy_run::Task;
 use withy_system::durable;
 
 use crate::Home;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use withy_plan::{Action, Task};
+use withy_run::{Action, Task};
 use withy_telemetry::{FinishedSpan, SpanFile, SpanId, Spans, TraceParent, Value, names};
 
 use crate::machine::{Lease, LeaseEnd, LeaseRecord, Purpose, Run, RunStatus, Stack};

@@ -9,7 +9,7 @@ use withy_client::ClientError;
 use withy_client::view::inbox::Answer;
 use withy_client::view::upkeep::Change;
 use withy_client::view::{Run, RunStatus};
-use withy_plan::Budget;
+use withy_run::Budget;
 
 use crate::access::Visitor;
 use crate::pages::sentence;

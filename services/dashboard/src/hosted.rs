@@ -4,7 +4,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use withy_client::view::Run;
 use withy_client::{Attachment, Client};
-use withy_plan::{Approver, Budget, Flags, Goal, Planning, Sources};
+use withy_config::{Flags, Goal, Sources};
+use withy_run::{Approver, Budget, Planning};
 
 use crate::Starter;
 
@@ -33,7 +34,7 @@ impl Starter for Hosted {
                 server_prices,
                 ..Sources::default()
             };
-            let plan = withy_plan::load(&sources)
+            let plan = withy_config::load(&sources)
                 .map_err(|error| format!("{}: {}", error.cause(), error.remedy()))?;
             Ok(client.start_like(&like, &plan).await.map_err(|error| error.to_string())?.id)
         };

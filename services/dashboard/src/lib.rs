@@ -21,8 +21,8 @@ use futures::future::BoxFuture;
 use tokio::net::TcpListener;
 use withy_client::Client;
 use withy_client::view::Run;
-use withy_plan::Budget;
 use withy_proto::Remote;
+use withy_run::Budget;
 
 use crate::access::Sessions;
 

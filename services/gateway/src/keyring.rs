@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use withy_model::{Custom, Endpoint};
-use withy_plan::{Provider, Search};
 use withy_proto::v1;
+use withy_run::{Provider, Search};
 
 /// It holds keys, and so has no `Debug`.
 pub struct Keyring {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use withy_agent::{Agent, Ending, Entry, Limits, Transcript};
 use withy_git::{IncludedFile, Submodule};
 use withy_model::{Roots, client_builder};
-use withy_plan::{Scope, Task};
+use withy_run::{Scope, Task};
 use withy_tools::{Duty, Finish, MayWrite, Toolbox, Variables, Watch, Web, Workspace};
 
 use crate::environment::Environment;
@@ -159,7 +159,7 @@ fn claim(ending: Ending, run: &str, task: &Task, duty: Duty) -> Result<Claim, Wo
         Ending::Unfinished { last_text } if duty == Duty::Work => {
             let failure = format!(
                 "the agent stopped without calling Finish, so nothing says that the task is done: {}",
-                withy_plan::way_on(run, &task.id)
+                withy_run::way_on(run, &task.id)
             );
             Claim::failed(last_text, failure)
         }

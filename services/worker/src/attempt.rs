@@ -1,7 +1,7 @@
 //! One attempt at a task: its worktree is set up, its command or agent runs, and its work is stored however that went.
 
-use withy_plan::Action;
 use withy_policy::hooks::HookEvent;
+use withy_run::Action;
 
 use crate::checkout::Contents;
 use crate::job::{Attempt, Claim, Red};

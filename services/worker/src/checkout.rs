@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use withy_git::{Bare, Checkout, Hides, Mirror, ObjectId, Pool, Slot, SlotKind, Spool, Worktree};
-use withy_plan::Action;
 use withy_policy::{Redactor, secret_values};
+use withy_run::Action;
 
 use crate::WorkerError;
 use crate::job::{Check, Job, Work};

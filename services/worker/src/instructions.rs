@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use withy_agent::{Entry, Instruction, Transcript};
+use withy_config::{Guide, Shelf};
 use withy_git::{CommitFiles, UserRepository};
-use withy_plan::{Guide, Scope, Shelf};
 use withy_policy::Places;
+use withy_run::Scope;
 use withy_system::blocking;
 use withy_tools::RunLink;
 
@@ -42,7 +43,7 @@ impl Instructions {
             Entry::Instructions { files } => files.as_slice(),
             _ => &[],
         });
-        let given = given.map(|file| withy_plan::Instruction {
+        let given = given.map(|file| withy_config::Instruction {
             path: file.path.clone(),
             text: file.text.clone(),
         });
@@ -68,7 +69,7 @@ impl Instructions {
         }
         self.guide = Some(guide);
         let marked = |is_standing| {
-            move |withy_plan::Instruction { path, text }| Instruction { path, text, is_standing }
+            move |withy_config::Instruction { path, text }| Instruction { path, text, is_standing }
         };
         standing
             .into_iter()

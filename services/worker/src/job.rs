@@ -7,8 +7,8 @@ use withy_agent::{Asked, Report, Transcript};
 use withy_git::{Changes, IncludedFile, ObjectId, Profile};
 use withy_model::Model;
 use withy_outside::Route;
-use withy_plan::{Settings, Task};
 use withy_policy::Places;
+use withy_run::{Settings, Task};
 use withy_telemetry::TraceParent;
 use withy_tools::Kit;
 

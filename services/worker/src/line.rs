@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
-use withy_plan::Permissions;
 use withy_policy::{Rule, Rules};
 use withy_proto::v1;
 use withy_proto::v1::from_worker::Message as Up;
+use withy_run::Permissions;
 use withy_system::timeout;
 use withy_tools::{Approval, Question, Record, RunLink, Verdict};
 

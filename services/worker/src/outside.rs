@@ -7,7 +7,7 @@ use withy_agent::{Ending, Limits, Transcript};
 use withy_git::Worktree;
 use withy_model::Usage;
 use withy_outside::{Door, Guest, Host, Keys};
-use withy_plan::{AgentKind, ModelName, OutsideAgent};
+use withy_run::{AgentKind, ModelName, OutsideAgent};
 use withy_tools::Toolbox;
 
 use crate::job::{Attempt, Job};

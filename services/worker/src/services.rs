@@ -28,7 +28,7 @@ impl<'a> Services<'a> {
         keeper: &Path,
         env: Vec<(OsString, OsString)>,
     ) -> Result<Option<Self>, WorkerError> {
-        if job.settings.services == withy_plan::Services::default() {
+        if job.settings.services == withy_run::Services::default() {
             return Ok(None);
         }
         let folder = if job.is_on_server() { "/".into() } else { job.repository.root.clone() };

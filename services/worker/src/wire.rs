@@ -8,8 +8,8 @@ use withy_agent::{Entry, Transcript};
 use withy_git::{Changes, GitError, Profile};
 use withy_model::{CallLimits, Endpoint, EndpointError, Model, Script};
 use withy_outside::Route;
-use withy_plan::{ModelName, Task};
 use withy_proto::v1;
+use withy_run::{ModelName, Task};
 
 use withy_tools::{Delegate, Kit};
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use withy_git::ObjectId;
-use withy_plan::Scope;
+use withy_run::Scope;
 
 /// `1 task`, `2 tasks`.
 pub fn count(number: usize, noun: &str) -> String {

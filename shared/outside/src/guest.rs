@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use withy_agent::{Deed, Ending, Entry, Limits, Link, Transcript};
 use withy_model::Usage;
-use withy_plan::{AgentKind, ModelName, OutsideAgent};
+use withy_run::{AgentKind, ModelName, OutsideAgent};
 use withy_sandbox::{End as Exit, Output, Sandbox, SandboxError, explain_denial};
 use withy_telemetry::{Span, TraceParent};
 use withy_tools::{Call, Duty, LEAST_ROOM, Outcome, Toolbox, keep_ends_in_bytes};

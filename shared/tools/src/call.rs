@@ -9,8 +9,8 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
-use withy_plan::ToolSettings;
 use withy_policy::Places;
+use withy_run::ToolSettings;
 use withy_sandbox::Sandbox;
 use withy_telemetry::TraceParent;
 

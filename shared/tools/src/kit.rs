@@ -1,6 +1,6 @@
 //! Which tools one agent has.
 
-use withy_plan::Duty;
+use withy_run::Duty;
 
 #[derive(Clone, Debug, Default)]
 pub struct Kit {

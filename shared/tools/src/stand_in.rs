@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
-use withy_plan::StandIn;
+use withy_run::StandIn;
 
 use crate::{Outcome, error::ToolError};
 

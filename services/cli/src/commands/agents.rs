@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use withy_plan::{OutsideAgent, RoleFile, Settings, Sources};
+use withy_config::{RoleFile, Sources};
+use withy_run::{OutsideAgent, Settings};
 
 use crate::error::{Exit, Result};
 use crate::launch::{models, outside};
@@ -31,13 +32,13 @@ impl Args {
             .filter(|(file, _)| file.ends_with("agents"))
             .for_each(|(_, it)| terminal::warn(&it));
         let sources = Sources { default_model: models::default_model(), ..sources };
-        let roles = withy_plan::load_roles(&sources)?;
+        let roles = withy_config::load_roles(&sources)?;
         roles.problems().iter().for_each(|problem| terminal::warn(problem));
         roles.iter().flat_map(|file| file.role.named_warnings()).for_each(|it| terminal::warn(&it));
         if self.json {
             terminal::show_json(&roles.iter().map(as_json).collect::<Value>())?;
         } else {
-            let settings = withy_plan::load_settings(&sources)?;
+            let settings = withy_config::load_settings(&sources)?;
             terminal::show(|page| {
                 render(page, roles.iter());
                 render_outside(page, &settings);

@@ -1,6 +1,6 @@
 //! The flags that `run` and `resume` share to limit spending.
 
-use withy_plan::Budget;
+use withy_run::Budget;
 
 #[derive(Clone, Copy, Default, clap::Args, serde::Serialize, serde::Deserialize)]
 pub struct BudgetFlags {

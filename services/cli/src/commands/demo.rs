@@ -1,7 +1,8 @@
 use std::fs;
 use std::path::Path;
 
-use withy_plan::{Approver, Flags, Goal, Planning, Sources};
+use withy_config::{Flags, Goal, Sources};
+use withy_run::{Approver, Planning};
 
 use crate::error::{Exit, Result};
 use crate::launch::{self, Request, Spec};

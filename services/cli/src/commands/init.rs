@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde_json::json;
-use withy_plan::{PROJECT_CONFIG, Sources, Suggestion};
+use withy_config::{PROJECT_CONFIG, Sources, Suggestion};
 
 use crate::error::{Error, Exit, Result};
 use crate::follow::is_interactive;

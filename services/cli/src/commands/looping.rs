@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use withy_plan::MAX_ROUNDS;
+use withy_config::MAX_ROUNDS;
 
 use super::start_flags::StartFlags;
 use crate::client::{self, Client};

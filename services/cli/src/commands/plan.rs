@@ -3,7 +3,8 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use withy_plan::{Approver, Draft, Suggestion};
+use withy_config::{Draft, Suggestion};
+use withy_run::Approver;
 
 use super::start_flags::{StartFlags, Wish};
 use crate::delivery::Delivery;

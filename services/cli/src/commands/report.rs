@@ -1,4 +1,4 @@
-use withy_plan::Draft;
+use withy_config::Draft;
 
 use crate::delivery;
 use crate::error::{Error, Exit, Result};

@@ -2,8 +2,9 @@ use std::path::Path;
 
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
-use withy_plan::{Settings, Sources};
+use withy_config::Sources;
 use withy_policy::{Effect, Places, Request, Rule, Source};
+use withy_run::Settings;
 
 use crate::error::{Error, Exit, Result};
 use crate::lookup::{self, Found};
@@ -183,7 +184,7 @@ impl Args {
         let trust =
             Trust::settle(repository, &repository.folder, &places::home_path(checkout)?, consent)?;
         trust.warnings().for_each(|(_, warning)| terminal::warn(&warning));
-        let mut settings = withy_plan::load_settings(&Sources {
+        let mut settings = withy_config::load_settings(&Sources {
             trusted: trust.granted().to_vec(),
             ..repository.sources()
         })?;

@@ -3,7 +3,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use clap::builder::NonEmptyStringValueParser;
-use withy_plan::Approver;
+use withy_run::Approver;
 
 use super::start_flags::{StartFlags, Wish};
 use crate::error::{Error, Exit, Result};

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use withy_plan::{Approver, Flags, Goal, Planning, Sources};
+use withy_config::{Flags, Goal, Sources};
+use withy_run::{Approver, Planning};
 
 use super::budget_flags::BudgetFlags;
 use crate::error::Result;

@@ -1,6 +1,6 @@
 use serde_json::json;
 use withy_git::RepositoryName;
-use withy_plan::Budget;
+use withy_run::Budget;
 
 use crate::client::{self, Token};
 use crate::error::{Error, Exit, Result};

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use url::Url;
 use withy_dashboard::{Checkout, Dashboard, Starter};
-use withy_plan::{Approver, Budget};
+use withy_run::{Approver, Budget};
 
 use super::start_flags::{StartFlags, Wish};
 use crate::client::{self, Attachment, Client};

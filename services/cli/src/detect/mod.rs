@@ -6,7 +6,7 @@ mod toolchains;
 
 use std::path::{Path, PathBuf};
 
-use withy_plan::Suggestion;
+use withy_config::Suggestion;
 use withy_sandbox::grants::Registry;
 
 use crate::render::words;
@@ -59,7 +59,7 @@ impl Folder {
     /// Empty if the file is missing, or is not text.
     fn text(&self, name: &str) -> String {
         let path = Some(self.0.join(name)).filter(|path| path.is_file());
-        path.and_then(|path| withy_plan::read_text(&path).ok()).unwrap_or_default()
+        path.and_then(|path| withy_config::read_text(&path).ok()).unwrap_or_default()
     }
 
     fn names(&self) -> Vec<String> {

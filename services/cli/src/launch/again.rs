@@ -1,7 +1,7 @@
 //! A new run from the base and with the settings of an earlier one.
 
 use withy_git::Refs;
-use withy_plan::Plan;
+use withy_run::Plan;
 
 use super::{Spec, belongings_to_resume, new_id, profile, sandbox};
 use crate::error::{Error, Result};

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use withy_config::INCLUDE_LIST;
 use withy_coordinator::Home;
 use withy_git::{IncludedFile, UserRepository};
-use withy_plan::{INCLUDE_LIST, Settings};
 use withy_policy::Places;
+use withy_run::Settings;
 
 use super::memo::Memo;
 use super::{included, sandbox};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use withy_plan::Plan;
+use withy_run::Plan;
 use withy_sandbox::grants;
 
 use crate::error::{Error, Result};

@@ -3,8 +3,9 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
+use withy_config::{PROJECT_CONFIG, Sources, Suggestion};
 use withy_git::{ObjectId, Refs, UserRepository};
-use withy_plan::{Earlier, PROJECT_CONFIG, Plan, Sources, Suggestion};
+use withy_run::{Earlier, Plan};
 
 use crate::error::{Error, Result};
 use crate::lookup::{self, Found};
@@ -104,7 +105,7 @@ pub fn suggest(sources: &Sources, may_ask: bool) -> Result<Suggestion> {
     let Some(mut found) = found.find(|it| it.check.is_some()) else {
         return Ok(Suggestion::default());
     };
-    if withy_plan::load_settings(sources)?.check.is_some() {
+    if withy_config::load_settings(sources)?.check.is_some() {
         return Ok(Suggestion::default());
     }
     // Only a person's own word opens the network.

@@ -7,8 +7,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use withy_config::INCLUDE_LIST;
 use withy_git::{IncludedFile, UserRepository};
-use withy_plan::{INCLUDE_LIST, Settings};
+use withy_run::Settings;
 
 use crate::error::{Error, Result};
 use crate::trust::Trust;

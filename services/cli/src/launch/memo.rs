@@ -33,7 +33,7 @@ impl Memo {
             has_project_hooks: settings
                 .hooks
                 .iter()
-                .any(|it| !it.is_untrusted && withy_plan::is_project_file(&it.source)),
+                .any(|it| !it.is_untrusted && withy_config::is_project_file(&it.source)),
             hook_files: paths.map(str::to_owned).collect(),
             folder: settings.folder.clone(),
         }

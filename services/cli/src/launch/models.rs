@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 
+use withy_config::{PROJECT_CONFIG, Privilege};
 use withy_model::{Custom, Endpoint, EndpointError, Script};
-use withy_plan::{ModelName, PROJECT_CONFIG, Plan, Privilege, Settings};
+use withy_run::{ModelName, Plan, Settings};
 
 use crate::error::{Error, Result};
 

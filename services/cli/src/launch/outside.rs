@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use withy_config::{Flags, Privilege, Sources};
 use withy_model::SUBSCRIPTION_TOKEN;
-use withy_plan::{AgentKind, Flags, ModelName, OutsideAgent, Plan, Privilege, Settings, Sources};
+use withy_run::{AgentKind, ModelName, OutsideAgent, Plan, Settings};
 
 use super::models;
 use crate::error::{Error, Result};
@@ -20,7 +21,7 @@ pub struct Offer {
 impl Offer {
     /// Gives nothing if the user has a model or an agent already.
     pub fn find(sources: &Sources) -> Option<Self> {
-        if sources.is_for_server || withy_plan::default_model(sources).ok()?.is_some() {
+        if sources.is_for_server || withy_config::default_model(sources).ok()?.is_some() {
             return None;
         }
         let name = OutsideAgent::KNOWN.into_iter().find(|name| program(name).is_some())?;
@@ -49,7 +50,7 @@ impl Offer {
 
 /// Loads the plan. If all that it lacks is a model, an installed agent is offered, and `sources` then name it.
 pub fn load(sources: &mut Sources, may_ask: bool) -> Result<Plan> {
-    let error = match withy_plan::load(sources) {
+    let error = match withy_config::load(sources) {
         Ok(plan) => return Ok(plan),
         Err(error) => Error::from(error),
     };
@@ -59,7 +60,7 @@ pub fn load(sources: &mut Sources, may_ask: bool) -> Result<Plan> {
     let flags =
         Flags { agent: Some(offer.name.to_owned()), login: offer.login, ..sources.flags.clone() };
     let offered = Sources { flags, ..sources.clone() };
-    match withy_plan::load(&offered) {
+    match withy_config::load(&offered) {
         Ok(plan) if may_ask && offer.is_accepted() => {
             *sources = offered;
             Ok(plan)

@@ -1,6 +1,6 @@
 //! Says before anything is spent which tasks are likely to conflict.
 
-use withy_plan::{Overlap, Plan};
+use withy_run::{Overlap, Plan};
 
 const NAMED_PAIRS: usize = 5;
 

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use withy_config::{INCLUDE_LIST, Sources, claude_settings};
 use withy_git::{Edits, UserRepository};
-use withy_plan::{INCLUDE_LIST, ModelName, Plan, Sources, claude_settings};
 use withy_policy::{Redactor, is_for_secrets, secret_values};
+use withy_run::{ModelName, Plan};
 
 use crate::places::resolve;
 use crate::render::words;

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use withy_coordinator::Home;
-use withy_plan::{Approver, Budget, Earlier};
+use withy_run::{Approver, Budget, Earlier};
 
 pub use self::record::{Brief, Record};
 use self::record::{CLOCK, Ending, Origin, Outcome, Round};
@@ -198,7 +198,7 @@ impl Loop<'_> {
             )
         });
         spec.round =
-            Some(withy_plan::Round { loop_id, number, progress: state.progress(), schedule });
+            Some(withy_run::Round { loop_id, number, progress: state.progress(), schedule });
         state.rounds.push(Round { run: spec.id.clone(), result: None });
         self.record.save()?;
         Ok(Some(spec))

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use withy_coordinator::Home;
-use withy_plan::Budget;
+use withy_run::Budget;
 
 use crate::commands::start_flags::StartFlags;
 use crate::error::{Error, Result};

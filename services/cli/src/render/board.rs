@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use withy_plan::Budget;
+use withy_run::Budget;
 
 use super::{spend, tone_of_task, words};
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};

@@ -1,6 +1,7 @@
 //! The supervisor's plan, for the person who is to accept it. Nothing of it is left out.
 
-use withy_plan::{Draft, Proposal};
+use withy_config::Draft;
+use withy_run::Proposal;
 
 use super::words;
 use crate::terminal::{Page, Tone};

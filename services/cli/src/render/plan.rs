@@ -1,6 +1,6 @@
 //! What a run would do, with every layer of config applied.
 
-use withy_plan::{Action, Task};
+use withy_run::{Action, Task};
 
 use super::settings::{self as firewall, fact};
 use super::{spend, words};

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use withy_plan::{Settings, Suggestion, is_project_file};
+use withy_config::{Suggestion, is_project_file};
 use withy_policy::Effect;
+use withy_run::Settings;
 
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
 

@@ -1,6 +1,6 @@
 //! What has been spent, what may be, and how to allow more.
 
-use withy_plan::Budget;
+use withy_run::Budget;
 
 use super::Step;
 use super::words::{self, dollars};

@@ -12,7 +12,8 @@ use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
-use withy_plan::{Rhythm, Scheduled};
+use withy_config::Scheduled;
+use withy_run::Rhythm;
 use withy_sandbox::{Command, End, Sandbox};
 
 use super::Scheduler;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use withy_plan::{ModelName, Sources};
+use withy_config::Sources;
+use withy_run::ModelName;
 
 use crate::error::{Error, Result};
 use crate::launch::models;
@@ -28,11 +29,11 @@ pub async fn check(sources: Option<&Sources>) -> Vec<Alert> {
 
 /// Any answer but a server's error will do. A key that is refused shows in real calls.
 async fn provider(sources: &Sources) -> Result<()> {
-    let Some(model) = withy_plan::default_model(sources)?.as_ref().and_then(ModelName::served)
+    let Some(model) = withy_config::default_model(sources)?.as_ref().and_then(ModelName::served)
     else {
         return Ok(());
     };
-    let endpoint = models::endpoint(&withy_plan::load_settings(sources)?, model.provider(), &[])?;
+    let endpoint = models::endpoint(&withy_config::load_settings(sources)?, model.provider(), &[])?;
     let client = super::http(&endpoint.base_url).map_err(Error::new)?;
     let cause = match client.get(&endpoint.base_url).timeout(LIMIT).send().await {
         Ok(answer) if answer.status().is_server_error() => {

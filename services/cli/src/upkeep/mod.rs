@@ -13,8 +13,8 @@ use futures::future::join_all;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use withy_config::{Sources, Upkeep};
 use withy_coordinator::Home;
-use withy_plan::{Sources, Upkeep};
 
 use crate::error::Result;
 use crate::repository::Repository;
@@ -60,7 +60,7 @@ impl Scheduler {
     }
 
     fn new(sources: Sources, has_keys: bool) -> Result<Self> {
-        let (upkeep, home) = (withy_plan::load_upkeep(&sources)?, places::open_home(None)?);
+        let (upkeep, home) = (withy_config::load_upkeep(&sources)?, places::open_home(None)?);
         Ok(Self {
             upkeep,
             sources: has_keys.then_some(sources),

@@ -1,7 +1,7 @@
 //! The JSON that scripts read. A key may be added, but none may be renamed or dropped.
 
 use serde_json::{Value, json};
-use withy_plan::{Action, Budget};
+use withy_run::{Action, Budget};
 
 use super::{Check, Run, Task, Usage};
 use crate::delivery::Delivery;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use withy_git::ObjectId;
-use withy_plan::Budget;
+use withy_run::Budget;
 
 use super::*;
 

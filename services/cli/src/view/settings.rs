@@ -1,7 +1,7 @@
 //! The sandbox's settings, the rules and the hooks, as the JSON that scripts read.
 
 use serde_json::{Value, json};
-use withy_plan::Settings;
+use withy_run::Settings;
 
 /// Adds the keys `sandbox`, `permissions` and `hooks` to `object`.
 pub fn add(object: &mut Value, Settings { sandbox, permissions, hooks, .. }: &Settings) {

@@ -7,8 +7,8 @@ use serde_json::Value;
 use tokio::sync::OwnedRwLockReadGuard;
 use tonic::{Request, Status};
 use withy_git::RepositoryId;
-use withy_plan::Ceiling;
 use withy_proto::v1;
+use withy_run::Ceiling;
 
 use crate::driver::{Driven, RunOwner};
 use crate::machine::{Run, ToolCall};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use withy_git::ObjectId;
 use withy_model::EndpointError;
-use withy_plan::{OutsideAgent, Role, Task};
+use withy_run::{OutsideAgent, Role, Task};
 use withy_telemetry::TraceParent;
 
 use crate::belongings::Belongings;

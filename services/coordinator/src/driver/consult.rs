@@ -6,8 +6,8 @@ use futures::TryStreamExt;
 use serde::Deserialize;
 use tokio::sync::RwLock;
 use withy_agent::{Entry, Transcript};
+use withy_config::Draft;
 use withy_git::GitError;
-use withy_plan::Draft;
 use withy_policy::Places;
 use withy_proto::CHUNK_BYTES;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use withy_git::{FileChange, GitError, ObjectId};
-use withy_plan::{Limits, Task, is_setting};
+use withy_run::{Limits, Task, is_setting};
 
 use super::assignment::{Assignment, Check, JobKind, Rework};
 use crate::firewall::{Claim, Facts, Report, count_tests};

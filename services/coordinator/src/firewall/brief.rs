@@ -1,5 +1,5 @@
-use withy_plan::{Action, Task};
 use withy_policy::Redactor;
+use withy_run::{Action, Task};
 
 use super::{Recollection, review, supervisor};
 

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use withy_git::FileChange;
-use withy_plan::{Action, Task};
+use withy_run::{Action, Task};
 
 use super::Facts;
 use crate::text;
@@ -135,7 +135,7 @@ fn differences(claimed: &[String], changed: &[FileChange]) -> impl Iterator<Item
 #[cfg(test)]
 mod tests {
     use withy_git::ChangeKind;
-    use withy_plan::Plan;
+    use withy_run::Plan;
 
     use super::*;
 

@@ -1,6 +1,6 @@
 //! What a reviewer is told: the task and its diff, and nothing that the maker said.
 
-use withy_plan::Action;
+use withy_run::Action;
 
 use super::brief::{SUMMARY_BUDGET, acceptance, others, scope};
 use crate::machine::Run;

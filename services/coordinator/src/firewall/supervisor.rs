@@ -1,6 +1,6 @@
 //! What the supervisor is told: the goal, and later the tasks' reports, which share a budget.
 
-use withy_plan::Action;
+use withy_run::Action;
 
 use super::brief::{MAX_TASKS, SUMMARY_BUDGET, folder, goal, more, submodules, uncommitted};
 use crate::machine::Run;

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use withy_plan::{Draft, Proposal, Task, TaskId, check_graph};
+use withy_config::Draft;
+use withy_run::{Proposal, Task, TaskId, check_graph};
 
 use super::inheritance::follow_parts;
 use super::step::Step;

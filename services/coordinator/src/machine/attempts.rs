@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use withy_git::ObjectId;
-use withy_plan::Scope;
+use withy_run::Scope;
 
 use super::step::Step;
 use super::{Attempt, Event, Fault, Run, TaskStatus, Work, bounds};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use withy_git::{ChangeKind, FileChange, Submodule};
-use withy_plan::Limits;
+use withy_run::Limits;
 
 use crate::text;
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use withy_git::{Changes, FileChange, ObjectId};
-use withy_plan::{Budget, Task};
 use withy_policy::Rule;
+use withy_run::{Budget, Task};
 use withy_telemetry::{SpanId, TraceParent};
 
 use super::{Answer, Digest, Duty, Ruling, RunStatus, TaskStatus, Usage};

@@ -1,6 +1,6 @@
 //! When a task's word that it is done is not enough.
 
-use withy_plan::way_on;
+use withy_run::way_on;
 
 use super::{Fault, Run, TaskStatus};
 use crate::text;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use withy_git::ObjectId;
-use withy_plan::{EXPLORER, ModelName, REVIEWER, Role, Task};
+use withy_run::{EXPLORER, ModelName, REVIEWER, Role, Task};
 
 use super::step::Step;
 use super::{Attempt, Duty, Event, Fault, JobId, LeaseEnd, Purpose, Run, TaskStatus, Work};

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use withy_plan::{Action, Budget, Proposal, Task, TaskId};
+use withy_run::{Action, Budget, Proposal, Task, TaskId};
 
 use super::Run;
 

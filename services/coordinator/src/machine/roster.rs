@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use withy_plan::{Task, TaskId};
+use withy_run::{Task, TaskId};
 
 use super::{Run, TaskState, TaskStatus};
 

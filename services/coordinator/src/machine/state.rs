@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use withy_git::ObjectId;
-use withy_plan::{Budget, Task};
+use withy_run::{Budget, Task};
 use withy_telemetry::{SpanId, TraceParent};
 
 use super::budget::Ledger;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use withy_git::{Changes, ObjectId};
-use withy_plan::Budget;
 use withy_policy::Rule;
+use withy_run::Budget;
 
 use super::{
     Admission, Answer, Approval, Ask, Call, CallId, Cancellation, Event, Fault, Lease, Question,

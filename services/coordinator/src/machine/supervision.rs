@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use withy_plan::{Approver, Draft};
+use withy_config::Draft;
+use withy_run::Approver;
 
 use super::amendment::Amendment;
 use super::step::Step;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use withy_plan::Role;
+use withy_run::Role;
 
 use super::step::Step;
 use super::{Effect, Event, Lease, Run};

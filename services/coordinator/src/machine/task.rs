@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use withy_git::{FileChange, ObjectId};
-use withy_plan::{Budget, Task};
+use withy_run::{Budget, Task};
 
 use super::tally::Tally;
 use super::{Duty, Fault, Remedy, TaskStatus, Usage, Work};

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use withy_plan::Budget;
+use withy_run::Budget;
 
 use super::Runs;
 use crate::spec::RunId;

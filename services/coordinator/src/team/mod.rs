@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use withy_git::{GitError, IncludedFile, RepositoryName};
-use withy_plan::{Ceiling, PlanError};
+use withy_run::{Ceiling, PlanError};
 
 pub use self::caller::{Caller, Role};
 pub use self::tokens::{Account, Grant, Token, Tokens, TokensError};

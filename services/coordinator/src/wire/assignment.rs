@@ -3,8 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use withy_plan::{ModelName, Plan};
 use withy_proto::v1;
+use withy_run::{ModelName, Plan};
 
 use super::values::{write_duty, write_path};
 use crate::belongings::Belongings;

@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use withy_git::{IncludedFile, ObjectId, Profile, Refs, RepositoryId};
-use withy_plan::Budget;
 use withy_policy::Rule;
 use withy_proto::v1;
+use withy_run::Budget;
 
 use super::{Invalid, parse, parse_all, required};
 use crate::belongings::Belongings;

@@ -10,7 +10,7 @@ use withy_client::view::inbox::Request;
 use withy_client::view::upkeep::{Alert, Note};
 use withy_client::view::{Run, RunStatus, between};
 use withy_client::{clean, words};
-use withy_plan::Draft;
+use withy_config::Draft;
 
 use super::{Listing, look};
 

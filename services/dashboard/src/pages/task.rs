@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use withy_client::view::{Check, Duty, Run, RunStatus, Task, TaskStatus};
 use withy_client::{ClientError, clean, words};
-use withy_plan::Action;
+use withy_run::Action;
 use withy_tools::{Finish, TodoStatus};
 
 use super::attention::{self, RunMatter};
@@ -43,7 +43,7 @@ struct TaskPage {
 struct Body<'a> {
     run: &'a Run,
     task: &'a Task,
-    planned: &'a withy_plan::Task,
+    planned: &'a withy_run::Task,
     matters: Vec<RunMatter<'a>>,
     tab: &'a str,
     transcript: &'a Transcript,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use withy_plan::{Host, HostPattern};
+use withy_run::{Host, HostPattern};
 
 const LOCALHOST: &str = "localhost";
 

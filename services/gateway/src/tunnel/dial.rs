@@ -17,7 +17,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::sleep;
-use withy_plan::Host;
+use withy_run::Host;
 use withy_system::timeout;
 
 use super::TunnelError;

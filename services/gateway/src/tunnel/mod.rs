@@ -20,10 +20,10 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::copy_bidirectional;
 use tokio_util::either::Either;
-use withy_plan::{Host, HostPattern};
 use withy_proto::Link;
 use withy_proto::v1::Refusal;
 use withy_proto::v1::gate_client::GateClient;
+use withy_run::{Host, HostPattern};
 use withy_system::timeout;
 
 use self::decide::{Listed, Refused, Target};

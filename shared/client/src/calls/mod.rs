@@ -14,9 +14,9 @@ use std::time::Duration;
 
 use tonic::{Response, Status, Streaming};
 use withy_git::ObjectId;
-use withy_plan::Budget;
 use withy_proto::v1::coordinator_client::CoordinatorClient;
 use withy_proto::{Link, MAX_MESSAGE_BYTES, v1};
+use withy_run::Budget;
 
 pub use self::control::Attachment;
 pub use self::disk::StoredRun;

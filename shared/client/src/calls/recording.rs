@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use withy_git::Refs;
-use withy_plan::{Plan, PlanError};
 use withy_proto::v1;
+use withy_run::{Plan, PlanError};
 
 use super::{ANSWER_LIMIT, Chunks, Client, ClientError, answer};
 use crate::view::Run;

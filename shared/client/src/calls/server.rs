@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures::{Stream, StreamExt, stream};
 use tokio::time::{Instant, sleep};
 use tonic::Status;
-use withy_plan::{Plan, Price};
 use withy_proto::v1::history_piece::Piece;
 use withy_proto::{Link, v1};
+use withy_run::{Plan, Price};
 
 use super::{ANSWER_LIMIT, Attachment, Client, ClientError, Updates, answer};
 use crate::view::Run;

@@ -37,7 +37,7 @@ pub struct Tally {
 }
 
 pub struct TaskDetail {
-    pub planned: withy_plan::Task,
+    pub planned: withy_run::Task,
     /// The latest snapshot of an attempt that is under way.
     pub snapshot: Option<String>,
     /// `None` if the transcript is as the caller knew it.

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use withy_git::ObjectId;
-use withy_plan::Budget;
-pub use withy_plan::{Duty, RunStatus, TaskStatus};
 use withy_policy::Rule;
+use withy_run::Budget;
+pub use withy_run::{Duty, RunStatus, TaskStatus};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -55,7 +55,7 @@ pub struct Run {
     pub origin: ObjectId,
     pub is_origin_dirty: bool,
     pub is_dismissed: bool,
-    pub round: Option<withy_plan::Round>,
+    pub round: Option<withy_run::Round>,
     /// How its loop ended, if it was the last round.
     pub conclusion: Option<String>,
     /// On a team's server, the name of its repository.

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use withy_model::Usage;
-use withy_plan::{AgentKind, ModelName, OutsideAgent};
+use withy_run::{AgentKind, ModelName, OutsideAgent};
 use withy_telemetry::TraceParent;
 use withy_tools::Todo;
 

@@ -11,7 +11,7 @@ use rmcp::{
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
-use withy_plan::{McpServer, expand};
+use withy_run::{McpServer, expand};
 use withy_system::timeout;
 
 use crate::{Spec, Workspace, server::Server};

@@ -7,7 +7,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use serde_json::{Map, Value, json};
 use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
-use withy_plan::ToolSettings;
+use withy_run::ToolSettings;
 
 use self::connect::Connection;
 use crate::{

@@ -24,10 +24,10 @@ struct Skill {
     skill: String,
 }
 
-pub(super) fn definition(skills: &[withy_plan::Skill]) -> Option<Definition> {
+pub(super) fn definition(skills: &[withy_run::Skill]) -> Option<Definition> {
     let each = DESCRIPTION_CHARS.min(LISTING_CHARS.checked_div(skills.len())?);
     let mut definition = Definition::of::<Skill>();
-    for withy_plan::Skill { name, description, .. } in skills {
+    for withy_run::Skill { name, description, .. } in skills {
         definition.spec.description += &format!("\n- {name}");
         if each >= LEAST_CHARS && !description.is_empty() {
             definition.spec.description += &format!(": {description:.each$}");
@@ -48,7 +48,7 @@ impl Tool for Skill {
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
         let mut skills = context.tool_state.workspace.settings.skills.iter();
-        let Some(withy_plan::Skill { name, instructions, folder, .. }) =
+        let Some(withy_run::Skill { name, instructions, folder, .. }) =
             skills.find(|it| it.name.eq_ignore_ascii_case(self.name()))
         else {
             return Err(ToolError::Advice(format!(

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 use tokio::process::Command;
-use withy_plan::{ModelName, Privilege, Settings};
+use withy_config::Privilege;
+use withy_run::{ModelName, Settings};
 use withy_sandbox::{InForce, Strength};
 
 use super::{apparmor, trials};
@@ -198,11 +199,11 @@ fn config(repository: Option<&Repository>) -> Result<(Config, Seen)> {
             _ => "; this repository is not trusted",
         };
     }
-    let settings = withy_plan::load_settings(&sources)?;
-    warnings.extend(withy_plan::settings_warnings(&sources)?);
-    warnings.extend_from_slice(withy_plan::load_roles(&sources)?.problems());
+    let settings = withy_config::load_settings(&sources)?;
+    warnings.extend(withy_config::settings_warnings(&sources)?);
+    warnings.extend_from_slice(withy_config::load_roles(&sources)?.problems());
     let rules = words::count(settings.permissions.rules.rules.len(), "rule");
     let hooks = words::count(settings.hooks.len(), "hook");
-    let config = Config { settings, model: withy_plan::default_model(&sources)?, denied };
+    let config = Config { settings, model: withy_config::default_model(&sources)?, denied };
     Ok((config, (format!("{rules} and {hooks} in force{standing}"), warnings)))
 }

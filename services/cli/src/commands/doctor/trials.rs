@@ -3,8 +3,9 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use withy_config::Sources;
 use withy_model::Endpoint;
-use withy_plan::{ModelName, Settings, Sources};
+use withy_run::{ModelName, Settings};
 
 use super::checks::{Config, Seen};
 use crate::client;

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use withy_plan::{Approver, Draft};
+use withy_config::Draft;
+use withy_run::Approver;
 use withy_tools::keep_ends_in_bytes;
 
 use crate::client::ClientError;
@@ -174,7 +175,7 @@ impl Parent {
             return StartFlags::detach(repository, flags.for_goal(repository, wish).await?).await;
         };
         let settings =
-            withy_plan::load_settings(&flags.for_plan(repository, Default::default()).sources)?;
+            withy_config::load_settings(&flags.for_plan(repository, Default::default()).sources)?;
         if let Some(program) = tasks
             .iter()
             .flat_map(|task| &task.agent)

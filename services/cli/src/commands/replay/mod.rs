@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 use withy_agent::{Entry, Transcript};
 use withy_model::Script;
-use withy_plan::{Duty, Plan};
+use withy_run::{Duty, Plan};
 
 use self::difference::Difference;
 use self::noise::Noise;

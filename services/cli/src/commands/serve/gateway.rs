@@ -2,7 +2,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use withy_gateway::Keyring;
-use withy_plan::Ceiling;
+use withy_run::Ceiling;
 
 use super::{CONFIG_VARIABLE, folder, listen};
 use crate::error::{Error, Exit, Result};

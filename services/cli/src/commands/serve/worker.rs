@@ -114,5 +114,5 @@ impl Args {
 }
 
 fn label(text: &str) -> Result<String, String> {
-    withy_plan::label(text.trim()).map_err(|error| error.remedy().to_owned())
+    withy_run::label(text.trim()).map_err(|error| error.remedy().to_owned())
 }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use withy_plan::{Draft, Plan};
+use withy_config::Draft;
 use withy_proto::v1;
+use withy_run::Plan;
 
 use super::world::{World, stopped};
 use crate::firewall::Report;

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use fastrand::Rng;
 use withy_git::{Borrowed, ChangeKind, CheckoutSettings, FileChange, Identity, ObjectId, Profile};
-use withy_plan::Plan;
+use withy_run::Plan;
 use withy_telemetry::{SpanId, TraceId, TraceParent};
 
 use crate::machine::*;
