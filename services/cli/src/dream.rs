@@ -33,7 +33,7 @@ pub async fn dream(client: &Client, repository: &Repository) -> Result<Changed> 
 async fn consolidate(client: &Client, repository: &Repository, left: Budget) -> Result<Changed> {
     let (sources, _) = Trust::sources(Some(repository))?;
     let mut merges = None;
-    if let Some(model) = withy_config::load_upkeep(&sources)?.memory_model {
+    if let Some(model) = withy_config::load_background(&sources)?.memory_model {
         let listing = client.memory(&repository.id, "", None).await?;
         let asked = ask(&sources, &model, listing, left).await;
         merges = asked
@@ -52,8 +52,9 @@ pub async fn if_crowded(client: &Client, repository: &Repository, run: &Run) {
         max_usd: run.budget.max_usd.map(|limit| limit - run.usage.known()),
     };
     let dreamt = async {
-        let has_model =
-            withy_config::load_upkeep(&Trust::sources(Some(repository))?.0)?.memory_model.is_some();
+        let has_model = withy_config::load_background(&Trust::sources(Some(repository))?.0)?
+            .memory_model
+            .is_some();
         if has_model && client.memory(&repository.id, "", None).await?.wants_dream {
             consolidate(client, repository, left).await?;
         }

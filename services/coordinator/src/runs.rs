@@ -176,8 +176,9 @@ impl Runs {
         }
         let (plan, unfinished) =
             (&run.spec.plan, run.tasks.iter().filter(|task| !task.status.has_ended()));
-        let models =
-            unfinished.flat_map(|task| plan.models_for(&task.planned)).chain(plan.crew_models());
+        let models = unfinished
+            .flat_map(|task| plan.models_for(&task.planned))
+            .chain(plan.supervisor_models());
         check_models(plan, models, &run_owner, run.needing_prices(budget))?;
         self.check_base(&run.spec).await?;
         self.check_store(&run).await?;

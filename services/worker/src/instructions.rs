@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use withy_agent::{Entry, Instruction, Transcript};
-use withy_config::{Guide, Shelf};
+use withy_config::{InstructionFiles, InstructionLoader};
 use withy_git::{CommitFiles, UserRepository};
 use withy_policy::Places;
 use withy_run::Scope;
@@ -19,7 +19,7 @@ use crate::site::Site;
 
 pub struct Instructions {
     /// It is away while it reads, which blocks.
-    guide: Option<Guide<StartFiles>>,
+    loader: Option<InstructionLoader<StartFiles>>,
     has_begun: bool,
 }
 
@@ -47,27 +47,27 @@ impl Instructions {
             path: file.path.clone(),
             text: file.text.clone(),
         });
-        Ok(Self { guide: Some(Guide::new(files, given)), has_begun: false })
+        Ok(Self { loader: Some(InstructionLoader::new(files, given)), has_begun: false })
     }
 
     /// Those that bear on the files that were `read`. The first time, also the root's and those within `writes`.
     pub async fn next(&mut self, site: &Site<'_>, read: Vec<PathBuf>) -> Vec<Instruction> {
-        let Some(mut guide) = self.guide.take() else { return Vec::new() };
+        let Some(mut loader) = self.loader.take() else { return Vec::new() };
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         let scope = if is_first { writes(site).await } else { None };
         let folder = site.job.settings.folder.clone();
         let found = blocking(move || {
-            let standing = if is_first { guide.standing(&folder) } else { Vec::new() };
+            let standing = if is_first { loader.standing(&folder) } else { Vec::new() };
             let mut others =
-                scope.map(|(writes, files)| guide.within(&writes, &files)).unwrap_or_default();
-            others.extend(guide.bearing_on(read.iter().map(PathBuf::as_path)));
-            (guide, standing, others)
+                scope.map(|(writes, files)| loader.within(&writes, &files)).unwrap_or_default();
+            others.extend(loader.bearing_on(read.iter().map(PathBuf::as_path)));
+            (loader, standing, others)
         });
-        let (mut guide, standing, others) = found.await;
-        for warning in guide.take_warnings() {
+        let (mut loader, standing, others) = found.await;
+        for warning in loader.take_warnings() {
             site.stream.line().warn(warning).await;
         }
-        self.guide = Some(guide);
+        self.loader = Some(loader);
         let marked = |is_standing| {
             move |withy_config::Instruction { path, text }| Instruction { path, text, is_standing }
         };
@@ -86,7 +86,7 @@ async fn writes(site: &Site<'_>) -> Option<(Scope, Vec<PathBuf>)> {
     Some((writes, site.worktree.stored_files().await.unwrap_or_default()))
 }
 
-impl Shelf for StartFiles {
+impl InstructionFiles for StartFiles {
     fn read(&self, path: &Path) -> Result<Option<(PathBuf, Vec<u8>)>, String> {
         let found = match self.files.read(path) {
             Ok(found) => found,

@@ -1,8 +1,8 @@
 //! The files that users write.
 
 pub use withy_run::{
-    Draft, Flags, Goal, Guide, INCLUDE_LIST, Instruction, MAX_ROUNDS, PROJECT_CONFIG, Privilege,
-    RoleFile, Roles, SCHEMA, Scheduled, Shelf, Sources, Suggestion, Upkeep, claude_settings,
-    default_model, is_project_file, load, load_roles, load_settings, load_upkeep, privileges,
-    read_text, settings_warnings,
+    Background, Draft, Flags, Goal, INCLUDE_LIST, Instruction, InstructionFiles, InstructionLoader,
+    MAX_ROUNDS, PROJECT_CONFIG, Privilege, RoleFile, Roles, SCHEMA, ScheduledLoop, Sources,
+    Suggestion, claude_settings, default_model, is_project_file, load, load_background, load_roles,
+    load_settings, privileges, read_text, settings_warnings,
 };

@@ -29,8 +29,8 @@ impl Ceiling {
         }
         lowered.cap(
             "limits.replans",
-            &mut own.crew.replans,
-            server.crew.replans,
+            &mut own.supervisor.replans,
+            server.supervisor.replans,
             crate::file::GOAL_REPLANS,
         );
         lowered.cap("parallel", &mut own.parallel, server.parallel, default.parallel);

@@ -10,7 +10,7 @@ const MAX_GOAL_CHARS: usize = 20_000;
 
 /// What holds for the agents that a run adds.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Crew {
+pub struct SupervisorSettings {
     /// The model of the tasks that the supervisor adds. It is set if, and only if, there is a supervisor.
     pub model: Option<ModelName>,
     /// The role of the tasks that name none.
@@ -26,12 +26,12 @@ pub struct Crew {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Planning {
     pub approver: Approver,
-    pub earlier: Option<Earlier>,
+    pub earlier: Option<EarlierRun>,
 }
 
 /// The run that a goal continues.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Earlier {
+pub struct EarlierRun {
     pub run: String,
     pub report: String,
     /// The base of the first run in the line, and whether that is a commit of uncommitted edits.
@@ -62,9 +62,9 @@ pub enum Approver {
     Nobody,
 }
 
-impl Crew {
+impl SupervisorSettings {
     /// The supervisor's model, if there is a supervisor.
-    pub fn supervisor(&self) -> Option<&ModelName> {
+    pub fn own_model(&self) -> Option<&ModelName> {
         self.supervisor_model.as_ref().or(self.model.as_ref())
     }
 }
@@ -74,7 +74,7 @@ impl Plan {
     pub fn task_of(&self, proposal: &Proposal) -> Result<Task, PlanError> {
         let Proposal { id, prompt, agent, writes, after, acceptance, plan_first, .. } =
             proposal.clone();
-        let crew = &self.settings.crew;
+        let crew = &self.settings.supervisor;
         let agent = agent.or_else(|| crew.agent.clone());
         let role = agent.as_deref().map(|name| role::find(&self.roles, name)).transpose()?;
         let usual = crew.model.as_ref().ok_or_else(|| {
@@ -90,7 +90,7 @@ impl Plan {
 
     /// The supervisor, if the run has one.
     pub fn supervisor(&self, id: TaskId) -> Option<Task> {
-        let model = self.settings.crew.supervisor()?;
+        let model = self.settings.supervisor.own_model()?;
         let prompt = self.goal().unwrap_or("See the plan's tasks through.");
         Some(self.helper(id, prompt.to_owned(), None, model.clone()))
     }

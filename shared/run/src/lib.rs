@@ -34,9 +34,9 @@ mod price;
 mod protected;
 mod provider;
 mod regenerate;
-mod rhythm;
 mod role;
 mod sandbox;
+mod schedule;
 mod scope;
 mod settings;
 mod skills;
@@ -49,19 +49,19 @@ mod wire;
 
 pub use budget::Budget;
 pub use ceiling::Ceiling;
-pub use crew::{Approver, Crew, Earlier, Planning, Round};
+pub use crew::{Approver, EarlierRun, Planning, Round, SupervisorSettings};
 pub use draft::{Draft, Proposal};
 pub use duty::Duty;
 pub use error::PlanError;
 pub use file::{
-    Flags, Goal, INCLUDE_LIST, MAX_ROUNDS, PROJECT_CONFIG, Privilege, SCHEMA, Scheduled, Sources,
-    Suggestion, Upkeep, claude_settings, default_model, is_project_file, load, load_roles,
-    load_settings, load_upkeep, privileges, settings_warnings,
+    Background, Flags, Goal, INCLUDE_LIST, MAX_ROUNDS, PROJECT_CONFIG, Privilege, SCHEMA,
+    ScheduledLoop, Sources, Suggestion, claude_settings, default_model, is_project_file, load,
+    load_background, load_roles, load_settings, privileges, settings_warnings,
 };
 pub use graph::check_graph;
 pub use hosts::{Host, HostPattern};
 pub use id::TaskId;
-pub use instructions::{Guide, Instruction, Shelf};
+pub use instructions::{Instruction, InstructionFiles, InstructionLoader};
 pub use limits::Limits;
 pub use model::ModelName;
 pub use outside::{AgentKind, OutsideAgent};
@@ -72,9 +72,9 @@ pub use price::Price;
 pub use protected::is_setting;
 pub use provider::Provider;
 pub use regenerate::Regenerate;
-pub use rhythm::Rhythm;
 pub use role::{EXPLORER, REVIEWER, Role, RoleFile, Roles};
 pub use sandbox::SandboxSettings;
+pub use schedule::Schedule;
 pub use scope::Scope;
 pub use settings::{Services, Settings, label};
 pub use status::{RunStatus, TaskStatus, way_on};

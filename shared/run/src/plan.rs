@@ -133,15 +133,15 @@ impl Plan {
     }
 
     /// The models that the supervisor and the tasks that it adds need, unless their roles have others.
-    pub fn crew_models(&self) -> impl Iterator<Item = &ModelName> {
-        let crew = &self.settings.crew;
+    pub fn supervisor_models(&self) -> impl Iterator<Item = &ModelName> {
+        let crew = &self.settings.supervisor;
         let models = [&crew.model, &crew.supervisor_model, &crew.review_model];
         models.into_iter().flatten().flat_map(|model| self.with_fallbacks(model))
     }
 
     /// The models that must be within reach before a run starts.
     pub fn needed_models(&self) -> impl Iterator<Item = &ModelName> {
-        self.tasks.iter().flat_map(|task| self.models_for(task)).chain(self.crew_models())
+        self.tasks.iter().flat_map(|task| self.models_for(task)).chain(self.supervisor_models())
     }
 
     /// Every model that the run could come to ask.
@@ -184,7 +184,7 @@ impl Plan {
         let unpriced = (self.tasks.iter())
             .filter(|task| budget.max_usd.or(task.budget.max_usd).is_some())
             .flat_map(|task| self.models_for(task))
-            .chain(self.crew_models().filter(|_| budget.max_usd.is_some()))
+            .chain(self.supervisor_models().filter(|_| budget.max_usd.is_some()))
             .find_map(|model| self.unpriced(model));
         unpriced.map_or(Ok(()), Err)
     }
@@ -238,7 +238,7 @@ impl Plan {
             planning.approver = Approver::Advance;
         }
         self.roles.values_mut().for_each(|role| role.model = None);
-        let crew = &mut self.settings.crew;
+        let crew = &mut self.settings.supervisor;
         (crew.model, crew.supervisor_model, crew.review_model) =
             (crew.model.take().and(Some(script)), None, None);
         Ok(self)

@@ -7,8 +7,8 @@ use std::time::Duration;
 use withy_policy::hooks::Hook;
 
 use crate::{
-    Budget, Crew, HostPattern, Limits, ModelName, OutsideAgent, Permissions, PlanError, Price,
-    Provider, Regenerate, SandboxSettings, ToolSettings,
+    Budget, HostPattern, Limits, ModelName, OutsideAgent, Permissions, PlanError, Price, Provider,
+    Regenerate, SandboxSettings, SupervisorSettings, ToolSettings,
 };
 
 const MAX_HOSTS: usize = 1000;
@@ -63,7 +63,7 @@ pub struct Settings {
     /// On a team's server, the label that the worker of a check must have, and of a task that names none.
     pub worker: Option<String>,
     /// What holds for the agents that the run adds by itself.
-    pub crew: Crew,
+    pub supervisor: SupervisorSettings,
     /// What agents' tools are given.
     pub tools: ToolSettings,
     /// The outside agents that the user has added or changed, by name.
@@ -106,7 +106,7 @@ impl Default for Settings {
             permissions: Permissions::default(),
             hooks: Vec::new(),
             worker: None,
-            crew: Crew::default(),
+            supervisor: SupervisorSettings::default(),
             tools: ToolSettings::default(),
             agents: BTreeMap::new(),
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use withy_config::{PROJECT_CONFIG, Sources, Suggestion};
 use withy_git::{ObjectId, Refs, UserRepository};
-use withy_run::{Earlier, Plan};
+use withy_run::{EarlierRun, Plan};
 
 use crate::error::{Error, Result};
 use crate::lookup::{self, Found};
@@ -19,7 +19,7 @@ pub struct Continued {
     pub plan: Plan,
     pub refs: Option<Refs>,
     pub is_exposed: bool,
-    pub earlier: Earlier,
+    pub earlier: EarlierRun,
 }
 
 impl Continued {
@@ -37,7 +37,7 @@ impl Continued {
         }
         let (plan, refs) = (client.plan(&run).await?, client.refs(id).await?);
         let is_exposed = run.tasks.iter().any(|task| task.is_exposed);
-        let earlier = Earlier {
+        let earlier = EarlierRun {
             run: run.id,
             report: run.summary,
             origin: run.origin.to_string(),

@@ -37,7 +37,7 @@ fn check_providers(plan: &Plan, denied: &[Privilege]) -> Result<()> {
 
 fn check_scripts(plan: &Plan) -> Result<()> {
     let of_tasks = plan.tasks().iter().map(|task| (task.id.as_str(), task.model()));
-    let of_goal = plan.planning().map(|_| ("supervisor", plan.settings().crew.supervisor()));
+    let of_goal = plan.planning().map(|_| ("supervisor", plan.settings().supervisor.own_model()));
     let mut scripts = HashMap::new();
     for (id, model) in of_tasks.chain(of_goal) {
         let Some(file) = model.filter(|model| model.is_script()).map(ModelName::id) else {

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use withy_coordinator::Home;
-use withy_run::{Approver, Budget, Earlier};
+use withy_run::{Approver, Budget, EarlierRun};
 
 pub use self::record::{Brief, Record};
 use self::record::{CLOCK, Ending, Origin, Outcome, Round};
@@ -222,8 +222,12 @@ impl Loop<'_> {
         {
             request.base = Base::Revision(result.head.clone());
             request.refs = self.client.refs(&round.run).await?;
-            let earlier =
-                Earlier { run: round.run.clone(), report: String::new(), origin, is_origin_dirty };
+            let earlier = EarlierRun {
+                run: round.run.clone(),
+                report: String::new(),
+                origin,
+                is_origin_dirty,
+            };
             request
                 .sources
                 .goal

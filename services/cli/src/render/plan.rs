@@ -37,11 +37,11 @@ pub fn render(page: &mut Page, spec: &Spec) {
         ("Parallel", Some(settings.parallel.to_string())),
         (
             "Planner",
-            settings.crew.supervisor().map(|model| {
+            settings.supervisor.own_model().map(|model| {
                 format!(
                     "{}, with {}",
                     model.describe(),
-                    words::count(settings.crew.replans as usize, "replan")
+                    words::count(settings.supervisor.replans as usize, "replan")
                 )
             }),
         ),

@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
-use withy_config::Scheduled;
-use withy_run::Rhythm;
+use withy_config::ScheduledLoop;
+use withy_run::Schedule;
 use withy_sandbox::{Command, End, Sandbox};
 
 use super::Scheduler;
@@ -25,12 +25,12 @@ const TICK: Duration = Duration::from_secs(1);
 const WHEN_LIMIT: Duration = Duration::from_mins(5);
 const SHOWN_BYTES: usize = 400;
 
-pub async fn keep(scheduler: &Scheduler, entry: &Scheduled, stopping: &CancellationToken) {
+pub async fn keep(scheduler: &Scheduler, entry: &ScheduledLoop, stopping: &CancellationToken) {
     let digest = Sha256::digest(entry.repository.as_os_str().as_bytes());
     let path = scheduler.folder().join(format!("{}-{}", entry.name, hex::encode(&digest[..6])));
     tracing::info!(name = entry.name, "a loop is scheduled");
     while !stopping.is_cancelled() {
-        let fired = match claim(&path, &entry.rhythm, Timestamp::now()) {
+        let fired = match claim(&path, &entry.schedule, Timestamp::now()) {
             Ok(None) => None,
             Ok(Some(claim)) => {
                 Some(fire(entry, claim, &path.with_extension("log"), stopping).await)
@@ -50,7 +50,7 @@ pub async fn keep(scheduler: &Scheduler, entry: &Scheduled, stopping: &Cancellat
 }
 
 /// If a firing is due and none is under way, notes its time in the file and gives that, locked.
-fn claim(path: &Path, rhythm: &Rhythm, now: Timestamp) -> io::Result<Option<File>> {
+fn claim(path: &Path, schedule: &Schedule, now: Timestamp) -> io::Result<Option<File>> {
     path.parent().map(fs::create_dir_all).transpose()?;
     let mut file =
         File::options().create(true).truncate(false).read(true).write(true).open(path)?;
@@ -63,7 +63,8 @@ fn claim(path: &Path, rhythm: &Rhythm, now: Timestamp) -> io::Result<Option<File
         .ok()
         .and_then(|second| Timestamp::from_second(second).ok());
     // A new `cron` waits for its time.
-    let is_due = last.map_or(matches!(rhythm, Rhythm::Every(_)), |last| rhythm.is_due(last, now));
+    let is_due =
+        last.map_or(matches!(schedule, Schedule::Every(_)), |last| schedule.is_due(last, now));
     if is_due || last.is_none() {
         file.write_all_at(format!("{:20}\n", now.as_second()).as_bytes(), 0)?;
     }
@@ -71,7 +72,7 @@ fn claim(path: &Path, rhythm: &Rhythm, now: Timestamp) -> io::Result<Option<File
 }
 
 async fn fire(
-    entry: &Scheduled,
+    entry: &ScheduledLoop,
     claim: File,
     log: &Path,
     stopping: &CancellationToken,
@@ -122,7 +123,7 @@ async fn fire(
     ))
 }
 
-async fn has_work(entry: &Scheduled, stopping: &CancellationToken) -> io::Result<bool> {
+async fn has_work(entry: &ScheduledLoop, stopping: &CancellationToken) -> io::Result<bool> {
     let Some(when) = &entry.when else { return Ok(true) };
     let shell = Sandbox::new(entry.repository.clone(), std::env::vars_os().collect());
     let output = shell
@@ -138,7 +139,7 @@ async fn has_work(entry: &Scheduled, stopping: &CancellationToken) -> io::Result
     }
 }
 
-fn arguments(entry: &Scheduled) -> Vec<String> {
+fn arguments(entry: &ScheduledLoop) -> Vec<String> {
     let flags = [
         ("fired", Some(entry.name.clone())),
         ("until", entry.until.clone()),
@@ -169,11 +170,11 @@ mod tests {
     #[test]
     fn firings_never_overlap_and_those_that_were_missed_run_once() {
         let folder = tempfile::tempdir().unwrap();
-        let rhythm = Rhythm::Every(Duration::from_hours(1));
+        let schedule = Schedule::Every(Duration::from_hours(1));
         let at = |minute| {
             claim(
                 &folder.path().join("a"),
-                &rhythm,
+                &schedule,
                 Timestamp::UNIX_EPOCH + Duration::from_mins(minute),
             )
             .unwrap()

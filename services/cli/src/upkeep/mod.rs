@@ -13,7 +13,7 @@ use futures::future::join_all;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use withy_config::{Sources, Upkeep};
+use withy_config::{Background, Sources};
 use withy_coordinator::Home;
 
 use crate::error::Result;
@@ -28,7 +28,7 @@ const INBOX_EVERY: Duration = Duration::from_secs(2);
 const CHECK_LIMIT: Duration = Duration::from_mins(1);
 
 pub struct Scheduler {
-    upkeep: Upkeep,
+    upkeep: Background,
     /// `None` on a team's server, whose gateway alone has the providers' keys.
     sources: Option<Sources>,
     home: Home,
@@ -60,7 +60,7 @@ impl Scheduler {
     }
 
     fn new(sources: Sources, has_keys: bool) -> Result<Self> {
-        let (upkeep, home) = (withy_config::load_upkeep(&sources)?, places::open_home(None)?);
+        let (upkeep, home) = (withy_config::load_background(&sources)?, places::open_home(None)?);
         Ok(Self {
             upkeep,
             sources: has_keys.then_some(sources),

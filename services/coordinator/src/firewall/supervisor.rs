@@ -58,7 +58,7 @@ pub(super) fn news(run: &Run) -> impl IntoIterator<Item = Option<String>> {
         run.counted().filter(|task| supervision.raised.binary_search(task).is_err()).collect();
     others.sort_by_key(|&task| run.tasks[task].status.has_succeeded());
     [
-        Some(format!("# Replan {} of {}", supervision.replans, plan.settings().crew.replans)),
+        Some(format!("# Replan {} of {}", supervision.replans, plan.settings().supervisor.replans)),
         goal,
         reports(run, "These tasks did not land", &supervision.raised, SUMMARY_BUDGET),
         reports(run, "The other tasks", &others, OTHERS_BUDGET),

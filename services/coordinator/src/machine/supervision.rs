@@ -159,11 +159,11 @@ impl Run {
 
     /// The tasks that did not land and that the supervisor has not been told of, if it may still be woken.
     pub(super) fn unraised(&self) -> Vec<usize> {
-        let crew = &self.spec.plan.settings().crew;
+        let supervisor = &self.spec.plan.settings().supervisor;
         let is_stopped =
             || self.with_status(TaskStatus::Cancelled).any(|task| !self.is_helper(task));
-        if self.supervision.replans >= crew.replans
-            || crew.model.is_none()
+        if self.supervision.replans >= supervisor.replans
+            || supervisor.model.is_none()
             || self.cancelling.is_some()
             || is_stopped()
         {

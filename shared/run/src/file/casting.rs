@@ -9,7 +9,7 @@ use super::source::Place;
 use super::staff::Review;
 use crate::error::quote;
 use crate::role::{REVIEWER, RoleFile, Roles};
-use crate::{Crew, Limits, ModelName, PlanError, Role, Task, crew};
+use crate::{Limits, ModelName, PlanError, Role, SupervisorSettings, Task, crew};
 
 pub(super) struct Casting<'a> {
     pub layers: &'a Layers,
@@ -80,13 +80,14 @@ impl<'a> Casting<'a> {
     }
 
     /// What holds for the agents that the run adds to `tasks`. With none of those, the supervisor must make them.
-    pub fn crew(&mut self, tasks: &[Task], replans: u32) -> Result<Crew, PlanError> {
+    pub fn crew(&mut self, tasks: &[Task], replans: u32) -> Result<SupervisorSettings, PlanError> {
         let staff = &self.layers.staff;
         // A mistyped agent must not pass for a missing model.
         if let Some(role) = self.layers.usual_role().filter(|_| tasks.is_empty()) {
             self.role(role)?;
         }
-        let mut crew = Crew { review: staff.review.is_on, ..Crew::default() };
+        let mut crew =
+            SupervisorSettings { review: staff.review.is_on, ..SupervisorSettings::default() };
         if tasks.is_empty() || replans > 0 {
             crew.supervisor_model = self.named(staff.supervisor_model.as_ref())?;
             let of_others =

@@ -69,7 +69,7 @@ impl Ceiling {
             ));
         }
         let model = layers.model(None).map(|model| model.name.clone());
-        layers.settings.crew.replans = layers.staff.replans.unwrap_or(u32::MAX);
+        layers.settings.supervisor.replans = layers.staff.replans.unwrap_or(u32::MAX);
         Ok(Self { model, settings: layers.into_settings() })
     }
 }

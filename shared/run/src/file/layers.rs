@@ -152,7 +152,7 @@ impl Layers {
     pub fn inherit(&mut self, earlier: &Plan) -> Result<(), PlanError> {
         let present = std::mem::replace(&mut self.settings, earlier.settings().clone());
         let own = &mut self.settings;
-        self.staff.inherit(&std::mem::take(&mut own.crew), earlier.planning().is_some());
+        self.staff.inherit(&std::mem::take(&mut own.supervisor), earlier.planning().is_some());
         (own.check, own.setup) =
             (own.check.take().or(present.check), own.setup.take().or(present.setup));
         (own.budget, own.default_budget) = (own.budget.or(present.budget), present.default_budget);
@@ -170,7 +170,7 @@ impl Layers {
         rules.retain(|rule| !own.permissions.rules.rules.contains(rule));
         let mut models = earlier
             .settings()
-            .crew
+            .supervisor
             .model
             .iter()
             .chain(earlier.tasks().iter().filter_map(|task| task.model()));

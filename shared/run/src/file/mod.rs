@@ -39,7 +39,7 @@ pub(crate) use self::project::Project;
 use self::source::Source;
 use self::table::{Table, Value};
 pub use self::trust::{INCLUDE_LIST, PROJECT_CONFIG, Privilege, is_project_file, privileges};
-pub use self::upkeep::{MAX_ROUNDS, Scheduled, Upkeep, load_upkeep};
+pub use self::upkeep::{Background, MAX_ROUNDS, ScheduledLoop, load_background};
 use crate::error::quote_path;
 use crate::skills::Skills;
 use crate::{
@@ -288,7 +288,7 @@ fn assemble(
         entries.iter().map(|entry| tasks::read(entry, &mut casting)).collect::<Result<_, _>>()?;
     let crew = casting.crew(&tasks, replans)?;
     let (roles, scripts) = casting.finish();
-    let settings = Settings { crew, ..layers.into_settings() };
+    let settings = Settings { supervisor: crew, ..layers.into_settings() };
     let mut plan =
         Plan::new(goal, tasks, settings, scripts).map_err(|fault| tasks::locate(fault, entries))?;
     (plan.roles, plan.planning) = (roles, planning);

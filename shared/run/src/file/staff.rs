@@ -6,7 +6,7 @@ use super::keys::Section;
 use super::layers::NamedModel;
 use super::source::Place;
 use super::table::{Table, Value};
-use crate::{Crew, ModelName, PlanError, limits};
+use crate::{ModelName, PlanError, SupervisorSettings, limits};
 
 #[derive(Clone, Default)]
 pub(super) struct Staff {
@@ -47,7 +47,7 @@ impl Staff {
     }
 
     /// `was_goal` tells a `replans` of 0 that was chosen from a plan file's default.
-    pub fn inherit(&mut self, earlier: &Crew, was_goal: bool) {
+    pub fn inherit(&mut self, earlier: &SupervisorSettings, was_goal: bool) {
         self.replans =
             Some(earlier.replans).filter(|count| was_goal || *count > 0).or(self.replans);
         // A script's file may have been anywhere.

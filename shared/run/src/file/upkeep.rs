@@ -13,14 +13,14 @@ use super::table::{Table, Value};
 use super::trust::Asked;
 use super::{Sources, gateway, is_present, project_root, syntax};
 use crate::error::quote;
-use crate::{Budget, ModelName, PlanError, Rhythm, TaskId, crew};
+use crate::{Budget, ModelName, PlanError, Schedule, TaskId, crew};
 
 pub const MAX_ROUNDS: u32 = 100;
 const LEAST_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
-pub struct Upkeep {
-    pub loops: Vec<Scheduled>,
+pub struct Background {
+    pub loops: Vec<ScheduledLoop>,
     /// A command, or a webhook's URL.
     pub notify: Option<String>,
     pub health_every: Option<Duration>,
@@ -29,14 +29,14 @@ pub struct Upkeep {
 
 /// A `[[loop]]`.
 #[derive(Clone, Debug)]
-pub struct Scheduled {
+pub struct ScheduledLoop {
     pub name: String,
     /// The checkout that it works on.
     pub repository: PathBuf,
     pub goal: String,
     pub until: Option<String>,
     pub when: Option<String>,
-    pub rhythm: Rhythm,
+    pub schedule: Schedule,
     pub rounds: Option<u32>,
     pub max_time: Option<Duration>,
     pub budget: Budget,
@@ -46,8 +46,8 @@ pub struct Scheduled {
 }
 
 /// Reads the user's config, and then the project's as far as that is trusted.
-pub fn load_upkeep(sources: &Sources) -> Result<Upkeep, PlanError> {
-    let mut upkeep = Upkeep::default();
+pub fn load_background(sources: &Sources) -> Result<Background, PlanError> {
+    let mut upkeep = Background::default();
     if let Some(path) = sources.user.as_deref().filter(|path| is_present(path)) {
         syntax::parse(&Source::read(path, None)?, Section::Config, |table| {
             upkeep.apply(table, None, sources.home.as_deref())
@@ -72,7 +72,7 @@ pub fn load_upkeep(sources: &Sources) -> Result<Upkeep, PlanError> {
 
 /// What a project's config asks for. Each of these spends the user's money, or runs as them.
 pub(super) fn asked(table: &Table<'_>) -> Result<[Asked; 4], PlanError> {
-    let mut upkeep = Upkeep::default();
+    let mut upkeep = Background::default();
     upkeep.apply(table, Some(Path::new(".")), None)?;
     let loops = table.get("loop").map(|all| all.tables()).transpose()?.unwrap_or_default();
     let loops = loops
@@ -101,10 +101,10 @@ pub(super) fn asked(table: &Table<'_>) -> Result<[Asked; 4], PlanError> {
 
 /// So that a slip is reported by every command, and not only when a schedule starts.
 pub(super) fn check(table: &Table<'_>, home: Option<&Path>) -> Result<(), PlanError> {
-    Upkeep::default().apply(table, None, home)
+    Background::default().apply(table, None, home)
 }
 
-impl Upkeep {
+impl Background {
     /// `project` is the checkout whose own config `table` is.
     fn apply(
         &mut self,
@@ -137,7 +137,7 @@ fn scheduled(
     table: &Table<'_>,
     project: Option<&Path>,
     home: Option<&Path>,
-) -> Result<Scheduled, PlanError> {
+) -> Result<ScheduledLoop, PlanError> {
     let refuse = |cause: &str, remedy: &str| {
         table.blame(PlanError::new(format!("the loop {cause}"), remedy))
     };
@@ -150,14 +150,14 @@ fn scheduled(
     let goal = table
         .get("goal")
         .ok_or_else(|| refuse("has no `goal`", "say what its agents are to do"))?;
-    let zone = table.get("timezone").map(|value| value.text(Rhythm::zone)).transpose()?;
-    let rhythm = match (table.get("every"), table.get("cron"), zone) {
-        (Some(every), None, None) => Rhythm::Every(period(&every)?),
+    let zone = table.get("timezone").map(|value| value.text(Schedule::zone)).transpose()?;
+    let schedule = match (table.get("every"), table.get("cron"), zone) {
+        (Some(every), None, None) => Schedule::Every(period(&every)?),
         (Some(_), None, Some(_)) => {
             return Err(refuse("has a `timezone`, which only `cron` needs", "remove it"));
         }
         (None, Some(cron), zone) => {
-            cron.text(|text| Rhythm::cron(text, zone.unwrap_or_else(TimeZone::system)))?
+            cron.text(|text| Schedule::cron(text, zone.unwrap_or_else(TimeZone::system)))?
         }
         _ => {
             return Err(refuse(
@@ -191,7 +191,7 @@ fn scheduled(
             )
         })
     };
-    Ok(Scheduled {
+    Ok(ScheduledLoop {
         name: name.text(str::parse::<TaskId>)?.to_string(),
         goal: goal.text(crew::goal)?,
         until: shell("until")?,
@@ -202,7 +202,7 @@ fn scheduled(
         check: text("check")?,
         model: text("model")?,
         base: text("base")?,
-        rhythm,
+        schedule,
         repository,
     })
 }

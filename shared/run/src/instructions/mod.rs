@@ -1,6 +1,6 @@
 //! The instructions that a repository has for agents: `AGENTS.md`, `CLAUDE.md` and `.claude/rules`.
 //!
-//! A [`Guide`] says which of them an agent has not had yet. It opens no file itself: its [`Shelf`] decides what may be
+//! A [`InstructionLoader`] says which of them an agent has not had yet. It opens no file itself: its [`InstructionFiles`] decides what may be
 //! read.
 
 pub(crate) mod imports;
@@ -23,7 +23,7 @@ const TOTAL_BYTES: usize = 256 << 10;
 const CUT_MARK: &str = "\n[Cut here. Read the file for the rest.]";
 
 /// A repository's files, as far as its agent may read them. Paths are from its root.
-pub trait Shelf {
+pub trait InstructionFiles {
     /// Where the path really leads, and the content. `Ok(None)` if there is no such file.
     fn read(&self, path: &Path) -> Result<Option<(PathBuf, Vec<u8>)>, String>;
 
@@ -39,8 +39,8 @@ pub struct Instruction {
 }
 
 /// What one agent has been given, and what it may yet be.
-pub struct Guide<S> {
-    shelf: S,
+pub struct InstructionLoader<S> {
+    files: S,
     /// The rules that hold only for some files of a folder, and have not been given.
     rules: Vec<(PathBuf, PathBuf, Scope)>,
     folders: HashSet<PathBuf>,
@@ -50,20 +50,20 @@ pub struct Guide<S> {
     warnings: Vec<String>,
 }
 
-impl<S: Shelf> Guide<S> {
+impl<S: InstructionFiles> InstructionLoader<S> {
     /// `given` is what the agent has had in earlier attempts.
-    pub fn new(shelf: S, given: impl IntoIterator<Item = Instruction>) -> Self {
+    pub fn new(files: S, given: impl IntoIterator<Item = Instruction>) -> Self {
         let (paths, texts) =
             given.into_iter().map(|Instruction { path, text }| (path, text)).unzip();
         let (rules, folders, batch, warnings) = Default::default();
-        Self { shelf, rules, folders, paths, texts, batch, warnings }
+        Self { files, rules, folders, paths, texts, batch, warnings }
     }
 
     /// Those of the root and of each folder down to the user's own, which hold for every task. Call this first.
     pub fn standing(&mut self, folder: &Path) -> Vec<Instruction> {
         for folder in Vec::from_iter(folder.ancestors()).into_iter().rev() {
             self.enter(folder);
-            let mut rules = self.shelf.list(&folder.join(RULES));
+            let mut rules = self.files.list(&folder.join(RULES));
             rules.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
             rules.sort();
             for path in rules.into_iter().take(MAX_RULES) {
@@ -106,10 +106,10 @@ impl<S: Shelf> Guide<S> {
         let new: Vec<_> = patterns
             .map(|pattern| PathBuf::from(pattern.trim().trim_start_matches(['/'])))
             .collect();
-        let is_guide = |file: &PathBuf| {
+        let is_instructions = |file: &PathBuf| {
             file.parent() != Some(Path::new("")) && NAMES.iter().any(|name| file.ends_with(name))
         };
-        let has_any = !self.rules.is_empty() || files.iter().any(is_guide);
+        let has_any = !self.rules.is_empty() || files.iter().any(is_instructions);
         let old = files.iter().filter(|file| has_any && writes.allows(file));
         self.bearing_on(new.iter().chain(old).map(PathBuf::as_path))
     }
@@ -165,7 +165,7 @@ impl<S: Shelf> Guide<S> {
     }
 
     fn read(&mut self, path: &Path) -> Option<(PathBuf, String)> {
-        let read = self.shelf.read(path).transpose()?.and_then(|(real, bytes)| {
+        let read = self.files.read(path).transpose()?.and_then(|(real, bytes)| {
             let cause = |error: crate::PlanError| {
                 error.cause().lines().next().unwrap_or_default().to_owned()
             };

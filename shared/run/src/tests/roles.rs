@@ -162,7 +162,7 @@ fn a_project_loosens_the_users_review_role_and_replans_only_once_trusted() {
         (
             plan.tasks()[0].review.is_some(),
             plan.tasks()[0].agent.clone().unwrap(),
-            plan.settings().crew.replans,
+            plan.settings().supervisor.replans,
         )
     };
 

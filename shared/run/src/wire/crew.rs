@@ -4,12 +4,12 @@ use withy_proto::v1;
 
 use super::missing;
 use crate::{
-    AgentKind, Approver, Crew, Earlier, ModelName, OutsideAgent, PlanError, Planning, Role, Round,
-    limits,
+    AgentKind, Approver, EarlierRun, ModelName, OutsideAgent, PlanError, Planning, Role, Round,
+    SupervisorSettings, limits,
 };
 
-impl From<&Crew> for v1::Crew {
-    fn from(crew: &Crew) -> Self {
+impl From<&SupervisorSettings> for v1::Crew {
+    fn from(crew: &SupervisorSettings) -> Self {
         let name = |model: &Option<ModelName>| model.as_ref().map(ToString::to_string);
         Self {
             model: name(&crew.model),
@@ -22,7 +22,7 @@ impl From<&Crew> for v1::Crew {
     }
 }
 
-impl TryFrom<v1::Crew> for Crew {
+impl TryFrom<v1::Crew> for SupervisorSettings {
     type Error = PlanError;
 
     fn try_from(message: v1::Crew) -> Result<Self, PlanError> {
@@ -58,7 +58,7 @@ impl TryFrom<v1::Planning> for Planning {
             v1::Approver::Nobody => Approver::Nobody,
             v1::Approver::Unspecified => return Err(missing("its `approver`")),
         };
-        let read = |v1::Earlier { run, report, origin, is_origin_dirty }| Earlier {
+        let read = |v1::Earlier { run, report, origin, is_origin_dirty }| EarlierRun {
             run,
             report,
             origin,
@@ -80,9 +80,9 @@ impl From<v1::Round> for Round {
     }
 }
 
-impl From<&Earlier> for v1::Earlier {
-    fn from(earlier: &Earlier) -> Self {
-        let Earlier { run, report, origin, is_origin_dirty } = earlier.clone();
+impl From<&EarlierRun> for v1::Earlier {
+    fn from(earlier: &EarlierRun) -> Self {
+        let EarlierRun { run, report, origin, is_origin_dirty } = earlier.clone();
         Self { run, report, origin, is_origin_dirty }
     }
 }

@@ -36,7 +36,7 @@ impl TryFrom<v1::Plan> for Plan {
         let settings: Settings = settings.ok_or_else(|| missing("its settings"))?.try_into()?;
         if planning.is_none() {
             plan::task_count(tasks.len())?;
-        } else if !tasks.is_empty() || settings.crew.model.is_none() {
+        } else if !tasks.is_empty() || settings.supervisor.model.is_none() {
             return Err(PlanError::new(
                 "a goal needs a model, and no tasks",
                 "set `crew.model`, and leave `tasks` empty",
@@ -49,7 +49,8 @@ impl TryFrom<v1::Plan> for Plan {
         plan.planning = planning.map(TryInto::try_into).transpose()?;
         let roles = roles.into_values().map(|role| Ok((role.name.clone(), role.try_into()?)));
         plan.roles = roles.collect::<Result<_, PlanError>>()?;
-        let named = plan.tasks.iter().map(|task| &task.agent).chain([&plan.settings.crew.agent]);
+        let named =
+            plan.tasks.iter().map(|task| &task.agent).chain([&plan.settings.supervisor.agent]);
         if let Some(name) = named.flatten().find(|name| !plan.roles.contains_key(*name)) {
             return Err(missing(&format!("the role {}", quote(name))));
         }
@@ -96,7 +97,7 @@ impl From<&Settings> for v1::Settings {
             permissions: Some((&settings.permissions).into()),
             hooks: settings.hooks.iter().map(Into::into).collect(),
             worker: settings.worker.clone(),
-            crew: Some((&settings.crew).into()),
+            crew: Some((&settings.supervisor).into()),
             tools: Some((&settings.tools).into()),
             agents: settings
                 .agents
@@ -166,7 +167,7 @@ impl TryFrom<v1::Settings> for Settings {
                 .unwrap_or_default(),
             hooks: firewall::hooks(message.hooks)?,
             worker: message.worker.as_deref().map(settings::label).transpose()?,
-            crew: message.crew.unwrap_or_default().try_into()?,
+            supervisor: message.crew.unwrap_or_default().try_into()?,
             tools: message.tools.unwrap_or_default().try_into()?,
             agents: agents.collect::<Result<_, PlanError>>()?,
         })

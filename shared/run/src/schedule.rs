@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use crate::error::{PlanError, quote};
 
 #[derive(Clone, Debug)]
-pub enum Rhythm {
+pub enum Schedule {
     Every(Duration),
     Cron {
         pattern: Box<Cron>,
@@ -20,7 +20,7 @@ pub enum Rhythm {
     },
 }
 
-impl Rhythm {
+impl Schedule {
     pub(crate) fn cron(text: &str, zone: TimeZone) -> Result<Self, PlanError> {
         let refuse = |why: String| {
             PlanError::new(
@@ -33,10 +33,10 @@ impl Rhythm {
         let pattern =
             Box::new(parser.parse(text.trim()).map_err(|error| refuse(error.to_string()))?);
         let has_hours = text.split_whitespace().nth(1) != Some("*") && text.trim() != "@hourly";
-        let rhythm = Self::Cron { pattern, zone, has_hours };
-        rhythm
+        let schedule = Self::Cron { pattern, zone, has_hours };
+        schedule
             .next_after(Timestamp::UNIX_EPOCH)
-            .map(|_| rhythm.clone())
+            .map(|_| schedule.clone())
             .ok_or_else(|| refuse("that day never comes".to_owned()))
     }
 
@@ -86,15 +86,15 @@ mod tests {
 
     /// The firings of a scheduler that looks each minute from `start`, and is off for the `asleep` ones.
     fn firings(cron: &str, start: &str, hours: u64, asleep: std::ops::Range<u64>) -> Vec<String> {
-        let zone = Rhythm::zone("Europe/Berlin").unwrap();
-        let (rhythm, start) =
-            (Rhythm::cron(cron, zone.clone()).unwrap(), start.parse::<Timestamp>().unwrap());
+        let zone = Schedule::zone("Europe/Berlin").unwrap();
+        let (schedule, start) =
+            (Schedule::cron(cron, zone.clone()).unwrap(), start.parse::<Timestamp>().unwrap());
         let (mut last, mut fired) = (start, Vec::new());
         for now in (0..hours * 60)
             .filter(|minute| !asleep.contains(minute))
             .map(|it| start + Duration::from_mins(it))
         {
-            if rhythm.is_due(last, now) {
+            if schedule.is_due(last, now) {
                 last = now;
                 fired.push(now.to_zoned_datetime(zone.clone()).strftime("%d %R %Z").to_string());
             }
@@ -134,7 +134,7 @@ mod tests {
     #[test]
     fn a_pattern_that_never_fires_or_has_seconds_is_refused() {
         for text in ["0 0 30 2 *", "* * * * * *", "nightly", ""] {
-            assert!(Rhythm::cron(text, TimeZone::UTC).is_err(), "{text}");
+            assert!(Schedule::cron(text, TimeZone::UTC).is_err(), "{text}");
         }
     }
 }
