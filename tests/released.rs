@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::kit::*;
 
 const LOOP: &str = "yzprevzt";
-const HELD: &str = "9ay834a3";
+pub const HELD: &str = "9ay834a3";
 const OVER_OWN_BUDGET: &str = "cjzmb48y";
 
 /// The commands whose values, and not only whose keys, must stay as they were.
@@ -26,7 +26,7 @@ fn read_json(name: &str) -> Value {
 }
 
 /// A world with the fixture's repository and state, both moved from where they were made.
-fn unpacked() -> World {
+pub fn unpacked() -> World {
     let mut world = World::without_coordinator();
     let archive = fixture("format-1-paused/files.tar.gz");
     world.home.sh(&format!("cd .. && rm -rf repo && tar -xzof {archive:?}"));

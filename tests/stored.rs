@@ -8,6 +8,7 @@ use withy_proto::v1;
 use withy_proto::v1::record::Event;
 
 use crate::kit::*;
+use crate::released;
 
 #[test]
 fn a_run_that_was_stored_in_format_1_still_opens() {
@@ -88,13 +89,63 @@ fn an_unreadable_run_is_reported_and_the_others_are_listed() {
     });
     world.start_coordinator();
 
-    let runs = world.withy("runs --json").exits(0);
-
-    assert_eq!(items(runs.json()).iter().map(|it| string(&it["run"])).collect::<Vec<_>>(), [sound]);
+    // A list replays no run, so the damage is found when a run is opened.
+    assert_eq!(items(world.withy("runs --json").exits(0).json()).len(), 6);
     for (id, (_, cause)) in damaged.iter().zip(faults) {
-        assert_contains(&runs.stderr, id);
         world.withy(&format!("status {id}")).refuses(&[id, cause]);
     }
+
+    let runs = world.withy("runs --json").exits(0);
+    assert_eq!(items(runs.json()).iter().map(|it| string(&it["run"])).collect::<Vec<_>>(), [sound]);
+    damaged.iter().for_each(|id| assert_contains(&runs.stderr, id));
+}
+
+#[test]
+fn a_run_of_format_1_is_replayed_for_its_first_list_and_for_no_later_one() {
+    let mut world = released::unpacked();
+    let first = world.withy("runs --json").exits(0);
+    world.stop_coordinator(Signal::TERM);
+
+    edit_journal(&world, |journal| drop(journal.remove(key(released::HELD, 1)).unwrap()));
+
+    world.start_coordinator();
+    assert_eq!(world.withy("runs --json").exits(0).json(), first.json());
+}
+
+#[test]
+fn a_summary_gives_way_to_later_records() {
+    let mut world = pause_and_edit_transcript("true");
+    let id = world.withy("status --json").id();
+    world.stop_coordinator(Signal::TERM);
+    let mut paused = None;
+    edit_journal(&world, |journal| paused = journal.get(format!("o/{id}")).unwrap());
+    world.start_coordinator();
+    world.withy("resume").exits(0);
+    world.stop_coordinator(Signal::TERM);
+
+    // As if a withy that keeps no summaries had resumed it.
+    edit_journal(&world, |journal| drop(journal.insert(format!("o/{id}"), paused.unwrap())));
+
+    world.start_coordinator();
+    assert_eq!(world.withy("runs --json").json()[0]["status"], "succeeded");
+}
+
+#[test]
+fn a_run_that_is_stuck_in_its_resume_holds_up_no_other() {
+    let world = pause_and_edit_transcript("mv a.jsonl kept; mkfifo a.jsonl");
+    let id = world.withy("status --json").id();
+    let folder = world.state().join(format!("runs/{id}/transcripts"));
+    let resuming = world.start_withy(&format!("resume {id}"));
+    // This returns once the coordinator, which holds the run's lock, is reading the pipe.
+    let pipe = fs::File::options().write(true).open(folder.join("a.jsonl")).unwrap();
+
+    world.run(command("b", "false")).exits(1);
+    world.withy("dismiss").exits(0);
+    assert_eq!(items(world.withy("runs --json").exits(0).json()).len(), 2);
+
+    fs::rename(folder.join("kept"), folder.join("a.jsonl")).unwrap();
+    drop(pipe);
+    resuming.wait().exits(0);
 }
 
 /// Puts a fixture into the world's state, and gives its run's id.

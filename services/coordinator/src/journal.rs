@@ -4,19 +4,23 @@
 //!
 //! - `r/RUN/` and a big-endian sequence number: one record;
 //! - `i/REPOSITORY/`, a big-endian start time and `RUN`: the id of a run of that repository;
+//! - `o/RUN`: the summary of a run that has stopped;
 //! - `flushes`: see [`opening`].
 
 mod opening;
 mod rewrite;
+mod summary;
 
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::SystemTime;
 
+use prost::Message;
 use tokio::sync::{mpsc, oneshot, watch};
 use withy_git::RepositoryId;
 
 use self::opening::Seal;
+pub use self::summary::summarize;
 use crate::machine::{Event, Run, Start};
 use crate::spec::{RunId, Spec};
 use crate::wire::Invalid;
@@ -116,7 +120,14 @@ impl Journal {
 
     /// Rebuilds a run from its records, if there are any.
     pub async fn replay(&self, id: &RunId) -> Result<Option<Replay>, JournalError> {
-        let id = id.clone();
+        let replay = self.read_records(id.clone()).await;
+        if let Err(JournalError::Unreadable { .. }) = replay {
+            self.forget_summary(id).await?;
+        }
+        replay
+    }
+
+    async fn read_records(&self, id: RunId) -> Result<Option<Replay>, JournalError> {
         self.read(move |journal| {
             let unreadable = |cause| JournalError::Unreadable { run: id.clone(), cause };
             let mut replay: Option<Replay> = None;
@@ -134,7 +145,8 @@ impl Journal {
                     ((Record::Event(event), at), Some(replay)) => {
                         replay.run.check_fit(&event).map_err(Invalid::new).map_err(bad)?;
                         replay.run.apply(&event, at);
-                        (replay.log.length, replay.last_at) = (replay.log.length + 1, at);
+                        replay.log.length += 1;
+                        replay.last_at = at;
                     }
                     _ => return Err(unreadable(Invalid::new("its records are out of order"))),
                 }
@@ -165,6 +177,17 @@ impl Journal {
         .await
     }
 
+    async fn get<M: Message + Default + 'static>(
+        &self,
+        key: String,
+    ) -> Result<Option<M>, JournalError> {
+        self.read(move |journal| {
+            let bytes = journal.database.get(key).map_err(storage)?;
+            bytes.map(|bytes| M::decode(&*bytes).map_err(storage)).transpose()
+        })
+        .await
+    }
+
     async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Journal) -> Result<T, JournalError> + Send + 'static,
@@ -188,8 +211,13 @@ impl Journal {
 }
 
 impl Log {
-    /// Stores all of the events or none.
-    pub async fn append(&mut self, events: &[Event], at: SystemTime) -> Result<(), JournalError> {
+    /// Stores all of the events or none. `run` is as they leave it.
+    pub async fn append(
+        &mut self,
+        events: &[Event],
+        run: &Run,
+        at: SystemTime,
+    ) -> Result<(), JournalError> {
         if events.is_empty() {
             return Ok(());
         }
@@ -197,11 +225,13 @@ impl Log {
         for (number, event) in (self.length..).zip(events) {
             batch.insert(record_key(&self.run, number), record::encode_event(event, at));
         }
+        let length = self.length + events.len() as u64;
+        summary::add(&mut batch, run, length);
         // These only count something, and can wait for the next sync.
         let is_count =
             |event: &Event| matches!(event, Event::Replied(_) | Event::ToolDecided { .. });
         self.journal.write_as(batch, !events.iter().all(is_count)).await?;
-        self.length += events.len() as u64;
+        self.length = length;
         Ok(())
     }
 }
@@ -222,7 +252,8 @@ fn write_in_batches(database: &sled::Db, mut seal: Seal, mut waiting: mpsc::Rece
 }
 
 fn index_key(spec: &Spec, started: SystemTime) -> Vec<u8> {
-    let (prefix, micros) = (format!("i/{}/", spec.repository.id), record::micros(started));
+    let prefix = format!("i/{}/", spec.repository.id);
+    let micros = record::micros(started);
     [prefix.as_bytes(), &micros.to_be_bytes(), spec.id.as_str().as_bytes()].concat()
 }
 

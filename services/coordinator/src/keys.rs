@@ -6,7 +6,7 @@ use withy_policy::{Redactor, names_a_secret, secret_values};
 use withy_proto::v1;
 use withy_run::Settings;
 
-use crate::belongings::Belongings;
+use crate::inputs::JobInputs;
 use crate::spec::Spec;
 use crate::store::Store;
 
@@ -24,37 +24,36 @@ pub struct Keys {
 
 /// What may be in no commit of a run that a client brings these for.
 pub fn kept_from_landing(brought: v1::Belongings, settings: &Settings) -> Redactor {
-    let belongings = Some(brought).try_into().unwrap_or_default();
-    Keys::with(&belongings, settings, Vec::from_iter(of_included_files(&belongings)))
-        .kept_from_landing
+    let inputs = Some(brought).try_into().unwrap_or_default();
+    Keys::with(&inputs, settings, Vec::from_iter(of_included_files(&inputs))).kept_from_landing
 }
 
-fn of_included_files(belongings: &Belongings) -> BTreeSet<String> {
-    let files = belongings.files.iter();
+fn of_included_files(inputs: &JobInputs) -> BTreeSet<String> {
+    let files = inputs.files.iter();
     files
         .flat_map(|file| secret_values(&file.path, &String::from_utf8_lossy(&file.content)))
         .collect()
 }
 
 impl Keys {
-    pub async fn new(belongings: &Belongings, spec: &Spec, store: &Store) -> Self {
-        let mut included = of_included_files(belongings);
+    pub async fn new(inputs: &JobInputs, spec: &Spec, store: &Store) -> Self {
+        let mut included = of_included_files(inputs);
         // A value that the base has too is no secret, and an agent must see the files that have it as they are.
         let sought = included.iter().map(|value| value.clone().into_bytes()).collect();
         let public = store.bare.texts_in(&spec.base, sought).await.unwrap_or_default();
         included.retain(|value| !public.contains(value.as_bytes()));
         included.extend(store.found_keys().await);
-        Self::with(belongings, spec.plan.settings(), Vec::from_iter(included))
+        Self::with(inputs, spec.plan.settings(), Vec::from_iter(included))
     }
 
-    fn with(belongings: &Belongings, settings: &Settings, mut included: Vec<String>) -> Self {
-        let of_providers = belongings.provider_keys(settings);
-        let names = belongings.environment.keys().filter_map(|name| name.to_str());
+    fn with(inputs: &JobInputs, settings: &Settings, mut included: Vec<String>) -> Self {
+        let of_providers = inputs.provider_keys(settings);
+        let names = inputs.environment.keys().filter_map(|name| name.to_str());
         let (passed, others): (Vec<_>, Vec<_>) = names
             .filter(|name| names_a_secret(name))
             .partition(|name| settings.sandbox.env.iter().any(|passed| passed == name));
         let values = |names: Vec<&str>| -> Vec<_> {
-            names.into_iter().filter_map(|name| belongings.key(name)).collect()
+            names.into_iter().filter_map(|name| inputs.key(name)).collect()
         };
         let (passed, mut withheld) = (values(passed), values(others));
         included.retain(|key| !passed.contains(key));
@@ -62,7 +61,7 @@ impl Keys {
         withheld.retain(|key| !passed.contains(key));
         withheld.extend(of_providers);
         withheld.extend(
-            belongings.setup_secrets.values().filter(|it| it.len() >= MIN_SECRET_BYTES).cloned(),
+            inputs.setup_secrets.values().filter(|it| it.len() >= MIN_SECRET_BYTES).cloned(),
         );
         Self {
             hidden: Redactor::new([withheld.clone(), passed].concat()),

@@ -6,7 +6,7 @@ use withy_model::{Custom, Endpoint, EndpointError};
 use withy_proto::v1;
 use withy_run::{AgentKind, ModelName, Plan};
 
-use crate::belongings::{Belongings, key_names};
+use crate::inputs::{JobInputs, key_names};
 
 /// High enough to stay out of the way. A provider that wants less says so with a 429, which slows every agent.
 const DEFAULT_CONCURRENCY: u32 = 256;
@@ -38,10 +38,10 @@ impl Access {
 
     /// For the worker's own requests, which it decides by the rules. Any public name is open, and so is what an allow
     /// rule or an MCP server names. On a team's server only the operator's `sandbox.hosts` are.
-    pub fn for_web(&self, plan: &Plan, belongings: &Belongings) -> Self {
-        let (settings, variable) = (plan.settings(), |name: &str| belongings.variable(name));
+    pub fn for_web(&self, plan: &Plan, inputs: &JobInputs) -> Self {
+        let (settings, variable) = (plan.settings(), |name: &str| inputs.variable(name));
         let mut hosts = self.hosts.clone();
-        if !belongings.is_servers {
+        if !inputs.is_from_server {
             let allowed = settings.permissions.rules.allowed_hosts();
             hosts.extend(allowed.chain(["*"]).map(str::to_owned));
             hosts
@@ -55,7 +55,7 @@ impl Access {
     pub fn new<'a>(
         plan: &Plan,
         models: impl IntoIterator<Item = &'a ModelName>,
-        belongings: &Belongings,
+        inputs: &JobInputs,
     ) -> Result<Self, EndpointError> {
         let (mut providers, mut hosts) = (BTreeMap::new(), plan.settings().hosts.clone());
         for model in models {
@@ -65,7 +65,7 @@ impl Access {
                 continue;
             }
             let (kind, served) = (agent.map(|agent| agent.kind), model.served());
-            let open = |name: &str| Ok((name.to_owned(), upstream(plan, name, kind, belongings)?));
+            let open = |name: &str| Ok((name.to_owned(), upstream(plan, name, kind, inputs)?));
             let usual = match kind.map(AgentKind::maker) {
                 Some(None) => vec!["anthropic", "openai"],
                 Some(Some(maker)) if served.is_none() => vec![maker],
@@ -77,7 +77,7 @@ impl Access {
         Ok(Self {
             providers,
             hosts,
-            network: withy_model::network(|name| belongings.variable(name)),
+            network: withy_model::network(|name| inputs.variable(name)),
             search: None,
         })
     }
@@ -87,7 +87,7 @@ fn upstream(
     plan: &Plan,
     name: &str,
     kind: Option<AgentKind>,
-    belongings: &Belongings,
+    inputs: &JobInputs,
 ) -> Result<Upstream, EndpointError> {
     let own = plan.settings().providers.get(name).cloned().unwrap_or_default();
     let custom = Custom {
@@ -95,16 +95,16 @@ fn upstream(
         base_url: own.base_url.as_deref(),
         key_env: own.key_env.as_deref(),
     };
-    let endpoint = if belongings.is_servers {
+    let endpoint = if inputs.is_from_server {
         // Only the gateway knows whether the key is there.
         let any_key = |name: &str| {
             key_names(plan.settings()).any(|key| key == name).then(|| "unknown".to_owned())
         };
         Endpoint { key: None, ..Endpoint::resolve(name, custom, any_key)? }
     } else if kind == Some(AgentKind::Claude) {
-        Endpoint::for_claude_code(name, custom, |name| belongings.variable(name))?
+        Endpoint::for_claude_code(name, custom, |name| inputs.variable(name))?
     } else {
-        Endpoint::resolve(name, custom, |name| belongings.variable(name))?
+        Endpoint::resolve(name, custom, |name| inputs.variable(name))?
     };
     Ok(Upstream {
         endpoint,

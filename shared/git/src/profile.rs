@@ -61,7 +61,7 @@ pub struct IncludedFile {
 }
 
 /// Names a repository. It is safe in a path.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RepositoryId(pub(crate) String);
 
 impl FromStr for RepositoryId {

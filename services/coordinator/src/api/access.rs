@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tonic::{Request, Response, Status};
 use withy_proto::v1;
 
-use super::asker::caller;
+use super::call::caller;
 use crate::team::{Grant, Token, Tokens};
 use crate::wire::{parse, parse_all};
 
@@ -43,7 +43,8 @@ impl v1::access_server::Access for Access {
         &self,
         request: Request<v1::RevokeTokenRequest>,
     ) -> Result<Response<v1::AccessToken>, Status> {
-        let (by, name) = (caller(&request)?.name, request.into_inner().name);
+        let by = caller(&request)?.name;
+        let name = request.into_inner().name;
         if name == by {
             return Err(Status::failed_precondition(
                 "a token can't revoke itself: make another administrator's first",

@@ -16,9 +16,10 @@ pub async fn list(runs: &Runs) -> Result<Vec<v1::StoredRun>, Status> {
     let mut listed = Vec::new();
     for id in runs.list(None).await? {
         let folder = runs.home.run_folder(&id);
-        let (bytes, folder) =
-            (withy_git::disk_usage(&folder).await, folder.into_os_string().into_vec());
+        let bytes = withy_git::disk_usage(&folder).await;
+        let folder = folder.into_os_string().into_vec();
         let mut stored = v1::StoredRun { id: id.to_string(), folder, bytes, ..Default::default() };
+        // The client removes runs on this word, so each is read from its records and not from its summary.
         if let Ok(run) = runs.get(&id).await {
             let run = run.read().await;
             stored.run = Some(view::outline(&run));

@@ -8,16 +8,16 @@ use withy_proto::v1;
 use withy_proto::v1::history_piece::Piece;
 use withy_system::timeout;
 
-use super::asker::Asker;
+use super::call::Call;
 use crate::spec::Spec;
 use crate::wire::{parse, parse_all};
 
 /// How long a client that is sending a pack may be silent.
 const PIECE_LIMIT: Duration = Duration::from_secs(120);
 
-pub async fn terms(asker: &Asker<'_>) -> Result<Option<v1::ServerTerms>, Status> {
-    let Some(team) = asker.team else { return Ok(None) };
-    let mut terms = v1::ServerTerms { token: asker.caller.name.clone(), ..Default::default() };
+pub async fn terms(call: &Call<'_>) -> Result<Option<v1::ServerTerms>, Status> {
+    let Some(team) = call.team else { return Ok(None) };
+    let mut terms = v1::ServerTerms { token: call.caller.name.clone(), ..Default::default() };
     // A config that can't be read refuses new runs, and must not keep anybody from looking at theirs.
     if let Ok(ceiling) = team.ceiling(None).await {
         terms.default_model = ceiling.model.map(|model| model.to_string());
@@ -31,44 +31,45 @@ pub async fn terms(asker: &Asker<'_>) -> Result<Option<v1::ServerTerms>, Status>
     Ok(Some(terms))
 }
 
-pub async fn admit(asker: &Asker<'_>, spec: Spec) -> Result<Spec, Status> {
-    asker.check_sees(&spec.repository.id)?;
-    if asker.team.is_none() && spec.hosting.is_none() && spec.repository.borrowed.objects.is_some()
-    {
+pub async fn admit(call: &Call<'_>, spec: Spec) -> Result<Spec, Status> {
+    call.check_sees(&spec.repository.id)?;
+    if call.team.is_none() && spec.hosting.is_none() && spec.repository.borrowed.objects.is_some() {
         return Ok(spec);
     }
-    Ok(asker.team()?.admit(spec, &asker.caller).await?)
+    Ok(call.team()?.admit(spec, &call.caller).await?)
 }
 
-pub async fn holdings(asker: &Asker<'_>, repository: &str) -> Result<v1::Holdings, Status> {
-    let (_, repository) = (asker.team()?, parse(repository)?);
-    asker.check_sees(&repository)?;
+pub async fn holdings(call: &Call<'_>, repository: &str) -> Result<v1::Holdings, Status> {
+    call.team()?;
+    let repository = parse(repository)?;
+    call.check_sees(&repository)?;
     let holdings =
-        asker.runs.home.sent_store(&repository, false).holdings().await.map_err(refuse)?;
+        call.runs.home.sent_store(&repository, false).holdings().await.map_err(refuse)?;
     Ok((&holdings).into())
 }
 
 pub async fn receive(
-    asker: &Asker<'_>,
+    call: &Call<'_>,
     mut pieces: Streaming<v1::HistoryPiece>,
 ) -> Result<(), Status> {
-    asker.team()?;
+    call.team()?;
     let Some(Piece::History(history)) = next(&mut pieces).await? else {
         return Err(Status::invalid_argument("the first message must be `history`"));
     };
-    let (name, commit): (RepositoryName, ObjectId) =
-        (parse(&history.repository_name)?, parse(&history.commit)?);
-    let (repository, shallow): (_, Vec<ObjectId>) =
-        (name.id(commit.is_sha256()), parse_all(&history.shallow)?);
-    asker.check_sees(&repository)?;
+    let name: RepositoryName = parse(&history.repository_name)?;
+    let commit: ObjectId = parse(&history.commit)?;
+    let shallow: Vec<ObjectId> = parse_all(&history.shallow)?;
+    let repository = name.id(commit.is_sha256());
+    call.check_sees(&repository)?;
     if shallow.iter().any(|cut| cut.is_sha256() != commit.is_sha256()) {
         return Err(Status::invalid_argument(
             "`shallow` has an id of another kind than the commit's",
         ));
     }
-    let store = asker.runs.home.sent_store(&repository, commit.is_sha256());
+    let store = call.runs.home.sent_store(&repository, commit.is_sha256());
     store.create().await.map_err(refuse)?;
-    let (mut pack, mut bytes) = (store.spool(), 0);
+    let mut pack = store.spool();
+    let mut bytes = 0;
     while let Some(Piece::Pack(chunk)) = next(&mut pieces).await? {
         pack.append(&chunk.data).await.map_err(refuse)?;
         bytes += chunk.data.len();
@@ -77,7 +78,7 @@ pub async fn receive(
         .receive_history(pack, &commit, &parse_all(&history.tips)?, shallow)
         .await
         .map_err(refuse)?;
-    tracing::info!(repository = %name, %commit, bytes, token = asker.caller.name, what = "Send", "a token acted");
+    tracing::info!(repository = %name, %commit, bytes, token = call.caller.name, what = "Send", "a token acted");
     Ok(())
 }
 

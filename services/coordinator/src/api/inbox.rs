@@ -6,15 +6,15 @@ use withy_git::RepositoryId;
 use withy_policy::{Effect, Rule};
 use withy_proto::v1;
 
-use super::asker::Asker;
+use super::call::Call;
 use crate::machine::{Answer, Input, RequestId};
 use crate::spec::Spec;
 use crate::text;
 use crate::wire::inbox::{write_request, write_requests};
 
-pub async fn list(asker: &Asker<'_>, repository: Option<RepositoryId>) -> Vec<v1::OpenRequest> {
+pub async fn list(call: &Call<'_>, repository: Option<RepositoryId>) -> Vec<v1::OpenRequest> {
     let mut of_runs = Vec::new();
-    for driven in asker.driven().await {
+    for driven in call.driven().await {
         let run = driven.run.read().await;
         if repository.as_ref().is_none_or(|id| *id == run.spec.repository.id) {
             of_runs.push((run.started, write_requests(&run)));
@@ -25,7 +25,7 @@ pub async fn list(asker: &Asker<'_>, repository: Option<RepositoryId>) -> Vec<v1
 }
 
 pub async fn answer(
-    asker: &Asker<'_>,
+    call: &Call<'_>,
     id: RequestId,
     answer: Answer,
     for_run: bool,
@@ -35,7 +35,7 @@ pub async fn answer(
         "there is no open request `{}`: it may have been answered, or have expired",
         text::one_line(&id.0, 64)
     ));
-    for driven in asker.driven().await {
+    for driven in call.driven().await {
         let found = {
             let run = driven.run.read().await;
             run.request(&id)
@@ -55,9 +55,9 @@ pub async fn answer(
     Err(missing)
 }
 
-pub async fn add_rule(asker: &Asker<'_>, spec: &Spec, rule: Rule) -> Result<(), Status> {
+pub async fn add_rule(call: &Call<'_>, spec: &Spec, rule: Rule) -> Result<(), Status> {
     if rule.effect() == Effect::Allow
-        && asker.ceiling(spec).await?.is_some_and(|ceiling| !ceiling.lets_runs_allow())
+        && call.ceiling(spec).await?.is_some_and(|ceiling| !ceiling.lets_runs_allow())
     {
         return Err(Status::permission_denied(
             "this server asks about every call that its own rules do not allow",
@@ -65,9 +65,9 @@ pub async fn add_rule(asker: &Asker<'_>, spec: &Spec, rule: Rule) -> Result<(), 
     }
     let details =
         json!({ "effect": format!("{:?}", rule.effect()).to_lowercase(), "rule": rule.text() });
-    match asker.runs.driven(&spec.id).await {
+    match call.runs.driven(&spec.id) {
         Some(driven) if driven.offer(Input::AddRule(rule)).await => {
-            asker.record(&spec.id, None, "AddRule", details).await;
+            call.record(&spec.id, None, "AddRule", details).await;
             Ok(())
         }
         _ => Err(Status::failed_precondition(format!("run {} is not running", spec.id))),

@@ -9,7 +9,7 @@ use withy_policy::Redactor;
 use withy_proto::v1;
 use withy_proto::v1::change_memory_request::Change;
 
-use super::asker::Asker;
+use super::call::Call;
 use crate::store::Store;
 use crate::wire::{parse, required};
 use crate::{memory, text};
@@ -19,12 +19,12 @@ const FOUND_SECTIONS: usize = 20;
 const CROWDED: f64 = 0.9;
 
 pub async fn get(
-    asker: &Asker<'_>,
+    call: &Call<'_>,
     request: v1::GetMemoryRequest,
 ) -> Result<v1::MemoryListing, Status> {
     let v1::GetMemoryRequest { repository, query, commit } = request;
-    let folder = asker.runs.home.memory(&parse(&repository)?).display().to_string();
-    with(asker, &repository.clone(), commit, move |memory| {
+    let folder = call.runs.home.memory(&parse(&repository)?).display().to_string();
+    with(call, &repository.clone(), commit, move |memory| {
         let indexed: HashSet<_> = memory.index().0.into_iter().map(|note| &note.id).collect();
         let (notes, reports) = match query.trim() {
             "" => (memory.notes(), Vec::new()),
@@ -47,13 +47,13 @@ pub async fn get(
 }
 
 pub async fn change(
-    asker: &Asker<'_>,
+    call: &Call<'_>,
     request: v1::ChangeMemoryRequest,
 ) -> Result<v1::ChangeMemoryResponse, Status> {
     let (repository, change) = (request.repository, required(request.change, "change")?);
     let commit = if let Change::Dream(dream) = &change { dream.commit.clone() } else { None };
-    tracing::info!(repository, token = asker.caller.name, what = "ChangeMemory", "a token acted");
-    with(asker, &repository.clone(), commit, move |mut memory| {
+    tracing::info!(repository, token = call.caller.name, what = "ChangeMemory", "a token acted");
+    with(call, &repository.clone(), commit, move |mut memory| {
         let (redactor, mut counts) = (Redactor::new(Vec::new()), BTreeMap::new());
         let note = match change {
             Change::Pin(text) => Some(memory.pin(&redactor.redact(&text::plain(&text)))?),
@@ -87,11 +87,11 @@ pub async fn change(
 }
 
 /// The notes that wait, in one repository or in all that the caller may see.
-pub fn waiting(asker: &Asker<'_>, only: Option<RepositoryId>) -> Vec<v1::Note> {
-    let folders = withy_git::folders_in(&asker.runs.home.memories()).unwrap_or_default();
+pub fn waiting(call: &Call<'_>, only: Option<RepositoryId>) -> Vec<v1::Note> {
+    let folders = withy_git::folders_in(&call.runs.home.memories()).unwrap_or_default();
     let of_folder = |folder: std::path::PathBuf| {
         let id: RepositoryId = folder.file_name()?.to_str()?.parse().ok()?;
-        let is_wanted = asker.caller.may_see(&id) && only.as_ref().is_none_or(|only| *only == id);
+        let is_wanted = call.caller.may_see(&id) && only.as_ref().is_none_or(|only| *only == id);
         is_wanted.then(|| {
             Vec::from_iter(
                 Memory::waiting(&folder, memory::today())
@@ -104,25 +104,25 @@ pub fn waiting(asker: &Asker<'_>, only: Option<RepositoryId>) -> Vec<v1::Note> {
 }
 
 async fn with<T: Send + 'static>(
-    asker: &Asker<'_>,
+    call: &Call<'_>,
     repository: &str,
     commit: Option<String>,
     work: impl FnOnce(Memory) -> Result<T, MemoryError> + Send + 'static,
 ) -> Result<T, Status> {
     let (id, commit): (RepositoryId, Option<ObjectId>) =
         (parse(repository)?, commit.as_deref().map(parse).transpose()?);
-    asker.check_sees(&id)?;
+    call.check_sees(&id)?;
     // Only a run says where the repository's objects are.
-    let latest = match asker.list(repository).await?.first().filter(|_| commit.is_some()) {
-        Some(run) => asker.runs.get(run).await.ok(),
+    let latest = match call.list(repository).await?.first().filter(|_| commit.is_some()) {
+        Some(run) => call.runs.get(run).await.ok(),
         None => None,
     };
     let store = match latest {
-        Some(run) => Some(Store::new(&asker.runs.home, run.read().await.spec.clone())),
+        Some(run) => Some(Store::new(&call.runs.home, run.read().await.spec.clone())),
         None => None,
     };
     let done = memory::with(
-        asker.runs.home.memory(&id),
+        call.runs.home.memory(&id),
         store.as_ref().map(|store| &store.bare).zip(commit.as_ref()),
         work,
     )

@@ -8,7 +8,7 @@ use withy_git::{GitError, Spool};
 use withy_proto::{CHUNK_BYTES, chunks, v1};
 use withy_telemetry::{Spans, names};
 
-use super::asker::{Asker, find_task};
+use super::call::{Call, find_task};
 use super::{Answer, excerpt};
 use crate::store::Store;
 use crate::wire::spec;
@@ -17,13 +17,13 @@ use crate::{trace, transcript};
 pub type Chunks = BoxStream<'static, Result<v1::Chunk, Status>>;
 
 pub async fn task_detail(
-    asker: &Asker<'_>,
+    call: &Call<'_>,
     request: v1::GetTaskDetailRequest,
 ) -> Answer<v1::TaskDetail> {
     let v1::GetTaskDetailRequest { run, task, first, known_bytes } = request;
-    let run = asker.read(run).await?;
+    let run = call.read(run).await?;
     let task = find_task(&run, &task)?;
-    let path = asker.runs.home.transcript(&run.spec.id, &run.planned(task).id);
+    let path = call.runs.home.transcript(&run.spec.id, &run.planned(task).id);
     let snapshot = run.work_so_far(task).map(|(_, snapshot)| snapshot.to_string());
     let task = Some(run.planned(task).into());
     drop(run);
@@ -31,10 +31,10 @@ pub async fn task_detail(
     Ok(Response::new(v1::TaskDetail { task, snapshot, excerpt }))
 }
 
-pub async fn transcript(asker: &Asker<'_>, request: v1::GetTranscriptRequest) -> Answer<Chunks> {
-    let run = asker.read(request.run).await?;
+pub async fn transcript(call: &Call<'_>, request: v1::GetTranscriptRequest) -> Answer<Chunks> {
+    let run = call.read(request.run).await?;
     let path =
-        asker.runs.home.transcript(&run.spec.id, &run.planned(find_task(&run, &request.task)?).id);
+        call.runs.home.transcript(&run.spec.id, &run.planned(find_task(&run, &request.task)?).id);
     drop(run);
     if request.is_verbatim {
         return Ok(in_chunks(transcript::read(&path).await?));
@@ -42,8 +42,8 @@ pub async fn transcript(asker: &Asker<'_>, request: v1::GetTranscriptRequest) ->
     Ok(in_chunks(transcript::read_redacted(&path).await?))
 }
 
-pub async fn diff(asker: &Asker<'_>, request: v1::GetDiffRequest) -> Answer<Chunks> {
-    let run = asker.read(request.run).await?;
+pub async fn diff(call: &Call<'_>, request: v1::GetDiffRequest) -> Answer<Chunks> {
+    let run = call.read(request.run).await?;
     let ends = match request.task.map(|task| find_task(&run, &task)).transpose()? {
         None => Some((run.spec.base.clone(), run.head.clone())),
         Some(task) => {
@@ -55,33 +55,30 @@ pub async fn diff(asker: &Asker<'_>, request: v1::GetDiffRequest) -> Answer<Chun
     let Some((from, to)) = ends else { return Ok(in_chunks(Vec::new())) };
     let spec = run.spec.clone();
     drop(run);
-    asker.runs.check_base(&spec).await?;
-    spooled(Store::new(&asker.runs.home, spec).bare.diff(&from, &to, !request.is_for_reading).await)
+    call.runs.check_base(&spec).await?;
+    spooled(Store::new(&call.runs.home, spec).bare.diff(&from, &to, !request.is_for_reading).await)
         .await
 }
 
-pub async fn trace(asker: &Asker<'_>, name: v1::RunName) -> Answer<Chunks> {
-    let id = asker.find(Some(name)).await?;
-    let mut spans = trace::read(asker.runs.home.spans(&id)).await?;
+pub async fn trace(call: &Call<'_>, name: v1::RunName) -> Answer<Chunks> {
+    let id = call.find(Some(name)).await?;
+    let mut spans = trace::read(call.runs.home.spans(&id)).await?;
     let missing =
-        trace::missing_spans(&*asker.runs.get(&id).await?.read().await, &spans, SystemTime::now());
+        trace::missing_spans(&*call.runs.get(&id).await?.read().await, &spans, SystemTime::now());
     spans.extend(Spans::from_finished(names::COORDINATOR, missing));
     Ok(in_chunks(spans.encode()))
 }
 
-pub async fn pack(asker: &Asker<'_>, request: v1::GetPackRequest) -> Answer<Chunks> {
+pub async fn pack(call: &Call<'_>, request: v1::GetPackRequest) -> Answer<Chunks> {
     let (wants, haves) = spec::pack_request(request.commits)?;
     spooled(
-        Store::new(&asker.runs.home, asker.spec(request.run).await?)
-            .bare
-            .pack(&wants, &haves)
-            .await,
+        Store::new(&call.runs.home, call.spec(request.run).await?).bare.pack(&wants, &haves).await,
     )
     .await
 }
 
-pub async fn audit(asker: &Asker<'_>, name: v1::RunName) -> Answer<Chunks> {
-    Ok(in_chunks(transcript::read(&asker.runs.home.audit(&asker.find(Some(name)).await?)).await?))
+pub async fn audit(call: &Call<'_>, name: v1::RunName) -> Answer<Chunks> {
+    Ok(in_chunks(transcript::read(&call.runs.home.audit(&call.find(Some(name)).await?)).await?))
 }
 
 fn in_chunks(bytes: Vec<u8>) -> Response<Chunks> {

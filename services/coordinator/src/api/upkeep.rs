@@ -1,60 +1,59 @@
 //! Health, and figures across runs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use tonic::Status;
 use withy_proto::v1;
 
-use super::asker::Asker;
+use super::call::Call;
 use crate::machine::Usage;
 use crate::text;
 
 const MAX_ALERTS: usize = 20;
 
-pub async fn check_health(
-    asker: &Asker<'_>,
-    request: v1::CheckHealthRequest,
-) -> Result<v1::Notices, Status> {
-    asker.check_admin()?;
-    let v1::CheckHealthRequest { alerts: brought, reporter, valid_ms } = request;
-    let own = asker
-        .runs
-        .check_health()
-        .await
-        .into_iter()
-        .map(|(subject, text)| v1::Alert { subject: subject.to_owned(), text });
-    let bounded = |alert: v1::Alert| v1::Alert {
-        subject: text::one_line(&alert.subject, 20),
-        text: text::one_line(&alert.text, 500),
-    };
-    let alerts = Vec::from_iter(own.chain(brought).take(MAX_ALERTS).map(bounded));
-    asker
-        .runs
-        .alerts
-        .lock()
-        .await
-        .insert(reporter, (SystemTime::now() + Duration::from_millis(valid_ms), alerts.clone()));
-    Ok(v1::Notices { alerts, notes: Vec::new() })
+/// What each scheduler's last check of health found, and until when that stands.
+#[derive(Default)]
+pub struct Health(Mutex<HashMap<String, (SystemTime, Vec<v1::Alert>)>>);
+
+impl Health {
+    pub async fn check(
+        &self,
+        call: &Call<'_>,
+        request: v1::CheckHealthRequest,
+    ) -> Result<v1::Notices, Status> {
+        call.check_admin()?;
+        let own = call.runs.check_health().await.into_iter();
+        let own = own.map(|(subject, text)| v1::Alert { subject: subject.to_owned(), text });
+        let bounded = |alert: v1::Alert| v1::Alert {
+            subject: text::one_line(&alert.subject, 20),
+            text: text::one_line(&alert.text, 500),
+        };
+        let alerts = Vec::from_iter(own.chain(request.alerts).take(MAX_ALERTS).map(bounded));
+        let until = SystemTime::now() + Duration::from_millis(request.valid_ms);
+        let mut reports = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        reports.insert(request.reporter, (until, alerts.clone()));
+        Ok(v1::Notices { alerts, notes: Vec::new() })
+    }
+
+    pub fn alerts(&self) -> Vec<v1::Alert> {
+        let mut reports = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        reports.retain(|_, (until, _)| *until > SystemTime::now());
+        let mut all = Vec::from_iter(reports.values().flat_map(|(_, alerts)| alerts).cloned());
+        all.sort_by_key(|alert| (alert.subject.clone(), alert.text.clone()));
+        all.dedup();
+        all
+    }
 }
 
-pub async fn alerts(asker: &Asker<'_>) -> Vec<v1::Alert> {
-    let mut reports = asker.runs.alerts.lock().await;
-    reports.retain(|_, (until, _)| *until > SystemTime::now());
-    let all: BTreeSet<_> = reports
-        .values()
-        .flat_map(|(_, alerts)| alerts)
-        .map(|it| (it.subject.clone(), it.text.clone()))
-        .collect();
-    all.into_iter().map(|(subject, text)| v1::Alert { subject, text }).collect()
-}
-
-pub async fn stats(asker: &Asker<'_>, request: v1::GetStatsRequest) -> Result<v1::Stats, Status> {
+pub async fn stats(call: &Call<'_>, request: v1::GetStatsRequest) -> Result<v1::Stats, Status> {
     let since = SystemTime::UNIX_EPOCH + Duration::from_millis(request.since_ms);
-    let (mut rows, mut runs) = (BTreeMap::<_, (v1::StatsRow, Usage)>::new(), 0);
-    for id in asker.list(&request.repository).await? {
+    let mut rows = BTreeMap::<_, (v1::StatsRow, Usage)>::new();
+    let mut runs = 0;
+    for id in call.list(&request.repository).await? {
         // `withy runs` says which can't be read.
-        let Ok(run) = asker.runs.get(&id).await else { continue };
+        let Ok(run) = call.runs.get(&id).await else { continue };
         let run = run.read().await;
         if run.started < since {
             break;

@@ -8,7 +8,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 use withy_proto::v1;
 
-use super::asker;
+use super::call;
 use crate::launcher::{Launcher, Member, Source};
 use crate::text;
 use crate::wire::job::WorkerStream;
@@ -28,7 +28,7 @@ impl v1::jobs_server::Jobs for Workers {
         &self,
         request: Request<Streaming<v1::FromWorker>>,
     ) -> Result<Response<Self::WorkStream>, Status> {
-        let (token, (down, to_worker)) = (asker::caller(&request)?, mpsc::channel(MAX_IN_FLIGHT));
+        let (token, (down, to_worker)) = (call::caller(&request)?, mpsc::channel(MAX_IN_FLIGHT));
         let greeting =
             withy_system::timeout(GREETING_LIMIT, WorkerStream::greet(request.into_inner(), down));
         let (hello, stream) =

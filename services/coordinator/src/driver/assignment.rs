@@ -9,8 +9,8 @@ use withy_model::EndpointError;
 use withy_run::{OutsideAgent, Role, Task};
 use withy_telemetry::TraceParent;
 
-use crate::belongings::Belongings;
 use crate::firewall::{self, Brief, Report};
+use crate::inputs::JobInputs;
 use crate::machine::{Changes, Duty, Lease, Purpose, Run, TaskStatus};
 use crate::providers::Access;
 use crate::spec::Spec;
@@ -161,10 +161,10 @@ impl Assignment {
     }
 
     /// What the gateway is to let the job reach.
-    pub fn access(&self, belongings: &Belongings) -> Result<Access, EndpointError> {
+    pub fn access(&self, inputs: &JobInputs) -> Result<Access, EndpointError> {
         let models =
             self.attempt().into_iter().flat_map(|attempt| self.spec.plan.models_of(&attempt.task));
-        Access::new(&self.spec.plan, models, belongings)
+        Access::new(&self.spec.plan, models, inputs)
     }
 
     /// The longest that the job's own time limits let it take: services, `setup` and a command in each of three

@@ -14,7 +14,6 @@ use withy_proto::CHUNK_BYTES;
 use super::Context;
 use super::assignment::{Assignment, JobKind};
 use crate::machine::{Duty, Input, Run};
-use crate::runs::check_models;
 use crate::{memory, text, transcript};
 
 const PAGE_CHARS: usize = 8000;
@@ -92,7 +91,10 @@ impl Consultant {
             text::list(amendment.retried.keys().map(|&task| run.planned(task).id.as_str()));
         drop(run);
         for task in &amendment.added {
-            check_models(plan, plan.models_for(task), &self.context.services.run_owner, budget)
+            self.context
+                .services
+                .run_owner
+                .check_models(plan, plan.models_for(task), budget)
                 .map_err(|error| {
                     format!(
                         "task `{}` needs another `agent`, as its model can't be used: {error}",

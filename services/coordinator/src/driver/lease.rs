@@ -24,7 +24,7 @@ use crate::launcher::Worker;
 use crate::machine::{Input, Run};
 use crate::text;
 use crate::transcript::{self, Transcript};
-use crate::wire::assignment::JobInputs;
+use crate::wire::assignment::AssignmentParts;
 use crate::wire::job::{FromWorker, JobResult, WorkerStream};
 
 /// A worker keeps its own time limits. This is what it gets on top, for its worktree and its last snapshot.
@@ -139,10 +139,9 @@ impl Session {
     ) -> Result<JobResult, Cut> {
         let (stored, is_short) = self.open_transcript().await?;
         self.consultant.complete_brief(&mut self.assignment).await?;
-        let Services { run_owner: RunOwner { belongings, .. }, passes, .. } =
-            &self.context.services;
+        let Services { run_owner: RunOwner { inputs, .. }, passes, .. } = &self.context.services;
         let access =
-            self.assignment.access(belongings).map_err(|error| Cut::Broken(error.to_string()))?;
+            self.assignment.access(inputs).map_err(|error| Cut::Broken(error.to_string()))?;
         let capture_content = self.context.tracer.captures_content();
         let tab = Tab::open(&self.assignment).map(Arc::new);
         let issue = |access| {
@@ -150,12 +149,12 @@ impl Session {
                 .issue(self.context.clone(), self.assignment.lease, access, tab.clone())
                 .map_err(Cut::Broken)
         };
-        let web_token = issue((access.for_web(&self.assignment.spec.plan, belongings), true))?;
+        let web_token = issue((access.for_web(&self.assignment.spec.plan, inputs), true))?;
         let (setup_token, token) =
             (issue((access.for_setup(&self.assignment.spec.plan), false))?, issue((access, true))?);
         let store = self.context.services.home.store(&self.assignment.spec.repository.id);
-        let inputs = JobInputs {
-            belongings,
+        let parts = AssignmentParts {
+            inputs,
             subject: self.context.store.subject(&self.assignment).await?,
             store: self.assignment.spec.hosting.is_none().then_some(store.as_path()),
             gateway_url: &passes.gateway_url,
@@ -166,7 +165,7 @@ impl Session {
             capture_content,
         };
         let mut rules = orders.rules.borrow_and_update().clone();
-        stream.assign(&self.assignment, stored, inputs, &rules).await.map_err(Cut::Lost)?;
+        stream.assign(&self.assignment, stored, parts, &rules).await.map_err(Cut::Lost)?;
         if is_short {
             stream.notify(RECORD_LOST.to_owned()).await.map_err(Cut::Lost)?;
         }

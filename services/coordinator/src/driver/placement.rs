@@ -21,14 +21,14 @@ impl Context {
         let (spec, lease) = (&*assignment.spec, assignment.lease);
         // It comes again for as long as it holds, so one that finds the inbox full is not missed.
         let warn = |warning| drop(self.inbox.try_send((Input::Warn(warning), None)));
-        let belongings = &self.services.run_owner.belongings;
+        let inputs = &self.services.run_owner.inputs;
         let order = Order {
             spec,
             trace_id: self.trace_id,
             lease,
             label: assignment.label(),
             time_limit,
-            belongings,
+            inputs,
             warn: &warn,
         };
         if spec.hosting.is_none() {

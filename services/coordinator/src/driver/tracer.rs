@@ -21,7 +21,7 @@ impl Tracer {
     /// Also gives warnings about the client's `OTEL_*` variables.
     pub fn start(run: &Run, services: &Services) -> (Self, Vec<String>) {
         let (settings, warnings) =
-            Settings::from_env(|name| services.run_owner.belongings.variable(name));
+            Settings::from_env(|name| services.run_owner.inputs.variable(name));
         let exporter = Mutex::new(Some(Exporter::start(&settings, run.trace.trace_id)));
         (Self { settings, path: services.home.spans(&run.spec.id), exporter }, warnings)
     }

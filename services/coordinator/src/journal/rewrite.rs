@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use withy_git::RepositoryId;
 
-use super::{Journal, JournalError, record_key, storage};
+use super::{Journal, JournalError, record_key, storage, summary};
 use crate::machine::Start;
 use crate::spec::{RunId, Spec};
 use crate::wire::record::{self, Record};
@@ -12,7 +12,8 @@ use crate::wire::record::{self, Record};
 impl Journal {
     /// Removes all of a run's records or none.
     pub async fn remove(&self, id: &RunId, repository: &RepositoryId) -> Result<(), JournalError> {
-        let (id, repository) = (id.clone(), repository.clone());
+        let id = id.clone();
+        let repository = repository.clone();
         let batch = self.read(move |journal| {
             let mut batch = journal.unlist(&id, &repository)?;
             for key in journal.database.scan_prefix(format!("r/{id}/")).keys() {
@@ -40,9 +41,10 @@ impl Journal {
         self.write(batch.await?).await
     }
 
-    /// A batch that takes a run off a repository's list.
+    /// A batch that takes a run off a repository's list, and drops its summary.
     fn unlist(&self, id: &RunId, repository: &RepositoryId) -> Result<sled::Batch, JournalError> {
         let mut batch = sled::Batch::default();
+        summary::remove(&mut batch, id);
         for entry in self.database.scan_prefix(format!("i/{repository}/")) {
             let (key, run) = entry.map_err(storage)?;
             if run == id.as_str() {

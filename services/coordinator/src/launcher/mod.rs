@@ -16,8 +16,8 @@ pub use self::kubernetes::Cluster;
 pub use self::pool::{Member, Pool};
 pub use self::process::Processes;
 pub use self::tickets::Tickets;
-use crate::belongings::Belongings;
 use crate::failure::Failure;
+use crate::inputs::JobInputs;
 use crate::machine::Lease;
 use crate::spec::Spec;
 use crate::wire::job::WorkerStream;
@@ -43,7 +43,7 @@ pub struct Order<'a> {
     pub label: Option<&'a str>,
     /// The longest that the lease can last, once it has its worker.
     pub time_limit: Duration,
-    pub belongings: &'a Belongings,
+    pub inputs: &'a JobInputs,
     /// Tells the user why the job is still waiting.
     pub warn: &'a (dyn Fn(String) + Sync),
 }

@@ -45,7 +45,7 @@ impl Processes {
             .arg(self.home.sessions(&order.spec.id))
             .current_dir(self.home.path())
             .env_clear()
-            .envs(order.belongings.job_environment(order.spec.plan.settings()))
+            .envs(order.inputs.job_environment(order.spec.plan.settings()))
             .env(withy_proto::TICKET_VARIABLE, &ticket.secret)
             .env(withy_proto::HEARTBEAT_VARIABLE, pulse.setting())
             .stdin(Stdio::null())

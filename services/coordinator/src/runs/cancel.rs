@@ -15,17 +15,13 @@ impl Runs {
     /// Returns once the order is stored. A run that has ended stays as it is.
     pub async fn cancel(&self, id: &RunId, order: Cancellation) -> Result<(), RunsError> {
         loop {
-            let mut drivers = self.drivers.lock().await;
-            drivers.forget_finished();
-            let Some(driven) = drivers.runs.get(id).cloned() else {
-                return Ok(at_rest(
-                    &self.home,
-                    &mut self.replay(&mut drivers, id).await?,
-                    Some(order),
-                )
-                .await?);
+            let driven = match self.lock(id).await {
+                Ok(_lock) => {
+                    let mut replay = self.replay(id).await?;
+                    return Ok(without_driver(&self.home, &mut replay, Some(order)).await?);
+                }
+                Err(driven) => driven,
             };
-            drop(drivers);
             if driven.offer(Input::Cancel(order.clone())).await
                 || driven.run.read().await.cancelling.is_some()
             {
@@ -43,7 +39,7 @@ pub(super) async fn catch_up(home: &Home, replay: &mut Replay) -> Result<(), Jou
     let marked = kill_marker::read(home, &replay.run.spec.id);
     let is_marked = marked.is_some();
     if is_marked || replay.run.cancelling.is_some() {
-        at_rest(home, replay, marked).await?;
+        without_driver(home, replay, marked).await?;
     }
     if is_marked {
         kill_marker::clear(home, &replay.run.spec.id);
@@ -51,8 +47,9 @@ pub(super) async fn catch_up(home: &Home, replay: &mut Replay) -> Result<(), Jou
     Ok(())
 }
 
-/// Ends the run, with each open job's last snapshot as its task's work. With no `order`, one is in the journal.
-async fn at_rest(
+/// Ends the run, with each open job's last snapshot as its task's work. Without `order`, it finishes the
+/// cancellation that the journal has.
+async fn without_driver(
     home: &Home,
     Replay { run, log, last_at, .. }: &mut Replay,
     order: Option<Cancellation>,
@@ -64,12 +61,12 @@ async fn at_rest(
     inputs.push(Input::Interrupted);
     let events: Vec<_> =
         inputs.into_iter().flat_map(|input| run.step(input, *last_at).events).collect();
-    log.append(&events, *last_at).await?;
+    log.append(&events, run, *last_at).await?;
 
     let Some(order) = order else { return Ok(()) };
     *last_at = SystemTime::now();
     let decision = run.step(Input::Cancel(order), *last_at);
-    log.append(&decision.events, *last_at).await?;
+    log.append(&decision.events, run, *last_at).await?;
     for effect in decision.effects {
         if let Effect::Audit { task, call } = effect {
             let line = audit::line(run, task, call, *last_at);

@@ -12,13 +12,8 @@ use crate::store::{RUN_REFS, Store};
 impl Runs {
     /// Removes all that is stored of a run that is not running.
     pub async fn remove(&self, id: &RunId) -> Result<(), RunsError> {
-        // While this is held no run starts or resumes.
-        let mut drivers = self.drivers.lock().await;
-        drivers.admit()?;
-        if drivers.runs.contains_key(id) {
-            return Err(RunsError::Running(id.clone()));
-        }
-        let spec = self.replay(&mut drivers, id).await?.run.spec;
+        let _lock = self.lock_to_change(id).await?;
+        let spec = self.replay(id).await?.run.spec;
         remove_all(&self.home.run_folder(id)).await?;
         self.remove_refs(&spec).await?;
         // The records go last, so that a removal that was cut short can be done again.
@@ -33,13 +28,12 @@ impl Runs {
         let own = self.list(Some(&place.id)).await?;
         ids.retain(|id| !own.contains(id));
         for id in ids {
-            let mut drivers = self.drivers.lock().await;
-            drivers.admit()?;
-            if drivers.runs.contains_key(&id) {
-                continue;
-            }
+            let _lock = match self.lock_to_change(&id).await {
+                Err(RunsError::Running(_)) => continue,
+                lock => lock?,
+            };
             // Refs can name a run that was removed, or that another state folder has.
-            let Ok(replay) = self.replay(&mut drivers, &id).await else { continue };
+            let Ok(replay) = self.replay(&id).await else { continue };
             let spec = replay.run.spec;
             if spec.repository.id != place.id && self.check_base(&spec).await.is_err() {
                 self.move_run(&spec, place).await?;
@@ -82,7 +76,9 @@ impl Runs {
 
     async fn move_run(&self, old: &Arc<Spec>, place: &Place) -> Result<(), RunsError> {
         let new = Arc::new(Spec { repository: old.repository.moved_to(place), ..Spec::clone(old) });
-        let (from, to) = (Store::new(&self.home, old.clone()), Store::new(&self.home, new.clone()));
+        let from = Store::new(&self.home, old.clone());
+        let to = Store::new(&self.home, new.clone());
+        let lock = self.store_locks.lock(&place.id).await;
         to.bare.create().await?;
         to.bare.take_in(&from.bare, &format!("{RUN_REFS}/{}", old.id)).await?;
         // A memory that the new place has already is not written over.
@@ -90,6 +86,7 @@ impl Runs {
             tokio::fs::rename(self.home.memory(&old.repository.id), self.home.memory(&place.id))
                 .await;
         self.journal.relocate(&old.repository.id, new).await?;
+        drop(lock);
         self.remove_refs(old).await?;
         self.remove_unused_store(&old.repository.id).await
     }
@@ -102,7 +99,9 @@ impl Runs {
 
     /// Objects are never pruned, as not every commit that a run needs has a ref. They go with the last run.
     async fn remove_unused_store(&self, repository: &RepositoryId) -> Result<(), RunsError> {
-        let (store, pool) = (self.home.store(repository), self.home.pool(repository));
+        let _lock = self.store_locks.lock(repository).await;
+        let store = self.home.store(repository);
+        let pool = self.home.pool(repository);
         // Refs that the journal knows nothing of may be all that is left of someone's work.
         let has_refs = !folders_in(&store.join(RUN_REFS))?.is_empty();
         if has_refs || !self.list(Some(repository)).await?.is_empty() {

@@ -5,6 +5,7 @@ use std::error::Error;
 use withy_run::Budget;
 
 use super::Runs;
+use crate::owner::RunOwner;
 use crate::spec::RunId;
 use crate::team::{Team, payer};
 
@@ -15,7 +16,7 @@ impl Runs {
             if let Err(error) = self.restart_one(team, &id, &token).await {
                 tracing::warn!(run = %id, %error, "a run could not go on");
             }
-            if self.driven(&id).await.is_none() {
+            if self.driven(&id).is_none() {
                 payer::clear(&self.home, &id);
             }
         }
@@ -27,8 +28,8 @@ impl Runs {
         id: &RunId,
         token: &str,
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
-        let spec = self.get(id).await?.read().await.spec.clone();
-        self.resume(id, team.run_owner(&spec, token, false).await?, Budget::default()).await?;
+        let spec = self.spec(id).await?;
+        self.resume(id, RunOwner::on_server(team, &spec, token).await?, Budget::default()).await?;
         Ok(())
     }
 }

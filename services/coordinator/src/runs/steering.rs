@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::{Runs, RunsError};
+use super::{Runs, RunsError, step};
 use crate::journal::Replay;
 use crate::machine::{Input, Refusal, Run};
 use crate::spec::RunId;
@@ -11,12 +11,12 @@ impl Runs {
     /// Returns once the message is stored.
     pub async fn steer(&self, id: &RunId, task: usize, text: &str) -> Result<(), RunsError> {
         let input = || Input::Steer { task, text: text.to_owned() };
-        if let Some(driven) = self.driven(id).await {
+        if let Some(driven) = self.driven(id) {
             if driven.offer(input()).await {
                 return Ok(());
             }
             driven.run.read().await.may_steer(task, text)?;
-            // Nothing speaks against the message, so the driver has stopped listening.
+            // The message is allowed and was not taken, so the driver is stopping.
             driven.finished().await;
         }
         self.amend(id, input(), |run| run.may_steer(task, text)).await
@@ -24,9 +24,9 @@ impl Runs {
 
     /// Leaves the run paused, with the task pending.
     pub async fn retry(&self, id: &RunId, task: usize) -> Result<(), RunsError> {
-        if let Some(driven) = self.driven(id).await {
+        if let Some(driven) = self.driven(id) {
             driven.run.read().await.may_retry(task)?;
-            // A running run is refused, so this one has stopped.
+            // A running run may not be retried, so this driver is stopping.
             driven.finished().await;
         }
         self.amend(id, Input::Retry(task), |run| run.may_retry(task)).await
@@ -34,9 +34,9 @@ impl Runs {
 
     /// Leaves the run paused, with the draft's tasks pending.
     pub async fn accept(&self, id: &RunId, draft: String) -> Result<(), RunsError> {
-        if let Some(driven) = self.driven(id).await {
+        if let Some(driven) = self.driven(id) {
             driven.run.read().await.may_accept(&draft)?;
-            // A run whose plan waits is pausing.
+            // A run pauses when its plan waits, so this driver is stopping.
             driven.finished().await;
         }
         self.amend(id, Input::Accept(draft.clone()), |run| run.may_accept(&draft)).await
@@ -58,17 +58,11 @@ impl Runs {
         input: Input,
         allow: impl FnOnce(&Run) -> Result<(), Refusal>,
     ) -> Result<(), RunsError> {
-        // The lock is held to the end, so that no driver begins from the journal as it was.
-        let mut drivers = self.drivers.lock().await;
-        drivers.admit()?;
-        if drivers.runs.contains_key(id) {
-            return Err(RunsError::Running(id.clone()));
-        }
-        let Replay { mut run, mut log, last_at } = self.replay(&mut drivers, id).await?;
+        let _lock = self.lock_to_change(id).await?;
+        let Replay { mut run, mut log, last_at } = self.replay(id).await?;
         let interrupted = run.step(Input::Interrupted, last_at).events;
         allow(&run)?;
-        log.append(&interrupted, last_at).await?;
-        let now = SystemTime::now();
-        Ok(log.append(&run.step(input, now).events, now).await?)
+        log.append(&interrupted, &run, last_at).await?;
+        step(&mut run, &mut log, input, SystemTime::now()).await
     }
 }

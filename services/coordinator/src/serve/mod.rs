@@ -107,7 +107,8 @@ impl Core {
         home.make_folders()?;
         let journal = Journal::open(&home.journal())
             .map_err(|error| ServeError::Journal(error.to_string()))?;
-        let (idleness, passes) = (Idleness::default(), Arc::new(Passes::new(gateway_url)));
+        let idleness = Idleness::default();
+        let passes = Arc::new(Passes::new(gateway_url));
         let launcher = Arc::new(Launcher { source, pulse, tickets: Default::default() });
         let runs = Arc::new(Runs::new(
             home.clone(),

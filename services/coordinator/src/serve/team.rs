@@ -59,7 +59,8 @@ pub async fn serve_team(options: Options, own: TeamOptions) -> Result<(), ServeE
         None => Source::Pool(Arc::new(Pool::new(own.worker_wait))),
     };
     let core = Core::open(options, source, Some(team.clone())).await?;
-    let (guard, mut servers) = (Guard::new(tokens, core.launcher.clone()), Vec::new());
+    let guard = Guard::new(tokens, core.launcher.clone());
+    let mut servers = Vec::new();
     for Listener { address, tls } in own.listeners {
         let mut server = Server::builder()
             .max_concurrent_streams(MAX_STREAMS)

@@ -16,8 +16,7 @@ use withy_run::{Ceiling, PlanError};
 
 pub use self::caller::{Caller, Role};
 pub use self::tokens::{Account, Grant, Token, Tokens, TokensError};
-use crate::belongings::Belongings;
-use crate::driver::RunOwner;
+use crate::inputs::JobInputs;
 use crate::spec::{Hosting, Spec};
 use crate::store::Store;
 use crate::{Home, text};
@@ -119,13 +118,8 @@ impl Team {
         Ok(Spec { plan, ..spec })
     }
 
-    /// What a run gets here in place of its client's belongings. The token `payer` is charged for it.
-    pub async fn run_owner(
-        &self,
-        spec: &Arc<Spec>,
-        payer: &str,
-        is_attended: bool,
-    ) -> Result<RunOwner, TeamError> {
+    /// What a run's jobs are given here, in place of a client's environment and files.
+    pub async fn job_inputs(&self, spec: &Arc<Spec>) -> Result<JobInputs, TeamError> {
         let hosting = spec.hosting.as_ref().ok_or(TeamError::NotHosted)?;
         let setup_secrets = match self.folder_of(&hosting.name) {
             Some(folder) => {
@@ -133,14 +127,13 @@ impl Team {
             }
             None => BTreeMap::new(),
         };
-        let belongings = Belongings {
+        Ok(JobInputs {
             environment: self.terms.tracing.clone(),
             files: Vec::new(),
             hook_files: self.hook_files(spec, hosting).await?,
             setup_secrets,
-            is_servers: true,
-        };
-        Ok(RunOwner { belongings, is_attended, account: Some(self.tokens.account(payer)?) })
+            is_from_server: true,
+        })
     }
 
     async fn hook_files(

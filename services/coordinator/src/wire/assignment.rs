@@ -7,14 +7,14 @@ use withy_proto::v1;
 use withy_run::{ModelName, Plan};
 
 use super::values::{write_duty, write_path};
-use crate::belongings::Belongings;
 use crate::driver::{Assignment, Attempt, Check, JobKind};
+use crate::inputs::JobInputs;
 use crate::machine::Changes;
 use crate::providers::{Access, Upstream};
 
 /// What a job is given beside its work.
-pub struct JobInputs<'a> {
-    pub belongings: &'a Belongings,
+pub struct AssignmentParts<'a> {
+    pub inputs: &'a JobInputs,
     /// The store, for a worker that shares the coordinator's disk.
     pub store: Option<&'a Path>,
     pub subject: String,
@@ -27,9 +27,9 @@ pub struct JobInputs<'a> {
     pub capture_content: bool,
 }
 
-pub fn write(assignment: &Assignment, inputs: JobInputs<'_>) -> v1::Job {
-    let JobInputs {
-        belongings,
+pub fn write(assignment: &Assignment, parts: AssignmentParts<'_>) -> v1::Job {
+    let AssignmentParts {
+        inputs,
         store,
         subject,
         gateway_url,
@@ -38,7 +38,7 @@ pub fn write(assignment: &Assignment, inputs: JobInputs<'_>) -> v1::Job {
         web_token,
         access,
         capture_content,
-    } = inputs;
+    } = parts;
     let Assignment { spec, lease, start, snapshot, snapshot_entries, trace, kind, .. } = assignment;
     let work = match kind {
         JobKind::Check(check) => v1::job::Work::Check(v1::Check {
@@ -54,7 +54,7 @@ pub fn write(assignment: &Assignment, inputs: JobInputs<'_>) -> v1::Job {
             v1::job::Work::Attempt(write_attempt(attempt, &spec.plan, access))
         }
     };
-    let variables = belongings.job_environment(spec.plan.settings());
+    let variables = inputs.job_environment(spec.plan.settings());
     v1::Job {
         run: spec.id.to_string(),
         number: lease.job.0,
@@ -74,15 +74,15 @@ pub fn write(assignment: &Assignment, inputs: JobInputs<'_>) -> v1::Job {
                     value: value.as_bytes().into(),
                 })
                 .collect(),
-            files: belongings.files.iter().cloned().map(Into::into).collect(),
+            files: inputs.files.iter().cloned().map(Into::into).collect(),
             setup_secrets: spec
                 .plan
                 .settings()
                 .setup
                 .iter()
-                .flat_map(|_| belongings.setup_secrets.clone())
+                .flat_map(|_| inputs.setup_secrets.clone())
                 .collect(),
-            hook_files: belongings.hook_files.iter().cloned().map(Into::into).collect(),
+            hook_files: inputs.hook_files.iter().cloned().map(Into::into).collect(),
         }),
         traceparent: trace.to_string(),
         capture_content,

@@ -14,7 +14,7 @@ use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, chunks, v1};
 use withy_telemetry::Spans;
 
-use super::assignment::{self, JobInputs};
+use super::assignment::{self, AssignmentParts};
 use super::heartbeat::{self, Incoming};
 use super::values::{read_path, read_red};
 use super::{Invalid, inbox, parse, redaction, required, spec};
@@ -116,7 +116,7 @@ impl WorkerStream {
         &mut self,
         assignment: &Assignment,
         transcript: Vec<u8>,
-        inputs: JobInputs<'_>,
+        inputs: AssignmentParts<'_>,
         added_rules: &[Rule],
     ) -> Result<(), String> {
         for chunk in chunks(transcript) {

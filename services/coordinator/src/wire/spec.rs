@@ -10,7 +10,7 @@ use withy_proto::v1;
 use withy_run::Budget;
 
 use super::{Invalid, parse, parse_all, required};
-use crate::belongings::Belongings;
+use crate::inputs::JobInputs;
 use crate::spec::{Hosting, Spec};
 
 impl TryFrom<Option<v1::RunSpec>> for Spec {
@@ -57,7 +57,7 @@ impl From<&Spec> for v1::RunSpec {
     }
 }
 
-impl TryFrom<Option<v1::Belongings>> for Belongings {
+impl TryFrom<Option<v1::Belongings>> for JobInputs {
     type Error = Invalid;
 
     fn try_from(wire: Option<v1::Belongings>) -> Result<Self, Invalid> {

@@ -30,7 +30,8 @@ impl Allowances {
             Role::Client | Role::Admin => (100, 50.0),
             Role::Worker | Role::Gateway => (20_000, 5000.0),
         };
-        let (burst, now) = (a_second * BURST_SECONDS, Instant::now());
+        let burst = a_second * BURST_SECONDS;
+        let now = Instant::now();
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let new = || Allowance {
             open: Arc::new(Semaphore::new(max_open)),

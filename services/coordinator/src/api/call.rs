@@ -1,4 +1,4 @@
-//! One call of a client's. Every run that it names is found here, among those that its caller may see.
+//! One call from a client. Every run that it names is found here, among those that its caller may see.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -10,15 +10,16 @@ use withy_git::RepositoryId;
 use withy_proto::v1;
 use withy_run::Ceiling;
 
-use crate::driver::{Driven, RunOwner};
+use crate::driver::Driven;
 use crate::machine::{Run, ToolCall};
+use crate::owner::RunOwner;
 use crate::runs::{Runs, RunsError};
 use crate::spec::{RunId, Spec};
 use crate::team::{Caller, Role, Team, payer};
 use crate::wire::spec;
 use crate::{audit, text};
 
-pub struct Asker<'a> {
+pub struct Call<'a> {
     pub runs: &'a Runs,
     pub team: Option<&'a Team>,
     pub caller: Caller,
@@ -33,7 +34,7 @@ pub fn caller<T>(request: &Request<T>) -> Result<Caller, Status> {
         .ok_or_else(|| Status::unauthenticated("the caller is unknown"))
 }
 
-impl Asker<'_> {
+impl Call<'_> {
     pub fn team(&self) -> Result<&Team, Status> {
         self.team
             .ok_or_else(|| Status::failed_precondition("this coordinator is not a team's server"))
@@ -74,7 +75,7 @@ impl Asker<'_> {
     /// The runs that have a driver, of those that the caller may see.
     pub async fn driven(&self) -> Vec<Arc<Driven>> {
         let mut visible = Vec::new();
-        for driven in self.runs.all_driven().await {
+        for driven in self.runs.all_driven() {
             if self.caller.may_see(&driven.run.read().await.spec.repository.id) {
                 visible.push(driven);
             }
@@ -109,7 +110,7 @@ impl Asker<'_> {
     }
 
     pub async fn spec(&self, name: Option<v1::RunName>) -> Result<Arc<Spec>, Status> {
-        Ok(self.read(name).await?.spec.clone())
+        Ok(self.runs.spec(&self.find(name).await?).await?)
     }
 
     /// A run, and the position of one of its tasks.
@@ -123,9 +124,9 @@ impl Asker<'_> {
     }
 
     /// Whether the caller started the run, or is paying for it now.
-    pub fn owns(&self, spec: &Spec) -> bool {
-        let pays = || payer::read(&self.runs.home, &spec.id).as_ref() == Some(&self.caller.name);
-        spec.hosting.as_ref().is_none_or(|hosting| hosting.owner == self.caller.name || pays())
+    pub fn owns(&self, id: &RunId, run: &v1::Run) -> bool {
+        let pays = || payer::read(&self.runs.home, id).as_ref() == Some(&self.caller.name);
+        run.owner.as_ref().is_none_or(|owner| *owner == self.caller.name || pays())
     }
 
     /// Whose name goes on an order. On a server it is the token's, whatever the client says.
@@ -133,7 +134,7 @@ impl Asker<'_> {
         if self.team.is_some() { self.caller.name.clone() } else { claimed }
     }
 
-    /// A server reads nothing of what its client brings.
+    /// A server uses its own environment and files, and ignores those that its client sends.
     pub async fn run_owner(
         &self,
         spec: &Arc<Spec>,
@@ -141,8 +142,11 @@ impl Asker<'_> {
         is_attended: bool,
     ) -> Result<RunOwner, Status> {
         Ok(match self.team {
-            Some(team) => team.run_owner(spec, &self.caller.name, is_attended).await?,
-            None => RunOwner { belongings: brought.try_into()?, is_attended, account: None },
+            Some(team) => RunOwner {
+                is_attended,
+                ..RunOwner::on_server(team, spec, &self.caller.name).await?
+            },
+            None => RunOwner { inputs: brought.try_into()?, is_attended, account: None },
         })
     }
 
@@ -171,16 +175,16 @@ impl Asker<'_> {
     async fn last(&self, runs: Vec<RunId>) -> Option<RunId> {
         let mut passed_over = None;
         for id in runs {
-            let run = match self.runs.get(&id).await {
-                Ok(run) => run.read_owned().await,
+            let summary = match self.runs.summary(&id).await {
+                Ok(summary) => summary,
                 // Whoever reads it next reports why it can't be read.
                 Err(_) if self.team.is_none() => return Some(id),
                 Err(_) => continue,
             };
-            if !self.owns(&run.spec) {
+            if !self.owns(&id, &summary.run.unwrap_or_default()) {
                 continue;
             }
-            if !(run.spec.is_trial || run.is_only_planning()) || !run.status.has_ended() {
+            if !summary.is_side_run {
                 return Some(id);
             }
             passed_over.get_or_insert(id);

@@ -1,4 +1,4 @@
-//! What a client brings for the jobs of a run. It holds keys, so it is never stored or logged.
+//! The environment and the files that a run's jobs are given. They hold keys, so they are never stored or logged.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -19,18 +19,18 @@ const CLIENTS_OWN: [&str; 6] = [
     "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
 ];
 
-#[derive(Default)]
-pub struct Belongings {
+#[derive(Clone, Default)]
+pub struct JobInputs {
     pub environment: BTreeMap<OsString, OsString>,
     pub files: Vec<IncludedFile>,
     /// The hooks' scripts, as the user has them.
     pub hook_files: Vec<IncludedFile>,
     pub setup_secrets: BTreeMap<String, String>,
-    /// Whether they are a team's server's own. Its workers have their own environment, and its gateway the keys.
-    pub is_servers: bool,
+    /// Whether a team's server made them, and no client. Its workers have their own environment, and its gateway the keys.
+    pub is_from_server: bool,
 }
 
-impl Belongings {
+impl JobInputs {
     pub fn variable(&self, name: &str) -> Option<String> {
         self.environment.get(OsStr::new(name))?.to_str().map(str::to_owned)
     }
@@ -58,7 +58,7 @@ impl Belongings {
                 .chain(CLIENTS_OWN)
                 .any(|withheld| *name == withheld);
             let holds_key = keys.iter().any(|key| value.to_string_lossy().contains(key));
-            !self.is_servers
+            !self.is_from_server
                 && !is_withheld
                 && !holds_key
                 && !withy_git::is_repository_variable(name)

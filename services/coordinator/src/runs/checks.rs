@@ -1,0 +1,70 @@
+//! Checks that are no part of a run's course.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::sync::RwLock;
+use withy_git::ObjectId;
+use withy_telemetry::{SpanId, TraceId, TraceParent};
+
+use super::{Runs, RunsError};
+use crate::driver::Check;
+use crate::driver::lone_check::{self, Finding};
+use crate::machine::{Run, Start};
+use crate::owner::RunOwner;
+use crate::spec::Spec;
+
+/// A folder that is removed when this is dropped.
+struct Scratch(PathBuf);
+
+impl Runs {
+    /// Runs the check of `spec` on any commit. The spec is a stored run's, perhaps with other refs or another check.
+    pub async fn check(
+        &self,
+        spec: Spec,
+        commit: ObjectId,
+        run_owner: RunOwner,
+    ) -> Result<Finding, RunsError> {
+        let run = self.get(&spec.id).await?;
+        if spec.plan.settings().check.is_none() {
+            return Err(RunsError::NoCheck(spec.id));
+        }
+        lone_check::check(&run, commit, (spec.into(), Check::Lone), self.services(run_owner))
+            .await
+            .map_err(RunsError::NoVerdict)
+    }
+
+    /// Runs a spec's check on its base, or tries its `filters` there, and leaves nothing behind.
+    pub async fn check_spec(
+        &self,
+        spec: Spec,
+        filters: Vec<String>,
+        run_owner: RunOwner,
+    ) -> Result<Finding, RunsError> {
+        // Under the spec's own id, the clean-up could remove a run's folder.
+        let id = format!("check{:x}", fastrand::u64(..)).parse().expect("it is letters and digits");
+        let spec = Arc::new(Spec { id, ..spec });
+        if spec.plan.settings().check.is_none() && filters.is_empty() {
+            return Err(RunsError::NoCheck(spec.id.clone()));
+        }
+        let check = if filters.is_empty() { Check::Lone } else { Check::Filters(filters) };
+        let _scratch = Scratch(self.home.run_folder(&spec.id));
+        let trace =
+            TraceParent { trace_id: TraceId::random(), span_id: SpanId::random(), sampled: false };
+        let base_tree = self.prepare(&spec).await?.0;
+        let start = Start { base_tree, spec: spec.clone(), trace, caller: None };
+        let run = Arc::new(RwLock::new(Run::new(start, SystemTime::now())));
+        let services = self.services(run_owner);
+        let verdict =
+            lone_check::check(&run, spec.base.clone(), (spec.clone(), check), services).await;
+        self.remove_refs(&spec).await?;
+        verdict.map_err(RunsError::NoVerdict)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.0);
+    }
+}
