@@ -14,7 +14,7 @@ use crate::repository::Repository;
 use crate::terminal::{self, Tone};
 use crate::trust::Trust;
 use crate::view::Run;
-use crate::view::upkeep::{Change, Changed, Listing, Merge};
+use crate::view::upkeep::{Change, Changed, Dream, Listing, Merge};
 
 const MODEL_LIMIT: Duration = Duration::from_mins(3);
 const MAX_SHOWN_NOTES: usize = 300;
@@ -40,9 +40,12 @@ async fn consolidate(client: &Client, repository: &Repository, left: Budget) -> 
             .inspect_err(|error| terminal::warn(&format!("no note was merged: {}", error.cause())))
             .ok();
     }
-    Ok(client
-        .change_memory(&repository.id, Change::Dream { merges, commit: repository.head().await })
-        .await?)
+    let dream = Dream {
+        has_model: merges.is_some(),
+        merges: merges.unwrap_or_default(),
+        commit: repository.head().await,
+    };
+    Ok(client.change_memory(&repository.id, Change::Dream(dream)).await?)
 }
 
 /// For the end of `run`, with what is left of its budget. A failure here must not spoil it.

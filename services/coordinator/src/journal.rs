@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::SystemTime;
 
-use prost::Message;
 use tokio::sync::{mpsc, oneshot, watch};
 use withy_git::RepositoryId;
 
@@ -173,17 +172,6 @@ impl Journal {
             }
             runs.sort_by(|(earlier, _), (later, _)| later.cmp(earlier));
             Ok(runs.into_iter().map(|(_, run)| run).collect())
-        })
-        .await
-    }
-
-    async fn get<M: Message + Default + 'static>(
-        &self,
-        key: String,
-    ) -> Result<Option<M>, JournalError> {
-        self.read(move |journal| {
-            let bytes = journal.database.get(key).map_err(storage)?;
-            bytes.map(|bytes| M::decode(&*bytes).map_err(storage)).transpose()
         })
         .await
     }

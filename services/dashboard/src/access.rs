@@ -1,8 +1,7 @@
 //! Who is looking: a one-time link or a token, and then a cookie.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use askama::Template;
 use axum::extract::{Form, FromRequestParts, Path, State};
@@ -14,24 +13,13 @@ use serde::Deserialize;
 use withy_client::view::Run;
 use withy_client::{Client, ClientError};
 
-use crate::hosted::Hosted;
-use crate::{Dashboard, Place, Starter, guard, pages};
+use crate::sessions::token_name;
+use crate::starter::{Hosted, Starter};
+use crate::state::{Dashboard, Place};
+use crate::{guard, html};
 
-const LINK_LIFE: Duration = Duration::from_mins(10);
 const SESSION_LIFE: Duration = Duration::from_hours(7 * 24);
 const GREETING_LIMIT: Duration = Duration::from_secs(20);
-/// For each token. Past it, its oldest go.
-const MAX_SECRETS: usize = 100;
-
-#[derive(Default)]
-pub struct Sessions {
-    links: Secrets,
-    cookies: Secrets,
-}
-
-/// Each secret stands for a client until a time.
-#[derive(Default)]
-struct Secrets(Mutex<HashMap<String, (Client, Instant)>>);
 
 /// Somebody who has signed in. Every call is made with their own token.
 #[derive(Clone)]
@@ -51,37 +39,6 @@ pub struct SignIn {
 struct SignInPage<'a> {
     takes_tokens: bool,
     problem: &'a str,
-}
-
-impl Sessions {
-    pub fn invite(&self, client: Client) -> String {
-        self.links.add(client, LINK_LIFE)
-    }
-}
-
-impl Secrets {
-    fn add(&self, client: Client, life: Duration) -> String {
-        let mut bytes = [0; 24];
-        getrandom::fill(&mut bytes).expect("the system has randomness");
-        let (mut all, now) =
-            (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-        let own = all.values().filter(|(other, _)| token_name(other) == token_name(&client));
-        let ends = Vec::from_iter(own.map(|(_, end)| *end));
-        let oldest = ends.iter().min().filter(|_| ends.len() >= MAX_SECRETS);
-        all.retain(|_, (_, end)| *end > now && Some(&*end) != oldest);
-        all.insert(hex::encode(bytes), (client, now + life));
-        hex::encode(bytes)
-    }
-
-    fn get(&self, secret: &str) -> Option<Client> {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.get(secret).filter(|(_, end)| *end > Instant::now()).map(|(client, _)| client.clone())
-    }
-
-    fn take(&self, secret: &str) -> Option<Client> {
-        let taken = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(secret);
-        taken.filter(|(_, end)| *end > Instant::now()).map(|(client, _)| client)
-    }
 }
 
 impl Visitor {
@@ -174,7 +131,7 @@ pub async fn sign_out(visitor: Visitor) -> Redirect {
 }
 
 pub fn ask_to_sign_in(dashboard: &Dashboard, problem: &str) -> Response {
-    pages::whole(
+    html::whole(
         StatusCode::UNAUTHORIZED,
         &SignInPage { takes_tokens: dashboard.checkout().is_none(), problem },
     )
@@ -184,16 +141,16 @@ async fn greet(dashboard: &Dashboard, token: &str) -> Result<Client, String> {
     let Place::Team { server, .. } = &dashboard.place else {
         return Err("This dashboard takes no tokens.".to_owned());
     };
-    let server = server.with_token(token.trim()).map_err(|error| pages::sentence(&error))?;
+    let server = server.with_token(token.trim()).map_err(|error| html::sentence(&error))?;
     let greeted = tokio::time::timeout(GREETING_LIMIT, Client::greet(server.link())).await;
     let greeted =
-        greeted.map_err(|_| pages::sentence(&ClientError::Silent { limit: GREETING_LIMIT }))?;
-    Ok(greeted.map_err(|status| pages::sentence(&ClientError::from(status)))?.0)
+        greeted.map_err(|_| html::sentence(&ClientError::Silent { limit: GREETING_LIMIT }))?;
+    Ok(greeted.map_err(|status| html::sentence(&ClientError::from(status)))?.0)
 }
 
 fn admit(dashboard: &Dashboard, client: Client, headers: &HeaderMap) -> Response {
-    let (secret, seconds) =
-        (dashboard.sessions.cookies.add(client, SESSION_LIFE), SESSION_LIFE.as_secs());
+    let secret = dashboard.sessions.cookies.add(client, SESSION_LIFE);
+    let seconds = SESSION_LIFE.as_secs();
     let secure = if dashboard.public_origin().is_some_and(|it| it.starts_with("https:")) {
         "; Secure"
     } else {
@@ -206,13 +163,9 @@ fn admit(dashboard: &Dashboard, client: Client, headers: &HeaderMap) -> Response
     ([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response()
 }
 
-/// With its `=`. Cookies know no ports, and each repository has a dashboard of its own.
+/// With its `=`. It has the port in it, since a browser shares cookies between the dashboards on one host.
 fn cookie_name(headers: &HeaderMap) -> String {
     let port = guard::text(headers, header::HOST)
         .and_then(|host| host.rsplit(':').next()?.parse::<u16>().ok());
     format!("withy-{}=", port.unwrap_or_default())
-}
-
-fn token_name(client: &Client) -> Option<&str> {
-    client.terms.as_ref().map(|terms| terms.token.as_str())
 }

@@ -12,7 +12,7 @@ use withy_client::view::{Run, RunStatus};
 use withy_run::Budget;
 
 use crate::access::Visitor;
-use crate::pages::sentence;
+use crate::html::sentence;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,7 +54,8 @@ pub async fn on_run(
     Path((run, action)): Path<(String, Action)>,
     Form(fields): Form<Fields>,
 ) -> Result<&'static str, Refusal> {
-    let (client, run) = (&visitor.client, &visitor.run(&run).await?);
+    let client = &visitor.client;
+    let run = &visitor.run(&run).await?;
     let budget = fields.budget()?;
     let said = match action {
         Action::Pause => client.pause(run).await.map(|()| "The run is pausing.")?,

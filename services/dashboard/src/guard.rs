@@ -9,7 +9,7 @@ use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use crate::Dashboard;
+use crate::state::Dashboard;
 
 const HEADERS: [(HeaderName, &str); 4] = [
     (
@@ -43,8 +43,8 @@ pub fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 }
 
 fn refusal(request: &Request, public_origin: Option<&str>) -> Option<&'static str> {
-    let (headers, public_host) =
-        (request.headers(), public_origin.and_then(|it| it.split("://").nth(1)));
+    let headers = request.headers();
+    let public_host = public_origin.and_then(|it| it.split("://").nth(1));
     let host = text(headers, header::HOST).unwrap_or_default();
     // Any other name may be a stranger's, pointed at this machine.
     let is_loopback =

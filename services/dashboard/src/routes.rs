@@ -1,15 +1,25 @@
 //! Every address.
 
+use std::io;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, get, post};
+use tokio::net::TcpListener;
 
-use crate::{Dashboard, access, actions, guard, pages};
+use crate::state::Dashboard;
+use crate::{access, actions, guard, pages};
 
-pub fn all(dashboard: Arc<Dashboard>) -> Router {
+impl Dashboard {
+    /// Serves until the future is dropped.
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) -> io::Result<()> {
+        axum::serve(listener, all(self)).await
+    }
+}
+
+fn all(dashboard: Arc<Dashboard>) -> Router {
     Router::new()
         .route("/", get(pages::runs::show))
         .route("/inbox", get(pages::inbox::show))

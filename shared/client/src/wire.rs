@@ -5,7 +5,7 @@ use withy_git::ObjectId;
 use withy_proto::v1;
 
 use crate::ClientError;
-use crate::view::detail::{Clash, RunDetail, Stint, Tally};
+use crate::view::detail::{Lease, RunDetail};
 use crate::view::inbox::Request;
 use crate::view::{Check, FileChange, Run, RunStatus, Task, TaskStatus, Usage};
 
@@ -87,8 +87,8 @@ impl TryFrom<v1::RunDetail> for RunDetail {
     fn try_from(
         v1::RunDetail { run, stints, clashes }: v1::RunDetail,
     ) -> Result<Self, ClientError> {
-        let stint = |stint: v1::Stint| {
-            Ok(Stint {
+        let lease = |stint: v1::Stint| {
+            Ok(Lease {
                 has_succeeded: match stint.end() {
                     v1::LeaseEnd::Succeeded => Some(true),
                     v1::LeaseEnd::Failed | v1::LeaseEnd::Lost => Some(false),
@@ -102,11 +102,8 @@ impl TryFrom<v1::RunDetail> for RunDetail {
         };
         Ok(Self {
             run: run.ok_or(unreadable("a run"))?.try_into()?,
-            stints: stints.into_iter().map(stint).collect::<Result<_, ClientError>>()?,
-            clashes: clashes
-                .into_iter()
-                .map(|v1::Clash { tasks, files }| Clash { tasks, files })
-                .collect(),
+            leases: stints.into_iter().map(lease).collect::<Result<_, ClientError>>()?,
+            clashes,
         })
     }
 }
@@ -147,8 +144,6 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
         v1::TaskStatus::Unspecified => return Err(unreadable("a task's status")),
     };
     let duty = task.duty().into();
-    let v1::Tally { brief_tokens, report_tokens, allowed, approved, denied } =
-        task.tally.unwrap_or_default();
     let files = task.files.into_iter().map(|file| FileChange {
         path: String::from_utf8_lossy(&file.path).into_owned(),
         added: file.added.into(),
@@ -177,7 +172,7 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
         program: task.program,
         is_exposed: task.is_exposed,
         after: task.after,
-        tally: Tally { brief_tokens, report_tokens, allowed, approved, denied },
+        tally: task.tally.unwrap_or_default(),
     })
 }
 

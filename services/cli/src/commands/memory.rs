@@ -103,7 +103,7 @@ impl Args {
             Action::Keep { id } => ("Kept", change(Change::Keep(id)).await?),
             Action::Forget { id } => ("Forgot", change(Change::Forget(id)).await?),
             Action::Dream => ("Consolidated", dream::dream(&client, &repository).await?),
-            Action::Undo => ("Undone", change(Change::Undo).await?),
+            Action::Undo => ("Undone", change(Change::Undo(true)).await?),
         };
         show(self.json, &changed, |page, changed| memory::changed(page, verb, changed))
     }

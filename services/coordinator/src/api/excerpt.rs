@@ -26,7 +26,8 @@ pub async fn read(
 }
 
 fn cut(stored: &[u8], first: Option<u64>) -> v1::Excerpt {
-    let (text, redactor) = (String::from_utf8_lossy(stored), Redactor::new(Vec::new()));
+    let text = String::from_utf8_lossy(stored);
+    let redactor = Redactor::new(Vec::new());
     let lines = Vec::from_iter(text.split_inclusive('\n'));
     let first = first.map(|first| first as usize).filter(|first| *first < lines.len());
     let first = first.unwrap_or(lines.len().saturating_sub(PAGE));

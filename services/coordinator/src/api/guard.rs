@@ -58,7 +58,8 @@ impl Guard {
             .ok_or_else(|| Status::unauthenticated("the token is unknown, or has been revoked"))?;
         let service = request.uri().path().split('/').nth(1).unwrap_or_default();
         if !caller.role.may_call(service) {
-            let (name, role) = (&caller.name, caller.role.as_str());
+            let name = &caller.name;
+            let role = caller.role.as_str();
             return Err(Status::permission_denied(format!(
                 "the token `{name}` has the role `{role}`, which may not do that"
             )));

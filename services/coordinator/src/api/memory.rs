@@ -50,11 +50,13 @@ pub async fn change(
     call: &Call<'_>,
     request: v1::ChangeMemoryRequest,
 ) -> Result<v1::ChangeMemoryResponse, Status> {
-    let (repository, change) = (request.repository, required(request.change, "change")?);
+    let repository = request.repository;
+    let change = required(request.change, "change")?;
     let commit = if let Change::Dream(dream) = &change { dream.commit.clone() } else { None };
     tracing::info!(repository, token = call.caller.name, what = "ChangeMemory", "a token acted");
     with(call, &repository.clone(), commit, move |mut memory| {
-        let (redactor, mut counts) = (Redactor::new(Vec::new()), BTreeMap::new());
+        let redactor = Redactor::new(Vec::new());
+        let mut counts = BTreeMap::new();
         let note = match change {
             Change::Pin(text) => Some(memory.pin(&redactor.redact(&text::plain(&text)))?),
             Change::Keep(id) => Some(memory.keep(&id)?),
@@ -143,7 +145,7 @@ fn write(note: &Note, repository: &str) -> v1::Note {
         tier: note.tier.as_str().to_owned(),
         topic: note.topic.clone(),
         score: (note.score_on(memory::today()) * 100.0).round() / 100.0,
-        source: note.source.clone(),
+        source: Some(note.source.clone()).filter(|source| !source.is_empty()),
         is_stale: note.is_stale,
         is_in_index: false,
         repository: repository.to_owned(),

@@ -60,7 +60,9 @@ impl Cached {
 
 impl Diff {
     fn parse(patch: &str) -> Self {
-        let (mut diff, mut next, mut room) = (Self::default(), [0; 2], MAX_LINES);
+        let mut diff = Self::default();
+        let mut next = [0; 2];
+        let mut room = MAX_LINES;
         for line in patch.split_terminator('\n') {
             if room == 0 {
                 diff.is_cut = true;
@@ -144,7 +146,8 @@ impl File {
             let (removed, added) =
                 change.split_at_mut(change.iter().take_while(|line| line.kind == "del").count());
             for (old, new) in removed.iter_mut().zip(added) {
-                let (before, after) = (old.pieces[0].1.clone(), new.pieces[0].1.clone());
+                let before = old.pieces[0].1.clone();
+                let after = new.pieces[0].1.clone();
                 let words = TextDiff::from_words(&before, &after);
                 let side = |left_out| {
                     let changes =

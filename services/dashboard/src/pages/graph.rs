@@ -44,8 +44,8 @@ impl<'a> Graph<'a> {
         tasks.iter().for_each(|task| {
             task.after.iter().for_each(|need| later.entry(need).or_default().push(task))
         });
-        let (mut stage, mut stages) =
-            (Vec::from_iter(tasks.into_iter().filter(|task| task.after.is_empty())), Vec::new());
+        let mut stage = Vec::from_iter(tasks.into_iter().filter(|task| task.after.is_empty()));
+        let mut stages = Vec::new();
         while !stage.is_empty() {
             let is_free = |task: &&Task| {
                 waits.get_mut(task.id.as_str()).is_some_and(|left| {
@@ -72,7 +72,8 @@ impl<'a> Graph<'a> {
             .map(Vec::len)
             .max()
             .filter(|rows| self.stages.len().max(*rows) <= MAX_DRAWN)?;
-        let (height, mut nodes) = (rows * ROW, Vec::new());
+        let height = rows * ROW;
+        let mut nodes = Vec::new();
         for (column, stage) in self.stages.iter().enumerate() {
             let top = (rows - stage.len()) / 2 * ROW + (ROW - HEIGHT) / 2;
             nodes.extend(
@@ -82,7 +83,8 @@ impl<'a> Graph<'a> {
                     .map(|(row, task)| (*task, LEFT + column * COLUMN, top + row * ROW)),
             );
         }
-        let (mut edges, end) = (Vec::new(), LEFT + self.stages.len() * COLUMN);
+        let mut edges = Vec::new();
+        let end = LEFT + self.stages.len() * COLUMN;
         let mut join = |(from_x, from_y): (usize, usize), (x, y): (usize, usize)| {
             let bend = |x: usize, from_y, y| {
                 format!("C{0} {from_y} {0} {y} {1} {y}", x + GAP / 2, x + GAP)

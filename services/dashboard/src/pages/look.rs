@@ -55,7 +55,7 @@ pub fn of_task(run: &Run, task: &Task) -> Mark {
 pub struct Prose(Vec<String>);
 
 pub fn prose(message: &str) -> Prose {
-    let text = super::sentence(&message);
+    let text = crate::html::sentence(&message);
     // Further lines are a command's output, whose backticks are its own.
     let is_paired = !text.contains('\n') && text.matches('`').count().is_multiple_of(2);
     Prose(if is_paired { text.split('`').map(str::to_owned).collect() } else { vec![text] })

@@ -4,6 +4,7 @@ mod attention;
 mod diff;
 mod graph;
 pub mod inbox;
+mod live;
 mod look;
 pub mod memory;
 mod paging;
@@ -13,18 +14,17 @@ pub mod task;
 mod timeline;
 mod transcript;
 
-use std::fmt::Display;
-
 use askama::Template;
 use axum::http::StatusCode;
 use axum::http::header::{self, HeaderMap};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::Response;
 use withy_client::ClientError;
 use withy_client::view::upkeep::Notices;
 use withy_client::view::{Run, RunStatus};
 
 use crate::access::{self, Visitor};
-use crate::{guard, live};
+use crate::guard;
+use crate::html::{sentence, whole};
 
 pub trait Page: Send + 'static {
     /// `all` is every run that the visitor may see, without its tasks.
@@ -125,19 +125,4 @@ pub async fn missing(_: Visitor) -> Response {
         StatusCode::NOT_FOUND,
         &Problem { title: "Not found", text: "There is no such page.".to_owned(), may_pass: false },
     )
-}
-
-pub fn whole(status: StatusCode, page: &impl Template) -> Response {
-    (status, Html(page.to_string())).into_response()
-}
-
-/// withy's errors and reasons are clauses.
-pub fn sentence(clause: &impl Display) -> String {
-    let text = withy_client::clean::clean(&clause.to_string());
-    let mut letters = text.trim().chars();
-    let stop =
-        if text.trim().contains('\n') || text.trim().ends_with(['.', '?']) { "" } else { "." };
-    letters.next().map_or_else(String::new, |first| {
-        format!("{}{}{stop}", first.to_uppercase(), letters.as_str())
-    })
 }

@@ -74,7 +74,8 @@ pub async fn show(
 impl Page for RunPage {
     async fn draw(&mut self, visitor: &Visitor, _: &Listing) -> Result<Drawn, ClientError> {
         let detail = visitor.client.run_detail(visitor.repository(), &self.id).await?;
-        let (run, shows_changes) = (&detail.run, self.choice.tab == "changes");
+        let run = &detail.run;
+        let shows_changes = self.choice.tab == "changes";
         let content = match shows_changes {
             true => {
                 self.diff
@@ -103,7 +104,8 @@ impl Page for RunPage {
 
 impl<'a> Overview<'a> {
     fn new(detail: &'a RunDetail, Choice { only, page, .. }: &'a Choice) -> Self {
-        let (run, mut states) = (&detail.run, BTreeMap::new());
+        let run = &detail.run;
+        let mut states = BTreeMap::new();
         run.tasks
             .iter()
             .for_each(|task| *states.entry(look::of_task(run, task).word).or_default() += 1);
@@ -138,7 +140,7 @@ impl<'a> Overview<'a> {
     /// The tasks whose work the check has now, if it is running.
     fn in_check(&self) -> Option<&'a [String]> {
         let open =
-            self.detail.stints.iter().find(|stint| stint.is_check && stint.ended.is_none())?;
+            self.detail.leases.iter().find(|lease| lease.is_check && lease.ended.is_none())?;
         Some(&open.tasks)
     }
 

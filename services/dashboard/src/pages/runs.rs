@@ -48,8 +48,8 @@ impl Page for Runs {
             .into_iter()
             .enumerate()
             .partition(|(place, matter)| *place < SHOWN_MATTERS || matter.is_plan());
-        let (matters, more_matters) =
-            (matters.into_iter().map(|(_, matter)| matter).collect(), more.len());
+        let matters = matters.into_iter().map(|(_, matter)| matter).collect();
+        let more_matters = more.len();
         let mut runs = Vec::from_iter(&all.runs);
         runs.sort_by_key(|run| run.status.has_ended());
         let (runs, paging) = paging::cut(runs, self.page, "/?".to_owned());

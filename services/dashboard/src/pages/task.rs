@@ -66,7 +66,8 @@ pub async fn show(
 
 impl Page for TaskPage {
     async fn draw(&mut self, visitor: &Visitor, _: &Listing) -> Result<Drawn, ClientError> {
-        let (client, run) = (&visitor.client, visitor.run(&self.run).await?);
+        let client = &visitor.client;
+        let run = visitor.run(&self.run).await?;
         let known = self.transcript.as_ref().map(|known| known.bytes);
         let detail = client.task_detail(&run, &self.task, self.choice.from, known).await?;
         if let Some(excerpt) = detail.excerpt {

@@ -7,20 +7,20 @@ use std::time::Duration;
 use askama::Template;
 use jiff::Timestamp;
 use withy_client::view::between;
-use withy_client::view::detail::{RunDetail, Stint};
+use withy_client::view::detail::{Lease, RunDetail};
 use withy_client::words;
 
 /// One row has room for no more.
 const MAX_BARS: usize = 300;
 /// A longer time with no job, such as a pause, is drawn as this long.
 const MAX_GAP: Duration = Duration::from_secs(1);
-/// In percent. A short stint must still be seen.
+/// In percent. A short lease must still be seen.
 const LEAST_WIDTH: f64 = 0.8;
 
 pub struct Timeline<'a> {
     pub length: Duration,
     /// By task, and the checks under `None`.
-    stints: HashMap<Option<&'a str>, Vec<(&'a Stint, Range<Duration>)>>,
+    leases: HashMap<Option<&'a str>, Vec<(&'a Lease, Range<Duration>)>>,
 }
 
 #[derive(Template)]
@@ -35,21 +35,25 @@ struct Bar {
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(RunDetail { run, stints, .. }: &'a RunDetail) -> Self {
-        let (mut rows, mut stints) = (HashMap::<_, Vec<_>>::new(), Vec::from_iter(stints));
-        stints.sort_by_key(|stint| stint.began);
-        let (mut latest, mut skipped, now) = (run.started, Duration::ZERO, Timestamp::now());
+    pub fn new(RunDetail { run, leases, .. }: &'a RunDetail) -> Self {
+        let mut rows = HashMap::<_, Vec<_>>::new();
+        let mut leases = Vec::from_iter(leases);
+        leases.sort_by_key(|lease| lease.began);
+        let now = Timestamp::now();
+        let mut latest = run.started;
+        let mut skipped = Duration::ZERO;
         let mut length = Duration::from_millis(1);
-        for stint in stints {
-            skipped += between(latest, stint.began).saturating_sub(MAX_GAP);
-            let [from, to] = [stint.began, stint.ended.unwrap_or(now)]
+        for lease in leases {
+            skipped += between(latest, lease.began).saturating_sub(MAX_GAP);
+            let [from, to] = [lease.began, lease.ended.unwrap_or(now)]
                 .map(|time| between(run.started, time).saturating_sub(skipped));
-            (latest, length) = (latest.max(stint.ended.unwrap_or(now)), length.max(to));
-            rows.entry(stint.tasks.first().map(String::as_str).filter(|_| !stint.is_check))
+            latest = latest.max(lease.ended.unwrap_or(now));
+            length = length.max(to);
+            rows.entry(lease.tasks.first().map(String::as_str).filter(|_| !lease.is_check))
                 .or_default()
-                .push((stint, from..to));
+                .push((lease, from..to));
         }
-        Self { length, stints: rows }
+        Self { length, leases: rows }
     }
 
     pub fn of_task(&self, id: &'a str) -> Bars {
@@ -61,32 +65,31 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn checks(&self) -> usize {
-        self.stints.get(&None).map_or(0, Vec::len)
+        self.leases.get(&None).map_or(0, Vec::len)
     }
 
     fn row(&self, key: Option<&'a str>) -> Bars {
-        let stints = self.stints.get(&key).map_or(&[][..], Vec::as_slice);
+        let leases = self.leases.get(&key).map_or(&[][..], Vec::as_slice);
         Bars(
-            stints[stints.len().saturating_sub(MAX_BARS)..]
+            leases[leases.len().saturating_sub(MAX_BARS)..]
                 .iter()
-                .map(|(stint, span)| self.bar(stint, span))
+                .map(|(lease, span)| self.bar(lease, span))
                 .collect(),
         )
     }
 
-    fn bar(&self, stint: &Stint, span: &Range<Duration>) -> Bar {
-        let (length, share) = (span.end.saturating_sub(span.start), |part: Duration| {
-            100.0 * part.div_duration_f64(self.length)
-        });
-        let (tone, outcome) = match (stint.has_succeeded, stint.ended) {
-            (Some(true), _) => ("good", if stint.is_check { "passed" } else { "finished" }),
+    fn bar(&self, lease: &Lease, span: &Range<Duration>) -> Bar {
+        let length = span.end.saturating_sub(span.start);
+        let share = |part: Duration| 100.0 * part.div_duration_f64(self.length);
+        let (tone, outcome) = match (lease.has_succeeded, lease.ended) {
+            (Some(true), _) => ("good", if lease.is_check { "passed" } else { "finished" }),
             (Some(false), _) => ("bad", "failed"),
             (None, Some(_)) => ("idle", "stopped"),
             (None, None) => ("busy", "running"),
         };
-        let what = match (stint.is_check, stint.tasks.is_empty()) {
+        let what = match (lease.is_check, lease.tasks.is_empty()) {
             (true, true) => "Check of the base".to_owned(),
-            (true, false) => format!("Check of {}", words::list(&stint.tasks, 5)),
+            (true, false) => format!("Check of {}", words::list(&lease.tasks, 5)),
             (false, _) => "Attempt".to_owned(),
         };
         let width = share(length).clamp(LEAST_WIDTH, 100.0);

@@ -4,7 +4,7 @@ use withy_proto::v1;
 
 use super::{ANSWER_LIMIT, Chunks, Client, ClientError, GIT_LIMIT, answer};
 use crate::view::Run;
-use crate::view::detail::{Excerpt, RunDetail, TaskDetail};
+use crate::view::detail::{RunDetail, TaskDetail};
 
 impl Client {
     /// With no `repository`, the run is looked for in all.
@@ -33,9 +33,7 @@ impl Client {
         Ok(TaskDetail {
             planned: planned.ok_or(ClientError::Unreadable { what: "a task" })?,
             snapshot,
-            excerpt: excerpt.map(|v1::Excerpt { bytes, total, first, entries, landmarks }| {
-                Excerpt { bytes, total, first, entries, landmarks }
-            }),
+            excerpt,
         })
     }
 

@@ -77,13 +77,16 @@ impl Client {
     /// their files and the user's trust in them came with that base.
     pub async fn start_like(&self, like: &Run, plan: &Plan) -> Result<Run, ClientError> {
         let spec = answer(ANSWER_LIMIT, self.api().get_spec(v1::RunName::from(like))).await?;
-        let (id, mut plan) = (super::new_id(), v1::Plan::from(plan));
+        let id = super::new_id();
+        let mut plan = v1::Plan::from(plan);
         if let Some((settings, earlier)) =
             plan.settings.as_mut().zip(spec.plan.and_then(|it| it.settings))
         {
             (settings.hooks, settings.tools) = (earlier.hooks, earlier.tools);
         }
-        let (branch, uncommitted, warnings) = (format!("withy/{id}"), Vec::new(), Vec::new());
+        let branch = format!("withy/{id}");
+        let uncommitted = Vec::new();
+        let warnings = Vec::new();
         let spec = v1::RunSpec {
             id,
             plan: Some(plan),

@@ -3,12 +3,9 @@
 use std::time::Duration;
 
 use withy_proto::v1;
-use withy_proto::v1::change_memory_request::Change as Wire;
 
 use super::{ANSWER_LIMIT, Client, ClientError, GIT_LIMIT, answer};
-use crate::view::upkeep::{
-    Alert, Archived, Change, Changed, Listing, Merge, Note, Notices, StatsRow,
-};
+use crate::view::upkeep::{Alert, Change, Changed, Listing, Notices, StatsRow};
 use crate::view::{RedCheck, Trial};
 use crate::wire;
 
@@ -25,13 +22,7 @@ impl Client {
             query: query.to_owned(),
             commit,
         };
-        let v1::MemoryListing { notes, reports, folder, wants_dream } =
-            answer(ANSWER_LIMIT, self.api().get_memory(request)).await?;
-        let reports = reports
-            .into_iter()
-            .map(|v1::Archived { name, text }| Archived { name, text })
-            .collect();
-        Ok(Listing { notes: notes.into_iter().map(note).collect(), reports, folder, wants_dream })
+        answer(ANSWER_LIMIT, self.api().get_memory(request)).await
     }
 
     pub async fn change_memory(
@@ -39,25 +30,9 @@ impl Client {
         repository: &str,
         change: Change,
     ) -> Result<Changed, ClientError> {
-        let change = match change {
-            Change::Pin(text) => Wire::Pin(text),
-            Change::Keep(id) => Wire::Keep(id),
-            Change::Forget(id) => Wire::Forget(id),
-            Change::Dream { merges, commit } => Wire::Dream(v1::Dream {
-                has_model: merges.is_some(),
-                merges: merges
-                    .into_iter()
-                    .flatten()
-                    .map(|Merge { ids, text }| v1::Merge { ids, text })
-                    .collect(),
-                commit,
-            }),
-            Change::Undo => Wire::Undo(true),
-        };
         let request =
             v1::ChangeMemoryRequest { repository: repository.to_owned(), change: Some(change) };
-        let changed = answer(ANSWER_LIMIT, self.api().change_memory(request)).await?;
-        Ok(Changed { note: changed.note.map(note), counts: changed.counts })
+        answer(ANSWER_LIMIT, self.api().change_memory(request)).await
     }
 
     /// Runs `command` on a spec's base, as if it were the check.
@@ -100,7 +75,7 @@ impl Client {
 
     pub async fn notices(&self, repository: &str) -> Result<Notices, ClientError> {
         let request = v1::ListRunsRequest { repository: repository.to_owned() };
-        answer(ANSWER_LIMIT, self.api().list_notices(request)).await.map(notices)
+        answer(ANSWER_LIMIT, self.api().list_notices(request)).await
     }
 
     /// `found` is what the caller has seen itself. It gives that and what the coordinator finds.
@@ -110,23 +85,12 @@ impl Client {
         found: &[Alert],
         valid: Duration,
     ) -> Result<Vec<Alert>, ClientError> {
-        let alerts = found
-            .iter()
-            .cloned()
-            .map(|Alert { subject, text }| v1::Alert { subject, text })
-            .collect();
-        Ok(notices(
-            answer(
-                ANSWER_LIMIT,
-                self.api().check_health(v1::CheckHealthRequest {
-                    alerts,
-                    reporter: reporter.to_owned(),
-                    valid_ms: valid.as_millis() as u64,
-                }),
-            )
-            .await?,
-        )
-        .alerts)
+        let request = v1::CheckHealthRequest {
+            alerts: found.to_vec(),
+            reporter: reporter.to_owned(),
+            valid_ms: valid.as_millis() as u64,
+        };
+        Ok(answer(ANSWER_LIMIT, self.api().check_health(request)).await?.alerts)
     }
 
     /// Gives the number of runs too.
@@ -141,27 +105,5 @@ impl Client {
             StatsRow { role, model, tasks, landed, first_try, repairs, usage: wire::usage(usage) }
         };
         Ok((rows.into_iter().map(row).collect(), runs))
-    }
-}
-
-fn notices(v1::Notices { alerts, notes }: v1::Notices) -> Notices {
-    let alerts =
-        alerts.into_iter().map(|v1::Alert { subject, text }| Alert { subject, text }).collect();
-    Notices { alerts, notes: notes.into_iter().map(note).collect() }
-}
-
-fn note(
-    v1::Note { id, text, tier, topic, score, source, is_stale, is_in_index, repository }: v1::Note,
-) -> Note {
-    Note {
-        id,
-        text,
-        tier,
-        topic,
-        score,
-        source: Some(source).filter(|it| !it.is_empty()),
-        is_stale,
-        is_in_index,
-        repository,
     }
 }

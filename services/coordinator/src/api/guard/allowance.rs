@@ -67,7 +67,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_is_cut_off_for_its_own_token_alone_and_time_refills_it() {
-        let (allowances, ada) = (Allowances::default(), client("ada"));
+        let allowances = Allowances::default();
+        let ada = client("ada");
         let admitted = || (0..1000).filter(|_| allowances.open_call(&ada).is_ok()).count();
         assert_eq!(admitted(), 250);
         assert!(allowances.open_call(&client("bob")).is_ok());
@@ -77,7 +78,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_call_that_ends_makes_room_for_another() {
-        let (allowances, ada) = (Allowances::default(), client("ada"));
+        let allowances = Allowances::default();
+        let ada = client("ada");
         let mut open: Vec<_> = (0..100).map(|_| allowances.open_call(&ada).unwrap()).collect();
         assert!(allowances.open_call(&ada).unwrap_err().message().contains("100 calls open"));
         open.pop();

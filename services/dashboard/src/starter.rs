@@ -1,4 +1,4 @@
-//! Starts runs on a team's server, where there is no checkout to read settings from.
+//! How the dashboard starts and resumes runs.
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -7,8 +7,25 @@ use withy_client::{Attachment, Client};
 use withy_config::{Flags, Goal, Sources};
 use withy_run::{Approver, Budget, Planning};
 
-use crate::Starter;
+/// Starts and resumes runs, and leaves them detached. An error is a sentence for the user.
+pub trait Starter: Send + Sync {
+    /// Gives the new run's id. `like` is the run whose repository and settings it takes, where there is no checkout.
+    fn start<'a>(
+        &'a self,
+        client: &'a Client,
+        goal: String,
+        like: &'a str,
+    ) -> BoxFuture<'a, Result<String, String>>;
 
+    fn resume<'a>(
+        &'a self,
+        client: &'a Client,
+        run: &'a Run,
+        budget: Budget,
+    ) -> BoxFuture<'a, Result<(), String>>;
+}
+
+/// Starts runs on a team's server, where there is no checkout to read settings from.
 pub struct Hosted;
 
 impl Starter for Hosted {

@@ -10,8 +10,9 @@ use futures::{future, stream};
 use tokio::time::{sleep, timeout};
 use withy_client::{ClientError, Updates};
 
+use super::Page;
 use crate::access::Visitor;
-use crate::pages::{self, Page};
+use crate::html::sentence;
 
 const PACE: Duration = Duration::from_secs(1);
 const PACE_OF_A_RUNNING_RUN: Duration = Duration::from_millis(400);
@@ -55,7 +56,7 @@ impl<P: Page> Feed<P> {
                     return None;
                 }
                 Err(ClientError::NotFound(_)) => ("gone", String::new()),
-                Err(error) => ("trouble", pages::sentence(&error)),
+                Err(error) => ("trouble", sentence(&error)),
             };
             if self.sent.as_ref() != Some(&event) {
                 return Some(self.sent.insert(event).clone());
@@ -64,7 +65,7 @@ impl<P: Page> Feed<P> {
     }
 
     async fn draw(&mut self) -> Result<String, ClientError> {
-        let (html, running) = pages::draw(&mut self.page, &self.visitor).await?;
+        let (html, running) = super::draw(&mut self.page, &self.visitor).await?;
         self.attendance.retain(|id, _| running.iter().any(|run| run.id == *id));
         for run in running.iter().take(MAX_ATTENDED) {
             if !self.attendance.contains_key(&run.id) {
