@@ -2,7 +2,9 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use withy_model::{Cause, Format, Meter, Reply, Usage};
+use withy_model::{Cause, Format, Meter};
+use withy_run::Tokens;
+use withy_run::transcript::Reply;
 
 fuzz_target!(|body: &[u8]| check(body));
 
@@ -21,7 +23,7 @@ fn read(format: Format, body: &[u8], size: usize) -> Result<Reply, (Cause, Strin
     withy_model::fuzz::read(format, body.chunks(size)).map_err(|fault| (fault.cause, fault.text))
 }
 
-fn meter(format: Format, body: &[u8], size: usize) -> (bool, bool, Usage) {
+fn meter(format: Format, body: &[u8], size: usize) -> (bool, bool, Tokens) {
     let mut meter = Meter::new(format);
     body.chunks(size).for_each(|piece| meter.feed(piece));
     (meter.is_done(), meter.is_overloaded(), meter.finish(1))

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use tokio::fs::{self, File};
 use tokio::io::AsyncWriteExt;
-use withy_agent::TranscriptError;
 use withy_policy::Redactor;
+use withy_run::transcript::TranscriptError;
 
 pub struct Transcript {
     file: File,
@@ -53,7 +53,9 @@ impl Transcript {
 /// Cuts a transcript before its first line that can't be read, if it has one, and gives where the whole of it is kept.
 pub async fn mend(path: &Path) -> io::Result<Option<PathBuf>> {
     let stored = read(path).await?;
-    let Err(TranscriptError::Damaged { line, .. }) = withy_agent::Transcript::parse(&stored) else {
+    let Err(TranscriptError::Damaged { line, .. }) =
+        withy_run::transcript::Transcript::parse(&stored)
+    else {
         return Ok(None);
     };
     let kept =
@@ -67,7 +69,7 @@ pub async fn mend(path: &Path) -> io::Result<Option<PathBuf>> {
 
 /// Says so if a later withy wrote the transcript.
 pub async fn is_newer(path: &Path) -> Option<String> {
-    let error = withy_agent::Transcript::parse(&read(path).await.ok()?).err()?;
+    let error = withy_run::transcript::Transcript::parse(&read(path).await.ok()?).err()?;
     matches!(error, TranscriptError::Newer { .. }).then(|| error.to_string())
 }
 

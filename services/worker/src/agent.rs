@@ -5,11 +5,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use withy_agent::{Agent, Ending, Entry, Limits, Transcript};
+use withy_agent::{Agent, Ending, Limits};
 use withy_git::{IncludedFile, Submodule};
 use withy_model::{Roots, client_builder};
+use withy_run::transcript::{Entry, Finish, Transcript};
 use withy_run::{Scope, Task};
-use withy_tools::{Duty, Finish, MayWrite, Toolbox, Variables, Watch, Web, Workspace};
+use withy_tools::{Duty, MayWrite, Toolbox, Variables, Watch, Web, Workspace};
 
 use crate::environment::Environment;
 use crate::instructions::Instructions;

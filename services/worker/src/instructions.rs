@@ -6,11 +6,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use withy_agent::{Entry, Instruction, Transcript};
 use withy_config::{InstructionFiles, InstructionLoader};
 use withy_git::{CommitFiles, UserRepository};
 use withy_policy::Places;
 use withy_run::Scope;
+use withy_run::transcript::{Entry, Instruction, Transcript};
 use withy_system::blocking;
 use withy_tools::RunLink;
 

@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use withy_agent::{Asked, Report, Transcript};
+use withy_agent::Report;
 use withy_git::{Changes, IncludedFile, ObjectId, Profile};
 use withy_model::Model;
 use withy_outside::Route;
 use withy_policy::Places;
+use withy_run::transcript::{Asked, Transcript};
 use withy_run::{Settings, Task};
 use withy_telemetry::TraceParent;
 use withy_tools::Kit;

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use withy_agent::{Entry, Instruction, Link, Report};
+use withy_agent::{Link, Report};
 use withy_git::GitError;
-use withy_tools::{Todo, TodoStatus};
+use withy_run::transcript::{Entry, Instruction, Todo, TodoStatus};
 
 use crate::WorkerError;
 use crate::instructions::Instructions;

@@ -1,6 +1,6 @@
 //! Keeps an agent's transcript and its files in step, even if the worktree is lost.
 
-use withy_agent::Transcript;
+use withy_run::transcript::Transcript;
 
 use crate::job::Attempt;
 use crate::site::Site;
@@ -14,9 +14,10 @@ pub async fn reconcile(site: &mut Site<'_>, attempt: &Attempt) -> Result<Transcr
     if site.worktree.is_vouched_for() || agent::opening(attempt).is_some() {
         return Ok(transcript);
     }
-    let added = transcript.roll_back(site.job.snapshot_entries);
-    for entry in added {
+    let added = withy_agent::roll_back(transcript.entries(), site.job.snapshot_entries);
+    for entry in &added {
         site.stream.store_entry(entry).await?;
+        transcript.push(entry.clone());
     }
     if !added.is_empty() {
         let task = &attempt.task.id;

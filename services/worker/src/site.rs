@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use withy_agent::Entry;
 use withy_git::Worktree;
 use withy_policy::Places;
+use withy_run::transcript::Entry;
 use withy_sandbox::{Command, End, Output, Sandbox, SandboxError};
 use withy_telemetry::{Span, names};
 

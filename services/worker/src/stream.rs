@@ -8,12 +8,12 @@ use futures::TryStreamExt;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::Streaming;
-use withy_agent::Entry;
 use withy_git::{GitError, Holdings, ObjectId, Spool};
-use withy_model::Usage;
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, v1};
+use withy_run::Tokens;
+use withy_run::transcript::Entry;
 use withy_system::timeout;
 use withy_telemetry::{Recorder, names};
 
@@ -194,7 +194,7 @@ impl Stream {
         &mut self,
         model: String,
         calls: u32,
-        usage: Usage,
+        usage: Tokens,
     ) -> Result<(), WorkerError> {
         let tokens = Some(v1::Tokens {
             input: usage.input_tokens,

@@ -4,13 +4,13 @@ use std::error::Error;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use withy_agent::{Entry, Transcript};
 use withy_git::{Changes, GitError, Profile};
 use withy_model::{CallLimits, Endpoint, EndpointError, Model, Script};
 use withy_outside::Route;
 use withy_proto::v1;
 use withy_run::{ModelName, Task};
 
+use withy_run::transcript::{Entry, Transcript};
 use withy_tools::{Delegate, Kit};
 
 use crate::job::{Attempt, Check, Gateway, Job, JobResult, Questions, Red, Repair, Work};

@@ -4,9 +4,8 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use withy_model::{Message, Reply};
-
-use crate::meant;
+use withy_model::Message;
+use withy_run::transcript::{Reply, ToolCall};
 
 const NAME: &str = "transcript.txt";
 
@@ -57,7 +56,7 @@ pub(crate) fn parts(message: &Message) -> Vec<String> {
 fn said(reply: &Reply) -> String {
     let calls = reply
         .calls()
-        .map(meant)
+        .map(ToolCall::resolved)
         .map(|call| format!("{}: {} {}", call.id, call.name, call.arguments));
     let lines: Vec<_> =
         std::iter::once(reply.text()).chain(calls).filter(|it| !it.is_empty()).collect();

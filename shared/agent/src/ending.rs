@@ -1,8 +1,6 @@
 //! How an agent's work ends.
 
-use withy_tools::Finish;
-
-use crate::Asked;
+use withy_run::transcript::{Asked, Finish};
 
 /// Why the agent stopped. `last_text` is the last thing that it said since its latest opening, and
 /// is empty if it said nothing.

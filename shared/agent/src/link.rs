@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use withy_tools::Todo;
-
-use crate::{Entry, Instruction};
+use withy_run::transcript::{Entry, Instruction, Todo};
 
 /// What came of a question. An error is for the agent to read too.
 pub type Report = Result<String, String>;

@@ -1,8 +1,8 @@
 //! Everything that the loop itself says to the model.
 
-use withy_tools::{Duty, Todo, TodoStatus};
+use withy_run::transcript::{Instruction, Todo, TodoStatus};
+use withy_tools::Duty;
 
-use crate::Instruction;
 use crate::state::Reminder;
 
 /// It holds no path or id, so that every agent's requests begin alike and share a provider's cache.

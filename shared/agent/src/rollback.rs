@@ -1,23 +1,23 @@
 //! What an agent is told when its files have gone back to an earlier point of its transcript.
 
-use withy_model::{ToolCall, ToolResult};
+use withy_run::transcript::{Entry, ToolCall, ToolResult};
 
-use crate::{Entry, call};
+use crate::call;
 
 const MAX_LISTED: usize = 100;
 
 const CALL_LOST: &str = "The agent was interrupted during this turn, and its worktree was lost. \
     This call may have run, but nothing that it did to your files is there.";
 
-/// The entries to add if the files reflect only the first `kept`. There are none if nothing is missing.
-pub(crate) fn entries(entries: &[Entry], kept: usize) -> Vec<Entry> {
+/// The entries to add if the files reflect only the first `kept`. There are none if no later call could have changed one.
+pub fn roll_back(entries: &[Entry], kept: usize) -> Vec<Entry> {
     // An opening begins from stored files, and an earlier rollback has told of what came before it.
     let is_start = |entry: &Entry| {
         matches!(entry, Entry::Brief { .. } | Entry::Opening { .. } | Entry::Rollback { .. })
     };
     let from = kept.max(entries.iter().rposition(is_start).unwrap_or(0));
     let lost: Vec<_> = (entries.iter().skip(from).flat_map(calls))
-        .map(call::meant)
+        .map(ToolCall::resolved)
         .filter(call::may_write)
         .collect();
     if lost.is_empty() {

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::Value;
-use withy_model::{ToolCall, ToolResult};
+use withy_policy::ToolName;
+use withy_run::transcript::{ToolCall, ToolResult};
 
 use crate::{call, prompt};
 
@@ -50,7 +51,8 @@ impl Rut {
         for (call, result) in made {
             self.failures = if result.is_error { self.failures.again() } else { Count::default() };
             let digest = digest(call, result);
-            let times = self.count(digest, call::may_write(call) || call.name == "BashOutput");
+            let times = self
+                .count(digest, call::may_write(call) || call.name == ToolName::BashOutput.as_str());
             repeated = repeated.filter(|(.., most)| *most > times).or(Some((call, digest, times)));
         }
         let (call, digest, _) = repeated?;

@@ -1,7 +1,8 @@
 //! What the agent puts on its spans. Content takes the shape of the GenAI conventions.
 
 use serde_json::{Value, json};
-use withy_model::{Message, Reply, Stop, Summary, ToolCall, ToolResult};
+use withy_model::Message;
+use withy_run::transcript::{Reply, Stop, Summary, ToolCall, ToolResult};
 use withy_telemetry::{ReplyFacts, Span, names};
 
 /// A span's content is bounded, so it gets only the new messages. Earlier spans have the rest.

@@ -1,11 +1,9 @@
 //! What the agent does next, as a pure function of its transcript's entries.
 
-use withy_model::{Reply, Stop, ToolCall, ToolResult};
-use withy_tools::Finish;
+use withy_run::transcript::{Asked, Claim, Entry, Finish, Reply, Stop, ToolCall, ToolResult};
 
 use crate::ending::{Abort, Ending};
 use crate::rut::{Rut, Verdict};
-use crate::{Asked, Claim, Entry, meant};
 
 /// Replies in a row that may call nothing and be answered with a reminder.
 const REMINDERS: u32 = 2;
@@ -122,7 +120,7 @@ impl State {
                 self.round.rut = Rut::default();
             }
             Entry::Reply(reply) => {
-                self.unanswered = reply.calls().map(meant).collect();
+                self.unanswered = reply.calls().map(ToolCall::resolved).collect();
                 self.replies += 1;
                 self.round.count(reply);
             }

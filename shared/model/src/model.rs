@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
+use withy_run::transcript::Reply;
+
 use crate::remote::Remote;
+use crate::reply::make_ids_unique;
 use crate::script::Part;
-use crate::{CallLimits, Endpoint, ModelError, Reply, Request, Script};
+use crate::wire::bind_thinking;
+use crate::{CallLimits, Endpoint, ModelError, Request, Script};
 
 /// A model that can be asked. Clones share connections and what was learnt about the server.
 #[derive(Clone)]
@@ -58,8 +62,8 @@ impl Model {
             Source::Remote(remote) => remote.ask(request).await?,
             Source::Scripted(part) => part.ask(request).await?,
         };
-        reply.make_ids_unique(request);
-        reply.bind_to(request);
+        make_ids_unique(&mut reply, request);
+        bind_thinking(&mut reply, request);
         Ok(reply)
     }
 

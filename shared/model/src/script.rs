@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
+use withy_run::Tokens;
+use withy_run::transcript::{Block, Reply, ToolCall};
 
 use crate::error::excerpt;
-use crate::reply::Block;
-use crate::{Cause, ModelError, Reply, Request, ToolCall, Usage};
+use crate::reply::tidied;
+use crate::{Cause, ModelError, Request};
 
 /// The replies of every task. Each `[[TASK_ID]]` table is that task's next one.
 #[derive(Clone, Debug)]
@@ -90,7 +92,7 @@ impl Script {
             });
             let blocks = std::iter::once(Block::text(reply.text())).chain(calls).collect();
             // The count decides how much of a result the agent is shown. No script is billed.
-            let usage = Usage { input_tokens: reply.usage.input_tokens, ..Usage::default() };
+            let usage = Tokens { input_tokens: reply.usage.input_tokens, ..Tokens::default() };
             let bare = Reply { blocks, usage, stop: reply.stop.clone(), ..Reply::default() };
             let json = serde_json::to_string(&bare).expect("a reply is plain data");
             let delay = humantime::format_duration(std::mem::take(&mut lag));
@@ -130,14 +132,14 @@ impl Part {
             tokio::time::sleep(step.delay.0).await;
         }
         if let Some(Recorded(reply)) = &step.recorded {
-            return Ok(reply.clone().tidied());
+            return Ok(tidied(reply.clone()));
         }
         let calls = step.calls.iter().map(|call| {
             let arguments = table_to_json(&call.arguments).to_string();
             Block::Call(ToolCall { name: call.tool.clone(), arguments, ..ToolCall::default() })
         });
         let blocks = std::iter::once(Block::text(&step.text)).chain(calls).collect();
-        Ok(Reply { blocks, ..Reply::default() }.tidied())
+        Ok(tidied(Reply { blocks, ..Reply::default() }))
     }
 }
 
@@ -182,7 +184,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{Message, Model, Stop, Usage};
+    use crate::{Message, Model};
+    use withy_run::{Tokens, transcript::Stop};
 
     const SCRIPT: &str = r#"
 [[backend]]
@@ -214,7 +217,7 @@ files = ["a.txt"]
         let first = Model::scripted(&script, "backend").ask(&request).await.unwrap();
         assert_eq!(
             (first.text().as_str(), &first.stop, first.usage),
-            ("Writing.", &Stop::ToolUse, Usage::default())
+            ("Writing.", &Stop::ToolUse, Tokens::default())
         );
         assert_eq!(
             arguments(&first),

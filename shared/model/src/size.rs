@@ -1,7 +1,8 @@
 //! About how many tokens a request is, to judge by its bytes, and how many a model takes.
 
-use crate::reply::Block;
-use crate::{Message, Model, Reply, Request, ToolResult};
+use withy_run::transcript::{Block, ToolResult};
+
+use crate::{Message, Model, Request};
 
 pub const BYTES_PER_TOKEN: usize = 4;
 /// The ids and field names around a block.
@@ -32,28 +33,23 @@ impl Message {
     pub fn tokens(&self) -> usize {
         match self {
             Message::User(text) => block(text),
-            Message::Assistant(reply) => reply.tokens(),
-            Message::Results(results) => results.iter().map(ToolResult::tokens).sum(),
+            Message::Assistant(reply) => reply.blocks.iter().map(part_tokens).sum(),
+            Message::Results(results) => results.iter().map(result_tokens).sum(),
             Message::Summary(summary) if summary.items.is_empty() => block(&summary.text),
             Message::Summary(summary) => summary.items.iter().map(json).sum(),
         }
     }
 }
 
-impl ToolResult {
-    pub fn tokens(&self) -> usize {
-        block(&self.output) + self.images.len() * IMAGE_TOKENS
-    }
+pub fn result_tokens(result: &ToolResult) -> usize {
+    block(&result.output) + result.images.len() * IMAGE_TOKENS
 }
 
-impl Reply {
-    fn tokens(&self) -> usize {
-        let tokens = self.blocks.iter().map(|part| match part {
-            Block::Text { text, .. } => block(text),
-            Block::Call(call) => block(&call.arguments),
-            Block::Opaque { item } => item.values().map(json).sum(),
-        });
-        tokens.sum()
+fn part_tokens(part: &Block) -> usize {
+    match part {
+        Block::Text { text, .. } => block(text),
+        Block::Call(call) => block(&call.arguments),
+        Block::Opaque { item } => item.values().map(json).sum(),
     }
 }
 

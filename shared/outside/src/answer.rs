@@ -1,10 +1,8 @@
 //! What a program is to answer with, in place of a call of `Finish` or `SubmitPlan`.
 
 use serde_json::{Map, Value, json};
+use withy_policy::ToolName;
 use withy_tools::{Duty, Toolbox};
-
-const FINISH: &str = "Finish";
-const SUBMIT_PLAN: &str = "SubmitPlan";
 
 pub(crate) fn schema(tools: &Toolbox, summary_chars: usize) -> Value {
     let (ok, summary) = match tools.duty() {
@@ -30,7 +28,9 @@ pub(crate) fn schema(tools: &Toolbox, summary_chars: usize) -> Value {
         schema["properties"]["subject"] = json!({"type": "string", "description": "Your commit's subject line, in the style of the repository's log."});
         schema["properties"]["notes"] = json!({"type": "array", "items": {"type": "string"}, "description": "In place of Remember: lasting facts about this repository that were hard to find out, or the ids of notes that helped."});
     }
-    if let Some(plan) = tools.specs().into_iter().find(|spec| spec.name == SUBMIT_PLAN) {
+    if let Some(plan) =
+        tools.specs().into_iter().find(|spec| spec.name == ToolName::SubmitPlan.as_str())
+    {
         schema["properties"]["tasks"] = plan.schema["properties"]["tasks"].clone();
         schema["properties"]["tasks"]["items"]["properties"]
             .as_object_mut()
@@ -76,13 +76,13 @@ pub(crate) fn as_call(duty: Duty, mut answer: Value) -> (&'static str, Value) {
         if duty == Duty::Work && answer["subject"].is_string() {
             input["subject"] = answer["subject"].take();
         }
-        return (FINISH, input);
+        return (ToolName::Finish.as_str(), input);
     }
     let mut tasks = answer.get_mut("tasks").map(Value::take).unwrap_or_default();
     for task in tasks.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
         task.retain(|_, value| !value.is_null());
     }
-    (SUBMIT_PLAN, json!({"tasks": tasks}))
+    (ToolName::SubmitPlan.as_str(), json!({"tasks": tasks}))
 }
 
 #[cfg(test)]

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use withy_agent::{Deed, Entry, Instruction};
-use withy_model::Usage;
-use withy_tools::{Duty, keep_ends_in_bytes};
+use withy_run::Tokens;
+use withy_run::excerpt::keep_ends_in_bytes;
+use withy_run::transcript::{Entry, Instruction, OutsideEvent};
+use withy_tools::Duty;
 
 const QUOTED_BYTES: usize = 4_000;
 
@@ -35,7 +36,7 @@ An agent has worked on this before you, and its files are in your worktree. Look
 #[derive(Default)]
 pub(crate) struct Briefing {
     /// The conversation that can be gone on with, and what has been reported as spent in it.
-    pub session: Option<(String, BTreeMap<String, Usage>)>,
+    pub session: Option<(String, BTreeMap<String, Tokens>)>,
     pub last_text: String,
     /// How many of the user's messages have been recorded.
     pub steers: usize,
@@ -65,9 +66,13 @@ impl Briefing {
             Entry::Outside(deed) => {
                 self.has_begun = true;
                 match deed {
-                    Deed::Session { id, spent } => self.session = Some((id.clone(), spent.clone())),
-                    Deed::Said { text } => self.last_text = text.clone(),
-                    Deed::Printed { .. } | Deed::Planned { .. } | Deed::Called { .. } => {}
+                    OutsideEvent::Session { id, spent } => {
+                        self.session = Some((id.clone(), spent.clone()))
+                    }
+                    OutsideEvent::Said { text } => self.last_text = text.clone(),
+                    OutsideEvent::Printed { .. }
+                    | OutsideEvent::Planned { .. }
+                    | OutsideEvent::Called { .. } => {}
                 }
             }
             _ => {}

@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use withy_agent::Deed;
+use withy_run::excerpt::keep_ends_in_bytes;
+use withy_run::transcript::OutsideEvent;
 use withy_telemetry::{Span, TraceParent, names};
-use withy_tools::{Call, Outcome, Permit, Toolbox, keep_ends_in_bytes};
+use withy_tools::{Call, Outcome, Permit, Toolbox};
 
 use crate::dialect::Act;
 
@@ -44,7 +45,7 @@ pub(crate) struct Permitted {
 /// A call that is over.
 #[derive(Default)]
 pub(crate) struct Closed {
-    pub deeds: Vec<Deed>,
+    pub deeds: Vec<OutsideEvent>,
     /// What withy has to say of each act.
     pub outcomes: Vec<Outcome>,
 }
@@ -181,9 +182,9 @@ fn end(span: Span, act: Option<&Act>, output: &str, is_error: bool) {
     }
 }
 
-pub(crate) fn deed(act: &Act, output: &str, is_error: bool) -> Deed {
+pub(crate) fn deed(act: &Act, output: &str, is_error: bool) -> OutsideEvent {
     let kept = |text| keep_ends_in_bytes(text, KEPT_BYTES);
-    Deed::Called {
+    OutsideEvent::Called {
         tool: label(std::slice::from_ref(act)).to_owned(),
         input: kept(act.input.to_string()),
         output: kept(output.to_owned()),

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
-use withy_agent::{Deed, Ending, Entry, Limits, Link, Transcript};
-use withy_model::Usage;
-use withy_run::{AgentKind, ModelName, OutsideAgent};
+use withy_agent::{Ending, Limits, Link};
+use withy_run::excerpt::keep_ends_in_bytes;
+use withy_run::transcript::{Entry, OutsideEvent, Transcript};
+use withy_run::{AgentKind, ModelName, OutsideAgent, Tokens};
 use withy_sandbox::{End as Exit, Output, Sandbox, SandboxError, explain_denial};
 use withy_telemetry::{Span, TraceParent};
-use withy_tools::{Call, Duty, LEAST_ROOM, Outcome, Toolbox, keep_ends_in_bytes};
+use withy_tools::{Call, Duty, LEAST_ROOM, Outcome, Toolbox};
 
 use crate::briefing::{Briefing, join};
 use crate::dialect::{self, Act, Fault, Report, Setup};
@@ -33,7 +34,7 @@ pub trait Host: Link<Error: From<SandboxError> + From<std::io::Error>> {
         &mut self,
         model: String,
         calls: u32,
-        usage: Usage,
+        usage: Tokens,
     ) -> impl Future<Output = Result<(), Self::Error>> + Send;
 }
 
@@ -262,7 +263,7 @@ impl<H: Host> Stay<'_, H> {
         if self.briefing.session.as_ref().is_some_and(|(known, _)| *known == id) {
             return Ok(());
         }
-        self.record(Entry::Outside(Deed::Session { id, spent: BTreeMap::new() })).await
+        self.record(Entry::Outside(OutsideEvent::Session { id, spent: BTreeMap::new() })).await
     }
 
     pub async fn say(&mut self, text: &str) -> Result<(), H::Error> {
@@ -270,7 +271,7 @@ impl<H: Host> Stay<'_, H> {
         if text.is_empty() || text == self.briefing.last_text {
             return Ok(());
         }
-        self.record(Entry::Outside(Deed::Said { text })).await
+        self.record(Entry::Outside(OutsideEvent::Said { text })).await
     }
 
     pub async fn record(&mut self, entry: Entry) -> Result<(), H::Error> {
@@ -287,14 +288,14 @@ impl<H: Host> Stay<'_, H> {
         let ((id, before), mut calls) = (self.briefing.session.clone().unwrap_or_default(), *calls);
         for (model, total) in spent {
             let usage = total.since(before.get(model).copied().unwrap_or_default());
-            if usage != Usage::default() {
+            if usage != Tokens::default() {
                 self.guest.host.spent(model.clone(), std::mem::take(&mut calls), usage).await?;
             }
         }
         if id.is_empty() {
             Ok(())
         } else {
-            self.record(Entry::Outside(Deed::Session { id, spent: spent.clone() })).await
+            self.record(Entry::Outside(OutsideEvent::Session { id, spent: spent.clone() })).await
         }
     }
 
@@ -314,7 +315,7 @@ impl<H: Host> Stay<'_, H> {
             return Ok(());
         }
         let text = keep_ends_in_bytes(text.to_owned(), PRINTED_BYTES);
-        self.record(Entry::Outside(Deed::Printed { text })).await
+        self.record(Entry::Outside(OutsideEvent::Printed { text })).await
     }
 
     fn failed(&self, why: String) -> Ending {

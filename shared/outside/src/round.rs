@@ -10,10 +10,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep, sleep_until};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::CancellationToken;
-use withy_agent::{Deed, Entry};
+use withy_run::transcript::{Entry, OutsideEvent, Todo};
 use withy_sandbox::{Command, Output, Pipes, SandboxError};
 use withy_system::timeout;
-use withy_tools::{Duty, Outcome, Todo};
+use withy_tools::{Duty, Outcome};
 
 use crate::Host;
 use crate::briefing::join;
@@ -175,7 +175,7 @@ impl<H: Host> Round<'_, '_, H> {
                 Event::Todos(todos) if todos == self.todos => {}
                 Event::Todos(todos) => {
                     self.todos = todos.clone();
-                    self.stay.record(Entry::Outside(Deed::Planned { todos })).await?;
+                    self.stay.record(Entry::Outside(OutsideEvent::Planned { todos })).await?;
                 }
                 Event::Began { id, acts } => {
                     self.show(Some(label(&acts)));

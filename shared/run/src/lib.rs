@@ -16,6 +16,7 @@ mod crew;
 mod draft;
 mod duty;
 mod error;
+pub mod excerpt;
 mod file;
 #[cfg(fuzzing)]
 pub mod fuzz;
@@ -45,6 +46,8 @@ mod status;
 mod tests;
 mod text;
 mod tools;
+pub mod transcript;
+mod usage;
 mod wire;
 
 pub use budget::Budget;
@@ -80,3 +83,4 @@ pub use settings::{Services, Settings, label};
 pub use status::{RunStatus, TaskStatus, way_on};
 pub use text::read_text;
 pub use tools::{McpServer, RecordedCall, Search, Skill, StandIn, ToolSettings, expand};
+pub use usage::Tokens;

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use withy_policy::ToolName;
+use withy_policy::tool::Offer;
 
 use crate::error::{PlanError, quote};
 use crate::provider;
 
 const BRAVE_URL: &str = "https://api.search.brave.com";
 const BRAVE_KEY: &str = "BRAVE_API_KEY";
-/// No agent could end its work without these.
-const IRREPLACEABLE: [&str; 3] = ["Finish", "SubmitPlan", "ExitPlanMode"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ToolSettings {
@@ -106,7 +106,9 @@ impl McpServer {
 
 /// Checks the name of a tool that is to be replaced.
 pub(crate) fn replaceable(name: &str) -> Result<String, PlanError> {
-    if IRREPLACEABLE.contains(&name) {
+    let is_needed =
+        |tool: ToolName| tool.facts().offer == Offer::Essential && tool != ToolName::ReadReport;
+    if ToolName::of(name).is_some_and(is_needed) {
         return Err(PlanError::new(
             format!("`{name}` can't be replaced, as no agent could go on without it"),
             "remove this table",

@@ -6,15 +6,14 @@ use std::{
     sync::Arc,
 };
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use withy_policy::Places;
 use withy_run::ToolSettings;
+use withy_run::transcript::{Finish, Image, Seen, Todo};
 use withy_sandbox::Sandbox;
 use withy_telemetry::TraceParent;
 
-use crate::{Hooks, Kit, RunLink, Todo, Web};
+use crate::{Hooks, Kit, RunLink, Web};
 
 /// Where the tools work.
 #[derive(Clone)]
@@ -58,14 +57,6 @@ pub enum Watch {
 /// Decides on a resolved path, relative to the root. The model is told the reason for a refusal.
 pub type MayWrite = Arc<dyn Fn(&Path) -> Result<(), String> + Send + Sync>;
 
-/// A tool, as the model is told of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Spec {
-    pub name: String,
-    pub description: String,
-    pub schema: serde_json::Value,
-}
-
 /// A call, just as the model made it.
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -97,25 +88,10 @@ pub struct Outcome {
     pub delegation: Option<Delegation>,
     /// The agent has stated its plan.
     pub is_plan: bool,
-    pub pictures: Vec<Picture>,
+    pub pictures: Vec<Image>,
     /// The agent's new to-do list.
     pub todos: Option<Vec<Todo>>,
     pub seen: Option<Seen>,
-}
-
-/// An image that is fit to send to a model.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Picture {
-    pub media_type: &'static str,
-    pub base64: String,
-}
-
-/// A file's content as the agent last knew it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seen {
-    /// From the worktree's root.
-    pub file: String,
-    pub digest: u64,
 }
 
 /// A question for a sub-agent.
@@ -134,17 +110,4 @@ impl Outcome {
     pub(crate) fn remark(&mut self, remark: &str) {
         self.output.extend(["\n[", remark, "]"]);
     }
-}
-
-/// An agent's claim about its task.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-pub struct Finish {
-    /// False if you could not do the task.
-    pub ok: bool,
-    /// What you did, and what a person should know. Keep it short.
-    pub summary: String,
-    /// The files that you changed.
-    pub files: Option<Vec<String>>,
-    /// Your commit's subject line, in the style of the repository's log.
-    pub subject: Option<String>,
 }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use withy_policy::{Effect, Places, Request, Rule, Rules, Source, hooks::HookEvent};
+use withy_policy::tool::{Grant, Offer};
+use withy_policy::{Effect, Places, Request, Rule, Rules, Source, ToolName, hooks::HookEvent};
+use withy_run::transcript::ToolSpec;
 
-use crate::{Duty, Kit, Spec, Workspace, error::ToolError, mcp, tool::Definition, tools};
+use crate::{Duty, Kit, Workspace, error::ToolError, mcp, tool::Definition, tools};
 
 pub(crate) struct Catalogue {
     /// Offered, unless a rule hides one.
@@ -13,7 +15,7 @@ pub(crate) struct Catalogue {
     deferred: Vec<Arc<Definition>>,
     /// Those without which the agent could not do its duty.
     essential: Vec<Arc<Definition>>,
-    finders: [Arc<Definition>; 2],
+    finders: Vec<Arc<Definition>>,
     /// The names of the MCP servers of which it may use some tool, each with whether it is on this machine.
     servers: Vec<(String, bool)>,
     kit: Kit,
@@ -21,22 +23,33 @@ pub(crate) struct Catalogue {
 
 impl Catalogue {
     pub(crate) fn new(Workspace { kit, settings, hooks, .. }: &Workspace) -> Catalogue {
-        let shared = |tools: Vec<Definition>| tools.into_iter().map(Arc::new).collect();
-        let mut deferred = tools::deferred(kit, settings);
-        // What guards or replaces Edit must not be got round by a tool that it was not written for.
+        let offered = |offer| -> Vec<Arc<Definition>> {
+            let names = ToolName::ALL.iter().filter(|name| name.facts().offer == offer);
+            names.filter_map(|name| tools::definition(*name, kit, settings)).map(Arc::new).collect()
+        };
+        let mut deferred = offered(Offer::Deferred);
+        // `Recall` alone is not worth the tokens of the two finders.
+        if deferred.iter().all(|tool| tool.spec.name == ToolName::Recall.as_str()) {
+            deferred.clear();
+        }
+        // What guards or replaces a tool must not be got round by another form of it.
         let hooks = hooks.on(&[HookEvent::PreToolUse, HookEvent::PostToolUse]);
         let is_replaced = |tool| settings.stand_ins.contains_key(tool);
-        if hooks.iter().any(|hook| hook.is_for("Edit") && !hook.is_for("MultiEdit"))
-            || is_replaced("Edit") && !is_replaced("MultiEdit")
-        {
-            deferred.retain(|tool| tool.spec.name != "MultiEdit");
+        for name in ToolName::ALL {
+            if let Grant::As(usual) = name.facts().grant
+                && let (usual, form) = (usual.as_str(), name.as_str())
+                && (hooks.iter().any(|hook| hook.is_for(usual) && !hook.is_for(form))
+                    || is_replaced(usual) && !is_replaced(form))
+            {
+                deferred.retain(|tool| tool.spec.name != form);
+            }
         }
         let is_working = kit.duty == Duty::Work;
         let replaced = settings
             .stand_ins
             .keys()
             .filter(|name| is_working && mcp::parts(name).is_some() && is_listed(kit, name));
-        deferred.extend(replaced.map(|name| mcp::definition(name, true)));
+        deferred.extend(replaced.map(|name| Arc::new(mcp::definition(name, true))));
         let is_named = |server: &str| {
             let mut listed = kit.listed.iter().flatten();
             is_listed(kit, &mcp::name(server, ""))
@@ -44,29 +57,29 @@ impl Catalogue {
         };
         let servers = settings.servers.iter().filter(|(name, _)| is_working && is_named(name));
         Catalogue {
-            core: shared(tools::core(kit, settings)),
-            deferred: shared(deferred),
-            essential: shared(tools::essential(kit)),
-            finders: tools::finders().map(Arc::new),
+            core: offered(Offer::Core),
+            deferred,
+            essential: offered(Offer::Essential),
+            finders: offered(Offer::Finder),
             servers: servers.map(|(name, server)| (name.clone(), server.is_local())).collect(),
             kit: kit.clone(),
         }
     }
 
-    pub(crate) fn offered(&self, rules: &Rules) -> Vec<Spec> {
-        let mut specs: Vec<Spec> = shown(&self.core, rules).cloned().collect();
+    pub(crate) fn offered(&self, rules: &Rules) -> Vec<ToolSpec> {
+        let mut specs: Vec<ToolSpec> = shown(&self.core, rules).cloned().collect();
         let servers = self.servers(rules).map(|name| format!("those of the MCP server {name}"));
         let more: Vec<_> = self.deferred(rules).map(|it| it.name.clone()).chain(servers).collect();
         if !more.is_empty() {
-            let [mut search, using] = self.finders.each_ref().map(|it| it.spec.clone());
-            search.description += &format!(" {}.", more.join(", "));
-            specs.extend([search, using]);
+            let search = specs.len();
+            specs.extend(self.finders.iter().map(|tool| tool.spec.clone()));
+            specs[search].description += &format!(" {}.", more.join(", "));
         }
         specs.extend(self.essential.iter().map(|tool| tool.spec.clone()));
         specs
     }
 
-    pub(crate) fn deferred<'a>(&'a self, rules: &'a Rules) -> impl Iterator<Item = &'a Spec> {
+    pub(crate) fn deferred<'a>(&'a self, rules: &'a Rules) -> impl Iterator<Item = &'a ToolSpec> {
         shown(&self.deferred, rules)
     }
 
@@ -97,7 +110,7 @@ impl Catalogue {
     }
 }
 
-fn shown<'a>(tools: &'a [Arc<Definition>], rules: &'a Rules) -> impl Iterator<Item = &'a Spec> {
+fn shown<'a>(tools: &'a [Arc<Definition>], rules: &'a Rules) -> impl Iterator<Item = &'a ToolSpec> {
     tools.iter().map(|tool| &tool.spec).filter(|spec| !rules.hides_tool(&spec.name))
 }
 

@@ -7,38 +7,29 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
+use withy_policy::ToolName;
+use withy_policy::tool::{Access, Mode};
+use withy_run::excerpt::keep_ends;
 
 use crate::{
     Call, Outcome, Record, Toolbox, Verdict, Workspace,
     error::ToolError,
     permission::Permission,
     pipeline::Trail,
-    text,
-    tool::{Context, Flags, Invocation},
-    tools,
+    tool::{Context, Invocation},
 };
 
 /// How much of a result hooks are shown. It is less than the pipeline's own bound, which thus only adds to it.
 const RESULT_CHARS: usize = 16_000;
 
-/// Tools with which an agent only arranges its own work.
-const HARMLESS: [&str; 10] = [
-    "BashOutput",
-    "KillShell",
-    "TaskCreate",
-    "TaskGet",
-    "TaskList",
-    "TaskOutput",
-    "TaskStop",
-    "TaskUpdate",
-    "TodoWrite",
-    "ToolSearch",
-];
+/// Claude Code's tools with which an agent only arranges its own work, beside those that are harmless in withy too.
+const HARMLESS: [&str; 7] =
+    ["TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskStop", "TaskUpdate", "ToolSearch"];
 
 /// Takes the final input of a call that may be made, and the way back for its result.
 pub(crate) type Handover = mpsc::Sender<(Value, oneshot::Sender<Outcome>)>;
 
-/// Leave to make one call. It is audited when it is closed.
+/// Permission to make one call. It is audited when it is closed.
 pub struct Permit {
     /// As the hooks have left it.
     pub input: Value,
@@ -72,7 +63,7 @@ impl Toolbox {
 impl Permit {
     /// Takes the call's result, and gives what withy and the hooks have to add to it, which may be nothing.
     pub async fn close(self, output: String, is_error: bool) -> Outcome {
-        let output = text::keep_ends(output, RESULT_CHARS);
+        let output = keep_ends(output, RESULT_CHARS);
         let _ =
             self.result.send(Outcome { output: output.clone(), is_error, ..Outcome::default() });
         let outcome = self.rest.await;
@@ -86,30 +77,32 @@ pub(crate) fn bind(
     tool: &str,
     input: &Value,
     handover: Handover,
-) -> Result<(Flags, Invocation), ToolError> {
+) -> Result<(Mode, Invocation), ToolError> {
     let (permission, own_name) = class(tool, input);
-    let flags = match &permission {
-        Permission::Write(_) => Flags::WRITES,
-        Permission::Run(_) | Permission::PowerShell(_) => Flags::RUNS,
-        _ => Flags::READS,
+    let mode = match &permission {
+        Permission::Write(_) => Mode::Writes,
+        Permission::Run(_) | Permission::PowerShell(_) => Mode::Runs,
+        _ => Mode::Reads,
     };
     let is_given = match &permission {
         Permission::Harmless => true,
         // Some agents have no other way to read.
         Permission::Run(command) if withy_policy::only_reads(command, &workspace.places) => true,
-        _ => tools::is_given(&workspace.kit, own_name),
+        _ => workspace.kit.has(own_name),
     };
     if !is_given {
         return Err(ToolError::Denied(format!("`{tool}` is not among the tools of your role")));
     }
-    let (input, has_file) = (input.clone(), matches!(tool, "Read" | "Edit" | "Write"));
+    let has_file =
+        matches!(ToolName::of(tool), Some(ToolName::Read | ToolName::Edit | ToolName::Write));
+    let input = input.clone();
     let run = move |context: Context| async move {
         let (result, reported) = oneshot::channel();
         handover.send((input, result)).await.map_err(|_| ToolError::Cancelled)?;
         let read = has_file.then(|| context.target.relative().to_owned());
         Ok(Outcome { read, ..reported.await.map_err(|_| ToolError::Cancelled)? })
     };
-    Ok((flags, Invocation { permission, run: Box::new(|context| Box::pin(run(context))) }))
+    Ok((mode, Invocation { permission, run: Box::new(|context| Box::pin(run(context))) }))
 }
 
 /// What a call asks for, and the tool that a role must list for it. The names and fields are Claude Code's.
@@ -118,20 +111,25 @@ fn class<'a>(tool: &'a str, input: &Value) -> (Permission, &'a str) {
         names.iter().find_map(|name| input[name].as_str()).unwrap_or_default().to_owned()
     };
     let path = || field(&["file_path", "notebook_path", "path"]);
-    match tool {
-        "Read" | "Grep" | "Glob" => (Permission::Read(path()), tool),
-        "Write" | "Edit" | "MultiEdit" => (Permission::Write(path()), tool),
-        "NotebookEdit" => (Permission::Write(path()), "Edit"),
-        "PowerShell" => (Permission::PowerShell(field(&["command"])), "Bash"),
-        _ if input["command"].is_string() => (Permission::Run(field(&["command"])), "Bash"),
-        "WebFetch" => {
+    let known = match tool {
+        "NotebookEdit" => Some(ToolName::Edit),
+        "PowerShell" => return (Permission::PowerShell(field(&["command"])), "Bash"),
+        _ => ToolName::of_alias(tool),
+    };
+    let permission = match known.map(|tool| tool.facts().access) {
+        Some(Access::Read) => Permission::Read(path()),
+        Some(Access::Edit) => Permission::Write(path()),
+        _ if input["command"].is_string() => return (Permission::Run(field(&["command"])), "Bash"),
+        Some(Access::Fetch) => {
             let url = reqwest::Url::parse(&field(&["url"])).ok();
             let host = url.as_ref().and_then(|url| url.host_str()).unwrap_or_default();
-            (Permission::Fetch(host.trim_end_matches('.').to_owned()), tool)
+            Permission::Fetch(host.trim_end_matches('.').to_owned())
         }
-        "Skill" => (Permission::Skill(field(&["skill"])), tool),
-        "Agent" | "Task" => (Permission::Delegate(field(&["subagent_type"])), "Agent"),
-        _ if HARMLESS.contains(&tool) => (Permission::Harmless, tool),
-        _ => (Permission::Other, tool),
-    }
+        Some(Access::Skill) => Permission::Skill(field(&["skill"])),
+        Some(Access::Delegate) => Permission::Delegate(field(&["subagent_type"])),
+        Some(Access::Harmless) => Permission::Harmless,
+        _ if HARMLESS.contains(&tool) => Permission::Harmless,
+        _ => Permission::Other,
+    };
+    (permission, known.map_or(tool, |known| known.as_str()))
 }

@@ -3,8 +3,10 @@
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value};
+use withy_run::excerpt::keep_ends;
+use withy_run::transcript::ToolSpec;
 
-use crate::{Spec, error::ToolError, text};
+use crate::error::ToolError;
 
 /// A complaint quotes the value that it is about, which may be of any length.
 const PROBLEM_CHARS: usize = 300;
@@ -39,7 +41,7 @@ pub(crate) fn typed<T: DeserializeOwned>(arguments: Value) -> Result<T, String> 
         }
     }
     serde_path_to_error::deserialize(Value::Object(fields)).map_err(|error| {
-        let problem = text::keep_ends(error.inner().to_string(), PROBLEM_CHARS);
+        let problem = keep_ends(error.inner().to_string(), PROBLEM_CHARS);
         match error.path().iter().next() {
             Some(_) => format!("`{}`: {problem}", error.path()),
             None => problem,
@@ -59,7 +61,7 @@ pub(crate) fn text_or_number<'de, D: Deserializer<'de>, T: From<String>>(
 }
 
 /// Lists a tool's fields for a model that got them wrong.
-pub(crate) fn fields(spec: &Spec) -> String {
+pub(crate) fn fields(spec: &ToolSpec) -> String {
     let required = spec.schema["required"].as_array();
     let describe = |(name, field): (&String, &Value)| {
         let needed = required.is_some_and(|names| names.iter().any(|other| other == name));

@@ -1,5 +1,7 @@
 //! Which tools one agent has.
 
+use withy_policy::ToolName;
+use withy_policy::tool::{Duties, Grant};
 use withy_run::Duty;
 
 #[derive(Clone, Debug, Default)]
@@ -18,4 +20,23 @@ pub struct Kit {
 pub struct Delegate {
     pub name: String,
     pub description: String,
+}
+
+impl Kit {
+    /// Whether the agent's duty and role let it have a tool. One that withy lacks is for work, and must be listed.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        let facts = ToolName::of(name).map(ToolName::facts);
+        let is_for_duty = match facts.map_or(Duties::Work, |facts| facts.duties) {
+            Duties::All => true,
+            Duties::Work => self.duty == Duty::Work,
+            Duties::Supervisor => self.duty == Duty::Supervisor,
+        };
+        let lists = |name| self.listed.as_ref().is_none_or(|all| all.iter().any(|it| it == name));
+        is_for_duty
+            && match facts.map_or(Grant::Usual, |facts| facts.grant) {
+                Grant::Usual | Grant::IfListed => lists(name),
+                Grant::As(other) | Grant::With(other) => lists(other.as_str()),
+                Grant::Always => true,
+            }
+    }
 }

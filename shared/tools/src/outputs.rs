@@ -7,7 +7,9 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use crate::{Outcome, content, file, permission::Target, text};
+use withy_run::excerpt::keep_ends_in_bytes;
+
+use crate::{Outcome, content, file, permission::Target};
 
 /// The name of their folder.
 pub const OUTPUTS: &str = "outputs";
@@ -46,7 +48,7 @@ impl Outputs {
             }
             Err(error) => format!("The rest could not be saved. {error}"),
         };
-        outcome.output = text::keep_ends_in_bytes(outcome.output, room);
+        outcome.output = keep_ends_in_bytes(outcome.output, room);
         outcome.remark(&remark);
         outcome
     }

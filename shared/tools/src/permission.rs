@@ -6,6 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use withy_policy::tool::Access;
 use withy_policy::{Places, Request};
 
 use crate::{Workspace, error::ToolError, outputs};
@@ -30,7 +31,7 @@ pub(crate) enum Permission {
     },
     /// What only a rule about the whole tool decides.
     Other,
-    /// What needs no leave, though a rule can deny it.
+    /// What needs no approval, though a rule can deny it.
     Harmless,
     /// To ask a sub-agent with this role.
     Delegate(String),
@@ -52,6 +53,22 @@ pub(crate) struct Target {
 }
 
 impl Permission {
+    pub(crate) fn new(access: Access, resource: Option<String>) -> Permission {
+        let named = resource.clone().unwrap_or_default();
+        match access {
+            Access::Read | Access::Diff | Access::Analyse => Permission::Read(named),
+            Access::Edit => Permission::Write(named),
+            Access::Command => Permission::Run(named),
+            Access::Fetch => Permission::Fetch(named),
+            Access::Search => Permission::Other,
+            Access::Skill => Permission::Skill(named),
+            Access::Delegate => Permission::Delegate(named),
+            Access::Harmless => Permission::Harmless,
+            Access::Protocol => Permission::Own,
+            Access::Finish => Permission::Finish { summary: resource },
+        }
+    }
+
     /// The call as rules see it, with the path that the model gave.
     pub(crate) fn request<'a>(&'a self, tool: &'a str) -> Request<'a> {
         match self {

@@ -7,12 +7,14 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use withy_policy::{Places, Rules};
+use withy_policy::tool::Mode;
+use withy_policy::{Places, Rules, ToolName};
+use withy_run::transcript::ToolSpec;
 use withy_sandbox::Sandbox;
 use withy_telemetry::TraceParent;
 
 use crate::{
-    Outcome, Spec,
+    Outcome,
     error::ToolError,
     input,
     permission::{Permission, Target},
@@ -21,39 +23,14 @@ use crate::{
 
 /// A tool is the type of its input, whose fields and their doc comments make the schema.
 pub(crate) trait Tool: DeserializeOwned + JsonSchema + Send + Sync + 'static {
-    const NAME: &str;
     const DESCRIPTION: &str;
-    const FLAGS: Flags;
 
-    /// What must be granted before this call runs.
-    fn permission(&self) -> Permission;
+    /// The path, command, host, skill or role that the call is judged by, as the tool's `Access` says.
+    fn resource(&self) -> Option<String> {
+        None
+    }
 
     fn run(self, context: Context) -> impl Future<Output = Result<Outcome, ToolError>> + Send;
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Flags {
-    /// It may run beside other such calls.
-    pub(crate) concurrent: bool,
-    /// It may change the worktree.
-    pub(crate) destructive: bool,
-    /// It may be stopped halfway.
-    pub(crate) interruptible: bool,
-}
-
-impl Flags {
-    pub(crate) const READS: Flags =
-        Flags { concurrent: true, destructive: false, interruptible: true };
-    pub(crate) const WRITES: Flags =
-        Flags { concurrent: false, destructive: true, interruptible: false };
-    pub(crate) const RUNS: Flags =
-        Flags { concurrent: false, destructive: true, interruptible: true };
-    /// It waits for a person or a process.
-    pub(crate) const WAITS: Flags =
-        Flags { concurrent: false, destructive: false, interruptible: true };
-    /// A message to the run.
-    pub(crate) const SAYS: Flags =
-        Flags { concurrent: false, destructive: false, interruptible: false };
 }
 
 /// What a permitted call has to work with.
@@ -75,8 +52,8 @@ pub(crate) struct Context {
 
 /// A tool with its type erased, so that all can stand in one list.
 pub(crate) struct Definition {
-    pub(crate) spec: Spec,
-    pub(crate) flags: Flags,
+    pub(crate) spec: ToolSpec,
+    pub(crate) mode: Mode,
     pub(crate) bind: Box<dyn Fn(Value) -> Result<Invocation, String> + Send + Sync>,
 }
 
@@ -89,17 +66,18 @@ pub(crate) struct Invocation {
 type Running = BoxFuture<'static, Result<Outcome, ToolError>>;
 
 impl Definition {
-    pub(crate) fn of<T: Tool>() -> Definition {
+    pub(crate) fn of<T: Tool>(name: ToolName) -> Definition {
+        let facts = name.facts();
         Definition {
-            spec: Spec {
-                name: T::NAME.into(),
+            spec: ToolSpec {
+                name: name.as_str().into(),
                 description: T::DESCRIPTION.into(),
                 schema: input::schema::<T>(),
             },
-            flags: T::FLAGS,
-            bind: Box::new(|arguments| {
+            mode: facts.mode,
+            bind: Box::new(move |arguments| {
                 let tool: T = input::typed(arguments)?;
-                let permission = tool.permission();
+                let permission = Permission::new(facts.access, tool.resource());
                 Ok(Invocation { permission, run: Box::new(|context| Box::pin(tool.run(context))) })
             }),
         }

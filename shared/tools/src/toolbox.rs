@@ -8,10 +8,13 @@ use std::{
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
+use withy_policy::ToolName;
+use withy_policy::tool::Mode;
+use withy_run::transcript::{Seen, ToolSpec};
 use withy_telemetry::TraceParent;
 
 use crate::{
-    Call, Duty, Outcome, Record, Seen, Spec, Workspace,
+    Call, Duty, Outcome, Record, Workspace,
     foreign::Handover,
     input,
     pipeline::{self, Stage, ToolState, Tracked, Trail},
@@ -32,7 +35,7 @@ impl Toolbox {
 
     /// The tools that no rule hides. They are the same bytes for every worktree, so that providers
     /// can cache them.
-    pub fn specs(&self) -> Vec<Spec> {
+    pub fn specs(&self) -> Vec<ToolSpec> {
         self.tool_state.catalogue.offered(&self.tool_state.workspace.run_link.rules())
     }
 
@@ -47,7 +50,7 @@ impl Toolbox {
 
     /// Whether a call of this tool may run beside other such calls.
     pub fn is_concurrent(&self, name: &str) -> bool {
-        self.tool_state.catalogue.built_in(name).is_some_and(|tool| tool.flags.concurrent)
+        self.tool_state.catalogue.built_in(name).is_some_and(|tool| tool.mode == Mode::Reads)
     }
 
     /// Whether the call is meant to change something.
@@ -59,8 +62,8 @@ impl Toolbox {
                 &self.tool_state.workspace.places,
             )
         };
-        self.tool_state.catalogue.find(name).is_some_and(|tool| tool.flags.destructive)
-            && !(name == "Bash" && only_reads())
+        self.tool_state.catalogue.find(name).is_some_and(|tool| tool.mode.may_write())
+            && !(ToolName::of(name) == Some(ToolName::Bash) && only_reads())
     }
 
     /// A name that is safe for spans and progress lines: any other is the model's text.

@@ -1,6 +1,6 @@
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
-use withy_agent::{Entry, Transcript, meant};
+use withy_run::transcript::{Entry, ToolCall, Transcript};
 
 use crate::error::{Error, Exit, Result};
 use crate::lookup::{self, Found};
@@ -66,7 +66,7 @@ fn calls(entries: &[Entry]) -> Vec<Value> {
     let (mut open, mut calls) = (Vec::new(), Vec::new());
     for entry in entries {
         match entry {
-            Entry::Reply(reply) => open = reply.calls().map(meant).collect(),
+            Entry::Reply(reply) => open = reply.calls().map(ToolCall::resolved).collect(),
             Entry::Results { results, .. } => calls.extend(open.iter().zip(results).filter_map(|(call, result)| {
                 let input = serde_json::from_str(&call.arguments).ok().filter(Value::is_object)?;
                 Some(json!({"tool": call.name, "input": input, "output": result.output, "is_error": result.is_error}))

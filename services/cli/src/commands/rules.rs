@@ -3,7 +3,8 @@ use std::path::Path;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 use withy_config::Sources;
-use withy_policy::{Effect, Places, Request, Rule, Source};
+use withy_policy::tool::Access;
+use withy_policy::{Effect, Places, Request, Rule, Source, ToolName};
 use withy_run::Settings;
 
 use crate::error::{Error, Exit, Result};
@@ -117,24 +118,25 @@ impl Args {
         let server = tool
             .strip_prefix("mcp__")
             .and_then(|rest| settings.tools.servers.get(rest.split("__").next()?));
-        let request = match tool {
-            "Bash" | "Read" | "Write" | "Edit" | "MultiEdit" | "WebFetch"
-                if argument.is_empty() =>
-            {
+        let access = ToolName::of(tool).map(|tool| tool.facts().access);
+        let needs_argument = ToolName::of(tool) == Some(ToolName::Read)
+            || matches!(access, Some(Access::Command | Access::Edit | Access::Fetch));
+        let request = match access {
+            _ if needs_argument && argument.is_empty() => {
                 return Err(Error::new(format!("a call of {tool} needs an argument")).hint(
                     "give the command, the path or the URL, in quotes, after the tool's name",
                 ));
             }
-            "Bash" if settings.tools.is_powershell => Request::PowerShell(argument),
-            "Bash" => Request::Bash(argument),
-            "Read" | "Grep" | "Glob" | "LSP" | "Git" => Request::Read { tool, path },
-            "Write" | "Edit" | "MultiEdit" => Request::Edit { tool, path },
-            "WebFetch" => {
+            Some(Access::Command) if settings.tools.is_powershell => Request::PowerShell(argument),
+            Some(Access::Command) => Request::Bash(argument),
+            Some(Access::Read | Access::Diff | Access::Analyse) => Request::Read { tool, path },
+            Some(Access::Edit) => Request::Edit { tool, path },
+            Some(Access::Fetch) => {
                 Request::Fetch(url.as_ref().and_then(|url| url.host_str()).unwrap_or(argument))
             }
-            "Agent" => Request::Agent(argument),
-            "Skill" => Request::Skill(argument),
-            "TodoWrite" | "AskUser" | "BashOutput" | "KillShell" => Request::Harmless(tool),
+            Some(Access::Delegate) => Request::Agent(argument),
+            Some(Access::Skill) => Request::Skill(argument),
+            Some(Access::Harmless) => Request::Harmless(tool),
             _ if argument.is_empty()
                 && let Some(server) = server =>
             {

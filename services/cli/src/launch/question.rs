@@ -7,10 +7,11 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tokio::net::TcpListener;
 use tonic::transport::Server;
 use tonic::{Request, Response, Status};
-use withy_model::{CallLimits, Endpoint, Message, Model, Reply};
+use withy_model::{CallLimits, Endpoint, Message, Model};
 use withy_proto::v1;
 use withy_proto::v1::admission::Answer;
 use withy_proto::v1::gate_server::{Gate, GateServer};
+use withy_run::transcript::Reply;
 use withy_run::{Budget, ModelName, Price, Settings};
 
 use super::models::variable;

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
+use withy_policy::ToolName;
+
 use super::request::spell_out;
 use super::words;
 use crate::terminal::{Cell, Column, Page, Table, Tone};
 use crate::view::audit::{Anomaly, Entry};
-
-/// The fields that say most about a call, best first.
-const SUBJECTS: [&str; 4] = ["command", "file_path", "pattern", "target"];
 
 /// What stands for the task of a job that has none.
 const CHECK: &str = "(check)";
@@ -41,7 +40,7 @@ pub fn render(page: &mut Page, entries: &[Entry], anomalies: &[Anomaly]) {
 }
 
 fn row(entry: &Entry) -> [Cell; 8] {
-    let subject = SUBJECTS.iter().find_map(|name| entry.input[name].as_str());
+    let subject = ToolName::subject(&entry.tool, &entry.input).or(entry.input["target"].as_str());
     let by = entry.answered_by.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
     let is_order = entry.answered_by.is_some();
     let clock = entry.time.split(['T', '.']).nth(1).unwrap_or(&entry.time);

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
-use withy_agent::{Compaction, Deed, Entry, meant};
-use withy_model::{Reply, Stop, ToolCall};
+use withy_run::transcript::{Compaction, Entry, OutsideEvent, Reply, Stop, ToolCall};
 
 use super::words;
 use crate::terminal::{Page, Tone};
@@ -21,7 +20,7 @@ pub fn render(page: &mut Page, entries: &[Entry], check_output: Option<&str>) {
             Entry::Rollback { text } => section(page, "Rolled back", text),
             Entry::Reply(reply) => {
                 turn += 1;
-                tools = reply.calls().map(|call| (&call.id, meant(call).name)).collect();
+                tools = reply.calls().map(|call| (&call.id, call.resolved().name)).collect();
                 render_reply(page, turn, reply);
             }
             Entry::Outside(deed) => render_deed(page, deed),
@@ -56,12 +55,12 @@ pub fn render(page: &mut Page, entries: &[Entry], check_output: Option<&str>) {
     }
 }
 
-fn render_deed(page: &mut Page, deed: &Deed) {
+fn render_deed(page: &mut Page, deed: &OutsideEvent) {
     match deed {
-        Deed::Session { .. } | Deed::Planned { .. } => {}
-        Deed::Printed { text } => body(page, 2, Tone::Faint, text),
-        Deed::Said { text } => section(page, "Agent", text),
-        Deed::Called { tool, input, output, is_error } => {
+        OutsideEvent::Session { .. } | OutsideEvent::Planned { .. } => {}
+        OutsideEvent::Printed { text } => body(page, 2, Tone::Faint, text),
+        OutsideEvent::Said { text } => section(page, "Agent", text),
+        OutsideEvent::Called { tool, input, output, is_error } => {
             page.gap();
             render_call(page, tool, input);
             render_result(page, tool, output, *is_error);
@@ -110,7 +109,7 @@ fn render_reply(page: &mut Page, turn: usize, reply: &Reply) {
     page.end();
     body(page, 2, Tone::Plain, &reply.text());
     for call in reply.calls() {
-        let ToolCall { name, arguments, .. } = meant(call);
+        let ToolCall { name, arguments, .. } = call.resolved();
         render_call(page, &name, &arguments);
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use serde::Deserialize;
 use tokio::sync::RwLock;
-use withy_agent::{Entry, Transcript};
 use withy_config::Draft;
 use withy_git::GitError;
-use withy_policy::Places;
+use withy_policy::{Places, ToolName};
 use withy_proto::CHUNK_BYTES;
+use withy_run::transcript::{Entry, Transcript};
 
 use super::Context;
 use super::assignment::{Assignment, JobKind};
@@ -62,20 +62,20 @@ impl Consultant {
         tool: &str,
         input: &str,
     ) -> Result<String, String> {
-        match (assignment.duty(), tool) {
-            (Duty::Supervisor, "SubmitPlan") => self
+        match (assignment.duty(), ToolName::of(tool)) {
+            (Duty::Supervisor, Some(ToolName::SubmitPlan)) => self
                 .submit(assignment, input)
                 .await
                 .map_err(|cause| format!("The plan was refused: {cause}")),
-            (Duty::Supervisor, "ReadReport") => self.page(read(input)?).await,
-            (Duty::Work, "Remember") => {
+            (Duty::Supervisor, Some(ToolName::ReadReport)) => self.page(read(input)?).await,
+            (Duty::Work, Some(ToolName::Remember)) => {
                 let run = self.run.read().await;
                 let task = assignment.task().and_then(|task| run.position(task.id.as_str()));
                 let earlier = task.map(|task| run.tasks[task].proposed.clone()).unwrap_or_default();
                 drop(run);
                 self.context.remember(assignment.lease, read(input)?, &earlier).await
             }
-            (_, "Recall") => {
+            (_, Some(ToolName::Recall)) => {
                 let own_report = memory::report_name(&*self.run.read().await);
                 self.context.recall(own_report, read(input)?).await
             }

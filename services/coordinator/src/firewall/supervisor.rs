@@ -1,5 +1,6 @@
 //! What the supervisor is told: the goal, and later the tasks' reports, which share a budget.
 
+use withy_policy::ToolName;
 use withy_run::Action;
 
 use super::brief::{MAX_TASKS, SUMMARY_BUDGET, folder, goal, more, submodules, uncommitted};
@@ -81,8 +82,11 @@ fn roles(run: &Run) -> Option<String> {
     let roles = run.spec.plan.roles();
     let share = ROLES_BUDGET.checked_div(roles.len().min(MAX_ROLES))?.min(300);
     let lines = roles.values().take(MAX_ROLES).map(|role| {
-        let can_write =
-            role.tools.iter().any(|tool| matches!(tool.as_str(), "Write" | "Edit" | "Bash"));
+        let can_write = role
+            .tools
+            .iter()
+            .filter_map(|tool| ToolName::of(tool))
+            .any(|tool| tool.facts().mode.may_write());
         let limit = if can_write { "" } else { " (can change nothing)" };
         format!(
             "\n- {}{limit}: {}",

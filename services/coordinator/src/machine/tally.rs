@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use withy_policy::ToolName;
+use withy_policy::tool::Access;
 use withy_run::Role;
 
 use super::step::Step;
@@ -108,9 +110,11 @@ impl Step<'_> {
         if let Some(task) = self.attempted(lease) {
             self.emit(Event::ToolDecided { task, ruling: call.ruling });
             // With no sandbox, a command can fetch without the gateway's knowing.
-            let is_outside = matches!(&*call.tool, "WebFetch" | "WebSearch")
-                || call.tool.starts_with("mcp__")
-                || call.tool == "Bash" && self.run.spec.plan.settings().sandbox.is_off;
+            let is_outside = match ToolName::of(&call.tool).map(|tool| tool.facts().access) {
+                Some(Access::Fetch | Access::Search) => true,
+                Some(Access::Command) => self.run.spec.plan.settings().sandbox.is_off,
+                _ => call.tool.starts_with("mcp__"),
+            };
             if is_outside && matches!(call.ruling, Ruling::Allowed | Ruling::Approved) {
                 self.expose(self.run.root(task));
             }

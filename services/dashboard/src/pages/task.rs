@@ -9,7 +9,7 @@ use serde::Deserialize;
 use withy_client::view::{Check, Duty, Run, RunStatus, Task, TaskStatus};
 use withy_client::{ClientError, clean, words};
 use withy_run::Action;
-use withy_tools::{Finish, TodoStatus};
+use withy_run::transcript::{Finish, TodoStatus};
 
 use super::attention::{self, RunMatter};
 use super::diff::Cached;

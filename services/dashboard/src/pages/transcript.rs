@@ -4,17 +4,15 @@ use std::collections::HashMap;
 
 use askama::Template;
 use serde_json::{Map, Value};
-use withy_agent::{Compaction, Deed, Entry, meant};
 use withy_client::clean;
 use withy_client::view::detail::Excerpt;
-use withy_tools::{Finish, Todo, keep_ends_in_bytes};
+use withy_policy::ToolName;
+use withy_run::excerpt::keep_ends_in_bytes;
+use withy_run::transcript::{Compaction, Entry, Finish, OutsideEvent, Todo, ToolCall};
 
 /// How much of one text is shown. `withy logs` has all of it.
 const SHOWN_BYTES: usize = 6_000;
 const GIST_CHARS: usize = 160;
-/// The fields that say best what a call is about.
-const GISTS: [&str; 8] =
-    ["command", "file_path", "pattern", "url", "query", "question", "summary", "path"];
 
 #[derive(Default, Template)]
 #[template(path = "transcript.html")]
@@ -52,7 +50,7 @@ impl Transcript {
         for entry in entries(&excerpt.landmarks).flatten() {
             match entry {
                 Entry::Brief { text } => page.brief = Some(clean::clean(&text)),
-                Entry::Outside(Deed::Planned { todos }) => page.todos = todos,
+                Entry::Outside(OutsideEvent::Planned { todos }) => page.todos = todos,
                 Entry::Results { todos, claim, .. } => {
                     page.todos = todos.unwrap_or(page.todos);
                     page.claim = claim.map(|claim| claim.finish).or(page.claim);
@@ -86,10 +84,10 @@ impl Transcript {
             ) => self.note("Old turns became a summary", &summary.text),
             Entry::Compaction(_) => self.note("The context was shortened", ""),
             Entry::Steer { text } => self.say("user", "From the user", &text),
-            Entry::Outside(Deed::Said { text }) => self.say("said", "Agent", &text),
-            Entry::Outside(Deed::Printed { text }) => self.note("Output", &text),
-            Entry::Outside(Deed::Session { .. } | Deed::Planned { .. }) => {}
-            Entry::Outside(Deed::Called { tool, input, output, is_error }) => {
+            Entry::Outside(OutsideEvent::Said { text }) => self.say("said", "Agent", &text),
+            Entry::Outside(OutsideEvent::Printed { text }) => self.note("Output", &text),
+            Entry::Outside(OutsideEvent::Session { .. } | OutsideEvent::Planned { .. }) => {}
+            Entry::Outside(OutsideEvent::Called { tool, input, output, is_error }) => {
                 self.call(&tool, &input).end(&output, is_error)
             }
             Entry::Command { label, command, end, output } => {
@@ -98,7 +96,7 @@ impl Transcript {
             }
             Entry::Reply(reply) => {
                 self.say("said", "Agent", &reply.text());
-                for call in reply.calls().map(meant) {
+                for call in reply.calls().map(ToolCall::resolved) {
                     self.call(&call.name, &call.arguments).kind = "call waiting";
                     open.insert(call.id, self.blocks.len() - 1);
                 }
@@ -128,8 +126,8 @@ impl Transcript {
     fn call(&mut self, tool: &str, input: &str) -> &mut Block {
         let fields = serde_json::from_str(input)
             .unwrap_or_else(|_| Map::from_iter([("input".to_owned(), input.into())]));
-        let gist = GISTS.iter().find_map(|name| fields.get(*name)?.as_str()).unwrap_or_default();
-        let block = self.push("call", tool, gist);
+        let input = Value::Object(fields.clone());
+        let block = self.push("call", tool, ToolName::subject(tool, &input).unwrap_or_default());
         let text =
             |value: &Value| value.as_str().map_or_else(|| shown(&format!("{value:#}")), shown);
         block.parts =
@@ -164,7 +162,8 @@ impl Block {
 /// One line that can't be read must not hide the others.
 fn entries(lines: &[u8]) -> impl Iterator<Item = Option<Entry>> {
     let lines = lines.split_inclusive(|byte| *byte == b'\n');
-    lines.map(|line| withy_agent::Transcript::parse(line).ok()?.entries().first().cloned())
+    lines
+        .map(|line| withy_run::transcript::Transcript::parse(line).ok()?.entries().first().cloned())
 }
 
 fn shown(text: &str) -> String {

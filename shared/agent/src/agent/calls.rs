@@ -2,12 +2,15 @@
 
 use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
-use withy_model::{Image, Reply, Stop, ToolCall, ToolResult};
+use withy_policy::ToolName;
+use withy_run::transcript::{
+    Asked, Claim, Entry, Finish, Image, Reply, Stop, ToolCall, ToolResult,
+};
 use withy_telemetry::Span;
-use withy_tools::{Call, Delegation, Finish, LEAST_ROOM, Outcome, Picture, Toolbox};
+use withy_tools::{Call, Delegation, LEAST_ROOM, Outcome, Toolbox};
 
 use super::{Agent, Attempt};
-use crate::{Asked, Claim, Entry, Link, meant, prompt, spans};
+use crate::{Link, prompt, spans};
 
 const CALLS_AT_ONCE: usize = 8;
 const IMAGES_PER_TURN: usize = 8;
@@ -79,7 +82,7 @@ impl<L: Link> Attempt<L> {
     /// Gives the last reply's calls, and an outcome for each.
     async fn make_calls(&mut self, origin: Origin) -> (Vec<ToolCall>, Vec<Outcome>) {
         let reply = self.history.last_reply().expect("calls are open only right after their reply");
-        let calls: Vec<ToolCall> = reply.calls().map(meant).collect();
+        let calls: Vec<ToolCall> = reply.calls().map(ToolCall::resolved).collect();
         let shared = self.budget().result_bytes();
         // In a small window a batch could overfill it before any result had been measured.
         let (room, at_once) =
@@ -133,13 +136,12 @@ impl<L: Link> Attempt<L> {
     }
 }
 
-fn attach(pictures: Vec<Picture>, result: &mut ToolResult, left: &mut usize) {
+fn attach(pictures: Vec<Image>, result: &mut ToolResult, left: &mut usize) {
     let Some(rest) = left.checked_sub(pictures.len()) else {
         return result.output.push_str(prompt::TOO_MANY_IMAGES);
     };
-    let image =
-        |Picture { media_type, base64 }| Image { media_type: media_type.to_owned(), base64 };
-    (result.images, *left) = (pictures.into_iter().map(image).collect(), rest);
+    result.images = pictures;
+    *left = rest;
 }
 
 /// Groups neighbours that are safe to run together. Any other call is a batch of its own.
@@ -153,8 +155,7 @@ fn batches<'a>(calls: &'a [ToolCall], tools: &Toolbox, at_once: usize) -> Vec<&'
 /// What the reply itself has against running the call at `position`.
 fn unfit(reply: &Reply, calls: &[ToolCall], position: usize, origin: Origin) -> Option<Skip> {
     // These have no effect that could happen twice, but beside other calls they depend on those.
-    let repeatable =
-        matches!(calls, [call] if matches!(call.name.as_str(), "Finish" | "SubmitPlan"));
+    let repeatable = matches!(calls, [call] if matches!(ToolName::of(&call.name), Some(ToolName::Finish | ToolName::SubmitPlan)));
     match reply.stop {
         Stop::Refusal => Some(Skip::Refused),
         // Valid JSON proves nothing here, as some servers close the brackets of a cut call.

@@ -1,13 +1,14 @@
 //! Makes room in the window before a model call, by the mildest stage that frees enough.
 
-use withy_model::{Cause, Message, Request, Summary};
-use withy_tools::keep_ends_in_bytes;
+use withy_model::{Cause, Message, Request};
+use withy_run::excerpt::keep_ends_in_bytes;
+use withy_run::transcript::{Compaction, Entry, Summary, ToolCall};
 
 use super::think::{NoReply, ask_in_turn, traced};
 use super::{Agent, Attempt};
 use crate::ending::Abort;
 use crate::window::Budget;
-use crate::{Compaction, Entry, Link, archive, call, meant, prompt};
+use crate::{Link, archive, call, prompt};
 
 const REMEDY: &str = "raise `limits.context_tokens` if the model has more, or shorten the task and the instruction files";
 
@@ -178,7 +179,7 @@ fn outline<'a>(messages: impl Iterator<Item = &'a Message>) -> String {
         }
         Message::Assistant(reply) => reply
             .calls()
-            .map(meant)
+            .map(ToolCall::resolved)
             .map(|it| format!("Called {} {}", it.name, call::outline(&it)))
             .collect(),
         Message::User(_) | Message::Results(_) => Vec::new(),

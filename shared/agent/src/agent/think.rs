@@ -1,12 +1,13 @@
 //! One model call, and the wait for it.
 
 use tokio_util::sync::CancellationToken;
-use withy_model::{Cause, Message, Model, ModelError, Reply, Request};
+use withy_model::{Cause, Message, Model, ModelError, Request};
+use withy_run::transcript::{Compaction, Entry, Reply};
 use withy_telemetry::{Span, TraceParent};
 
 use super::{Agent, Attempt};
 use crate::ending::Abort;
-use crate::{Compaction, Entry, Link, spans, window};
+use crate::{Link, spans, window};
 
 /// Why no reply came.
 pub(super) enum NoReply {

@@ -1,9 +1,10 @@
 //! Measures a history, and shortens it. It is only ever cut just before a reply, so no call loses its result.
 
-use withy_model::{Message, Request, Summary, ToolResult};
+use withy_model::{Message, Request, result_tokens};
+use withy_run::transcript::{Compaction, Summary, ToolResult};
 
 use super::{History, Mark, is_reply};
-use crate::{Compaction, prompt};
+use crate::prompt;
 
 /// A shorter result stays, as a reference would save little.
 const LONG_TOKENS: usize = 150;
@@ -54,7 +55,7 @@ impl History {
     /// About how many tokens references would free.
     pub(crate) fn referable_tokens(&self, kept: usize) -> usize {
         let long = self.old_turns(kept).flat_map(results).filter(|result| is_long(result));
-        long.map(|result| result.tokens() - REFERENCE_TOKENS).sum()
+        long.map(|result| result_tokens(result) - REFERENCE_TOKENS).sum()
     }
 
     /// What a summary would stand for.
@@ -143,7 +144,7 @@ fn has_images(message: &Message) -> bool {
 }
 
 fn is_long(result: &ToolResult) -> bool {
-    result.tokens() > LONG_TOKENS
+    result_tokens(result) > LONG_TOKENS
 }
 
 fn is_summary(message: &Message) -> bool {

@@ -2,11 +2,12 @@
 
 mod compact;
 
-use withy_model::{Message, Reply, Request, ToolResult, ToolSpec};
-use withy_tools::{Delegation, Spec, Todo, Toolbox};
+use withy_model::{Message, Request};
+use withy_run::transcript::{Entry, Instruction, Reply, Todo, ToolResult};
+use withy_tools::{Delegation, Toolbox};
 
 use crate::archive::Archive;
-use crate::{Entry, Instruction, prompt};
+use crate::prompt;
 
 /// The next request. Between compactions it grows only at its end, so the provider's cache keeps matching.
 pub(crate) struct History {
@@ -36,11 +37,7 @@ impl History {
     pub(crate) fn new(role: &str, tools: &Toolbox) -> History {
         let (system, archive) =
             (prompt::system(tools.duty(), role), Archive::create(tools.outputs()));
-        let tools = tools
-            .specs()
-            .into_iter()
-            .map(|Spec { name, description, schema }| ToolSpec { name, description, schema })
-            .collect();
+        let tools = tools.specs();
         let request = Request { system, tools, ..Request::default() };
         History { request, marks: Vec::new(), todos: Vec::new(), is_blind: false, archive }
     }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use withy_tools::Finish;
+use withy_run::transcript::{Entry, Finish};
 
 use super::kit::*;
-use crate::{Ending, Entry, prompt};
+use crate::{Ending, prompt};
 
 const LONG: &str = "a summary that is over the limit";
 

@@ -8,17 +8,17 @@ use std::time::Duration;
 use futures::future::{BoxFuture, ready};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
-use withy_model::{Model, Script, ToolResult};
+use withy_model::{Model, Script};
 use withy_policy::hooks::{Hook, HookEvent};
 use withy_policy::{Places, Rules};
+use withy_run::transcript::{Compaction, Entry, Finish, Todo, ToolResult, Transcript};
 use withy_sandbox::Sandbox;
 use withy_telemetry::{SpanId, TraceId, TraceParent};
 use withy_tools::{
-    Approval, Finish, HookSetup, Hooks, Question, Record, RunLink, Todo, Toolbox, Watch, Web,
-    Workspace,
+    Approval, HookSetup, Hooks, Question, Record, RunLink, Toolbox, Watch, Web, Workspace,
 };
 
-use crate::{Agent, Compaction, Ending, Entry, Limits, Link, Transcript};
+use crate::{Agent, Ending, Limits, Link};
 
 pub const BRIEF: &str = "  Do the task.\n";
 pub const GLOB: &str = "calls = [{ tool = 'Glob', pattern = '*' }]";
@@ -257,7 +257,7 @@ impl Link for &mut Job {
         self.note(&format!("{turn}:{}", tool.unwrap_or("think"))).unwrap();
     }
 
-    async fn instructions(&mut self, _: Vec<PathBuf>) -> Vec<crate::Instruction> {
+    async fn instructions(&mut self, _: Vec<PathBuf>) -> Vec<withy_run::transcript::Instruction> {
         Vec::new()
     }
 

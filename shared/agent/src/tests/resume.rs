@@ -1,7 +1,9 @@
 //! Going on from a stored transcript.
 
+use withy_run::transcript::Entry;
+
 use super::kit::*;
-use crate::{Ending, Entry, prompt};
+use crate::{Ending, prompt};
 
 #[tokio::test]
 async fn a_run_resumed_from_any_point_ends_the_same_and_repeats_no_call() {

@@ -1,6 +1,6 @@
 //! The stored format.
 
-use crate::{Transcript, TranscriptError};
+use withy_run::transcript::{Transcript, TranscriptError};
 
 const VERSION_1: &str = r#"{"version":1,"kind":"command","label":"setup","command":"make","end":"exited with code 0","output":"ok\n"}
 {"version":1,"kind":"brief","text":"Écris.\nNow."}

@@ -1,7 +1,9 @@
 //! The order in which a turn stores, runs and saves.
 
+use withy_run::transcript::Entry;
+
 use super::kit::*;
-use crate::{Ending, Entry};
+use crate::Ending;
 
 #[tokio::test]
 async fn each_step_is_stored_before_the_next_and_only_writing_turns_are_saved() {

@@ -1,11 +1,12 @@
 //! Histories that outgrow their window.
 
 use serde_json::{Value, json};
-use withy_model::{Api, Summary};
+use withy_model::Api;
+use withy_run::transcript::{Compaction, Entry, Instruction, Summary};
 
 use super::kit::*;
 use super::strict::{APIS, Strict, history};
-use crate::{Compaction, Ending, Entry, Instruction};
+use crate::Ending;
 
 const WINDOW: usize = 6_000;
 const PIXEL: &[u8] =

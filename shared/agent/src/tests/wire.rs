@@ -13,9 +13,10 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use withy_model::{Api, CallLimits, Endpoint, Model};
+use withy_run::transcript::Entry;
 
 use super::kit::*;
-use crate::{Ending, Entry, prompt};
+use crate::{Ending, prompt};
 
 /// Speaks Anthropic Messages on loopback. It answers 503 once its replies have run out.
 struct Provider {

@@ -7,12 +7,13 @@ use bytes::Bytes;
 use humantime::format_duration;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, ClientBuilder, Response, redirect};
+use withy_run::transcript::Reply;
 use withy_system::timeout;
 
 use super::CallLimits;
 use super::retry::AttemptError;
 use crate::wire::{Fault, Format, Reader};
-use crate::{Api, Cause, Endpoint, Reply};
+use crate::{Api, Cause, Endpoint};
 
 /// Marks an answer as the gateway's own refusal, `paused` or `forbidden`, and not the provider's.
 pub const REFUSAL_HEADER: &str = "x-withy-refusal";

@@ -1,10 +1,10 @@
 //! Arranges a history so that every provider accepts it.
 
 use serde_json::{Map, Value};
+use withy_run::transcript::{Block, Reply, ToolCall, ToolResult};
 
 use super::Format;
-use crate::reply::Block;
-use crate::{Message, Reply, Request, ToolCall, ToolResult};
+use crate::{Message, Request};
 
 /// Stands in for a turn in which nothing was said. Providers refuse an empty one, and some refuse a gap.
 pub(super) const NOTHING_SAID: &str = "(no text)";

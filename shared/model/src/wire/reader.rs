@@ -1,10 +1,12 @@
 //! Reads the body of a successful response, piece by piece, into a reply.
 
 use serde_json::Value;
+use withy_run::transcript::Reply;
 
 use super::sse::{self, Event, Splitter};
 use super::{Fault, Format, anthropic, chat, responses};
-use crate::{Cause, Reply};
+use crate::Cause;
+use crate::reply::tidied;
 
 /// The longest reply that any model gives, sent one token to an event, is well under this.
 const MAX_BODY: usize = 64 << 20;
@@ -79,7 +81,7 @@ impl Reader {
         if let Some(body) = self.unframed.take() {
             self.whole(&String::from_utf8_lossy(&body))?;
         }
-        let reply = Reply { format: Some(self.format), ..self.assembler.finish()? }.tidied();
+        let reply = tidied(Reply { format: Some(self.format), ..self.assembler.finish()? });
         if serde_json::to_vec(&reply).is_ok_and(|stored| stored.len() > MAX_REPLY) {
             return Err(too_large(MAX_REPLY));
         }

@@ -1,10 +1,10 @@
 //! What holds for all three formats, and the helpers of each format's own tests.
 
 use serde_json::{Value, json};
+use withy_run::transcript::{Block, Reply, Stop, ToolCall, ToolResult, ToolSpec};
 
 use super::{Fault, Format, Reader};
-use crate::reply::Block;
-use crate::{Cause, Message, Reply, Request, Stop, ToolCall, ToolResult, ToolSpec};
+use crate::{Cause, Message, Request};
 
 pub(crate) const FORMATS: [Format; 3] = [Format::Anthropic, Format::Responses, Format::Chat];
 
@@ -58,7 +58,7 @@ pub(super) fn replay(format: Format, reply: &Reply) -> Value {
         Message::Assistant(stored),
         Message::Results(results.collect()),
     ];
-    format.encode("m", &Request { messages, ..Request::default() })
+    crate::wire::encode(format, "m", &Request { messages, ..Request::default() })
 }
 
 /// A history with every awkward part: a broken call, an empty result, a notice ahead of it, and an empty reply.
@@ -202,7 +202,7 @@ fn missing_and_repeated_call_ids_are_replaced() {
         blocks: ["call_withy_2", "", "a", "a", "c.1"].map(call).into(),
         ..Reply::default()
     };
-    reply.make_ids_unique(&awkward_request());
+    crate::reply::make_ids_unique(&mut reply, &awkward_request());
     let ids: Vec<_> = reply.calls().map(|call| call.id.as_str()).collect();
     assert_eq!(ids, ["call_withy_2", "call_withy_3", "a", "call_withy_4", "call_withy_5"]);
 }

@@ -1,8 +1,9 @@
 //! Codex, through `codex exec --json`.
 
 use serde_json::{Value, json};
-use withy_model::{Api, Usage};
-use withy_tools::{Todo, TodoStatus};
+use withy_model::Api;
+use withy_run::Tokens;
+use withy_run::transcript::{Todo, TodoStatus};
 
 use super::{
     Act, Dialect, Event, Fault, HOOK_SECONDS, Hook, Launch, Report, Setup, is_usage_limit, items,
@@ -209,9 +210,9 @@ fn todo(item: &Value) -> Todo {
     Todo { content: text(&item["text"]), status }
 }
 
-fn usage(counts: &Value) -> Usage {
+fn usage(counts: &Value) -> Tokens {
     let count = |key: &str| counts[key].as_u64().unwrap_or(0);
-    Usage {
+    Tokens {
         input_tokens: count("input_tokens"),
         cached_tokens: count("cached_input_tokens"),
         cache_write_tokens: count("cache_write_input_tokens"),

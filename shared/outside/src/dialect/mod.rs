@@ -9,10 +9,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use withy_model::Usage;
-use withy_run::{AgentKind, ModelName, OutsideAgent};
+use withy_run::transcript::Todo;
+use withy_run::{AgentKind, ModelName, OutsideAgent, Tokens};
 use withy_telemetry::TraceParent;
-use withy_tools::Todo;
 
 use crate::Keys;
 
@@ -140,7 +139,7 @@ pub(crate) struct Report {
     pub answer: Option<Value>,
     pub fault: Option<Fault>,
     /// By `PROVIDER/ID`, for the whole conversation.
-    pub spent: BTreeMap<String, Usage>,
+    pub spent: BTreeMap<String, Tokens>,
     pub calls: u32,
 }
 

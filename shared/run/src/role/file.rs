@@ -134,7 +134,7 @@ fn role<'a>(name: &str, document: &'a Document<'a>) -> Result<Role, Misread<'a>>
     });
     let is_read_only =
         document.text("permissionMode").is_some_and(|mode| mode.eq_ignore_ascii_case("plan"));
-    let tools::Grant { tools, delegates, mut warnings } =
+    let tools::Granted { tools, delegates, mut warnings } =
         tools::grant(listed, &disallowed, is_read_only);
     let unused = UNUSED.into_iter().filter(|key| document.all(key).next().is_some());
     warnings.extend(unused.map(|key| format!("its `{key}` has no effect in withy")));

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 
 pub use self::folders::Roles;
 pub(crate) use self::tools::check_tool;
+use withy_policy::ToolName;
+
 use crate::ModelName;
 use crate::error::{PlanError, nearest, quote};
 
@@ -46,7 +48,7 @@ pub struct RoleFile {
 impl Role {
     /// Whether it has the `Agent` tool.
     pub fn delegates(&self) -> bool {
-        self.tools.iter().any(|tool| tool == tools::AGENT)
+        self.tools.iter().any(|tool| tool == ToolName::Agent.as_str())
     }
 
     /// Whether it has just what a role has if its file lists no tools.

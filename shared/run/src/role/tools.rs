@@ -1,46 +1,17 @@
 //! From the tools that an agent file lists to those that its role gets, which are never more.
 
+use withy_policy::ToolName;
+use withy_policy::tool::Grant;
+
 use crate::error::{PlanError, nearest, quote};
 use crate::markdown::split_outside_brackets;
 
-pub(super) const AGENT: &str = "Agent";
-/// What a role has if its file lists none, with [`EVERY_SERVER`].
-const USUAL: [&str; 13] = [
-    "Read",
-    "Write",
-    "Edit",
-    "Bash",
-    "Grep",
-    "Glob",
-    "LSP",
-    "Git",
-    "WebFetch",
-    "WebSearch",
-    "TodoWrite",
-    "AskUser",
-    "Skill",
-];
 const EVERY_SERVER: &str = "mcp__*";
-const WRITERS: [&str; 3] = ["Write", "Edit", "Bash"];
-const FORMER_NAMES: [(&str, &str); 3] =
-    [("Task", AGENT), ("MultiEdit", "Edit"), ("AskUserQuestion", "AskUser")];
-/// These come with other tools, and a list need not name them.
-const IMPLIED: [&str; 9] = [
-    "Finish",
-    "ToolSearch",
-    "UseTool",
-    "BashOutput",
-    "KillShell",
-    "KillBash",
-    "ReadReport",
-    "Remember",
-    "Recall",
-];
 /// How many tools a warning names.
 const NAMED: usize = 10;
 
 #[derive(Default)]
-pub(super) struct Grant {
+pub(super) struct Granted {
     pub tools: Vec<String>,
     pub delegates: Vec<String>,
     pub warnings: Vec<String>,
@@ -51,25 +22,28 @@ pub(super) fn grant(
     listed: Option<Vec<String>>,
     disallowed: &[String],
     is_read_only: bool,
-) -> Grant {
-    let mut grant = Grant::default();
-    let (mut asked, mut served, mut unknown, mut narrowed) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+) -> Granted {
+    let mut grant = Granted::default();
+    let mut asked = Vec::new();
+    let mut served = Vec::new();
+    let mut unknown = Vec::new();
+    let mut narrowed = Vec::new();
     let listed = listed.unwrap_or_else(|| vec!["*".to_owned()]);
     for item in listed.iter().flat_map(|item| words(item)) {
         match (known(item), pattern(item)) {
             _ if is_everything(item) => {
-                asked.extend(USUAL);
+                asked.extend(usual());
                 served.push(EVERY_SERVER);
             }
             (None, None) if is_served(item) => served.push(item),
             (Some(tool), None | Some("*")) => asked.push(tool),
-            (Some(AGENT), Some(names)) if !names.is_empty() => {
-                asked.push(AGENT);
+            (Some(ToolName::Agent), Some(names)) if !names.is_empty() => {
+                asked.push(ToolName::Agent);
                 grant.delegates.extend(names.split(',').map(|name| name.trim().to_owned()));
             }
             (Some(_), Some(_)) => narrowed.push(item),
-            (None, _) if IMPLIED.contains(&item) => {}
+            // It comes with other tools, and a list need not name it.
+            (None, _) if ToolName::of_alias(item).is_some() => {}
             (None, _) => unknown.push(item),
         }
     }
@@ -81,14 +55,12 @@ pub(super) fn grant(
     };
     let is_taken =
         |tool| taken.iter().any(|item| is_everything(item) || named(item).contains(&tool));
-    let stays = |tool: &&str| asked.contains(tool) && !(is_read_only && WRITERS.contains(tool));
-    grant.tools = USUAL
-        .into_iter()
-        .chain([AGENT])
-        .filter(stays)
-        .filter(|tool| !is_taken(tool))
-        .map(Into::into)
-        .collect();
+    let stays = |tool: &&ToolName| {
+        asked.contains(tool)
+            && !is_taken(**tool)
+            && !(is_read_only && tool.facts().mode.may_write())
+    };
+    grant.tools = ToolName::ALL.iter().filter(stays).map(|tool| tool.as_str().into()).collect();
     if !is_read_only && !taken.iter().any(|item| is_everything(item)) {
         let overlaps = |tool: &str| taken.iter().any(|item| is_served(item) && overlap(item, tool));
         grant.tools.extend(served.into_iter().filter(|tool| !overlaps(tool)).map(Into::into));
@@ -108,15 +80,20 @@ pub(super) fn grant(
     grant
 }
 
+/// What a role has if its file lists no tools, with [`EVERY_SERVER`].
+fn usual() -> impl Iterator<Item = ToolName> {
+    ToolName::ALL.iter().copied().filter(|tool| tool.facts().grant == Grant::Usual)
+}
+
 pub(super) fn are_usual(tools: &[String]) -> bool {
-    tools.iter().eq(USUAL.iter().chain([&EVERY_SERVER]))
+    tools.iter().eq(usual().map(ToolName::as_str).chain([EVERY_SERVER]))
 }
 
 /// Checks that a tool of this exact name can exist.
 pub(crate) fn check_tool(name: &str) -> Result<(), PlanError> {
-    let names = || USUAL.into_iter().chain([AGENT, "MultiEdit"]).chain(IMPLIED);
+    let names = || ToolName::ALL.iter().map(|tool| tool.as_str());
     let is_one_served = is_served(name) && name.matches("__").count() > 1 && !name.contains('*');
-    if is_one_served || names().any(|known| known == name) {
+    if is_one_served || ToolName::of(name).is_some() {
         return Ok(());
     }
     let remedy = nearest(name, names())
@@ -154,10 +131,15 @@ fn is_everything(item: &str) -> bool {
     ["*", "all", "all tools"].iter().any(|word| word.eq_ignore_ascii_case(item))
 }
 
-fn known(item: &str) -> Option<&'static str> {
+/// The tool that an item of a list grants.
+fn known(item: &str) -> Option<ToolName> {
     let name = item.split('(').next()?.trim();
-    let mut names = USUAL.into_iter().chain([AGENT]).map(|tool| (tool, tool)).chain(FORMER_NAMES);
-    names.find(|(word, _)| word.eq_ignore_ascii_case(name)).map(|(_, tool)| tool)
+    let (_, tool) = ToolName::names().find(|(word, _)| word.eq_ignore_ascii_case(name))?;
+    match tool.facts().grant {
+        Grant::Usual | Grant::IfListed => Some(tool),
+        Grant::As(other) => Some(other),
+        Grant::With(_) | Grant::Always => None,
+    }
 }
 
 fn pattern(item: &str) -> Option<&str> {

@@ -12,9 +12,10 @@ use std::{
 };
 
 use lru::LruCache;
+use withy_run::transcript::{Image, Seen};
 
 pub(crate) use self::encoding::Encoding;
-use crate::{Picture, Seen, error::ToolError, file, permission::Target, tool::Context};
+use crate::{error::ToolError, file, permission::Target, tool::Context};
 
 /// The most of a file that is held in memory.
 pub(crate) const FILE_BYTES: usize = 16 << 20;
@@ -24,7 +25,7 @@ const CACHED_BYTES: usize = 25_000_000;
 pub(crate) enum Content {
     Text(String, Encoding),
     /// With a sentence about it.
-    Picture(Picture, String),
+    Picture(Image, String),
     /// The text of each page.
     Pdf(Vec<String>),
     Binary,

@@ -4,8 +4,7 @@ use std::io::Cursor;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, Limits};
-
-use crate::Picture;
+use withy_run::transcript::Image;
 
 /// Providers scale anything larger down themselves.
 const LONGEST_SIDE: u32 = 1_568;
@@ -21,7 +20,7 @@ pub(crate) fn is_one(bytes: &[u8]) -> bool {
 }
 
 /// The picture, and a sentence about it. It is always encoded anew, since a provider refuses a damaged one for good.
-pub(crate) fn fit(bytes: &[u8]) -> Result<(Picture, String), String> {
+pub(crate) fn fit(bytes: &[u8]) -> Result<(Image, String), String> {
     let fitted = decode(bytes).and_then(|whole| {
         let mut caption = format!("An image of {} by {} pixels", whole.width(), whole.height());
         let (picture, shown) = shrink(&whole)?;
@@ -45,7 +44,7 @@ fn decode(bytes: &[u8]) -> ImageResult<DynamicImage> {
 }
 
 /// PNG keeps the text of a screenshot sharp, and JPEG makes a photograph small.
-fn shrink(whole: &DynamicImage) -> ImageResult<(Picture, (u32, u32))> {
+fn shrink(whole: &DynamicImage) -> ImageResult<(Image, (u32, u32))> {
     let mut side = LONGEST_SIDE;
     loop {
         let is_small = whole.width().max(whole.height()) <= side;
@@ -59,7 +58,7 @@ fn shrink(whole: &DynamicImage) -> ImageResult<(Picture, (u32, u32))> {
             if bytes.get_ref().len() <= MAX_BYTES {
                 let base64 = BASE64_STANDARD.encode(bytes.into_inner());
                 return Ok((
-                    Picture { media_type: format.to_mime_type(), base64 },
+                    Image { media_type: format.to_mime_type().into(), base64 },
                     (image.width(), image.height()),
                 ));
             }

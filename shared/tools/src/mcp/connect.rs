@@ -11,10 +11,11 @@ use rmcp::{
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
+use withy_run::transcript::ToolSpec;
 use withy_run::{McpServer, expand};
 use withy_system::timeout;
 
-use crate::{Spec, Workspace, server::Server};
+use crate::{Workspace, server::Server};
 
 /// A server that is run through a package manager may have to be unpacked first.
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -24,7 +25,7 @@ const SECRET_BYTES: usize = 8;
 
 pub(super) struct Connection {
     pub service: RunningService<RoleClient, ()>,
-    pub tools: Vec<Spec>,
+    pub tools: Vec<ToolSpec>,
     _process: Option<Server>,
 }
 
@@ -118,7 +119,7 @@ async fn greet<E: std::error::Error + Send + Sync + 'static, A>(
 ) -> Result<Connection, String> {
     let service = ().serve_with_lifecycle(transport, mode).await.map_err(plain)?;
     let listed = service.list_all_tools().await.map_err(plain)?;
-    let tools = listed.into_iter().map(|tool| Spec {
+    let tools = listed.into_iter().map(|tool| ToolSpec {
         name: super::name(server, &tool.name),
         description: tool.description.unwrap_or_default().into_owned(),
         schema: (*tool.input_schema).clone().into(),

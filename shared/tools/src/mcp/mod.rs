@@ -7,15 +7,17 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use serde_json::{Map, Value, json};
 use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
+use withy_policy::tool::Mode;
 use withy_run::ToolSettings;
+use withy_run::transcript::ToolSpec;
 
 use self::connect::Connection;
 use crate::{
-    Outcome, Spec,
+    Outcome,
     error::ToolError,
     permission::Permission,
     text,
-    tool::{Context, Definition, Flags, Invocation},
+    tool::{Context, Definition, Invocation},
 };
 
 const PREFIX: &str = "mcp__";
@@ -35,8 +37,11 @@ pub(crate) fn parts(name: &str) -> Option<(&str, &str)> {
 
 /// The server checks the input itself. Its word that a tool only reads is not relied on.
 pub(crate) fn definition(name: &str, is_local: bool) -> Definition {
-    let spec =
-        Spec { name: name.into(), description: String::new(), schema: json!({"type": "object"}) };
+    let spec = ToolSpec {
+        name: name.into(),
+        description: String::new(),
+        schema: json!({"type": "object"}),
+    };
     let name = name.to_owned();
     let bind = move |input| {
         let (Value::Object(input), name) = (input, name.clone()) else {
@@ -54,10 +59,10 @@ pub(crate) fn definition(name: &str, is_local: bool) -> Definition {
             run: Box::new(|context| Box::pin(run(context))),
         })
     };
-    Definition { spec, flags: Flags::RUNS, bind: Box::new(bind) }
+    Definition { spec, mode: Mode::Runs, bind: Box::new(bind) }
 }
 
-pub(crate) async fn tools(context: &Context, server: &str) -> Result<Vec<Spec>, ToolError> {
+pub(crate) async fn tools(context: &Context, server: &str) -> Result<Vec<ToolSpec>, ToolError> {
     let connection = context.cancel.run_until_cancelled(connection(context, server)).await;
     Ok(connection.ok_or(ToolError::Cancelled)??.tools.clone())
 }

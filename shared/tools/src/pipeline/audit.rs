@@ -7,9 +7,10 @@ use std::{
 
 use serde_json::Value;
 use tower::ServiceExt;
+use withy_run::excerpt::keep_ends;
 
 use super::{Handled, Stage, ToolState, Tracked};
-use crate::{Call, Outcome, Record, Verdict, input, text};
+use crate::{Call, Outcome, Record, Verdict, input};
 
 const FIELD_CHARS: usize = 4_000;
 const INPUT_CHARS: usize = 16_000;
@@ -44,14 +45,14 @@ pub(crate) async fn skip(tool_state: &ToolState, call: &Call, reason: &str) -> O
 impl Trail {
     pub(crate) fn of(call: &Call) -> Trail {
         let input = input::parse(&call.arguments).unwrap_or_else(|_| call.arguments.clone().into());
-        let tool = text::keep_ends(call.name.clone(), NAME_CHARS);
+        let tool = keep_ends(call.name.clone(), NAME_CHARS);
         Trail(Arc::new(Mutex::new(Record { tool, input: shortened(input), ..Record::default() })))
     }
 
     /// A later decision replaces an earlier one.
     pub(crate) fn decide(&self, verdict: Verdict, rule: &str) {
         let mut record = self.record();
-        (record.verdict, record.rule) = (verdict, text::keep_ends(rule.into(), FIELD_CHARS));
+        (record.verdict, record.rule) = (verdict, keep_ends(rule.into(), FIELD_CHARS));
     }
 
     pub(crate) fn answered_by(&self, person: Option<String>) {
@@ -67,7 +68,7 @@ impl Trail {
     pub(crate) fn touch(&self, file: String) {
         let files = &mut self.record().files;
         if files.len() < FILES && !files.contains(&file) {
-            files.push(text::keep_ends(file, FIELD_CHARS));
+            files.push(keep_ends(file, FIELD_CHARS));
         }
     }
 
@@ -89,12 +90,12 @@ impl Trail {
 fn shortened(mut input: Value) -> String {
     for field in input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
         if let Value::String(long) = field {
-            *long = text::keep_ends(std::mem::take(long), FIELD_CHARS);
+            *long = keep_ends(std::mem::take(long), FIELD_CHARS);
         }
     }
     let json = input.to_string();
     if json.chars().count() <= INPUT_CHARS {
         return json;
     }
-    Value::from(text::keep_ends(json, FIELD_CHARS)).to_string()
+    Value::from(keep_ends(json, FIELD_CHARS)).to_string()
 }

@@ -17,6 +17,8 @@ use tower::{
     Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService,
 };
 use withy_policy::Decision;
+use withy_policy::tool::Mode;
+use withy_run::excerpt::keep_ends;
 
 pub(crate) use audit::{Trail, skip};
 pub(crate) use hooked::may_stop;
@@ -34,7 +36,7 @@ use crate::{
     stand_in::Played,
     strays::Strays,
     text,
-    tool::{Context, Definition, Flags, Invocation},
+    tool::{Context, Definition, Invocation},
     tools::{Background, Languages},
 };
 
@@ -72,7 +74,7 @@ pub(crate) struct Tracked {
 struct Valid {
     tracked: Tracked,
     input: Value,
-    flags: Flags,
+    mode: Mode,
     invocation: Invocation,
 }
 
@@ -147,10 +149,10 @@ impl ToolState {
     fn bind(&self, tracked: Tracked, input: Value) -> Result<Valid, ToolError> {
         if let Some(handover) = tracked.handover.clone() {
             let bound = foreign::bind(&self.workspace, &tracked.call.name, &input, handover);
-            let (flags, invocation) = bound.inspect_err(|_| {
+            let (mode, invocation) = bound.inspect_err(|_| {
                 tracked.trail.decide(Verdict::Denied, "its role lacks the tool")
             })?;
-            return Ok(Valid { tracked, input, flags, invocation });
+            return Ok(Valid { tracked, input, mode, invocation });
         }
         let tool = self.definition(&tracked.call.name)?;
         let mut invocation = (tool.bind)(input.clone()).map_err(|problem| ToolError::BadInput {
@@ -163,13 +165,13 @@ impl ToolState {
         {
             invocation.permission = Permission::PowerShell(command);
         }
-        Ok(Valid { tracked, input, flags: tool.flags, invocation })
+        Ok(Valid { tracked, input, mode: tool.mode, invocation })
     }
 }
 
 async fn bound(_: Arc<ToolState>, tracked: Tracked, next: Stage<Tracked>) -> Handled {
     let outcome = next.oneshot(tracked).await.unwrap_or_else(Outcome::from);
-    Ok(Outcome { output: text::keep_ends(outcome.output, text::OUTPUT_CHARS), ..outcome })
+    Ok(Outcome { output: keep_ends(outcome.output, text::OUTPUT_CHARS), ..outcome })
 }
 
 async fn validate(tool_state: Arc<ToolState>, tracked: Tracked, next: Stage<Valid>) -> Handled {
@@ -191,15 +193,15 @@ async fn spill(tool_state: Arc<ToolState>, decided: Decided, next: Stage<Decided
 }
 
 async fn run(decided: Decided) -> Handled {
-    let Decided { valid: Valid { tracked, input, flags, invocation }, mut context, .. } = decided;
+    let Decided { valid: Valid { tracked, input, mode, invocation }, mut context, .. } = decided;
     if let Some(stand_in) = context.tool_state.workspace.settings.stand_ins.get(&tracked.call.name)
     {
         return Ok(context.tool_state.played.answer(&tracked.call.name, stand_in, &input));
     }
-    if !flags.interruptible {
+    if mode == Mode::Writes {
         context.cancel = CancellationToken::new();
     }
     // A tool that fails may have written first, so its error is an outcome from here on.
     let outcome = (invocation.run)(context).await.unwrap_or_else(Outcome::from);
-    Ok(Outcome { may_have_written: flags.destructive || outcome.may_have_written, ..outcome })
+    Ok(Outcome { may_have_written: mode.may_write() || outcome.may_have_written, ..outcome })
 }

@@ -65,7 +65,7 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
         let (workspace, rules) = (&tool_state.workspace, tool_state.workspace.run_link.rules());
         let (call, trail) = (&valid.tracked.call, valid.tracked.trail.clone());
         let (permission, places) = (&valid.invocation.permission, workspace.places.clone());
-        if valid.flags.destructive && !tool_state.may_act.load(Ordering::Relaxed) {
+        if valid.mode.may_write() && !tool_state.may_act.load(Ordering::Relaxed) {
             trail.decide(Verdict::Denied, "the task is to plan first");
             return Err(ToolError::Unplanned);
         }

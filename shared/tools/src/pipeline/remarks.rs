@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use tower::ServiceExt;
 use withy_policy::Places;
+use withy_run::excerpt::keep_ends;
 use withy_sandbox::{explain_denial, hint_at_ports};
 
 use super::{Decided, Handled, Stage, ToolState};
-use crate::{permission::Permission, strays::Lookout, text};
+use crate::{permission::Permission, strays::Lookout};
 
 const PATH_CHARS: usize = 200;
 
@@ -81,7 +82,7 @@ fn about_checkout(command: &str, places: &Places) -> Option<String> {
         (is_whole && (rest.is_empty() || rest.starts_with('/')))
             .then(|| rest.trim_start_matches('/'))
     })?;
-    let path = text::keep_ends(if path.is_empty() { "." } else { path }.into(), PATH_CHARS);
+    let path = keep_ends(if path.is_empty() { "." } else { path }.into(), PATH_CHARS);
     Some(format!(
         "The command names a path outside your worktree, which is not yours to use. Name files \
          relative to the worktree's root, as in `{path}`."

@@ -1,5 +1,6 @@
+use withy_run::transcript::Finish;
+
 use super::*;
-use crate::Finish;
 
 #[tokio::test]
 async fn the_specs_are_small_plain_and_the_same_in_every_worktree() {

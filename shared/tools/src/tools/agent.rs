@@ -4,12 +4,12 @@ use std::sync::atomic::Ordering;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use withy_policy::ToolName;
 
 use crate::{
     Delegate, Delegation, Outcome,
     error::ToolError,
-    permission::Permission,
-    tool::{Context, Definition, Flags, Tool},
+    tool::{Context, Definition, Tool},
 };
 
 const DEFAULT_ROLE: &str = "explorer";
@@ -27,7 +27,7 @@ struct Agent {
 }
 
 pub(super) fn definition(delegates: &[Delegate]) -> Option<Definition> {
-    let mut definition = delegates.first().map(|_| Definition::of::<Agent>())?;
+    let mut definition = delegates.first().map(|_| Definition::of::<Agent>(ToolName::Agent))?;
     for Delegate { name, description } in delegates.iter().take(DESCRIBED) {
         definition.spec.description += &format!("\n- {name}: {description:.DESCRIPTION_CHARS$}");
     }
@@ -45,15 +45,13 @@ impl Agent {
 }
 
 impl Tool for Agent {
-    const NAME: &str = "Agent";
     const DESCRIPTION: &str = "Ask a read-only sub-agent a question that takes much reading. It sees \
         the files that git does not ignore, and not this conversation, and you get only its report. \
         Several in one reply run together. Your background processes and temporary files go \
         meanwhile. Roles:";
-    const FLAGS: Flags = Flags::SAYS;
 
-    fn permission(&self) -> Permission {
-        Permission::Delegate(self.role().to_owned())
+    fn resource(&self) -> Option<String> {
+        Some(self.role().to_owned())
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {

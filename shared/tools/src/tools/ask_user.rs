@@ -2,12 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use withy_policy::ToolName;
 
 use crate::{
     Approval, Outcome, Question,
     error::ToolError,
-    permission::Permission,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
 };
 
 const MAX_CHARS: usize = 4_000;
@@ -19,13 +19,7 @@ pub(super) struct AskUser {
 }
 
 impl Tool for AskUser {
-    const NAME: &str = "AskUser";
     const DESCRIPTION: &str = "Ask the user a question that you can't settle yourself, where a wrong guess would waste the task. Nobody may be there.";
-    const FLAGS: Flags = Flags::WAITS;
-
-    fn permission(&self) -> Permission {
-        Permission::Harmless
-    }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
         if self.question.trim().is_empty() || self.question.chars().count() > MAX_CHARS {
@@ -34,8 +28,11 @@ impl Tool for AskUser {
             )));
         }
         let input = serde_json::json!(self).to_string();
-        let question =
-            Question { tool: Self::NAME.into(), input, why: "the agent has a question".into() };
+        let question = Question {
+            tool: ToolName::AskUser.as_str().into(),
+            input,
+            why: "the agent has a question".into(),
+        };
         let answer =
             context.cancel.run_until_cancelled(context.tool_state.workspace.run_link.ask(question));
         let Approval { is_approved, by, reason } = answer.await.ok_or(ToolError::Cancelled)?;

@@ -4,22 +4,20 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use withy_run::transcript::Finish;
 
 use crate::{
-    Finish, Outcome,
+    Outcome,
     error::ToolError,
-    permission::Permission,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
 };
 
 impl Tool for Finish {
-    const NAME: &str = "Finish";
     const DESCRIPTION: &str =
         "End your task. Call this last, also when you cannot do it. Only the summary is passed on.";
-    const FLAGS: Flags = Flags::SAYS;
 
-    fn permission(&self) -> Permission {
-        Permission::Finish { summary: self.ok.then(|| self.summary.clone()) }
+    fn resource(&self) -> Option<String> {
+        self.ok.then(|| self.summary.clone())
     }
 
     async fn run(mut self, context: Context) -> Result<Outcome, ToolError> {
@@ -44,13 +42,7 @@ pub(super) struct Judgement {
 }
 
 impl Tool for Judgement {
-    const NAME: &str = Finish::NAME;
     const DESCRIPTION: &str = "End your review with your verdict.";
-    const FLAGS: Flags = Flags::SAYS;
-
-    fn permission(&self) -> Permission {
-        Permission::Finish { summary: None }
-    }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
         Finish { ok: self.ok, summary: self.reason, files: None, subject: None }.run(context).await

@@ -9,8 +9,7 @@ use withy_sandbox::Command;
 use crate::{
     Outcome,
     error::ToolError,
-    permission::Permission,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -39,12 +38,10 @@ enum View {
 }
 
 impl Tool for Git {
-    const NAME: &str = "Git";
     const DESCRIPTION: &str = "See your task's own changes since its start, new files included: the list of files, their line counts, or the diff.";
-    const FLAGS: Flags = Flags::READS;
 
-    fn permission(&self) -> Permission {
-        Permission::Read(self.path.clone().unwrap_or_else(|| ".".into()))
+    fn resource(&self) -> Option<String> {
+        Some(self.path.clone().unwrap_or_else(|| ".".into()))
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {

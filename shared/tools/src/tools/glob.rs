@@ -10,8 +10,7 @@ use crate::{
     Outcome,
     error::ToolError,
     file,
-    permission::Permission,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
     walk,
 };
 
@@ -27,12 +26,10 @@ pub(super) struct Glob {
 }
 
 impl Tool for Glob {
-    const NAME: &str = "Glob";
     const DESCRIPTION: &str = "List the files that match a pattern and that git does not ignore.";
-    const FLAGS: Flags = Flags::READS;
 
-    fn permission(&self) -> Permission {
-        Permission::Read(self.path.clone().unwrap_or_else(|| ".".into()))
+    fn resource(&self) -> Option<String> {
+        Some(self.path.clone().unwrap_or_else(|| ".".into()))
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {

@@ -9,10 +9,8 @@ use tokio::task::spawn_blocking;
 use crate::{
     Outcome,
     error::ToolError,
-    file,
-    permission::Permission,
-    text,
-    tool::{Context, Flags, Tool},
+    file, text,
+    tool::{Context, Tool},
     walk,
 };
 
@@ -29,13 +27,11 @@ pub(super) struct Grep {
 }
 
 impl Tool for Grep {
-    const NAME: &str = "Grep";
     const DESCRIPTION: &str =
         "Search the files that git does not ignore. Gives each matching line as path:line:text.";
-    const FLAGS: Flags = Flags::READS;
 
-    fn permission(&self) -> Permission {
-        Permission::Read(self.path.clone().unwrap_or_else(|| ".".into()))
+    fn resource(&self) -> Option<String> {
+        Some(self.path.clone().unwrap_or_else(|| ".".into()))
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {

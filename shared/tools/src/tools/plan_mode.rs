@@ -6,8 +6,7 @@ use serde::Deserialize;
 use crate::{
     Outcome,
     error::ToolError,
-    permission::Permission,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -17,14 +16,8 @@ pub(super) struct ExitPlanMode {
 }
 
 impl Tool for ExitPlanMode {
-    const NAME: &str = "ExitPlanMode";
     const DESCRIPTION: &str = "State your plan, once you have explored. Until the turn after that, \
         nothing may be changed or run.";
-    const FLAGS: Flags = Flags::SAYS;
-
-    fn permission(&self) -> Permission {
-        Permission::Own
-    }
 
     async fn run(self, _: Context) -> Result<Outcome, ToolError> {
         if self.plan.trim().is_empty() {

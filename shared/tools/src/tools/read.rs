@@ -12,9 +12,8 @@ use crate::{
     error::ToolError,
     file, input,
     listing::Listing,
-    permission::Permission,
     text,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
 };
 
 const PAGE_LINES: u64 = 2_000;
@@ -34,13 +33,11 @@ pub(super) struct Read {
 }
 
 impl Tool for Read {
-    const NAME: &str = "Read";
     const DESCRIPTION: &str =
         "Read a text file, an image or a PDF. Each line of text comes after its number and a tab.";
-    const FLAGS: Flags = Flags::READS;
 
-    fn permission(&self) -> Permission {
-        Permission::Read(self.file_path.clone())
+    fn resource(&self) -> Option<String> {
+        Some(self.file_path.clone())
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {

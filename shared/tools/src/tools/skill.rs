@@ -4,12 +4,12 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use withy_policy::ToolName;
 
 use crate::{
     Outcome,
     error::ToolError,
-    permission::Permission,
-    tool::{Context, Definition, Flags, Tool},
+    tool::{Context, Definition, Tool},
 };
 
 /// All descriptions share this much of every request.
@@ -26,7 +26,7 @@ struct Skill {
 
 pub(super) fn definition(skills: &[withy_run::Skill]) -> Option<Definition> {
     let each = DESCRIPTION_CHARS.min(LISTING_CHARS.checked_div(skills.len())?);
-    let mut definition = Definition::of::<Skill>();
+    let mut definition = Definition::of::<Skill>(ToolName::Skill);
     for withy_run::Skill { name, description, .. } in skills {
         definition.spec.description += &format!("\n- {name}");
         if each >= LEAST_CHARS && !description.is_empty() {
@@ -37,13 +37,11 @@ pub(super) fn definition(skills: &[withy_run::Skill]) -> Option<Definition> {
 }
 
 impl Tool for Skill {
-    const NAME: &str = "Skill";
     const DESCRIPTION: &str =
         "Load the team's instructions for a kind of work, before you do it. The skills:";
-    const FLAGS: Flags = Flags::READS;
 
-    fn permission(&self) -> Permission {
-        Permission::Skill(self.name().to_owned())
+    fn resource(&self) -> Option<String> {
+        Some(self.name().to_owned())
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {

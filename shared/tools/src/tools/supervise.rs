@@ -5,15 +5,14 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use withy_policy::ToolName;
+use withy_run::transcript::Finish;
 
 use crate::{
-    Finish, Outcome,
+    Outcome,
     error::ToolError,
-    permission::Permission,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
 };
-
-pub(super) const CONSULTS: Flags = Flags { interruptible: true, ..Flags::SAYS };
 
 /// Its input is passed on whole, so that a key that may not be there is refused and not dropped.
 #[derive(Deserialize)]
@@ -31,7 +30,7 @@ pub(super) struct ReadReport {
 
 impl JsonSchema for SubmitPlan {
     fn schema_name() -> Cow<'static, str> {
-        Self::NAME.into()
+        ToolName::SubmitPlan.as_str().into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
@@ -58,17 +57,11 @@ impl JsonSchema for SubmitPlan {
 }
 
 impl Tool for SubmitPlan {
-    const NAME: &str = "SubmitPlan";
     const DESCRIPTION: &str = "Submit the tasks. A valid plan ends your work. If you get an error, \
         mend it and submit them all again.";
-    const FLAGS: Flags = CONSULTS;
-
-    fn permission(&self) -> Permission {
-        Permission::Own
-    }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let summary = consult(&context, Self::NAME, self.0).await?;
+        let summary = consult(&context, ToolName::SubmitPlan, self.0).await?;
         let finish =
             Some(Finish { ok: true, summary: summary.clone(), files: None, subject: None });
         Ok(Outcome { finish, ..Outcome::success(summary) })
@@ -76,25 +69,19 @@ impl Tool for SubmitPlan {
 }
 
 impl Tool for ReadReport {
-    const NAME: &str = "ReadReport";
     const DESCRIPTION: &str = "Read one page of a task's whole summary or of its diff.";
-    const FLAGS: Flags = CONSULTS;
-
-    fn permission(&self) -> Permission {
-        Permission::Own
-    }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        consult(&context, Self::NAME, json!(self)).await.map(Outcome::success)
+        consult(&context, ToolName::ReadReport, json!(self)).await.map(Outcome::success)
     }
 }
 
 pub(super) async fn consult(
     context: &Context,
-    tool: &'static str,
+    tool: ToolName,
     input: Value,
 ) -> Result<String, ToolError> {
-    let advice = context.tool_state.workspace.run_link.consult(tool, input.to_string());
+    let advice = context.tool_state.workspace.run_link.consult(tool.as_str(), input.to_string());
     context
         .cancel
         .run_until_cancelled(advice)

@@ -1,13 +1,13 @@
 //! The agent's to-do list. The loop keeps it, and the live view shows it.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use withy_run::transcript::{Todo, TodoStatus};
 
 use crate::{
     Outcome,
     error::ToolError,
-    permission::Permission,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
 };
 
 /// The list is never summarised away, so it must stay small.
@@ -20,28 +20,8 @@ pub(super) struct TodoWrite {
     todos: Vec<Todo>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Todo {
-    pub content: String,
-    pub status: TodoStatus,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum TodoStatus {
-    Pending,
-    InProgress,
-    Completed,
-}
-
 impl Tool for TodoWrite {
-    const NAME: &str = "TodoWrite";
     const DESCRIPTION: &str = "Keep a to-do list for a task of many steps. The user sees it, and it stays with you when old turns are summarised.";
-    const FLAGS: Flags = Flags::SAYS;
-
-    fn permission(&self) -> Permission {
-        Permission::Harmless
-    }
 
     async fn run(self, _: Context) -> Result<Outcome, ToolError> {
         let (todos, count) = (&self.todos, self.todos.len());

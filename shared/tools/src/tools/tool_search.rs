@@ -9,13 +9,13 @@ use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use withy_run::transcript::ToolSpec;
 
 use crate::{
-    Outcome, Spec,
+    Outcome,
     error::ToolError,
     mcp,
-    permission::Permission,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
 };
 
 /// Past this many, matches are only named.
@@ -30,6 +30,7 @@ pub(super) struct ToolSearch {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[expect(dead_code, reason = "`ToolCall::resolved` reads the fields, before a call gets here")]
 pub(super) struct UseTool {
     name: String,
     #[serde(default)]
@@ -37,22 +38,8 @@ pub(super) struct UseTool {
     input: Value,
 }
 
-/// The tool and the arguments that a call of `UseTool` stands for. Rules, hooks and the audit see only these.
-pub fn meant(name: &str, arguments: &str) -> Option<(String, String)> {
-    let UseTool { name, input } =
-        (name == UseTool::NAME).then(|| serde_json::from_str(arguments).ok())??;
-    // Some models send an object inside an object as text.
-    Some((name, if let Value::String(text) = input { text } else { input.to_string() }))
-}
-
 impl Tool for UseTool {
-    const NAME: &str = "UseTool";
     const DESCRIPTION: &str = "Call a tool that ToolSearch has described.";
-    const FLAGS: Flags = Flags::SAYS;
-
-    fn permission(&self) -> Permission {
-        Permission::Own
-    }
 
     async fn run(self, _: Context) -> Result<Outcome, ToolError> {
         Err(ToolError::Advice("Give `name` the tool that you want, and not UseTool.".into()))
@@ -60,13 +47,7 @@ impl Tool for UseTool {
 }
 
 impl Tool for ToolSearch {
-    const NAME: &str = "ToolSearch";
     const DESCRIPTION: &str = "Get the description and input schema of more tools:";
-    const FLAGS: Flags = Flags::WAITS;
-
-    fn permission(&self) -> Permission {
-        Permission::Own
-    }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
         let (catalogue, rules) = (&context.tool_state.catalogue, &*context.rules);
@@ -77,7 +58,7 @@ impl Tool for ToolSearch {
             .split(|c| !is_word(c))
             .filter(|word| word.len() > 1)
             .collect();
-        let mut tools: Vec<Spec> = catalogue.deferred(rules).cloned().collect();
+        let mut tools: Vec<ToolSpec> = catalogue.deferred(rules).cloned().collect();
         // A server is started if it is named, or unless the query is only names of other tools.
         let is_built_in =
             |word: &&str| tools.iter().any(|tool| tool.name.eq_ignore_ascii_case(word));
@@ -92,7 +73,7 @@ impl Tool for ToolSearch {
         }
         let mut faults = Vec::new();
         for listed in join_all(servers.iter().map(|server| mcp::tools(&context, server))).await {
-            let is_usable = |it: &Spec| {
+            let is_usable = |it: &ToolSpec| {
                 catalogue.built_in(&it.name).is_none()
                     && catalogue.find(&it.name).is_some()
                     && !rules.hides_tool(&it.name)
@@ -108,7 +89,7 @@ impl Tool for ToolSearch {
     }
 }
 
-fn describe(tools: &[Spec], words: &[&str]) -> String {
+fn describe(tools: &[ToolSpec], words: &[&str]) -> String {
     let mut ranked: Vec<_> = tools.iter().map(|tool| (score(tool, words), tool)).collect();
     ranked.sort_by_key(|(score, _)| Reverse(*score));
     let (shown, others) =
@@ -116,7 +97,7 @@ fn describe(tools: &[Spec], words: &[&str]) -> String {
     let mut text =
         if shown.is_empty() { "No tool matches.\n" } else { "Call these with UseTool.\n" }
             .to_owned();
-    for (_, Spec { name, description, schema }) in shown {
+    for (_, ToolSpec { name, description, schema }) in shown {
         text += &format!("\n## {name}\n{description:.DESCRIPTION_CHARS$}\nInput: {schema}\n");
     }
     let others: Vec<_> = others.iter().take(NAMED).map(|(_, tool)| tool.name.as_str()).collect();
@@ -126,7 +107,7 @@ fn describe(tools: &[Spec], words: &[&str]) -> String {
     text
 }
 
-fn score(tool: &Spec, words: &[&str]) -> usize {
+fn score(tool: &ToolSpec, words: &[&str]) -> usize {
     let (name, description) = (tool.name.to_lowercase(), tool.description.to_lowercase());
     let of_word = |word: &&str| match word {
         _ if name == *word => 100,

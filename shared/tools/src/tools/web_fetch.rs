@@ -8,15 +8,14 @@ use reqwest::{
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use withy_policy::{Effect, Request, hooks::HookEvent};
+use withy_policy::{Effect, Request, ToolName, hooks::HookEvent};
 
 use crate::{
     Outcome, blocking,
     content::{Content, extract},
     error::ToolError,
-    permission::Permission,
     text,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
     web,
 };
 
@@ -57,12 +56,10 @@ impl Address {
 }
 
 impl Tool for WebFetch {
-    const NAME: &str = "WebFetch";
     const DESCRIPTION: &str = "Fetch a web page, as Markdown. It also reads text, images and PDFs by URL. The user's rules say which domains are open.";
-    const FLAGS: Flags = Flags::READS;
 
-    fn permission(&self) -> Permission {
-        Permission::Fetch(self.url.host().to_owned())
+    fn resource(&self) -> Option<String> {
+        Some(self.url.host().to_owned())
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
@@ -101,8 +98,10 @@ impl WebFetch {
     fn check_redirect(&self, address: &Address, context: &Context) -> Result<(), ToolError> {
         let (request, workspace) = (Request::Fetch(address.host()), &context.tool_state.workspace);
         let decision = workspace.run_link.rules().decide(&request, &context.places);
-        let is_hooked =
-            !workspace.hooks.for_call(HookEvent::PreToolUse, Self::NAME, &request).is_empty();
+        let is_hooked = !workspace
+            .hooks
+            .for_call(HookEvent::PreToolUse, ToolName::WebFetch.as_str(), &request)
+            .is_empty();
         match decision.effect {
             Effect::Deny => Err(ToolError::Denied(format!(
                 "the page redirects to `{}`, which a rule denies",

@@ -8,9 +8,8 @@ use serde_json::Value;
 use crate::{
     Outcome,
     error::ToolError,
-    permission::Permission,
     text,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
     web,
 };
 
@@ -25,13 +24,7 @@ pub(super) struct WebSearch {
 }
 
 impl Tool for WebSearch {
-    const NAME: &str = "WebSearch";
     const DESCRIPTION: &str = "Search the web. Gives titles, addresses and excerpts.";
-    const FLAGS: Flags = Flags::READS;
-
-    fn permission(&self) -> Permission {
-        Permission::Other
-    }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
         if self.query.trim().is_empty() || self.query.chars().count() > QUERY_CHARS {

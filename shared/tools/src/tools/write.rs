@@ -10,8 +10,8 @@ use crate::{
     error::ToolError,
     file::{self, Saved},
     ignored,
-    permission::{Permission, Target},
-    tool::{Context, Flags, Tool},
+    permission::Target,
+    tool::{Context, Tool},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -21,13 +21,11 @@ pub(super) struct Write {
 }
 
 impl Tool for Write {
-    const NAME: &str = "Write";
     const DESCRIPTION: &str =
         "Create a file and its folders, or replace all of a file. To change part of one, use Edit.";
-    const FLAGS: Flags = Flags::WRITES;
 
-    fn permission(&self) -> Permission {
-        Permission::Write(self.file_path.clone())
+    fn resource(&self) -> Option<String> {
+        Some(self.file_path.clone())
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {

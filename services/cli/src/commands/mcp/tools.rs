@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use withy_config::Draft;
 use withy_run::Approver;
-use withy_tools::keep_ends_in_bytes;
+use withy_run::excerpt::keep_ends_in_bytes;
 
 use crate::client::ClientError;
 use crate::commands::start_flags::{StartFlags, Wish};

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 
 use serde::Serialize;
-use withy_agent::Entry;
-use withy_model::ToolResult;
 use withy_policy::Redactor;
+use withy_run::transcript::{Entry, ToolResult};
 
 use super::noise::Noise;
 use crate::view::{Run, Task};

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use serde_json::json;
-use withy_agent::{Entry, Transcript};
 use withy_model::Script;
+use withy_run::transcript::{Entry, Transcript};
 use withy_run::{Duty, Plan};
 
 use self::difference::Difference;

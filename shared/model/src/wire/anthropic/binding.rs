@@ -6,16 +6,15 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::reply::Block;
-use crate::wire::Format;
-use crate::{Message, Reply, Request};
+use withy_run::transcript::{Block, Reply};
 
-impl Reply {
-    pub(crate) fn bind_to(&mut self, request: &Request) {
-        let has_thinking = self.blocks.iter().any(|block| matches!(block, Block::Opaque { .. }));
-        if has_thinking && self.format == Some(Format::Anthropic) {
-            self.prefix = digests(request).last();
-        }
+use crate::wire::Format;
+use crate::{Message, Request};
+
+pub(crate) fn bind_thinking(reply: &mut Reply, request: &Request) {
+    let has_thinking = reply.blocks.iter().any(|block| matches!(block, Block::Opaque { .. }));
+    if has_thinking && reply.format == Some(Format::Anthropic) {
+        reply.prefix = digests(request).last();
     }
 }
 

@@ -1,12 +1,12 @@
 //! Encodes a Messages request.
 
 use serde_json::{Value, json};
+use withy_run::transcript::{Block, Image, Reply, ToolResult};
 
 use super::binding;
-use crate::reply::Block;
+use crate::Request;
 use crate::wire::Format;
 use crate::wire::history::{self, NOTHING_SAID, Turn};
-use crate::{Image, Reply, Request, ToolResult};
 
 /// The API requires a limit. Every current model allows this one, and it has room for thinking and a large file.
 const MAX_TOKENS: usize = 32_000;

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
+use withy_run::Tokens;
+use withy_run::transcript::{Block, Reply, Stop, ToolCall};
 
-use crate::reply::Block;
 use crate::wire::reader::Assembler;
 use crate::wire::{Fault, arguments_of, items_of, string_of, text_of};
-use crate::{Reply, Stop, ToolCall, Usage};
 
 #[derive(Default)]
 pub(in crate::wire) struct Stream {
@@ -15,7 +15,7 @@ pub(in crate::wire) struct Stream {
     model: Option<String>,
     stop_reason: Option<String>,
     /// The API's own figures, in which the input leaves out the cache.
-    usage: Usage,
+    usage: Tokens,
     drafts: Vec<Draft>,
     /// Where in `drafts` the deltas of each index go.
     positions: HashMap<Option<u64>, usize>,
@@ -120,7 +120,7 @@ impl Stream {
 }
 
 /// The figures are running totals, and each event may carry only some of them.
-pub(in crate::wire) fn count(totals: &mut Usage, usage: &Value) {
+pub(in crate::wire) fn count(totals: &mut Tokens, usage: &Value) {
     for (total, figure) in [
         (&mut totals.input_tokens, &usage["input_tokens"]),
         (&mut totals.cached_tokens, &usage["cache_read_input_tokens"]),
@@ -133,9 +133,9 @@ pub(in crate::wire) fn count(totals: &mut Usage, usage: &Value) {
 }
 
 /// Adds the cache to the input, from which this API leaves it out.
-pub(in crate::wire) fn with_cache(usage: Usage) -> Usage {
+pub(in crate::wire) fn with_cache(usage: Tokens) -> Tokens {
     let cache = usage.cached_tokens.saturating_add(usage.cache_write_tokens);
-    Usage { input_tokens: usage.input_tokens.saturating_add(cache), ..usage }
+    Tokens { input_tokens: usage.input_tokens.saturating_add(cache), ..usage }
 }
 
 impl Draft {

@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
+use withy_run::Tokens;
+use withy_run::transcript::{Reply, Stop};
 
 use crate::wire::Format::Anthropic;
 use crate::wire::tests::{awkward_request, calls, read, replay, sse};
-use crate::{Reply, Stop, Usage};
 
 /// Reads a stream of blocks, each given as its start and its deltas.
 fn reply(blocks: &[(Value, Vec<Value>)], stop_reason: &str) -> Reply {
@@ -63,7 +64,7 @@ fn a_request_is_valid_and_marked_for_the_cache() {
             ]},
         ],
     });
-    assert_eq!(Anthropic.encode("m", &awkward_request()), expected);
+    assert_eq!(crate::wire::encode(Anthropic, "m", &awkward_request()), expected);
 }
 
 #[test]
@@ -94,7 +95,7 @@ fn thinking_goes_back_unchanged_and_in_order() {
 #[test]
 fn usage_takes_the_last_totals_and_counts_the_cache_as_input() {
     let reply = reply(&[], "something_new");
-    let usage = Usage {
+    let usage = Tokens {
         input_tokens: 240,
         cached_tokens: 200,
         cache_write_tokens: 30,

@@ -1,11 +1,11 @@
 //! Encodes a Chat Completions request.
 
 use serde_json::{Value, json};
+use withy_run::transcript::{Block, Image, Reply, ToolCall, ToolResult, ToolSpec};
 
-use crate::reply::Block;
+use crate::Request;
 use crate::wire::Format;
 use crate::wire::history::{self, NOTHING_SAID, Turn};
-use crate::{Image, Reply, Request, ToolCall, ToolResult, ToolSpec};
 
 /// No limit on the output is sent: servers disagree on the field's name, and their default is the model's own.
 pub(in crate::wire) fn encode(model: &str, request: &Request) -> Value {

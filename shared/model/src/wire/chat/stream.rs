@@ -1,11 +1,12 @@
 //! Assembles a reply from Chat Completions chunks.
 
 use serde_json::{Map, Value};
+use withy_run::Tokens;
+use withy_run::transcript::{Block, Reply, Stop, ToolCall};
 
-use crate::reply::Block;
+use crate::Cause;
 use crate::wire::reader::Assembler;
 use crate::wire::{Fault, arguments_of, count_of, history, items_of, text_of};
-use crate::{Cause, Reply, Stop, ToolCall, Usage};
 
 /// Fields of a message that some server wants back. Their text comes in pieces; anything else comes whole.
 const KEPT_FIELDS: [&str; 3] = ["reasoning_content", "reasoning", "extra_content"];
@@ -17,7 +18,7 @@ pub(in crate::wire) struct Stream {
     id: Option<String>,
     model: Option<String>,
     finish_reason: Option<String>,
-    usage: Usage,
+    usage: Tokens,
     text: String,
     refused: bool,
     kept: Map<String, Value>,
@@ -162,8 +163,8 @@ impl Stream {
     }
 }
 
-pub(in crate::wire) fn usage(usage: &Value) -> Usage {
-    Usage {
+pub(in crate::wire) fn usage(usage: &Value) -> Tokens {
+    Tokens {
         input_tokens: count_of(&usage["prompt_tokens"]),
         cached_tokens: count_of(&usage["prompt_tokens_details"]["cached_tokens"]),
         cache_write_tokens: count_of(&usage["prompt_tokens_details"]["cache_write_tokens"]),

@@ -1,8 +1,10 @@
 use serde_json::{Value, json};
+use withy_run::Tokens;
+use withy_run::transcript::{Reply, Stop};
 
+use crate::Cause;
 use crate::wire::Format::Chat;
 use crate::wire::tests::{awkward_request, calls, read, replay, sse};
-use crate::{Cause, Reply, Stop, Usage};
 
 fn stream(deltas: impl IntoIterator<Item = Value>, finish_reason: &str) -> String {
     let mut chunks: Vec<_> =
@@ -39,7 +41,7 @@ fn a_request_is_valid_and_asks_for_usage() {
             {"role": "user", "content": "One.\n\nTwo."},
         ],
     });
-    assert_eq!(Chat.encode("m", &awkward_request()), expected);
+    assert_eq!(crate::wire::encode(Chat, "m", &awkward_request()), expected);
 }
 
 #[test]
@@ -109,7 +111,7 @@ fn usage_comes_after_the_finish_reason() {
     let body =
         stream([], "length") + &sse(&[json!({"choices": [], "usage": usage})]) + "data: [DONE]\n\n";
     let reply = read(Chat, &body).unwrap();
-    let usage = Usage {
+    let usage = Tokens {
         input_tokens: 50,
         cached_tokens: 40,
         cache_write_tokens: 5,

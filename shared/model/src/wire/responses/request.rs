@@ -1,11 +1,11 @@
 //! Encodes a Responses request.
 
 use serde_json::{Value, json};
+use withy_run::transcript::{Block, Image, Reply, ToolResult, ToolSpec};
 
-use crate::reply::Block;
+use crate::Request;
 use crate::wire::Format;
 use crate::wire::history::{self, NOTHING_SAID, Turn};
-use crate::{Image, Reply, Request, ToolResult, ToolSpec};
 
 pub(in crate::wire) fn encode(model: &str, request: &Request) -> Value {
     let mut body = encode_history(model, request);

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
+use withy_run::Tokens;
+use withy_run::transcript::{Block, Reply, Stop, ToolCall};
 
-use crate::reply::Block;
 use crate::wire::reader::Assembler;
 use crate::wire::{Fault, arguments_of, count_of, items_of, string_of, text_of};
-use crate::{Reply, Stop, ToolCall, Usage};
 
 #[derive(Default)]
 pub(in crate::wire) struct Stream {
@@ -124,8 +124,8 @@ fn block(item: &Value) -> Option<Block> {
     })
 }
 
-pub(in crate::wire) fn usage(usage: &Value) -> Usage {
-    Usage {
+pub(in crate::wire) fn usage(usage: &Value) -> Tokens {
+    Tokens {
         input_tokens: count_of(&usage["input_tokens"]),
         cached_tokens: count_of(&usage["input_tokens_details"]["cached_tokens"]),
         cache_write_tokens: count_of(&usage["input_tokens_details"]["cache_write_tokens"]),

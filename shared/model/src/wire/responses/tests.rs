@@ -1,8 +1,10 @@
 use serde_json::{Value, json};
+use withy_run::Tokens;
+use withy_run::transcript::Stop;
 
+use crate::Cause;
 use crate::wire::Format::Responses;
 use crate::wire::tests::{awkward_request, calls, read, replay, sse};
-use crate::{Cause, Stop, Usage};
 
 fn items() -> [Value; 3] {
     [
@@ -33,7 +35,7 @@ fn a_request_is_valid_and_stores_nothing() {
             {"type": "message", "role": "user", "content": "One.\n\nTwo."},
         ],
     });
-    assert_eq!(Responses.encode("m", &awkward_request()), expected);
+    assert_eq!(crate::wire::encode(Responses, "m", &awkward_request()), expected);
 }
 
 #[test]
@@ -50,7 +52,7 @@ fn finished_items_go_back_unchanged_and_in_order() {
         json!({"type": "response.completed", "response": {"id": "r", "error": null, "output": [], "usage": usage}}),
     ];
     let reply = read(Responses, &sse(&events)).unwrap();
-    let usage = Usage {
+    let usage = Tokens {
         input_tokens: 50,
         cached_tokens: 40,
         cache_write_tokens: 5,

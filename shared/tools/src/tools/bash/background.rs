@@ -17,8 +17,7 @@ use crate::{
     Outcome,
     error::ToolError,
     input,
-    permission::Permission,
-    tool::{Context, Flags, Tool},
+    tool::{Context, Tool},
 };
 
 const MAX_RUNNING: usize = 16;
@@ -181,14 +180,8 @@ impl Running {
 }
 
 impl Tool for BashOutput {
-    const NAME: &str = "BashOutput";
     const DESCRIPTION: &str =
         "Get the new output of a background shell command, and whether it has ended.";
-    const FLAGS: Flags = Flags::WAITS;
-
-    fn permission(&self) -> Permission {
-        Permission::Harmless
-    }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
         let limit = self.timeout.map_or(USUAL, Duration::from_millis).min(LONGEST);
@@ -207,14 +200,8 @@ impl Tool for BashOutput {
 }
 
 impl Tool for KillShell {
-    const NAME: &str = "KillShell";
     const DESCRIPTION: &str =
         "Stop a background shell command, with the processes that it started.";
-    const FLAGS: Flags = Flags::WAITS;
-
-    fn permission(&self) -> Permission {
-        Permission::Harmless
-    }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
         let running = context.tool_state.background.find(&self.shell_id)?;

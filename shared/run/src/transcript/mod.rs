@@ -1,10 +1,16 @@
 //! The stored record of an agent's work: JSON Lines, one entry to a line, only ever appended to.
 
+mod message;
+
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_model::{Reply, Summary, ToolResult, Usage};
-use withy_tools::{Finish, Seen, Todo};
+
+pub use self::message::{
+    Block, Format, Image, Reply, Stop, Summary, ToolCall, ToolResult, ToolSpec,
+};
+use crate::Tokens;
 
 /// Raise it when an older reader would misread a new line.
 const VERSION: u32 = 1;
@@ -74,17 +80,17 @@ pub enum Entry {
         output: String,
     },
     /// What an outside agent has done. It keeps its own conversation.
-    Outside(Deed),
+    Outside(OutsideEvent),
 }
 
 /// One thing that an outside agent has done.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "deed", rename_all = "snake_case")]
-pub enum Deed {
+pub enum OutsideEvent {
     /// It has a conversation that it can go on with, and has reported `spent` for it so far, by model.
     Session {
         id: String,
-        spent: BTreeMap<String, Usage>,
+        spent: BTreeMap<String, Tokens>,
     },
     Said {
         text: String,
@@ -141,8 +147,45 @@ pub struct Instruction {
 pub struct Claim {
     /// False if the agent was asked for a shorter summary.
     pub accepted: bool,
-    #[serde(flatten, with = "StoredFinish")]
+    #[serde(flatten)]
     pub finish: Finish,
+}
+
+// This is also the input of the tool `Finish`, so models read the comments on its fields.
+/// An agent's claim about its task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Finish {
+    /// False if you could not do the task.
+    pub ok: bool,
+    /// What you did, and what a person should know. Keep it short.
+    pub summary: String,
+    /// The files that you changed.
+    pub files: Option<Vec<String>>,
+    /// Your commit's subject line, in the style of the repository's log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Todo {
+    pub content: String,
+    pub status: TodoStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TodoStatus {
+    Pending,
+    InProgress,
+    Completed,
+}
+
+/// A file's content as the agent last knew it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seen {
+    /// From the worktree's root.
+    pub file: String,
+    pub digest: u64,
 }
 
 /// The entries of one task, oldest first.
@@ -164,7 +207,7 @@ pub enum TranscriptError {
 
 impl Entry {
     /// Results with nothing beside them.
-    pub(crate) fn results(results: Vec<ToolResult>) -> Entry {
+    pub fn results(results: Vec<ToolResult>) -> Entry {
         Entry::Results {
             results,
             claim: None,
@@ -207,19 +250,15 @@ impl Transcript {
         Ok(Transcript { entries })
     }
 
-    /// Tells the agent that its files reflect only the first `kept` entries. Gives what that
-    /// added, which the caller must store: nothing, if no later call could have changed a file.
-    pub fn roll_back(&mut self, kept: usize) -> &[Entry] {
-        let length = self.entries.len();
-        self.entries.extend(crate::rollback::entries(&self.entries, kept));
-        &self.entries[length..]
+    pub fn push(&mut self, entry: Entry) {
+        self.entries.push(entry);
     }
 
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
 
-    pub(crate) fn into_entries(self) -> Vec<Entry> {
+    pub fn into_entries(self) -> Vec<Entry> {
         self.entries
     }
 }
@@ -234,15 +273,4 @@ struct Line<'a> {
 #[derive(Deserialize)]
 struct Versioned {
     version: u32,
-}
-
-/// Keeps the stored form apart from the tool's input, which is free to change.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Finish")]
-struct StoredFinish {
-    ok: bool,
-    summary: String,
-    files: Option<Vec<String>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    subject: Option<String>,
 }
