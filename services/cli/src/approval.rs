@@ -3,17 +3,16 @@
 use std::fs;
 use std::time::Duration;
 
+use withy_checkout::{JobInputs, Repository};
 use withy_config::Draft;
 use withy_run::Budget;
 
-use crate::client::{self, Attachment, Client, ClientError};
+use crate::client::{Attachment, Client, ClientError};
 use crate::error::{Error, Exit, Result};
-use crate::follow::{Stopped, follow, listen_for_signals, resumable};
-use crate::launch::Belongings;
-use crate::repository::Repository;
+use crate::follow::{self, Stopped, follow, listen_for_signals};
+use crate::render;
 use crate::terminal::{self, Page, Tone, keyboard};
 use crate::view::Run;
-use crate::{control, render};
 
 const CHOICES: &str = "Run it? y: yes, e: edit it first, n: no > ";
 const HEADER: &str = "\
@@ -27,7 +26,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub struct Approval<'a> {
     pub client: &'a Client,
     pub repository: Option<&'a Repository>,
-    pub belongings: &'a Belongings,
+    pub inputs: &'a JobInputs,
     pub attachment: Attachment,
 }
 
@@ -41,7 +40,8 @@ enum Choice {
 impl Approval<'_> {
     /// Has a plan that waits decided, if `is_accepted` or there is someone to ask, and follows the run from there.
     pub async fn settle(&self, mut stopped: Stopped, is_accepted: bool) -> Result<Stopped> {
-        let (client, run) = (self.client, &stopped.run);
+        let client = self.client;
+        let run = &stopped.run;
         let is_open = run.awaits_approval() && stopped.exit == Exit::Resumable;
         let Some(draft) = run.draft.as_deref().filter(|_| is_open) else { return Ok(stopped) };
         let choice = match is_accepted {
@@ -49,25 +49,20 @@ impl Approval<'_> {
             false if self.attachment.is_interactive() => self.ask(run, draft).await,
             false => return Ok(stopped),
         };
-        match choice.map_err(|error| resumable(&run.id, error.cause()))? {
+        match choice.map_err(|error| Error::resumable(&run.id, error.cause()))? {
             Choice::Accept => {
                 let resume = async {
-                    let resumed = client
-                        .resume(
-                            run,
-                            client::bring(self.belongings),
-                            Budget::default(),
-                            self.attachment,
-                        )
-                        .await;
-                    resumed.map_err(|error| resumable(&run.id, error))
+                    let inputs = self.inputs.to_wire();
+                    let resumed =
+                        client.resume(run, inputs, Budget::default(), self.attachment).await;
+                    resumed.map_err(|error| Error::resumable(&run.id, error))
                 };
                 return follow(client, self.repository, &run.id, self.attachment, resume).await;
             }
             Choice::Refuse => {
                 client.cancel(run).await?;
-                (stopped.run, stopped.exit) =
-                    (control::stopped(client, run).await?, Exit::NotAllLanded);
+                stopped.run = follow::until_stopped(client, run).await?;
+                stopped.exit = Exit::NotAllLanded;
             }
             Choice::Edit | Choice::Leave => stopped.exit = Exit::Interrupted,
         }
@@ -81,7 +76,7 @@ impl Approval<'_> {
         loop {
             terminal::note(|page| match &outcome {
                 Ok(()) => render::draft::render(page, run, &draft),
-                Err(error) => Error::render(error, page),
+                Err(error) => page.error(error),
             });
             outcome = match choose().await? {
                 Choice::Edit => edit(&mut draft).await,

@@ -1,24 +1,17 @@
-//! What the commands share that go on with a run, leave one or stop one.
+//! What the commands share that go on with a run, or leave one to itself.
 
-use std::time::Duration;
-
+use withy_checkout::delivery::Delivery;
+use withy_checkout::{JobInputs, Repository};
 use withy_run::Budget;
 
 use crate::approval::Approval;
-use crate::client::{self, Attachment, Client, ClientError, Updates};
-use crate::delivery::{self, Delivery};
+use crate::client::{Attachment, Client, ClientError, Updates};
 use crate::error::{Error, Exit, Result};
-use crate::follow::{Stopped, follow, is_interactive, resumable};
-use crate::launch::{self, Belongings};
-use crate::lookup::Found;
+use crate::follow::{Stopped, follow, is_interactive};
 use crate::render::next_steps;
-use crate::repository::Repository;
 use crate::terminal::{self, Tone};
-use crate::view::{Run, RunStatus, json};
-use crate::{commands, progress};
-
-/// How long a run may take to store its work and stop.
-const STOP_LIMIT: Duration = Duration::from_secs(90);
+use crate::view::{Run, json};
+use crate::{progress, server};
 
 /// Prints a run that has just been left to itself.
 pub fn show_detached(run: &Run, as_json: bool) -> Result<Exit> {
@@ -48,17 +41,11 @@ pub async fn resume(
     (yes, trust): (bool, bool),
     as_json: bool,
 ) -> Result<Stopped> {
-    let belongings = ready(client, repository, run, (yes, trust)).await?;
+    let inputs = ready(client, repository, run, (yes, trust)).await?;
     let attachment = Attachment::Owner { is_interactive: is_interactive(as_json) };
-    let stopped = follow(
-        client,
-        repository,
-        &run.id,
-        attachment,
-        reopen(client, run, &belongings, budget, attachment),
-    )
-    .await?;
-    Approval { client, repository, belongings: &belongings, attachment }.settle(stopped, yes).await
+    let reopen = reopen(client, run, &inputs, budget, attachment);
+    let stopped = follow(client, repository, &run.id, attachment, reopen).await?;
+    Approval { client, repository, inputs: &inputs, attachment }.settle(stopped, yes).await
 }
 
 /// Gathers what a run needs to go on, and with `--yes` accepts its plan.
@@ -67,53 +54,39 @@ pub async fn ready(
     repository: Option<&Repository>,
     run: &Run,
     (yes, trust): (bool, bool),
-) -> Result<Belongings> {
+) -> Result<JobInputs> {
     if run.status.has_ended() {
-        return Ok(Belongings::default());
+        return Ok(JobInputs::without_files(server::is_chosen()));
     }
-    let belongings = launch::belongings_to_resume(repository, &run.id, trust).await?;
+    let inputs = inputs(repository, run, trust).await?;
     if let Some(draft) = run.draft.as_deref().filter(|_| yes && run.awaits_approval()) {
         client.accept(run, draft).await?;
     }
-    Ok(belongings)
+    Ok(inputs)
+}
+
+pub async fn inputs(repository: Option<&Repository>, run: &Run, trust: bool) -> Result<JobInputs> {
+    if server::is_chosen() {
+        return Ok(JobInputs::without_files(true));
+    }
+    let inputs = JobInputs::to_resume(repository, &run.id, trust).await?;
+    if repository.is_none() {
+        terminal::warn(
+            "outside its repository, a run goes on without any files of .worktreeinclude",
+        );
+    }
+    Ok(inputs)
 }
 
 pub async fn reopen(
     client: &Client,
     run: &Run,
-    belongings: &Belongings,
+    inputs: &JobInputs,
     budget: Budget,
     attachment: Attachment,
 ) -> Result<(Run, Updates)> {
-    client.resume(run, client::bring(belongings), budget, attachment).await.map_err(|error| {
-        match error {
-            ClientError::Lost | ClientError::Silent { .. } => resumable(&run.id, error),
-            _ => error.into(),
-        }
+    client.resume(run, inputs.to_wire(), budget, attachment).await.map_err(|error| match error {
+        ClientError::Lost | ClientError::Silent { .. } => Error::resumable(&run.id, error),
+        _ => error.into(),
     })
-}
-
-/// Waits for a run that has been told to stop, then fetches and prints it.
-pub async fn show_stopped(mut found: Found, as_json: bool) -> Result<Exit> {
-    if found.run.status.has_ended() {
-        terminal::warn(&format!("run {} had already ended", found.run.id));
-    }
-    found.run = stopped(&found.client, &found.run).await?;
-    commands::show_status(&found.run, &delivery::locate(&found).await, as_json)
-}
-
-/// A run that has been told to stop, once it has.
-pub async fn stopped(client: &Client, run: &Run) -> Result<Run> {
-    let last_update = async {
-        let (mut run, mut updates) = client.watch(run, false).await?;
-        while let Some(update) = updates.next().await? {
-            run = update;
-        }
-        if run.status == RunStatus::Running { Err(ClientError::Lost) } else { Ok(run) }
-    };
-    let waited = withy_system::timeout(STOP_LIMIT, last_update).await;
-    Ok(waited.map_err(|_| {
-        Error::new(format!("run {} has not stopped within {} s", run.id, STOP_LIMIT.as_secs()))
-            .hint(format!("see `withy status {0}`, or end it with `withy kill {0}`", run.id))
-    })??)
 }

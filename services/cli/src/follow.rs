@@ -5,20 +5,21 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::MissedTickBehavior;
+use withy_checkout::Repository;
+use withy_checkout::delivery::{self, Delivery};
 use withy_system::Signals;
 
 use crate::client::{Attachment, Client, ClientError, Updates};
-use crate::delivery::{self, Delivery};
 use crate::error::{Error, Exit, Result};
 use crate::progress::Progress;
 use crate::render::outcome::{self, Length};
 use crate::render::{Step, next_steps};
-use crate::repository::Repository;
 use crate::terminal::{self, Page, Tone, keyboard};
 use crate::view::{Run, RunStatus, json};
 
 /// How long a run may take to store its work and stop.
 const PAUSE_LIMIT: Duration = Duration::from_secs(60);
+const STOP_LIMIT: Duration = Duration::from_secs(90);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(80);
 
 /// A run that is no longer running.
@@ -45,46 +46,36 @@ pub async fn follow(
 ) -> Result<Stopped> {
     let mut signals = listen_for_signals()?;
     let interrupt = Notify::new();
-    let impatience = async {
+    let second_signal = async {
         signals.next().await;
         interrupt.notify_one();
         signals.next().await;
     };
-    let patience = async {
+    let following = async {
         let (run, updates) = open.await?;
-        let (run, exit) = watch(
-            client,
-            attachment,
-            Progress::new(run, attachment.is_interactive()),
-            updates,
-            &interrupt,
-        )
-        .await?;
+        let progress = Progress::new(run, attachment.is_interactive());
+        let (run, exit) = watch(client, attachment, progress, updates, &interrupt).await?;
         let fetched = match repository {
             Some(repository) => delivery::fetch(client, &repository.git, &run).await,
             None => Ok(Delivery::NotFetched),
         };
         Ok(match fetched {
             Ok(delivery) => Stopped { run, delivery, exit, fetch_error: None },
-            Err(error) => {
-                Stopped { run, delivery: Delivery::NotFetched, exit, fetch_error: Some(error) }
-            }
+            Err(error) => Stopped {
+                run,
+                delivery: Delivery::NotFetched,
+                exit,
+                fetch_error: Some(error.into()),
+            },
         })
     };
     tokio::select! {
-        stopped = patience => stopped,
-        () = impatience => {
+        stopped = following => stopped,
+        () = second_signal => {
             let cause = "left without waiting for the run to pause";
-            Err(resumable(id, cause).with_exit(Exit::Interrupted))
+            Err(Error::resumable(id, cause).with_exit(Exit::Interrupted))
         }
     }
-}
-
-/// An error that leaves the run for `withy resume` to finish.
-pub fn resumable(id: &str, cause: impl ToString) -> Error {
-    Error::new(cause)
-        .hint(format!("the work so far is kept; go on with `withy resume {id}`"))
-        .with_exit(Exit::Resumable)
 }
 
 impl Stopped {
@@ -109,7 +100,7 @@ impl Stopped {
     /// Prints the result, and ends with a `remark` on it and with `steps` as what to type next.
     pub fn show_with(self, remark: Option<&str>, steps: &[Step], as_json: bool) -> Result<Exit> {
         let Self { run, delivery, exit, fetch_error } = self;
-        delivery.warn(&run);
+        delivery.warning(&run).into_iter().for_each(terminal::warn);
         let shown = if as_json {
             if let (RunStatus::Paused, Some(reason)) = (run.status, &run.reason) {
                 terminal::note(|page| {
@@ -149,9 +140,7 @@ async fn watch(
     };
     if is_interrupted {
         progress.go_plain();
-        terminal::note(|page| {
-            page.line(Tone::Warning, "Pausing. Press Ctrl-C again to leave now.")
-        });
+        terminal::note_line(Tone::Warning, "Pausing. Press Ctrl-C again to leave now.");
         let pausing = async {
             // The run may have just ended. Either way its stream says what became of it.
             let _ = client.pause(progress.run()).await;
@@ -169,7 +158,7 @@ async fn watch(
         let error = match end.err().unwrap_or(ClientError::Lost) {
             error @ ClientError::Forbidden(_) => Error::new(error)
                 .hint(format!("with another token, go on with `withy resume {}`", run.id)),
-            error => resumable(&run.id, error),
+            error => Error::resumable(&run.id, error),
         };
         return Err(error.with_exit(exit));
     }
@@ -223,4 +212,20 @@ async fn show_updates(
 
 pub fn listen_for_signals() -> Result<Signals> {
     Signals::listen().map_err(|error| Error::new(error).context("cannot catch Ctrl-C"))
+}
+
+/// A run that has been told to stop, once it has.
+pub async fn until_stopped(client: &Client, run: &Run) -> Result<Run> {
+    let last_update = async {
+        let (mut run, mut updates) = client.watch(run, false).await?;
+        while let Some(update) = updates.next().await? {
+            run = update;
+        }
+        if run.status == RunStatus::Running { Err(ClientError::Lost) } else { Ok(run) }
+    };
+    let waited = withy_system::timeout(STOP_LIMIT, last_update).await;
+    Ok(waited.map_err(|_| {
+        Error::new(format!("run {} has not stopped within {} s", run.id, STOP_LIMIT.as_secs()))
+            .hint(format!("see `withy status {0}`, or end it with `withy kill {0}`", run.id))
+    })??)
 }

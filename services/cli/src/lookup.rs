@@ -1,13 +1,20 @@
-//! From the RUN and TASK that a user types to the run and the task.
+//! From the working folder, and the RUN and TASK that a user types, to the repository, the run and the task.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::builder::NonEmptyStringValueParser;
+use withy_checkout::delivery::{self, Delivery};
+use withy_checkout::{Repository, paths};
+use withy_coordinator::Home;
+use withy_git::GitError;
 
 use crate::client::{self, Client, ClientError};
 use crate::error::{Error, Result};
 use crate::render::words;
-use crate::repository::Repository;
+use crate::user::AtTerminal;
 use crate::view::{Run, Task};
-use crate::{moved, places};
+use crate::{server, terminal};
 
 pub const LAST: &str = "last";
 const NAMED_TASKS: usize = 10;
@@ -37,17 +44,76 @@ impl RunName {
     }
 }
 
+impl Found {
+    /// Where the result is. A fault in fetching it is only a warning: a read-only repository can still show a run.
+    pub async fn locate(&self) -> Delivery {
+        let git = self.repository.as_ref().map(|repository| &repository.git);
+        delivery::locate(&self.client, git, &self.run).await.unwrap_or_else(|error| {
+            terminal::warn(format!("the result was not fetched: {error}"));
+            Delivery::NotFetched
+        })
+    }
+
+    /// For a command that `verb`s the result to the repository.
+    pub fn repository_to(&self, verb: &str) -> Result<&Repository> {
+        self.repository.as_ref().ok_or_else(|| {
+            Error::new(format!(
+                "this folder is not in a git repository, so there is nowhere to {verb} to"
+            ))
+            .hint("go to a folder of the run's repository")
+        })
+    }
+}
+
+pub async fn repository_at(folder: &Path) -> Result<Repository, GitError> {
+    Repository::discover(folder, server::is_chosen(), Arc::new(AtTerminal)).await
+}
+
+pub async fn repository() -> Result<Repository> {
+    Ok(repository_at(&working_folder()?).await?)
+}
+
+pub async fn repository_if_any() -> Result<Option<Repository>> {
+    match repository_at(&working_folder()?).await {
+        Err(GitError::NoRepository { .. }) => Ok(None),
+        found => Ok(Some(found?)),
+    }
+}
+
+fn working_folder() -> Result<PathBuf> {
+    std::env::current_dir().map_err(|error| {
+        Error::new(format!("cannot use the working folder: {error}"))
+            .hint("go to a folder that exists")
+    })
+}
+
+pub fn home(repository: Option<&Repository>) -> Result<Home> {
+    Ok(paths::open_home(repository.and_then(|it| it.git.root()))?)
+}
+
+/// Reaches the coordinator, and tells it which runs are `repository`'s.
+pub async fn connect(repository: Option<&Repository>) -> Result<Client> {
+    let client = client::connect(&home(repository)?).await?;
+    if let Some(repository) = repository {
+        repository.claim_runs(&client).await;
+    }
+    Ok(client)
+}
+
+/// The working folder's repository, and its coordinator.
+pub async fn here() -> Result<(Repository, Client)> {
+    let repository = repository().await?;
+    let client = connect(Some(&repository)).await?;
+    Ok((repository, client))
+}
+
 pub async fn find(name: &str) -> Result<Found> {
-    let repository = Repository::here_if_any().await?;
+    let repository = repository_if_any().await?;
     if repository.is_none() && name == LAST {
         return Err(Error::new("this folder is not in a git repository, so it has no last run")
             .hint("go to a folder of the run's repository, or name the run by its id"));
     }
-    let home = places::open_home(repository.as_ref().and_then(|found| found.git.root()))?;
-    let client = client::connect(&home).await?;
-    if let Some(repository) = &repository {
-        moved::claim_runs(&client, repository).await;
-    }
+    let client = connect(repository.as_ref()).await?;
     let error = match client.run(repository.as_ref().map(|found| found.id.as_str()), name).await {
         Ok(run) => return Ok(Found { client, repository, run }),
         Err(error) => error,
@@ -68,7 +134,7 @@ pub async fn find(name: &str) -> Result<Found> {
             Error::new(error).hint("`withy runs` lists a repository's runs")
         }
         _ => match &repository {
-            Some(repository) => repository.explain(error),
+            Some(repository) => repository.explain(error).into(),
             None => error.into(),
         },
     })

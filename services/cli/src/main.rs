@@ -1,44 +1,39 @@
 //! The `withy` program: the command line, and the way into each service.
 //!
-//! The CLI is the only part of withy that reads the user's files or writes their repository, to which it adds nothing
-//! but objects and refs, until `withy apply`. It decides nothing about a run: it is always a gRPC client of the coordinator.
+//! The CLI parses, calls and prints. It decides nothing about a run, which the coordinator does, and what reads or writes
+//! the user's repository is in [`withy_checkout`].
 //!
 //! - [`commands`] has a file for each command.
-//! - [`client`] reaches the coordinator, and alone makes the wire's messages.
+//! - [`client`] reaches the coordinator, and [`start`] is the one way to start a run there.
 //! - [`render`] does no I/O. It fills a [`terminal::Page`], which cleans all text that is put on it
 //!   (`a_page_obeys_no_text`).
 
 mod approval;
 mod client;
 mod commands;
+mod consolidate;
 mod control;
-mod delivery;
-mod demo_app;
-mod detect;
-mod dream;
 mod error;
+mod flags;
 mod follow;
-mod hook_files;
-mod launch;
 mod lookup;
 mod loops;
-mod moved;
-mod places;
+mod model_call;
 mod progress;
-mod removal;
 mod render;
-mod repository;
 mod server;
+mod start;
+mod takeover;
 mod terminal;
-mod trust;
 mod upkeep;
+mod user;
 mod view;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let exit = commands::Cli::read().execute().unwrap_or_else(|error| {
-        terminal::note(|page| error.render(page));
+        terminal::note(|page| page.error(&error));
         error.exit()
     });
     ExitCode::from(exit as u8)

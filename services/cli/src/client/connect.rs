@@ -7,14 +7,12 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use withy_checkout::paths::HOME_VARIABLE;
+use withy_client::Client;
 use withy_coordinator::Home;
 
-use super::Client;
 use crate::error::{Error, Result};
-use crate::places::HOME_VARIABLE;
 use crate::server;
-
-pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Long enough for one coordinator to leave and the next to read a large journal.
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
@@ -28,15 +26,15 @@ const SHOWN_LOG_BYTES: u64 = 2000;
 /// Reaches the server that was named, or else the coordinator of `home`.
 pub async fn connect(home: &Home) -> Result<Client> {
     if server::is_chosen() {
-        return super::connect_to_server().await;
+        return super::server::connect_to_server().await;
     }
     let reached = tokio::time::timeout(CONNECT_LIMIT, reach(home)).await;
-    Ok(reached.unwrap_or_else(|_| Err(unreachable(home)))?.0)
+    reached.unwrap_or_else(|_| Err(unreachable(home)))
 }
 
-async fn reach(home: &Home) -> Result<(Client, Option<String>)> {
-    if let Some(reached) = greet(home).await {
-        return Ok(reached);
+async fn reach(home: &Home) -> Result<Client> {
+    if let Some((client, _)) = greet(home).await {
+        return Ok(client);
     }
     // A coordinator exits with 0 if another one serves the home, and that one may have left since.
     for _ in 0..MAX_STARTS {
@@ -47,8 +45,8 @@ async fn reach(home: &Home) -> Result<(Client, Option<String>)> {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             let exit = started.child.try_wait().map_err(Error::new)?;
-            if let Some(reached) = greet(home).await {
-                return Ok(reached);
+            if let Some((client, _)) = greet(home).await {
+                return Ok(client);
             }
             match exit {
                 None => {}
@@ -66,7 +64,7 @@ async fn reach(home: &Home) -> Result<(Client, Option<String>)> {
 }
 
 /// The coordinator, if one answers, and its version if it is of another build.
-pub(super) async fn greet(home: &Home) -> Option<(Client, Option<String>)> {
+pub async fn greet(home: &Home) -> Option<(Client, Option<String>)> {
     Client::greet(withy_proto::without_token(withy_proto::dial(home.socket()).await.ok()?))
         .await
         .ok()

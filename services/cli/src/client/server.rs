@@ -1,56 +1,46 @@
-//! Reaches a team's server, and sends it commits.
+//! Reaches a team's server, with the token for it.
 
 use std::error::Error as _;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, fs};
 
-use futures::{StreamExt, future};
 use tokio::time::timeout;
 use tonic::{Code, Status};
-use withy_git::{Holdings, ObjectId};
-use withy_proto::{CHUNK_BYTES, root_cause, v1};
+use withy_client::Client;
+use withy_proto::{Remote, RemoteError, root_cause};
 
-use super::Client;
-use super::connect::VERSION;
 use crate::error::{Error, Result};
-use crate::repository::Repository;
-use crate::server::{self, TOKEN_VARIABLE};
+use crate::server::{self, SERVER_VARIABLE};
 use crate::terminal;
 
+pub const TOKEN_VARIABLE: &str = "WITHY_TOKEN";
+const TOKEN_FILE_VARIABLE: &str = "WITHY_TOKEN_FILE";
+const ROOTS_VARIABLE: &str = "WITHY_SERVER_CA";
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 const GREETING_LIMIT: Duration = Duration::from_secs(20);
 
 pub async fn connect_to_server() -> Result<Client> {
-    let remote = server::remote()?;
+    let remote = remote()?;
     let greeted = timeout(GREETING_LIMIT, Client::greet(remote.link())).await;
     let greeted = greeted.unwrap_or_else(|_| Err(Status::deadline_exceeded("it gave no answer")));
     let (client, version) = greeted.map_err(|status| explain(remote.url(), &status))?;
     if let Some(version) = version {
-        terminal::warn(&format!(
+        terminal::warn(format!(
             "this is withy {VERSION}, and the server is another build, of {version}"
         ));
     }
     Ok(client)
 }
 
-/// Sends a server what it lacks of a commit and of `tips`. The user's own coordinator borrows them instead.
-pub async fn send_history(
-    client: &Client,
-    repository: &Repository,
-    commit: &ObjectId,
-    mut tips: Vec<ObjectId>,
-) -> Result<()> {
-    let Some(name) = &repository.name else { return Ok(()) };
-    let held = client.holdings(&repository.id).await.map_err(|error| repository.explain(error))?;
-    let theirs = Holdings::try_from(held)?;
-    let (pack, shallow) = repository.git.pack_history(commit, &mut tips, &theirs).await?;
-    let history = v1::History {
-        repository_name: name.to_string(),
-        commit: commit.to_string(),
-        tips: tips.iter().map(ToString::to_string).collect(),
-        shallow: shallow.iter().map(ToString::to_string).collect(),
-    };
-    // The server refuses a pack that is cut short.
-    let chunks = pack.into_pieces(CHUNK_BYTES).await?.scan((), |(), data| future::ready(data.ok()));
-    Ok(client.send_history(history, chunks.map(|data| v1::Chunk { data })).await?)
+/// For commands that show settings without asking the server.
+pub fn warn_of_ceiling() {
+    if server::is_chosen() {
+        terminal::warn(
+            "the server's own rules and limits are not shown: they apply once a run starts",
+        );
+    }
 }
 
 fn explain(url: &str, status: &Status) -> Error {
@@ -71,4 +61,63 @@ fn explain(url: &str, status: &Status) -> Error {
         false => "check the address, whether it is http:// or https://, and that the server is up",
     };
     Error::new(format!("cannot reach {url}: {cause}")).hint(hint)
+}
+
+/// The way to the server, which must have been chosen.
+pub fn remote() -> Result<Remote> {
+    with_token(token)
+}
+
+pub fn with_token(token: impl FnOnce() -> Result<String>) -> Result<Remote> {
+    let url = server::url().ok_or_else(|| {
+        Error::new("no server is named")
+            .hint(format!("give --server URL, or set {SERVER_VARIABLE}"))
+    })?;
+    let roots = path_in(ROOTS_VARIABLE).map(|path| read(ROOTS_VARIABLE, &path)).transpose()?;
+    Remote::new(url, &token()?, roots, server::is_insecure()).map_err(|error| {
+        let hint = match error {
+            RemoteError::BadUrl => format!(
+                "give --server or {SERVER_VARIABLE} as http:// or https://, a host and a port"
+            ),
+            RemoteError::BadToken => {
+                format!("set {TOKEN_VARIABLE} to the token alone, on one line")
+            }
+            RemoteError::InTheClear { .. } => {
+                "use the server's https:// address, or --insecure on a network that you trust"
+                    .to_owned()
+            }
+            RemoteError::Tls(_) => format!(
+                "set {ROOTS_VARIABLE} to a PEM file with the server's certificate authority"
+            ),
+        };
+        Error::new(error).hint(hint)
+    })
+}
+
+pub fn token() -> Result<String> {
+    let given = env::var(TOKEN_VARIABLE).ok().filter(|it| !it.trim().is_empty());
+    let token = match (given, path_in(TOKEN_FILE_VARIABLE)) {
+        (Some(token), _) => token,
+        (None, Some(path)) => {
+            String::from_utf8_lossy(&read(TOKEN_FILE_VARIABLE, &path)?).into_owned()
+        }
+        (None, None) => {
+            return Err(Error::new(format!(
+                "a server needs a token, and {TOKEN_VARIABLE} is not set"
+            ))
+            .hint("ask the server's operator for one; they make it with `withy token create`"));
+        }
+    };
+    Ok(token.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+fn read(variable: &str, path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(|error| {
+        Error::new(format!("cannot read {}: {error}", path.display()))
+            .hint(format!("check {variable}"))
+    })
 }

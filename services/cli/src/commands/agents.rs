@@ -1,14 +1,13 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use withy_checkout::{Trust, models, outside};
 use withy_config::{RoleFile, Sources};
 use withy_run::{OutsideAgent, Settings};
 
-use crate::error::{Exit, Result};
-use crate::launch::{models, outside};
-use crate::repository::Repository;
+use crate::error::Result;
+use crate::lookup;
 use crate::terminal::{self, Cell, Column, Page, Table, Tone};
-use crate::trust::Trust;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -24,27 +23,22 @@ Examples:
   withy agents --json | jq -r .[].name";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        let repository = Repository::here_if_any().await?;
+    pub async fn execute(self) -> Result<()> {
+        let repository = lookup::repository_if_any().await?;
         let (sources, trust) = Trust::sources(repository.as_ref())?;
-        let warnings = trust.iter().flat_map(Trust::warnings);
-        warnings
-            .filter(|(file, _)| file.ends_with("agents"))
-            .for_each(|(_, it)| terminal::warn(&it));
+        trust.warnings_about(|file| file.ends_with("agents")).for_each(terminal::warn);
         let sources = Sources { default_model: models::default_model(), ..sources };
         let roles = withy_config::load_roles(&sources)?;
-        roles.problems().iter().for_each(|problem| terminal::warn(problem));
-        roles.iter().flat_map(|file| file.role.named_warnings()).for_each(|it| terminal::warn(&it));
+        roles.problems().iter().for_each(terminal::warn);
+        roles.iter().flat_map(|file| file.role.named_warnings()).for_each(terminal::warn);
         if self.json {
-            terminal::show_json(&roles.iter().map(as_json).collect::<Value>())?;
-        } else {
-            let settings = withy_config::load_settings(&sources)?;
-            terminal::show(|page| {
-                render(page, roles.iter());
-                render_outside(page, &settings);
-            })?;
+            return terminal::show_json(&roles.iter().map(as_json).collect::<Value>());
         }
-        Ok(Exit::Success)
+        let settings = withy_config::load_settings(&sources)?;
+        terminal::show(|page| {
+            render(page, roles.iter());
+            render_outside(page, &settings);
+        })
     }
 }
 

@@ -1,12 +1,12 @@
 //! `approve`, `deny` and `answer`.
 
+use withy_checkout::Repository;
+
 use crate::client::{self, ClientError};
-use crate::error::{Error, Exit, Result};
-use crate::repository::Repository;
-use crate::terminal::{self, Tone};
-use crate::view::inbox::Answer;
+use crate::error::{Error, Result};
+use crate::view::inbox::{Answer, Request};
 use crate::view::upkeep::Change;
-use crate::{places, render};
+use crate::{lookup, render, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = APPROVE_EXAMPLES)]
@@ -61,39 +61,35 @@ Examples:
   withy answer p7wq4d \"Use semicolons, as the old export does\"";
 
 impl Reply {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         let answer = Answer::to_question(&self.text.join(" "));
-        self.subject
-            .answer(
-                answer
-                    .map_err(|why| Error::new(why).hint("`withy steer` takes a longer message"))?,
-            )
-            .await
+        let answer =
+            answer.map_err(|why| Error::new(why).hint("`withy steer` takes a longer message"))?;
+        self.subject.answer(answer).await
     }
 }
 
 impl Approve {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         self.subject.decide(true, String::new()).await
     }
 }
 
 impl Deny {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         self.subject.decide(false, self.reason.join(" ")).await
     }
 }
 
 impl Subject {
-    async fn decide(self, is_approved: bool, reason: String) -> Result<Exit> {
+    async fn decide(self, is_approved: bool, reason: String) -> Result<()> {
         self.answer(Answer { is_approved, for_run: false, reason, is_to_question: false }).await
     }
 
-    async fn answer(self, answer: Answer) -> Result<Exit> {
-        let repository = Repository::here_if_any().await?;
-        let home = places::open_home(repository.as_ref().and_then(|found| found.git.root()))?;
+    async fn answer(self, answer: Answer) -> Result<()> {
+        let repository = lookup::repository_if_any().await?;
         let answer = Answer { for_run: self.for_run, ..answer };
-        let client = client::connect(&home).await?;
+        let client = client::connect(&lookup::home(repository.as_ref())?).await?;
         if let Some(Repository { id, .. }) = repository.filter(|_| !answer.is_to_question)
             && client
                 .notices(&id)
@@ -106,8 +102,8 @@ impl Subject {
                 ("Forgot", Change::Forget(self.id))
             };
             let changed = client.change_memory(&id, change).await?;
-            return super::memory::show(self.json, &changed, |page, changed| {
-                render::memory::changed(page, verb, changed)
+            return terminal::show_either(self.json, &changed, |page| {
+                render::memory::changed(page, verb, &changed)
             });
         }
         let answered = client.answer(&self.id, &answer).await;
@@ -118,18 +114,15 @@ impl Subject {
             _ => error.into(),
         })?;
         if self.json {
-            terminal::show_json(&request.to_json())?;
-        } else {
-            let (task, tool) = (&request.task, &request.tool);
-            let done = match answer.is_approved {
-                _ if request.is_question() => format!("Answered {task}'s question"),
-                true => format!("Approved {task}'s call of {tool}"),
-                false => format!("Denied {task}'s call of {tool}"),
-            };
-            let extent = if self.for_run { "for the rest of" } else { "once in" };
-            let text = format!("{done}, {extent} run {}.", request.run);
-            terminal::show(|page| page.line(Tone::Plain, &text))?;
+            return terminal::show_json(&request.to_json());
         }
-        Ok(Exit::Success)
+        let Request { run, task, tool, .. } = &request;
+        let done = match answer.is_approved {
+            _ if request.is_question() => format!("Answered {task}'s question"),
+            true => format!("Approved {task}'s call of {tool}"),
+            false => format!("Denied {task}'s call of {tool}"),
+        };
+        let extent = if self.for_run { "for the rest of" } else { "once in" };
+        terminal::show_line(&format!("{done}, {extent} run {run}."))
     }
 }

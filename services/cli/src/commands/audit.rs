@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::error::{Exit, Result};
+use crate::error::Result;
 use crate::lookup::{self, Found, RunName};
 use crate::render::{self, words};
 use crate::terminal;
@@ -32,14 +32,14 @@ Examples:
   withy audit --decision denied --json";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         let Found { client, run, .. } = self.run.find().await?;
         let task = self.task.map(|id| lookup::task(&run, &id)).transpose()?;
         let is_of_task =
             |id: &Option<String>| task.is_none_or(|task| id.as_ref() == Some(&task.id));
         let (mut entries, unreadable) = audit::parse(&client.audit(&run).await?.gather().await?)?;
         if unreadable > 0 {
-            terminal::warn(&format!(
+            terminal::warn(format!(
                 "{} of the audit can't be read",
                 words::count(unreadable, "line")
             ));
@@ -52,11 +52,9 @@ impl Args {
                 && self.tool.as_ref().is_none_or(|tool| tool.eq_ignore_ascii_case(&entry.tool))
                 && self.decision.as_ref().is_none_or(|decision| *decision == entry.decision)
         });
-        if self.json {
-            terminal::show_json(&json!({"entries": entries, "anomalies": anomalies}))?;
-        } else {
-            terminal::show(|page| render::audit::render(page, &entries, &anomalies))?;
-        }
-        Ok(Exit::Success)
+        let json = json!({"entries": entries, "anomalies": anomalies});
+        terminal::show_either(self.json, &json, |page| {
+            render::audit::render(page, &entries, &anomalies)
+        })
     }
 }

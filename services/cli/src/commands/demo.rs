@@ -1,17 +1,16 @@
 use std::fs;
 use std::path::Path;
 
+use withy_checkout::launch::{Request, Spec};
+use withy_checkout::{Consent, Repository, demo, paths};
 use withy_config::{Flags, Goal, Sources};
 use withy_run::{Approver, Planning};
 
 use crate::error::{Exit, Result};
-use crate::launch::{self, Request, Spec};
 use crate::render::{Step, words};
-use crate::repository::Repository;
 use crate::terminal::{self, Tone};
-use crate::trust::Consent;
 use crate::view::{Task, TaskStatus};
-use crate::{demo_app, places};
+use crate::{lookup, start};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -35,14 +34,15 @@ Examples:
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
         withy_git::check_version().await?;
-        let home = places::open_home(None)?;
-        let folder = home.path().join(demo_app::FOLDER).join(format!("notes-{}", launch::new_id()));
+        let home = paths::open_home(None)?;
+        let folder =
+            home.path().join(demo::FOLDER).join(format!("notes-{}", withy_client::new_id()));
         let (repository, spec) = self.prepare(&folder).await.inspect_err(|_| {
             // The error that led here is the one to report.
             let _ = fs::remove_dir_all(&folder);
         })?;
         self.introduce(&folder);
-        let stopped = spec.run(&repository, &home, self.json).await?;
+        let stopped = start::run(&repository, &spec, self.json).await?;
         let mut steps = vec![(
             format!("cd {}", words::shell_word(&folder.to_string_lossy())),
             "the demo's repository",
@@ -53,14 +53,14 @@ impl Args {
     }
 
     async fn prepare(&self, folder: &Path) -> Result<(Repository, Spec)> {
-        demo_app::create(folder).await?;
-        let repository = Repository::discover(folder).await?;
-        let script = format!("script/{}", folder.join(demo_app::SCRIPT).display());
+        demo::create(folder).await?;
+        let repository = lookup::repository_at(folder).await?;
+        let script = format!("script/{}", folder.join(demo::SCRIPT).display());
         let planning = Planning { approver: Approver::Advance, earlier: None };
         // None of the user's config is read, so the demo is the same for everyone.
         let sources = Sources {
-            goal: Some(Goal { text: demo_app::GOAL.to_owned(), planning }),
-            project: Some(places::project_config(folder)),
+            goal: Some(Goal { text: demo::GOAL.to_owned(), planning }),
+            project: Some(paths::project_config(folder)),
             flags: Flags {
                 model: self.model.clone().or(Some(script)),
                 no_sandbox: self.no_sandbox,
@@ -69,10 +69,10 @@ impl Args {
             ..Sources::default()
         };
         // The repository's settings are withy's own.
-        let consent = Consent { is_given: true, is_dry_run: false };
+        let consent = Consent::given(true);
         let is_sandbox_optional = self.model.is_none();
         let request = Request { sources, consent, is_sandbox_optional, ..Request::default() };
-        let spec = Spec::prepare(&repository, request).await?;
+        let spec = start::prepare(&repository, request).await?;
         Ok((repository, spec))
     }
 
@@ -82,7 +82,7 @@ impl Args {
             None => "The model is scripted; the tools, merges and checks are real.".to_owned(),
         };
         terminal::note(|page| {
-            page.line(Tone::Strong, &format!("withy run \"{}\" --yes", demo_app::GOAL));
+            page.line(Tone::Strong, &format!("withy run \"{}\" --yes", demo::GOAL));
             page.line(
                 Tone::Plain,
                 "A supervisor will plan that for a small notes app, and agents will do it.",

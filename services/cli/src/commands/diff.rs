@@ -1,7 +1,7 @@
 use std::io::{self, IsTerminal};
 
 use crate::client::Chunks;
-use crate::error::{Exit, Result};
+use crate::error::Result;
 use crate::lookup::{self, Found, RunName};
 use crate::render::patch::Painter;
 use crate::terminal::{self, Tone};
@@ -22,7 +22,7 @@ Examples:
   withy diff k3x9 | git apply";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         let Found { client, run, .. } = self.run.find().await?;
         let task = self.task.map(|id| lookup::task(&run, &id)).transpose()?;
         let nothing = match task {
@@ -34,16 +34,15 @@ impl Args {
             None if run.head == run.base => format!("Run {} has landed no changes.", run.id),
             _ => {
                 let patch = client.diff(&run, task.map(|task| task.id.as_str())).await?;
-                if io::stdout().is_terminal() {
-                    paint(patch).await?;
+                return if io::stdout().is_terminal() {
+                    paint(patch).await
                 } else {
-                    copy(patch).await?;
-                }
-                return Ok(Exit::Success);
+                    copy(patch).await
+                };
             }
         };
-        terminal::note(|page| page.line(Tone::Plain, &nothing));
-        Ok(Exit::Success)
+        terminal::note_line(Tone::Plain, &nothing);
+        Ok(())
     }
 }
 

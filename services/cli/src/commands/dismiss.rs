@@ -1,6 +1,6 @@
-use crate::error::{Exit, Result};
+use crate::error::Result;
 use crate::lookup::{Found, RunName};
-use crate::terminal::{self, Tone};
+use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -14,10 +14,9 @@ Example:
   withy dismiss k3x9";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         let Found { client, run, .. } = self.run.find().await?;
         client.dismiss(&run).await?;
-        terminal::show(|page| page.line(Tone::Plain, &format!("Dismissed run {}.", run.id)))?;
-        Ok(Exit::Success)
+        terminal::show_line(&format!("Dismissed run {}.", run.id))
     }
 }

@@ -1,10 +1,10 @@
-use crate::delivery;
-use crate::error::{Error, Exit, Result};
-use crate::lookup::{Found, RunName};
+use withy_checkout::{delivery, refs};
+
+use crate::error::Result;
+use crate::lookup::RunName;
 use crate::render::{outcome, words};
-use crate::repository::refs;
 use crate::terminal::{self, Tone};
-use crate::view::{RunStatus, json};
+use crate::view::json;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -24,30 +24,24 @@ Examples:
 `withy run` and `withy resume` fetch by themselves when the run stops.";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        let Found { client, repository, run } = self.run.find().await?;
-        let repository = repository.ok_or_else(|| {
-            Error::new("this folder is not in a git repository, so there is nowhere to fetch to")
-                .hint("go to a folder of the run's repository")
-        })?;
-        let delivery = delivery::fetch(&client, &repository.git, &run).await?;
-        delivery.warn(&run);
-        if self.json {
-            terminal::show_json(&json::result(&run, &delivery))?;
-            return Ok(Exit::Success);
-        }
-        terminal::show(|page| {
-            outcome::result(page, &run, &delivery);
+    pub async fn execute(self) -> Result<()> {
+        let found = self.run.find().await?;
+        let run = &found.run;
+        let delivery =
+            delivery::fetch(&found.client, &found.repository_to("fetch")?.git, run).await?;
+        delivery.warning(run).into_iter().for_each(terminal::warn);
+        terminal::show_either(self.json, &json::result(run, &delivery), |page| {
+            outcome::result(page, run, &delivery);
             let tasks = run.tasks.iter().filter(|task| task.commit.is_some()).count();
             if tasks > 0 {
-                let (tasks, place) = (words::count(tasks, "task"), refs::task(&run.id, ""));
+                let tasks = words::count(tasks, "task");
+                let place = refs::task(&run.id, "");
                 page.line(Tone::Plain, &format!("The work of {tasks} is under {place}"));
             }
-            if matches!(run.status, RunStatus::Running | RunStatus::Paused) {
+            if !run.status.has_ended() {
                 let status = run.status.as_str();
                 page.line(Tone::Plain, &format!("The run is {status}, so more may land."));
             }
-        })?;
-        Ok(Exit::Success)
+        })
     }
 }

@@ -15,8 +15,8 @@ const GROUPS: [(&str, &str); 8] = [
 ];
 
 pub fn grouped(command: clap::Command) -> clap::Command {
-    let (heading, literal) =
-        (command.get_styles().get_header(), command.get_styles().get_literal());
+    let heading = command.get_styles().get_header();
+    let literal = command.get_styles().get_literal();
     let width = command.get_subcommands().map(|it| it.get_name().len()).max().unwrap_or(0);
     let mut list = String::new();
     for listed in command.get_subcommands() {

@@ -1,9 +1,9 @@
 use jiff::Timestamp;
 
-use crate::error::{Exit, Result};
+use crate::error::Result;
 use crate::terminal::{self, Tone};
 use crate::view::entry::Entry;
-use crate::{client, render};
+use crate::{lookup, render};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -19,16 +19,16 @@ Examples:
   withy inbox --json | jq -r '.[].id'";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        let (repository, client) = client::here().await?;
+    pub async fn execute(self) -> Result<()> {
+        let (repository, client) = lookup::here().await?;
         let entries = Entry::all(&client, &repository.id).await?;
         if self.json {
             terminal::show_json(&Vec::from_iter(entries.iter().map(Entry::to_json)))?;
         } else if entries.is_empty() {
-            terminal::note(|page| page.line(Tone::Plain, "No request is waiting."));
+            terminal::note_line(Tone::Plain, "No request is waiting.");
         } else {
             terminal::show(|page| render::inbox::render(page, &entries, Timestamp::now()))?;
         }
-        Ok(Exit::Success)
+        Ok(())
     }
 }

@@ -2,17 +2,18 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::timeout;
+use withy_checkout::Repository;
 use withy_coordinator::{Home, Label};
 
 use crate::client::{self, login_name};
-use crate::error::{Error, Exit, Result};
-use crate::lookup::{Found, LAST, RunName};
-use crate::repository::Repository;
+use crate::error::{Error, Result};
+use crate::lookup::{self, Found, LAST, RunName};
 use crate::terminal::{self, Tone};
-use crate::{control, places, server};
+use crate::view::json::SCHEMA_VERSION;
+use crate::{follow, server};
 
 /// How long the coordinator gets to take the order, before it goes to the workers by marker.
-const PATIENCE: Duration = Duration::from_secs(2);
+const ORDER_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -36,9 +37,9 @@ Examples:
 It works even when the coordinator does not answer.";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        let repository = if self.all { None } else { Repository::here_if_any().await? };
-        let home = places::open_home(repository.as_ref().and_then(|found| found.git.root()))?;
+    pub async fn execute(self) -> Result<()> {
+        let repository = if self.all { None } else { lookup::repository_if_any().await? };
+        let home = lookup::home(repository.as_ref())?;
         let by_coordinator = if server::is_chosen() {
             Some(self.on_server().await?)
         } else {
@@ -48,13 +49,8 @@ impl Args {
             Some(killed) => (killed, true),
             None => (self.by_marker(&home, repository.as_ref())?, false),
         };
-        if self.json {
-            let result =
-                json!({ "schema_version": 1, "killed": killed, "confirmed": is_confirmed });
-            terminal::show_json(&result)?;
-            return Ok(Exit::Success);
-        }
-        terminal::show(|page| {
+        let json = json!({ "schema_version": SCHEMA_VERSION, "killed": killed, "confirmed": is_confirmed });
+        terminal::show_either(self.json, &json, |page| {
             if killed.is_empty() {
                 page.line(Tone::Plain, "Nothing was running.");
             }
@@ -62,27 +58,21 @@ impl Args {
                 let line = format!("Killed run {id}. `withy status {id}` shows what is kept.");
                 page.line(Tone::Plain, &line);
             }
-        })?;
-        Ok(Exit::Success)
+        })
     }
 
     /// A server has no folder that a marker could be left in.
     async fn on_server(&self) -> Result<Vec<String>> {
         if self.all {
-            return Ok(client::connect_to_server()
-                .await?
-                .kill_all()
-                .await?
-                .into_iter()
-                .map(|run| run.id)
-                .collect());
+            let runs = client::connect_to_server().await?.kill_all().await?;
+            return Ok(runs.into_iter().map(|run| run.id).collect());
         }
         let Found { client, run, .. } = self.run.find().await?;
         if run.status.has_ended() {
             return Ok(Vec::new());
         }
         client.kill(&run).await?;
-        Ok(vec![control::stopped(&client, &run).await?.id])
+        Ok(vec![follow::until_stopped(&client, &run).await?.id])
     }
 
     /// Gives the ids of the runs that were killed, or nothing if the coordinator did not take the order.
@@ -98,11 +88,11 @@ impl Args {
             }
             Ok(client.kill(&run).await.ok().map(|()| (client, vec![run])))
         };
-        let Some((client, runs)) = timeout(PATIENCE, order).await.unwrap_or(Ok(None))? else {
+        let Some((client, runs)) = timeout(ORDER_LIMIT, order).await.unwrap_or(Ok(None))? else {
             return Ok(None);
         };
         for run in &runs {
-            control::stopped(&client, run).await?;
+            follow::until_stopped(&client, run).await?;
         }
         Ok(Some(runs.into_iter().map(|run| run.id).collect()))
     }

@@ -2,7 +2,7 @@ use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 use withy_run::transcript::{Entry, ToolCall, Transcript};
 
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
 use crate::lookup::{self, Found};
 use crate::render;
 use crate::terminal::{self, Tone, first_line};
@@ -30,19 +30,18 @@ Examples:
   withy logs last backend --calls > calls.json";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         let Found { client, run, .. } = lookup::find(&self.run).await?;
         let task = lookup::task(&run, &self.task)?;
         let lines = client.transcript(&run, &task.id).await?.gather().await?;
         let transcript = Transcript::parse(&lines).map_err(Error::new)?;
-        let (entries, check_output) = (transcript.entries(), task.check_output.as_deref());
+        let entries = transcript.entries();
+        let check_output = task.check_output.as_deref();
         if self.calls {
-            terminal::show_json(&calls(entries))?;
-            return Ok(Exit::Success);
+            return terminal::show_json(&calls(entries));
         }
         if self.json {
-            terminal::show_json(&entries)?;
-            return Ok(Exit::Success);
+            return terminal::show_json(&entries);
         }
         terminal::show(|page| render::transcript::render(page, entries, check_output))?;
         // A transcript does not say why a task stopped, or was never started.
@@ -58,12 +57,13 @@ impl Args {
                 page.lines(2, Tone::Plain, reason);
             }
         });
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 
 fn calls(entries: &[Entry]) -> Vec<Value> {
-    let (mut open, mut calls) = (Vec::new(), Vec::new());
+    let mut open = Vec::new();
+    let mut calls = Vec::new();
     for entry in entries {
         match entry {
             Entry::Reply(reply) => open = reply.calls().map(ToolCall::resolved).collect(),

@@ -2,16 +2,16 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
+use withy_checkout::launch::command_in;
+use withy_checkout::{Repository, paths};
 use withy_config::MAX_ROUNDS;
 
-use super::start_flags::StartFlags;
-use crate::client::{self, Client};
+use crate::client::Client;
 use crate::error::{Error, Exit, Result};
+use crate::flags::{StartFlags, goal_text};
 use crate::follow::listen_for_signals;
-use crate::launch::{self, goal};
+use crate::lookup;
 use crate::loops::{Brief, Loop, Record};
-use crate::places;
-use crate::repository::Repository;
 use crate::terminal::{self, Tone};
 use crate::upkeep::Scheduler;
 
@@ -78,7 +78,7 @@ A budget is for all rounds together. The exit codes are those of `withy run`: 0 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let Some(goal) = &self.goal else { return self.keep_schedules().await };
-        let (goal, (repository, client)) = (goal::text(goal)?, client::here().await?);
+        let (goal, (repository, client)) = (goal_text(goal)?, lookup::here().await?);
         if let Some(name) = &self.fired
             && let Some(run) =
                 waiting_result(&client, &repository, name, self.start.base.as_deref()).await?
@@ -91,29 +91,27 @@ impl Args {
             });
             return Ok(Exit::Success);
         }
-        let (home, mut flags) = (places::open_home(repository.git.root())?, self.start);
+        let (home, mut flags) = (repository.home()?, self.start);
         // It may be resumed from another folder.
         flags.folder = Some(repository.folder.clone());
         if let Some(file) = flags.model.as_deref().and_then(|model| model.strip_prefix("script/")) {
-            flags.model = Some(format!("script/{}", places::resolve(file.as_ref()).display()));
+            flags.model = Some(format!("script/{}", paths::resolve(file.as_ref()).display()));
         }
         let brief = Brief {
             goal,
-            until: self.until.map(|until| goal::typed_in(&repository.folder, &until)),
+            until: self.until.map(|until| command_in(&repository.folder, &until)),
             max_rounds: self.rounds,
             max_time: self.max_time,
             accepts_plans: self.yes,
             schedule: self.fired,
             flags,
         };
-        let record = Record::begin(&home, launch::new_id(), brief)?;
-        Loop { record, repository: &repository, client: &client, home: &home, as_json: self.json }
-            .drive()
-            .await
+        let record = Record::begin(&home, withy_client::new_id(), brief)?;
+        Loop { record, repository: &repository, client: &client, as_json: self.json }.drive().await
     }
 
-    async fn keep_schedules(self) -> Result<Exit> {
-        let repository = Repository::here_if_any().await?;
+    async fn keep_schedules(mut self) -> Result<Exit> {
+        let repository = lookup::repository_if_any().await?;
         repository.iter().try_for_each(|repository| self.start.settle_trust(repository))?;
         let scheduler = Scheduler::of_user(repository.as_ref())?;
         if !scheduler.has_loops() {

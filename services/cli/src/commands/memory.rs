@@ -1,7 +1,10 @@
-use crate::error::{Error, Exit, Result};
+use withy_run::Budget;
+
+use crate::consolidate::consolidate;
+use crate::error::{Error, Result};
 use crate::render::memory;
 use crate::view::upkeep::Change;
-use crate::{client, dream, terminal};
+use crate::{client, lookup, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -68,8 +71,8 @@ Examples:
   withy memory search test database";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        let (repository, client) = client::here().await?;
+    pub async fn execute(self) -> Result<()> {
+        let (repository, client) = lookup::here().await?;
         let look =
             async |query: &str| client.memory(&repository.id, query, repository.head().await).await;
         let change = async |change| {
@@ -102,18 +105,19 @@ impl Args {
             Action::Pin { note } => ("Pinned", change(Change::Pin(note.join(" "))).await?),
             Action::Keep { id } => ("Kept", change(Change::Keep(id)).await?),
             Action::Forget { id } => ("Forgot", change(Change::Forget(id)).await?),
-            Action::Dream => ("Consolidated", dream::dream(&client, &repository).await?),
+            Action::Dream => {
+                ("Consolidated", consolidate(&client, &repository, Budget::default()).await?)
+            }
             Action::Undo => ("Undone", change(Change::Undo(true)).await?),
         };
         show(self.json, &changed, |page, changed| memory::changed(page, verb, changed))
     }
 }
 
-pub(super) fn show<T: serde::Serialize>(
+fn show<T: serde::Serialize>(
     as_json: bool,
     value: &T,
     render: impl FnOnce(&mut terminal::Page, &T),
-) -> Result<Exit> {
-    if as_json { terminal::show_json(value) } else { terminal::show(|page| render(page, value)) }
-        .map(|()| Exit::Success)
+) -> Result<()> {
+    terminal::show_either(as_json, value, |page| render(page, value))
 }

@@ -3,18 +3,16 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use withy_config::{Draft, Suggestion};
+use withy_checkout::delivery::Delivery;
+use withy_config::{Draft, Sources};
 use withy_run::Approver;
 
-use super::start_flags::{StartFlags, Wish};
-use crate::delivery::Delivery;
 use crate::error::{Error, Exit, Result};
-use crate::launch::{Spec, goal};
-use crate::places;
+use crate::flags::{StartFlags, goal_text};
 use crate::render::{self, next_steps, words};
-use crate::repository::Repository;
 use crate::terminal::{self, Tone};
 use crate::view::{RunStatus, json};
+use crate::{lookup, start};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -40,17 +38,13 @@ The exit codes are those of `withy run`.";
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
-        let text = goal::text(&self.goal)?;
+        let text = goal_text(&self.goal)?;
         self.output.as_deref().map(check_is_free).transpose()?;
-        let repository = Repository::here().await?;
-        let wish =
-            Wish { text: text.clone(), approver: Approver::Nobody, earlier: None, may_ask: false };
-        let request = self.start.for_goal(&repository, wish).await?;
-        let (check, suggestion) =
-            (request.sources.flags.check.clone(), request.sources.suggestion.clone());
-        let spec = Spec::prepare(&repository, request).await?;
-        let home = places::open_home(repository.git.root())?;
-        let mut stopped = spec.run(&repository, &home, self.json).await?;
+        let repository = lookup::repository().await?;
+        let request = self.start.for_goal(&repository, text.clone(), Approver::Nobody)?;
+        let sources = request.sources.clone();
+        let spec = start::prepare(&repository, request).await?;
+        let mut stopped = start::run(&repository, &spec, self.json).await?;
         let run = &mut stopped.run;
         let Some(tasks) = run.draft.as_deref().filter(|_| run.status == RunStatus::Succeeded)
         else {
@@ -58,8 +52,7 @@ impl Args {
             return if self.json { stopped.show(true) } else { Ok(stopped.note()) };
         };
         let draft = Draft::parse(tasks)?;
-        let plan =
-            run.draft.insert(self.file(&text, check.as_deref(), &suggestion, &draft)).clone();
+        let plan = run.draft.insert(file(&text, &sources, &draft)).clone();
         if let Some(path) = &self.output {
             write(path, &plan).map_err(|error| {
                 Error::new(format!("cannot write {}: {error}", path.display()))
@@ -83,42 +76,34 @@ impl Args {
                 );
             })?,
             None => {
-                terminal::note(|page| page.line(Tone::Faint, &format!("Planned ({facts}).")));
+                terminal::note_line(Tone::Faint, &format!("Planned ({facts})."));
                 terminal::write(plan.as_bytes()).map(drop)?;
             }
         }
         Ok(Exit::Success)
     }
+}
 
-    /// The plan, with those settings of this command that no config file would give it.
-    fn file(
-        &self,
-        goal: &str,
-        check: Option<&str>,
-        suggestion: &Suggestion,
-        draft: &Draft,
-    ) -> String {
-        let StartFlags { model, agent, .. } = &self.start;
-        let keys = [
-            ("goal", Some(goal)),
-            // A script's path would mean another file from the plan's folder.
-            ("model", model.as_deref().filter(|model| !model.starts_with("script/"))),
-            ("agent", agent.as_deref()),
-            ("setup", suggestion.setup.as_deref()),
-            ("check", check.or(suggestion.check.as_deref())),
-        ];
-        draft.to_plan(&keys)
-    }
+/// The plan, with those settings of this command that no config file would give it.
+fn file(goal: &str, Sources { flags, suggestion, .. }: &Sources, draft: &Draft) -> String {
+    draft.to_plan(&[
+        ("goal", Some(goal)),
+        // A script's path would mean another file from the plan's folder.
+        ("model", flags.model.as_deref().filter(|model| !model.starts_with("script/"))),
+        ("agent", flags.agent.as_deref()),
+        ("setup", suggestion.setup.as_deref()),
+        ("check", flags.check.as_deref().or(suggestion.check.as_deref())),
+    ])
 }
 
 /// Finds out before the plan is paid for, not after, that it has no place.
 fn check_is_free(path: &Path) -> Result<()> {
-    let (name, folder) = (path.display(), path.parent().filter(|it| *it != Path::new("")));
+    let name = path.display();
     if path.symlink_metadata().is_ok() {
         return Err(Error::new(format!("{name} already exists"))
             .hint("name another file, or remove that one"));
     }
-    if folder.is_some_and(|folder| !folder.is_dir()) {
+    if path.parent().is_some_and(|folder| folder != Path::new("") && !folder.is_dir()) {
         return Err(Error::new(format!("there is no folder for {name}"))
             .hint("make it, or name another file"));
     }

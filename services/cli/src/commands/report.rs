@@ -1,7 +1,6 @@
 use withy_config::Draft;
 
-use crate::delivery;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
 use crate::lookup::RunName;
 use crate::terminal::{self, Tone};
 use crate::view::{Run, json};
@@ -36,29 +35,27 @@ Examples:
   withy report --format markdown | gh pr create --body-file -";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         let found = self.run.find().await?;
-        let (run, delivery) = (&found.run, delivery::locate(&found).await);
+        let run = &found.run;
+        let delivery = found.locate().await;
         if self.json {
-            terminal::show_json(&json::result(run, &delivery))?;
-        } else {
-            delivery.warn(run);
-            let text = match self.format {
-                Format::Text => &run.summary,
-                Format::Markdown => &run.description,
-                Format::Toml => return show_plan(run),
-            };
-            terminal::show(|page| page.lines(0, Tone::Plain, text))?;
+            return terminal::show_json(&json::result(run, &delivery));
         }
-        Ok(Exit::Success)
+        delivery.warning(run).into_iter().for_each(terminal::warn);
+        match self.format {
+            Format::Text => terminal::show(|page| page.lines(0, Tone::Plain, &run.summary)),
+            Format::Markdown => terminal::show(|page| page.lines(0, Tone::Plain, &run.description)),
+            Format::Toml => show_plan(run),
+        }
     }
 }
 
-fn show_plan(run: &Run) -> Result<Exit> {
+fn show_plan(run: &Run) -> Result<()> {
     let tasks = run.draft.as_deref().ok_or_else(|| {
         Error::new(format!("run {} has no plan on offer", run.id))
             .hint("`withy plan` makes one from a goal")
     })?;
     let keys = [("goal", run.goal.as_deref()), ("check", run.check.command())];
-    terminal::write(Draft::parse(tasks)?.to_plan(&keys).as_bytes()).map(|_| Exit::Success)
+    terminal::write(Draft::parse(tasks)?.to_plan(&keys).as_bytes()).map(drop)
 }

@@ -1,9 +1,9 @@
-use super::budget_flags::BudgetFlags;
 use crate::client::Attachment;
+use crate::control;
 use crate::error::{Exit, Result};
+use crate::flags::BudgetFlags;
 use crate::lookup::{Found, RunName};
 use crate::loops::{Loop, Record};
-use crate::{control, places};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -37,27 +37,22 @@ The exit codes are those of `withy run`.";
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
-        crate::client::take_over(Some(&self.run)).await?;
+        crate::takeover::take_over(Some(&self.run)).await?;
         let Found { client, repository, run } = self.run.find().await?;
         let (client, repository, consent) = (&client, repository.as_ref(), (self.yes, self.trust));
         if self.detach && !run.status.has_ended() {
-            let belongings = control::ready(client, repository, &run, consent).await?;
-            let (run, _) = control::reopen(
-                client,
-                &run,
-                &belongings,
-                self.budget.into(),
-                Attachment::Detached,
-            )
-            .await?;
+            let inputs = control::ready(client, repository, &run, consent).await?;
+            let (run, _) =
+                control::reopen(client, &run, &inputs, self.budget.into(), Attachment::Detached)
+                    .await?;
             return control::show_detached(&run, self.json);
         }
         if let Some((round, repository)) =
             run.round.as_ref().zip(repository).filter(|_| !self.detach)
         {
-            let home = &places::open_home(repository.git.root())?;
+            let home = &repository.home()?;
             if let Some(record) = Record::open(home, &round.loop_id)? {
-                let mut own = Loop { record, repository, client, home, as_json: self.json };
+                let mut own = Loop { record, repository, client, as_json: self.json };
                 own.renew(self.budget, self.yes, self.trust);
                 return own.drive().await;
             }

@@ -1,11 +1,11 @@
 use clap::builder::NonEmptyStringValueParser;
 
-use super::budget_flags::BudgetFlags;
-use crate::client::{self, Attachment};
-use crate::error::{Exit, Result};
-use crate::follow::{follow, is_interactive, resumable};
+use crate::client::Attachment;
+use crate::control;
+use crate::error::{Error, Exit, Result};
+use crate::flags::BudgetFlags;
+use crate::follow::{follow, is_interactive};
 use crate::lookup::{self, Found};
-use crate::{control, launch};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -39,8 +39,7 @@ impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let Found { client, repository, run } = lookup::find(&self.run).await?;
         let task = lookup::task(&run, &self.task)?;
-        let belongings =
-            launch::belongings_to_resume(repository.as_ref(), &run.id, self.trust).await?;
+        let inputs = control::inputs(repository.as_ref(), &run, self.trust).await?;
         client.retry(&run, &task.id).await?;
         let attachment = if self.detach {
             Attachment::Detached
@@ -49,10 +48,8 @@ impl Args {
         };
         // The run is paused by now, so whatever keeps it from going on leaves it for `resume`.
         let resume = async {
-            client
-                .resume(&run, client::bring(&belongings), self.budget.into(), attachment)
-                .await
-                .map_err(|error| resumable(&run.id, error))
+            let resumed = client.resume(&run, inputs.to_wire(), self.budget.into(), attachment);
+            resumed.await.map_err(|error| Error::resumable(&run.id, error))
         };
         if self.detach {
             return control::show_detached(&resume.await?.0, self.json);

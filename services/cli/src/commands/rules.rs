@@ -1,19 +1,17 @@
 use std::path::Path;
 
 use clap::builder::NonEmptyStringValueParser;
-use serde_json::{Value, json};
-use withy_config::Sources;
+use serde_json::json;
+use withy_checkout::{Repository, Trust};
 use withy_policy::tool::Access;
-use withy_policy::{Effect, Places, Request, Rule, Source, ToolName};
+use withy_policy::{Effect, Request, Rule, Source, ToolName};
 use withy_run::Settings;
 
-use crate::error::{Error, Exit, Result};
+use crate::client;
+use crate::error::{Error, Result};
 use crate::lookup::{self, Found};
-use crate::places;
-use crate::repository::Repository;
-use crate::server;
 use crate::terminal::{self, Cell, Column, Table, Tone};
-use crate::trust::{Consent, Trust};
+use crate::view::settings::rule as to_json;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -65,20 +63,19 @@ Examples:
 const ADDED: &str = "withy rules add";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         if !matches!(self.action, Some(Action::Add { .. })) {
-            server::warn_of_ceiling();
+            client::warn_of_ceiling();
         }
         match &self.action {
             None => self.list().await,
             Some(Action::Explain { tool, argument }) => self.explain(tool, argument).await,
             Some(Action::Add { effect, rule }) => self.add(*effect, rule).await,
         }
-        .map(|()| Exit::Success)
     }
 
     async fn list(&self) -> Result<()> {
-        let rules = self.settings(&Repository::here().await?).await?.permissions.rules;
+        let rules = self.settings(&lookup::repository().await?).await?.permissions.rules;
         let in_order = [Effect::Deny, Effect::Ask, Effect::Allow]
             .into_iter()
             .flat_map(|effect| rules.rules.iter().filter(move |rule| rule.effect() == effect));
@@ -105,15 +102,9 @@ impl Args {
     }
 
     async fn explain(&self, tool: &str, argument: &str) -> Result<()> {
-        let repository = Repository::here().await?;
+        let repository = lookup::repository().await?;
         let settings = self.settings(&repository).await?;
-        let (top, path) = (repository.git.top(), Path::new(argument));
-        let places = Places {
-            worktree: top.to_owned(),
-            checkout: top.to_owned(),
-            home: places::user_home(),
-            is_sandboxed: !settings.sandbox.is_off,
-        };
+        let path = Path::new(argument);
         let url = url::Url::parse(argument).ok();
         let server = tool
             .strip_prefix("mcp__")
@@ -148,15 +139,10 @@ impl Args {
                     .hint("they do for commands, paths, URLs, roles and skills"));
             }
         };
-        let decision = settings.permissions.rules.decide(&request, &places);
+        let decision = settings.permissions.rules.decide(&request, &repository.places(&settings));
         let effect = decision.effect.to_string();
-        if self.json {
-            let rule = decision.rule.as_ref().map(to_json);
-            return terminal::show_json(
-                &json!({"effect": effect, "rule": rule, "why": decision.why}),
-            );
-        }
-        terminal::show(|page| {
+        let json = json!({"effect": effect, "rule": decision.rule.as_ref().map(to_json), "why": decision.why});
+        terminal::show_either(self.json, &json, |page| {
             page.put(tone(decision.effect), &effect)
                 .line(Tone::Plain, &format!(": {}", decision.why));
         })
@@ -172,33 +158,20 @@ impl Args {
         let rule = Rule::parse(effect, text, source).map_err(Error::new)?;
         let Found { client, run, .. } = lookup::find(self.run.as_deref().unwrap_or("last")).await?;
         client.add_rule(&run, &rule).await?;
-        if self.json {
-            return terminal::show_json(&to_json(&rule));
-        }
         let text = format!("Run {} now has the rule {effect} {}", run.id, rule.text());
-        terminal::show(|page| page.line(Tone::Plain, &text))
+        terminal::show_either(self.json, &to_json(&rule), |page| page.line(Tone::Plain, &text))
     }
 
     /// What a run would get from the config and settings files as they are trusted now.
     async fn settings(&self, repository: &Repository) -> Result<Settings> {
-        let checkout = repository.git.root();
-        let consent = Consent { is_dry_run: true, ..Consent::default() };
-        let trust =
-            Trust::settle(repository, &repository.folder, &places::home_path(checkout)?, consent)?;
-        trust.warnings().for_each(|(_, warning)| terminal::warn(&warning));
-        let mut settings = withy_config::load_settings(&Sources {
-            trusted: trust.granted().to_vec(),
-            ..repository.sources()
-        })?;
+        let (sources, trust) = Trust::sources(Some(repository))?;
+        trust.warnings().for_each(terminal::warn);
+        let mut settings = withy_config::load_settings(&sources)?;
         if let Some(name) = &self.run {
             settings.permissions.rules.rules.extend(lookup::find(name).await?.run.added_rules);
         }
         Ok(settings)
     }
-}
-
-fn to_json(rule: &Rule) -> Value {
-    json!({"effect": rule.effect().to_string(), "rule": rule.text(), "source": rule.source().name})
 }
 
 fn effect_cell(effect: Effect) -> Cell {

@@ -3,15 +3,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use clap::builder::NonEmptyStringValueParser;
-use withy_run::Approver;
+use withy_checkout::launch::{Request, Spec};
+use withy_run::{Approver, Planning};
 
-use super::start_flags::{StartFlags, Wish};
 use crate::error::{Error, Exit, Result};
+use crate::flags::{StartFlags, goal_text};
 use crate::follow::is_interactive;
-use crate::launch::{Request, Spec, goal};
-use crate::repository::Repository;
+use crate::lookup::{self, Found};
 use crate::view::json;
-use crate::{control, places, render, server, terminal};
+use crate::{client, control, render, start, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -60,22 +60,29 @@ Exit codes:
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let goal = self.goal()?;
-        let repository = Repository::here().await?;
-        let mut request = match goal {
-            Some(text) => self.start.for_goal(&repository, self.wish(text)).await?,
-            None => self.start.for_plan(&repository, self.work.into()),
-        };
+        let repository = lookup::repository().await?;
+        let may_ask = is_interactive(self.json) && !self.dry_run;
+        let mut request =
+            Request { branch: self.branch, may_ask, ..self.start.request(&repository) };
         request.consent.is_dry_run = self.dry_run;
-        request.may_ask = is_interactive(self.json) && !self.dry_run;
-        let spec = Spec::prepare(&repository, Request { branch: self.branch, ..request }).await?;
-        if self.dry_run {
-            return show_plan(&spec, self.json);
+        let approver = if self.yes { Approver::Advance } else { Approver::Person };
+        let mut planning = Planning { approver, earlier: None };
+        if let Some(name) = &self.earlier {
+            let Found { client, run, .. } = lookup::find(name).await?;
+            planning.earlier = Some(request.continue_from(&client, &repository, run).await?);
         }
-        let home = places::open_home(repository.git.root())?;
+        match goal {
+            Some(text) => request.set_goal(&repository, text, planning)?,
+            None => request.sources.plan = self.work.into(),
+        }
         if self.detach {
-            return control::show_detached(&spec.detach(&repository, &home).await?, self.json);
+            return control::show_detached(&start::detach(&repository, request).await?, self.json);
         }
-        spec.run(&repository, &home, self.json).await?.show(self.json)
+        let spec = start::prepare(&repository, request).await?;
+        if self.dry_run {
+            return show_plan(&spec, self.json).map(Exit::from);
+        }
+        start::run(&repository, &spec, self.json).await?.show(self.json)
     }
 
     /// Gives nothing for a plan file.
@@ -92,28 +99,12 @@ impl Args {
             return Err(Error::new("--continue takes feedback, not a plan")
                 .hint("to run a plan on a run's result, give its branch as --base"));
         }
-        goal::text(&self.work).map(Some)
-    }
-
-    fn wish(&self, text: String) -> Wish {
-        Wish {
-            text,
-            approver: if self.yes { Approver::Advance } else { Approver::Person },
-            earlier: self.earlier.clone(),
-            may_ask: is_interactive(self.json) && !self.yes && !self.dry_run,
-        }
+        goal_text(&self.work).map(Some)
     }
 }
 
-fn show_plan(spec: &Spec, as_json: bool) -> Result<Exit> {
-    server::warn_of_ceiling();
-    for warning in &spec.warnings {
-        terminal::warn(warning);
-    }
-    if as_json {
-        terminal::show_json(&json::dry_run(spec))?;
-    } else {
-        terminal::show(|page| render::plan::render(page, spec))?;
-    }
-    Ok(Exit::Success)
+fn show_plan(spec: &Spec, as_json: bool) -> Result<()> {
+    client::warn_of_ceiling();
+    spec.warnings.iter().for_each(terminal::warn);
+    terminal::show_either(as_json, &json::dry_run(spec), |page| render::plan::render(page, spec))
 }

@@ -2,8 +2,8 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::client;
-use crate::error::{Exit, Result};
+use crate::error::Result;
+use crate::lookup;
 use crate::render::words;
 use crate::terminal::{self, Cell, Column, Table, Tone};
 use crate::view::json::{SCHEMA_VERSION, usage};
@@ -26,8 +26,8 @@ Examples:
   withy stats --since 7d --json";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        let (repository, client) = client::here().await?;
+    pub async fn execute(self) -> Result<()> {
+        let (repository, client) = lookup::here().await?;
         let since =
             self.since.and_then(|since| SystemTime::UNIX_EPOCH.elapsed().ok()?.checked_sub(since));
         let (rows, runs) =
@@ -40,45 +40,26 @@ impl Args {
             usage: sum.usage.plus(row.usage),
             ..sum
         });
-        if self.json {
-            let rows: Value = rows.iter().map(as_json).collect();
-            terminal::show_json(
-                &json!({"schema_version": SCHEMA_VERSION, "runs": runs, "total": as_json(&total), "rows": rows}),
-            )?;
-            return Ok(Exit::Success);
-        }
-        terminal::show(|page| {
+        let as_rows: Value = rows.iter().map(as_json).collect();
+        let json = json!({"schema_version": SCHEMA_VERSION, "runs": runs, "total": as_json(&total), "rows": as_rows});
+        terminal::show_either(self.json, &json, |page| {
             if rows.is_empty() {
                 return page.line(Tone::Plain, "No agent's task has been tried to its end yet.");
             }
-            let figures =
-                ["TASKS", "LANDED", "FIRST TRY", "REPAIRS", "COST PER LANDED"].map(Column::right);
-            let [tasks, landed, first_try, repairs, cost] = figures;
+            let titles =
+                ["ROLE", "MODEL", "TASKS", "LANDED", "FIRST TRY", "REPAIRS", "COST PER LANDED"];
+            let columns = titles.map(|title| match title {
+                "ROLE" | "MODEL" => Column::left(title),
+                _ => Column::right(title),
+            });
             let total = StatsRow { role: "all".to_owned(), ..total };
             let rows = rows.iter().chain((rows.len() > 1).then_some(&total)).map(cells);
-            Table::new(
-                [
-                    Column::left("ROLE"),
-                    Column::left("MODEL"),
-                    tasks,
-                    landed,
-                    first_try,
-                    repairs,
-                    cost,
-                ],
-                rows,
-            )
-            .render(page);
+            Table::new(columns, rows).render(page);
             page.gap();
-            page.line(
-                Tone::Faint,
-                &format!(
-                    "Of {}. The cost includes tasks that did not land, and no planning.",
-                    words::count(runs as usize, "run")
-                ),
-            );
-        })?;
-        Ok(Exit::Success)
+            let runs = words::count(runs as usize, "run");
+            let remark = "The cost includes tasks that did not land, and no planning.";
+            page.line(Tone::Faint, &format!("Of {runs}. {remark}"));
+        })
     }
 }
 

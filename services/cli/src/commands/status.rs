@@ -1,12 +1,11 @@
 use jiff::Timestamp;
 
-use crate::delivery::Delivery;
-use crate::error::{Exit, Result};
-use crate::lookup::RunName;
+use crate::error::Result;
+use crate::lookup::{Found, RunName};
 use crate::render::next_steps;
 use crate::render::outcome::{self, Length};
-use crate::view::{Run, json};
-use crate::{delivery, progress, terminal};
+use crate::view::json;
+use crate::{progress, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -24,22 +23,21 @@ Examples:
   withy status k3x9 --json | jq -r .branch";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        let found = self.run.find().await?;
-        show(&found.run, &delivery::locate(&found).await, self.json)
+    pub async fn execute(self) -> Result<()> {
+        show(&self.run.find().await?, self.json).await
     }
 }
 
-pub fn show(run: &Run, delivery: &Delivery, as_json: bool) -> Result<Exit> {
+pub async fn show(found: &Found, as_json: bool) -> Result<()> {
+    let run = &found.run;
+    let delivery = &found.locate().await;
     if as_json {
-        terminal::show_json(&json::result(run, delivery))?;
-    } else {
-        progress::warn_of_all(run);
-        delivery.warn(run);
-        terminal::show(|page| {
-            outcome::render(page, run, delivery, Length::Full, Timestamp::now());
-            next_steps(page, &outcome::steps(run, delivery));
-        })?;
+        return terminal::show_json(&json::result(run, delivery));
     }
-    Ok(Exit::Success)
+    progress::warn_of_all(run);
+    delivery.warning(run).into_iter().for_each(terminal::warn);
+    terminal::show(|page| {
+        outcome::render(page, run, delivery, Length::Full, Timestamp::now());
+        next_steps(page, &outcome::steps(run, delivery));
+    })
 }

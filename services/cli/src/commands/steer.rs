@@ -1,8 +1,8 @@
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::error::{Exit, Result};
+use crate::error::Result;
 use crate::lookup::{self, Found};
-use crate::terminal::{self, Tone};
+use crate::terminal;
 use crate::view::{RunStatus, TaskStatus};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ Examples:
   withy steer last backend \"use the csv module, and add no dependency\"";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         let Found { client, run, .. } = lookup::find(&self.run).await?;
         let task = lookup::task(&run, &self.task)?;
         client.steer(&run, &task.id, self.text.join(" ")).await?;
@@ -34,7 +34,6 @@ impl Args {
             (_, RunStatus::Paused) => format!("gets the message after `withy resume {}`", run.id),
             _ => "gets the message at its next turn".to_owned(),
         };
-        terminal::show(|page| page.line(Tone::Plain, &format!("{} {when}.", task.id)))?;
-        Ok(Exit::Success)
+        terminal::show_line(&format!("{} {when}.", task.id))
     }
 }

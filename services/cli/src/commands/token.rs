@@ -1,12 +1,13 @@
 use serde_json::json;
+use withy_checkout::paths;
 use withy_git::RepositoryName;
 use withy_run::Budget;
 
-use crate::client::{self, Token};
-use crate::error::{Error, Exit, Result};
+use crate::client::{self, TOKEN_VARIABLE, Token};
+use crate::error::{Error, Result};
+use crate::server;
 use crate::terminal::{self, Cell, Column, Page, Table, Tone};
 use crate::view::json::SCHEMA_VERSION;
-use crate::{places, server};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -54,49 +55,36 @@ Examples:
   withy token revoke ada";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        let client = client::connect(&places::open_home(None)?).await?;
+    pub async fn execute(self) -> Result<()> {
+        let client = client::connect(&paths::open_home(None)?).await?;
         if client.terms.is_none() {
             return Err(Error::new("tokens are for a team's server, and none is named")
                 .hint(format!("give --server URL, or set {}", server::SERVER_VARIABLE)));
         }
         match self.action {
             Action::Create { name, role, repositories, monthly_usd } => {
-                let (token, secret) = client
-                    .create_token(Token {
-                        name,
-                        role,
-                        repositories,
-                        monthly_usd,
-                        ..Token::default()
-                    })
-                    .await?;
+                let token = Token { name, role, repositories, monthly_usd, ..Token::default() };
+                let (token, secret) = client.create_token(token).await?;
                 if self.json {
-                    terminal::show_json(
-                        &json!({ "schema_version": SCHEMA_VERSION, "token": token, "secret": secret }),
-                    )?;
-                } else {
-                    let text = format!(
-                        "Made the token `{}`. Its holder sets {} to this:",
-                        token.name,
-                        server::TOKEN_VARIABLE
-                    );
-                    terminal::note(|page| page.line(Tone::Plain, &text));
-                    terminal::show(|page| page.line(Tone::Plain, &secret))?;
+                    let json = json!({ "schema_version": SCHEMA_VERSION, "token": token, "secret": secret });
+                    return terminal::show_json(&json);
                 }
+                let text = format!(
+                    "Made the token `{}`. Its holder sets {TOKEN_VARIABLE} to this:",
+                    token.name
+                );
+                terminal::note_line(Tone::Plain, &text);
+                terminal::show_line(&secret)
             }
-            Action::List => show(&client.tokens().await?, self.json)?,
-            Action::Revoke { name } => show(&[client.revoke_token(name).await?], self.json)?,
+            Action::List => show(&client.tokens().await?, self.json),
+            Action::Revoke { name } => show(&[client.revoke_token(name).await?], self.json),
         }
-        Ok(Exit::Success)
     }
 }
 
 fn show(tokens: &[Token], as_json: bool) -> Result<()> {
-    match as_json {
-        true => terminal::show_json(&json!({ "schema_version": SCHEMA_VERSION, "tokens": tokens })),
-        false => terminal::show(|page| render(page, tokens)),
-    }
+    let json = json!({ "schema_version": SCHEMA_VERSION, "tokens": tokens });
+    terminal::show_either(as_json, &json, |page| render(page, tokens))
 }
 
 fn render(page: &mut Page, tokens: &[Token]) {

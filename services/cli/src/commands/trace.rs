@@ -1,6 +1,6 @@
 use withy_telemetry::Spans;
 
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
 use crate::lookup::{Found, RunName};
 use crate::render::{waterfall, words};
 use crate::terminal::{self, Tone};
@@ -22,13 +22,12 @@ Examples:
   withy trace k3x9 --json > trace.json";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         let Found { client, run, .. } = self.run.find().await?;
         let spans =
             Spans::decode(&client.trace(&run).await?.gather().await?).map_err(Error::new)?;
         if self.json {
-            terminal::show_json_text(&spans.to_json())?;
-            return Ok(Exit::Success);
+            return terminal::show_json_text(&spans.to_json());
         }
         terminal::show(|page| {
             waterfall::render(page, &spans.rows());
@@ -38,7 +37,6 @@ impl Args {
             if run.status == RunStatus::Running {
                 page.line(Tone::Faint, "The run is going on. A span appears when it has ended.");
             }
-        })?;
-        Ok(Exit::Success)
+        })
     }
 }

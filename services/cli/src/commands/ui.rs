@@ -7,18 +7,17 @@ use futures::future::BoxFuture;
 use serde_json::json;
 use tokio::net::TcpListener;
 use url::Url;
+use withy_checkout::{JobInputs, Repository};
 use withy_dashboard::{Checkout, Dashboard, Starter};
 use withy_run::{Approver, Budget};
 
-use super::start_flags::{StartFlags, Wish};
 use crate::client::{self, Attachment, Client};
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
+use crate::flags::{StartFlags, goal_text};
 use crate::follow::{is_interactive, listen_for_signals};
-use crate::launch::{self, goal};
-use crate::repository::Repository;
 use crate::terminal::{self, Tone, keyboard};
 use crate::view::Run;
-use crate::{moved, places, server};
+use crate::{lookup, server, start};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -57,18 +56,18 @@ struct FromCheckout {
 }
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        let (is_at_hand, as_json) = (is_interactive(self.json), self.json);
+    pub async fn execute(mut self) -> Result<()> {
+        let is_at_hand = is_interactive(self.json);
+        let as_json = self.json;
         let opens = is_at_hand && !self.no_open;
         if let Some(dashboard) = &self.at {
-            return offer(&link_to(dashboard).await?, opens, as_json).map(|()| Exit::Success);
+            return offer(&link_to(dashboard).await?, opens, as_json);
         }
-        let repository = Repository::here().await?;
+        let repository = lookup::repository().await?;
         self.start.settle_trust(&repository)?;
-        let (home, mut signals) =
-            (places::open_home(repository.git.root())?, listen_for_signals()?);
-        let client = client::connect(&home).await?;
-        moved::claim_runs(&client, &repository).await;
+        let home = repository.home()?;
+        let mut signals = listen_for_signals()?;
+        let client = lookup::connect(Some(&repository)).await?;
         client.runs(&repository.id).await.map_err(|error| repository.explain(error))?;
 
         let cannot_listen = |error| {
@@ -79,20 +78,20 @@ impl Args {
             .await
             .map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
-        let mut flags = self.start;
-        flags.wait_for_approvals = true;
+        self.start.wait_for_approvals = true;
         let dashboard = Dashboard::of_checkout(Checkout {
             id: repository.id.clone(),
             name: repository.git.top().file_name().unwrap_or_default().display().to_string(),
             trace_viewer: self.trace_url.map(String::from).or_else(jaeger),
-            starter: Box::new(FromCheckout { repository, flags }),
+            starter: Box::new(FromCheckout { repository, flags: self.start }),
         });
         let link = || format!("http://{address}{}", dashboard.invite(client.clone()));
         offer(&link(), opens, as_json)?;
         if is_at_hand {
-            terminal::note(|page| {
-                page.line(Tone::Faint, "The link works once. Enter prints another, and Ctrl-C closes the dashboard; runs go on.")
-            });
+            terminal::note_line(
+                Tone::Faint,
+                "The link works once. Enter prints another, and Ctrl-C closes the dashboard; runs go on.",
+            );
         }
         let watch = async {
             loop {
@@ -107,9 +106,9 @@ impl Args {
             }
         };
         tokio::select! {
-            served = dashboard.clone().serve(listener) => served.map(|()| Exit::Success).map_err(Error::new),
+            served = dashboard.clone().serve(listener) => served.map_err(Error::new),
             failed = watch => failed,
-            () = signals.next() => Ok(Exit::Success),
+            () = signals.next() => Ok(()),
         }
     }
 }
@@ -122,14 +121,9 @@ impl Starter for FromCheckout {
         _: &'a str,
     ) -> BoxFuture<'a, Result<String, String>> {
         let start = async move {
-            let wish = Wish {
-                text: goal::text(text.as_ref())?,
-                approver: Approver::Person,
-                earlier: None,
-                may_ask: false,
-            };
-            let request = self.flags.for_goal(&self.repository, wish).await?;
-            Ok(StartFlags::detach(&self.repository, request).await?.id)
+            let text = goal_text(text.as_ref())?;
+            let request = self.flags.for_goal(&self.repository, text, Approver::Person)?;
+            Ok(start::detach(&self.repository, request).await?.id)
         };
         start.map(|started: Result<_>| started.map_err(|error| error.to_text())).boxed()
     }
@@ -141,12 +135,9 @@ impl Starter for FromCheckout {
         budget: Budget,
     ) -> BoxFuture<'a, Result<(), String>> {
         let resume = async move {
-            let belongings =
-                launch::belongings_to_resume(Some(&self.repository), &run.id, false).await?;
-            Ok(client
-                .resume(run, client::bring(&belongings), budget, Attachment::Detached)
-                .await
-                .map(drop)?)
+            let inputs = JobInputs::to_resume(Some(&self.repository), &run.id, false).await?;
+            client.resume(run, inputs.to_wire(), budget, Attachment::Detached).await?;
+            Ok(())
         };
         resume.map(|resumed: Result<_>| resumed.map_err(|error| error.to_text())).boxed()
     }
@@ -192,7 +183,7 @@ async fn link_to(dashboard: &Url) -> Result<String> {
     let http = if is_loopback { http.no_proxy() } else { http }.build().map_err(failed)?;
     let answer = http
         .post(format!("{origin}/links"))
-        .bearer_auth(server::token()?)
+        .bearer_auth(client::token()?)
         .send()
         .await
         .map_err(failed)?;

@@ -6,21 +6,20 @@ mod result;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use withy_coordinator::Home;
 use withy_run::{Approver, Budget, EarlierRun};
 
 pub use self::record::{Brief, Record};
 use self::record::{CLOCK, Ending, Origin, Outcome, Round};
-use crate::client::{self, Client, ClientError};
-use crate::commands::budget_flags::BudgetFlags;
-use crate::commands::start_flags::Wish;
+use crate::client::{Client, ClientError};
 use crate::error::{Error, Exit, Result};
+use crate::flags::BudgetFlags;
 use crate::follow::{Stopped, listen_for_signals};
-use crate::launch::{Base, Spec, goal};
-use crate::repository::Repository;
 use crate::terminal::{self, Tone, first_line};
 use crate::view::{RedCheck, Run, RunStatus, Task, Trial};
-use crate::{control, delivery};
+use crate::{control, start};
+use withy_checkout::Repository;
+use withy_checkout::delivery;
+use withy_checkout::launch::{Base, Spec, require_folder};
 
 const TICK: Duration = Duration::from_secs(1);
 
@@ -31,7 +30,6 @@ pub struct Loop<'a> {
     pub record: Record,
     pub repository: &'a Repository,
     pub client: &'a Client,
-    pub home: &'a Home,
     pub as_json: bool,
 }
 
@@ -122,7 +120,7 @@ impl Loop<'_> {
                 let began = Instant::now();
                 let Some(spec) = self.next_round(time_left).await? else { return Ok(None) };
                 let time_left = time_left.map(|left| left.saturating_sub(began.elapsed()));
-                self.within(time_left, &spec.id, spec.run(self.repository, self.home, self.as_json))
+                self.within(time_left, &spec.id, start::run(self.repository, &spec, self.as_json))
                     .await?
             }
         };
@@ -178,10 +176,7 @@ impl Loop<'_> {
         };
         if state.ending.is_some() {
             // No run will show them, and one may say why the goal seems to hold.
-            spec.warnings
-                .iter()
-                .filter(|_| state.rounds.is_empty())
-                .for_each(|warning| terminal::warn(warning));
+            spec.warnings.iter().filter(|_| state.rounds.is_empty()).for_each(terminal::warn);
             return Ok(None);
         }
         if until.is_some() && spec.plan.settings().check == until && state.rounds.is_empty() {
@@ -207,10 +202,10 @@ impl Loop<'_> {
     async fn prepare(&mut self) -> Result<Spec> {
         let state = &mut self.record.state;
         let approver = if state.brief.accepts_plans { Approver::Advance } else { Approver::Person };
-        let wish = Wish { text: state.brief.goal.clone(), approver, earlier: None, may_ask: false };
         // A loop of format 1 has none, and began at the top.
         state.brief.flags.folder.get_or_insert_default();
-        let mut request = state.brief.flags.for_goal(self.repository, wish).await?;
+        let mut request =
+            state.brief.flags.for_goal(self.repository, state.brief.goal.clone(), approver)?;
         // Agents may have changed the repository's settings since.
         state.brief.flags.trust = false;
         let mut left = state.budget_left().unwrap_or_default();
@@ -234,7 +229,7 @@ impl Loop<'_> {
                 .iter_mut()
                 .for_each(|goal| goal.planning.earlier = Some(earlier.clone()));
         }
-        let mut spec = Spec::prepare(self.repository, request).await?;
+        let mut spec = start::prepare(self.repository, request).await?;
         let default = state.default_left(spec.plan.settings().default_budget);
         spec.plan.set_default_budget(Budget { max_usd: raised.or(default.max_usd), ..default });
         if state.rounds.is_empty() {
@@ -245,7 +240,7 @@ impl Loop<'_> {
                 Some(Origin { commit: spec.base.to_string(), tree, is_dirty: spec.is_base_dirty });
         } else {
             // The first round has had its say on those.
-            spec.warnings.retain(|warning| !warning.contains("--include-dirty"));
+            spec.warnings.retain(|warning| !warning.is_about_edits());
             spec.uncommitted
                 .retain(|_| state.origin.as_ref().is_some_and(|origin| !origin.is_dirty));
         }
@@ -254,12 +249,11 @@ impl Loop<'_> {
 
     /// Runs `until` in the sandbox, on the commit that the next round would start from.
     async fn try_goal(&mut self, spec: &Spec, until: &str) -> Result<bool> {
-        goal::require_folder(&self.repository.git, &spec.base, &spec.plan.settings().folder)
-            .await?;
-        spec.provide(self.client, self.repository).await?;
+        require_folder(&self.repository.git, &spec.base, &spec.plan.settings().folder).await?;
+        spec.send_base(self.client, self.repository).await?;
         let mut signals = listen_for_signals()?;
         let Trial { red, has_begun, .. } = tokio::select! {
-            trial = self.client.try_on_base(spec.into(), client::bring(&spec.belongings), until) => trial?,
+            trial = spec.try_command(self.client, until) => trial?,
             () = signals.next() => return Err(Error::new("the loop was interrupted").with_exit(Exit::Interrupted)),
         };
         let state = &mut self.record.state;
@@ -343,7 +337,7 @@ impl Loop<'_> {
     fn explain(&self, error: Error) -> Error {
         match (self.record.state.rounds.iter().rfind(|round| round.result.is_some()), error.exit())
         {
-            (Some(round), Exit::Refused) => crate::follow::resumable(&round.run, error.to_text()),
+            (Some(round), Exit::Refused) => Error::resumable(&round.run, error.to_text()),
             _ => error,
         }
     }

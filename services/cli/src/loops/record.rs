@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use withy_coordinator::Home;
 use withy_run::Budget;
 
-use crate::commands::start_flags::StartFlags;
 use crate::error::{Error, Result};
+use crate::flags::StartFlags;
 use crate::view::Usage;
 
 const VERSION: u32 = 1;

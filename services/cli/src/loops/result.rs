@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use withy_checkout::delivery::{self, Delivery};
 
 use super::Loop;
 use super::record::{Ending, PROGRESS};
-use crate::delivery::{self, Delivery};
 use crate::error::{Exit, Result};
 use crate::render::{next_steps, outcome, spend, words};
 use crate::terminal::{self, Cell, Column, Page, Table, Tone};

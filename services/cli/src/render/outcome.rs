@@ -1,10 +1,10 @@
 //! How a run stands: its tasks, why some did not land, the result, and what to type next.
 
 use jiff::Timestamp;
+use withy_checkout::delivery::Delivery;
+use withy_checkout::refs;
 
 use super::{Step, draft, spend, tone_of_run, tone_of_task, words};
-use crate::delivery::Delivery;
-use crate::repository::refs;
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
 use crate::view::{Check, Run, RunStatus, Task, TaskStatus};
 
@@ -334,7 +334,7 @@ mod tests {
         let text = shown(&run, &Delivery::NotFetched);
         assert!(text.contains("withy fetch k3x9m2ab"), "{text}");
         assert!(!text.contains("withy apply") && !text.contains("refs/"), "{text}");
-        let text = shown(&run, &Delivery::BranchLeft("is checked out".into()));
+        let text = shown(&run, &Delivery::BranchLeft(withy_checkout::Obstacle::CheckedOut));
         assert!(text.contains("Ref refs/withy/v1/k3x9m2ab/head"), "{text}");
         assert!(!text.contains(&run.branch), "{text}");
     }

@@ -1,19 +1,19 @@
 //! What a run would do, with every layer of config applied.
 
+use withy_checkout::launch::Spec;
 use withy_run::{Action, Task};
 
 use super::settings::{self as firewall, fact};
 use super::{spend, words};
-use crate::launch::Spec;
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
 
 const NAMED_FILES: usize = 10;
 
 pub fn render(page: &mut Page, spec: &Spec) {
-    let (plan, settings) = (&spec.plan, spec.plan.settings());
+    let plan = &spec.plan;
+    let settings = plan.settings();
     let edits = if spec.is_base_dirty { " with your uncommitted changes" } else { "" };
-    let included: Vec<_> =
-        spec.belongings.files.iter().map(|file| file.path.to_string_lossy()).collect();
+    let included = spec.included();
     let fallback: Vec<_> = settings.fallback.iter().map(ToString::to_string).collect();
     let sign_ins = Vec::from_iter(
         settings.agents.iter().filter(|(_, it)| it.login).map(|(name, _)| name.as_str()),

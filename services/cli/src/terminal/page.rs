@@ -3,6 +3,7 @@
 use console::Style;
 
 use super::clean::clean;
+use crate::error::Error;
 
 /// The width of what is laid out for a pipe.
 const PIPE_WIDTH: usize = 160;
@@ -58,6 +59,13 @@ impl Page {
         }
     }
 
+    pub fn error(&mut self, error: &Error) {
+        self.put(Tone::Bad, "error: ").lines(0, Tone::Plain, error.cause());
+        if let Some(hint) = error.remedy() {
+            self.put(Tone::Accent, "hint: ").lines(0, Tone::Plain, hint);
+        }
+    }
+
     pub fn end(&mut self) {
         self.text.push('\n');
     }
@@ -99,6 +107,15 @@ impl Page {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_bad_plan_reads_as_cause_line_and_hint() {
+        let error = withy_run::Plan::parse("[[task]]\nid = 'a'\nrun = 'true'\nafer = []\n");
+        let text = Page::sample(80, |page| page.error(&error.unwrap_err().into()));
+        let lines: Vec<_> = text.lines().collect();
+        assert!(lines[0].starts_with("error: ") && text.contains("4 | afer = []"), "{text}");
+        assert!(lines[lines.len() - 1].starts_with("hint: "), "{text}");
+    }
 
     #[test]
     fn a_page_obeys_no_text() {

@@ -12,13 +12,14 @@ use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
+use withy_checkout::paths;
 use withy_config::ScheduledLoop;
 use withy_run::Schedule;
 use withy_sandbox::{Command, End, Sandbox};
 
 use super::Scheduler;
 use crate::error::Exit;
-use crate::{places, server};
+use crate::server;
 
 /// The wall clock is read this often, since a timer stands still while the machine sleeps.
 const TICK: Duration = Duration::from_secs(1);
@@ -88,7 +89,7 @@ async fn fire(
     let mut output =
         File::options().create(true).truncate(true).read(true).write(true).open(log)?;
     let mut command = tokio::process::Command::new(
-        places::program().map_err(|error| io::Error::other(error.to_text()))?,
+        paths::program().map_err(|error| io::Error::other(error.to_string()))?,
     );
     command.args(arguments(entry)).current_dir(&entry.repository).process_group(0);
     // As its input, the lock lasts as long as the firing, even if this process is killed.

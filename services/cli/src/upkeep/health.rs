@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use withy_checkout::models;
 use withy_config::Sources;
 use withy_run::ModelName;
 
 use crate::error::{Error, Result};
-use crate::launch::models;
 use crate::view::upkeep::Alert;
 
 const LIMIT: Duration = Duration::from_secs(20);

@@ -13,14 +13,13 @@ use futures::future::join_all;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use withy_checkout::{Repository, Trust, paths};
 use withy_config::{Background, Sources};
 use withy_coordinator::Home;
 
+use crate::client;
 use crate::error::Result;
-use crate::repository::Repository;
-use crate::trust::Trust;
 use crate::view::upkeep::Alert;
-use crate::{client, places};
 
 const HEALTH_EVERY: Duration = Duration::from_mins(5);
 const INBOX_EVERY: Duration = Duration::from_secs(2);
@@ -42,12 +41,9 @@ impl Scheduler {
     /// Reads the config of the user, and of `repository`.
     pub fn of_user(repository: Option<&Repository>) -> Result<Self> {
         let (sources, trust) = Trust::sources(repository)?;
-        trust
-            .iter()
-            .flat_map(Trust::warnings)
-            .for_each(|(_, warning)| crate::terminal::warn(&warning));
+        trust.warnings().for_each(crate::terminal::warn);
         Self::new(
-            Sources { default_model: crate::launch::models::default_model(), ..sources },
+            Sources { default_model: withy_checkout::models::default_model(), ..sources },
             !crate::server::is_chosen(),
         )
     }
@@ -60,7 +56,7 @@ impl Scheduler {
     }
 
     fn new(sources: Sources, has_keys: bool) -> Result<Self> {
-        let (upkeep, home) = (withy_config::load_background(&sources)?, places::open_home(None)?);
+        let (upkeep, home) = (withy_config::load_background(&sources)?, paths::open_home(None)?);
         Ok(Self {
             upkeep,
             sources: has_keys.then_some(sources),
@@ -156,6 +152,6 @@ impl Scheduler {
 /// A client that takes the user's proxies and certificates.
 fn http(url: &str) -> Result<reqwest::Client, String> {
     let builder =
-        withy_gateway::client_to(url, &withy_model::network(crate::launch::models::variable));
+        withy_gateway::client_to(url, &withy_model::network(withy_checkout::models::variable));
     builder.map_err(|error| error.to_string())?.build().map_err(withy_model::failure_of)
 }

@@ -1,12 +1,12 @@
 //! The JSON that scripts read. A key may be added, but none may be renamed or dropped.
 
 use serde_json::{Value, json};
+use withy_checkout::delivery::Delivery;
+use withy_checkout::launch::Spec;
+use withy_checkout::refs;
 use withy_run::{Action, Budget};
 
 use super::{Check, Run, Task, Usage};
-use crate::delivery::Delivery;
-use crate::launch::Spec;
-use crate::repository::refs;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -17,7 +17,8 @@ pub fn result(run: &Run, delivery: &Delivery) -> Value {
     let by_model = run.usage_by_model.iter().map(|(model, spent)| (model.as_str(), usage(*spent)));
     value["usage_by_model"] = by_model.collect();
     value["summary"] = run.summary.as_str().into();
-    value["warnings"] = run.warnings.iter().cloned().chain(delivery.warning(run)).collect();
+    let of_delivery = delivery.warning(run).map(|warning| warning.to_string());
+    value["warnings"] = run.warnings.iter().cloned().chain(of_delivery).collect();
     value["tasks"] = run.counted().map(|each| task(run, each)).collect();
     let replaced = run.tasks.iter().filter(|each| !each.replaced_by.is_empty());
     value["replaced"] = replaced.map(|each| task(run, each)).collect();
@@ -88,14 +89,14 @@ pub fn dry_run(spec: &Spec) -> Value {
         "check_command": settings.check,
         "services": {"up": settings.services.up, "down": settings.services.down},
         "regenerate": settings.regenerate.rules().collect::<Value>(),
-        "included": spec.belongings.files.iter().map(|file| file.path.to_string_lossy()).collect::<Value>(),
+        "included": spec.included(),
         "parallel": settings.parallel,
         "supervisor_model": settings.supervisor.own_model().map(ToString::to_string),
         "replans": settings.supervisor.replans,
         "budget": budget(settings.budget),
         "fallback": settings.fallback.iter().map(ToString::to_string).collect::<Value>(),
         "hosts": settings.hosts,
-        "warnings": spec.warnings,
+        "warnings": spec.warnings.iter().map(ToString::to_string).collect::<Value>(),
         "tasks": tasks.collect::<Value>(),
     });
     super::settings::add(&mut value, settings);
@@ -262,7 +263,8 @@ mod tests {
 
     #[test]
     fn a_branch_that_was_left_alone_is_not_named_as_the_result() {
-        let value = result(&samples::run([]), &Delivery::BranchLeft("is checked out".into()));
+        let value =
+            result(&samples::run([]), &Delivery::BranchLeft(withy_checkout::Obstacle::CheckedOut));
         assert_eq!(value["branch"], "refs/withy/v1/k3x9m2ab/head");
         assert!(value["warnings"][0].as_str().unwrap().contains("is checked out"));
     }

@@ -1,6 +1,7 @@
 //! The sandbox's settings, the rules and the hooks, as the JSON that scripts read.
 
 use serde_json::{Value, json};
+use withy_policy::Rule;
 use withy_run::Settings;
 
 /// Adds the keys `sandbox`, `permissions` and `hooks` to `object`.
@@ -16,15 +17,11 @@ pub fn add(object: &mut Value, Settings { sandbox, permissions, hooks, .. }: &Se
         "processes": sandbox.processes,
         "setup_hosts": sandbox.setup_hosts,
     });
-    let rules = permissions.rules.rules.iter().map(|rule| {
-        let effect = rule.effect().to_string();
-        json!({"effect": effect, "rule": rule.text(), "source": rule.source().name})
-    });
     object["permissions"] = json!({
         "default": if permissions.rules.ask_by_default { "ask" } else { "allow" },
         "wait": permissions.wait,
         "expiry_seconds": permissions.expiry.as_secs_f64(),
-        "rules": rules.collect::<Value>(),
+        "rules": permissions.rules.rules.iter().map(rule).collect::<Value>(),
     });
     let hooks = hooks.iter().map(|hook| {
         json!({
@@ -38,4 +35,8 @@ pub fn add(object: &mut Value, Settings { sandbox, permissions, hooks, .. }: &Se
         })
     });
     object["hooks"] = hooks.collect();
+}
+
+pub fn rule(rule: &Rule) -> Value {
+    json!({"effect": rule.effect().to_string(), "rule": rule.text(), "source": rule.source().name})
 }

@@ -16,7 +16,7 @@ use crate::refusal::Refusal;
 use crate::upstream::Call;
 
 /// About what a turn writes. Reserving a request's `max_tokens` would leave most of a budget unused.
-const RESERVED_OUTPUT: u64 = 1000;
+pub const RESERVED_OUTPUT: u64 = 1000;
 const SETTLE_LIMIT: Duration = Duration::from_secs(30);
 
 /// An admitted call. Settling consumes it, so none is settled twice.

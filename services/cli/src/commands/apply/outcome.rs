@@ -1,7 +1,8 @@
 //! What applying did, for a person and for a program.
 
 use serde_json::{Value, json};
-use withy_git::apply::{Landed, Method, Position};
+use withy_checkout::apply::{Evidence, Outcome};
+use withy_git::apply::{Landed, Method};
 
 use crate::error::Error;
 use crate::render::words;
@@ -11,85 +12,60 @@ use crate::view::{Run, RunStatus, TaskStatus};
 
 const NAMED_TASKS: usize = 20;
 
-pub enum Outcome {
-    /// The run has landed nothing.
-    Nothing,
-    AlreadyApplied,
-    Applied {
-        method: Method,
-        from: Position,
-        landed: Landed,
-        evidence: Evidence,
-    },
+pub fn render(page: &mut Page, run: &Run, outcome: &Outcome) {
+    let id = &run.id;
+    let Outcome::Applied { method, from, landed, evidence } = outcome else {
+        let is_empty = matches!(outcome, Outcome::Nothing);
+        let state = if is_empty { "has nothing to apply" } else { "is already applied" };
+        return page.line(Tone::Plain, &format!("Run {id} {state}."));
+    };
+    let branch = from.branch.as_deref().unwrap_or("the detached HEAD");
+    let head = words::commit(&landed.head);
+    let signed = if landed.is_signed { ", signed" } else { "" };
+    let how = match method {
+        Method::FastForward => format!("{branch} by a fast-forward to {head}{signed}"),
+        Method::Merge => format!("{branch} with the merge commit {head}{signed}"),
+        Method::Squash => format!("{branch} as the one commit {head}{signed}"),
+        Method::Files => "your files, with nothing staged or committed".to_owned(),
+    };
+    let files = words::count(landed.files.len(), "file");
+    page.put(Tone::Good, "Applied");
+    page.line(Tone::Plain, &format!(" run {id} to {how}: {files} changed."));
+    let (tone, words) = match evidence {
+        Evidence::PassedInRun => (Tone::Plain, "It is the tree that passed the check."),
+        Evidence::PassedNow => (Tone::Plain, "The merged tree passed the check."),
+        Evidence::NoCheck => (Tone::Warning, "It is unchecked: the plan has no check."),
+        Evidence::LaterEdits => {
+            (Tone::Warning, "It passed the check, but is unchecked with your later edits.")
+        }
+        Evidence::Altered => (Tone::Warning, "It is unchecked: a hook changed the commit."),
+    };
+    page.line(tone, words);
 }
 
-/// What is known of the tree that was applied.
-#[derive(Clone, Copy)]
-pub enum Evidence {
-    PassedInRun,
-    PassedNow,
-    NoCheck,
-    LaterEdits,
-    Altered,
-}
-
-impl Outcome {
-    pub fn render(&self, page: &mut Page, run: &Run) {
-        let id = &run.id;
-        let Self::Applied { method, from, landed, evidence } = self else {
-            let is_empty = matches!(self, Self::Nothing);
-            let state = if is_empty { "has nothing to apply" } else { "is already applied" };
-            return page.line(Tone::Plain, &format!("Run {id} {state}."));
-        };
-        let branch = from.branch.as_deref().unwrap_or("the detached HEAD");
-        let head = words::commit(&landed.head);
-        let signed = if landed.is_signed { ", signed" } else { "" };
-        let how = match method {
-            Method::FastForward => format!("{branch} by a fast-forward to {head}{signed}"),
-            Method::Merge => format!("{branch} with the merge commit {head}{signed}"),
-            Method::Squash => format!("{branch} as the one commit {head}{signed}"),
-            Method::Files => "your files, with nothing staged or committed".to_owned(),
-        };
-        let files = words::count(landed.files.len(), "file");
-        page.put(Tone::Good, "Applied");
-        page.line(Tone::Plain, &format!(" run {id} to {how}: {files} changed."));
-        let (tone, words) = match evidence {
-            Evidence::PassedInRun => (Tone::Plain, "It is the tree that passed the check."),
-            Evidence::PassedNow => (Tone::Plain, "The merged tree passed the check."),
-            Evidence::NoCheck => (Tone::Warning, "It is unchecked: the plan has no check."),
-            Evidence::LaterEdits => {
-                (Tone::Warning, "It passed the check, but is unchecked with your later edits.")
-            }
-            Evidence::Altered => (Tone::Warning, "It is unchecked: a hook changed the commit."),
-        };
-        page.line(tone, words);
+pub fn warnings(run: &Run, outcome: &Outcome) -> Vec<String> {
+    let missing = missing(run).map(|(id, status)| format!("{id} ({status})"));
+    let missing: Vec<_> = missing.collect();
+    let mut warnings = Vec::new();
+    if !missing.is_empty() {
+        warnings.push(format!("the result lacks {}", words::list(&missing, NAMED_TASKS)));
     }
-
-    pub fn warnings(&self, run: &Run) -> Vec<String> {
-        let missing = missing(run).map(|(id, status)| format!("{id} ({status})"));
-        let missing: Vec<_> = missing.collect();
-        let mut warnings = Vec::new();
-        if !missing.is_empty() {
-            warnings.push(format!("the result lacks {}", words::list(&missing, NAMED_TASKS)));
-        }
-        if run.status == RunStatus::Paused {
-            warnings
-                .push(format!("the run is paused; after `withy resume {}`, apply again", run.id));
-        }
-        if let Self::Applied { landed: Landed { hook_files, .. }, .. } = self
-            && !hook_files.is_empty()
-        {
-            let files = Vec::from_iter(hook_files.iter().map(|file| file.to_string_lossy()));
-            warnings.push(format!(
-                "the work changes files of your hooks, so none was run after it had landed: {}",
-                words::list(&files, NAMED_TASKS)
-            ));
-        }
-        if let Self::Applied { landed: Landed { aftermath: Some(failure), .. }, .. } = self {
-            warnings.push(format!("after HEAD had moved, {failure}"));
-        }
-        warnings
+    if run.status == RunStatus::Paused {
+        warnings.push(format!("the run is paused; after `withy resume {}`, apply again", run.id));
     }
+    if let Outcome::Applied { landed: Landed { hook_files, .. }, .. } = outcome
+        && !hook_files.is_empty()
+    {
+        let files = Vec::from_iter(hook_files.iter().map(|file| file.to_string_lossy()));
+        warnings.push(format!(
+            "the work changes files of your hooks, so none was run after it had landed: {}",
+            words::list(&files, NAMED_TASKS)
+        ));
+    }
+    if let Outcome::Applied { landed: Landed { aftermath: Some(failure), .. }, .. } = outcome {
+        warnings.push(format!("after HEAD had moved, {failure}"));
+    }
+    warnings
 }
 
 pub fn json(run: &Run, outcome: Result<&Outcome, &Error>) -> Value {
@@ -110,7 +86,7 @@ pub fn json(run: &Run, outcome: Result<&Outcome, &Error>) -> Value {
         "check": "none",
         "files": [],
         "missing": missing(run).map(|(id, _)| id).collect::<Value>(),
-        "warnings": outcome.map(|outcome| outcome.warnings(run)).unwrap_or_default(),
+        "warnings": outcome.map(|outcome| warnings(run, outcome)).unwrap_or_default(),
     });
     if let Ok(Outcome::Applied { method, from, landed, evidence }) = outcome {
         value["method"] = json!(match method {

@@ -2,13 +2,11 @@
 
 use std::path::PathBuf;
 
-use withy_git::ObjectId;
+use withy_checkout::{Repository, refs};
 use withy_git::apply::{ApplyError, Ending};
 
 use crate::error::{Error, Exit};
-use crate::render::words;
-use crate::repository::{Repository, refs};
-use crate::view::{RedCheck, Run};
+use crate::view::Run;
 
 const NAMED_FILES: usize = 50;
 
@@ -64,15 +62,6 @@ pub fn explain(error: ApplyError, repository: &Repository, run: &Run) -> Error {
     let is_interrupted = matches!(&error, ApplyError::Stopped(failure) if matches!(failure.how, Ending::Interrupted));
     let error = Error::new(cause).hint(hint);
     if is_interrupted { error.with_exit(Exit::Interrupted) } else { error }
-}
-
-pub fn red(red: &RedCheck, commit: &ObjectId) -> Error {
-    let cause = format!("the merged tree does not pass: {}\n{}", red.failure, red.output);
-    Error::new(cause.trim_end()).hint(format!(
-        "nothing was changed; `git diff HEAD {}` shows what was checked; mend your branch, or run \
-         the plan again on it",
-        words::commit(commit)
-    ))
 }
 
 fn list(files: &[PathBuf]) -> String {

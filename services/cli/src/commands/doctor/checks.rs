@@ -5,19 +5,15 @@ use std::time::Duration;
 
 use serde::Serialize;
 use tokio::process::Command;
+use withy_checkout::{Repository, Trust, Warning, models, outside, paths, sandbox};
 use withy_config::Privilege;
 use withy_run::{ModelName, Settings};
 use withy_sandbox::{InForce, Strength};
 
 use super::{apparmor, trials};
-use crate::client;
-use crate::error::{Error, Result};
-use crate::launch::outside::Offer;
-use crate::launch::{models, sandbox};
+use crate::error::{Error, Result, offer_flags};
 use crate::render::words;
-use crate::repository::Repository;
-use crate::trust::Trust;
-use crate::{places, server};
+use crate::{client, lookup, server};
 
 const GIT_LIMIT: Duration = Duration::from_secs(10);
 
@@ -52,7 +48,7 @@ pub type Seen = (String, Vec<String>);
 
 /// Every finding, and the settings in force if they can be read.
 pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
-    let (git, repository) = tokio::join!(git(), Repository::here_if_any());
+    let (git, repository) = tokio::join!(git(), lookup::repository_if_any());
     let mut findings = vec![Finding::new("git", git)];
     let repository = repository.unwrap_or_else(|error| {
         // A fault of git's has been reported already.
@@ -77,19 +73,9 @@ pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
     let can_run = findings.iter().all(|finding| finding.health != Health::Broken) && !is_quick;
     // A server has keys and a collector of its own.
     if let Some(config) = config.as_ref().filter(|_| !server::is_chosen()) {
-        let found = trials::endpoint(config);
-        let (found, key) = match found {
+        let (found, key) = match trials::endpoint(config) {
             Ok((found, seen)) => (found, Ok(seen)),
-            Err(error) => match Offer::find(&places::sources(None))
-                .filter(|_| models::default_model().is_none())
-            {
-                Some(offer) => (
-                    None,
-                    Err(error
-                        .hint(format!("set a key, or give `run` the flags `{}`", offer.flags()))),
-                ),
-                None => (None, Err(error)),
-            },
+            Err(error) => (None, Err(with_offer(error))),
         };
         findings.push(Finding::new("key", key));
         if let Some((endpoint, model)) = found.filter(|_| !is_quick) {
@@ -126,6 +112,15 @@ impl Finding {
     }
 }
 
+fn with_offer(error: Error) -> Error {
+    match outside::offer(&paths::sources(None)).filter(|_| models::default_model().is_none()) {
+        Some(offer) => {
+            error.hint(format!("set a key, or give `run` the flags `{}`", offer_flags(offer)))
+        }
+        None => error,
+    }
+}
+
 async fn git() -> Result<Seen> {
     withy_git::check_version().await?;
     let output = Command::new("git").arg("version").kill_on_drop(true).output();
@@ -135,25 +130,25 @@ async fn git() -> Result<Seen> {
 }
 
 fn state(checkout: Option<&Path>) -> Result<Seen> {
-    Ok((places::open_home(checkout)?.path().display().to_string(), Vec::new()))
+    Ok((paths::open_home(checkout)?.path().display().to_string(), Vec::new()))
 }
 
 async fn sandbox(settings: Option<&Settings>) -> Finding {
     let finding = |seen| Finding::new("sandbox", seen);
     if settings.is_some_and(|settings| settings.sandbox.is_off) {
         let summary = "off, by `sandbox.enabled = false`".to_owned();
-        return finding(Ok((summary, vec![sandbox::OFF.to_owned()])));
+        return finding(Ok((summary, vec![Warning::SandboxOff.to_string()])));
     }
     let InForce { strength, landlock_abi, gaps, remarks } = match sandbox::probe().await {
         Ok(in_force) => in_force,
-        Err(error) => return finding(Err(error)),
+        Err(error) => return finding(Err(error.into())),
     };
     let abi = landlock_abi.map(|abi| format!(", Landlock ABI {abi}")).unwrap_or_default();
     // Only a gap makes it a warning.
     let mut finding = finding(Ok((format!("{strength}{abi}"), gaps)));
     finding.notes.extend(remarks);
     if strength == Strength::Landlock {
-        finding.notes.extend(places::program().ok().and_then(|it| apparmor::advice(&it)));
+        finding.notes.extend(paths::program().ok().and_then(|it| apparmor::advice(&it)));
     }
     finding
 }
@@ -184,26 +179,23 @@ async fn collector() -> Result<Seen> {
 }
 
 fn config(repository: Option<&Repository>) -> Result<(Config, Seen)> {
-    let ((mut sources, trust), mut warnings, mut standing) =
-        (Trust::sources(repository)?, Vec::new(), "");
+    let (mut sources, trust) = Trust::sources(repository)?;
     sources.is_for_server = server::is_chosen();
     sources.default_model = models::default_model();
-    let mut denied = Vec::new();
-    if let Some(trust) = trust {
-        denied = trust.denied().to_vec();
-        warnings.extend(trust.warnings().map(|(_, warning)| warning));
-        warnings.extend(trust.hook_files().warning());
-        standing = match (trust.granted(), trust.denied()) {
-            ([], []) => "; this repository asks for no trust",
-            (_, []) => "; this repository is trusted",
-            _ => "; this repository is not trusted",
-        };
-    }
+    let of_trust = trust.warnings().chain(trust.scripts.warning());
+    let mut warnings = Vec::from_iter(of_trust.map(|warning| warning.to_string()));
+    let standing = match (&trust.granted[..], &trust.denied[..]) {
+        _ if repository.is_none() => "",
+        ([], []) => "; this repository asks for no trust",
+        (_, []) => "; this repository is trusted",
+        _ => "; this repository is not trusted",
+    };
     let settings = withy_config::load_settings(&sources)?;
     warnings.extend(withy_config::settings_warnings(&sources)?);
     warnings.extend_from_slice(withy_config::load_roles(&sources)?.problems());
     let rules = words::count(settings.permissions.rules.rules.len(), "rule");
     let hooks = words::count(settings.hooks.len(), "hook");
-    let config = Config { settings, model: withy_config::default_model(&sources)?, denied };
+    let config =
+        Config { settings, model: withy_config::default_model(&sources)?, denied: trust.denied };
     Ok((config, (format!("{rules} and {hooks} in force{standing}"), warnings)))
 }

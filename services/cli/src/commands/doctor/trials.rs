@@ -3,21 +3,19 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use withy_checkout::launch::{Request, Spec};
+use withy_checkout::{Repository, models, outside};
 use withy_config::Sources;
 use withy_model::Endpoint;
 use withy_run::{ModelName, Settings};
 
 use super::checks::{Config, Seen};
-use crate::client;
 use crate::error::{Error, Result};
 use crate::follow::listen_for_signals;
-use crate::launch::question::LoneCall;
-use crate::launch::{Request, Spec, models, outside};
-use crate::places;
 use crate::render::words;
-use crate::repository::Repository;
 use crate::terminal::{self, Tone, first_line};
 use crate::view::{RedCheck, Trial};
+use crate::{model_call, start};
 
 const MODEL_LIMIT: Duration = Duration::from_secs(60);
 const OUTPUT_LINES: usize = 15;
@@ -33,13 +31,8 @@ pub fn endpoint(config: &Config) -> Result<(Option<(Endpoint, ModelName)>, Seen)
     }
     if model.agent().is_some() {
         let warning = outside::check(&config.settings, &model, &config.denied)?;
-        return Ok((
-            None,
-            (
-                format!("{} does the work, and was not tried", model.describe()),
-                Vec::from_iter(warning),
-            ),
-        ));
+        let summary = format!("{} does the work, and was not tried", model.describe());
+        return Ok((None, (summary, warning.iter().map(ToString::to_string).collect())));
     }
     let endpoint = models::endpoint(&config.settings, model.provider(), &config.denied)?;
     let summary = match &endpoint.key {
@@ -51,8 +44,8 @@ pub fn endpoint(config: &Config) -> Result<(Option<(Endpoint, ModelName)>, Seen)
 
 pub async fn model(endpoint: Endpoint, name: &ModelName, settings: &Settings) -> Result<Seen> {
     let began = Instant::now();
-    let call = LoneCall { endpoint, model: name, settings, time: MODEL_LIMIT };
-    call.ask("Say OK, and nothing else.".to_owned()).await?;
+    let question = "Say OK, and nothing else.".to_owned();
+    model_call::ask(endpoint, name, settings, question, MODEL_LIMIT).await?;
     Ok((format!("{name} answered in {}", words::fine_duration(began.elapsed())), Vec::new()))
 }
 
@@ -63,18 +56,20 @@ pub async fn check(repository: &Repository, settings: &Settings) -> Result<Seen>
         return Ok(("there is none, so results are unchecked".to_owned(), vec![remedy]));
     };
     let command = first_line(check);
-    terminal::note(|page| {
-        page.line(Tone::Faint, &format!("Running `{command}` on HEAD; --quick leaves that out."))
-    });
+    terminal::note_line(
+        Tone::Faint,
+        &format!("Running `{command}` on HEAD; --quick leaves that out."),
+    );
     let spec = trial(repository).await?;
-    let client = client::connect(&places::open_home(repository.git.root())?).await?;
-    spec.provide(&client, repository).await?;
-    let (mut signals, began) = (listen_for_signals()?, Instant::now());
+    let client = start::connect(repository, &spec).await?;
+    let mut signals = listen_for_signals()?;
+    let began = Instant::now();
     let Trial { red, warnings, .. } = tokio::select! {
-        trial = client.try_on_base((&spec).into(), client::bring(&spec.belongings), check) => trial?,
+        trial = spec.try_command(&client, check) => trial?,
         () = signals.next() => return Err(Error::new(format!("`{command}` was interrupted"))),
     };
-    let (base, time) = (words::commit(&spec.base), words::duration(began.elapsed()));
+    let base = words::commit(&spec.base);
+    let time = words::duration(began.elapsed());
     let Some(RedCheck { failure, output }) = red else {
         return Ok((format!("`{command}` passed on {base} in {time}"), warnings));
     };
@@ -94,5 +89,5 @@ async fn trial(repository: &Repository) -> Result<Spec> {
     fs::write(&plan, "limits.replans = 0\n[[task]]\nid = 'check'\nrun = 'true'\n")
         .map_err(Error::new)?;
     let sources = Sources { plan, ..repository.sources() };
-    Spec::prepare(repository, Request { sources, ..Request::default() }).await
+    start::prepare(repository, Request { sources, ..Request::default() }).await
 }

@@ -7,20 +7,19 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use withy_checkout::Repository;
+use withy_checkout::delivery::Delivery;
 use withy_config::Draft;
 use withy_run::Approver;
 use withy_run::excerpt::keep_ends_in_bytes;
 
 use crate::client::ClientError;
-use crate::commands::start_flags::{StartFlags, Wish};
-use crate::control;
-use crate::delivery::{self, Delivery};
 use crate::error::{Error, Result};
-use crate::launch::goal;
+use crate::flags::{StartFlags, goal_text};
 use crate::lookup::{self, Found};
-use crate::repository::Repository;
 use crate::terminal::first_line;
 use crate::view::{self, Run, Task};
+use crate::{follow, start};
 
 /// The most that one answer puts in the parent's context.
 pub const MAX_BYTES: usize = 20_000;
@@ -160,7 +159,7 @@ impl Parent {
             "cancel" => {
                 let Found { client, run, .. } = lookup::find(&read::<OfRun>(input)?.run).await?;
                 client.cancel(&run).await?;
-                fresh_status(&control::stopped(&client, &run).await?.id).await
+                fresh_status(&follow::until_stopped(&client, &run).await?.id).await
             }
             _ => Err(Error::new(format!("there is no tool `{:.64}`", first_line(tool)))),
         }
@@ -170,12 +169,12 @@ impl Parent {
         let Self { repository, flags } = self;
         let Some(tasks) = tasks else {
             let text =
-                goal::text(goal.ok_or_else(|| Error::new("give a `goal`, or `tasks`"))?.as_ref())?;
-            let wish = Wish { text, approver: Approver::Advance, earlier: None, may_ask: false };
-            return StartFlags::detach(repository, flags.for_goal(repository, wish).await?).await;
+                goal_text(goal.ok_or_else(|| Error::new("give a `goal`, or `tasks`"))?.as_ref())?;
+            return start::detach(repository, flags.for_goal(repository, text, Approver::Advance)?)
+                .await;
         };
-        let settings =
-            withy_config::load_settings(&flags.for_plan(repository, Default::default()).sources)?;
+        let mut request = flags.request(repository);
+        let settings = withy_config::load_settings(&request.sources)?;
         if let Some(program) = tasks
             .iter()
             .flat_map(|task| &task.agent)
@@ -192,9 +191,9 @@ impl Parent {
         let folder = tempfile::tempdir().map_err(Error::new)?;
         let file = folder.path().join("tasks.toml");
         std::fs::write(&file, plan).map_err(Error::new)?;
-        let mut request = flags.for_plan(repository, file.clone());
-        request.sources.suggestion = goal::suggest(&request.sources, false)?;
-        let started = StartFlags::detach(repository, request).await;
+        request.sources.plan = file.clone();
+        request.suggest(repository, false)?;
+        let started = start::detach(repository, request).await;
         started
             .map_err(|error| Error::new(error.to_text().replace(&*file.to_string_lossy(), "tasks")))
     }
@@ -232,7 +231,7 @@ async fn wait(
 /// A run that has stopped is fetched, so that its branch is there.
 async fn fresh_status(run: &str) -> Result<String> {
     let found = lookup::find(run).await?;
-    Ok(status(&found.run, &delivery::locate(&found).await))
+    Ok(status(&found.run, &found.locate().await))
 }
 
 fn status(run: &Run, delivery: &Delivery) -> String {
@@ -267,8 +266,8 @@ async fn report(Report { run, task }: Report) -> Result<String> {
 
 async fn diff(Diff { run, task, offset }: Diff) -> Result<String> {
     let Found { client, run, .. } = lookup::find(&run).await?;
-    let (task, offset) =
-        (task.map(|task| lookup::task(&run, &task)).transpose()?, offset.unwrap_or(0));
+    let task = task.map(|task| lookup::task(&run, &task)).transpose()?;
+    let offset = offset.unwrap_or(0);
     if offset > MAX_OFFSET {
         return Err(Error::new(format!("an offset may be {MAX_OFFSET} at most"))
             .hint("read the branch with git"));

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use serde_json::json;
+use withy_checkout::launch::Spec;
 use withy_model::Script;
 use withy_run::transcript::{Entry, Transcript};
 use withy_run::{Duty, Plan};
@@ -13,10 +14,9 @@ use self::difference::Difference;
 use self::noise::Noise;
 use crate::client::Client;
 use crate::error::{Error, Exit, Result};
-use crate::launch::Spec;
 use crate::lookup::{Found, RunName};
-use crate::view::{Run, RunStatus};
-use crate::{places, terminal};
+use crate::view::Run;
+use crate::{start, terminal};
 
 /// Recorded replies come at once, so without this a task that lost a race to land could win it. Such tasks
 /// begin this far apart, in the order in which they ended.
@@ -53,18 +53,18 @@ impl Args {
         let repository = repository.ok_or_else(|| {
             Error::new("a replay needs the run's repository").hint("go to a folder of it")
         })?;
-        if !has_ended(&run) {
+        if !run.status.has_ended() {
             return Err(Error::new(format!("run {} has not ended", run.id))
                 .hint(format!("let it end first, or finish it with `withy resume {}`", run.id)));
         }
-        let home = places::open_home(repository.git.root())?;
+        let home = repository.home()?;
         let name = withy_git::folder_name(repository.git.top());
         let plan = recorded_plan(&client, &run, &Noise::new(home.path(), &name, &[])).await?;
         let refs = client.refs(&run.id).await?.unwrap_or_default();
-        let spec = Spec::replaying(&repository, &run, plan, refs, self.trust).await?;
-        let stopped = spec.run(&repository, &home, self.json).await?;
+        let spec = Spec::replay(&repository, &run, plan, refs, self.trust).await?;
+        let stopped = start::run(&repository, &spec, self.json).await?;
         let replay = stopped.run.clone();
-        if !has_ended(&replay) {
+        if !replay.status.has_ended() {
             return stopped.show(self.json);
         }
 
@@ -93,13 +93,10 @@ impl Args {
     }
 }
 
-fn has_ended(run: &Run) -> bool {
-    !matches!(run.status, RunStatus::Running | RunStatus::Paused)
-}
-
 /// The run's plan, with a script of its recorded replies in place of each agent's model.
 async fn recorded_plan(client: &Client, run: &Run, noise: &Noise) -> Result<Plan> {
-    let (mut scripts, mut losers) = (Vec::new(), 0);
+    let mut scripts = Vec::new();
+    let mut losers = 0;
     let mut tasks = Vec::from_iter(&run.tasks);
     tasks.sort_by_key(|task| task.stopped);
     for task in tasks {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use withy_checkout::paths;
 use withy_coordinator::{Listener, Options, TeamOptions, Terms};
 use withy_sandbox::grants;
 use withy_telemetry::metrics;
@@ -13,8 +14,7 @@ use withy_telemetry::metrics;
 use super::{CONFIG_VARIABLE, folder, pulse};
 use crate::error::{Error, Exit, Result};
 use crate::follow::listen_for_signals;
-use crate::places;
-use crate::repository::Repository;
+use crate::lookup;
 use crate::upkeep::Scheduler;
 
 const START_TIME: Duration = Duration::from_secs(1);
@@ -82,7 +82,7 @@ impl Args {
                     .hint("add --listen and --gateway-url"));
             }
             None if self.on_demand => return self.serve_user().await.map(|()| Exit::Success),
-            None => Scheduler::of_user(Repository::here_if_any().await?.as_ref())?,
+            None => Scheduler::of_user(lookup::repository_if_any().await?.as_ref())?,
         };
         let (mut signals, stopped) = (listen_for_signals()?, CancellationToken::new());
         let serve = async {
@@ -112,7 +112,7 @@ impl Args {
             |error| Error::new(error).context("cannot open a loopback port for the gateway");
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(no_port)?;
         let gateway_url = format!("http://{}", listener.local_addr().map_err(no_port)?);
-        let options = Options { home: places::open_home(None)?, gateway_url, pulse: pulse()? };
+        let options = Options { home: paths::open_home(None)?, gateway_url, pulse: pulse()? };
         let gateway = |gate| {
             withy_gateway::serve(
                 listener,
@@ -121,14 +121,14 @@ impl Args {
                 std::future::pending(),
             )
         };
-        withy_coordinator::serve(options, places::program()?, self.on_demand, gateway)
+        withy_coordinator::serve(options, paths::program()?, self.on_demand, gateway)
             .await
             .map_err(Error::new)
     }
 
     async fn serve_team(self, gateway_url: String) -> Result<()> {
         withy_git::check_version().await?;
-        let home = places::open_home(None)?;
+        let home = paths::open_home(None)?;
         let tls = self
             .tls_cert
             .zip(self.tls_key)

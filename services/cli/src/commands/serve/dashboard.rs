@@ -4,9 +4,9 @@ use url::Url;
 use withy_dashboard::Dashboard;
 
 use super::listen;
-use crate::error::{Error, Exit, Result};
+use crate::client;
+use crate::error::{Error, Result};
 use crate::follow::listen_for_signals;
-use crate::server;
 
 /// Serve a team's dashboard; it has no token, and each visitor signs in with their own
 #[derive(clap::Args)]
@@ -25,15 +25,15 @@ Example:
   withy serve dashboard --server http://127.0.0.1:7420";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
+    pub async fn execute(self) -> Result<()> {
         let (server, mut signals) =
-            (server::with_token(|| Ok(String::new()))?, listen_for_signals()?);
+            (client::with_token(|| Ok(String::new()))?, listen_for_signals()?);
         let dashboard =
             Dashboard::of_server(server, self.url.map(|url| url.origin().ascii_serialization()));
         tokio::select! {
             served = dashboard.serve(listen(self.listen).await?) => served.map_err(Error::new)?,
             () = signals.next() => {}
         }
-        Ok(Exit::Success)
+        Ok(())
     }
 }

@@ -5,9 +5,9 @@ use withy_gateway::Keyring;
 use withy_run::Ceiling;
 
 use super::{CONFIG_VARIABLE, folder, listen};
-use crate::error::{Error, Exit, Result};
+use crate::client;
+use crate::error::{Error, Result};
 use crate::follow::listen_for_signals;
-use crate::server;
 
 /// Hold a team's provider keys, and be its workers' only way out; it takes a gateway's token
 #[derive(clap::Args)]
@@ -26,8 +26,8 @@ Example, with ANTHROPIC_API_KEY and WITHY_TOKEN set:
   withy serve gateway --server http://127.0.0.1:7420";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        let (coordinator, mut signals) = (server::remote()?.link(), listen_for_signals()?);
+    pub async fn execute(self) -> Result<()> {
+        let (coordinator, mut signals) = (client::remote()?.link(), listen_for_signals()?);
         let files = Vec::from_iter(self.config.map(|folder| folder.join("config.toml")));
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             name.into_string().ok().zip(value.into_string().ok())
@@ -41,7 +41,6 @@ impl Args {
         let listener = listen(self.listen).await?;
         withy_gateway::serve(listener, coordinator, Some(keyring), signals.next())
             .await
-            .map_err(Error::new)?;
-        Ok(Exit::Success)
+            .map_err(Error::new)
     }
 }

@@ -7,7 +7,7 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
 use crate::error::{Error, Exit, Result};
-use crate::server;
+use crate::{client, server};
 
 const LIMIT: Duration = Duration::from_secs(4);
 
@@ -35,7 +35,7 @@ impl Args {
             if self.port.is_some() && !server::is_chosen() {
                 return Ok(Exit::Success);
             }
-            let answer = HealthClient::new(server::remote()?.link())
+            let answer = HealthClient::new(client::remote()?.link())
                 .check(HealthCheckRequest::default())
                 .await;
             answer.map(|_| Exit::Success).map_err(|status| Error::new(status.message()))

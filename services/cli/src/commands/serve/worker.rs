@@ -2,12 +2,13 @@ use std::env;
 use std::path::PathBuf;
 
 use tokio::process::Command;
+use withy_checkout::paths;
 use withy_proto::TICKET_VARIABLE;
 use withy_worker::{Address, Options};
 
 use super::{Log, pulse};
-use crate::error::{Error, Exit, Result};
-use crate::{places, server};
+use crate::client;
+use crate::error::{Error, Result};
 
 const LABELS_VARIABLE: &str = "WITHY_LABELS";
 
@@ -43,7 +44,7 @@ Example, with WITHY_TOKEN set:
   withy serve worker --server https://withy.example.com:7443 --jobs 4 --label rust";
 
 impl Args {
-    pub async fn execute(mut self, log: Log) -> Result<Exit> {
+    pub async fn execute(mut self, log: Log) -> Result<()> {
         let ticket = env::var(TICKET_VARIABLE).ok();
         let coordinator = match (self.socket.take(), &ticket) {
             (Some(socket), _) => Address::Socket(socket),
@@ -51,7 +52,7 @@ impl Args {
                 log.start();
                 let remote = ticket
                     .clone()
-                    .map_or_else(server::remote, |ticket| server::with_token(|| Ok(ticket)));
+                    .map_or_else(client::remote, |ticket| client::with_token(|| Ok(ticket)));
                 Address::Server(Box::new(remote?))
             }
         };
@@ -68,13 +69,13 @@ impl Args {
             kill_marker: self.kill_marker,
             sessions: self.sessions,
             pulse: pulse()?,
-            program: places::program()?,
+            program: paths::program()?,
         };
-        withy_worker::work(options).await.map(|()| Exit::Success).map_err(Error::new)
+        withy_worker::work(options).await.map_err(Error::new)
     }
 
-    async fn keep_crew(self) -> Result<Exit> {
-        let program = places::program()?;
+    async fn keep_crew(self) -> Result<()> {
+        let program = paths::program()?;
         withy_git::check_version().await?;
         self.folder()?;
         pulse()?;
@@ -96,16 +97,13 @@ impl Args {
             command.args(env::args_os().skip(1)).arg("--in-crew");
             command
         };
-        withy_worker::keep_crew(self.jobs.into(), member)
-            .await
-            .map(|()| Exit::Success)
-            .map_err(Error::new)
+        withy_worker::keep_crew(self.jobs.into(), member).await.map_err(Error::new)
     }
 
     fn folder(&self) -> Result<PathBuf> {
         let folder = match &self.folder {
-            Some(folder) => places::resolve(folder),
-            None => places::open_home(None)?.worktrees(),
+            Some(folder) => paths::resolve(folder),
+            None => paths::open_home(None)?.worktrees(),
         };
         let unusable = |error| Error::new(format!("cannot use {}: {error}", folder.display()));
         std::fs::create_dir_all(&folder).map_err(unusable)?;

@@ -1,0 +1,53 @@
+//! `pause` and `cancel`.
+
+use super::status;
+use crate::error::Result;
+use crate::lookup::{Found, RunName};
+use crate::{follow, terminal};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  withy pause\n  withy pause k3x9")]
+pub struct Pause {
+    #[command(flatten)]
+    subject: Subject,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  withy cancel\n  withy cancel k3x9")]
+pub struct Cancel {
+    #[command(flatten)]
+    subject: Subject,
+}
+
+#[derive(clap::Args)]
+struct Subject {
+    #[command(flatten)]
+    run: RunName,
+    /// Print the run as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Pause {
+    pub async fn execute(self) -> Result<()> {
+        let found = self.subject.run.find().await?;
+        found.client.pause(&found.run).await?;
+        show_stopped(found, self.subject.json).await
+    }
+}
+
+impl Cancel {
+    pub async fn execute(self) -> Result<()> {
+        let found = self.subject.run.find().await?;
+        found.client.cancel(&found.run).await?;
+        show_stopped(found, self.subject.json).await
+    }
+}
+
+async fn show_stopped(mut found: Found, as_json: bool) -> Result<()> {
+    if found.run.status.has_ended() {
+        terminal::warn(format!("run {} had already ended", found.run.id));
+    }
+    found.run = follow::until_stopped(&found.client, &found.run).await?;
+    status::show(&found, as_json).await
+}

@@ -1,0 +1,46 @@
+//! One call of a model outside any run, with the user's own key.
+
+use std::time::Duration;
+
+use withy_checkout::models;
+use withy_model::{CallLimits, Endpoint, Message, Model, Request};
+use withy_run::transcript::Reply;
+use withy_run::{ModelName, Settings};
+
+use crate::error::{Error, Result};
+
+/// The call is not tried again, so the budget in `settings` only has to have room for it once.
+pub async fn ask(
+    endpoint: Endpoint,
+    model: &ModelName,
+    settings: &Settings,
+    question: String,
+    limit: Duration,
+) -> Result<Reply> {
+    let request = Request { messages: vec![Message::User(question)], ..Default::default() };
+    let call = async {
+        if !has_room(settings, model, request.tokens() as u64) {
+            return Err("the budget has no room for the call".to_owned());
+        }
+        let network = withy_model::network(models::variable);
+        let http = withy_gateway::client_to(&endpoint.base_url, &network)?;
+        let limits = CallLimits { retries: 0, first_byte: limit, idle: limit };
+        let reply = async {
+            Model::remote_through(http, endpoint, model.id(), limits)?.ask(&request).await
+        };
+        let late = |_| format!("it was still not done after {} s", limit.as_secs());
+        tokio::time::timeout(limit, reply).await.map_err(late)?.map_err(|error| error.to_string())
+    };
+    call.await.map_err(|cause| {
+        Error::new(format!("{model} did not answer\n{cause}"))
+            .hint("check the key, the model's name, the provider's address and your budget")
+    })
+}
+
+fn has_room(settings: &Settings, model: &ModelName, input: u64) -> bool {
+    let output = withy_gateway::RESERVED_OUTPUT;
+    let budget = settings.budget.or(settings.default_budget);
+    let usd = settings.price(&model.to_string()).map_or(0.0, |price| price.of(input, 0, 0, output));
+    budget.max_tokens.is_none_or(|limit| input + output <= limit)
+        && budget.max_usd.is_none_or(|limit| usd <= limit)
+}

@@ -1,0 +1,56 @@
+//! Starts a run on the coordinator that the command was pointed at.
+
+use withy_checkout::Repository;
+use withy_checkout::launch::{Request, Spec};
+
+use crate::approval::Approval;
+use crate::client::{self, Attachment, Client, Updates};
+use crate::consolidate;
+use crate::error::Result;
+use crate::follow::{Stopped, follow, is_interactive};
+use crate::view::Run;
+
+pub async fn prepare(repository: &Repository, request: Request) -> Result<Spec> {
+    let terms =
+        if repository.name.is_some() { client::connect_to_server().await?.terms } else { None };
+    Ok(Spec::prepare(repository, request, terms).await?)
+}
+
+/// Starts the run, and follows it until it stops.
+pub async fn run(repository: &Repository, spec: &Spec, as_json: bool) -> Result<Stopped> {
+    let client = &connect(repository, spec).await?;
+    let attachment = Attachment::Owner { is_interactive: is_interactive(as_json) };
+    let start = start(client, repository, spec, attachment);
+    let stopped = follow(client, Some(repository), &spec.id, attachment, start).await?;
+    let approval =
+        Approval { client, repository: Some(repository), inputs: &spec.inputs, attachment };
+    let stopped = approval.settle(stopped, false).await?;
+    if stopped.run.status.has_ended() && !spec.is_trial {
+        consolidate::after_run(client, repository, &stopped.run).await;
+    }
+    Ok(stopped)
+}
+
+/// Starts the run, and leaves it to itself.
+pub async fn detach(repository: &Repository, request: Request) -> Result<Run> {
+    let spec = prepare(repository, request).await?;
+    let client = connect(repository, &spec).await?;
+    Ok(start(&client, repository, &spec, Attachment::Detached).await?.0)
+}
+
+/// Reaches the coordinator, and sends it the base.
+pub async fn connect(repository: &Repository, spec: &Spec) -> Result<Client> {
+    let client = client::connect(&repository.home()?).await?;
+    spec.send_base(&client, repository).await?;
+    Ok(client)
+}
+
+async fn start(
+    client: &Client,
+    repository: &Repository,
+    spec: &Spec,
+    attachment: Attachment,
+) -> Result<(Run, Updates)> {
+    let reconnect = async { client::connect(&repository.home().ok()?).await.ok() };
+    Ok(spec.start(client, repository, attachment, reconnect).await?)
+}

@@ -1,0 +1,64 @@
+//! Has a coordinator of another build make way, before this one starts or resumes any work.
+//!
+//! Such a coordinator can show, pause and end its runs for any client. But it would drop what it does not know of a new
+//! run, and start workers from a program that is no longer its own.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use withy_checkout::paths;
+use withy_system::timeout;
+
+use crate::client::greet;
+use crate::error::{Error, Result};
+use crate::lookup::RunName;
+use crate::view::RunStatus;
+use crate::{follow, server};
+
+const LEAVING_LIMIT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// `own` is a run that the command is about to go on with, and so may pause.
+pub async fn take_over(own: Option<&RunName>) -> Result<()> {
+    let is_there = |path: &std::path::PathBuf| path.is_dir() && !server::is_chosen();
+    if !paths::home_path(None).is_ok_and(|path| is_there(&path)) {
+        return Ok(());
+    }
+    let Ok(home) = paths::open_home(None) else { return Ok(()) };
+    let Some((client, Some(version))) = greet(&home).await else { return Ok(()) };
+    let (runs, _) = client.runs("").await?;
+    let own = match own {
+        Some(name) => Some(name.find().await?.run.id),
+        None => None,
+    };
+    let (own, others): (Vec<_>, Vec<_>) = runs
+        .iter()
+        .filter(|run| run.status == RunStatus::Running)
+        .partition(|run| Some(&run.id) == own.as_ref());
+    let cause = format!(
+        "a coordinator of another build of withy, {version}, serves {}",
+        home.path().display()
+    );
+    if let Some(run) = others.first() {
+        return Err(Error::new(format!("{cause}, and run {} is at work there", run.id)).hint(
+            format!("`withy pause {0}` and then `withy resume {0}` move it to this build", run.id),
+        ));
+    }
+    for run in own {
+        client.pause(run).await?;
+        follow::until_stopped(&client, run).await?;
+    }
+    // It leaves by itself once it has no client. Only its socket's file tells so without becoming one.
+    drop(client);
+    let socket = || std::fs::metadata(home.socket()).and_then(|it| it.modified()).ok();
+    let theirs = socket();
+    let left = async {
+        while socket().is_some() && socket() == theirs {
+            sleep(POLL_INTERVAL).await;
+        }
+    };
+    timeout(LEAVING_LIMIT, left).await.map_err(|_| {
+        Error::new(format!("{cause}, and does not leave"))
+            .hint("end the `withy ui`, `withy mcp` or `withy serve coordinator` that keeps it, then try again")
+    })
+}

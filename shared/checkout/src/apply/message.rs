@@ -1,0 +1,50 @@
+//! The message of a merge commit or a squash.
+
+use withy_client::clean::first_line;
+use withy_client::view::{Run, TaskStatus};
+use withy_git::apply::Method;
+use withy_policy::inert;
+
+const SUBJECT_CHARS: usize = 72;
+const GOAL_CHARS: usize = 2000;
+const ITEM_CHARS: usize = 200;
+
+/// The user's own words, or else a subject from the goal and a line for each task that merged; then the run's trailer.
+pub fn of_commit(run: &Run, method: Method, typed: Option<&str>) -> String {
+    let words = typed.map_or_else(|| describe(run, method), str::to_owned);
+    format!("{}\n\nWithy-Run: {}\n", words.trim_end(), run.id)
+}
+
+fn describe(run: &Run, method: Method) -> String {
+    let merged = run.tasks.iter().filter(|task| task.status == TaskStatus::Merged);
+    let ids: Vec<_> = merged.clone().map(|task| task.id.as_str()).collect();
+    let goal = run.goal.as_deref().map(one_line).filter(|goal| !goal.is_empty());
+    let subject = match (method, &goal) {
+        (Method::Merge, Some(goal)) => format!("Merge {}: {goal}", run.branch),
+        (Method::Merge, None) => format!("Merge {}", run.branch),
+        (_, Some(goal)) => goal.clone(),
+        (_, None) => format!("Apply the work of {}", ids.join(", ")),
+    };
+    let mut message = format!("{}\n\n", cut(&subject, SUBJECT_CHARS));
+    if let Some(goal) = goal.filter(|_| subject.chars().count() > SUBJECT_CHARS) {
+        message += &format!("Goal: {}\n\n", cut(&goal, GOAL_CHARS));
+    }
+    for task in merged {
+        let item = format!("- {}: {}", task.id, inert(&one_line(&first_line(&task.summary))));
+        message += &format!("{}\n", cut(item.trim_end_matches([':', ' ']), ITEM_CHARS));
+    }
+    message
+}
+
+/// On one line, nobody's words can pass for a trailer.
+fn one_line(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+fn cut(text: &str, limit: usize) -> String {
+    if text.chars().count() <= limit {
+        return text.to_owned();
+    }
+    text.chars().take(limit - "...".len()).chain("...".chars()).collect()
+}

@@ -1,0 +1,102 @@
+//! Removes old runs whose work the user has.
+
+use jiff::Timestamp;
+use withy_client::StoredRun;
+use withy_client::view::{Run, RunStatus, between};
+use withy_git::{RefUpdate, UserRepository};
+
+use super::{Action, Item, Kept, Sweep};
+use crate::error::Result;
+use crate::inputs::LaunchRecord;
+use crate::refs;
+
+impl Sweep<'_> {
+    /// Gives an item for each old run, and all the runs that stay.
+    pub(super) async fn runs<'r>(
+        &self,
+        runs: &'r [StoredRun],
+        worktrees: &[Item],
+    ) -> (Vec<Item>, Vec<&'r StoredRun>) {
+        let mut items = Vec::new();
+        let mut kept = Vec::new();
+        for stored in runs {
+            let item = self.settle_run(stored, worktrees).await;
+            if item.as_ref().is_none_or(|item| item.action != Action::Free) {
+                kept.push(stored);
+            }
+            items.extend(item);
+        }
+        (items, kept)
+    }
+
+    async fn settle_run(&self, stored: &StoredRun, worktrees: &[Item]) -> Option<Item> {
+        let measure = async |state| {
+            let item = Item::measure("run", self.home.path(), &stored.folder, state).await;
+            Item {
+                name: stored.id.clone(),
+                bytes: stored.bytes,
+                run: Some(stored.id.clone()),
+                ..item
+            }
+        };
+        let Some(run) = &stored.run else {
+            return Some(Item { reason: Some(Kept::Unreadable), ..measure("unknown").await });
+        };
+        let age = between(run.stopped?, Timestamp::now());
+        if run.status == RunStatus::Running || age < self.older_than {
+            return None;
+        }
+        let mut own = worktrees.iter().filter(|item| item.run.as_ref() == Some(&run.id));
+        let reason = if own.any(|item| item.action != Action::Free) {
+            Some(Kept::HasWorktree)
+        } else if self.frees_unlanded {
+            None
+        } else if run.status == RunStatus::Paused {
+            Some(Kept::Paused)
+        } else if stored.has_unlanded_work {
+            Some(Kept::Unlanded)
+        } else if run.owner.is_some() && run.head != run.base {
+            Some(Kept::OnServer)
+        } else if !is_delivered(stored, run).await {
+            Some(Kept::Undelivered)
+        } else if has_stray_refs(stored, run).await {
+            Some(Kept::StrayRefs)
+        } else {
+            None
+        };
+        let item = measure(run.status.as_str()).await;
+        Some(self.settle(item, reason, self.remove_run(run)).await)
+    }
+
+    async fn remove_run(&self, run: &Run) -> Result<()> {
+        // The refs go last: until the run is gone, they keep `git gc` from its base.
+        self.client.remove_run(run).await?;
+        LaunchRecord::remove(self.home, &run.id)?;
+        let Some(here) = self.here.filter(|here| here.id == run.repository) else { return Ok(()) };
+        let names = here.git.refs(&[refs::of_run(&run.id)]).await?.into_keys();
+        let updates: Vec<_> = names.map(|name| RefUpdate::Delete { name }).collect();
+        Ok(here.git.update_refs(&updates).await?)
+    }
+}
+
+/// A run that nobody fetched has its result in the store alone. If git fails, the result counts as not delivered.
+async fn is_delivered(stored: &StoredRun, run: &Run) -> bool {
+    if run.head == run.base && !run.is_base_dirty {
+        return true;
+    }
+    let Ok(git) = UserRepository::discover(&stored.root).await else { return false };
+    git.has_on_a_branch_or_tag(&run.head).await.unwrap_or(false)
+}
+
+/// A journal that has lost its last records does not know of all the work that the run's refs name.
+async fn has_stray_refs(stored: &StoredRun, run: &Run) -> bool {
+    let Ok(git) = UserRepository::discover(&stored.root).await else { return false };
+    let Ok(tasks) = git.refs(&[refs::task(&run.id, "")]).await else { return true };
+    for commit in tasks.values() {
+        let is_recorded = run.tasks.iter().any(|task| task.commit.as_ref() == Some(commit));
+        if !is_recorded && !git.has_on_a_branch_or_tag(commit).await.unwrap_or(false) {
+            return true;
+        }
+    }
+    false
+}

@@ -1,0 +1,144 @@
+//! What a run is asked to do, and what it starts from.
+
+use std::path::{Path, PathBuf};
+
+use withy_client::view::Run;
+use withy_client::{Client, words};
+use withy_config::{Flags, Goal, Sources, Suggestion};
+use withy_git::Refs;
+use withy_run::{Approver, EarlierRun, Planning};
+
+use crate::error::{Error, Result};
+use crate::repository::Repository;
+use crate::trust::Consent;
+use crate::user::{Notice, Question};
+use crate::{delivery, detect, models};
+
+#[derive(Default)]
+pub struct Request {
+    pub sources: Sources,
+    pub base: Base,
+    /// The refs of the run that this one goes on from, which its jobs keep.
+    pub refs: Option<Refs>,
+    /// Whether an agent of that run has read outside content.
+    pub is_exposed: bool,
+    pub branch: Option<String>,
+    pub consent: Consent,
+    /// Whether to go on without the sandbox if it does not work. Only the demo's own script may.
+    pub is_sandbox_optional: bool,
+    /// Whether a person is there to be offered an outside agent, or a check.
+    pub may_ask: bool,
+}
+
+/// What a run starts from.
+#[derive(Default, PartialEq, Eq)]
+pub enum Base {
+    #[default]
+    Head,
+    Revision(String),
+    /// HEAD with the user's uncommitted edits.
+    Checkout,
+}
+
+impl Request {
+    /// With the settings that apply in `folder`, where the flags' check also runs. It still needs a goal or a plan.
+    pub fn new(repository: &Repository, folder: PathBuf, mut flags: Flags) -> Self {
+        flags.check = flags.check.map(|check| command_in(&folder, &check));
+        let sources = Sources {
+            flags,
+            folder,
+            default_model: models::default_model(),
+            is_for_server: repository.name.is_some(),
+            ..repository.sources()
+        };
+        Self { sources, ..Self::default() }
+    }
+
+    pub fn set_goal(
+        &mut self,
+        repository: &Repository,
+        text: String,
+        planning: Planning,
+    ) -> Result<()> {
+        self.suggest(repository, self.may_ask && planning.approver != Approver::Advance)?;
+        self.sources.goal = Some(Goal { text, planning });
+        Ok(())
+    }
+
+    /// Starts from the head and the settings of a run that has ended. Gives what the supervisor is told of it.
+    pub async fn continue_from(
+        &mut self,
+        client: &Client,
+        repository: &Repository,
+        run: Run,
+    ) -> Result<EarlierRun> {
+        if !run.status.has_ended() {
+            return Err(Error::NotEnded(run.id));
+        }
+        if repository.git.resolve(run.head.as_str()).await?.is_none() {
+            delivery::fetch(client, &repository.git, &run).await?;
+        }
+        let plan = client.plan(&run).await?;
+        if self.sources.folder.as_os_str().is_empty() {
+            self.sources.folder.clone_from(&plan.settings().folder);
+        }
+        self.sources.earlier = Some(plan);
+        self.base = Base::Revision(run.head.to_string());
+        self.refs = client.refs(&run.id).await?;
+        self.is_exposed = run.tasks.iter().any(|task| task.is_exposed);
+        Ok(EarlierRun {
+            run: run.id,
+            report: run.summary,
+            origin: run.origin.to_string(),
+            is_origin_dirty: run.is_origin_dirty,
+        })
+    }
+
+    /// Gives a project that has no config and no check the commands that `init` would write.
+    pub fn suggest(&mut self, repository: &Repository, may_ask: bool) -> Result<()> {
+        let sources = &mut self.sources;
+        let has_settings = sources.project.as_deref().is_none_or(Path::exists)
+            || sources.flags.check.is_some()
+            || sources.earlier.is_some();
+        if has_settings {
+            return Ok(());
+        }
+        let Some(mut found) = detect_check(repository.git.top(), &sources.folder) else {
+            return Ok(());
+        };
+        if withy_config::load_settings(sources)?.check.is_some() {
+            return Ok(());
+        }
+        // Hosts are opened only if a person agrees to them.
+        if !may_ask || sources.is_for_server {
+            found.hosts.clear();
+        }
+        if !may_ask {
+            repository.user.tell(Notice::UsingSuggestion(&found));
+        }
+        if !may_ask || repository.user.agrees(Question::UseSuggestion(&found)) {
+            sources.suggestion = found;
+        }
+        Ok(())
+    }
+}
+
+/// A command that was typed in `folder`, as it must be run at the top.
+pub fn command_in(folder: &Path, command: &str) -> String {
+    let folder = folder.to_string_lossy();
+    if folder.is_empty() || command.trim().is_empty() {
+        return command.to_owned();
+    }
+    format!("cd ./{}; {command}", words::shell_word(&folder))
+}
+
+/// The commands of the project at `root` if it has a check, or else of the one in `folder`.
+fn detect_check(root: &Path, folder: &Path) -> Option<Suggestion> {
+    let at_top = detect::suggestion(root);
+    if at_top.check.is_some() {
+        return Some(at_top);
+    }
+    let Suggestion { setup, check, hosts } = detect::suggestion(&root.join(folder));
+    let check = Some(command_in(folder, &check?));
+    Some(Suggestion { setup: setup.map(|setup| command_in(folder, &setup)), check, hosts })
+}

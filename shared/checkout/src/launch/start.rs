@@ -1,0 +1,96 @@
+//! Hands a spec to the coordinator.
+
+use std::os::unix::ffi::OsStrExt;
+
+use withy_client::view::{Run, Trial};
+use withy_client::{Attachment, Client, ClientError, Updates};
+use withy_git::RefUpdate;
+use withy_proto::v1;
+
+use super::{Spec, profile};
+use crate::error::{Error, Result};
+use crate::inputs::LaunchRecord;
+use crate::refs;
+use crate::repository::Repository;
+use crate::warning::Warning;
+
+impl Spec {
+    /// Makes sure that a job can have the base's files: a server is sent them, and the user's filters are tried.
+    pub async fn send_base(&self, client: &Client, repository: &Repository) -> Result<()> {
+        let tips = self.profile.refs.ids().cloned().collect();
+        repository.send_history(client, &self.base, tips).await?;
+        let names =
+            profile::own_filters(&repository.git, &self.base, &self.profile.checkout).await?;
+        if names.is_empty() {
+            return Ok(());
+        }
+        let tried = client.try_filters(self.into(), self.inputs.to_wire(), names.clone()).await;
+        tried.map_err(|cause| Error::FilterFailed { names, cause })
+    }
+
+    /// Runs the setup and `command` on the base, as a run would. The base must have been sent.
+    pub async fn try_command(&self, client: &Client, command: &str) -> Result<Trial> {
+        Ok(client.try_on_base(self.into(), self.inputs.to_wire(), command).await?)
+    }
+
+    /// Starts the run, whose base must have been sent. `reconnect` is awaited only if the coordinator is lost meanwhile.
+    pub async fn start(
+        &self,
+        client: &Client,
+        repository: &Repository,
+        attachment: Attachment,
+        reconnect: impl Future<Output = Option<Client>>,
+    ) -> Result<(Run, Updates)> {
+        if self.name.is_none() {
+            let record = LaunchRecord::new(self.plan.settings(), &self.inputs.hook_files);
+            record.write(&repository.home()?, &self.id)?;
+        }
+        // The store borrows the base's objects, which `git gc` would take if no ref held them.
+        let name = refs::base(&self.id);
+        let pin = RefUpdate::Move { name: name.clone(), from: None, to: self.base.clone() };
+        repository.git.update_refs(&[pin]).await?;
+        let cause = match client.start(self.into(), self.inputs.to_wire(), attachment).await {
+            Ok(started) => return Ok(started),
+            Err(cause) => cause,
+        };
+        // A coordinator can be lost between storing a run and saying so.
+        if !matches!(cause, ClientError::Refused(_) | ClientError::Forbidden(_))
+            && let Some(client) = reconnect.await
+            && client.run(Some(&repository.id), &self.id).await.is_ok()
+        {
+            return Err(Error::LostAfterStart { run: self.id.clone(), cause });
+        }
+        if let Err(error) =
+            repository.git.update_refs(&[RefUpdate::Delete { name: name.clone() }]).await
+        {
+            repository.user.warn(&Warning::RefNotRemoved { name, cause: error.to_string() });
+        }
+        Err(Error::NotStarted(cause))
+    }
+}
+
+impl From<&Spec> for v1::RunSpec {
+    fn from(spec: &Spec) -> Self {
+        let hook_paths =
+            spec.inputs.hook_files.iter().map(|file| file.path.as_os_str().as_bytes().to_vec());
+        Self {
+            id: spec.id.clone(),
+            repository: Some((&spec.profile).into()),
+            plan: Some((&spec.plan).into()),
+            base: spec.base.to_string(),
+            branch: super::branch_name(&spec.id, spec.chosen_branch.as_deref()),
+            uncommitted: spec.uncommitted.clone(),
+            included: spec.included(),
+            warnings: spec.warnings.iter().map(ToString::to_string).collect(),
+            is_base_dirty: spec.is_base_dirty,
+            round: spec.round.clone().map(Into::into),
+            is_exposed: spec.is_exposed,
+            is_trial: spec.is_trial,
+            hosting: spec.name.as_ref().map(|name| v1::Hosting {
+                repository_name: name.to_string(),
+                hook_paths: hook_paths.collect(),
+                ..Default::default()
+            }),
+        }
+    }
+}
