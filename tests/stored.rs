@@ -70,7 +70,8 @@ fn a_journal_of_a_newer_format_is_refused_and_left_untouched() {
 
 #[test]
 fn an_unreadable_run_is_reported_and_the_others_are_listed() {
-    let record = |version, event| v1::Record { version, at_us: 1, event: Some(event) };
+    let record =
+        |version, event| v1::Record { version, at_us: 1, event: Some(event), ..Default::default() };
     let faults = [
         (Some(b"\xff\xff".to_vec()), "can't be read"),
         (Some(record(1, Event::Replied(7)).encode_to_vec()), "position 7"),

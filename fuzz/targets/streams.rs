@@ -3,7 +3,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use withy_model::{Cause, Format, Meter};
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::transcript::Reply;
 
 fuzz_target!(|body: &[u8]| check(body));
@@ -23,7 +23,7 @@ fn read(format: Format, body: &[u8], size: usize) -> Result<Reply, (Cause, Strin
     withy_model::fuzz::read(format, body.chunks(size)).map_err(|fault| (fault.cause, fault.text))
 }
 
-fn meter(format: Format, body: &[u8], size: usize) -> (bool, bool, Tokens) {
+fn meter(format: Format, body: &[u8], size: usize) -> (bool, bool, Usage) {
     let mut meter = Meter::new(format);
     body.chunks(size).for_each(|piece| meter.feed(piece));
     (meter.is_done(), meter.is_overloaded(), meter.finish(1))

@@ -8,12 +8,12 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use crate::machine::{Run, ToolCall};
+use crate::machine::{Run, TaskIndex, ToolCall};
 
 const VERSION: u32 = 1;
 
 /// `task` is `None` for a check.
-pub fn line(run: &Run, task: Option<usize>, call: ToolCall, at: SystemTime) -> String {
+pub fn line(run: &Run, task: Option<TaskIndex>, call: ToolCall, at: SystemTime) -> String {
     let entry = json!({
         "version": VERSION,
         "time": humantime::format_rfc3339_millis(at).to_string(),

@@ -1,8 +1,9 @@
 //! The classes of failure, and the response to each.
 
+use withy_run::{Pause, words};
+
 use crate::Home;
 use crate::machine::{Attempt, Outcome, Verdict};
-use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failure {
@@ -20,18 +21,15 @@ pub enum Failure {
     BadConfiguration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Response {
     /// Do it again, while there are attempts left.
     Retry,
     GiveToAgent,
     /// Lease the job again, from its last snapshot.
     RollBack,
-    /// Pause the run, until a person has done what `mend` says. It uses up no attempt.
-    Pause {
-        because: &'static str,
-        mend: &'static str,
-    },
+    /// Pause the run, until a person has mended the cause. It uses up no attempt.
+    Pause(fn(String) -> Pause),
     /// Pause the task, and the run once nothing else can go on.
     PauseTask,
     /// Fail the task, and keep its work.
@@ -50,41 +48,11 @@ const TABLE: [(Failure, Response); 12] = [
     (Failure::WorkFault, Response::GiveToAgent),
     (Failure::WorktreeLost, Response::RollBack),
     (Failure::Halted, Response::PauseTask),
-    (
-        Failure::DiskFull,
-        Response::Pause {
-            because: "the disk is full",
-            mend: "free some space (`withy gc` may help)",
-        },
-    ),
-    (
-        Failure::GitKilled,
-        Response::Pause {
-            because: "git was killed",
-            mend: "check that the machine has memory to spare",
-        },
-    ),
-    (
-        Failure::BaseGone,
-        Response::Pause {
-            because: "its base can't be read, as when the repository is moved",
-            mend: "go to where the repository is now",
-        },
-    ),
-    (
-        Failure::NoWorker,
-        Response::Pause {
-            because: "no worker can be started",
-            mend: "check that withy is still installed",
-        },
-    ),
-    (
-        Failure::Unplaced,
-        Response::Pause {
-            because: "no worker took its job",
-            mend: "have the server's operator see to that",
-        },
-    ),
+    (Failure::DiskFull, Response::Pause(Pause::DiskFull)),
+    (Failure::GitKilled, Response::Pause(Pause::GitKilled)),
+    (Failure::BaseGone, Response::Pause(Pause::BaseGone)),
+    (Failure::NoWorker, Response::Pause(Pause::NoWorker)),
+    (Failure::Unplaced, Response::Pause(Pause::Unplaced)),
     (Failure::Unworkable, Response::Report),
     (Failure::BadConfiguration, Response::Abort),
 ];
@@ -105,10 +73,10 @@ impl Failure {
         }
     }
 
-    /// What a run that pauses for this failure says. Gives nothing if the response is another.
-    pub fn pause_reason(self, cause: &str) -> Option<String> {
-        let Response::Pause { because, mend } = self.response() else { return None };
-        Some(format!("{because} ({}): {mend}, then `withy resume`", text::one_line(cause, 300)))
+    /// Gives nothing if the response is not to pause the run.
+    pub fn pause(self, cause: &str) -> Option<Pause> {
+        let Response::Pause(pause) = self.response() else { return None };
+        Some(pause(words::one_line(cause, 300)))
     }
 }
 
@@ -138,7 +106,7 @@ mod tests {
                 Response::Retry => "retry",
                 Response::GiveToAgent => "give to the agent",
                 Response::RollBack => "roll back",
-                Response::Pause { .. } | Response::PauseTask => "pause",
+                Response::Pause(_) | Response::PauseTask => "pause",
                 Response::Report => "report",
                 Response::Abort => "abort",
             };

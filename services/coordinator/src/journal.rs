@@ -216,8 +216,9 @@ impl Log {
         let length = self.length + events.len() as u64;
         summary::add(&mut batch, run, length);
         // These only count something, and can wait for the next sync.
-        let is_count =
-            |event: &Event| matches!(event, Event::Replied(_) | Event::ToolDecided { .. });
+        let is_count = |event: &Event| {
+            matches!(event, Event::Replied(_) | Event::Briefed { .. } | Event::ToolDecided { .. })
+        };
         self.journal.write_as(batch, !events.iter().all(is_count)).await?;
         self.length = length;
         Ok(())

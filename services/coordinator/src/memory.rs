@@ -77,10 +77,10 @@ pub fn report_name(run: &Run) -> String {
 
 /// Keeps the notes of the tasks that have landed, archives the report, and consolidates. It is safe to repeat.
 pub async fn learn(home: &Home, store: &Store, run: &Run) -> Result<(), MemoryError> {
-    if run.spec.is_trial || run.counted().next().is_none() {
+    if run.spec.is_trial || run.tasks.counted().next().is_none() {
         return Ok(());
     }
-    let landed = run.counted().filter(|&task| run.tasks[task].status.has_succeeded());
+    let landed = run.tasks.counted().filter(|&task| run.tasks[task].status.has_succeeded());
     let proposed = Vec::from_iter(
         landed.flat_map(|task| run.tasks[task].proposed.iter().map(move |text| (task, text))),
     );
@@ -89,7 +89,7 @@ pub async fn learn(home: &Home, store: &Store, run: &Run) -> Result<(), MemoryEr
     let present = if named.is_empty() {
         named
     } else {
-        store.bare.paths_in(&run.head, named).await.unwrap_or_default()
+        store.bare.paths_in(run.train.head(), named).await.unwrap_or_default()
     };
     let mut offers = Vec::new();
     for (position, text) in proposed {
@@ -97,7 +97,7 @@ pub async fn learn(home: &Home, store: &Store, run: &Run) -> Result<(), MemoryEr
         let files =
             BTreeSet::from_iter(Note::paths_in(text).filter(|path| present.contains(*path)));
         let folder = files.iter().find_map(|file| Some(file.split_once('/')?.0));
-        let commit = task.work.as_ref().map_or(&run.head, |work| &work.commit);
+        let commit = task.work.as_ref().map_or(run.train.head(), |work| &work.commit);
         let offer = Offer {
             text: text.clone(),
             run: run.spec.id.to_string(),
@@ -109,17 +109,21 @@ pub async fn learn(home: &Home, store: &Store, run: &Run) -> Result<(), MemoryEr
         offers.push((task.planned.id.to_string(), offer));
     }
     let (name, report) = (report_name(run), firewall::archived(run));
-    with(home.memory(&run.spec.repository.id), Some((&store.bare, &run.head)), move |mut memory| {
-        let new = memory.archive(
-            &name,
-            &report,
-            &offers.iter().map(|(task, _)| task.clone()).collect(),
-        )?;
-        memory.take(
-            offers.into_iter().filter(|(task, _)| new.contains(task)).map(|(_, offer)| offer),
-        );
-        memory.consolidate(None)?;
-        memory.save()
-    })
+    with(
+        home.memory(&run.spec.repository.id),
+        Some((&store.bare, run.train.head())),
+        move |mut memory| {
+            let new = memory.archive(
+                &name,
+                &report,
+                &offers.iter().map(|(task, _)| task.clone()).collect(),
+            )?;
+            memory.take(
+                offers.into_iter().filter(|(task, _)| new.contains(task)).map(|(_, offer)| offer),
+            );
+            memory.consolidate(None)?;
+            memory.save()
+        },
+    )
     .await
 }

@@ -1,11 +1,10 @@
 //! The messages of the commits that land.
 
 use withy_policy::inert;
-use withy_run::{Action, Task};
+use withy_run::{Action, Task, words};
 
-use crate::firewall::Report;
+use crate::report::Report;
 use crate::spec::RunId;
-use crate::text;
 
 const SUBJECT_CHARS: usize = 72;
 
@@ -46,7 +45,7 @@ impl Style {
                 format!("chore({author}): {first}{}", letters.as_str())
             }
         };
-        text::one_line(&subject, SUBJECT_CHARS)
+        words::one_line(&subject, SUBJECT_CHARS)
     }
 }
 

@@ -120,10 +120,10 @@ impl Runs {
         let models = unfinished
             .flat_map(|task| plan.models_for(&task.planned))
             .chain(plan.supervisor_models());
-        run_owner.check_models(plan, models, run.needing_prices(budget))?;
+        run_owner.check_models(plan, models, run.budgets.needing_prices(plan, budget))?;
         self.check_base(&run.spec).await?;
         self.check_store(&run).await?;
-        for task in run.jobs.values().filter_map(|job| job.purpose.task()) {
+        for task in run.leases.jobs().filter_map(|job| job.purpose.task()) {
             let path = self.home.transcript(id, &run.planned(task).id);
             if let Some(cause) = transcript::is_newer(&path).await {
                 return Err(RunsError::NewerTranscript { path, cause });

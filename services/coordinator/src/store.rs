@@ -13,9 +13,9 @@ use withy_system::durable;
 
 use crate::Home;
 use crate::driver::Assignment;
-use crate::firewall::Report;
-use crate::machine::{Car, Fix, Rivalry, Stack, Work, bounds};
+use crate::machine::{Car, Fix, Rivalry, Stack, TaskIndex, Work, bounds};
 use crate::message::{Style, commit_message, fix_message, fix_subject, task_subject};
+use crate::report::Report;
 use crate::spec::{RunId, Spec};
 
 /// Each run has a folder of refs here.
@@ -35,7 +35,7 @@ pub struct Store {
 
 /// A task's work, ready to be merged.
 pub struct Load {
-    pub task: usize,
+    pub task: TaskIndex,
     pub planned: Arc<Task>,
     pub report: Report,
     pub work: Work,

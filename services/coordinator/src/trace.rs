@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use withy_run::{Action, Task};
 use withy_telemetry::{FinishedSpan, SpanFile, SpanId, Spans, TraceParent, Value, names};
 
-use crate::machine::{Lease, LeaseEnd, LeaseRecord, Purpose, Run, RunStatus, Stack};
+use crate::machine::{Lease, LeaseEnd, LeaseRecord, Purpose, Run, RunStatus, Stack, TaskIndex};
 use crate::spec::RunId;
 
 type Attributes = Vec<(&'static str, Value)>;
@@ -26,17 +26,10 @@ pub async fn read(file: PathBuf) -> io::Result<Spans> {
 
 /// The spans that the journal implies and `kept` lacks. Those that are still open end `now`.
 pub fn missing_spans(run: &Run, kept: &Spans, now: SystemTime) -> Vec<FinishedSpan> {
-    let open = run.jobs.iter().filter_map(|(&id, job)| {
-        Some(LeaseRecord {
-            lease: Lease { job: id, epoch: job.epoch },
-            start: job.start.clone(),
-            purpose: job.purpose.clone(),
-            began: job.leased?,
-            ended: now,
-            end: LeaseEnd::Stopped,
-        })
-    });
-    let leases = run.leases.iter().cloned().chain(open).map(|lease| lease_span(run, &lease));
+    let open = run.leases.jobs().filter(|job| job.leased.is_some());
+    let open = open.map(|job| job.record(now, LeaseEnd::Stopped));
+    let leases =
+        run.leases.ended().iter().cloned().chain(open).map(|lease| lease_span(run, &lease));
     let kept: HashSet<_> = kept.rows().iter().map(|row| row.span_id).collect();
     leases
         .chain([run_span(run, now)])
@@ -55,9 +48,9 @@ pub fn run_span(run: &Run, now: SystemTime) -> FinishedSpan {
             (names::RUN_ID, run.spec.id.as_str().into()),
             (names::WORKFLOW_NAME, "withy".into()),
             (names::OUTCOME, run.status.to_string().into()),
-            (names::COMMIT, run.head.as_str().into()),
-            (names::INPUT_TOKENS, run.usage.input_tokens.into()),
-            (names::OUTPUT_TOKENS, run.usage.output_tokens.into()),
+            (names::COMMIT, run.train.head().as_str().into()),
+            (names::INPUT_TOKENS, run.budgets.usage().input_tokens.into()),
+            (names::OUTPUT_TOKENS, run.budgets.usage().output_tokens.into()),
         ],
         error_type: matches!(
             run.status,
@@ -80,16 +73,15 @@ pub fn lease_span(run: &Run, record: &LeaseRecord) -> FinishedSpan {
             (names::CHECK.to_owned(), task_attributes(run, &candidate.tasks), "check_failed")
         }
     };
-    let (outcome, error_type) = match record.end {
-        LeaseEnd::Succeeded => ("succeeded", None),
-        LeaseEnd::Failed => ("failed", Some(failure)),
-        LeaseEnd::Stopped => ("unfinished", None),
-        LeaseEnd::Lost => ("lost", Some("worker_lost")),
+    let error_type = match record.end {
+        LeaseEnd::Succeeded | LeaseEnd::Stopped => None,
+        LeaseEnd::Failed => Some(failure),
+        LeaseEnd::Lost => Some("worker_lost"),
     };
     attributes.extend([
         (names::JOB_ID, u64::from(record.lease.job.0).into()),
         (names::COMMIT, record.start.as_str().into()),
-        (names::OUTCOME, outcome.into()),
+        (names::OUTCOME, record.end.as_str().into()),
     ]);
     FinishedSpan {
         name,
@@ -123,7 +115,7 @@ pub fn queue_span(
 }
 
 /// The span of a merge that begins now. `end_merge_span` completes it.
-pub fn merge_span(run: &Run, tasks: &[usize], now: SystemTime) -> FinishedSpan {
+pub fn merge_span(run: &Run, tasks: &[TaskIndex], now: SystemTime) -> FinishedSpan {
     FinishedSpan {
         name: names::MERGE.to_owned(),
         context: TraceParent { span_id: SpanId::random(), ..run.trace },
@@ -143,7 +135,7 @@ pub fn end_merge_span(span: FinishedSpan, stack: Option<&Stack>, now: SystemTime
     FinishedSpan { end: now, error_type, ..span }
 }
 
-fn agent_attributes(run: &Run, task: usize) -> Attributes {
+fn agent_attributes(run: &Run, task: TaskIndex) -> Attributes {
     let planned = run.planned(task);
     let mut attributes = task_attributes(run, &[task]);
     attributes.push((names::AGENT_NAME, planned.id.as_str().into()));
@@ -158,8 +150,8 @@ fn agent_attributes(run: &Run, task: usize) -> Attributes {
     attributes
 }
 
-fn task_attributes(run: &Run, tasks: &[usize]) -> Attributes {
-    let id = |task: &usize| run.planned(*task).id.to_string();
+fn task_attributes(run: &Run, tasks: &[TaskIndex]) -> Attributes {
+    let id = |task: &TaskIndex| run.planned(*task).id.to_string();
     let tasks = match tasks {
         [] => None,
         [task] => Some((names::TASK_ID, id(task).into())),

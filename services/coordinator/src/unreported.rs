@@ -1,18 +1,22 @@
 //! The work of agents whose coordinator died before it could record that work.
 
 use crate::Home;
-use crate::machine::{Purpose, Run};
+use crate::machine::{Event, Purpose, Run};
 use crate::store::Store;
 
 /// Shows each agent that was at work with its last snapshot. It is only a view: a resumed job has the snapshot itself.
 pub async fn show(run: &mut Run, home: &Home) {
     let store = Store::new(home, run.spec.clone());
-    for job in run.jobs.values() {
+    let mut events = Vec::new();
+    for job in run.leases.jobs() {
         let (&Purpose::Attempt(task), Some(snapshot)) = (&job.purpose, &job.snapshot) else {
             continue;
         };
         // A repair may have conflict markers, and the task's earlier work has none.
-        if job.leased.is_none() || run.is_helper(task) || run.tasks[task].sent_back.is_some() {
+        if job.leased.is_none()
+            || run.tasks[task].is_helper()
+            || run.tasks[task].sent_back.is_some()
+        {
             continue;
         }
         // A store that can't be read must not hide the run.
@@ -22,8 +26,9 @@ pub async fn show(run: &mut Run, home: &Home) {
             if let Ok(work) =
                 store.commit_work(run.planned(task), report, &job.start, snapshot, files).await
             {
-                run.tasks[task].work = Some(work);
+                events.push(Event::Reported { task, report: report.clone(), work: Some(work) });
             }
         }
     }
+    events.iter().for_each(|event| run.apply(event, run.started));
 }

@@ -160,7 +160,7 @@ fn claim(ending: Ending, run: &str, task: &Task, duty: Duty) -> Result<Claim, Wo
         Ending::Unfinished { last_text } if duty == Duty::Work => {
             let failure = format!(
                 "the agent stopped without calling Finish, so nothing says that the task is done: {}",
-                withy_run::way_on(run, &task.id)
+                withy_run::way_on(run, task.id.as_str())
             );
             Claim::failed(last_text, failure)
         }

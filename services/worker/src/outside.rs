@@ -7,7 +7,7 @@ use withy_agent::{Ending, Limits};
 use withy_git::Worktree;
 use withy_outside::{Door, Guest, Host, Keys};
 use withy_run::transcript::Transcript;
-use withy_run::{AgentKind, ModelName, OutsideAgent, Tokens};
+use withy_run::{AgentKind, ModelName, OutsideAgent, Usage};
 use withy_tools::Toolbox;
 
 use crate::job::{Attempt, Job};
@@ -82,7 +82,7 @@ impl AgentHome {
 }
 
 impl Host for SiteLink<'_, '_> {
-    async fn spent(&mut self, model: String, calls: u32, usage: Tokens) -> Result<(), WorkerError> {
+    async fn spent(&mut self, model: String, calls: u32, usage: Usage) -> Result<(), WorkerError> {
         self.site.stream.report_spend(model, calls, usage).await
     }
 }

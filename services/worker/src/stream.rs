@@ -12,7 +12,7 @@ use withy_git::{GitError, Holdings, ObjectId, Spool};
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, v1};
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::transcript::Entry;
 use withy_system::timeout;
 use withy_telemetry::{Recorder, names};
@@ -194,14 +194,9 @@ impl Stream {
         &mut self,
         model: String,
         calls: u32,
-        usage: Tokens,
+        usage: Usage,
     ) -> Result<(), WorkerError> {
-        let tokens = Some(v1::Tokens {
-            input: usage.input_tokens,
-            cache_read: usage.cached_tokens,
-            cache_write: usage.cache_write_tokens,
-            output: usage.output_tokens,
-        });
+        let tokens = Some(usage.into());
         send(&self.up, Up::Spent(v1::Spent { model, calls, tokens })).await
     }
 

@@ -159,7 +159,7 @@ fn read_kit(attempt: &v1::Attempt, task: &Task) -> Kit {
         description: role.description.clone(),
     };
     Kit {
-        duty: attempt.duty().into(),
+        duty: attempt.duty.try_into().unwrap_or(withy_run::Duty::Subagent),
         listed: attempt.role.as_ref().map(|role| role.tools.clone()),
         delegates: attempt.delegates.iter().map(delegate).collect(),
         subagents_left: attempt.subagents_left,

@@ -3,11 +3,12 @@
 use jiff::Timestamp;
 use withy_git::ObjectId;
 use withy_proto::v1;
+use withy_run::{Pause, Reason};
 
 use crate::ClientError;
 use crate::view::detail::{Lease, RunDetail};
 use crate::view::inbox::Request;
-use crate::view::{Check, FileChange, Run, RunStatus, Task, TaskStatus, Usage};
+use crate::view::{Check, FileChange, Run, Task, Usage};
 
 impl From<&Run> for v1::RunName {
     fn from(run: &Run) -> Self {
@@ -19,15 +20,6 @@ impl TryFrom<v1::Run> for Run {
     type Error = ClientError;
 
     fn try_from(run: v1::Run) -> Result<Self, ClientError> {
-        let status = match run.status() {
-            v1::RunStatus::Running => RunStatus::Running,
-            v1::RunStatus::Paused => RunStatus::Paused,
-            v1::RunStatus::Succeeded => RunStatus::Succeeded,
-            v1::RunStatus::Partial => RunStatus::Partial,
-            v1::RunStatus::Failed => RunStatus::Failed,
-            v1::RunStatus::Cancelled => RunStatus::Cancelled,
-            v1::RunStatus::Unspecified => return Err(unreadable("a run's status")),
-        };
         let check = match run.check {
             None => Check::Unchecked,
             Some(command) if run.head_passed => Check::Passed { command },
@@ -45,10 +37,10 @@ impl TryFrom<v1::Run> for Run {
             id: run.id,
             repository: run.repository,
             goal: run.goal,
-            status,
+            status: run.status.try_into().map_err(|_| unreadable("a run's status"))?,
+            pause: pause(run.reason.as_deref(), &run.reason_facts),
             reason: run.reason,
             check,
-
             base: commit(&run.base)?,
             is_base_dirty: run.is_base_dirty,
             branch: run.branch,
@@ -127,23 +119,6 @@ impl TryFrom<v1::OpenRequest> for Request {
 }
 
 fn task(task: v1::TaskState) -> Result<Task, ClientError> {
-    let status = match task.status() {
-        v1::TaskStatus::Pending => TaskStatus::Pending,
-        v1::TaskStatus::Running => TaskStatus::Running,
-        v1::TaskStatus::Queued => TaskStatus::Queued,
-        v1::TaskStatus::Held => TaskStatus::Held,
-        v1::TaskStatus::Paused => TaskStatus::Paused,
-        v1::TaskStatus::Merged => TaskStatus::Merged,
-        v1::TaskStatus::Unchanged => TaskStatus::Unchanged,
-        v1::TaskStatus::Conflict => TaskStatus::Conflict,
-        v1::TaskStatus::CheckFailed => TaskStatus::CheckFailed,
-        v1::TaskStatus::OutOfScope => TaskStatus::OutOfScope,
-        v1::TaskStatus::Failed => TaskStatus::Failed,
-        v1::TaskStatus::Skipped => TaskStatus::Skipped,
-        v1::TaskStatus::Cancelled => TaskStatus::Cancelled,
-        v1::TaskStatus::Unspecified => return Err(unreadable("a task's status")),
-    };
-    let duty = task.duty().into();
     let files = task.files.into_iter().map(|file| FileChange {
         path: String::from_utf8_lossy(&file.path).into_owned(),
         added: file.added.into(),
@@ -152,7 +127,8 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
     });
     Ok(Task {
         id: task.id,
-        status,
+        status: task.status.try_into().map_err(|_| unreadable("a task's status"))?,
+        pause: pause(task.reason.as_deref(), &task.reason_facts),
         reason: task.reason,
         summary: task.summary,
         files: files.collect(),
@@ -165,7 +141,7 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
         started: task.started_ms.map(time).transpose()?,
         stopped: task.stopped_ms.map(time).transpose()?,
         check_output: task.check_output,
-        duty,
+        duty: task.duty.try_into().map_err(|_| unreadable("a task's duty"))?,
         parent: task.parent,
         replaced_by: task.replaced_by,
         agent: task.agent,
@@ -177,24 +153,11 @@ fn task(task: v1::TaskState) -> Result<Task, ClientError> {
 }
 
 pub fn usage(usage: Option<v1::Usage>) -> Usage {
-    let v1::Usage {
-        input_tokens,
-        cached_tokens,
-        cache_write_tokens,
-        output_tokens,
-        usd,
-        known_usd,
-        unpriced_tokens,
-    } = usage.unwrap_or_default();
-    Usage {
-        input_tokens,
-        cached_tokens,
-        cache_write_tokens,
-        output_tokens,
-        usd,
-        known_usd,
-        unpriced_tokens,
-    }
+    usage.unwrap_or_default().into()
+}
+
+fn pause(reason: Option<&str>, facts: &str) -> Option<Pause> {
+    Reason::decode(reason?, facts).pause().cloned()
 }
 
 fn commit(id: &str) -> Result<ObjectId, ClientError> {

@@ -4,11 +4,7 @@ use std::time::Duration;
 
 use withy_git::ObjectId;
 use withy_run::Scope;
-
-/// `1 task`, `2 tasks`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
+pub use withy_run::words::{count, dollars};
 
 /// The first `limit` items, and how many are left out.
 pub fn list(items: &[impl AsRef<str>], limit: usize) -> String {
@@ -39,15 +35,6 @@ pub fn tokens(number: u64) -> String {
         1..1_000 => number.to_string(),
         1_000..999_950 => format!("{:.1}k", number as f64 / 1e3),
         _ => format!("{:.1}M", number as f64 / 1e6),
-    }
-}
-
-/// Small sums get more digits, so that one which was paid never reads as nothing.
-pub fn dollars(usd: f64) -> String {
-    match usd {
-        0.1.. | 0.0 => format!("${usd:.2}"),
-        0.0001.. => format!("${usd:.4}"),
-        _ => "<$0.0001".to_owned(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::transcript::{Block, Reply, ToolCall};
 
 use crate::error::excerpt;
@@ -92,7 +92,7 @@ impl Script {
             });
             let blocks = std::iter::once(Block::text(reply.text())).chain(calls).collect();
             // The count decides how much of a result the agent is shown. No script is billed.
-            let usage = Tokens { input_tokens: reply.usage.input_tokens, ..Tokens::default() };
+            let usage = Usage { input_tokens: reply.usage.input_tokens, ..Usage::default() };
             let bare = Reply { blocks, usage, stop: reply.stop.clone(), ..Reply::default() };
             let json = serde_json::to_string(&bare).expect("a reply is plain data");
             let delay = humantime::format_duration(std::mem::take(&mut lag));
@@ -185,7 +185,7 @@ mod tests {
 
     use super::*;
     use crate::{Message, Model};
-    use withy_run::{Tokens, transcript::Stop};
+    use withy_run::{Usage, transcript::Stop};
 
     const SCRIPT: &str = r#"
 [[backend]]
@@ -217,7 +217,7 @@ files = ["a.txt"]
         let first = Model::scripted(&script, "backend").ask(&request).await.unwrap();
         assert_eq!(
             (first.text().as_str(), &first.stop, first.usage),
-            ("Writing.", &Stop::ToolUse, Tokens::default())
+            ("Writing.", &Stop::ToolUse, Usage::default())
         );
         assert_eq!(
             arguments(&first),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::excerpt::keep_ends_in_bytes;
 use withy_run::transcript::{Entry, Instruction, OutsideEvent};
 use withy_tools::Duty;
@@ -36,7 +36,7 @@ An agent has worked on this before you, and its files are in your worktree. Look
 #[derive(Default)]
 pub(crate) struct Briefing {
     /// The conversation that can be gone on with, and what has been reported as spent in it.
-    pub session: Option<(String, BTreeMap<String, Tokens>)>,
+    pub session: Option<(String, BTreeMap<String, Usage>)>,
     pub last_text: String,
     /// How many of the user's messages have been recorded.
     pub steers: usize,

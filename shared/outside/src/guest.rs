@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use withy_agent::{Ending, Limits, Link};
 use withy_run::excerpt::keep_ends_in_bytes;
 use withy_run::transcript::{Entry, OutsideEvent, Transcript};
-use withy_run::{AgentKind, ModelName, OutsideAgent, Tokens};
+use withy_run::{AgentKind, ModelName, OutsideAgent, Usage};
 use withy_sandbox::{End as Exit, Output, Sandbox, SandboxError, explain_denial};
 use withy_telemetry::{Span, TraceParent};
 use withy_tools::{Call, Duty, LEAST_ROOM, Outcome, Toolbox};
@@ -34,7 +34,7 @@ pub trait Host: Link<Error: From<SandboxError> + From<std::io::Error>> {
         &mut self,
         model: String,
         calls: u32,
-        usage: Tokens,
+        usage: Usage,
     ) -> impl Future<Output = Result<(), Self::Error>> + Send;
 }
 
@@ -288,7 +288,7 @@ impl<H: Host> Stay<'_, H> {
         let ((id, before), mut calls) = (self.briefing.session.clone().unwrap_or_default(), *calls);
         for (model, total) in spent {
             let usage = total.since(before.get(model).copied().unwrap_or_default());
-            if usage != Tokens::default() {
+            if usage != Usage::default() {
                 self.guest.host.spent(model.clone(), std::mem::take(&mut calls), usage).await?;
             }
         }

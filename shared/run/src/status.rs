@@ -1,70 +1,51 @@
-//! How far a run or a task has got.
+//! How far a run or a task has got, and what a task is for.
 
-use std::fmt;
+use crate::wire_enum;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RunStatus {
-    Running,
-    Paused,
-    Succeeded,
-    Partial,
-    Failed,
-    Cancelled,
-}
+wire_enum!(RunStatus {
+    Running = "running",
+    Paused = "paused",
+    Succeeded = "succeeded",
+    Partial = "partial",
+    Failed = "failed",
+    Cancelled = "cancelled",
+});
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TaskStatus {
-    Pending,
-    Running,
-    Queued,
-    Held,
-    Paused,
-    Merged,
-    Unchanged,
-    Conflict,
-    CheckFailed,
-    OutOfScope,
-    Failed,
-    Skipped,
-    Cancelled,
-}
+wire_enum!(TaskStatus {
+    Pending = "pending",
+    Running = "running",
+    Queued = "queued",
+    Held = "held",
+    Paused = "paused",
+    Merged = "merged",
+    Unchanged = "unchanged",
+    Conflict = "conflict",
+    CheckFailed = "check_failed",
+    OutOfScope = "out_of_scope",
+    Failed = "failed",
+    Skipped = "skipped",
+    Cancelled = "cancelled",
+});
+
+wire_enum!(
+    /// All but work are helpers, which have no tool that can change anything.
+    #[derive(Default)]
+    Duty {
+        #[default]
+        Work = "work",
+        Supervisor = "supervisor",
+        Reviewer = "reviewer",
+        Subagent = "subagent",
+    }
+);
 
 impl RunStatus {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Paused => "paused",
-            Self::Succeeded => "succeeded",
-            Self::Partial => "partial",
-            Self::Cancelled => "cancelled",
-            Self::Failed => "failed",
-        }
-    }
-
     pub fn has_ended(self) -> bool {
         !matches!(self, Self::Running | Self::Paused)
     }
 }
 
 impl TaskStatus {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Running => "running",
-            Self::Queued => "queued",
-            Self::Held => "held",
-            Self::Paused => "paused",
-            Self::Merged => "merged",
-            Self::Unchanged => "unchanged",
-            Self::Conflict => "conflict",
-            Self::CheckFailed => "check_failed",
-            Self::OutOfScope => "out_of_scope",
-            Self::Failed => "failed",
-            Self::Skipped => "skipped",
-            Self::Cancelled => "cancelled",
-        }
-    }
-
     pub fn has_ended(self) -> bool {
         !matches!(self, Self::Pending | Self::Running | Self::Queued | Self::Held | Self::Paused)
     }
@@ -88,23 +69,4 @@ impl TaskStatus {
     pub fn has_succeeded(self) -> bool {
         matches!(self, Self::Merged | Self::Unchanged)
     }
-}
-
-impl fmt::Display for RunStatus {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.as_str())
-    }
-}
-
-impl fmt::Display for TaskStatus {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.as_str())
-    }
-}
-
-/// What a person can type about a task that has not landed.
-pub fn way_on(run: &str, task: &crate::TaskId) -> String {
-    format!(
-        "`withy diff {run} {task}` shows its work, and `withy retry {run} {task}` has it try again"
-    )
 }

@@ -48,9 +48,9 @@ impl Loop<'_> {
         ) {
             (Some(ending), _) => state.reason(ending),
             // The round's own words would name its share, and not the loop's budget.
-            (None, Some(run)) if run.is_out_of("usd") || run.is_out_of("tokens") => {
+            (None, Some(run)) if run.is_out_of_usd() || run.is_out_of_tokens() => {
                 let own = state.brief.flags.budget;
-                let is_set = if run.is_out_of("usd") {
+                let is_set = if run.is_out_of_usd() {
                     own.max_usd.is_some()
                 } else {
                     own.max_tokens.is_some()
@@ -169,10 +169,10 @@ impl Loop<'_> {
             steps = outcome::steps(last, delivery);
         } else if status == RunStatus::Paused {
             let is_spent = self.record.state.ending.is_some()
-                || last.is_out_of("usd")
-                || last.is_out_of("tokens");
+                || last.is_out_of_usd()
+                || last.is_out_of_tokens();
             let has_dollars = self.record.state.brief.flags.budget.max_usd.is_some();
-            let flag = if last.is_out_of("usd") || has_dollars && !last.is_out_of("tokens") {
+            let flag = if last.is_out_of_usd() || has_dollars && !last.is_out_of_tokens() {
                 " --max-usd USD"
             } else {
                 " --max-tokens N"

@@ -55,12 +55,20 @@ pub fn resume(run: &Run) -> Step {
     let usd = run.budget.max_usd.map(|limit| limit.max(run.usage.known()) * 2.0);
     // Where only a task has a limit, the flag gives the whole run one, so the figure is the user's to choose.
     let flags = [
-        ("tokens", tokens.map_or("N".to_owned(), |tokens| tokens.to_string())),
-        ("usd", usd.map_or("USD".to_owned(), |usd| format!("{:.2}", usd.max(0.01)))),
+        (
+            run.is_out_of_tokens(),
+            "tokens",
+            tokens.map_or("N".to_owned(), |tokens| tokens.to_string()),
+        ),
+        (
+            run.is_out_of_usd(),
+            "usd",
+            usd.map_or("USD".to_owned(), |usd| format!("{:.2}", usd.max(0.01))),
+        ),
     ];
     let mut step = (format!("withy resume {}", run.id), "go on with the run");
-    for (unit, value) in flags {
-        if run.is_out_of(unit) {
+    for (is_reached, unit, value) in flags {
+        if is_reached {
             step = (format!("{} --max-{unit} {value}", step.0), "go on with a higher limit");
         }
     }
@@ -69,6 +77,8 @@ pub fn resume(run: &Run) -> Step {
 
 #[cfg(test)]
 mod tests {
+    use withy_run::{Amount, Pause};
+
     use super::*;
     use crate::view::{Task, TaskStatus, samples};
 
@@ -94,13 +104,14 @@ mod tests {
 
     #[test]
     fn resuming_raises_only_the_limit_that_was_reached() {
-        let raise = |flag| Some(format!("no room; raise it with `withy resume {flag}`"));
-        let command = |reason| resume(&Run { reason, budget: BUDGET, ..samples::run([]) }).0;
-        assert_eq!(command(raise("--max-tokens")), "withy resume k3x9m2ab --max-tokens 60000");
-        assert_eq!(command(raise("--max-usd")), "withy resume k3x9m2ab --max-usd 5.00");
-        assert_eq!(command(Some("the provider is down".into())), "withy resume k3x9m2ab");
+        let over =
+            |limit| Some(Pause::OverBudget { is_own: false, limit, spent: limit, next: limit });
+        let command = |pause| resume(&Run { pause, budget: BUDGET, ..samples::run([]) }).0;
+        assert_eq!(command(over(Amount::Tokens(1))), "withy resume k3x9m2ab --max-tokens 60000");
+        assert_eq!(command(over(Amount::Usd(1.0))), "withy resume k3x9m2ab --max-usd 5.00");
+        assert_eq!(command(Some(Pause::Asked)), "withy resume k3x9m2ab");
 
-        let task = Task { reason: raise("--max-usd"), ..samples::task("a", TaskStatus::Paused) };
+        let task = Task { pause: over(Amount::Usd(1.0)), ..samples::task("a", TaskStatus::Paused) };
         assert_eq!(resume(&samples::run([task])).0, "withy resume k3x9m2ab --max-usd USD");
     }
 }

@@ -27,6 +27,7 @@ pub fn run(tasks: impl IntoIterator<Item = Task>) -> Run {
         goal: Some("Export notes as CSV".into()),
         status: if merged_count == tasks.len() { RunStatus::Succeeded } else { RunStatus::Partial },
         reason: None,
+        pause: None,
         check: Check::Passed { command: "make test".into() },
 
         base: commit("a"),
@@ -71,6 +72,7 @@ pub fn task(id: &str, status: TaskStatus) -> Task {
         id: id.into(),
         status,
         reason: None,
+        pause: None,
         summary: String::new(),
         files: Vec::new(),
         commit: None,

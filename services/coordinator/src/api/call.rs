@@ -8,16 +8,16 @@ use tokio::sync::OwnedRwLockReadGuard;
 use tonic::{Request, Status};
 use withy_git::RepositoryId;
 use withy_proto::v1;
-use withy_run::Ceiling;
+use withy_run::{Ceiling, words};
 
+use crate::audit;
 use crate::driver::Driven;
-use crate::machine::{Run, ToolCall};
+use crate::machine::{Run, TaskIndex, ToolCall};
 use crate::owner::RunOwner;
 use crate::runs::{Runs, RunsError};
 use crate::spec::{RunId, Spec};
 use crate::team::{Caller, Role, Team, payer};
 use crate::wire::spec;
-use crate::{audit, text};
 
 pub struct Call<'a> {
     pub runs: &'a Runs,
@@ -49,7 +49,7 @@ impl Call<'_> {
         if self.caller.may_see(repository) {
             return Ok(());
         }
-        let names = text::list(self.caller.repositories.iter().map(|name| name.as_str()));
+        let names = words::list(self.caller.repositories.iter().map(|name| name.as_str()));
         Err(Status::permission_denied(format!(
             "the token `{}` is not for this repository, but for {names}",
             self.caller.name
@@ -118,7 +118,7 @@ impl Call<'_> {
         &self,
         run: Option<v1::RunName>,
         id: &str,
-    ) -> Result<(Arc<Spec>, usize), Status> {
+    ) -> Result<(Arc<Spec>, TaskIndex), Status> {
         let run = self.read(run).await?;
         Ok((run.spec.clone(), find_task(&run, id)?))
     }
@@ -156,7 +156,7 @@ impl Call<'_> {
     }
 
     /// On a server, adds what the caller has done to a run's audit.
-    pub async fn record(&self, id: &RunId, task: Option<usize>, what: &str, details: Value) {
+    pub async fn record(&self, id: &RunId, task: Option<TaskIndex>, what: &str, details: Value) {
         if self.team.is_none() {
             return;
         }
@@ -193,13 +193,13 @@ impl Call<'_> {
     }
 }
 
-pub fn find_task(run: &Run, id: &str) -> Result<usize, Status> {
-    run.position(id).ok_or_else(|| {
-        let tasks = text::list(run.tasks.iter().map(|task| task.planned.id.as_str()));
+pub fn find_task(run: &Run, id: &str) -> Result<TaskIndex, Status> {
+    run.tasks.find(id).ok_or_else(|| {
+        let tasks = words::list(run.tasks.iter().map(|task| task.planned.id.as_str()));
         Status::not_found(format!(
             "run {} has no task `{}`; it has {tasks}",
             run.spec.id,
-            text::one_line(id, 64)
+            words::one_line(id, 64)
         ))
     })
 }

@@ -6,6 +6,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use serde_json::json;
 use tonic::{Request, Response, Status, Streaming};
 use withy_proto::v1;
+use withy_run::{Pause, words};
 
 use super::call::{self, Call};
 use super::records::{self, Chunks};
@@ -15,7 +16,6 @@ use crate::machine::{Cancellation, RequestId};
 use crate::runs::{Runs, RunsError};
 use crate::spec::RunId;
 use crate::team::{Team, TeamError};
-use crate::text;
 use crate::wire::{required, spec, view};
 
 type Updates = BoxStream<'static, Result<v1::Run, Status>>;
@@ -76,7 +76,7 @@ impl v1::coordinator_server::Coordinator for Clients {
         let (call, name) = self.open(request)?;
         let id = call.find(Some(name)).await?;
         if let Some(driven) = self.runs.driven(&id) {
-            driven.pause("it was asked to");
+            driven.pause(Pause::Asked);
             call.record(&id, None, "Pause", json!({})).await;
         }
         Ok(Response::new(v1::PauseRunResponse {}))
@@ -231,7 +231,7 @@ impl v1::coordinator_server::Coordinator for Clients {
         let (call, request) = self.open(request)?;
         let id =
             call.find(Some(v1::RunName { repository: String::new(), name: request.run })).await?;
-        self.runs.conclude(&id, text::one_line(&request.text, 500)).await?;
+        self.runs.conclude(&id, words::one_line(&request.text, 500)).await?;
         Ok(Response::new(v1::ConcludeLoopResponse {}))
     }
 

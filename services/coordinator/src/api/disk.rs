@@ -46,5 +46,5 @@ pub async fn claim(runs: &Runs, request: v1::ClaimRunsRequest) -> Result<(), Sta
 fn has_unlanded_work(run: &Run) -> bool {
     let mut unfinished = run.tasks.iter().filter(|task| !task.status.has_succeeded());
     unfinished.any(|task| task.work.is_some() || task.sent_back.is_some())
-        || run.jobs.values().any(|job| job.snapshot.is_some())
+        || run.leases.jobs().any(|job| job.snapshot.is_some())
 }

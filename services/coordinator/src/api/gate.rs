@@ -5,10 +5,10 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status};
 use withy_proto::v1;
+use withy_run::words;
 
 use crate::driver::{Pass, Passes, Settlement};
 use crate::machine::CallId;
-use crate::text;
 use crate::wire::gate::{write_admission, write_pass};
 
 pub struct Gate(pub Arc<Passes>);
@@ -35,7 +35,7 @@ impl v1::gate_server::Gate for Gate {
         request: Request<v1::AdmitRequest>,
     ) -> Result<Response<v1::Admission>, Status> {
         let v1::AdmitRequest { token, provider, model, estimate } = request.into_inner();
-        let model = text::one_line(&format!("{provider}/{model}"), 200);
+        let model = words::one_line(&format!("{provider}/{model}"), 200);
         let (call, admission) =
             self.0.admit(&*self.find(&token)?, model, estimate.unwrap_or_default().into()).await;
         Ok(Response::new(write_admission(call, admission)))

@@ -114,7 +114,7 @@ where
                 self.inner.call(request).map_ok(|response| response.map(guard)).boxed()
             }
             Err(refusal) => {
-                let method = crate::text::one_line(request.uri().path(), 100);
+                let method = withy_run::words::one_line(request.uri().path(), 100);
                 tracing::warn!(method, cause = refusal.message(), "a call was refused");
                 future::ok(refusal.into_http()).boxed()
             }

@@ -5,11 +5,11 @@ use tonic::Status;
 use withy_git::RepositoryId;
 use withy_policy::{Effect, Rule};
 use withy_proto::v1;
+use withy_run::words;
 
 use super::call::Call;
 use crate::machine::{Answer, Input, RequestId};
 use crate::spec::Spec;
-use crate::text;
 use crate::wire::inbox::{write_request, write_requests};
 
 pub async fn list(call: &Call<'_>, repository: Option<RepositoryId>) -> Vec<v1::OpenRequest> {
@@ -33,12 +33,13 @@ pub async fn answer(
 ) -> Result<v1::OpenRequest, Status> {
     let missing = Status::not_found(format!(
         "there is no open request `{}`: it may have been answered, or have expired",
-        text::one_line(&id.0, 64)
+        words::one_line(&id.0, 64)
     ));
     for driven in call.driven().await {
         let found = {
             let run = driven.run.read().await;
-            run.request(&id)
+            run.inbox
+                .request(&id)
                 .map(|request| (write_request(&run, request), request.ask.is_question()))
         };
         if let Some((request, is_question)) = found {

@@ -8,11 +8,12 @@ use withy_memory::{Memory, MemoryError, Merge, Note, Outcome};
 use withy_policy::Redactor;
 use withy_proto::v1;
 use withy_proto::v1::change_memory_request::Change;
+use withy_run::words;
 
 use super::call::Call;
+use crate::memory;
 use crate::store::Store;
 use crate::wire::{parse, required};
-use crate::{memory, text};
 
 const FOUND_SECTIONS: usize = 20;
 /// An index that is fuller than this is near its limits.
@@ -58,13 +59,13 @@ pub async fn change(
         let redactor = Redactor::new(Vec::new());
         let mut counts = BTreeMap::new();
         let note = match change {
-            Change::Pin(text) => Some(memory.pin(&redactor.redact(&text::plain(&text)))?),
+            Change::Pin(text) => Some(memory.pin(&redactor.redact(&words::plain(&text)))?),
             Change::Keep(id) => Some(memory.keep(&id)?),
             Change::Forget(id) => Some(memory.forget(&id)?),
             Change::Dream(v1::Dream { has_model, merges, .. }) => {
                 let merge = |v1::Merge { ids, text }| Merge {
                     ids,
-                    text: text::one_line(&redactor.redact(&text), usize::MAX),
+                    text: words::one_line(&redactor.redact(&text), usize::MAX),
                 };
                 let Outcome { duplicates, faded, promoted, merged } = memory
                     .consolidate(has_model.then(|| merges.into_iter().map(merge).collect()))?;

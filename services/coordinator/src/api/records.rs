@@ -24,7 +24,7 @@ pub async fn task_detail(
     let run = call.read(run).await?;
     let task = find_task(&run, &task)?;
     let path = call.runs.home.transcript(&run.spec.id, &run.planned(task).id);
-    let snapshot = run.work_so_far(task).map(|(_, snapshot)| snapshot.to_string());
+    let snapshot = run.leases.work_so_far(task).map(|work| work.commit.to_string());
     let task = Some(run.planned(task).into());
     drop(run);
     let excerpt = excerpt::read(&path, first, known_bytes).await?;
@@ -45,11 +45,12 @@ pub async fn transcript(call: &Call<'_>, request: v1::GetTranscriptRequest) -> A
 pub async fn diff(call: &Call<'_>, request: v1::GetDiffRequest) -> Answer<Chunks> {
     let run = call.read(request.run).await?;
     let ends = match request.task.map(|task| find_task(&run, &task)).transpose()? {
-        None => Some((run.spec.base.clone(), run.head.clone())),
+        None => Some((run.spec.base.clone(), run.train.head().clone())),
         Some(task) => {
             let reported =
                 run.tasks[task].work.as_ref().map(|work| (work.start.clone(), work.commit.clone()));
-            run.work_so_far(task).filter(|_| request.is_for_reading).or(reported)
+            let so_far = run.leases.work_so_far(task).filter(|_| request.is_for_reading);
+            so_far.map(|work| (work.start, work.commit)).or(reported)
         }
     };
     let Some((from, to)) = ends else { return Ok(in_chunks(Vec::new())) };

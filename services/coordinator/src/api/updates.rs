@@ -7,6 +7,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tokio::sync::watch;
 use tonic::Status;
 use withy_proto::v1;
+use withy_run::Pause;
 
 use crate::driver::Driven;
 use crate::machine::RunStatus;
@@ -80,7 +81,7 @@ impl Viewer {
 impl Drop for Viewer {
     fn drop(&mut self) {
         if self.role.is_owner {
-            self.driven.pause("its client went away");
+            self.driven.pause(Pause::ClientGone);
         }
     }
 }

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use tonic::Status;
 use withy_proto::v1;
+use withy_run::words;
 
 use super::call::Call;
 use crate::machine::Usage;
-use crate::text;
 
 const MAX_ALERTS: usize = 20;
 
@@ -27,8 +27,8 @@ impl Health {
         let own = call.runs.check_health().await.into_iter();
         let own = own.map(|(subject, text)| v1::Alert { subject: subject.to_owned(), text });
         let bounded = |alert: v1::Alert| v1::Alert {
-            subject: text::one_line(&alert.subject, 20),
-            text: text::one_line(&alert.text, 500),
+            subject: words::one_line(&alert.subject, 20),
+            text: words::one_line(&alert.text, 500),
         };
         let alerts = Vec::from_iter(own.chain(request.alerts).take(MAX_ALERTS).map(bounded));
         let until = SystemTime::now() + Duration::from_millis(request.valid_ms);
@@ -63,8 +63,11 @@ pub async fn stats(call: &Call<'_>, request: v1::GetStatsRequest) -> Result<v1::
         }
         runs += 1;
         // A task that the supervisor has replaced was paid for too.
-        for task in
-            (0..run.tasks.len()).filter(|&task| !run.is_helper(task)).map(|task| &run.tasks[task])
+        for task in run
+            .tasks
+            .all()
+            .filter(|&task| !run.tasks[task].is_helper())
+            .map(|task| &run.tasks[task])
         {
             let has_landed = task.status.has_succeeded();
             let Some(model) =
@@ -79,7 +82,7 @@ pub async fn stats(call: &Call<'_>, request: v1::GetStatsRequest) -> Result<v1::
             row.landed += u32::from(has_landed);
             row.first_try += u32::from(has_landed && task.all_repairs == 0 && task.retries == 0);
             row.repairs += task.all_repairs;
-            usage.add(task.spent);
+            *usage += task.spent;
         }
     }
     let rows = rows.into_iter().map(|((role, model), (row, usage))| v1::StatsRow {

@@ -7,10 +7,10 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 use withy_proto::v1;
+use withy_run::words;
 
 use super::call;
 use crate::launcher::{Launcher, Member, Source};
-use crate::text;
 use crate::wire::job::WorkerStream;
 use crate::wire::parse_all;
 
@@ -37,8 +37,8 @@ impl v1::jobs_server::Jobs for Workers {
         match &self.0.source {
             Source::Pool(pool) => {
                 let member = Member {
-                    name: text::one_line(&hello.name, 64),
-                    version: text::one_line(&hello.version, 64),
+                    name: words::one_line(&hello.name, 64),
+                    version: words::one_line(&hello.version, 64),
                     labels: hello.labels,
                     warm: parse_all(&hello.warm)?,
                     token,

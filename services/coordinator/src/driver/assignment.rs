@@ -9,10 +9,11 @@ use withy_model::EndpointError;
 use withy_run::{OutsideAgent, Role, Task};
 use withy_telemetry::TraceParent;
 
-use crate::firewall::{self, Brief, Report};
+use crate::firewall::{self, Brief};
 use crate::inputs::JobInputs;
-use crate::machine::{Changes, Duty, Lease, Purpose, Run, TaskStatus};
+use crate::machine::{Changes, Duty, Lease, Purpose, Run, TaskIndex, TaskStatus};
 use crate::providers::Access;
+use crate::report::Report;
 use crate::spec::Spec;
 use crate::trace;
 
@@ -32,7 +33,7 @@ pub struct Assignment {
 pub struct Rework {
     pub own: Changes,
     /// By task.
-    pub rivals: Vec<(usize, Changes)>,
+    pub rivals: Vec<(TaskIndex, Changes)>,
 }
 
 pub enum JobKind {
@@ -60,6 +61,8 @@ pub enum Check {
 pub struct Attempt {
     pub task: Arc<Task>,
     pub duty: Duty,
+    /// The task that a reviewer or a sub-agent serves.
+    pub parent: Option<TaskIndex>,
     /// A command has none.
     pub brief: Option<Brief>,
     pub repair: Option<Repair>,
@@ -81,10 +84,17 @@ pub struct Repair {
     pub later: Vec<Changes>,
 }
 
+impl Attempt {
+    /// What its agent is told now: why it has come back, or else its task.
+    pub fn latest_brief(&self) -> Option<&Brief> {
+        self.repair.as_ref().map(|repair| &repair.brief).or(self.brief.as_ref())
+    }
+}
+
 impl Assignment {
     /// Gives nothing if the lease's job has closed meanwhile.
     pub fn new(run: &Run, lease: Lease) -> Option<Self> {
-        let job = run.jobs.get(&lease.job)?;
+        let job = run.leases.job(lease.job)?;
         let kind = match job.purpose {
             Purpose::Attempt(task) => JobKind::Attempt(Box::new(attempt(run, task))),
             Purpose::Resolve(task) => {
@@ -98,7 +108,9 @@ impl Assignment {
             Purpose::Check(ref candidate) if candidate.tasks.is_empty() => {
                 JobKind::Check(Check::Base)
             }
-            Purpose::Check(_) => JobKind::Check(Check::Candidate { head: run.head.clone() }),
+            Purpose::Check(_) => {
+                JobKind::Check(Check::Candidate { head: run.train.head().clone() })
+            }
         };
         // An agent goes on from where it was, but anything else can only be done again from the start.
         let snapshot = job
@@ -175,11 +187,11 @@ impl Assignment {
     }
 }
 
-fn rework(run: &Run, task: usize) -> Option<Rework> {
+fn rework(run: &Run, task: TaskIndex) -> Option<Rework> {
     let state = &run.tasks[task];
     let own = state.sent_back.as_ref()?.work.as_ref()?;
     let paths: HashSet<_> = own.files.iter().map(|file| &file.path).collect();
-    let others = run.with_status(TaskStatus::Merged).chain(state.beside.iter().copied());
+    let others = run.tasks.with_status(TaskStatus::Merged).chain(state.beside.iter().copied());
     let rivals = others.collect::<BTreeSet<_>>().into_iter().filter_map(|other| {
         let work = run.tasks[other].work.as_ref()?;
         work.files.iter().any(|file| paths.contains(&file.path)).then(|| (other, work.into()))
@@ -187,7 +199,7 @@ fn rework(run: &Run, task: usize) -> Option<Rework> {
     Some(Rework { own: own.into(), rivals: rivals.collect() })
 }
 
-fn attempt(run: &Run, task: usize) -> Attempt {
+fn attempt(run: &Run, task: TaskIndex) -> Attempt {
     let state = &run.tasks[task];
     let repair = Brief::later(run, task).map(|brief| Repair {
         brief,
@@ -197,6 +209,7 @@ fn attempt(run: &Run, task: usize) -> Attempt {
             .and_then(|sent_back| sent_back.work.as_ref())
             .map(Into::into),
         later: run
+            .tasks
             .later_work(task)
             .into_iter()
             .filter_map(|later| run.tasks[later].work.as_ref())
@@ -211,13 +224,14 @@ fn attempt(run: &Run, task: usize) -> Attempt {
     Attempt {
         task: state.planned.clone(),
         duty: state.duty,
+        parent: state.parent,
         brief: Brief::first(run, task),
         user_messages: state.user_messages.clone(),
         has_unlanded_work: repair.is_some() || !state.beside.is_empty(),
         repair,
         subject: state.report.subject().map(str::to_owned),
         delegates: run.delegates(task).into_iter().map(outline).collect(),
-        subagents_left: run.subagents_left(task),
+        subagents_left: run.tasks.subagents_left(task),
         answers: firewall::answers(run, task),
     }
 }

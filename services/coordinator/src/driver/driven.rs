@@ -1,20 +1,20 @@
+//! A run that has a driver, as the rest of the coordinator sees it.
+
 use std::sync::Arc;
 
 use tokio::sync::{RwLock, mpsc, oneshot, watch};
+use withy_run::Pause;
 
 use super::Letter;
 use crate::machine::{Input, Run};
 
-const COORDINATOR_STOPPED: &str = "its coordinator was stopped";
-
 /// How a driver ended: with its run stopped and stored, or with why it could not go on.
 type End = Result<(), String>;
 
-/// A run that has a driver, as the rest of the coordinator sees it.
 pub struct Driven {
     pub run: Arc<RwLock<Run>>,
     letters: mpsc::Sender<Letter>,
-    pause: watch::Sender<Option<&'static str>>,
+    pause: watch::Sender<Option<Pause>>,
     /// Marked as changed whenever the run is, and set when the driver has finished.
     progress: watch::Sender<Option<End>>,
     /// Has a receiver for each viewer that puts requests to a person.
@@ -45,17 +45,17 @@ impl Driven {
     }
 
     /// Asks the run to pause. The first reason stands.
-    pub fn pause(&self, reason: &'static str) {
-        self.pause.send_modify(|asked| *asked = asked.or(Some(reason)));
+    pub fn pause(&self, pause: Pause) {
+        self.pause.send_modify(|asked| _ = asked.get_or_insert(pause));
     }
 
     /// Pauses the run because its coordinator is stopping.
     pub fn stop_with_coordinator(&self) {
-        self.pause(COORDINATOR_STOPPED);
+        self.pause(Pause::CoordinatorStopped);
     }
 
     pub fn is_stopped_with_coordinator(&self) -> bool {
-        *self.pause.borrow() == Some(COORDINATOR_STOPPED)
+        *self.pause.borrow() == Some(Pause::CoordinatorStopped)
     }
 
     /// The run counts as attended for as long as this is kept.
@@ -92,8 +92,9 @@ impl Driven {
         }
     }
 
-    pub(super) async fn pause_asked(&self) -> &'static str {
-        let asked = self.pause.subscribe().wait_for(Option::is_some).await.map(|reason| *reason);
+    pub(super) async fn pause_asked(&self) -> Pause {
+        let asked =
+            self.pause.subscribe().wait_for(Option::is_some).await.map(|pause| pause.clone());
         asked.ok().flatten().expect("the sender is in `self`, and the reason is set")
     }
 

@@ -6,7 +6,8 @@ use withy_git::ObjectId;
 
 use super::orders::Handle;
 use super::{Assignment, Driver, lease};
-use crate::machine::{Effect, Input, Run, StackFor};
+use crate::firewall::Brief;
+use crate::machine::{Effect, Input, Run, StackFor, TaskIndex};
 use crate::store::Load;
 use crate::{audit, trace};
 
@@ -22,7 +23,7 @@ impl Driver {
                         self.context.clone(),
                         self.driven.run.clone(),
                         assignment,
-                        run.inbox.added_rules.clone(),
+                        run.inbox.added_rules().to_vec(),
                     );
                     self.leases.insert(lease, handle);
                     self.effects.spawn(held);
@@ -42,9 +43,9 @@ impl Driver {
                     }
                 });
             }
-            Effect::Notify(lease, notice) => {
+            Effect::TellOfClash { lease, rival, files } => {
                 if let Some(lease) = self.leases.get(&lease) {
-                    lease.notify(notice);
+                    lease.notify(Brief::of_clash(run.tasks.id(rival), &files).text().to_owned());
                 }
             }
             Effect::AwaitAnswer { id, lease, expiry } => {
@@ -63,14 +64,14 @@ impl Driver {
             }
             Effect::ShareMessages(task) => {
                 for (lease, handle) in &self.leases {
-                    if run.jobs.get(&lease.job).is_some_and(|job| job.purpose.task() == Some(task))
+                    if run.leases.job(lease.job).is_some_and(|job| job.purpose.task() == Some(task))
                     {
                         handle.share_messages(&run.tasks[task].user_messages);
                     }
                 }
             }
             Effect::ShareRules => {
-                self.leases.values().for_each(|lease| lease.share_rules(&run.inbox.added_rules))
+                self.leases.values().for_each(|lease| lease.share_rules(run.inbox.added_rules()))
             }
             Effect::Audit { task, call } => {
                 self.audited += &audit::line(run, task, call, SystemTime::now())
@@ -94,8 +95,8 @@ impl Driver {
         }
     }
 
-    fn stack(&mut self, purpose: StackFor, onto: ObjectId, tasks: &[usize], run: &Run) {
-        let load = |&task: &usize| {
+    fn stack(&mut self, purpose: StackFor, onto: ObjectId, tasks: &[TaskIndex], run: &Run) {
+        let load = |&task: &TaskIndex| {
             let state = &run.tasks[task];
             Some(Load {
                 task,

@@ -9,10 +9,11 @@ use tokio::sync::RwLock;
 use tokio::time::Instant;
 use withy_git::{Changes, GitError, ObjectId, Spool};
 use withy_policy::Rule;
+use withy_run::{Warning, words};
 use withy_system::expiry;
 use withy_telemetry::metrics;
 
-use super::assignment::Assignment;
+use super::assignment::{Assignment, Attempt};
 use super::consult::Consultant;
 use super::measure::Measure;
 use super::orders::{self, Handle, Orders};
@@ -22,7 +23,6 @@ use super::{Context, RunOwner, Services};
 use crate::failure::Failure;
 use crate::launcher::Worker;
 use crate::machine::{Input, Run};
-use crate::text;
 use crate::transcript::{self, Transcript};
 use crate::wire::assignment::AssignmentParts;
 use crate::wire::job::{FromWorker, JobResult, WorkerStream};
@@ -138,6 +138,10 @@ impl Session {
         time_limit: Duration,
     ) -> Result<JobResult, Cut> {
         let (stored, is_short) = self.open_transcript().await?;
+        if let Some(brief) = self.assignment.attempt().and_then(Attempt::latest_brief) {
+            let tokens = words::tokens(brief.text());
+            self.context.tell(Input::Briefed(self.assignment.lease, tokens)).await;
+        }
         self.consultant.complete_brief(&mut self.assignment).await?;
         let Services { run_owner: RunOwner { inputs, .. }, passes, .. } = &self.context.services;
         let access =
@@ -246,10 +250,10 @@ impl Session {
             }
             FromWorker::Activity(activity) => {
                 context
-                    .tell(Input::Activity { lease, activity: text::one_line(&activity, 80) })
+                    .tell(Input::Activity { lease, activity: words::one_line(&activity, 80) })
                     .await;
             }
-            FromWorker::Warning(warning) => context.tell(Input::Warn(warning)).await,
+            FromWorker::Warning(warning) => context.tell(Input::Warn(Warning::Said(warning))).await,
             FromWorker::Spans(spans) => context.tracer.record(spans).await,
             FromWorker::Ask(ask) => match self.requests.open(&ask) {
                 Ok(id) => {
@@ -285,13 +289,8 @@ impl Session {
         let (transcript, stored) = Transcript::open(&path).await.map_err(unusable)?;
         let is_short = kept.is_some() || transcript.entries() < self.assignment.snapshot_entries;
         if is_short {
-            let kept = kept
-                .map(|kept| format!("; the whole is kept as {}", kept.display()))
-                .unwrap_or_default();
-            let warning = format!(
-                "the transcript of `{}` was damaged or lost, so it went on from the part that is left{kept}",
-                task.id
-            );
+            let kept = kept.map(|kept| kept.display().to_string());
+            let warning = Warning::TranscriptDamaged { task: task.id.to_string(), kept };
             self.context.tell(Input::Warn(warning)).await;
         }
         self.transcript = Some(transcript);

@@ -5,6 +5,8 @@ use std::time::SystemTime;
 
 use tokio::sync::{RwLock, mpsc};
 use withy_git::ObjectId;
+use withy_proto::v1;
+use withy_run::Cause;
 
 use super::assignment::{Assignment, Check, JobKind};
 use super::{Context, MAX_INPUTS, Services, lease};
@@ -20,6 +22,12 @@ const MAX_WARNINGS: usize = 20;
 pub struct Finding {
     pub verdict: Verdict,
     pub warnings: Vec<String>,
+}
+
+impl From<Finding> for v1::Verdict {
+    fn from(Finding { verdict, warnings }: Finding) -> Self {
+        Self { warnings, ..verdict.into() }
+    }
 }
 
 /// Does `check` on a commit with the settings of `spec`, or says why there is no verdict. Dropping it stops the worker.
@@ -59,7 +67,9 @@ pub async fn check(
         loop {
             match letters.recv().await.expect("the context holds the sender").0 {
                 Input::LeaseOver { outcome, .. } => return outcome,
-                Input::Warn(warning) if warnings.len() < MAX_WARNINGS => warnings.push(warning),
+                Input::Warn(warning) if warnings.len() < MAX_WARNINGS => {
+                    warnings.push(warning.to_string())
+                }
                 _ => {}
             }
         }
@@ -70,9 +80,7 @@ pub async fn check(
         | Outcome::Halted { cause, .. }
         | Outcome::Broken { cause, .. } => Err(cause),
         Outcome::HandedBack { .. } => Err("its worker was shut down".to_owned()),
-        Outcome::Attempted(_) | Outcome::Waiting { .. } => {
-            Err("the worker sent the result of another kind of job".to_owned())
-        }
+        Outcome::Attempted(_) | Outcome::Waiting { .. } => Err(Cause::WrongResult.to_string()),
     };
 
     let end = if matches!(verdict, Ok(Verdict::Green { .. })) {

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use withy_git::{FileChange, GitError, ObjectId};
-use withy_run::{Limits, Task, is_setting};
+use withy_run::{Cause, Limits, Names, Task, is_setting};
 
 use super::assignment::{Assignment, Check, JobKind, Rework};
-use crate::firewall::{Claim, Facts, Report, count_tests};
 use crate::keys::Keys;
-use crate::machine::{Attempt, Changes, Duty, Fault, Outcome, Red, Verdict, bounds};
+use crate::machine::{Attempt, Changes, Duty, Outcome, Red, TaskIndex, Verdict, bounds};
+use crate::report::{Claim, Facts, Report, count_tests};
 use crate::store::Store;
-use crate::text;
 use crate::wire::job::JobResult;
 
 /// A job whose lease is over.
@@ -99,20 +98,18 @@ impl Measure<'_> {
     }
 
     /// What `fix` changed lands too, so it is held to the same rules as a task's work.
-    async fn refusal_of_fix(&self) -> Result<Option<String>, GitError> {
+    async fn refusal_of_fix(&self) -> Result<Option<Cause>, GitError> {
         if *self.files == self.assignment.start {
             return Ok(None);
         }
         let spec = &self.assignment.spec;
         let limits = spec.plan.settings().limits;
         let files = self.store.bare.changes(&self.assignment.start, self.files).await?;
-        let settings = text::list(files.iter().map(|file| &file.path).filter(|it| is_setting(it)));
+        let settings = Names::of(files.iter().map(|file| &file.path).filter(|it| is_setting(it)));
         let causes = [
-            Fault::leak(&self.leaks().await?).map(|leak| leak.cause),
-            (!settings.is_empty()).then(|| format!("it changed withy's own settings: {settings}")),
-            self.wiped_by_fix(&files)
-                .await?
-                .map(|files| format!("it undoes all that a task did, in {files}")),
+            bounds::leak(&self.leaks().await?),
+            (!settings.is_empty()).then_some(Cause::ChangesSettings { files: settings }),
+            self.wiped_by_fix(&files).await?.map(|files| Cause::UndoesTask { files }),
             bounds::changed_submodule(&files, &spec.repository.submodules),
             bounds::excess(&files, &self.oversized(limits).await?, limits),
         ];
@@ -120,7 +117,7 @@ impl Measure<'_> {
     }
 
     /// The files of a task in the candidate, if `fixed` has put them all back as they were.
-    async fn wiped_by_fix(&self, fixed: &[FileChange]) -> Result<Option<String>, GitError> {
+    async fn wiped_by_fix(&self, fixed: &[FileChange]) -> Result<Option<Names>, GitError> {
         let JobKind::Check(Check::Candidate { head }) = &self.assignment.kind else {
             return Ok(None);
         };
@@ -133,7 +130,7 @@ impl Measure<'_> {
             if own.iter().all(|file| fixed.contains(file)) {
                 let left = BTreeSet::from_iter(bare.changed_paths(&parent, self.files).await?);
                 if !own.iter().any(|file| left.contains(file)) {
-                    return Ok(Some(text::list(own)));
+                    return Ok(Some(Names::of(own)));
                 }
             }
             commit = parent;
@@ -150,7 +147,7 @@ impl Measure<'_> {
     }
 
     /// The tasks of whose changes the job has left nothing.
-    async fn undone(&self) -> Result<Vec<usize>, GitError> {
+    async fn undone(&self) -> Result<Vec<TaskIndex>, GitError> {
         let Some(Rework { own, rivals }) = &self.assignment.rework else { return Ok(Vec::new()) };
         let mut undone = Vec::new();
         for (task, rival) in rivals {

@@ -7,13 +7,14 @@ use std::time::{Instant, SystemTime};
 
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
+use withy_run::words;
 use withy_telemetry::{Spans, metrics, names};
 
 use super::Context;
 use super::tab::{Settlement, Tab, is_outage};
 use crate::machine::{Admission, Call, CallId, Input, Lease, Usage};
 use crate::providers::Access;
-use crate::{secret, text};
+use crate::secret;
 
 /// Every run's tokens.
 pub struct Passes {
@@ -118,8 +119,7 @@ impl Passes {
         );
         pass.context.tell(Input::Call(Call { id, lease: pass.lease, model, estimate })).await;
         let admission = pass.ended.run_until_cancelled(answered).await.and_then(Result::ok);
-        let admission =
-            admission.unwrap_or_else(|| Admission::Paused("the job's lease has ended".to_owned()));
+        let admission = admission.unwrap_or_else(Admission::lease_ended);
         if admission != Admission::Granted {
             self.settle(id, Settlement::default()).await;
         }
@@ -187,7 +187,7 @@ impl Pass {
     }
 
     pub async fn record_refusal(&self, target: &str, reason: &str) {
-        let line = |text, limit| text::one_line(&self.context.keys.hidden.redact(text), limit);
+        let line = |text, limit| words::one_line(&self.context.keys.hidden.redact(text), limit);
         let (target, reason) = (line(target, 200), line(reason, 300));
         self.context.tell(Input::Refused { lease: self.lease, target, reason }).await;
     }

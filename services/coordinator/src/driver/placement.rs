@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use withy_run::Warning;
 use withy_telemetry::metrics;
 
 use super::{Assignment, Context};
@@ -20,7 +21,7 @@ impl Context {
     ) -> Result<WorkerStream, Absence> {
         let (spec, lease) = (&*assignment.spec, assignment.lease);
         // It comes again for as long as it holds, so one that finds the inbox full is not missed.
-        let warn = |warning| drop(self.inbox.try_send((Input::Warn(warning), None)));
+        let warn = |warning| drop(self.inbox.try_send((Input::Warn(Warning::Said(warning)), None)));
         let inputs = &self.services.run_owner.inputs;
         let order = Order {
             spec,

@@ -2,11 +2,12 @@
 
 use serde::Deserialize;
 use withy_memory::{MAX_NOTE_CHARS, is_id};
+use withy_run::{Warning, words};
 
 use super::Context;
 use crate::firewall::Recollection;
 use crate::machine::{Input, Lease};
-use crate::{memory, text};
+use crate::memory;
 
 /// For one task.
 const MAX_NOTES: usize = 10;
@@ -28,7 +29,7 @@ impl Context {
         let read = async || match memory::index(&self.services.home, &self.store).await {
             Ok(index) => index,
             Err(error) => {
-                self.tell(Input::Warn(format!("agents go without their memory: {error}"))).await;
+                self.tell(Input::Warn(Warning::NoMemory { error: error.to_string() })).await;
                 Recollection::default()
             }
         };
@@ -48,7 +49,7 @@ impl Context {
                 "A note has 1 to {MAX_NOTE_CHARS} characters, and this has {length}."
             ));
         }
-        let note = text::one_line(&self.keys.hidden.redact(&text::plain(&note)), MAX_NOTE_CHARS);
+        let note = words::one_line(&self.keys.hidden.redact(&words::plain(&note)), MAX_NOTE_CHARS);
         let (alike, limit) = (
             earlier.iter().filter(|it| is_id(it) == is_id(&note)),
             if is_id(&note) { MAX_IDS } else { MAX_NOTES },

@@ -7,8 +7,8 @@ use crate::machine::{Input, Outcome, Verdict};
 impl Context {
     /// Pauses the run if that is the response to the failure.
     pub(super) async fn pause_for(&self, failure: Failure, cause: &str) {
-        if let Some(reason) = failure.pause_reason(cause) {
-            self.tell(Input::Pause { reason }).await;
+        if let Some(pause) = failure.pause(cause) {
+            self.tell(Input::Pause(pause)).await;
         }
     }
 
@@ -39,7 +39,7 @@ impl Context {
         match failure.response() {
             // The machine leases a stopped job again: at once, or when its paused run goes on. The next worker
             // finds the worktree as it is, or starts from the last snapshot.
-            Response::Retry | Response::RollBack | Response::Pause { .. } => {
+            Response::Retry | Response::RollBack | Response::Pause(_) => {
                 Outcome::Stopped { cause, work }
             }
             Response::PauseTask => Outcome::Halted { cause, work },

@@ -6,8 +6,8 @@ use tokio::sync::watch;
 use withy_telemetry::{FinishedSpan, SpanId, TraceParent, names};
 
 use super::assignment::Assignment;
-use crate::firewall::Claim;
 use crate::machine::{Admission, Usage};
+use crate::report::Claim;
 use crate::wire::job::JobResult;
 
 /// The calls of one lease.
@@ -148,7 +148,7 @@ impl Tab {
                 let said = claim
                     .failure
                     .as_ref()
-                    .map(|it| format!(", and {}", crate::text::one_line(it, 500)));
+                    .map(|it| format!(", and {}", withy_run::words::one_line(it, 500)));
                 let why = format!(
                     "its last model call failed with HTTP {status}{}",
                     said.as_deref().unwrap_or_default()

@@ -50,7 +50,7 @@ impl Tracer {
 
     /// Records the spans of leases that ended with an earlier coordinator, so that their children have parents.
     pub async fn catch_up(&self, run: &Run) {
-        if run.leases.is_empty() {
+        if run.leases.ended().is_empty() {
             return;
         }
         let kept = trace::read(self.path.clone()).await.unwrap_or_default();

@@ -1,10 +1,10 @@
 //! Memory as agents get it, which is always quoted, and what of a run goes into its archive.
 
 use withy_memory::{INDEX_BYTES, Note, Tier};
+use withy_run::words;
 
 use super::brief::goal;
 use crate::machine::Run;
-use crate::text;
 
 const FOUND_NOTES: usize = 30;
 const FOUND_CHARS: usize = 12_000;
@@ -37,7 +37,7 @@ impl Recollection {
             .take(FOUND_NOTES)
             .map(|note| line(note));
         let reports = reports.iter().map(|(name, text)| {
-            format!("From the report {name}: {}", text::cut(text, SECTION_CHARS, " … "))
+            format!("From the report {name}: {}", words::cut(text, SECTION_CHARS, " … "))
         });
         let found = Vec::from_iter(notes.chain(reports));
         Self(match found.is_empty() {
@@ -53,16 +53,16 @@ impl Recollection {
 
 /// A run's report as later agents may read it. Nothing is in it that an agent said after reading the web.
 pub fn archived(run: &Run) -> String {
-    let goal = goal(run).map(|goal| text::one_line(&goal, 500)).unwrap_or_default();
-    let tasks = run.counted().take(ARCHIVED_TASKS).map(|task| {
+    let goal = goal(run).map(|goal| words::one_line(&goal, 500)).unwrap_or_default();
+    let tasks = run.tasks.counted().take(ARCHIVED_TASKS).map(|task| {
         let (state, id) = (&run.tasks[task], &run.planned(task).id);
         let said = if run.is_exposed(task) {
             "Its summary is left out, as it had read outside content."
         } else {
             state.report.summary()
         };
-        let files = text::list(state.files().iter().map(|file| &file.path));
-        format!("\n## {id}: {}\nFiles: {files}\n{}\n", state.status, text::quote(said))
+        let files = words::list(state.files().iter().map(|file| &file.path));
+        format!("\n## {id}: {}\nFiles: {files}\n{}\n", state.status, words::quote(said))
     });
     format!("# Run {}: {}\n{goal}\n{}", run.spec.id, run.status, String::from_iter(tasks))
 }
@@ -73,5 +73,5 @@ fn line(note: &Note) -> String {
 }
 
 fn quoted(lines: impl IntoIterator<Item = String>, limit: usize) -> String {
-    text::quote_within(&text::plain(&Vec::from_iter(lines).join("\n")), limit)
+    words::quote_within(&words::plain(&Vec::from_iter(lines).join("\n")), limit)
 }

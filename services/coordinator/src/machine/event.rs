@@ -1,21 +1,21 @@
-//! What happens to a run. Tasks are named by their position in the run.
+//! What happens to a run, as its journal stores it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use withy_git::{Changes, FileChange, ObjectId};
+use withy_git::ObjectId;
 use withy_policy::Rule;
-use withy_run::{Budget, Task};
+use withy_run::{
+    Budget, Duty, Proposal, Reason, RunStatus, Task, TaskStatus, Usage, Warning, wire_enum,
+};
 use withy_telemetry::{SpanId, TraceParent};
 
-use super::{Answer, Digest, Duty, Ruling, RunStatus, TaskStatus, Usage};
-use crate::firewall::Report;
+use super::ids::{JobId, TaskIndex};
+use super::request::{Answer, Digest};
+use super::tool_call::Ruling;
+use super::work::{Candidate, Fault, Remedy, Verdict, Work};
+use crate::report::Report;
 use crate::spec::Spec;
-use crate::text;
-
-/// How much of a command's output a task's reason holds.
-const REASON_OUTPUT_CHARS: usize = 1000;
 
 /// What a run begins with.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,19 +32,19 @@ pub struct Start {
 pub enum Event {
     RunMoved {
         status: RunStatus,
-        reason: Option<String>,
+        reason: Option<Reason>,
     },
     TaskMoved {
-        task: usize,
+        task: TaskIndex,
         status: TaskStatus,
-        reason: Option<String>,
+        reason: Option<Reason>,
     },
     /// `beside` are the held tasks whose work is in `start`, and `snapshot` the files to begin with.
     JobOpened {
         job: JobId,
         start: ObjectId,
         purpose: Purpose,
-        beside: Vec<usize>,
+        beside: Vec<TaskIndex>,
         snapshot: Option<ObjectId>,
     },
     Leased(JobId),
@@ -59,27 +59,27 @@ pub enum Event {
         commit: ObjectId,
         entries: u64,
     },
-    Replied(usize),
+    Replied(TaskIndex),
     Charged {
-        task: usize,
+        task: TaskIndex,
         model: String,
         usage: Usage,
     },
     /// With no task, the budget is the run's.
     Budgeted {
-        task: Option<usize>,
+        task: Option<TaskIndex>,
         budget: Budget,
     },
     Reported {
-        task: usize,
+        task: TaskIndex,
         report: Report,
         work: Option<Work>,
     },
     SentBack {
-        task: usize,
+        task: TaskIndex,
         fault: Fault,
         remedy: Remedy,
-        beside: Vec<usize>,
+        beside: Vec<TaskIndex>,
     },
     Checked {
         candidate: Candidate,
@@ -89,52 +89,54 @@ pub enum Event {
     Landed {
         head: ObjectId,
         passed: bool,
-        work: BTreeMap<usize, Work>,
+        work: BTreeMap<TaskIndex, Work>,
     },
     Warned {
-        task: Option<usize>,
-        text: String,
+        task: Option<TaskIndex>,
+        warning: Warning,
     },
     /// The run is to end as cancelled, for this reason.
-    Cancelling(String),
+    Cancelling(Reason),
     RuleAdded(Rule),
     Steered {
-        task: usize,
+        task: TaskIndex,
         text: String,
     },
     /// A task that did not land is pending again, with fresh repairs.
-    Retried(usize),
+    Retried(TaskIndex),
     /// New tasks or a new helper, or new definitions of tasks.
     Enlisted {
         tasks: Vec<Arc<Task>>,
         duty: Duty,
+        /// The task that a reviewer or a sub-agent serves.
+        parent: Option<TaskIndex>,
     },
     /// The supervisor has submitted a plan, or its plan has been dealt with.
-    Drafted(Option<String>),
+    Drafted(Option<Draft>),
     /// The supervisor is woken over these tasks.
-    Woken(Vec<usize>),
+    Woken(Vec<TaskIndex>),
     /// As `Retried`, at the supervisor's wish.
     Reinstructed {
-        task: usize,
+        task: TaskIndex,
         text: String,
     },
     Replaced {
-        task: usize,
-        by: Vec<usize>,
+        task: TaskIndex,
+        by: Vec<TaskIndex>,
     },
     /// The questions of the agent's reply number `turn` went to these sub-agents.
     Delegated {
-        task: usize,
+        task: TaskIndex,
         turn: u64,
-        children: Vec<usize>,
+        children: Vec<TaskIndex>,
     },
     /// An agent has proposed a note, or named one that was of use.
     Noted {
-        task: usize,
+        task: TaskIndex,
         text: String,
     },
     /// An agent has read outside content.
-    Exposed(usize),
+    Exposed(TaskIndex),
     /// The loop whose last round this is has ended, for this reason.
     Concluded(String),
     Clashed(Clash),
@@ -145,11 +147,11 @@ pub enum Event {
         answer: Answer,
     },
     Briefed {
-        task: usize,
+        task: TaskIndex,
         tokens: u64,
     },
     ToolDecided {
-        task: usize,
+        task: TaskIndex,
         ruling: Ruling,
     },
 }
@@ -157,145 +159,49 @@ pub enum Event {
 /// Two tasks whose changes were found not to merge.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Clash {
-    pub tasks: [usize; 2],
+    pub tasks: [TaskIndex; 2],
     /// As a list for a person.
     pub files: String,
 }
 
-/// A job's number within its run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct JobId(pub u32);
-
-/// A worker's right to a job. What it says under an earlier epoch does not count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Lease {
-    pub job: JobId,
-    pub epoch: u32,
+/// A plan of the supervisor's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Draft {
+    /// As a person is shown it.
+    pub text: String,
+    /// What was read in the text, or why it can't be read.
+    pub tasks: Result<Vec<Proposal>, String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum LeaseEnd {
-    Succeeded,
-    Failed,
-    Stopped,
-    Lost,
-}
+wire_enum!(LeaseEnd {
+    Succeeded = "succeeded",
+    Failed = "failed",
+    Stopped = "unfinished",
+    Lost = "lost",
+});
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Purpose {
-    Attempt(usize),
+    Attempt(TaskIndex),
     /// A merge of a task's work with whatever needs no agent.
-    Resolve(usize),
+    Resolve(TaskIndex),
     Check(Candidate),
-}
-
-/// Tasks' work, merged on top of the head. With no tasks, it is the base.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Candidate {
-    pub tree: ObjectId,
-    pub tasks: Vec<usize>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    Green { fix: Option<Fix> },
-    Red(Red),
-}
-
-/// A commit of what `fix` changed in the candidate `parent`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fix {
-    pub parent: ObjectId,
-    pub commit: ObjectId,
-    pub tree: ObjectId,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Red {
-    /// What failed and how, such as "the check exited with code 1".
-    pub failure: String,
-    pub output: String,
-    /// `setup` failed, or the shell could not find or run the check.
-    pub never_began: bool,
-}
-
-/// Why a task's work can't land as it is.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
-    /// What the task ends as if this is not mended.
-    pub status: TaskStatus,
-    pub cause: String,
-    pub output: String,
-    /// The files that conflict.
-    pub files: Vec<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Remedy {
-    /// A worker tries to merge the work with no agent. It uses up no repair.
-    Resolve,
-    /// The agent goes on, or the command is run again, on the present head.
-    Rebase,
-    /// The agent goes on at once, in the tree that it left.
-    Continue,
-}
-
-/// What a task changed: one commit on top of `start`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Work {
-    pub start: ObjectId,
-    pub commit: ObjectId,
-    pub files: Vec<FileChange>,
-    /// Whether it holds a secret or is too large, so that it stays out of the user's repository.
-    pub is_withheld: bool,
-}
-
-impl From<&Work> for Changes {
-    fn from(work: &Work) -> Self {
-        Self { start: work.start.clone(), commit: work.commit.clone() }
-    }
 }
 
 impl Purpose {
     /// The task whose files the job works on.
-    pub fn task(&self) -> Option<usize> {
+    pub fn task(&self) -> Option<TaskIndex> {
         match self {
             Self::Attempt(task) | Self::Resolve(task) => Some(*task),
             Self::Check(_) => None,
         }
     }
-}
 
-impl Fault {
-    pub fn new(status: TaskStatus, cause: String) -> Self {
-        Self { status, cause, output: String::new(), files: Vec::new() }
-    }
-
-    pub fn conflict(files: Vec<PathBuf>) -> Self {
-        let cause = format!("it conflicts with other work in {}", text::list(&files));
-        Self { files, ..Self::new(TaskStatus::Conflict, cause) }
-    }
-
-    /// Names the files that work adds a secret to, if there are any, and never the secret.
-    pub fn leak(files: &[PathBuf]) -> Option<Self> {
-        let cause = format!(
-            "it adds one of the user's keys, or a private key, which may never land, to {}",
-            text::list(files)
-        );
-        (!files.is_empty()).then(|| Self::new(TaskStatus::Failed, cause))
-    }
-
-    pub fn red(red: &Red) -> Self {
-        Self {
-            output: red.output.clone(),
-            ..Self::new(TaskStatus::CheckFailed, red.failure.clone())
+    /// The tasks that the job is done for.
+    pub fn tasks(&self) -> &[TaskIndex] {
+        match self {
+            Self::Attempt(task) | Self::Resolve(task) => std::slice::from_ref(task),
+            Self::Check(candidate) => &candidate.tasks,
         }
-    }
-
-    /// The cause, and under it the end of the output.
-    pub fn reason(&self) -> String {
-        format!("{}\n{}", self.cause, text::end_of(&self.output, REASON_OUTPUT_CHARS))
-            .trim_end()
-            .to_owned()
     }
 }

@@ -1,11 +1,13 @@
 //! Whether a stored event fits the run so far. [`Run::apply`] takes that for granted.
 
-use super::{Event, JobId, Purpose, Run};
+use super::event::Event;
+use super::ids::{JobId, TaskIndex};
+use super::run::Run;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Misfit {
     #[error("it names the task at position {0}, which the run does not have")]
-    Task(usize),
+    Task(u32),
     #[error("it names job {0}, which is not open")]
     Job(u32),
     #[error("it opens job {0} out of turn")]
@@ -32,17 +34,16 @@ impl Run {
             | Event::Delegated { task, children: others, .. } => {
                 self.has_tasks(others.iter().chain([task]))
             }
-            Event::Enlisted { duty, .. } => self.has_tasks(&duty.parent()),
+            Event::Enlisted { parent, .. } => self.has_tasks(parent),
             Event::Clashed(clash) => self.has_tasks(&clash.tasks),
             Event::Woken(tasks) => self.has_tasks(tasks),
             Event::Checked { candidate, .. } => self.has_tasks(&candidate.tasks),
             Event::Landed { work, .. } => self.has_tasks(work.keys()),
-            Event::JobOpened { job, .. } if *job != self.next_job => Err(Misfit::Turn(job.0)),
-            Event::JobOpened { purpose: Purpose::Check(candidate), beside, .. } => {
-                self.has_tasks(candidate.tasks.iter().chain(beside))
+            Event::JobOpened { job, .. } if *job != self.leases.next_job() => {
+                Err(Misfit::Turn(job.0))
             }
             Event::JobOpened { purpose, beside, .. } => {
-                self.has_tasks(purpose.task().iter().chain(beside))
+                self.has_tasks(purpose.tasks().iter().chain(beside))
             }
             Event::Leased(job) | Event::LeaseEnded { job, .. } | Event::Snapshotted { job, .. } => {
                 self.has_job(*job)
@@ -58,12 +59,12 @@ impl Run {
         }
     }
 
-    fn has_tasks<'a>(&self, tasks: impl IntoIterator<Item = &'a usize>) -> Result<(), Misfit> {
-        let stranger = tasks.into_iter().find(|task| **task >= self.tasks.len());
-        stranger.map_or(Ok(()), |task| Err(Misfit::Task(*task)))
+    fn has_tasks<'a>(&self, tasks: impl IntoIterator<Item = &'a TaskIndex>) -> Result<(), Misfit> {
+        let stranger = tasks.into_iter().find(|task| **task >= self.tasks.next_index());
+        stranger.map_or(Ok(()), |task| Err(Misfit::Task(task.0)))
     }
 
     fn has_job(&self, job: JobId) -> Result<(), Misfit> {
-        if self.jobs.contains_key(&job) { Ok(()) } else { Err(Misfit::Job(job.0)) }
+        if self.leases.job(job).is_some() { Ok(()) } else { Err(Misfit::Job(job.0)) }
     }
 }

@@ -1,131 +1,137 @@
-//! Warns agents of a conflict while they can still avoid it.
+//! Finds a conflict while its agents can still avoid it.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
-use super::step::Step;
-use super::{Changes, Clash, Effect, Event, JobId, Purpose, Rivalry, TaskStatus};
-use crate::text;
+use withy_git::{Changes, ObjectId};
+use withy_run::TaskStatus;
+
+use super::event::{Clash, Event};
+use super::graph::Graph;
+use super::ids::{JobId, TaskIndex};
+use super::leases::Leases;
 
 /// How many trial merges one snapshot may cause.
 const MAX_RIVALS: usize = 8;
 
 #[derive(Debug, Default)]
-pub(super) struct Foresight {
-    /// The paths that each running attempt has changed so far.
+pub struct Foresight {
+    clashes: Vec<Clash>,
+    /// The pairs of tasks in `clashes`.
+    told: HashSet<[TaskIndex; 2]>,
+    /// The tasks that have landed, in that order.
+    landed: Vec<TaskIndex>,
+    /// How many of those there were when each job was opened.
+    landed_before: BTreeMap<JobId, usize>,
+    /// The paths that each running attempt has changed so far. It is not stored.
     touched: BTreeMap<JobId, BTreeSet<PathBuf>>,
-    /// The pairs of tasks that have been told.
-    told: HashSet<(usize, usize)>,
+}
+
+/// Two tasks that have changed the same files.
+#[derive(Debug, PartialEq)]
+pub struct Rivalry {
+    pub head: ObjectId,
+    pub task: TaskIndex,
+    pub changes: Changes,
+    pub rival: TaskIndex,
+    /// `None` if they are in the head.
+    pub rival_changes: Option<Changes>,
+    pub files: Vec<PathBuf>,
 }
 
 /// Another task's changes, which are in the head if they are `None`.
 struct Rival<'a> {
-    task: usize,
+    task: TaskIndex,
     changes: Option<Changes>,
     paths: Vec<&'a PathBuf>,
 }
 
-impl Step<'_> {
-    /// Compares a job's new snapshot with everything that it will have to merge with. Paths come first, and a trial
-    /// merge only where they overlap.
-    pub(super) fn look_ahead(
-        &mut self,
-        job: JobId,
-        task: usize,
-        changes: Changes,
-        paths: Vec<PathBuf>,
-    ) {
-        let paths: BTreeSet<_> = paths.into_iter().collect();
-        let run = &*self.run;
-        let is_listening =
-            |task: usize| run.is_agent(task) && run.tasks[task].status == TaskStatus::Running;
-        let is_built_on = |task: usize, other| run.tasks[task].beside.contains(&other);
-        let rivalries = self.rivals(job).filter_map(
-            |Rival { task: rival, changes: rival_changes, paths: theirs }| {
-                if rival == task
-                    || run.foresight.told.contains(&(task.min(rival), task.max(rival)))
-                    || is_built_on(task, rival)
-                    || is_built_on(rival, task)
-                    || !(is_listening(task) || is_listening(rival))
-                {
-                    return None;
-                }
-                let files: Vec<_> =
-                    theirs.into_iter().filter(|path| paths.contains(*path)).cloned().collect();
-                (!files.is_empty()).then(|| Rivalry {
-                    head: run.head.clone(),
-                    task,
-                    changes: changes.clone(),
-                    rival,
-                    rival_changes,
-                    files,
-                })
-            },
-        );
-        for rivalry in rivalries.take(MAX_RIVALS).collect::<Vec<_>>() {
-            self.perform(Effect::Foresee(rivalry));
-        }
-        let jobs = &self.run.jobs;
-        self.run.foresight.touched.retain(|job, _| jobs.contains_key(job));
-        self.run.foresight.touched.insert(job, paths);
+impl Foresight {
+    pub fn clashes(&self) -> &[Clash] {
+        &self.clashes
     }
 
-    pub(super) fn on_foreseen(&mut self, task: usize, rival: usize, files: Vec<PathBuf>) {
-        let (first, second) = (task.min(rival), task.max(rival));
-        if files.is_empty() || !self.run.foresight.told.insert((first, second)) {
-            return;
+    pub(super) fn has_told(&self, task: TaskIndex, rival: TaskIndex) -> bool {
+        self.told.contains(&[task.min(rival), task.max(rival)])
+    }
+
+    pub(super) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::JobOpened { job, .. } => _ = self.landed_before.insert(*job, self.landed.len()),
+            Event::JobClosed(job) => {
+                self.landed_before.remove(job);
+                self.touched.remove(job);
+            }
+            Event::Landed { work, .. } => self.landed.extend(work.keys()),
+            Event::Clashed(clash) => {
+                self.told.insert(clash.tasks);
+                self.clashes.push(clash.clone());
+            }
+            _ => {}
         }
-        let (files, names) =
-            (text::list(files), [first, second].map(|task| self.run.planned(task).id.clone()));
-        let name = |task: usize| &names[usize::from(task != first)];
-        self.warn(
-            None,
-            format!(
-                "`{}` and `{}` have made changes that conflict, in {files}",
-                name(first),
-                name(second)
-            ),
-        );
-        self.emit(Event::Clashed(Clash { tasks: [first, second], files: files.clone() }));
-        for lease in self.held_leases() {
-            let other = match self.run.jobs[&lease.job].purpose {
-                Purpose::Attempt(own) if own == first => second,
-                Purpose::Attempt(own) if own == second => first,
-                _ => continue,
-            };
-            let notice = format!(
-                "The task `{}` has also changed {files}, in a way that conflicts with your changes.",
-                name(other)
-            );
-            self.perform(Effect::Notify(lease, notice));
-        }
+    }
+
+    /// Compares the `paths` of a task's new snapshot with everything that it will have to merge with. Only where they
+    /// overlap is a trial merge worth its time.
+    pub(super) fn look_ahead(
+        &mut self,
+        tasks: &Graph,
+        leases: &Leases,
+        head: &ObjectId,
+        task: TaskIndex,
+        paths: BTreeSet<PathBuf>,
+    ) -> Vec<Rivalry> {
+        let job = leases.job_of(task).and_then(|job| Some((job.lease.job, job.changes()?)));
+        let Some((job, changes)) = job else { return Vec::new() };
+        let is_listening =
+            |task: TaskIndex| tasks[task].is_agent() && tasks[task].status == TaskStatus::Running;
+        let is_built_on = |task: TaskIndex, other| tasks[task].beside.contains(&other);
+        let rivals = self.rivals(tasks, leases, job).filter(|&Rival { task: rival, .. }| {
+            rival != task
+                && !self.has_told(task, rival)
+                && !is_built_on(task, rival)
+                && !is_built_on(rival, task)
+                && (is_listening(task) || is_listening(rival))
+        });
+        let rivalries = rivals.filter_map(|rival| {
+            let files: Vec<_> =
+                rival.paths.into_iter().filter(|path| paths.contains(*path)).cloned().collect();
+            (!files.is_empty()).then(|| Rivalry {
+                head: head.clone(),
+                task,
+                changes: changes.clone(),
+                rival: rival.task,
+                rival_changes: rival.changes,
+                files,
+            })
+        });
+        let rivalries = rivalries.take(MAX_RIVALS).collect();
+        self.touched.insert(job, paths);
+        rivalries
     }
 
     /// Running attempts, work that waits in the train, and what has landed since `job` began.
-    fn rivals(&self, job: JobId) -> impl Iterator<Item = Rival<'_>> {
-        let run = &*self.run;
-        let running = run.foresight.touched.iter().filter_map(|(job, paths)| {
-            let job = run.jobs.get(job)?;
-            let changes = Changes { start: job.start.clone(), commit: job.snapshot.clone()? };
-            Some(Rival {
-                task: job.purpose.task()?,
-                changes: Some(changes),
-                paths: paths.iter().collect(),
-            })
+    fn rivals<'a>(
+        &'a self,
+        tasks: &'a Graph,
+        leases: &'a Leases,
+        job: JobId,
+    ) -> impl Iterator<Item = Rival<'a>> {
+        let running = self.touched.iter().filter_map(|(job, paths)| {
+            let job = leases.job(*job)?;
+            let changes = Some(job.changes()?);
+            Some(Rival { task: job.purpose.task()?, changes, paths: paths.iter().collect() })
         });
-        let finished = move |task: usize, changes| Rival {
+        let finished = move |task: TaskIndex, changes| Rival {
             task,
             changes,
-            paths: run.tasks[task].files().iter().map(|file| &file.path).collect(),
+            paths: tasks[task].files().iter().map(|file| &file.path).collect(),
         };
-        let waiting = run.with_status(TaskStatus::Queued).chain(run.with_status(TaskStatus::Held));
-        let landed = run.landed[run.jobs[&job].landed_before..].iter();
-        running
-            .chain(
-                waiting.map(move |task| {
-                    finished(task, run.tasks[task].work.as_ref().map(Changes::from))
-                }),
-            )
-            .chain(landed.map(move |&task| finished(task, None)))
+        let waiting =
+            tasks.with_status(TaskStatus::Queued).chain(tasks.with_status(TaskStatus::Held));
+        let waiting =
+            waiting.map(move |task| finished(task, tasks[task].work.as_ref().map(Changes::from)));
+        let landed = self.landed[self.landed_before[&job]..].iter();
+        running.chain(waiting).chain(landed.map(move |&task| finished(task, None)))
     }
 }

@@ -1,249 +1,166 @@
-//! Giving jobs to workers, and what they say back.
+//! A run's jobs, and who holds them.
 
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
-use withy_git::ObjectId;
+use withy_git::{Changes, ObjectId};
 
-use super::step::Step;
-use super::{
-    Attempt, Changes, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskStatus,
-    ToolCall, Verdict, Work,
-};
+use super::event::{Event, LeaseEnd, Purpose};
+use super::ids::{JobId, Lease, TaskIndex};
 
-use crate::firewall::Report;
+#[derive(Debug, Default)]
+pub struct Leases {
+    /// The jobs that are not closed.
+    jobs: BTreeMap<JobId, OpenJob>,
+    /// How many jobs have been opened.
+    opened: u32,
+    ended: Vec<LeaseRecord>,
+    /// The tasks whose start is being merged from held work. It is not stored.
+    starting: BTreeSet<TaskIndex>,
+}
 
-/// A job is given up when this many of its workers have gone away.
-const MAX_LEASES_LOST: u32 = 3;
-/// A worker that hands a job back costs it no attempt, until the job has had this many leases.
-const MAX_LEASES: u32 = 50;
+/// How far a job has got.
+#[derive(Debug)]
+pub struct OpenJob {
+    pub start: ObjectId,
+    pub purpose: Purpose,
+    pub snapshot: Option<ObjectId>,
+    /// How much of the transcript its own last snapshot reflects.
+    pub snapshot_entries: u64,
+    /// Its latest lease.
+    pub lease: Lease,
+    /// When that lease began, while it is held.
+    pub leased: Option<SystemTime>,
+    pub leases_lost: u32,
+    pub is_briefed: bool,
+}
 
-impl Step<'_> {
-    pub(super) fn open_job(
-        &mut self,
-        start: ObjectId,
-        purpose: Purpose,
-        beside: Vec<usize>,
-        snapshot: Option<ObjectId>,
-    ) {
-        let (job, task) = (self.run.next_job, purpose.task());
-        let is_attempt = matches!(purpose, Purpose::Attempt(_));
-        self.emit(Event::JobOpened { job, start, purpose, beside, snapshot });
-        if let Some(task) = task.filter(|_| is_attempt) {
-            self.begin_attempt(task);
-        }
-        match task {
-            Some(task) if self.run.pausing.is_some() => self.move_task(task, TaskStatus::Paused),
-            _ => self.lease(job),
-        }
+#[derive(Clone, Debug)]
+pub struct LeaseRecord {
+    pub lease: Lease,
+    pub start: ObjectId,
+    pub purpose: Purpose,
+    pub began: SystemTime,
+    pub ended: SystemTime,
+    pub end: LeaseEnd,
+}
+
+impl Leases {
+    /// Oldest first.
+    pub fn jobs(&self) -> impl Iterator<Item = &OpenJob> {
+        self.jobs.values()
     }
 
-    pub(super) fn lease(&mut self, job: JobId) {
-        self.emit(Event::Leased(job));
-        if let Some(task) = self.run.jobs[&job].purpose.task()
-            && self.run.tasks[task].status != TaskStatus::Running
-        {
-            // A task that was sent back keeps the reason while it is being mended.
-            let reason =
-                self.run.tasks[task].sent_back.as_ref().map(|sent_back| sent_back.fault.reason());
-            self.emit(Event::TaskMoved { task, status: TaskStatus::Running, reason });
-        }
-        self.perform(Effect::Launch(Lease { job, epoch: self.run.jobs[&job].epoch }));
+    pub fn job(&self, job: JobId) -> Option<&OpenJob> {
+        self.jobs.get(&job)
     }
 
-    pub(super) fn on_activity(&mut self, lease: Lease, activity: String) {
-        let tasks = match self.purpose(lease) {
-            Some(Purpose::Attempt(task) | Purpose::Resolve(task)) => vec![task],
-            Some(Purpose::Check(candidate)) => candidate.tasks,
-            None => return,
-        };
-        tasks.into_iter().for_each(|task| self.run.change(task).activity = Some(activity.clone()));
+    pub fn job_of(&self, task: TaskIndex) -> Option<&OpenJob> {
+        self.jobs().find(|job| job.purpose.task() == Some(task))
     }
 
-    pub(super) fn on_reply(&mut self, lease: Lease) {
-        if let Some(task) = self.attempted(lease) {
-            self.emit(Event::Replied(task));
-        }
+    /// Every lease that has ended, in that order.
+    pub fn ended(&self) -> &[LeaseRecord] {
+        &self.ended
     }
 
-    pub(super) fn on_refusal(&mut self, lease: Lease, target: &str, reason: String) {
-        let task = self.purpose(lease).and_then(|purpose| purpose.task());
-        self.warn(task, format!("a connection to {target} was refused: {reason}"));
-        self.perform(Effect::Audit { task, call: ToolCall::refused_connection(target, reason) });
+    pub fn held(&self) -> Vec<Lease> {
+        self.jobs().filter(|job| job.leased.is_some()).map(|job| job.lease).collect()
+    }
+
+    /// A lease's job, if the lease is still held. A worker that was given up on may still speak.
+    pub fn held_job(&self, lease: Lease) -> Option<&OpenJob> {
+        self.job(lease.job).filter(|job| job.lease == lease && job.leased.is_some())
     }
 
     /// The task that a lease is attempting, if it is still held.
-    pub(super) fn attempted(&self, lease: Lease) -> Option<usize> {
-        match self.purpose(lease)? {
-            Purpose::Attempt(task) => Some(task),
-            Purpose::Resolve(_) | Purpose::Check(_) => None,
+    pub fn attempted(&self, lease: Lease) -> Option<TaskIndex> {
+        if let Purpose::Attempt(task) = self.held_job(lease)?.purpose { Some(task) } else { None }
+    }
+
+    /// What a task's attempt has stored so far, while that is open.
+    pub fn work_so_far(&self, task: TaskIndex) -> Option<Changes> {
+        self.job_of(task).filter(|job| job.purpose == Purpose::Attempt(task))?.changes()
+    }
+
+    pub(super) fn next_job(&self) -> JobId {
+        JobId(self.opened + 1)
+    }
+
+    pub(super) fn starting(&self) -> &BTreeSet<TaskIndex> {
+        &self.starting
+    }
+
+    pub(super) fn begin_start(&mut self, task: TaskIndex) {
+        self.starting.insert(task);
+    }
+
+    pub(super) fn end_start(&mut self, task: TaskIndex) {
+        self.starting.remove(&task);
+    }
+
+    pub(super) fn apply(&mut self, event: &Event, at: SystemTime) {
+        match event {
+            Event::JobOpened { job, start, purpose, snapshot, .. } => {
+                let open = OpenJob {
+                    start: start.clone(),
+                    purpose: purpose.clone(),
+                    snapshot: snapshot.clone(),
+                    snapshot_entries: 0,
+                    lease: Lease { job: *job, epoch: 0 },
+                    leased: None,
+                    leases_lost: 0,
+                    is_briefed: false,
+                };
+                self.opened = job.0;
+                self.jobs.insert(*job, open);
+            }
+            Event::Leased(job) => {
+                let job = self.change(*job);
+                job.lease.epoch += 1;
+                job.leased = Some(at);
+            }
+            Event::LeaseEnded { job, end } => {
+                let job = self.change(*job);
+                let record = job.record(at, *end);
+                job.leases_lost += u32::from(*end == LeaseEnd::Lost);
+                job.leased = None;
+                self.ended.push(record);
+            }
+            Event::JobClosed(job) => drop(self.jobs.remove(job)),
+            Event::Snapshotted { job, commit, entries } => {
+                let job = self.change(*job);
+                job.snapshot = Some(commit.clone());
+                job.snapshot_entries = *entries;
+            }
+            Event::Briefed { task, .. } => {
+                let own = self.jobs.values_mut().filter(|job| job.purpose.task() == Some(*task));
+                own.for_each(|job| job.is_briefed = true);
+            }
+            _ => {}
         }
     }
 
-    pub(super) fn on_snapshot(
-        &mut self,
-        lease: Lease,
-        commit: ObjectId,
-        entries: u64,
-        paths: Vec<PathBuf>,
-    ) {
-        let Some(purpose) = self.purpose(lease) else { return };
-        self.emit(Event::Snapshotted { job: lease.job, commit: commit.clone(), entries });
-        if let Purpose::Attempt(task) = purpose
-            && !self.run.is_helper(task)
-        {
-            self.look_ahead(
-                lease.job,
-                task,
-                Changes { start: self.run.jobs[&lease.job].start.clone(), commit },
-                paths,
-            );
-        }
-    }
-
-    pub(super) fn on_lease_over(&mut self, lease: Lease, outcome: Outcome) {
-        let Some(purpose) = self.purpose(lease) else { return };
-        let (job, start) = (lease.job, self.run.jobs[&lease.job].start.clone());
-        let end =
-            |has_succeeded| if has_succeeded { LeaseEnd::Succeeded } else { LeaseEnd::Failed };
-        match (outcome, purpose) {
-            (outcome, Purpose::Attempt(task) | Purpose::Resolve(task))
-                if self.run.tasks[task].status.has_ended() =>
-            {
-                self.close(job, LeaseEnd::Stopped);
-                if let Some(work) = outcome.into_work() {
-                    self.salvage(task, work);
-                }
-            }
-            (Outcome::Attempted(attempt), Purpose::Attempt(task)) => {
-                let is_verdict = attempt.is_refusal && self.run.is_helper(task);
-                let is_done = attempt.report.failure().is_none() && attempt.own_check.is_none();
-                self.close(job, end(is_done || is_verdict));
-                self.on_attempted(task, start, attempt);
-            }
-            (Outcome::Attempted(attempt), Purpose::Resolve(task)) => {
-                self.close(job, end(attempt.unresolved.is_empty()));
-                self.on_resolved(task, attempt);
-            }
-            (Outcome::Checked(verdict), Purpose::Check(candidate)) => {
-                self.close(job, end(matches!(verdict, Verdict::Green { .. })));
-                self.on_checked(start, candidate, verdict);
-            }
-            (Outcome::Stopped { cause, work }, purpose) => {
-                self.on_stopped(job, purpose, Some(cause), work)
-            }
-            (Outcome::HandedBack { work }, purpose) => self.on_stopped(job, purpose, None, work),
-            (Outcome::Waiting { turn, questions, work }, Purpose::Attempt(task)) => {
-                self.on_waiting(job, task, turn, questions, work)
-            }
-            (Outcome::Halted { cause, work }, Purpose::Attempt(task)) => {
-                let reason = self.on_halted(task, cause);
-                self.pause_task(job, task, work, reason);
-            }
-            (Outcome::Broken { cause, work } | Outcome::Halted { cause, work }, _) => {
-                self.on_broken(job, LeaseEnd::Failed, cause, work);
-            }
-            (Outcome::Attempted(_) | Outcome::Checked(_) | Outcome::Waiting { .. }, _) => {
-                let cause = "the worker sent the result of another kind of job".to_owned();
-                self.on_broken(job, LeaseEnd::Failed, cause, None);
-            }
-        }
-        self.expire_calls(lease);
-        self.withdraw_requests(lease);
-    }
-
-    /// A job with no `cause` was handed back.
-    fn on_stopped(
-        &mut self,
-        job: JobId,
-        purpose: Purpose,
-        cause: Option<String>,
-        work: Option<Work>,
-    ) {
-        let was_asked = self.run.pausing.is_some() || self.run.is_over();
-        match purpose {
-            // A resumed run makes its candidates anew.
-            Purpose::Check(_) if was_asked => self.close(job, LeaseEnd::Stopped),
-            Purpose::Attempt(task) | Purpose::Resolve(task) if was_asked => {
-                self.pause_task(job, task, work, None)
-            }
-            _ if cause.is_none() && self.run.jobs[&job].epoch < MAX_LEASES => {
-                self.emit(Event::LeaseEnded { job, end: LeaseEnd::Stopped });
-                self.lease(job);
-            }
-            _ if self.run.jobs[&job].leases_lost + 1 < MAX_LEASES_LOST => {
-                self.emit(Event::LeaseEnded { job, end: LeaseEnd::Lost });
-                self.lease(job);
-            }
-            _ => {
-                let cause = cause.as_deref().unwrap_or("it handed the job back");
-                self.on_broken(
-                    job,
-                    LeaseEnd::Lost,
-                    format!("{MAX_LEASES_LOST} workers were lost; of the last: {cause}"),
-                    work,
-                );
-            }
-        }
-    }
-
-    /// The job stays open, to be leased again when the run goes on.
-    fn pause_task(&mut self, job: JobId, task: usize, work: Option<Work>, reason: Option<String>) {
-        self.emit(Event::LeaseEnded { job, end: LeaseEnd::Stopped });
-        if self.run.tasks[task].sent_back.is_none() {
-            self.keep_work(task, work);
-        }
-        self.emit(Event::TaskMoved { task, status: TaskStatus::Paused, reason });
-    }
-
-    fn on_broken(&mut self, job: JobId, end: LeaseEnd, cause: String, work: Option<Work>) {
-        let (purpose, start) =
-            (self.run.jobs[&job].purpose.clone(), self.run.jobs[&job].start.clone());
-        self.close(job, end);
-        match purpose {
-            Purpose::Attempt(helper) if self.run.is_helper(helper) => {
-                self.on_attempted(
-                    helper,
-                    start,
-                    Attempt { report: Report::of_failure(cause), ..Attempt::default() },
-                );
-            }
-            Purpose::Attempt(task) => {
-                self.keep_work(task, work);
-                self.give_up(task, &Fault::new(TaskStatus::Failed, cause));
-            }
-            Purpose::Resolve(task) => {
-                self.warn(
-                    Some(task),
-                    format!("its conflicts could not be tried without an agent: {cause}"),
-                );
-                self.on_unresolved(task, Vec::new());
-            }
-            Purpose::Check(candidate) => self.on_unchecked(&candidate, &cause),
-        }
-    }
-
-    fn close(&mut self, job: JobId, end: LeaseEnd) {
-        self.emit(Event::LeaseEnded { job, end });
-        self.emit(Event::JobClosed(job));
-    }
-
-    /// What a lease is for, if it is still held. A worker that was given up on may still speak.
-    fn purpose(&self, lease: Lease) -> Option<Purpose> {
-        let job = self.run.jobs.get(&lease.job)?;
-        (job.epoch == lease.epoch && job.leased.is_some()).then(|| job.purpose.clone())
+    fn change(&mut self, job: JobId) -> &mut OpenJob {
+        self.jobs.get_mut(&job).expect("events name only open jobs")
     }
 }
 
-impl Outcome {
-    pub fn into_work(self) -> Option<Work> {
-        match self {
-            Self::Attempted(attempt) => attempt.work,
-            Self::Stopped { work, .. }
-            | Self::HandedBack { work }
-            | Self::Waiting { work, .. }
-            | Self::Halted { work, .. }
-            | Self::Broken { work, .. } => work,
-            Self::Checked(_) => None,
+impl OpenJob {
+    /// From its start to its last snapshot, if it has one.
+    pub fn changes(&self) -> Option<Changes> {
+        Some(Changes { start: self.start.clone(), commit: self.snapshot.clone()? })
+    }
+
+    /// Its lease, if that were to end now.
+    pub fn record(&self, now: SystemTime, end: LeaseEnd) -> LeaseRecord {
+        LeaseRecord {
+            lease: self.lease,
+            start: self.start.clone(),
+            purpose: self.purpose.clone(),
+            began: self.leased.unwrap_or(now),
+            ended: now,
+            end,
         }
     }
 }

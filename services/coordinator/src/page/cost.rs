@@ -1,39 +1,43 @@
 //! What a run has cost.
 
+use withy_run::words;
+
 use super::MAX_TASKS;
 use crate::machine::{Run, Usage};
-use crate::text;
 
 /// The total, in a sentence or two.
 pub fn total(run: &Run) -> String {
-    let Usage { calls, input_tokens, cached_tokens, output_tokens, usd, .. } = run.usage;
+    let Usage { calls, input_tokens, cached_tokens, output_tokens, usd, .. } = run.budgets.usage();
     if calls == 0 {
         return "No tokens were spent.".to_owned();
     }
-    let price = match (usd, run.usage.known_usd) {
-        (Some(usd), _) => format!("That is {}.", text::dollars(usd)),
+    let price = match (usd, run.budgets.usage().known()) {
+        (Some(usd), _) => format!("That is {}.", words::dollars(usd)),
         (None, 0.0) => "The price is unknown: `[prices]` can set it.".to_owned(),
         (None, known) => format!(
             "That is {}, and {} tokens whose price is unknown: `[prices]` can set it.",
-            text::dollars(known),
-            run.usage.unpriced_tokens
+            words::dollars(known),
+            run.budgets.usage().unpriced_tokens
         ),
     };
     format!(
         "{}: {input_tokens} tokens in ({cached_tokens} cached, {}%) and {output_tokens} out. {price}",
-        text::count(calls as usize, "model call"),
+        words::count(calls as usize, "model call"),
         cached_tokens.saturating_mul(100) / input_tokens.max(1)
     )
 }
 
 /// The total, and then what each model and each of the costliest tasks spent.
 pub fn bill(run: &Run) -> String {
-    let mut tasks: Vec<_> = (0..run.tasks.len())
+    let mut tasks: Vec<_> = run
+        .tasks
+        .all()
         .map(|task| (run.planned(task).id.as_str(), run.tasks[task].usage))
         .collect();
     tasks.retain(|(_, usage)| usage.calls > 0);
-    tasks.sort_by_key(|(_, usage)| std::cmp::Reverse(usage.tokens()));
-    let models = run.usage_by_model.iter().map(|(model, usage)| (model.as_str(), *usage)).collect();
+    tasks.sort_by_key(|(_, usage)| std::cmp::Reverse(usage.total()));
+    let models =
+        run.budgets.by_model().iter().map(|(model, usage)| (model.as_str(), *usage)).collect();
     [Some(total(run)), table("task", tasks), table("model", models)]
         .into_iter()
         .flatten()
@@ -71,10 +75,10 @@ fn table(subject: &str, rows: Vec<(&str, Usage)>) -> Option<String> {
                 read,
                 write,
                 output,
-                match (usage.usd, usage.known_usd) {
-                    (Some(usd), _) => text::dollars(usd),
+                match (usage.usd, usage.known()) {
+                    (Some(usd), _) => words::dollars(usd),
                     (None, 0.0) => "unknown".to_owned(),
-                    (None, known) => format!("over {}", text::dollars(known)),
+                    (None, known) => format!("over {}", words::dollars(known)),
                 },
             ],
         )

@@ -1,47 +1,45 @@
 //! The result as a pull request's description: for a reviewer, who wants what changed and what to look at.
 
+use withy_run::words;
+
 use super::{MAX_TASKS, TEXT_BUDGET, beyond_a_clone, cost};
-use crate::machine::{Run, TaskStatus};
-use crate::text;
+use crate::machine::{Run, TaskIndex, TaskStatus};
 
 pub fn description(run: &Run) -> String {
-    let merged: Vec<_> = run.with_status(TaskStatus::Merged).collect();
+    let merged: Vec<_> = run.tasks.with_status(TaskStatus::Merged).collect();
     let share = TEXT_BUDGET / merged.len().clamp(1, MAX_TASKS);
-    let name = |task: usize| &run.planned(task).id;
+    let name = |task: TaskIndex| &run.planned(task).id;
 
     let changes = merged.iter().map(|&task| {
         let state = &run.tasks[task];
-        let files = text::list(state.files().iter().map(|file| &file.path));
+        let files = words::list(state.files().iter().map(|file| &file.path));
         let summary =
-            text::quote(&escape(&text::cut(state.report.summary(), share, " [… cut …] ")));
+            words::quote(&escape(&words::cut(state.report.summary(), share, " [… cut …] ")));
         format!("### {}\n\n{summary}\n\nFiles: {}\n", name(task), escape(&files))
     });
     let missing =
-        run.counted().filter(|&task| !run.tasks[task].status.has_succeeded()).map(|task| {
+        run.tasks.counted().filter(|&task| !run.tasks[task].status.has_succeeded()).map(|task| {
             let state = &run.tasks[task];
             let why = state
                 .reason
-                .as_deref()
-                .and_then(|reason| reason.lines().next())
-                .map(|why| format!(": {}", escape(why)));
+                .as_ref()
+                .map(|reason| format!(": {}", escape(&reason.cause.to_string())));
             format!("- **{}** (`{}`){}", name(task), state.status, why.unwrap_or_default())
         });
     let of_tasks = merged.iter().flat_map(|&task| {
         run.tasks[task]
-            .warnings()
-            .map(move |text| format!("- **{}**: {}", name(task), escape(text)))
+            .all_warnings()
+            .map(move |text| format!("- **{}**: {}", name(task), escape(&text.to_string())))
     });
-    let of_run = run
-        .warnings
-        .iter()
-        .filter_map(|warning| warning.lines().next())
-        .map(|line| format!("- {}", escape(line)));
+    let of_run = run.warnings.iter().map(|warning| {
+        format!("- {}", escape(warning.to_string().lines().next().unwrap_or_default()))
+    });
 
     let title = run
         .spec
         .plan
         .goal()
-        .map_or_else(|| format!("Run {}", run.spec.id), |goal| text::one_line(goal, 200));
+        .map_or_else(|| format!("Run {}", run.spec.id), |goal| words::one_line(goal, 200));
     let parts = [
         Some(format!("# {}", escape(&title))),
         Some(verdict(run)),
@@ -61,15 +59,15 @@ pub fn description(run: &Run) -> String {
 fn verdict(run: &Run) -> String {
     let landed = format!(
         "{} of {} landed.",
-        run.count(TaskStatus::Merged),
-        text::count(run.counted().count(), "task")
+        run.tasks.count(TaskStatus::Merged),
+        words::count(run.tasks.counted().count(), "task")
     );
     match &run.spec.plan.settings().check {
         None => format!("{landed} **The result is unchecked.**"),
-        Some(check) if run.head_passed => format!(
+        Some(check) if run.train.head_passed() => format!(
             "{landed} `{:.12}` passed the check:\n\n    {}",
-            run.head,
-            text::one_line(check, 500)
+            run.train.head(),
+            words::one_line(check, 500)
         ),
         Some(_) => format!("{landed} The check has not passed."),
     }

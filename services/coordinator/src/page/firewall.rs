@@ -1,15 +1,16 @@
 //! What each agent read, against what crossed its firewall.
 
+use withy_run::words;
+
 use super::MAX_TASKS;
 use crate::machine::Run;
-use crate::text;
 
 const INTRODUCTION: &str =
     "Tokens that each agent read, against those that crossed (estimated), and its tool calls.";
 
 /// Gives nothing if no agent has started.
 pub fn section(run: &Run) -> Option<String> {
-    let agents = (0..run.tasks.len()).filter(|&task| run.tasks[task].tally.brief_tokens > 0);
+    let agents = run.tasks.all().filter(|&task| run.tasks[task].tally.brief_tokens > 0);
     let agents: Vec<_> = agents.collect();
     let lines = agents.iter().take(MAX_TASKS).map(|&task| {
         let (state, tally) = (&run.tasks[task], run.tasks[task].tally);
@@ -18,7 +19,7 @@ pub fn section(run: &Run) -> Option<String> {
             run.planned(task).id,
             state.usage.input_tokens,
             tally.brief_tokens,
-            text::tokens(state.report.summary()),
+            words::tokens(state.report.summary()),
             tally.allowed,
             tally.approved,
             tally.denied

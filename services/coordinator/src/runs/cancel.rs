@@ -6,7 +6,7 @@ use withy_git::{GitError, ObjectId};
 
 use super::{Runs, RunsError};
 use crate::journal::{JournalError, Replay};
-use crate::machine::{Cancellation, Effect, Input, Run, Work};
+use crate::machine::{Cancellation, Effect, Input, Run, TaskIndex, Work};
 use crate::spec::RunId;
 use crate::store::Store;
 use crate::{Home, audit, kill_marker};
@@ -81,8 +81,8 @@ async fn without_driver(
 /// A snapshot that can't be read must not keep the run from ending. It keeps its own ref in the store.
 async fn salvage(store: &Store, run: &Run) -> Vec<Input> {
     let mut inputs = Vec::new();
-    for job in run.jobs.values() {
-        let task = job.purpose.task().filter(|&task| !run.is_helper(task));
+    for job in run.leases.jobs() {
+        let task = job.purpose.task().filter(|&task| !run.tasks[task].is_helper());
         let (Some(task), Some(snapshot)) = (task, &job.snapshot) else { continue };
         match commit(store, run, task, &job.start, snapshot).await {
             Ok(work) => inputs.extend(work.map(|work| Input::Salvaged { task, work })),
@@ -95,7 +95,7 @@ async fn salvage(store: &Store, run: &Run) -> Vec<Input> {
 async fn commit(
     store: &Store,
     run: &Run,
-    task: usize,
+    task: TaskIndex,
     start: &ObjectId,
     snapshot: &ObjectId,
 ) -> Result<Option<Work>, GitError> {

@@ -59,9 +59,11 @@ impl Runs {
             .iter()
             .filter(|task| !task.status.has_ended())
             .filter_map(|task| Some(&task.work.as_ref()?.commit));
-        let snapshots = run.jobs.values().filter_map(|job| job.snapshot.as_ref());
-        for commit in
-            work.chain(snapshots).chain([&run.head]).filter(|commit| **commit != run.spec.base)
+        let snapshots = run.leases.jobs().filter_map(|job| job.snapshot.as_ref());
+        for commit in work
+            .chain(snapshots)
+            .chain([run.train.head()])
+            .filter(|commit| **commit != run.spec.base)
         {
             if store.bare.tree_of(commit).await.is_err() {
                 return Err(RunsError::StoreDamaged {

@@ -5,19 +5,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use withy_git::GitError;
+use withy_run::words;
 
 use crate::journal::JournalError;
 use crate::owner::ModelError;
 use crate::spec::{RunId, Spec};
-use crate::text;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunsError {
     #[error("there is no run yet")]
     NoRuns,
-    #[error("there is no run `{}`", text::one_line(.0, 64))]
+    #[error("there is no run `{}`", words::one_line(.0, 64))]
     Unknown(String),
-    #[error("`{prefix}` is the start of several runs: {}", text::list(runs.iter().map(RunId::as_str)))]
+    #[error("`{prefix}` is the start of several runs: {}", words::list(runs.iter().map(RunId::as_str)))]
     Ambiguous { prefix: String, runs: Vec<RunId> },
     #[error("there is already a run {0}")]
     Exists(RunId),

@@ -4,12 +4,13 @@ use std::time::SystemTime;
 
 use super::{Runs, RunsError, step};
 use crate::journal::Replay;
-use crate::machine::{Input, Refusal, Run};
+use crate::machine::{Input, Refusal, Run, TaskIndex};
 use crate::spec::RunId;
+use crate::wire::record::read_draft;
 
 impl Runs {
     /// Returns once the message is stored.
-    pub async fn steer(&self, id: &RunId, task: usize, text: &str) -> Result<(), RunsError> {
+    pub async fn steer(&self, id: &RunId, task: TaskIndex, text: &str) -> Result<(), RunsError> {
         let input = || Input::Steer { task, text: text.to_owned() };
         if let Some(driven) = self.driven(id) {
             if driven.offer(input()).await {
@@ -23,7 +24,7 @@ impl Runs {
     }
 
     /// Leaves the run paused, with the task pending.
-    pub async fn retry(&self, id: &RunId, task: usize) -> Result<(), RunsError> {
+    pub async fn retry(&self, id: &RunId, task: TaskIndex) -> Result<(), RunsError> {
         if let Some(driven) = self.driven(id) {
             driven.run.read().await.may_retry(task)?;
             // A running run may not be retried, so this driver is stopping.
@@ -34,6 +35,7 @@ impl Runs {
 
     /// Leaves the run paused, with the draft's tasks pending.
     pub async fn accept(&self, id: &RunId, draft: String) -> Result<(), RunsError> {
+        let draft = read_draft(draft);
         if let Some(driven) = self.driven(id) {
             driven.run.read().await.may_accept(&draft)?;
             // A run pauses when its plan waits, so this driver is stopping.

@@ -12,14 +12,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use withy_git::{GitError, IncludedFile, RepositoryName};
-use withy_run::{Ceiling, PlanError};
+use withy_run::{Ceiling, PlanError, words};
 
 pub use self::caller::{Caller, Role};
 pub use self::tokens::{Account, Grant, Token, Tokens, TokensError};
+use crate::Home;
 use crate::inputs::JobInputs;
 use crate::spec::{Hosting, Spec};
 use crate::store::Store;
-use crate::{Home, text};
 
 const CONFIG: &str = "config.toml";
 /// Stands for the client's checkout, which is on no machine of the server's.
@@ -148,7 +148,7 @@ impl Team {
             .await?;
         found.iter().for_each(|(path, _)| _ = missing.remove(path));
         if !missing.is_empty() {
-            return Err(TeamError::NoHookFiles(text::list(missing)));
+            return Err(TeamError::NoHookFiles(words::list(missing)));
         }
         Ok(found
             .into_iter()

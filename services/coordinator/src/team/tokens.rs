@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use withy_git::RepositoryName;
+use withy_run::words;
 
 use super::{Caller, Role};
-use crate::{secret, text};
+use crate::secret;
 
 const MAX_NAME_BYTES: usize = 64;
 
@@ -64,7 +65,7 @@ pub enum TokensError {
     Invalid(&'static str),
     #[error("there is already a token `{0}`, and a name is never used twice")]
     Exists(String),
-    #[error("there is no token `{}`", text::one_line(.0, MAX_NAME_BYTES))]
+    #[error("there is no token `{}`", words::one_line(.0, MAX_NAME_BYTES))]
     Unknown(String),
     #[error("the token `{0}` has been revoked")]
     Revoked(String),
@@ -205,7 +206,7 @@ impl Account {
         Some(format!(
             "the token `{}` has spent its {} for this month; resume next month, or with another token",
             self.name,
-            text::dollars(limit)
+            words::dollars(limit)
         ))
     }
 

@@ -4,9 +4,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use withy_proto::v1;
+use withy_run::message::write_path;
 use withy_run::{ModelName, Plan};
 
-use super::values::{write_duty, write_path};
 use crate::driver::{Assignment, Attempt, Check, JobKind};
 use crate::inputs::JobInputs;
 use crate::machine::Changes;
@@ -118,7 +118,7 @@ fn write_attempt(attempt: &Attempt, plan: &Plan, access: &Access) -> v1::Attempt
         }),
         has_unlanded_work: attempt.has_unlanded_work,
         user_messages: attempt.user_messages.clone(),
-        duty: write_duty(attempt.duty),
+        duty: attempt.duty.into(),
         role: plan.role_of(task).map(Into::into),
         delegates: attempt.delegates.iter().map(Into::into).collect(),
         subagents_left: attempt.subagents_left,

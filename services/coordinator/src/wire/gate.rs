@@ -3,7 +3,7 @@
 use withy_proto::v1;
 use withy_proto::v1::admission::Answer;
 
-use crate::machine::{Admission, CallId, Usage};
+use crate::machine::{Admission, CallId};
 use crate::providers::{Access, Upstream};
 
 pub fn write_pass(access: &Access, trace_id: String, redacted: Vec<String>) -> v1::Pass {
@@ -36,17 +36,4 @@ pub fn write_admission(call: CallId, admission: Admission) -> v1::Admission {
         Admission::Forbidden(why) => Answer::Forbidden(why),
     };
     v1::Admission { answer: Some(answer) }
-}
-
-impl From<v1::Tokens> for Usage {
-    fn from(v1::Tokens { input, cache_read, cache_write, output }: v1::Tokens) -> Self {
-        Self {
-            calls: 1,
-            input_tokens: input,
-            cached_tokens: cache_read,
-            cache_write_tokens: cache_write,
-            output_tokens: output,
-            ..Self::default()
-        }
-    }
 }

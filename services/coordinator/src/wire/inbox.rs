@@ -4,11 +4,11 @@ use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 use withy_policy::Redactor;
 use withy_proto::v1;
+use withy_run::words;
 
 use super::Invalid;
 use super::view::millis;
-use crate::machine::{Answer, Approval, Ask, Digest, Request, Ruling, Run, ToolCall};
-use crate::text;
+use crate::machine::{Answer, Approval, Ask, Digest, Request, Run, ToolCall};
 
 const MAX_NAME_CHARS: usize = 200;
 const MAX_REASON_CHARS: usize = 2000;
@@ -23,11 +23,11 @@ pub fn read_ask(wire: v1::ApprovalRequest, redactor: &Redactor) -> Ask {
     let digest = Sha256::digest(Value::from(vec![tool.as_str().into(), exact]).to_string());
     Ask {
         number,
-        tool: text::one_line(&redactor.redact(&tool), MAX_NAME_CHARS),
-        outline: text::one_line(&redactor.redact(&format!("{tool} {input}")), MAX_NAME_CHARS),
+        tool: words::one_line(&redactor.redact(&tool), MAX_NAME_CHARS),
+        outline: words::one_line(&redactor.redact(&format!("{tool} {input}")), MAX_NAME_CHARS),
         input: shown(&input, redactor),
         digest: Digest(hex::encode(digest)),
-        why: text::one_line(&redactor.redact(&why), MAX_REASON_CHARS),
+        why: words::one_line(&redactor.redact(&why), MAX_REASON_CHARS),
     }
 }
 
@@ -42,14 +42,15 @@ fn shown(input: &str, redactor: &Redactor) -> String {
 }
 
 pub fn read_call(wire: v1::ToolCall, redactor: &Redactor) -> Result<ToolCall, Invalid> {
-    let ruling = Ruling::ALL.into_iter().find(|ruling| ruling.as_str() == wire.decision);
-    let line = |text: &str, limit| text::one_line(&redactor.redact(text), limit);
+    let line = |text: &str, limit| words::one_line(&redactor.redact(text), limit);
     let files = wire.files.iter().take(MAX_AUDITED_FILES);
     Ok(ToolCall {
         tool: line(&wire.tool, MAX_NAME_CHARS),
-        input: text::cut(&redactor.redact(&wire.input), MAX_AUDITED_INPUT_CHARS, " … "),
-        files: files.map(|file| text::cut(&redactor.redact(file), MAX_REASON_CHARS, "…")).collect(),
-        ruling: ruling.ok_or_else(|| Invalid::new("a tool call's `decision` is unknown"))?,
+        input: words::cut(&redactor.redact(&wire.input), MAX_AUDITED_INPUT_CHARS, " … "),
+        files: files
+            .map(|file| words::cut(&redactor.redact(file), MAX_REASON_CHARS, "…"))
+            .collect(),
+        ruling: wire.decision.parse()?,
         rule: line(&wire.rule, MAX_REASON_CHARS),
         answered_by: wire.answered_by.map(|name| line(&name, MAX_NAME_CHARS)),
         duration_ms: wire.duration_ms,
@@ -71,15 +72,15 @@ pub fn write_request(run: &Run, request: &Request) -> v1::OpenRequest {
 }
 
 pub fn write_requests(run: &Run) -> Vec<v1::OpenRequest> {
-    run.inbox.requests.iter().map(|request| write_request(run, request)).collect()
+    run.inbox.requests().iter().map(|request| write_request(run, request)).collect()
 }
 
 impl From<v1::Answer> for Answer {
     fn from(v1::Answer { is_approved, by, reason }: v1::Answer) -> Self {
         Self {
             is_approved,
-            by: text::one_line(&by, MAX_NAME_CHARS),
-            reason: text::one_line(&reason, MAX_REASON_CHARS),
+            by: words::one_line(&by, MAX_NAME_CHARS),
+            reason: words::one_line(&reason, MAX_REASON_CHARS),
         }
     }
 }

@@ -12,17 +12,18 @@ use withy_policy::{Redactor, Rule};
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, chunks, v1};
+use withy_run::message::read_path;
+use withy_run::words;
 use withy_telemetry::Spans;
 
 use super::assignment::{self, AssignmentParts};
 use super::heartbeat::{self, Incoming};
-use super::values::{read_path, read_red};
+use super::values::read_red;
 use super::{Invalid, inbox, parse, redaction, required, spec};
 use crate::driver::Assignment;
 use crate::failure::Failure;
-use crate::firewall::Claim;
 use crate::machine::{Approval, Ask, Question, Red, ToolCall, Usage};
-use crate::text;
+use crate::report::Claim;
 
 /// How long a worker may leave its stream unread.
 const SEND_LIMIT: Duration = Duration::from_secs(60);
@@ -198,7 +199,7 @@ impl FromWorker {
             Up::Ask(ask) => Self::Ask(inbox::read_ask(ask, redactor)),
             Up::Consult(v1::Consultation { tool, input }) => Self::Consult { tool, input },
             Up::Spent(v1::Spent { model, calls, tokens }) => Self::Spent {
-                model: text::one_line(&redactor.redact(&model), 200),
+                model: words::one_line(&redactor.redact(&model), 200),
                 usage: Usage { calls: calls.max(1), ..tokens.unwrap_or_default().into() },
             },
             Up::Audit(call) => Self::Audit(inbox::read_call(call, redactor)?),
@@ -243,9 +244,9 @@ impl From<v1::job_result::Result> for JobResult {
                 };
                 Self::Waiting { turn, questions: questions.into_iter().map(read).collect() }
             }
-            Wire::Halted(cause) => Self::Halted(text::one_line(&cause, MAX_CAUSE_CHARS)),
+            Wire::Halted(cause) => Self::Halted(words::one_line(&cause, MAX_CAUSE_CHARS)),
             Wire::KeeperLost(cause) => {
-                Self::Lost(Failure::WorkerLost, text::one_line(&cause, MAX_CAUSE_CHARS))
+                Self::Lost(Failure::WorkerLost, words::one_line(&cause, MAX_CAUSE_CHARS))
             }
             Wire::WorktreeLost(_) => {
                 Self::Lost(Failure::WorktreeLost, "its worktree was removed or damaged".to_owned())
@@ -258,12 +259,12 @@ impl From<v1::job_result::Result> for JobResult {
 fn bounded_red(verdict: v1::Verdict) -> Option<Red> {
     let red = read_red(verdict)?;
     Some(Red {
-        failure: text::one_line(&red.failure, MAX_CAUSE_CHARS),
+        failure: words::one_line(&red.failure, MAX_CAUSE_CHARS),
         output: bound(&red.output, MAX_OUTPUT_CHARS),
         ..red
     })
 }
 
 fn bound(text: &str, limit: usize) -> String {
-    text::cut(&text::plain(text), limit, "\n…\n")
+    words::cut(&words::plain(text), limit, "\n…\n")
 }

@@ -4,19 +4,20 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use prost::Message;
+use serde_json::json;
 use withy_proto::v1;
 use withy_proto::v1::job_opened::Purpose as WirePurpose;
 use withy_proto::v1::record::Event as Wire;
+use withy_run::message::{read_path, write_path};
+use withy_run::{Cause, Reason, Usage, Warning};
 
-use super::values::{
-    Numbered, read_charge, read_duty, read_files, read_path, read_red, write_duty, write_files,
-    write_path,
-};
+use super::values::{read_files, read_red, write_files};
 use super::{Invalid, parse, required, spec};
-use crate::firewall::Report;
 use crate::machine::{
-    Candidate, Clash, Digest, Event, Fault, Fix, JobId, Purpose, Start, Verdict, Work,
+    Candidate, Clash, Digest, Draft, Event, Fault, Fix, JobId, Purpose, Start, TaskIndex, Verdict,
+    Work,
 };
+use crate::report::Report;
 
 const VERSION: u32 = 1;
 
@@ -33,24 +34,36 @@ pub fn encode_start(start: &Start, at: SystemTime) -> Vec<u8> {
         base_tree: start.base_tree.to_string(),
         caller_span: start.caller.map(|span| span.to_string()),
     };
-    encode(Wire::Started(started), at)
+    encode(Wire::Started(started), String::new(), at)
 }
 
 pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
+    let facts = match event {
+        Event::RunMoved { reason: Some(reason), .. }
+        | Event::TaskMoved { reason: Some(reason), .. }
+        | Event::Cancelling(reason) => reason.facts(),
+        Event::SentBack { fault, .. } => json!(fault.cause).to_string(),
+        Event::Warned { warning, .. } => json!(warning).to_string(),
+        Event::Reported { report, .. } => json!(report.warnings()).to_string(),
+        _ => String::new(),
+    };
+    let sentence = |reason: Option<Reason>| reason.map(|reason| reason.to_string());
     let event = match event.clone() {
         Event::RunMoved { status, reason } => {
-            Wire::RunMoved(v1::RunMoved { status: status.number(), reason })
+            Wire::RunMoved(v1::RunMoved { status: status.into(), reason: sentence(reason) })
         }
-        Event::TaskMoved { task, status, reason } => {
-            Wire::TaskMoved(v1::TaskMoved { task: task as u32, status: status.number(), reason })
-        }
+        Event::TaskMoved { task, status, reason } => Wire::TaskMoved(v1::TaskMoved {
+            task: task.0,
+            status: status.into(),
+            reason: sentence(reason),
+        }),
         Event::JobOpened { job, start, purpose, beside, snapshot } => {
             Wire::JobOpened(v1::JobOpened {
                 job: job.0,
                 start: start.to_string(),
                 purpose: Some(match purpose {
-                    Purpose::Attempt(task) => WirePurpose::Attempt(task as u32),
-                    Purpose::Resolve(task) => WirePurpose::Resolve(task as u32),
+                    Purpose::Attempt(task) => WirePurpose::Attempt(task.0),
+                    Purpose::Resolve(task) => WirePurpose::Resolve(task.0),
                     Purpose::Check(candidate) => WirePurpose::Check(candidate.into()),
                 }),
                 beside: write_tasks(beside),
@@ -59,35 +72,35 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
         }
         Event::Leased(job) => Wire::Leased(job.0),
         Event::LeaseEnded { job, end } => {
-            Wire::LeaseEnded(v1::LeaseEnded { job: job.0, end: end.number() })
+            Wire::LeaseEnded(v1::LeaseEnded { job: job.0, end: end.into() })
         }
         Event::JobClosed(job) => Wire::JobClosed(job.0),
         Event::Snapshotted { job, commit, entries } => {
             Wire::Snapshotted(v1::Snapshotted { job: job.0, commit: commit.to_string(), entries })
         }
-        Event::Replied(task) => Wire::Replied(task as u32),
+        Event::Replied(task) => Wire::Replied(task.0),
         Event::Charged { task, model, usage } => {
-            Wire::Charged(v1::Charged { task: task as u32, model, usage: Some(usage.into()) })
+            Wire::Charged(v1::Charged { task: task.0, model, usage: Some(usage.into()) })
         }
         Event::Budgeted { task, budget } => Wire::Budgeted(v1::Budgeted {
-            task: task.map(|task| task as u32),
+            task: task.map(|task| task.0),
             budget: Some(budget.into()),
         }),
         Event::Reported { task, report, work } => Wire::Reported(v1::Reported {
-            task: task as u32,
+            task: task.0,
             summary: report.summary().to_owned(),
             subject: report.subject().map(str::to_owned),
             failure: report.failure().map(str::to_owned),
-            warnings: report.warnings().to_vec(),
+            warnings: report.warnings().iter().map(ToString::to_string).collect(),
             work: work.map(Into::into),
         }),
         Event::SentBack { task, fault, remedy, beside } => Wire::SentBack(v1::SentBack {
-            task: task as u32,
-            status: fault.status.number(),
-            cause: fault.cause,
+            task: task.0,
+            status: fault.status.into(),
+            cause: fault.cause.to_string(),
             output: fault.output,
-            files: fault.files.iter().map(|file| write_path(file)).collect(),
-            remedy: remedy.number(),
+            files: fault.files.iter().map(write_path).collect(),
+            remedy: remedy.into(),
             beside: write_tasks(beside),
         }),
         Event::Checked { candidate, verdict } => {
@@ -102,51 +115,49 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
             })
         }
         Event::Landed { head, passed, work } => {
-            let work = work.into_iter().map(|(task, work)| (task as u32, work.into())).collect();
+            let work = work.into_iter().map(|(task, work)| (task.0, work.into())).collect();
             Wire::Landed(v1::Landed { head: head.to_string(), passed, work })
         }
-        Event::Warned { task, text } => {
-            Wire::Warned(v1::Warned { task: task.map(|task| task as u32), text })
+        Event::Warned { task, warning } => {
+            Wire::Warned(v1::Warned { task: task.map(|task| task.0), text: warning.to_string() })
         }
-        Event::Steered { task, text } => Wire::Steered(v1::Steered { task: task as u32, text }),
-        Event::Retried(task) => Wire::Retried(task as u32),
-        Event::Enlisted { tasks, duty } => Wire::Enlisted(v1::Enlisted {
+        Event::Steered { task, text } => Wire::Steered(v1::Steered { task: task.0, text }),
+        Event::Retried(task) => Wire::Retried(task.0),
+        Event::Enlisted { tasks, duty, parent } => Wire::Enlisted(v1::Enlisted {
             tasks: tasks.iter().map(|task| task.as_ref().into()).collect(),
-            duty: write_duty(duty),
-            parent: duty.parent().map(|parent| parent as u32),
+            duty: duty.into(),
+            parent: parent.map(|parent| parent.0),
         }),
-        Event::Drafted(draft) => Wire::Drafted(draft.unwrap_or_default()),
+        Event::Drafted(draft) => Wire::Drafted(draft.map(|draft| draft.text).unwrap_or_default()),
         Event::Clashed(Clash { tasks: [first, second], files }) => {
-            Wire::Clashed(v1::Clashed { first: first as u32, second: second as u32, files })
+            Wire::Clashed(v1::Clashed { first: first.0, second: second.0, files })
         }
-        Event::Noted { task, text } => Wire::Noted(v1::Steered { task: task as u32, text }),
-        Event::Exposed(task) => Wire::Exposed(task as u32),
+        Event::Noted { task, text } => Wire::Noted(v1::Steered { task: task.0, text }),
+        Event::Exposed(task) => Wire::Exposed(task.0),
         Event::Concluded(text) => Wire::Concluded(text),
         Event::Dismissed => Wire::Dismissed(true),
         Event::Woken(tasks) => Wire::Woken(v1::Woken { tasks: write_tasks(tasks) }),
         Event::Reinstructed { task, text } => {
-            Wire::Reinstructed(v1::Steered { task: task as u32, text })
+            Wire::Reinstructed(v1::Steered { task: task.0, text })
         }
         Event::Replaced { task, by } => {
-            Wire::Replaced(v1::Replaced { task: task as u32, by: write_tasks(by) })
+            Wire::Replaced(v1::Replaced { task: task.0, by: write_tasks(by) })
         }
-        Event::Delegated { task, turn, children } => Wire::Delegated(v1::Delegated {
-            task: task as u32,
-            turn,
-            children: write_tasks(children),
-        }),
+        Event::Delegated { task, turn, children } => {
+            Wire::Delegated(v1::Delegated { task: task.0, turn, children: write_tasks(children) })
+        }
         Event::RuleAdded(rule) => Wire::RuleAdded((&rule).into()),
         Event::AnsweredForRun { digest, answer } => Wire::AnsweredForRun(v1::AnsweredForRun {
             digest: digest.0,
             answer: Some(answer.into()),
         }),
-        Event::Cancelling(reason) => Wire::Cancelling(reason),
-        Event::Briefed { task, tokens } => Wire::Briefed(v1::Briefed { task: task as u32, tokens }),
+        Event::Cancelling(reason) => Wire::Cancelling(reason.to_string()),
+        Event::Briefed { task, tokens } => Wire::Briefed(v1::Briefed { task: task.0, tokens }),
         Event::ToolDecided { task, ruling } => {
-            Wire::ToolDecided(v1::ToolDecided { task: task as u32, ruling: ruling.number() })
+            Wire::ToolDecided(v1::ToolDecided { task: task.0, ruling: ruling.into() })
         }
     };
-    encode(event, at)
+    encode(event, facts, at)
 }
 
 /// Gives a record and when it was made.
@@ -162,6 +173,8 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         return Err(Invalid::new("its time is out of range"));
     }
     let at = SystemTime::UNIX_EPOCH + Duration::from_micros(record.at_us);
+    let facts = record.facts;
+    let read_reason = |sentence: String| Reason::decode(&sentence, &facts);
     let event = match required(record.event, "event")? {
         Wire::Started(v1::RunStarted { spec, traceparent, caller_span, base_tree }) => {
             let start = Start {
@@ -173,18 +186,20 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
             return Ok((Record::Start(start), at));
         }
         Wire::RunMoved(v1::RunMoved { status, reason }) => {
-            Event::RunMoved { status: Numbered::from_number(status)?, reason }
+            Event::RunMoved { status: status.try_into()?, reason: reason.map(read_reason) }
         }
-        Wire::TaskMoved(v1::TaskMoved { task, status, reason }) => {
-            Event::TaskMoved { task: task as usize, status: Numbered::from_number(status)?, reason }
-        }
+        Wire::TaskMoved(v1::TaskMoved { task, status, reason }) => Event::TaskMoved {
+            task: TaskIndex(task),
+            status: status.try_into()?,
+            reason: reason.map(read_reason),
+        },
         Wire::JobOpened(v1::JobOpened { job, start, purpose, beside, snapshot }) => {
             Event::JobOpened {
                 job: JobId(job),
                 start: parse(&start)?,
                 purpose: match required(purpose, "purpose")? {
-                    WirePurpose::Attempt(task) => Purpose::Attempt(task as usize),
-                    WirePurpose::Resolve(task) => Purpose::Resolve(task as usize),
+                    WirePurpose::Attempt(task) => Purpose::Attempt(TaskIndex(task)),
+                    WirePurpose::Resolve(task) => Purpose::Resolve(TaskIndex(task)),
                     WirePurpose::Check(candidate) => Purpose::Check(candidate.try_into()?),
                 },
                 beside: read_tasks(beside),
@@ -193,38 +208,39 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         }
         Wire::Leased(job) => Event::Leased(JobId(job)),
         Wire::LeaseEnded(v1::LeaseEnded { job, end }) => {
-            Event::LeaseEnded { job: JobId(job), end: Numbered::from_number(end)? }
+            Event::LeaseEnded { job: JobId(job), end: end.try_into()? }
         }
         Wire::JobClosed(job) => Event::JobClosed(JobId(job)),
         Wire::Snapshotted(v1::Snapshotted { job, commit, entries }) => {
             Event::Snapshotted { job: JobId(job), commit: parse(&commit)?, entries }
         }
-        Wire::Replied(task) => Event::Replied(task as usize),
-        Wire::Charged(v1::Charged { task, model, usage }) => Event::Charged {
-            task: task as usize,
-            model,
-            usage: read_charge(required(usage, "usage")?),
-        },
+        Wire::Replied(task) => Event::Replied(TaskIndex(task)),
+        Wire::Charged(v1::Charged { task, model, usage }) => {
+            let usage = Usage { calls: 1, ..required(usage, "usage")?.into() };
+            Event::Charged { task: TaskIndex(task), model, usage: usage.costing(usage.usd) }
+        }
         Wire::Budgeted(v1::Budgeted { task, budget }) => {
-            Event::Budgeted { task: task.map(|task| task as usize), budget: spec::budget(budget)? }
+            Event::Budgeted { task: task.map(TaskIndex), budget: spec::budget(budget)? }
         }
         Wire::Reported(v1::Reported { task, summary, subject, failure, warnings, work }) => {
+            let said = warnings.into_iter().map(Warning::Said);
+            let warnings = serde_json::from_str(&facts).unwrap_or_else(|_| said.collect());
             Event::Reported {
-                task: task as usize,
+                task: TaskIndex(task),
                 report: Report::restore(summary, subject, failure, warnings),
                 work: work.map(TryInto::try_into).transpose()?,
             }
         }
         Wire::SentBack(v1::SentBack { task, status, cause, output, files, remedy, beside }) => {
             Event::SentBack {
-                task: task as usize,
+                task: TaskIndex(task),
                 fault: Fault {
-                    status: Numbered::from_number(status)?,
-                    cause,
+                    status: status.try_into()?,
+                    cause: serde_json::from_str(&facts).unwrap_or(Cause::Said(cause)),
                     output,
                     files: files.into_iter().map(read_path).collect(),
                 },
-                remedy: Numbered::from_number(remedy)?,
+                remedy: remedy.try_into()?,
                 beside: read_tasks(beside),
             }
         }
@@ -236,7 +252,7 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
             },
         },
         Wire::Landed(v1::Landed { head, passed, work }) => {
-            let work = work.into_iter().map(|(task, work)| Ok((task as usize, work.try_into()?)));
+            let work = work.into_iter().map(|(task, work)| Ok((TaskIndex(task), work.try_into()?)));
             Event::Landed {
                 head: parse(&head)?,
                 passed,
@@ -244,35 +260,37 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
             }
         }
         Wire::Warned(v1::Warned { task, text }) => {
-            Event::Warned { task: task.map(|task| task as usize), text }
+            let warning = serde_json::from_str(&facts).unwrap_or(Warning::Said(text));
+            Event::Warned { task: task.map(TaskIndex), warning }
         }
-        Wire::Steered(v1::Steered { task, text }) => Event::Steered { task: task as usize, text },
-        Wire::Retried(task) => Event::Retried(task as usize),
+        Wire::Steered(v1::Steered { task, text }) => Event::Steered { task: TaskIndex(task), text },
+        Wire::Retried(task) => Event::Retried(TaskIndex(task)),
         Wire::Enlisted(v1::Enlisted { tasks, duty, parent }) => {
             let tasks =
                 tasks.into_iter().map(|task| task.try_into().map(Arc::new).map_err(Invalid::new));
             Event::Enlisted {
                 tasks: tasks.collect::<Result<_, _>>()?,
-                duty: read_duty(duty, parent)?,
+                duty: duty.try_into()?,
+                parent: parent.map(TaskIndex),
             }
         }
-        Wire::Drafted(draft) => Event::Drafted(Some(draft).filter(|draft| !draft.is_empty())),
+        Wire::Drafted(draft) => Event::Drafted((!draft.is_empty()).then(|| read_draft(draft))),
         Wire::Clashed(v1::Clashed { first, second, files }) => {
-            Event::Clashed(Clash { tasks: [first as usize, second as usize], files })
+            Event::Clashed(Clash { tasks: [TaskIndex(first), TaskIndex(second)], files })
         }
-        Wire::Noted(v1::Steered { task, text }) => Event::Noted { task: task as usize, text },
-        Wire::Exposed(task) => Event::Exposed(task as usize),
+        Wire::Noted(v1::Steered { task, text }) => Event::Noted { task: TaskIndex(task), text },
+        Wire::Exposed(task) => Event::Exposed(TaskIndex(task)),
         Wire::Concluded(text) => Event::Concluded(text),
         Wire::Dismissed(_) => Event::Dismissed,
         Wire::Woken(v1::Woken { tasks }) => Event::Woken(read_tasks(tasks)),
         Wire::Reinstructed(v1::Steered { task, text }) => {
-            Event::Reinstructed { task: task as usize, text }
+            Event::Reinstructed { task: TaskIndex(task), text }
         }
         Wire::Replaced(v1::Replaced { task, by }) => {
-            Event::Replaced { task: task as usize, by: read_tasks(by) }
+            Event::Replaced { task: TaskIndex(task), by: read_tasks(by) }
         }
         Wire::Delegated(v1::Delegated { task, turn, children }) => {
-            Event::Delegated { task: task as usize, turn, children: read_tasks(children) }
+            Event::Delegated { task: TaskIndex(task), turn, children: read_tasks(children) }
         }
         Wire::RuleAdded(rule) => Event::RuleAdded(spec::rule(Some(rule))?),
         Wire::AnsweredForRun(v1::AnsweredForRun { digest, answer }) => Event::AnsweredForRun {
@@ -280,14 +298,19 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
             answer: required(answer, "answer")?.into(),
         },
         Wire::Briefed(v1::Briefed { task, tokens }) => {
-            Event::Briefed { task: task as usize, tokens }
+            Event::Briefed { task: TaskIndex(task), tokens }
         }
-        Wire::Cancelling(reason) => Event::Cancelling(reason),
+        Wire::Cancelling(reason) => Event::Cancelling(read_reason(reason)),
         Wire::ToolDecided(v1::ToolDecided { task, ruling }) => {
-            Event::ToolDecided { task: task as usize, ruling: Numbered::from_number(ruling)? }
+            Event::ToolDecided { task: TaskIndex(task), ruling: ruling.try_into()? }
         }
     };
     Ok((Record::Event(event), at))
+}
+
+pub fn read_draft(text: String) -> Draft {
+    let read = withy_config::Draft::parse(&text).map_err(|error| error.to_string());
+    Draft { tasks: read.map(|draft| draft.tasks().to_vec()), text }
 }
 
 /// Microseconds since the Unix epoch.
@@ -295,16 +318,16 @@ pub fn micros(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
 }
 
-fn encode(event: Wire, at: SystemTime) -> Vec<u8> {
-    v1::Record { version: VERSION, at_us: micros(at), event: Some(event) }.encode_to_vec()
+fn encode(event: Wire, facts: String, at: SystemTime) -> Vec<u8> {
+    v1::Record { version: VERSION, at_us: micros(at), facts, event: Some(event) }.encode_to_vec()
 }
 
-fn write_tasks(tasks: Vec<usize>) -> Vec<u32> {
-    tasks.into_iter().map(|task| task as u32).collect()
+fn write_tasks(tasks: Vec<TaskIndex>) -> Vec<u32> {
+    tasks.into_iter().map(|task| task.0).collect()
 }
 
-fn read_tasks(tasks: Vec<u32>) -> Vec<usize> {
-    tasks.into_iter().map(|task| task as usize).collect()
+fn read_tasks(tasks: Vec<u32>) -> Vec<TaskIndex> {
+    tasks.into_iter().map(TaskIndex).collect()
 }
 
 impl From<&Fix> for v1::Fix {

@@ -4,8 +4,7 @@ use withy_policy::Redactor;
 use withy_proto::v1;
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::job_result::Result as Wire;
-
-use crate::text;
+use withy_run::words;
 
 /// Requests, audited calls and spans are redacted as they are parsed.
 pub fn redact(message: &mut Up, redactor: &Redactor) {
@@ -19,7 +18,7 @@ pub fn redact(message: &mut Up, redactor: &Redactor) {
     };
     for text in texts {
         // A colour code in the middle of a key would hide it here, and be gone by the time it is shown.
-        *text = redactor.redact(&text::plain(text)).into_owned();
+        *text = redactor.redact(&words::plain(text)).into_owned();
     }
 }
 

@@ -3,13 +3,13 @@
 use std::time::SystemTime;
 
 use withy_proto::v1;
+use withy_run::{Reason, words};
 
 use super::inbox::write_requests;
 use super::record::micros;
-use super::values::{Numbered, write_duty, write_files};
-use crate::machine::{Purpose, Run, TaskStatus};
+use super::values::write_files;
+use crate::machine::{Purpose, Run, TaskIndex, TaskStatus};
 use crate::page::{description, page};
-use crate::text;
 
 /// The run with every task and its report.
 pub fn whole(run: &Run) -> v1::Run {
@@ -18,31 +18,31 @@ pub fn whole(run: &Run) -> v1::Run {
 
 /// The run with the tasks that changed after a revision, or with all of them.
 pub fn changes(run: &Run, since: Option<u64>) -> v1::Run {
-    let changed = (0..run.tasks.len()).filter(|&task| Some(run.tasks[task].revision) > since);
+    let changed = run.tasks.all().filter(|&task| Some(run.tasks[task].revision) > since);
     v1::Run { tasks: changed.map(|task| task_state(run, task)).collect(), ..outline(run) }
 }
 
 /// The run with every task, and its timeline.
 pub fn detail(run: &Run) -> v1::RunDetail {
     let ids =
-        |tasks: &[usize]| tasks.iter().map(|&task| run.planned(task).id.to_string()).collect();
+        |tasks: &[TaskIndex]| tasks.iter().map(|&task| run.planned(task).id.to_string()).collect();
     let stint = |purpose: &Purpose, began| v1::Stint {
         is_check: purpose.task().is_none(),
-        tasks: match purpose {
-            Purpose::Attempt(task) | Purpose::Resolve(task) => ids(&[*task]),
-            Purpose::Check(candidate) => ids(&candidate.tasks),
-        },
+        tasks: ids(purpose.tasks()),
         began_ms: millis(began),
         ..Default::default()
     };
-    let ended = run.leases.iter().map(|lease| v1::Stint {
+    let ended = run.leases.ended().iter().map(|lease| v1::Stint {
         ended_ms: Some(millis(lease.ended)),
-        end: lease.end.number(),
+        end: lease.end.into(),
         ..stint(&lease.purpose, lease.began)
     });
-    let held = run.jobs.values().filter_map(|job| Some(stint(&job.purpose, job.leased?)));
-    let clashes =
-        run.clashes.iter().map(|it| v1::Clash { tasks: ids(&it.tasks), files: it.files.clone() });
+    let held = run.leases.jobs().filter_map(|job| Some(stint(&job.purpose, job.leased?)));
+    let clashes = run
+        .foresight
+        .clashes()
+        .iter()
+        .map(|it| v1::Clash { tasks: ids(&it.tasks), files: it.files.clone() });
     v1::RunDetail {
         run: Some(changes(run, None)),
         stints: ended.chain(held).collect(),
@@ -70,29 +70,31 @@ pub fn outline(run: &Run) -> v1::Run {
         id: run.spec.id.to_string(),
         repository: run.spec.repository.id.to_string(),
         goal: run.spec.plan.goal().map(str::to_owned),
-        status: run.status.number(),
-        reason: run.reason.clone(),
+        status: run.status.into(),
+        reason: run.reason.as_ref().map(Reason::to_string),
+        reason_facts: run.reason.as_ref().map(Reason::facts).unwrap_or_default(),
         check: run.spec.plan.settings().check.clone(),
-        head_passed: run.head_passed,
+        head_passed: run.train.head_passed(),
         base: run.spec.base.to_string(),
         branch: run.spec.branch.clone(),
-        head: run.head.to_string(),
+        head: run.train.head().to_string(),
         trace_id: run.trace.trace_id.to_string(),
         summary: String::new(),
         description: String::new(),
         is_base_dirty: run.spec.is_base_dirty,
-        warnings: run.warnings.clone(),
-        usage: Some(run.usage.into()),
+        warnings: run.warnings.iter().map(ToString::to_string).collect(),
+        usage: Some(run.budgets.usage().into()),
         usage_by_model: run
-            .usage_by_model
+            .budgets
+            .by_model()
             .iter()
             .map(|(model, usage)| (model.clone(), (*usage).into()))
             .collect(),
-        budget: Some(run.shown_budget().into()),
+        budget: Some(run.budgets.shown().into()),
         requests: write_requests(run),
-        added_rules: run.inbox.added_rules.iter().map(Into::into).collect(),
+        added_rules: run.inbox.added_rules().iter().map(Into::into).collect(),
         tasks: Vec::new(),
-        task_count: run.counted().count() as u32,
+        task_count: run.tasks.counted().count() as u32,
         draft: run.offered_draft().map(str::to_owned),
         earlier: earlier.map(|earlier| v1::Earlier {
             run: earlier.run.clone(),
@@ -100,18 +102,20 @@ pub fn outline(run: &Run) -> v1::Run {
             origin: earlier.origin.clone(),
             is_origin_dirty: earlier.is_origin_dirty,
         }),
-        merged_count: run.count(TaskStatus::Merged) as u32,
+        merged_count: run.tasks.count(TaskStatus::Merged) as u32,
         started_ms: millis(run.started),
         stopped_ms: run.stopped.map(millis),
     }
 }
 
-fn task_state(run: &Run, task: usize) -> v1::TaskState {
-    let (state, id) = (&run.tasks[task], |task| run.planned(task).id.to_string());
+fn task_state(run: &Run, task: TaskIndex) -> v1::TaskState {
+    let state = &run.tasks[task];
+    let id = |task| run.tasks.id(task).to_owned();
     v1::TaskState {
         id: id(task),
-        status: state.status.number(),
-        reason: state.reason.clone(),
+        status: state.status.into(),
+        reason: state.reason.as_ref().map(Reason::to_string),
+        reason_facts: state.reason.as_ref().map(Reason::facts).unwrap_or_default(),
         summary: state.report.summary().to_owned(),
         files: write_files(state.files()),
         commit: state
@@ -120,22 +124,22 @@ fn task_state(run: &Run, task: usize) -> v1::TaskState {
             .filter(|work| !work.is_withheld)
             .map(|work| work.commit.to_string()),
         attempts: state.attempts,
-        warnings: state.warnings().cloned().collect(),
+        warnings: state.all_warnings().map(ToString::to_string).collect(),
         usage: Some(state.usage.into()),
         turns: state.turns,
         activity: state.activity.clone(),
         started_ms: state.started.map(millis),
         stopped_ms: state.stopped.map(millis),
         check_output: state.check_output.clone(),
-        duty: write_duty(state.duty),
-        parent: state.duty.parent().map(id),
+        duty: state.duty.into(),
+        parent: state.parent.map(id),
         replaced_by: state.replaced_by.iter().copied().map(id).collect(),
         agent: state.planned.agent.clone(),
         is_exposed: run.is_exposed(task),
         after: state.planned.after.iter().map(ToString::to_string).collect(),
         tally: Some(v1::Tally {
             brief_tokens: state.tally.brief_tokens,
-            report_tokens: text::tokens(state.report.summary()),
+            report_tokens: words::tokens(state.report.summary()),
             allowed: state.tally.allowed,
             approved: state.tally.approved,
             denied: state.tally.denied,

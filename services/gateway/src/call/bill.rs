@@ -75,12 +75,7 @@ impl Bill {
         let lost_input = self.call.lost_attempts() * self.estimated_input;
         let tokens = (usage.is_some() || lost_input > 0).then(|| {
             let usage = usage.unwrap_or_default();
-            v1::Tokens {
-                input: usage.input_tokens.saturating_add(lost_input),
-                cache_read: usage.cached_tokens,
-                cache_write: usage.cache_write_tokens,
-                output: usage.output_tokens,
-            }
+            v1::Tokens { input: usage.input_tokens.saturating_add(lost_input), ..usage.into() }
         });
         let (trace_id, provider, model) =
             (&self.pass.trace_id, self.call.provider(), &self.call.model);

@@ -10,8 +10,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use withy_git::ObjectId;
 use withy_policy::Rule;
-use withy_run::Budget;
-pub use withy_run::{Duty, RunStatus, TaskStatus};
+use withy_run::{Amount, Budget, Pause};
+pub use withy_run::{Duty, RunStatus, TaskStatus, Usage};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -20,8 +20,9 @@ pub struct Run {
     pub goal: Option<String>,
     pub status: RunStatus,
     pub reason: Option<String>,
+    /// The facts of `reason`, if that is a pause.
+    pub pause: Option<Pause>,
     pub check: Check,
-
     pub base: ObjectId,
     /// Whether `base` is a commit of the user's uncommitted edits, whose parent was their HEAD.
     pub is_base_dirty: bool,
@@ -97,6 +98,7 @@ pub struct Task {
     pub id: String,
     pub status: TaskStatus,
     pub reason: Option<String>,
+    pub pause: Option<Pause>,
     /// The agent's claim, which is not evidence.
     pub summary: String,
     pub files: Vec<FileChange>,
@@ -131,22 +133,6 @@ pub struct FileChange {
     pub is_deleted: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub cached_tokens: u64,
-    pub cache_write_tokens: u64,
-    pub output_tokens: u64,
-    /// `None` if no model was called, or if the price of one is unknown.
-    pub usd: Option<f64>,
-    /// Read it with [`Usage::known`]: older coordinators and stored loops leave it out.
-    #[serde(default)]
-    pub known_usd: f64,
-    /// The input and output of the calls that have no price.
-    #[serde(default)]
-    pub unpriced_tokens: u64,
-}
-
 impl Check {
     pub fn command(&self) -> Option<&str> {
         match self {
@@ -162,14 +148,18 @@ impl Run {
         self.tasks.iter().filter(|task| task.is_counted())
     }
 
-    /// Whether its reason, or a paused task's, says to raise the limit on `usd` or on `tokens`.
-    pub fn is_out_of(&self, unit: &str) -> bool {
+    /// Whether the limit in dollars must be raised for it, or for a paused task, to go on.
+    pub fn is_out_of_usd(&self) -> bool {
+        self.spent_limits().any(Amount::is_usd)
+    }
+
+    pub fn is_out_of_tokens(&self) -> bool {
+        self.spent_limits().any(|limit| !limit.is_usd())
+    }
+
+    fn spent_limits(&self) -> impl Iterator<Item = Amount> {
         let paused = self.tasks.iter().filter(|task| task.status == TaskStatus::Paused);
-        let advice = format!("withy resume --max-{unit}");
-        paused
-            .flat_map(|task| &task.reason)
-            .chain(&self.reason)
-            .any(|reason| reason.contains(&advice))
+        paused.flat_map(|task| &task.pause).chain(&self.pause).filter_map(Pause::limit)
     }
 
     /// The name of the `[[loop]]` whose result this is, while that waits to be applied or dismissed.
@@ -209,35 +199,6 @@ impl Task {
     pub fn elapsed(&self, now: Timestamp) -> Option<Duration> {
         let stopped = if self.status == TaskStatus::Running { now } else { self.stopped? };
         Some(between(self.started?, stopped))
-    }
-}
-
-impl Usage {
-    /// One that has tokens and no price leaves the sum with none.
-    pub fn plus(self, more: Self) -> Self {
-        let usd = |it: Self| it.usd.or((it.total() == 0).then_some(0.0));
-        Self {
-            input_tokens: self.input_tokens.saturating_add(more.input_tokens),
-            cached_tokens: self.cached_tokens.saturating_add(more.cached_tokens),
-            cache_write_tokens: self.cache_write_tokens.saturating_add(more.cache_write_tokens),
-            output_tokens: self.output_tokens.saturating_add(more.output_tokens),
-            usd: self
-                .usd
-                .or(more.usd)
-                .and(usd(self).zip(usd(more)))
-                .map(|(one, other)| one + other),
-            known_usd: self.known() + more.known(),
-            unpriced_tokens: self.unpriced_tokens.saturating_add(more.unpriced_tokens),
-        }
-    }
-
-    /// What the calls that have a price cost, in US dollars.
-    pub fn known(self) -> f64 {
-        self.usd.unwrap_or(self.known_usd)
-    }
-
-    pub fn total(self) -> u64 {
-        self.input_tokens.saturating_add(self.output_tokens)
     }
 }
 

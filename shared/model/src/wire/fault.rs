@@ -247,7 +247,7 @@ mod tests {
                 json!({"message": spent, "details": [{"quotaId": "RequestsPerMinute"}]}),
                 Cause::Passing,
             ),
-            (json!("Tokens limit reached on tokens per min (TPM)"), Cause::Passing),
+            (json!("Usage limit reached on tokens per min (TPM)"), Cause::Passing),
             (json!("Too many requests"), Cause::Passing),
         ] {
             let body = json!({"error": error}).to_string();

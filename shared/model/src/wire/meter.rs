@@ -1,7 +1,7 @@
 //! Reads what a call cost from its reply as that goes by, and keeps none of the reply.
 
 use serde_json::Value;
-use withy_run::Tokens;
+use withy_run::Usage;
 
 use super::sse::{Event, Splitter};
 use super::{Format, anthropic, chat, fault, responses, text_of};
@@ -17,7 +17,7 @@ pub struct Meter {
     /// The body so far, until an event shows that it is a stream.
     unframed: Option<Vec<u8>>,
     /// The provider's figures, in its own terms.
-    usage: Tokens,
+    usage: Usage,
     /// Whether the figures are those of the whole reply.
     is_final: bool,
     /// The bytes of output that were seen.
@@ -32,7 +32,7 @@ impl Meter {
             format,
             splitter: Splitter::default(),
             unframed: Some(Vec::new()),
-            usage: Tokens::default(),
+            usage: Usage::default(),
             is_final: false,
             written: 0,
             is_done: false,
@@ -65,7 +65,7 @@ impl Meter {
     }
 
     /// What to charge: the provider's figures, and an estimate for those that never came.
-    pub fn finish(mut self, estimated_input: u64) -> Tokens {
+    pub fn finish(mut self, estimated_input: u64) -> Usage {
         if let Some(event) = self.splitter.finish() {
             self.event(&event);
         }

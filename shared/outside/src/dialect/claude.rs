@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use withy_run::Tokens;
+use withy_run::Usage;
 
 use super::{
     Act, Dialect, Event, Fault, HOOK_SECONDS, Hook, Launch, Report, Setup, is_usage_limit, items,
@@ -167,10 +167,10 @@ fn priced_name(model: &str) -> String {
     format!("anthropic/{}", model.split('[').next().unwrap_or(model))
 }
 
-fn usage(counts: &Value) -> Tokens {
+fn usage(counts: &Value) -> Usage {
     let [plain, cached_tokens, cache_write_tokens, output_tokens] =
         ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"]
             .map(|key| counts[key].as_u64().unwrap_or(0));
     let input_tokens = plain.saturating_add(cached_tokens).saturating_add(cache_write_tokens);
-    Tokens { input_tokens, cached_tokens, cache_write_tokens, output_tokens, reasoning_tokens: 0 }
+    Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, ..Usage::default() }
 }

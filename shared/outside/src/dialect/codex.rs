@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use withy_model::Api;
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::transcript::{Todo, TodoStatus};
 
 use super::{
@@ -210,13 +210,14 @@ fn todo(item: &Value) -> Todo {
     Todo { content: text(&item["text"]), status }
 }
 
-fn usage(counts: &Value) -> Tokens {
+fn usage(counts: &Value) -> Usage {
     let count = |key: &str| counts[key].as_u64().unwrap_or(0);
-    Tokens {
+    Usage {
         input_tokens: count("input_tokens"),
         cached_tokens: count("cached_input_tokens"),
         cache_write_tokens: count("cache_write_input_tokens"),
         output_tokens: count("output_tokens"),
         reasoning_tokens: count("reasoning_output_tokens"),
+        ..Usage::default()
     }
 }

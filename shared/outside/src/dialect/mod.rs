@@ -10,7 +10,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use withy_run::transcript::Todo;
-use withy_run::{AgentKind, ModelName, OutsideAgent, Tokens};
+use withy_run::{AgentKind, ModelName, OutsideAgent, Usage};
 use withy_telemetry::TraceParent;
 
 use crate::Keys;
@@ -139,7 +139,7 @@ pub(crate) struct Report {
     pub answer: Option<Value>,
     pub fault: Option<Fault>,
     /// By `PROVIDER/ID`, for the whole conversation.
-    pub spent: BTreeMap<String, Tokens>,
+    pub spent: BTreeMap<String, Usage>,
     pub calls: u32,
 }
 

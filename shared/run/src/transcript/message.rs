@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use withy_policy::ToolName;
 
-use crate::Tokens;
+use crate::Usage;
 
 /// One turn of a model, with all that its provider wants to be sent back.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub stop: Stop,
-    pub usage: Tokens,
+    pub usage: Usage,
     /// The provider's id for this reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,

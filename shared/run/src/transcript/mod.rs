@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use self::message::{
     Block, Format, Image, Reply, Stop, Summary, ToolCall, ToolResult, ToolSpec,
 };
-use crate::Tokens;
+use crate::Usage;
 
 /// Raise it when an older reader would misread a new line.
 const VERSION: u32 = 1;
@@ -90,7 +90,7 @@ pub enum OutsideEvent {
     /// It has a conversation that it can go on with, and has reported `spent` for it so far, by model.
     Session {
         id: String,
-        spent: BTreeMap<String, Tokens>,
+        spent: BTreeMap<String, Usage>,
     },
     Said {
         text: String,

@@ -1,8 +1,7 @@
 //! What a Pod's status says of a worker that has not dialled in.
 
 use k8s_openapi::api::core::v1::Pod;
-
-use crate::text;
+use withy_run::words;
 
 const IMAGE_FAULTS: [&str; 4] =
     ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"];
@@ -63,5 +62,5 @@ pub fn standing(pod: Option<&Pod>) -> Standing {
 
 fn say(reason: &Option<String>, message: &Option<String>) -> String {
     let parts: Vec<_> = [reason, message].into_iter().filter_map(Option::as_deref).collect();
-    text::one_line(&parts.join(": "), MAX_MESSAGE_CHARS)
+    words::one_line(&parts.join(": "), MAX_MESSAGE_CHARS)
 }

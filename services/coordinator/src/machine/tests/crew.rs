@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use withy_config::Draft;
 use withy_proto::v1;
 use withy_run::Plan;
 
-use super::world::{World, stopped};
-use crate::firewall::Report;
+use super::world::{World, index, stopped};
 use crate::machine::*;
+use crate::report::Report;
+use crate::wire::record::read_draft;
 
 const SCHEDULES: u64 = 600;
 const MAX_STEPS: usize = 5000;
@@ -20,7 +20,7 @@ struct Simulation {
     world: World,
     dice: Rng,
     /// For each task, whether a reviewer has accepted its agent's latest work.
-    is_accepted: BTreeMap<usize, bool>,
+    is_accepted: BTreeMap<TaskIndex, bool>,
     retries_left: u8,
     seen: BTreeSet<&'static str>,
 }
@@ -87,7 +87,7 @@ impl Simulation {
             }
             match self.dice.u16(..400) {
                 0..10 => self.world.crash(),
-                10..14 => self.world.step(Input::Pause { reason: "asked".to_owned() }),
+                10..14 => self.world.step(Input::Pause(withy_run::Pause::Asked)),
                 14 => {
                     self.seen.insert("cancelled");
                     self.world.step(Input::Cancel(Cancellation::gentle("")));
@@ -104,7 +104,7 @@ impl Simulation {
         assert!(!pending.is_empty(), "the run is stuck at {:?}", self.world.statuses());
         let position = self.dice.usize(..pending.len());
         let Effect::Launch(lease) = pending[position] else { return self.world.answer(position) };
-        let job = run.jobs.get(&lease.job).filter(|_| self.world.is_held(lease));
+        let job = run.leases.job(lease.job).filter(|_| self.world.is_held(lease));
         let Some(&Purpose::Attempt(task)) = job.map(|job| &job.purpose) else {
             return self.world.answer(position);
         };
@@ -113,7 +113,7 @@ impl Simulation {
         self.world.step(Input::LeaseOver { lease, outcome });
     }
 
-    fn attempt(&mut self, lease: Lease, task: usize) -> Outcome {
+    fn attempt(&mut self, lease: Lease, task: TaskIndex) -> Outcome {
         let no = |is_refusal| {
             Outcome::Attempted(Attempt {
                 report: Report::of_failure("no".to_owned()),
@@ -126,7 +126,7 @@ impl Simulation {
             (0, _) => return stopped(),
             (1, _) => return no(false),
             (2 | 3, _) => {
-                self.seen.extend(matches!(duty, Duty::Reviewer(_)).then_some("refused"));
+                self.seen.extend(matches!(duty, Duty::Reviewer).then_some("refused"));
                 return no(true);
             }
             (4 | 5, _) if duty != Duty::Supervisor => {
@@ -142,9 +142,11 @@ impl Simulation {
                 self.is_accepted.insert(task, false);
                 return self.world.outcome(lease);
             }
-            (_, Duty::Reviewer(maker)) => drop(self.is_accepted.insert(maker, true)),
+            (_, Duty::Reviewer) => {
+                _ = self.is_accepted.insert(self.world.run.tasks[task].parent.unwrap(), true);
+            }
             (_, Duty::Supervisor) => self.replan(lease),
-            (_, Duty::Subagent(_)) => {}
+            (_, Duty::Subagent) => {}
         }
         Outcome::Attempted(Attempt::default())
     }
@@ -152,12 +154,14 @@ impl Simulation {
     /// Submits the first of some random plans that is valid.
     fn replan(&mut self, lease: Lease) {
         let (run, dice) = (&self.world.run, &mut self.dice);
-        let ids: Vec<_> = run.counted().map(|task| run.planned(task).id.as_str()).collect();
+        let ids: Vec<_> = run.tasks.counted().map(|task| run.planned(task).id.as_str()).collect();
         for _ in 0..20 {
             let tasks = (0..dice.usize(1..4)).map(|number| {
-                let (old, new) =
-                    (ids[dice.usize(..ids.len())], format!("n{}", run.tasks.len() + number));
-                let first = format!("n{}", run.tasks.len());
+                let (old, new) = (
+                    ids[dice.usize(..ids.len())],
+                    format!("n{}", run.tasks.iter().count() + number),
+                );
+                let first = format!("n{}", run.tasks.iter().count());
                 let earlier = [ids[dice.usize(..ids.len())], &first];
                 let after = dice.choice(earlier).filter(|_| dice.bool());
                 let (kind, keys) = match dice.u8(..3) {
@@ -174,7 +178,8 @@ impl Simulation {
                 )
             });
             let (kinds, draft): (Vec<_>, String) = tasks.unzip();
-            if run.amendment(&Draft::parse(&draft).unwrap()).is_ok() {
+            let draft = read_draft(draft);
+            if run.planner().amendment(&draft).is_ok() {
                 self.seen.extend(kinds);
                 return self.world.step(Input::Drafted { lease, draft });
             }
@@ -183,16 +188,20 @@ impl Simulation {
 
     fn assert_limits(&mut self) {
         let run = &self.world.run;
-        assert!(run.count(TaskStatus::Running) <= run.spec.plan.settings().parallel);
-        assert!(run.supervision.replans <= REPLANS);
-        assert!((self.world.is_green)(self.world.tree(&run.head)), "the head is red");
+        assert!(run.tasks.count(TaskStatus::Running) <= run.spec.plan.settings().parallel);
+        assert!(run.supervision.replans() <= REPLANS);
+        assert!((self.world.is_green)(self.world.tree(run.train.head())), "the head is red");
         for task in self.world.landed() {
             self.seen.insert("merged");
-            assert_eq!(self.is_accepted.get(&task), Some(&true), "task {task} landed unreviewed");
+            assert_eq!(
+                self.is_accepted.get(&index(task)),
+                Some(&true),
+                "task {task} landed unreviewed"
+            );
         }
-        let is_subagent = |task: &usize| matches!(run.tasks[*task].duty, Duty::Subagent(_));
+        let is_subagent = |task: &TaskIndex| matches!(run.tasks[*task].duty, Duty::Subagent);
         let roots: Vec<_> =
-            (0..run.tasks.len()).filter(is_subagent).map(|task| run.root(task)).collect();
+            run.tasks.all().filter(is_subagent).map(|task| run.tasks.root(task)).collect();
         assert!(
             roots.iter().all(|root| roots.iter().filter(|it| *it == root).count() <= SUBAGENTS)
         );
@@ -205,8 +214,8 @@ impl Simulation {
             "{:?}",
             self.world.statuses()
         );
-        assert!(run.jobs.is_empty(), "a job outlived its run");
-        let has_all = run.counted().all(|task| run.tasks[task].status.has_succeeded());
+        assert!(run.leases.jobs().next().is_none(), "a job outlived its run");
+        let has_all = run.tasks.counted().all(|task| run.tasks[task].status.has_succeeded());
         assert!(has_all || run.status != RunStatus::Succeeded);
     }
 }

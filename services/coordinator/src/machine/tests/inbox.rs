@@ -36,7 +36,9 @@ fn with_nobody_to_ask_a_request_is_denied_at_once_and_reported() {
     let (mut world, [a, _]) = agents("");
     ask(&mut world, "one", a, "deploy", false);
     assert_eq!(decided(&mut world), [(a, false)]);
-    assert!(world.run.tasks[0].notes[0].starts_with("Bash deploy was denied"));
+    assert!(
+        world.run.tasks[TaskIndex(0)].warnings[0].to_string().starts_with("Bash deploy was denied")
+    );
 }
 
 #[test]
@@ -70,7 +72,7 @@ fn an_answer_for_the_run_and_an_added_rule_outlast_a_crash() {
     ask(&mut world, "three", b, "deploy", false);
     ask(&mut world, "four", b, "deploy --all", false);
     assert_eq!(decided(&mut world), [(b, true), (b, false)]);
-    assert_eq!(world.run.inbox.added_rules, [rule]);
+    assert_eq!(world.run.inbox.added_rules(), [rule]);
 }
 
 #[test]
@@ -80,5 +82,5 @@ fn a_request_goes_with_its_lease() {
     let outcome = Outcome::Stopped { cause: "it went away".to_owned(), work: None };
     world.step(Input::LeaseOver { lease: a, outcome });
     approve(&mut world, "one", true);
-    assert!(decided(&mut world).is_empty() && world.run.inbox.requests.is_empty());
+    assert!(decided(&mut world).is_empty() && world.run.inbox.requests().is_empty());
 }

@@ -1,6 +1,6 @@
 use super::world::{World, stopped};
 use crate::machine::TaskStatus::*;
-use crate::machine::{Input, RunStatus};
+use crate::machine::{Input, RunStatus, TaskIndex};
 
 #[test]
 fn a_result_under_an_old_epoch_is_refused() {
@@ -30,13 +30,16 @@ fn a_job_that_loses_three_workers_fails() {
 fn a_paused_run_starts_nothing_until_it_goes_on() {
     let mut world = World::new("parallel = 1", &[("a", ""), ("b", "")]);
     world.take_lease(0);
-    world.step(Input::Pause { reason: "asked".to_owned() });
+    world.step(Input::Pause(withy_run::Pause::Asked));
     world.settle();
     assert_eq!((world.run.status, world.statuses()), (RunStatus::Paused, vec![Paused, Pending]));
 
     world.step(Input::Go);
     world.settle();
-    assert_eq!((world.run.status, world.run.tasks[0].attempts), (RunStatus::Succeeded, 1));
+    assert_eq!(
+        (world.run.status, world.run.tasks[TaskIndex(0)].attempts),
+        (RunStatus::Succeeded, 1)
+    );
 }
 
 #[test]
@@ -56,7 +59,7 @@ fn the_journal_alone_finishes_a_run_that_crashed_at_any_step() {
         assert_eq!(world.run.status, RunStatus::Paused);
         world.step(Input::Go);
         world.settle();
-        assert_eq!((world.statuses(), world.run.head_passed), (vec![Merged; 3], true));
-        assert_eq!(world.tree(&world.run.head).len(), 3);
+        assert_eq!((world.statuses(), world.run.train.head_passed()), (vec![Merged; 3], true));
+        assert_eq!(world.tree(&world.run.train.head()).len(), 3);
     }
 }

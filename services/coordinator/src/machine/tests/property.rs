@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use fastrand::Rng;
 
-use super::world::{Tree, World};
+use super::world::{Tree, World, index, number};
 use crate::machine::{Event, Input, RunStatus, TaskStatus};
 
 const SEEDS: u64 = 600;
@@ -76,15 +76,15 @@ fn play(world: &mut World, faults: &Faults, dice: &mut Rng) {
             _ if world.run.status.has_ended() => return,
             _ if world.run.status == RunStatus::Paused => world.step(Input::Go),
             0 => world.crash(),
-            1 => world.step(Input::Pause { reason: "asked".to_owned() }),
+            1 => world.step(Input::Pause(withy_run::Pause::Asked)),
             _ => {
                 assert!(!world.pending.is_empty(), "the run is stuck at {:?}", world.statuses());
                 world.answer(dice.usize(..world.pending.len()));
             }
         }
-        let head = world.tree(&world.run.head);
+        let head = world.tree(&world.run.train.head());
         assert!(
-            world.run.head == world.run.spec.base
+            *world.run.train.head() == world.run.spec.base
                 || faults.is_green(head) && world.checked.contains(head)
         );
     }
@@ -99,26 +99,26 @@ fn the_train_keeps_its_promises_whatever_happens() {
         let mut dice = Rng::with_seed(seed);
         let (mut world, faults) = random_world(&mut dice, 9);
         play(&mut world, &faults, &mut dice);
-        let (run, tasks) = (&world.run, world.run.tasks.len());
+        let (run, tasks) = (&world.run, world.statuses().len());
 
         // Every task ends, and is merged exactly if its work is in the head, once.
         assert!(world.statuses().iter().all(|status| status.has_ended()));
-        let mut landed = run.landed.clone();
-        landed.sort_unstable();
+        let landed = world.recorded_as_landed();
         assert_eq!(landed, world.landed());
-        assert_eq!(landed, run.with_status(TaskStatus::Merged).collect::<Vec<_>>());
-        assert!(
-            landed
-                .iter()
-                .all(|&task| run.after(task).iter().all(|earlier| landed.contains(earlier)))
-        );
+        assert_eq!(landed, world.merged());
+        assert!(landed.iter().all(|&task| {
+            run.tasks[index(task)].after.iter().all(|earlier| landed.contains(&number(*earlier)))
+        }));
 
         // No agent is given up over a red check while it has a repair left.
         assert!(
-            run.with_status(TaskStatus::CheckFailed)
-                .all(|task| !run.is_agent(task) || !run.has_repair_left(task))
+            run.tasks
+                .with_status(TaskStatus::CheckFailed)
+                .all(|task| !run.tasks[task].is_agent() || !run.tasks[task].has_repair_left())
         );
-        assert!((0..tasks).all(|task| run.tasks[task].repairs <= run.planned(task).limits.repairs));
+        assert!(
+            run.tasks.all().all(|task| run.tasks[task].repairs <= run.planned(task).limits.repairs)
+        );
 
         // With nothing bad and no conflict, everything lands, and no agent is troubled.
         if faults.bad_attempts.iter().all(|&bad| bad == 0) && world.rivals.is_empty() {

@@ -1,6 +1,6 @@
 use super::world::World;
-use crate::machine::RunStatus;
 use crate::machine::TaskStatus::*;
+use crate::machine::{RunStatus, TaskIndex};
 
 #[test]
 fn no_more_than_parallel_tasks_run_at_once() {
@@ -9,9 +9,9 @@ fn no_more_than_parallel_tasks_run_at_once() {
     assert_eq!(world.statuses(), [Running, Pending, Running, Pending]);
     while !world.pending.is_empty() {
         world.answer(0);
-        assert!(world.run.count(Running) <= 2);
+        assert!(world.run.tasks.count(Running) <= 2);
     }
-    assert_eq!((world.run.status, world.run.head_passed), (RunStatus::Succeeded, false));
+    assert_eq!((world.run.status, world.run.train.head_passed()), (RunStatus::Succeeded, false));
 }
 
 #[test]
@@ -37,5 +37,5 @@ fn work_outside_a_tasks_scope_never_reaches_the_train() {
     );
     world.settle();
     assert_eq!(world.statuses(), [Merged, OutOfScope]);
-    assert!(world.run.tasks[1].reason.as_ref().unwrap().contains("file-1"));
+    assert!(world.run.tasks[TaskIndex(1)].reason.as_ref().unwrap().to_string().contains("file-1"));
 }

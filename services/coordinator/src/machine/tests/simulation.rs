@@ -10,7 +10,7 @@ use fastrand::Rng;
 use withy_git::ObjectId;
 
 use super::property::{Faults, random_world};
-use super::world::World;
+use super::world::{World, index};
 use crate::machine::*;
 
 const SCHEDULES: u64 = 2000;
@@ -35,10 +35,10 @@ struct Simulation {
     /// Each job's last stored snapshot.
     stored: BTreeMap<JobId, Work>,
     /// The tasks that have had work, and the agents that have stored a snapshot.
-    reported: BTreeSet<usize>,
-    snapshotted: BTreeSet<usize>,
+    reported: BTreeSet<TaskIndex>,
+    snapshotted: BTreeSet<TaskIndex>,
     /// How many messages each agent has been sent.
-    steers: BTreeMap<usize, usize>,
+    steers: BTreeMap<TaskIndex, usize>,
     retries_left: u8,
     seen: BTreeSet<&'static str>,
 }
@@ -87,7 +87,7 @@ impl Simulation {
             } else {
                 match self.dice.u8(..100) {
                     0..3 => self.crash(),
-                    3 => self.world.step(Input::Pause { reason: "asked".to_owned() }),
+                    3 => self.world.step(Input::Pause(withy_run::Pause::Asked)),
                     4 => self.steer(),
                     _ => self.go_on(),
                 }
@@ -99,17 +99,17 @@ impl Simulation {
 
     fn crash(&mut self) {
         self.seen.insert("crash");
-        let (head, landed) = (self.world.run.head.clone(), self.world.run.landed.clone());
+        let (head, landed) = (self.world.run.train.head().clone(), self.world.merged());
         let work = |run: &Run| run.tasks.iter().map(|task| task.work.clone()).collect::<Vec<_>>();
         let before = work(&self.world.run);
         self.world.crash();
         let run = &self.world.run;
-        assert_eq!((&run.head, &run.landed, work(run)), (&head, &landed, before));
+        assert_eq!((run.train.head(), &self.world.merged(), work(run)), (&head, &landed, before));
         assert_ne!(run.status, RunStatus::Running);
     }
 
     fn steer(&mut self) {
-        let task = self.dice.usize(..self.world.run.tasks.len());
+        let task = index(self.dice.usize(..self.world.statuses().len()));
         let is_allowed = self.world.run.may_steer(task, "Hurry.").is_ok();
         *self.steers.entry(task).or_default() += usize::from(is_allowed);
         self.world.step(Input::Steer { task, text: "Hurry.".to_owned() });
@@ -195,7 +195,9 @@ impl Simulation {
 
     fn remember(&mut self, job: JobId, work: Work) {
         let run = &self.world.run;
-        self.snapshotted.extend(run.jobs[&job].purpose.task().filter(|&task| run.is_agent(task)));
+        self.snapshotted.extend(
+            run.leases.job(job).unwrap().purpose.task().filter(|&task| run.tasks[task].is_agent()),
+        );
         self.stored.insert(job, work);
     }
 
@@ -206,18 +208,20 @@ impl Simulation {
 
     fn assert_promises(&mut self) {
         let run = &self.world.run;
-        assert!(run.head == run.spec.base || self.is_green(&run.head), "the head is not green");
+        assert!(
+            *run.train.head() == run.spec.base || self.is_green(run.train.head()),
+            "the head is not green"
+        );
 
-        let mut landed = run.landed.clone();
-        landed.sort_unstable();
+        let landed = self.world.recorded_as_landed();
         assert_eq!(landed, self.world.landed(), "a task landed twice, or not at all");
-        assert!(run.with_status(TaskStatus::Merged).eq(landed));
+        assert_eq!(self.world.merged(), landed);
 
-        for (id, job) in &run.jobs {
-            let stored = self.stored.get(id).map(|work| &work.commit);
+        for job in run.leases.jobs() {
+            let stored = self.stored.get(&job.lease.job).map(|work| &work.commit);
             assert!(stored.is_none() || stored == job.snapshot.as_ref(), "a snapshot was lost");
         }
-        for (task, state) in run.tasks.iter().enumerate() {
+        for (task, state) in run.tasks.all().zip(run.tasks.iter()) {
             if state.work.is_some() {
                 self.reported.insert(task);
             }
@@ -229,7 +233,7 @@ impl Simulation {
     fn assert_ending(&self) {
         let run = &self.world.run;
         assert!(run.tasks.iter().all(|task| task.status.has_ended()));
-        assert!(run.jobs.is_empty(), "a job outlived its run");
+        assert!(run.leases.jobs().next().is_none(), "a job outlived its run");
         assert!(self.snapshotted.is_subset(&self.reported), "a task's ref names none of its work");
     }
 }

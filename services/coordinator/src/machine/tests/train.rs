@@ -1,6 +1,6 @@
 use super::world::{Tree, World};
 use crate::machine::TaskStatus::*;
-use crate::machine::{Event, Remedy};
+use crate::machine::{Event, Remedy, TaskIndex};
 
 const AGENT: &str = "prompt = 'Go.'";
 
@@ -11,7 +11,7 @@ fn together(tree: &Tree, group: &[usize]) -> bool {
 
 fn sent_back(world: &World) -> Vec<(usize, Remedy)> {
     let pick = |event: &Event| match event {
-        Event::SentBack { task, remedy, .. } => Some((*task, *remedy)),
+        Event::SentBack { task, remedy, .. } => Some((task.0 as usize, *remedy)),
         _ => None,
     };
     world.events.iter().filter_map(pick).collect()
@@ -25,7 +25,7 @@ fn one_bad_task_among_many_costs_a_logarithm_of_checks() {
         let mut world = World::new("check = 'test'\nparallel = 64", &tasks);
         world.is_green = Box::new(move |tree| !tree.contains_key(&bad));
         world.settle();
-        assert_eq!((world.run.count(Merged), world.statuses()[bad]), (63, CheckFailed));
+        assert_eq!((world.run.tasks.count(Merged), world.statuses()[bad]), (63, CheckFailed));
         assert!(world.checked.len() <= 2 * 6 + 3, "{} checks", world.checked.len());
     }
 }
@@ -39,7 +39,7 @@ fn a_red_base_turns_green_with_several_tasks_one_at_a_time() {
     world.is_green = Box::new(|tree| tree.len() == 3);
     world.settle();
     assert_eq!((world.statuses(), sent_back(&world)), (vec![Merged; 3], vec![]));
-    assert!(world.run.warnings[0].starts_with("the base is red"));
+    assert!(world.run.warnings[0].to_string().starts_with("the base is red"));
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_conflict_that_a_driver_resolves_costs_no_repair() {
         (world.statuses(), sent_back(&world)),
         (vec![Merged; 2], vec![(1, Remedy::Resolve)])
     );
-    assert_eq!(world.run.tasks[1].attempts, 1);
+    assert_eq!(world.run.tasks[TaskIndex(1)].attempts, 1);
 }
 
 #[test]
@@ -100,5 +100,5 @@ fn a_flake_is_retried_and_reported() {
     world.is_green = Box::new(move |_| runs.replace(runs.get() + 1) > 0);
     world.settle();
     assert_eq!((world.statuses(), world.checked.len()), (vec![Merged], 2));
-    assert!(world.run.warnings[0].contains("flaky"));
+    assert!(world.run.warnings[0].to_string().contains("flaky"));
 }

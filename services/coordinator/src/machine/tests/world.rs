@@ -129,14 +129,13 @@ impl World {
     }
 
     pub fn is_held(&self, lease: Lease) -> bool {
-        let job = self.run.jobs.get(&lease.job);
-        job.is_some_and(|job| job.leased.is_some() && job.epoch == lease.epoch)
+        self.run.leases.held_job(lease).is_some()
     }
 
     /// Has some task tried again, if any can be and there are retries `left`. Says whether it did.
     pub fn retry_any(&mut self, dice: &mut Rng, left: &mut u8) -> bool {
         let run = &self.run;
-        let open: Vec<_> = (0..run.tasks.len()).filter(|&it| run.may_retry(it).is_ok()).collect();
+        let open: Vec<_> = run.tasks.all().filter(|&it| run.may_retry(it).is_ok()).collect();
         let Some(task) = dice.choice(open).filter(|_| *left > 0) else { return false };
         *left -= 1;
         self.step(Input::Retry(task));
@@ -145,7 +144,7 @@ impl World {
 
     /// Takes the lease under which a task is being attempted.
     pub fn take_lease(&mut self, task: usize) -> Lease {
-        let is_for_task = |effect: &Effect| matches!(effect, Effect::Launch(lease) if self.run.jobs[&lease.job].purpose == Purpose::Attempt(task));
+        let is_for_task = |effect: &Effect| matches!(effect, Effect::Launch(lease) if self.run.leases.attempted(*lease) == Some(index(task)));
         let position = self.pending.iter().position(is_for_task).expect("the task is running");
         let Effect::Launch(lease) = self.pending.remove(position) else { unreachable!() };
         lease
@@ -166,13 +165,14 @@ impl World {
             Effect::Cancel(lease) | Effect::Kill(lease) => {
                 Input::LeaseOver { lease, outcome: stopped() }
             }
-            Effect::Stack { purpose, onto, tasks } => {
-                Input::Stacked(purpose, Ok(self.stack(onto, tasks)))
-            }
+            Effect::Stack { purpose, onto, tasks } => Input::Stacked(
+                purpose,
+                Ok(self.stack(onto, tasks.into_iter().map(number).collect())),
+            ),
             Effect::Expire(call) => Input::Expired(call),
             Effect::AwaitAnswer { id, .. } => Input::Unanswered(id),
             Effect::Launch(_)
-            | Effect::Notify(..)
+            | Effect::TellOfClash { .. }
             | Effect::Foresee(_)
             | Effect::Answer(..)
             | Effect::Decide(..)
@@ -186,28 +186,29 @@ impl World {
     }
 
     pub fn outcome(&mut self, lease: Lease) -> Outcome {
-        let (start, purpose) =
-            (self.run.jobs[&lease.job].start.clone(), self.run.jobs[&lease.job].purpose.clone());
-        match purpose {
-            Purpose::Resolve(task)
-                if !self.merges(task, &start) && !self.resolvable.contains(&task) =>
+        let job = self.run.leases.job(lease.job).unwrap();
+        let start = job.start.clone();
+        let is_merge = matches!(job.purpose, Purpose::Resolve(_));
+        match job.purpose.task().map(number) {
+            Some(task)
+                if is_merge && !self.merges(task, &start) && !self.resolvable.contains(&task) =>
             {
                 Outcome::Attempted(Attempt { unresolved: vec![file(task)], ..Attempt::default() })
             }
-            Purpose::Attempt(task) | Purpose::Resolve(task) => {
+            Some(task) => {
                 let built_on = self
                     .tree(&start)
                     .keys()
                     .copied()
                     .filter(|&other| self.are_rivals(task, other))
                     .collect();
-                let change = Change { attempt: self.run.tasks[task].attempts, built_on };
+                let change = Change { attempt: self.run.tasks[index(task)].attempts, built_on };
                 Outcome::Attempted(Attempt {
                     work: Some(self.work(task, change, start)),
                     ..Attempt::default()
                 })
             }
-            Purpose::Check(_) => {
+            None => {
                 self.checked.push(self.tree(&start).clone());
                 let red = Red {
                     failure: "it failed".to_owned(),
@@ -228,7 +229,22 @@ impl World {
     }
 
     pub fn landed(&self) -> Vec<usize> {
-        self.tree(&self.run.head).keys().copied().collect()
+        self.tree(&self.run.train.head()).keys().copied().collect()
+    }
+
+    /// The tasks that the journal has as landed, each as often as it did.
+    pub fn recorded_as_landed(&self) -> Vec<usize> {
+        let landed = self.events.iter().flat_map(|event| match event {
+            Event::Landed { work, .. } => Vec::from_iter(work.keys().copied().map(number)),
+            _ => Vec::new(),
+        });
+        let mut landed = Vec::from_iter(landed);
+        landed.sort_unstable();
+        landed
+    }
+
+    pub fn merged(&self) -> Vec<usize> {
+        self.run.tasks.with_status(TaskStatus::Merged).map(number).collect()
     }
 
     pub fn statuses(&self) -> Vec<TaskStatus> {
@@ -240,7 +256,7 @@ impl World {
     }
 
     fn change(&self, task: usize) -> &Change {
-        &self.tree(&self.run.tasks[task].work.as_ref().unwrap().commit)[&task]
+        &self.tree(&self.run.tasks[index(task)].work.as_ref().unwrap().commit)[&task]
     }
 
     fn merges(&self, task: usize, onto: &ObjectId) -> bool {
@@ -257,10 +273,10 @@ impl World {
             let task = tasks.remove(position);
             let work = self.work(task, self.change(task).clone(), tip);
             tip = work.commit.clone();
-            cars.push(Car { task, work: Some(work) });
+            cars.push(Car { task: index(task), work: Some(work) });
         }
         let (tree, next) = (self.tree(&tip).clone(), self.trees.len());
-        let conflicts = tasks.into_iter().map(|task| (task, vec![file(task)])).collect();
+        let conflicts = tasks.into_iter().map(|task| (index(task), vec![file(task)])).collect();
         Stack { tree: id(*self.trees.entry(tree).or_insert(next)), tip, cars, conflicts }
     }
 
@@ -268,7 +284,11 @@ impl World {
         let mut tree = self.tree(&start).clone();
         assert!(tree.insert(task, change).is_none(), "task {task} is merged onto itself");
         self.commits.push(tree);
-        let touched = (0..self.run.tasks.len())
+        let touched = self
+            .run
+            .tasks
+            .all()
+            .map(number)
             .filter(|&other| other == task || self.are_rivals(task, other));
         let files = touched.map(|task| FileChange {
             path: file(task),
@@ -284,6 +304,14 @@ impl World {
             is_withheld: false,
         }
     }
+}
+
+pub fn index(task: usize) -> TaskIndex {
+    TaskIndex(task as u32)
+}
+
+pub fn number(task: TaskIndex) -> usize {
+    task.0 as usize
 }
 
 pub fn stopped() -> Outcome {

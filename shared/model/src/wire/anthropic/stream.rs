@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::transcript::{Block, Reply, Stop, ToolCall};
 
 use crate::wire::reader::Assembler;
@@ -15,7 +15,7 @@ pub(in crate::wire) struct Stream {
     model: Option<String>,
     stop_reason: Option<String>,
     /// The API's own figures, in which the input leaves out the cache.
-    usage: Tokens,
+    usage: Usage,
     drafts: Vec<Draft>,
     /// Where in `drafts` the deltas of each index go.
     positions: HashMap<Option<u64>, usize>,
@@ -120,7 +120,7 @@ impl Stream {
 }
 
 /// The figures are running totals, and each event may carry only some of them.
-pub(in crate::wire) fn count(totals: &mut Tokens, usage: &Value) {
+pub(in crate::wire) fn count(totals: &mut Usage, usage: &Value) {
     for (total, figure) in [
         (&mut totals.input_tokens, &usage["input_tokens"]),
         (&mut totals.cached_tokens, &usage["cache_read_input_tokens"]),
@@ -133,9 +133,9 @@ pub(in crate::wire) fn count(totals: &mut Tokens, usage: &Value) {
 }
 
 /// Adds the cache to the input, from which this API leaves it out.
-pub(in crate::wire) fn with_cache(usage: Tokens) -> Tokens {
+pub(in crate::wire) fn with_cache(usage: Usage) -> Usage {
     let cache = usage.cached_tokens.saturating_add(usage.cache_write_tokens);
-    Tokens { input_tokens: usage.input_tokens.saturating_add(cache), ..usage }
+    Usage { input_tokens: usage.input_tokens.saturating_add(cache), ..usage }
 }
 
 impl Draft {

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::transcript::{Reply, Stop};
 
 use crate::wire::Format::Anthropic;
@@ -95,12 +95,13 @@ fn thinking_goes_back_unchanged_and_in_order() {
 #[test]
 fn usage_takes_the_last_totals_and_counts_the_cache_as_input() {
     let reply = reply(&[], "something_new");
-    let usage = Tokens {
+    let usage = Usage {
         input_tokens: 240,
         cached_tokens: 200,
         cache_write_tokens: 30,
         output_tokens: 9,
         reasoning_tokens: 4,
+        ..Usage::default()
     };
     assert_eq!(
         (reply.usage, reply.stop.as_str(), reply.id.as_deref()),

@@ -1,7 +1,7 @@
 //! Assembles a reply from Chat Completions chunks.
 
 use serde_json::{Map, Value};
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::transcript::{Block, Reply, Stop, ToolCall};
 
 use crate::Cause;
@@ -18,7 +18,7 @@ pub(in crate::wire) struct Stream {
     id: Option<String>,
     model: Option<String>,
     finish_reason: Option<String>,
-    usage: Tokens,
+    usage: Usage,
     text: String,
     refused: bool,
     kept: Map<String, Value>,
@@ -163,12 +163,13 @@ impl Stream {
     }
 }
 
-pub(in crate::wire) fn usage(usage: &Value) -> Tokens {
-    Tokens {
+pub(in crate::wire) fn usage(usage: &Value) -> Usage {
+    Usage {
         input_tokens: count_of(&usage["prompt_tokens"]),
         cached_tokens: count_of(&usage["prompt_tokens_details"]["cached_tokens"]),
         cache_write_tokens: count_of(&usage["prompt_tokens_details"]["cache_write_tokens"]),
         output_tokens: count_of(&usage["completion_tokens"]),
         reasoning_tokens: count_of(&usage["completion_tokens_details"]["reasoning_tokens"]),
+        ..Usage::default()
     }
 }

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::transcript::{Reply, Stop};
 
 use crate::Cause;
@@ -111,12 +111,13 @@ fn usage_comes_after_the_finish_reason() {
     let body =
         stream([], "length") + &sse(&[json!({"choices": [], "usage": usage})]) + "data: [DONE]\n\n";
     let reply = read(Chat, &body).unwrap();
-    let usage = Tokens {
+    let usage = Usage {
         input_tokens: 50,
         cached_tokens: 40,
         cache_write_tokens: 5,
         output_tokens: 9,
         reasoning_tokens: 4,
+        ..Usage::default()
     };
     assert_eq!((reply.stop, reply.usage), (Stop::MaxTokens, usage));
 }

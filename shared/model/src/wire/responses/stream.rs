@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::transcript::{Block, Reply, Stop, ToolCall};
 
 use crate::wire::reader::Assembler;
@@ -124,12 +124,13 @@ fn block(item: &Value) -> Option<Block> {
     })
 }
 
-pub(in crate::wire) fn usage(usage: &Value) -> Tokens {
-    Tokens {
+pub(in crate::wire) fn usage(usage: &Value) -> Usage {
+    Usage {
         input_tokens: count_of(&usage["input_tokens"]),
         cached_tokens: count_of(&usage["input_tokens_details"]["cached_tokens"]),
         cache_write_tokens: count_of(&usage["input_tokens_details"]["cache_write_tokens"]),
         output_tokens: count_of(&usage["output_tokens"]),
         reasoning_tokens: count_of(&usage["output_tokens_details"]["reasoning_tokens"]),
+        ..Usage::default()
     }
 }

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use withy_run::Tokens;
+use withy_run::Usage;
 use withy_run::transcript::Stop;
 
 use crate::Cause;
@@ -52,12 +52,13 @@ fn finished_items_go_back_unchanged_and_in_order() {
         json!({"type": "response.completed", "response": {"id": "r", "error": null, "output": [], "usage": usage}}),
     ];
     let reply = read(Responses, &sse(&events)).unwrap();
-    let usage = Tokens {
+    let usage = Usage {
         input_tokens: 50,
         cached_tokens: 40,
         cache_write_tokens: 5,
         output_tokens: 9,
         reasoning_tokens: 4,
+        ..Usage::default()
     };
     assert_eq!(
         (reply.text().as_str(), &reply.stop, reply.usage),

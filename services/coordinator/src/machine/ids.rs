@@ -1,0 +1,24 @@
+//! What names the things in a run.
+
+/// A task's or a helper's position in its run: the plan's tasks first, and then those that have come since.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TaskIndex(pub u32);
+
+/// A job's number within its run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(pub u32);
+
+/// A worker's right to a job. What it says under an earlier epoch does not count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Lease {
+    pub job: JobId,
+    pub epoch: u32,
+}
+
+/// Numbers a model call among those of all runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub u64);
+
+/// Names a request among those of all runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RequestId(pub String);

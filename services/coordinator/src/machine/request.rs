@@ -1,0 +1,55 @@
+//! A tool call that needs a person, and what they say to it.
+
+/// Stands for one tool with one exact input.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Digest(pub String);
+
+/// What an agent asks leave for.
+#[derive(Clone, Debug)]
+pub struct Ask {
+    /// The worker's own number for it.
+    pub number: u32,
+    pub tool: String,
+    /// JSON, as a person is shown it. It is never stored.
+    pub input: String,
+    /// The start of the call, with all that looks like a secret redacted.
+    pub outline: String,
+    /// Of the call as it would be made, so that two calls that are redacted alike stay apart.
+    pub digest: Digest,
+    pub why: String,
+}
+
+/// What a person says to a request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    pub is_approved: bool,
+    pub by: String,
+    pub reason: String,
+}
+
+/// What a worker is told of its request.
+#[derive(Debug, PartialEq)]
+pub struct Approval {
+    pub number: u32,
+    pub is_approved: bool,
+    pub by: Option<String>,
+    pub reason: String,
+}
+
+impl Ask {
+    /// Whether it wants words, and not leave for a call.
+    pub fn is_question(&self) -> bool {
+        self.tool == "AskUser"
+    }
+}
+
+impl Approval {
+    /// A denial that is nobody's answer.
+    pub fn unanswered(number: u32, reason: &str) -> Self {
+        Self { number, is_approved: false, by: None, reason: reason.to_owned() }
+    }
+
+    pub(super) fn answered(number: u32, Answer { is_approved, by, reason }: Answer) -> Self {
+        Self { number, is_approved, by: Some(by), reason }
+    }
+}

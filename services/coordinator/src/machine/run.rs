@@ -1,0 +1,164 @@
+//! A run as its events leave it: its own status, and its parts.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use withy_run::{
+    Approver, Duty, EXPLORER, Pause, Reason, Role, RunStatus, Task, TaskStatus, Warning,
+};
+use withy_telemetry::{SpanId, TraceParent};
+
+use super::budgets::Budgets;
+use super::event::{Event, Start};
+use super::foresight::Foresight;
+use super::graph::Graph;
+use super::ids::TaskIndex;
+use super::inbox::Inbox;
+use super::leases::Leases;
+use super::supervision::{Planner, Supervision};
+use super::train::Train;
+use crate::spec::Spec;
+
+#[derive(Debug)]
+pub struct Run {
+    pub spec: Arc<Spec>,
+    pub trace: TraceParent,
+    pub caller: Option<SpanId>,
+    pub status: RunStatus,
+    pub reason: Option<Reason>,
+    pub warnings: Vec<Warning>,
+    pub is_dismissed: bool,
+    /// How its loop ended, if it was the last round.
+    pub conclusion: Option<String>,
+    pub started: SystemTime,
+    pub stopped: Option<SystemTime>,
+    /// Why the run is being cancelled, until it has ended.
+    pub cancelling: Option<Reason>,
+    /// Rises with every change, so that a viewer can ask what is new to it.
+    pub revision: u64,
+
+    pub tasks: Graph,
+    pub leases: Leases,
+    pub train: Train,
+    pub budgets: Budgets,
+    pub inbox: Inbox,
+    pub supervision: Supervision,
+    pub foresight: Foresight,
+    pub(super) stopping: Stopping,
+}
+
+/// What a run knows only while it is on its way to stopping. It is not stored.
+#[derive(Debug, Default)]
+pub(super) struct Stopping {
+    /// Why the run is pausing, while its workers stop.
+    pub pause: Option<Pause>,
+    /// Why the base's check gave no verdict.
+    pub unchecked: Option<Reason>,
+    /// Whether its workers have been killed.
+    pub is_killed: bool,
+}
+
+impl Run {
+    pub fn new(Start { spec, trace, caller, base_tree }: Start, at: SystemTime) -> Self {
+        Self {
+            trace,
+            caller,
+            status: RunStatus::Running,
+            reason: None,
+            warnings: spec.warnings.iter().cloned().map(Warning::Said).collect(),
+            is_dismissed: false,
+            conclusion: None,
+            started: at,
+            stopped: None,
+            cancelling: None,
+            revision: 0,
+            tasks: Graph::new(spec.plan.tasks()),
+            leases: Leases::default(),
+            train: Train::new(spec.base.clone(), base_tree),
+            budgets: Budgets::new(&spec.plan),
+            inbox: Inbox::default(),
+            supervision: Supervision::default(),
+            foresight: Foresight::default(),
+            stopping: Stopping::default(),
+            spec,
+        }
+    }
+
+    /// Records an event. It decides nothing.
+    pub fn apply(&mut self, event: &Event, at: SystemTime) {
+        self.revision += 1;
+        match event {
+            Event::RunMoved { status, reason } => {
+                self.status = *status;
+                self.reason = reason.clone();
+                self.stopped = (*status != RunStatus::Running).then_some(at);
+                self.cancelling = None;
+                self.is_dismissed = false;
+            }
+            Event::Warned { task: None, warning } => self.warnings.push(warning.clone()),
+            Event::Concluded(text) => self.conclusion = Some(text.clone()),
+            Event::Dismissed => self.is_dismissed = true,
+            Event::Cancelling(reason) => self.cancelling = Some(reason.clone()),
+            _ => {}
+        }
+        self.tasks.apply(event, at, self.revision, self.train.head());
+        self.leases.apply(event, at);
+        self.train.apply(event);
+        self.budgets.apply(event);
+        self.inbox.apply(event);
+        self.supervision.apply(event, &self.tasks);
+        self.foresight.apply(event);
+    }
+
+    /// A task's definition.
+    pub fn planned(&self, task: TaskIndex) -> &Task {
+        &self.tasks[task].planned
+    }
+
+    /// Whether a task has read outside content, or been briefed by an agent that has.
+    pub fn is_exposed(&self, task: TaskIndex) -> bool {
+        let sources = self.supervision.supervisor().into_iter().chain([task]);
+        self.spec.is_exposed || self.tasks.has_read_outside(sources)
+    }
+
+    /// The roles that a task's agent may ask, the usual one first. There are none at the greatest depth.
+    pub fn delegates(&self, task: TaskIndex) -> Vec<&Role> {
+        let plan = &self.spec.plan;
+        let limits = self.planned(self.tasks.root(task)).limits;
+        let lineage = self.tasks.lineage(task);
+        let depth = lineage.filter(|&task| self.tasks[task].duty == Duty::Subagent).count();
+        let may_ask = |role: &&Role| {
+            role.delegates() && depth < limits.subagent_depth as usize && limits.max_subagents > 0
+        };
+        let Some(own) = plan.role_of(self.planned(task)).filter(may_ask) else { return Vec::new() };
+        let is_listed = |role: &&Role| {
+            own.delegates.is_empty()
+                || own.delegates.iter().any(|name| name.eq_ignore_ascii_case(&role.name))
+        };
+        let mut roles: Vec<_> = plan.roles().values().filter(is_listed).collect();
+        roles.sort_by_key(|role| role.name != EXPLORER);
+        roles
+    }
+
+    pub fn planner(&self) -> Planner<'_> {
+        Planner { plan: &self.spec.plan, tasks: &self.tasks, raised: self.supervision.raised() }
+    }
+
+    /// The supervisor's plan, if it waits for a person or is all that the run was to make.
+    pub fn offered_draft(&self) -> Option<&str> {
+        let is_result = self.is_only_planning() && self.status == RunStatus::Succeeded;
+        let draft = self.supervision.draft().filter(|_| is_result || self.awaits_approval())?;
+        Some(&draft.text)
+    }
+
+    pub fn is_only_planning(&self) -> bool {
+        self.spec.plan.planning().is_some_and(|planning| planning.approver == Approver::Nobody)
+    }
+
+    pub(super) fn awaits_approval(&self) -> bool {
+        let is_done = |task: TaskIndex| {
+            self.tasks[task].status == TaskStatus::Paused && self.leases.job_of(task).is_none()
+        };
+        self.supervision.draft().is_some() && self.supervision.supervisor().is_some_and(is_done)
+    }
+}

@@ -1,0 +1,85 @@
+//! Checks of the base and of candidates, and their retries.
+
+use withy_git::ObjectId;
+use withy_run::{Cause, Reason, Warning};
+
+use super::Step;
+use crate::machine::{Candidate, Event, Fault, Purpose, TaskState, Verdict};
+
+impl Step<'_> {
+    /// Nobody should pay agents to learn that the environment is broken, so the base is checked beside them.
+    pub(super) fn check_base(&mut self) {
+        if let Some(base) = self.base_to_check()
+            && (self.run.tasks.iter().any(TaskState::is_agent) || self.awaits_base_verdict())
+            && self.run.leases.jobs().all(|job| job.purpose.task().is_some())
+        {
+            self.check(self.run.train.head().clone(), base);
+        }
+    }
+
+    pub(super) fn check(&mut self, commit: ObjectId, candidate: Candidate) {
+        self.open_job(commit, Purpose::Check(candidate), Vec::new(), None);
+    }
+
+    pub(super) fn on_checked(&mut self, commit: ObjectId, candidate: Candidate, verdict: Verdict) {
+        let reds = self.run.train.take_reds(&candidate.tree);
+        let is_red = matches!(verdict, Verdict::Red(_));
+        if is_red && reds < self.run.spec.plan.settings().check_retries {
+            if !self.is_pausing() && !self.is_over() {
+                self.run.train.keep_reds(candidate.tree.clone(), reds + 1);
+                self.check(commit, candidate);
+            }
+            return;
+        }
+        if !is_red && reds > 0 {
+            let tasks = self.run.tasks.names(&candidate.tasks);
+            self.warn(None, Warning::Flaky { failures: reds as usize, tasks });
+        }
+        let is_base = candidate.tasks.is_empty();
+        self.emit(Event::Checked { candidate, verdict: verdict.clone() });
+        match verdict {
+            verdict if !is_base => {
+                let next = self.run.train.on_checked(&self.run.tasks, verdict);
+                self.make(next);
+            }
+            Verdict::Green { .. } => {}
+            Verdict::Red(red) if red.never_began && !self.have_all_tasks_ended() => {
+                let output = Fault::red(&red).reason().output;
+                self.abort(&Reason {
+                    cause: Cause::CheckCannotStart { failure: red.failure },
+                    output,
+                });
+            }
+            Verdict::Red(red) => self.warn(None, Warning::BaseRed(Fault::red(&red).reason())),
+        }
+    }
+
+    /// A check that gave no verdict. That is never read as a pass.
+    pub(super) fn on_unchecked(&mut self, candidate: &Candidate, error: &str) {
+        if candidate.tasks.is_empty() {
+            let reason = Reason::said(error, |error| Cause::BaseNotChecked { error });
+            self.abort(&reason);
+            self.run.stopping.unchecked = Some(reason);
+        } else {
+            let reason = Reason::said(error, |error| Cause::NotChecked { error });
+            let next = self.run.train.on_broken(reason);
+            self.make(next);
+        }
+    }
+
+    /// Every task has succeeded and none has landed, so the result is the base, which may be red.
+    pub(super) fn awaits_base_verdict(&self) -> bool {
+        let tasks = &self.run.tasks;
+        self.base_to_check().is_some()
+            && self.run.cancelling.is_none()
+            && self.run.stopping.unchecked.is_none()
+            && self.have_all_tasks_ended()
+            && tasks.counted().next().is_some()
+            && tasks.counted().all(|task| tasks[task].status.has_succeeded())
+    }
+
+    fn base_to_check(&self) -> Option<Candidate> {
+        let has_check = self.run.spec.plan.settings().check.is_some();
+        self.run.train.unchecked_base().filter(|_| has_check && !self.run.is_only_planning())
+    }
+}

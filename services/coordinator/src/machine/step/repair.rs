@@ -1,0 +1,109 @@
+//! Sending a task back.
+
+use std::path::PathBuf;
+
+use withy_git::ObjectId;
+use withy_run::TaskStatus;
+
+use super::Step;
+use crate::machine::{Event, Fault, Purpose, Remedy, TaskIndex};
+
+impl Step<'_> {
+    /// Sends a task back over a conflict. The merge drivers go first, as they cost no repair.
+    ///
+    /// `rivals` are the held tasks that it conflicts with, if it is not the head.
+    pub(super) fn mend_conflict(
+        &mut self,
+        task: TaskIndex,
+        files: Vec<PathBuf>,
+        rivals: Vec<TaskIndex>,
+    ) {
+        let state = &self.run.tasks[task];
+        let fault = Fault::conflict(files);
+        let beside = state.beside.iter().copied().chain(rivals).collect();
+        if state.resolved_on.as_ref() != Some(self.run.train.head()) {
+            self.send_back(task, fault, Remedy::Resolve, beside);
+        } else if !state.has_repair_left() {
+            self.give_up(task, &fault);
+        } else if state.is_agent() {
+            self.send_back_to_agent(task, fault);
+        } else {
+            self.send_back(task, fault, Remedy::Rebase, beside);
+        }
+    }
+
+    /// The merge drivers left conflicts, so the agent must resolve them.
+    ///
+    /// `files` are those that still conflict, if the worker could tell.
+    pub(super) fn on_unresolved(&mut self, task: TaskIndex, files: Vec<PathBuf>) {
+        let Some(sent_back) = self.run.tasks[task].sent_back.clone() else { return };
+        let fault = if files.is_empty() { sent_back.fault } else { Fault::conflict(files) };
+        let beside = self.run.tasks[task].beside.clone();
+        if self.run.tasks[task].can_be_repaired() {
+            self.send_back_to_agent(task, fault);
+        } else if self.run.tasks[task].has_repair_left() {
+            self.send_back(task, fault, Remedy::Rebase, beside);
+        } else if beside.iter().all(|&other| self.run.tasks[other].status.has_ended()) {
+            self.give_up(task, &fault);
+        } else {
+            // What it conflicts with may never land.
+            self.move_task_for(task, TaskStatus::Held, fault.reason());
+        }
+    }
+
+    /// On the head alone, the agent would see the other held tasks' parts missing, and write them again.
+    pub(super) fn send_back_to_agent(&mut self, task: TaskIndex, fault: Fault) {
+        let run = &self.run;
+        let state = &run.tasks[task];
+        let is_last = state.repairs + 1 == state.planned.limits.repairs;
+        // Work on the same lines can land only with this task's. If that has not gone well, and nobody can mend it,
+        // the last repair is the task's chance to land without it.
+        let drags_down = |&other: &TaskIndex| {
+            let shares_a_file = || {
+                run.tasks[other]
+                    .files()
+                    .iter()
+                    .any(|file| state.files().iter().any(|own| own.path == file.path))
+            };
+            is_last
+                && state.repairs > 0
+                && state.beside.contains(&other)
+                && !run.tasks[other].can_be_repaired()
+                && shares_a_file()
+        };
+        let held = run
+            .tasks
+            .with_status(TaskStatus::Held)
+            .filter(|held| *held != task && !drags_down(held))
+            .collect();
+        self.send_back(task, fault, Remedy::Rebase, held);
+    }
+
+    /// Gives a fault that is the task's alone back to its agent, with the `files` that it left on `start`.
+    pub(super) fn send_straight_back(
+        &mut self,
+        task: TaskIndex,
+        fault: Fault,
+        start: ObjectId,
+        files: ObjectId,
+    ) {
+        if !self.run.tasks[task].can_be_repaired() {
+            return self.give_up(task, &fault);
+        }
+        let beside = self.run.tasks[task].beside.clone();
+        self.move_task_for(task, TaskStatus::Running, fault.reason());
+        self.emit(Event::SentBack {
+            task,
+            fault,
+            remedy: Remedy::Continue,
+            beside: beside.clone(),
+        });
+        self.open_job(start, Purpose::Attempt(task), beside, Some(files));
+    }
+
+    fn send_back(&mut self, task: TaskIndex, fault: Fault, remedy: Remedy, beside: Vec<TaskIndex>) {
+        self.move_task_for(task, TaskStatus::Pending, fault.reason());
+        self.emit(Event::SentBack { task, fault, remedy, beside });
+        self.run.train.forget(task);
+    }
+}

@@ -1,0 +1,67 @@
+//! What the supervisor has been told, and the plan that it has submitted.
+
+mod amendment;
+mod inheritance;
+
+pub use amendment::{Amendment, Planner};
+use withy_run::{Duty, Plan};
+
+use super::event::{Draft, Event};
+use super::graph::Graph;
+use super::ids::TaskIndex;
+
+#[derive(Debug, Default)]
+pub struct Supervision {
+    supervisor: Option<TaskIndex>,
+    draft: Option<Draft>,
+    replans: u32,
+    raised: Vec<TaskIndex>,
+}
+
+impl Supervision {
+    pub fn supervisor(&self) -> Option<TaskIndex> {
+        self.supervisor
+    }
+
+    /// The plan that it has submitted, until that has been dealt with.
+    pub fn draft(&self) -> Option<&Draft> {
+        self.draft.as_ref()
+    }
+
+    /// How many times it has been woken.
+    pub fn replans(&self) -> u32 {
+        self.replans
+    }
+
+    /// The tasks that it was last woken over, in order.
+    pub fn raised(&self) -> &[TaskIndex] {
+        &self.raised
+    }
+
+    /// The tasks that did not land and that it has not been told of, if it may still be woken.
+    pub(super) fn news(&self, tasks: &Graph, plan: &Plan) -> Vec<TaskIndex> {
+        let settings = &plan.settings().supervisor;
+        if self.replans >= settings.replans
+            || settings.model.is_none()
+            || tasks.cancelled().is_some()
+        {
+            return Vec::new();
+        }
+        let mut news: Vec<_> = tasks.failed().filter(|&task| !tasks[task].is_raised).collect();
+        news.sort_unstable();
+        news
+    }
+
+    /// `tasks` have had the event already.
+    pub(super) fn apply(&mut self, event: &Event, tasks: &Graph) {
+        match event {
+            Event::Enlisted { duty: Duty::Supervisor, .. } => self.supervisor = tasks.all().last(),
+            Event::Drafted(draft) => self.draft = draft.clone(),
+            Event::Woken(raised) => {
+                self.replans += 1;
+                self.raised = raised.clone();
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Tasks' work, its merges and checks, and what can be wrong with it.
+
+use std::path::PathBuf;
+
+use withy_git::{Changes, FileChange, ObjectId};
+use withy_run::{Cause, Names, Reason, TaskStatus, wire_enum, words};
+
+use super::ids::TaskIndex;
+
+/// How much of a command's output a task's reason holds.
+const REASON_OUTPUT_CHARS: usize = 1000;
+
+/// What a task changed: one commit on top of `start`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Work {
+    pub start: ObjectId,
+    pub commit: ObjectId,
+    pub files: Vec<FileChange>,
+    /// Whether it holds a secret or is too large, so that it stays out of the user's repository.
+    pub is_withheld: bool,
+}
+
+/// Tasks' work, merged one after another.
+#[derive(Debug)]
+pub struct Stack {
+    /// The last commit.
+    pub tip: ObjectId,
+    pub tree: ObjectId,
+    pub cars: Vec<Car>,
+    /// The tasks that were left out, with the files that did not merge.
+    pub conflicts: Vec<(TaskIndex, Vec<PathBuf>)>,
+}
+
+/// One task in a stack.
+#[derive(Debug)]
+pub struct Car {
+    pub task: TaskIndex,
+    /// `None` if its changes were already there.
+    pub work: Option<Work>,
+}
+
+/// Tasks' work, merged on top of the head. With no tasks, it is the base.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    pub tree: ObjectId,
+    pub tasks: Vec<TaskIndex>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Green { fix: Option<Fix> },
+    Red(Red),
+}
+
+/// A commit of what `fix` changed in the candidate `parent`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fix {
+    pub parent: ObjectId,
+    pub commit: ObjectId,
+    pub tree: ObjectId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Red {
+    /// What failed and how, such as "the check exited with code 1".
+    pub failure: String,
+    pub output: String,
+    /// `setup` failed, or the shell could not find or run the check.
+    pub never_began: bool,
+}
+
+/// Why a task's work can't land as it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    /// What the task ends as if this is not mended.
+    pub status: TaskStatus,
+    pub cause: Cause,
+    pub output: String,
+    /// The files that conflict.
+    pub files: Vec<PathBuf>,
+}
+
+wire_enum!(Remedy {
+    /// A worker tries to merge the work with no agent. It uses up no repair.
+    Resolve = "resolve",
+    /// The agent goes on, or the command is run again, on the present head.
+    Rebase = "rebase",
+    /// The agent goes on at once, in the tree that it left.
+    Continue = "continue",
+});
+
+impl From<&Work> for Changes {
+    fn from(work: &Work) -> Self {
+        Self { start: work.start.clone(), commit: work.commit.clone() }
+    }
+}
+
+impl Fault {
+    pub fn new(status: TaskStatus, reason: impl Into<Reason>) -> Self {
+        let Reason { cause, output } = reason.into();
+        Self { status, cause, output, files: Vec::new() }
+    }
+
+    pub fn failed(reason: impl Into<Reason>) -> Self {
+        Self::new(TaskStatus::Failed, reason)
+    }
+
+    pub fn conflict(files: Vec<PathBuf>) -> Self {
+        let cause = Cause::Conflict { files: Names::of(&files) };
+        Self { files, ..Self::new(TaskStatus::Conflict, cause) }
+    }
+
+    pub fn red(red: &Red) -> Self {
+        let cause = Cause::Red { failure: red.failure.clone() };
+        Self::new(TaskStatus::CheckFailed, Reason { cause, output: red.output.clone() })
+    }
+
+    /// The cause, with the end of the output.
+    pub fn reason(&self) -> Reason {
+        let output = words::end_of(&self.output, REASON_OUTPUT_CHARS);
+        Reason { cause: self.cause.clone(), output }
+    }
+}

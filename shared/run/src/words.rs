@@ -1,0 +1,136 @@
+//! Bounds text that came from an agent, a command or a repository, and puts figures in words.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// How many names a list gives before it says "and N more".
+const LISTED: usize = 10;
+
+const MAX_NAME_CHARS: usize = 200;
+
+/// Drops the sequences and characters that could steer a terminal or reorder a line, and keeps line breaks and tabs.
+pub fn plain(text: &str) -> String {
+    let is_steering =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    console::strip_ansi_codes(text)
+        .chars()
+        .filter(|c| matches!(c, '\n' | '\t') || !is_steering(*c))
+        .collect()
+}
+
+/// Cuts the middle out of a text that is longer than `limit` characters, since findings are as often at its end.
+pub fn cut(text: &str, limit: usize, mark: &str) -> String {
+    let length = text.chars().count();
+    if length <= limit {
+        return text.to_owned();
+    }
+    let kept = limit.saturating_sub(mark.chars().count());
+    let start = text.chars().take(kept.div_ceil(2));
+    start.chain(mark.chars()).chain(text.chars().skip(length - kept / 2)).take(limit).collect()
+}
+
+/// The last `limit` characters of a command's output.
+pub fn end_of(output: &str, limit: usize) -> String {
+    let output = plain(output);
+    let output = output.trim();
+    match output.chars().count().checked_sub(limit) {
+        Some(extra @ 1..) => "…".chars().chain(output.chars().skip(extra + 1)).collect(),
+        _ => output.to_owned(),
+    }
+}
+
+/// A text on one line of at most `limit` characters.
+pub fn one_line(text: &str, limit: usize) -> String {
+    let line = plain(text).split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.chars().count() <= limit {
+        line
+    } else {
+        line.chars().take(limit - 1).chain(['…']).collect()
+    }
+}
+
+/// Marks every line as a quotation, so that nothing in it can pass for the text around it.
+pub fn quote(text: &str) -> String {
+    let lines = text
+        .split(['\n', '\u{2028}', '\u{2029}'])
+        .map(|line| format!("> {line}").trim_end().to_owned());
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A quotation of at most `limit` characters, its marks included.
+pub fn quote_within(text: &str, limit: usize) -> String {
+    cut(&quote(text), limit, "\n> [… cut …]\n> ")
+}
+
+/// The first few of some names, and how many more there are.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Names {
+    first: Vec<String>,
+    more: usize,
+}
+
+impl Names {
+    pub fn of(items: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        let mut items = items.into_iter();
+        let first = items.by_ref().take(LISTED);
+        let first = first.map(|item| one_line(&item.as_ref().to_string_lossy(), MAX_NAME_CHARS));
+        Self { first: first.collect(), more: items.count() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.first.is_empty()
+    }
+}
+
+impl fmt::Display for Names {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.first.join(", "))?;
+        if self.more > 0 { write!(formatter, " and {} more", self.more) } else { Ok(()) }
+    }
+}
+
+/// Names the first few items and counts the rest.
+pub fn list(items: impl IntoIterator<Item = impl AsRef<Path>>) -> String {
+    Names::of(items).to_string()
+}
+
+/// Small sums get more digits, so that one which was paid never reads as nothing.
+pub fn dollars(usd: f64) -> String {
+    match usd {
+        0.1.. | 0.0 => format!("${usd:.2}"),
+        0.0001.. => format!("${usd:.4}"),
+        _ => "<$0.0001".to_owned(),
+    }
+}
+
+/// About how many tokens a text is.
+pub fn tokens(text: &str) -> u64 {
+    text.len().div_ceil(4) as u64
+}
+
+/// "1 task", "2 tasks".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_keeps_both_ends_within_any_limit() {
+        let text = format!("start {} end", "é漢🙂".repeat(100));
+        for limit in 0..text.chars().count() {
+            assert_eq!(cut(&text, limit, "[cut]").chars().count(), limit);
+        }
+        assert_eq!(cut(&text, 15, "[cut]"), "start[cut]🙂 end");
+    }
+
+    #[test]
+    fn a_list_is_bounded_and_stays_on_one_line() {
+        assert_eq!(list(["a\nb", "\u{1b}[2Jc"]), "a b, c");
+        assert_eq!(list((0..12).map(|n| n.to_string())), "0, 1, 2, 3, 4, 5, 6, 7, 8, 9 and 2 more");
+    }
+}
