@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use withy_checkout::{Repository, Trust, models};
+use withy_checkout::{Repository, Trust};
 use withy_config::Sources;
 use withy_run::{Budget, ModelName};
 
@@ -34,9 +34,8 @@ pub async fn consolidate(
     if let Some(model) = withy_config::load_background(&sources)?.memory_model {
         let listing = client.memory(&repository.id, "", None).await?;
         let asked = ask(&sources, &model, listing, left).await;
-        merges = asked
-            .inspect_err(|error| terminal::warn(format!("no note was merged: {}", error.cause())))
-            .ok();
+        let warn = |error: &Error| terminal::warn(format!("no note was merged: {}", error.cause()));
+        merges = asked.inspect_err(warn).ok();
     }
     let dream = Dream {
         has_model: merges.is_some(),
@@ -53,9 +52,8 @@ pub async fn after_run(client: &Client, repository: &Repository, run: &Run) {
         max_usd: run.budget.max_usd.map(|limit| limit - run.usage.known()),
     };
     let consolidated = async {
-        let has_model = withy_config::load_background(&Trust::sources(Some(repository))?.0)?
-            .memory_model
-            .is_some();
+        let (sources, _) = Trust::sources(Some(repository))?;
+        let has_model = withy_config::load_background(&sources)?.memory_model.is_some();
         if has_model && client.memory(&repository.id, "", None).await?.wants_dream {
             consolidate(client, repository, left).await?;
         }
@@ -72,18 +70,17 @@ async fn ask(
     Listing { notes, .. }: Listing,
     left: Budget,
 ) -> Result<Vec<Merge>> {
-    let free =
+    let mergeable =
         notes.iter().filter(|note| !note.is_pinned() && !note.is_waiting()).take(MAX_SHOWN_NOTES);
     let shown =
-        Vec::from_iter(free.map(|note| json!({"id": note.id, "text": note.text}).to_string()));
+        Vec::from_iter(mergeable.map(|note| json!({"id": note.id, "text": note.text}).to_string()));
     if shown.is_empty() {
         return Ok(Vec::new());
     }
     let mut settings = withy_config::load_settings(sources)?;
     settings.budget = settings.budget.min(left);
-    let endpoint = models::endpoint(&settings, model.provider(), &[])?;
     let question = format!("{TASK}\n\n{}", shown.join("\n"));
-    let reply = model_call::ask(endpoint, model, &settings, question, MODEL_LIMIT).await?;
+    let reply = model_call::ask(model, &settings, question, MODEL_LIMIT).await?;
     let spent = reply.usage.input_tokens + reply.usage.output_tokens;
     terminal::note_line(
         Tone::Faint,

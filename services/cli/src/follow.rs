@@ -33,7 +33,7 @@ pub struct Stopped {
 
 /// Whether a command that follows a run is to put its requests to the user.
 pub fn is_interactive(as_json: bool) -> bool {
-    !as_json && keyboard::is_at_hand()
+    !as_json && keyboard::can_ask()
 }
 
 /// Follows the run that `open` starts or resumes. The first Ctrl-C or SIGTERM pauses it; the second leaves at once.
@@ -199,7 +199,7 @@ async fn show_updates(
                 None => return Ok(()),
             },
             _ = redraws.tick() => {
-                if let Some((id, answer)) = progress.converse()
+                if let Some((id, answer)) = progress.poll_answer()
                     && let Err(error) = client.answer(&id, &answer).await
                 {
                     progress.warn(&format!("your answer was not taken: {error}"));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use withy_checkout::models;
-use withy_model::{CallLimits, Endpoint, Message, Model, Request};
+use withy_model::{CallLimits, Message, Model, Request};
 use withy_run::transcript::Reply;
 use withy_run::{ModelName, Settings};
 
@@ -11,12 +11,12 @@ use crate::error::{Error, Result};
 
 /// The call is not tried again, so the budget in `settings` only has to have room for it once.
 pub async fn ask(
-    endpoint: Endpoint,
     model: &ModelName,
     settings: &Settings,
     question: String,
     limit: Duration,
 ) -> Result<Reply> {
+    let endpoint = models::endpoint(settings, model.provider(), &[])?;
     let request = Request { messages: vec![Message::User(question)], ..Default::default() };
     let call = async {
         if !has_room(settings, model, request.tokens() as u64) {

@@ -19,8 +19,7 @@ pub struct AtTerminal;
 
 impl User for AtTerminal {
     fn agrees(&self, question: Question<'_>) -> bool {
-        if !keyboard::is_at_hand()
-            || matches!(question, Question::Trust { asked, .. } if !fits(asked))
+        if !keyboard::can_ask() || matches!(question, Question::Trust { asked, .. } if !fits(asked))
         {
             return false;
         }

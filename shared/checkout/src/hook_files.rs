@@ -4,9 +4,6 @@
 //! named scripts and `.claude/hooks` are taken.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use ignore::WalkBuilder;
@@ -34,14 +31,14 @@ pub struct HookFiles {
     bytes: usize,
     left_out: BTreeSet<PathBuf>,
     /// Scripts in the user's home and outside the project, as commands spell them.
-    outside: BTreeSet<String>,
+    in_home: BTreeSet<String>,
 }
 
 impl HookFiles {
     /// Adds the files of the checkout at `root` that `hooks` may need. A copy that is here already stays as it is.
     pub fn add_for(&mut self, root: &Path, hooks: &[Hook]) {
         let words = hooks.iter().flat_map(|hook| all_words(&hook.command));
-        self.outside.extend(words.filter(|word| is_script_in_home(root, word)));
+        self.in_home.extend(words.filter(|word| is_script_in_home(root, word)));
         let (untrusted, trusted): (Vec<_>, Vec<_>) = hooks.iter().partition(|it| it.is_untrusted);
         self.add_for_trusted(root, &trusted);
         self.add_for_untrusted(root, &untrusted);
@@ -114,9 +111,9 @@ impl HookFiles {
     }
 
     pub fn warning(&self) -> Option<Warning> {
-        (!self.left_out.is_empty() || !self.outside.is_empty()).then(|| Warning::MissingScripts {
+        (!self.left_out.is_empty() || !self.in_home.is_empty()).then(|| Warning::MissingScripts {
             left_out: paths::texts(&self.left_out),
-            in_home: self.outside.iter().cloned().collect(),
+            in_home: self.in_home.iter().cloned().collect(),
         })
     }
 }
@@ -224,15 +221,9 @@ fn real_path(root: &Path, path: &Path) -> Option<PathBuf> {
 }
 
 fn read(root: &Path, path: &Path) -> Option<IncludedFile> {
-    let file = File::open(root.join(real_path(root, path)?)).ok()?;
-    let is_executable = file.metadata().ok()?.permissions().mode() & 0o100 != 0;
-    let mut content = Vec::new();
-    let length = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).ok()?;
-    (length as u64 <= MAX_FILE_BYTES).then(|| IncludedFile {
-        path: path.to_owned(),
-        content,
-        is_executable,
-    })
+    let file =
+        paths::read_file(&root.join(real_path(root, path)?), path, MAX_FILE_BYTES + 1).ok()?;
+    (file.content.len() as u64 <= MAX_FILE_BYTES).then_some(file)
 }
 
 #[cfg(test)]

@@ -1,10 +1,14 @@
-//! Where the user's state and config are.
+//! Where the user's state and config are, and what else the crate does with paths.
 
 use std::env;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Component, Path, PathBuf};
 
 use withy_config::Sources;
 use withy_coordinator::Home;
+use withy_git::IncludedFile;
 
 use crate::error::{Error, Result};
 
@@ -75,6 +79,15 @@ pub fn resolve(path: &Path) -> PathBuf {
         }
         resolved.canonicalize().unwrap_or(resolved)
     })
+}
+
+/// At most `limit` bytes of the file at `real`, for a job to have at `path`.
+pub(crate) fn read_file(real: &Path, path: &Path, limit: u64) -> io::Result<IncludedFile> {
+    let file = File::open(real)?;
+    let is_executable = file.metadata()?.permissions().mode() & 0o100 != 0;
+    let mut content = Vec::new();
+    file.take(limit).read_to_end(&mut content)?;
+    Ok(IncludedFile { path: path.to_owned(), content, is_executable })
 }
 
 /// Paths as text, for a message.

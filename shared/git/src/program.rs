@@ -29,8 +29,8 @@ pub(crate) const DURABLE: [&str; 2] = ["-c", "core.fsync=committed"];
 const SIGKILL: i32 = 9;
 const MAX_STDERR_CHARS: usize = 2000;
 
-/// Fails unless a git that withy can use is on PATH.
-pub async fn check_version() -> Result<(), GitError> {
+/// Fails unless a git that withy can use is on PATH. Gives what `git version` prints.
+pub async fn check_version() -> Result<String, GitError> {
     let output = Git::as_user(Path::new("/")).call("version").run().await?;
     let found = String::from_utf8_lossy(&output).trim().to_owned();
     let mut numbers = found
@@ -41,7 +41,7 @@ pub async fn check_version() -> Result<(), GitError> {
         Some(version) if version < OLDEST_VERSION => {
             Err(GitError::TooOld { found, needed: OLDEST_VERSION })
         }
-        _ => Ok(()),
+        _ => Ok(found),
     }
 }
 

@@ -38,13 +38,13 @@ async fn reach(home: &Home) -> Result<Client> {
     }
     // A coordinator exits with 0 if another one serves the home, and that one may have left since.
     for _ in 0..MAX_STARTS {
-        let mut started = Started::new(home).map_err(|error| {
+        let (mut child, log_start) = spawn(home).map_err(|error| {
             Error::new(format!("cannot start the coordinator: {error}"))
                 .hint(format!("check that you may write to {}", home.path().display()))
         })?;
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
-            let exit = started.child.try_wait().map_err(Error::new)?;
+            let exit = child.try_wait().map_err(Error::new)?;
             if let Some((client, _)) = greet(home).await {
                 return Ok(client);
             }
@@ -53,7 +53,7 @@ async fn reach(home: &Home) -> Result<Client> {
                 Some(status) if status.success() => break,
                 Some(status) => {
                     let log = home.log_file();
-                    let said = read_end(&log, started.log_start).unwrap_or_default();
+                    let said = read_end(&log, log_start).unwrap_or_default();
                     let cause = format!("the coordinator could not start ({status})\n{said}");
                     return Err(Error::new(cause).hint(format!("its log is {}", log.display())));
                 }
@@ -65,9 +65,8 @@ async fn reach(home: &Home) -> Result<Client> {
 
 /// The coordinator, if one answers, and its version if it is of another build.
 pub async fn greet(home: &Home) -> Option<(Client, Option<String>)> {
-    Client::greet(withy_proto::without_token(withy_proto::dial(home.socket()).await.ok()?))
-        .await
-        .ok()
+    let channel = withy_proto::dial(home.socket()).await.ok()?;
+    Client::greet(withy_proto::without_token(channel)).await.ok()
 }
 
 fn unreachable(home: &Home) -> Error {
@@ -77,31 +76,23 @@ fn unreachable(home: &Home) -> Error {
     ))
 }
 
-/// A coordinator that this process started. It outlives the process, and leaves when it is idle.
-struct Started {
-    child: Child,
-    /// Where its part of the log begins.
-    log_start: u64,
-}
-
-impl Started {
-    fn new(home: &Home) -> io::Result<Self> {
-        let log = open_log(&home.log_file())?;
-        let log_start = log.metadata()?.len();
-        // No process group is asked for here: the coordinator takes a whole session, which a group's leader cannot.
-        let child = Command::new(std::env::current_exe()?)
-            .args(["serve", "coordinator", "--on-demand"])
-            .current_dir(home.path())
-            // It serves later clients too, so it must not keep this one's keys and settings.
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .env(HOME_VARIABLE, home.path())
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(log)
-            .spawn()?;
-        Ok(Self { child, log_start })
-    }
+/// Starts a coordinator, which outlives this process and leaves when it is idle. Also gives where its log begins.
+fn spawn(home: &Home) -> io::Result<(Child, u64)> {
+    let log = open_log(&home.log_file())?;
+    let log_start = log.metadata()?.len();
+    // It gets no process group, since it starts a session of its own, which a group's leader cannot do.
+    let child = Command::new(std::env::current_exe()?)
+        .args(["serve", "coordinator", "--on-demand"])
+        .current_dir(home.path())
+        // It serves later clients too, so it must not keep this one's keys and settings.
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .env(HOME_VARIABLE, home.path())
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(log)
+        .spawn()?;
+    Ok((child, log_start))
 }
 
 /// Opens the log for appending. A full one is set aside first, in place of the one before it.

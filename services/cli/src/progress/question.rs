@@ -14,7 +14,7 @@ const CHOICES: &str = "Allow it? y: once, a: always in this run, n [reason]: no 
 /// While it is open, news of the run is held back, so that nothing is printed over the answer.
 pub struct Question {
     pub id: String,
-    wants_words: bool,
+    takes_text: bool,
     latest: Option<Run>,
     changed: BTreeMap<String, Task>,
 }
@@ -29,7 +29,7 @@ impl Question {
         });
         Self {
             id: request.id.clone(),
-            wants_words: request.is_question(),
+            takes_text: request.is_question(),
             latest: None,
             changed: BTreeMap::new(),
         }
@@ -39,11 +39,11 @@ impl Question {
     pub fn answer(&self) -> Option<Answer> {
         let line = keyboard::line()?;
         let answer = match line.trim() {
-            words if self.wants_words => Answer::to_question(words).ok(),
+            words if self.takes_text => Answer::to_question(words).ok(),
             choice => parse(choice),
         };
         if answer.is_none() {
-            terminal::note(|page| offer_choices(page, self.wants_words));
+            terminal::note(|page| offer_choices(page, self.takes_text));
         }
         answer
     }
@@ -59,8 +59,8 @@ impl Question {
     }
 }
 
-fn offer_choices(page: &mut Page, wants_words: bool) {
-    page.put(Tone::Accent, if wants_words { "Your answer > " } else { CHOICES });
+fn offer_choices(page: &mut Page, takes_text: bool) {
+    page.put(Tone::Accent, if takes_text { "Your answer > " } else { CHOICES });
 }
 
 fn parse(line: &str) -> Option<Answer> {

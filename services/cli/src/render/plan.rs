@@ -3,7 +3,7 @@
 use withy_checkout::launch::Spec;
 use withy_run::{Action, Task};
 
-use super::settings::{self as firewall, fact};
+use super::settings::{self, fact};
 use super::{spend, words};
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
 
@@ -60,10 +60,10 @@ pub fn render(page: &mut Page, spec: &Spec) {
         ("Sandbox", Some(if settings.sandbox.is_off { "off" } else { "on" }.to_owned())),
     ];
     let facts = facts.into_iter().filter_map(|(name, value)| Some((name, value?)));
-    for (name, value) in facts.chain(firewall::facts(settings)) {
+    for (name, value) in facts.chain(settings::facts(settings)) {
         fact(page, name, &value);
     }
-    firewall::rules_and_hooks(page, settings);
+    settings::rules_and_hooks(page, settings);
     page.gap();
     let list_width = (page.width() / 4).max(8);
     let columns = [

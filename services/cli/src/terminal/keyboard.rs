@@ -8,16 +8,16 @@ use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 /// A terminal's own limit on a line.
 const MAX_LINE_BYTES: usize = 4096;
 
-static IS_ELSEWHERE: AtomicBool = AtomicBool::new(false);
+static NEVER_ASKS: AtomicBool = AtomicBool::new(false);
 
 /// Whether a person can be asked a question.
-pub fn is_at_hand() -> bool {
-    stdin().is_terminal() && stderr().is_terminal() && !IS_ELSEWHERE.load(Ordering::Relaxed)
+pub fn can_ask() -> bool {
+    stdin().is_terminal() && stderr().is_terminal() && !NEVER_ASKS.load(Ordering::Relaxed)
 }
 
 /// For a command whose user is looking at something else, and would never see a question.
 pub fn never_ask() {
-    IS_ELSEWHERE.store(true, Ordering::Relaxed);
+    NEVER_ASKS.store(true, Ordering::Relaxed);
 }
 
 /// Drops what has been typed so far, which can't be an answer to a question that is yet to be shown.

@@ -99,7 +99,8 @@ impl<const N: usize> Table<N> {
 
     fn render_row(&self, page: &mut Page, widths: &[usize; N], cells: &[Cell; N]) {
         // Spaces are written only before text, so no line ends in one.
-        let (mut start, mut written) = (0, 0);
+        let mut start = 0;
+        let mut written = 0;
         for ((column, cell), &full) in self.columns.iter().zip(cells).zip(widths) {
             let width = full.min(page.width().saturating_sub(start));
             // Part of a number would mislead.

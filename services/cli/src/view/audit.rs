@@ -53,7 +53,8 @@ impl Entry {
 
 /// Gives the entries, and how many lines could not be read, such as one that a crash tore.
 pub fn parse(lines: &[u8]) -> Result<(Vec<Entry>, usize)> {
-    let (mut entries, mut unreadable) = (Vec::new(), 0);
+    let mut entries = Vec::new();
+    let mut unreadable = 0;
     for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
         let line: Value = serde_json::from_slice(line).unwrap_or_default();
         if line["version"].as_u64() > Some(VERSION.into()) {

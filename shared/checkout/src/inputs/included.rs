@@ -1,10 +1,8 @@
 //! The ignored files that `.worktreeinclude` names. They can hold secrets, so they are read anew and never stored.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use withy_config::INCLUDE_LIST;
@@ -12,6 +10,7 @@ use withy_git::{IncludedFile, UserRepository};
 use withy_run::Settings;
 
 use crate::error::{Error, Result};
+use crate::paths;
 use crate::trust::Trust;
 
 const MAX_FILES: usize = 10_000;
@@ -27,7 +26,7 @@ pub async fn files(git: &UserRepository, trust: &Trust) -> Result<Vec<IncludedFi
         .find(git.top(), git.ignored().await?)?;
     let mut room = MAX_BYTES;
     let files = paths.into_iter().map(|path| {
-        let file = read(git.top(), &path, room + 1)
+        let file = paths::read_file(&git.top().join(&path), &path, room + 1)
             .map_err(|cause| Error::IncludedUnreadable { path: path.clone(), cause })?;
         room = room.checked_sub(file.content.len() as u64).ok_or(Error::TooMuchIncluded(path))?;
         Ok(file)
@@ -118,14 +117,6 @@ impl List {
     fn matches(&self, path: &Path, is_folder: bool) -> bool {
         self.matcher.matched_path_or_any_parents(path, is_folder).is_ignore()
     }
-}
-
-fn read(root: &Path, path: &Path, limit: u64) -> io::Result<IncludedFile> {
-    let file = File::open(root.join(path))?;
-    let is_executable = file.metadata()?.permissions().mode() & 0o100 != 0;
-    let mut content = Vec::new();
-    file.take(limit).read_to_end(&mut content)?;
-    Ok(IncludedFile { path: path.to_owned(), content, is_executable })
 }
 
 #[cfg(test)]

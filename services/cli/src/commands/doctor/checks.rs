@@ -1,21 +1,16 @@
 //! What `doctor` looks at. To add a check, write a function that gives a [`Finding`], and list it in [`all`].
 
-use std::path::Path;
-use std::time::Duration;
-
 use serde::Serialize;
-use tokio::process::Command;
 use withy_checkout::{Repository, Trust, Warning, models, outside, paths, sandbox};
 use withy_config::Privilege;
 use withy_run::{ModelName, Settings};
 use withy_sandbox::{InForce, Strength};
 
-use super::{apparmor, trials};
+use super::apparmor;
+use super::trials::{self, Seen};
 use crate::error::{Error, Result, offer_flags};
 use crate::render::words;
 use crate::{client, lookup, server};
-
-const GIT_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -36,20 +31,17 @@ pub enum Health {
 }
 
 /// What the config files add up to.
-pub struct Config {
-    pub settings: Settings,
-    pub model: Option<ModelName>,
+struct Config {
+    settings: Settings,
+    model: Option<ModelName>,
     /// What the project asks for and does not get.
-    pub denied: Vec<Privilege>,
+    denied: Vec<Privilege>,
 }
-
-/// What a check saw, and its warnings.
-pub type Seen = (String, Vec<String>);
 
 /// Every finding, and the settings in force if they can be read.
 pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
-    let (git, repository) = tokio::join!(git(), lookup::repository_if_any());
-    let mut findings = vec![Finding::new("git", git)];
+    let (git, repository) = tokio::join!(withy_git::check_version(), lookup::repository_if_any());
+    let mut findings = vec![Finding::new("git", git.map(fine).map_err(Error::from))];
     let repository = repository.unwrap_or_else(|error| {
         // A fault of git's has been reported already.
         if findings[0].health != Health::Broken {
@@ -57,15 +49,16 @@ pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
         }
         None
     });
-    let checkout = repository.as_ref().and_then(|repository| repository.git.root());
-    let (config, read) = match config(repository.as_ref()) {
+    let repository = repository.as_ref();
+    let home = lookup::home(repository).map(|home| fine(home.path().display()));
+    let (config, read) = match config(repository) {
         Ok((config, seen)) => (Some(config), Ok(seen)),
         Err(error) => (None, Err(error)),
     };
     findings.extend([
-        Finding::new("state", state(checkout)),
+        Finding::new("state", home),
         match server::url() {
-            Some(url) => Finding::new("server", server(url, repository.as_ref()).await),
+            Some(url) => Finding::new("server", server(url, repository).await),
             None => sandbox(config.as_ref().map(|it| &it.settings)).await,
         },
         Finding::new("settings", read),
@@ -73,20 +66,19 @@ pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
     let can_run = findings.iter().all(|finding| finding.health != Health::Broken) && !is_quick;
     // A server has keys and a collector of its own.
     if let Some(config) = config.as_ref().filter(|_| !server::is_chosen()) {
-        let (found, key) = match trials::endpoint(config) {
-            Ok((found, seen)) => (found, Ok(seen)),
-            Err(error) => (None, Err(with_offer(error))),
-        };
+        let key = key(config).map_err(with_offer);
+        let is_tried =
+            |it: &&ModelName| key.is_ok() && !is_quick && !it.is_script() && it.agent().is_none();
+        let model = config.model.as_ref().filter(is_tried);
         findings.push(Finding::new("key", key));
-        if let Some((endpoint, model)) = found.filter(|_| !is_quick) {
+        if let Some(model) = model {
             findings.push(Finding::new(
                 "model",
-                trials::model(endpoint, &model, &config.settings).await,
+                trials::model(model, &config.settings).await.map(fine),
             ));
         }
     }
-    if let Some((config, repository)) = config.as_ref().zip(repository.as_ref()).filter(|_| can_run)
-    {
+    if let Some((config, repository)) = config.as_ref().zip(repository).filter(|_| can_run) {
         findings.push(Finding::new("check", trials::check(repository, &config.settings).await));
     }
     if !server::is_chosen() {
@@ -121,16 +113,27 @@ fn with_offer(error: Error) -> Error {
     }
 }
 
-async fn git() -> Result<Seen> {
-    withy_git::check_version().await?;
-    let output = Command::new("git").arg("version").kill_on_drop(true).output();
-    let output = tokio::time::timeout(GIT_LIMIT, output).await.map_err(Error::new)?;
-    let version = output.map_err(Error::new)?.stdout;
-    Ok((String::from_utf8_lossy(&version).trim().to_owned(), Vec::new()))
+fn fine(summary: impl ToString) -> Seen {
+    (summary.to_string(), Vec::new())
 }
 
-fn state(checkout: Option<&Path>) -> Result<Seen> {
-    Ok((paths::open_home(checkout)?.path().display().to_string(), Vec::new()))
+/// How the default model's key was found.
+fn key(Config { settings, model, denied }: &Config) -> Result<Seen> {
+    let model = model.as_ref().ok_or_else(|| {
+        Error::new("no key is set, and no model is named")
+            .hint("set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a `model` or an `agent` in the config")
+    })?;
+    if model.agent().is_some() {
+        let warning = outside::check(settings, model, denied)?;
+        let summary = format!("{} does the work, and was not tried", model.describe());
+        return Ok((summary, warning.iter().map(ToString::to_string).collect()));
+    }
+    let endpoint =
+        (!model.is_script()).then(|| models::endpoint(settings, model.provider(), denied));
+    Ok(fine(match endpoint.transpose()?.filter(|endpoint| endpoint.key.is_some()) {
+        Some(endpoint) => format!("{} is set", endpoint.key_env),
+        None => format!("{model} needs none"),
+    }))
 }
 
 async fn sandbox(settings: Option<&Settings>) -> Finding {
@@ -161,7 +164,7 @@ async fn server(url: &str, repository: Option<&Repository>) -> Result<Seen> {
         client.runs(&repository.id).await.map_err(|error| repository.explain(error))?;
         summary += &format!("; this repository is `{name}` there");
     }
-    Ok((summary, Vec::new()))
+    Ok(fine(summary))
 }
 
 /// A run does not need its collector, so a fault is only a warning.

@@ -3,13 +3,11 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use withy_checkout::Repository;
 use withy_checkout::launch::{Request, Spec};
-use withy_checkout::{Repository, models, outside};
 use withy_config::Sources;
-use withy_model::Endpoint;
 use withy_run::{ModelName, Settings};
 
-use super::checks::{Config, Seen};
 use crate::error::{Error, Result};
 use crate::follow::listen_for_signals;
 use crate::render::words;
@@ -20,33 +18,13 @@ use crate::{model_call, start};
 const MODEL_LIMIT: Duration = Duration::from_secs(60);
 const OUTPUT_LINES: usize = 15;
 
-/// Where the default model is, unless it is a script or an outside agent, and how its key was found.
-pub fn endpoint(config: &Config) -> Result<(Option<(Endpoint, ModelName)>, Seen)> {
-    let model = config.model.clone().ok_or_else(|| {
-        Error::new("no key is set, and no model is named")
-            .hint("set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a `model` or an `agent` in the config")
-    })?;
-    if model.is_script() {
-        return Ok((None, (format!("{model} needs none"), Vec::new())));
-    }
-    if model.agent().is_some() {
-        let warning = outside::check(&config.settings, &model, &config.denied)?;
-        let summary = format!("{} does the work, and was not tried", model.describe());
-        return Ok((None, (summary, warning.iter().map(ToString::to_string).collect())));
-    }
-    let endpoint = models::endpoint(&config.settings, model.provider(), &config.denied)?;
-    let summary = match &endpoint.key {
-        Some(_) => format!("{} is set", endpoint.key_env),
-        None => format!("{model} needs none"),
-    };
-    Ok((Some((endpoint, model)), (summary, Vec::new())))
-}
+/// What a check saw, and its warnings.
+pub type Seen = (String, Vec<String>);
 
-pub async fn model(endpoint: Endpoint, name: &ModelName, settings: &Settings) -> Result<Seen> {
+pub async fn model(name: &ModelName, settings: &Settings) -> Result<String> {
     let began = Instant::now();
-    let question = "Say OK, and nothing else.".to_owned();
-    model_call::ask(endpoint, name, settings, question, MODEL_LIMIT).await?;
-    Ok((format!("{name} answered in {}", words::fine_duration(began.elapsed())), Vec::new()))
+    model_call::ask(name, settings, "Say OK, and nothing else.".to_owned(), MODEL_LIMIT).await?;
+    Ok(format!("{name} answered in {}", words::fine_duration(began.elapsed())))
 }
 
 /// Runs the setup and the check on HEAD, as a run would.

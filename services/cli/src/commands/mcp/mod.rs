@@ -9,7 +9,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-use self::tools::Parent;
+use self::tools::Tools;
 use crate::error::{Error, Result};
 use crate::flags::StartFlags;
 use crate::lookup;
@@ -36,8 +36,7 @@ impl Args {
     pub async fn execute(mut self) -> Result<()> {
         let repository = lookup::repository().await?;
         self.start.settle_trust(&repository)?;
-        let serving =
-            Parent { repository, flags: self.start }.serve(rmcp::transport::stdio()).await;
+        let serving = Tools { repository, flags: self.start }.serve(rmcp::transport::stdio()).await;
         let serving = serving.map_err(|error| {
             Error::new(error)
                 .hint("this command is for an MCP client to start: see `withy mcp --help`")
@@ -46,7 +45,7 @@ impl Args {
     }
 }
 
-impl ServerHandler for Parent {
+impl ServerHandler for Tools {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("withy", env!("CARGO_PKG_VERSION")))

@@ -29,7 +29,7 @@ const USUAL_WAIT_SECONDS: u64 = 50;
 const MAX_WAIT_SECONDS: u64 = 3600;
 const MAX_OFFSET: usize = 64 << 20;
 
-pub struct Parent {
+pub struct Tools {
     pub repository: Repository,
     pub flags: StartFlags,
 }
@@ -136,7 +136,7 @@ pub fn all() -> Vec<Tool> {
     ]
 }
 
-impl Parent {
+impl Tools {
     /// Only waiting ends at `cancelled`: a start that was cut short could leave a run that nobody knows of.
     pub async fn call(
         &self,
