@@ -19,7 +19,7 @@ async fn a_search_finds_a_tool_by_name_or_by_what_it_does_and_never_a_denied_one
         );
     }
     assert_has(&search("MultiEdit").await, r#""required":["old_string","new_string"]"#);
-    assert_has(&search("zzzz").await, "No tool matches.\n\nOthers: TodoWrite");
+    assert_has(&search("zzzz").await, "No tool matches.\n\nOthers: MultiEdit");
     tree.desk.add(Effect::Deny, "WebFetch");
     assert!(!search("WebFetch").await.contains("WebFetch"));
 }
