@@ -24,8 +24,7 @@ fn edit(old: &str, new: &str) -> Value {
 #[tokio::test]
 async fn a_file_is_read_edited_and_rewritten_in_its_own_encoding() {
     type Encode = fn(&str) -> Vec<u8>;
-    let cases: [(Encode, &str, &str); 8] = [
-        (|text| WINDOWS_1252.encode(text).0.into(), "£5", "naïve"),
+    let cases: [(Encode, &str, &str); 6] = [
         (|text| WINDOWS_1252.encode(text).0.into(), "Le café est très bon", "déjà"),
         (|text| WINDOWS_1251.encode(text).0.into(), "Это обычный русский текст", "слово"),
         (|text| SHIFT_JIS.encode(text).0.into(), "これは日本語のテキストです", "単語"),
@@ -40,7 +39,6 @@ async fn a_file_is_read_edited_and_rewritten_in_its_own_encoding() {
             "naïve",
             "😀",
         ),
-        (|text| text.encode_utf16().flat_map(u16::to_le_bytes).collect(), "naïve", "é"),
     ];
     for (encode, line, word) in cases {
         let tree = Worktree::new().await;
@@ -50,6 +48,28 @@ async fn a_file_is_read_edited_and_rewritten_in_its_own_encoding() {
         assert_eq!(tree.bytes("f"), encode(&format!("{line}\r\n{word}\r\n")));
         tree.ok("Write", json!({"file_path": "f", "content": line})).await;
         assert_eq!(tree.bytes("f"), encode(line));
+    }
+}
+
+#[tokio::test]
+async fn an_edit_changes_only_its_own_bytes_whatever_the_encoding_is_taken_for() {
+    let tree = Worktree::new().await;
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..100 {
+        let invalid: Vec<u8> = (0..random.usize(1..12)).map(|_| random.u8(128..)).collect();
+        let file = |word: &str| ["naïve ☃ ".as_bytes(), &invalid, b"\n", word.as_bytes()].concat();
+        tree.put("f", file("old"));
+        tree.ok("Edit", edit("old", "new")).await;
+        assert_eq!(tree.bytes("f"), file("new"));
+    }
+}
+
+#[tokio::test]
+async fn utf16_without_a_mark_and_utf32_are_binary() {
+    let tree = Worktree::new().await;
+    for bytes in [&b"t\0e\0x\0t\0"[..], b"\xff\xfe\0\0t\0\0\0"] {
+        tree.put("f", bytes);
+        assert_has(&tree.error("Read", json!({"file_path": "f"})).await, "binary");
     }
 }
 
