@@ -2,7 +2,15 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Map, Value, json};
+use agent_client_protocol_schema::ProtocolVersion;
+use agent_client_protocol_schema::v1::{
+    self as acp, AGENT_METHOD_NAMES as AGENT, CLIENT_METHOD_NAMES as CLIENT, ContentBlock,
+    JsonRpcMessage, PermissionOptionKind, RequestId, RequestPermissionOutcome, Response,
+    SessionUpdate, ToolCall, ToolCallContent, ToolCallStatus, ToolKind,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use withy_policy::ToolName;
 
 use super::{
     Act, Dialect, Event, Fault, Launch, Report, Setup, is_usage_limit, items, result_text, text,
@@ -10,91 +18,101 @@ use super::{
 };
 use crate::briefing::join;
 
-const VERSION: u32 = 1;
-const NEEDS_SIGN_IN: i64 = -32000;
-const NO_SUCH_METHOD: i64 = -32601;
+const VERSION: ProtocolVersion = ProtocolVersion::V1;
 const MAX_TEXT_BYTES: usize = 1 << 20;
-const ONLY_FOR_GOOD: &str =
+const NO_ALLOW_ONCE: &str =
     "a call was refused because the agent offered no way to allow it just once";
+
+type PermissionRequest = acp::Request<acp::RequestPermissionRequest>;
 
 #[derive(Default)]
 pub(super) struct Acp {
-    /// The method whose answer is awaited.
-    asked: &'static str,
-    requests: u32,
+    /// The request whose answer is awaited.
+    step: Step,
+    requests: i64,
+    /// The session to go on with.
     session: Option<String>,
+    /// The prompt for a new session.
     whole: String,
+    /// The prompt for one that goes on.
     news: String,
-    /// What every request for a session has.
-    place: Value,
+    worktree: String,
+    meta: acp::Meta,
     /// The message that is arriving.
     saying: String,
     /// What is known of each open call, since an update has only what has changed.
-    calls: HashMap<String, Map<String, Value>>,
+    calls: HashMap<acp::ToolCallId, ToolCall>,
     report: Report,
     is_over: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Step {
+    #[default]
+    Initialize,
+    Reopen,
+    Open,
+    Prompt,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Incoming {
+    Request(acp::Request<Value>),
+    Update(Box<acp::Notification<acp::SessionNotification>>),
+    Response(Response<Value>),
 }
 
 impl Dialect for Acp {
     fn launch(&mut self, setup: &Setup<'_>) -> Result<Launch, String> {
         self.whole = join([setup.system, setup.whole].map(str::to_owned));
-        (self.session, self.news) =
-            (setup.resumed.map(|(session, _)| session.to_owned()), setup.message().to_owned());
-        self.place = json!({"cwd": setup.worktree.to_string_lossy(), "mcpServers": [], "_meta": {"traceparent": setup.trace.to_string()}});
-        let greeting = json!({
-            "protocolVersion": VERSION,
-            "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},
-            "clientInfo": {"name": "withy", "version": env!("CARGO_PKG_VERSION")},
-        });
+        self.news = setup.message().to_owned();
+        self.session = setup.resumed.map(|(session, _)| session.to_owned());
+        self.worktree = setup.worktree.display().to_string();
+        self.meta.insert("traceparent".into(), setup.trace.to_string().into());
+        let greeting = acp::InitializeRequest::new(VERSION)
+            .client_info(acp::Implementation::new("withy", env!("CARGO_PKG_VERSION")));
         let folder = |name| setup.folder.join(name).display().to_string();
         Ok(Launch {
             words: setup.words()?,
             env: vec![("XDG_DATA_HOME", folder("data")), ("XDG_STATE_HOME", folder("state"))],
             input: None,
-            events: vec![self.ask("initialize", greeting)],
+            events: vec![self.ask(Step::Initialize, AGENT.initialize, greeting)],
         })
     }
 
     fn read(&mut self, line: &str) -> Vec<Event> {
-        let said: Value = serde_json::from_str(line).unwrap_or_default();
-        match (said["method"].as_str(), said.get("id")) {
+        match serde_json::from_str(line) {
+            Ok(Incoming::Request(request))
+                if *request.method == *CLIENT.session_request_permission =>
+            {
+                self.asked(&request)
+                    .unwrap_or_else(|| refuse(request.id, acp::Error::invalid_params()))
+            }
+            Ok(Incoming::Request(request)) => refuse(request.id, acp::Error::method_not_found()),
             // While a session loads, it tells its whole past again.
-            (Some("session/update"), _) if self.asked == "session/prompt" => {
-                self.update(&said["params"]["update"])
+            Ok(Incoming::Update(news)) if self.step == Step::Prompt => {
+                news.params.map(|params| self.update(params.update)).unwrap_or_default()
             }
-            (Some("session/request_permission"), Some(_)) => {
-                if !items(&said["params"]["options"]).any(|option| option["kind"] == "allow_once") {
-                    let refusal = self.reply(&said, Err(String::new())).unwrap_or_default();
-                    return vec![Event::Warn(ONLY_FOR_GOOD), Event::Send(refusal)];
-                }
-                let (id, call) = self.merge(&said["params"]["toolCall"]);
-                vec![Event::Asks { id, acts: acts(&call), request: said }]
+            Ok(Incoming::Response(Response::Result { id, result })) if self.awaits(&id) => {
+                self.answered(&result).unwrap_or_else(|error| {
+                    self.finish(Some(Fault::Failed(format!("its answer can't be read: {error}"))))
+                })
             }
-            (Some(_), Some(id)) => {
-                let error = json!({"code": NO_SUCH_METHOD, "message": "withy does not offer that"});
-                vec![Event::Send(json!({"jsonrpc": "2.0", "id": id, "error": error}).to_string())]
-            }
-            (None, Some(id)) if *id == self.requests => {
-                self.answered(&said["result"], &said["error"])
+            Ok(Incoming::Response(Response::Error { id, error })) if self.awaits(&id) => {
+                self.refused(error)
             }
             _ => Vec::new(),
         }
     }
 
-    /// It never picks an option that lasts, since the next call may be one that the rules deny.
     fn reply(
         &self,
         request: &Value,
-        leave: Result<Option<Value>, String>,
+        decision: Result<Option<Value>, String>,
     ) -> Result<String, String> {
-        let kind = if unchanged(leave).is_ok() { "allow_once" } else { "reject_once" };
-        let outcome =
-            match items(&request["params"]["options"]).find(|option| option["kind"] == kind) {
-                Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
-                None => json!({"outcome": "cancelled"}),
-            };
-        Ok(json!({"jsonrpc": "2.0", "id": request["id"], "result": {"outcome": outcome}})
-            .to_string())
+        let request = PermissionRequest::deserialize(request).map_err(|error| error.to_string())?;
+        Ok(permit(&request, unchanged(decision).is_ok()))
     }
 
     fn end(&mut self) -> Report {
@@ -105,98 +123,138 @@ impl Dialect for Acp {
 }
 
 impl Acp {
-    fn ask(&mut self, method: &'static str, params: Value) -> Event {
-        (self.asked, self.requests) = (method, self.requests + 1);
-        Event::Send(
-            json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params})
-                .to_string(),
-        )
+    fn ask(&mut self, step: Step, method: &str, params: impl Serialize) -> Event {
+        self.step = step;
+        self.requests += 1;
+        let id = self.requests.into();
+        Event::Send(line(acp::Request { id, method: method.into(), params: Some(params) }))
     }
 
-    fn answered(&mut self, result: &Value, error: &Value) -> Vec<Event> {
-        let (can, message) = (&result["agentCapabilities"], text(&error["message"]));
-        let fault = match self.asked {
-            "session/load" | "session/resume" if !error.is_null() => {
-                return vec![self.ask("session/new", self.place.clone())];
+    fn awaits(&self, id: &RequestId) -> bool {
+        *id == RequestId::Number(self.requests)
+    }
+
+    /// Gives nothing if the request is malformed.
+    fn asked(&mut self, request: &acp::Request<Value>) -> Option<Vec<Event>> {
+        let request = json!(request);
+        let typed = PermissionRequest::deserialize(&request).ok()?;
+        let params = typed.params.as_ref()?;
+        if option(params, PermissionOptionKind::AllowOnce).is_none() {
+            return Some(vec![Event::Warn(NO_ALLOW_ONCE), Event::Send(permit(&typed, false))]);
+        }
+        let call = self.merge(params.tool_call.clone());
+        Some(vec![Event::Asks { id: call.tool_call_id.to_string(), acts: acts(&call), request }])
+    }
+
+    fn answered(&mut self, result: &Value) -> serde_json::Result<Vec<Event>> {
+        Ok(match self.step {
+            Step::Initialize => match acp::InitializeResponse::deserialize(result)? {
+                it if it.protocol_version == VERSION => vec![self.open(&it.agent_capabilities)],
+                it => self.finish(Some(Fault::Failed(format!(
+                    "it speaks version {} of the protocol, and withy speaks {VERSION}",
+                    it.protocol_version
+                )))),
+            },
+            Step::Open => {
+                let session = acp::NewSessionResponse::deserialize(result)?.session_id;
+                self.prompt(session.to_string(), self.whole.clone())
             }
-            _ if error["code"] == NEEDS_SIGN_IN => {
-                Fault::Halted(format!("needs a sign-in or a key: {message}"))
+            Step::Reopen => {
+                self.prompt(self.session.clone().unwrap_or_default(), self.news.clone())
             }
-            _ if is_usage_limit(&message) => {
-                Fault::Halted(format!("has reached its usage limit: {message}"))
+            Step::Prompt => {
+                let reason = acp::PromptResponse::deserialize(result)?.stop_reason;
+                let fault = Fault::Failed(format!("it stopped for the reason {}", json!(reason)));
+                self.finish((reason != acp::StopReason::EndTurn).then_some(fault))
             }
-            _ if !error.is_null() => Fault::Failed(
-                format!("{message} {}", result_text(&error["data"])).trim().to_owned(),
-            ),
-            "initialize" if result["protocolVersion"] != VERSION => Fault::Failed(format!(
-                "it speaks version {} of the protocol, and withy speaks {VERSION}",
-                result["protocolVersion"]
-            )),
-            "initialize" => return vec![self.open(can)],
-            "session/new" => return self.prompt(text(&result["sessionId"]), self.whole.clone()),
-            "session/load" | "session/resume" => {
-                return self.prompt(self.session.clone().unwrap_or_default(), self.news.clone());
-            }
-            _ if result["stopReason"] == "end_turn" => return self.finish(None),
-            _ => Fault::Failed(format!("it stopped for the reason {}", result["stopReason"])),
+        })
+    }
+
+    fn refused(&mut self, acp::Error { code, message, data, .. }: acp::Error) -> Vec<Event> {
+        let fault = if self.step == Step::Reopen {
+            self.session = None;
+            return vec![self.open(&acp::AgentCapabilities::default())];
+        } else if code == acp::ErrorCode::AuthRequired {
+            Fault::Halted(format!("needs a sign-in or a key: {message}"))
+        } else if is_usage_limit(&message) {
+            Fault::Halted(format!("has reached its usage limit: {message}"))
+        } else {
+            let data = result_text(&data.unwrap_or_default());
+            Fault::Failed(format!("{message} {data}").trim().to_owned())
         };
         self.finish(Some(fault))
     }
 
-    fn open(&mut self, can: &Value) -> Event {
-        let method = match &self.session {
-            Some(_) if can["sessionCapabilities"]["resume"].is_object() => "session/resume",
-            Some(_) if can["loadSession"] == true => "session/load",
-            _ => return self.ask("session/new", self.place.clone()),
-        };
-        let mut params = self.place.clone();
-        params["sessionId"] = self.session.clone().into();
-        self.ask(method, params)
+    fn open(&mut self, can: &acp::AgentCapabilities) -> Event {
+        let meta = self.meta.clone();
+        match self.session.clone() {
+            Some(session) if can.session_capabilities.resume.is_some() => {
+                let params = acp::ResumeSessionRequest::new(session, &self.worktree).meta(meta);
+                self.ask(Step::Reopen, AGENT.session_resume, params)
+            }
+            Some(session) if can.load_session => {
+                let params = acp::LoadSessionRequest::new(session, &self.worktree).meta(meta);
+                self.ask(Step::Reopen, AGENT.session_load, params)
+            }
+            _ => {
+                let params = acp::NewSessionRequest::new(&self.worktree).meta(meta);
+                self.ask(Step::Open, AGENT.session_new, params)
+            }
+        }
     }
 
     fn prompt(&mut self, session: String, text: String) -> Vec<Event> {
-        let params = json!({"sessionId": session, "prompt": [{"type": "text", "text": text}], "_meta": self.place["_meta"]});
-        vec![Event::Session(session), self.ask("session/prompt", params)]
+        let params =
+            acp::PromptRequest::new(session.clone(), vec![text.into()]).meta(self.meta.clone());
+        vec![Event::Session(session), self.ask(Step::Prompt, AGENT.session_prompt, params)]
     }
 
     fn finish(&mut self, fault: Option<Fault>) -> Vec<Event> {
-        (self.report.fault, self.is_over) = (fault, true);
+        self.report.fault = fault;
+        self.is_over = true;
         self.flush().into_iter().chain([Event::Over]).collect()
     }
 
-    fn update(&mut self, update: &Value) -> Vec<Event> {
-        match update["sessionUpdate"].as_str().unwrap_or_default() {
-            "agent_message_chunk" if self.saying.len() < MAX_TEXT_BYTES => {
-                self.saying += &text(&update["content"]["text"])
-            }
-            "plan" => {
-                return Vec::from_iter(
-                    serde_json::from_value(update["entries"].clone()).ok().map(Event::Todos),
-                );
-            }
-            "tool_call" | "tool_call_update" => {
-                let (id, call) = self.merge(update);
-                let mut events = Vec::from_iter(self.flush());
-                events.push(Event::Began { id: id.clone(), acts: acts(&call) });
-                if let Some(status @ ("completed" | "failed")) = call["status"].as_str() {
-                    self.calls.remove(&id);
-                    let output = result_text(call.get("content").unwrap_or(&call["rawOutput"]));
-                    events.push(Event::Ended { id, output, is_error: status == "failed" });
+    fn update(&mut self, update: SessionUpdate) -> Vec<Event> {
+        match update {
+            SessionUpdate::AgentMessageChunk(chunk) if self.saying.len() < MAX_TEXT_BYTES => {
+                if let ContentBlock::Text(said) = chunk.content {
+                    self.saying += &said.text;
                 }
-                return events;
+                Vec::new()
             }
-            _ => {}
+            // A plan's entries have a to-do's fields and statuses.
+            SessionUpdate::Plan(plan) => {
+                Vec::from_iter(serde_json::from_value(json!(plan.entries)).ok().map(Event::Todos))
+            }
+            SessionUpdate::ToolCall(call) => self.called(call.into()),
+            SessionUpdate::ToolCallUpdate(news) => self.called(news),
+            _ => Vec::new(),
         }
-        Vec::new()
     }
 
-    fn merge(&mut self, news: &Value) -> (String, Value) {
-        let id = text(&news["toolCallId"]);
-        let call = self.calls.entry(id.clone()).or_default();
-        call.extend(
-            news.as_object().cloned().into_iter().flatten().filter(|(_, value)| !value.is_null()),
-        );
-        (id, call.clone().into())
+    fn called(&mut self, news: acp::ToolCallUpdate) -> Vec<Event> {
+        let call = self.merge(news);
+        let id = call.tool_call_id.to_string();
+        let mut events = Vec::from_iter(self.flush());
+        events.push(Event::Began { id: id.clone(), acts: acts(&call) });
+        if let ToolCallStatus::Completed | ToolCallStatus::Failed = call.status {
+            self.calls.remove(&call.tool_call_id);
+            let result =
+                if call.content.is_empty() { json!(call.raw_output) } else { json!(call.content) };
+            let is_error = call.status == ToolCallStatus::Failed;
+            events.push(Event::Ended { id, output: result_text(&result), is_error });
+        }
+        events
+    }
+
+    fn merge(&mut self, news: acp::ToolCallUpdate) -> ToolCall {
+        let call = self
+            .calls
+            .entry(news.tool_call_id)
+            .or_insert_with_key(|id| ToolCall::new(id.clone(), ""));
+        call.update(news.fields);
+        call.clone()
     }
 
     fn flush(&mut self) -> Option<Event> {
@@ -206,39 +264,67 @@ impl Acp {
     }
 }
 
-/// The protocol fixes only a call's kind and its places. The rest is looked for where agents usually put it.
-fn acts(call: &Value) -> Vec<Act> {
-    let (raw, title) = (&call["rawInput"], text(&call["title"]));
-    let field = |names: &[&str]| names.iter().find_map(|name| raw.get(name));
-    let tool = match call["kind"].as_str().unwrap_or_default() {
-        "read" => "Read",
-        "search" => "Grep",
-        "edit" | "delete" | "move" => "Edit",
-        "execute" => {
-            let command =
-                field(&["command", "cmd"]).map_or(title.trim_matches('`').to_owned(), command_line);
-            return vec![Act::new("Bash", json!({"command": command}))];
-        }
-        "fetch" => {
-            return vec![Act::new(
-                "WebFetch",
-                json!({"url": field(&["url"]).unwrap_or(&call["title"])}),
-            )];
-        }
-        "think" => return vec![Act::new("TodoWrite", json!({"title": title}))],
-        _ => return vec![Act::new("Other", json!({"title": title, "input": raw}))],
+fn line(message: impl Serialize) -> String {
+    json!(JsonRpcMessage::wrap(message)).to_string()
+}
+
+fn refuse(id: RequestId, error: acp::Error) -> Vec<Event> {
+    vec![Event::Send(line(Response::<()>::Error { id, error }))]
+}
+
+/// It never picks an option that lasts, since the next call may be one that the rules deny.
+fn permit(request: &PermissionRequest, is_allowed: bool) -> String {
+    let kind =
+        if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
+    let outcome = match request.params.as_ref().and_then(|params| option(params, kind)) {
+        Some(id) => RequestPermissionOutcome::Selected(acp::SelectedPermissionOutcome::new(id)),
+        None => RequestPermissionOutcome::Cancelled,
     };
-    let places = items(&call["locations"]).chain(items(&call["content"])).map(|it| &it["path"]);
-    let mut paths: Vec<_> =
-        places.chain(field(&["file_path", "filePath", "path"])).filter_map(Value::as_str).collect();
+    let result = acp::RequestPermissionResponse::new(outcome);
+    line(Response::<_>::Result { id: request.id.clone(), result })
+}
+
+fn option(
+    request: &acp::RequestPermissionRequest,
+    kind: PermissionOptionKind,
+) -> Option<acp::PermissionOptionId> {
+    request.options.iter().find(|option| option.kind == kind).map(|it| it.option_id.clone())
+}
+
+/// The protocol fixes only a call's kind and its places. The rest is looked for where agents usually put it.
+fn acts(call: &ToolCall) -> Vec<Act> {
+    let ToolCall { title, raw_input, .. } = call;
+    let field = |names: &[&str]| names.iter().find_map(|name| raw_input.as_ref()?.get(name));
+    let diffs = call.content.iter().filter_map(|content| match content {
+        ToolCallContent::Diff(diff) => Some(&diff.path),
+        _ => None,
+    });
+    let places = call.locations.iter().map(|place| &place.path).chain(diffs);
+    let mut paths: Vec<_> = places.filter_map(|path| path.to_str()).collect();
+    paths.extend(field(&["file_path", "filePath", "path"]).and_then(Value::as_str));
     paths.sort_unstable();
     paths.dedup();
-    match (paths.is_empty(), tool) {
-        (true, "Edit") => vec![Act::new("Other", json!({"title": title, "input": raw}))],
-        (true, _) => vec![Act::new(tool, json!({"path": ".", "title": title}))],
-        (false, _) => {
-            paths.into_iter().map(|path| Act::new(tool, json!({"file_path": path}))).collect()
+    let one = |tool: ToolName, input| vec![Act::new(tool.as_str(), input)];
+    let each = |tool| match &paths[..] {
+        [] => one(tool, json!({"path": ".", "title": title})),
+        paths => paths.iter().flat_map(|path| one(tool, json!({"file_path": path}))).collect(),
+    };
+    match call.kind {
+        ToolKind::Read => each(ToolName::Read),
+        ToolKind::Search => each(ToolName::Grep),
+        ToolKind::Edit | ToolKind::Delete | ToolKind::Move if !paths.is_empty() => {
+            each(ToolName::Edit)
         }
+        ToolKind::Execute => {
+            let command =
+                field(&["command", "cmd"]).map_or(title.trim_matches('`').to_owned(), command_line);
+            one(ToolName::Bash, json!({"command": command}))
+        }
+        ToolKind::Fetch => {
+            one(ToolName::WebFetch, json!({"url": field(&["url"]).unwrap_or(&json!(title))}))
+        }
+        ToolKind::Think => one(ToolName::TodoWrite, json!({"title": title})),
+        _ => vec![Act::new("Other", json!({"title": title, "input": raw_input}))],
     }
 }
 

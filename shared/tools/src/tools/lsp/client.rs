@@ -1,10 +1,14 @@
 //! One conversation with a language server. It is listened to only while something is asked of it.
-//!
-//! Messages are read as loose JSON: few of their fields matter here, and servers differ in the rest.
 
 use std::{collections::HashSet, path::Path, time::Duration};
 
-use reqwest::Url;
+use lsp_types::{
+    self as lsp, Diagnostic, FileChangeType, FileEvent, TextDocumentIdentifier, Url,
+    error_codes::{CONTENT_MODIFIED, SERVER_CANCELLED},
+    notification::{self, Notification, Progress, PublishDiagnostics},
+    request::{self, Request},
+};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -25,30 +29,32 @@ const QUIET: Duration = Duration::from_millis(250);
 /// After this it is asked although it is still at work.
 const BUSY_LIMIT: Duration = Duration::from_secs(120);
 const DIAGNOSTICS_LIMIT: Duration = Duration::from_secs(20);
-/// The codes by which a server asks to be asked again.
-const AGAIN: [i64; 2] = [-32801, -32802];
 const TRIES: usize = 5;
 
-/// A server's answer, or its refusal.
-type Answer = Result<Value, String>;
+pub(super) enum LspError {
+    /// The server can't be used any more.
+    Broken(String),
+    /// It has no answer to this request.
+    Refused(String),
+}
 
 pub(super) struct Client {
     server: Server,
     input: Sender,
     output: BufReader<Receiver>,
     /// Numbers both requests and versions of files.
-    serial: u64,
+    serial: i32,
     gives_diagnostics: bool,
     /// What it has said that it is working on.
     work: HashSet<String>,
     /// The file that is open, and what has been published about it since.
-    open: String,
-    published: Option<Value>,
+    open: Option<Url>,
+    published: Option<Vec<Diagnostic>>,
     files: Strays,
 }
 
-fn uri(path: &Path) -> String {
-    Url::from_file_path(path).map(String::from).unwrap_or_default()
+fn uri(path: &Path) -> Url {
+    Url::from_file_path(path).expect("a worktree's paths are absolute")
 }
 
 impl Client {
@@ -63,13 +69,13 @@ impl Client {
             serial: 0,
             gives_diagnostics: false,
             work: HashSet::new(),
-            open: String::new(),
+            open: None,
             published: None,
             files: Strays::default(),
         };
-        match client.initialize(&uri(context.target.root())).await {
+        match client.initialize(uri(context.target.root())).await {
             Ok(()) => Ok(client),
-            Err(why) => Err(client.fault(why).await),
+            Err(LspError::Broken(why) | LspError::Refused(why)) => Err(client.fault(why).await),
         }
     }
 
@@ -78,63 +84,85 @@ impl Client {
         self.server.last_words().await.unwrap_or(why)
     }
 
-    /// Tells the server which files have changed, opens the call's own, and lets it catch up. Gives that file's URI.
+    /// Tells the server which files have changed, opens the call's own, and lets it catch up.
     pub(super) async fn open(
         &mut self,
         context: &Context,
         language: &str,
         text: String,
-    ) -> Result<String, String> {
-        let (root, lookout) = (context.target.root(), Lookout::from(context));
-        let changed =
-            self.files.differences(&lookout).await.into_iter().map(|file| root.join(file));
-        // Whether the server knows a file is not known, so it is told that it was made and changed, or else deleted.
-        let changes: Vec<_> = changed
-            .flat_map(|file| {
-                if file.exists() { vec![1, 2] } else { vec![3] }
-                    .into_iter()
-                    .map(move |kind| json!({"uri": uri(&file), "type": kind}))
-            })
-            .collect();
-        if !changes.is_empty() {
-            self.notify("workspace/didChangeWatchedFiles", json!({"changes": changes})).await?;
+    ) -> Result<TextDocumentIdentifier, LspError> {
+        let mut changes = Vec::new();
+        for file in self.files.differences(&Lookout::from(context)).await {
+            let file = context.target.root().join(file);
+            // The server may not know the file yet, so it is told that it was both created and changed.
+            let kinds: &[_] = match file.exists() {
+                true => &[FileChangeType::CREATED, FileChangeType::CHANGED],
+                false => &[FileChangeType::DELETED],
+            };
+            changes.extend(kinds.iter().map(|kind| FileEvent::new(uri(&file), *kind)));
         }
-        // What it says of a file that was closed must not pass for news of the same one.
+        if !changes.is_empty() {
+            let params = lsp::DidChangeWatchedFilesParams { changes };
+            self.notify::<notification::DidChangeWatchedFiles>(params).await?;
+        }
+        // Diagnostics that are left from an earlier call must not be taken for this one's.
         self.catch_up(Duration::ZERO).await?;
-        (self.open, self.published, self.serial) =
-            (uri(&context.target.absolute()), None, self.serial + 1);
-        let document =
-            json!({"uri": self.open, "languageId": language, "version": self.serial, "text": text});
-        self.notify("textDocument/didOpen", json!({"textDocument": document})).await?;
+        let uri = uri(&context.target.absolute());
+        self.open = Some(uri.clone());
+        self.published = None;
+        self.serial += 1;
+        let text_document =
+            lsp::TextDocumentItem::new(uri.clone(), language.to_owned(), self.serial, text);
+        let params = lsp::DidOpenTextDocumentParams { text_document };
+        self.notify::<notification::DidOpenTextDocument>(params).await?;
         self.catch_up(QUIET).await?;
-        Ok(self.open.clone())
+        Ok(TextDocumentIdentifier::new(uri))
+    }
+
+    pub(super) async fn close(
+        &mut self,
+        text_document: TextDocumentIdentifier,
+    ) -> Result<(), LspError> {
+        let params = lsp::DidCloseTextDocumentParams { text_document };
+        self.notify::<notification::DidCloseTextDocument>(params).await
     }
 
     /// Asks for them if the server can be asked, and adds those that it publishes by itself.
-    pub(super) async fn diagnostics(&mut self, uri: &str) -> Result<Answer, String> {
-        let document = json!({"textDocument": {"uri": uri}});
-        // Some servers run their slower checks only then.
-        self.notify("textDocument/didSave", document.clone()).await?;
+    pub(super) async fn diagnostics(
+        &mut self,
+        text_document: TextDocumentIdentifier,
+    ) -> Result<Vec<Diagnostic>, LspError> {
+        // Some servers run their slower checks only on a save.
+        let saved =
+            lsp::DidSaveTextDocumentParams { text_document: text_document.clone(), text: None };
+        self.notify::<notification::DidSaveTextDocument>(saved).await?;
         let deadline = Instant::now() + DIAGNOSTICS_LIMIT;
         while !self.gives_diagnostics && self.published.is_none() {
             if !self.hear_within(deadline.saturating_duration_since(Instant::now())).await? {
-                return Ok(Err(
-                    "nothing about this file, so whether it has errors is unknown".into()
-                ));
+                let why = "nothing about this file, so whether it has errors is unknown";
+                return Err(LspError::Refused(why.into()));
             }
         }
         self.catch_up(QUIET * 2).await?;
-        let mut lists = Vec::from_iter(self.published.take());
+        let mut all = self.published.take().unwrap_or_default();
         if self.gives_diagnostics {
-            match self.request("textDocument/diagnostic", document).await? {
-                Ok(mut report) => lists.push(report["items"].take()),
-                refusal => return Ok(refusal),
-            }
+            // The crate's own parameters would send nulls, which the protocol does not allow here.
+            let params = json!({"textDocument": text_document});
+            let report = self.call(request::DocumentDiagnosticRequest::METHOD, params).await?;
+            all.extend(parse::<lsp::FullDocumentDiagnosticReport>(&report)?.items);
         }
-        Ok(Ok(lists.iter().filter_map(Value::as_array).flatten().cloned().collect()))
+        Ok(all)
     }
 
-    pub(super) async fn request(&mut self, method: &str, params: Value) -> Result<Answer, String> {
+    pub(super) async fn request<R: Request>(
+        &mut self,
+        params: R::Params,
+    ) -> Result<R::Result, LspError> {
+        parse(&self.call(R::METHOD, params).await?)
+    }
+
+    async fn call(&mut self, method: &str, params: impl Serialize) -> Result<Value, LspError> {
+        let params = json!(params);
         for _ in 0..TRIES {
             self.serial += 1;
             self.send(json!({"id": self.serial, "method": method, "params": params})).await?;
@@ -145,21 +173,22 @@ impl Client {
                 }
             };
             match response["error"]["code"].as_i64() {
-                None => return Ok(Ok(response["result"].take())),
-                Some(code) if AGAIN.contains(&code) => self.catch_up(QUIET).await?,
+                None => return Ok(response["result"].take()),
+                Some(CONTENT_MODIFIED | SERVER_CANCELLED) => self.catch_up(QUIET).await?,
                 Some(_) => {
-                    return Ok(Err(response["error"]["message"].as_str().unwrap_or("no").into()));
+                    let why = response["error"]["message"].as_str().unwrap_or("no");
+                    return Err(LspError::Refused(why.into()));
                 }
             }
         }
-        Ok(Err("it is still reading the project. Try again later.".into()))
+        Err(LspError::Refused("it is still reading the project. Try again later.".into()))
     }
 
-    pub(super) async fn notify(&mut self, method: &str, params: Value) -> Result<(), String> {
-        self.send(json!({"method": method, "params": params})).await
+    async fn notify<N: Notification>(&mut self, params: N::Params) -> Result<(), LspError> {
+        self.send(json!({"method": N::METHOD, "params": params})).await
     }
 
-    async fn initialize(&mut self, root: &str) -> Result<(), String> {
+    async fn initialize(&mut self, root: Url) -> Result<(), LspError> {
         let capabilities = json!({
             "window": {"workDoneProgress": true},
             "experimental": {"serverStatusNotification": true},
@@ -171,17 +200,26 @@ impl Client {
                 "documentSymbol": {"hierarchicalDocumentSymbolSupport": true},
             },
         });
-        let folders = json!([{"uri": root, "name": "worktree"}]);
-        let params = json!({"processId": null, "rootUri": root, "workspaceFolders": folders, "capabilities": capabilities});
-        self.gives_diagnostics =
-            self.request("initialize", params).await??["capabilities"]["diagnosticProvider"]
-                .is_object();
-        self.notify("initialized", json!({})).await?;
-        self.notify("workspace/didChangeConfiguration", json!({"settings": {}})).await
+        #[expect(deprecated, reason = "some servers know no workspace folders")]
+        let params = lsp::InitializeParams {
+            capabilities: parse(&capabilities)?,
+            root_uri: Some(root.clone()),
+            workspace_folders: Some(vec![lsp::WorkspaceFolder {
+                uri: root,
+                name: "worktree".into(),
+            }]),
+            ..Default::default()
+        };
+        // Only one capability is read, so that a server with an odd one among the rest still works.
+        let result = self.call(request::Initialize::METHOD, params).await?;
+        self.gives_diagnostics = result["capabilities"]["diagnosticProvider"].is_object();
+        self.notify::<notification::Initialized>(lsp::InitializedParams {}).await?;
+        let settings = lsp::DidChangeConfigurationParams { settings: json!({}) };
+        self.notify::<notification::DidChangeConfiguration>(settings).await
     }
 
     /// Listens until the server has no work, and has been silent for `quiet`.
-    async fn catch_up(&mut self, quiet: Duration) -> Result<(), String> {
+    async fn catch_up(&mut self, quiet: Duration) -> Result<(), LspError> {
         let deadline = Instant::now() + BUSY_LIMIT;
         while let Some(left) = deadline.checked_duration_since(Instant::now())
             && self.hear_within(if self.work.is_empty() { quiet } else { left }).await?
@@ -192,27 +230,31 @@ impl Client {
     }
 
     /// Says whether a message came. Only the wait for its first byte is cut short.
-    async fn hear_within(&mut self, limit: Duration) -> Result<bool, String> {
+    async fn hear_within(&mut self, limit: Duration) -> Result<bool, LspError> {
         let has_come = timeout(limit, self.output.fill_buf()).await.is_ok();
         if has_come { self.hear().await.map(|_| true) } else { Ok(false) }
     }
 
-    /// Reads a message, and does what the server's own ones call for.
-    async fn hear(&mut self) -> Result<Value, String> {
-        let message =
-            self.read().await.map_err(|error| format!("its output can't be read: {error}"))?;
+    /// Reads a message, and acts on it if it is the server's own request or notification.
+    async fn hear(&mut self) -> Result<Value, LspError> {
+        let message = self
+            .read()
+            .await
+            .map_err(|error| LspError::Broken(format!("its output can't be read: {error}")))?;
         let params = &message["params"];
         match message["method"].as_str().unwrap_or_default() {
-            "$/progress" => {
+            Progress::METHOD => {
                 self.note_work(params["token"].to_string(), params["value"]["kind"] != "end")
             }
             "experimental/serverStatus" => {
                 self.note_work("status".into(), params["quiescent"] == false)
             }
-            "textDocument/publishDiagnostics" => {
-                let path = |uri: &str| Url::parse(uri).ok()?.to_file_path().ok();
-                if params["uri"].as_str().and_then(path) == path(&self.open) {
-                    self.published = Some(params["diagnostics"].clone());
+            PublishDiagnostics::METHOD => {
+                // Servers differ in which characters of a URI they escape.
+                if let Ok(news) = parse::<lsp::PublishDiagnosticsParams>(params)
+                    && self.open.as_ref().map(Url::to_file_path) == Some(news.uri.to_file_path())
+                {
+                    self.published = Some(news.diagnostics);
                 }
             }
             method if !method.is_empty() && !message["id"].is_null() => {
@@ -256,13 +298,18 @@ impl Client {
         }
     }
 
-    async fn send(&mut self, mut message: Value) -> Result<(), String> {
+    async fn send(&mut self, mut message: Value) -> Result<(), LspError> {
         message["jsonrpc"] = "2.0".into();
         let body = message.to_string();
         let sent = self
             .input
             .write_all(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes())
             .await;
-        sent.map_err(|error| format!("it takes no input: {error}"))
+        sent.map_err(|error| LspError::Broken(format!("it takes no input: {error}")))
     }
+}
+
+fn parse<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, LspError> {
+    T::deserialize(value)
+        .map_err(|error| LspError::Refused(format!("something that can't be read ({error})")))
 }
