@@ -1,9 +1,10 @@
-//! What every service asks of the operating system: its signals, threads, clock, disk, programs and names for itself.
+//! What every service asks of the operating system: its signals, threads, clock, disk, programs, proxies and names for itself.
 //!
 //! It knows nothing of withy, and depends on no other crate of it.
 
 mod awake;
 pub mod durable;
+mod proxy;
 mod signals;
 
 use std::ffi::OsStr;
@@ -11,6 +12,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 pub use awake::{expiry, timeout};
+pub use proxy::{PROXY_VARIABLES, Proxy};
 use rustix::fs::{Access, access};
 pub use signals::Signals;
 

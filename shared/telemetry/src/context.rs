@@ -1,12 +1,19 @@
 //! Trace and span ids, and the W3C `traceparent` that carries them between processes.
 
+use std::collections::HashMap;
 use std::fmt;
-use std::num::{NonZeroU64, NonZeroU128};
 use std::str::FromStr;
 
+use opentelemetry::Context;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{SpanContext, TraceContextExt, TraceFlags, TraceState};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 
 use crate::TelemetryError;
+
+/// The length of a `traceparent` of version 0. The propagator would fill shorter ids up with zeros.
+const TRACEPARENT_CHARS: usize = 55;
 
 /// A span as the parent of others. It reads and prints as a W3C `traceparent`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,48 +24,49 @@ pub struct TraceParent {
     pub sampled: bool,
 }
 
-/// The id of a trace: 32 hex digits, never zero.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct TraceId(NonZeroU128);
+/// The id of a trace, which prints as 32 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TraceId(pub(crate) opentelemetry::TraceId);
 
-/// The id of a span: 16 hex digits, never zero.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct SpanId(NonZeroU64);
+/// The id of a span, which prints as 16 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SpanId(pub(crate) opentelemetry::SpanId);
+
+impl TraceParent {
+    /// The SDK's context for a child of this span.
+    pub(crate) fn remote(self) -> Context {
+        let flags = TraceFlags::default().with_sampled(self.sampled);
+        let span = SpanContext::new(self.trace_id.0, self.span_id.0, flags, true, TraceState::NONE);
+        Context::new().with_remote_span_context(span)
+    }
+}
 
 impl TraceId {
     pub fn random() -> TraceId {
-        let bytes = RandomIdGenerator::default().new_trace_id().to_bytes();
-        TraceId::from_bytes(&bytes).unwrap_or(TraceId(NonZeroU128::MIN))
+        TraceId(RandomIdGenerator::default().new_trace_id())
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Option<TraceId> {
-        NonZeroU128::new(u128::from_be_bytes(bytes.try_into().ok()?)).map(TraceId)
-    }
-
-    pub(crate) fn to_bytes(self) -> [u8; 16] {
-        self.0.get().to_be_bytes()
+        let id = opentelemetry::TraceId::from_bytes(bytes.try_into().ok()?);
+        (id != opentelemetry::TraceId::INVALID).then_some(TraceId(id))
     }
 }
 
 impl SpanId {
     pub fn random() -> SpanId {
-        let bytes = RandomIdGenerator::default().new_span_id().to_bytes();
-        SpanId::from_bytes(&bytes).unwrap_or(SpanId(NonZeroU64::MIN))
+        SpanId(RandomIdGenerator::default().new_span_id())
     }
 
     /// The id of this span's `n`th child, the same every time, so a journal need not store it.
     pub fn child(self, n: u64) -> SpanId {
         let step = n.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let id = mix(mix(self.0.get()).wrapping_add(step));
-        SpanId(NonZeroU64::new(id).unwrap_or(NonZeroU64::MIN))
+        let id = mix(mix(u64::from_be_bytes(self.0.to_bytes())).wrapping_add(step));
+        SpanId(id.max(1).into())
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Option<SpanId> {
-        NonZeroU64::new(u64::from_be_bytes(bytes.try_into().ok()?)).map(SpanId)
-    }
-
-    pub(crate) fn to_bytes(self) -> [u8; 8] {
-        self.0.get().to_be_bytes()
+        let id = opentelemetry::SpanId::from_bytes(bytes.try_into().ok()?);
+        (id != opentelemetry::SpanId::INVALID).then_some(SpanId(id))
     }
 }
 
@@ -69,39 +77,21 @@ fn mix(bits: u64) -> u64 {
     bits ^ (bits >> 31)
 }
 
-fn lower_hex(text: &str) -> Option<Vec<u8>> {
-    hex::decode(text).ok().filter(|_| !text.bytes().any(|byte| byte.is_ascii_uppercase()))
-}
-
 impl FromStr for TraceParent {
     type Err = TelemetryError;
 
     fn from_str(text: &str) -> Result<TraceParent, TelemetryError> {
-        let fields: Vec<&str> = text.trim().splitn(5, '-').collect();
-        let [version, trace_id, span_id, flags, more @ ..] = fields.as_slice() else {
-            return Err(TelemetryError::TraceParent);
-        };
-        let (version, flags) = (lower_hex(version), lower_hex(flags));
-        let (Some(&[version]), Some(&[flags])) = (version.as_deref(), flags.as_deref()) else {
-            return Err(TelemetryError::TraceParent);
-        };
-        // A later version may add fields, and must still be read.
-        if version == 0xff || (version == 0 && !more.is_empty()) {
+        let carrier = HashMap::from([("traceparent".to_owned(), text.to_owned())]);
+        let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
+        let span = context.span().span_context().clone();
+        if !span.is_valid() || text.trim().len() < TRACEPARENT_CHARS {
             return Err(TelemetryError::TraceParent);
         }
         Ok(TraceParent {
-            trace_id: trace_id.parse()?,
-            span_id: span_id.parse()?,
-            sampled: flags & 1 == 1,
+            trace_id: TraceId(span.trace_id()),
+            span_id: SpanId(span.span_id()),
+            sampled: span.is_sampled(),
         })
-    }
-}
-
-impl FromStr for TraceId {
-    type Err = TelemetryError;
-
-    fn from_str(text: &str) -> Result<TraceId, TelemetryError> {
-        lower_hex(text).as_deref().and_then(TraceId::from_bytes).ok_or(TelemetryError::TraceId)
     }
 }
 
@@ -109,7 +99,7 @@ impl FromStr for SpanId {
     type Err = TelemetryError;
 
     fn from_str(text: &str) -> Result<SpanId, TelemetryError> {
-        lower_hex(text).as_deref().and_then(SpanId::from_bytes).ok_or(TelemetryError::SpanId)
+        opentelemetry::SpanId::from_hex(text).map(SpanId).map_err(|_| TelemetryError::SpanId)
     }
 }
 
@@ -121,25 +111,13 @@ impl fmt::Display for TraceParent {
 
 impl fmt::Display for TraceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", self.0)
+        self.0.fmt(f)
     }
 }
 
 impl fmt::Display for SpanId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
-}
-
-impl fmt::Debug for TraceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl fmt::Debug for SpanId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        self.0.fmt(f)
     }
 }
 

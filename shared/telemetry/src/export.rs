@@ -1,4 +1,8 @@
 //! Forwarding a run's spans to its collector, without ever holding the run up.
+//!
+//! The messages and the gRPC client are `opentelemetry-proto`'s. The exporter of `opentelemetry-otlp` can't serve here:
+//! it adds this process's `OTEL_EXPORTER_OTLP_HEADERS` to every request, which would send one client's key to another's
+//! collector; it has one resource, and a run has several; and it does not say how many spans were rejected.
 
 mod failure;
 mod grpc;

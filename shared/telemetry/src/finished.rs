@@ -47,9 +47,9 @@ fn to_otlp(span: FinishedSpan) -> otlp::Span {
         status.set_code(StatusCode::Error);
     }
     otlp::Span {
-        trace_id: span.context.trace_id.to_bytes().to_vec(),
-        span_id: span.context.span_id.to_bytes().to_vec(),
-        parent_span_id: span.parent.map(|id| id.to_bytes().to_vec()).unwrap_or_default(),
+        trace_id: span.context.trace_id.0.to_bytes().to_vec(),
+        span_id: span.context.span_id.0.to_bytes().to_vec(),
+        parent_span_id: span.parent.map(|id| id.0.to_bytes().to_vec()).unwrap_or_default(),
         flags: span.context.sampled.into(),
         name: span.name,
         kind: kind.into(),

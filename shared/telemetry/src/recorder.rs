@@ -7,16 +7,15 @@ use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use opentelemetry::Context;
 use opentelemetry::trace::TracerProvider;
+use opentelemetry::{Context, KeyValue};
 use opentelemetry_proto::tonic::trace::v1 as otlp;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider, SpanData, SpanLimits, SpanProcessor};
+use opentelemetry_sdk::trace::{
+    Sampler, SdkTracer, SdkTracerProvider, SpanData, SpanLimits, SpanProcessor,
+};
 use prost::Message;
-use tracing::{Dispatch, Level};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
 
 use crate::spans::SCOPE;
 use crate::{Spans, names, value};
@@ -33,10 +32,8 @@ static INSTALLED: OnceLock<Recorder> = OnceLock::new();
 pub struct Recorder {
     service: &'static str,
     buffer: Buffer,
-    /// A subscriber that only `Span` is given. As it is not the process's default, it never sees
-    /// an event or another crate's span, and the process may log as it likes.
-    pub(crate) dispatch: Dispatch,
-    pub(crate) common: Vec<(&'static str, String)>,
+    pub(crate) tracer: SdkTracer,
+    pub(crate) common: Vec<KeyValue>,
     pub(crate) captures_content: bool,
 }
 
@@ -51,8 +48,9 @@ impl Recorder {
     ) -> Recorder {
         let recorder = INSTALLED.get_or_init(|| {
             let buffer = Buffer::default();
-            let dispatch = subscriber(buffer.clone());
-            Recorder { service, buffer, dispatch, common, captures_content: capture_content }
+            let tracer = tracer(buffer.clone());
+            let common = common.into_iter().map(|(key, text)| KeyValue::new(key, text)).collect();
+            Recorder { service, buffer, tracer, common, captures_content: capture_content }
         });
         recorder.clone()
     }
@@ -72,23 +70,15 @@ impl Recorder {
     }
 }
 
-fn subscriber(buffer: Buffer) -> Dispatch {
+fn tracer(buffer: Buffer) -> SdkTracer {
     // The SDK would take its sampler, limits and resource from this process's environment.
-    let provider = SdkTracerProvider::builder()
+    SdkTracerProvider::builder()
         .with_sampler(Sampler::AlwaysOn)
         .with_span_limits(SpanLimits::default())
         .with_resource(Resource::builder_empty().build())
         .with_span_processor(buffer)
-        .build();
-    let layer = tracing_opentelemetry::layer()
-        .with_tracer(provider.tracer(SCOPE))
-        .with_location(false)
-        .with_threads(false)
-        .with_target(false)
-        .with_tracked_inactivity(false);
-    // `tracing` keeps a call site switched on while any subscriber wants it.
-    let this_crate = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
-    Dispatch::new(tracing_subscriber::registry().with(layer).with(this_crate))
+        .build()
+        .tracer(SCOPE)
 }
 
 #[derive(Clone, Debug, Default)]

@@ -18,7 +18,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::sleep;
 use withy_run::Host;
-use withy_system::timeout;
+use withy_system::{Proxy, timeout};
 
 use super::TunnelError;
 use super::decide::{Listed, Target};
@@ -41,23 +41,10 @@ pub(super) fn proxy_for(
     scheme: Scheme,
     target: &Target,
 ) -> Option<Intercept> {
-    let variable = |name: &str| {
-        let values = [network.get(name), network.get(&name.to_ascii_lowercase())];
-        values.into_iter().flatten().find(|value| !value.is_empty()).cloned().unwrap_or_default()
-    };
-    let bypassed = variable("NO_PROXY");
-    // The matcher takes `*` to mean names only.
-    if bypassed.trim() == "*" {
-        return None;
-    }
-    let matcher = Matcher::builder()
-        .all(variable("ALL_PROXY"))
-        .http(variable("HTTP_PROXY"))
-        .https(variable("HTTPS_PROXY"))
-        .no(bypassed)
-        .build();
     let uri = Uri::builder().scheme(scheme).authority(target.to_string()).path_and_query("/");
-    matcher.intercept(&uri.build().ok()?)
+    let uri = uri.build().ok()?;
+    let proxy = Proxy::chosen(uri.scheme_str()?, uri.host()?, |name| network.get(name).cloned())?;
+    Matcher::builder().all(proxy.address).no(proxy.exceptions).build().intercept(&uri)
 }
 
 /// Resolves the target once, vets what it found, and connects to that or to `proxy`.

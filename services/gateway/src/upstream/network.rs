@@ -6,9 +6,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url};
-
 use tokio::sync::Mutex;
-use withy_model::{Roots, client_builder, failure_of, is_loopback};
+use withy_model::{Roots, client_builder, failure_of};
 
 const MAX_CLIENTS: usize = 64;
 
@@ -19,8 +18,7 @@ pub(crate) struct Clients(Mutex<HashMap<Setting, Client>>);
 /// What the variables mean for one provider. A proxy's address may hold a password, so there is no `Debug`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Setting {
-    proxy: Option<String>,
-    no_proxy: Option<String>,
+    proxy: Option<withy_system::Proxy>,
     /// Unset if nothing on the way speaks TLS. Loading roots is slow, and fails on a machine that has none.
     roots: Option<Roots>,
 }
@@ -55,22 +53,13 @@ impl Clients {
 impl Setting {
     fn of(url: &Url, network: &BTreeMap<String, String>) -> Setting {
         let variable = |name: &str| {
-            let values = [network.get(name), network.get(&name.to_lowercase())];
-            let mut values = values.into_iter().flatten().map(|value| value.trim());
-            values.find(|value| !value.is_empty()).map(str::to_owned)
+            network.get(name).map(|value| value.trim().to_owned()).filter(|it| !it.is_empty())
         };
-        let is_https = url.scheme() == "https";
-        let no_proxy = variable("NO_PROXY");
-        let proxy = variable(if is_https { "HTTPS_PROXY" } else { "HTTP_PROXY" })
-            .or_else(|| variable("ALL_PROXY"))
-            .filter(|_| !is_loopback(url) && no_proxy.as_deref() != Some("*"));
-        let needs_tls = is_https || proxy.as_ref().is_some_and(|at| at.starts_with("https://"));
-        let roots = Roots::named_by(variable);
-        Setting {
-            no_proxy: no_proxy.filter(|_| proxy.is_some()),
-            proxy,
-            roots: needs_tls.then_some(roots),
-        }
+        let host = url.host_str().unwrap_or_default();
+        let proxy = withy_system::Proxy::chosen(url.scheme(), host, variable);
+        let needs_tls = url.scheme() == "https"
+            || proxy.as_ref().is_some_and(|proxy| proxy.address.starts_with("https://"));
+        Setting { proxy, roots: needs_tls.then(|| Roots::named_by(variable)) }
     }
 
     fn client(&self) -> Result<Client, String> {
@@ -80,12 +69,11 @@ impl Setting {
 
     fn builder(&self) -> Result<ClientBuilder, String> {
         let mut builder = client_builder();
-        if let Some(address) = &self.proxy {
+        if let Some(withy_system::Proxy { address, exceptions }) = &self.proxy {
             let proxy = Proxy::all(address).map_err(
                 |_| "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not a usable address",
             )?;
-            let exceptions = self.no_proxy.as_deref().and_then(NoProxy::from_string);
-            builder = builder.proxy(proxy.no_proxy(exceptions));
+            builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(exceptions)));
         }
         Ok(match &self.roots {
             None => builder.tls_certs_only([]),
@@ -114,7 +102,8 @@ mod tests {
             ("http://p.test", &[("http_proxy", "http://h"), ("no_proxy", "*")], None, false),
         ] {
             let setting = setting(url, variables);
-            assert_eq!((setting.proxy.as_deref(), setting.roots.is_some()), (proxy, needs_roots));
+            let address = setting.proxy.map(|proxy| proxy.address);
+            assert_eq!((address.as_deref(), setting.roots.is_some()), (proxy, needs_roots));
         }
     }
 

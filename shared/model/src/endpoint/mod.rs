@@ -26,20 +26,6 @@ const MAX_NAME_CHARS: usize = 64;
 pub const KEY_VARIABLES: &[&str] =
     &[ANTHROPIC_KEY, ANTHROPIC_TOKEN, SUBSCRIPTION_TOKEN, OPENAI_KEY, OPENROUTER_KEY];
 
-/// The variables that say how a user's machine reaches the network: its proxies and its certificates.
-const NETWORK_VARIABLES: &[&str] = &[
-    "HTTPS_PROXY",
-    "https_proxy",
-    "HTTP_PROXY",
-    "http_proxy",
-    "ALL_PROXY",
-    "all_proxy",
-    "NO_PROXY",
-    "no_proxy",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-];
-
 /// The HTTP API that an endpoint speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
@@ -139,7 +125,8 @@ const BUILT_IN: [BuiltIn; 4] = [
 
 /// Those variables of `env` that say how to reach a provider: its proxies and certificates.
 pub fn network(env: impl Fn(&str) -> Option<String>) -> BTreeMap<String, String> {
-    NETWORK_VARIABLES.iter().filter_map(|&name| Some((name.to_owned(), env(name)?))).collect()
+    let names = withy_system::PROXY_VARIABLES.into_iter().chain(["SSL_CERT_FILE", "SSL_CERT_DIR"]);
+    names.filter_map(|name| Some((name.to_owned(), env(name)?))).collect()
 }
 
 /// The model to use when none is named: that of the first provider whose key is set.
@@ -316,6 +303,6 @@ fn parse_url(text: &str) -> Result<Url, &'static str> {
 }
 
 /// Whether `url` names this machine.
-pub fn is_loopback(url: &Url) -> bool {
+fn is_loopback(url: &Url) -> bool {
     url.host_str().is_some_and(withy_system::is_loopback)
 }

@@ -99,7 +99,7 @@ fn each_span_sits_under_the_parent_that_it_was_given() {
         thread::spawn(|| drop((outer, sibling, inner))).join().unwrap();
 
         let spans = recorder.drain().unwrap();
-        let trace = caller().trace_id.to_bytes();
+        let trace = caller().trace_id.0.to_bytes();
         assert!(spans.records.iter().all(|record| record.span.trace_id == trace));
         let rows = spans.rows();
         let row = |name| rows.iter().find(|row| row.name == name).unwrap();

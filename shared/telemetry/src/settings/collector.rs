@@ -1,7 +1,6 @@
 //! Where spans are exported to, and how.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -167,24 +166,13 @@ fn certificate(variables: &Variables<'_>) -> Option<PathBuf> {
 }
 
 fn proxy(variables: &mut Variables<'_>, url: &Url) -> Option<Proxy> {
-    if is_this_machine(url) {
+    let chosen =
+        withy_system::Proxy::chosen(url.scheme(), url.host_str()?, |name| variables.get(name))?;
+    let Ok(proxy) = Proxy::all(chosen.address) else {
+        variables.warn(
+            "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is ignored: it must be a URL".into(),
+        );
         return None;
-    }
-    let names = match url.scheme() {
-        "https" => ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"],
-        _ => ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"],
     };
-    let name = names.into_iter().find(|name| variables.get(name).is_some())?;
-    let proxy = variables.parse(name, "a proxy's URL", |text| Proxy::all(text).ok())?;
-    let exempt = variables.get("no_proxy").or_else(|| variables.get("NO_PROXY"));
-    Some(proxy.no_proxy(exempt.as_deref().and_then(NoProxy::from_string)))
-}
-
-/// Collectors are often named by the address that they listen on, or under `.localhost`.
-fn is_this_machine(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']', '.']);
-    match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
-        Ok(address) => address.is_loopback() || address.is_unspecified(),
-        Err(_) => host == "localhost" || host.ends_with(".localhost"),
-    }
+    Some(proxy.no_proxy(NoProxy::from_string(&chosen.exceptions)))
 }
