@@ -3,7 +3,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use withy_memory::{Tier, fuzz as memory};
-use withy_run::fuzz as plan;
+use withy_config::fuzz as plan;
 
 fuzz_target!(|input: &[u8]| check(&String::from_utf8_lossy(input)));
 

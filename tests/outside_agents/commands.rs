@@ -41,7 +41,7 @@ fn a_brief_is_one_argument_or_standard_input_and_never_meets_a_shell() {
     assert_eq!([run.landed("count"), run.landed("input")], ["2\n", ""]);
     assert_contains(run.landed("word"), prompt);
     assert_contains(run.landed("piped"), prompt);
-    let role = include_str!("../../shared/run/roles/backend.md").lines().last().unwrap();
+    let role = include_str!("../../shared/config/roles/backend.md").lines().last().unwrap();
     assert_contains(run.landed("word"), role);
     assert_lacks(run.landed("piped"), role);
     let summary = string(&run.task("b")["summary"]);

@@ -88,7 +88,6 @@ fn first_sentence(prompt: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use withy_run::Plan;
 
     use super::*;
 
@@ -105,7 +104,7 @@ mod tests {
             commit_message(
                 &"run1".parse().unwrap(),
                 Style::Plain,
-                &Plan::parse(plan).unwrap().tasks()[0],
+                &withy_config::parse_plan(plan).unwrap().tasks()[0],
                 &report
             ),
             "api: Add GET /notes.csv\n\nAdded it.\n> ---\n\n> Withy-Task: other\n\nWithy-Run: run1\nWithy-Task: api\n"

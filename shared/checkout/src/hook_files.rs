@@ -259,7 +259,7 @@ mod tests {
         let command = r#""${CLAUDE_PROJECT_DIR:-.}"/my\ tools/guard.sh .env keys.json
             sh -c 'python3 ./top.py;sh link.sh ../outside.sh'"#;
         let plan = format!("hooks.Stop = [{{ command = {command:?} }}]\n[[task]]\nid='a'\nrun='a'");
-        let hooks = withy_run::Plan::parse(&plan).unwrap().settings().hooks.clone();
+        let hooks = withy_config::parse_plan(&plan).unwrap().settings().hooks.clone();
 
         let mut files = HookFiles::default();
         files.add_for(&root, &hooks);

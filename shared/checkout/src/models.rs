@@ -94,7 +94,8 @@ mod tests {
     fn refusal(top: &str, denied: &[Privilege]) -> String {
         let local = "providers.local = { api = 'openai-chat', base_url = 'http://127.0.0.1:1' }";
         let plan =
-            Plan::parse(&format!("{top}\n{local}\n[[task]]\nid = 'a'\nprompt = 'x'")).unwrap();
+            withy_config::parse_plan(&format!("{top}\n{local}\n[[task]]\nid = 'a'\nprompt = 'x'"))
+                .unwrap();
         check(&plan, Some(denied)).unwrap_err().to_string()
     }
 

@@ -1,7 +1,11 @@
 //! Limits on spending.
 
+use std::ops::RangeInclusive;
+
 use crate::error::{PlanError, quote};
 use crate::limits;
+
+pub const TOKENS: RangeInclusive<u64> = 1..=1_000_000_000_000_000;
 
 /// What a run or one task may spend. What is unset has no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -24,7 +28,7 @@ impl Budget {
                 "give a number of tokens, such as 5_000_000",
             )
         })?;
-        max_tokens(i64::try_from(number).unwrap_or(i64::MAX))
+        max_tokens(u64::try_from(number).unwrap_or(u64::MAX))
     }
 
     /// Reads a limit in dollars as it is typed after a flag: `20`, `0.50` or `$20`.
@@ -38,10 +42,10 @@ impl Budget {
         })?)
     }
 
-    pub(crate) fn checked(self) -> Result<Self, PlanError> {
-        let tokens = |number| max_tokens(i64::try_from(number).unwrap_or(i64::MAX));
+    /// Refuses limits that are out of range.
+    pub fn checked(self) -> Result<Self, PlanError> {
         Ok(Self {
-            max_tokens: self.max_tokens.map(tokens).transpose()?,
+            max_tokens: self.max_tokens.map(max_tokens).transpose()?,
             max_usd: self.max_usd.map(max_usd).transpose()?,
         })
     }
@@ -55,7 +59,7 @@ impl Budget {
     }
 
     /// Only those of these limits that allow more than `other` does.
-    pub(crate) fn above(self, other: Self) -> Self {
+    pub fn above(self, other: Self) -> Self {
         Self {
             max_tokens: self.max_tokens.filter(|own| other.max_tokens.is_some_and(|it| *own > it)),
             max_usd: self.max_usd.filter(|own| other.max_usd.is_some_and(|it| *own > it)),
@@ -71,11 +75,11 @@ impl Budget {
     }
 }
 
-pub(crate) fn max_tokens(number: i64) -> Result<u64, PlanError> {
-    limits::within("max_tokens", number, 1, 1_000_000_000_000_000)
+pub fn max_tokens(number: u64) -> Result<u64, PlanError> {
+    limits::within("max_tokens", number, &TOKENS)
 }
 
-pub(crate) fn max_usd(number: f64) -> Result<f64, PlanError> {
+pub fn max_usd(number: f64) -> Result<f64, PlanError> {
     if number.is_finite() && number > 0.0 {
         return Ok(number);
     }

@@ -45,18 +45,26 @@ impl PlanError {
         &self.remedy
     }
 
-    pub(crate) fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { cause: cause.into(), remedy: remedy.into(), excerpt: None }
     }
 
+    /// For a proto message that lacks `part`.
+    pub(crate) fn missing(part: &str) -> Self {
+        Self::new(
+            format!("the message came without {part}"),
+            "use the same version of withy on both sides",
+        )
+    }
+
     /// Points at the bytes `span` of `text`, unless the error already points somewhere.
-    pub(crate) fn in_file(mut self, file: &Path, text: &str, span: Range<usize>) -> Self {
+    pub fn in_file(mut self, file: &Path, text: &str, span: Range<usize>) -> Self {
         self.excerpt.get_or_insert_with(|| Box::new(Excerpt::new(file, text, span)));
         self
     }
 
     /// Gives the line's number in place of its text, which may hold a secret.
-    pub(crate) fn without_text(mut self) -> Self {
+    pub fn without_text(mut self) -> Self {
         match self.excerpt.take() {
             Some(at) => self.about(&format!("{}:{}:{}", at.file, at.line, at.column)),
             None => self,
@@ -64,7 +72,7 @@ impl PlanError {
     }
 
     /// Says where a value came from when it has no line: a flag, say.
-    pub(crate) fn about(mut self, subject: &str) -> Self {
+    pub fn about(mut self, subject: &str) -> Self {
         self.cause = format!("{subject}: {}", self.cause);
         self
     }
@@ -118,19 +126,16 @@ impl Excerpt {
 }
 
 /// Makes a user's text fit for a message.
-pub(crate) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     format!("`{}`", shorten(text))
 }
 
-pub(crate) fn quote_path(path: &Path) -> String {
+pub fn quote_path(path: &Path) -> String {
     quote(&path.to_string_lossy())
 }
 
 /// The candidate that `word` is most likely a slip for, if any is close.
-pub(crate) fn nearest<'a>(
-    word: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = shorten(word).to_lowercase();
     let scored = candidates
         .into_iter()
@@ -142,7 +147,7 @@ pub(crate) fn nearest<'a>(
 }
 
 /// Cuts out the middle, since the end of a path says as much as its start.
-pub(crate) fn shorten(text: &str) -> String {
+pub fn shorten(text: &str) -> String {
     let characters = text.chars().map(printable);
     let count = text.chars().count();
     if count <= QUOTE_CHARS {

@@ -1,115 +1,271 @@
-//! The numbers that bound a run: their defaults, and the values that each may take.
+//! The numbers that bound a run. Each is declared once, with its default, its range, a server's ceiling and the trust
+//! that a project needs to change it.
 
-use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use self::OnServer::{Capped, Free};
+use self::Trust::{ToRaise, ToSetOrRaise};
 use crate::error::{PlanError, quote};
 
-/// Bounds on one task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// How many times an agent may call its model in one attempt.
-    pub max_turns: u32,
-    /// How long one attempt may take, in whole milliseconds.
-    pub timeout: Duration,
-    /// How many times the task is sent back after a conflict or a red check.
-    pub repairs: u32,
-    /// The longest summary that crosses the firewall, in characters.
-    pub summary_chars: usize,
-    /// The largest file that the task may add, in MiB.
-    pub max_file_mib: u32,
-    /// How many files the task may add.
-    pub max_new_files: u32,
-    /// How many sub-agents the task may have in all, at any depth.
-    pub max_subagents: u32,
-    /// How deep they may be nested. The task's own are at depth 1.
-    pub subagent_depth: u32,
-    /// The agent's context window. `None` is its model's.
-    pub context_tokens: Option<u32>,
+/// Calls the macro `$declare` with the table of a task's limits.
+///
+/// [`Limits`], its conversion to proto, its checks, the keys of `[limits]` and their schema are all made from it. A
+/// row's comment is its description in the schema, and `as` gives a proto field that has another name.
+#[macro_export]
+macro_rules! task_limits {
+    ($declare:ident) => {
+        $declare! {
+            /// How many times an agent may call its model in one attempt.
+            max_turns: u32 { default: 90, range: 1..=10_000, ceiling: Capped, trust: RAISE }
+            /// How many times the task is sent back after a conflict or a red check.
+            repairs: u32 { default: 2, range: 0..=20, ceiling: Capped, trust: RAISE }
+            /// The longest summary that other tasks and the report receive, in characters.
+            summary_chars: usize { default: 2000, range: 100..=100_000, ceiling: Capped, trust: RAISE }
+            /// The largest file that the task may add, in MiB.
+            max_file_mib: u32 { default: 50, range: 1..=100_000, ceiling: Capped, trust: RAISE }
+            /// How many files the task may add.
+            max_new_files: u32 { default: 2000, range: 0..=1_000_000, ceiling: Capped, trust: RAISE }
+            /// How many sub-agents the task may have in all, at any depth.
+            max_subagents: u32 { default: 10, range: 0..=100, ceiling: Capped, trust: RAISE }
+            /// How deep sub-agents may be nested. The task's own are at depth 1.
+            subagent_depth: u32 { default: 2, range: 0..=5, ceiling: Capped, trust: RAISE }
+            /// The agent's context window, in tokens. The default is its model's.
+            context_tokens: Option<u32> {
+                default: None, range: 4_000..=100_000_000, ceiling: Capped, trust: SET_OR_RAISE
+            }
+            /// How long one attempt may take.
+            timeout as timeout_ms: Duration {
+                default: Duration::from_mins(30), range: TIMES, ceiling: Capped, trust: RAISE
+            }
+        }
+    };
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            max_turns: 90,
-            timeout: Duration::from_mins(30),
-            repairs: 2,
-            summary_chars: 2000,
-            max_file_mib: 50,
-            max_new_files: 2000,
-            max_subagents: 10,
-            subagent_depth: 2,
-            context_tokens: None,
+pub const PARALLEL: Limit<usize> =
+    Limit { key: "parallel", default: 4, range: 1..=1000, ceiling: Capped, trust: RAISE };
+pub const CHECK_RETRIES: Limit<u32> =
+    Limit { key: "check_retries", default: 0, range: 0..=10, ceiling: Free, trust: RAISE };
+/// Where no file sets it, it follows `limits.timeout`.
+pub const CHECK_TIMEOUT: Limit<Duration> = Limit { key: "check_timeout", ..TASK.timeout };
+/// The default is a goal's. A plan file's is 0.
+pub const REPLANS: Limit<u32> = Limit {
+    key: "limits.replans",
+    default: 2,
+    range: 0..=20,
+    ceiling: Capped,
+    trust: SET_OR_RAISE,
+};
+pub const EXPIRY: Limit<Duration> = Limit {
+    key: "permissions.expiry",
+    default: Duration::from_mins(15),
+    range: TIMES,
+    ceiling: Capped,
+    trust: ToRaise("keep a request waiting for"),
+};
+pub const MEMORY_MIB: Limit<Option<u64>> = Limit {
+    key: "sandbox.memory_mib",
+    default: None,
+    range: 16..=100_000_000,
+    ceiling: Capped,
+    trust: ToRaise("raise your limit on memory, in MiB, to"),
+};
+pub const CPU_SECONDS: Limit<Option<u64>> = Limit {
+    key: "sandbox.cpu_seconds",
+    default: None,
+    range: 1..=100_000_000,
+    ceiling: Capped,
+    trust: ToRaise("raise your limit on CPU seconds to"),
+};
+pub const PROCESSES: Limit<Option<u64>> = Limit {
+    key: "sandbox.processes",
+    default: None,
+    range: 1..=4_000_000,
+    ceiling: Capped,
+    trust: ToRaise("raise your limit on processes to"),
+};
+
+/// What a user who trusts a project with a higher limit agrees to.
+pub const RAISES: &str = "raise this limit of yours to";
+const RAISE: Trust = ToRaise(RAISES);
+const SET_OR_RAISE: Trust = ToSetOrRaise(RAISES);
+/// From a millisecond to a week.
+const TIMES: RangeInclusive<u64> = 1..=7 * 24 * 60 * 60 * 1000;
+
+/// All that is declared of one limit.
+pub struct Limit<T> {
+    /// Its name in a file, after that of its table.
+    pub key: &'static str,
+    pub default: T,
+    /// In milliseconds, for a time.
+    pub range: RangeInclusive<u64>,
+    ceiling: OnServer,
+    trust: Trust,
+}
+
+/// Whether a team's server holds plans to its own value.
+#[derive(PartialEq)]
+enum OnServer {
+    Capped,
+    Free,
+}
+
+/// What a project must be trusted for. The text tells the user what they agree to, and the value follows it.
+enum Trust {
+    /// To go above the user's value. A user who has none has no limit.
+    ToRaise(&'static str),
+    /// The same, but what holds for a user who has none depends on the run, so any value but 0 may be above it.
+    ToSetOrRaise(&'static str),
+}
+
+impl<T: Quantity> Limit<T> {
+    /// Refuses a number that is out of range.
+    pub fn read(&self, number: u64) -> Result<T, PlanError> {
+        let name = self.key.rsplit('.').next().unwrap_or(self.key);
+        match within(name, number, &self.range) {
+            Err(error) if T::IS_TIME => {
+                let [min, max] = [self.range.start(), self.range.end()]
+                    .map(|it| Self::show(*it).replace("days", "d"));
+                let remedy = format!("give a time from {min:?} to {max:?}, such as \"30m\"");
+                Err(PlanError::new(error.cause(), remedy))
+            }
+            checked => checked.map(T::of),
+        }
+    }
+
+    /// What the user must agree to, if anything, for a project to put `new` in the place of their `own`.
+    pub fn asks(&self, new: T, own: Option<T>) -> Option<(&'static str, String)> {
+        let own = own.and_then(T::number);
+        let (effect, most) = match self.trust {
+            ToRaise(effect) => (effect, own?),
+            ToSetOrRaise(effect) => (effect, own.unwrap_or(0)),
+        };
+        new.number().filter(|new| *new > most).map(|new| (effect, Self::show(new)))
+    }
+
+    /// A value as a file has it.
+    pub fn show(number: u64) -> String {
+        match T::IS_TIME {
+            true => humantime::format_duration(Duration::of(number)).to_string(),
+            false => number.to_string(),
+        }
+    }
+
+    pub(crate) fn check(&self, value: T) -> Result<(), PlanError> {
+        value.number().map_or(Ok(()), |number| self.read(number).map(drop))
+    }
+
+    /// Holds `own` to the server's value, and notes the key in `lowered` unless nobody asked for more.
+    pub(crate) fn cap(&self, own: &mut T, server: T, lowered: &mut Vec<&'static str>) {
+        let Some(most) = server.number().filter(|_| self.ceiling == Capped) else { return };
+        if own.number().is_none_or(|own| own > most) {
+            if *own != self.default && !lowered.contains(&self.key) {
+                lowered.push(self.key);
+            }
+            *own = server;
         }
     }
 }
 
-pub(crate) fn parallel(number: i64) -> Result<usize, PlanError> {
-    within("parallel", number, 1, 1000)
+macro_rules! declare_limits {
+    ($($(#[$doc:meta])* $name:ident $(as $wire:ident)?: $type:ty { $($facts:tt)* })*) => {
+        /// Bounds on one task.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub struct Limits {
+            $($(#[$doc])* pub $name: $type,)*
+        }
+
+        /// The declaration of each field of [`Limits`].
+        pub struct TaskLimits {
+            $(pub $name: Limit<$type>,)*
+        }
+
+        pub const TASK: TaskLimits = TaskLimits {
+            $($name: Limit { key: concat!("limits.", stringify!($name)), $($facts)* },)*
+        };
+
+        impl Default for Limits {
+            fn default() -> Self {
+                Self { $($name: TASK.$name.default,)* }
+            }
+        }
+
+        impl Limits {
+            /// Those of a server that sets none.
+            pub const UNLIMITED: Self = Self { $($name: <$type>::UNLIMITED,)* };
+
+            pub(crate) fn check(&self) -> Result<(), PlanError> {
+                $(TASK.$name.check(self.$name)?;)*
+                Ok(())
+            }
+
+            pub(crate) fn cap(&mut self, server: &Self, lowered: &mut Vec<&'static str>) {
+                $(TASK.$name.cap(&mut self.$name, server.$name, lowered);)*
+            }
+        }
+    };
+}
+task_limits!(declare_limits);
+
+/// A type that holds a limit.
+pub trait Quantity: Copy + PartialEq {
+    const UNLIMITED: Self;
+    const IS_TIME: bool = false;
+
+    /// The value, if it has one. A time is in whole milliseconds, which is what the wire carries.
+    fn number(self) -> Option<u64>;
+    fn of(number: u64) -> Self;
 }
 
-pub(crate) fn max_turns(number: i64) -> Result<u32, PlanError> {
-    within("max_turns", number, 1, 10_000)
-}
+macro_rules! whole_quantities {
+    ($($type:ty),*) => {$(
+        impl Quantity for $type {
+            const UNLIMITED: Self = Self::MAX;
 
-pub(crate) fn summary_chars(number: i64) -> Result<usize, PlanError> {
-    within("summary_chars", number, 100, 100_000)
-}
+            fn number(self) -> Option<u64> {
+                self.try_into().ok()
+            }
 
-pub(crate) fn repairs(number: i64) -> Result<u32, PlanError> {
-    within("repairs", number, 0, 20)
+            fn of(number: u64) -> Self {
+                number.try_into().unwrap_or(Self::MAX)
+            }
+        }
+    )*};
 }
+whole_quantities!(u16, u32, u64, usize);
 
-pub(crate) fn max_file_mib(number: i64) -> Result<u32, PlanError> {
-    within("max_file_mib", number, 1, 100_000)
-}
+impl Quantity for Duration {
+    const UNLIMITED: Self = Self::MAX;
+    const IS_TIME: bool = true;
 
-pub(crate) fn max_new_files(number: i64) -> Result<u32, PlanError> {
-    within("max_new_files", number, 0, 1_000_000)
-}
-
-pub(crate) fn max_subagents(number: i64) -> Result<u32, PlanError> {
-    within("max_subagents", number, 0, 100)
-}
-
-pub(crate) fn subagent_depth(number: i64) -> Result<u32, PlanError> {
-    within("subagent_depth", number, 0, 5)
-}
-
-pub(crate) fn context_tokens(number: i64) -> Result<u32, PlanError> {
-    within("context_tokens", number, 4_000, 100_000_000)
-}
-
-pub(crate) fn replans(number: i64) -> Result<u32, PlanError> {
-    within("replans", number, 0, 20)
-}
-
-pub(crate) fn check_retries(number: i64) -> Result<u32, PlanError> {
-    within("check_retries", number, 0, 10)
-}
-
-pub(crate) fn timeout(duration: Duration) -> Result<Duration, PlanError> {
-    time_limit("timeout", duration)
-}
-
-pub(crate) fn check_timeout(duration: Duration) -> Result<Duration, PlanError> {
-    time_limit("check_timeout", duration)
-}
-
-pub(crate) fn time_limit(key: &str, duration: Duration) -> Result<Duration, PlanError> {
-    // The wire carries milliseconds, and a plan must be the same on both sides of it.
-    let duration = Duration::new(duration.as_secs(), duration.subsec_millis() * 1_000_000);
-    if duration.is_zero() || duration > Duration::from_hours(7 * 24) {
-        return Err(PlanError::new(
-            format!("`{key}` is out of range"),
-            "give a time from \"1ms\" to \"7d\", such as \"30m\"",
-        ));
+    fn number(self) -> Option<u64> {
+        Some(milliseconds(self))
     }
-    Ok(duration)
+
+    fn of(number: u64) -> Self {
+        Self::from_millis(number)
+    }
+}
+
+impl<T: Quantity> Quantity for Option<T> {
+    const UNLIMITED: Self = None;
+    const IS_TIME: bool = T::IS_TIME;
+
+    fn number(self) -> Option<u64> {
+        self?.number()
+    }
+
+    fn of(number: u64) -> Self {
+        Some(T::of(number))
+    }
+}
+
+pub fn milliseconds(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }
 
 /// Reads a length of time such as `1h 30m`.
-pub(crate) fn duration(text: &str) -> Result<Duration, PlanError> {
+pub fn duration(text: &str) -> Result<Duration, PlanError> {
     // humantime panics on a total at the very top of its range, which short text with short numbers cannot reach.
     let is_modest =
         text.len() <= 64 && text.split(char::is_alphabetic).all(|number| number.len() <= 10);
@@ -124,16 +280,16 @@ pub(crate) fn duration(text: &str) -> Result<Duration, PlanError> {
     ))
 }
 
-pub(crate) fn within<T: TryFrom<i64> + PartialOrd + Display>(
+pub(crate) fn within<T: Quantity>(
     key: &str,
-    number: i64,
-    min: T,
-    max: T,
+    number: u64,
+    range: &RangeInclusive<u64>,
 ) -> Result<T, PlanError> {
-    T::try_from(number).ok().filter(|number| (&min..=&max).contains(&number)).ok_or_else(|| {
-        PlanError::new(
-            format!("`{key}` is out of range"),
-            format!("give a number from {min} to {max}"),
-        )
-    })
+    if range.contains(&number) {
+        return Ok(T::of(number));
+    }
+    Err(PlanError::new(
+        format!("`{key}` is out of range"),
+        format!("give a number from {} to {}", range.start(), range.end()),
+    ))
 }

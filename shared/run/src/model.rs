@@ -57,13 +57,13 @@ impl ModelName {
         }
     }
 
-    pub(crate) fn of_agent(name: &str, model: Option<&Self>) -> Self {
+    pub fn of_agent(name: &str, model: Option<&Self>) -> Self {
         let id = model.map_or_else(|| name.to_owned(), |model| format!("{name}/{model}"));
         Self { provider: AGENT.to_owned(), id }
     }
 
     /// Reads a name that someone wrote as a model's.
-    pub(crate) fn typed(name: &str) -> Result<Self, PlanError> {
+    pub fn typed(name: &str) -> Result<Self, PlanError> {
         let model: Self = name.parse()?;
         match model.agent() {
             Some(_) => Err(PlanError::new(
@@ -74,7 +74,15 @@ impl ModelName {
         }
     }
 
-    pub(crate) fn script(file: &str) -> Result<Self, PlanError> {
+    /// Takes a stored name apart, and holds it to no rule.
+    pub(crate) fn stored(name: &str) -> Result<Self, PlanError> {
+        match name.trim().split_once('/') {
+            Some((provider, id)) => Ok(Self { provider: provider.to_owned(), id: id.to_owned() }),
+            None => name.parse(),
+        }
+    }
+
+    pub fn script(file: &str) -> Result<Self, PlanError> {
         format!("{SCRIPT}/{file}").parse()
     }
 }

@@ -21,7 +21,7 @@ pub enum Schedule {
 }
 
 impl Schedule {
-    pub(crate) fn cron(text: &str, zone: TimeZone) -> Result<Self, PlanError> {
+    pub fn cron(text: &str, zone: TimeZone) -> Result<Self, PlanError> {
         let refuse = |why: String| {
             PlanError::new(
                 format!("{} is no schedule: {why}", quote(text)),
@@ -38,15 +38,6 @@ impl Schedule {
             .next_after(Timestamp::UNIX_EPOCH)
             .map(|_| schedule.clone())
             .ok_or_else(|| refuse("that day never comes".to_owned()))
-    }
-
-    pub(crate) fn zone(name: &str) -> Result<TimeZone, PlanError> {
-        TimeZone::get(name.trim()).map_err(|_| {
-            PlanError::new(
-                format!("there is no time zone {}", quote(name)),
-                "give a name such as \"Europe/Berlin\" or \"UTC\"",
-            )
-        })
     }
 
     /// A time of day that the clocks skip comes as much later as they jump. One that they repeat comes the first time.
@@ -86,7 +77,7 @@ mod tests {
 
     /// The firings of a scheduler that looks each minute from `start`, and is off for the `asleep` ones.
     fn firings(cron: &str, start: &str, hours: u64, asleep: std::ops::Range<u64>) -> Vec<String> {
-        let zone = Schedule::zone("Europe/Berlin").unwrap();
+        let zone = TimeZone::get("Europe/Berlin").unwrap();
         let (schedule, start) =
             (Schedule::cron(cron, zone.clone()).unwrap(), start.parse::<Timestamp>().unwrap());
         let (mut last, mut fired) = (start, Vec::new());

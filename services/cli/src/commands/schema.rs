@@ -13,6 +13,6 @@ Then begin a plan with the line: #:schema ./plan.schema.json";
 
 impl Args {
     pub fn execute(self) -> Result<Exit> {
-        terminal::write(withy_config::SCHEMA.as_bytes()).map(|_| Exit::Success)
+        terminal::write(withy_config::schema().as_bytes()).map(|_| Exit::Success)
     }
 }

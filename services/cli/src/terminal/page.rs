@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_bad_plan_reads_as_cause_line_and_hint() {
-        let error = withy_run::Plan::parse("[[task]]\nid = 'a'\nrun = 'true'\nafer = []\n");
+        let error = withy_config::parse_plan("[[task]]\nid = 'a'\nrun = 'true'\nafer = []\n");
         let text = Page::sample(80, |page| page.error(&error.unwrap_err().into()));
         let lines: Vec<_> = text.lines().collect();
         assert!(lines[0].starts_with("error: ") && text.contains("4 | afer = []"), "{text}");

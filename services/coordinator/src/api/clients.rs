@@ -58,7 +58,8 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn resume_run(&self, request: Request<v1::ResumeRunRequest>) -> Answer<Updates> {
         let (call, request) = self.open(request)?;
-        let (spec, budget) = (call.spec(request.run).await?, spec::budget(request.budget)?);
+        let spec = call.spec(request.run).await?;
+        let budget = spec::budget(request.budget)?.checked().map_err(crate::wire::Invalid::new)?;
         if let Some(ceiling) = call.ceiling(&spec).await? {
             ceiling.check(budget).map_err(TeamError::Refused)?;
         }

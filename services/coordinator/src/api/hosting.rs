@@ -10,7 +10,7 @@ use withy_system::timeout;
 
 use super::call::Call;
 use crate::spec::Spec;
-use crate::wire::{parse, parse_all};
+use crate::wire::{Invalid, parse, parse_all};
 
 /// How long a client that is sending a pack may be silent.
 const PIECE_LIMIT: Duration = Duration::from_secs(120);
@@ -31,7 +31,9 @@ pub async fn terms(call: &Call<'_>) -> Result<Option<v1::ServerTerms>, Status> {
     Ok(Some(terms))
 }
 
-pub async fn admit(call: &Call<'_>, spec: Spec) -> Result<Spec, Status> {
+/// Checks a spec that a client has sent. What is stored is only decoded.
+pub async fn admit(call: &Call<'_>, mut spec: Spec) -> Result<Spec, Status> {
+    spec.plan = spec.plan.checked().map_err(Invalid::new)?;
     call.check_sees(&spec.repository.id)?;
     if call.team.is_none() && spec.hosting.is_none() && spec.repository.borrowed.objects.is_some() {
         return Ok(spec);

@@ -134,13 +134,13 @@ fn differences(claimed: &[String], changed: &[FileChange]) -> impl Iterator<Item
 #[cfg(test)]
 mod tests {
     use withy_git::ChangeKind;
-    use withy_run::Plan;
 
     use super::*;
 
     fn admit(claim: Claim, changed: &[&str]) -> Report {
         let plan =
-            Plan::parse("[[task]]\nid = 'a'\nprompt = 'Go.'\nmodel = 'anthropic/m'").unwrap();
+            withy_config::parse_plan("[[task]]\nid = 'a'\nprompt = 'Go.'\nmodel = 'anthropic/m'")
+                .unwrap();
         let change = |path: &&str| FileChange {
             path: path.into(),
             kind: ChangeKind::Added,

@@ -82,7 +82,7 @@ impl Team {
             .into_iter()
             .chain(repository.and_then(|name| self.folder_of(name)));
         let files: Vec<_> = folders.map(|folder| folder.join(CONFIG)).collect();
-        let loaded = tokio::task::spawn_blocking(move || Ceiling::load(&files)).await;
+        let loaded = tokio::task::spawn_blocking(move || withy_config::load_ceiling(&files)).await;
         let mut ceiling = loaded.expect("reading a config does not panic").map_err(|error| {
             tracing::error!(%error, "the config can't be read");
             TeamError::Config(error)

@@ -1,13 +1,9 @@
-//! Roles: the built-in ones, and those of a team's agent files.
+//! What an agent is told and may use.
 
-pub(crate) mod file;
-mod folders;
-mod tools;
+pub mod tools;
 
 use std::collections::BTreeMap;
 
-pub use self::folders::Roles;
-pub(crate) use self::tools::check_tool;
 use withy_policy::ToolName;
 
 use crate::ModelName;
@@ -35,16 +31,6 @@ pub struct Role {
     pub warnings: Vec<String>,
 }
 
-/// A role as its file has it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RoleFile {
-    pub role: Role,
-    /// `built-in`, or the file's path from the project's root or from `~`.
-    pub source: String,
-    /// The file's word for its model, which the config may map.
-    pub(crate) model: Option<String>,
-}
-
 impl Role {
     /// Whether it has the `Agent` tool.
     pub fn delegates(&self) -> bool {
@@ -62,10 +48,15 @@ impl Role {
     }
 }
 
-pub(crate) fn find<'a, T>(roles: &'a BTreeMap<String, T>, name: &str) -> Result<&'a T, PlanError> {
+/// The role `name`. The error suggests the nearest of `roles` and of the names in `others`.
+pub fn find<'a, T>(
+    roles: &'a BTreeMap<String, T>,
+    name: &str,
+    others: &[&str],
+) -> Result<&'a T, PlanError> {
     roles.get(name).ok_or_else(|| {
-        let programs = crate::OutsideAgent::KNOWN.into_iter().filter(|known| *known != name);
-        let remedy = match nearest(name, roles.keys().map(String::as_str).chain(programs)) {
+        let others = others.iter().copied().filter(|known| *known != name);
+        let remedy = match nearest(name, roles.keys().map(String::as_str).chain(others)) {
             Some(near) => format!("did you mean {}?", quote(near)),
             None if roles.len() > NAMED => {
                 "choose one of the roles that `withy agents` lists".to_owned()

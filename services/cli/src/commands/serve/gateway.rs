@@ -2,7 +2,6 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use withy_gateway::Keyring;
-use withy_run::Ceiling;
 
 use super::{CONFIG_VARIABLE, folder, listen};
 use crate::client;
@@ -32,7 +31,7 @@ impl Args {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             name.into_string().ok().zip(value.into_string().ok())
         };
-        let settings = Ceiling::load(&files)?.settings;
+        let settings = withy_config::load_ceiling(&files)?.settings;
         let keyring = Keyring {
             providers: settings.providers,
             search: settings.tools.search,

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use withy_proto::v1;
-use withy_run::Plan;
 
 use super::world::{World, index, stopped};
 use crate::machine::*;
@@ -58,7 +57,7 @@ impl Simulation {
             dice.u8(1..4),
             dice.u8(..3),
         );
-        let mut plan = v1::Plan::from(&Plan::parse(&text).unwrap());
+        let mut plan = v1::Plan::from(&withy_config::parse_plan(&text).unwrap());
         plan.roles.values_mut().for_each(|role| role.tools.push("Agent".to_owned()));
         let mut world = World::of(plan.try_into().unwrap());
         let (bad, mended_at) = (dice.usize(..6), dice.u32(1..5));

@@ -52,7 +52,10 @@ impl World {
                 if more.contains("prompt") { "model = 'openai/m'" } else { "run = 'true'" };
             format!("[[task]]\nid = '{id}'\n{action}\n{more}\n")
         });
-        Self::of(Plan::parse(&format!("{settings}\n{}", tasks.collect::<String>())).unwrap())
+        Self::of(
+            withy_config::parse_plan(&format!("{settings}\n{}", tasks.collect::<String>()))
+                .unwrap(),
+        )
     }
 
     pub fn of(plan: Plan) -> Self {

@@ -1,0 +1,341 @@
+//! The tables that group settings, each with the check that turns it into a run's words.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use withy_policy::hooks::{Hook, HookEvent};
+use withy_run::error::{quote, quote_path};
+use withy_run::limits::{CPU_SECONDS, EXPIRY, MEMORY_MIB, PROCESSES};
+use withy_run::settings::{permissions, price, provider, sandbox};
+use withy_run::{
+    AgentKind, OutsideAgent, PlanError, Price, Provider, RecordedCall, Search, StandIn, command,
+};
+
+use super::schema::{limit, range};
+use super::{At, Table, Time};
+use crate::file::{Source, read_text};
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Shell {
+    Bash,
+    Pwsh,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Unmatched {
+    Allow,
+    Ask,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MergeKeys {
+    /// The commands that rebuild generated files, by pattern.
+    #[serde(default)]
+    pub regenerate: BTreeMap<String, At<String>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WorktreeKeys {
+    /// Folders that a task's worktree keeps from one job to the next.
+    pub keep: Option<Vec<At<String>>>,
+    /// Folders that a check's worktree keeps, at the risk of passing what fails on a fresh clone.
+    pub keep_in_checks: Option<Vec<At<String>>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ServiceKeys {
+    /// Starts them, and prints NAME=value lines.
+    pub up: Option<At<String>>,
+    /// Stops them.
+    pub down: Option<At<String>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SandboxKeys {
+    /// False runs commands as you.
+    pub enabled: Option<At<bool>>,
+    /// True starts runs unasked where the kernel leaves gaps in the sandbox.
+    pub accept_gaps: Option<At<bool>>,
+    /// Paths that they may read.
+    #[serde(default)]
+    pub read: Vec<At<String>>,
+    /// Paths that they may change.
+    #[serde(default)]
+    pub write: Vec<At<String>>,
+    /// Hosts that they may reach.
+    #[serde(default)]
+    pub hosts: Vec<At<String>>,
+    /// Ports of this machine's loopback that they may reach.
+    #[serde(default)]
+    #[schemars(inner(range(min = *sandbox::PORTS.start(), max = *sandbox::PORTS.end())))]
+    pub ports: Vec<At<i128>>,
+    /// Variables that they see.
+    #[serde(default)]
+    pub env: Vec<At<String>>,
+    /// Memory of one process.
+    #[schemars(transform = limit(MEMORY_MIB))]
+    pub memory_mib: Option<At<i128>>,
+    /// CPU time of one process.
+    #[schemars(transform = limit(CPU_SECONDS))]
+    pub cpu_seconds: Option<At<i128>>,
+    /// Processes of one job.
+    #[schemars(transform = limit(PROCESSES))]
+    pub processes: Option<At<i128>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PermissionKeys {
+    /// Calls that are refused.
+    #[serde(default)]
+    pub deny: Vec<At<String>>,
+    /// Calls that a person decides.
+    #[serde(default)]
+    pub ask: Vec<At<String>>,
+    /// Calls that are made unasked.
+    #[serde(default)]
+    pub allow: Vec<At<String>>,
+    /// What becomes of a call that no rule matches.
+    pub default: Option<Unmatched>,
+    /// Whether requests wait when nobody is attached.
+    pub wait: Option<bool>,
+    /// How long a request waits.
+    #[schemars(transform = limit(EXPIRY))]
+    pub expiry: Option<At<Time>>,
+}
+
+type Hooks = Option<Vec<At<Table<HookKeys>>>>;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "PascalCase")]
+pub struct HookEvents {
+    pre_tool_use: Hooks,
+    post_tool_use: Hooks,
+    stop: Hooks,
+    subagent_stop: Hooks,
+    pre_commit: Hooks,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "a hook", extend("required" = ["command"]))]
+struct HookKeys {
+    /// The shell command.
+    command: Option<At<String>>,
+    /// The tools that it is for.
+    matcher: Option<At<String>>,
+    /// How long it may take.
+    timeout: Option<At<Time>>,
+}
+
+impl HookEvents {
+    /// `name` is the file's, for people.
+    pub fn read(&self, source: &Source, name: &str) -> Result<Vec<Hook>, PlanError> {
+        let mut hooks = Vec::new();
+        for (event, entries) in [
+            (HookEvent::PreToolUse, &self.pre_tool_use),
+            (HookEvent::PostToolUse, &self.post_tool_use),
+            (HookEvent::Stop, &self.stop),
+            (HookEvent::SubagentStop, &self.subagent_stop),
+            (HookEvent::PreCommit, &self.pre_commit),
+        ] {
+            for entry in entries.iter().flatten() {
+                let timeout = source.number(&entry.timeout, permissions::hook_timeout)?;
+                let hook = Hook {
+                    event,
+                    matcher: entry.matcher.as_deref().cloned().unwrap_or_default(),
+                    command: source.text(&entry.command, command::required)?.unwrap_or_default(),
+                    timeout: timeout.unwrap_or(permissions::HOOK_TIMEOUT),
+                    source: name.to_owned(),
+                    condition: None,
+                    folder: PathBuf::new(),
+                    is_untrusted: false,
+                };
+                source.key(&entry.matcher, |_| {
+                    hook.check().map_err(|it| permissions::bad_hook(&it))
+                })?;
+                source.at(entry, |_| permissions::add_hook(&mut hooks, hook))?;
+            }
+        }
+        Ok(hooks)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "an agent")]
+pub struct AgentKeys {
+    /// A program and its arguments. Without {prompt}, it reads the brief on standard input.
+    command: Option<Vec<String>>,
+    /// A program that speaks the Agent Client Protocol, and its arguments.
+    acp: Option<Vec<String>>,
+    /// More arguments for its program.
+    #[serde(default)]
+    args: Vec<String>,
+    /// Whether claude or codex uses its own sign-in.
+    #[serde(default)]
+    login: bool,
+}
+
+impl AgentKeys {
+    pub fn read(&self, name: &str) -> Result<OutsideAgent, PlanError> {
+        let (kind, mut words) = match (&self.command, &self.acp, OutsideAgent::known(name)) {
+            (Some(words), None, _) => (AgentKind::Command, words.clone()),
+            (None, Some(words), _) => (AgentKind::Acp, words.clone()),
+            (None, None, Some(known)) => (known.kind, known.words),
+            _ => {
+                return Err(PlanError::new(
+                    format!("the agent `{name}` must have either `command` or `acp`"),
+                    "write `command = [\"my-agent\", \"{prompt}\"]`, or `acp = [\"my-agent\", \"acp\"]`",
+                ));
+            }
+        };
+        words.extend_from_slice(&self.args);
+        OutsideAgent { kind, words, login: self.login }.checked()
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "a provider")]
+pub struct ProviderKeys {
+    /// Its wire format.
+    #[schemars(extend("enum" = provider::APIS))]
+    api: Option<At<String>>,
+    /// Where its API is.
+    base_url: Option<At<String>>,
+    /// The variable that holds its key.
+    key_env: Option<At<String>>,
+    /// Calls at once.
+    #[schemars(transform = range(provider::CONCURRENCY))]
+    concurrency: Option<At<i128>>,
+    /// Further tries after a passing fault.
+    #[schemars(transform = range(provider::RETRIES))]
+    retries: Option<At<i128>>,
+}
+
+impl ProviderKeys {
+    pub fn read(&self, source: &Source) -> Result<Provider, PlanError> {
+        Ok(Provider {
+            key_env: source.text(&self.key_env, provider::key_env)?,
+            api: source.text(&self.api, provider::api)?,
+            base_url: source.text(&self.base_url, provider::base_url)?,
+            concurrency: source.number(&self.concurrency, provider::concurrency)?,
+            retries: source.number(&self.retries, provider::retries)?,
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "a price", extend("required" = ["input", "output"]))]
+pub struct PriceKeys {
+    /// Input.
+    #[schemars(range(min = 0))]
+    input: Option<At<f64>>,
+    /// Output.
+    #[schemars(range(min = 0))]
+    output: Option<At<f64>>,
+    /// Input that is read from the cache.
+    #[schemars(range(min = 0))]
+    cache_read: Option<At<f64>>,
+    /// Input that is written to the cache.
+    #[schemars(range(min = 0))]
+    cache_write: Option<At<f64>>,
+}
+
+impl PriceKeys {
+    pub fn read(&self, source: &Source) -> Result<Price, PlanError> {
+        let rate = |key| source.key(key, |rate: &f64| price::rate(*rate));
+        let (Some(input), Some(output)) = (rate(&self.input)?, rate(&self.output)?) else {
+            return Err(PlanError::new(
+                "a price needs both `input` and `output`",
+                "give each in US dollars for a million tokens",
+            ));
+        };
+        Ok(Price {
+            input,
+            output,
+            cache_read: rate(&self.cache_read)?.unwrap_or(input),
+            cache_write: rate(&self.cache_write)?.unwrap_or(input),
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["api"]))]
+pub struct SearchKeys {
+    /// The kind of search engine.
+    #[serde(default)]
+    #[schemars(extend("enum" = ["searxng", "brave"]))]
+    api: String,
+    /// Its address. SearXNG needs one.
+    base_url: Option<String>,
+    /// The variable that holds its key.
+    key_env: Option<String>,
+}
+
+impl SearchKeys {
+    pub fn read(&self) -> Result<Search, PlanError> {
+        Search::new(&self.api, self.base_url.as_deref(), self.key_env.as_deref())
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "a tool")]
+pub struct ToolKeys {
+    /// The result of any call that was not recorded.
+    answer: Option<String>,
+    /// Whether `answer` is an error.
+    #[serde(default)]
+    is_error: bool,
+    /// A file that `withy logs --calls` printed.
+    recorded: Option<At<String>>,
+}
+
+impl ToolKeys {
+    pub fn read(&self, source: &Source, name: &str) -> Result<StandIn, PlanError> {
+        let recorded =
+            source.text(&self.recorded, |file| recorded(&source.resolve(file)?, name))?;
+        let recorded = recorded.unwrap_or_default();
+        if self.answer.is_none() && recorded.is_empty() {
+            return Err(PlanError::new(
+                format!("{} has no answer and no recorded call", quote(name)),
+                "give `answer`, or a `recorded` file that has calls of it",
+            ));
+        }
+        Ok(StandIn { recorded, answer: self.answer.clone(), is_error: self.is_error })
+    }
+}
+
+/// The calls of `tool` in a file that `withy logs --calls` printed.
+fn recorded(file: &Path, tool: &str) -> Result<Vec<RecordedCall>, PlanError> {
+    let unreadable = |why: String| {
+        PlanError::new(
+            format!("{} is not a list of calls: {why}", quote_path(file)),
+            "make it with `withy logs RUN TASK --calls`",
+        )
+    };
+    let calls: Vec<Value> =
+        serde_json::from_str(&read_text(file)?).map_err(|error| unreadable(error.to_string()))?;
+    let read = |call: &Value| match call["output"].as_str() {
+        Some(output) if call["input"].is_object() => Ok(RecordedCall {
+            input: call["input"].clone(),
+            output: output.to_owned(),
+            is_error: call["is_error"] == true,
+        }),
+        _ => Err(unreadable("a call lacks its `input` or its `output`".to_owned())),
+    };
+    calls.iter().filter(|call| call["tool"] == tool).map(read).collect()
+}

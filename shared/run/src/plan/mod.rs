@@ -1,0 +1,293 @@
+//! A checked plan and its parts.
+
+mod ceiling;
+mod check;
+mod graph;
+mod overlap;
+mod protected;
+mod supervisor;
+
+use std::collections::{BTreeMap, HashSet};
+
+pub use self::ceiling::Ceiling;
+pub use self::graph::{GraphError, check_graph};
+pub use self::overlap::Overlap;
+pub use self::protected::{is_setting, is_unlocked_by};
+pub use self::supervisor::{Approver, EarlierRun, Planning, Proposal, Round, goal, review_model};
+use crate::settings::price;
+use crate::{AgentKind, Budget, Limits, ModelName, PlanError, Role, Scope, Settings, TaskId};
+
+pub const MAX_TASKS: usize = 10_000;
+const MAX_SCRIPT_BYTES: usize = 4 << 20;
+
+/// What a run is to do, with every default filled in.
+///
+/// It has 1 to 10,000 tasks, or a goal to make them from. Their ids are unique, each `after` names another task
+/// once, there is no cycle, and every script that a task names is here.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub(crate) parts: Parts,
+    positions: BTreeMap<TaskId, usize>,
+}
+
+/// What a [`Plan`] is made of.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parts {
+    pub goal: Option<String>,
+    pub tasks: Vec<Task>,
+    pub settings: Settings,
+    /// The texts of scripted models, by the FILE of `script/FILE`.
+    pub scripts: BTreeMap<String, String>,
+    pub roles: BTreeMap<String, Role>,
+    pub planning: Option<Planning>,
+}
+
+/// One node of a plan's graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    /// Its name.
+    pub id: TaskId,
+    /// What it does.
+    pub action: Action,
+    /// The tasks whose work and reports it starts from.
+    pub after: Vec<TaskId>,
+    /// The paths that it may change. `None` means all of them.
+    pub writes: Option<Scope>,
+    /// Its limits, with the plan's filled in.
+    pub limits: Limits,
+    /// A command that must pass in its own tree before it joins the train.
+    pub check: Option<String>,
+    /// What it alone may spend. The run's budget holds as well.
+    pub budget: Budget,
+    /// On a team's server, the label that its worker must have.
+    pub worker: Option<String>,
+    /// The name of its agent's role.
+    pub agent: Option<String>,
+    /// What must be true when it is done.
+    pub acceptance: Option<String>,
+    /// Whether its agent must state a plan before it may change anything.
+    pub plan_first: bool,
+    /// The model that reviews its work, if one does.
+    pub review: Option<ModelName>,
+    /// If the supervisor added it to a plan file, it may change only what one of these allows.
+    pub bounds: Vec<Scope>,
+}
+
+/// What a task does.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Work for an agent.
+    Prompt { prompt: String, model: ModelName },
+    /// A shell command.
+    Command { run: String },
+}
+
+impl Task {
+    /// The model of its agent, if it has one.
+    pub fn model(&self) -> Option<&ModelName> {
+        match &self.action {
+            Action::Prompt { model, .. } => Some(model),
+            Action::Command { .. } => None,
+        }
+    }
+}
+
+impl Plan {
+    /// Checks how the tasks fit together. The caller has checked each value, and the number of tasks.
+    pub fn new(mut parts: Parts) -> Result<Self, GraphError> {
+        let positions = graph::check(&parts.tasks)?;
+        for task in &mut parts.tasks {
+            let mut seen = HashSet::new();
+            task.after.retain(|id| seen.insert(id.clone()));
+        }
+        parts.goal.take_if(|goal| goal.trim().is_empty());
+        Ok(Self { parts, positions })
+    }
+
+    /// Asks only that each `after` names another task, since no graph could be built otherwise.
+    pub(crate) fn stored(parts: Parts) -> Result<Self, PlanError> {
+        let positions = graph::positions(&parts.tasks);
+        graph::edges(&parts.tasks, &positions).map_err(|fault| fault.error)?;
+        Ok(Self { parts, positions })
+    }
+
+    /// What the tasks add up to, in the user's words.
+    pub fn goal(&self) -> Option<&str> {
+        self.parts.goal.as_deref()
+    }
+
+    /// The tasks, in the order in which they were written.
+    pub fn tasks(&self) -> &[Task] {
+        &self.parts.tasks
+    }
+
+    /// Where a task stands in [`Plan::tasks`].
+    pub fn position(&self, id: &TaskId) -> Option<usize> {
+        self.positions.get(id).copied()
+    }
+
+    /// What holds for the whole run.
+    pub fn settings(&self) -> &Settings {
+        &self.parts.settings
+    }
+
+    /// The models that `task` may ask, in order: its own, then the fallbacks, each once.
+    pub fn models_of<'a>(&'a self, task: &'a Task) -> Vec<&'a ModelName> {
+        task.model().map(|model| self.with_fallbacks(model)).unwrap_or_default()
+    }
+
+    /// The models that must be within reach if `task` is to land: its own and its reviewer's, with the fallbacks.
+    pub fn models_for<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a ModelName> {
+        task.model().into_iter().chain(&task.review).flat_map(|model| self.with_fallbacks(model))
+    }
+
+    /// The models that the supervisor and the tasks that it adds need, unless their roles have others.
+    pub fn supervisor_models(&self) -> impl Iterator<Item = &ModelName> {
+        let supervisor = &self.parts.settings.supervisor;
+        let models = [&supervisor.model, &supervisor.supervisor_model, &supervisor.review_model];
+        models.into_iter().flatten().flat_map(|model| self.with_fallbacks(model))
+    }
+
+    /// The models that must be within reach before a run starts.
+    pub fn needed_models(&self) -> impl Iterator<Item = &ModelName> {
+        self.parts
+            .tasks
+            .iter()
+            .flat_map(|task| self.models_for(task))
+            .chain(self.supervisor_models())
+    }
+
+    /// Every model that the run could come to ask.
+    fn all_models(&self) -> impl Iterator<Item = &ModelName> {
+        let of_roles = self.parts.roles.values().filter_map(|role| role.model.as_ref());
+        self.needed_models().chain(of_roles.flat_map(|model| self.with_fallbacks(model)))
+    }
+
+    /// The roles that the run may need, by name.
+    pub fn roles(&self) -> &BTreeMap<String, Role> {
+        &self.parts.roles
+    }
+
+    pub fn role_of(&self, task: &Task) -> Option<&Role> {
+        self.parts.roles.get(task.agent.as_ref()?)
+    }
+
+    /// Set if the supervisor is to make the tasks.
+    pub fn planning(&self) -> Option<&Planning> {
+        self.parts.planning.as_ref()
+    }
+
+    fn with_fallbacks<'a>(&'a self, model: &'a ModelName) -> Vec<&'a ModelName> {
+        let mut models = vec![model];
+        for fallback in &self.parts.settings.fallback {
+            if !model.is_script() && model.agent().is_none() && !models.contains(&fallback) {
+                models.push(fallback);
+            }
+        }
+        models
+    }
+
+    /// For a run that is one of several, and has what the others have left of it.
+    pub fn set_default_budget(&mut self, left: Budget) {
+        self.parts.settings.default_budget = left;
+    }
+
+    /// Refuses a limit in dollars that could not be kept, were `budget` the run's.
+    pub fn check_prices(&self, budget: Budget) -> Result<(), PlanError> {
+        let unpriced = (self.parts.tasks.iter())
+            .filter(|task| budget.max_usd.or(task.budget.max_usd).is_some())
+            .flat_map(|task| self.models_for(task))
+            .chain(self.supervisor_models().filter(|_| budget.max_usd.is_some()))
+            .find_map(|model| self.unpriced(model));
+        unpriced.map_or(Ok(()), Err)
+    }
+
+    /// The gateway learns which model an outside agent picks, and so does withy from Claude Code's own output.
+    fn unpriced(&self, model: &ModelName) -> Option<PlanError> {
+        if let Some(model) = model.served() {
+            return self
+                .parts
+                .settings
+                .price(&model.to_string())
+                .is_none()
+                .then(|| price::unknown(&model));
+        }
+        let agent = self.parts.settings.agent_of(model)?;
+        let cause =
+            "a limit in dollars can't be kept, since Codex does not say which model it uses";
+        (agent.login && agent.kind == AgentKind::Codex)
+            .then(|| PlanError::new(cause, "name its model, or use `limits.max_tokens`"))
+    }
+
+    /// Copies the price of each model into the settings, and checks that every limit in dollars can be kept.
+    pub fn priced(mut self) -> Result<Self, PlanError> {
+        let prices: BTreeMap<_, _> = self
+            .all_models()
+            .filter_map(|model| Some(model.served()?.to_string()))
+            .filter_map(|name| self.parts.settings.price(&name).map(|price| (name, price)))
+            .collect();
+        self.parts.settings.prices.extend(prices);
+        self.check_prices(self.parts.settings.budget)?;
+        Ok(self)
+    }
+
+    /// The text of the model `script/FILE`, by the [`ModelName::id`] of a task's model.
+    pub fn script(&self, file: &str) -> Option<&str> {
+        self.parts.scripts.get(file).map(String::as_str)
+    }
+
+    /// The same plan with one script in place of every model, and nobody to wait for.
+    pub fn scripted(mut self, text: String) -> Result<Self, PlanError> {
+        script_bytes(text.len())?;
+        let script = ModelName::script("replay")?;
+        self.parts.scripts = BTreeMap::from([(script.id().to_owned(), text)]);
+        for task in &mut self.parts.tasks {
+            if let Action::Prompt { model, .. } = &mut task.action {
+                *model = script.clone();
+            }
+            task.review = task.review.take().and(Some(script.clone()));
+        }
+        if let Some(planning) =
+            self.parts.planning.as_mut().filter(|it| it.approver == Approver::Person)
+        {
+            planning.approver = Approver::Advance;
+        }
+        self.parts.roles.values_mut().for_each(|role| role.model = None);
+        let supervisor = &mut self.parts.settings.supervisor;
+        supervisor.model = supervisor.model.take().and(Some(script));
+        supervisor.supervisor_model = None;
+        supervisor.review_model = None;
+        Ok(self)
+    }
+}
+
+pub fn task_count(count: usize) -> Result<(), PlanError> {
+    match count {
+        0 => Err(PlanError::new(
+            "the plan has no tasks",
+            "add a `[[task]]` with an `id` and a `prompt` or `run`",
+        )),
+        1..=MAX_TASKS => Ok(()),
+        _ => Err(PlanError::new(
+            format!("the plan has {count} tasks, and the limit is 10,000"),
+            "split it into several plans",
+        )),
+    }
+}
+
+pub fn script_bytes(total: usize) -> Result<(), PlanError> {
+    if total > MAX_SCRIPT_BYTES {
+        return Err(PlanError::new(
+            "the plan's scripts are over 4 MiB in all",
+            "use fewer or shorter scripts",
+        ));
+    }
+    Ok(())
+}
+
+pub fn prompt(text: &str) -> Result<String, PlanError> {
+    if text.trim().is_empty() {
+        return Err(PlanError::new("the prompt is empty", "say what the agent is to do"));
+    }
+    Ok(text.to_owned())
+}

@@ -1,0 +1,163 @@
+//! The agents that a run adds by itself: the supervisor, the tasks that it plans, reviewers and sub-agents.
+
+use std::collections::BTreeMap;
+
+use crate::error::{PlanError, quote};
+use crate::role::{self, REVIEWER};
+use crate::{Action, Budget, ModelName, OutsideAgent, Plan, Role, Scope, Task, TaskId};
+
+const MAX_GOAL_CHARS: usize = 20_000;
+
+/// All that a model may say of a task. There is no place for a command, a check, a model or a limit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Proposal {
+    pub id: TaskId,
+    pub prompt: String,
+    pub agent: Option<String>,
+    pub writes: Option<Scope>,
+    pub after: Vec<TaskId>,
+    pub acceptance: Option<String>,
+    pub plan_first: bool,
+    /// The tasks that did not land, and that this one stands in for.
+    pub replaces: Vec<TaskId>,
+}
+
+/// How a goal becomes tasks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Planning {
+    pub approver: Approver,
+    pub earlier: Option<EarlierRun>,
+}
+
+/// The run that a goal continues.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EarlierRun {
+    pub run: String,
+    pub report: String,
+    /// The base of the first run in the line, and whether that is a commit of uncommitted edits.
+    pub origin: String,
+    pub is_origin_dirty: bool,
+}
+
+/// A run's place in a loop.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Round {
+    pub loop_id: String,
+    /// From 1.
+    pub number: u32,
+    /// The loop's `PROGRESS.md`.
+    pub progress: String,
+    /// The name of the `[[loop]]` that started it.
+    pub schedule: Option<String>,
+}
+
+/// Who accepts the supervisor's plan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Approver {
+    /// The run pauses for one.
+    Person,
+    /// The user has accepted it unseen.
+    Advance,
+    /// The run ends with the plan.
+    Nobody,
+}
+
+impl Plan {
+    /// Gives a model's proposal this plan's models, limits and review. Nothing in it can change those.
+    pub fn task_of(&self, proposal: &Proposal) -> Result<Task, PlanError> {
+        let Proposal { id, prompt, agent, writes, after, acceptance, plan_first, .. } =
+            proposal.clone();
+        let supervisor = &self.parts.settings.supervisor;
+        let agent = agent.or_else(|| supervisor.agent.clone());
+        let role = agent
+            .as_deref()
+            .map(|name| role::find(&self.parts.roles, name, &OutsideAgent::KNOWN))
+            .transpose()?;
+        let usual = supervisor.model.as_ref().ok_or_else(|| {
+            PlanError::new("this run has no supervisor", "give it `limits.replans`")
+        })?;
+        let model =
+            self.parts.settings.choose_model(usual, role.and_then(|role| role.model.as_ref()));
+        let named = review_model(supervisor.review_model.as_ref(), &self.parts.roles);
+        let review = supervisor.review.then(|| self.parts.settings.choose_model(&model, named));
+        let plan_first = plan_first && model.agent().is_none();
+        let task = self.agents_task(id, prompt, role, model);
+        Ok(Task { after, writes, acceptance, plan_first, review, bounds: self.bounds(), ..task })
+    }
+
+    /// The supervisor, if the run has one.
+    pub fn supervisor(&self, id: TaskId) -> Option<Task> {
+        let model = self.parts.settings.supervisor.own_model()?;
+        let prompt = self.goal().unwrap_or("See the plan's tasks through.");
+        Some(self.helper(id, prompt.to_owned(), None, model.clone()))
+    }
+
+    /// An agent that changes no file.
+    pub fn helper(
+        &self,
+        id: TaskId,
+        prompt: String,
+        role: Option<&Role>,
+        model: ModelName,
+    ) -> Task {
+        Task { writes: Some(Scope::nothing()), ..self.agents_task(id, prompt, role, model) }
+    }
+
+    fn agents_task(
+        &self,
+        id: TaskId,
+        prompt: String,
+        role: Option<&Role>,
+        model: ModelName,
+    ) -> Task {
+        let mut limits = self.parts.settings.limits;
+        limits.max_turns = role.and_then(|role| role.max_turns).unwrap_or(limits.max_turns);
+        Task {
+            id,
+            action: Action::Prompt { prompt, model },
+            after: Vec::new(),
+            writes: None,
+            limits,
+            check: None,
+            budget: Budget::default(),
+            worker: self.parts.settings.worker.clone(),
+            agent: role.map(|role| role.name.clone()),
+            acceptance: None,
+            plan_first: false,
+            review: None,
+            bounds: Vec::new(),
+        }
+    }
+
+    /// What the user let this plan's own tasks change, unless one of them may change anything.
+    fn bounds(&self) -> Vec<Scope> {
+        let scopes: Option<Vec<_>> =
+            self.parts.tasks.iter().map(|task| task.writes.clone()).collect();
+        let mut scopes = scopes.unwrap_or_default();
+        scopes.sort_by(|one, other| one.patterns().cmp(other.patterns()));
+        scopes.dedup();
+        scopes
+    }
+}
+
+/// The model that is `named` for reviews, or else the reviewer's own.
+pub fn review_model<'a>(
+    named: Option<&'a ModelName>,
+    roles: &'a BTreeMap<String, Role>,
+) -> Option<&'a ModelName> {
+    named.or_else(|| roles.get(REVIEWER)?.model.as_ref())
+}
+
+pub fn goal(text: &str) -> Result<String, PlanError> {
+    match text.trim().chars().count() {
+        0 => Err(PlanError::new(
+            "the goal is empty",
+            "say what you want, such as \"let users export their notes\"",
+        )),
+        1..=MAX_GOAL_CHARS => Ok(text.trim().to_owned()),
+        length => Err(PlanError::new(
+            format!("the goal {} has {length} characters, and the limit is 20,000", quote(text)),
+            "commit the details as a file, and name it in the goal",
+        )),
+    }
+}

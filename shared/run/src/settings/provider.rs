@@ -1,0 +1,119 @@
+//! The providers that a user adds or changes, and the models to fall back on.
+
+use std::ops::RangeInclusive;
+
+use crate::error::{PlanError, quote};
+use crate::model::{AGENT, SCRIPT};
+use crate::{ModelName, limits};
+
+pub const CONCURRENCY: RangeInclusive<u64> = 1..=1000;
+pub const RETRIES: RangeInclusive<u64> = 0..=20;
+pub const APIS: [&str; 3] = ["anthropic", "openai-responses", "openai-chat"];
+const MAX_NAME_BYTES: usize = 64;
+const MAX_URL_BYTES: usize = 2048;
+const MAX_FALLBACKS: usize = 10;
+/// No word in a variable's name is this long, and the random part of a key is longer.
+const SECRET_WORD_BYTES: usize = 20;
+
+/// Settings for one provider. What is unset is as it is built in.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Provider {
+    /// `anthropic`, `openai-responses` or `openai-chat`.
+    pub api: Option<String>,
+    /// Where its API is.
+    pub base_url: Option<String>,
+    /// The name of the variable that holds its key.
+    pub key_env: Option<String>,
+    /// How many calls it gets at once.
+    pub concurrency: Option<u32>,
+    /// How many times a call is tried again after a passing fault.
+    pub retries: Option<u32>,
+}
+
+/// A name becomes a segment of the gateway's URLs, so it needs no escaping there.
+pub fn name(text: &str) -> Result<String, PlanError> {
+    if text == SCRIPT || text == AGENT {
+        return Err(PlanError::new(
+            format!("the provider name `{text}` is kept for withy's own use"),
+            "choose another name",
+        ));
+    }
+    let is_word = text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
+    if !is_word || !(1..=MAX_NAME_BYTES).contains(&text.len()) {
+        return Err(PlanError::new(
+            format!("{} cannot be the name of a provider", quote(text)),
+            "use 1 to 64 letters, digits, `-` and `_`",
+        ));
+    }
+    Ok(text.to_owned())
+}
+
+pub fn api(text: &str) -> Result<String, PlanError> {
+    if APIS.contains(&text) {
+        return Ok(text.to_owned());
+    }
+    Err(PlanError::new(
+        format!("there is no `api` called {}", quote(text)),
+        "use \"anthropic\", \"openai-responses\" or \"openai-chat\", which most other servers speak",
+    ))
+}
+
+/// The error does not repeat the address, which may hold a password.
+pub fn base_url(text: &str) -> Result<String, PlanError> {
+    let is_http = text.split_once("://").is_some_and(|(scheme, rest)| {
+        matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https") && !rest.is_empty()
+    });
+    let is_plain = !text.contains(|c: char| c.is_whitespace() || c.is_control());
+    if is_http && is_plain && text.len() <= MAX_URL_BYTES {
+        return Ok(text.to_owned());
+    }
+    Err(PlanError::new(
+        "`base_url` is not an http:// or https:// address",
+        "write it like \"http://127.0.0.1:8080/v1\"",
+    ))
+}
+
+/// The error does not repeat the text, which may be the key itself.
+pub fn key_env(text: &str) -> Result<String, PlanError> {
+    let is_name = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_secret = |word: &str| {
+        word.len() >= SECRET_WORD_BYTES && !word.bytes().all(|byte| byte.is_ascii_uppercase())
+    };
+    if is_name && text.len() <= 2 * MAX_NAME_BYTES && !text.split('_').any(is_secret) {
+        return Ok(text.to_owned());
+    }
+    Err(PlanError::new(
+        "`key_env` must be the name of an environment variable, and not the key itself",
+        "put the key in a variable, and name that: `key_env = \"MY_PROVIDER_KEY\"`",
+    ))
+}
+
+pub fn concurrency(number: u64) -> Result<u32, PlanError> {
+    limits::within("concurrency", number, &CONCURRENCY)
+}
+
+pub fn retries(number: u64) -> Result<u32, PlanError> {
+    limits::within("retries", number, &RETRIES)
+}
+
+pub fn fallback(name: &str) -> Result<ModelName, PlanError> {
+    let model = ModelName::typed(name)?;
+    if model.is_script() {
+        return Err(PlanError::new(
+            "a script cannot be a fallback, since it cannot go on from another model's turns",
+            "name a model of a provider",
+        ));
+    }
+    Ok(model)
+}
+
+pub fn fallback_count(count: usize) -> Result<(), PlanError> {
+    if count > MAX_FALLBACKS {
+        return Err(PlanError::new(
+            format!("`fallback` names {count} models, and the limit is {MAX_FALLBACKS}"),
+            "name fewer",
+        ));
+    }
+    Ok(())
+}
