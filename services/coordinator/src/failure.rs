@@ -1,12 +1,16 @@
 //! The classes of failure, and the response to each.
 
+use withy_git::GitError;
 use withy_run::{Pause, words};
 
-use crate::Home;
-use crate::machine::{Attempt, Outcome, Verdict};
+/// Why a job, or a merge, came to no result.
+pub struct Failure {
+    pub class: FailureClass,
+    pub cause: String,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Failure {
+pub enum FailureClass {
     ProviderFault,
     WorkerLost,
     WorkFault,
@@ -42,53 +46,63 @@ pub enum Response {
 ///
 /// Three never end a lease: the gateway answers `ProviderFault`, the agent's loop and the train answer `WorkFault`,
 /// and `BadConfiguration` is refused before there is a run.
-const TABLE: [(Failure, Response); 12] = [
-    (Failure::ProviderFault, Response::Retry),
-    (Failure::WorkerLost, Response::Retry),
-    (Failure::WorkFault, Response::GiveToAgent),
-    (Failure::WorktreeLost, Response::RollBack),
-    (Failure::Halted, Response::PauseTask),
-    (Failure::DiskFull, Response::Pause(Pause::DiskFull)),
-    (Failure::GitKilled, Response::Pause(Pause::GitKilled)),
-    (Failure::BaseGone, Response::Pause(Pause::BaseGone)),
-    (Failure::NoWorker, Response::Pause(Pause::NoWorker)),
-    (Failure::Unplaced, Response::Pause(Pause::Unplaced)),
-    (Failure::Unworkable, Response::Report),
-    (Failure::BadConfiguration, Response::Abort),
+const TABLE: [(FailureClass, Response); 12] = [
+    (FailureClass::ProviderFault, Response::Retry),
+    (FailureClass::WorkerLost, Response::Retry),
+    (FailureClass::WorkFault, Response::GiveToAgent),
+    (FailureClass::WorktreeLost, Response::RollBack),
+    (FailureClass::Halted, Response::PauseTask),
+    (FailureClass::DiskFull, Response::Pause(Pause::DiskFull)),
+    (FailureClass::GitKilled, Response::Pause(Pause::GitKilled)),
+    (FailureClass::BaseGone, Response::Pause(Pause::BaseGone)),
+    (FailureClass::NoWorker, Response::Pause(Pause::NoWorker)),
+    (FailureClass::Unplaced, Response::Pause(Pause::Unplaced)),
+    (FailureClass::Unworkable, Response::Report),
+    (FailureClass::BadConfiguration, Response::Abort),
 ];
 
-impl Failure {
+impl FailureClass {
     pub fn response(self) -> Response {
         TABLE.iter().find(|(failure, _)| *failure == self).expect("the table has every class").1
     }
 
-    /// The class of an error of withy's own. These cross processes as text, and git gives nothing else.
-    pub fn of_error(cause: &str) -> Self {
-        if withy_git::says_disk_is_full(cause) {
-            Self::DiskFull
-        } else if withy_git::says_git_was_killed(cause) {
-            Self::GitKilled
-        } else {
-            Self::Unworkable
+    pub fn because(self, cause: impl Into<String>) -> Failure {
+        Failure { class: self, cause: cause.into() }
+    }
+}
+
+impl Failure {
+    /// Another worker may do better.
+    pub fn lost(cause: impl Into<String>) -> Self {
+        FailureClass::WorkerLost.because(cause)
+    }
+
+    /// An error of withy's own. Git tells of a full disk only in words.
+    pub fn broken(cause: String) -> Self {
+        let is_full = withy_git::says_disk_is_full(&cause);
+        if is_full { FailureClass::DiskFull } else { FailureClass::Unworkable }.because(cause)
+    }
+
+    /// `what` is the start of the cause, up to the error.
+    pub fn of_git(what: &str, error: GitError) -> Self {
+        let cause = format!("{what}{error}");
+        match error {
+            GitError::Killed { .. } => FailureClass::GitKilled.because(cause),
+            _ => Self::broken(cause),
         }
     }
 
     /// Gives nothing if the response is not to pause the run.
-    pub fn pause(self, cause: &str) -> Option<Pause> {
-        let Response::Pause(pause) = self.response() else { return None };
-        Some(pause(words::one_line(cause, 300)))
+    pub fn pause(&self) -> Option<Pause> {
+        let Response::Pause(pause) = self.class.response() else { return None };
+        Some(pause(words::one_line(&self.cause, 300)))
     }
 }
 
-/// What a failed command said of a full disk, if the disk is indeed full.
-pub async fn starved_command(outcome: &Outcome, home: &Home) -> Option<String> {
-    let output = match outcome {
-        Outcome::Checked(Verdict::Red(red)) => &red.output,
-        Outcome::Attempted(Attempt { own_check: Some(red), .. }) => &red.output,
-        Outcome::Attempted(attempt) => attempt.report.failure()?,
-        _ => return None,
-    };
-    withy_git::starved(output, &home.worktrees()).await
+impl From<GitError> for Failure {
+    fn from(error: GitError) -> Self {
+        Self::of_git("the store failed: ", error)
+    }
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use withy_memory::{Memory, MemoryError, Note, Offer};
 use withy_system::blocking;
 
 use crate::Home;
-use crate::firewall::{self, Recollection};
+use crate::firewall::{self, MemoryText};
 use crate::machine::Run;
 use crate::store::Store;
 
@@ -38,14 +38,14 @@ pub async fn with<T: Send + 'static>(
 }
 
 /// The index, as it holds for a run's base.
-pub async fn index(home: &Home, store: &Store) -> Result<Recollection, MemoryError> {
+pub async fn index(home: &Home, store: &Store) -> Result<MemoryText, MemoryError> {
     let (spec, folder) = (store.spec(), home.memory(&store.spec().repository.id));
     if !folder.exists() {
-        return Ok(Recollection::default());
+        return Ok(MemoryText::default());
     }
     with(folder, Some((&store.bare, &spec.base)), |memory| {
         let (notes, topics) = memory.index();
-        Ok(Recollection::of_index(&notes, &topics))
+        Ok(MemoryText::of_index(&notes, &topics))
     })
     .await
 }
@@ -56,12 +56,12 @@ pub async fn recall(
     store: &Store,
     own: String,
     query: String,
-) -> Result<Recollection, MemoryError> {
+) -> Result<MemoryText, MemoryError> {
     with(
         home.memory(&store.spec().repository.id),
         Some((&store.bare, &store.spec().base)),
         move |memory| {
-            Ok(Recollection::of_search(
+            Ok(MemoryText::of_search(
                 &memory.search(&query),
                 &memory.search_archive(&query, FOUND_SECTIONS, Some(&own))?,
             ))

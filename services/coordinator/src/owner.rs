@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use withy_model::EndpointError;
+use withy_run::job::JobInputs;
 use withy_run::{Budget, ModelName, Plan};
 
-use crate::inputs::JobInputs;
 use crate::providers::Access;
 use crate::spec::Spec;
 use crate::team::{Account, Team, TeamError};

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use withy_model::{Custom, Endpoint, EndpointError};
 use withy_proto::v1;
+use withy_run::job::{JobInputs, key_variables};
 use withy_run::{AgentKind, ModelName, Plan};
-
-use crate::inputs::{JobInputs, key_names};
 
 /// High enough to stay out of the way. A provider that wants less says so with a 429, which slows every agent.
 const DEFAULT_CONCURRENCY: u32 = 256;
@@ -39,7 +38,8 @@ impl Access {
     /// For the worker's own requests, which it decides by the rules. Any public name is open, and so is what an allow
     /// rule or an MCP server names. On a team's server only the operator's `sandbox.hosts` are.
     pub fn for_web(&self, plan: &Plan, inputs: &JobInputs) -> Self {
-        let (settings, variable) = (plan.settings(), |name: &str| inputs.variable(name));
+        let settings = plan.settings();
+        let variable = |name: &str| inputs.variable(name);
         let mut hosts = self.hosts.clone();
         if !inputs.is_from_server {
             let allowed = settings.permissions.rules.allowed_hosts();
@@ -57,14 +57,16 @@ impl Access {
         models: impl IntoIterator<Item = &'a ModelName>,
         inputs: &JobInputs,
     ) -> Result<Self, EndpointError> {
-        let (mut providers, mut hosts) = (BTreeMap::new(), plan.settings().hosts.clone());
+        let mut providers = BTreeMap::new();
+        let mut hosts = plan.settings().hosts.clone();
         for model in models {
             let agent = plan.settings().agent_of(model);
             if let Some(agent) = agent.as_ref().filter(|agent| agent.login) {
                 hosts.extend(agent.hosts().iter().map(ToString::to_string));
                 continue;
             }
-            let (kind, served) = (agent.map(|agent| agent.kind), model.served());
+            let kind = agent.map(|agent| agent.kind);
+            let served = model.served();
             let open = |name: &str| Ok((name.to_owned(), upstream(plan, name, kind, inputs)?));
             let usual = match kind.map(AgentKind::maker) {
                 Some(None) => vec!["anthropic", "openai"],
@@ -98,7 +100,7 @@ fn upstream(
     let endpoint = if inputs.is_from_server {
         // Only the gateway knows whether the key is there.
         let any_key = |name: &str| {
-            key_names(plan.settings()).any(|key| key == name).then(|| "unknown".to_owned())
+            key_variables(plan.settings()).any(|key| key == name).then(|| "unknown".to_owned())
         };
         Endpoint { key: None, ..Endpoint::resolve(name, custom, any_key)? }
     } else if kind == Some(AgentKind::Claude) {

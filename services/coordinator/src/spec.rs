@@ -1,10 +1,9 @@
 //! What a client asks for, checked.
 
-use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use withy_git::{ObjectId, Profile, RepositoryName};
+pub use withy_run::RunId;
 use withy_run::{Plan, Round};
 
 /// Everything that a run needs and that may be stored.
@@ -39,33 +38,4 @@ pub struct Hosting {
     /// The token that started the run.
     pub owner: String,
     pub trace_viewer: Option<String>,
-}
-
-/// Names a run. It is safe in a path and in a ref.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct RunId(String);
-
-#[derive(Debug, thiserror::Error)]
-#[error("a run's id is 4 to 32 lower-case letters and digits")]
-pub struct BadRunId;
-
-impl FromStr for RunId {
-    type Err = BadRunId;
-
-    fn from_str(text: &str) -> Result<Self, BadRunId> {
-        let is_plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'));
-        (is_plain && (4..=32).contains(&text.len())).then(|| Self(text.to_owned())).ok_or(BadRunId)
-    }
-}
-
-impl RunId {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for RunId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
 }

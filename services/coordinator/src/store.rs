@@ -6,13 +6,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use withy_git::{Bare, Changes, FileChange, GitError, Merge, NewCommit, ObjectId};
-
 use withy_policy::Redactor;
 use withy_run::Task;
+use withy_run::job::{JobInputs, Keys};
 use withy_system::durable;
 
 use crate::Home;
-use crate::driver::Assignment;
 use crate::machine::{Car, Fix, Rivalry, Stack, TaskIndex, Work, bounds};
 use crate::message::{Style, commit_message, fix_message, fix_subject, task_subject};
 use crate::report::Report;
@@ -82,9 +81,12 @@ impl Store {
     }
 
     /// The subject that a job's changes would land under, if its agent gave no new one.
-    pub async fn subject(&self, job: &Assignment) -> Result<String, GitError> {
-        let earlier = job.attempt().and_then(|attempt| attempt.subject.as_deref());
-        Ok(match (job.task(), &self.spec.plan.settings().fix) {
+    pub async fn subject(
+        &self,
+        task: Option<&Task>,
+        earlier: Option<&str>,
+    ) -> Result<String, GitError> {
+        Ok(match (task, &self.spec.plan.settings().fix) {
             (Some(task), _) => task_subject(self.style().await?, task, earlier),
             (None, Some(fix)) => fix_subject(self.style().await?, fix),
             (None, None) => String::new(),
@@ -124,10 +126,16 @@ impl Store {
         self.bare.has_ref(&format!("{RUN_REFS}/{}/withheld/{snapshot}", self.spec.id))
     }
 
-    /// The keys that `leaks` has found. They stay keys if the run goes on with other variables or included files.
-    pub async fn found_keys(&self) -> Vec<String> {
-        let text = tokio::fs::read_to_string(&self.found_keys).await.unwrap_or_default();
-        text.lines().map(str::to_owned).collect()
+    pub async fn keys(&self, inputs: &JobInputs) -> Keys {
+        let mut included = inputs.included_secrets();
+        // A value that the base has too is no secret, and an agent must see the files that have it as they are.
+        let sought = included.iter().map(|value| value.clone().into_bytes()).collect();
+        let public = self.bare.texts_in(&self.spec.base, sought).await.unwrap_or_default();
+        included.retain(|value| !public.contains(value.as_bytes()));
+        // What `leaks` has found stays a key if the run goes on with other variables or included files.
+        let found = tokio::fs::read_to_string(&self.found_keys).await.unwrap_or_default();
+        included.extend(found.lines().map(str::to_owned));
+        Keys::new(inputs, self.spec.plan.settings(), Vec::from_iter(included))
     }
 
     /// The files in which a change gains a secret that the base has nowhere.

@@ -2,12 +2,13 @@
 
 use withy_policy::hooks::HookEvent;
 use withy_run::Action;
+use withy_run::job::{Attempt, Claim, Red};
 
-use crate::checkout::Contents;
-use crate::job::{Attempt, Claim, Red};
+use crate::agent::{self, rollback};
 use crate::rebase::{self, Rebase};
-use crate::site::{Site, Step, end_of};
-use crate::{WorkerError, agent, denied, hooks, left_out, rollback};
+use crate::site::checkout::Contents;
+use crate::site::{Site, Step, denied, end_of, hooks};
+use crate::{WorkerError, left_out};
 
 /// Also gives the work, if its task's own check is still to judge it.
 pub async fn attempt(
@@ -46,7 +47,7 @@ pub async fn attempt(
         return Err(error);
     }
     site.last_snapshot().await?;
-    let is_waiting = matches!(claim, Err(WorkerError::Waiting(_)));
+    let is_waiting = matches!(claim, Err(WorkerError::Waiting { .. }));
     let strayed = if is_waiting { None } else { rebase::rejoin(site).await? };
     let is_agent = matches!(attempt.task.action, Action::Prompt { .. });
     if is_agent {

@@ -1,30 +1,28 @@
 //! Checks a commit as a fresh clone of it would be checked: in a worktree that nothing else has run in.
 
 use withy_git::SlotKind;
+use withy_run::job::{Check, Red};
 
-use crate::checkout::Contents;
-use crate::job::{Check, Red};
-use crate::perform::Sites;
-use crate::seed::{self, Needs};
-use crate::site::{Site, Step};
+use crate::site::checkout::Contents;
+use crate::site::seed::{self, Needs};
+use crate::site::{Site, Sites, Step, denied, hooks};
 use crate::stream::Stream;
-use crate::{WorkerError, denied, diagnosis, hooks, left_out};
+use crate::{WorkerError, diagnosis, left_out};
 
 /// `None` if it passed.
 type Verdict = Result<Option<Red>, WorkerError>;
 
 /// Runs the plan's `fix` and its check on the job's start.
 pub async fn of_job(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Verdict {
-    let (job, settings) = (sites.job, &sites.job.settings);
+    let job = sites.job;
+    let settings = &job.settings;
     let mut contents = Contents::to_check(job.start.clone(), None);
     if let Check::Filters(filters) = check {
         let slot = sites.acquire(SlotKind::Check).await?;
         let work = async |site: &mut Site<'_>| Ok(site.worktree.try_filters(filters).await?);
         return sites.visit(slot, contents, stream, work).await.map(|()| None);
     }
-    if let Some(script) =
-        settings.fix.as_ref().filter(|_| matches!(check, Check::Own { with_fix: true }))
-    {
+    if let Some(script) = settings.fix.as_ref().filter(|_| matches!(check, Check::Candidate)) {
         match seed::visit(sites, contents, stream, async |site| fix(site, script).await).await? {
             Ok(fixed) if settings.check.is_some() => contents = fixed,
             fixed => return Ok(fixed.err()),

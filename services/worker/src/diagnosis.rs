@@ -65,7 +65,7 @@ fn editable(site: &Site<'_>, output: &str) -> Option<String> {
     let cause = "your Python has an editable install of the checkout, which is closed to jobs: have `setup` install \
                  the project in a virtual environment of the job's own, and the check use that";
     let is_installed =
-        || !grants::editable_roots(&site.job.environment, &site.places.checkout).is_empty();
+        || !grants::editable_roots(&site.job.inputs.environment, &site.places.checkout).is_empty();
     (output.contains("No module named") && is_installed()).then(|| cause.to_owned())
 }
 
@@ -79,7 +79,7 @@ fn closed_tmp(site: &Site<'_>, output: &str) -> Option<String> {
 fn withheld(site: &Site<'_>, name: &str) -> Option<String> {
     let has = |env: &[(std::ffi::OsString, _)]| env.iter().any(|(key, _)| key == name);
     let is_name = name.len() > 3 && name == name.to_uppercase() && name != "SHLVL";
-    (is_name && has(&site.job.environment) && !has(&site.env))
+    (is_name && has(&site.job.inputs.environment) && !has(&site.env))
         .then(|| format!("{name} is set in your shell but not in a job: name it in `sandbox.env`"))
 }
 

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use withy_run::job::Red;
+
 use crate::WorkerError;
-use crate::job::Red;
 use crate::site::Site;
 
 const MAX_NAMED: usize = 10;

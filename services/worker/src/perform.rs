@@ -1,43 +1,16 @@
-//! Gives a job its worktrees, ports, services and sandboxes, and takes them down however it went.
+//! Does a job of any kind.
 
-use std::ffi::OsString;
 use std::future::pending;
 
-use withy_git::{Mirror, Pool, Slot, SlotKind, Worktree};
-use withy_sandbox::Sandbox;
-use withy_telemetry::{Span, names};
-use withy_tools::OUTPUTS;
+use withy_git::SlotKind;
+use withy_run::job::{Job, JobKind, JobResult};
 
-use crate::checkout::Contents;
-use crate::environment::{self, Environment};
-use crate::job::{Job, JobResult, Work};
-use crate::outside::AgentHome;
-use crate::ports::Ports;
-use crate::services::Services;
-use crate::site::Site;
+use crate::error::WorkerError;
+use crate::options::Options;
+use crate::site::checkout::Contents;
+use crate::site::{Site, Sites};
 use crate::stream::Stream;
-use crate::walls::{self, Walls};
-use crate::{Options, WorkerError, attempt, check, checkout, rebase};
-
-const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
-
-/// What makes a job's sites. It has one for its work, and a new one for each commit that it checks.
-pub struct Sites<'a> {
-    pub job: &'a Job,
-    pub mirror: Mirror,
-    options: &'a Options,
-    pool: Pool,
-}
-
-/// A worktree that is ready.
-struct Prepared<'a> {
-    job: &'a Job,
-    options: &'a Options,
-    kind: SlotKind,
-    worktree: Worktree,
-    walls: Walls,
-    ports: &'a Ports,
-}
+use crate::{attempt, check, rebase};
 
 pub async fn perform(
     job: &Job,
@@ -45,10 +18,7 @@ pub async fn perform(
     stream: &mut Stream,
 ) -> Result<JobResult, WorkerError> {
     stream.show("worktree");
-    std::fs::create_dir_all(&options.folder)?;
-    let pool = Pool(options.folder.canonicalize()?.join(job.repository.id.to_string()));
-    let mirror = checkout::open_mirror(job, &pool, stream).await?;
-    let sites = Sites { job, mirror, options, pool };
+    let sites = Sites::open(job, options, stream).await?;
     let copy = async {
         // Whoever needs the history tries again, and reports the error.
         let _ = sites.mirror.fill().await;
@@ -56,167 +26,27 @@ pub async fn perform(
     };
     tokio::select! {
         biased;
-        result = sites.work(stream) => result,
+        result = work(&sites, stream) => result,
         never = copy => never,
     }
 }
 
-impl Sites<'_> {
-    async fn work(&self, stream: &mut Stream) -> Result<JobResult, WorkerError> {
-        let job = self.job;
-        if let Work::Check(check) = &job.work {
-            return check::of_job(self, check, stream).await.map(JobResult::Checked);
-        }
-        let contents = Contents::of_task(job, &self.mirror, stream).await?;
-        let work = async |site: &mut Site<'_>| match &job.work {
-            Work::Attempt(it) if job.is_helpers() => Ok((attempt::help(site, it).await?, None)),
-            Work::Attempt(it) => attempt::attempt(site, it).await,
-            Work::Resolve { work, .. } => Ok((rebase::resolve(site, work).await?, None)),
-            Work::Check(_) => unreachable!("a check has sites of its own"),
-        };
-        let slot = self.acquire(SlotKind::Task).await?;
-        let (mut claim, to_check) = self.visit(slot, contents, stream, work).await?;
-        if let Some(contents) = to_check {
-            claim.own_check = check::of_task(self, contents, stream).await?;
-        }
-        Ok(JobResult::Attempted(claim))
+async fn work(sites: &Sites<'_>, stream: &mut Stream) -> Result<JobResult, WorkerError> {
+    let job = sites.job;
+    if let JobKind::Check(check) = &job.kind {
+        return check::of_job(sites, check, stream).await.map(JobResult::Checked);
     }
-
-    pub async fn acquire(&self, kind: SlotKind) -> Result<Slot, WorkerError> {
-        let of_repair = self.job.name_of_repair().filter(|_| self.job.goes_on_in_place());
-        let names: Vec<_> = [self.job.name()].into_iter().chain(of_repair).collect();
-        let slot = Slot::acquire(&self.pool.0, kind, &names).await?;
-        // Caches, kept folders and the seed are not synced, so a power cut may have spoilt those of an earlier boot.
-        let boot = tokio::fs::read_to_string(BOOT_ID).await.unwrap_or_default();
-        // A run's code writes them, and a server's next run may be anyone's.
-        let run = if self.job.is_on_server() { self.job.run.as_str() } else { "" };
-        slot.dedicate_to(&(boot + run), &self.mirror).await?;
-        Ok(slot)
+    let contents = Contents::of_task(job, &sites.mirror, stream).await?;
+    let work = async |site: &mut Site<'_>| match &job.kind {
+        JobKind::Attempt(it) if job.is_for_helper() => Ok((attempt::help(site, it).await?, None)),
+        JobKind::Attempt(it) => attempt::attempt(site, it).await,
+        JobKind::Resolve { work, .. } => Ok((rebase::resolve(site, work).await?, None)),
+        JobKind::Check(_) => unreachable!("a check has sites of its own"),
+    };
+    let slot = sites.acquire(SlotKind::Task).await?;
+    let (mut claim, to_check) = sites.visit(slot, contents, stream, work).await?;
+    if let Some(contents) = to_check {
+        claim.own_check = check::of_task(sites, contents, stream).await?;
     }
-
-    /// Makes a site in `slot`, and does `work` there.
-    pub async fn visit<T>(
-        &self,
-        slot: Slot,
-        contents: Contents,
-        stream: &mut Stream,
-        work: impl AsyncFnOnce(&mut Site<'_>) -> Result<T, WorkerError>,
-    ) -> Result<T, WorkerError> {
-        let (job, options, kind) = (self.job, self.options, contents.kind);
-        let span = Span::step(job.trace, names::WORKTREE);
-        let made = async {
-            let walls =
-                Walls::new(job, &slot, options.folder.parent().unwrap_or(&options.folder)).await?;
-            let worktree =
-                checkout::make_worktree(job, &self.mirror, (slot, &walls), contents, stream);
-            Ok::<_, WorkerError>((worktree.await?, walls))
-        };
-        let (worktree, walls) = made.await.inspect_err(|_| span.fail("worktree_failed"))?;
-        drop(span);
-
-        let ports = Ports::reserve(&options.folder, worktree.root())?;
-        let prepared = Prepared { job, options, kind, worktree, walls, ports: &ports };
-        let outside_env = job.environment.iter().cloned().chain(prepared.own_variables()).collect();
-        let services = match job.is_helpers() {
-            true => None,
-            false => Services::open(job, &options.program, outside_env).await?,
-        };
-        let Some(mut services) = services else {
-            return prepared.confine(stream, &[], work).await;
-        };
-        stream.show("services");
-        let result = async {
-            services.up(&stream.cancellation()).await?;
-            prepared.confine(stream, &services.variables, work).await
-        }
-        .await;
-        if let Some(warning) = services.down().await {
-            stream.warn(warning).await?;
-        }
-        result
-    }
-}
-
-impl Prepared<'_> {
-    /// `variables` are those of the job's services.
-    async fn confine<T>(
-        self,
-        stream: &mut Stream,
-        variables: &[(String, String)],
-        work: impl AsyncFnOnce(&mut Site<'_>) -> Result<T, WorkerError>,
-    ) -> Result<T, WorkerError> {
-        let (job, root) = (self.job, self.worktree.root().to_owned());
-        let added = environment::proxy_variables(job, &job.gateway.token);
-        let added = added.into_iter().chain(variables.iter().cloned());
-        let env: Environment = environment::for_commands(job, self.walls.env.clone(), &root)
-            .into_iter()
-            .chain(self.own_variables())
-            .chain(added.map(|(name, value)| (name.into(), value.into())))
-            .collect();
-        let (program, project) = (&self.options.program, self.worktree.empty_folder("project")?);
-        // A port of the job's own that is in use by now is one of its services'.
-        let gateway = job.gateway.host_and_port().map(|(_, port)| port);
-        let ports = gateway.into_iter().chain(self.ports.in_use()).collect();
-        let outputs = self.worktree.empty_folder(OUTPUTS)?;
-        let agent_home = match self.kind {
-            SlotKind::Task => AgentHome::prepare(job, self.options, &self.worktree).await?,
-            SlotKind::Check => None,
-        };
-        let links = walls::link_siblings(job, &self.walls, &root);
-        let mut read_only = None;
-        let sandbox = match self.walls.for_commands(job, &self.worktree, links, ports) {
-            Some(mut confinement) => {
-                confinement.read.extend([outputs.clone(), program.clone()]);
-                if let Some(own) = crate::hooks::read_only(job, &confinement) {
-                    read_only =
-                        Some(Sandbox::confined(program, root.clone(), env.clone(), own).await?);
-                }
-                confinement.write.extend(agent_home.iter().map(|it| it.folder.clone()));
-                confinement.ports.extend(agent_home.iter().map(|it| it.door.port));
-                Sandbox::confined(program, root, env.clone(), confinement).await?
-            }
-            None => Sandbox::kept(program, root, env.clone()).await?,
-        };
-
-        let places = job.places(self.worktree.root());
-        let mut site = Site {
-            job,
-            stream,
-            sandbox,
-            read_only,
-            worktree: self.worktree,
-            places,
-            project,
-            outputs,
-            env,
-            program,
-            agent_home: agent_home.as_ref(),
-        };
-        let result = work(&mut site).await;
-        let result = result.or_else(|error| site.check_footing().and(Err(error)));
-        site.sandbox.close().await;
-        if let Some(read_only) = &site.read_only {
-            read_only.close().await;
-        }
-        if matches!(result, Err(WorkerError::Snapshot { .. })) {
-            // If this fails too, the agent is rolled back by one turn.
-            let _ = site.worktree.vouch().await;
-        }
-        // Keys are not redacted there. If this fails, the slot's next job empties it.
-        let _ = site.worktree.empty_folder(OUTPUTS);
-        result
-    }
-
-    fn own_variables(&self) -> Environment {
-        let job = self.job;
-        let own: [(_, OsString); _] = [
-            ("WITHY_RUN", job.run.clone().into()),
-            ("WITHY_TASK", job.task().map(|task| task.id.to_string()).unwrap_or_default().into()),
-            ("WITHY_JOB", job.name().into()),
-            ("WITHY_PORT", self.ports.first.to_string().into()),
-            ("WITHY_WORKTREE", self.worktree.root().into()),
-            ("TRACEPARENT", job.trace.to_string().into()),
-        ];
-        own.map(|(name, value)| (name.into(), value)).into()
-    }
+    Ok(JobResult::Attempted(claim))
 }

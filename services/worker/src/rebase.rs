@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use withy_git::{Changes, Merged};
+use withy_run::job::{Claim, Job, Red};
 
 use crate::WorkerError;
-use crate::job::{Claim, Job, Red};
 use crate::site::{Site, Step};
 
 /// How many conflicts an agent is told of. `git status` and a search find the rest.

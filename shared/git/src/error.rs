@@ -13,8 +13,6 @@ const NO_ROOM: [&str; 7] = [
     "unable to write new_index file",
 ];
 
-const KILLED: &str = "was ended by SIGKILL";
-
 /// Why something could not be done in a repository.
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
@@ -28,7 +26,7 @@ pub enum GitError {
     LineBreakInPath { folder: PathBuf },
     #[error("`git {command}` failed: {stderr}")]
     Failed { command: String, stderr: String },
-    #[error("`git {command}` {KILLED}")]
+    #[error("`git {command}` was ended by SIGKILL")]
     Killed { command: String },
     #[error("`git {command}` did not end within {} s", limit.as_secs())]
     TimedOut { command: String, limit: Duration },
@@ -56,11 +54,6 @@ pub enum GitError {
 pub fn says_disk_is_full(text: &str) -> bool {
     let text = text.to_lowercase();
     NO_ROOM.iter().any(|words| text.contains(words))
-}
-
-/// Whether an error's text is that of [`GitError::Killed`].
-pub fn says_git_was_killed(text: &str) -> bool {
-    text.contains(KILLED)
 }
 
 impl GitError {

@@ -1,4 +1,4 @@
-//! The name of a task.
+//! The names of tasks and of runs.
 
 use std::fmt;
 use std::str::FromStr;
@@ -41,5 +41,34 @@ impl FromStr for TaskId {
 impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
+    }
+}
+
+/// Names a run. It is safe in a path and in a ref.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RunId(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("a run's id is 4 to 32 lower-case letters and digits")]
+pub struct BadRunId;
+
+impl FromStr for RunId {
+    type Err = BadRunId;
+
+    fn from_str(text: &str) -> Result<Self, BadRunId> {
+        let is_plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'));
+        (is_plain && (4..=32).contains(&text.len())).then(|| Self(text.to_owned())).ok_or(BadRunId)
+    }
+}
+
+impl RunId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
     }
 }

@@ -12,6 +12,7 @@ pub mod error;
 pub mod excerpt;
 mod hosts;
 mod id;
+pub mod job;
 pub mod limits;
 pub mod message;
 mod model;
@@ -30,7 +31,7 @@ pub mod words;
 pub use budget::Budget;
 pub use error::PlanError;
 pub use hosts::{Host, HostPattern};
-pub use id::TaskId;
+pub use id::{RunId, TaskId};
 pub use limits::Limits;
 pub use model::ModelName;
 pub use plan::{

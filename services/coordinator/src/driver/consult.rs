@@ -9,12 +9,15 @@ use withy_config::Draft;
 use withy_git::GitError;
 use withy_policy::{Places, ToolName};
 use withy_proto::CHUNK_BYTES;
+use withy_run::job::JobKind;
 use withy_run::transcript::{Entry, Transcript};
 use withy_run::words;
 
 use super::Context;
-use super::assignment::{Assignment, JobKind};
+use super::assignment::Assignment;
+use crate::firewall::Brief;
 use crate::machine::{Duty, Input, Run, TaskIndex};
+use crate::wire::job::clear;
 use crate::wire::record::read_draft;
 use crate::{memory, transcript};
 
@@ -45,15 +48,20 @@ impl Consultant {
 
     /// Gives a reviewer the diff that it is to judge, a maker the log's style, and every agent the memory's index.
     pub async fn complete_brief(&self, assignment: &mut Assignment) -> Result<(), GitError> {
-        let JobKind::Attempt(attempt) = &mut assignment.kind else { return Ok(()) };
-        let Some(brief) = &mut attempt.brief else { return Ok(()) };
-        if let (Duty::Reviewer, Some(maker)) = (attempt.duty, attempt.parent) {
-            brief.add_diff(&self.diff(maker).await?);
+        let has_agent = assignment.job.has_agent();
+        let (JobKind::Attempt(attempt), true) = (&mut assignment.job.kind, has_agent) else {
+            return Ok(());
+        };
+        let hidden = &self.context.keys.hidden;
+        let mut sections = Vec::new();
+        if let (Duty::Reviewer, Some(maker)) = (attempt.duty, assignment.parent) {
+            sections.push(Brief::of_diff(&self.diff(maker).await?));
         }
         if attempt.duty == Duty::Work && !attempt.task.is_read_only() {
-            brief.add_subjects(&self.context.store.subjects().await?, &self.context.keys.hidden);
+            sections.push(Brief::of_subjects(&self.context.store.subjects().await?, hidden));
         }
-        brief.add_memory(self.context.index().await, &self.context.keys.hidden);
+        sections.extend(Brief::of_memory(self.context.index().await, hidden));
+        sections.into_iter().for_each(|it| attempt.brief.extend(["\n\n".to_owned(), it.into()]));
         Ok(())
     }
 
@@ -64,7 +72,10 @@ impl Consultant {
         tool: &str,
         input: &str,
     ) -> Result<String, String> {
-        match (assignment.duty(), ToolName::of(tool)) {
+        match (
+            assignment.job.attempt().map_or(Duty::Work, |attempt| attempt.duty),
+            ToolName::of(tool),
+        ) {
             (Duty::Supervisor, Some(ToolName::SubmitPlan)) => self
                 .submit(assignment, input)
                 .await
@@ -72,7 +83,7 @@ impl Consultant {
             (Duty::Supervisor, Some(ToolName::ReadReport)) => self.page(read(input)?).await,
             (Duty::Work, Some(ToolName::Remember)) => {
                 let run = self.run.read().await;
-                let task = assignment.task().and_then(|task| run.tasks.find(task.id.as_str()));
+                let task = assignment.job.task().and_then(|task| run.tasks.find(task.id.as_str()));
                 let earlier = task.map(|task| run.tasks[task].proposed.clone()).unwrap_or_default();
                 drop(run);
                 self.context.remember(assignment.lease, read(input)?, &earlier).await
@@ -162,7 +173,7 @@ impl Consultant {
                     _ => None,
                 }
             });
-        whole.map_or(reported, |whole| self.cleared(whole))
+        whole.map_or(reported, |whole| clear(whole, &self.context.keys.hidden))
     }
 
     /// A task's diff, without the files that a rule keeps from agents.
@@ -188,11 +199,7 @@ impl Consultant {
             0 => String::new(),
             count => format!("[Left out: {}.]\n", words::count(count, "changed file")),
         };
-        Ok(left_out + &self.cleared(&String::from_utf8_lossy(&bytes)))
-    }
-
-    fn cleared(&self, text: &str) -> String {
-        self.context.keys.hidden.redact(&words::plain(text)).into_owned()
+        Ok(left_out + &clear(&String::from_utf8_lossy(&bytes), &self.context.keys.hidden))
     }
 }
 

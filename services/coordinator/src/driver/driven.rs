@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{RwLock, mpsc, oneshot, watch};
 use withy_run::Pause;
 
-use super::Letter;
+use super::Submission;
 use crate::machine::{Input, Run};
 
 /// How a driver ended: with its run stopped and stored, or with why it could not go on.
@@ -13,7 +13,7 @@ type End = Result<(), String>;
 
 pub struct Driven {
     pub run: Arc<RwLock<Run>>,
-    letters: mpsc::Sender<Letter>,
+    inputs: mpsc::Sender<Submission>,
     pause: watch::Sender<Option<Pause>>,
     /// Marked as changed whenever the run is, and set when the driver has finished.
     progress: watch::Sender<Option<End>>,
@@ -28,10 +28,10 @@ pub(super) struct Finishing {
 }
 
 impl Driven {
-    pub(super) fn new(run: Run, letters: mpsc::Sender<Letter>) -> Self {
+    pub(super) fn new(run: Run, inputs: mpsc::Sender<Submission>) -> Self {
         Self {
             run: Arc::new(RwLock::new(run)),
-            letters,
+            inputs,
             pause: watch::Sender::new(None),
             progress: watch::Sender::new(None),
             attendants: watch::Sender::new(()),
@@ -41,7 +41,7 @@ impl Driven {
     /// Gives the machine a client's input, and says whether anything came of it. If so, that is stored.
     pub async fn offer(&self, input: Input) -> bool {
         let (stored, had_effect) = oneshot::channel();
-        self.letters.send((input, Some(stored))).await.is_ok() && had_effect.await == Ok(true)
+        self.inputs.send((input, Some(stored))).await.is_ok() && had_effect.await == Ok(true)
     }
 
     /// Asks the run to pause. The first reason stands.

@@ -6,6 +6,7 @@ use withy_git::ObjectId;
 
 use super::orders::Handle;
 use super::{Assignment, Driver, lease};
+use crate::failure::Failure;
 use crate::firewall::Brief;
 use crate::machine::{Effect, Input, Run, StackFor, TaskIndex};
 use crate::store::Load;
@@ -45,7 +46,7 @@ impl Driver {
             }
             Effect::TellOfClash { lease, rival, files } => {
                 if let Some(lease) = self.leases.get(&lease) {
-                    lease.notify(Brief::of_clash(run.tasks.id(rival), &files).text().to_owned());
+                    lease.notify(Brief::of_clash(run.tasks.id(rival), &files).into());
                 }
             }
             Effect::AwaitAnswer { id, lease, expiry } => {
@@ -106,14 +107,15 @@ impl Driver {
             })
         };
         let loads = tasks.iter().filter_map(load).collect();
-        let (context, span) =
-            (self.context.clone(), trace::merge_span(run, tasks, SystemTime::now()));
+        let context = self.context.clone();
+        let span = trace::merge_span(run, tasks, SystemTime::now());
         self.effects.spawn(async move {
-            let stack = context.store.stack(onto, loads).await.map_err(|error| error.to_string());
+            let stack = context.store.stack(onto, loads).await;
             let span = trace::end_merge_span(span, stack.as_ref().ok(), SystemTime::now());
-            if let Err(cause) = &stack {
-                context.pause_for(context.classify(cause).await, cause).await;
-            }
+            let stack = match stack {
+                Ok(stack) => Ok(stack),
+                Err(error) => Err(context.respond(Failure::of_git("", error)).await.cause),
+            };
             context.tell(Input::Stacked(purpose, stack)).await;
             context.tracer.record_own(vec![span]).await;
         });

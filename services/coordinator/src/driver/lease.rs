@@ -7,25 +7,27 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::sync::RwLock;
 use tokio::time::Instant;
-use withy_git::{Changes, GitError, ObjectId, Spool};
+use withy_git::{Changes, ObjectId, Spool};
 use withy_policy::Rule;
+use withy_proto::v1;
+use withy_proto::v1::to_worker::Message as Down;
+use withy_run::job::{Job, JobResult, write_advice};
 use withy_run::{Warning, words};
 use withy_system::expiry;
 use withy_telemetry::metrics;
 
-use super::assignment::{Assignment, Attempt};
+use super::Context;
+use super::assignment::Assignment;
 use super::consult::Consultant;
 use super::measure::Measure;
 use super::orders::{self, Handle, Orders};
+use super::outside_calls::OutsideCalls;
 use super::requests::Requests;
-use super::tab::Tab;
-use super::{Context, RunOwner, Services};
-use crate::failure::Failure;
+use crate::failure::{Failure, FailureClass};
 use crate::launcher::Worker;
 use crate::machine::{Input, Run};
 use crate::transcript::{self, Transcript};
-use crate::wire::assignment::AssignmentParts;
-use crate::wire::job::{FromWorker, JobResult, WorkerStream};
+use crate::wire::job::{FromWorker, WorkerStream};
 
 /// A worker keeps its own time limits. This is what it gets on top, for its worktree and its last snapshot.
 const OVERTIME: Duration = Duration::from_secs(30 * 60);
@@ -35,14 +37,6 @@ const STOP_LIMIT: Duration = Duration::from_secs(30);
 
 const RECORD_LOST: &str = "Part of the record of your work was lost, so your files may hold changes that you don't \
                            remember making. Look at `git status` and `git diff` before you change anything.";
-
-/// Why a worker gave no result.
-enum Cut {
-    /// Another worker may do better.
-    Lost(String),
-    /// The coordinator could not do its own part.
-    Broken(String),
-}
 
 struct Session {
     context: Arc<Context>,
@@ -63,7 +57,7 @@ pub fn new(
     assignment: Assignment,
     added_rules: Vec<Rule>,
 ) -> (Handle, impl Future<Output = ()> + use<>) {
-    let files = assignment.snapshot.as_ref().unwrap_or(&assignment.start).clone();
+    let files = assignment.job.snapshot.as_ref().unwrap_or(&assignment.job.start).clone();
     let (answers, requests) = Requests::new();
     let (handle, orders) = orders::channel(answers, added_rules);
     let consultant = Consultant::new(context.clone(), run);
@@ -74,61 +68,63 @@ pub fn new(
 
 impl Session {
     async fn hold(mut self, mut orders: Orders) {
-        let (context, mut worker, mut kill) =
-            (self.context.clone(), Worker::default(), orders.kill.clone());
-        let result = tokio::select! {
+        let mut worker = Worker::default();
+        let mut kill = orders.kill.clone();
+        let mut result = tokio::select! {
             result = self.employ(&mut worker, &mut orders) => result,
             true = async { kill.wait_for(|is_killed| *is_killed).await.is_ok() } => {
                 worker.kill();
-                JobResult::Stopped
+                Ok(JobResult::Stopped)
             }
         };
-        let launcher = &context.services.launcher;
-        // The next worker can take over the slot only once this one has let go of it.
-        if let JobResult::Lost(failure, cause) = result {
-            let end = launcher.reap(worker, false).await.filter(|end| !cause.contains(end));
-            let end = end
-                .filter(|_| failure == Failure::WorkerLost)
-                .map(|end| format!(" ({end})"))
-                .unwrap_or_default();
-            return self.end(JobResult::Lost(failure, cause + &end)).await;
+        let launcher = &self.context.services.launcher;
+        let is_let_go = matches!(
+            result,
+            Err(_) | Ok(JobResult::Stopped | JobResult::KeeperLost(_) | JobResult::WorktreeLost)
+        );
+        if !is_let_go {
+            self.end(result).await;
+            launcher.reap(worker, true).await;
+            return;
         }
-        if let JobResult::Stopped = result {
-            launcher.reap(worker, false).await;
-            return self.end(result).await;
+        // The next worker can take over the slot only once this one has let go of it.
+        if let Some(end) = launcher.reap(worker, false).await
+            && let Err(Failure { class: FailureClass::WorkerLost, cause })
+            | Ok(JobResult::KeeperLost(cause)) = &mut result
+            && !cause.contains(&end)
+        {
+            *cause += &format!(" ({end})");
         }
         self.end(result).await;
-        launcher.reap(worker, true).await;
     }
 
-    async fn employ(&mut self, worker: &mut Worker, orders: &mut Orders) -> JobResult {
-        let (context, time_limit) = (self.context.clone(), self.assignment.time_limit() + OVERTIME);
+    async fn employ(
+        &mut self,
+        worker: &mut Worker,
+        orders: &mut Orders,
+    ) -> Result<JobResult, Failure> {
+        let time_limit = self.assignment.time_limit() + OVERTIME;
         let mut stream = tokio::select! {
-            placed = context.place(&self.assignment, time_limit, worker) => match placed {
-                Ok(stream) => stream,
-                Err((failure, cause)) => return JobResult::Lost(failure, cause),
-            },
+            placed = self.context.place(&self.assignment, time_limit, worker) => placed?,
             _ = orders.cancel.recv() => {
                 worker.kill();
-                return JobResult::Stopped;
+                return Ok(JobResult::Stopped);
             }
         };
-        let (began, _busy) = (Instant::now(), metrics::busy_worker());
-        let lapsed = stream.keep_alive(context.services.launcher.pulse);
+        let began = Instant::now();
+        let _busy = metrics::busy_worker();
+        let lapsed = stream.keep_alive(self.context.services.launcher.pulse);
         let result = tokio::select! {
             result = self.converse(stream, orders, time_limit) => result,
             cause = lapsed => {
                 worker.kill();
-                Err(Cut::Lost(cause))
+                Err(Failure::lost(cause))
             }
         };
         if let Ok(JobResult::Checked(red)) = &result {
             metrics::check(began.elapsed(), red.is_none());
         }
-        result.unwrap_or_else(|cut| match cut {
-            Cut::Lost(cause) => JobResult::Lost(Failure::WorkerLost, cause),
-            Cut::Broken(cause) => JobResult::Broken(cause),
-        })
+        result
     }
 
     async fn converse(
@@ -136,122 +132,105 @@ impl Session {
         mut stream: WorkerStream,
         orders: &mut Orders,
         time_limit: Duration,
-    ) -> Result<JobResult, Cut> {
+    ) -> Result<JobResult, Failure> {
         let (stored, is_short) = self.open_transcript().await?;
-        if let Some(brief) = self.assignment.attempt().and_then(Attempt::latest_brief) {
-            let tokens = words::tokens(brief.text());
-            self.context.tell(Input::Briefed(self.assignment.lease, tokens)).await;
+        if let Some(attempt) = self.assignment.job.attempt().filter(|it| !it.brief.is_empty()) {
+            let brief = attempt.repair.as_ref().map_or(&attempt.brief, |repair| &repair.message);
+            self.context.tell(Input::Briefed(self.assignment.lease, words::tokens(brief))).await;
         }
         self.consultant.complete_brief(&mut self.assignment).await?;
-        let Services { run_owner: RunOwner { inputs, .. }, passes, .. } = &self.context.services;
-        let access =
-            self.assignment.access(inputs).map_err(|error| Cut::Broken(error.to_string()))?;
-        let capture_content = self.context.tracer.captures_content();
-        let tab = Tab::open(&self.assignment).map(Arc::new);
-        let issue = |access| {
-            passes
-                .issue(self.context.clone(), self.assignment.lease, access, tab.clone())
-                .map_err(Cut::Broken)
-        };
-        let web_token = issue((access.for_web(&self.assignment.spec.plan, inputs), true))?;
-        let (setup_token, token) =
-            (issue((access.for_setup(&self.assignment.spec.plan), false))?, issue((access, true))?);
-        let store = self.context.services.home.store(&self.assignment.spec.repository.id);
-        let parts = AssignmentParts {
-            inputs,
-            subject: self.context.store.subject(&self.assignment).await?,
-            store: self.assignment.spec.hosting.is_none().then_some(store.as_path()),
-            gateway_url: &passes.gateway_url,
-            token: &token.secret,
-            setup_token: &setup_token.secret,
-            web_token: &web_token.secret,
-            access: &token.pass.access,
-            capture_content,
-        };
+        let outside = OutsideCalls::open(&self.assignment).map(Arc::new);
+        let _tokens = self.context.equip(&mut self.assignment, outside.as_ref()).await?;
         let mut rules = orders.rules.borrow_and_update().clone();
-        stream.assign(&self.assignment, stored, parts, &rules).await.map_err(Cut::Lost)?;
-        if is_short {
-            stream.notify(RECORD_LOST.to_owned()).await.map_err(Cut::Lost)?;
+        self.assignment.job.settings.permissions.rules.rules.extend(rules.iter().cloned());
+        for chunk in withy_proto::chunks(stored) {
+            stream.send(Down::Transcript(chunk)).await?;
         }
-        let (mut open_tab, mut is_stopping) = (tab.as_deref(), false);
+        stream.send(Down::Job((&self.assignment.job).into())).await?;
+        if is_short {
+            stream.send(Down::Notice(RECORD_LOST.to_owned())).await?;
+        }
+        let mut unclosed = outside.as_deref();
+        let mut is_stopping = false;
         // Neither runs until it is polled.
-        let (mut overtime, mut stop_limit) = (pin!(expiry(time_limit)), pin!(expiry(STOP_LIMIT)));
+        let mut overtime = pin!(expiry(time_limit));
+        let mut stop_limit = pin!(expiry(STOP_LIMIT));
         loop {
             tokio::select! {
-                Some(()) = OptionFuture::from(open_tab.map(Tab::closed)) => {
-                    (open_tab, is_stopping) = (None, true);
-                    stream.cancel().await.map_err(Cut::Lost)?;
+                Some(()) = OptionFuture::from(unclosed.map(OutsideCalls::closed)) => {
+                    unclosed = None;
+                    is_stopping = true;
+                    stream.send(Down::Cancel(v1::Cancel {})).await?;
                 }
                 message = stream.next(&self.context.keys.hidden) => {
-                    if let Some(result) = self.answer(message.map_err(Cut::Lost)?, &mut stream).await? {
-                        return Ok(tab.iter().fold(result, |result, tab| tab.conclude(result)));
+                    if let Some(result) = self.answer(message?, &mut stream).await? {
+                        return Ok(outside.iter().fold(result, |result, outside| outside.conclude(result)));
                     }
                 }
-                Some(notice) = orders.notices.recv() => stream.notify(notice).await.map_err(Cut::Lost)?,
-                Some(approval) = self.requests.next_answer() => stream.decide(approval).await.map_err(Cut::Lost)?,
+                Some(notice) = orders.notices.recv() => stream.send(Down::Notice(notice)).await?,
+                Some(approval) = self.requests.next_answer() => stream.send(Down::Approval(approval.into())).await?,
                 Ok(()) = orders.user_messages.changed() => {
                     let texts = orders.user_messages.borrow_and_update().clone();
-                    stream.share_messages(texts).await.map_err(Cut::Lost)?;
+                    stream.send(Down::UserMessages(v1::UserMessages { texts })).await?;
                 }
                 Ok(()) = orders.rules.changed() => {
                     let known = rules.len();
                     rules = orders.rules.borrow_and_update().clone();
                     for rule in rules.iter().skip(known) {
-                        stream.add_rule(rule).await.map_err(Cut::Lost)?;
+                        stream.send(Down::Rule(rule.into())).await?;
                     }
                 }
                 cancel = orders.cancel.recv() => {
-                    cancel.ok_or_else(|| Cut::Lost("its run was stopped".to_owned()))?;
+                    cancel.ok_or_else(|| Failure::lost("its run was stopped"))?;
                     is_stopping = true;
-                    stream.cancel().await.map_err(Cut::Lost)?;
+                    stream.send(Down::Cancel(v1::Cancel {})).await?;
                 }
                 () = &mut overtime => break,
                 () = &mut stop_limit, if is_stopping => break,
             }
         }
-        Err(Cut::Lost("it made no progress".to_owned()))
+        Err(Failure::lost("it made no progress"))
     }
 
     async fn answer(
         &mut self,
         message: FromWorker,
         stream: &mut WorkerStream,
-    ) -> Result<Option<JobResult>, Cut> {
-        let (context, lease) = (self.context.clone(), self.assignment.lease);
+    ) -> Result<Option<JobResult>, Failure> {
+        let context = self.context.clone();
+        let lease = self.assignment.lease;
         match message {
             FromWorker::Want { wants, .. }
                 if !wants.iter().all(|want| self.assignment.names(want)) =>
             {
-                return Err(Cut::Lost("it asked for a commit that is not its job's".to_owned()));
+                return Err(Failure::lost("it asked for a commit that is not its job's"));
             }
             FromWorker::Want { wants, haves } => {
                 let pack = context.store.bare.pack(&wants, &haves).await?;
-                stream.send_pack(pack, &[]).await.map_err(Cut::Lost)?;
+                stream.send_pack(pack, &[]).await?;
             }
             FromWorker::WantHistory(theirs) => {
-                let Assignment { spec, start, .. } = &self.assignment;
-                let tips = spec.repository.refs.ids().chain([start]).cloned().collect();
+                let Job { repository, start, .. } = &self.assignment.job;
+                let tips = repository.refs.ids().chain([start]).cloned().collect();
                 let (pack, shallow) = context.store.bare.pack_history(tips, &theirs).await?;
-                stream.send_pack(pack, &shallow).await.map_err(Cut::Lost)?;
+                stream.send_pack(pack, &shallow).await?;
             }
             FromWorker::Entry { line, is_reply } => {
                 self.store_entry(line, is_reply).await?;
                 if is_reply {
                     context.tell(Input::Replied(lease)).await;
                 }
-                stream.done().await.map_err(Cut::Lost)?;
+                stream.send(Down::Done(v1::Done::default())).await?;
             }
             FromWorker::Pack(bytes) => {
                 self.pack.get_or_insert_with(|| context.store.bare.spool()).append(&bytes).await?;
             }
             FromWorker::Snapshot(commit) => {
                 self.store_snapshot(commit).await?;
-                stream.done().await.map_err(Cut::Lost)?;
+                stream.send(Down::Done(v1::Done::default())).await?;
             }
             FromWorker::Activity(activity) => {
-                context
-                    .tell(Input::Activity { lease, activity: words::one_line(&activity, 80) })
-                    .await;
+                context.tell(Input::Activity { lease, activity }).await;
             }
             FromWorker::Warning(warning) => context.tell(Input::Warn(Warning::Said(warning))).await,
             FromWorker::Spans(spans) => context.tracer.record(spans).await,
@@ -260,11 +239,11 @@ impl Session {
                     let is_attended = context.services.run_owner.is_attended;
                     context.tell(Input::Ask { id, lease, ask, is_attended }).await;
                 }
-                Err(denial) => stream.decide(denial).await.map_err(Cut::Lost)?,
+                Err(denial) => stream.send(Down::Approval(denial.into())).await?,
             },
             FromWorker::Consult { tool, input } => {
                 let advice = self.consultant.advise(&self.assignment, &tool, &input).await;
-                stream.advise(advice).await.map_err(Cut::Lost)?;
+                stream.send(Down::Advice(write_advice(advice))).await?;
             }
             FromWorker::Audit(call) => context.tell(Input::ToolCall(lease, call)).await,
             FromWorker::Spent { model, usage }
@@ -273,7 +252,7 @@ impl Session {
                 context.tell(Input::Spent { lease, model, usage }).await;
             }
             FromWorker::Spent { .. } => {
-                return Err(Cut::Lost("it reported calls that only the gateway can".to_owned()));
+                return Err(Failure::lost("it reported calls that only the gateway can"));
             }
             FromWorker::Result(result) => return Ok(Some(result)),
         }
@@ -281,29 +260,28 @@ impl Session {
     }
 
     /// Gives what an agent is to go on from, and whether that is less than its files reflect.
-    async fn open_transcript(&mut self) -> Result<(Vec<u8>, bool), Cut> {
-        let Some(task) = self.assignment.task() else { return Ok((Vec::new(), false)) };
+    async fn open_transcript(&mut self) -> Result<(Vec<u8>, bool), Failure> {
+        let Some(task) = self.assignment.job.task() else { return Ok((Vec::new(), false)) };
         let path = self.context.services.home.transcript(&self.assignment.spec.id, &task.id);
-        let unusable = |error| Cut::Broken(format!("could not open {}: {error}", path.display()));
+        let unusable =
+            |error| Failure::broken(format!("could not open {}: {error}", path.display()));
         let kept = transcript::mend(&path).await.map_err(unusable)?;
         let (transcript, stored) = Transcript::open(&path).await.map_err(unusable)?;
-        let is_short = kept.is_some() || transcript.entries() < self.assignment.snapshot_entries;
+        let is_short =
+            kept.is_some() || transcript.entries() < self.assignment.job.snapshot_entries as u64;
         if is_short {
             let kept = kept.map(|kept| kept.display().to_string());
             let warning = Warning::TranscriptDamaged { task: task.id.to_string(), kept };
             self.context.tell(Input::Warn(warning)).await;
         }
         self.transcript = Some(transcript);
-        let is_agent = self.assignment.attempt().is_some_and(|attempt| attempt.brief.is_some());
-        Ok((if is_agent { stored } else { Vec::new() }, is_short))
+        Ok((if self.assignment.job.has_agent() { stored } else { Vec::new() }, is_short))
     }
 
     /// A reply has been paid for, and is synced at once. Other entries are synced with the next reply or snapshot.
-    async fn store_entry(&mut self, line: String, is_reply: bool) -> Result<(), Cut> {
-        let transcript = self
-            .transcript
-            .as_mut()
-            .ok_or(Cut::Lost("it sent a transcript for a check".to_owned()))?;
+    async fn store_entry(&mut self, line: String, is_reply: bool) -> Result<(), Failure> {
+        let transcript =
+            self.transcript.as_mut().ok_or(Failure::lost("it sent a transcript for a check"))?;
         transcript.append(line).await.map_err(unstored)?;
         if is_reply {
             transcript.sync().await.map_err(unstored)?;
@@ -311,16 +289,17 @@ impl Session {
         Ok(())
     }
 
-    async fn store_snapshot(&mut self, commit: ObjectId) -> Result<(), Cut> {
-        let (store, pack) = (&self.context.store, self.pack.take());
+    async fn store_snapshot(&mut self, commit: ObjectId) -> Result<(), Failure> {
+        let store = &self.context.store;
+        let pack = self.pack.take();
         let bare = &store.bare;
         if let Some(pack) = &pack {
             bare.receive(pack).await?;
         }
         if commit != self.files {
             if bare.parent_of(&commit).await?.as_ref() != Some(&self.files) {
-                return Err(Cut::Lost(
-                    "it named a snapshot that does not follow from its job's files".to_owned(),
+                return Err(Failure::lost(
+                    "it named a snapshot that does not follow from its job's files",
                 ));
             }
             // A damaged object that stood in a new one's place is gone after the first try.
@@ -328,8 +307,11 @@ impl Session {
                 bare.receive(&pack.ok_or(error)?).await?;
                 bare.secure(&commit).await?;
             }
-            let since =
-                if store.is_withheld(&self.files) { &self.assignment.start } else { &self.files };
+            let since = if store.is_withheld(&self.files) {
+                &self.assignment.job.start
+            } else {
+                &self.files
+            };
             let change = Changes { start: since.clone(), commit: commit.clone() };
             if !store.leaks(&change, &self.context.keys.kept_from_landing).await?.is_empty() {
                 store.withhold(&commit).await?;
@@ -338,7 +320,7 @@ impl Session {
         if let Some(transcript) = &mut self.transcript {
             transcript.sync().await.map_err(unstored)?;
         }
-        let paths = bare.changed_paths(&self.assignment.start, &commit).await?;
+        let paths = bare.changed_paths(&self.assignment.job.start, &commit).await?;
         let entries = self.transcript.as_ref().map_or(0, Transcript::entries);
         let snapshotted = Input::Snapshotted {
             lease: self.assignment.lease,
@@ -347,36 +329,20 @@ impl Session {
             paths,
         };
         if !self.context.tell_and_store(snapshotted).await {
-            return Err(Cut::Lost("its run was stopped".to_owned()));
+            return Err(Failure::lost("its run was stopped"));
         }
         self.files = commit;
         Ok(())
     }
 
-    async fn end(&self, result: JobResult) {
-        let known = match &result {
-            JobResult::Lost(failure, _) => Some(*failure),
-            _ => None,
-        };
-        let outcome = Measure {
-            store: &self.context.store,
-            assignment: &self.assignment,
-            files: &self.files,
-            keys: &self.context.keys,
-        }
-        .outcome(result)
-        .await;
-        let outcome = self.context.respond(outcome, known).await;
+    async fn end(&self, result: Result<JobResult, Failure>) {
+        let Context { store, keys, .. } = &*self.context;
+        let measure = Measure { store, assignment: &self.assignment, files: &self.files, keys };
+        let outcome = self.context.outcome(&measure, result).await;
         self.context.tell(Input::LeaseOver { lease: self.assignment.lease, outcome }).await;
     }
 }
 
-fn unstored(error: std::io::Error) -> Cut {
-    Cut::Broken(format!("could not store the transcript: {error}"))
-}
-
-impl From<GitError> for Cut {
-    fn from(error: GitError) -> Self {
-        Self::Broken(format!("the store failed: {error}"))
-    }
+fn unstored(error: std::io::Error) -> Failure {
+    Failure::broken(format!("could not store the transcript: {error}"))
 }

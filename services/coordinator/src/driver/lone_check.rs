@@ -7,8 +7,9 @@ use tokio::sync::{RwLock, mpsc};
 use withy_git::ObjectId;
 use withy_proto::v1;
 use withy_run::Cause;
+use withy_run::job::{Check, JobKind};
 
-use super::assignment::{Assignment, Check, JobKind};
+use super::assignment::Assignment;
 use super::{Context, MAX_INPUTS, Services, lease};
 use crate::machine::{
     Candidate, Input, JobId, Lease, LeaseEnd, LeaseRecord, Outcome, Purpose, Run, Verdict,
@@ -39,24 +40,11 @@ pub async fn check(
 ) -> Result<Finding, String> {
     // No job of the run's own has a number this high.
     let lease = Lease { job: JobId(fastrand::u32(1 << 31..)), epoch: 1 };
-    let (inbox, mut letters) = mpsc::channel(MAX_INPUTS);
+    let (inbox, mut inputs) = mpsc::channel(MAX_INPUTS);
     let (context, assignment) = {
         let run = run.read().await;
-        let trace = trace::lease_context(&run, lease);
-        let kind = JobKind::Check(check);
-        (
-            Arc::new(Context::new(&run, services, inbox).await.0),
-            Assignment {
-                spec,
-                lease,
-                start: commit.clone(),
-                snapshot: None,
-                snapshot_entries: 0,
-                trace,
-                kind,
-                rework: None,
-            },
-        )
+        let assignment = Assignment::of(&run, spec, lease, commit.clone(), JobKind::Check(check));
+        (Arc::new(Context::new(&run, services, inbox).await.0), assignment)
     };
     context.store.prepare().await.map_err(|error| error.to_string())?;
 
@@ -65,7 +53,7 @@ pub async fn check(
     let mut warnings = Vec::new();
     let outcome = async {
         loop {
-            match letters.recv().await.expect("the context holds the sender").0 {
+            match inputs.recv().await.expect("the context holds the sender").0 {
                 Input::LeaseOver { outcome, .. } => return outcome,
                 Input::Warn(warning) if warnings.len() < MAX_WARNINGS => {
                     warnings.push(warning.to_string())

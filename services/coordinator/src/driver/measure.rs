@@ -1,17 +1,16 @@
-//! Turns what a worker says of its job into an outcome, by asking git what it did.
+//! Sets what a worker says of its job beside what git says that it did.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use withy_git::{FileChange, GitError, ObjectId};
+use withy_run::job::{Check, Claim, JobKind, Keys, Red};
 use withy_run::{Cause, Limits, Names, Task, is_setting};
 
-use super::assignment::{Assignment, Check, JobKind, Rework};
-use crate::keys::Keys;
-use crate::machine::{Attempt, Changes, Duty, Outcome, Red, TaskIndex, Verdict, bounds};
-use crate::report::{Claim, Facts, Report, count_tests};
+use super::assignment::{Assignment, Rework};
+use crate::machine::{Attempt, Changes, TaskIndex, Verdict, Work, bounds};
+use crate::report::{Facts, Report, count_tests};
 use crate::store::Store;
-use crate::wire::job::JobResult;
 
 /// A job whose lease is over.
 pub struct Measure<'a> {
@@ -23,88 +22,48 @@ pub struct Measure<'a> {
 }
 
 impl Measure<'_> {
-    pub async fn outcome(&self, result: JobResult) -> Outcome {
-        let outcome = self.try_outcome(result).await;
-        outcome.unwrap_or_else(|error| Outcome::Broken {
-            cause: format!("its work could not be read: {error}"),
-            work: None,
-        })
+    pub async fn attempted(&self, mut claim: Claim) -> Result<Attempt, GitError> {
+        let job = &self.assignment.job;
+        if job.is_for_helper() {
+            return self.attempt(claim).await;
+        }
+        let mut unresolved = std::mem::take(&mut claim.unresolved);
+        if unresolved.is_empty() && job.attempt().is_none_or(|attempt| attempt.repair.is_some()) {
+            // Conflict markers must never land, whatever the worker says.
+            let markers =
+                self.store.bare.look_into_changes(&job.start, self.files, withy_git::count_markers);
+            let gained = markers.await?.into_iter().filter(|(_, [old, new])| new > old);
+            unresolved.extend(gained.map(|(path, _)| path));
+        }
+        let own_check = claim.own_check.take();
+        let undone = self.undone().await?;
+        Ok(Attempt { unresolved, own_check, undone, ..self.attempt(claim).await? })
     }
 
-    async fn try_outcome(&self, result: JobResult) -> Result<Outcome, GitError> {
-        Ok(match result {
-            JobResult::Attempted { claim, .. } if self.assignment.duty() != Duty::Work => {
-                Outcome::Attempted(self.attempt(claim).await?)
-            }
-            JobResult::Attempted { claim, mut unresolved, own_check } => {
-                if unresolved.is_empty()
-                    && self.assignment.attempt().is_none_or(|attempt| attempt.repair.is_some())
-                {
-                    // No worker's word is taken for it that markers never land.
-                    let markers = self.store.bare.look_into_changes(
-                        &self.assignment.start,
-                        self.files,
-                        withy_git::count_markers,
-                    );
-                    unresolved.extend(
-                        markers
-                            .await?
-                            .into_iter()
-                            .filter(|(_, [old, new])| new > old)
-                            .map(|(path, _)| path),
-                    );
-                }
-                let undone = self.undone().await?;
-                Outcome::Attempted(Attempt {
-                    unresolved,
-                    own_check,
-                    undone,
-                    ..self.attempt(claim).await?
-                })
-            }
-            JobResult::Checked(Some(red)) => Outcome::Checked(Verdict::Red(red)),
-            JobResult::Checked(None) => Outcome::Checked(self.passed().await?),
-            JobResult::Waiting { turn, questions } => Outcome::Waiting {
-                turn,
-                questions,
-                work: self.attempt(Claim::default()).await?.work,
-            },
-            JobResult::Stopped => {
-                Outcome::HandedBack { work: self.attempt(Claim::default()).await?.work }
-            }
-            JobResult::Lost(_, cause) => {
-                Outcome::Stopped { cause, work: self.attempt(Claim::default()).await?.work }
-            }
-            JobResult::Halted(cause) => {
-                Outcome::Halted { cause, work: self.attempt(Claim::default()).await?.work }
-            }
-            JobResult::Broken(cause) => {
-                Outcome::Broken { cause, work: self.attempt(Claim::default()).await?.work }
-            }
-        })
+    /// What a job that was cut short had stored.
+    pub async fn work(&self) -> Result<Option<Work>, GitError> {
+        Ok(self.attempt(Claim::default()).await?.work)
     }
 
-    async fn passed(&self) -> Result<Verdict, GitError> {
+    pub async fn passed(&self) -> Result<Verdict, GitError> {
         Ok(match self.refusal_of_fix().await? {
-            Some(cause) => Verdict::Red(Red {
-                failure: format!("`fix` was refused: {cause}"),
-                output: String::new(),
-                never_began: false,
-            }),
+            Some(cause) => {
+                Verdict::Red(Red::new(format!("`fix` was refused: {cause}"), String::new()))
+            }
             None => Verdict::Green {
-                fix: self.store.commit_fix(&self.assignment.start, self.files).await?,
+                fix: self.store.commit_fix(&self.assignment.job.start, self.files).await?,
             },
         })
     }
 
     /// What `fix` changed lands too, so it is held to the same rules as a task's work.
     async fn refusal_of_fix(&self) -> Result<Option<Cause>, GitError> {
-        if *self.files == self.assignment.start {
+        if *self.files == self.assignment.job.start {
             return Ok(None);
         }
         let spec = &self.assignment.spec;
         let limits = spec.plan.settings().limits;
-        let files = self.store.bare.changes(&self.assignment.start, self.files).await?;
+        let files = self.store.bare.changes(&self.assignment.job.start, self.files).await?;
         let settings = Names::of(files.iter().map(|file| &file.path).filter(|it| is_setting(it)));
         let causes = [
             bounds::leak(&self.leaks().await?),
@@ -118,12 +77,13 @@ impl Measure<'_> {
 
     /// The files of a task in the candidate, if `fixed` has put them all back as they were.
     async fn wiped_by_fix(&self, fixed: &[FileChange]) -> Result<Option<Names>, GitError> {
-        let JobKind::Check(Check::Candidate { head }) = &self.assignment.kind else {
+        let JobKind::Check(Check::Candidate) = &self.assignment.job.kind else {
             return Ok(None);
         };
-        let (bare, mut commit) = (&self.store.bare, self.assignment.start.clone());
+        let bare = &self.store.bare;
+        let mut commit = self.assignment.job.start.clone();
         let fixed: BTreeSet<_> = fixed.iter().map(|file| &file.path).collect();
-        while commit != *head
+        while commit != self.assignment.head
             && let Some(parent) = bare.parent_of(&commit).await?
         {
             let own = bare.changed_paths(&parent, &commit).await?;
@@ -159,24 +119,25 @@ impl Measure<'_> {
     }
 
     fn changes(&self) -> Changes {
-        Changes { start: self.assignment.start.clone(), commit: self.files.clone() }
+        Changes { start: self.assignment.job.start.clone(), commit: self.files.clone() }
     }
 
     /// Lets the claim through the firewall beside what git says, and commits the work.
     async fn attempt(&self, mut claim: Claim) -> Result<Attempt, GitError> {
-        let Some(task) = self.assignment.task() else { return Ok(Attempt::default()) };
-        let start = &self.assignment.start;
+        let Some(task) = self.assignment.job.task() else { return Ok(Attempt::default()) };
+        let start = &self.assignment.job.start;
         // What a helper's tree has beyond its start is the work of the task that it serves.
-        let files = match self.assignment.duty() {
-            Duty::Work => self.store.bare.changes(start, self.files).await?,
-            _ => Vec::new(),
+        let files = match self.assignment.job.is_for_helper() {
+            true => Vec::new(),
+            false => self.store.bare.changes(start, self.files).await?,
         };
         let is_refusal = claim.is_refusal && claim.failure.is_some();
         let names_files = claim.files.as_ref().is_some_and(|files| !files.is_empty());
         let oversized = std::mem::take(&mut claim.oversized);
-        claim.subject = claim.subject.or_else(|| self.assignment.attempt()?.subject.clone());
-        let report = match &self.assignment.kind {
-            JobKind::Resolve { report, .. } => report.clone(),
+        claim.subject =
+            claim.subject.or_else(|| self.assignment.report.subject().map(str::to_owned));
+        let report = match &self.assignment.job.kind {
+            JobKind::Resolve { .. } => self.assignment.report.clone(),
             _ => Report::admit(claim, task, &self.facts(task, &files).await?),
         };
         let mut attempt =
@@ -202,7 +163,7 @@ impl Measure<'_> {
             true => {
                 self.store
                     .bare
-                    .look_into_changes(&self.assignment.start, self.files, count_tests)
+                    .look_into_changes(&self.assignment.job.start, self.files, count_tests)
                     .await?
             }
             false => Vec::new(),

@@ -11,7 +11,7 @@ use withy_run::words;
 use withy_telemetry::{Spans, metrics, names};
 
 use super::Context;
-use super::tab::{Settlement, Tab, is_outage};
+use super::outside_calls::{OutsideCalls, Settlement, is_outage};
 use crate::machine::{Admission, Call, CallId, Input, Lease, Usage};
 use crate::providers::Access;
 use crate::secret;
@@ -34,22 +34,29 @@ pub struct Pass {
     pub ended: CancellationToken,
     lease: Lease,
     context: Arc<Context>,
-    tab: Option<Arc<Tab>>,
-    /// Whether an agent reads what it fetches. What `setup` fetches is the user's choice.
-    is_agents: bool,
+    outside: Option<Arc<OutsideCalls>>,
+    holder: Holder,
+}
+
+#[derive(PartialEq)]
+pub enum Holder {
+    /// It may read what it fetches.
+    Agent,
+    /// What it fetches is the user's choice.
+    Setup,
 }
 
 /// A token, which is revoked when this is dropped.
 pub struct Token {
     pub secret: String,
-    pub pass: Arc<Pass>,
+    pass: Arc<Pass>,
     passes: Arc<Passes>,
 }
 
 struct OpenCall {
     context: Weak<Context>,
     lease: Lease,
-    tab: Option<Arc<Tab>>,
+    outside: Option<Arc<OutsideCalls>>,
     /// Until the machine has answered.
     answer: Option<oneshot::Sender<Admission>>,
     model: String,
@@ -72,8 +79,9 @@ impl Passes {
         self: &Arc<Self>,
         context: Arc<Context>,
         lease: Lease,
-        (access, is_agents): (Access, bool),
-        tab: Option<Arc<Tab>>,
+        access: Access,
+        holder: Holder,
+        outside: Option<Arc<OutsideCalls>>,
     ) -> Result<Token, String> {
         let secret = format!("withy-{}", secret::new()?);
         let pass = Arc::new(Pass {
@@ -81,8 +89,8 @@ impl Passes {
             ended: CancellationToken::new(),
             lease,
             context,
-            tab,
-            is_agents,
+            outside,
+            holder,
         });
         lock(&self.passes).insert(secret.clone(), pass.clone());
         Ok(Token { secret, pass, passes: self.clone() })
@@ -95,12 +103,12 @@ impl Passes {
     /// Asks the pass's run whether a call may be made. One that is granted must be settled.
     pub async fn admit(&self, pass: &Pass, model: String, estimate: Usage) -> (CallId, Admission) {
         let id = CallId(self.next_call.fetch_add(1, Ordering::Relaxed));
-        let refusal = pass.tab.as_ref().and_then(|tab| tab.take_turn().err());
+        let refusal = pass.outside.as_ref().and_then(|outside| outside.take_turn().err());
         let admission = match refusal.or_else(|| pass.context.payer_refusal(&model)) {
             Some(refusal) => refusal,
             None => self.ask(id, pass, model, estimate).await,
         };
-        pass.tab.iter().for_each(|tab| tab.note(&admission));
+        pass.outside.iter().for_each(|outside| outside.note(&admission));
         (id, admission)
     }
 
@@ -111,7 +119,7 @@ impl Passes {
             OpenCall {
                 context: Arc::downgrade(&pass.context),
                 lease: pass.lease,
-                tab: pass.tab.clone(),
+                outside: pass.outside.clone(),
                 answer: Some(answer),
                 model: model.clone(),
                 granted: None,
@@ -147,8 +155,8 @@ impl Passes {
             );
         }
         let Some(context) = call.context.upgrade() else { return };
-        if let Some((tab, granted)) = call.tab.zip(call.granted) {
-            let span = tab.settle(
+        if let Some((outside, granted)) = call.outside.zip(call.granted) {
+            let span = outside.settle(
                 &context.keys.hidden.redact(&call.model),
                 SystemTime::now() - granted.elapsed(),
                 settlement,
@@ -181,7 +189,7 @@ impl Pass {
     }
 
     pub async fn record_connection(&self) {
-        if self.is_agents {
+        if self.holder == Holder::Agent {
             self.context.tell_and_store(Input::Fetched(self.lease)).await;
         }
     }

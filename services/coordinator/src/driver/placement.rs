@@ -6,7 +6,8 @@ use withy_run::Warning;
 use withy_telemetry::metrics;
 
 use super::{Assignment, Context};
-use crate::launcher::{Absence, Order, Worker};
+use crate::failure::Failure;
+use crate::launcher::{Order, Worker};
 use crate::machine::Input;
 use crate::trace;
 use crate::wire::job::WorkerStream;
@@ -18,8 +19,9 @@ impl Context {
         assignment: &Assignment,
         time_limit: Duration,
         worker: &mut Worker,
-    ) -> Result<WorkerStream, Absence> {
-        let (spec, lease) = (&*assignment.spec, assignment.lease);
+    ) -> Result<WorkerStream, Failure> {
+        let spec = &*assignment.spec;
+        let lease = assignment.lease;
         // It comes again for as long as it holds, so one that finds the inbox full is not missed.
         let warn = |warning| drop(self.inbox.try_send((Input::Warn(Warning::Said(warning)), None)));
         let inputs = &self.services.run_owner.inputs;
@@ -35,15 +37,16 @@ impl Context {
         if spec.hosting.is_none() {
             return self.services.launcher.launch(&order, worker).await;
         }
-        let (began, _queued) = (SystemTime::now(), metrics::queued_job());
+        let began = SystemTime::now();
+        let _queued = metrics::queued_job();
         self.tell(Input::Activity { lease, activity: "waiting for a worker".to_owned() }).await;
         let arrival = self.services.launcher.launch(&order, worker).await;
-        let task = assignment.task();
+        let task = assignment.job.task();
         self.tracer
             .record_own(vec![trace::queue_span(
                 &spec.id,
                 task,
-                assignment.trace,
+                assignment.job.trace,
                 began,
                 arrival.is_ok(),
             )])

@@ -5,7 +5,7 @@ use withy_memory::{MAX_NOTE_CHARS, is_id};
 use withy_run::{Warning, words};
 
 use super::Context;
-use crate::firewall::Recollection;
+use crate::firewall::MemoryText;
 use crate::machine::{Input, Lease};
 use crate::memory;
 
@@ -25,12 +25,12 @@ pub struct Query {
 
 impl Context {
     /// A run goes on without a memory that can't be read.
-    pub(super) async fn index(&self) -> &Recollection {
+    pub(super) async fn index(&self) -> &MemoryText {
         let read = async || match memory::index(&self.services.home, &self.store).await {
             Ok(index) => index,
             Err(error) => {
                 self.tell(Input::Warn(Warning::NoMemory { error: error.to_string() })).await;
-                Recollection::default()
+                MemoryText::default()
             }
         };
         self.index.get_or_init(read).await

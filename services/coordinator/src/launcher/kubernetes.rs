@@ -17,8 +17,8 @@ use withy_proto::{Pulse, root_cause};
 
 use self::pods::Standing;
 use super::tickets::Ticket;
-use super::{Absence, Order, Worker};
-use crate::failure::Failure;
+use super::{Order, Worker};
+use crate::failure::{Failure, FailureClass};
 use crate::wire::job::WorkerStream;
 
 /// The PodTemplate of a job that asks for no label. That of a label has `-LABEL` added.
@@ -59,12 +59,12 @@ impl Cluster {
         mut ticket: Ticket<'_>,
         pulse: Pulse,
         worker: &mut Worker,
-    ) -> Result<WorkerStream, Absence> {
+    ) -> Result<WorkerStream, Failure> {
         let name = objects::name(order);
         *worker = Worker::Job(name.clone());
         self.create(order, &ticket.secret, pulse)
             .await
-            .map_err(|cause| (Failure::Unplaced, cause))?;
+            .map_err(|cause| FailureClass::Unplaced.because(cause))?;
         tokio::select! {
             stream = ticket.arrival() => Ok(stream),
             absence = self.watch(&name, order) => Err(absence),
@@ -103,16 +103,14 @@ impl Cluster {
     }
 
     /// Resolves once it is clear that no worker will dial in.
-    async fn watch(&self, name: &str, order: &Order<'_>) -> Absence {
+    async fn watch(&self, name: &str, order: &Order<'_>) -> Failure {
         let mut waited = Duration::ZERO;
         loop {
             sleep(LOOK_INTERVAL).await;
             let cause = match self.standing(name).await {
                 Standing::Ended(how) => {
-                    return (
-                        Failure::WorkerLost,
-                        format!("its Pod ended before it dialled in: {how}"),
-                    );
+                    return FailureClass::WorkerLost
+                        .because(format!("its Pod ended before it dialled in: {how}"));
                 }
                 Standing::Stuck(cause) => {
                     (order.warn)(format!("a job is waiting, since {cause}"));
@@ -122,7 +120,7 @@ impl Cluster {
             };
             waited += LOOK_INTERVAL;
             if waited >= self.patience {
-                return (Failure::Unplaced, cause);
+                return FailureClass::Unplaced.because(cause);
             }
         }
     }

@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use withy_git::RepositoryId;
 use withy_proto::Pulse;
+use withy_run::job::JobInputs;
 use withy_telemetry::TraceId;
 
 pub use self::kubernetes::Cluster;
 pub use self::pool::{Member, Pool};
 pub use self::process::Processes;
 pub use self::tickets::Tickets;
-use crate::failure::Failure;
-use crate::inputs::JobInputs;
+use crate::failure::{Failure, FailureClass};
 use crate::machine::Lease;
 use crate::spec::Spec;
 use crate::wire::job::WorkerStream;
@@ -59,17 +59,14 @@ pub enum Worker {
     Job(String),
 }
 
-/// Why no worker came.
-pub type Absence = (Failure, String);
-
 impl Launcher {
     /// Waits for a worker to dial in. Whatever is started for that is put in `worker`, which must be reaped.
     pub async fn launch(
         &self,
         order: &Order<'_>,
         worker: &mut Worker,
-    ) -> Result<WorkerStream, Absence> {
-        let ticket = || self.tickets.issue().map_err(|cause| (Failure::NoWorker, cause));
+    ) -> Result<WorkerStream, Failure> {
+        let ticket = || self.tickets.issue().map_err(|cause| FailureClass::NoWorker.because(cause));
         match &self.source {
             Source::Processes(processes) => {
                 processes.launch(order, ticket()?, self.pulse, worker).await

@@ -10,8 +10,8 @@ use withy_git::RepositoryId;
 use withy_proto::Pulse;
 use withy_telemetry::{TraceId, metrics};
 
-use super::{Absence, Order, Worker};
-use crate::failure::Failure;
+use super::{Order, Worker};
+use crate::failure::{Failure, FailureClass};
 use crate::spec::RunId;
 use crate::team::Caller;
 use crate::wire::job::WorkerStream;
@@ -92,7 +92,7 @@ impl Pool {
         self: &Arc<Self>,
         order: &Order<'_>,
         worker: &mut Worker,
-    ) -> Result<WorkerStream, Absence> {
+    ) -> Result<WorkerStream, Failure> {
         let need = Need {
             run: order.spec.id.clone(),
             trace_id: order.trace_id,
@@ -114,7 +114,7 @@ impl Pool {
                 if self.lock().workers.values().any(|(member, _)| member.meets(&need)) {
                     absence = Duration::ZERO;
                 } else if absence >= self.patience {
-                    return Err((Failure::Unplaced, need.unmet()));
+                    return Err(FailureClass::Unplaced.because(need.unmet()));
                 } else if absence >= QUIET_ABSENCE {
                     (order.warn)(format!("a job is waiting, since {}", need.unmet()));
                 }

@@ -9,8 +9,8 @@ use withy_proto::Pulse;
 use withy_system::timeout;
 
 use super::tickets::Ticket;
-use super::{Absence, Order, Worker};
-use crate::failure::Failure;
+use super::{Order, Worker};
+use crate::failure::{Failure, FailureClass};
 use crate::wire::job::WorkerStream;
 use crate::{Home, kill_marker};
 
@@ -32,7 +32,7 @@ impl Processes {
         mut ticket: Ticket<'_>,
         pulse: Pulse,
         worker: &mut Worker,
-    ) -> Result<WorkerStream, Absence> {
+    ) -> Result<WorkerStream, Failure> {
         let mut command = Command::new(&self.program);
         command
             .args(["serve", "worker", "--socket"])
@@ -53,11 +53,12 @@ impl Processes {
             // Ctrl-C at a coordinator's terminal must reach the coordinator alone, which then stops its workers.
             .process_group(0);
         let unstarted = |error| {
-            (Failure::NoWorker, format!("{} could not be started: {error}", self.program.display()))
+            FailureClass::NoWorker
+                .because(format!("{} could not be started: {error}", self.program.display()))
         };
         *worker = Worker::Process(command.spawn().map_err(unstarted)?);
         let Worker::Process(process) = worker else { unreachable!("it was just put there") };
-        let lost = |cause: &str| (Failure::WorkerLost, cause.to_owned());
+        let lost = |cause: &str| FailureClass::WorkerLost.because(cause.to_owned());
         tokio::select! {
             stream = timeout(ARRIVAL_LIMIT, ticket.arrival()) => stream.map_err(|_| lost("it never dialled in")),
             _ = process.wait() => Err(lost("it exited before it dialled in")),

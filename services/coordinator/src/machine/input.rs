@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use withy_git::ObjectId;
 use withy_policy::Rule;
+use withy_run::job::{Question, Red};
 use withy_run::{Budget, Pause, Usage, Warning, words};
 
 use super::budgets::Call;
@@ -12,7 +13,7 @@ use super::event::Draft;
 use super::ids::{CallId, Lease, RequestId, TaskIndex};
 use super::request::{Answer, Ask};
 use super::tool_call::ToolCall;
-use super::work::{Red, Stack, Verdict, Work};
+use super::work::{Stack, Verdict, Work};
 use crate::report::Report;
 
 #[derive(Debug)]
@@ -168,13 +169,6 @@ pub struct Attempt {
     pub names_files: bool,
     /// Whether the report's failure is the agent's own word.
     pub is_refusal: bool,
-}
-
-/// What an agent asks of a sub-agent.
-#[derive(Debug)]
-pub struct Question {
-    pub role: String,
-    pub prompt: String,
 }
 
 /// A person's order to end a run.

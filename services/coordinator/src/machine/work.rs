@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use withy_git::{Changes, FileChange, ObjectId};
+use withy_run::job::Red;
 use withy_run::{Cause, Names, Reason, TaskStatus, wire_enum, words};
 
 use super::ids::TaskIndex;
@@ -58,15 +59,6 @@ pub struct Fix {
     pub parent: ObjectId,
     pub commit: ObjectId,
     pub tree: ObjectId,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Red {
-    /// What failed and how, such as "the check exited with code 1".
-    pub failure: String,
-    pub output: String,
-    /// `setup` failed, or the shell could not find or run the check.
-    pub never_began: bool,
 }
 
 /// Why a task's work can't land as it is.

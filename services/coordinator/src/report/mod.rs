@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 pub use facts::{Facts, count_tests};
 use withy_git::FileChange;
+use withy_run::job::Claim;
 use withy_run::{Action, Names, Task, Warning, words};
 
 const CUT_MARK: &str = "\n[… cut; `withy logs` has the whole summary …]\n";
@@ -14,23 +15,6 @@ const MAX_FAILURE_CHARS: usize = 2000;
 const MAX_SUBJECT_CHARS: usize = 100;
 const MAX_WARNINGS: usize = 8;
 const MAX_WARNING_CHARS: usize = 500;
-
-/// What an attempt says of itself. Nothing in it is bounded or believed.
-#[derive(Debug, Default)]
-pub struct Claim {
-    pub summary: String,
-    /// For its commit.
-    pub subject: Option<String>,
-    /// The files that the agent says it changed, if it said.
-    pub files: Option<Vec<String>>,
-    /// The files that its worker left out for their size.
-    pub oversized: Vec<PathBuf>,
-    /// Why the task was not done.
-    pub failure: Option<String>,
-    pub warnings: Vec<String>,
-    /// Whether `failure` is the agent's own word.
-    pub is_refusal: bool,
-}
 
 /// What the rest of a run may know of an attempt: bounded, and compared with the facts.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -12,12 +12,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use withy_git::{GitError, IncludedFile, RepositoryName};
+use withy_run::job::JobInputs;
 use withy_run::{Ceiling, PlanError, words};
 
 pub use self::caller::{Caller, Role};
 pub use self::tokens::{Account, Grant, Token, Tokens, TokensError};
 use crate::Home;
-use crate::inputs::JobInputs;
 use crate::spec::{Hosting, Spec};
 use crate::store::Store;
 
@@ -128,7 +128,7 @@ impl Team {
             None => BTreeMap::new(),
         };
         Ok(JobInputs {
-            environment: self.terms.tracing.clone(),
+            environment: Vec::from_iter(self.terms.tracing.clone()),
             files: Vec::new(),
             hook_files: self.hook_files(spec, hosting).await?,
             setup_secrets,

@@ -1,6 +1,5 @@
 //! A worker's stream.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,29 +7,25 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use withy_git::{Holdings, ObjectId, Spool};
-use withy_policy::{Redactor, Rule};
+use withy_policy::Redactor;
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
-use withy_proto::{CHUNK_BYTES, Pulse, chunks, v1};
-use withy_run::message::read_path;
-use withy_run::words;
+use withy_proto::{CHUNK_BYTES, Pulse, v1};
+use withy_run::job::{JobResult, Red};
+use withy_run::{Usage, words};
 use withy_telemetry::Spans;
 
-use super::assignment::{self, AssignmentParts};
 use super::heartbeat::{self, Incoming};
-use super::values::read_red;
-use super::{Invalid, inbox, parse, redaction, required, spec};
-use crate::driver::Assignment;
+use super::{Invalid, inbox, parse, required, spec};
 use crate::failure::Failure;
-use crate::machine::{Approval, Ask, Question, Red, ToolCall, Usage};
-use crate::report::Claim;
+use crate::machine::{Ask, ToolCall};
 
 /// How long a worker may leave its stream unread.
 const SEND_LIMIT: Duration = Duration::from_secs(60);
 
 const MAX_OUTPUT_CHARS: usize = 32_000;
 const MAX_CAUSE_CHARS: usize = 2000;
-const MAX_UNRESOLVED: usize = 1000;
+const MAX_FILES: usize = 1000;
 const MAX_QUESTION_CHARS: usize = 16_000;
 
 pub enum FromWorker {
@@ -49,27 +44,7 @@ pub enum FromWorker {
     Result(JobResult),
 }
 
-pub enum JobResult {
-    Attempted {
-        claim: Claim,
-        unresolved: Vec<PathBuf>,
-        own_check: Option<Red>,
-    },
-    /// `None` if the check passed.
-    Checked(Option<Red>),
-    /// The worker was told to stop, or is shutting down.
-    Stopped,
-    Waiting {
-        turn: u64,
-        questions: Vec<Question>,
-    },
-    Halted(String),
-    /// The worker can't go on, and another may.
-    Lost(Failure, String),
-    Broken(String),
-}
-
-/// Both directions of one worker's stream. Its errors say why the worker counts as lost.
+/// Both directions of one worker's stream.
 pub struct WorkerStream {
     up: Incoming,
     down: mpsc::Sender<Result<v1::ToWorker, Status>>,
@@ -99,172 +74,114 @@ impl WorkerStream {
     }
 
     /// Safe to cancel: no message is lost.
-    pub async fn next(&mut self, redactor: &Redactor) -> Result<FromWorker, String> {
+    pub async fn next(&mut self, redactor: &Redactor) -> Result<FromWorker, Failure> {
         let next = tokio::select! {
             biased;
             // Its token was revoked, say.
             () = self.down.closed() => Ok(None),
             next = self.up.try_next() => next,
         };
-        match next {
-            Ok(Some(message)) => FromWorker::read(message, redactor)
-                .map_err(|error| format!("it sent a bad message: {error}")),
-            Ok(None) | Err(_) => Err("it went away".to_owned()),
-        }
-    }
-
-    pub async fn assign(
-        &mut self,
-        assignment: &Assignment,
-        transcript: Vec<u8>,
-        inputs: AssignmentParts<'_>,
-        added_rules: &[Rule],
-    ) -> Result<(), String> {
-        for chunk in chunks(transcript) {
-            self.send(Down::Transcript(chunk)).await?;
-        }
-        let mut job = assignment::write(assignment, inputs);
-        let permissions = job.settings.get_or_insert_default().permissions.get_or_insert_default();
-        permissions.rules.extend(added_rules.iter().map(v1::Rule::from));
-        self.send(Down::Job(job)).await
-    }
-
-    pub async fn decide(&mut self, approval: Approval) -> Result<(), String> {
-        self.send(Down::Approval(approval.into())).await
-    }
-
-    pub async fn advise(&mut self, advice: Result<String, String>) -> Result<(), String> {
-        self.send(Down::Advice(assignment::write_advice(advice))).await
-    }
-
-    pub async fn add_rule(&mut self, rule: &Rule) -> Result<(), String> {
-        self.send(Down::Rule(rule.into())).await
-    }
-
-    pub async fn share_messages(&mut self, texts: Vec<String>) -> Result<(), String> {
-        self.send(Down::UserMessages(v1::UserMessages { texts })).await
-    }
-
-    pub async fn notify(&mut self, notice: String) -> Result<(), String> {
-        self.send(Down::Notice(notice)).await
+        let message = next.ok().flatten().ok_or_else(gone)?;
+        FromWorker::read(message, redactor)
+            .map_err(|error| Failure::lost(format!("it sent a bad message: {error}")))
     }
 
     /// `shallow` are the commits at which the history in the pack stops.
-    pub async fn send_pack(&mut self, pack: Spool, shallow: &[ObjectId]) -> Result<(), String> {
-        let mut pieces = pack.into_pieces(CHUNK_BYTES).await.map_err(|error| error.to_string())?;
-        while let Some(data) = pieces.try_next().await.map_err(|error| error.to_string())? {
+    pub async fn send_pack(&mut self, pack: Spool, shallow: &[ObjectId]) -> Result<(), Failure> {
+        let unread = |error: withy_git::GitError| Failure::lost(error.to_string());
+        let mut pieces = pack.into_pieces(CHUNK_BYTES).await.map_err(unread)?;
+        while let Some(data) = pieces.try_next().await.map_err(unread)? {
             self.send(Down::Pack(v1::Chunk { data })).await?;
         }
-        self.send(Down::Done(v1::Done {
-            shallow: shallow.iter().map(ToString::to_string).collect(),
-        }))
-        .await
+        let shallow = shallow.iter().map(ToString::to_string).collect();
+        self.send(Down::Done(v1::Done { shallow })).await
     }
 
-    pub async fn done(&mut self) -> Result<(), String> {
-        self.send(Down::Done(v1::Done::default())).await
-    }
-
-    pub async fn cancel(&mut self) -> Result<(), String> {
-        self.send(Down::Cancel(v1::Cancel {})).await
-    }
-
-    async fn send(&mut self, message: Down) -> Result<(), String> {
+    pub async fn send(&mut self, message: Down) -> Result<(), Failure> {
         let sending = self.down.send(Ok(v1::ToWorker { message: Some(message) }));
-        let sent = withy_system::timeout(SEND_LIMIT, sending).await;
-        sent.ok().and_then(Result::ok).ok_or_else(|| "it went away".to_owned())
+        withy_system::timeout(SEND_LIMIT, sending).await.ok().and_then(Result::ok).ok_or_else(gone)
     }
 }
 
 impl FromWorker {
+    /// Secrets are taken out before anything is cut, as half a key would no longer be recognised.
     fn read(wire: v1::FromWorker, redactor: &Redactor) -> Result<Self, Invalid> {
-        let mut message = required(wire.message, "message")?;
-        redaction::redact(&mut message, redactor);
-        Ok(match message {
+        Ok(match required(wire.message, "message")? {
             Up::Hello(_) => return Err(Invalid::new("`hello` came twice")),
             Up::Heartbeat(_) => return Err(Invalid::new("a heartbeat came outside a lease")),
             Up::Want(request) => spec::pack_request(Some(request))
                 .map(|(wants, haves)| Self::Want { wants, haves })?,
             Up::WantHistory(theirs) => Self::WantHistory(theirs.try_into().map_err(Invalid::new)?),
-            Up::Entry(entry) => Self::Entry { line: entry.line, is_reply: entry.is_reply },
+            // A transcript is replayed to its model, which must find what it wrote.
+            Up::Entry(v1::TranscriptEntry { line, is_reply }) => {
+                Self::Entry { line: redactor.redact_known(&line).into_owned(), is_reply }
+            }
             Up::Pack(chunk) => Self::Pack(chunk.data),
             Up::Snapshot(commit) => Self::Snapshot(parse(&commit)?),
-            Up::Activity(activity) => Self::Activity(activity),
-            Up::Warning(warning) => Self::Warning(bound(&warning, MAX_CAUSE_CHARS)),
+            Up::Activity(text) => Self::Activity(words::one_line(&clear(&text, redactor), 80)),
+            Up::Warning(text) => Self::Warning(bound(&text, MAX_CAUSE_CHARS, redactor)),
             Up::Spans(spans) => {
                 let mut spans = Spans::decode(&spans).map_err(Invalid::new)?;
                 spans.rewrite_text(&|text| redactor.redact(text).into_owned());
                 Self::Spans(spans)
             }
             Up::Ask(ask) => Self::Ask(inbox::read_ask(ask, redactor)),
-            Up::Consult(v1::Consultation { tool, input }) => Self::Consult { tool, input },
+            Up::Consult(v1::Consultation { tool, input }) => {
+                Self::Consult { tool, input: redactor.redact_known(&input).into_owned() }
+            }
             Up::Spent(v1::Spent { model, calls, tokens }) => Self::Spent {
                 model: words::one_line(&redactor.redact(&model), 200),
                 usage: Usage { calls: calls.max(1), ..tokens.unwrap_or_default().into() },
             },
             Up::Audit(call) => Self::Audit(inbox::read_call(call, redactor)?),
-            Up::Result(result) => Self::Result(required(result.result, "result")?.into()),
+            Up::Result(result) => Self::Result(admit(result.try_into()?, redactor)),
         })
     }
 }
 
-impl From<v1::job_result::Result> for JobResult {
-    fn from(result: v1::job_result::Result) -> Self {
-        use v1::job_result::Result as Wire;
-        match result {
-            Wire::Attempted(v1::Claim {
-                summary,
-                subject,
-                files,
-                failure,
-                warnings,
-                unresolved,
-                oversized,
-                own_check,
-                is_refusal,
-            }) => Self::Attempted {
-                claim: Claim {
-                    summary,
-                    subject,
-                    files: files.map(|files| files.paths),
-                    oversized: oversized.into_iter().take(MAX_UNRESOLVED).map(read_path).collect(),
-                    failure,
-                    warnings,
-                    is_refusal,
-                },
-                unresolved: unresolved.into_iter().take(MAX_UNRESOLVED).map(read_path).collect(),
-                own_check: own_check.and_then(bounded_red),
-            },
-            Wire::Checked(verdict) => Self::Checked(bounded_red(verdict)),
-            Wire::Stopped(_) => Self::Stopped,
-            Wire::Waiting(v1::Questions { turn, questions }) => {
-                let read = |v1::Question { agent, prompt }| Question {
-                    role: agent,
-                    prompt: bound(&prompt, MAX_QUESTION_CHARS),
-                };
-                Self::Waiting { turn, questions: questions.into_iter().map(read).collect() }
-            }
-            Wire::Halted(cause) => Self::Halted(words::one_line(&cause, MAX_CAUSE_CHARS)),
-            Wire::KeeperLost(cause) => {
-                Self::Lost(Failure::WorkerLost, words::one_line(&cause, MAX_CAUSE_CHARS))
-            }
-            Wire::WorktreeLost(_) => {
-                Self::Lost(Failure::WorktreeLost, "its worktree was removed or damaged".to_owned())
-            }
-            Wire::Broken(cause) => Self::Broken(bound(&cause, MAX_CAUSE_CHARS)),
+/// Redacts a result, and bounds all of it but the words of a claim, which its report bounds.
+fn admit(mut result: JobResult, redactor: &Redactor) -> JobResult {
+    let line = |text: &mut String| *text = words::one_line(&clear(text, redactor), MAX_CAUSE_CHARS);
+    let admit_red = |red: &mut Red| {
+        line(&mut red.failure);
+        red.output = bound(&red.output, MAX_OUTPUT_CHARS, redactor);
+    };
+    match &mut result {
+        JobResult::Attempted(claim) => {
+            let said = [&mut claim.summary]
+                .into_iter()
+                .chain(&mut claim.subject)
+                .chain(&mut claim.failure);
+            let lists = claim.files.iter_mut().flatten().chain(&mut claim.warnings);
+            said.chain(lists).for_each(|text| *text = clear(text, redactor));
+            claim.unresolved.truncate(MAX_FILES);
+            claim.oversized.truncate(MAX_FILES);
+            claim.own_check.iter_mut().for_each(admit_red);
         }
+        JobResult::Checked(red) => red.iter_mut().for_each(admit_red),
+        JobResult::Waiting { questions, .. } => {
+            for question in questions {
+                question.prompt = bound(&question.prompt, MAX_QUESTION_CHARS, redactor);
+            }
+        }
+        JobResult::Halted(cause) | JobResult::KeeperLost(cause) | JobResult::GitKilled(cause) => {
+            line(cause)
+        }
+        JobResult::Broken(cause) => *cause = bound(cause, MAX_CAUSE_CHARS, redactor),
+        JobResult::Stopped | JobResult::WorktreeLost => {}
     }
+    result
 }
 
-fn bounded_red(verdict: v1::Verdict) -> Option<Red> {
-    let red = read_red(verdict)?;
-    Some(Red {
-        failure: words::one_line(&red.failure, MAX_CAUSE_CHARS),
-        output: bound(&red.output, MAX_OUTPUT_CHARS),
-        ..red
-    })
+/// Colour codes go first: one in the middle of a key would hide it here, and be gone by the time it is shown.
+pub fn clear(text: &str, redactor: &Redactor) -> String {
+    redactor.redact(&words::plain(text)).into_owned()
 }
 
-fn bound(text: &str, limit: usize) -> String {
-    words::cut(&words::plain(text), limit, "\n…\n")
+fn bound(text: &str, limit: usize, redactor: &Redactor) -> String {
+    words::cut(&clear(text, redactor), limit, "\n…\n")
+}
+
+fn gone() -> Failure {
+    Failure::lost("it went away")
 }

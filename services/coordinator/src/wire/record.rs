@@ -11,11 +11,11 @@ use withy_proto::v1::record::Event as Wire;
 use withy_run::message::{read_path, write_path};
 use withy_run::{Cause, Reason, Usage, Warning};
 
-use super::values::{read_files, read_red, write_files};
+use super::values::{read_files, write_files};
 use super::{Invalid, parse, required, spec};
 use crate::machine::{
-    Candidate, Clash, Digest, Draft, Event, Fault, Fix, JobId, Purpose, Start, TaskIndex, Verdict,
-    Work,
+    Candidate, Clash, Digest, Draft, Event, Fault, Fix, JobId, Purpose, Red, Start, TaskIndex,
+    Verdict, Work,
 };
 use crate::report::Report;
 
@@ -246,7 +246,7 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         }
         Wire::Checked(v1::Checked { candidate, verdict, fix }) => Event::Checked {
             candidate: required(candidate, "candidate")?.try_into()?,
-            verdict: match read_red(required(verdict, "verdict")?) {
+            verdict: match Red::of(required(verdict, "verdict")?) {
                 Some(red) => Verdict::Red(red),
                 None => Verdict::Green { fix: fix.map(TryInto::try_into).transpose()? },
             },

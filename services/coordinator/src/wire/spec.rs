@@ -1,16 +1,14 @@
 //! What clients send.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use withy_git::{IncludedFile, ObjectId, Profile, Refs, RepositoryId};
+use withy_git::{ObjectId, Profile, Refs, RepositoryId};
 use withy_policy::Rule;
 use withy_proto::v1;
 use withy_run::Budget;
 
 use super::{Invalid, parse, parse_all, required};
-use crate::inputs::JobInputs;
 use crate::spec::{Hosting, Spec};
 
 impl TryFrom<Option<v1::RunSpec>> for Spec {
@@ -57,24 +55,6 @@ impl From<&Spec> for v1::RunSpec {
     }
 }
 
-impl TryFrom<Option<v1::Belongings>> for JobInputs {
-    type Error = Invalid;
-
-    fn try_from(wire: Option<v1::Belongings>) -> Result<Self, Invalid> {
-        let (v1::Belongings { environment, files, hook_files, .. }, text) =
-            (wire.unwrap_or_default(), OsString::from_vec);
-        Ok(Self {
-            environment: environment
-                .into_iter()
-                .map(|variable| (text(variable.name), text(variable.value)))
-                .collect(),
-            files: included(files)?,
-            hook_files: included(hook_files)?,
-            ..Self::default()
-        })
-    }
-}
-
 fn read_hosting(wire: v1::Hosting) -> Result<Hosting, Invalid> {
     let v1::Hosting { repository_name, hook_paths, owner, trace_viewer } = wire;
     let hook_paths: Result<_, _> =
@@ -90,10 +70,6 @@ fn read_hosting(wire: v1::Hosting) -> Result<Hosting, Invalid> {
 fn write_hosting(Hosting { name, hook_paths, owner, trace_viewer }: Hosting) -> v1::Hosting {
     let hook_paths = hook_paths.into_iter().map(|path| path.into_os_string().into_vec()).collect();
     v1::Hosting { repository_name: name.to_string(), hook_paths, owner, trace_viewer }
-}
-
-fn included(files: Vec<v1::IncludedFile>) -> Result<Vec<IncludedFile>, Invalid> {
-    files.into_iter().map(|file| file.try_into().map_err(Invalid::new)).collect()
 }
 
 pub fn budget(wire: Option<v1::Budget>) -> Result<Budget, Invalid> {

@@ -4,7 +4,7 @@ use withy_git::{ChangeKind, FileChange};
 use withy_proto::v1;
 use withy_run::message::{Invalid, read_path, write_path};
 
-use crate::machine::{Red, Verdict};
+use crate::machine::Verdict;
 
 pub fn write_files(files: &[FileChange]) -> Vec<v1::FileChange> {
     let write = |file: &FileChange| v1::FileChange {
@@ -39,14 +39,7 @@ impl From<Verdict> for v1::Verdict {
     fn from(verdict: Verdict) -> Self {
         match verdict {
             Verdict::Green { .. } => Self::default(),
-            Verdict::Red(Red { failure, output, never_began }) => {
-                Self { failure: Some(failure), output, never_began, warnings: Vec::new() }
-            }
+            Verdict::Red(red) => red.into(),
         }
     }
-}
-
-/// Gives nothing for a verdict that is green.
-pub fn read_red(v1::Verdict { failure, output, never_began, .. }: v1::Verdict) -> Option<Red> {
-    Some(Red { failure: failure?, output, never_began })
 }

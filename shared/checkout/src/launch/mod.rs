@@ -13,7 +13,7 @@ use withy_client::view::Run;
 use withy_client::{Terms, new_id};
 use withy_config::{INCLUDE_LIST, Sources};
 use withy_git::{ObjectId, Profile, Refs, RepositoryName, UserRepository};
-use withy_run::{Plan, Round};
+use withy_run::{Plan, Round, job};
 use withy_sandbox::grants;
 
 pub use self::checks::require_folder;
@@ -111,8 +111,10 @@ impl Spec {
         let mut uncommitted = uncommitted.unwrap_or_default();
         let mut is_base_dirty = false;
         if commits_edits {
-            let keys =
-                withy_coordinator::kept_from_landing(inputs.with_environment(), plan.settings());
+            let sent =
+                job::JobInputs::try_from(Some(inputs.with_environment())).unwrap_or_default();
+            let included = Vec::from_iter(sent.included_secrets());
+            let keys = job::Keys::new(&sent, plan.settings(), included).kept_from_landing;
             let withheld = git.edits_holding(&base, uncommitted::secrets(keys, git.top())).await?;
             let author = identity.clone().unwrap_or_default();
             let edits = git.commit_edits(&base, &author, &source_files.of_plan, &withheld).await;

@@ -9,22 +9,14 @@ use std::str::FromStr;
 
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use withy_run::settings::provider::{
+    ANTHROPIC_KEY, ANTHROPIC_TOKEN, OPENAI_KEY, OPENROUTER_KEY, SUBSCRIPTION_TOKEN,
+};
 
 use crate::error::excerpt;
 
-const ANTHROPIC_KEY: &str = "ANTHROPIC_API_KEY";
-/// Unlike Anthropic's key, this one is sent as a bearer token.
-const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
-/// A Claude subscription's long-lived token, which is for Claude Code alone.
-pub const SUBSCRIPTION_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
-const OPENAI_KEY: &str = "OPENAI_API_KEY";
-const OPENROUTER_KEY: &str = "OPENROUTER_API_KEY";
 const OLLAMA_HOST: &str = "OLLAMA_HOST";
 const MAX_NAME_CHARS: usize = 64;
-
-/// Every variable that a built-in provider reads a key from.
-pub const KEY_VARIABLES: &[&str] =
-    &[ANTHROPIC_KEY, ANTHROPIC_TOKEN, SUBSCRIPTION_TOKEN, OPENAI_KEY, OPENROUTER_KEY];
 
 /// The HTTP API that an endpoint speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,6 +9,17 @@ use crate::{ModelName, limits};
 pub const CONCURRENCY: RangeInclusive<u64> = 1..=1000;
 pub const RETRIES: RangeInclusive<u64> = 0..=20;
 pub const APIS: [&str; 3] = ["anthropic", "openai-responses", "openai-chat"];
+pub const ANTHROPIC_KEY: &str = "ANTHROPIC_API_KEY";
+/// Unlike Anthropic's key, this one is sent as a bearer token.
+pub const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+/// A Claude subscription's long-lived token, which is for Claude Code alone.
+pub const SUBSCRIPTION_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+pub const OPENAI_KEY: &str = "OPENAI_API_KEY";
+pub const OPENROUTER_KEY: &str = "OPENROUTER_API_KEY";
+
+/// Every variable that a built-in provider reads a key from.
+pub(crate) const KEY_VARIABLES: &[&str] =
+    &[ANTHROPIC_KEY, ANTHROPIC_TOKEN, SUBSCRIPTION_TOKEN, OPENAI_KEY, OPENROUTER_KEY];
 const MAX_NAME_BYTES: usize = 64;
 const MAX_URL_BYTES: usize = 2048;
 const MAX_FALLBACKS: usize = 10;

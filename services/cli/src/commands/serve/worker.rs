@@ -36,7 +36,7 @@ pub struct Args {
     sessions: Option<PathBuf>,
     /// Do one job, for the `withy serve worker` that has started it
     #[arg(long, hide = true)]
-    in_crew: bool,
+    in_pool: bool,
 }
 
 const EXAMPLES: &str = "\
@@ -56,8 +56,8 @@ impl Args {
                 Address::Server(Box::new(remote?))
             }
         };
-        if ticket.is_none() && !self.in_crew {
-            return self.keep_crew().await;
+        if ticket.is_none() && !self.in_pool {
+            return self.keep_pool().await;
         }
         let options = Options {
             coordinator,
@@ -65,7 +65,7 @@ impl Args {
             ticket: ticket.unwrap_or_default(),
             name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             labels: self.labels,
-            is_in_crew: self.in_crew,
+            is_in_pool: self.in_pool,
             kill_marker: self.kill_marker,
             sessions: self.sessions,
             pulse: pulse()?,
@@ -74,7 +74,7 @@ impl Args {
         withy_worker::work(options).await.map_err(Error::new)
     }
 
-    async fn keep_crew(self) -> Result<()> {
+    async fn keep_pool(self) -> Result<()> {
         let program = paths::program()?;
         withy_git::check_version().await?;
         self.folder()?;
@@ -94,10 +94,10 @@ impl Args {
         );
         let member = || {
             let mut command = Command::new(&program);
-            command.args(env::args_os().skip(1)).arg("--in-crew");
+            command.args(env::args_os().skip(1)).arg("--in-pool");
             command
         };
-        withy_worker::keep_crew(self.jobs.into(), member).await.map_err(Error::new)
+        withy_worker::keep_pool(self.jobs.into(), member).await.map_err(Error::new)
     }
 
     fn folder(&self) -> Result<PathBuf> {

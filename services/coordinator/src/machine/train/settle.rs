@@ -8,12 +8,13 @@
 
 use std::cmp::Reverse;
 
+use withy_run::job::Red;
 use withy_run::{Cause, TaskStatus};
 
 use super::{Finding, Move, Train};
 use crate::machine::graph::Graph;
 use crate::machine::ids::TaskIndex;
-use crate::machine::work::{Fault, Red, Verdict};
+use crate::machine::work::{Fault, Verdict};
 
 /// How many trials are spent on leaving out one task, and on leaving out two.
 const MAX_SINGLES: usize = 32;

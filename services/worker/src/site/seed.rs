@@ -10,10 +10,10 @@ use withy_sandbox::Seed;
 use withy_system::blocking;
 use withy_telemetry::{Span, names};
 
+use super::Sites;
+use super::checkout::Contents;
+use super::{Site, Step};
 use crate::WorkerError;
-use crate::checkout::Contents;
-use crate::perform::Sites;
-use crate::site::{Site, Step};
 use crate::stream::Stream;
 
 /// How the files begin that say which packages and toolchains a project needs.
@@ -126,7 +126,7 @@ async fn with_seed(
 async fn warm_up(site: &mut Site<'_>, build: Option<&str>) -> Result<bool, WorkerError> {
     let _span = Span::step(site.job.trace, names::WARM_UP);
     site.stream.show("warm-up");
-    site.worktree.include(&site.job.included).await?;
+    site.worktree.include(&site.job.inputs.files).await?;
     if let Some(setup) = &site.job.settings.setup
         && !site.execute(Step::Setup, setup, Vec::new()).await?.end.is_success()
     {

@@ -36,7 +36,7 @@ impl Instructions {
     pub fn new(site: &Site<'_>, transcript: &Transcript) -> Result<Self, WorkerError> {
         let files = StartFiles {
             files: site.worktree.start_files()?,
-            run_link: site.stream.line(),
+            run_link: site.stream.tools(),
             places: site.places.clone(),
         };
         let given = transcript.entries().iter().flat_map(|entry| match entry {
@@ -65,7 +65,7 @@ impl Instructions {
         });
         let (mut loader, standing, others) = found.await;
         for warning in loader.take_warnings() {
-            site.stream.line().warn(warning).await;
+            site.stream.tools().warn(warning).await;
         }
         self.loader = Some(loader);
         let marked = |is_standing| {

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use withy_policy::{Effect, Request};
+use withy_run::job::Red;
 
+use super::Site;
 use crate::WorkerError;
-use crate::job::Red;
-use crate::site::Site;
 
 /// How many denied files are read to find their lines in an output.
 const MAX_FILES: usize = 500;
@@ -24,7 +24,7 @@ pub async fn scrub(site: &Site<'_>, output: String) -> Result<String, WorkerErro
         return Ok(output);
     }
     let is_denied = |file: &PathBuf| rules.hiding(file, &site.places).is_some();
-    let included = site.job.included.iter().filter(|file| is_denied(&file.path));
+    let included = site.job.inputs.files.iter().filter(|file| is_denied(&file.path));
     let mut contents: Vec<_> = included.map(|file| file.content.clone()).collect();
     for file in
         site.worktree.stored_files().await?.iter().filter(|file| is_denied(file)).take(MAX_FILES)

@@ -13,9 +13,9 @@ const ARCHIVED_TASKS: usize = 100;
 
 /// Text from memory that may be shown to an agent.
 #[derive(Default)]
-pub struct Recollection(String);
+pub struct MemoryText(String);
 
-impl Recollection {
+impl MemoryText {
     /// It is empty if nothing is remembered.
     pub fn of_index(notes: &[&Note], topics: &str) -> Self {
         if notes.is_empty() && topics.is_empty() {

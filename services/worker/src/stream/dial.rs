@@ -1,7 +1,5 @@
 //! Reaches the coordinator, and waits for a job.
 
-use std::path::PathBuf;
-
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
@@ -9,19 +7,13 @@ use withy_git::Pool;
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::jobs_client::JobsClient;
 use withy_proto::v1::to_worker::Message as Down;
-use withy_proto::{MAX_MESSAGE_BYTES, Pulse, Remote, root_cause, v1};
+use withy_proto::{MAX_MESSAGE_BYTES, Pulse, root_cause, v1};
 
-use crate::stream::{beat, send};
-use crate::{Options, WorkerError};
+use super::{beat, send};
+use crate::{Address, Options, WorkerError};
 
 /// How many messages may be on their way, in each direction.
 pub const MAX_IN_FLIGHT: usize = 16;
-
-/// Where the coordinator is.
-pub enum Address {
-    Socket(PathBuf),
-    Server(Box<Remote>),
-}
 
 /// A job as it came, with both directions of its stream.
 pub struct Dialled {

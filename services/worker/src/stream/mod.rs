@@ -1,5 +1,9 @@
 //! The job's one stream to the coordinator.
 
+pub mod dial;
+pub mod relay;
+mod tools;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,17 +17,20 @@ use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, v1};
 use withy_run::Usage;
+use withy_run::job::{Job, JobResult};
 use withy_run::transcript::Entry;
 use withy_system::timeout;
 use withy_telemetry::{Recorder, names};
 
-use crate::dial::{Dialled, MAX_IN_FLIGHT};
-use crate::job::{Job, JobResult};
-use crate::line::Line;
-use crate::{WorkerError, wire};
+use self::dial::{Dialled, MAX_IN_FLIGHT};
+use self::tools::ToolChannel;
+use crate::WorkerError;
 
 /// How long the coordinator may take over one answer. Making a large pack is the slowest.
 pub const ANSWER_LIMIT: Duration = Duration::from_secs(20 * 60);
+
+/// How long to wait for the coordinator to take the result.
+pub const FAREWELL_LIMIT: Duration = Duration::from_secs(30);
 
 /// Notices past this many, between two turns of the agent, are dropped.
 const MAX_NOTICES: usize = 64;
@@ -33,7 +40,7 @@ pub struct Stream {
     answers: mpsc::Receiver<Answer>,
     notices: mpsc::Receiver<String>,
     user_messages: watch::Receiver<Vec<String>>,
-    line: Arc<Line>,
+    tools: Arc<ToolChannel>,
     cancel: CancellationToken,
     recorder: Recorder,
     /// Whether entries have been stored since the last snapshot.
@@ -53,27 +60,27 @@ impl Stream {
         pulse: Pulse,
     ) -> Result<(Job, Self, impl Future<Output = Result<(), WorkerError>> + use<>), WorkerError>
     {
-        let job = match wire::read_job(job, &transcript)
+        let job = match Job::decode(job, &transcript)
             .map_err(|error| WorkerError::BadJob(error.to_string()))
         {
             Ok(job) => job,
             Err(error) => {
                 send(&up, Up::Result(JobResult::Broken(error.to_string()).into())).await?;
-                let _ = timeout(crate::FAREWELL_LIMIT, down.message()).await;
+                let _ = timeout(FAREWELL_LIMIT, down.message()).await;
                 return Err(error);
             }
         };
 
-        let mut common = vec![(names::RUN_ID, job.run.clone())];
+        let mut common = vec![(names::RUN_ID, job.run.to_string())];
         common.extend(job.task().map(|task| (names::TASK_ID, task.id.to_string())));
         let recorder = Recorder::install(names::WORKER, common, job.capture_content);
-        let ((answer, answers), (notice, notices)) =
-            (mpsc::channel(MAX_IN_FLIGHT), mpsc::channel(MAX_NOTICES));
+        let (answer, answers) = mpsc::channel(MAX_IN_FLIGHT);
+        let (notice, notices) = mpsc::channel(MAX_NOTICES);
         let said = job.attempt().map(|attempt| attempt.user_messages.clone());
         let (say, user_messages) = watch::channel(said.unwrap_or_default());
         let cancel = CancellationToken::new();
-        let line = Arc::new(Line::new(&up, &job.settings.permissions));
-        let listener = listen(down, pulse, answer, notice, say, line.clone(), cancel.clone());
+        let tools = Arc::new(ToolChannel::new(&up, &job.settings.permissions));
+        let listener = listen(down, pulse, answer, notice, say, tools.clone(), cancel.clone());
         let beating = beat(pulse, up.downgrade());
         let listener = async {
             tokio::select! {
@@ -88,7 +95,7 @@ impl Stream {
                 answers,
                 notices,
                 user_messages,
-                line,
+                tools,
                 cancel,
                 recorder,
                 is_past_snapshot: false,
@@ -103,8 +110,8 @@ impl Stream {
     }
 
     /// The part of the stream that tools and hooks use, which several may at once.
-    pub fn line(&self) -> Arc<Line> {
-        self.line.clone()
+    pub fn tools(&self) -> Arc<ToolChannel> {
+        self.tools.clone()
     }
 
     /// Collects in `pack` what `wants` need beyond `haves`.
@@ -148,7 +155,8 @@ impl Stream {
     /// Resolves once the coordinator has stored the entry.
     pub async fn store_entry(&mut self, entry: &Entry) -> Result<(), WorkerError> {
         self.is_past_snapshot = true;
-        send(&self.up, Up::Entry(wire::write_entry(entry))).await?;
+        let is_reply = matches!(entry, Entry::Reply(_));
+        send(&self.up, Up::Entry(v1::TranscriptEntry { line: entry.to_line(), is_reply })).await?;
         self.send_spans().await?;
         self.answer().await.map(drop)
     }
@@ -256,7 +264,7 @@ async fn listen(
     answers: mpsc::Sender<Answer>,
     notices: mpsc::Sender<String>,
     user_messages: watch::Sender<Vec<String>>,
-    line: Arc<Line>,
+    tools: Arc<ToolChannel>,
     cancel: CancellationToken,
 ) -> Result<(), WorkerError> {
     let _stop_at_the_end = cancel.clone().drop_guard();
@@ -268,9 +276,9 @@ async fn listen(
             Some(Down::Done(done)) => drop(answers.send(Answer::Done(done)).await),
             Some(Down::Notice(text)) => drop(notices.try_send(text)),
             Some(Down::UserMessages(said)) => drop(user_messages.send_replace(said.texts)),
-            Some(Down::Approval(approval)) => line.answer(approval),
-            Some(Down::Advice(advice)) => line.advise(advice),
-            Some(Down::Rule(rule)) => line.add_rule(rule).await,
+            Some(Down::Approval(approval)) => tools.answer(approval),
+            Some(Down::Advice(advice)) => tools.advise(advice),
+            Some(Down::Rule(rule)) => tools.add_rule(rule).await,
             Some(Down::Cancel(_)) => cancel.cancel(),
             Some(Down::Heartbeat(_)) => {}
             // A later coordinator may say more than this worker knows.

@@ -1,20 +1,33 @@
 //! Where a job is done: its worktree, its sandbox and its stream.
 
+mod access;
+mod agent_home;
+pub mod checkout;
+pub mod denied;
+pub mod environment;
+pub mod hooks;
+mod ports;
+pub mod seed;
+mod services;
+mod sites;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use withy_git::Worktree;
 use withy_policy::Places;
+use withy_run::job::{Job, Red};
 use withy_run::transcript::Entry;
+use withy_run::words;
 use withy_sandbox::{Command, End, Output, Sandbox, SandboxError};
 use withy_telemetry::{Span, names};
 
-use crate::checkout::Contents;
-use crate::environment::{self, Environment};
-use crate::job::{Job, Red};
-use crate::outside::AgentHome;
+pub use self::agent_home::AgentHome;
+use self::checkout::Contents;
+use self::environment::Environment;
+pub use self::sites::Sites;
+use crate::WorkerError;
 use crate::stream::Stream;
-use crate::{WorkerError, denied};
 
 /// How much of a command's output is kept, from its start and its end.
 pub const MAX_OUTPUT_BYTES: usize = 256 << 10;
@@ -60,7 +73,7 @@ pub enum Step {
 
 impl Site<'_> {
     /// Fails if the worktree or the keeper is gone. What was seen since then says nothing of the job's work.
-    pub fn check_footing(&self) -> Result<(), WorkerError> {
+    pub fn check_intact(&self) -> Result<(), WorkerError> {
         if self.worktree.is_lost() {
             return Err(WorkerError::WorktreeLost);
         }
@@ -82,12 +95,13 @@ impl Site<'_> {
             env.extend(environment::proxy_variables(self.job, &self.job.gateway.setup_token));
         }
         if step == Step::Setup {
-            env.extend(self.job.setup_secrets.iter().cloned());
+            env.extend(self.job.inputs.setup_secrets.clone());
         }
-        let (script, limit) = (withy_policy::strict(script), self.time_limit(step));
+        let script = withy_policy::strict(script);
+        let limit = self.time_limit(step);
         let command = Command { env, ..Command::new(script, limit, MAX_OUTPUT_BYTES) };
         let output = self.sandbox.run(command, &self.stream.cancellation()).await?;
-        self.check_footing().map(|()| output)
+        self.check_intact().map(|()| output)
     }
 
     /// Runs a command, and says how it failed if it did. A task's transcript gets its output.
@@ -134,14 +148,14 @@ impl Site<'_> {
 
     /// Copies the user's included files in and runs `setup`. Neither is any part of the job's work.
     pub async fn set_up(&mut self) -> Result<Option<Red>, WorkerError> {
-        self.worktree.include(&self.job.included).await?;
+        self.worktree.include(&self.job.inputs.files).await?;
         let Some(setup) = &self.job.settings.setup else { return Ok(None) };
         // What is there already is the job's own, and must be told apart from what `setup` changes.
         self.snapshot().await?;
-        let is_revealing = self.worktree.reveal(&self.job.included).await?;
+        let is_revealing = self.worktree.reveal(&self.job.inputs.files).await?;
         let red = self.run_setup(setup, is_revealing).await;
         if is_revealing {
-            self.worktree.conceal(&self.job.included).await?;
+            self.worktree.conceal(&self.job.inputs.files).await?;
         }
         // A lock file that `setup` has refreshed would look done to the job, and yet not land.
         let may_write =
@@ -155,7 +169,7 @@ impl Site<'_> {
 
     /// The same, where no snapshot is to come.
     pub async fn set_up_for_check(&mut self) -> Result<Option<Red>, WorkerError> {
-        self.worktree.include(&self.job.included).await?;
+        self.worktree.include(&self.job.inputs.files).await?;
         let Some(setup) = &self.job.settings.setup else { return Ok(None) };
         self.run_setup(setup, false).await
     }
@@ -167,7 +181,7 @@ impl Site<'_> {
     ) -> Result<Option<Red>, WorkerError> {
         let red = self.run(Step::Setup, setup).await;
         // What it left running has the secrets or the denied files, where later commands could read them.
-        if is_revealing || !self.job.setup_secrets.is_empty() {
+        if is_revealing || !self.job.inputs.setup_secrets.is_empty() {
             self.sandbox.stop_all().await;
         }
         red
@@ -186,7 +200,7 @@ impl Site<'_> {
     pub async fn snapshot(&mut self) -> Result<(), WorkerError> {
         let span = Span::step(self.job.trace, names::SNAPSHOT);
         let snapshot = self.worktree.snapshot().await;
-        self.check_footing()?;
+        self.check_intact()?;
         let snapshot = snapshot.map_err(|cause| {
             span.fail("git_failed");
             WorkerError::Snapshot { worktree: self.worktree.root().to_owned(), cause }
@@ -209,7 +223,7 @@ impl Site<'_> {
     /// Stores all of the job's work. Nothing may write while this is done, or after it.
     pub async fn last_snapshot(&mut self) -> Result<(), WorkerError> {
         self.sandbox.stop_all().await;
-        self.check_footing()?;
+        self.check_intact()?;
         self.worktree.prepare_last_snapshot().await?;
         self.snapshot().await
     }
@@ -261,8 +275,7 @@ fn is_lock_file(file: &Path) -> bool {
 
 /// The end of a command's output, for a reason.
 pub fn end_of(output: &str) -> String {
-    let output = output.trim();
-    output.chars().skip(output.chars().count().saturating_sub(REASON_OUTPUT_CHARS)).collect()
+    words::end_of(output, REASON_OUTPUT_CHARS)
 }
 
 /// Whether the shell could not read the script, or find or run a program that it names. A test that calls something

@@ -1,5 +1,11 @@
 //! Runs a task's agent, built in or not.
 
+mod instructions;
+mod link;
+mod models;
+mod outside;
+pub mod rollback;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -8,16 +14,17 @@ use std::sync::Arc;
 use withy_agent::{Agent, Ending, Limits};
 use withy_git::{IncludedFile, Submodule};
 use withy_model::{Roots, client_builder};
+use withy_run::job::{Attempt, Claim, Job, Question};
 use withy_run::transcript::{Entry, Finish, Transcript};
 use withy_run::{Scope, Task};
-use withy_tools::{Duty, MayWrite, Toolbox, Variables, Watch, Web, Workspace};
+use withy_tools::{Delegate, Duty, Kit, MayWrite, Toolbox, Variables, Watch, Web, Workspace};
 
-use crate::environment::Environment;
-use crate::instructions::Instructions;
-use crate::job::{Attempt, Claim, Job, Questions};
-use crate::link::SiteLink;
+use self::instructions::Instructions;
+use self::link::SiteLink;
+use crate::WorkerError;
 use crate::site::Site;
-use crate::{WorkerError, hooks};
+use crate::site::environment::Environment;
+use crate::site::hooks;
 
 /// The usual files of withy's own settings. Any other is still caught before it lands.
 const SETTINGS: [&str; 5] = [
@@ -47,17 +54,17 @@ pub async fn run(
         places: site.places.clone(),
         sandbox: site.sandbox.clone(),
         may_write,
-        watch: watch(task, &site.job.hook_files),
+        watch: watch(task, &site.job.inputs.hook_files),
         hooks: hooks::of(site),
-        run_link: site.stream.line(),
-        kit: attempt.kit.clone(),
+        run_link: site.stream.tools(),
+        kit: kit(attempt),
         settings: site.job.settings.tools.clone(),
         outputs: site.outputs.clone(),
         start: site.job.start.to_string(),
         program: site.program.to_owned(),
         web: web(site.job),
         variables: Variables {
-            of_user: as_text(&site.job.environment),
+            of_user: as_text(&site.job.inputs.environment),
             of_commands: as_text(&site.env),
         },
     };
@@ -71,21 +78,22 @@ pub async fn run(
     };
     let opening =
         opening(attempt).map(|text| [std::slice::from_ref(text), notes].concat().join("\n\n"));
-    let (agent_home, trace, cancel) = (site.agent_home, site.job.trace, site.stream.cancellation());
-    let run = &site.job.run;
+    let Site { job, agent_home, .. } = *site;
+    let cancel = site.stream.cancellation();
     let link = SiteLink { site, instructions };
     let ending = match agent_home {
         Some(agent_home) => {
-            agent_home.run(link, attempt, (tools, limits), (transcript, opening)).await?
+            outside::run(agent_home, link, attempt, (tools, limits), (transcript, opening)).await?
         }
         None => {
-            let (models, role) = (attempt.models.clone(), attempt.role.clone());
-            Agent { models, tools, role, limits, trace, cancel, link }
+            let models = models::models(attempt, &job.gateway)?;
+            let role = attempt.instructions.clone();
+            Agent { models, tools, role, limits, trace: job.trace, cancel, link }
                 .run(transcript, opening)
                 .await?
         }
     };
-    claim(ending, run, task, attempt.kit.duty)
+    claim(ending, job.run.as_str(), task, attempt.duty)
 }
 
 /// The brief or the repair's message, unless an earlier lease has given it.
@@ -102,8 +110,19 @@ pub fn opening(attempt: &Attempt) -> Option<&String> {
     (!is_given).then_some(&repair.message)
 }
 
+fn kit(attempt: &Attempt) -> Kit {
+    let delegate = |(name, description)| Delegate { name, description };
+    Kit {
+        duty: attempt.duty,
+        listed: attempt.tools.clone(),
+        delegates: attempt.delegates.iter().cloned().map(delegate).collect(),
+        subagents_left: attempt.subagents_left,
+        plans_first: attempt.task.plan_first,
+    }
+}
+
 fn web(job: &Job) -> Web {
-    let variables = as_text(&job.environment);
+    let variables = as_text(&job.inputs.environment);
     let roots =
         Roots::named_by(|name| variables.get(name).filter(|value| !value.is_empty()).cloned());
     // On a machine with no certificates, plain HTTP still works.
@@ -121,7 +140,8 @@ fn as_text(environment: &Environment) -> BTreeMap<String, String> {
 }
 
 fn may_write(task: &Task, submodules: &[Submodule]) -> MayWrite {
-    let (task, submodules) = (task.clone(), submodules.to_vec());
+    let task = task.clone();
+    let submodules = submodules.to_vec();
     Arc::new(move |file: &Path| {
         if submodules.iter().any(|submodule| file.starts_with(&submodule.path)) {
             return Err("it is in a submodule, where no change can land".to_owned());
@@ -147,7 +167,9 @@ fn claim(ending: Ending, run: &str, task: &Task, duty: Duty) -> Result<Claim, Wo
     Ok(match ending {
         Ending::Cancelled => return Err(WorkerError::Cancelled),
         Ending::Waiting { turn, questions } => {
-            return Err(WorkerError::Waiting(Questions { turn, questions }));
+            let questions =
+                questions.into_iter().map(|it| Question { role: it.role, prompt: it.prompt });
+            return Err(WorkerError::Waiting { turn, questions: questions.collect() });
         }
         Ending::Halted { cause } => return Err(WorkerError::Halted(cause)),
         Ending::Finished(Finish { ok, summary, files, subject }) => {

@@ -1,8 +1,8 @@
 //! Keeps an agent's transcript and its files in step, even if the worktree is lost.
 
+use withy_run::job::Attempt;
 use withy_run::transcript::Transcript;
 
-use crate::job::Attempt;
 use crate::site::Site;
 use crate::{WorkerError, agent};
 

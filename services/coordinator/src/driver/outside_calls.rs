@@ -3,15 +3,14 @@
 use std::time::SystemTime;
 
 use tokio::sync::watch;
+use withy_run::job::{Claim, JobResult};
 use withy_telemetry::{FinishedSpan, SpanId, TraceParent, names};
 
 use super::assignment::Assignment;
 use crate::machine::{Admission, Usage};
-use crate::report::Claim;
-use crate::wire::job::JobResult;
 
 /// The calls of one lease.
-pub struct Tab {
+pub struct OutsideCalls {
     trace: TraceParent,
     run: String,
     task: String,
@@ -50,12 +49,12 @@ pub fn is_outage(status: u32) -> bool {
     matches!(status, 401..=403 | 429 | 500..)
 }
 
-impl Tab {
+impl OutsideCalls {
     /// Gives nothing unless the job is an outside agent's.
     pub fn open(assignment: &Assignment) -> Option<Self> {
-        let task = assignment.task()?;
+        let task = assignment.job.task()?;
         Some(Self {
-            trace: assignment.trace,
+            trace: assignment.job.trace,
             run: assignment.spec.id.to_string(),
             task: task.id.to_string(),
             max_turns: task.limits.max_turns,
@@ -130,21 +129,17 @@ impl Tab {
     /// What the worker's result means, given what became of the calls.
     pub fn conclude(&self, result: JobResult) -> JobResult {
         let State { stop, failure, .. } = &*self.state.borrow();
-        let failed = |why| JobResult::Attempted {
-            claim: Claim { failure: Some(why), ..Claim::default() },
-            unresolved: Vec::new(),
-            own_check: None,
-        };
+        let failed = |why| JobResult::Attempted(Claim::failed(String::new(), why));
         match (&result, stop, failure) {
             (
-                JobResult::Attempted { .. } | JobResult::Stopped | JobResult::Halted(_),
+                JobResult::Attempted(_) | JobResult::Stopped | JobResult::Halted(_),
                 Some(stop),
                 _,
             ) => match stop.clone() {
                 Stop::Paused(why) => JobResult::Halted(why),
                 Stop::Failed(why) => failed(why),
             },
-            (JobResult::Attempted { claim, .. }, _, Some(status)) => {
+            (JobResult::Attempted(claim), _, Some(status)) => {
                 let said = claim
                     .failure
                     .as_ref()

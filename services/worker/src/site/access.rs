@@ -5,35 +5,35 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use withy_git::{Launcher, Launchers, Mirror, Slot, SlotKind, Worktree};
+use withy_run::job::Job;
 use withy_sandbox::grants::{self, Furnishing};
 use withy_sandbox::{Closed, Confinement, ResourceLimits, Restraint, Seed};
 
+use super::environment::Environment;
 use crate::WorkerError;
-use crate::environment::Environment;
-use crate::job::Job;
 
-pub struct Walls {
+pub struct Access {
     /// The commands' environment, before the job's own variables.
     pub env: Environment,
     /// The system's toolchains, the private home and the user's own grants. `None` if the sandbox is off.
     common: Option<Confinement>,
 }
 
-impl Walls {
+impl Access {
     /// `state` is the folder of all of this machine's slots.
     pub async fn new(job: &Job, slot: &Slot, state: &Path) -> Result<Self, WorkerError> {
         // Caches stay with their slot, so that no task can leave something in a check's.
         let (settings, caches) = (&job.settings.sandbox, Seed::caches(slot.path()));
         if settings.is_off {
-            let mut env = job.environment.clone();
+            let mut env = job.inputs.environment.clone();
             if slot.kind() == SlotKind::Check {
-                env.extend(grants::unshared_builds(&job.environment, &caches));
+                env.extend(grants::unshared_builds(&job.inputs.environment, &caches));
             }
             return Ok(Self { env, common: None });
         }
-        let proxy = job.gateway.host_and_port().map(|(host, port)| (host.to_owned(), port));
+        let proxy = job.gateway_address().map(|(host, port)| (host.to_owned(), port));
         let (user_env, pass, slot) =
-            (job.environment.clone(), settings.env.clone(), slot.path().to_owned());
+            (job.inputs.environment.clone(), settings.env.clone(), slot.path().to_owned());
         let (repository, state) = (job.repository.clone(), state.to_owned());
         let rules = job.settings.permissions.rules.clone();
         let furnished = tokio::task::spawn_blocking(move || {
@@ -83,7 +83,7 @@ impl Walls {
             std::fs::create_dir_all(lfs)?;
         }
         let filters: Vec<_> = job.repository.checkout.filters().flat_map(|it| it.paths()).collect();
-        let filters = grants::needs_of(&job.environment, &filters, &job.repository.root);
+        let filters = grants::needs_of(&job.inputs.environment, &filters, &job.repository.root);
         let objects = vec![mirror.modules(), mirror.path().to_owned()];
         let own = |more: Vec<PathBuf>| {
             let write = lfs.iter().cloned().chain([slot.path().to_owned()]).collect();
@@ -129,7 +129,7 @@ impl Walls {
 }
 
 /// Makes each granted folder beside the checkout lie beside the worktree too, and gives the paths that lead there.
-pub fn link_siblings(job: &Job, walls: &Walls, worktree: &Path) -> Vec<PathBuf> {
+pub fn link_siblings(job: &Job, access: &Access, worktree: &Path) -> Vec<PathBuf> {
     let (checkout, settings) = (&job.repository.root, &job.settings.sandbox);
     let Some((theirs, ours)) = checkout.parent().zip(worktree.parent()) else { return Vec::new() };
     let granted = settings.read.iter().chain(&settings.write);
@@ -137,7 +137,7 @@ pub fn link_siblings(job: &Job, walls: &Walls, worktree: &Path) -> Vec<PathBuf> 
         Ok(real) if theirs.starts_with(&real) => {
             // A link is a grant by name, which would open what is closed.
             let is_closed = |path: &Path| {
-                let found = walls.common.as_ref().zip(path.canonicalize().ok());
+                let found = access.common.as_ref().zip(path.canonicalize().ok());
                 found.is_some_and(|(common, path)| common.closed.hides(&path, &real))
             };
             let beside = theirs.read_dir().into_iter().flatten().flatten().map(|it| it.path());

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use withy_git::IncludedFile;
+use withy_run::job::{Job, Red};
 use withy_sandbox::Confinement;
 use withy_tools::{HookSetup, Hooks, Script};
 
+use super::Site;
 use crate::WorkerError;
-use crate::job::{Job, Red};
-use crate::site::Site;
 
 /// The hooks of the job's agent.
 pub fn of(site: &Site<'_>) -> Hooks {
@@ -37,13 +37,13 @@ fn with_shelf(site: &Site<'_>, project: PathBuf) -> Hooks {
     };
     Hooks::new(HookSetup {
         hooks: site.job.settings.hooks.clone(),
-        scripts: site.job.hook_files.iter().map(script).collect(),
+        scripts: site.job.inputs.hook_files.iter().map(script).collect(),
         project,
         places: site.places.clone(),
         sandbox: site.sandbox.clone(),
         read_only: site.read_only.clone(),
-        run_link: site.stream.line(),
-        run: site.job.run.clone(),
+        run_link: site.stream.tools(),
+        run: site.job.run.to_string(),
         task: site.job.task().map(|task| task.id.to_string()).unwrap_or_default(),
     })
 }

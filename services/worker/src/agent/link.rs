@@ -6,8 +6,8 @@ use withy_agent::{Link, Report};
 use withy_git::GitError;
 use withy_run::transcript::{Entry, Instruction, Todo, TodoStatus};
 
+use super::instructions::Instructions;
 use crate::WorkerError;
-use crate::instructions::Instructions;
 use crate::site::Site;
 
 pub struct SiteLink<'s, 'a> {
@@ -21,16 +21,16 @@ impl Link for SiteLink<'_, '_> {
     async fn store(&mut self, entry: &Entry) -> Result<(), WorkerError> {
         // A reply has been paid for, so it is stored whatever has become of the worktree.
         if !matches!(entry, Entry::Reply(_)) {
-            self.site.check_footing()?;
+            self.site.check_intact()?;
         }
         self.site.stream.store_entry(entry).await?;
         match entry {
             // No first request waits for the history, but the first command does. Helpers run none.
-            Entry::Reply(_) if !self.site.job.is_helpers() => {
-                self.site.check_footing()?;
+            Entry::Reply(_) if !self.site.job.is_for_helper() => {
+                self.site.check_intact()?;
                 Ok(self.site.worktree.attach().await?)
             }
-            Entry::Reply(_) => self.site.check_footing(),
+            Entry::Reply(_) => self.site.check_intact(),
             // More turns would be paid for in vain. The agent gets the error when the run goes on.
             Entry::Results { results, .. } => {
                 let errors: Vec<_> =

@@ -10,11 +10,11 @@ use withy_policy::{Rule, Rules};
 use withy_proto::v1;
 use withy_proto::v1::from_worker::Message as Up;
 use withy_run::Permissions;
+use withy_run::job::read_advice;
 use withy_system::timeout;
 use withy_tools::{Approval, Question, Record, RunLink, Verdict};
 
-use crate::stream::{ANSWER_LIMIT, send};
-use crate::wire;
+use super::{ANSWER_LIMIT, send};
 
 /// The coordinator lets a request expire. This is how much longer to wait for it to say so.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
@@ -22,7 +22,7 @@ const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
 /// Different warnings past this many are dropped.
 const MAX_WARNINGS: usize = 32;
 
-pub struct Line {
+pub struct ToolChannel {
     /// Weak, so that the stream still ends when its owner drops it.
     up: mpsc::WeakSender<v1::FromWorker>,
     patience: Duration,
@@ -38,7 +38,7 @@ struct State {
     consulting: Option<oneshot::Sender<v1::Advice>>,
 }
 
-impl Line {
+impl ToolChannel {
     pub fn new(up: &mpsc::Sender<v1::FromWorker>, permissions: &Permissions) -> Self {
         let state = State { rules: Arc::new(permissions.rules.clone()), ..State::default() };
         let patience = permissions.expiry.saturating_add(EXPIRY_MARGIN);
@@ -78,7 +78,7 @@ impl Line {
     }
 }
 
-impl RunLink for Line {
+impl RunLink for ToolChannel {
     fn rules(&self) -> Arc<Rules> {
         self.state().rules.clone()
     }
@@ -109,10 +109,9 @@ impl RunLink for Line {
                 self.send(Up::Consult(v1::Consultation { tool: tool.to_owned(), input })).await?;
                 timeout(ANSWER_LIMIT, advice).await.ok()?.ok()
             };
-            answered.await.map_or_else(
-                || Err("The run did not answer. Try again.".to_owned()),
-                wire::read_advice,
-            )
+            answered
+                .await
+                .map_or_else(|| Err("The run did not answer. Try again.".to_owned()), read_advice)
         })
     }
 
@@ -155,7 +154,7 @@ mod tests {
     #[tokio::test]
     async fn open_requests_each_get_their_own_answer_and_a_warning_is_sent_once() {
         let (up, mut sent) = mpsc::channel(8);
-        let line = Line::new(&up, &Permissions::default());
+        let line = ToolChannel::new(&up, &Permissions::default());
         let ask = |tool: &str| {
             line.ask(Question { tool: tool.into(), input: "{}".into(), why: String::new() })
         };

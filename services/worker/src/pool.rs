@@ -19,7 +19,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Keeps `size` processes of `member` running until SIGTERM or SIGINT, and then has them hand their jobs back.
-pub async fn keep_crew(size: usize, member: impl Fn() -> Command) -> io::Result<()> {
+pub async fn keep_pool(size: usize, member: impl Fn() -> Command) -> io::Result<()> {
     let (mut signals, draining) = (Signals::listen()?, CancellationToken::new());
     let drain = async {
         signals.next().await;
@@ -30,7 +30,7 @@ pub async fn keep_crew(size: usize, member: impl Fn() -> Command) -> io::Result<
     tokio::try_join!(drain, try_join_all((0..size).map(|_| keep_one(&member, &draining)))).map(drop)
 }
 
-/// In a member, resolves once its crew is draining, or gone. Either closes its standard input, so no signal is sent.
+/// In a member, resolves once its pool is draining, or gone. Either closes its standard input, so no signal is sent.
 pub async fn dismissal() {
     if let Ok(mut input) =
         io::stdin().as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd)

@@ -7,12 +7,12 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use tokio_util::sync::CancellationToken;
+use withy_run::job::Job;
 use withy_sandbox::{Command, Output, Sandbox};
 use withy_telemetry::{Span, names};
 
+use super::{MAX_OUTPUT_BYTES, end_of};
 use crate::WorkerError;
-use crate::job::Job;
-use crate::site::{MAX_OUTPUT_BYTES, end_of};
 
 pub struct Services<'a> {
     job: &'a Job,

@@ -4,9 +4,8 @@ use std::env::{join_paths, split_paths};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use withy_run::job::Job;
 use withy_sandbox::grants::PROXY_PASSWORD;
-
-use crate::job::Job;
 
 pub type Environment = Vec<(OsString, OsString)>;
 
@@ -57,8 +56,7 @@ pub fn proxy_variables(job: &Job, token: &str) -> Vec<(String, String)> {
     };
     let mut variables: Vec<_> = variables.into_iter().flat_map(spellings).collect();
     variables.push(("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned()));
-    if let Some((host, port)) = job.gateway.host_and_port().filter(|_| !job.settings.sandbox.is_off)
-    {
+    if let Some((host, port)) = job.gateway_address().filter(|_| !job.settings.sandbox.is_off) {
         let options = ["http", "https"].map(|it| {
             format!("-D{it}.proxyHost={host} -D{it}.proxyPort={port} -D{it}.proxyUser=withy -D{it}.proxyPassword={token}")
         });

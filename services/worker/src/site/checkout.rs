@@ -6,11 +6,11 @@ use std::sync::Arc;
 use withy_git::{Bare, Checkout, Hides, Mirror, ObjectId, Pool, Slot, SlotKind, Spool, Worktree};
 use withy_policy::{Redactor, secret_values};
 use withy_run::Action;
+use withy_run::job::{Check, Job, JobKind};
 
+use super::access::Access;
 use crate::WorkerError;
-use crate::job::{Check, Job, Work};
 use crate::stream::Stream;
-use crate::walls::Walls;
 
 /// What a worktree is to hold.
 pub struct Contents {
@@ -55,8 +55,8 @@ pub async fn open_mirror(
     pool: &Pool,
     stream: &mut Stream,
 ) -> Result<Mirror, WorkerError> {
-    let is_lone = matches!(&job.work, Work::Check(Check::Lone));
-    let name = if is_lone && job.start != job.base { job.name() } else { job.run.clone() };
+    let is_lone = matches!(&job.kind, JobKind::Check(Check::Lone));
+    let name = if is_lone && job.start != job.base { job.name() } else { job.run.to_string() };
     let mut source =
         Bare::at(job.store.clone().unwrap_or(pool.received()), job.repository.borrowed.clone());
     if job.store.is_none() {
@@ -75,7 +75,7 @@ pub async fn open_mirror(
 pub async fn make_worktree(
     job: &Job,
     mirror: &Mirror,
-    (slot, walls): (Slot, &Walls),
+    (slot, access): (Slot, &Access),
     Contents { kind, start, files, own_objects }: Contents,
     stream: &mut Stream,
 ) -> Result<Worktree, WorkerError> {
@@ -84,12 +84,13 @@ pub async fn make_worktree(
             .attempt()
             .is_some_and(|attempt| matches!(attempt.task.action, Action::Prompt { .. }));
     let included = job
-        .included
+        .inputs
+        .files
         .iter()
         .flat_map(|file| secret_values(&file.path, &String::from_utf8_lossy(&file.content)));
     let keys = Redactor::new(included.collect());
     let checkout = Checkout {
-        launchers: walls.for_git(job, &slot, mirror)?,
+        launchers: access.for_git(job, &slot, mirror)?,
         hides: hides(job, &slot).filter(|_| is_agent),
         mirror: mirror.clone(),
         branch: job.branch.clone(),
@@ -105,7 +106,7 @@ pub async fn make_worktree(
             job.task().map_or(job.settings.limits, |task| task.limits).max_file_mib,
         ) << 20,
         secrets: Arc::new(move |content| keys.secrets(content)),
-        env: walls.env.clone(),
+        env: access.env.clone(),
     };
     // An agent goes on from what its last worker left, but anything else can only be done again from the start.
     let worktree = match slot.holds_own_work() && is_agent {

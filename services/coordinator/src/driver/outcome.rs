@@ -1,0 +1,93 @@
+//! What the machine is told when a lease ends. A failure gets the response that its class calls for.
+
+use withy_run::job::JobResult;
+
+use super::Context;
+use super::measure::Measure;
+use crate::failure::{Failure, FailureClass, Response};
+use crate::machine::{Input, Outcome, Verdict};
+
+const UNREAD: &str = "its work could not be read: ";
+
+impl Context {
+    pub(super) async fn outcome(
+        &self,
+        measure: &Measure<'_>,
+        result: Result<JobResult, Failure>,
+    ) -> Outcome {
+        let failure = match async { self.judge(measure, result?).await }.await {
+            Ok(outcome) => return outcome,
+            Err(failure) => failure,
+        };
+        let (failure, work) = match measure.work().await {
+            Ok(work) => (failure, work),
+            Err(error) => (Failure::of_git(UNREAD, error), None),
+        };
+        let Failure { class, cause } = self.respond(failure).await;
+        tracing::warn!(run = %self.store.run(), trace_id = %self.trace_id, failure = ?class, cause, "a lease failed");
+        match class.response() {
+            // The machine leases a stopped job again: at once, or when its paused run goes on. The next worker
+            // finds the worktree as it is, or starts from the last snapshot.
+            Response::Retry | Response::RollBack | Response::Pause(_) => {
+                Outcome::Stopped { cause, work }
+            }
+            Response::PauseTask => Outcome::Halted { cause, work },
+            Response::GiveToAgent | Response::Report | Response::Abort => {
+                Outcome::Broken { cause, work }
+            }
+        }
+    }
+
+    /// Pauses the run if that is the response to the failure, and gives the failure with its true class.
+    pub(super) async fn respond(&self, mut failure: Failure) -> Failure {
+        if failure.class == FailureClass::Unworkable && self.store.lacks_base().await {
+            failure.class = FailureClass::BaseGone;
+        }
+        if let Some(pause) = failure.pause() {
+            self.tell(Input::Pause(pause)).await;
+        }
+        failure
+    }
+
+    async fn judge(&self, measure: &Measure<'_>, result: JobResult) -> Result<Outcome, Failure> {
+        let unread = |error| Failure::of_git(UNREAD, error);
+        Ok(match result {
+            JobResult::Attempted(claim) => {
+                let attempt = measure.attempted(claim).await.map_err(unread)?;
+                let output = attempt.own_check.as_ref().map(|red| red.output.as_str());
+                self.check_room(output.or(attempt.report.failure()).unwrap_or_default()).await?;
+                Outcome::Attempted(attempt)
+            }
+            JobResult::Checked(None) => Outcome::Checked(measure.passed().await.map_err(unread)?),
+            JobResult::Checked(Some(red)) => {
+                self.check_room(&red.output).await?;
+                // Without its objects a check fails for no fault of the work's.
+                if self.store.lacks_base().await {
+                    return Err(FailureClass::BaseGone.because(red.failure));
+                }
+                Outcome::Checked(Verdict::Red(red))
+            }
+            JobResult::Waiting { turn, questions } => {
+                Outcome::Waiting { turn, questions, work: measure.work().await.map_err(unread)? }
+            }
+            JobResult::Stopped => {
+                Outcome::HandedBack { work: measure.work().await.map_err(unread)? }
+            }
+            JobResult::Halted(cause) => return Err(FailureClass::Halted.because(cause)),
+            JobResult::KeeperLost(cause) => return Err(Failure::lost(cause)),
+            JobResult::WorktreeLost => {
+                return Err(
+                    FailureClass::WorktreeLost.because("its worktree was removed or damaged")
+                );
+            }
+            JobResult::GitKilled(cause) => return Err(FailureClass::GitKilled.because(cause)),
+            JobResult::Broken(cause) => return Err(Failure::broken(cause)),
+        })
+    }
+
+    /// Fails if a failed command's output blames a full disk, and the disk is indeed full.
+    async fn check_room(&self, output: &str) -> Result<(), Failure> {
+        let line = withy_git::starved(output, &self.services.home.worktrees()).await;
+        line.map_or(Ok(()), |line| Err(FailureClass::DiskFull.because(line)))
+    }
+}

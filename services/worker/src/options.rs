@@ -1,0 +1,32 @@
+//! What a worker is started with.
+
+use std::path::PathBuf;
+
+use withy_proto::Remote;
+
+pub struct Options {
+    pub coordinator: Address,
+    /// Where this machine's mirrors and slots are.
+    pub folder: PathBuf,
+    /// What the coordinator knows this worker by, if it was started for one lease.
+    pub ticket: String,
+    /// What it is called in a server's logs.
+    pub name: String,
+    /// What jobs can ask for it by.
+    pub labels: Vec<String>,
+    /// Whether `keep_pool` started it.
+    pub is_in_pool: bool,
+    pub pulse: withy_proto::Pulse,
+    /// The withy binary, to start keepers with.
+    pub program: PathBuf,
+    /// A file whose appearance means that the run was killed.
+    pub kill_marker: Option<PathBuf>,
+    /// Where outside agents' conversations outlast the job. Without it, each lease starts a new one.
+    pub sessions: Option<PathBuf>,
+}
+
+/// Where the coordinator is.
+pub enum Address {
+    Socket(PathBuf),
+    Server(Box<Remote>),
+}

@@ -1,0 +1,181 @@
+//! A job, as the coordinator makes it and a worker does it, and its result.
+
+mod inputs;
+mod keys;
+mod result;
+mod wire;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use inputs::JobInputs;
+pub use keys::{Keys, key_variables};
+pub use result::{Claim, JobResult, Question, Red};
+pub use wire::{read_advice, write_advice};
+use withy_git::{Changes, ObjectId, Profile};
+use withy_policy::Places;
+pub use withy_proto::v1::{Gateway, Model, Route};
+use withy_telemetry::TraceParent;
+
+use crate::id::RunId;
+use crate::plan::Task;
+use crate::settings::Settings;
+use crate::status::Duty;
+use crate::transcript::Transcript;
+
+pub struct Job {
+    pub run: RunId,
+    /// It stays the same from one lease to the next.
+    pub number: u32,
+    pub repository: Profile,
+    pub settings: Settings,
+    /// The result branch.
+    pub branch: String,
+    /// For the commit of its work or of `fix`, unless an agent gives one.
+    pub subject: String,
+    /// The coordinator's store, unless that is on another machine.
+    pub store: Option<PathBuf>,
+    pub base: ObjectId,
+    pub start: ObjectId,
+    /// The files to go on from, if they are not those of `start`.
+    pub snapshot: Option<ObjectId>,
+    /// How much of the transcript `snapshot` reflects.
+    pub snapshot_entries: usize,
+    pub inputs: JobInputs,
+    pub gateway: Gateway,
+    pub trace: TraceParent,
+    pub capture_content: bool,
+    pub kind: JobKind,
+}
+
+pub enum JobKind {
+    Attempt(Box<Attempt>),
+    /// A merge of a task's work with whatever needs no agent.
+    Resolve {
+        task: Box<Task>,
+        work: Changes,
+    },
+    Check(Check),
+}
+
+pub enum Check {
+    /// Of the base, as it is: nothing that `fix` made of it would land.
+    Base,
+    /// Of tasks' work on the head, after `fix`.
+    Candidate,
+    /// One that a client has asked for, of a commit that no other job may see.
+    Lone,
+    /// Only whether these git filters run.
+    Filters(Vec<String>),
+}
+
+pub struct Attempt {
+    pub task: Task,
+    pub duty: Duty,
+    /// A command's is empty.
+    pub brief: String,
+    /// A built-in agent's own model, and then the fallbacks.
+    pub models: Vec<Model>,
+    /// The providers that an outside agent may call, by name.
+    pub routes: BTreeMap<String, Route>,
+    /// What the task's agent has said and done so far. It may be long, and so travels apart.
+    pub transcript: Transcript,
+    pub repair: Option<Repair>,
+    pub has_unlanded_work: bool,
+    /// All that the user had said to the agent when the job began.
+    pub user_messages: Vec<String>,
+    /// What its role adds to the system prompt.
+    pub instructions: String,
+    /// The tools that its role lists, if it has a role.
+    pub tools: Option<Vec<String>>,
+    /// The name and the description of each role that it may ask.
+    pub delegates: Vec<(String, String)>,
+    pub subagents_left: u32,
+    /// The sub-agents' reports, and the number of the reply that asked for them.
+    pub answers: Option<(u64, Vec<Result<String, String>>)>,
+}
+
+/// Why a task has come back to its agent.
+pub struct Repair {
+    /// Its first line is a heading that no other message to the task has.
+    pub message: String,
+    pub work: Option<Changes>,
+    /// Held work that merges only on top of the task's own.
+    pub later: Vec<Changes>,
+}
+
+impl Job {
+    /// Whether it is a job of a team's server, and so shares no disk or environment with its client.
+    pub fn is_on_server(&self) -> bool {
+        self.repository.borrowed.objects.is_none()
+    }
+
+    /// Names the job among those of all runs.
+    pub fn name(&self) -> String {
+        format!("{}-{}", self.run, self.number)
+    }
+
+    /// Names whichever job goes on with this one's task in the tree that it leaves.
+    pub fn name_of_repair(&self) -> Option<String> {
+        Some(format!("{}-{}-{}", self.run, self.attempt()?.task.id, self.start))
+    }
+
+    /// Whether it is a repair that goes on in the tree that its task left.
+    pub fn goes_on_in_place(&self) -> bool {
+        self.attempt().and_then(|it| it.repair.as_ref()).is_some_and(|it| it.work.is_none())
+    }
+
+    pub fn task(&self) -> Option<&Task> {
+        match &self.kind {
+            JobKind::Attempt(attempt) => Some(&attempt.task),
+            JobKind::Resolve { task, .. } => Some(task),
+            JobKind::Check(_) => None,
+        }
+    }
+
+    pub fn attempt(&self) -> Option<&Attempt> {
+        match &self.kind {
+            JobKind::Attempt(attempt) => Some(attempt),
+            JobKind::Resolve { .. } | JobKind::Check(_) => None,
+        }
+    }
+
+    /// Whether its agent only reads, and so has no work to store.
+    pub fn is_for_helper(&self) -> bool {
+        self.attempt().is_some_and(|attempt| attempt.duty != Duty::Work)
+    }
+
+    pub fn later_work(&self) -> &[Changes] {
+        self.attempt()
+            .and_then(|attempt| attempt.repair.as_ref())
+            .map_or(&[], |repair| &repair.later)
+    }
+
+    /// The task's earlier work, if the job is to merge it into its start.
+    pub fn work_to_merge(&self) -> Option<&Changes> {
+        match &self.kind {
+            JobKind::Resolve { work, .. } => Some(work),
+            _ => self.attempt()?.repair.as_ref()?.work.as_ref(),
+        }
+    }
+
+    /// Whether an agent does it, and so can go on from where an earlier lease was.
+    pub fn has_agent(&self) -> bool {
+        self.attempt().is_some_and(|attempt| attempt.task.model().is_some())
+    }
+
+    /// What the paths in permission rules mean for this job.
+    pub fn places(&self, worktree: &Path) -> Places {
+        Places {
+            worktree: worktree.to_owned(),
+            checkout: self.repository.root.clone(),
+            home: self.inputs.value("HOME").map(PathBuf::from),
+            is_sandboxed: !self.settings.sandbox.is_off,
+        }
+    }
+
+    pub fn gateway_address(&self) -> Option<(&str, u16)> {
+        let (host, port) = self.gateway.url.split_once("://")?.1.rsplit_once(':')?;
+        Some((host, port.parse().ok()?))
+    }
+}

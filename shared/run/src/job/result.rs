@@ -1,0 +1,157 @@
+//! How a job went, by its worker's word.
+
+use std::path::PathBuf;
+
+use withy_proto::v1;
+use withy_proto::v1::job_result::Result as Wire;
+
+use crate::message::{Invalid, read_path, required, write_path};
+
+pub enum JobResult {
+    Attempted(Claim),
+    /// `None` if the check passed.
+    Checked(Option<Red>),
+    /// The worker was told to stop, or is shutting down.
+    Stopped,
+    /// The agent's reply number `turn` has questions for sub-agents.
+    Waiting {
+        turn: u64,
+        questions: Vec<Question>,
+    },
+    /// No model can be reached for now.
+    Halted(String),
+    KeeperLost(String),
+    WorktreeLost,
+    GitKilled(String),
+    Broken(String),
+}
+
+/// What an attempt says of itself. Nothing in it is believed.
+#[derive(Debug, Default)]
+pub struct Claim {
+    pub summary: String,
+    /// The files that the agent says it changed, if it said.
+    pub files: Option<Vec<String>>,
+    /// For its commit.
+    pub subject: Option<String>,
+    /// Why the task was not done.
+    pub failure: Option<String>,
+    pub warnings: Vec<String>,
+    /// The files whose conflicts are still there.
+    pub unresolved: Vec<PathBuf>,
+    /// The files that are too large for its snapshot.
+    pub oversized: Vec<PathBuf>,
+    pub own_check: Option<Red>,
+    /// Whether `failure` is the agent's own word.
+    pub is_refusal: bool,
+}
+
+/// A command that failed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Red {
+    /// What failed and how, such as "the check exited with code 1".
+    pub failure: String,
+    pub output: String,
+    /// `setup` failed, or the shell could not find or run the check.
+    pub never_began: bool,
+}
+
+/// What an agent asks of a sub-agent.
+#[derive(Debug)]
+pub struct Question {
+    pub role: String,
+    pub prompt: String,
+}
+
+impl Red {
+    pub fn new(failure: impl Into<String>, output: String) -> Self {
+        Self { failure: failure.into(), output, never_began: false }
+    }
+
+    /// Gives nothing for a verdict that is green.
+    pub fn of(v1::Verdict { failure, output, never_began, .. }: v1::Verdict) -> Option<Self> {
+        Some(Self { failure: failure?, output, never_began })
+    }
+}
+
+impl Claim {
+    /// Whether nothing is known to be wrong with the work so far.
+    pub fn is_sound(&self) -> bool {
+        self.failure.is_none()
+            && self.unresolved.is_empty()
+            && self.oversized.is_empty()
+            && self.own_check.is_none()
+    }
+
+    pub fn failed(summary: String, failure: String) -> Self {
+        Self { summary, failure: Some(failure), ..Self::default() }
+    }
+}
+
+impl From<Red> for v1::Verdict {
+    fn from(Red { failure, output, never_began }: Red) -> Self {
+        Self { failure: Some(failure), output, never_began, warnings: Vec::new() }
+    }
+}
+
+impl From<JobResult> for v1::JobResult {
+    fn from(result: JobResult) -> Self {
+        let result = match result {
+            JobResult::Attempted(claim) => Wire::Attempted(v1::Claim {
+                summary: claim.summary,
+                files: claim.files.map(|paths| v1::ClaimedFiles { paths }),
+                subject: claim.subject,
+                failure: claim.failure,
+                warnings: claim.warnings,
+                unresolved: claim.unresolved.iter().map(write_path).collect(),
+                oversized: claim.oversized.iter().map(write_path).collect(),
+                own_check: claim.own_check.map(Into::into),
+                is_refusal: claim.is_refusal,
+            }),
+            JobResult::Checked(red) => Wire::Checked(red.map(Into::into).unwrap_or_default()),
+            JobResult::Stopped => Wire::Stopped(v1::Cancel {}),
+            JobResult::Waiting { turn, questions } => {
+                let write = |Question { role, prompt }| v1::Question { agent: role, prompt };
+                let questions = questions.into_iter().map(write).collect();
+                Wire::Waiting(v1::Questions { turn, questions })
+            }
+            JobResult::Halted(cause) => Wire::Halted(cause),
+            JobResult::KeeperLost(cause) => Wire::KeeperLost(cause),
+            JobResult::WorktreeLost => Wire::WorktreeLost(v1::Cancel {}),
+            JobResult::GitKilled(cause) => Wire::GitKilled(cause),
+            JobResult::Broken(cause) => Wire::Broken(cause),
+        };
+        Self { result: Some(result) }
+    }
+}
+
+impl TryFrom<v1::JobResult> for JobResult {
+    type Error = Invalid;
+
+    fn try_from(wire: v1::JobResult) -> Result<Self, Invalid> {
+        Ok(match required(wire.result, "result")? {
+            Wire::Attempted(claim) => Self::Attempted(Claim {
+                summary: claim.summary,
+                files: claim.files.map(|files| files.paths),
+                subject: claim.subject,
+                failure: claim.failure,
+                warnings: claim.warnings,
+                unresolved: claim.unresolved.into_iter().map(read_path).collect(),
+                oversized: claim.oversized.into_iter().map(read_path).collect(),
+                own_check: claim.own_check.and_then(Red::of),
+                is_refusal: claim.is_refusal,
+            }),
+            Wire::Checked(verdict) => Self::Checked(Red::of(verdict)),
+            Wire::Stopped(_) => Self::Stopped,
+            Wire::Waiting(v1::Questions { turn, questions }) => {
+                let read = |v1::Question { agent, prompt }| Question { role: agent, prompt };
+                Self::Waiting { turn, questions: questions.into_iter().map(read).collect() }
+            }
+            Wire::Halted(cause) => Self::Halted(cause),
+            Wire::KeeperLost(cause) => Self::KeeperLost(cause),
+            Wire::WorktreeLost(_) => Self::WorktreeLost,
+            Wire::GitKilled(cause) => Self::GitKilled(cause),
+            Wire::Broken(cause) => Self::Broken(cause),
+        })
+    }
+}
