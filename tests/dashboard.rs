@@ -2,7 +2,7 @@
 
 use crate::kit::*;
 
-fn open(world: &World, flags: &str) -> (Process, String) {
+pub fn open(world: &World, flags: &str) -> (Process, String) {
     let ui = world.start_withy(format!("ui {flags}").trim());
     until("it printed its link", || ui.stdout().ends_with('\n'));
     let link = ui.stdout().trim().to_owned();
@@ -10,7 +10,7 @@ fn open(world: &World, flags: &str) -> (Process, String) {
 }
 
 #[track_caller]
-fn act(browser: &Browser, action: &str, form: &[(&str, &str)]) {
+pub fn act(browser: &Browser, action: &str, form: &[(&str, &str)]) {
     let (status, answer) = browser.post(&format!("/runs/last/{action}"), form);
     assert_eq!(status, 200, "{answer}");
 }

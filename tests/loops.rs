@@ -1,5 +1,6 @@
 //! `withy loop` goes on until its goal holds, or until one of its exits.
 
+use crate::dashboard;
 use crate::kit::*;
 
 const THREE: &str = "echo has $(wc -l < count); test $(wc -l < count) -ge 3";
@@ -103,31 +104,190 @@ fn the_default_budget_is_for_all_rounds_together() {
     assert_eq!(world.withy("resume --max-usd 40 --json").exits(0)["usage"]["usd"], 36.0);
 }
 
+/// `--until` for a loop that waits at `gate` after its first round.
+fn stopping_after_one(gate: &Gate) -> String {
+    format!("test $(wc -l < count) = 1 && {gate}; {THREE}")
+}
+
+/// Waits until the latest run's loop has ended. It fetches nothing.
+fn wait_for_end(world: &World) {
+    until("the loop had ended", || world.withy("runs --json").json()[0]["loop_status"].is_null());
+}
+
+#[track_caller]
+fn has_counted_once_in_each_round(world: &World, result: &Outcome) {
+    assert_eq!(result.landed("count"), "x\nx\nx\n");
+    assert_eq!((items(&result["rounds"]).len(), world.model.requests(SUPERVISOR).len()), (3, 3));
+}
+
 #[test]
-fn a_loop_survives_sigkill_in_a_round_and_between_two() {
-    let mut world = World::new();
-    let (in_round, between) = (world.gate(), world.gate());
-    counting(&world, &format!("test -s count && {in_round}; echo x >> count"));
-    let running =
-        start(&world, &format!("test $(wc -l < count) = 2 && {between}; {THREE}"), "--yes");
-    in_round.wait_for(1);
-    world.withy("resume").refuses(&["still running"]);
+fn a_loop_goes_on_when_its_command_is_killed_and_only_a_client_writes_the_clone() {
+    let world = World::without_coordinator();
+    let gate = world.gate();
+    counting(&world, &format!("{gate}; echo x >> count"));
+    let running = start(&world, THREE, "--yes");
+    gate.wait_for(1);
+    let refs = world.repo.refs();
 
     running.stop(Signal::KILL);
-    world.stop_coordinator(Signal::KILL);
-    world.wait_until_idle();
-    world.start_coordinator();
-    in_round.open();
-    // The call that was cut short is not made again, so this round adds nothing.
-    let resumed = world.start_withy("resume --json");
+    gate.open();
+    wait_for_end(&world);
+
+    assert_eq!(world.repo.refs(), refs);
+    world.withy("apply").exits(0);
+    assert_eq!(world.repo.show("HEAD", "count"), "x\nx\nx\n");
+    has_counted_once_in_each_round(&world, &world.withy("attach --json").exits(0));
+}
+
+#[test]
+fn ctrl_c_pauses_a_loop_in_a_round_or_between_two_and_a_detached_resume_finishes_it() {
+    let world = World::new();
+    let planning = world.gate();
+    let between = world.gate();
+    world.repo.commit(&[("count", "")]);
+    let task = world.proposal(
+        "step",
+        json!({}),
+        [bash("echo x >> count").behind(&planning), finish("Counted.")],
+    );
+    world.model.learn(SUPERVISOR, [submit([task])]);
+    let running = start(&world, &stopping_after_one(&between), "--yes");
+    planning.wait_for(1);
+    world.withy("resume --max-usd 5").refuses(&["still running"]);
+    assert_eq!(running.stop(Signal::INT).exits(130)["status"], "paused");
+    planning.open();
+
+    let running = world.start_withy("resume --json");
     between.wait_for(1);
-    resumed.stop(Signal::KILL);
+    assert_eq!(running.stop(Signal::INT).exits(130)["status"], "paused");
+    assert_contains(world.withy("status"), "Its loop is paused");
     between.open();
 
-    let result = world.withy("resume --json").exits(0);
+    assert_eq!(world.withy("resume --detach --json").exits(0)["loop_status"], "running");
+    wait_for_end(&world);
+    has_counted_once_in_each_round(&world, &world.withy("resume --json").exits(0));
+}
+
+#[test]
+fn the_dashboard_goes_on_with_a_whole_loop() {
+    let world = World::new();
+    let between = world.gate();
+    counting(&world, "echo x >> count");
+    start(&world, &stopping_after_one(&between), "--yes --detach").wait().exits(0);
+    between.wait_for(1);
+    let (_ui, link) = dashboard::open(&world, "");
+    let browser = Browser::enter(&link);
+
+    dashboard::act(&browser, "pause", &[]);
+    until("the inbox had the loop", || browser.get("/inbox").1.contains("The loop is paused"));
+    between.open();
+    dashboard::act(&browser, "resume", &[]);
+
+    wait_for_end(&world);
+    has_counted_once_in_each_round(&world, &world.withy("attach --json").exits(0));
+}
+
+#[test]
+fn a_loop_is_cancelled_or_killed_between_two_rounds() {
+    for order in ["cancel", "kill", "kill --all"] {
+        let world = World::new();
+        let between = world.gate();
+        counting(&world, "echo x >> count");
+        let running = start(&world, &stopping_after_one(&between), "--yes");
+        between.wait_for(1);
+
+        world.withy(order).exits(0);
+
+        let result = running.wait().exits(1);
+        assert_eq!(
+            (&result["ended_by"], result.landed("count")),
+            (&json!("cancelled"), "x\n".to_owned())
+        );
+        assert_eq!(world.withy("resume --json").exits(1)["rounds"], result["rounds"]);
+    }
+}
+
+#[test]
+fn a_loop_survives_its_coordinators_death_in_a_round_and_between_two() {
+    let mut world = World::new();
+    let in_round = world.gate();
+    let between = world.gate();
+    counting(&world, &format!("test -s count && {in_round}; echo x >> count"));
+    let mut running =
+        start(&world, &format!("test $(wc -l < count) = 2 && {between}; {THREE}"), "--yes");
+
+    // The call that is cut short is not made again, so its round adds nothing.
+    for gate in [in_round, between] {
+        gate.wait_for(1);
+        world.stop_coordinator(Signal::KILL);
+        assert_contains(running.wait().exits(3), "withy resume");
+        world.wait_until_idle();
+        world.start_coordinator();
+        assert_eq!(world.withy("status --json")["loop_status"], "paused");
+        gate.open();
+        running = world.start_withy("resume --json");
+    }
+
+    let result = running.wait().exits(0);
     assert_eq!(result.landed("count"), "x\nx\nx\n");
     assert_eq!(world.model.requests(SUPERVISOR).len(), items(&result["rounds"]).len());
-    assert_eq!(world.withy("resume --json").exits(0)["head"], result["head"]);
+    assert_eq!(items(world.withy("runs --json").json()).len(), items(&result["rounds"]).len());
+}
+
+#[test]
+fn all_rounds_are_in_one_trace() {
+    let world = World::new();
+    counting(&world, "echo x >> count");
+
+    let result = start(&world, THREE, "--yes").wait().exits(0);
+
+    for run in items(world.withy("runs --json").json()) {
+        assert_eq!(run["trace_id"], result["trace_id"]);
+    }
+    for trace in [world.stored_trace(), world.collector.trace()] {
+        let root = trace.root();
+        assert_eq!(root.name, "invoke_workflow loop");
+        let runs = trace.named("invoke_workflow");
+        assert_eq!(runs.iter().filter(|run| run.parent == root.id).count(), 3);
+    }
+}
+
+#[test]
+fn a_paused_loop_follows_its_repository_and_gc_takes_all_of_its_rounds_or_none() {
+    let mut world = World::new();
+    let between = world.gate();
+    counting(&world, "echo x >> count");
+    start(&world, &format!("test $(wc -l < count) = 2 && {between}; {THREE}"), "--yes --detach")
+        .wait()
+        .exits(0);
+    between.wait_for(1);
+    world.stop_coordinator(Signal::TERM);
+    world.start_coordinator();
+    world.withy("gc --older-than 0s").exits(0);
+    world.home.sh("mv ../repo ../moved");
+    world.enter("moved");
+    between.open();
+
+    has_counted_once_in_each_round(&world, &world.withy("resume --json").exits(0));
+
+    world.withy("gc --older-than 0s").exits(0);
+    assert_eq!(world.withy("runs --json").json(), &json!([]));
+    assert_eq!(world.home.sh("ls ../state/loops"), "");
+}
+
+#[test]
+fn a_later_round_that_is_resumed_has_the_scripts_of_the_loops_hooks() {
+    let world = World::new();
+    let log = world.log();
+    counting(&world, "echo x >> count");
+    let hook = json!({"matcher": "Bash", "hooks": [{"type": "command", "command": "sh \"$CLAUDE_PROJECT_DIR\"/.claude/note.sh"}]});
+    world.repo.write(".claude/settings.json", json!({"hooks": {"PreToolUse": [hook]}}).to_string());
+    world.repo.write(".claude/note.sh", format!("echo ran >> {log}"));
+
+    start(&world, THREE, "--yes --trust --max-tokens 6500").wait().exits(3);
+    world.withy("resume --max-tokens 30000").exits(0);
+
+    assert_eq!(log.lines().len(), 3);
 }
 
 #[test]
@@ -151,4 +311,23 @@ fn a_loop_and_the_memory_work_on_a_teams_server() {
 
     assert_eq!(start(&world, THREE, "--yes").wait().exits(0).landed("count"), "x\nx\nx\n");
     assert_contains(world.model.told("step", 0), "pinned] Count-slowly.");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_server_goes_on_with_a_loop_after_a_restart_between_two_rounds() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        let mut world = World::new();
+        let mut team = Team::start(&mut world);
+        let between = world.gate();
+        counting(&world, "echo x >> count");
+        let running = start(&world, &stopping_after_one(&between), "--yes");
+        between.wait_for(1);
+
+        team.stop_coordinator(signal);
+        between.open();
+        team.start_coordinator();
+
+        has_counted_once_in_each_round(&world, &running.wait().exits(0));
+    }
 }

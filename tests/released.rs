@@ -134,6 +134,20 @@ fn a_paused_loop_goes_on() {
 }
 
 #[test]
+fn a_paused_loop_goes_on_detached_into_new_rounds() {
+    let world = unpacked();
+    world.model.learn("maker", [give_up("This turn is stored."), finish("Not yet.")]);
+    let task = world.proposal("last", json!({}), [write("done", ""), finish("Done.")]);
+    world.model.learn(SUPERVISOR, [submit([task])]);
+
+    world.withy(&format!("resume {LOOP} --detach")).exits(0);
+
+    let ended = world.withy(&format!("attach {LOOP} --json")).exits(0);
+    assert_eq!((&ended["loop"], items(&ended["rounds"]).len()), (&json!("6ncw9bpz"), 2));
+    assert_eq!(ended.files(), ["README.md", "done", "half"]);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_servers_tokens_work_as_they_did() {
     let mut world = World::without_coordinator();

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
+use sha2::{Digest, Sha256};
 
 use crate::kit::*;
 use crate::loops::counting;
@@ -79,6 +80,78 @@ fn the_coordinator_runs_the_schedules_and_pauses_a_firing_when_it_stops() {
     world.withy("resume").exits(0);
     world.withy("dismiss").exits(0);
     assert_eq!(world.withy("inbox --json").json(), &json!([]));
+}
+
+#[test]
+fn a_firing_outlives_its_scheduler_and_the_next_waits_for_it() {
+    let world = World::new();
+    let gate = world.gate();
+    let asked = world.log();
+    counting(&world, &format!("{gate}; echo x >> count"));
+    // Each `when` notes whether the first loop has been let through.
+    let when = json!(format!("echo $(ls opened 2>/dev/null)! >> {asked}"));
+    configure(&world, "", &format!("every = '1s'\nwhen = {when}"));
+    let first = world.start_withy("loop --schedule --trust");
+    gate.wait_for(1);
+    first.stop(Signal::KILL);
+
+    // Another entry of the second scheduler counts out the time in which a firing has come due.
+    let clock = world.log();
+    let other = format!(
+        "[[loop]]\nname = 'clock'\ngoal = 'Wait.'\nevery = '1s'\nwhen = {}",
+        json!(format!("echo >> {clock}; false"))
+    );
+    configure(&world, "", &format!("every = '1s'\nwhen = {when}\n{other}"));
+    let second = world.start_withy("loop --schedule --trust");
+    until("three seconds had passed", || clock.lines().len() > 3);
+    world.repo.write("opened", "");
+    gate.open();
+
+    wait_for_entry(&world, "result", "every task has landed");
+    until("it fired again", || asked.lines().len() > 1);
+    second.stop(Signal::INT).exits(0);
+    assert_eq!(asked.lines()[..2], ["!", "opened!"]);
+    assert_eq!(world.model.requests(SUPERVISOR).len(), 1);
+}
+
+#[test]
+fn the_time_and_the_failure_that_format_1_stored_count_and_then_outlast_their_files() {
+    let mut world = World::new();
+    let asked = world.log();
+    configure(
+        &world,
+        "",
+        &format!("every = '1h'\nwhen = {}", json!(format!("echo >> {asked}; false"))),
+    );
+    let digest = Sha256::digest(world.repo.path.to_str().unwrap());
+    let file = format!("../state/schedules/tick-{}", hex::encode(&digest[..6]));
+    world.home.sh(&format!(
+        "mkdir ../state/schedules; date +%s > {file}; echo it broke > {file}.failure"
+    ));
+
+    for _ in 0..2 {
+        let scheduler = world.start_withy("loop --schedule --trust");
+        wait_for_entry(&world, "alert", "the loop tick failed: it broke");
+        scheduler.stop(Signal::INT).exits(0);
+        world.home.sh("rm -rf ../state/schedules");
+        world.stop_coordinator(Signal::KILL);
+        world.start_coordinator();
+    }
+
+    assert!(asked.lines().is_empty());
+}
+
+#[test]
+fn failures_in_a_row_are_counted_until_a_firing_goes_well() {
+    let world = World::new();
+    configure(&world, "", "every = '1s'\nwhen = 'test -e well && exit 1; exit 127'");
+    let scheduler = world.start_withy("loop --schedule --trust");
+
+    wait_for_entry(&world, "alert", "times in a row");
+    world.repo.write("well", "");
+
+    until("the alert went", || !world.withy("inbox").stdout.contains("tick"));
+    scheduler.stop(Signal::INT).exits(0);
 }
 
 #[test]

@@ -22,7 +22,11 @@ pub fn show_detached(run: &Run, as_json: bool) -> Result<Exit> {
     }
     let id = &run.id;
     terminal::show(|page| {
-        page.line(Tone::Plain, &format!("Run {id} is detached: it goes on without this command."));
+        let subject = if run.series_status.is_some() { "The loop of run" } else { "Run" };
+        page.line(
+            Tone::Plain,
+            &format!("{subject} {id} is detached: it goes on without this command."),
+        );
         let steps = [
             (format!("withy attach {id}"), "watch it, and fetch its result"),
             (format!("withy pause {id}"), "stop it for now"),
@@ -69,7 +73,7 @@ pub async fn inputs(repository: Option<&Repository>, run: &Run, trust: bool) -> 
     if server::is_chosen() {
         return Ok(JobInputs::without_files(true));
     }
-    let inputs = JobInputs::to_resume(repository, &run.id, trust).await?;
+    let inputs = JobInputs::to_resume(repository, run, trust).await?;
     if repository.is_none() {
         terminal::warn(
             "outside its repository, a run goes on without any files of .worktreeinclude",

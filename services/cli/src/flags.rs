@@ -1,9 +1,8 @@
 //! The arguments of every command that starts runs, and the request that they add up to.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
 use withy_checkout::launch::{Base, Request};
 use withy_checkout::{Consent, Repository, Trust};
 use withy_config::Flags;
@@ -12,7 +11,7 @@ use withy_run::{Approver, Budget, Planning};
 use crate::error::{Error, Result};
 use crate::terminal::keyboard;
 
-#[derive(Clone, Copy, Default, clap::Args, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, clap::Args)]
 pub struct BudgetFlags {
     /// Pause the run when it has spent this many tokens in all, input plus output [default: 100 million of models with no price]
     #[arg(long, value_name = "N", value_parser = Budget::parse_tokens)]
@@ -28,8 +27,7 @@ impl From<BudgetFlags> for Budget {
     }
 }
 
-#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Default, clap::Args)]
 pub struct StartFlags {
     /// The model of every agent: PROVIDER/ID, such as anthropic/ID, or script/FILE
     #[arg(long)]
@@ -56,7 +54,6 @@ pub struct StartFlags {
     include_dirty: bool,
     /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
     #[arg(long)]
-    #[serde(skip)]
     pub trust: bool,
     /// Let commands run as you, with your files and the network in reach
     #[arg(long)]
@@ -64,9 +61,6 @@ pub struct StartFlags {
     /// Keep requests for approval waiting even when nobody is attached to answer
     #[arg(long)]
     pub wait_for_approvals: bool,
-    /// The folder that they were typed in, where that need not be the present one.
-    #[arg(skip)]
-    pub folder: Option<PathBuf>,
 }
 
 impl StartFlags {
@@ -87,11 +81,10 @@ impl StartFlags {
             None if self.include_dirty => Base::Checkout,
             None => Base::Head,
         };
-        let folder = self.folder.as_ref().unwrap_or(&repository.folder).clone();
         Request {
             base,
             consent: Consent::given(self.trust),
-            ..Request::new(repository, folder, flags)
+            ..Request::new(repository, repository.folder.clone(), flags)
         }
     }
 

@@ -214,9 +214,12 @@ pub fn listen_for_signals() -> Result<Signals> {
     Signals::listen().map_err(|error| Error::new(error).context("cannot catch Ctrl-C"))
 }
 
-/// A run that has been told to stop, once it has.
+/// A run that has been told to stop, once it has, and its series too.
 pub async fn until_stopped(client: &Client, run: &Run) -> Result<Run> {
     let last_update = async {
+        if run.series_status.is_some() {
+            client.await_series(run, u32::MAX as usize).await?;
+        }
         let (mut run, mut updates) = client.watch(run, false).await?;
         while let Some(update) = updates.next().await? {
             run = update;

@@ -12,7 +12,7 @@ use withy_system::timeout;
 use crate::client::greet;
 use crate::error::{Error, Result};
 use crate::lookup::RunName;
-use crate::view::RunStatus;
+use crate::view::{Run, RunStatus};
 use crate::{follow, server};
 
 const LEAVING_LIMIT: Duration = Duration::from_secs(10);
@@ -28,13 +28,15 @@ pub async fn take_over(own: Option<&RunName>) -> Result<()> {
     let Some((client, Some(version))) = greet(&home).await else { return Ok(()) };
     let (runs, _) = client.runs("").await?;
     let own = match own {
-        Some(name) => Some(name.find().await?.run.id),
+        Some(name) => Some(name.find().await?.run),
         None => None,
     };
+    // All rounds of a loop are paused together.
+    let work = |run: &Run| run.round.as_ref().map_or(&run.id, |round| &round.loop_id).clone();
     let (own, others): (Vec<_>, Vec<_>) = runs
         .iter()
-        .filter(|run| run.status == RunStatus::Running)
-        .partition(|run| Some(&run.id) == own.as_ref());
+        .filter(|run| run.overall_status() == RunStatus::Running)
+        .partition(|run| own.as_ref().is_some_and(|own| work(own) == work(run)));
     let cause = format!(
         "a coordinator of another build of withy, {version}, serves {}",
         home.path().display()

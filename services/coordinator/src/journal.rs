@@ -5,10 +5,13 @@
 //! - `r/RUN/` and a big-endian sequence number: one record;
 //! - `i/REPOSITORY/`, a big-endian start time and `RUN`: the id of a run of that repository;
 //! - `o/RUN`: the summary of a run that has stopped;
+//! - `s/SERIES`: a series;
+//! - `t/` and a name: what is kept of a schedule;
 //! - `flushes`: see [`opening`].
 
 mod opening;
 mod rewrite;
+mod series;
 mod summary;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +20,7 @@ use std::time::SystemTime;
 
 use tokio::sync::{mpsc, oneshot, watch};
 use withy_git::RepositoryId;
+use withy_proto::v1;
 
 use self::opening::Seal;
 pub use self::summary::summarize;
@@ -107,12 +111,18 @@ impl Journal {
         }
     }
 
-    /// Stores the beginning of a run.
-    pub async fn begin(&self, start: &Start, at: SystemTime) -> Result<Log, JournalError> {
+    /// Stores the beginning of a run, and in the same write the series that has gained it.
+    pub async fn begin(
+        &self,
+        start: &Start,
+        series: Option<&v1::Series>,
+        at: SystemTime,
+    ) -> Result<Log, JournalError> {
         let run = &start.spec.id;
         let mut batch = sled::Batch::default();
         batch.insert(record_key(run, 0), record::encode_start(start, at));
         batch.insert(index_key(&start.spec, at), run.as_str());
+        series.inspect(|it| series::add(&mut batch, it));
         self.write(batch).await?;
         Ok(Log { journal: self.clone(), run: run.clone(), length: 1 })
     }

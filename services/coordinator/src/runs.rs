@@ -18,11 +18,12 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::RwLock;
 use tokio::task::JoinSet;
 use withy_git::{ObjectId, RepositoryId};
+use withy_proto::v1;
 use withy_run::Budget;
-use withy_telemetry::{Settings, SpanId, TraceId, TraceParent};
+use withy_telemetry::{FinishedSpan, Settings, SpanId, TraceId, TraceParent};
 
 pub use self::error::RunsError;
-use crate::driver::{self, Driven, Passes, Services};
+use crate::driver::{self, Driven, Passes, Services, Tracer};
 use crate::idle::Idleness;
 use crate::journal::{Journal, Log, Replay};
 use crate::launcher::Launcher;
@@ -77,10 +78,12 @@ impl Runs {
         }
     }
 
+    /// `series` is the one that the run is part of, with the run in it. Both are stored, or neither.
     pub async fn start(
         &self,
         spec: Arc<Spec>,
         run_owner: RunOwner,
+        series: Option<&v1::Series>,
     ) -> Result<Arc<Driven>, RunsError> {
         let _run_lock = self.lock_to_change(&spec.id).await?;
         if self.journal.replay(&spec.id).await?.is_some() {
@@ -91,10 +94,15 @@ impl Runs {
         // Until the run is stored, nothing else keeps the store from being removed as unused.
         let (base_tree, _store_lock) = self.prepare(&spec).await?;
 
-        let (trace, caller) = new_trace(&run_owner);
+        let (trace, caller) = match series.and_then(|it| it.traceparent.parse().ok()) {
+            Some(parent) => {
+                (TraceParent { span_id: SpanId::random(), ..parent }, Some(parent.span_id))
+            }
+            None => new_trace(&run_owner),
+        };
         let start = Start { spec, trace, base_tree, caller };
         let now = SystemTime::now();
-        let log = self.journal.begin(&start, now).await?;
+        let log = self.journal.begin(&start, series, now).await?;
         self.drive(Run::new(start, now), log, run_owner)
     }
 
@@ -135,8 +143,33 @@ impl Runs {
         self.drive(run, log, run_owner).map(Some)
     }
 
+    /// The tree of a spec's base, which need not have a run yet.
+    pub async fn base_tree(&self, spec: Spec) -> Result<ObjectId, RunsError> {
+        let _lock = self.store_locks.lock(&spec.repository.id).await;
+        Ok(Store::new(&self.home, spec.into()).prepare().await?)
+    }
+
     pub async fn check_health(&self) -> Vec<(&'static str, String)> {
         crate::health::check(&self.home, &self.launcher, &self.passes).await
+    }
+
+    /// Keeps a span with a run's own, and sends it to the owner's collector.
+    pub async fn record_span(
+        &self,
+        id: &RunId,
+        span: FinishedSpan,
+        run_owner: RunOwner,
+    ) -> Result<(), RunsError> {
+        let (tracer, _) =
+            Tracer::start(&*self.get(id).await?.read().await, &self.services(run_owner));
+        // The run has warned already of a collector that takes nothing.
+        tracer.finish(span).await;
+        Ok(())
+    }
+
+    /// As `driven`, but it waits for a start or a resume that is under way.
+    pub async fn await_driven(&self, id: &RunId) -> Option<Arc<Driven>> {
+        self.lock(id).await.err()
     }
 
     /// The run's driver, if it has one.

@@ -64,8 +64,11 @@ impl Store {
         self.bare.tree_of(&self.spec.base).await
     }
 
+    /// A later round's base is in the store, but builds on the first round's, which only the repository has.
     pub async fn lacks_base(&self) -> bool {
-        self.bare.lacks(&self.spec.base).await
+        let planning = self.spec.round.as_ref().and(self.spec.plan.planning());
+        let origin = planning.and_then(|it| it.earlier.as_ref()?.origin.parse().ok());
+        self.bare.lacks(origin.as_ref().unwrap_or(&self.spec.base)).await
     }
 
     /// Names a commit, such as `head` or `tasks/ID`, under the run's refs.

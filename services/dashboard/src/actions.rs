@@ -63,8 +63,8 @@ pub async fn on_run(
             client.cancel(run).await.map(|()| "The run is cancelled. What has landed stays.")?
         }
         Action::Dismiss => client.dismiss(run).await.map(|()| "Dismissed.")?,
-        Action::Resume if run.status != RunStatus::Paused => {
-            return Err(format!("the run is not paused, but {}", run.status).into());
+        Action::Resume if run.overall_status() != RunStatus::Paused => {
+            return Err(format!("the run is not paused, but {}", run.overall_status()).into());
         }
         Action::Resume => "The run goes on.",
         Action::Accept => {

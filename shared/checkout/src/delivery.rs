@@ -55,6 +55,14 @@ impl Delivery {
 
 /// Fetches the head and the tasks' commits, and sets their refs and the result branch.
 pub async fn fetch(client: &Client, git: &UserRepository, run: &Run) -> Result<Delivery> {
+    // The coordinator has started such a round by itself, from a commit that this clone may not have.
+    let base = refs::base(&run.id);
+    if run.round.as_ref().is_some_and(|round| round.number > 1)
+        && git.resolve(&base).await?.is_none()
+    {
+        receive_base(client, git, run).await?;
+        git.update_refs(&[RefUpdate::Set { name: base, commit: run.base.clone() }]).await?;
+    }
     if run.task_count == 0 {
         return Ok(Delivery::NoTasks);
     }

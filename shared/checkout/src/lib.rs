@@ -22,6 +22,7 @@ pub mod paths;
 pub mod refs;
 mod repository;
 pub mod sandbox;
+pub mod series;
 mod trust;
 mod user;
 mod warning;

@@ -129,16 +129,6 @@ pub enum Obstacle {
     CheckedOut,
 }
 
-impl Warning {
-    /// Whether it names edits of the user's that the base lacks.
-    pub fn is_about_edits(&self) -> bool {
-        matches!(
-            self,
-            Self::Uncommitted(_) | Self::NestedRepositories(_) | Self::SecretsWithheld(_)
-        )
-    }
-}
-
 fn untrusted(file: &str, settings: &[String], has_hooks: bool) -> String {
     let ignored = format!("ignored {} in {file}", settings.join(", "));
     match (settings, has_hooks) {

@@ -9,5 +9,7 @@ pub mod view;
 mod wire;
 pub mod words;
 
-pub use calls::{Attachment, Chunks, Client, StoredRun, Terms, Token, Updates, login_name, new_id};
+pub use calls::{
+    Attachment, Chunks, Client, ScheduleHold, StoredRun, Terms, Token, Updates, login_name,
+};
 pub use error::ClientError;

@@ -7,6 +7,16 @@ use crate::error::{PlanError, quote};
 
 const MAX_CHARS: usize = 64;
 
+/// Without `l`, no id is a prefix of `last`. `0`, `1`, `i` and `o` are as easily misread.
+const RUN_ID_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstuvwxyz";
+const RUN_ID_LENGTH: usize = 8;
+
+/// A random id for a run.
+pub fn new_id() -> String {
+    let letter = |_| char::from(RUN_ID_ALPHABET[fastrand::usize(..RUN_ID_ALPHABET.len())]);
+    (0..RUN_ID_LENGTH).map(letter).collect()
+}
+
 /// A task's id: 1 to 64 ASCII letters, digits, `-` and `_`, so it is safe in a file name and in a ref.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskId(String);

@@ -31,7 +31,7 @@ pub mod words;
 pub use budget::Budget;
 pub use error::PlanError;
 pub use hosts::{Host, HostPattern};
-pub use id::{RunId, TaskId};
+pub use id::{RunId, TaskId, new_id};
 pub use limits::Limits;
 pub use model::ModelName;
 pub use plan::{

@@ -2,6 +2,7 @@ use crate::client::Attachment;
 use crate::error::{Exit, Result};
 use crate::follow::{follow, is_interactive};
 use crate::lookup::{Found, RunName};
+use crate::loops;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -22,7 +23,12 @@ Ctrl-C pauses the run; closing the terminal leaves it running. The exit codes ar
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
-        let Found { client, repository, run } = self.run.find().await?;
+        let found = self.run.find().await?;
+        if found.client.series(&found.run).await?.is_some_and(|it| loops::is_about(&it, &found.run))
+        {
+            return loops::watch(&found, self.json).await;
+        }
+        let Found { client, repository, run } = found;
         let is_interactive = is_interactive(self.json);
         let watch = async { Ok(client.watch(&run, is_interactive).await?) };
         follow(&client, repository.as_ref(), &run.id, Attachment::Viewer { is_interactive }, watch)

@@ -35,8 +35,7 @@ impl Args {
     pub async fn execute(self) -> Result<Exit> {
         withy_git::check_version().await?;
         let home = paths::open_home(None)?;
-        let folder =
-            home.path().join(demo::FOLDER).join(format!("notes-{}", withy_client::new_id()));
+        let folder = home.path().join(demo::FOLDER).join(format!("notes-{}", withy_run::new_id()));
         let (repository, spec) = self.prepare(&folder).await.inspect_err(|_| {
             // The error that led here is the one to report.
             let _ = fs::remove_dir_all(&folder);

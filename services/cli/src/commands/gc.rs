@@ -44,9 +44,6 @@ impl Args {
             is_dry_run: self.dry_run,
         };
         let items = sweep.execute().await?;
-        if client.terms.is_none() && !self.dry_run {
-            crate::loops::Record::sweep(&home);
-        }
         let json = render::gc::json(&items, self.dry_run);
         terminal::show_either(self.json, &json, |page| {
             render::gc::render(page, &items, self.dry_run)

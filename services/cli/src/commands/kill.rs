@@ -68,7 +68,7 @@ impl Args {
             return Ok(runs.into_iter().map(|run| run.id).collect());
         }
         let Found { client, run, .. } = self.run.find().await?;
-        if run.status.has_ended() {
+        if run.overall_status().has_ended() {
             return Ok(Vec::new());
         }
         client.kill(&run).await?;
@@ -83,7 +83,7 @@ impl Args {
                 return Ok(client.kill_all().await.ok().map(|runs| (client, runs)));
             }
             let run = self.run.find().await?.run;
-            if run.status.has_ended() {
+            if run.overall_status().has_ended() {
                 return Ok(Some((client, Vec::new())));
             }
             Ok(client.kill(&run).await.ok().map(|()| (client, vec![run])))

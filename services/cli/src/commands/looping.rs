@@ -2,18 +2,16 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use withy_checkout::launch::command_in;
-use withy_checkout::{Repository, paths};
 use withy_config::MAX_ROUNDS;
+use withy_proto::v1;
+use withy_run::Approver;
 
-use crate::client::Client;
 use crate::error::{Error, Exit, Result};
 use crate::flags::{StartFlags, goal_text};
 use crate::follow::listen_for_signals;
-use crate::lookup;
-use crate::loops::{Brief, Loop, Record};
-use crate::terminal::{self, Tone};
-use crate::upkeep::Scheduler;
+use crate::lookup::{self, Found};
+use crate::upkeep::{OnStop, Scheduler};
+use crate::{control, loops};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -25,7 +23,7 @@ pub struct Args {
     #[arg(long, value_name = "COMMAND", value_parser = NonEmptyStringValueParser::new())]
     until: Option<String>,
     /// The most rounds that it may have
-    #[arg(long, visible_alias = "max-rounds", value_name = "N", default_value_t = 5)]
+    #[arg(long, visible_alias = "max-rounds", value_name = "N", default_value_t = loops::DEFAULT_ROUNDS)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_ROUNDS)))]
     rounds: u32,
     /// How long all of them may take, such as 2h
@@ -39,20 +37,21 @@ pub struct Args {
     /// Run the config's [[loop]] entries and the checks of health, until Ctrl-C
     #[arg(long, conflicts_with_all = OF_ONE_LOOP)]
     schedule: bool,
-    /// The [[loop]] that this is a firing of
-    #[arg(long, hide = true)]
-    fired: Option<String>,
+    /// Print the first round and exit, while the loop goes on; `withy attach` watches it
+    #[arg(long)]
+    detach: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
-const OF_ONE_LOOP: [&str; 17] = [
+const OF_ONE_LOOP: [&str; 18] = [
     "goal",
     "until",
     "rounds",
     "max_time",
     "yes",
+    "detach",
     "json",
     "model",
     "agent",
@@ -72,42 +71,40 @@ Examples:
   withy loop \"get the lint warnings to zero\" --until \"make lint\" --yes --max-usd 10
   withy loop --schedule
 
-A budget is for all rounds together. The exit codes are those of `withy run`: 0 means that the goal holds, and
-`withy resume` goes on with a loop that paused or was killed.";
+A budget is for all rounds together. The exit codes are those of `withy run`: 0 means that the goal holds.
+Ctrl-C pauses the loop, and `withy resume` goes on with it. Closing the terminal leaves it running.";
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let Some(goal) = &self.goal else { return self.keep_schedules().await };
-        let (goal, (repository, client)) = (goal_text(goal)?, lookup::here().await?);
-        if let Some(name) = &self.fired
-            && let Some(run) =
-                waiting_result(&client, &repository, name, self.start.base.as_deref()).await?
-        {
-            terminal::note(|page| {
-                page.line(
-                    Tone::Plain,
-                    &format!("Run {run} has been there already, and waits in the inbox."),
-                )
-            });
-            return Ok(Exit::Success);
-        }
-        let (home, mut flags) = (repository.home()?, self.start);
-        // It may be resumed from another folder.
-        flags.folder = Some(repository.folder.clone());
-        if let Some(file) = flags.model.as_deref().and_then(|model| model.strip_prefix("script/")) {
-            flags.model = Some(format!("script/{}", paths::resolve(file.as_ref()).display()));
-        }
-        let brief = Brief {
-            goal,
-            until: self.until.map(|until| command_in(&repository.folder, &until)),
+        let goal = goal_text(goal)?;
+        let repository = lookup::repository().await?;
+        let approver = if self.yes { Approver::Advance } else { Approver::Person };
+        let request = self.start.for_goal(&repository, goal, approver)?;
+        let terms = v1::Loop {
+            until: self.until,
             max_rounds: self.rounds,
-            max_time: self.max_time,
             accepts_plans: self.yes,
-            schedule: self.fired,
-            flags,
+            ..Default::default()
         };
-        let record = Record::begin(&home, withy_client::new_id(), brief)?;
-        Loop { record, repository: &repository, client: &client, as_json: self.json }.drive().await
+        let interrupt = async {
+            match listen_for_signals() {
+                Ok(mut signals) => signals.next().await,
+                Err(_) => std::future::pending().await,
+            }
+        };
+        let (client, spec, series) =
+            loops::start(&repository, request, terms, self.max_time, interrupt).await?;
+        if series.runs.is_empty() {
+            let stopped = loops::Stopped::fetch(&client, Some(&repository), series).await?;
+            return stopped.show_unstarted(&spec, self.json);
+        }
+        let run =
+            client.run(None, &spec.id).await.map_err(|error| Error::resumable(&spec.id, error))?;
+        if self.detach {
+            return control::show_detached(&run, self.json);
+        }
+        loops::watch(&Found { client, repository: Some(repository), run }, self.json).await
     }
 
     async fn keep_schedules(mut self) -> Result<Exit> {
@@ -119,22 +116,7 @@ impl Args {
             return Err(Error::new("no loop is scheduled").hint(hint));
         }
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
-        scheduler.keep(Duration::ZERO, listen_for_signals()?.next()).await;
+        scheduler.keep(Duration::ZERO, OnStop::PauseLoops, listen_for_signals()?.next()).await;
         Ok(Exit::Success)
     }
-}
-
-/// The same commit is not paid for again while the schedule's last result for it waits.
-async fn waiting_result(
-    client: &Client,
-    repository: &Repository,
-    schedule: &str,
-    base: Option<&str>,
-) -> Result<Option<String>> {
-    let (base, (runs, _)) =
-        (repository.git.resolve(base.unwrap_or("HEAD")).await?, client.runs(&repository.id).await?);
-    Ok(runs
-        .into_iter()
-        .find(|run| run.result_of() == Some(schedule) && Some(&run.origin) == base.as_ref())
-        .map(|run| run.id))
 }

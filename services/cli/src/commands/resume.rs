@@ -1,9 +1,10 @@
+use withy_checkout::series;
+
 use crate::client::Attachment;
-use crate::control;
 use crate::error::{Exit, Result};
 use crate::flags::BudgetFlags;
-use crate::lookup::{Found, RunName};
-use crate::loops::{Loop, Record};
+use crate::lookup::{self, Found, RunName};
+use crate::{control, loops};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -38,24 +39,28 @@ The exit codes are those of `withy run`.";
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
         crate::takeover::take_over(Some(&self.run)).await?;
-        let Found { client, repository, run } = self.run.find().await?;
-        let (client, repository, consent) = (&client, repository.as_ref(), (self.yes, self.trust));
+        let mut found = self.run.find().await?;
+        let home = lookup::home(found.repository.as_ref())?;
+        if let Some(series) = series::to_resume(&found.client, &home, &found.run).await?
+            && loops::is_about(&series, &found.run)
+        {
+            found.run =
+                loops::resume(&found, &series, self.budget.into(), self.yes, self.trust).await?;
+            if self.detach && found.run.series_status.is_some() {
+                return control::show_detached(&found.run, self.json);
+            }
+            return loops::watch(&found, self.json).await;
+        }
+        let Found { client, repository, run } = found;
+        let client = &client;
+        let repository = repository.as_ref();
+        let consent = (self.yes, self.trust);
         if self.detach && !run.status.has_ended() {
             let inputs = control::ready(client, repository, &run, consent).await?;
             let (run, _) =
                 control::reopen(client, &run, &inputs, self.budget.into(), Attachment::Detached)
                     .await?;
             return control::show_detached(&run, self.json);
-        }
-        if let Some((round, repository)) =
-            run.round.as_ref().zip(repository).filter(|_| !self.detach)
-        {
-            let home = &repository.home()?;
-            if let Some(record) = Record::open(home, &round.loop_id)? {
-                let mut own = Loop { record, repository, client, as_json: self.json };
-                own.renew(self.budget, self.yes, self.trust);
-                return own.drive().await;
-            }
         }
         control::resume(client, repository, &run, self.budget.into(), consent, self.json)
             .await?

@@ -45,7 +45,7 @@ impl Cancel {
 }
 
 async fn show_stopped(mut found: Found, as_json: bool) -> Result<()> {
-    if found.run.status.has_ended() {
+    if found.run.overall_status().has_ended() {
         terminal::warn(format!("run {} had already ended", found.run.id));
     }
     found.run = follow::until_stopped(&found.client, &found.run).await?;

@@ -135,7 +135,8 @@ impl Starter for FromCheckout {
         budget: Budget,
     ) -> BoxFuture<'a, Result<(), String>> {
         let resume = async move {
-            let inputs = JobInputs::to_resume(Some(&self.repository), &run.id, false).await?;
+            withy_checkout::series::to_resume(client, &self.repository.home()?, run).await?;
+            let inputs = JobInputs::to_resume(Some(&self.repository), run, false).await?;
             client.resume(run, inputs.to_wire(), budget, Attachment::Detached).await?;
             Ok(())
         };

@@ -1,61 +1,124 @@
 //! A loop's result: a run's, for all of its rounds together.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use withy_checkout::delivery::{self, Delivery};
+use withy_checkout::delivery::Delivery;
+use withy_checkout::launch::Spec;
+use withy_checkout::{Repository, series};
+use withy_proto::v1::{self, SeriesEnding as Ending};
+use withy_run::Budget;
 
-use super::Loop;
-use super::record::{Ending, PROGRESS};
-use crate::error::{Exit, Result};
-use crate::render::{next_steps, outcome, spend, words};
+use crate::client::Client;
+use crate::error::{Error, Exit, Result};
+use crate::render::{self, Step, next_steps, outcome, spend, words};
 use crate::terminal::{self, Cell, Column, Page, Table, Tone};
 use crate::view::{Run, RunStatus, Usage, json};
+use crate::{consolidate, lookup};
 
-/// Each round's run, and where its head is.
-type Rounds = [(Run, Delivery)];
+/// A loop that has stopped.
+pub struct Stopped {
+    series: v1::Series,
+    /// Each round's run, and where its head is.
+    rounds: Vec<(Run, Delivery)>,
+    progress_file: PathBuf,
+}
 
-impl Loop<'_> {
-    pub(super) async fn show(self, exit: Exit) -> Result<Exit> {
-        let mut rounds = Vec::new();
-        for round in &self.record.state.rounds {
-            let run = self.client.run(None, &round.run).await?;
-            let delivery = delivery::fetch(self.client, &self.repository.git, &run).await?;
-            rounds.push((run, delivery));
+impl Stopped {
+    /// Fetches every round, and once the loop has ended, tidies the memory as after any run.
+    pub async fn fetch(
+        client: &Client,
+        repository: Option<&Repository>,
+        series: v1::Series,
+    ) -> Result<Self> {
+        let rounds = series::fetch(client, repository.map(|it| &it.git), &series).await.map_err(
+            |error| {
+                let last = series.runs.last().map_or(&series.id, |run| &run.id);
+                Error::resumable(
+                    last,
+                    Error::from(error).context("the result was not fetched").cause(),
+                )
+            },
+        )?;
+        let progress_file = series::write_progress(&lookup::home(repository)?, &series)?;
+        let stopped = Self { series, rounds, progress_file };
+        if let Some((repository, (last, _))) = repository.zip(stopped.rounds.last())
+            && stopped.status().has_ended()
+        {
+            consolidate::after_run(client, repository, last).await;
         }
-        match self.as_json {
-            true => terminal::show_json(&self.json(&rounds))?,
-            false => terminal::show(|page| self.render(page, &rounds))?,
-        }
-        Ok(exit)
+        Ok(stopped)
     }
 
-    fn status(&self, rounds: &Rounds) -> RunStatus {
-        match self.record.state.ending {
-            None | Some(Ending::Budget) => RunStatus::Paused,
-            Some(Ending::Success) => RunStatus::Succeeded,
-            Some(Ending::Cancelled) => RunStatus::Cancelled,
-            Some(_) if rounds.iter().any(|(run, _)| run.merged_count > 0) => RunStatus::Partial,
-            Some(_) => RunStatus::Failed,
+    pub fn show(&self, is_interrupted: bool, as_json: bool) -> Result<Exit> {
+        terminal::show_either(as_json, &self.json(), |page| self.render(page))?;
+        Ok(match Exit::from(self.status()) {
+            Exit::Resumable if is_interrupted => Exit::Interrupted,
+            exit => exit,
+        })
+    }
+
+    /// For a loop that started no round, and so has only `spec` to say what it was about.
+    pub fn show_unstarted(&self, spec: &Spec, as_json: bool) -> Result<Exit> {
+        let mut json = self.json();
+        json["goal"] = spec.plan.goal().into();
+        json["base"] = spec.base.as_str().into();
+        json["head"] = spec.base.as_str().into();
+        terminal::show_either(as_json, &json, |page| self.render(page))?;
+        Ok(if self.status().has_ended() { self.status().into() } else { Exit::Interrupted })
+    }
+
+    fn runs(&self) -> impl DoubleEndedIterator<Item = &Run> {
+        self.rounds.iter().map(|(run, _)| run)
+    }
+
+    /// The latest round that has a branch.
+    fn result(&self) -> Option<&(Run, Delivery)> {
+        self.rounds.iter().rfind(|(run, _)| run.task_count > 0).or(self.rounds.last())
+    }
+
+    fn budget(&self) -> Budget {
+        self.series.budget.unwrap_or_default().try_into().unwrap_or_default()
+    }
+
+    fn status(&self) -> RunStatus {
+        match self.series.ending() {
+            Ending::Unspecified | Ending::Budget => RunStatus::Paused,
+            Ending::Success => RunStatus::Succeeded,
+            Ending::Cancelled => RunStatus::Cancelled,
+            _ if self.runs().any(|run| run.merged_count > 0) => RunStatus::Partial,
+            _ => RunStatus::Failed,
         }
     }
 
-    fn reason(&self, rounds: &Rounds) -> String {
-        let state = &self.record.state;
+    fn ended_by(&self) -> Option<&'static str> {
+        Some(match self.series.ending() {
+            Ending::Unspecified => return None,
+            Ending::Success => "success",
+            Ending::Rounds => "rounds",
+            Ending::Budget => "budget",
+            Ending::Time => "time",
+            Ending::NoProgress => "no_progress",
+            Ending::Cancelled => "cancelled",
+        })
+    }
+
+    fn reason(&self) -> String {
+        let budget = self.budget();
         match (
-            state.ending,
-            rounds.last().map(|(run, _)| run).filter(|run| run.status == RunStatus::Paused),
+            &self.series.reason,
+            self.runs().next_back().filter(|run| run.status == RunStatus::Paused),
         ) {
-            (Some(ending), _) => state.reason(ending),
-            // The round's own words would name its share, and not the loop's budget.
+            (Some(reason), _) => reason.clone(),
+            // The round's own reason would name its share, and not the loop's budget.
             (None, Some(run)) if run.is_out_of_usd() || run.is_out_of_tokens() => {
-                let own = state.brief.flags.budget;
                 let is_set = if run.is_out_of_usd() {
-                    own.max_usd.is_some()
+                    budget.max_usd.is_some()
                 } else {
-                    own.max_tokens.is_some()
+                    budget.max_tokens.is_some()
                 };
-                match spend::limits(own.into()).filter(|_| is_set) {
+                match spend::limits(budget).filter(|_| is_set) {
                     Some(limits) => {
                         format!("the loop's budget of {limits} has no room for another call")
                     }
@@ -67,23 +130,27 @@ impl Loop<'_> {
         }
     }
 
-    fn json(&self, rounds: &Rounds) -> Value {
-        let state = &self.record.state;
+    fn verdict(&self, run: &Run) -> Option<&'static str> {
+        let holds = self.series.runs.iter().find(|it| it.id == run.id)?.holds?;
+        Some(if holds { "passed" } else { "failed" })
+    }
+
+    fn json(&self) -> Value {
         let results =
-            Vec::from_iter(rounds.iter().map(|(run, delivery)| json::result(run, delivery)));
-        let origin = state.origin.as_ref().map(|origin| &origin.commit);
-        let none = json!({"schema_version": json::SCHEMA_VERSION, "run": null, "check": "none", "branch": null, "head": origin, "trace_id": null, "summary": ""});
+            Vec::from_iter(self.rounds.iter().map(|(run, delivery)| json::result(run, delivery)));
+        let none = json!({"schema_version": json::SCHEMA_VERSION, "run": null, "check": "none", "trace_id": null});
         let mut whole = results.last().cloned().unwrap_or(none);
         for list in ["tasks", "replaced", "helpers"] {
-            let of_round = |(number, result): (u32, &Value)| {
+            let of_round = |(run, result): (&Run, &Value)| {
                 let mut entries = result[list].as_array().cloned().unwrap_or_default();
-                entries.iter_mut().for_each(|entry| entry["round"] = number.into());
+                entries.iter_mut().for_each(|entry| entry["round"] = number(run).into());
                 entries
             };
-            whole[list] = (1..).zip(&results).flat_map(of_round).collect();
+            whole[list] = self.runs().zip(&results).flat_map(of_round).collect();
         }
-        let (mut warnings, mut by_model) = (Vec::new(), BTreeMap::<_, Usage>::new());
-        for (run, _) in rounds {
+        let mut warnings = Vec::new();
+        let mut by_model = BTreeMap::<_, Usage>::new();
+        for run in self.runs() {
             warnings
                 .extend(Vec::from_iter(run.warnings.iter().filter(|it| !warnings.contains(it))));
             for (model, spent) in &run.usage_by_model {
@@ -91,40 +158,33 @@ impl Loop<'_> {
                 *sum = sum.plus(*spent);
             }
         }
-        let round = |(index, (run, delivery)): (usize, &(Run, Delivery))| {
+        let round = |(run, delivery): &(Run, Delivery)| {
             json!({
-                "round": index + 1, "run": run.id, "status": run.status.as_str(), "reason": run.reason, "branch": delivery.revision(run),
-                "head": run.head.as_str(), "until": self.verdict(index), "usage": json::usage(run.usage),
+                "round": number(run), "run": run.id, "status": run.status.as_str(), "reason": run.reason,
+                "branch": delivery.revision(run), "head": run.head.as_str(), "until": self.verdict(run),
+                "usage": json::usage(run.usage),
             })
         };
-        let sum =
-            |count: fn(&Run) -> usize| rounds.iter().map(|(run, _)| count(run)).sum::<usize>();
-        let Value::Object(own) = json!({
-            "loop": state.id, "status": self.status(rounds).as_str(), "reason": self.reason(rounds), "ended_by": state.ending,
-            "goal": state.brief.goal, "base": origin, "continues": null, "started": rounds.first().map(|(run, _)| run.started.to_string()),
-            "branch": with_tasks(rounds).map(|(run, delivery)| delivery.revision(run)),
-            "task_count": sum(|run| run.task_count), "merged_count": sum(|run| run.merged_count),
-            "budget": json::budget(state.brief.flags.budget.into()), "usage": json::usage(spent(rounds)),
+        let first = self.runs().next();
+        let own = json!({
+            "loop": self.series.id, "status": self.status().as_str(), "reason": self.reason(), "ended_by": self.ended_by(),
+            "base": first.map(|run| run.origin.as_str()), "continues": null, "started": first.map(|run| run.started.to_string()),
+            "branch": self.result().map(|(run, delivery)| delivery.revision(run)),
+            "task_count": self.runs().map(|run| run.task_count).sum::<usize>(),
+            "merged_count": self.runs().map(|run| run.merged_count).sum::<usize>(),
+            "budget": json::budget(self.budget()),
+            "usage": json::usage(self.runs().fold(Usage::default(), |sum, run| sum.plus(run.usage))),
             "usage_by_model": Value::from_iter(by_model.into_iter().map(|(model, spent)| (model, json::usage(spent)))),
-            "summary": state.progress(), "progress_file": self.record.folder.join(PROGRESS).to_string_lossy(), "warnings": warnings,
-            "rounds": Vec::from_iter(rounds.iter().enumerate().map(round)),
-        }) else {
-            return whole;
-        };
-        own.into_iter().for_each(|(key, value)| whole[key] = value);
+            "summary": self.series.progress, "progress_file": self.progress_file.to_string_lossy(), "warnings": warnings,
+            "rounds": Vec::from_iter(self.rounds.iter().map(round)),
+        });
+        own.as_object().into_iter().flatten().for_each(|(key, value)| whole[key] = value.clone());
         whole
     }
 
-    fn verdict(&self, round: usize) -> Option<&'static str> {
-        let holds = self.record.state.rounds[round].result.as_ref()?.holds?;
-        Some(if holds { "passed" } else { "failed" })
-    }
-
-    fn render(&self, page: &mut Page, rounds: &Rounds) {
-        let status = self.status(rounds);
-        let Some((last, delivery)) = rounds.last() else {
-            return page
-                .line(Tone::Plain, &format!("No round was started: {}.", self.reason(rounds)));
+    fn render(&self, page: &mut Page) {
+        let Some((last, delivery)) = self.rounds.last() else {
+            return page.line(Tone::Plain, &format!("No round was started: {}.", self.reason()));
         };
         let columns = [
             Column::right("ROUND"),
@@ -134,53 +194,49 @@ impl Loop<'_> {
             Column::right("TOKENS"),
             Column::right("COST"),
         ];
-        let row = |(index, (run, _)): (usize, &(Run, Delivery))| {
-            let (merged, until) = (
-                format!("{} of {}", run.merged_count, run.task_count),
-                self.verdict(index).unwrap_or_default(),
-            );
+        let row = |run: &Run| {
             [
-                (index + 1).to_string(),
+                number(run).to_string(),
                 run.id.clone(),
-                merged,
-                until.to_owned(),
+                format!("{} of {}", run.merged_count, run.task_count),
+                self.verdict(run).unwrap_or_default().to_owned(),
                 words::tokens(run.usage.total()),
                 spend::cost(run.usage),
             ]
             .map(Cell::plain)
         };
         page.end();
-        Table::new(columns, rounds.iter().enumerate().map(row)).render(page);
+        Table::new(columns, self.runs().map(row)).render(page);
         if let Some(draft) = &last.draft {
-            crate::render::draft::render(page, last, draft);
+            render::draft::render(page, last, draft);
         }
         page.gap();
-        page.put(Tone::Plain, "Loop: ").put(crate::render::tone_of_run(status), status.as_str());
-        page.lines(0, Tone::Plain, &format!(", since {}", self.reason(rounds)));
-        with_tasks(rounds).inspect(|(run, delivery)| {
-            outcome::result(page, &Run { base: run.origin.clone(), ..run.clone() }, delivery)
-        });
-        page.line(
-            Tone::Faint,
-            &format!("What was tried is in {}", self.record.folder.join(PROGRESS).display()),
-        );
+        page.put(Tone::Plain, "Loop: ")
+            .put(render::tone_of_run(self.status()), self.status().as_str());
+        page.lines(0, Tone::Plain, &format!(", since {}", self.reason()));
+        if let Some((run, delivery)) = self.result() {
+            outcome::result(page, &Run { base: run.origin.clone(), ..run.clone() }, delivery);
+        }
+        page.line(Tone::Faint, &format!("What was tried is in {}", self.progress_file.display()));
+        let steps = self.steps(last, delivery);
+        if !steps.is_empty() {
+            next_steps(page, &steps);
+        }
+    }
+
+    fn steps(&self, last: &Run, delivery: &Delivery) -> Vec<Step> {
         let mut steps = Vec::new();
         if last.awaits_approval() {
             steps = outcome::steps(last, delivery);
-        } else if status == RunStatus::Paused {
-            let is_spent = self.record.state.ending.is_some()
-                || last.is_out_of_usd()
-                || last.is_out_of_tokens();
-            let has_dollars = self.record.state.brief.flags.budget.max_usd.is_some();
-            let flag = if last.is_out_of_usd() || has_dollars && !last.is_out_of_tokens() {
-                " --max-usd USD"
-            } else {
-                " --max-tokens N"
+        } else if self.status() == RunStatus::Paused {
+            let flag = match self.series.ending() {
+                _ if last.is_out_of_usd() => " --max-usd USD",
+                _ if last.is_out_of_tokens() => " --max-tokens N",
+                Ending::Budget if self.budget().max_usd.is_some() => " --max-usd USD",
+                Ending::Budget => " --max-tokens N",
+                _ => "",
             };
-            steps.push((
-                format!("withy resume {}{}", last.id, if is_spent { flag } else { "" }),
-                "go on with the loop",
-            ));
+            steps.push((format!("withy resume {}{flag}", last.id), "go on with the loop"));
         }
         if last.head != last.origin && last.status.has_ended() {
             steps.push((
@@ -189,17 +245,10 @@ impl Loop<'_> {
             ));
             steps.push((format!("withy apply {}", last.id), "take them"));
         }
-        if !steps.is_empty() {
-            next_steps(page, &steps);
-        }
+        steps
     }
 }
 
-/// The latest round that has a branch.
-fn with_tasks(rounds: &Rounds) -> Option<&(Run, Delivery)> {
-    rounds.iter().rfind(|(run, _)| run.task_count > 0).or(rounds.last())
-}
-
-fn spent(rounds: &Rounds) -> Usage {
-    rounds.iter().fold(Usage::default(), |sum, (run, _)| sum.plus(run.usage))
+fn number(run: &Run) -> u32 {
+    run.round.as_ref().map_or(0, |round| round.number)
 }

@@ -43,6 +43,8 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
     result(page, run, delivery);
     if let Some(conclusion) = &run.conclusion {
         page.line(Tone::Plain, &format!("Its loop has ended: {conclusion}."));
+    } else if run.overall_status() != run.status {
+        page.line(Tone::Plain, &format!("Its loop is {}.", run.overall_status()));
     }
     if let Some(url) = &run.trace_url {
         page.put(Tone::Plain, "Trace ").line(Tone::Accent, url);

@@ -1,191 +1,203 @@
-//! Fires one `[[loop]]` when it is due, as a `withy loop` of its own.
+//! Fires one `[[loop]]` when it is due. The coordinator keeps its record, and drives each loop that it starts.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Seek};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rustix::process::{Pid, Signal, kill_process};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
-use withy_checkout::paths;
-use withy_config::ScheduledLoop;
-use withy_run::Schedule;
+use withy_checkout::Repository;
+use withy_checkout::launch::{Base, Request};
+use withy_config::{Flags, ScheduledLoop};
+use withy_proto::v1;
+use withy_run::{Approver, Planning, Schedule};
 use withy_sandbox::{Command, End, Sandbox};
 
-use super::Scheduler;
-use crate::error::Exit;
-use crate::server;
+use super::{OnStop, Scheduler};
+use crate::client::{self, Client};
+use crate::error::{Error, Result};
+use crate::view::Run;
+use crate::{follow, lookup, loops};
 
 /// The wall clock is read this often, since a timer stands still while the machine sleeps.
 const TICK: Duration = Duration::from_secs(1);
 const WHEN_LIMIT: Duration = Duration::from_mins(5);
 const SHOWN_BYTES: usize = 400;
 
-pub async fn keep(scheduler: &Scheduler, entry: &ScheduledLoop, stopping: &CancellationToken) {
-    let digest = Sha256::digest(entry.repository.as_os_str().as_bytes());
-    let path = scheduler.folder().join(format!("{}-{}", entry.name, hex::encode(&digest[..6])));
+struct Firings<'a> {
+    client: Client,
+    entry: &'a ScheduledLoop,
+    name: v1::ScheduleName,
+    on_stop: OnStop,
+    stopping: &'a CancellationToken,
+}
+
+pub async fn keep(
+    scheduler: &Scheduler,
+    entry: &ScheduledLoop,
+    on_stop: OnStop,
+    stopping: &CancellationToken,
+) {
+    let checkout = hex::encode(&Sha256::digest(entry.repository.as_os_str().as_bytes())[..6]);
+    let name = v1::ScheduleName { name: entry.name.clone(), checkout };
     tracing::info!(name = entry.name, "a loop is scheduled");
     while !stopping.is_cancelled() {
-        let fired = match claim(&path, &entry.schedule, Timestamp::now()) {
-            Ok(None) => None,
-            Ok(Some(claim)) => {
-                Some(fire(entry, claim, &path.with_extension("log"), stopping).await)
-            }
-            Err(error) => Some(Err(error)),
+        let kept = async {
+            let client = client::connect(&scheduler.home).await?;
+            Firings { client, entry, name: name.clone(), on_stop, stopping }
+                .keep(&scheduler.folder())
+                .await
         };
-        // The file outlasts this scheduler, and is shared with any other.
-        let failure = path.with_extension("failure");
-        let unstored = match fired {
-            Some(Ok(())) => fs::remove_file(&failure).ok().and(None),
-            Some(Err(why)) => fs::write(&failure, why.to_string()).err().map(|_| why.to_string()),
-            None => None,
-        };
-        scheduler.note_failure(&entry.name, unstored.or_else(|| fs::read_to_string(failure).ok()));
+        if let Err(error) = kept.await {
+            tracing::warn!(name = entry.name, cause = error.cause(), "a schedule was cut off");
+        }
         stopping.run_until_cancelled(tokio::time::sleep(TICK)).await;
     }
 }
 
-/// If a firing is due and none is under way, notes its time in the file and gives that, locked.
-fn claim(path: &Path, schedule: &Schedule, now: Timestamp) -> io::Result<Option<File>> {
-    path.parent().map(fs::create_dir_all).transpose()?;
-    let mut file =
-        File::options().create(true).truncate(false).read(true).write(true).open(path)?;
-    if file.try_lock().is_err() {
-        return Ok(None);
+impl Firings<'_> {
+    /// Holds the schedule and fires it, until the scheduler stops or the coordinator is lost.
+    async fn keep(&self, folder: &Path) -> Result<()> {
+        let Self { client, entry, name, stopping, .. } = self;
+        let held =
+            stopping.run_until_cancelled(client.hold_schedule(self.first_record(folder))).await;
+        let Some((mut record, mut hold)) = held.transpose()? else { return Ok(()) };
+        loop {
+            let last =
+                record.fired_ms.and_then(|time| Timestamp::from_millisecond(time as i64).ok());
+            let due = async {
+                while last.is_some_and(|last| !entry.schedule.is_due(last, Timestamp::now())) {
+                    tokio::time::sleep(TICK).await;
+                }
+                client.begin_firing(name.clone()).await
+            };
+            tokio::select! {
+                biased;
+                () = stopping.cancelled() => return Ok(()),
+                error = hold.lost() => return Err(error.into()),
+                begun = due => begun?,
+            }
+            let fired = self.fire().await;
+            let failure = fired.as_ref().err().map(Error::to_text);
+            failure
+                .as_ref()
+                .inspect(|cause| tracing::warn!(name = entry.name, cause, "a firing has failed"));
+            if !stopping.is_cancelled() {
+                record = client.end_firing(name.clone(), failure).await?;
+            }
+            if let Ok(Some((repository, run))) = fired {
+                self.see_through(&repository, &run).await?;
+            }
+        }
     }
-    let last = io::read_to_string(&mut file)?
-        .trim()
-        .parse()
-        .ok()
-        .and_then(|second| Timestamp::from_second(second).ok());
-    // A new `cron` waits for its time.
-    let is_due =
-        last.map_or(matches!(schedule, Schedule::Every(_)), |last| schedule.is_due(last, now));
-    if is_due || last.is_none() {
-        file.write_all_at(format!("{:20}\n", now.as_second()).as_bytes(), 0)?;
+
+    /// For a schedule that the coordinator does not know yet. Format 1 kept its time and its failure in files.
+    fn first_record(&self, folder: &Path) -> v1::Schedule {
+        let path = folder.join(format!("{}-{}", self.name.name, self.name.checkout));
+        let seconds =
+            fs::read_to_string(&path).ok().and_then(|text| text.trim().parse::<u64>().ok());
+        // A new `cron` waits for its time, and a new `every` fires at once.
+        let waits = !matches!(self.entry.schedule, Schedule::Every(_));
+        let now = waits.then(|| Timestamp::now().as_millisecond() as u64);
+        let failure = fs::read_to_string(path.with_extension("failure")).ok();
+        v1::Schedule {
+            name: Some(self.name.clone()),
+            fired_ms: seconds.map(|seconds| seconds.saturating_mul(1000)).or(now),
+            failures: failure.is_some().into(),
+            failure,
+        }
     }
-    Ok(is_due.then_some(file))
+
+    /// Gives the first round of the loop, if there is something to do.
+    async fn fire(&self) -> Result<Option<(Repository, Run)>> {
+        let Self { client, entry, stopping, .. } = self;
+        if !entry.repository.is_dir() {
+            return Err(Error::new(format!("there is no folder {}", entry.repository.display())));
+        }
+        if !has_work(entry, stopping).await? {
+            tracing::info!(name = entry.name, "a loop has nothing to do");
+            return Ok(None);
+        }
+        let repository = lookup::repository_at(&entry.repository).await?;
+        repository.claim_runs(client).await;
+        // The same commit is not paid for again while the result for it waits.
+        let base = repository.git.resolve(entry.base.as_deref().unwrap_or("HEAD")).await?;
+        let (runs, _) = client.runs(&repository.id).await?;
+        let waits =
+            |run: &&Run| run.result_of() == Some(&entry.name) && Some(&run.origin) == base.as_ref();
+        if let Some(run) = runs.iter().find(waits) {
+            tracing::info!(name = entry.name, run = run.id, "a loop's last result still waits");
+            return Ok(None);
+        }
+        let terms = v1::Loop {
+            until: entry.until.clone(),
+            max_rounds: entry.rounds.unwrap_or(loops::DEFAULT_ROUNDS),
+            accepts_plans: true,
+            schedule: Some(self.name.clone()),
+            open: String::new(),
+        };
+        let request = request(entry, &repository)?;
+        let (_, spec, series) =
+            loops::start(&repository, request, terms, entry.max_time, stopping.cancelled()).await?;
+        if series.runs.is_empty() {
+            tracing::info!(name = entry.name, reason = series.reason, "a loop needs no round");
+            return Ok(None);
+        }
+        tracing::info!(name = entry.name, run = spec.id, "a loop begins");
+        Ok(Some((repository, client.run(None, &spec.id).await?)))
+    }
+
+    /// Waits for a loop to stop, and fetches its rounds.
+    async fn see_through(&self, repository: &Repository, run: &Run) -> Result<()> {
+        let stopped = self.client.await_series(run, u32::MAX as usize);
+        match self.stopping.run_until_cancelled(stopped).await.transpose()? {
+            Some(series) => {
+                tracing::info!(
+                    name = self.entry.name,
+                    reason = series.reason,
+                    "a loop has stopped"
+                );
+                loops::Stopped::fetch(&self.client, Some(repository), series).await?;
+            }
+            None if self.on_stop == OnStop::PauseLoops => {
+                self.client.pause(run).await?;
+                follow::until_stopped(&self.client, run).await?;
+            }
+            None => {}
+        }
+        Ok(())
+    }
 }
 
-async fn fire(
-    entry: &ScheduledLoop,
-    claim: File,
-    log: &Path,
-    stopping: &CancellationToken,
-) -> io::Result<()> {
-    if !entry.repository.is_dir() {
-        return Err(io::Error::other(format!("there is no folder {}", entry.repository.display())));
-    }
-    if !has_work(entry, stopping).await? {
-        tracing::info!(name = entry.name, "a loop has nothing to do");
-        return Ok(());
-    }
-    tracing::info!(name = entry.name, log = %log.display(), "a loop begins");
-    let mut output =
-        File::options().create(true).truncate(true).read(true).write(true).open(log)?;
-    let mut command = tokio::process::Command::new(
-        paths::program().map_err(|error| io::Error::other(error.to_string()))?,
-    );
-    command.args(arguments(entry)).current_dir(&entry.repository).process_group(0);
-    // As its input, the lock lasts as long as the firing, even if this process is killed.
-    let mut child = command
-        .stdin(Stdio::from(claim))
-        .stdout(output.try_clone()?)
-        .stderr(output.try_clone()?)
-        .spawn()?;
-    if stopping.run_until_cancelled(child.wait()).await.is_none()
-        && let Some(id) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?))
-    {
-        // It has not been waited for, so the id is still its own.
-        kill_process(id, Signal::TERM)?;
-    }
-    let code = child.wait().await?.code();
-    tracing::info!(name = entry.name, code, "a loop has stopped");
-    let is_in_inbox = [Exit::Success, Exit::NotAllLanded, Exit::Resumable, Exit::Interrupted]
-        .map(|exit| Some(exit as i32));
-    if is_in_inbox.contains(&code) || stopping.is_cancelled() {
-        return Ok(());
-    }
-    if code != Some(Exit::Refused as i32) {
-        return Err(io::Error::other(
-            "its process was killed: `withy runs` lists its rounds, and `withy resume RUN` goes on",
-        ));
-    }
-    let mut said = Vec::new();
-    output.rewind().and_then(|()| output.take(1 << 20).read_to_end(&mut said))?;
-    let said = String::from_utf8_lossy(&said);
-    Err(io::Error::other(
-        said.rsplit("error: ").next().unwrap_or_default().trim().replace("\nhint:", ";"),
-    ))
-}
-
-async fn has_work(entry: &ScheduledLoop, stopping: &CancellationToken) -> io::Result<bool> {
+async fn has_work(entry: &ScheduledLoop, stopping: &CancellationToken) -> Result<bool> {
     let Some(when) = &entry.when else { return Ok(true) };
     let shell = Sandbox::new(entry.repository.clone(), std::env::vars_os().collect());
-    let output = shell
-        .run(Command::new(when, WHEN_LIMIT, SHOWN_BYTES), stopping)
-        .await
-        .map_err(io::Error::other);
+    let output =
+        shell.run(Command::new(when, WHEN_LIMIT, SHOWN_BYTES), stopping).await.map_err(Error::new);
     shell.stop_all().await;
     let output = output?;
     match output.end {
         End::Exited(0) => Ok(true),
         End::Exited(1..=125) | End::Cancelled => Ok(false),
-        end => Err(io::Error::other(format!("its `when` {end}: {}", output.text.trim()))),
+        end => Err(Error::new(format!("its `when` {end}: {}", output.text.trim()))),
     }
 }
 
-fn arguments(entry: &ScheduledLoop) -> Vec<String> {
-    let flags = [
-        ("fired", Some(entry.name.clone())),
-        ("until", entry.until.clone()),
-        ("rounds", entry.rounds.map(|rounds| rounds.to_string())),
-        ("max-time", entry.max_time.map(|time| humantime::format_duration(time).to_string())),
-        ("max-tokens", entry.budget.max_tokens.map(|tokens| tokens.to_string())),
-        ("max-usd", entry.budget.max_usd.map(|usd| usd.to_string())),
-        ("check", entry.check.clone()),
-        ("model", entry.model.clone()),
-        ("base", entry.base.clone()),
-        ("server", server::url().map(str::to_owned)),
-    ];
-    let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
-    let insecure = server::is_insecure().then(|| "--insecure".to_owned());
-    ["loop", "--yes"]
-        .map(str::to_owned)
-        .into_iter()
-        .chain(flags)
-        .chain(insecure)
-        .chain(["--".to_owned(), entry.goal.clone()])
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn firings_never_overlap_and_those_that_were_missed_run_once() {
-        let folder = tempfile::tempdir().unwrap();
-        let schedule = Schedule::Every(Duration::from_hours(1));
-        let at = |minute| {
-            claim(
-                &folder.path().join("a"),
-                &schedule,
-                Timestamp::UNIX_EPOCH + Duration::from_mins(minute),
-            )
-            .unwrap()
-        };
-
-        let first = at(0).unwrap();
-        assert!(at(200).is_none());
-        first.unlock().unwrap();
-
-        at(201).unwrap().unlock().unwrap();
-        assert!(at(202).is_none() && at(260).is_none() && at(261).is_some());
-    }
+fn request(entry: &ScheduledLoop, repository: &Repository) -> Result<Request> {
+    let model = entry.model.as_ref().map(|model| match model.strip_prefix("script/") {
+        Some(file) => format!("script/{}", entry.repository.join(file).display()),
+        None => model.clone(),
+    });
+    let flags =
+        Flags { model, check: entry.check.clone(), budget: entry.budget, ..Flags::default() };
+    let mut request = Request::new(repository, repository.folder.clone(), flags);
+    request.base = entry.base.clone().map_or(Base::Head, Base::Revision);
+    request.set_goal(
+        repository,
+        entry.goal.clone(),
+        Planning { approver: Approver::Advance, earlier: None },
+    )?;
+    Ok(request)
 }

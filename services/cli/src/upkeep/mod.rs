@@ -4,14 +4,11 @@ mod firing;
 mod health;
 mod notify;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use withy_checkout::{Repository, Trust, paths};
 use withy_config::{Background, Sources};
@@ -31,10 +28,14 @@ pub struct Scheduler {
     /// `None` on a team's server, whose gateway alone has the providers' keys.
     sources: Option<Sources>,
     home: Home,
-    /// Why each loop's last firing could not start or was killed, by its name.
-    failures: Mutex<BTreeMap<String, String>>,
-    /// Brings the next check of health forward, when those have changed.
-    has_news: Notify,
+}
+
+/// What a scheduler that stops does with the loops that it has started.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnStop {
+    PauseLoops,
+    /// Their coordinator is stopping too, and sees to them.
+    LeaveLoops,
 }
 
 impl Scheduler {
@@ -56,14 +57,9 @@ impl Scheduler {
     }
 
     fn new(sources: Sources, has_keys: bool) -> Result<Self> {
-        let (upkeep, home) = (withy_config::load_background(&sources)?, paths::open_home(None)?);
-        Ok(Self {
-            upkeep,
-            sources: has_keys.then_some(sources),
-            home,
-            failures: Mutex::default(),
-            has_news: Notify::new(),
-        })
+        let upkeep = withy_config::load_background(&sources)?;
+        let home = paths::open_home(None)?;
+        Ok(Self { upkeep, sources: has_keys.then_some(sources), home })
     }
 
     pub fn has_loops(&self) -> bool {
@@ -74,11 +70,13 @@ impl Scheduler {
         self.upkeep.health_every.unwrap_or(HEALTH_EVERY)
     }
 
-    /// Works until `stop`, and then pauses the loops that are under way. It begins after `delay`, but for the schedules.
-    pub async fn keep(&self, delay: Duration, stop: impl Future<Output = ()>) {
+    /// Works until `stop`. The first check of health comes after `delay`.
+    pub async fn keep(&self, delay: Duration, on_stop: OnStop, stop: impl Future<Output = ()>) {
+        crate::terminal::keyboard::never_ask();
         let stopping = CancellationToken::new();
-        let schedules =
-            join_all(self.upkeep.loops.iter().map(|entry| firing::keep(self, entry, &stopping)));
+        let schedules = join_all(
+            self.upkeep.loops.iter().map(|entry| firing::keep(self, entry, on_stop, &stopping)),
+        );
         let watch = async {
             tokio::select! {
                 () = stop => stopping.cancel(),
@@ -90,15 +88,10 @@ impl Scheduler {
 
     /// Connecting starts a coordinator that has gone, and the connection keeps it and its alerts until the next check.
     async fn watch_health(&self, delay: Duration) {
-        let _ = timeout(delay, self.has_news.notified()).await;
+        sleep(delay).await;
         let reporter = std::env::current_dir().unwrap_or_default().display().to_string();
         loop {
             let mut alerts = health::check(self.sources.as_ref()).await;
-            let failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            alerts.extend(failures.into_iter().map(|(name, why)| Alert {
-                subject: "schedule".to_owned(),
-                text: format!("the loop {name} failed: {why}"),
-            }));
             let client = client::connect(&self.home).await;
             match &client {
                 Ok(client) => {
@@ -114,7 +107,7 @@ impl Scheduler {
             alerts.iter().for_each(|Alert { subject, text }| {
                 tracing::warn!(subject, text, "a check of health failed")
             });
-            let _ = timeout(self.health_every(), self.has_news.notified()).await;
+            sleep(self.health_every()).await;
         }
     }
 
@@ -134,14 +127,6 @@ impl Scheduler {
                 held = None;
             }
         }
-    }
-
-    fn note_failure(&self, name: &str, why: Option<String>) {
-        let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
-        if failures.remove(name) != why {
-            self.has_news.notify_one();
-        }
-        failures.extend(why.map(|why| (name.to_owned(), why)));
     }
 
     fn folder(&self) -> PathBuf {

@@ -1,5 +1,7 @@
 //! One thing in the inbox.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::inbox::Request;
@@ -22,8 +24,12 @@ impl Entry {
             client.runs(repository),
             client.notices(repository)
         )?;
+        let continued: HashSet<_> = runs.iter().filter_map(|run| run.continues.clone()).collect();
         let is_stuck = |run: &Run| {
-            run.status == RunStatus::Paused && !run.is_dismissed && schedule(run).is_some()
+            run.overall_status() == RunStatus::Paused
+                && !continued.contains(&run.id)
+                && !run.is_dismissed
+                && schedule(run).is_some()
         };
         let results = runs.into_iter().filter(|run| run.result_of().is_some() || is_stuck(run));
         let of_runs = requests

@@ -38,6 +38,7 @@ pub fn listed(run: &Run) -> Value {
         "goal": run.goal,
         "continues": run.continues,
         "loop": run.round.as_ref().map(|round| &round.loop_id),
+        "loop_status": run.series_status.map(|status| status.as_str()),
         "base": run.base.as_str(),
         "branch": run.branch,
         "head": run.head.as_str(),

@@ -40,6 +40,7 @@ pub fn run(tasks: impl IntoIterator<Item = Task>) -> Run {
         is_dismissed: false,
         round: None,
         conclusion: None,
+        series_status: None,
         repository_name: None,
         trace_id: "c".repeat(32),
         summary: "The report.".into(),

@@ -15,12 +15,14 @@ use crate::driver::Driven;
 use crate::machine::{Run, TaskIndex, ToolCall};
 use crate::owner::RunOwner;
 use crate::runs::{Runs, RunsError};
+use crate::series::AllSeries;
 use crate::spec::{RunId, Spec};
 use crate::team::{Caller, Role, Team, payer};
 use crate::wire::spec;
 
 pub struct Call<'a> {
     pub runs: &'a Runs,
+    pub series: &'a Arc<AllSeries>,
     pub team: Option<&'a Team>,
     pub caller: Caller,
 }
@@ -107,6 +109,11 @@ impl Call<'_> {
         name: Option<v1::RunName>,
     ) -> Result<OwnedRwLockReadGuard<Run>, Status> {
         Ok(self.runs.get(&self.find(name).await?).await?.read_owned().await)
+    }
+
+    /// A run as a list shows it.
+    pub async fn outline(&self, id: &RunId) -> Result<v1::Run, RunsError> {
+        self.series.describe(self.runs.summary(id).await?.run.unwrap_or_default()).await
     }
 
     pub async fn spec(&self, name: Option<v1::RunName>) -> Result<Arc<Spec>, Status> {

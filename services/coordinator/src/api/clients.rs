@@ -6,22 +6,22 @@ use futures::stream::{self, BoxStream, StreamExt};
 use serde_json::json;
 use tonic::{Request, Response, Status, Streaming};
 use withy_proto::v1;
-use withy_run::{Pause, words};
+use withy_run::words;
 
 use super::call::{self, Call};
 use super::records::{self, Chunks};
-use super::updates::{Role, updates};
+use super::updates::Updates;
 use super::{Answer, disk, hosting, inbox, memory, upkeep};
 use crate::machine::{Cancellation, RequestId};
-use crate::runs::{Runs, RunsError};
-use crate::spec::RunId;
-use crate::team::{Team, TeamError};
+use crate::runs::Runs;
+use crate::series::{AllSeries, Schedules};
+use crate::team::Team;
 use crate::wire::{required, spec, view};
-
-type Updates = BoxStream<'static, Result<v1::Run, Status>>;
 
 pub struct Clients {
     pub runs: Arc<Runs>,
+    pub series: Arc<AllSeries>,
+    pub schedules: Arc<Schedules>,
     pub team: Option<Arc<Team>>,
     pub health: upkeep::Health,
 }
@@ -36,6 +36,7 @@ impl v1::coordinator_server::Coordinator for Clients {
     type GetTraceStream = Chunks;
     type GetPackStream = Chunks;
     type GetAuditStream = Chunks;
+    type HoldScheduleStream = BoxStream<'static, Result<v1::Schedule, Status>>;
 
     async fn get_version(&self, request: Request<v1::GetVersionRequest>) -> Answer<v1::Version> {
         let server = hosting::terms(&self.open(request)?.0).await?;
@@ -48,88 +49,80 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn start_run(&self, request: Request<v1::StartRunRequest>) -> Answer<Updates> {
         let (call, request) = self.open(request)?;
-        let spec = Arc::new(hosting::admit(&call, request.spec.try_into()?).await?);
-        let run_owner = call.run_owner(&spec, request.belongings, request.is_interactive).await?;
-        let driven = self.runs.start(spec.clone(), run_owner).await?;
-        let updates = updates(driven, Role::of_starter(request.is_detached));
-        call.record(&spec.id, None, "Start", json!({ "base": spec.base.as_str() })).await;
-        Ok(Response::new(updates))
+        call.start_run(request).await.map(Response::new)
     }
 
     async fn resume_run(&self, request: Request<v1::ResumeRunRequest>) -> Answer<Updates> {
         let (call, request) = self.open(request)?;
-        let spec = call.spec(request.run).await?;
-        let budget = spec::budget(request.budget)?.checked().map_err(crate::wire::Invalid::new)?;
-        if let Some(ceiling) = call.ceiling(&spec).await? {
-            ceiling.check(budget).map_err(TeamError::Refused)?;
-        }
-        let run_owner = call.run_owner(&spec, request.belongings, request.is_interactive).await?;
-        let Some(driven) = self.runs.resume(&spec.id, run_owner, budget).await? else {
-            return self.as_it_stands(&spec.id).await;
-        };
-        let updates = updates(driven, Role::of_starter(request.is_detached));
-        let limits = json!({ "max_tokens": budget.max_tokens, "max_usd": budget.max_usd });
-        call.record(&spec.id, None, "Resume", limits).await;
-        Ok(Response::new(updates))
+        call.resume(request).await.map(Response::new)
     }
 
     async fn pause_run(&self, request: Request<v1::RunName>) -> Answer<v1::PauseRunResponse> {
         let (call, name) = self.open(request)?;
-        let id = call.find(Some(name)).await?;
-        if let Some(driven) = self.runs.driven(&id) {
-            driven.pause(Pause::Asked);
-            call.record(&id, None, "Pause", json!({})).await;
-        }
+        call.pause(name).await?;
         Ok(Response::new(v1::PauseRunResponse {}))
     }
 
     async fn watch_run(&self, request: Request<v1::WatchRunRequest>) -> Answer<Updates> {
-        let (call, v1::WatchRunRequest { run, is_interactive, is_owner }) = self.open(request)?;
-        let id = call.find(run).await?;
-        match self.runs.driven(&id) {
-            Some(driven) => {
-                Ok(Response::new(updates(driven, Role { is_owner, is_attendant: is_interactive })))
-            }
-            // The run is paused only until the next coordinator is up.
-            None if self.team.is_some() && self.runs.is_stopping() => {
-                Err(RunsError::Stopping.into())
-            }
-            None => self.as_it_stands(&id).await,
-        }
+        let (call, request) = self.open(request)?;
+        call.watch(request).await.map(Response::new)
     }
 
     async fn cancel_run(&self, request: Request<v1::EndRunRequest>) -> Answer<v1::EndRunResponse> {
         let (call, v1::EndRunRequest { run, by }) = self.open(request)?;
-        self.runs.cancel(&call.find(run).await?, Cancellation::gentle(&call.name(by))).await?;
+        call.cancel(&call.find(run).await?, Cancellation::gentle(&call.name(by))).await?;
         Ok(Response::new(v1::EndRunResponse {}))
     }
 
     async fn kill_run(&self, request: Request<v1::EndRunRequest>) -> Answer<v1::EndRunResponse> {
         let (call, v1::EndRunRequest { run, by }) = self.open(request)?;
-        self.runs.cancel(&call.find(run).await?, Cancellation::kill(&call.name(by))).await?;
+        call.cancel(&call.find(run).await?, Cancellation::kill(&call.name(by))).await?;
         Ok(Response::new(v1::EndRunResponse {}))
     }
 
     async fn kill_all(&self, request: Request<v1::KillAllRequest>) -> Answer<v1::ListRunsResponse> {
         let (call, request) = self.open(request)?;
-        let order = Cancellation::kill(&call.name(request.by));
-        let kills = call.driven().await.into_iter().map(async |driven| {
-            let id = driven.run.read().await.spec.id.clone();
-            if !call.owns(&id, &view::outline(&*driven.run.read().await))
-                && call.check_admin().is_err()
-            {
-                return Ok(None);
-            }
-            self.runs.cancel(&id, order.clone()).await?;
-            Ok(Some(view::outline(&*driven.run.read().await)))
+        let runs = call.kill_all(Cancellation::kill(&call.name(request.by))).await?;
+        Ok(Response::new(v1::ListRunsResponse { runs, ..Default::default() }))
+    }
+
+    async fn start_series(&self, request: Request<v1::StartSeriesRequest>) -> Answer<v1::Series> {
+        let (call, request) = self.open(request)?;
+        call.start_series(request).await.map(Response::new)
+    }
+
+    async fn get_series(&self, request: Request<v1::GetSeriesRequest>) -> Answer<v1::Series> {
+        let (call, request) = self.open(request)?;
+        call.get_series(request).await.map(Response::new)
+    }
+
+    async fn adopt_loop(&self, request: Request<v1::Series>) -> Answer<v1::AdoptLoopResponse> {
+        let (call, series) = self.open(request)?;
+        call.adopt_loop(series).await?;
+        Ok(Response::new(v1::AdoptLoopResponse {}))
+    }
+
+    async fn hold_schedule(
+        &self,
+        request: Request<v1::Schedule>,
+    ) -> Answer<Self::HoldScheduleStream> {
+        let (call, first) = self.open(request)?;
+        let (schedule, hold) = self.schedules.hold(&call.caller, first).await?;
+        let held = stream::once(async move {
+            let _hold = hold;
+            std::future::pending().await
         });
-        // One run that fails must not spare the others.
-        let runs: Result<_, Status> = futures::future::join_all(kills)
-            .await
-            .into_iter()
-            .filter_map(Result::transpose)
-            .collect();
-        Ok(Response::new(v1::ListRunsResponse { runs: runs?, ..Default::default() }))
+        Ok(Response::new(stream::iter([Ok(schedule)]).chain(held).boxed()))
+    }
+
+    async fn begin_firing(&self, request: Request<v1::ScheduleName>) -> Answer<v1::Schedule> {
+        let (call, name) = self.open(request)?;
+        Ok(Response::new(self.schedules.begin_firing(&call.caller, name).await?))
+    }
+
+    async fn end_firing(&self, request: Request<v1::EndFiringRequest>) -> Answer<v1::Schedule> {
+        let (call, request) = self.open(request)?;
+        Ok(Response::new(self.schedules.end_firing(&call.caller, request).await?))
     }
 
     async fn list_runs(
@@ -140,8 +133,8 @@ impl v1::coordinator_server::Coordinator for Clients {
         let mut runs = Vec::new();
         let mut unreadable = Vec::new();
         for id in call.list(&request.repository).await? {
-            match self.runs.summary(&id).await {
-                Ok(summary) => runs.extend(summary.run),
+            match call.outline(&id).await {
+                Ok(run) => runs.push(run),
                 Err(error) => unreadable.push(format!("run {id} is left out: {error}")),
             }
         }
@@ -150,12 +143,15 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn get_run(&self, request: Request<v1::RunName>) -> Answer<v1::Run> {
         let (call, name) = self.open(request)?;
-        Ok(Response::new(view::whole(&*call.read(Some(name)).await?)))
+        let run = view::whole(&*call.read(Some(name)).await?);
+        Ok(Response::new(self.series.describe(run).await?))
     }
 
     async fn get_run_detail(&self, request: Request<v1::RunName>) -> Answer<v1::RunDetail> {
         let (call, name) = self.open(request)?;
-        Ok(Response::new(view::detail(&*call.read(Some(name)).await?)))
+        let mut detail = view::detail(&*call.read(Some(name)).await?);
+        detail.run = Some(self.series.describe(detail.run.unwrap_or_default()).await?);
+        Ok(Response::new(detail))
     }
 
     async fn get_task_detail(
@@ -222,7 +218,9 @@ impl v1::coordinator_server::Coordinator for Clients {
         let spec = Arc::new(hosting::admit(&call, request.spec.try_into()?).await?);
         let run_owner = call.run_owner(&spec, request.belongings, false).await?;
         let spec = Arc::unwrap_or_clone(spec);
-        Ok(Response::new(self.runs.check_spec(spec, request.filters, run_owner).await?.into()))
+        Ok(Response::new(
+            self.runs.check_spec(spec, request.filters, None, run_owner).await?.into(),
+        ))
     }
 
     async fn conclude_loop(
@@ -255,7 +253,8 @@ impl v1::coordinator_server::Coordinator for Clients {
     async fn list_notices(&self, request: Request<v1::ListRunsRequest>) -> Answer<v1::Notices> {
         let (call, request) = self.open(request)?;
         let notes = memory::waiting(&call, spec::repository(&request.repository)?);
-        Ok(Response::new(v1::Notices { alerts: self.health.alerts(), notes }))
+        let alerts = [self.health.alerts(), self.schedules.alerts(&call.caller).await].concat();
+        Ok(Response::new(v1::Notices { alerts, notes }))
     }
 
     async fn check_health(&self, request: Request<v1::CheckHealthRequest>) -> Answer<v1::Notices> {
@@ -301,14 +300,16 @@ impl v1::coordinator_server::Coordinator for Clients {
         request: Request<v1::ListStoredRunsRequest>,
     ) -> Answer<v1::ListStoredRunsResponse> {
         self.open(request)?.0.check_admin()?;
-        Ok(Response::new(v1::ListStoredRunsResponse { runs: disk::list(&self.runs).await? }))
+        Ok(Response::new(v1::ListStoredRunsResponse {
+            runs: disk::list(&self.runs, &self.series).await?,
+        }))
     }
 
     async fn remove_run(&self, request: Request<v1::RunName>) -> Answer<v1::RemoveRunResponse> {
         let (call, name) = self.open(request)?;
         call.check_admin()?;
         let id = call.find(Some(name)).await?;
-        self.runs.remove(&id).await?;
+        self.series.remove_run(&id).await?;
         tracing::info!(run = %id, token = call.caller.name, what = "Remove", "a token acted");
         Ok(Response::new(v1::RemoveRunResponse {}))
     }
@@ -381,13 +382,12 @@ impl v1::coordinator_server::Coordinator for Clients {
 
 impl Clients {
     fn open<T>(&self, request: Request<T>) -> Result<(Call<'_>, T), Status> {
-        let call =
-            Call { runs: &self.runs, team: self.team.as_deref(), caller: call::caller(&request)? };
+        let call = Call {
+            runs: &self.runs,
+            series: &self.series,
+            team: self.team.as_deref(),
+            caller: call::caller(&request)?,
+        };
         Ok((call, request.into_inner()))
-    }
-
-    async fn as_it_stands(&self, id: &RunId) -> Answer<Updates> {
-        let run = view::whole(&*self.runs.get(id).await?.read().await);
-        Ok(Response::new(stream::iter([Ok(run)]).boxed()))
     }
 }

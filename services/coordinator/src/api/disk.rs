@@ -10,9 +10,10 @@ use withy_proto::v1;
 
 use crate::machine::{Run, RunStatus};
 use crate::runs::Runs;
+use crate::series::AllSeries;
 use crate::wire::{required, spec, view};
 
-pub async fn list(runs: &Runs) -> Result<Vec<v1::StoredRun>, Status> {
+pub async fn list(runs: &Runs, series: &AllSeries) -> Result<Vec<v1::StoredRun>, Status> {
     let mut listed = Vec::new();
     for id in runs.list(None).await? {
         let folder = runs.home.run_folder(&id);
@@ -22,7 +23,7 @@ pub async fn list(runs: &Runs) -> Result<Vec<v1::StoredRun>, Status> {
         // The client removes runs on this word, so each is read from its records and not from its summary.
         if let Ok(run) = runs.get(&id).await {
             let run = run.read().await;
-            stored.run = Some(view::outline(&run));
+            stored.run = series.describe(view::outline(&run)).await.ok();
             stored.root_path = run.spec.repository.root.clone().into_os_string().into_vec();
             stored.has_unlanded_work = has_unlanded_work(&run);
             stored.is_store_damaged =

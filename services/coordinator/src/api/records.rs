@@ -12,7 +12,7 @@ use super::call::{Call, find_task};
 use super::{Answer, excerpt};
 use crate::store::Store;
 use crate::wire::spec;
-use crate::{trace, transcript};
+use crate::{series, trace, transcript};
 
 pub type Chunks = BoxStream<'static, Result<v1::Chunk, Status>>;
 
@@ -61,12 +61,34 @@ pub async fn diff(call: &Call<'_>, request: v1::GetDiffRequest) -> Answer<Chunks
         .await
 }
 
+/// For a run of a series, it is the trace of the whole series.
 pub async fn trace(call: &Call<'_>, name: v1::RunName) -> Answer<Chunks> {
     let id = call.find(Some(name)).await?;
-    let mut spans = trace::read(call.runs.home.spans(&id)).await?;
-    let missing =
-        trace::missing_spans(&*call.runs.get(&id).await?.read().await, &spans, SystemTime::now());
-    spans.extend(Spans::from_finished(names::COORDINATOR, missing));
+    let run = call.outline(&id).await?;
+    let series = call.series.of(&run).await?;
+    let ids = series.iter().flat_map(|series| &series.runs).flat_map(|run| run.id.parse());
+    let ids = if series.is_some() { ids.collect() } else { vec![id] };
+    let mut spans = Spans::default();
+    for id in ids {
+        // A round may have been removed, and each round of format 1 had a trace of its own.
+        if !call.outline(&id).await.is_ok_and(|round| round.trace_id == run.trace_id) {
+            continue;
+        }
+        let kept = trace::read(call.runs.home.spans(&id)).await?;
+        let missing = trace::missing_spans(
+            &*call.runs.get(&id).await?.read().await,
+            &kept,
+            SystemTime::now(),
+        );
+        spans.extend(kept);
+        spans.extend(Spans::from_finished(names::COORDINATOR, missing));
+    }
+    if let Some(span) = series.as_ref().map(series::span).transpose()?
+        && span.context.trace_id.to_string() == run.trace_id
+        && !spans.rows().iter().any(|row| row.span_id == span.context.span_id)
+    {
+        spans.extend(Spans::from_finished(names::COORDINATOR, vec![span]));
+    }
     Ok(in_chunks(spans.encode()))
 }
 

@@ -17,6 +17,8 @@ use crate::wire::view;
 /// Changes that come quicker than this share an update.
 const PACE: Duration = Duration::from_millis(25);
 
+pub type Updates = BoxStream<'static, Result<v1::Run, Status>>;
+
 /// What a client is to the run that it watches.
 pub struct Role {
     /// The run pauses when it goes away.
@@ -35,17 +37,10 @@ struct Viewer {
 }
 
 /// Updates until the run has stopped.
-pub fn updates(driven: Arc<Driven>, role: Role) -> BoxStream<'static, Result<v1::Run, Status>> {
+pub fn updates(driven: Arc<Driven>, role: Role) -> Updates {
     let _attendance = role.is_attendant.then(|| driven.attend());
     let viewer = Viewer { role, _attendance, changes: driven.changes(), driven, seen: None };
     stream::unfold(Some(viewer), |viewer| async { Some(viewer?.next().await) }).boxed()
-}
-
-impl Role {
-    /// The role of the client that starts or resumes a run.
-    pub fn of_starter(is_detached: bool) -> Self {
-        Self { is_owner: !is_detached, is_attendant: false }
-    }
 }
 
 impl Viewer {

@@ -36,10 +36,12 @@ impl Runs {
     }
 
     /// Runs a spec's check on its base, or tries its `filters` there, and leaves nothing behind.
+    /// Its span is exported under `parent`.
     pub async fn check_spec(
         &self,
         spec: Spec,
         filters: Vec<String>,
+        parent: Option<TraceParent>,
         run_owner: RunOwner,
     ) -> Result<Finding, RunsError> {
         // Under the spec's own id, the clean-up could remove a run's folder.
@@ -50,8 +52,11 @@ impl Runs {
         }
         let check = if filters.is_empty() { Check::Lone } else { Check::Filters(filters) };
         let _scratch = Scratch(self.home.run_folder(&spec.id));
-        let trace =
-            TraceParent { trace_id: TraceId::random(), span_id: SpanId::random(), sampled: false };
+        let trace = parent.unwrap_or(TraceParent {
+            trace_id: TraceId::random(),
+            span_id: SpanId::random(),
+            sampled: false,
+        });
         let base_tree = self.prepare(&spec).await?.0;
         let start = Start { base_tree, spec: spec.clone(), trace, caller: None };
         let run = Arc::new(RwLock::new(Run::new(start, SystemTime::now())));

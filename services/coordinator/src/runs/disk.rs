@@ -27,7 +27,7 @@ impl Runs {
     pub async fn claim(&self, place: &Place, mut ids: Vec<RunId>) -> Result<(), RunsError> {
         let own = self.list(Some(&place.id)).await?;
         ids.retain(|id| !own.contains(id));
-        for id in ids {
+        while let Some(id) = ids.pop() {
             let _lock = match self.lock_to_change(&id).await {
                 Err(RunsError::Running(_)) => continue,
                 lock => lock?,
@@ -37,6 +37,12 @@ impl Runs {
             let spec = replay.run.spec;
             if spec.repository.id != place.id && self.check_base(&spec).await.is_err() {
                 self.move_run(&spec, place).await?;
+                // The clone has no refs of a series' later runs until they are fetched.
+                if let Some(round) = &spec.round
+                    && let Some(series) = self.journal.series(&round.loop_id).await?
+                {
+                    ids.extend(series.runs.iter().flat_map(|run| run.id.parse()));
+                }
             }
         }
         Ok(())

@@ -10,6 +10,7 @@ use withy_run::words;
 use crate::journal::JournalError;
 use crate::owner::ModelError;
 use crate::spec::{RunId, Spec};
+use crate::wire::Invalid;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunsError {
@@ -28,6 +29,16 @@ pub enum RunsError {
         .0.id, .0.base, .0.repository.root.display()
     )]
     BaseGone(Arc<Spec>),
+    #[error("loop {0} is still running; `withy attach` watches it")]
+    SeriesRunning(String),
+    #[error("there is no loop {} that this withy can read", words::one_line(.0, 64))]
+    UnknownSeries(String),
+    #[error(
+        "--until could not be run: {0}\ncheck its spelling, and that `setup` installs what it needs"
+    )]
+    UntilNeverBegan(String),
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
     #[error("run {0} has no check")]
     NoCheck(RunId),
     #[error("the check could not be run: {0}")]

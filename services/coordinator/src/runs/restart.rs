@@ -13,7 +13,10 @@ impl Runs {
     /// A run that can't go on stays paused, and `withy resume` says why.
     pub async fn restart(&self, team: &Team) {
         for (id, token) in payer::all(&self.home) {
-            if let Err(error) = self.restart_one(team, &id, &token).await {
+            // A series has resumed its own run already.
+            if self.driven(&id).is_none()
+                && let Err(error) = self.restart_one(team, &id, &token).await
+            {
                 tracing::warn!(run = %id, %error, "a run could not go on");
             }
             if self.driven(&id).is_none() {

@@ -23,6 +23,7 @@ use crate::idle::Idleness;
 use crate::journal::Journal;
 use crate::launcher::{Launcher, Processes, Source};
 use crate::runs::Runs;
+use crate::series::AllSeries;
 use crate::team::{Caller, Team};
 use crate::{Home, HomeError, api, reserve};
 use withy_system::Signals;
@@ -63,6 +64,7 @@ struct Core {
     launcher: Arc<Launcher>,
     passes: Arc<Passes>,
     runs: Arc<Runs>,
+    series: Arc<AllSeries>,
     routes: Routes,
     signals: Signals,
 }
@@ -117,10 +119,12 @@ impl Core {
             passes.clone(),
             idleness.clone(),
         ));
-        let routes = api::routes(runs.clone(), launcher.clone(), passes.clone(), team)
-            .await
-            .map_err(ServeError::Grpc)?;
-        Ok(Self { home, journal, idleness, launcher, passes, runs, routes, signals })
+        let series = Arc::new(AllSeries::new(runs.clone(), journal.clone(), idleness.clone()));
+        let routes =
+            api::routes(runs.clone(), series.clone(), launcher.clone(), passes.clone(), team)
+                .await
+                .map_err(ServeError::Grpc)?;
+        Ok(Self { home, journal, idleness, launcher, passes, runs, series, routes, signals })
     }
 
     /// Serves the socket and `beside` until SIGTERM or SIGINT, or until the journal breaks down. Runs are paused first.
@@ -129,7 +133,7 @@ impl Core {
         on_demand: bool,
         beside: impl Future<Output = Result<(), ServeError>>,
     ) -> Result<(), ServeError> {
-        let Self { home, journal, idleness, runs, routes, mut signals, .. } = self;
+        let Self { home, journal, idleness, series, routes, mut signals, .. } = self;
         let connections = UnixListenerStream::new(socket::listen(home.socket())?)
             .map_ok(|stream| idleness.count(stream));
         tracing::info!(socket = %home.socket().display(), "serving");
@@ -139,7 +143,7 @@ impl Core {
                 error = journal.breakdown() => Err(ServeError::Journal(error.to_string())),
                 () = idleness.lasted(LINGER), if on_demand => return Ok(()),
             };
-            runs.pause_all().await;
+            series.pause_all().await;
             // Clients are still reading their last updates and fetching what was stored.
             let _ = tokio::time::timeout(LINGER, idleness.lasted(Duration::ZERO)).await;
             end

@@ -91,6 +91,7 @@ pub async fn serve_team(options: Options, own: TeamOptions) -> Result<(), ServeE
         );
     }
     // No call is answered before this, so no client sees its run as paused.
+    core.series.restart(&team).await;
     core.runs.restart(&team).await;
     core.serve(false, async { try_join_all(servers).await.map(drop).map_err(grpc) }).await
 }

@@ -64,6 +64,7 @@ pub fn outline(run: &Run) -> v1::Run {
             .clone()
             .map(|round| v1::Round { progress: String::new(), ..round.into() }),
         conclusion: run.conclusion.clone(),
+        series_status: None,
         trace_url: hosting.and_then(|hosting| {
             Some(format!("{}{}", hosting.trace_viewer.as_ref()?, run.trace.trace_id))
         }),
@@ -148,6 +149,6 @@ fn task_state(run: &Run, task: TaskIndex) -> v1::TaskState {
     }
 }
 
-pub(super) fn millis(time: SystemTime) -> u64 {
+pub fn millis(time: SystemTime) -> u64 {
     micros(time) / 1000
 }

@@ -61,10 +61,10 @@ pub fn matters(Listing { runs, notices, .. }: &Listing) -> Vec<Matter<'_>> {
 }
 
 pub fn of(run: &Run, is_at_home: bool) -> Vec<RunMatter<'_>> {
-    let kinds = match (run.status, &run.draft, run.result_of()) {
+    let kinds = match (run.overall_status(), &run.draft, run.result_of()) {
         (RunStatus::Running, ..) => run.requests.iter().map(Kind::Request).collect(),
         (RunStatus::Paused, Some(draft), _) => vec![Kind::Plan(draft)],
-        (status, _, Some(schedule)) if status.has_ended() => vec![Kind::Result(schedule)],
+        (_, _, Some(schedule)) if run.status.has_ended() => vec![Kind::Result(schedule)],
         (RunStatus::Paused | RunStatus::Failed | RunStatus::Partial, ..) => vec![Kind::Stopped],
         (RunStatus::Succeeded | RunStatus::Cancelled, ..) => Vec::new(),
     };

@@ -67,6 +67,8 @@ pub enum Kept {
     HasWorktree,
     #[error("it is paused; `withy resume` finishes it")]
     Paused,
+    #[error("a later round of its loop is kept")]
+    HasLaterRound,
     #[error("some of its work has not landed")]
     Unlanded,
     #[error("a server can't know whether its result was fetched")]
@@ -93,6 +95,9 @@ impl Sweep<'_> {
         let mut items = if is_local { self.worktrees(&stored).await? } else { Vec::new() };
         let (old, kept) = self.runs(&stored, &items).await;
         items.extend(old);
+        if is_local && !self.is_dry_run {
+            crate::series::sweep(self.home, &kept);
+        }
         if is_local {
             items.extend(self.demos(&stored, &kept).await?);
             items.extend(self.stores_and_damaged().await?);

@@ -8,7 +8,7 @@ use withy_git::{RefUpdate, UserRepository};
 use super::{Action, Item, Kept, Sweep};
 use crate::error::Result;
 use crate::inputs::LaunchRecord;
-use crate::refs;
+use crate::{refs, series};
 
 impl Sweep<'_> {
     /// Gives an item for each old run, and all the runs that stay.
@@ -20,7 +20,7 @@ impl Sweep<'_> {
         let mut items = Vec::new();
         let mut kept = Vec::new();
         for stored in runs {
-            let item = self.settle_run(stored, worktrees).await;
+            let item = self.settle_run(stored, worktrees, &kept).await;
             if item.as_ref().is_none_or(|item| item.action != Action::Free) {
                 kept.push(stored);
             }
@@ -29,7 +29,13 @@ impl Sweep<'_> {
         (items, kept)
     }
 
-    async fn settle_run(&self, stored: &StoredRun, worktrees: &[Item]) -> Option<Item> {
+    /// `kept` has the newer runs that stay.
+    async fn settle_run(
+        &self,
+        stored: &StoredRun,
+        worktrees: &[Item],
+        kept: &[&StoredRun],
+    ) -> Option<Item> {
         let measure = async |state| {
             let item = Item::measure("run", self.home.path(), &stored.folder, state).await;
             Item {
@@ -43,15 +49,17 @@ impl Sweep<'_> {
             return Some(Item { reason: Some(Kept::Unreadable), ..measure("unknown").await });
         };
         let age = between(run.stopped?, Timestamp::now());
-        if run.status == RunStatus::Running || age < self.older_than {
+        if run.overall_status() == RunStatus::Running || age < self.older_than {
             return None;
         }
         let mut own = worktrees.iter().filter(|item| item.run.as_ref() == Some(&run.id));
         let reason = if own.any(|item| item.action != Action::Free) {
             Some(Kept::HasWorktree)
+        } else if run.round.as_ref().is_some_and(|round| series::has_round(kept, &round.loop_id)) {
+            Some(Kept::HasLaterRound)
         } else if self.frees_unlanded {
             None
-        } else if run.status == RunStatus::Paused {
+        } else if run.overall_status() == RunStatus::Paused {
             Some(Kept::Paused)
         } else if stored.has_unlanded_work {
             Some(Kept::Unlanded)

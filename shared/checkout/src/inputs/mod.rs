@@ -6,6 +6,7 @@ mod record;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use withy_client::view::Run;
 use withy_config::INCLUDE_LIST;
 use withy_git::IncludedFile;
 use withy_proto::v1;
@@ -55,14 +56,14 @@ impl JobInputs {
     /// must be one of this machine's.
     pub async fn to_resume(
         repository: Option<&Repository>,
-        run: &str,
+        run: &Run,
         is_trusted: bool,
     ) -> Result<Self> {
         if repository.is_some_and(|it| it.name.is_some()) {
             return Ok(Self::without_files(true));
         }
         let record =
-            LaunchRecord::read(&paths::open_home(repository.and_then(|it| it.git.root()))?, run)?;
+            LaunchRecord::of(&paths::open_home(repository.and_then(|it| it.git.root()))?, run)?;
         if !record.is_sandbox_off {
             withy_sandbox::probe(&paths::program()?).await.map_err(Error::NoSandboxToResume)?;
         }

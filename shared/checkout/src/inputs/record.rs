@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use withy_client::view::Run;
 use withy_coordinator::Home;
 use withy_run::Settings;
 
@@ -56,7 +57,13 @@ impl LaunchRecord {
         }
     }
 
-    pub fn read(home: &Home, run: &str) -> Result<Self> {
+    /// The rounds that the coordinator has started have their loop's.
+    pub fn of(home: &Home, run: &Run) -> Result<Self> {
+        let round = run.round.as_ref().filter(|_| !path(home, &run.id).exists());
+        Self::read(home, round.map_or(&run.id, |round| &round.loop_id))
+    }
+
+    fn read(home: &Home, run: &str) -> Result<Self> {
         match fs::read(path(home, run)).and_then(|text| Ok(serde_json::from_slice(&text)?)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
             read => read.map_err(Error::file("read", &path(home, run))),

@@ -9,14 +9,14 @@ mod uncommitted;
 use std::collections::BTreeSet;
 
 use futures::future::{FutureExt, OptionFuture};
+use withy_client::Terms;
 use withy_client::view::Run;
-use withy_client::{Terms, new_id};
 use withy_config::{INCLUDE_LIST, Sources};
 use withy_git::{ObjectId, Profile, Refs, RepositoryName, UserRepository};
-use withy_run::{Plan, Round, job};
+use withy_run::{Plan, job, new_id};
 use withy_sandbox::grants;
 
-pub use self::checks::require_folder;
+use self::checks::require_folder;
 pub use self::request::{Base, Request, command_in};
 use self::uncommitted::{SourceFiles, Uncommitted};
 use crate::error::{Error, Result};
@@ -40,7 +40,6 @@ pub struct Spec {
     pub chosen_branch: Option<String>,
     pub uncommitted: Vec<String>,
     pub warnings: Vec<Warning>,
-    pub round: Option<Round>,
     pub is_exposed: bool,
     /// Whether it only tries something out, so that nothing of it is remembered or counted.
     pub is_trial: bool,
@@ -152,7 +151,6 @@ impl Spec {
             chosen_branch: request.branch,
             uncommitted: uncommitted.files,
             warnings,
-            round: None,
             is_exposed: request.is_exposed,
             is_trial: false,
         })
@@ -170,7 +168,7 @@ impl Spec {
         if repository.git.resolve(base.as_str()).await?.is_none() {
             return Err(Error::NoBaseToReplay(base));
         }
-        let inputs = JobInputs::to_resume(Some(repository), &run.id, is_trusted).await?;
+        let inputs = JobInputs::to_resume(Some(repository), run, is_trusted).await?;
         let identity = repository.git.identity().await;
         let mut warnings = vec![Warning::Replay(run.id.clone())];
         warnings.extend(plan.settings().sandbox.is_off.then_some(Warning::SandboxOff));
@@ -187,7 +185,6 @@ impl Spec {
             chosen_branch: None,
             uncommitted: Vec::new(),
             warnings: [warnings, of_profile].concat(),
-            round: None,
             is_exposed: false,
             is_trial: true,
         })

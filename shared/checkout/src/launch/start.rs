@@ -7,7 +7,7 @@ use withy_client::{Attachment, Client, ClientError, Updates};
 use withy_git::RefUpdate;
 use withy_proto::v1;
 
-use super::{Spec, profile};
+use super::{Spec, profile, require_folder};
 use crate::error::{Error, Result};
 use crate::inputs::LaunchRecord;
 use crate::refs;
@@ -41,31 +41,92 @@ impl Spec {
         attachment: Attachment,
         reconnect: impl Future<Output = Option<Client>>,
     ) -> Result<(Run, Updates)> {
+        self.keep(repository).await?;
+        match client.start(self.into(), self.inputs.to_wire(), attachment).await {
+            Ok(started) => Ok(started),
+            Err(cause) => Err(self.not_started(repository, cause, reconnect).await),
+        }
+    }
+
+    /// As `start`, for a series that begins with this run. It has no run if its goal holds already, or if `interrupt`
+    /// resolves while that is being checked.
+    pub async fn start_series(
+        &self,
+        client: &Client,
+        repository: &Repository,
+        series: v1::Series,
+        interrupt: impl Future<Output = ()>,
+        reconnect: impl Future<Output = Option<Client>>,
+    ) -> Result<v1::Series> {
+        if let Some(v1::series::Kind::Loop(v1::Loop { until: Some(_), .. })) = &series.kind {
+            require_folder(&repository.git, &self.base, &self.plan.settings().folder).await?;
+        }
+        self.keep(repository).await?;
+        let request = v1::StartSeriesRequest {
+            spec: Some(self.into()),
+            belongings: self.inputs.to_wire(),
+            series: Some(series),
+        };
+        let started = tokio::select! {
+            started = client.start_series(request) => started.map(Some),
+            () = interrupt => self.pause_if_started(client).await,
+        };
+        let series = match started {
+            Ok(series) => {
+                series.unwrap_or_else(|| v1::Series { id: self.id.clone(), ..Default::default() })
+            }
+            Err(cause) => return Err(self.not_started(repository, cause, reconnect).await),
+        };
+        if series.runs.is_empty() {
+            self.forget(repository).await;
+        }
+        Ok(series)
+    }
+
+    async fn pause_if_started(&self, client: &Client) -> Result<Option<v1::Series>, ClientError> {
+        match client.run(None, &self.id).await {
+            Ok(run) => client.pause(&run).await.and(client.series(&run).await),
+            Err(ClientError::NotFound(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Writes what the run needs on this machine.
+    async fn keep(&self, repository: &Repository) -> Result<()> {
         if self.name.is_none() {
             let record = LaunchRecord::new(self.plan.settings(), &self.inputs.hook_files);
             record.write(&repository.home()?, &self.id)?;
         }
         // The store borrows the base's objects, which `git gc` would take if no ref held them.
+        let pin = RefUpdate::Move { name: refs::base(&self.id), from: None, to: self.base.clone() };
+        Ok(repository.git.update_refs(&[pin]).await?)
+    }
+
+    async fn forget(&self, repository: &Repository) {
+        let _ = repository.home().and_then(|home| LaunchRecord::remove(&home, &self.id));
         let name = refs::base(&self.id);
-        let pin = RefUpdate::Move { name: name.clone(), from: None, to: self.base.clone() };
-        repository.git.update_refs(&[pin]).await?;
-        let cause = match client.start(self.into(), self.inputs.to_wire(), attachment).await {
-            Ok(started) => return Ok(started),
-            Err(cause) => cause,
-        };
-        // A coordinator can be lost between storing a run and saying so.
-        if !matches!(cause, ClientError::Refused(_) | ClientError::Forbidden(_))
-            && let Some(client) = reconnect.await
-            && client.run(Some(&repository.id), &self.id).await.is_ok()
-        {
-            return Err(Error::LostAfterStart { run: self.id.clone(), cause });
-        }
         if let Err(error) =
             repository.git.update_refs(&[RefUpdate::Delete { name: name.clone() }]).await
         {
             repository.user.warn(&Warning::RefNotRemoved { name, cause: error.to_string() });
         }
-        Err(Error::NotStarted(cause))
+    }
+
+    async fn not_started(
+        &self,
+        repository: &Repository,
+        cause: ClientError,
+        reconnect: impl Future<Output = Option<Client>>,
+    ) -> Error {
+        // A coordinator can be lost between storing a run and saying so.
+        if !matches!(cause, ClientError::Refused(_) | ClientError::Forbidden(_))
+            && let Some(client) = reconnect.await
+            && client.run(Some(&repository.id), &self.id).await.is_ok()
+        {
+            return Error::LostAfterStart { run: self.id.clone(), cause };
+        }
+        self.forget(repository).await;
+        Error::NotStarted(cause)
     }
 }
 
@@ -83,7 +144,7 @@ impl From<&Spec> for v1::RunSpec {
             included: spec.included(),
             warnings: spec.warnings.iter().map(ToString::to_string).collect(),
             is_base_dirty: spec.is_base_dirty,
-            round: spec.round.clone().map(Into::into),
+            round: None,
             is_exposed: spec.is_exposed,
             is_trial: spec.is_trial,
             hosting: spec.name.as_ref().map(|name| v1::Hosting {

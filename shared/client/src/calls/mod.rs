@@ -5,6 +5,7 @@ mod detail;
 mod disk;
 mod inbox;
 mod recording;
+mod series;
 mod server;
 mod steering;
 mod tokens;
@@ -21,6 +22,7 @@ use withy_run::Budget;
 pub use self::control::Attachment;
 pub use self::disk::StoredRun;
 pub use self::inbox::login_name;
+pub use self::series::ScheduleHold;
 pub use self::server::Terms;
 pub use self::tokens::Token;
 use crate::ClientError;
@@ -32,10 +34,6 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 const GIT_LIMIT: Duration = Duration::from_mins(20);
 /// The most that is gathered in memory as one transcript or trace.
 const MAX_GATHERED_BYTES: usize = 1 << 30;
-
-/// Without `l`, no id is a prefix of `last`. `0`, `1`, `i` and `o` are as easily misread.
-const ID_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstuvwxyz";
-const ID_LENGTH: usize = 8;
 
 /// An open connection, which also keeps an on-demand coordinator up.
 #[derive(Clone)]
@@ -87,6 +85,7 @@ impl Client {
             budget: Some(budget.into()),
             is_interactive: attachment.is_interactive(),
             is_detached: attachment == Attachment::Detached,
+            accepts_plans: false,
         };
         Updates::open(answer(GIT_LIMIT, self.api().resume_run(request)).await?).await
     }
@@ -205,10 +204,6 @@ impl Chunks {
             (_, true) => Err(ClientError::TooLarge { limit: MAX_GATHERED_BYTES }),
         }
     }
-}
-
-pub fn new_id() -> String {
-    (0..ID_LENGTH).map(|_| char::from(ID_ALPHABET[fastrand::usize(..ID_ALPHABET.len())])).collect()
 }
 
 async fn answer<T>(

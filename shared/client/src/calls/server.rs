@@ -77,7 +77,7 @@ impl Client {
     /// their files and the user's trust in them came with that base.
     pub async fn start_like(&self, like: &Run, plan: &Plan) -> Result<Run, ClientError> {
         let spec = answer(ANSWER_LIMIT, self.api().get_spec(v1::RunName::from(like))).await?;
-        let id = super::new_id();
+        let id = withy_run::new_id();
         let mut plan = v1::Plan::from(plan);
         if let Some((settings, earlier)) =
             plan.settings.as_mut().zip(spec.plan.and_then(|it| it.settings))
@@ -106,13 +106,20 @@ impl Client {
         run: &Run,
         attachment: Attachment,
     ) -> Result<(Run, Updates), ClientError> {
-        let deadline = Instant::now() + RETURN_LIMIT;
-        loop {
-            sleep(RETURN_PAUSE).await;
-            match self.join(run, attachment).await {
-                Err(error) if error.may_pass() && Instant::now() < deadline => {}
-                opened => return opened,
-            }
+        when_back(|| self.join(run, attachment)).await
+    }
+}
+
+/// Makes a call again and again, until the server is back to answer it.
+pub(super) async fn when_back<T, F: Future<Output = Result<T, ClientError>>>(
+    call: impl Fn() -> F,
+) -> Result<T, ClientError> {
+    let deadline = Instant::now() + RETURN_LIMIT;
+    loop {
+        sleep(RETURN_PAUSE).await;
+        match call().await {
+            Err(error) if error.may_pass() && Instant::now() < deadline => {}
+            answer => return answer,
         }
     }
 }

@@ -59,6 +59,8 @@ pub struct Run {
     pub round: Option<withy_run::Round>,
     /// How its loop ended, if it was the last round.
     pub conclusion: Option<String>,
+    /// Running or paused, while it is part of a series that is.
+    pub series_status: Option<RunStatus>,
     /// On a team's server, the name of its repository.
     pub repository_name: Option<String>,
     pub started: Timestamp,
@@ -169,6 +171,11 @@ impl Run {
             .schedule
             .as_deref()
             .filter(|_| self.conclusion.is_some() && !self.is_dismissed)
+    }
+
+    /// Its status, or once it has ended, that of a series which may go on after it.
+    pub fn overall_status(&self) -> RunStatus {
+        self.series_status.filter(|_| self.status.has_ended()).unwrap_or(self.status)
     }
 
     pub fn awaits_approval(&self) -> bool {

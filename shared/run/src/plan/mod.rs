@@ -187,9 +187,15 @@ impl Plan {
         models
     }
 
-    /// For a run that is one of several, and has what the others have left of it.
-    pub fn set_default_budget(&mut self, left: Budget) {
-        self.parts.settings.default_budget = left;
+    /// Makes it the plan of a later run of a series, which has what the others have left of the budgets.
+    pub fn follow_up(&mut self, planning: Planning, budget: Budget, default_budget: Budget) {
+        self.parts.planning = Some(planning);
+        self.parts.settings.budget = budget;
+        self.parts.settings.default_budget = default_budget;
+    }
+
+    pub fn set_check(&mut self, command: String) {
+        self.parts.settings.check = Some(command);
     }
 
     /// Refuses a limit in dollars that could not be kept, were `budget` the run's.

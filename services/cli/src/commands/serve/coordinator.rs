@@ -15,7 +15,7 @@ use super::{CONFIG_VARIABLE, folder, pulse};
 use crate::error::{Error, Exit, Result};
 use crate::follow::listen_for_signals;
 use crate::lookup;
-use crate::upkeep::Scheduler;
+use crate::upkeep::{OnStop, Scheduler};
 
 const START_TIME: Duration = Duration::from_secs(1);
 
@@ -99,6 +99,7 @@ impl Args {
                 scheduler
                     .keep(
                         scheduler.health_every(),
+                        OnStop::LeaveLoops,
                         stopped.run_until_cancelled(signals.next()).map(drop),
                     )
                     .await;

@@ -1,0 +1,156 @@
+//! The calls that start, resume, pause and end work. An order for a run of a series is one for the whole series.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::json;
+use tonic::Status;
+use withy_proto::v1::{self, SeriesEnding};
+use withy_run::Pause;
+
+use super::call::Call;
+use super::hosting;
+use super::updates::{Role, Updates, updates};
+use crate::machine::Cancellation;
+use crate::runs::RunsError;
+use crate::series::first_run;
+use crate::spec::RunId;
+use crate::team::TeamError;
+use crate::wire::{Invalid, required, spec, view};
+
+impl Call<'_> {
+    pub async fn start_run(&self, request: v1::StartRunRequest) -> Result<Updates, Status> {
+        let spec = Arc::new(hosting::admit(self, request.spec.try_into()?).await?);
+        let owner = self.run_owner(&spec, request.belongings, request.is_interactive).await?;
+        let driven = self.runs.start(spec.clone(), owner, None).await?;
+        let updates = updates(driven, Role { is_owner: !request.is_detached, is_attendant: false });
+        self.record(&spec.id, None, "Start", json!({ "base": spec.base.as_str() })).await;
+        Ok(updates)
+    }
+
+    pub async fn start_series(
+        &self,
+        request: v1::StartSeriesRequest,
+    ) -> Result<v1::Series, Status> {
+        let spec = Arc::new(hosting::admit(self, request.spec.try_into()?).await?);
+        let owner = self.run_owner(&spec, request.belongings, false).await?;
+        let series =
+            self.series.start((*spec).clone(), required(request.series, "series")?, owner).await?;
+        self.record(&spec.id, None, "Start", json!({ "base": spec.base.as_str() })).await;
+        Ok(series)
+    }
+
+    pub async fn resume(&self, request: v1::ResumeRunRequest) -> Result<Updates, Status> {
+        let spec = self.spec(request.run).await?;
+        let budget = spec::budget(request.budget)?.checked().map_err(Invalid::new)?;
+        if let Some(ceiling) = self.ceiling(&spec).await? {
+            ceiling.check(budget).map_err(TeamError::Refused)?;
+        }
+        let (driven, role) = match self.series.governing(&spec.id).await? {
+            Some(series) => {
+                let first = self.runs.spec(&first_run(&series)?).await?;
+                let owner = self.run_owner(&first, request.belongings, false).await?;
+                self.series.resume(&series.id, owner, budget, request.accepts_plans).await?;
+                (
+                    self.runs.driven(&spec.id),
+                    Role { is_owner: false, is_attendant: request.is_interactive },
+                )
+            }
+            None => {
+                let owner =
+                    self.run_owner(&spec, request.belongings, request.is_interactive).await?;
+                let Some(driven) = self.runs.resume(&spec.id, owner, budget).await? else {
+                    return self.as_it_stands(&spec.id).await;
+                };
+                (Some(driven), Role { is_owner: !request.is_detached, is_attendant: false })
+            }
+        };
+        let updates = driven.map(|driven| updates(driven, role));
+        let limits = json!({ "max_tokens": budget.max_tokens, "max_usd": budget.max_usd });
+        self.record(&spec.id, None, "Resume", limits).await;
+        match updates {
+            Some(updates) => Ok(updates),
+            None => self.as_it_stands(&spec.id).await,
+        }
+    }
+
+    pub async fn watch(&self, request: v1::WatchRunRequest) -> Result<Updates, Status> {
+        let id = self.find(request.run).await?;
+        let Some(driven) = self.runs.await_driven(&id).await else {
+            self.check_not_restarting()?;
+            return self.as_it_stands(&id).await;
+        };
+        let is_owner = request.is_owner && self.series.governing(&id).await?.is_none();
+        Ok(updates(driven, Role { is_owner, is_attendant: request.is_interactive }))
+    }
+
+    pub async fn get_series(&self, request: v1::GetSeriesRequest) -> Result<v1::Series, Status> {
+        let id =
+            self.find(Some(v1::RunName { repository: String::new(), name: request.run })).await?;
+        let series = self.series.of(&self.outline(&id).await?).await?;
+        let series =
+            series.ok_or_else(|| Status::not_found(format!("run {id} is part of no series")))?;
+        let series = self.series.view(&series.id, request.known_runs).await?;
+        self.check_not_restarting()?;
+        Ok(series)
+    }
+
+    pub async fn adopt_loop(&self, mut asked: v1::Series) -> Result<(), Status> {
+        let name = v1::RunName { repository: String::new(), name: first_run(&asked)?.to_string() };
+        let ceiling = self.ceiling(&*self.spec(Some(name)).await?).await?;
+        let budget = spec::budget(asked.budget)?.checked().map_err(Invalid::new)?;
+        // It then has its first round's budget, which the server has admitted.
+        asked.budget.take_if(|_| ceiling.is_some_and(|ceiling| ceiling.check(budget).is_err()));
+        Ok(self.series.adopt(asked).await?)
+    }
+
+    pub async fn pause(&self, name: v1::RunName) -> Result<(), Status> {
+        let id = self.find(Some(name)).await?;
+        match (self.series.governing(&id).await?, self.runs.await_driven(&id).await) {
+            (Some(series), _) => self.series.pause(&series.id).await?,
+            (None, Some(driven)) => driven.pause(Pause::Asked),
+            (None, None) => return Ok(()),
+        }
+        self.record(&id, None, "Pause", json!({})).await;
+        Ok(())
+    }
+
+    pub async fn cancel(&self, id: &RunId, order: Cancellation) -> Result<(), Status> {
+        Ok(match self.series.governing(id).await? {
+            Some(series) => self.series.end(&series.id, SeriesEnding::Cancelled, order).await,
+            None => self.runs.cancel(id, order).await,
+        }?)
+    }
+
+    /// Kills the caller's running runs and series, or for an administrator everybody's.
+    pub async fn kill_all(&self, order: Cancellation) -> Result<Vec<v1::Run>, Status> {
+        let mut ids: HashSet<_> = self.series.latest_runs().await.into_iter().collect();
+        for driven in self.driven().await {
+            ids.insert(driven.run.read().await.spec.id.clone());
+        }
+        let kills = ids.iter().map(async |id| {
+            let is_seen = self.caller.may_see(&self.runs.spec(id).await?.repository.id);
+            if !is_seen || !self.owns(id, &self.outline(id).await?) && self.check_admin().is_err() {
+                return Ok(None);
+            }
+            self.cancel(id, order.clone()).await?;
+            Ok(Some(self.outline(id).await?))
+        });
+        // One run that fails must not spare the others.
+        futures::future::join_all(kills).await.into_iter().filter_map(Result::transpose).collect()
+    }
+
+    async fn as_it_stands(&self, id: &RunId) -> Result<Updates, Status> {
+        let run = view::whole(&*self.runs.get(id).await?.read().await);
+        Ok(Box::pin(futures::stream::iter([Ok(self.series.describe(run).await?)])))
+    }
+
+    /// What a stopping server has paused goes on with its next coordinator, and its clients wait for that.
+    fn check_not_restarting(&self) -> Result<(), RunsError> {
+        if self.team.is_some() && self.runs.is_stopping() {
+            Err(RunsError::Stopping)
+        } else {
+            Ok(())
+        }
+    }
+}
