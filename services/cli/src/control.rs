@@ -1,27 +1,47 @@
 //! What the commands share that go on with a run, or leave one to itself.
 
 use withy_checkout::delivery::Delivery;
-use withy_checkout::{JobInputs, Repository};
-use withy_run::Budget;
+use withy_checkout::{LocalInputs, Repository};
 
-use crate::approval::Approval;
-use crate::client::{Attachment, Client, ClientError, Updates};
-use crate::error::{Error, Exit, Result};
-use crate::follow::{Stopped, follow, is_interactive};
+use crate::client::{Attachment, Client};
+use crate::error::{Exit, Result};
+use crate::flags::BudgetFlags;
+use crate::follow::is_interactive;
 use crate::render::next_steps;
 use crate::terminal::{self, Tone};
 use crate::view::{Run, json};
 use crate::{progress, server};
 
+#[derive(clap::Args)]
+pub struct ResumeFlags {
+    #[command(flatten)]
+    pub budget: BudgetFlags,
+    /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
+    #[arg(long)]
+    pub trust: bool,
+    /// Print the run and exit, while it goes on; `withy attach` watches it
+    #[arg(long)]
+    pub detach: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl ResumeFlags {
+    pub fn attachment(&self) -> Attachment {
+        if self.detach {
+            Attachment::Detached
+        } else {
+            Attachment::Owner { is_interactive: is_interactive(self.json) }
+        }
+    }
+}
+
 /// Prints a run that has just been left to itself.
 pub fn show_detached(run: &Run, as_json: bool) -> Result<Exit> {
     progress::warn_of_all(run);
-    if as_json {
-        terminal::show_json(&json::result(run, &Delivery::NotFetched))?;
-        return Ok(Exit::Success);
-    }
     let id = &run.id;
-    terminal::show(|page| {
+    terminal::show_either(as_json, &json::result(run, &Delivery::NotFetched), |page| {
         let subject = if run.series_status.is_some() { "The loop of run" } else { "Run" };
         page.line(
             Tone::Plain,
@@ -36,61 +56,27 @@ pub fn show_detached(run: &Run, as_json: bool) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-/// Goes on with a run as its owner, and follows it until it stops. The pair is the flags `--yes` and `--trust`.
-pub async fn resume(
-    client: &Client,
-    repository: Option<&Repository>,
-    run: &Run,
-    budget: Budget,
-    (yes, trust): (bool, bool),
-    as_json: bool,
-) -> Result<Stopped> {
-    let inputs = ready(client, repository, run, (yes, trust)).await?;
-    let attachment = Attachment::Owner { is_interactive: is_interactive(as_json) };
-    let reopen = reopen(client, run, &inputs, budget, attachment);
-    let stopped = follow(client, repository, &run.id, attachment, reopen).await?;
-    Approval { client, repository, inputs: &inputs, attachment }.settle(stopped, yes).await
+/// With `--yes`, accepts the plan that a run waits with.
+pub async fn accept_plan(client: &Client, run: &Run, yes: bool) -> Result<()> {
+    match run.draft.as_deref().filter(|_| yes && run.awaits_approval()) {
+        Some(draft) => Ok(client.accept(run, draft).await?),
+        None => Ok(()),
+    }
 }
 
-/// Gathers what a run needs to go on, and with `--yes` accepts its plan.
-pub async fn ready(
-    client: &Client,
+pub async fn inputs(
     repository: Option<&Repository>,
     run: &Run,
-    (yes, trust): (bool, bool),
-) -> Result<JobInputs> {
-    if run.status.has_ended() {
-        return Ok(JobInputs::without_files(server::is_chosen()));
-    }
-    let inputs = inputs(repository, run, trust).await?;
-    if let Some(draft) = run.draft.as_deref().filter(|_| yes && run.awaits_approval()) {
-        client.accept(run, draft).await?;
-    }
-    Ok(inputs)
-}
-
-pub async fn inputs(repository: Option<&Repository>, run: &Run, trust: bool) -> Result<JobInputs> {
+    trust: bool,
+) -> Result<LocalInputs> {
     if server::is_chosen() {
-        return Ok(JobInputs::without_files(true));
+        return Ok(LocalInputs::without_files(true));
     }
-    let inputs = JobInputs::to_resume(repository, run, trust).await?;
+    let inputs = LocalInputs::to_resume(repository, run, trust).await?;
     if repository.is_none() {
         terminal::warn(
             "outside its repository, a run goes on without any files of .worktreeinclude",
         );
     }
     Ok(inputs)
-}
-
-pub async fn reopen(
-    client: &Client,
-    run: &Run,
-    inputs: &JobInputs,
-    budget: Budget,
-    attachment: Attachment,
-) -> Result<(Run, Updates)> {
-    client.resume(run, inputs.to_wire(), budget, attachment).await.map_err(|error| match error {
-        ClientError::Lost | ClientError::Silent { .. } => Error::resumable(&run.id, error),
-        _ => error.into(),
-    })
 }

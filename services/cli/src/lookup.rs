@@ -6,8 +6,8 @@ use std::sync::Arc;
 use clap::builder::NonEmptyStringValueParser;
 use withy_checkout::delivery::{self, Delivery};
 use withy_checkout::{Repository, paths};
-use withy_coordinator::Home;
 use withy_git::GitError;
+use withy_home::Home;
 
 use crate::client::{self, Client, ClientError};
 use crate::error::{Error, Result};

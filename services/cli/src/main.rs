@@ -8,7 +8,6 @@
 //! - [`render`] does no I/O. It fills a [`terminal::Page`], which cleans all text that is put on it
 //!   (`a_page_obeys_no_text`).
 
-mod approval;
 mod client;
 mod commands;
 mod consolidate;

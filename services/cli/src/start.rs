@@ -3,11 +3,10 @@
 use withy_checkout::Repository;
 use withy_checkout::launch::{Request, Spec};
 
-use crate::approval::Approval;
 use crate::client::{self, Attachment, Client, Updates};
 use crate::consolidate;
 use crate::error::Result;
-use crate::follow::{Stopped, follow, is_interactive};
+use crate::follow::{Follower, Stopped, is_interactive};
 use crate::view::Run;
 
 pub async fn prepare(repository: &Repository, request: Request) -> Result<Spec> {
@@ -21,10 +20,9 @@ pub async fn run(repository: &Repository, spec: &Spec, as_json: bool) -> Result<
     let client = &connect(repository, spec).await?;
     let attachment = Attachment::Owner { is_interactive: is_interactive(as_json) };
     let start = start(client, repository, spec, attachment);
-    let stopped = follow(client, Some(repository), &spec.id, attachment, start).await?;
-    let approval =
-        Approval { client, repository: Some(repository), inputs: &spec.inputs, attachment };
-    let stopped = approval.settle(stopped, false).await?;
+    let follower = Follower { client, repository: Some(repository), attachment };
+    let stopped = follower.follow(&spec.id, start).await?;
+    let stopped = follower.settle_plan(stopped, &spec.inputs, false).await?;
     if stopped.run.status.has_ended() && !spec.is_trial {
         consolidate::after_run(client, repository, &stopped.run).await;
     }

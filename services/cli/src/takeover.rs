@@ -20,8 +20,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// `own` is a run that the command is about to go on with, and so may pause.
 pub async fn take_over(own: Option<&RunName>) -> Result<()> {
-    let is_there = |path: &std::path::PathBuf| path.is_dir() && !server::is_chosen();
-    if !paths::home_path(None).is_ok_and(|path| is_there(&path)) {
+    if server::is_chosen() || !paths::home_path(None).is_ok_and(|path| path.is_dir()) {
         return Ok(());
     }
     let Ok(home) = paths::open_home(None) else { return Ok(()) };
@@ -50,7 +49,7 @@ pub async fn take_over(own: Option<&RunName>) -> Result<()> {
         client.pause(run).await?;
         follow::until_stopped(&client, run).await?;
     }
-    // It leaves by itself once it has no client. Only its socket's file tells so without becoming one.
+    // It leaves once it has no client. Connecting would keep it up, so its socket's file is watched.
     drop(client);
     let socket = || std::fs::metadata(home.socket()).and_then(|it| it.modified()).ok();
     let theirs = socket();

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use withy_client::{ClientError, words};
 use withy_config::{INCLUDE_LIST, PROJECT_CONFIG};
-use withy_coordinator::HomeError;
 use withy_git::apply::ApplyError;
 use withy_git::{GitError, ObjectId};
+use withy_home::HomeError;
 use withy_model::{EndpointError, ScriptError};
 use withy_run::PlanError;
 use withy_sandbox::SandboxError;

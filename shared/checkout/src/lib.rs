@@ -28,7 +28,7 @@ mod user;
 mod warning;
 
 pub use error::{Error, Unportable};
-pub use inputs::JobInputs;
+pub use inputs::LocalInputs;
 pub use repository::Repository;
 pub use trust::{Consent, Trust};
 pub use user::{Notice, Offer, Question, User};

@@ -7,8 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Component, Path, PathBuf};
 
 use withy_config::Sources;
-use withy_coordinator::Home;
 use withy_git::IncludedFile;
+use withy_home::Home;
 
 use crate::error::{Error, Result};
 

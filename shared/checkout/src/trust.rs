@@ -8,7 +8,7 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 use withy_config::{PROJECT_CONFIG, Privilege, Sources, is_project_file};
-use withy_coordinator::Home;
+use withy_home::Home;
 
 use crate::error::{Error, Result};
 use crate::hook_files::HookFiles;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use withy_checkout::paths::HOME_VARIABLE;
 use withy_client::Client;
-use withy_coordinator::Home;
+use withy_home::Home;
 
 use crate::error::{Error, Result};
 use crate::server;

@@ -1,7 +1,7 @@
 use crate::client::Attachment;
 use crate::error::{Exit, Result};
-use crate::follow::{follow, is_interactive};
-use crate::lookup::{Found, RunName};
+use crate::follow::{Follower, is_interactive};
+use crate::lookup::RunName;
 use crate::loops;
 
 #[derive(clap::Args)]
@@ -28,11 +28,9 @@ impl Args {
         {
             return loops::watch(&found, self.json).await;
         }
-        let Found { client, repository, run } = found;
         let is_interactive = is_interactive(self.json);
-        let watch = async { Ok(client.watch(&run, is_interactive).await?) };
-        follow(&client, repository.as_ref(), &run.id, Attachment::Viewer { is_interactive }, watch)
-            .await?
-            .show(self.json)
+        let watch = async { Ok(found.client.watch(&found.run, is_interactive).await?) };
+        let follower = Follower::of(&found, Attachment::Viewer { is_interactive });
+        follower.follow(&found.run.id, watch).await?.show(self.json)
     }
 }

@@ -3,7 +3,8 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::timeout;
 use withy_checkout::Repository;
-use withy_coordinator::{Home, Label};
+use withy_coordinator::Label;
+use withy_home::Home;
 
 use crate::client::{self, login_name};
 use crate::error::{Error, Result};

@@ -1,10 +1,11 @@
-use withy_checkout::series;
+use withy_checkout::{LocalInputs, series};
 
-use crate::client::Attachment;
-use crate::error::{Exit, Result};
-use crate::flags::BudgetFlags;
+use crate::client::ClientError;
+use crate::control::{self, ResumeFlags};
+use crate::error::{Error, Exit, Result};
+use crate::follow::Follower;
 use crate::lookup::{self, Found, RunName};
-use crate::{control, loops};
+use crate::{loops, server, takeover};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -15,16 +16,7 @@ pub struct Args {
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
-    budget: BudgetFlags,
-    /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
-    #[arg(long)]
-    trust: bool,
-    /// Print the run and exit, while it goes on; `withy attach` watches it
-    #[arg(long)]
-    detach: bool,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    flags: ResumeFlags,
 }
 
 const EXAMPLES: &str = "\
@@ -37,33 +29,42 @@ Examples:
 The exit codes are those of `withy run`.";
 
 impl Args {
-    pub async fn execute(self) -> Result<Exit> {
-        crate::takeover::take_over(Some(&self.run)).await?;
+    pub async fn execute(mut self) -> Result<Exit> {
+        let ResumeFlags { budget, trust, detach, json } = self.flags;
+        takeover::take_over(Some(&self.run)).await?;
         let mut found = self.run.find().await?;
         let home = lookup::home(found.repository.as_ref())?;
         if let Some(series) = series::to_resume(&found.client, &home, &found.run).await?
             && loops::is_about(&series, &found.run)
         {
-            found.run =
-                loops::resume(&found, &series, self.budget.into(), self.yes, self.trust).await?;
-            if self.detach && found.run.series_status.is_some() {
-                return control::show_detached(&found.run, self.json);
+            found.run = loops::resume(&found, &series, budget.into(), self.yes, trust).await?;
+            if detach && found.run.series_status.is_some() {
+                return control::show_detached(&found.run, json);
             }
-            return loops::watch(&found, self.json).await;
+            return loops::watch(&found, json).await;
         }
-        let Found { client, repository, run } = found;
-        let client = &client;
-        let repository = repository.as_ref();
-        let consent = (self.yes, self.trust);
-        if self.detach && !run.status.has_ended() {
-            let inputs = control::ready(client, repository, &run, consent).await?;
-            let (run, _) =
-                control::reopen(client, &run, &inputs, self.budget.into(), Attachment::Detached)
-                    .await?;
-            return control::show_detached(&run, self.json);
+        let Found { client, repository, run } = &found;
+        let inputs = if run.status.has_ended() {
+            // Its result is only fetched and printed.
+            self.flags.detach = false;
+            LocalInputs::without_files(server::is_chosen())
+        } else {
+            control::inputs(repository.as_ref(), run, trust).await?
+        };
+        control::accept_plan(client, run, self.yes).await?;
+        let attachment = self.flags.attachment();
+        let resume = async {
+            let resumed = client.resume(run, inputs.to_wire(), budget.into(), attachment).await;
+            resumed.map_err(|error| match error {
+                ClientError::Lost | ClientError::Silent { .. } => Error::resumable(&run.id, error),
+                _ => error.into(),
+            })
+        };
+        if self.flags.detach {
+            return control::show_detached(&resume.await?.0, json);
         }
-        control::resume(client, repository, &run, self.budget.into(), consent, self.json)
-            .await?
-            .show(self.json)
+        let follower = Follower::of(&found, attachment);
+        let stopped = follower.follow(&run.id, resume).await?;
+        follower.settle_plan(stopped, &inputs, self.yes).await?.show(json)
     }
 }

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use serde_json::json;
 use tokio::net::TcpListener;
 use url::Url;
-use withy_checkout::{JobInputs, Repository};
+use withy_checkout::{LocalInputs, Repository};
 use withy_dashboard::{Checkout, Dashboard, Starter};
 use withy_run::{Approver, Budget};
 
@@ -136,7 +136,7 @@ impl Starter for FromCheckout {
     ) -> BoxFuture<'a, Result<(), String>> {
         let resume = async move {
             withy_checkout::series::to_resume(client, &self.repository.home()?, run).await?;
-            let inputs = JobInputs::to_resume(Some(&self.repository), run, false).await?;
+            let inputs = LocalInputs::to_resume(Some(&self.repository), run, false).await?;
             client.resume(run, inputs.to_wire(), budget, Attachment::Detached).await?;
             Ok(())
         };

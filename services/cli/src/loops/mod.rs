@@ -10,10 +10,9 @@ use withy_proto::v1;
 use withy_run::Budget;
 
 pub use self::result::Stopped;
-use crate::approval::Approval;
 use crate::client::{self, Attachment, Client};
 use crate::error::{Error, Exit, Result};
-use crate::follow::{follow, is_interactive, listen_for_signals};
+use crate::follow::{Follower, is_interactive, listen_for_signals};
 use crate::lookup::{self, Found};
 use crate::terminal::{self, Tone};
 use crate::view::Run;
@@ -65,9 +64,7 @@ pub async fn resume(
         return Ok(round);
     }
     let inputs = control::inputs(repository.as_ref(), &round, trust).await?;
-    if let Some(draft) = round.draft.as_deref().filter(|_| yes && round.awaits_approval()) {
-        client.accept(&round, draft).await?;
-    }
+    control::accept_plan(client, &round, yes).await?;
     client.resume_series(&round, inputs.to_wire(), budget, yes).await?;
     latest_round(client, series).await
 }
@@ -118,17 +115,17 @@ async fn watch_round(found: &Found, series: &v1::Series, round: &Run, as_json: b
     // It is written again with the result, where a failure is reported.
     let _ = series::write_progress(&lookup::home(repository)?, series);
     let is_interactive = is_interactive(as_json);
-    let attachment = Attachment::Viewer { is_interactive };
+    let follower = Follower::of(found, Attachment::Viewer { is_interactive });
     let open = async {
         client
             .watch(round, is_interactive)
             .await
             .map_err(|error| Error::resumable(&round.id, error))
     };
-    let stopped = follow(client, repository, &round.id, attachment, open).await?;
+    let stopped = follower.follow(&round.id, open).await?;
     if is_interactive && stopped.run.awaits_approval() {
         let inputs = &control::inputs(repository, round, false).await?;
-        Approval { client, repository, inputs, attachment }.settle(stopped, false).await?;
+        follower.settle_plan(stopped, inputs, false).await?;
     }
     Ok(())
 }

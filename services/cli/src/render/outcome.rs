@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use withy_checkout::delivery::Delivery;
 use withy_checkout::refs;
+use withy_run::Pause;
 
 use super::{Step, draft, spend, tone_of_run, tone_of_task, words};
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
@@ -33,7 +34,7 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
         page.gap();
         left_out(page, run, failures.len() - reasons);
     }
-    stalled(page, run, reasons);
+    paused(page, run, reasons);
     skipped(page, run, rows);
     if let Some(tasks) = run.draft.as_deref() {
         draft::render(page, run, tasks);
@@ -184,13 +185,15 @@ fn failure(page: &mut Page, run: &Run, task: &Task, delivery: &Delivery) {
     }
 }
 
-/// The table cuts a reason short, and that of a task at its own limit ends with what to do.
-fn stalled(page: &mut Page, run: &Run, limit: usize) {
-    let paused = run.tasks.iter().filter(|task| task.status == TaskStatus::Paused);
-    let own = paused.filter_map(|task| {
-        let is_said = |reason: &&str| run.reason.as_ref().is_some_and(|said| said.contains(reason));
-        Some((&task.id, task.reason.as_deref().filter(|reason| !is_said(reason))?))
+/// Gives the reasons of paused tasks in full, except the one that the run's own reason repeats.
+fn paused(page: &mut Page, run: &Run, limit: usize) {
+    let said = run.pause.as_ref().map(|pause| match pause {
+        Pause::Task { pause, .. } => pause,
+        pause => pause,
     });
+    let paused = run.tasks.iter().filter(|task| task.status == TaskStatus::Paused);
+    let own = paused.filter(|task| said.is_none() || task.pause.as_ref() != said);
+    let own = own.filter_map(|task| Some((&task.id, task.reason.as_deref()?)));
     for (id, reason) in own.take(limit) {
         page.gap();
         page.put(Tone::Strong, id).put(Tone::Plain, " is ").line(Tone::Warning, "paused");

@@ -13,7 +13,8 @@ pub fn cost(usage: Usage) -> String {
 
 /// A run's tokens and dollars, each against its limit if it has one.
 pub fn against_budget(run: &Run) -> Vec<String> {
-    let (spent, Budget { max_tokens, max_usd }) = (run.usage, run.budget);
+    let spent = run.usage;
+    let Budget { max_tokens, max_usd } = run.budget;
     let tokens = match (spent.total(), max_tokens) {
         (0, None) => None,
         (0, Some(limit)) => Some(format!("0 of {} tokens", words::tokens(limit))),

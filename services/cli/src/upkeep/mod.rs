@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use withy_checkout::{Repository, Trust, paths};
 use withy_config::{Background, Sources};
-use withy_coordinator::Home;
+use withy_home::Home;
 
 use crate::client;
 use crate::error::Result;

@@ -12,7 +12,7 @@ use withy_git::apply::{ApplyError, Landed, Method, Offer, Patience, Position, Pr
 
 use crate::delivery;
 use crate::error::{Error, Result};
-use crate::inputs::{JobInputs, LaunchRecord};
+use crate::inputs::{LaunchRecord, LocalInputs};
 use crate::repository::Repository;
 use crate::user::Notice;
 use crate::warning::Warning;
@@ -114,7 +114,7 @@ impl Apply<'_> {
             }
         }
         let inputs =
-            JobInputs::by_record(repository, LaunchRecord::default(), self.is_trusted).await?;
+            LocalInputs::by_record(repository, LaunchRecord::default(), self.is_trusted).await?;
         repository.user.tell(Notice::CheckingMerge);
         let commit = proposal.trial_commit(message).await?;
         let mut refs = git.refs_for("HEAD").await?;

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use withy_client::StoredRun;
-use withy_coordinator::Home;
 use withy_git::{UserRepository, folders_in, remove_all};
+use withy_home::Home;
 
 use super::{Item, Kept, Sweep};
 use crate::error::Result;

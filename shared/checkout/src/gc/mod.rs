@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 use withy_client::Client;
-use withy_coordinator::Home;
+use withy_home::Home;
 
 use crate::error::Result;
 use crate::repository::Repository;

@@ -1,7 +1,7 @@
 //! The stores, and what was set aside as damaged.
 
-use withy_coordinator::Home;
 use withy_git::{Pool, folders_in, remove_all};
+use withy_home::Home;
 
 use super::{Item, Kept, Sweep};
 use crate::error::Result;

@@ -3,14 +3,13 @@
 mod included;
 mod record;
 
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use withy_client::view::Run;
 use withy_config::INCLUDE_LIST;
 use withy_git::IncludedFile;
 use withy_proto::v1;
-use withy_run::Settings;
+use withy_run::{Settings, job};
 
 pub(crate) use self::record::LaunchRecord;
 use crate::error::{Error, Result};
@@ -20,13 +19,13 @@ use crate::repository::Repository;
 use crate::trust::{Consent, Trust};
 
 /// They can hold keys, so they are never stored, and are gathered again whenever a run goes on.
-pub struct JobInputs {
+pub struct LocalInputs {
     pub files: Vec<IncludedFile>,
     pub(crate) hook_files: HookFiles,
     is_for_server: bool,
 }
 
-impl JobInputs {
+impl LocalInputs {
     pub fn without_files(is_for_server: bool) -> Self {
         Self { files: Vec::new(), hook_files: HookFiles::default(), is_for_server }
     }
@@ -102,16 +101,14 @@ impl JobInputs {
 
     /// A server is never sent this process's environment, or any file that git does not have.
     pub fn to_wire(&self) -> Option<v1::Belongings> {
-        (!self.is_for_server).then(|| self.with_environment())
+        (!self.is_for_server).then(|| self.with_environment().into())
     }
 
-    pub(crate) fn with_environment(&self) -> v1::Belongings {
-        let environment = std::env::vars_os()
-            .map(|(name, value)| v1::Variable { name: name.into_vec(), value: value.into_vec() });
-        v1::Belongings {
-            environment: environment.collect(),
-            files: self.files.iter().cloned().map(Into::into).collect(),
-            hook_files: self.hook_files.iter().cloned().map(Into::into).collect(),
+    pub(crate) fn with_environment(&self) -> job::JobInputs {
+        job::JobInputs {
+            environment: std::env::vars_os().collect(),
+            files: self.files.clone(),
+            hook_files: self.hook_files.iter().cloned().collect(),
             ..Default::default()
         }
     }

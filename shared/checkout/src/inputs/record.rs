@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use withy_client::view::Run;
-use withy_coordinator::Home;
+use withy_home::Home;
 use withy_run::Settings;
 
 use crate::error::{Error, Result};

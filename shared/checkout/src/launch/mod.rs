@@ -20,7 +20,7 @@ use self::checks::require_folder;
 pub use self::request::{Base, Request, command_in};
 use self::uncommitted::{SourceFiles, Uncommitted};
 use crate::error::{Error, Result};
-use crate::inputs::JobInputs;
+use crate::inputs::LocalInputs;
 use crate::repository::Repository;
 use crate::trust::Trust;
 use crate::warning::Warning;
@@ -36,7 +36,7 @@ pub struct Spec {
     pub base: ObjectId,
     /// Whether the base has uncommitted edits. A dry run does not commit them, and its `base` is HEAD.
     pub is_base_dirty: bool,
-    pub inputs: JobInputs,
+    pub inputs: LocalInputs,
     pub chosen_branch: Option<String>,
     pub uncommitted: Vec<String>,
     pub warnings: Vec<Warning>,
@@ -87,7 +87,7 @@ impl Spec {
                 Ok((base, refs, identity, described))
             },
             checks::require_free_branch(git, branch_name(&id, request.branch.as_deref())),
-            JobInputs::to_start(repository, &trust, plan.settings()),
+            LocalInputs::to_start(repository, &trust, plan.settings()),
         )?;
         models::check(&plan, is_local.then_some(&trust.denied)).inspect_err(warn)?;
 
@@ -110,8 +110,7 @@ impl Spec {
         let mut uncommitted = uncommitted.unwrap_or_default();
         let mut is_base_dirty = false;
         if commits_edits {
-            let sent =
-                job::JobInputs::try_from(Some(inputs.with_environment())).unwrap_or_default();
+            let sent = inputs.with_environment();
             let included = Vec::from_iter(sent.included_secrets());
             let keys = job::Keys::new(&sent, plan.settings(), included).kept_from_landing;
             let withheld = git.edits_holding(&base, uncommitted::secrets(keys, git.top())).await?;
@@ -168,7 +167,7 @@ impl Spec {
         if repository.git.resolve(base.as_str()).await?.is_none() {
             return Err(Error::NoBaseToReplay(base));
         }
-        let inputs = JobInputs::to_resume(Some(repository), run, is_trusted).await?;
+        let inputs = LocalInputs::to_resume(Some(repository), run, is_trusted).await?;
         let identity = repository.git.identity().await;
         let mut warnings = vec![Warning::Replay(run.id.clone())];
         warnings.extend(plan.settings().sandbox.is_off.then_some(Warning::SandboxOff));
@@ -221,7 +220,7 @@ fn settings_warnings(
     sources: &Sources,
     plan: &Plan,
     trust: &Trust,
-    inputs: &JobInputs,
+    inputs: &LocalInputs,
 ) -> Result<Vec<Warning>> {
     let mut warnings = Vec::from_iter(trust.warnings());
     warnings.extend(withy_config::settings_warnings(sources)?.into_iter().map(Warning::Config));

@@ -123,7 +123,8 @@ mod tests {
     #[test]
     fn an_untracked_folder_counts_once_it_holds_more_than_the_plan() {
         let root = tempfile::tempdir().unwrap();
-        let (folder, plan) = (root.path().join("plans/"), root.path().join("plans/new/plan.toml"));
+        let folder = root.path().join("plans/");
+        let plan = folder.join("new/plan.toml");
         fs::create_dir_all(folder.join("new")).unwrap();
         fs::write(&plan, "").unwrap();
         let inputs = HashSet::from([plan]);

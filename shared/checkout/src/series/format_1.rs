@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use withy_client::view::Run;
 use withy_client::{Client, ClientError};
-use withy_coordinator::Home;
+use withy_home::Home;
 use withy_proto::v1::{self, SeriesEnding};
 
 use crate::error::{Error, Result};

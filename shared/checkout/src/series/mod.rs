@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use withy_client::view::Run;
 use withy_client::{Client, ClientError, StoredRun};
-use withy_coordinator::Home;
 use withy_git::UserRepository;
+use withy_home::Home;
 use withy_proto::v1;
 
 use crate::delivery::{self, Delivery};

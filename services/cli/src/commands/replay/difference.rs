@@ -109,8 +109,8 @@ impl Difference {
         let line = alike.count();
         // The whole text is redacted, since one line of a private key would not be recognised.
         let [recorded, replayed] = [recorded, replayed].map(|text| {
-            let (found, redacted) = (text.lines().nth(line)?, redact(text));
-            let is_plain = redacted.lines().any(|kept| kept == found);
+            let found = text.lines().nth(line)?;
+            let is_plain = redact(text).lines().any(|kept| kept == found);
             Some(if is_plain { shown(found) } else { "(a line with a secret)".to_owned() })
         });
         Some(Self { place, recorded, replayed })

@@ -84,7 +84,8 @@ impl Args {
             None if self.on_demand => return self.serve_user().await.map(|()| Exit::Success),
             None => Scheduler::of_user(lookup::repository_if_any().await?.as_ref())?,
         };
-        let (mut signals, stopped) = (listen_for_signals()?, CancellationToken::new());
+        let mut signals = listen_for_signals()?;
+        let stopped = CancellationToken::new();
         let serve = async {
             let _stopped = stopped.drop_guard_ref();
             match self.gateway_url.take() {

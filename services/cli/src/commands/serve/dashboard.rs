@@ -26,8 +26,8 @@ Example:
 
 impl Args {
     pub async fn execute(self) -> Result<()> {
-        let (server, mut signals) =
-            (client::with_token(|| Ok(String::new()))?, listen_for_signals()?);
+        let server = client::with_token(|| Ok(String::new()))?;
+        let mut signals = listen_for_signals()?;
         let dashboard =
             Dashboard::of_server(server, self.url.map(|url| url.origin().ascii_serialization()));
         tokio::select! {

@@ -26,7 +26,8 @@ Example, with ANTHROPIC_API_KEY and WITHY_TOKEN set:
 
 impl Args {
     pub async fn execute(self) -> Result<()> {
-        let (coordinator, mut signals) = (client::remote()?.link(), listen_for_signals()?);
+        let coordinator = client::remote()?.link();
+        let mut signals = listen_for_signals()?;
         let files = Vec::from_iter(self.config.map(|folder| folder.join("config.toml")));
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             name.into_string().ok().zip(value.into_string().ok())

@@ -84,7 +84,8 @@ impl Args {
                 .context("the sandbox does not work here")
                 .hint("a worker needs Linux 5.19 with Landlock turned on")
         })?;
-        let (sandbox, gaps) = (in_force.strength.to_string(), in_force.gaps.join(" "));
+        let sandbox = in_force.strength.to_string();
+        let gaps = in_force.gaps.join(" ");
         tracing::info!(
             jobs = self.jobs,
             labels = self.labels.join(","),

@@ -3,13 +3,13 @@
 use std::fs;
 use std::time::Duration;
 
-use withy_checkout::{JobInputs, Repository};
+use withy_checkout::LocalInputs;
 use withy_config::Draft;
 use withy_run::Budget;
 
-use crate::client::{Attachment, Client, ClientError};
+use super::{Follower, Stopped, listen_for_signals, until_stopped};
+use crate::client::ClientError;
 use crate::error::{Error, Exit, Result};
-use crate::follow::{self, Stopped, follow, listen_for_signals};
 use crate::render;
 use crate::terminal::{self, Page, Tone, keyboard};
 use crate::view::Run;
@@ -22,14 +22,6 @@ const HEADER: &str = "\
 ";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// What it takes to go on with a run once its plan is accepted.
-pub struct Approval<'a> {
-    pub client: &'a Client,
-    pub repository: Option<&'a Repository>,
-    pub inputs: &'a JobInputs,
-    pub attachment: Attachment,
-}
-
 enum Choice {
     Accept,
     Edit,
@@ -37,9 +29,14 @@ enum Choice {
     Leave,
 }
 
-impl Approval<'_> {
-    /// Has a plan that waits decided, if `is_accepted` or there is someone to ask, and follows the run from there.
-    pub async fn settle(&self, mut stopped: Stopped, is_accepted: bool) -> Result<Stopped> {
+impl Follower<'_> {
+    /// If the run waits with a plan, accepts it or asks the user about it, and then follows the run from there.
+    pub async fn settle_plan(
+        self,
+        mut stopped: Stopped,
+        inputs: &LocalInputs,
+        is_accepted: bool,
+    ) -> Result<Stopped> {
         let client = self.client;
         let run = &stopped.run;
         let is_open = run.awaits_approval() && stopped.exit == Exit::Resumable;
@@ -51,17 +48,11 @@ impl Approval<'_> {
         };
         match choice.map_err(|error| Error::resumable(&run.id, error.cause()))? {
             Choice::Accept => {
-                let resume = async {
-                    let inputs = self.inputs.to_wire();
-                    let resumed =
-                        client.resume(run, inputs, Budget::default(), self.attachment).await;
-                    resumed.map_err(|error| Error::resumable(&run.id, error))
-                };
-                return follow(client, self.repository, &run.id, self.attachment, resume).await;
+                return self.follow(&run.id, self.resume(run, inputs, Budget::default())).await;
             }
             Choice::Refuse => {
                 client.cancel(run).await?;
-                stopped.run = follow::until_stopped(client, run).await?;
+                stopped.run = until_stopped(client, run).await?;
                 stopped.exit = Exit::NotAllLanded;
             }
             Choice::Edit | Choice::Leave => stopped.exit = Exit::Interrupted,

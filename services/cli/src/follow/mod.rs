@@ -1,16 +1,20 @@
 //! Stays with a run until it ends or pauses, then fetches it and prints the result.
 
+mod approval;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::MissedTickBehavior;
-use withy_checkout::Repository;
 use withy_checkout::delivery::{self, Delivery};
+use withy_checkout::{LocalInputs, Repository};
+use withy_run::Budget;
 use withy_system::Signals;
 
 use crate::client::{Attachment, Client, ClientError, Updates};
 use crate::error::{Error, Exit, Result};
+use crate::lookup::Found;
 use crate::progress::Progress;
 use crate::render::outcome::{self, Length};
 use crate::render::{Step, next_steps};
@@ -36,45 +40,65 @@ pub fn is_interactive(as_json: bool) -> bool {
     !as_json && keyboard::can_ask()
 }
 
-/// Follows the run that `open` starts or resumes. The first Ctrl-C or SIGTERM pauses it; the second leaves at once.
-pub async fn follow(
-    client: &Client,
-    repository: Option<&Repository>,
-    id: &str,
-    attachment: Attachment,
-    open: impl Future<Output = Result<(Run, Updates)>>,
-) -> Result<Stopped> {
-    let mut signals = listen_for_signals()?;
-    let interrupt = Notify::new();
-    let second_signal = async {
-        signals.next().await;
-        interrupt.notify_one();
-        signals.next().await;
-    };
-    let following = async {
-        let (run, updates) = open.await?;
-        let progress = Progress::new(run, attachment.is_interactive());
-        let (run, exit) = watch(client, attachment, progress, updates, &interrupt).await?;
-        let fetched = match repository {
-            Some(repository) => delivery::fetch(client, &repository.git, &run).await,
-            None => Ok(Delivery::NotFetched),
+/// A command's way of staying with a run.
+#[derive(Clone, Copy)]
+pub struct Follower<'a> {
+    pub client: &'a Client,
+    /// Where the result is fetched to.
+    pub repository: Option<&'a Repository>,
+    pub attachment: Attachment,
+}
+
+impl<'a> Follower<'a> {
+    pub fn of(found: &'a Found, attachment: Attachment) -> Self {
+        Self { client: &found.client, repository: found.repository.as_ref(), attachment }
+    }
+
+    /// Follows the run that `open` starts or resumes. The first Ctrl-C or SIGTERM pauses it; the second leaves at once.
+    pub async fn follow(
+        self,
+        id: &str,
+        open: impl Future<Output = Result<(Run, Updates)>>,
+    ) -> Result<Stopped> {
+        let mut signals = listen_for_signals()?;
+        let interrupt = Notify::new();
+        let second_signal = async {
+            signals.next().await;
+            interrupt.notify_one();
+            signals.next().await;
         };
-        Ok(match fetched {
-            Ok(delivery) => Stopped { run, delivery, exit, fetch_error: None },
-            Err(error) => Stopped {
-                run,
-                delivery: Delivery::NotFetched,
-                exit,
-                fetch_error: Some(error.into()),
-            },
-        })
-    };
-    tokio::select! {
-        stopped = following => stopped,
-        () = second_signal => {
-            let cause = "left without waiting for the run to pause";
-            Err(Error::resumable(id, cause).with_exit(Exit::Interrupted))
+        let following = async {
+            let (run, updates) = open.await?;
+            let progress = Progress::new(run, self.attachment.is_interactive());
+            let (run, exit) = watch(self, progress, updates, &interrupt).await?;
+            let mut stopped =
+                Stopped { run, delivery: Delivery::NotFetched, exit, fetch_error: None };
+            if let Some(repository) = self.repository {
+                match delivery::fetch(self.client, &repository.git, &stopped.run).await {
+                    Ok(delivery) => stopped.delivery = delivery,
+                    Err(error) => stopped.fetch_error = Some(error.into()),
+                }
+            }
+            Ok(stopped)
+        };
+        tokio::select! {
+            stopped = following => stopped,
+            () = second_signal => {
+                let cause = "left without waiting for the run to pause";
+                Err(Error::resumable(id, cause).with_exit(Exit::Interrupted))
+            }
         }
+    }
+
+    /// Resumes a run that is paused, so that a failure leaves it for `withy resume`.
+    pub async fn resume(
+        self,
+        run: &Run,
+        inputs: &LocalInputs,
+        budget: Budget,
+    ) -> Result<(Run, Updates)> {
+        let resumed = self.client.resume(run, inputs.to_wire(), budget, self.attachment).await;
+        resumed.map_err(|error| Error::resumable(&run.id, error))
     }
 }
 
@@ -128,8 +152,7 @@ impl Stopped {
 }
 
 async fn watch(
-    client: &Client,
-    attachment: Attachment,
+    Follower { client, attachment, .. }: Follower<'_>,
     mut progress: Progress,
     mut updates: Updates,
     interrupt: &Notify,

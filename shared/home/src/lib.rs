@@ -1,4 +1,6 @@
-//! Where things are in the state folder.
+//! Where things are in the state folder, which a coordinator and the clients on its machine share.
+//!
+//! It makes the folders, and keeps them private. It knows nothing of what the files in them hold.
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -8,9 +10,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use withy_git::{Bare, Borrowed, Pool, RepositoryId};
-use withy_run::TaskId;
-
-use crate::spec::RunId;
+use withy_run::{RunId, TaskId};
 
 /// A socket's path must fit in 108 bytes on Linux and 104 on macOS, with its terminator.
 const MAX_SOCKET_PATH_BYTES: usize = 100;
@@ -57,11 +57,11 @@ impl Home {
         self.path.join("coordinator.log")
     }
 
-    pub(crate) fn lock_file(&self) -> PathBuf {
+    pub fn lock_file(&self) -> PathBuf {
         self.path.join("coordinator.lock")
     }
 
-    pub(crate) fn journal(&self) -> PathBuf {
+    pub fn journal(&self) -> PathBuf {
         self.path.join("journal")
     }
 
@@ -78,24 +78,24 @@ impl Home {
         self.path.join("runs")
     }
 
-    pub(crate) fn store(&self, repository: &RepositoryId) -> PathBuf {
+    pub fn store(&self, repository: &RepositoryId) -> PathBuf {
         self.stores().join(format!("{repository}.git"))
     }
 
     /// The store of a repository whose objects are all sent to it.
-    pub(crate) fn sent_store(&self, repository: &RepositoryId, is_sha256: bool) -> Bare {
+    pub fn sent_store(&self, repository: &RepositoryId, is_sha256: bool) -> Bare {
         Bare::at(self.store(repository), Borrowed { objects: None, shallow: Vec::new(), is_sha256 })
     }
 
-    pub(crate) fn memories(&self) -> PathBuf {
+    pub fn memories(&self) -> PathBuf {
         self.path.join("memory")
     }
 
-    pub(crate) fn memory(&self, repository: &RepositoryId) -> PathBuf {
+    pub fn memory(&self, repository: &RepositoryId) -> PathBuf {
         self.memories().join(repository.to_string())
     }
 
-    pub(crate) fn tokens(&self) -> PathBuf {
+    pub fn tokens(&self) -> PathBuf {
         self.path.join("tokens.json")
     }
 
@@ -104,41 +104,41 @@ impl Home {
         self.path.join("worktrees")
     }
 
-    pub(crate) fn pool(&self, repository: &RepositoryId) -> Pool {
+    pub fn pool(&self, repository: &RepositoryId) -> Pool {
         Pool(self.worktrees().join(repository.to_string()))
     }
 
-    pub(crate) fn run_folder(&self, run: &RunId) -> PathBuf {
+    pub fn run_folder(&self, run: &RunId) -> PathBuf {
         self.path.join(format!("runs/{run}"))
     }
 
-    pub(crate) fn transcripts(&self, run: &RunId) -> PathBuf {
+    pub fn transcripts(&self, run: &RunId) -> PathBuf {
         self.path.join(format!("runs/{run}/transcripts"))
     }
 
-    pub(crate) fn transcript(&self, run: &RunId, task: &TaskId) -> PathBuf {
+    pub fn transcript(&self, run: &RunId, task: &TaskId) -> PathBuf {
         self.transcripts(run).join(format!("{task}.jsonl"))
     }
 
     /// Where outside agents keep their conversations.
-    pub(crate) fn sessions(&self, run: &RunId) -> PathBuf {
+    pub fn sessions(&self, run: &RunId) -> PathBuf {
         self.run_folder(run).join("sessions")
     }
 
-    pub(crate) fn audit(&self, run: &RunId) -> PathBuf {
+    pub fn audit(&self, run: &RunId) -> PathBuf {
         self.path.join(format!("runs/{run}/audit.jsonl"))
     }
 
-    pub(crate) fn found_keys(&self, run: &RunId) -> PathBuf {
+    pub fn found_keys(&self, run: &RunId) -> PathBuf {
         self.path.join(format!("runs/{run}/found-keys"))
     }
 
-    pub(crate) fn spans(&self, run: &RunId) -> PathBuf {
+    pub fn spans(&self, run: &RunId) -> PathBuf {
         self.path.join(format!("runs/{run}/spans.jsonl"))
     }
 
     /// Makes the folders that hold users' code and transcripts private, also in a home that is not the user's own.
-    pub(crate) fn make_folders(&self) -> Result<(), HomeError> {
+    pub fn make_folders(&self) -> Result<(), HomeError> {
         let folders = ["journal", "stores", "worktrees", "runs", "memory"];
         folders.iter().try_for_each(|folder| make_private(&self.path.join(folder)).map(drop))
     }
