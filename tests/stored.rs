@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use prost::Message;
 use withy_proto::v1;
+use withy_proto::v1::coordinator_client::CoordinatorClient;
 use withy_proto::v1::record::Event;
 
 use crate::kit::*;
@@ -22,6 +23,44 @@ fn a_run_that_was_stored_in_format_1_still_opens() {
     assert_contains(world.withy(&format!("logs {id} notes")).exits(0), "Buy milk.");
     assert_contains(world.withy(&format!("trace {id}")).exits(0), "execute_tool Write");
     assert_contains(world.withy(&format!("audit {id}")).exits(0), "notes.txt");
+}
+
+#[test]
+fn a_plan_that_would_be_refused_today_opens_from_the_journal_but_not_from_a_client() {
+    let mut world = World::new();
+    let id = world.run(command("a", "touch a")).exits(0).id();
+    world.stop_coordinator(Signal::TERM);
+    let mut spec = None;
+    edit_journal(&world, |journal| {
+        let mut record = v1::Record::decode(&*journal.get(key(&id, 0)).unwrap().unwrap()).unwrap();
+        let Some(Event::Started(started)) = &mut record.event else { panic!("{record:?}") };
+        let plan = started.spec.as_mut().unwrap().plan.as_mut().unwrap();
+        plan.settings.as_mut().unwrap().parallel = 5000;
+        spec = started.spec.clone();
+        journal.insert(key(&id, 0), record.encode_to_vec()).unwrap();
+    });
+    world.start_coordinator();
+
+    world.withy(&format!("status {id} --json")).exits(0).has("a", "merged");
+
+    let start = v1::StartRunRequest { spec, ..Default::default() };
+    let resume = v1::ResumeRunRequest {
+        run: Some(v1::RunName { name: id, ..Default::default() }),
+        budget: Some(v1::Budget { max_tokens: Some(0), max_usd: None }),
+        ..Default::default()
+    };
+    let refusals = block_on(async {
+        let mut client = CoordinatorClient::new(withy_proto::dial(&world.socket()).await.unwrap());
+        [
+            (client.start_run(start.clone()).await.unwrap_err(), "`parallel` is out of range"),
+            (client.check_spec(start).await.unwrap_err(), "`parallel` is out of range"),
+            (client.resume_run(resume).await.unwrap_err(), "`max_tokens` is out of range"),
+        ]
+    });
+    for (status, cause) in refusals {
+        assert_eq!(status.code(), tonic::Code::InvalidArgument);
+        assert_contains(status.message(), cause);
+    }
 }
 
 #[test]

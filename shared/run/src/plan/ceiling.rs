@@ -6,7 +6,7 @@ use crate::limits::{self, CHECK_RETRIES, CHECK_TIMEOUT, EXPIRY, PARALLEL, REPLAN
 use crate::settings::permissions;
 use crate::{
     Budget, ModelName, Permissions, Plan, PlanError, Provider, SandboxSettings, Services, Settings,
-    ToolSettings,
+    SupervisorSettings, ToolSettings,
 };
 
 /// A server's rules, limits and grants. No plan can raise them.
@@ -105,7 +105,15 @@ impl Ceiling {
             check_timeout,
             budget,
             default_budget,
-            supervisor,
+            supervisor:
+                SupervisorSettings {
+                    replans,
+                    model: _,
+                    agent: _,
+                    supervisor_model: _,
+                    review: _,
+                    review_model: _,
+                },
             // `add_rules` has the rest of these, and the hooks.
             permissions: Permissions { expiry, rules: _, wait: _ },
             hooks: _,
@@ -131,7 +139,7 @@ impl Ceiling {
         } = own;
         let server = &self.settings;
         limits.cap(&server.limits, lowered);
-        REPLANS.cap(&mut supervisor.replans, server.supervisor.replans, lowered);
+        REPLANS.cap(replans, server.supervisor.replans, lowered);
         PARALLEL.cap(parallel, server.parallel, lowered);
         CHECK_RETRIES.cap(check_retries, server.check_retries, lowered);
         CHECK_TIMEOUT.cap(check_timeout, server.check_timeout, lowered);
