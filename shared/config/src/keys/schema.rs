@@ -27,8 +27,9 @@ pub(super) fn of<T: JsonSchema>() -> Value {
 
 /// Drops what is true only of the Rust types: TOML has no null, and an absent list or switch changes nothing.
 fn for_toml(schema: &mut Schema) {
-    schema.remove("format");
-    schema.remove("default");
+    if let Some(keywords) = schema.as_object_mut() {
+        keywords.retain(|keyword, _| keyword != "format" && keyword != "default");
+    }
     for key in ["type", "enum"] {
         if let Some(Value::Array(choices)) = schema.get_mut(key) {
             choices.retain(|choice| !choice.is_null() && choice != "null");
