@@ -61,6 +61,7 @@ mod server;
 mod services;
 mod settings;
 mod setup;
+mod shape;
 mod steering;
 mod stored;
 mod subagents;

@@ -11,7 +11,7 @@ use withy_proto::Link;
 use withy_proto::v1;
 use withy_proto::v1::gate_client::GateClient;
 
-use crate::call::Correction;
+use crate::estimate::Correction;
 use crate::keyring::Keyring;
 use crate::tasks::Tasks;
 

@@ -16,7 +16,7 @@ use crate::upstream::network::Clients;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: usize = 4 << 20;
 
-type Failure = (StatusCode, String);
+type AttemptError = (StatusCode, String);
 
 #[derive(Clone)]
 pub(crate) struct Searches {
@@ -30,7 +30,7 @@ impl Searches {
     }
 
     /// Gives the engine's own JSON.
-    pub async fn answer(self, headers: HeaderMap, query: String) -> Result<Vec<u8>, Failure> {
+    pub async fn answer(self, headers: HeaderMap, query: String) -> Result<Vec<u8>, AttemptError> {
         let token =
             headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
         let pass = self.passes.identify(token.unwrap_or_default()).await;

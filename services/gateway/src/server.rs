@@ -37,7 +37,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(50);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
-struct Doors {
+struct Handlers {
     routes: Router,
     passes: Passes,
     gate: GateClient<Link>,
@@ -59,7 +59,7 @@ pub async fn serve(
     let searches = Searches::new(passes.clone());
     let routes = models(Calls::new(passes.clone(), gate.clone()))
         .route("/search", post(move |headers, query| searches.answer(headers, query)));
-    let doors = Doors { routes, passes, gate };
+    let handlers = Handlers { routes, passes, gate };
     let (stopping, mut stop) = (watch::Sender::new(()), pin!(stop));
     loop {
         let accepted = tokio::select! {
@@ -68,7 +68,7 @@ pub async fn serve(
         };
         match accepted {
             Ok((stream, _)) => {
-                owner.tasks().spawn(doors.clone().converse(stream, stopping.subscribe()))
+                owner.tasks().spawn(handlers.clone().converse(stream, stopping.subscribe()))
             }
             // The usual cause is a lack of file descriptors, which passes as calls end.
             Err(error) => {
@@ -102,7 +102,7 @@ fn models(calls: Calls) -> Router {
     })
 }
 
-impl Doors {
+impl Handlers {
     async fn converse(self, stream: TcpStream, mut stopping: watch::Receiver<()>) {
         // Without this, a small event would wait for the acknowledgement of the one before.
         let _ = stream.set_nodelay(true);

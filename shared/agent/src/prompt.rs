@@ -3,8 +3,6 @@
 use withy_run::transcript::{Instruction, Todo, TodoStatus};
 use withy_tools::Duty;
 
-use crate::state::Reminder;
-
 /// It holds no path or id, so that every agent's requests begin alike and share a provider's cache.
 const SYSTEM: &str = "\
 You are a software engineer doing one task in a git worktree of your own, which is the current \
@@ -89,6 +87,14 @@ pub fn system(duty: Duty, role: &str) -> String {
         Duty::Reviewer | Duty::Subagent => READER,
     };
     if role.trim().is_empty() { fixed.to_owned() } else { format!("{fixed}\n\n{role}") }
+}
+
+/// What the agent must be told before it is asked again.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Reminder {
+    CalledNothing,
+    CutOff,
+    Warning(String),
 }
 
 pub(crate) fn reminder(reminder: Reminder, duty: Duty) -> String {

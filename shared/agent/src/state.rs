@@ -3,7 +3,8 @@
 use withy_run::transcript::{Asked, Claim, Entry, Finish, Reply, Stop, ToolCall, ToolResult};
 
 use crate::ending::{Abort, Ending};
-use crate::rut::{Rut, Verdict};
+use crate::prompt::Reminder;
+use crate::repeats::{RepeatDetector, Verdict};
 
 /// Replies in a row that may call nothing and be answered with a reminder.
 const REMINDERS: u32 = 2;
@@ -21,14 +22,6 @@ pub(crate) enum Step {
     Remind(Reminder),
     Finish(Finish),
     Abort(Abort),
-}
-
-/// What the agent must be told before it is asked again.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Reminder {
-    CalledNothing,
-    CutOff,
-    Warning(String),
 }
 
 /// What the entries so far add up to.
@@ -52,7 +45,7 @@ struct Round {
     silent_turns: u32,
     /// Always set while the last message is a reply without calls, on which a request may not end.
     reminder: Option<Reminder>,
-    rut: Rut,
+    repeats: RepeatDetector,
     /// Why it is stopped, unless it has finished in the same turn.
     stuck: Option<String>,
     refused: bool,
@@ -92,7 +85,7 @@ impl State {
             | Entry::Outside(_) => return,
             Entry::Results { results, asked, .. } => {
                 self.round.asked = asked.clone();
-                match self.round.rut.judge(&self.unanswered, results) {
+                match self.round.repeats.judge(&self.unanswered, results) {
                     Some(Verdict::Warn(text)) => {
                         self.round.reminder = Some(Reminder::Warning(text))
                     }
@@ -113,11 +106,11 @@ impl State {
                 self.steers += 1;
                 // What the agent claimed before it knew of this no longer stands.
                 (self.round.reminder, self.round.claim) = (None, None);
-                self.round.rut = Rut::default();
+                self.round.repeats = RepeatDetector::default();
             }
             Entry::Rollback { .. } => {
                 (self.round.claim, self.round.reminder, self.round.silent_turns) = (None, None, 0);
-                self.round.rut = Rut::default();
+                self.round.repeats = RepeatDetector::default();
             }
             Entry::Reply(reply) => {
                 self.unanswered = reply.calls().map(ToolCall::resolved).collect();

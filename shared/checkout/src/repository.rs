@@ -8,7 +8,7 @@ use futures::{StreamExt, future};
 use sha2::{Digest, Sha256};
 use withy_client::{Client, ClientError};
 use withy_config::Sources;
-use withy_git::{GitError, Holdings, ObjectId, RepositoryName, UserRepository};
+use withy_git::{GitError, Haves, ObjectId, RepositoryName, UserRepository};
 use withy_home::Home;
 use withy_policy::Places;
 use withy_proto::{CHUNK_BYTES, v1};
@@ -117,7 +117,7 @@ impl Repository {
     ) -> Result<()> {
         let Some(name) = &self.name else { return Ok(()) };
         let held = client.holdings(&self.id).await.map_err(|error| self.explain(error))?;
-        let theirs = Holdings::try_from(held)?;
+        let theirs = Haves::try_from(held)?;
         let (pack, shallow) = self.git.pack_history(commit, &mut tips, &theirs).await?;
         let history = v1::History {
             repository_name: name.to_string(),

@@ -4,8 +4,9 @@ use std::hint::black_box;
 
 use crate::merge::merge_in;
 use crate::objects::small::plain;
+use crate::refs::refs_in;
 use crate::user::apply::{history, obstacles};
-use crate::user::output::{config_in, gitlinks_in, identity_in, refs_in, uncommitted_in};
+use crate::user::output::{config_in, gitlinks_in, identity_in, uncommitted_in};
 use crate::worktree::merge::merged_in;
 
 /// Takes `output` for that of each command in turn.

@@ -1,5 +1,6 @@
 //! Reads and writes objects in process. This is the only module that uses git2.
 
+mod bare;
 mod commit_files;
 mod disjoint;
 mod handles;
@@ -12,10 +13,12 @@ use std::path::{Path, PathBuf};
 
 use git2::{ObjectFormat, Oid, Patch, Repository, Signature, Time};
 
+pub use self::bare::Bare;
+pub(crate) use self::bare::texts_in;
 pub use self::commit_files::{CommitFiles, Outside};
 pub(crate) use self::handles::Objects;
 use crate::program::path_of;
-use crate::{Bare, GitError, ObjectId};
+use crate::{GitError, ObjectId};
 
 /// Lines are counted in this many files of one change, and in none larger than `MAX_COUNTED_BYTES`.
 const MAX_COUNTED_FILES: usize = 2000;

@@ -1,6 +1,6 @@
-//! The slots of one repository, as seen by whoever frees them.
+//! The slots of one repository: how they lie on disk, and how they are freed.
 
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,12 +8,42 @@ use std::path::{Path, PathBuf};
 use withy_system::blocking;
 
 use crate::error::AtPath;
-use crate::slot::{LOCK, OWNER, TENANT, try_lock};
-use crate::worktree::{ASIDE, STAMP};
-use crate::{GitError, SlotKind, git_dir};
+use crate::{GitError, git_dir};
 
 /// The unit of `st_blocks`.
 const BLOCK_BYTES: u64 = 512;
+
+pub(crate) const TREE: &str = "tree";
+
+/// Says with which settings the slot's files were written. Without it, they are not used again.
+pub(crate) const STAMP: &str = "stamp";
+
+/// The folder, beside the slots, that keeps the files of damaged ones.
+pub(crate) const ASIDE: &str = "damaged";
+
+/// Names the job whose work in the slot may not be stored yet.
+pub(crate) const OWNER: &str = "owner";
+
+/// Names the base of the slot's last job, and what all of its jobs have in common.
+pub(crate) const TENANT: &str = "tenant";
+
+const LOCK: &str = "lock";
+
+/// What a slot is used for. One that ran a task is never given to a check, since it keeps that task's caches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SlotKind {
+    Task,
+    Check,
+}
+
+impl SlotKind {
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::Task => "task",
+            Self::Check => "check",
+        }
+    }
+}
 
 /// The folder that holds one repository's slots and mirrors.
 #[derive(Clone)]
@@ -91,6 +121,17 @@ impl Pool {
             }
         }
         Ok(())
+    }
+}
+
+pub(crate) fn try_lock(slot: &Path) -> Result<Option<File>, GitError> {
+    fs::create_dir_all(slot).at(slot)?;
+    let path = slot.join(LOCK);
+    let lock = File::create(&path).at(&path)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(Some(lock)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error).at(&path),
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::program::Git;
-use crate::user::output::refs_in;
 use crate::{GitError, ObjectId, git_dir};
 
 pub(crate) const HEADS: &str = "refs/heads/";
@@ -96,4 +95,13 @@ impl Refs {
 /// Whether a name can stand in a line of git's own files.
 pub fn is_word(name: &str) -> bool {
     !name.is_empty() && !name.contains(|c: char| c == ' ' || c.is_ascii_control())
+}
+
+/// From `for-each-ref --format=%(objectname):%(refname)`.
+pub(crate) fn refs_in(output: &[u8]) -> Result<BTreeMap<String, ObjectId>, GitError> {
+    let text = String::from_utf8_lossy(output);
+    text.lines()
+        .filter_map(|line| line.split_once(':'))
+        .map(|(id, name)| Ok((name.to_owned(), id.parse()?)))
+        .collect()
 }

@@ -1,36 +1,12 @@
-use std::fs::{self, File, TryLockError};
+//! One job's hold on a slot.
+
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use withy_system::blocking;
 
-use crate::GitError;
-use crate::error::AtPath;
-use crate::worktree::TREE;
-use crate::{Mirror, git_dir, pool};
-
-/// Names the job whose work in the slot may not be stored yet.
-pub(crate) const OWNER: &str = "owner";
-
-/// Names the base of the slot's last job, and what all of its jobs have in common.
-pub(crate) const TENANT: &str = "tenant";
-
-pub(crate) const LOCK: &str = "lock";
-
-/// What a slot is used for. One that ran a task is never given to a check, since it keeps that task's caches.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum SlotKind {
-    Task,
-    Check,
-}
-
-impl SlotKind {
-    pub(crate) fn prefix(self) -> &'static str {
-        match self {
-            Self::Task => "task",
-            Self::Check => "check",
-        }
-    }
-}
+use crate::pool::{self, OWNER, TENANT, TREE, try_lock};
+use crate::{GitError, Mirror, SlotKind, git_dir};
 
 /// A folder for one job's worktree, locked while this value or its process lives.
 ///
@@ -123,15 +99,4 @@ impl Drop for Slot {
 /// A name that a power cut has emptied would keep the slot for nobody, for ever.
 fn owner(slot: &Path) -> Option<String> {
     fs::read_to_string(slot.join(OWNER)).ok().filter(|name| !name.is_empty())
-}
-
-pub(crate) fn try_lock(slot: &Path) -> Result<Option<File>, GitError> {
-    fs::create_dir_all(slot).at(slot)?;
-    let path = slot.join(LOCK);
-    let lock = File::create(&path).at(&path)?;
-    match lock.try_lock() {
-        Ok(()) => Ok(Some(lock)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error).at(&path),
-    }
 }

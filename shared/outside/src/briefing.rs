@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use withy_run::Usage;
-use withy_run::excerpt::keep_ends_in_bytes;
 use withy_run::transcript::{Entry, Instruction, OutsideEvent};
+use withy_run::words::keep_ends_in_bytes;
 use withy_tools::Duty;
 
 const QUOTED_BYTES: usize = 4_000;
@@ -63,9 +63,9 @@ impl Briefing {
                 self.told.push(withy_agent::from_user(text));
             }
             Entry::Instructions { files } => self.instructions.extend(files.iter().cloned()),
-            Entry::Outside(deed) => {
+            Entry::Outside(event) => {
                 self.has_begun = true;
-                match deed {
+                match event {
                     OutsideEvent::Session { id, spent } => {
                         self.session = Some((id.clone(), spent.clone()))
                     }

@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use withy_run::excerpt::keep_ends_in_bytes;
 use withy_run::transcript::OutsideEvent;
+use withy_run::words::keep_ends_in_bytes;
 use withy_telemetry::{Span, TraceParent, names};
 use withy_tools::{Call, Outcome, Permit, Toolbox};
 
-use crate::dialect::Act;
+use crate::dialect::Action;
 
 /// How much of an input or a result the transcript keeps. The program has all of it.
 const KEPT_BYTES: usize = 32_000;
@@ -27,7 +27,7 @@ pub(crate) struct Calls {
 enum Open {
     /// It has not been asked about, at least so far.
     Reported {
-        acts: Vec<Act>,
+        actions: Vec<Action>,
         span: Span,
         began: Instant,
     },
@@ -38,7 +38,7 @@ enum Open {
 
 /// A call that may be made.
 pub(crate) struct Permitted {
-    acts: Vec<(Act, Permit)>,
+    actions: Vec<(Action, Permit)>,
     span: Span,
 }
 
@@ -46,7 +46,7 @@ pub(crate) struct Permitted {
 #[derive(Default)]
 pub(crate) struct Closed {
     pub deeds: Vec<OutsideEvent>,
-    /// What withy has to say of each act.
+    /// What withy has to say of each action.
     pub outcomes: Vec<Outcome>,
 }
 
@@ -55,16 +55,17 @@ impl Calls {
         Self { tools, trace, stop, open: HashMap::new() }
     }
 
-    pub fn report(&mut self, id: String, acts: Vec<Act>) {
+    pub fn report(&mut self, id: String, actions: Vec<Action>) {
         let trace = self.trace;
         let reported = |id: &String| Open::Reported {
-            span: Span::tool(trace, label(&acts), id),
+            span: Span::tool(trace, label(&actions), id),
             began: Instant::now(),
-            acts: Vec::new(),
+            actions: Vec::new(),
         };
-        if let Open::Reported { acts: known, .. } = self.open.entry(id).or_insert_with_key(reported)
+        if let Open::Reported { actions: known, .. } =
+            self.open.entry(id).or_insert_with_key(reported)
         {
-            *known = acts;
+            *known = actions;
         }
     }
 
@@ -72,22 +73,24 @@ impl Calls {
     pub fn decide(
         &mut self,
         id: &str,
-        acts: Vec<Act>,
+        actions: Vec<Action>,
     ) -> impl Future<Output = Result<Permitted, Closed>> + use<> {
         let span = match self.open.insert(id.to_owned(), Open::Asked) {
             Some(Open::Reported { span, .. }) => span,
-            _ => Span::tool(self.trace, label(&acts), id),
+            _ => Span::tool(self.trace, label(&actions), id),
         };
-        let (tools, calls) =
-            (self.tools.clone(), Vec::from_iter(acts.iter().map(|act| self.call(id, act, &span))));
+        let (tools, calls) = (
+            self.tools.clone(),
+            Vec::from_iter(actions.iter().map(|action| self.call(id, action, &span))),
+        );
         async move {
-            let mut permitted = Permitted { acts: Vec::new(), span };
-            for (act, call) in acts.into_iter().zip(calls) {
+            let mut permitted = Permitted { actions: Vec::new(), span };
+            for (action, call) in actions.into_iter().zip(calls) {
                 match tools.permit(call).await {
-                    Ok(permit) => permitted.acts.push((act, permit)),
+                    Ok(permit) => permitted.actions.push((action, permit)),
                     Err(refusal) => {
                         let mut deeds = permitted.close(NOT_MADE, true).await.deeds;
-                        deeds.push(deed(&act, &refusal.output, true));
+                        deeds.push(event(&action, &refusal.output, true));
                         return Err(Closed { deeds, outcomes: vec![refusal] });
                     }
                 }
@@ -101,18 +104,18 @@ impl Calls {
     }
 
     pub async fn close(&mut self, id: &str, output: &str, is_error: bool) -> Closed {
-        let (acts, span, began) = match self.open.insert(id.to_owned(), Open::Asked) {
-            Some(Open::Reported { acts, span, began }) => (acts, span, began),
+        let (actions, span, began) = match self.open.insert(id.to_owned(), Open::Asked) {
+            Some(Open::Reported { actions, span, began }) => (actions, span, began),
             Some(Open::Permitted(permitted)) => return permitted.close(output, is_error).await,
             Some(Open::Asked) | None => return Closed::default(),
         };
         let outcome = Outcome { output: output.to_owned(), is_error, ..Outcome::default() };
-        for act in &acts {
-            self.tools.witness(&self.call(id, act, &span), began.elapsed(), &outcome).await;
+        for action in &actions {
+            self.tools.witness(&self.call(id, action, &span), began.elapsed(), &outcome).await;
         }
-        end(span, acts.first(), output, is_error);
+        end(span, actions.first(), output, is_error);
         Closed {
-            deeds: acts.iter().map(|act| deed(act, output, is_error)).collect(),
+            deeds: actions.iter().map(|action| event(action, output, is_error)).collect(),
             outcomes: Vec::new(),
         }
     }
@@ -130,11 +133,15 @@ impl Calls {
             .collect()
     }
 
-    fn call(&self, id: &str, act: &Act, span: &Span) -> Call {
+    fn call(&self, id: &str, action: &Action, span: &Span) -> Call {
         Call {
             id: id.to_owned(),
-            name: act.tool.clone(),
-            arguments: if act.input.is_object() { act.input.to_string() } else { "{}".to_owned() },
+            name: action.tool.clone(),
+            arguments: if action.input.is_object() {
+                action.input.to_string()
+            } else {
+                "{}".to_owned()
+            },
             trace: span.traceparent(),
             cancel: self.stop.clone(),
             room: usize::MAX,
@@ -145,17 +152,17 @@ impl Calls {
 impl Permitted {
     /// The input that a hook has put in place of the program's.
     pub fn changed_input(&self) -> Option<Value> {
-        self.acts
+        self.actions
             .iter()
-            .find(|(act, permit)| act.input.is_object() && act.input != permit.input)
+            .find(|(action, permit)| action.input.is_object() && action.input != permit.input)
             .map(|(_, permit)| permit.input.clone())
     }
 
     async fn close(self, output: &str, is_error: bool) -> Closed {
         let (mut closed, first) =
-            (Closed::default(), self.acts.first().map(|(act, _)| act.clone()));
-        for (act, permit) in self.acts {
-            closed.deeds.push(deed(&act, output, is_error));
+            (Closed::default(), self.actions.first().map(|(action, _)| action.clone()));
+        for (action, permit) in self.actions {
+            closed.deeds.push(event(&action, output, is_error));
             closed.outcomes.push(permit.close(output.to_owned(), is_error).await);
         }
         end(self.span, first.as_ref(), output, is_error);
@@ -164,17 +171,17 @@ impl Permitted {
 }
 
 /// A name that is safe for spans and progress lines.
-pub(crate) fn label(acts: &[Act]) -> &str {
+pub(crate) fn label(actions: &[Action]) -> &str {
     let is_name = |name: &&str| {
         (1..=MAX_NAME_BYTES).contains(&name.len())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
     };
-    acts.first().map(|act| act.tool.as_str()).filter(is_name).unwrap_or("unknown")
+    actions.first().map(|action| action.tool.as_str()).filter(is_name).unwrap_or("unknown")
 }
 
-fn end(span: Span, act: Option<&Act>, output: &str, is_error: bool) {
+fn end(span: Span, action: Option<&Action>, output: &str, is_error: bool) {
     span.record_content(names::TOOL_ARGUMENTS, || {
-        act.map(|act| act.input.to_string()).unwrap_or_default()
+        action.map(|action| action.input.to_string()).unwrap_or_default()
     });
     span.record_content(names::TOOL_RESULT, || output.to_owned());
     if is_error {
@@ -182,11 +189,11 @@ fn end(span: Span, act: Option<&Act>, output: &str, is_error: bool) {
     }
 }
 
-pub(crate) fn deed(act: &Act, output: &str, is_error: bool) -> OutsideEvent {
+pub(crate) fn event(action: &Action, output: &str, is_error: bool) -> OutsideEvent {
     let kept = |text| keep_ends_in_bytes(text, KEPT_BYTES);
     OutsideEvent::Called {
-        tool: label(std::slice::from_ref(act)).to_owned(),
-        input: kept(act.input.to_string()),
+        tool: label(std::slice::from_ref(action)).to_owned(),
+        input: kept(action.input.to_string()),
         output: kept(output.to_owned()),
         is_error,
     }

@@ -7,14 +7,16 @@
 //! hold whatever the program does; rules and hooks hold only for the calls that it asks about.
 
 mod answer;
+mod attempt;
 mod briefing;
 mod calls;
 mod dialect;
-mod door;
-mod guest;
+mod hook;
 mod keys;
 mod round;
+mod runner;
+mod work;
 
-pub use door::{Door, knock};
-pub use guest::{Guest, Host};
+pub use hook::{HookListener, run_hook};
 pub use keys::{Keys, Route};
+pub use runner::{Host, Runner};

@@ -16,11 +16,11 @@ use withy_system::timeout;
 use withy_tools::{Duty, Outcome};
 
 use crate::Host;
+use crate::attempt::Attempt;
 use crate::briefing::join;
 use crate::calls::{Calls, Closed, Permitted, label};
-use crate::dialect::{self, Act, Dialect, Event, Hook, Launch, Report};
-use crate::door::Caller;
-use crate::guest::Stay;
+use crate::dialect::{self, Action, Dialect, Event, Hook, Launch, Report};
+use crate::hook::Caller;
 
 const MAX_LINE_BYTES: usize = 32 << 20;
 const ERROR_BYTES: usize = 8_000;
@@ -46,7 +46,7 @@ pub(crate) struct End {
 }
 
 struct Round<'a, 'g, H> {
-    stay: &'a mut Stay<'g, H>,
+    attempt: &'a mut Attempt<'g, H>,
     dialect: Box<dyn Dialect>,
     calls: Calls,
     input: Sender,
@@ -73,22 +73,24 @@ enum Asker {
 }
 
 pub(crate) async fn run<H: Host>(
-    stay: &mut Stay<'_, H>,
+    attempt: &mut Attempt<'_, H>,
     dialect: Box<dyn Dialect>,
     launch: Launch,
 ) -> Result<End, H::Error> {
-    let (guest, stop) = (&stay.guest, stay.stop.child_token());
+    let (runner, stop) = (&attempt.runner, attempt.stop.child_token());
     let Launch { mut words, env, input, events } = launch;
     words.iter_mut().for_each(|word| word.retain(|c| c != '\0'));
     let env = env.into_iter().map(|(name, value)| (name.to_owned(), value));
-    let env =
-        env.chain(guest.keys.variables()).chain([guest.door.variable(&guest.keys.token)]).collect();
+    let env = env
+        .chain(runner.keys.variables())
+        .chain([runner.listener.variable(&runner.keys.token)])
+        .collect();
     let command =
-        Command { env, input, ..Command::of_words(&words, guest.limits.timeout, ERROR_BYTES) };
-    let (Pipes { input, output }, program) = guest.sandbox.piped(command, stop.clone())?;
+        Command { env, input, ..Command::of_words(&words, runner.limits.timeout, ERROR_BYTES) };
+    let (Pipes { input, output }, program) = runner.sandbox.piped(command, stop.clone())?;
     let mut round = Round {
-        calls: Calls::new(guest.tools.clone(), guest.trace, stop.clone()),
-        stay,
+        calls: Calls::new(runner.tools.clone(), runner.trace, stop.clone()),
+        attempt,
         dialect,
         input,
         stop,
@@ -107,7 +109,7 @@ pub(crate) async fn run<H: Host>(
         AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES),
     )
     .fuse();
-    let (door, mut next_save) = (round.stay.guest.door, Instant::now() + SAVE_EVERY);
+    let (listener, mut next_save) = (round.attempt.runner.listener, Instant::now() + SAVE_EVERY);
     let mut earliest_save = Instant::now();
     let mut printing = interval(PRINT_EVERY);
     let exit = loop {
@@ -116,8 +118,8 @@ pub(crate) async fn run<H: Host>(
                 round.read(line.ok().as_deref()).await?;
                 next_save = next_save.min(earliest_save);
             }
-            Some(caller) = door.caller() => {
-                let secret = round.stay.guest.keys.token.clone();
+            Some(caller) = listener.caller() => {
+                let secret = round.attempt.runner.keys.token.clone();
                 round.waits.spawn(async { Wait::Hook(caller.hear(secret).await) });
             }
             Some(wait) = round.waits.join_next() => match wait.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) {
@@ -126,10 +128,10 @@ pub(crate) async fn run<H: Host>(
                 Wait::Hook(None) => {}
                 Wait::Decision { id, asker, decided } => round.decided(id, asker, decided).await?,
             },
-            _ = printing.tick() => round.stay.print(&round.dialect.printed()).await?,
-            () = sleep_until(next_save), if round.stay.guest.tools.duty() == Duty::Work => {
+            _ = printing.tick() => round.attempt.print(&round.dialect.printed()).await?,
+            () = sleep_until(next_save), if round.attempt.runner.tools.duty() == Duty::Work => {
                 let began = Instant::now();
-                round.stay.guest.host.snapshot().await?;
+                round.attempt.runner.host.snapshot().await?;
                 (earliest_save, next_save) = (began + began.elapsed() * SAVE_SPACING, Instant::now() + SAVE_EVERY);
             }
         }
@@ -169,24 +171,26 @@ impl<H: Host> Round<'_, '_, H> {
                     if id.is_empty() || id.len() > MAX_SESSION_BYTES || id.starts_with('-') => {}
                 Event::Session(id) => {
                     self.has_session = true;
-                    self.stay.enter(id).await?;
+                    self.attempt.enter(id).await?;
                 }
-                Event::Said(text) => self.stay.say(&text).await?,
+                Event::Said(text) => self.attempt.say(&text).await?,
                 Event::Todos(todos) if todos == self.todos => {}
                 Event::Todos(todos) => {
                     self.todos = todos.clone();
-                    self.stay.record(Entry::Outside(OutsideEvent::Planned { todos })).await?;
+                    self.attempt.record(Entry::Outside(OutsideEvent::Planned { todos })).await?;
                 }
-                Event::Began { id, acts } => {
-                    self.show(Some(label(&acts)));
-                    self.calls.report(id, acts);
+                Event::Began { id, actions } => {
+                    self.show(Some(label(&actions)));
+                    self.calls.report(id, actions);
                 }
                 Event::Ended { id, output, is_error } => {
                     self.close(&id, &output, is_error).await?;
                     self.calls.forget(&id);
                 }
-                Event::Asks { id, acts, request } => self.decide(id, acts, Asker::Program(request)),
-                Event::Warn(warning) => self.stay.guest.tools.warn(warning.to_owned()).await,
+                Event::Asks { id, actions, request } => {
+                    self.decide(id, actions, Asker::Program(request))
+                }
+                Event::Warn(warning) => self.attempt.runner.tools.warn(warning.to_owned()).await,
                 Event::Send(line) => self.send(line).await,
                 Event::Over => {
                     self.is_over = true;
@@ -199,14 +203,14 @@ impl<H: Host> Round<'_, '_, H> {
 
     async fn hook(&mut self, caller: Caller, said: &Value) -> Result<(), H::Error> {
         match self.dialect.hook(said) {
-            Some(Hook::Before { id, acts }) => self.decide(id, acts, Asker::Hook(caller)),
+            Some(Hook::Before { id, actions }) => self.decide(id, actions, Asker::Hook(caller)),
             Some(Hook::Answering) => caller.answer(self.dialect.reply(said, Ok(None))).await,
             Some(Hook::After { id, output }) => {
                 let outcomes = self.close(&id, &output, false).await?;
                 let read = outcomes.iter().filter_map(|outcome| outcome.read.clone()).collect();
                 // What a sub-agent of its own is told would never reach the agent.
                 let news = if said["agent_id"].is_null() {
-                    self.stay.hear(read).await?
+                    self.attempt.hear(read).await?
                 } else {
                     String::new()
                 };
@@ -218,9 +222,9 @@ impl<H: Host> Round<'_, '_, H> {
         Ok(())
     }
 
-    fn decide(&mut self, id: String, acts: Vec<Act>, asker: Asker) {
-        self.show(Some(label(&acts)));
-        let decision = self.calls.decide(&id, acts);
+    fn decide(&mut self, id: String, actions: Vec<Action>, asker: Asker) {
+        self.show(Some(label(&actions)));
+        let decision = self.calls.decide(&id, actions);
         self.waits.spawn(async { Wait::Decision { decided: decision.await, id, asker } });
     }
 
@@ -230,7 +234,7 @@ impl<H: Host> Round<'_, '_, H> {
         asker: Asker,
         decided: Result<Permitted, Closed>,
     ) -> Result<(), H::Error> {
-        let leave = match decided {
+        let decision = match decided {
             Ok(permitted) => {
                 let changed = permitted.changed_input();
                 self.calls.permit(id.clone(), permitted);
@@ -242,14 +246,14 @@ impl<H: Host> Round<'_, '_, H> {
         };
         match asker {
             Asker::Hook(caller) => {
-                let reply = self.dialect.reply(&Value::Null, leave);
+                let reply = self.dialect.reply(&Value::Null, decision);
                 if let Err(why) = &reply {
                     self.close(&id, why, true).await?;
                 }
                 caller.answer(reply).await;
             }
             Asker::Program(request) => {
-                self.send(self.dialect.reply(&request, leave).unwrap_or_default()).await
+                self.send(self.dialect.reply(&request, decision).unwrap_or_default()).await
             }
         }
         Ok(())
@@ -272,8 +276,8 @@ impl<H: Host> Round<'_, '_, H> {
         if !deeds.is_empty() {
             self.show(None);
         }
-        for deed in deeds {
-            self.stay.record(Entry::Outside(deed)).await?;
+        for event in deeds {
+            self.attempt.record(Entry::Outside(event)).await?;
         }
         outcomes.iter().filter_map(|outcome| outcome.halt.clone()).for_each(|why| self.halt(why));
         Ok(outcomes)
@@ -290,7 +294,7 @@ impl<H: Host> Round<'_, '_, H> {
         for id in self.calls.unclosed() {
             self.close(&id, NO_RESULT, true).await?;
         }
-        self.stay.print(&self.dialect.printed()).await?;
+        self.attempt.print(&self.dialect.printed()).await?;
         let (report, exit) = (self.dialect.end(), Some(exit).filter(|_| !self.is_over));
         Ok(End { report, exit, has_session: self.has_session, halt: self.halt })
     }
@@ -310,6 +314,6 @@ impl<H: Host> Round<'_, '_, H> {
     }
 
     fn show(&mut self, tool: Option<&str>) {
-        self.stay.guest.host.progress(0, tool, &self.todos);
+        self.attempt.runner.host.progress(0, tool, &self.todos);
     }
 }

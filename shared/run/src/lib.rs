@@ -9,7 +9,6 @@
 pub mod budget;
 pub mod command;
 pub mod error;
-pub mod excerpt;
 mod hosts;
 mod id;
 pub mod job;

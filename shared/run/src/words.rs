@@ -3,6 +3,11 @@
 use std::fmt;
 use std::path::Path;
 
+pub use withy_policy::cut;
+
+/// Enough for the mark of a cut, whatever number it holds.
+const MARK_CHARS: usize = 48;
+
 use serde::{Deserialize, Serialize};
 
 /// How many names a list gives before it says "and N more".
@@ -20,15 +25,21 @@ pub fn plain(text: &str) -> String {
         .collect()
 }
 
-/// Cuts the middle out of a text that is longer than `limit` characters, since findings are as often at its end.
-pub fn cut(text: &str, limit: usize, mark: &str) -> String {
+/// As [`cut`], with a mark that says how much has gone.
+pub fn keep_ends(text: String, limit: usize) -> String {
     let length = text.chars().count();
     if length <= limit {
-        return text.to_owned();
+        return text;
     }
-    let kept = limit.saturating_sub(mark.chars().count());
-    let start = text.chars().take(kept.div_ceil(2));
-    start.chain(mark.chars()).chain(text.chars().skip(length - kept / 2)).take(limit).collect()
+    let kept = limit.saturating_sub(MARK_CHARS) / 2 * 2;
+    let mark = format!("\n[{} characters left out]\n", length - kept);
+    cut(&text, kept + mark.len(), &mark)
+}
+
+/// The same for about `limit` bytes, which say more than characters do about a model's tokens.
+pub fn keep_ends_in_bytes(text: String, limit: usize) -> String {
+    let chars = limit.saturating_mul(text.chars().count()) / text.len().max(1);
+    keep_ends(text, chars)
 }
 
 /// The last `limit` characters of a command's output.
@@ -118,6 +129,20 @@ pub fn count(number: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_cut_falls_between_characters_and_counts_them() {
+        let text = "aé語🌿\0".repeat(30);
+        for limit in 0..150 {
+            let kept = keep_ends(text.clone(), limit);
+            let (head, rest) = kept.split_once("\n[").unwrap();
+            let (count, tail) = rest.split_once(" characters left out]\n").unwrap();
+            assert!(text.starts_with(head) && text.ends_with(tail));
+            assert_eq!(2 * head.chars().count() + count.parse::<usize>().unwrap(), 150);
+            assert!(kept.chars().count() <= limit.max(MARK_CHARS));
+        }
+        assert_eq!(keep_ends(text.clone(), 150), text);
+    }
 
     #[test]
     fn a_cut_keeps_both_ends_within_any_limit() {

@@ -142,7 +142,7 @@ impl Drop for Leader {
 fn send(kill: fn(Pid, Signal) -> rustix::io::Result<()>, id: ProcessId, signal: Signal) -> bool {
     let send = move || kill(id.pid(), signal).is_ok();
     #[cfg(target_os = "linux")]
-    let send = || crate::linux::lookout::ask(send);
+    let send = || crate::unconfined::run(send);
     send()
 }
 

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeSet, fmt::Display, fs, iter, os::unix::fs::MetadataExt, process};
 
-use crate::{children::ProcessId, linux::lookout};
+use crate::{children::ProcessId, unconfined};
 
 struct Stat {
     dead: bool,
@@ -14,7 +14,7 @@ struct Stat {
 
 /// The groups that hold a process that is not a zombie. `None` if `/proc` cannot be read.
 pub(crate) fn live_groups() -> Option<BTreeSet<ProcessId>> {
-    lookout::ask(|| {
+    unconfined::run(|| {
         let live = processes()?.filter(|(_, stat)| !stat.dead);
         Some(live.filter_map(|(_, stat)| ProcessId::new(stat.group)).collect())
     })
@@ -22,14 +22,14 @@ pub(crate) fn live_groups() -> Option<BTreeSet<ProcessId>> {
 
 /// This process's children, dead or alive.
 pub(crate) fn children() -> Vec<ProcessId> {
-    lookout::ask(|| listed_children().unwrap_or_else(scanned_children))
+    unconfined::run(|| listed_children().unwrap_or_else(scanned_children))
 }
 
 /// Whether a child must have been handed to this process, so that no other code waits for it.
 ///
 /// A child that this process started is in this process's session, or else leads its own.
 pub(crate) fn was_adopted(child: ProcessId) -> bool {
-    lookout::ask(move || stat(child).zip(stat("self"))).is_some_and(|(its, ours)| {
+    unconfined::run(move || stat(child).zip(stat("self"))).is_some_and(|(its, ours)| {
         its.session != ours.session && ProcessId::new(its.session) != Some(child)
     })
 }

@@ -19,7 +19,7 @@ pub(crate) struct Reach {
     pub(crate) links: Vec<(PathBuf, PathBuf)>,
     /// Only what lies in a place that can be read, and is not itself one.
     pub(crate) closed: Closed,
-    pub(crate) feigns_writes: bool,
+    pub(crate) fakes_writes: bool,
 }
 
 #[derive(Debug, PartialEq)]

@@ -1,61 +1,10 @@
 //! What goes into the toolbox, and what comes out.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::PathBuf;
 
 use tokio_util::sync::CancellationToken;
-use withy_policy::Places;
-use withy_run::ToolSettings;
 use withy_run::transcript::{Finish, Image, Seen, Todo};
-use withy_sandbox::Sandbox;
 use withy_telemetry::TraceParent;
-
-use crate::{Hooks, Kit, RunLink, Web};
-
-/// Where the tools work.
-#[derive(Clone)]
-pub struct Workspace {
-    pub places: Places,
-    pub sandbox: Sandbox,
-    pub may_write: MayWrite,
-    pub watch: Watch,
-    pub hooks: Hooks,
-    pub run_link: Arc<dyn RunLink>,
-    pub kit: Kit,
-    pub settings: ToolSettings,
-    /// An empty folder named [`OUTPUTS`](crate::OUTPUTS), which commands can read and not write.
-    pub outputs: PathBuf,
-    /// The commit that the job started from.
-    pub start: String,
-    /// The program whose `serve extractor` calls [`extract`](crate::extract). Commands must be able to run it.
-    pub program: PathBuf,
-    pub web: Web,
-    pub variables: Variables,
-}
-
-/// What a `${NAME}` in `.mcp.json` can stand for.
-#[derive(Clone, Default)]
-pub struct Variables {
-    /// For a server's address and headers, which no command sees.
-    pub of_user: BTreeMap<String, String>,
-    /// For a program, which runs beside the agent's commands.
-    pub of_commands: BTreeMap<String, String>,
-}
-
-/// Where to look, after each command, for changes that [`MayWrite`] would have refused.
-#[derive(Clone)]
-pub enum Watch {
-    /// At all that git sees, which costs a process.
-    Everything,
-    /// At these files alone.
-    Files(Vec<PathBuf>),
-}
-
-/// Decides on a resolved path, relative to the root. The model is told the reason for a refusal.
-pub type MayWrite = Arc<dyn Fn(&Path) -> Result<(), String> + Send + Sync>;
 
 /// A call, just as the model made it.
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@ use std::io;
 
 use withy_sandbox::SandboxError;
 
-use crate::{Outcome, tools::EditError};
+use crate::Outcome;
 
 const NO_DETOUR: &str = "Do not try to get the same effect another way. Go on without it, and if \
     your task needs it, say so in your summary.";
@@ -73,7 +73,7 @@ pub(crate) enum ToolError {
     #[error("Could not {action} `{path}`: {cause}.")]
     Io { action: &'static str, path: String, cause: io::Error },
     #[error("`{path}` was not changed. {cause}")]
-    Edit { path: String, cause: EditError },
+    Edit { path: String, cause: String },
     #[error("The pattern is not a valid {kind}: {cause}")]
     BadPattern { kind: &'static str, cause: String },
     #[error("Nothing was run: {0}.")]

@@ -16,7 +16,7 @@ use rustix::{
     io::Errno,
 };
 
-use crate::{error::ToolError, permission::Target};
+use crate::{error::ToolError, target::Target};
 
 const SAFELY: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK);
 const FOLDER: OFlags = SAFELY.union(OFlags::DIRECTORY);

@@ -3,8 +3,8 @@
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value};
-use withy_run::excerpt::keep_ends;
 use withy_run::transcript::ToolSpec;
+use withy_run::words::keep_ends;
 
 use crate::error::ToolError;
 

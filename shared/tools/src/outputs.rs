@@ -7,9 +7,9 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use withy_run::excerpt::keep_ends_in_bytes;
+use withy_run::words::keep_ends_in_bytes;
 
-use crate::{Outcome, content, file, permission::Target};
+use crate::{Outcome, content, file, target::Target};
 
 /// The name of their folder.
 pub const OUTPUTS: &str = "outputs";

@@ -22,7 +22,7 @@ pub trait RunLink: Send + Sync {
     fn warn(&self, warning: String) -> BoxFuture<'_, ()>;
 }
 
-/// A call that needs a person's leave.
+/// A call that needs a person's approval.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Question {
     pub tool: String,

@@ -12,16 +12,16 @@ use crate::{Outcome, error::ToolError};
 
 /// How often each recorded call has been made, by its tool and its first place in the recording.
 #[derive(Default)]
-pub(crate) struct Played(Mutex<HashMap<(String, usize), usize>>);
+pub(crate) struct StandIns(Mutex<HashMap<(String, usize), usize>>);
 
-impl Played {
+impl StandIns {
     /// Calls with the same input get their recorded results in turn, and then the last again.
     pub(crate) fn answer(&self, tool: &str, stand_in: &StandIn, input: &Value) -> Outcome {
         let alike = stand_in.recorded.iter().enumerate().filter(|(_, call)| call.input == *input);
         let (output, is_error) = match (alike.collect::<Vec<_>>().as_slice(), &stand_in.answer) {
             (alike @ [(first, _), ..], _) => {
-                let mut played = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-                let times = played.entry((tool.to_owned(), *first)).or_default();
+                let mut stand_ins = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+                let times = stand_ins.entry((tool.to_owned(), *first)).or_default();
                 let (_, call) = alike[(*times).min(alike.len() - 1)];
                 *times += 1;
                 (call.output.clone(), call.is_error)

@@ -14,10 +14,11 @@ use withy_run::transcript::{Seen, ToolSpec};
 use withy_telemetry::TraceParent;
 
 use crate::{
-    Call, Duty, Outcome, Record, Workspace,
-    foreign::Handover,
-    input,
-    pipeline::{self, Stage, ToolState, Tracked, Trail},
+    Call, Duty, Outcome, Record, Workspace, input,
+    pipeline::foreign::Handover,
+    pipeline::{self, Stage, Tracked},
+    tools::ToolState,
+    trail::Trail,
 };
 
 /// The tools of one worktree.
@@ -40,7 +41,7 @@ impl Toolbox {
     }
 
     pub fn duty(&self) -> Duty {
-        self.tool_state.workspace.kit.duty
+        self.tool_state.workspace.toolset.duty
     }
 
     /// Ends the read-only phase of an agent that plans first.

@@ -23,7 +23,7 @@ pub fn render(page: &mut Page, entries: &[Entry], check_output: Option<&str>) {
                 tools = reply.calls().map(|call| (&call.id, call.resolved().name)).collect();
                 render_reply(page, turn, reply);
             }
-            Entry::Outside(deed) => render_deed(page, deed),
+            Entry::Outside(event) => render_deed(page, event),
             Entry::Compaction(compaction) => render_compaction(page, compaction),
             Entry::Instructions { files } => {
                 for file in files {
@@ -55,8 +55,8 @@ pub fn render(page: &mut Page, entries: &[Entry], check_output: Option<&str>) {
     }
 }
 
-fn render_deed(page: &mut Page, deed: &OutsideEvent) {
-    match deed {
+fn render_deed(page: &mut Page, event: &OutsideEvent) {
+    match event {
         OutsideEvent::Session { .. } | OutsideEvent::Planned { .. } => {}
         OutsideEvent::Printed { text } => body(page, 2, Tone::Faint, text),
         OutsideEvent::Said { text } => section(page, "Agent", text),

@@ -45,8 +45,7 @@ pub async fn holdings(call: &Call<'_>, repository: &str) -> Result<v1::Holdings,
     call.team()?;
     let repository = parse(repository)?;
     call.check_sees(&repository)?;
-    let holdings =
-        call.runs.home.sent_store(&repository, false).holdings().await.map_err(refuse)?;
+    let holdings = call.runs.home.sent_store(&repository, false).haves().await.map_err(refuse)?;
     Ok((&holdings).into())
 }
 

@@ -100,7 +100,7 @@ impl Team {
         (hosting.owner, hosting.trace_viewer) =
             (owner.name.clone(), self.terms.trace_viewer.clone());
         let holdings =
-            self.home.sent_store(&spec.repository.id, spec.base.is_sha256()).holdings().await?;
+            self.home.sent_store(&spec.repository.id, spec.base.is_sha256()).haves().await?;
         if !holdings.commits.contains(&spec.base) {
             return Err(TeamError::NoBase);
         }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
-use withy_git::{Holdings, ObjectId, Spool};
+use withy_git::{Haves, ObjectId, Spool};
 use withy_policy::Redactor;
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
@@ -30,7 +30,7 @@ const MAX_QUESTION_CHARS: usize = 16_000;
 
 pub enum FromWorker {
     Want { wants: Vec<ObjectId>, haves: Vec<ObjectId> },
-    WantHistory(Holdings),
+    WantHistory(Haves),
     Entry { line: String, is_reply: bool },
     Pack(Bytes),
     Snapshot(ObjectId),

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 use withy_client::clean;
 use withy_client::view::detail::Excerpt;
 use withy_policy::ToolName;
-use withy_run::excerpt::keep_ends_in_bytes;
 use withy_run::transcript::{Compaction, Entry, Finish, OutsideEvent, Todo, ToolCall};
+use withy_run::words::keep_ends_in_bytes;
 
 /// How much of one text is shown. `withy logs` has all of it.
 const SHOWN_BYTES: usize = 6_000;

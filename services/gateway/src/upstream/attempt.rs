@@ -12,7 +12,7 @@ use bytes::Bytes;
 use reqwest::Response;
 use withy_model::failure_of;
 
-use super::failure::Failure;
+use super::failure::AttemptError;
 use super::{Call, headers};
 
 const ERROR_BODY_LIMIT: Duration = Duration::from_secs(5);
@@ -27,7 +27,7 @@ pub(crate) struct Answer {
     pub rest: Response,
 }
 
-pub(super) async fn attempt(call: Arc<Call>) -> Result<Answer, Failure> {
+pub(super) async fn attempt(call: Arc<Call>) -> Result<Answer, AttemptError> {
     let request = call.target.client.post(call.url.clone());
     let request = request.headers(call.headers.clone()).body(call.body.clone());
     // It is counted as lost until it is known not to be, since this future may be dropped at any point.
@@ -58,21 +58,21 @@ fn was_never_sent(error: &reqwest::Error) -> bool {
         || causes.any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_canceled))
 }
 
-fn unanswered(call: &Call, error: reqwest::Error) -> Failure {
+fn unanswered(call: &Call, error: reqwest::Error) -> AttemptError {
     let (host, is_connect, why) = (call.host(), error.is_connect(), failure_of(error));
     let status = StatusCode::BAD_GATEWAY;
     // rustls's error lies under layers that hide its type.
     if why.contains("invalid peer certificate") {
         let remedy = "if a CA of your own signed it, name that in SSL_CERT_FILE";
-        Failure::lasting(status, format!("{host} is not trusted ({why}): {remedy}"))
+        AttemptError::lasting(status, format!("{host} is not trusted ({why}): {remedy}"))
     } else if is_connect {
-        Failure::passing(status, format!("could not connect to {host}: {why}"))
+        AttemptError::passing(status, format!("could not connect to {host}: {why}"))
     } else {
-        Failure::passing(status, format!("the connection to {host} broke: {why}"))
+        AttemptError::passing(status, format!("the connection to {host} broke: {why}"))
     }
 }
 
-async fn refused(call: &Call, headers: HeaderMap, mut response: Response) -> Failure {
+async fn refused(call: &Call, headers: HeaderMap, mut response: Response) -> AttemptError {
     let status = response.status();
     let mut redactor = call.redactor().of_error();
     if status.is_redirection() {
@@ -80,7 +80,7 @@ async fn refused(call: &Call, headers: HeaderMap, mut response: Response) -> Fai
         let place = location.filter(|place| !redactor.finds_key(place.as_bytes()));
         let (host, place) = (call.host(), place.unwrap_or("another address"));
         let message = format!("{host} redirects to {place}, and keys are not sent on");
-        return Failure::lasting(status, message);
+        return AttemptError::lasting(status, message);
     }
     let mut body = Vec::new();
     let reading = async {
@@ -95,5 +95,5 @@ async fn refused(call: &Call, headers: HeaderMap, mut response: Response) -> Fai
     // The status says enough if the body never ends.
     let _ = tokio::time::timeout(ERROR_BODY_LIMIT, reading).await;
     body.truncate(MAX_ERROR_BODY);
-    Failure::refused(status, headers, body.into(), jiff::Timestamp::now())
+    AttemptError::refused(status, headers, body.into(), jiff::Timestamp::now())
 }

@@ -20,8 +20,8 @@ const LONGEST_ABSENCE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("an attempt at a model call failed")]
-pub(crate) struct Failure {
-    said: Said,
+pub(crate) struct AttemptError {
+    origin: Origin,
     pub(super) is_worth_retrying: bool,
     /// Whether the provider has too much to do, which concerns every call to it.
     pub(super) is_overload: bool,
@@ -32,20 +32,20 @@ pub(crate) struct Failure {
 }
 
 #[derive(Clone, Debug)]
-enum Said {
-    ByProvider(Arc<(StatusCode, HeaderMap, Bytes)>),
-    ByGateway(Refusal),
+enum Origin {
+    Provider(Arc<(StatusCode, HeaderMap, Bytes)>),
+    Gateway(Refusal),
 }
 
-impl Failure {
-    pub(super) fn passing(status: StatusCode, message: String) -> Failure {
-        Failure { is_worth_retrying: true, ..Failure::lasting(status, message) }
+impl AttemptError {
+    pub(super) fn passing(status: StatusCode, message: String) -> AttemptError {
+        AttemptError { is_worth_retrying: true, ..AttemptError::lasting(status, message) }
     }
 
-    pub(super) fn lasting(status: StatusCode, message: String) -> Failure {
-        let said = Said::ByGateway(Refusal::new(status, message));
-        Failure {
-            said,
+    pub(super) fn lasting(status: StatusCode, message: String) -> AttemptError {
+        let origin = Origin::Gateway(Refusal::new(status, message));
+        AttemptError {
+            origin,
             is_worth_retrying: false,
             is_overload: false,
             retry_after: None,
@@ -53,24 +53,24 @@ impl Failure {
         }
     }
 
-    pub(super) fn late(call: &Call) -> Failure {
+    pub(super) fn late(call: &Call) -> AttemptError {
         let limit = humantime::format_duration(call.first_byte_limit);
         let message = format!("{} began no reply within {limit}", call.host());
-        Failure::passing(StatusCode::GATEWAY_TIMEOUT, message)
+        AttemptError::passing(StatusCode::GATEWAY_TIMEOUT, message)
     }
 
     /// A call that is not sent, since the provider's refusal with `status` holds for `left` more.
-    pub(super) fn absent(status: StatusCode, left: Duration) -> Failure {
+    pub(super) fn absent(status: StatusCode, left: Duration) -> AttemptError {
         let left = humantime::format_duration(Duration::from_secs(left.as_secs().max(1)));
         let message = format!("the provider asked for no calls to this model for another {left}");
-        Failure::lasting(status, message)
+        AttemptError::lasting(status, message)
     }
 
     /// An overload that was told inside a reply, and is to be waited out for `wait`.
-    pub(super) fn overload_in_stream(wait: Duration) -> Failure {
+    pub(super) fn overload_in_stream(wait: Duration) -> AttemptError {
         let message = "the provider is overloaded".to_owned();
-        let failure = Failure::passing(StatusCode::SERVICE_UNAVAILABLE, message);
-        Failure { is_overload: true, retry_after: Some(wait), ..failure }
+        let failure = AttemptError::passing(StatusCode::SERVICE_UNAVAILABLE, message);
+        AttemptError { is_overload: true, retry_after: Some(wait), ..failure }
     }
 
     /// A response with an error status. The key must be out of it already.
@@ -79,12 +79,12 @@ impl Failure {
         headers: HeaderMap,
         body: Bytes,
         now: Timestamp,
-    ) -> Failure {
+    ) -> AttemptError {
         let cause = Fault::from_status(status.as_u16(), &String::from_utf8_lossy(&body)).cause;
         let advice = text(&headers, SHOULD_RETRY).and_then(|word| word.parse().ok());
         let retry_after = retry_after(&headers, now);
         let is_too_long = retry_after.is_some_and(|wait| wait > LONGEST_RETRY_AFTER);
-        Failure {
+        AttemptError {
             is_worth_retrying: advice.unwrap_or(cause == Cause::Passing)
                 && cause != Cause::Quota
                 && !is_too_long,
@@ -95,30 +95,30 @@ impl Failure {
             absence: retry_after
                 .filter(|_| is_too_long && cause == Cause::Passing)
                 .map(|wait| wait.min(LONGEST_ABSENCE)),
-            said: Said::ByProvider(Arc::new((status, headers, body))),
+            origin: Origin::Provider(Arc::new((status, headers, body))),
         }
     }
 
     pub(super) fn status(&self) -> StatusCode {
-        match &self.said {
-            Said::ByProvider(response) => response.0,
-            Said::ByGateway(refusal) => refusal.status,
+        match &self.origin {
+            Origin::Provider(response) => response.0,
+            Origin::Gateway(refusal) => refusal.status,
         }
     }
 
-    pub(super) fn given_up(self) -> Failure {
-        Failure { is_worth_retrying: false, ..self }
+    pub(super) fn given_up(self) -> AttemptError {
+        AttemptError { is_worth_retrying: false, ..self }
     }
 
     /// The last word on a call. A client that retried it would multiply the gateway's own retries.
     pub fn into_response(self, format: Format) -> Response {
-        match self.said {
-            Said::ByProvider(response) => {
+        match self.origin {
+            Origin::Provider(response) => {
                 let (status, mut headers, body) = Arc::unwrap_or_clone(response);
                 headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
                 (status, headers, body).into_response()
             }
-            Said::ByGateway(refusal) => refusal.into_response(format),
+            Origin::Gateway(refusal) => refusal.into_response(format),
         }
     }
 }
@@ -144,11 +144,11 @@ fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
 mod tests {
     use super::*;
 
-    fn refused(status: u16, headers: &[(&str, &str)]) -> Failure {
+    fn refused(status: u16, headers: &[(&str, &str)]) -> AttemptError {
         let headers =
             headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let now = "2030-01-01T00:00:00Z".parse().unwrap();
-        Failure::refused(status.try_into().unwrap(), headers.collect(), Bytes::new(), now)
+        AttemptError::refused(status.try_into().unwrap(), headers.collect(), Bytes::new(), now)
     }
 
     #[test]

@@ -23,7 +23,7 @@ use withy_model::{Api, Endpoint, Format};
 use withy_proto::v1;
 
 pub(crate) use self::attempt::Answer;
-use self::failure::Failure;
+use self::failure::AttemptError;
 use self::network::Clients;
 use self::redact::Redactor;
 use self::retry::Backoff;
@@ -130,7 +130,7 @@ impl Target {
 
 impl Call {
     /// Gets a reply as far as its first byte. Nothing has gone to the client until then, so faults can be retried.
-    pub async fn make(self: Arc<Self>) -> Result<(Answer, Slot), Failure> {
+    pub async fn make(self: Arc<Self>) -> Result<(Answer, Slot), AttemptError> {
         stack(&self).oneshot(self).await
     }
 
@@ -153,7 +153,7 @@ impl Call {
     }
 }
 
-fn stack(call: &Arc<Call>) -> BoxService<Arc<Call>, (Answer, Slot), Failure> {
+fn stack(call: &Arc<Call>) -> BoxService<Arc<Call>, (Answer, Slot), AttemptError> {
     ServiceBuilder::new()
         .boxed()
         .retry(Backoff::new(call.target.retries))
@@ -163,6 +163,6 @@ fn stack(call: &Arc<Call>) -> BoxService<Arc<Call>, (Answer, Slot), Failure> {
         .service_fn(async |call: Arc<Call>| {
             let answer =
                 withy_system::timeout(call.first_byte_limit, attempt::attempt(call.clone())).await;
-            answer.unwrap_or_else(|_| Err(Failure::late(&call)))
+            answer.unwrap_or_else(|_| Err(AttemptError::late(&call)))
         })
 }

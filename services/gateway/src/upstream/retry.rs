@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Sleep;
 use tower::retry::Policy;
 
-use super::failure::Failure;
+use super::failure::AttemptError;
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
@@ -23,10 +23,10 @@ impl Backoff {
     }
 }
 
-impl<Req: Clone, Res> Policy<Req, Res, Failure> for Backoff {
+impl<Req: Clone, Res> Policy<Req, Res, AttemptError> for Backoff {
     type Future = Sleep;
 
-    fn retry(&mut self, _: &mut Req, result: &mut Result<Res, Failure>) -> Option<Sleep> {
+    fn retry(&mut self, _: &mut Req, result: &mut Result<Res, AttemptError>) -> Option<Sleep> {
         let failure = result.as_ref().err()?;
         if !failure.is_worth_retrying || self.used >= self.retries {
             return None;

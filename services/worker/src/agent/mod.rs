@@ -17,7 +17,7 @@ use withy_model::{Roots, client_builder};
 use withy_run::job::{Attempt, Claim, Job, Question};
 use withy_run::transcript::{Entry, Finish, Transcript};
 use withy_run::{Scope, Task};
-use withy_tools::{Delegate, Duty, Kit, MayWrite, Toolbox, Variables, Watch, Web, Workspace};
+use withy_tools::{Delegate, Duty, MayWrite, Toolbox, Toolset, Variables, Watch, Web, Workspace};
 
 use self::instructions::Instructions;
 use self::link::SiteLink;
@@ -57,7 +57,7 @@ pub async fn run(
         watch: watch(task, &site.job.inputs.hook_files),
         hooks: hooks::of(site),
         run_link: site.stream.tools(),
-        kit: kit(attempt),
+        toolset: toolset(attempt),
         settings: site.job.settings.tools.clone(),
         outputs: site.outputs.clone(),
         start: site.job.start.to_string(),
@@ -110,9 +110,9 @@ pub fn opening(attempt: &Attempt) -> Option<&String> {
     (!is_given).then_some(&repair.message)
 }
 
-fn kit(attempt: &Attempt) -> Kit {
+fn toolset(attempt: &Attempt) -> Toolset {
     let delegate = |(name, description)| Delegate { name, description };
-    Kit {
+    Toolset {
         duty: attempt.duty,
         listed: attempt.tools.clone(),
         delegates: attempt.delegates.iter().cloned().map(delegate).collect(),

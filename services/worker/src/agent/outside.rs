@@ -1,7 +1,7 @@
 //! Runs an outside agent for a task.
 
 use withy_agent::{Ending, Limits};
-use withy_outside::{Guest, Host, Keys};
+use withy_outside::{Host, Keys, Runner};
 use withy_run::Usage;
 use withy_run::job::Attempt;
 use withy_run::transcript::Transcript;
@@ -24,7 +24,7 @@ pub async fn run(
     routes.sort_by_key(|route| {
         model.as_ref().is_some_and(|model| model.provider() == route.provider)
     });
-    let guest = Guest {
+    let runner = Runner {
         name: home.model.agent().unwrap_or_default(),
         agent: home.agent.clone(),
         model,
@@ -35,7 +35,7 @@ pub async fn run(
         },
         tools,
         sandbox: site.sandbox.clone(),
-        door: &home.door,
+        listener: &home.listener,
         folder: &home.folder,
         worktree: site.worktree.root().to_owned(),
         program: site.program,
@@ -45,7 +45,7 @@ pub async fn run(
         cancel: site.stream.cancellation(),
         host: link,
     };
-    guest.run(transcript, opening).await
+    runner.run(transcript, opening).await
 }
 
 impl Host for SiteLink<'_, '_> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use withy_git::{Launcher, Launchers, Mirror, Slot, SlotKind, Worktree};
 use withy_run::job::Job;
-use withy_sandbox::grants::{self, Furnishing};
-use withy_sandbox::{Closed, Confinement, ResourceLimits, Restraint, Seed};
+use withy_sandbox::grants::{self, Inputs};
+use withy_sandbox::{Closed, Confinement, ProgramSandbox, ResourceLimits, Seed};
 
 use super::environment::Environment;
 use crate::WorkerError;
@@ -36,14 +36,14 @@ impl Access {
             (job.inputs.environment.clone(), settings.env.clone(), slot.path().to_owned());
         let (repository, state) = (job.repository.clone(), state.to_owned());
         let rules = job.settings.permissions.rules.clone();
-        let furnished = tokio::task::spawn_blocking(move || {
+        let granted = tokio::task::spawn_blocking(move || {
             let home =
                 user_env.iter().rfind(|(name, _)| name == "HOME").map(|(_, it)| Path::new(it));
             let own = [repository.folders(), vec![state]].concat();
             let own = Vec::from_iter(own.iter().map(PathBuf::as_path));
             let closed = Closed::with(&Vec::from_iter(own.iter().copied().chain(home)))
                 .and(&rules.hidden_paths(home));
-            let furnished = grants::furnish(&Furnishing {
+            let granted = grants::prepare(&Inputs {
                 user_env: &user_env,
                 pass: &pass,
                 home: &slot.join("home"),
@@ -51,16 +51,16 @@ impl Access {
                 off_limits: &own,
                 proxy: proxy.as_ref().map(|(host, port)| (host.as_str(), *port)),
             });
-            furnished.map(|furnished| (furnished, closed))
+            granted.map(|granted| (granted, closed))
         });
-        let (furnished, closed) = furnished.await.map_err(std::io::Error::from)??;
+        let (granted, closed) = granted.await.map_err(std::io::Error::from)??;
         let common = Confinement {
-            read: [furnished.read, settings.read.clone()].concat(),
-            write: [furnished.write, settings.write.clone()].concat(),
+            read: [granted.read, settings.read.clone()].concat(),
+            write: [granted.write, settings.write.clone()].concat(),
             closed,
             ..Confinement::default()
         };
-        Ok(Self { env: furnished.env, common: Some(common) })
+        Ok(Self { env: granted.env, common: Some(common) })
     }
 
     /// Git runs the user's filters and merge drivers on whatever an agent wrote, so it is confined too.
@@ -87,19 +87,20 @@ impl Access {
         let objects = vec![mirror.modules(), mirror.path().to_owned()];
         let own = |more: Vec<PathBuf>| {
             let write = lfs.iter().cloned().chain([slot.path().to_owned()]).collect();
-            let restraint = Restraint::new(&with([&objects[..], &filters, &more].concat(), write))?;
-            Ok::<Launcher, WorkerError>(Arc::new(move |program| restraint.command(program)))
+            let confined =
+                ProgramSandbox::new(&with([&objects[..], &filters, &more].concat(), write))?;
+            Ok::<Launcher, WorkerError>(Arc::new(move |program| confined.command(program)))
         };
         let (own, borrowing) = (own(Vec::new())?, own(mirror.source_folders())?);
         let (written, lists) = Worktree::git_folders_in(slot, &job.repository);
         let untrusted = with([objects, vec![lists]].concat(), written.into());
-        let strictest = Restraint::new(&with(Vec::new(), Vec::new()))?;
+        let strictest = ProgramSandbox::new(&with(Vec::new(), Vec::new()))?;
         Ok(Some(Launchers {
             own,
             borrowing,
             // A grant holds for the folder that is there when it is made, and checking out makes these anew.
             untrusted: Arc::new(move |program| {
-                Restraint::new(&untrusted).as_ref().unwrap_or(&strictest).command(program)
+                ProgramSandbox::new(&untrusted).as_ref().unwrap_or(&strictest).command(program)
             }),
         }))
     }
@@ -117,7 +118,7 @@ impl Access {
             read: [common.read, worktree.open_to_git(), links].concat(),
             write: [common.write, worktree.folders()].concat(),
             closed: common.closed,
-            feigns_writes: false,
+            fakes_writes: false,
             ports: [ports, settings.ports.clone()].concat(),
             limits: ResourceLimits {
                 memory_mib: settings.memory_mib,

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use withy_git::Worktree;
-use withy_outside::Door;
+use withy_outside::HookListener;
 use withy_run::job::Job;
 use withy_run::{AgentKind, ModelName, OutsideAgent};
 
@@ -15,7 +15,7 @@ pub struct AgentHome {
     pub model: ModelName,
     /// Where it keeps its conversations, and its sign-in if it uses one.
     pub folder: PathBuf,
-    pub door: Door,
+    pub listener: HookListener,
 }
 
 impl AgentHome {
@@ -37,7 +37,7 @@ impl AgentHome {
             None => worktree.empty_folder("sessions")?,
         };
         fs::create_dir_all(&folder)?;
-        Ok(Some(Self { agent, model, folder, door: Door::open().await? }))
+        Ok(Some(Self { agent, model, folder, listener: HookListener::open().await? }))
     }
 }
 

@@ -61,7 +61,7 @@ pub async fn open_mirror(
         Bare::at(job.store.clone().unwrap_or(pool.received()), job.repository.borrowed.clone());
     if job.store.is_none() {
         source.create().await?;
-        let own = source.holdings().await?;
+        let own = source.haves().await?;
         if !own.commits.contains(&job.start) || !Mirror::is_complete(pool, &name) {
             let mut pack = source.spool();
             let shallow = stream.fetch_history(&own, &mut pack).await?;

@@ -24,7 +24,7 @@ pub fn read_only(job: &Job, commands: &Confinement) -> Option<Confinement> {
         let mut own = commands.clone();
         own.read.append(&mut own.write);
         own.ports.clear();
-        own.feigns_writes = true;
+        own.fakes_writes = true;
         own
     })
 }

@@ -144,7 +144,7 @@ impl Prepared<'_> {
                         Some(Sandbox::confined(program, root.clone(), env.clone(), own).await?);
                 }
                 confinement.write.extend(agent_home.iter().map(|it| it.folder.clone()));
-                confinement.ports.extend(agent_home.iter().map(|it| it.door.port));
+                confinement.ports.extend(agent_home.iter().map(|it| it.listener.port));
                 Sandbox::confined(program, root, env.clone(), confinement).await?
             }
             None => Sandbox::kept(program, root, env.clone()).await?,

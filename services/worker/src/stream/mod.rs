@@ -12,7 +12,7 @@ use futures::TryStreamExt;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::Streaming;
-use withy_git::{GitError, Holdings, ObjectId, Spool};
+use withy_git::{GitError, Haves, ObjectId, Spool};
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, v1};
@@ -130,7 +130,7 @@ impl Stream {
     /// Collects in `pack` what the job's start and its refs need beyond `own`, and gives the commits at which its history stops.
     pub async fn fetch_history(
         &mut self,
-        own: &Holdings,
+        own: &Haves,
         pack: &mut Spool,
     ) -> Result<Vec<ObjectId>, WorkerError> {
         send(&self.up, Up::WantHistory(own.into())).await?;

@@ -1,8 +1,8 @@
 //! Makes room in the window before a model call, by the mildest stage that frees enough.
 
 use withy_model::{Cause, Message, Request};
-use withy_run::excerpt::keep_ends_in_bytes;
 use withy_run::transcript::{Compaction, Entry, Summary, ToolCall};
+use withy_run::words::keep_ends_in_bytes;
 
 use super::think::{NoReply, ask_in_turn, traced};
 use super::{Agent, Attempt};

@@ -174,7 +174,7 @@ impl Job {
             watch,
             hooks,
             run_link,
-            kit: withy_tools::Kit::default(),
+            toolset: withy_tools::Toolset::default(),
             settings: Default::default(),
             outputs: self.outputs(),
             start: String::new(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use withy_client::Client;
 use withy_client::view::{Check, RedCheck, Run};
-use withy_git::apply::{ApplyError, Landed, Method, Offer, Patience, Position, Proposal};
+use withy_git::apply::{ApplyError, HookWait, Landed, Method, Offer, Position, Proposal};
 
 use crate::delivery;
 use crate::error::{Error, Result};
@@ -79,8 +79,8 @@ impl Apply<'_> {
         let message = message::of_commit(run, proposal.method(), self.message);
         let evidence = self.check(&proposal, &message).await?;
         let interrupt = pin!(listen().map_err(Error::NoSignals)?);
-        let mut patience = Patience { limit, has_terminal, interrupt };
-        let mut landed = proposal.land(&message, &mut patience).await;
+        let mut wait = HookWait { limit, has_terminal, interrupt };
+        let mut landed = proposal.land(&message, &mut wait).await;
         // A merge brings the tasks' messages too, and a squash does not.
         if self.message.is_some()
             && proposal.method() == Method::Merge
@@ -88,7 +88,7 @@ impl Apply<'_> {
         {
             repository.user.warn(&Warning::Squashed { subject: subject.clone() });
             proposal = proposal.squashed(run.head.clone());
-            landed = proposal.land(&message, &mut patience).await;
+            landed = proposal.land(&message, &mut wait).await;
         }
         let landed = landed?;
         let evidence = if landed.is_altered { Evidence::Altered } else { evidence };

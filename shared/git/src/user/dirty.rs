@@ -105,7 +105,7 @@ impl UserRepository {
         let mut files: Vec<_> =
             super::output::uncommitted_in(&status).into_iter().filter_map(read).collect();
         let found = files.iter().flat_map(|(_, lines)| lines.clone()).collect();
-        let known = crate::bare::texts_in(&self.without_fetching(), parent, found).await?;
+        let known = crate::objects::texts_in(&self.without_fetching(), parent, found).await?;
         files.retain(|(_, lines)| !lines.is_subset(&known));
         Ok(files.into_iter().map(|(file, _)| file).collect())
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::path_after_tab;
 use crate::program::{fields, path_of};
-use crate::{GitError, Identity, ObjectId};
+use crate::{Identity, ObjectId};
 
 /// From `var GIT_AUTHOR_IDENT`.
 pub(crate) fn identity_in(output: &[u8]) -> Option<Identity> {
@@ -18,15 +18,6 @@ pub(crate) fn identity_in(output: &[u8]) -> Option<Identity> {
 /// From `status --porcelain -z --no-renames`.
 pub(crate) fn uncommitted_in(output: &[u8]) -> Vec<PathBuf> {
     fields(output).filter_map(|entry| entry.get("XY ".len()..)).map(path_of).collect()
-}
-
-/// From `for-each-ref --format=%(objectname):%(refname)`.
-pub(crate) fn refs_in(output: &[u8]) -> Result<BTreeMap<String, ObjectId>, GitError> {
-    let text = String::from_utf8_lossy(output);
-    text.lines()
-        .filter_map(|line| line.split_once(':'))
-        .map(|(id, name)| Ok((name.to_owned(), id.parse()?)))
-        .collect()
 }
 
 /// The last value of each key, from `config --list -z`.

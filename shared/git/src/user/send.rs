@@ -1,7 +1,7 @@
 //! What a team's server is told and sent of the user's repository.
 
 use super::UserRepository;
-use crate::{GitError, Holdings, ObjectId, RepositoryName, Spool, holdings, pack};
+use crate::{GitError, Haves, ObjectId, RepositoryName, Spool, haves, pack};
 
 const NAME_KEY: &str = "withy.repository";
 
@@ -22,7 +22,7 @@ impl UserRepository {
         &self,
         commit: &ObjectId,
         tips: &mut Vec<ObjectId>,
-        theirs: &Holdings,
+        theirs: &Haves,
     ) -> Result<(Spool, Vec<ObjectId>), GitError> {
         let (git, folder) = (self.without_fetching(), self.common_dir.join("objects"));
         // A partial clone lacks the files of older commits, so it sends this one alone.
@@ -41,7 +41,7 @@ impl UserRepository {
         let found = found.run().await?;
         *tips = String::from_utf8_lossy(&found).lines().filter_map(|id| id.parse().ok()).collect();
         let wants = [tips, std::slice::from_ref(commit)].concat();
-        Ok((holdings::pack_beyond(&git, &folder, wants, theirs).await?, self.lend()?.shallow))
+        Ok((haves::pack_beyond(&git, &folder, wants, theirs).await?, self.lend()?.shallow))
     }
 
     /// Fails if the repository lacks anything that `commit` needs beyond `complete`.
@@ -50,7 +50,7 @@ impl UserRepository {
         commit: &ObjectId,
         complete: &[ObjectId],
     ) -> Result<(), GitError> {
-        holdings::check_complete(&self.without_fetching(), std::slice::from_ref(commit), complete)
+        haves::check_complete(&self.without_fetching(), std::slice::from_ref(commit), complete)
             .await
     }
 }

@@ -6,25 +6,24 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{INDEX, SNAPSHOTS, STAMP, TREE};
+use super::{INDEX, SNAPSHOTS};
 use crate::error::AtPath;
 use crate::objects::secure;
+use crate::pool::{ASIDE, STAMP, TREE};
 use crate::program::{fields, path_of};
 use crate::{Checkout, GitError, Slot, Worktree, git_dir};
 
-/// The folder, beside the slots, that keeps the files of damaged ones.
-pub(crate) const ASIDE: &str = "damaged";
 const VOUCHED: &str = "vouched";
 
 /// What tells a worktree's folder from one that was emptied, or made anew in its place.
-pub(super) struct Landmarks {
+pub(super) struct Fingerprint {
     /// Open, so that no other folder gets its inode.
     folder: File,
     /// What was at its top, `.git` included.
     entries: Vec<PathBuf>,
 }
 
-impl Landmarks {
+impl Fingerprint {
     pub(super) fn of(root: &Path) -> io::Result<Self> {
         let entries = fs::read_dir(root)?.flatten().map(|entry| entry.path()).collect();
         Ok(Self { folder: File::open(root)?, entries })
@@ -102,7 +101,7 @@ impl Worktree {
     /// The job's own git directory is not looked at, since the job may do as it likes with that.
     pub fn is_lost(&self) -> bool {
         let index = self.slot.path.join(INDEX);
-        self.landmarks.as_ref().is_none_or(|landmarks| !landmarks.stand_in(&self.root))
+        self.fingerprint.as_ref().is_none_or(|fingerprint| !fingerprint.stand_in(&self.root))
             || !index.exists()
             || is_garbled(&index)
             || !self.slot.path.join(SNAPSHOTS).join("objects").exists()

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::bare::texts_in;
+use crate::objects::texts_in;
 use crate::program::{Git, fields, joined, path_of};
 use crate::{GitError, Worktree};
 

@@ -8,8 +8,9 @@ use std::{fs, thread};
 use memchr::memmem;
 use withy_system::blocking;
 
-use super::{INDEX, SNAPSHOTS, TREE, dirs, own_git};
+use super::{INDEX, SNAPSHOTS, dirs, own_git};
 use crate::error::AtPath;
+use crate::pool::TREE;
 use crate::program::{fields, path_of};
 use crate::{GitError, Worktree, git_dir};
 

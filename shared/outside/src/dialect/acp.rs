@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use withy_policy::ToolName;
 
 use super::{
-    Act, Dialect, Event, Fault, Launch, Report, Setup, is_usage_limit, items, result_text, text,
+    Action, Dialect, Event, Fault, Launch, Report, Setup, is_usage_limit, items, result_text, text,
     unchanged,
 };
 use crate::briefing::join;
@@ -118,7 +118,7 @@ impl Dialect for Acp {
     fn end(&mut self) -> Report {
         self.flush();
         let report = std::mem::take(&mut self.report);
-        if self.is_over { report } else { Report { fault: Some(Fault::Mute), ..report } }
+        if self.is_over { report } else { Report { fault: Some(Fault::NoResult), ..report } }
     }
 }
 
@@ -143,7 +143,11 @@ impl Acp {
             return Some(vec![Event::Warn(NO_ALLOW_ONCE), Event::Send(permit(&typed, false))]);
         }
         let call = self.merge(params.tool_call.clone());
-        Some(vec![Event::Asks { id: call.tool_call_id.to_string(), acts: acts(&call), request }])
+        Some(vec![Event::Asks {
+            id: call.tool_call_id.to_string(),
+            actions: actions(&call),
+            request,
+        }])
     }
 
     fn answered(&mut self, result: &Value) -> serde_json::Result<Vec<Event>> {
@@ -237,7 +241,7 @@ impl Acp {
         let call = self.merge(news);
         let id = call.tool_call_id.to_string();
         let mut events = Vec::from_iter(self.flush());
-        events.push(Event::Began { id: id.clone(), acts: acts(&call) });
+        events.push(Event::Began { id: id.clone(), actions: actions(&call) });
         if let ToolCallStatus::Completed | ToolCallStatus::Failed = call.status {
             self.calls.remove(&call.tool_call_id);
             let result =
@@ -292,7 +296,7 @@ fn option(
 }
 
 /// The protocol fixes only a call's kind and its places. The rest is looked for where agents usually put it.
-fn acts(call: &ToolCall) -> Vec<Act> {
+fn actions(call: &ToolCall) -> Vec<Action> {
     let ToolCall { title, raw_input, .. } = call;
     let field = |names: &[&str]| names.iter().find_map(|name| raw_input.as_ref()?.get(name));
     let diffs = call.content.iter().filter_map(|content| match content {
@@ -304,7 +308,7 @@ fn acts(call: &ToolCall) -> Vec<Act> {
     paths.extend(field(&["file_path", "filePath", "path"]).and_then(Value::as_str));
     paths.sort_unstable();
     paths.dedup();
-    let one = |tool: ToolName, input| vec![Act::new(tool.as_str(), input)];
+    let one = |tool: ToolName, input| vec![Action::new(tool.as_str(), input)];
     let each = |tool| match &paths[..] {
         [] => one(tool, json!({"path": ".", "title": title})),
         paths => paths.iter().flat_map(|path| one(tool, json!({"file_path": path}))).collect(),
@@ -324,7 +328,7 @@ fn acts(call: &ToolCall) -> Vec<Act> {
             one(ToolName::WebFetch, json!({"url": field(&["url"]).unwrap_or(&json!(title))}))
         }
         ToolKind::Think => one(ToolName::TodoWrite, json!({"title": title})),
-        _ => vec![Act::new("Other", json!({"title": title, "input": raw_input}))],
+        _ => vec![Action::new("Other", json!({"title": title, "input": raw_input}))],
     }
 }
 

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use withy_run::Usage;
 
 use super::{
-    Act, Dialect, Event, Fault, HOOK_SECONDS, Hook, Launch, Report, Setup, is_usage_limit, items,
-    read_hook, result_text, text,
+    Action, Dialect, Event, Fault, HOOK_SECONDS, Hook, Launch, Report, Setup, is_usage_limit,
+    items, read_hook, result_text, text,
 };
 
 /// The tool with which it gives an answer that has a schema.
@@ -86,15 +86,15 @@ impl Dialect for Claude {
     }
 
     fn hook(&mut self, said: &Value) -> Option<Hook> {
-        match read_hook(said, |act| vec![act])? {
+        match read_hook(said, |action| vec![action])? {
             Hook::Before { .. } if said["tool_name"] == ANSWERING => Some(Hook::Answering),
             hook => Some(hook),
         }
     }
 
-    fn reply(&self, _: &Value, leave: Result<Option<Value>, String>) -> Result<String, String> {
+    fn reply(&self, _: &Value, decision: Result<Option<Value>, String>) -> Result<String, String> {
         let mut output = json!({"hookEventName": "PreToolUse", "permissionDecision": "allow"});
-        if let Some(input) = leave? {
+        if let Some(input) = decision? {
             output["updatedInput"] = input;
         }
         Ok(json!({"hookSpecificOutput": output}).to_string())
@@ -102,7 +102,7 @@ impl Dialect for Claude {
 
     fn end(&mut self) -> Report {
         let Some(result) = self.result.take() else {
-            return Report { fault: Some(Fault::Mute), ..Report::default() };
+            return Report { fault: Some(Fault::NoResult), ..Report::default() };
         };
         let has_failed = result["is_error"] == true || result["subtype"] != "success";
         let models = result["modelUsage"].as_object().into_iter().flatten();
@@ -150,8 +150,8 @@ fn read_block(block: &Value, is_reply: bool) -> Vec<Event> {
         Some("tool_use") if block["name"] != ANSWERING => {
             let todos =
                 serde_json::from_value(block["input"]["todos"].clone()).ok().map(Event::Todos);
-            let acts = vec![Act::new(&text(&block["name"]), block["input"].clone())];
-            todos.into_iter().chain([Event::Began { id: text(&block["id"]), acts }]).collect()
+            let actions = vec![Action::new(&text(&block["name"]), block["input"].clone())];
+            todos.into_iter().chain([Event::Began { id: text(&block["id"]), actions }]).collect()
         }
         Some("tool_result") => vec![Event::Ended {
             id: text(&block["tool_use_id"]),

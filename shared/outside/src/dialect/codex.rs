@@ -6,8 +6,8 @@ use withy_run::Usage;
 use withy_run::transcript::{Todo, TodoStatus};
 
 use super::{
-    Act, Dialect, Event, Fault, HOOK_SECONDS, Hook, Launch, Report, Setup, is_usage_limit, items,
-    read_hook, result_text, text,
+    Action, Dialect, Event, Fault, HOOK_SECONDS, Hook, Launch, Report, Setup, is_usage_limit,
+    items, read_hook, result_text, text,
 };
 use crate::answer;
 
@@ -112,18 +112,19 @@ impl Dialect for Codex {
 
     fn hook(&mut self, said: &Value) -> Option<Hook> {
         self.is_hooked = true;
-        read_hook(said, |act| match act.tool.as_str() {
-            "apply_patch" => patched_files(&text(&act.input["command"])),
-            "update_plan" => vec![Act::new("TodoWrite", act.input)],
-            "view_image" => vec![Act::new("Read", json!({"file_path": act.input["path"]}))],
-            _ => vec![act],
+        read_hook(said, |action| match action.tool.as_str() {
+            "apply_patch" => patched_files(&text(&action.input["command"])),
+            "update_plan" => vec![Action::new("TodoWrite", action.input)],
+            "view_image" => vec![Action::new("Read", json!({"file_path": action.input["path"]}))],
+            _ => vec![action],
         })
     }
 
     fn end(&mut self) -> Report {
         let mut report = std::mem::take(&mut self.report);
         if !self.is_complete {
-            report.fault = report.fault.or(self.last_error.take().map(fault)).or(Some(Fault::Mute));
+            report.fault =
+                report.fault.or(self.last_error.take().map(fault)).or(Some(Fault::NoResult));
         }
         Report { answer: answer::at_end(&report.text), calls: report.calls + 1, ..report }
     }
@@ -131,31 +132,31 @@ impl Dialect for Codex {
 
 impl Codex {
     fn read_item(&mut self, item: &Value, is_over: bool) -> Vec<Event> {
-        let (acts, output) = match item["type"].as_str().unwrap_or_default() {
+        let (actions, output) = match item["type"].as_str().unwrap_or_default() {
             "agent_message" if is_over => {
                 self.report.text = text(&item["text"]);
                 return vec![Event::Said(self.report.text.clone())];
             }
             "todo_list" => return vec![Event::Todos(items(&item["items"]).map(todo).collect())],
             "command_execution" => (
-                vec![Act::new("Bash", json!({"command": item["command"]}))],
+                vec![Action::new("Bash", json!({"command": item["command"]}))],
                 &item["aggregated_output"],
             ),
             "file_change" => {
-                let act = |change: &Value| {
-                    Act::new(
+                let action = |change: &Value| {
+                    Action::new(
                         if change["kind"] == "add" { "Write" } else { "Edit" },
                         json!({"file_path": change["path"]}),
                     )
                 };
-                (items(&item["changes"]).map(act).collect(), &Value::Null)
+                (items(&item["changes"]).map(action).collect(), &Value::Null)
             }
             "mcp_tool_call" => {
                 let tool = format!("mcp__{}__{}", text(&item["server"]), text(&item["tool"]));
-                (vec![Act::new(&tool, item["arguments"].clone())], &item["result"])
+                (vec![Action::new(&tool, item["arguments"].clone())], &item["result"])
             }
             "web_search" => {
-                (vec![Act::new("WebSearch", json!({"query": item["query"]}))], &Value::Null)
+                (vec![Action::new("WebSearch", json!({"query": item["query"]}))], &Value::Null)
             }
             _ => return Vec::new(),
         };
@@ -168,12 +169,12 @@ impl Codex {
             item["status"] == "failed" || item["exit_code"].as_i64().is_some_and(|code| code != 0);
         let ended =
             is_over.then(|| Event::Ended { id: id.clone(), output: result_text(output), is_error });
-        [Event::Began { id, acts }].into_iter().chain(ended).collect()
+        [Event::Began { id, actions }].into_iter().chain(ended).collect()
     }
 }
 
-/// One act for each file, with the lines that the patch adds to it.
-fn patched_files(patch: &str) -> Vec<Act> {
+/// One action for each file, with the lines that the patch adds to it.
+fn patched_files(patch: &str) -> Vec<Action> {
     let mut files: Vec<(&str, &str, String)> = Vec::new();
     for line in patch.lines() {
         let head = PATCH_HEADS
@@ -185,13 +186,13 @@ fn patched_files(patch: &str) -> Vec<Act> {
             (None, None) => {}
         }
     }
-    let act = |(tool, path, added)| {
-        Act::new(
+    let action = |(tool, path, added)| {
+        Action::new(
             tool,
             json!({"file_path": path, if tool == "Write" { "content" } else { "new_string" }: added}),
         )
     };
-    files.into_iter().map(act).collect()
+    files.into_iter().map(action).collect()
 }
 
 fn fault(message: String) -> Fault {

@@ -38,14 +38,14 @@ pub(crate) trait Dialect: Send {
         None
     }
 
-    /// What to say to a request. `leave` has the call's input, if a hook has changed it, or why it is refused.
+    /// What to say to a request. `decision` has the call's input, if a hook has changed it, or why it is refused.
     /// An error is said as a blocking hook would.
     fn reply(
         &self,
         _request: &Value,
-        leave: Result<Option<Value>, String>,
+        decision: Result<Option<Value>, String>,
     ) -> Result<String, String> {
-        unchanged(leave).map(|()| String::new())
+        unchanged(decision).map(|()| String::new())
     }
 
     /// What the output adds up to.
@@ -85,7 +85,7 @@ pub(crate) struct Launch {
 
 /// A call of one of the program's own tools, under Claude Code's names, which are also those of rules and hooks.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Act {
+pub(crate) struct Action {
     pub tool: String,
     pub input: Value,
 }
@@ -95,20 +95,20 @@ pub(crate) enum Event {
     Session(String),
     Said(String),
     Todos(Vec<Todo>),
-    /// A call is about to be made, or has been. It may come to more than one act.
+    /// A call is about to be made, or has been. It may come to more than one action.
     Began {
         id: String,
-        acts: Vec<Act>,
+        actions: Vec<Action>,
     },
     Ended {
         id: String,
         output: String,
         is_error: bool,
     },
-    /// It asks leave, and [`Dialect::reply`] gives the line to answer with.
+    /// It asks for permission, and [`Dialect::reply`] gives the line to answer with.
     Asks {
         id: String,
-        acts: Vec<Act>,
+        actions: Vec<Action>,
         request: Value,
     },
     /// Something that the user should know.
@@ -122,7 +122,7 @@ pub(crate) enum Event {
 pub(crate) enum Hook {
     Before {
         id: String,
-        acts: Vec<Act>,
+        actions: Vec<Action>,
     },
     After {
         id: String,
@@ -146,7 +146,7 @@ pub(crate) struct Report {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Fault {
     /// It did not say how it ended.
-    Mute,
+    NoResult,
     Failed(String),
     /// It can't go on for now, whatever it is told.
     Halted(String),
@@ -198,15 +198,15 @@ impl Setup<'_> {
     }
 }
 
-impl Act {
+impl Action {
     fn new(tool: &str, input: Value) -> Self {
         Self { tool: tool.to_owned(), input }
     }
 }
 
 /// For a program that can't be given another input for a call.
-fn unchanged(leave: Result<Option<Value>, String>) -> Result<(), String> {
-    leave?.map_or(Ok(()), |input| {
+fn unchanged(decision: Result<Option<Value>, String>) -> Result<(), String> {
+    decision?.map_or(Ok(()), |input| {
         Err(format!("Not run: a hook wants this input in its place: {input}"))
     })
 }
@@ -234,12 +234,12 @@ fn result_text(result: &Value) -> String {
 }
 
 /// Claude Code and Codex tell their hooks the same things.
-fn read_hook(said: &Value, acts: impl FnOnce(Act) -> Vec<Act>) -> Option<Hook> {
+fn read_hook(said: &Value, actions: impl FnOnce(Action) -> Vec<Action>) -> Option<Hook> {
     let id = text(&said["tool_use_id"]);
     match said["hook_event_name"].as_str()? {
         "PreToolUse" => Some(Hook::Before {
             id,
-            acts: acts(Act::new(said["tool_name"].as_str()?, said["tool_input"].clone())),
+            actions: actions(Action::new(said["tool_name"].as_str()?, said["tool_input"].clone())),
         }),
         "PostToolUse" => Some(Hook::After { id, output: result_text(&said["tool_response"]) }),
         _ => None,

@@ -14,7 +14,7 @@ pub struct Answer {
     pub objection: Option<String>,
     /// Set if the agent is to stop altogether, to the reason, which may be empty.
     pub halt: Option<String>,
-    pub leave: Option<Leave>,
+    pub decision: Option<HookDecision>,
     /// Replaces all of the call's input.
     pub updated_input: Option<Value>,
     /// For the agent.
@@ -25,7 +25,7 @@ pub struct Answer {
 
 /// What a hook that does not object says of a call's permission.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Leave {
+pub enum HookDecision {
     Allow,
     /// With its reason. It is the greater, as it beats another hook's `Allow`.
     Ask(String),
@@ -63,8 +63,8 @@ impl Answer {
 
     /// Without what allows or changes something.
     pub fn restricting(self) -> Answer {
-        let leave = self.leave.filter(|leave| *leave != Leave::Allow);
-        Answer { leave, updated_input: None, context: None, ..self }
+        let decision = self.decision.filter(|decision| *decision != HookDecision::Allow);
+        Answer { decision, updated_input: None, context: None, ..self }
     }
 
     fn of_json(json: &Value) -> Answer {
@@ -76,10 +76,10 @@ impl Answer {
         let objects =
             permission == Some("deny") || json["decision"] == "block" || json["ok"] == false;
         Answer {
-            leave: match permission {
-                Some("ask" | "defer") => Some(Leave::Ask(reason.clone())),
-                Some("allow") => Some(Leave::Allow),
-                _ => (json["decision"] == "approve").then_some(Leave::Allow),
+            decision: match permission {
+                Some("ask" | "defer") => Some(HookDecision::Ask(reason.clone())),
+                Some("allow") => Some(HookDecision::Allow),
+                _ => (json["decision"] == "approve").then_some(HookDecision::Allow),
             },
             objection: objects.then_some(reason),
             halt: (json["continue"] == false)
@@ -94,11 +94,5 @@ impl Answer {
 /// Keeps both ends of a long text, as a test runner sums up last. Blank text is nothing.
 fn bounded(text: &str) -> Option<String> {
     let text = text.trim();
-    let length = text.chars().count();
-    if length <= TEXT_CHARS {
-        return (length > 0).then(|| text.to_owned());
-    }
-    let (head, tail) =
-        (text.chars().take(TEXT_CHARS / 2), text.chars().skip(length - TEXT_CHARS / 2));
-    Some(head.chain("\n[…]\n".chars()).chain(tail).collect())
+    (!text.is_empty()).then(|| crate::cut(text, TEXT_CHARS, "\n[…]\n"))
 }

@@ -12,7 +12,7 @@ use std::{
 use tokio::runtime::Builder;
 
 use super::{
-    channel::{self, Answer, Request, Walls},
+    channel::{self, Answer, Request, Setup},
     process, temporary,
 };
 #[cfg(target_os = "linux")]
@@ -25,13 +25,13 @@ pub(super) struct Setting {
     pub(super) strength: Option<Strength>,
     pub(super) limits: ResourceLimits,
     /// The link to the process that removes the temporary folder in the keeper's stead.
-    pub(super) warden: Option<OwnedFd>,
+    pub(super) monitor: Option<OwnedFd>,
 }
 
 enum Role {
     Keeper(Setting),
     #[cfg(target_os = "linux")]
-    Warden(crate::linux::Warden, PathBuf),
+    Monitor(crate::linux::Monitor, PathBuf),
 }
 
 /// The keeper's `main`. It takes over the whole process, whose every descendant it ends.
@@ -45,38 +45,38 @@ pub fn keep() -> io::Result<()> {
     match take_role(walls) {
         Ok(Role::Keeper(setting)) => run(process::serve(owner, id, worktree.into(), env, setting)),
         #[cfg(target_os = "linux")]
-        Ok(Role::Warden(warden, folder)) => {
-            run(warden.watch(owner.into())).and(temporary::remove(&folder))
+        Ok(Role::Monitor(monitor, folder)) => {
+            run(monitor.watch(owner.into())).and(temporary::remove(&folder))
         }
         Err(error) => channel::write_only(&owner, id, &Answer::Failed(error.to_string())),
     }
 }
 
-fn take_role(walls: Walls) -> io::Result<Role> {
+fn take_role(walls: Setup) -> io::Result<Role> {
     let alone = |temporary, strength, limits| {
-        Role::Keeper(Setting { temporary, strength, limits, warden: None })
+        Role::Keeper(Setting { temporary, strength, limits, monitor: None })
     };
     match walls {
-        Walls::None => Ok(alone(temporary::create()?, None, ResourceLimits::default())),
-        Walls::Seatbelt { temporary, limits } => {
+        Setup::None => Ok(alone(temporary::create()?, None, ResourceLimits::default())),
+        Setup::Seatbelt { temporary, limits } => {
             Ok(alone(temporary.into(), Some(Strength::Seatbelt), limits))
         }
         #[cfg(target_os = "linux")]
-        Walls::Linux { confinement, strongest } => {
+        Setup::Linux { confinement, strongest } => {
             let temporary = temporary::create()?;
             match confine(&confinement, &temporary, strongest) {
-                Ok(Side::Warden(warden)) => Ok(Role::Warden(warden, temporary)),
+                Ok(Side::Monitor(monitor)) => Ok(Role::Monitor(monitor, temporary)),
                 Ok(Side::Keeper { strength, link }) => Ok(Role::Keeper(Setting {
                     temporary,
                     strength: Some(strength),
                     limits: confinement.limits,
-                    warden: Some(link),
+                    monitor: Some(link),
                 })),
                 Err(error) => temporary::remove(&temporary).and(Err(error)),
             }
         }
         #[cfg(not(target_os = "linux"))]
-        Walls::Linux { .. } => Err(io::Error::other("withy has no sandbox for this system")),
+        Setup::Linux { .. } => Err(io::Error::other("withy has no sandbox for this system")),
     }
 }
 

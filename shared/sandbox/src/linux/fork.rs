@@ -1,4 +1,4 @@
-//! Splits this process into a confined keeper and its warden, trying each strength in turn.
+//! Splits this process into a confined keeper and its monitor, trying each strength in turn.
 
 use std::{io, os::fd::OwnedFd, path::Path};
 
@@ -10,19 +10,19 @@ use super::{
     checked, could_not, files,
     link::{self, Duties},
     lock::Lock,
-    lookout, namespaces, view,
-    warden::Warden,
+    monitor::Monitor,
+    namespaces, view,
 };
 use crate::{Confinement, Orphans, Strength, reach::Reach};
 
 /// Which of the two processes this has become.
 pub(crate) enum Side {
-    /// The link closes when the warden dies.
+    /// The link closes when the monitor dies.
     Keeper {
         strength: Strength,
         link: OwnedFd,
     },
-    Warden(Warden),
+    Monitor(Monitor),
 }
 
 /// Returns twice, or fails once, outside. No other thread may be at work in this process.
@@ -43,7 +43,7 @@ pub(crate) fn confine(
             let Duties { ports, calls } = link::await_report(&outer)?;
             let answer = |calls| Answers::new(&reach, &granted.ports, temporary, abi)?.serve(calls);
             let leftovers = calls.map(answer).transpose()?;
-            return Ok(Side::Warden(Warden { link: outer, ports, leftovers, orphans }));
+            return Ok(Side::Monitor(Monitor { link: outer, ports, leftovers, orphans }));
         }
         drop(outer);
         let entered = enter(strength, &reach, &confinement.ports, temporary, abi);
@@ -53,8 +53,8 @@ pub(crate) fn confine(
         }
         Ok(Side::Keeper { strength, link: inner })
     };
-    // It is the warden that feigns.
-    let strongest = if confinement.feigns_writes { Strength::Landlock } else { strongest };
+    // Only the monitor can fake a write.
+    let strongest = if confinement.fakes_writes { Strength::Landlock } else { strongest };
     // Only trying tells: some systems allow the namespaces, and then refuse every mount in them.
     match attempt(strongest) {
         Err(error) if strongest == Strength::Namespaces && error.kind() != BAD_GRANT => {
@@ -81,9 +81,9 @@ fn enter(
         view::enter(reach, temporary)?;
         duties.ports = namespaces::listen(ports)?;
     } else {
-        lookout::post()?;
+        crate::unconfined::start(super::lock::drop_capabilities)?;
     }
-    // A signal to the warden's group must leave the keeper alive, to end the commands.
+    // A signal to the monitor's group must leave the keeper alive, to end the commands.
     setsid()?;
     // Commands share the keeper's confinement, so nothing else stops them from tracing it.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;

@@ -1,4 +1,4 @@
-//! The socket between a keeper and its warden. Each learns of the other's death by its closing.
+//! The socket between a keeper and its monitor. Each learns of the other's death by its closing.
 
 use std::{
     io::{self, IoSlice, IoSliceMut},
@@ -24,12 +24,12 @@ const READY: &[u8] = b"ready";
 /// Any other message is an error's text, after this byte if a grant is to blame.
 const GRANT: u8 = 0;
 
-/// What a keeper leaves to its warden.
+/// What a keeper leaves to its monitor.
 #[derive(Default)]
 pub(super) struct Duties {
     /// Listeners on the job's own loopback.
     pub(super) ports: Vec<TcpListener>,
-    /// Where the job's calls for the warden arrive.
+    /// Where the job's calls for the monitor arrive.
     pub(super) calls: Option<OwnedFd>,
 }
 
@@ -45,7 +45,7 @@ pub(super) fn report_ready(link: &OwnedFd, duties: Duties) -> io::Result<()> {
 
 pub(super) fn report_failure(link: &OwnedFd, error: &io::Error) {
     let mark = (error.kind() == BAD_GRANT).then_some(GRANT);
-    // This fails only if the warden has gone.
+    // This fails only if the monitor has gone.
     let _ = send(link, &[mark.as_slice(), error.to_string().as_bytes()].concat(), None);
 }
 

@@ -37,7 +37,7 @@ impl Lock {
     pub(super) fn new(reach: &Reach, job: Option<Strength>, abi: u32) -> io::Result<Lock> {
         Ok(Lock {
             ruleset: files::ruleset(reach, job, abi)?.into(),
-            filter: filter::compile(job, abi, reach.feigns_writes)?.into(),
+            filter: filter::compile(job, abi, reach.fakes_writes)?.into(),
             has_listener: job == Some(Strength::Landlock),
         })
     }
@@ -49,11 +49,11 @@ impl Lock {
         command
     }
 
-    /// Confines this thread. Returns where the calls for its warden arrive, if it makes any.
+    /// Confines this thread. Returns where the calls for its monitor arrive, if it makes any.
     pub(super) fn apply(&self) -> io::Result<Option<OwnedFd>> {
         set_no_new_privs(true)?;
         drop_capabilities()?;
-        // A signal must not restart a call that the warden has begun to make.
+        // A signal must not restart a call that the monitor has begun to make.
         let listen =
             libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
         let flags = if self.has_listener { listen } else { 0 };

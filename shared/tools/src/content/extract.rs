@@ -11,9 +11,10 @@ use std::{
 use htmd::HtmlToMarkdown;
 use pdf_extract::{Document, PlainTextOutput, output_doc_page};
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 use withy_sandbox::{Command, End};
 
-use crate::{file, permission::Target, tool::Context};
+use crate::{Workspace, file, target::Target};
 
 const TIME_LIMIT: Duration = Duration::from_secs(45);
 const TEXT_BYTES: usize = 8 << 20;
@@ -29,8 +30,11 @@ pub(crate) fn is_pdf(bytes: &[u8]) -> bool {
 }
 
 /// The text of each page of a PDF, or else the Markdown of HTML in UTF-8. It blocks.
-pub(crate) fn pages(document: &[u8], context: &Context) -> Result<Vec<String>, String> {
-    let workspace = &context.tool_state.workspace;
+pub(crate) fn pages(
+    document: &[u8],
+    workspace: &Workspace,
+    cancel: &CancellationToken,
+) -> Result<Vec<String>, String> {
     let copy =
         Target::output(&workspace.outputs, format!("document-{:x}", fastrand::u64(..)).as_ref());
     file::save(&copy, document).map_err(|error| error.to_string())?;
@@ -43,7 +47,7 @@ pub(crate) fn pages(document: &[u8], context: &Context) -> Result<Vec<String>, S
         split_stdout: true,
         ..Command::new(SCRIPT, TIME_LIMIT, TEXT_BYTES)
     };
-    let output = Handle::current().block_on(context.sandbox.run(command, &context.cancel));
+    let output = Handle::current().block_on(workspace.sandbox.run(command, cancel));
     // What is left goes with the folder.
     let _ = std::fs::remove_file(copy.absolute());
     let output = output.map_err(|error| error.to_string())?;

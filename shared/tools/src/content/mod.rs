@@ -12,10 +12,11 @@ use std::{
 };
 
 use lru::LruCache;
+use tokio_util::sync::CancellationToken;
 use withy_run::transcript::{Image, Seen};
 
 pub(crate) use self::encoding::Encoding;
-use crate::{error::ToolError, file, permission::Target, tool::Context};
+use crate::{Workspace, error::ToolError, file, target::Target};
 
 /// The most of a file that is held in memory.
 pub(crate) const FILE_BYTES: usize = 16 << 20;
@@ -60,12 +61,16 @@ pub(crate) fn bytes_of(target: &Target) -> Result<Option<Vec<u8>>, ToolError> {
 
 impl Content {
     /// An error says why an image or a PDF can't be shown. It blocks.
-    pub(crate) fn decode(bytes: &[u8], context: &Context) -> Result<Content, String> {
+    pub(crate) fn decode(
+        bytes: &[u8],
+        workspace: &Workspace,
+        cancel: &CancellationToken,
+    ) -> Result<Content, String> {
         Ok(if picture::is_one(bytes) {
             let (picture, caption) = picture::fit(bytes)?;
             Content::Picture(picture, caption)
         } else if extract::is_pdf(bytes) {
-            Content::Pdf(extract::pages(bytes, context)?)
+            Content::Pdf(extract::pages(bytes, workspace, cancel)?)
         } else {
             Encoding::of(bytes).map_or(Content::Binary, |it| Content::Text(it.decode(bytes), it))
         })

@@ -10,7 +10,7 @@ use std::{
 use withy_policy::Places;
 
 use super::swap::Swap;
-use crate::{file, permission::Target};
+use crate::{file, target::Target};
 
 const NAMES_PER_FOLDER: usize = 10_000;
 

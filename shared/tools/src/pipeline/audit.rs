@@ -1,26 +1,11 @@
 //! Gives the audit one record of each call.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Instant,
-};
+use std::{sync::Arc, time::Instant};
 
-use serde_json::Value;
 use tower::ServiceExt;
-use withy_run::excerpt::keep_ends;
 
 use super::{Handled, Stage, ToolState, Tracked};
-use crate::{Call, Outcome, Record, Verdict, input};
-
-const FIELD_CHARS: usize = 4_000;
-const INPUT_CHARS: usize = 16_000;
-const NAME_CHARS: usize = 200;
-const FILES: usize = 500;
-const BYTES_PER_TOKEN: usize = 4;
-
-/// A call's record, which each layer adds to.
-#[derive(Clone)]
-pub(crate) struct Trail(Arc<Mutex<Record>>);
+use crate::{Call, Outcome, Verdict, trail::Trail};
 
 pub(super) async fn audit(
     tool_state: Arc<ToolState>,
@@ -40,62 +25,4 @@ pub(crate) async fn skip(tool_state: &ToolState, call: &Call, reason: &str) -> O
     trail.decide(Verdict::Invalid, reason);
     tool_state.workspace.run_link.audit(trail.close(Instant::now(), &outcome)).await;
     outcome
-}
-
-impl Trail {
-    pub(crate) fn of(call: &Call) -> Trail {
-        let input = input::parse(&call.arguments).unwrap_or_else(|_| call.arguments.clone().into());
-        let tool = keep_ends(call.name.clone(), NAME_CHARS);
-        Trail(Arc::new(Mutex::new(Record { tool, input: shortened(input), ..Record::default() })))
-    }
-
-    /// A later decision replaces an earlier one.
-    pub(crate) fn decide(&self, verdict: Verdict, rule: &str) {
-        let mut record = self.record();
-        (record.verdict, record.rule) = (verdict, keep_ends(rule.into(), FIELD_CHARS));
-    }
-
-    pub(crate) fn answered_by(&self, person: Option<String>) {
-        self.record().answered_by = person;
-    }
-
-    /// Starts again from the input that a hook has put in place of the model's.
-    pub(super) fn replace_input(&self, input: Value) {
-        let mut record = self.record();
-        (record.input, record.files) = (shortened(input), Vec::new());
-    }
-
-    pub(crate) fn touch(&self, file: String) {
-        let files = &mut self.record().files;
-        if files.len() < FILES && !files.contains(&file) {
-            files.push(keep_ends(file, FIELD_CHARS));
-        }
-    }
-
-    pub(crate) fn close(&self, began: Instant, outcome: &Outcome) -> Record {
-        Record {
-            duration: began.elapsed(),
-            tokens: outcome.output.len().div_ceil(BYTES_PER_TOKEN) as u64,
-            is_error: outcome.is_error,
-            ..self.record().clone()
-        }
-    }
-
-    fn record(&self) -> MutexGuard<'_, Record> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Shortens fields and not the whole where it can, so that the input keeps its shape.
-fn shortened(mut input: Value) -> String {
-    for field in input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
-        if let Value::String(long) = field {
-            *long = keep_ends(std::mem::take(long), FIELD_CHARS);
-        }
-    }
-    let json = input.to_string();
-    if json.chars().count() <= INPUT_CHARS {
-        return json;
-    }
-    Value::from(keep_ends(json, FIELD_CHARS)).to_string()
 }

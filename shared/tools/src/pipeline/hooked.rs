@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 use withy_policy::{
     Decision, Effect,
-    hooks::{Hook, HookEvent, Leave},
+    hooks::{Hook, HookDecision, HookEvent},
 };
 use withy_telemetry::TraceParent;
 
@@ -54,12 +54,12 @@ pub(super) async fn before(
         decided = judge(tool_state, valid).await?;
         found.context.push("A hook changed this call's input.".into());
     }
-    match (found.leave, &mut decided.decision) {
-        (Some(Leave::Ask(reason)), decision) if decision.effect == Effect::Allow => {
+    match (found.decision, &mut decided.decision) {
+        (Some(HookDecision::Ask(reason)), decision) if decision.effect == Effect::Allow => {
             (decision.effect, decision.why) = (Effect::Ask, format!("{}: {reason}", found.by));
         }
         // It stands in for a default, and never for a rule.
-        (Some(Leave::Allow), Decision { effect: effect @ Effect::Ask, rule: None, .. })
+        (Some(HookDecision::Allow), Decision { effect: effect @ Effect::Ask, rule: None, .. })
             if !decided.context.rules.is_default_firm =>
         {
             *effect = Effect::Allow;
@@ -118,7 +118,7 @@ pub(crate) async fn may_stop(
 ) -> Result<(), ToolError> {
     let hooks = tool_state.workspace.hooks.on(&[HookEvent::Stop, HookEvent::SubagentStop]);
     // A helper has no means to correct anything.
-    if hooks.is_empty() || tool_state.workspace.kit.duty != Duty::Work {
+    if hooks.is_empty() || tool_state.workspace.toolset.duty != Duty::Work {
         return Ok(());
     }
     let is_again = tool_state.objections.load(Ordering::Relaxed) > 0;

@@ -1,68 +1,41 @@
 //! The one path that every call takes. Each layer has a file beside this one.
 
 mod audit;
+pub(crate) mod foreign;
 mod hooked;
 mod permit;
 mod remarks;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicU32},
-};
+use std::sync::Arc;
 
 use serde_json::Value;
-use tokio::{sync::Mutex, task::spawn_blocking};
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tower::{
     Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService,
 };
 use withy_policy::Decision;
 use withy_policy::tool::Mode;
-use withy_run::excerpt::keep_ends;
+use withy_run::words::keep_ends;
 
-pub(crate) use audit::{Trail, skip};
+pub(crate) use audit::skip;
 pub(crate) use hooked::may_stop;
 
+use self::foreign::Handover;
 use crate::{
-    Call, Outcome, Verdict, Workspace,
-    catalogue::Catalogue,
-    content::Contents,
+    Call, Outcome, Verdict,
     error::ToolError,
-    foreign::{self, Handover},
     input,
-    mcp::Servers,
-    outputs::Outputs,
     permission::Permission,
-    stand_in::Played,
-    strays::Strays,
     text,
-    tool::{Context, Definition, Invocation},
-    tools::{Background, Languages},
+    tools::{Context, Definition, Invocation, ToolState},
+    trail::Trail,
 };
 
 /// The pipeline from some height down. An error is a refusal: the tool has not run.
 pub(crate) type Stage<Request> = BoxCloneSyncService<Request, Outcome, ToolError>;
 
 type Handled = Result<Outcome, ToolError>;
-
-/// What the layers share, from one call to the next.
-pub(crate) struct ToolState {
-    pub(crate) catalogue: Catalogue,
-    pub(crate) contents: Contents,
-    pub(crate) background: Background,
-    pub(crate) languages: Languages,
-    pub(crate) servers: Servers,
-    outputs: Outputs,
-    played: Played,
-    pub(crate) workspace: Workspace,
-    /// Whether the agent has a plan, if it needs one.
-    pub(crate) may_act: AtomicBool,
-    /// How many sub-agents it has asked for.
-    pub(crate) delegations: AtomicU32,
-    strays: Mutex<Strays>,
-    /// How often hooks have kept the agent from stopping.
-    objections: AtomicU32,
-}
 
 pub(crate) struct Tracked {
     pub(crate) call: Call,
@@ -78,7 +51,7 @@ struct Valid {
     invocation: Invocation,
 }
 
-/// A call that nothing denies, though it may still need a person's leave.
+/// A call that nothing denies, though it may still need a person's approval.
 struct Decided {
     valid: Valid,
     decision: Decision,
@@ -123,23 +96,6 @@ where
 }
 
 impl ToolState {
-    pub(crate) fn new(workspace: Workspace) -> ToolState {
-        ToolState {
-            catalogue: Catalogue::new(&workspace),
-            contents: Contents::default(),
-            background: Background::default(),
-            languages: Languages::default(),
-            servers: Servers::new(&workspace.settings),
-            outputs: Outputs::new(workspace.outputs.clone()),
-            played: Played::default(),
-            may_act: AtomicBool::new(!workspace.kit.plans_first),
-            delegations: AtomicU32::default(),
-            strays: Mutex::default(),
-            objections: AtomicU32::default(),
-            workspace,
-        }
-    }
-
     fn definition(&self, name: &str) -> Result<Arc<Definition>, ToolError> {
         self.catalogue
             .find(name)
@@ -196,7 +152,7 @@ async fn run(decided: Decided) -> Handled {
     let Decided { valid: Valid { tracked, input, mode, invocation }, mut context, .. } = decided;
     if let Some(stand_in) = context.tool_state.workspace.settings.stand_ins.get(&tracked.call.name)
     {
-        return Ok(context.tool_state.played.answer(&tracked.call.name, stand_in, &input));
+        return Ok(context.tool_state.stand_ins.answer(&tracked.call.name, stand_in, &input));
     }
     if mode == Mode::Writes {
         context.cancel = CancellationToken::new();

@@ -8,11 +8,8 @@ use withy_policy::{Decision, Effect, Places, Request, Rules};
 
 use super::{Decided, Handled, Stage, ToolState, Valid};
 use crate::{
-    Question, Verdict,
-    error::ToolError,
-    permission::{Permission, Target},
-    text,
-    tool::Context,
+    Question, Verdict, error::ToolError, permission::Permission, target::Target, text,
+    tools::Context,
 };
 
 pub(super) async fn decide(

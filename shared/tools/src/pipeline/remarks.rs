@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tower::ServiceExt;
 use withy_policy::Places;
-use withy_run::excerpt::keep_ends;
+use withy_run::words::keep_ends;
 use withy_sandbox::{explain_denial, hint_at_ports};
 
 use super::{Decided, Handled, Stage, ToolState};
-use crate::{permission::Permission, strays::Lookout};
+use crate::{changes::Scan, permission::Permission};
 
 const PATH_CHARS: usize = 200;
 
@@ -25,7 +25,7 @@ pub(super) async fn add(
         Permission::Write(_) => {
             let target = decided.context.target.clone();
             let outcome = next.oneshot(decided).await;
-            tool_state.strays.lock().await.note(&target);
+            tool_state.changes.lock().await.note(&target);
             outcome
         }
         _ => next.oneshot(decided).await,
@@ -39,12 +39,12 @@ async fn run_command(
     next: Stage<Decided>,
 ) -> Handled {
     let workspace = &tool_state.workspace;
-    let (lookout, trail) = (Lookout::from(&decided.context), decided.context.trail.clone());
-    let mut strays = tool_state.strays.lock().await;
-    if !strays.has_looked() {
-        strays.look(&workspace.watch, &lookout).await;
+    let (scan, trail) = (Scan::from(&decided.context), decided.context.trail.clone());
+    let mut changes = tool_state.changes.lock().await;
+    if !changes.has_looked() {
+        changes.look(&workspace.watch, &scan).await;
     }
-    drop(strays);
+    drop(changes);
     let mut outcome = next.oneshot(decided).await?;
 
     if let Some(remark) = about_checkout(command, &workspace.places) {
@@ -61,10 +61,10 @@ async fn run_command(
     {
         outcome.remark(&hint);
     }
-    let mut strays = tool_state.strays.lock().await;
-    let changed = strays.look(&workspace.watch, &lookout).await;
+    let mut changes = tool_state.changes.lock().await;
+    let changed = changes.look(&workspace.watch, &scan).await;
     changed.iter().for_each(|path| trail.touch(path.to_string_lossy().into_owned()));
-    if let Some(remark) = strays.remark(&changed, &workspace.may_write) {
+    if let Some(remark) = changes.remark(&changed, &workspace.may_write) {
         outcome.remark(&remark);
     }
     Ok(outcome)

@@ -1,7 +1,7 @@
 //! The tools that `ToolSearch` finds, and who has them.
 
 use super::*;
-use crate::{Duty, Kit};
+use crate::{Duty, Toolset};
 
 #[tokio::test]
 async fn a_search_finds_a_tool_by_name_or_by_what_it_does_and_never_a_denied_one() {
@@ -27,15 +27,19 @@ async fn a_search_finds_a_tool_by_name_or_by_what_it_does_and_never_a_denied_one
 #[tokio::test]
 async fn a_role_and_a_duty_bound_the_deferred_tools_too() {
     let listed = Some(vec!["Read".to_owned(), "Edit".to_owned()]);
-    for (kit, has, lacks) in [
-        (Kit { listed, ..Kit::default() }, "MultiEdit", ["BashOutput", "WebFetch", "AskUser"]),
+    for (toolset, has, lacks) in [
         (
-            Kit { duty: Duty::Reviewer, ..Kit::default() },
+            Toolset { listed, ..Toolset::default() },
+            "MultiEdit",
+            ["BashOutput", "WebFetch", "AskUser"],
+        ),
+        (
+            Toolset { duty: Duty::Reviewer, ..Toolset::default() },
             "LSP",
             ["MultiEdit", "KillShell", "AskUser"],
         ),
     ] {
-        let tree = Worktree::new().await.with(|workspace| workspace.kit = kit);
+        let tree = Worktree::new().await.with(|workspace| workspace.toolset = toolset);
         assert_has(&tree.error(has, json!({})).await, "Bad arguments");
         for tool in lacks {
             assert_has(&tree.error(tool, json!({})).await, "There is no tool");

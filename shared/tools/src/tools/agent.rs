@@ -9,7 +9,7 @@ use withy_policy::ToolName;
 use crate::{
     Delegate, Delegation, Outcome,
     error::ToolError,
-    tool::{Context, Definition, Tool},
+    tools::{Context, Definition, Tool},
 };
 
 const DEFAULT_ROLE: &str = "explorer";
@@ -55,15 +55,15 @@ impl Tool for Agent {
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let (kit, role) = (&context.tool_state.workspace.kit, self.role().to_owned());
-        let refusal = if !kit.delegates.iter().any(|delegate| delegate.name == role) {
+        let (toolset, role) = (&context.tool_state.workspace.toolset, self.role().to_owned());
+        let refusal = if !toolset.delegates.iter().any(|delegate| delegate.name == role) {
             format!(
                 "You have no sub-agent `{role}`. Give `subagent_type` one of the roles in this tool's description."
             )
         } else if self.prompt.trim().is_empty() || self.prompt.chars().count() > MAX_PROMPT_CHARS {
             format!("The prompt must have 1 to {MAX_PROMPT_CHARS} characters.")
         } else if context.tool_state.delegations.fetch_add(1, Ordering::Relaxed)
-            >= kit.subagents_left
+            >= toolset.subagents_left
         {
             Delegation::NONE_LEFT.to_owned()
         } else {

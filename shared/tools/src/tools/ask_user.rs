@@ -7,7 +7,7 @@ use withy_policy::ToolName;
 use crate::{
     Approval, Outcome, Question,
     error::ToolError,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
 };
 
 const MAX_CHARS: usize = 4_000;

@@ -9,7 +9,7 @@ use withy_run::transcript::Finish;
 use crate::{
     Outcome,
     error::ToolError,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
 };
 
 impl Tool for Finish {

@@ -9,7 +9,7 @@ use withy_sandbox::Command;
 use crate::{
     Outcome,
     error::ToolError,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);

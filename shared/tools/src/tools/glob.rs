@@ -10,8 +10,7 @@ use crate::{
     Outcome,
     error::ToolError,
     file,
-    tool::{Context, Tool},
-    walk,
+    tools::{Context, Tool, walk},
 };
 
 /// Braces are compiled by recursion, so their depth needs a bound.

@@ -10,8 +10,7 @@ use crate::{
     Outcome,
     error::ToolError,
     file, text,
-    tool::{Context, Tool},
-    walk,
+    tools::{Context, Tool, walk},
 };
 
 const LINE_CHARS: usize = 500;

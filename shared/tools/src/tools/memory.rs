@@ -9,7 +9,7 @@ use super::supervise::consult;
 use crate::{
     Outcome,
     error::ToolError,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
 };
 
 #[derive(Deserialize, Serialize, JsonSchema)]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::{
     Outcome,
     error::ToolError,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
 };
 
 #[derive(Deserialize, JsonSchema)]

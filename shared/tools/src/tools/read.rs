@@ -13,7 +13,7 @@ use crate::{
     file, input,
     listing::Listing,
     text,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
 };
 
 const PAGE_LINES: u64 = 2_000;
@@ -55,7 +55,9 @@ impl Read {
             return Ok(Outcome { read, ..Outcome::success(self.stream(context, stop)?) });
         };
         let seen = contents.see(target, &bytes);
-        let content = contents.get(seen.digest, || Content::decode(&bytes, context));
+        let content = contents.get(seen.digest, || {
+            Content::decode(&bytes, &context.tool_state.workspace, &context.cancel)
+        });
         let mut outcome = Outcome { read, seen: Some(seen), ..Outcome::default() };
         match &*content.map_err(|why| ToolError::Undecodable { path: target.name(), why })? {
             Content::Text(text, encoding) => {

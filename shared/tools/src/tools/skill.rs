@@ -9,7 +9,7 @@ use withy_policy::ToolName;
 use crate::{
     Outcome,
     error::ToolError,
-    tool::{Context, Definition, Tool},
+    tools::{Context, Definition, Tool},
 };
 
 /// All descriptions share this much of every request.

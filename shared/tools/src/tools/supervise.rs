@@ -11,7 +11,7 @@ use withy_run::transcript::Finish;
 use crate::{
     Outcome,
     error::ToolError,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
 };
 
 /// Its input is passed on whole, so that a key that may not be there is refused and not dropped.

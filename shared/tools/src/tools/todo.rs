@@ -7,7 +7,7 @@ use withy_run::transcript::{Todo, TodoStatus};
 use crate::{
     Outcome,
     error::ToolError,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
 };
 
 /// The list is never summarised away, so it must stay small.

@@ -14,8 +14,7 @@ use withy_run::transcript::ToolSpec;
 use crate::{
     Outcome,
     error::ToolError,
-    mcp,
-    tool::{Context, Tool},
+    tools::{Context, Tool, mcp},
 };
 
 /// Past this many, matches are only named.

@@ -15,7 +15,7 @@ use crate::{
     content::{Content, extract},
     error::ToolError,
     text,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
     web,
 };
 
@@ -149,7 +149,7 @@ fn readable(bytes: &[u8], kind: &str, context: &Context) -> Result<Outcome, Stri
     let charset = kind.split("charset=").nth(1).and_then(|it| it.split(';').next());
     let named =
         charset.and_then(|it| encoding_rs::Encoding::for_label(it.trim_matches('"').as_bytes()));
-    let text = match Content::decode(bytes, context)? {
+    let text = match Content::decode(bytes, &context.tool_state.workspace, &context.cancel)? {
         Content::Text(guessed, _) => named.map_or(guessed, |it| it.decode(bytes).0.into_owned()),
         Content::Pdf(pages) => pages.join("\n\n"),
         Content::Picture(picture, caption) => {
@@ -158,7 +158,7 @@ fn readable(bytes: &[u8], kind: &str, context: &Context) -> Result<Outcome, Stri
         Content::Binary => return Err("it is binary".into()),
     };
     Ok(Outcome::success(if kind.contains("html") {
-        extract::pages(text.as_bytes(), context)?.concat()
+        extract::pages(text.as_bytes(), &context.tool_state.workspace, &context.cancel)?.concat()
     } else {
         text
     }))

@@ -9,7 +9,7 @@ use crate::{
     Outcome,
     error::ToolError,
     text,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
     web,
 };
 

@@ -9,9 +9,8 @@ use crate::{
     content::{self, Contents, Encoding},
     error::ToolError,
     file::{self, Saved},
-    ignored,
-    permission::Target,
-    tool::{Context, Tool},
+    target::Target,
+    tools::{Context, Tool, ignored},
 };
 
 #[derive(Deserialize, JsonSchema)]

@@ -71,7 +71,7 @@ impl ServerHandler for Tools {
         {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(
-                withy_run::excerpt::keep_ends_in_bytes(error.to_text(), tools::MAX_BYTES),
+                withy_run::words::keep_ends_in_bytes(error.to_text(), tools::MAX_BYTES),
             )]),
         };
         Ok(result.into())

@@ -11,7 +11,7 @@ use withy_checkout::Repository;
 use withy_checkout::delivery::Delivery;
 use withy_config::Draft;
 use withy_run::Approver;
-use withy_run::excerpt::keep_ends_in_bytes;
+use withy_run::words::keep_ends_in_bytes;
 
 use crate::client::ClientError;
 use crate::error::{Error, Result};

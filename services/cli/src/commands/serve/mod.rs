@@ -73,7 +73,7 @@ impl Args {
             Service::Extractor => {
                 withy_tools::extract().map(|()| Exit::Success).map_err(Error::new)
             }
-            Service::Hook => std::process::exit(withy_outside::knock().into()),
+            Service::Hook => std::process::exit(withy_outside::run_hook().into()),
             Service::Keeper => {
                 // An owner that has gone, as a client does that refuses a run while it probes, is no failure.
                 if let Err(error) = withy_sandbox::keep()

@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use tokio::time::Instant;
 
-use crate::upstream::failure::Failure;
+use crate::upstream::failure::AttemptError;
 use crate::upstream::retry::wait;
 
 /// Refusals come quickly. A probe that is silent for this long lets the next call try.
@@ -35,7 +35,7 @@ struct Hold {
     /// Set while a probe is out.
     probe_until: Option<Instant>,
     /// The model that was refused last, and how.
-    last: (String, Failure),
+    last: (String, AttemptError),
 }
 
 /// A call that wants a turn.
@@ -55,7 +55,7 @@ pub(super) enum Turn {
     Go(Ticket),
     WaitForSlot,
     WaitUntil(Instant),
-    GiveUp(Failure),
+    GiveUp(AttemptError),
 }
 
 impl State {
@@ -69,15 +69,15 @@ impl State {
     }
 
     /// Fails while the provider wants no calls to `model`.
-    pub fn check_presence(&self, model: &str, now: Instant) -> Result<(), Failure> {
+    pub fn check_presence(&self, model: &str, now: Instant) -> Result<(), AttemptError> {
         match self.absent.get(model) {
-            Some(&(until, status)) if until > now => Err(Failure::absent(status, until - now)),
+            Some(&(until, status)) if until > now => Err(AttemptError::absent(status, until - now)),
             _ => Ok(()),
         }
     }
 
     /// Keeps the deadline of a failure that asks for more than can be waited for.
-    pub fn note_absence(&mut self, model: &str, failure: &Failure, now: Instant) {
+    pub fn note_absence(&mut self, model: &str, failure: &AttemptError, now: Instant) {
         let Some(absence) = failure.absence else { return };
         self.absent.retain(|_, (until, _)| *until > now);
         let (until, _) = self.absent.entry(model.to_owned()).or_insert((now, failure.status()));
@@ -118,7 +118,7 @@ impl State {
         &mut self,
         ticket: Ticket,
         model: &str,
-        failure: &Failure,
+        failure: &AttemptError,
         now: Instant,
         jitter: f64,
     ) {
@@ -144,7 +144,7 @@ impl State {
         let earlier = self.broken_rounds;
         if self.hold.is_none() || ticket.0 == self.round {
             self.broken_rounds = earlier.saturating_add(1);
-            let failure = Failure::overload_in_stream(wait(None, earlier, 0.0));
+            let failure = AttemptError::overload_in_stream(wait(None, earlier, 0.0));
             self.overloaded(ticket, model, &failure, now, jitter);
         }
     }
@@ -184,7 +184,7 @@ mod tests {
 
     fn refuse(state: &mut State, ticket: Ticket, now: Instant) {
         let (status, date) = (StatusCode::TOO_MANY_REQUESTS, jiff::Timestamp::UNIX_EPOCH);
-        let failure = Failure::refused(status, HeaderMap::new(), "".into(), date);
+        let failure = AttemptError::refused(status, HeaderMap::new(), "".into(), date);
         state.overloaded(ticket, "m", &failure, now, 0.0);
         state.leave(ticket);
     }
@@ -240,7 +240,7 @@ mod tests {
         let (mut state, start) = (State::default(), Instant::now());
         let headers = HeaderMap::from_iter([(axum::http::header::RETRY_AFTER, 90.into())]);
         let (status, date) = (StatusCode::TOO_MANY_REQUESTS, jiff::Timestamp::UNIX_EPOCH);
-        state.note_absence("m", &Failure::refused(status, headers, "".into(), date), start);
+        state.note_absence("m", &AttemptError::refused(status, headers, "".into(), date), start);
         let end = start + Duration::from_secs(90);
         assert!(matches!(state.turn(&WAITER, end - HALF), Turn::GiveUp(_)));
         assert!(state.has_deadline(end - HALF) && !state.has_deadline(end));

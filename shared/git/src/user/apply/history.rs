@@ -1,6 +1,6 @@
 //! Finds the commits that a branch already has in another form, and writes the others again.
 
-use super::{Applier, ApplyError, Offer, Patience};
+use super::{Applier, ApplyError, HookWait, Offer};
 use crate::{GitError, ObjectId};
 
 /// In a squashed commit, it names the last commit that the squash stands for.
@@ -73,7 +73,7 @@ impl Applier<'_> {
         &self,
         line: &Line,
         is_signed: bool,
-        patience: &mut Patience<'_>,
+        wait: &mut HookWait<'_>,
     ) -> Result<ObjectId, ApplyError> {
         let (what, option) = if is_signed {
             ("signing a commit", "-S")
@@ -85,7 +85,7 @@ impl Applier<'_> {
             let mut command = self.command(&["-c", "i18n.commitEncoding=UTF-8", "commit-tree"]);
             command.args([option, "-p", tip.as_str(), commit.tree.as_str()]);
             command.envs(commit.author_variables());
-            tip = ObjectId::from_output(&patience.run(what, command, &commit.message).await?)?;
+            tip = ObjectId::from_output(&wait.run(what, command, &commit.message).await?)?;
         }
         Ok(tip)
     }

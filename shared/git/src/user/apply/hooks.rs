@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::scripts::{is_rooted, reached, run_by};
 use super::trees::ScratchIndex;
-use super::{Applier, ApplyError, Ending, Method, Patience, Proposal};
+use super::{Applier, ApplyError, Ending, HookWait, Method, Proposal};
 use crate::error::AtPath;
 use crate::program::{joined, path_of};
 use crate::user::dirty::copy_with_time;
@@ -40,10 +40,10 @@ impl Applier<'_> {
     pub(super) async fn hooks(
         &self,
         files: &[PathBuf],
-        patience: &mut Patience<'_>,
+        wait: &mut HookWait<'_>,
     ) -> Result<Hooks, ApplyError> {
         let ask = self.command(&["rev-parse", "--path-format=absolute", "--git-path", "hooks"]);
-        let folder = path_of(patience.run("finding your hooks", ask, "").await?.trim_ascii_end());
+        let folder = path_of(wait.run("finding your hooks", ask, "").await?.trim_ascii_end());
         let can_run = |name: &&str| {
             fs::metadata(folder.join(name)).is_ok_and(|it| it.permissions().mode() & 0o111 != 0)
         };
@@ -100,13 +100,13 @@ impl Proposal<'_> {
         hooks: &Hooks,
         files: &[PathBuf],
         messages: Vec<&mut String>,
-        patience: &mut Patience<'_>,
+        wait: &mut HookWait<'_>,
     ) -> Result<ObjectId, ApplyError> {
         let applier = self.applier;
         let judged = applier.with_paths_of(&self.after, &self.before, &hooks.touched).await?;
         let dirty = applier.repository.uncommitted().await?;
-        let index = self.stage_apart(&judged, patience).await?;
-        let verdict = self.ask_hooks(hooks, &index, messages, patience).await;
+        let index = self.stage_apart(&judged, wait).await?;
+        let verdict = self.ask_hooks(hooks, &index, messages, wait).await;
 
         let staged = index.git.call("write-tree").id().await?;
         let altered = applier.changes(&judged, &staged).await?.into_iter().map(|it| it.path);
@@ -121,7 +121,7 @@ impl Proposal<'_> {
             let mut command =
                 applier.command(&["read-tree", "-m", "-u", staged.as_str(), without.as_str()]);
             command.env("GIT_INDEX_FILE", &index.path);
-            patience.run("putting files back", command, "").await?;
+            wait.run("putting files back", command, "").await?;
         }
         verdict?;
         Ok(applier.with_paths_of(&self.after, &staged, &altered).await?)
@@ -132,7 +132,7 @@ impl Proposal<'_> {
         hooks: &Hooks,
         index: &ScratchIndex,
         messages: Vec<&mut String>,
-        patience: &mut Patience<'_>,
+        wait: &mut HookWait<'_>,
     ) -> Result<(), ApplyError> {
         let applier = self.applier;
         let hook = |name: &str| {
@@ -140,9 +140,9 @@ impl Proposal<'_> {
             command.env("GIT_INDEX_FILE", &index.path).env("GIT_EDITOR", ":");
             command
         };
-        patience.run("your `pre-commit` hook", hook("pre-commit"), "").await?;
+        wait.run("your `pre-commit` hook", hook("pre-commit"), "").await?;
         if self.method() == Method::Merge && !hooks.touched.is_empty() {
-            patience.run("your `pre-merge-commit` hook", hook("pre-merge-commit"), "").await?;
+            wait.run("your `pre-merge-commit` hook", hook("pre-merge-commit"), "").await?;
         }
 
         let file = index.path.with_file_name("COMMIT_EDITMSG");
@@ -151,8 +151,8 @@ impl Proposal<'_> {
             let [mut prepare, mut judge] = MESSAGE_HOOKS.map(hook);
             prepare.arg(&file).arg("message");
             judge.arg(&file);
-            patience.run("your `prepare-commit-msg` hook", prepare, "").await?;
-            patience.run("`commit-msg`", judge, "").await.map_err(|failure| match failure.how {
+            wait.run("your `prepare-commit-msg` hook", prepare, "").await?;
+            wait.run("`commit-msg`", judge, "").await.map_err(|failure| match failure.how {
                 Ending::Failed => {
                     let subject = message.lines().next().unwrap_or_default().to_owned();
                     ApplyError::Message { subject, failure }
@@ -168,7 +168,7 @@ impl Proposal<'_> {
     async fn stage_apart(
         &self,
         tree: &ObjectId,
-        patience: &mut Patience<'_>,
+        wait: &mut HookWait<'_>,
     ) -> Result<ScratchIndex, ApplyError> {
         let (applier, before) = (self.applier, self.before.as_str());
         let (index, users) = (applier.scratch_index()?, applier.git_dir.join("index"));
@@ -183,7 +183,7 @@ impl Proposal<'_> {
         ] {
             let mut command = applier.command(arguments);
             command.env("GIT_INDEX_FILE", &index.path);
-            patience.run("writing the files", command, "").await?;
+            wait.run("writing the files", command, "").await?;
         }
         Ok(index)
     }

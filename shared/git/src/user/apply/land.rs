@@ -8,7 +8,7 @@ use tokio::process::Command;
 use super::backup::Backup;
 use super::history::{Line, SQUASH_TRAILER};
 use super::propose::Way;
-use super::{Applier, ApplyError, Failure, Patience, Proposal};
+use super::{Applier, ApplyError, CommandError, HookWait, Proposal};
 use crate::program::DURABLE;
 use crate::{GitError, ObjectId, is_repository_variable};
 
@@ -34,7 +34,7 @@ pub struct Landed {
     /// The files of the user's hooks that the work changes, for which git ran no hook of its own accord.
     pub hook_files: Vec<PathBuf>,
     /// What went wrong once HEAD had moved, as when a `post-merge` hook hangs.
-    pub aftermath: Option<Failure>,
+    pub aftermath: Option<CommandError>,
 }
 
 /// What is to be committed, once the hooks have had their say.
@@ -51,18 +51,14 @@ struct Judged {
 
 impl Proposal<'_> {
     /// `message` is for a merge commit or a squash. It must end in its trailers, since a squash adds one.
-    pub async fn land(
-        &self,
-        message: &str,
-        patience: &mut Patience<'_>,
-    ) -> Result<Landed, ApplyError> {
+    pub async fn land(&self, message: &str, wait: &mut HookWait<'_>) -> Result<Landed, ApplyError> {
         let applier = self.applier;
         let commits = !matches!(self.way, Way::Files(_));
         let is_signed = commits && applier.signs().await?;
-        let judged = self.judge(message, patience).await?;
+        let judged = self.judge(message, wait).await?;
         let tip = match (&judged.line, &self.way) {
             (Some(line), _) if is_signed || judged.is_changed => {
-                applier.write_again(line, is_signed, patience).await?
+                applier.write_again(line, is_signed, wait).await?
             }
             (Some(line), _) => line.tip().clone(),
             (None, Way::Squash { head }) => head.clone(),
@@ -71,7 +67,7 @@ impl Proposal<'_> {
         let files = self.files_to_change().await?;
 
         let backup = Backup::take(applier, &files)?;
-        let failure = self.change_checkout(&tip, &judged, patience).await.err();
+        let failure = self.change_checkout(&tip, &judged, wait).await.err();
         let head = applier.position().await?.commit;
         if failure.is_some() && matches!(self.way, Way::Merge(_)) {
             // If this fails, the files must still be put back, and `git status` tells the rest.
@@ -99,13 +95,9 @@ impl Proposal<'_> {
     }
 
     /// Runs the hooks that git itself will not, and leaves the checkout as it was.
-    async fn judge(
-        &self,
-        message: &str,
-        patience: &mut Patience<'_>,
-    ) -> Result<Judged, ApplyError> {
+    async fn judge(&self, message: &str, wait: &mut HookWait<'_>) -> Result<Judged, ApplyError> {
         let (applier, files) = (self.applier, self.files_to_change().await?);
-        let hooks = applier.hooks(&files, patience).await?;
+        let hooks = applier.hooks(&files, wait).await?;
         let (line, message) = match &self.way {
             Way::FastForward(line) | Way::Merge(line) => (Some(line), message.to_owned()),
             Way::Squash { head } => {
@@ -130,7 +122,7 @@ impl Proposal<'_> {
         }
 
         let backup = Backup::take(applier, &files)?;
-        judged.tree = match self.run_hooks(&hooks, &files, messages, patience).await {
+        judged.tree = match self.run_hooks(&hooks, &files, messages, wait).await {
             Ok(tree) => backup.restore().map(|()| tree)?,
             Err(refusal) => return Err(undo(backup, refusal)),
         };
@@ -149,8 +141,8 @@ impl Proposal<'_> {
         &self,
         tip: &ObjectId,
         Judged { tree, message, hook_files, .. }: &Judged,
-        patience: &mut Patience<'_>,
-    ) -> Result<(), Failure> {
+        wait: &mut HookWait<'_>,
+    ) -> Result<(), CommandError> {
         let hooks: &[_] =
             if hook_files.is_empty() { &[] } else { &["-c", "core.hooksPath=/dev/null"] };
         let git = |arguments: &[&str]| self.applier.command(&[hooks, arguments].concat());
@@ -186,7 +178,7 @@ impl Proposal<'_> {
             }
         };
         for (what, command, input) in steps {
-            patience.run(what, command, &input).await?;
+            wait.run(what, command, &input).await?;
         }
         Ok(())
     }

@@ -6,9 +6,9 @@
 mod backup;
 pub(crate) mod history;
 mod hooks;
+mod interactive;
 mod land;
 pub(crate) mod obstacles;
-mod patience;
 mod process_tree;
 mod propose;
 mod scripts;
@@ -17,8 +17,8 @@ mod trees;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
+pub use self::interactive::{CommandError, Ending, HookWait};
 pub use self::land::Landed;
-pub use self::patience::{Ending, Failure, Patience};
 pub use self::propose::{Method, Offer, Proposal};
 use super::UserRepository;
 use crate::error::AtPath;
@@ -55,9 +55,9 @@ pub enum ApplyError {
     #[error("HEAD moved in the meantime")]
     Moved,
     #[error(transparent)]
-    Stopped(#[from] Failure),
+    Stopped(#[from] CommandError),
     #[error("your hook refused the message `{subject}`: {failure}")]
-    Message { subject: String, failure: Failure },
+    Message { subject: String, failure: CommandError },
     #[error("{failure}\nThe checkout could not be put back: {cause}\nIts old files are in {}", copies.display())]
     NotRestored { failure: Box<ApplyError>, cause: GitError, copies: PathBuf },
     #[error(transparent)]

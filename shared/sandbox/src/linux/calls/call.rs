@@ -39,7 +39,7 @@ pub(super) enum Reply {
     Given,
 }
 
-/// Has a caller and the warden hand the processor straight to each other. Linux 6.6 can.
+/// Has a caller and the monitor hand the processor straight to each other. Linux 6.6 can.
 pub(super) fn hasten(listener: &OwnedFd) {
     // SAFETY: this request takes a number.
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };

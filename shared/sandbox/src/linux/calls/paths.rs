@@ -1,4 +1,4 @@
-//! Follows a caller's paths, in which `.` and `/proc/self` are not the warden's.
+//! Follows a caller's paths, in which `.` and `/proc/self` are not the monitor's.
 
 use std::{
     fs, io,

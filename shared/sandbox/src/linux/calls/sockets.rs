@@ -1,6 +1,6 @@
 //! Makes a job's TCP sockets, and connects them only to its own servers and to granted ports.
 //!
-//! Docker refuses `pidfd_getfd`, so the warden keeps a copy of each socket that it makes. A copy keeps
+//! Docker refuses `pidfd_getfd`, so the monitor keeps a copy of each socket that it makes. A copy keeps
 //! the socket open, and so it goes as soon as that connects or listens.
 
 use std::{
@@ -121,7 +121,7 @@ impl Sockets {
         let Some(Copy { socket, .. }) = copy.filter(|_| outcome.is_err()) else {
             return Ok(Reply::Value(0));
         };
-        // The server's queue is full, and it may need the warden to empty it.
+        // The server's queue is full, and it may need the monitor to empty it.
         let call = call.clone();
         thread::Builder::new().spawn(move || {
             let outcome = wait_for_connection(socket);

@@ -1,6 +1,6 @@
 //! A job's own System V memory, semaphores and queues. PostgreSQL, for one, can't start without.
 //!
-//! The warden makes each with no key, and keeps the job's keys itself. So no other program's is found.
+//! The monitor makes each with no key, and keeps the job's keys itself. So no other program's is found.
 
 #![allow(unsafe_code, non_upper_case_globals)]
 

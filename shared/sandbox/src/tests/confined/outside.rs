@@ -72,7 +72,7 @@ async fn what_is_closed_in_a_readable_folder_opens_only_by_name() {
         closed.search(folder.path(), 2);
         let read = ["", "deep/home/tool", "etc/named"].map(at);
         let confinement = Confinement { read: read.into(), closed, ..world.grants() };
-        let restraint = Restraint::new(&confinement).unwrap();
+        let confined = ProgramSandbox::new(&confinement).unwrap();
         let job = world.job_with(confinement).await;
         for (script, is_allowed) in [
             ("cat deep/beside deep/home/tool/bin etc/public && ls etc", true),
@@ -81,7 +81,7 @@ async fn what_is_closed_in_a_readable_folder_opens_only_by_name() {
             ("ls deep/home | grep canary || cp /dev/null deep/home/new", false),
         ] {
             let script = format!("cd {} && {{ {script}; }}", folder.path().display());
-            let mut shell = restraint.command("/bin/sh");
+            let mut shell = confined.command("/bin/sh");
             let restrained = shell.args(["-c", &script]).env("PATH", PATH).output().unwrap();
             assert_eq!(restrained.status.success(), is_allowed, "{script}");
             let output = job.run(&script).await.unwrap();

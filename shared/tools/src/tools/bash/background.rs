@@ -17,7 +17,7 @@ use crate::{
     Outcome,
     error::ToolError,
     input,
-    tool::{Context, Tool},
+    tools::{Context, Tool},
 };
 
 const MAX_RUNNING: usize = 16;

@@ -8,7 +8,7 @@ use lsp_types::{
 };
 
 use super::text_of;
-use crate::{listing::Listing, permission::Target, tool::Context};
+use crate::{listing::Listing, target::Target, tools::Context};
 
 const MAX_LINES: u64 = 300;
 const LINE_CHARS: usize = 200;

@@ -17,9 +17,9 @@ use tokio::{
 };
 
 use crate::{
+    changes::{ChangeTracker, Scan},
     server::Server,
-    strays::{Lookout, Strays},
-    tool::Context,
+    tools::Context,
 };
 
 const HEADER_BYTES: u64 = 1_000;
@@ -50,7 +50,7 @@ pub(super) struct Client {
     /// The file that is open, and what has been published about it since.
     open: Option<Url>,
     published: Option<Vec<Diagnostic>>,
-    files: Strays,
+    files: ChangeTracker,
 }
 
 fn uri(path: &Path) -> Url {
@@ -71,7 +71,7 @@ impl Client {
             work: HashSet::new(),
             open: None,
             published: None,
-            files: Strays::default(),
+            files: ChangeTracker::default(),
         };
         match client.initialize(uri(context.target.root())).await {
             Ok(()) => Ok(client),
@@ -92,7 +92,7 @@ impl Client {
         text: String,
     ) -> Result<TextDocumentIdentifier, LspError> {
         let mut changes = Vec::new();
-        for file in self.files.differences(&Lookout::from(context)).await {
+        for file in self.files.differences(&Scan::from(context)).await {
             let file = context.target.root().join(file);
             // The server may not know the file yet, so it is told that it was both created and changed.
             let kinds: &[_] = match file.exists() {

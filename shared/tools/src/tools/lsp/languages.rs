@@ -1,7 +1,7 @@
 //! Which language servers there are for a file.
 
 use super::client::Client;
-use crate::{error::ToolError, permission::Target, tool::Context};
+use crate::{error::ToolError, target::Target, tools::Context};
 
 const PYTHON: &[&str] =
     &["pyright-langserver --stdio", "basedpyright-langserver --stdio", "ty server", "pylsp"];

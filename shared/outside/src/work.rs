@@ -1,74 +1,29 @@
 //! From a transcript to an ending, in as many rounds as that takes.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
-use withy_agent::{Ending, Limits, Link};
-use withy_run::excerpt::keep_ends_in_bytes;
+use withy_agent::Ending;
+use withy_policy::ToolName;
 use withy_run::transcript::{Entry, OutsideEvent, Transcript};
-use withy_run::{AgentKind, ModelName, OutsideAgent, Usage};
-use withy_sandbox::{End as Exit, Output, Sandbox, SandboxError, explain_denial};
-use withy_telemetry::{Span, TraceParent};
-use withy_tools::{Call, Duty, LEAST_ROOM, Outcome, Toolbox};
+use withy_run::words::end_of;
+use withy_run::{AgentKind, Usage};
+use withy_sandbox::{End as Exit, Output, explain_denial};
+use withy_telemetry::Span;
+use withy_tools::{Call, Duty, LEAST_ROOM, Outcome};
 
+use crate::attempt::Attempt;
 use crate::briefing::{Briefing, join};
-use crate::dialect::{self, Act, Fault, Report, Setup};
+use crate::dialect::{self, Action, Fault, Report, Setup};
 use crate::round::{self, End};
-use crate::{Door, Keys, answer, calls};
+use crate::{Host, Runner, answer, calls};
 
 /// How many answers may be refused. It is more than the Stop hooks allow themselves.
 const CORRECTIONS: u32 = 4;
-const SAID_BYTES: usize = 64_000;
-const PRINTED_BYTES: usize = 16_000;
 const MAX_NOTES: usize = 20;
 const REASON_CHARS: usize = 1_500;
 const NO_ANSWER: &str =
     "Your last message did not end with the JSON object that is asked for. Give it now.";
 
-/// The job's side of an outside agent.
-pub trait Host: Link<Error: From<SandboxError> + From<std::io::Error>> {
-    /// Tells the run of calls that did not pass the gateway. `model` is `PROVIDER/ID`.
-    fn spent(
-        &mut self,
-        model: String,
-        calls: u32,
-        usage: Usage,
-    ) -> impl Future<Output = Result<(), Self::Error>> + Send;
-}
-
-/// What one job gives its outside agent.
-pub struct Guest<'a, H> {
-    pub name: &'a str,
-    pub agent: OutsideAgent,
-    pub model: Option<ModelName>,
-    pub keys: Keys,
-    pub tools: Toolbox,
-    pub sandbox: Sandbox,
-    pub door: &'a Door,
-    /// Where it keeps its conversations, and its sign-in if it uses one.
-    pub folder: &'a Path,
-    pub worktree: PathBuf,
-    /// The program whose `serve hook` calls [`knock`](crate::knock).
-    pub program: &'a Path,
-    /// Extra system text, which may be empty.
-    pub role: String,
-    pub limits: Limits,
-    pub trace: TraceParent,
-    pub cancel: CancellationToken,
-    pub host: H,
-}
-
-/// An outside agent at work.
-pub(crate) struct Stay<'a, H> {
-    pub guest: Guest<'a, H>,
-    /// Fires on cancel and on timeout.
-    pub stop: CancellationToken,
-    briefing: Briefing,
-}
-
-impl<H: Host> Guest<'_, H> {
+impl<H: Host> Runner<'_, H> {
     /// Works until the agent ends. `opening` is the brief or a repair's message, unless the transcript has it.
     pub async fn run(
         self,
@@ -77,12 +32,13 @@ impl<H: Host> Guest<'_, H> {
     ) -> Result<Ending, H::Error> {
         let (timeout, stop) =
             (withy_system::expiry(self.limits.timeout), self.cancel.child_token());
-        let mut stay = Stay { guest: self, stop: stop.clone(), briefing: Briefing::default() };
-        transcript.entries().iter().for_each(|entry| stay.briefing.apply(entry));
+        let mut attempt =
+            Attempt { runner: self, stop: stop.clone(), briefing: Briefing::default() };
+        transcript.entries().iter().for_each(|entry| attempt.briefing.apply(entry));
         let is_new = !transcript.entries().iter().any(|entry| matches!(entry, Entry::Brief { .. }));
         let opening = opening
             .map(|text| if is_new { Entry::Brief { text } } else { Entry::Opening { text } });
-        let mut work = std::pin::pin!(stay.work(opening));
+        let mut work = std::pin::pin!(attempt.work(opening));
         tokio::select! {
             biased;
             () = timeout => stop.cancel(),
@@ -90,25 +46,20 @@ impl<H: Host> Guest<'_, H> {
         }
         work.await
     }
-
-    /// Claude Code and Codex are made for a schema, and read no instructions but those that withy gives them.
-    fn is_known(&self) -> bool {
-        self.agent.kind.maker().is_some()
-    }
 }
 
-impl<H: Host> Stay<'_, H> {
+impl<H: Host> Attempt<'_, H> {
     async fn work(&mut self, opening: Option<Entry>) -> Result<Ending, H::Error> {
         let (mut was_interrupted, mut corrections) = (opening.is_none(), 0);
         if let Some(opening) = opening {
             self.record(opening).await?;
         }
-        if self.guest.agent.login {
-            let name = self.guest.name;
+        if self.runner.agent.login {
+            let name = self.runner.name;
             let warning = format!(
                 "`{name}` used your own sign-in, which was within its reach with the rest of its folder; its spend is self-reported"
             );
-            self.guest.tools.warn(warning).await;
+            self.runner.tools.warn(warning).await;
         }
         loop {
             self.hear(Vec::new()).await?;
@@ -122,7 +73,7 @@ impl<H: Host> Stay<'_, H> {
             let last_text = self.briefing.last_text.clone();
             let fault = fault(&end);
             match (end.halt, fault) {
-                _ if self.guest.cancel.is_cancelled() => return Ok(Ending::Cancelled),
+                _ if self.runner.cancel.is_cancelled() => return Ok(Ending::Cancelled),
                 _ if self.stop.is_cancelled() => return Ok(Ending::TimedOut { last_text }),
                 (Some(error), _) => return Ok(Ending::Fatal { error, last_text }),
                 (_, Some(Err(why))) => return Ok(self.halted(&why)),
@@ -135,12 +86,12 @@ impl<H: Host> Stay<'_, H> {
             }
             was_interrupted = false;
             self.briefing.mark_heard();
-            if self.guest.host.user_messages().len() > self.briefing.steers {
+            if self.runner.host.user_messages().len() > self.briefing.steers {
                 continue;
             }
             let refusal = match self.submit(end.report).await? {
                 Outcome { finish: Some(finish), .. } => return Ok(Ending::Finished(finish)),
-                _ if self.guest.cancel.is_cancelled() => return Ok(Ending::Cancelled),
+                _ if self.runner.cancel.is_cancelled() => return Ok(Ending::Cancelled),
                 Outcome { halt: Some(error), .. } => return Ok(Ending::Fatal { error, last_text }),
                 Outcome { output, .. } => output,
             };
@@ -158,30 +109,30 @@ impl<H: Host> Stay<'_, H> {
     }
 
     async fn round(&mut self, was_interrupted: bool) -> Result<Result<End, String>, H::Error> {
-        let (guest, briefing) = (&self.guest, &self.briefing);
+        let (runner, briefing) = (&self.runner, &self.briefing);
         let (duty, schema) =
-            (guest.tools.duty(), answer::schema(&guest.tools, guest.limits.summary_chars));
-        let schema_file = guest.tools.outputs().join("answer.schema.json");
+            (runner.tools.duty(), answer::schema(&runner.tools, runner.limits.summary_chars));
+        let schema_file = runner.tools.outputs().join("answer.schema.json");
         tokio::fs::write(&schema_file, answer::strict(schema.clone()).to_string()).await?;
-        let (mut dialect, news) = (dialect::of(guest.agent.kind), briefing.news(was_interrupted));
+        let (mut dialect, news) = (dialect::of(runner.agent.kind), briefing.news(was_interrupted));
         let launch = dialect.launch(&Setup {
-            agent: &guest.agent,
-            model: guest.model.as_ref(),
-            keys: &guest.keys,
+            agent: &runner.agent,
+            model: runner.model.as_ref(),
+            keys: &runner.keys,
             system: &briefing.system(
                 duty,
-                &guest.role,
-                Some(&schema).filter(|_| guest.is_known() || duty != Duty::Work),
+                &runner.role,
+                Some(&schema).filter(|_| runner.is_known() || duty != Duty::Work),
             ),
             whole: &briefing.whole(),
             resumed: briefing.session.as_ref().map(|(id, _)| (id.as_str(), news.as_str())),
             schema: &schema,
             schema_file: &schema_file,
-            hook: &withy_sandbox::quoted(&[&*guest.program.to_string_lossy(), "serve", "hook"]),
-            folder: guest.folder,
-            worktree: &guest.worktree,
-            max_turns: guest.limits.max_turns,
-            trace: guest.trace,
+            hook: &withy_sandbox::quoted(&[&*runner.program.to_string_lossy(), "serve", "hook"]),
+            folder: runner.folder,
+            worktree: &runner.worktree,
+            max_turns: runner.limits.max_turns,
+            trace: runner.trace,
         });
         match launch {
             Ok(launch) => round::run(self, dialect, launch).await.map(Ok),
@@ -191,7 +142,7 @@ impl<H: Host> Stay<'_, H> {
 
     /// Puts the round's answer to the tool that it stands for.
     async fn submit(&mut self, report: Report) -> Result<Outcome, H::Error> {
-        let duty = self.guest.tools.duty();
+        let duty = self.runner.tools.duty();
         let answer = match report.answer {
             Some(answer) => answer,
             None if duty == Duty::Work => {
@@ -213,7 +164,7 @@ impl<H: Host> Stay<'_, H> {
             .take(MAX_NOTES)
             .filter(|_| duty == Duty::Work)
         {
-            self.call("Remember", json!({"note": note})).await?;
+            self.call(ToolName::Remember.as_str(), json!({"note": note})).await?;
         }
         let (tool, input) = answer::as_call(duty, answer);
         self.call(tool, input).await
@@ -221,7 +172,7 @@ impl<H: Host> Stay<'_, H> {
 
     async fn call(&mut self, tool: &str, input: Value) -> Result<Outcome, H::Error> {
         let id = "answer";
-        let span = Span::tool(self.guest.trace, tool, id);
+        let span = Span::tool(self.runner.trace, tool, id);
         let call = Call {
             id: id.to_owned(),
             name: tool.to_owned(),
@@ -230,66 +181,23 @@ impl<H: Host> Stay<'_, H> {
             cancel: self.stop.clone(),
             room: LEAST_ROOM,
         };
-        let outcome = self.guest.tools.call(call).await;
-        let act = Act { tool: tool.to_owned(), input };
-        self.record(Entry::Outside(calls::deed(&act, &outcome.output, outcome.is_error))).await?;
+        let outcome = self.runner.tools.call(call).await;
+        let action = Action { tool: tool.to_owned(), input };
+        self.record(Entry::Outside(calls::event(&action, &outcome.output, outcome.is_error)))
+            .await?;
         Ok(outcome)
-    }
-
-    /// Records all that has come for the agent, and gives it as one text.
-    pub async fn hear(&mut self, read: Vec<PathBuf>) -> Result<String, H::Error> {
-        let mut texts = Vec::new();
-        let files = if self.guest.is_known() {
-            self.guest.host.instructions(read).await
-        } else {
-            Vec::new()
-        };
-        if !files.is_empty() {
-            texts.push(withy_agent::instructions(&files));
-            self.record(Entry::Instructions { files }).await?;
-        }
-        for text in self.guest.host.notices() {
-            texts.push(text.clone());
-            self.record(Entry::Notice { text }).await?;
-        }
-        for text in self.guest.host.user_messages().into_iter().skip(self.briefing.steers) {
-            texts.push(withy_agent::from_user(&text));
-            self.record(Entry::Steer { text }).await?;
-        }
-        Ok(join(texts))
-    }
-
-    pub async fn enter(&mut self, id: String) -> Result<(), H::Error> {
-        if self.briefing.session.as_ref().is_some_and(|(known, _)| *known == id) {
-            return Ok(());
-        }
-        self.record(Entry::Outside(OutsideEvent::Session { id, spent: BTreeMap::new() })).await
-    }
-
-    pub async fn say(&mut self, text: &str) -> Result<(), H::Error> {
-        let text = keep_ends_in_bytes(text.trim().to_owned(), SAID_BYTES);
-        if text.is_empty() || text == self.briefing.last_text {
-            return Ok(());
-        }
-        self.record(Entry::Outside(OutsideEvent::Said { text })).await
-    }
-
-    pub async fn record(&mut self, entry: Entry) -> Result<(), H::Error> {
-        self.guest.host.store(&entry).await?;
-        self.briefing.apply(&entry);
-        Ok(())
     }
 
     /// Reports what the conversation's totals have grown by, if the gateway has not seen it.
     async fn charge(&mut self, Report { spent, calls, .. }: &Report) -> Result<(), H::Error> {
-        if !self.guest.agent.login || spent.is_empty() {
+        if !self.runner.agent.login || spent.is_empty() {
             return Ok(());
         }
         let ((id, before), mut calls) = (self.briefing.session.clone().unwrap_or_default(), *calls);
         for (model, total) in spent {
             let usage = total.since(before.get(model).copied().unwrap_or_default());
             if usage != Usage::default() {
-                self.guest.host.spent(model.clone(), std::mem::take(&mut calls), usage).await?;
+                self.runner.host.spent(model.clone(), std::mem::take(&mut calls), usage).await?;
             }
         }
         if id.is_empty() {
@@ -301,21 +209,13 @@ impl<H: Host> Stay<'_, H> {
 
     /// A plain program says what matters last, and may say it on standard error.
     async fn take_last_words(&mut self, End { report, exit, .. }: &End) -> Result<(), H::Error> {
-        if self.guest.agent.kind != AgentKind::Command {
+        if self.runner.agent.kind != AgentKind::Command {
             return self.say(&report.text).await;
         }
         let errors = exit.as_ref().map_or("", |exit| &exit.text);
         self.print(errors).await?;
         let text = if report.text.trim().is_empty() { errors } else { &report.text };
-        self.say(&end_of(text, self.guest.limits.summary_chars)).await
-    }
-
-    pub async fn print(&mut self, text: &str) -> Result<(), H::Error> {
-        if text.trim().is_empty() {
-            return Ok(());
-        }
-        let text = keep_ends_in_bytes(text.to_owned(), PRINTED_BYTES);
-        self.record(Entry::Outside(OutsideEvent::Printed { text })).await
+        self.say(&end_of(text, self.runner.limits.summary_chars)).await
     }
 
     fn failed(&self, why: String) -> Ending {
@@ -323,13 +223,13 @@ impl<H: Host> Stay<'_, H> {
             return self.halted(&why);
         }
         Ending::Fatal {
-            error: format!("`{}` {why}", self.guest.name),
+            error: format!("`{}` {why}", self.runner.name),
             last_text: self.briefing.last_text.clone(),
         }
     }
 
     fn halted(&self, why: &str) -> Ending {
-        let remedy = match (self.lacks_key(), self.guest.agent.kind) {
+        let remedy = match (self.lacks_key(), self.runner.agent.kind) {
             (false, _) => "",
             (true, AgentKind::Claude) => {
                 "; set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN and resume, or run again with --login"
@@ -337,12 +237,12 @@ impl<H: Host> Stay<'_, H> {
             (true, _) => "; set OPENAI_API_KEY and resume, or run again with --login",
         };
         Ending::Halted {
-            cause: format!("`{}` {}{remedy}", self.guest.name, why.trim_end_matches('.')),
+            cause: format!("`{}` {}{remedy}", self.runner.name, why.trim_end_matches('.')),
         }
     }
 
     fn lacks_key(&self) -> bool {
-        self.guest.is_known() && !self.guest.agent.login && self.guest.keys.routes.is_empty()
+        self.runner.is_known() && !self.runner.agent.login && self.runner.keys.routes.is_empty()
     }
 }
 
@@ -365,13 +265,4 @@ fn fault(End { report, exit, .. }: &End) -> Option<Result<String, String>> {
     let said = join([&report.text, text].map(|text| end_of(text, REASON_CHARS / 2)));
     let remedy = explain_denial(&said).map(|denial| denial.for_user).unwrap_or_default();
     Some(Ok(format!("{how}\n{said}\n{remedy}").trim().to_owned()))
-}
-
-/// At most `limit` characters, from the start of a line if one begins among them.
-fn end_of(text: &str, limit: usize) -> String {
-    let Some(excess @ 1..) = text.trim().chars().count().checked_sub(limit) else {
-        return text.trim().to_owned();
-    };
-    let end: String = text.trim().chars().skip(excess).collect();
-    end.split_once('\n').map_or(end.as_str(), |(_, lines)| lines).to_owned()
 }

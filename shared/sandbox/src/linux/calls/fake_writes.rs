@@ -31,16 +31,16 @@ pub(in crate::linux) const CALLS: &[(c_long, usize)] = &[
 ];
 const MAX_FILES: usize = 256;
 
-pub(super) struct Feigned {
+pub(super) struct FakeWrites {
     /// The one folder that it really writes.
     temporary: PathBuf,
     /// The new files, which it can open again. What it writes to one that exists is dropped, so that it reads the real one.
     files: HashMap<PathBuf, OwnedFd>,
 }
 
-impl Feigned {
-    pub(super) fn new(temporary: &Path) -> Feigned {
-        Feigned { temporary: temporary.to_owned(), files: HashMap::new() }
+impl FakeWrites {
+    pub(super) fn new(temporary: &Path) -> FakeWrites {
+        FakeWrites { temporary: temporary.to_owned(), files: HashMap::new() }
     }
 
     pub(super) fn answer(&mut self, call: &Call) -> Option<Reply> {
@@ -54,7 +54,7 @@ impl Feigned {
     pub(super) fn open(&mut self, path: &Path, flags: OFlags) -> io::Result<Option<OwnedFd>> {
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::CREATE);
         if writes && self.covers(path) && !self.files.contains_key(path) {
-            let file = memfd_create("feigned", MemfdFlags::CLOEXEC)?;
+            let file = memfd_create("fake_writes", MemfdFlags::CLOEXEC)?;
             if path.exists() || self.files.len() >= MAX_FILES {
                 return Ok(Some(file));
             }

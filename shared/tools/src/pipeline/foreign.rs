@@ -1,26 +1,18 @@
-//! The calls that an outside agent makes with tools of its own.
+//! Makes an outside agent's call of its own tool look like a call of withy's.
 //!
 //! They take the same pipeline as any other. Where a tool would run, the call is handed over, and waits for its result.
 
-use std::time::Duration;
-
-use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use withy_policy::ToolName;
 use withy_policy::tool::{Access, Mode};
-use withy_run::excerpt::keep_ends;
 
 use crate::{
-    Call, Outcome, Record, Toolbox, Verdict, Workspace,
+    Outcome, Workspace,
     error::ToolError,
     permission::Permission,
-    pipeline::Trail,
-    tool::{Context, Invocation},
+    tools::{Context, Invocation},
 };
-
-/// How much of a result hooks are shown. It is less than the pipeline's own bound, which thus only adds to it.
-const RESULT_CHARS: usize = 16_000;
 
 /// Claude Code's tools with which an agent only arranges its own work, beside those that are harmless in withy too.
 const HARMLESS: [&str; 7] =
@@ -28,49 +20,6 @@ const HARMLESS: [&str; 7] =
 
 /// Takes the final input of a call that may be made, and the way back for its result.
 pub(crate) type Handover = mpsc::Sender<(Value, oneshot::Sender<Outcome>)>;
-
-/// Permission to make one call. It is audited when it is closed.
-pub struct Permit {
-    /// As the hooks have left it.
-    pub input: Value,
-    result: oneshot::Sender<Outcome>,
-    rest: BoxFuture<'static, Outcome>,
-}
-
-impl Toolbox {
-    /// Decides a call that an outside agent is about to make. An error is what to tell it in place of the result.
-    pub async fn permit(&self, call: Call) -> Result<Permit, Outcome> {
-        let (handover, mut handed) = mpsc::channel(1);
-        let mut rest = self.begin(call, Some(handover));
-        tokio::select! {
-            refusal = &mut rest => Err(refusal),
-            Some((input, result)) = handed.recv() => Ok(Permit { input, result, rest }),
-        }
-    }
-
-    /// Audits a call that an outside agent has made without asking.
-    pub async fn witness(&self, call: &Call, duration: Duration, outcome: &Outcome) {
-        let trail = Trail::of(call);
-        trail.decide(Verdict::Allowed, "the agent did not ask");
-        let input = serde_json::from_str(&call.arguments).unwrap_or_default();
-        if let Some(path) = class(&call.name, &input).0.path() {
-            trail.touch(path.to_owned());
-        }
-        self.audit(Record { duration, ..trail.close(std::time::Instant::now(), outcome) }).await;
-    }
-}
-
-impl Permit {
-    /// Takes the call's result, and gives what withy and the hooks have to add to it, which may be nothing.
-    pub async fn close(self, output: String, is_error: bool) -> Outcome {
-        let output = keep_ends(output, RESULT_CHARS);
-        let _ =
-            self.result.send(Outcome { output: output.clone(), is_error, ..Outcome::default() });
-        let outcome = self.rest.await;
-        let remarks = outcome.output.strip_prefix(&output).unwrap_or_default().trim().to_owned();
-        Outcome { output: remarks, ..outcome }
-    }
-}
 
 pub(crate) fn bind(
     workspace: &Workspace,
@@ -88,7 +37,7 @@ pub(crate) fn bind(
         Permission::Harmless => true,
         // Some agents have no other way to read.
         Permission::Run(command) if withy_policy::only_reads(command, &workspace.places) => true,
-        _ => workspace.kit.has(own_name),
+        _ => workspace.toolset.has(own_name),
     };
     if !is_given {
         return Err(ToolError::Denied(format!("`{tool}` is not among the tools of your role")));
@@ -106,7 +55,7 @@ pub(crate) fn bind(
 }
 
 /// What a call asks for, and the tool that a role must list for it. The names and fields are Claude Code's.
-fn class<'a>(tool: &'a str, input: &Value) -> (Permission, &'a str) {
+pub(crate) fn class<'a>(tool: &'a str, input: &Value) -> (Permission, &'a str) {
     let field = |names: &[&str]| {
         names.iter().find_map(|name| input[name].as_str()).unwrap_or_default().to_owned()
     };

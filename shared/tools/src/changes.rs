@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use withy_sandbox::{Command, Sandbox};
 
-use crate::{MayWrite, Watch, file, permission::Target, tool::Context};
+use crate::{MayWrite, Watch, file, target::Target};
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const LIST_BYTES: usize = 1 << 20;
@@ -26,40 +26,33 @@ const LIST: &str = r#"export GIT_OPTIONAL_LOCKS=0
 type Stamp = Option<String>;
 
 #[derive(Default)]
-pub(crate) struct Strays {
+pub(crate) struct ChangeTracker {
     base: String,
     /// The watched files as they last were. `None` before the first look.
     seen: Option<HashMap<PathBuf, Stamp>>,
     named: HashSet<PathBuf>,
 }
 
-/// What a look needs of a call, which outlives the call's own context.
-pub(crate) struct Lookout {
-    top: Target,
-    sandbox: Sandbox,
-    cancel: CancellationToken,
+/// What it takes to look for changes. It is still there when the call's context has gone to the tool.
+pub(crate) struct Scan {
+    pub(crate) top: Target,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) cancel: CancellationToken,
 }
 
-impl From<&Context> for Lookout {
-    fn from(context: &Context) -> Lookout {
-        let Context { target, sandbox, cancel, .. } = context;
-        Lookout { top: target.clone(), sandbox: sandbox.clone(), cancel: cancel.clone() }
-    }
-}
-
-impl Strays {
+impl ChangeTracker {
     pub(crate) fn has_looked(&self) -> bool {
         self.seen.is_some()
     }
 
     /// The files that have changed since the last look. The first one finds none, so that what
     /// `setup` left is never blamed on a command.
-    pub(crate) async fn look(&mut self, watch: &Watch, lookout: &Lookout) -> Vec<PathBuf> {
+    pub(crate) async fn look(&mut self, watch: &Watch, scan: &Scan) -> Vec<PathBuf> {
         let files = match watch {
             Watch::Files(files) => Some(files.iter().cloned().collect()),
-            Watch::Everything => self.list(lookout).await,
+            Watch::Everything => self.list(scan).await,
         };
-        let (Some(files), top) = (files, lookout.top.clone()) else { return Vec::new() };
+        let (Some(files), top) = (files, scan.top.clone()) else { return Vec::new() };
         let stamped = move |path: PathBuf| (stamp(&top.at(&path)), path);
         let stamps = spawn_blocking(move || Vec::from_iter(files.into_iter().map(stamped))).await;
         let Ok(stamps) = stamps else { return Vec::new() };
@@ -71,10 +64,10 @@ impl Strays {
         changed
     }
 
-    /// As [`Strays::look`] at everything, with the files that have gone or are again as they were at the start.
-    pub(crate) async fn differences(&mut self, lookout: &Lookout) -> Vec<PathBuf> {
+    /// As [`ChangeTracker::look`] at everything, with the files that have gone or are again as they were at the start.
+    pub(crate) async fn differences(&mut self, scan: &Scan) -> Vec<PathBuf> {
         let before: Vec<_> = self.seen.iter().flat_map(HashMap::keys).cloned().collect();
-        let changed = self.look(&Watch::Everything, lookout).await;
+        let changed = self.look(&Watch::Everything, scan).await;
         let is_gone =
             |path: &PathBuf| self.seen.as_ref().is_some_and(|seen| !seen.contains_key(path));
         before.into_iter().filter(is_gone).chain(changed).collect()
@@ -89,16 +82,16 @@ impl Strays {
 
     /// One line on those of `changed` that may not be written, and have not been named before.
     pub(crate) fn remark(&mut self, changed: &[PathBuf], may_write: &MayWrite) -> Option<String> {
-        let strays: Vec<(&Path, String)> = changed
+        let refused: Vec<(&Path, String)> = changed
             .iter()
             .filter_map(|path| Some((path.as_path(), may_write(path).err()?)))
             .filter(|(path, _)| self.named.insert(path.into()))
             .collect();
-        let (_, why) = strays.first()?;
+        let (_, why) = refused.first()?;
         let name = |(path, _): &(&Path, String)| path.to_string_lossy().replace('\n', "\\n");
-        let mut names = Vec::from_iter(strays.iter().take(FILES_NAMED).map(name)).join(", ");
-        if strays.len() > FILES_NAMED {
-            names += &format!(" and {} more", strays.len() - FILES_NAMED);
+        let mut names = Vec::from_iter(refused.iter().take(FILES_NAMED).map(name)).join(", ");
+        if refused.len() > FILES_NAMED {
+            names += &format!(" and {} more", refused.len() - FILES_NAMED);
         }
         Some(format!(
             "Changed outside your scope: {names} ({why}). Undo that, or your work can't land."
@@ -106,13 +99,13 @@ impl Strays {
     }
 
     /// What differs from the commit of the first look. `None` if git cannot say.
-    async fn list(&mut self, lookout: &Lookout) -> Option<BTreeSet<PathBuf>> {
+    async fn list(&mut self, scan: &Scan) -> Option<BTreeSet<PathBuf>> {
         let command = Command {
             env: vec![("WITHY_BASE".into(), self.base.clone())],
             split_stdout: true,
             ..Command::new(LIST, TIME_LIMIT, LIST_BYTES)
         };
-        let output = lookout.sandbox.run(command, &lookout.cancel).await.ok()?;
+        let output = scan.sandbox.run(command, &scan.cancel).await.ok()?;
         let mut fields = output.end.is_success().then(|| output.stdout.split_terminator('\0'))?;
         self.base = fields.next()?.to_owned();
         Some(fields.map(PathBuf::from).collect())

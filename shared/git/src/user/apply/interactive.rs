@@ -17,7 +17,7 @@ const DRAIN_LIMIT: Duration = Duration::from_millis(200);
 const SIGNAL_LIMIT: Duration = Duration::from_millis(50);
 
 /// How long to wait for the user's hooks and signer.
-pub struct Patience<'a> {
+pub struct HookWait<'a> {
     /// The limit for each git command.
     pub limit: Duration,
     /// With a terminal they may ask for a passphrase, and what they say goes straight to the user.
@@ -29,7 +29,7 @@ pub struct Patience<'a> {
 /// A git command that did not succeed.
 #[derive(Debug, thiserror::Error)]
 #[error("{what} {how}{}{output}", if output.is_empty() { "" } else { ":\n" })]
-pub struct Failure {
+pub struct CommandError {
     what: &'static str,
     pub how: Ending,
     /// The end of what it printed, unless that went to the terminal.
@@ -46,20 +46,20 @@ pub enum Ending {
     Interrupted,
 }
 
-impl Patience<'_> {
+impl HookWait<'_> {
     /// Gives the command's standard output. After a failure, nothing more may be run.
     pub(super) async fn run(
         &mut self,
         what: &'static str,
         mut command: Command,
         input: &str,
-    ) -> Result<Vec<u8>, Failure> {
+    ) -> Result<Vec<u8>, CommandError> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
         if !self.has_terminal {
             // A group of its own also holds its orphans. But only the foreground group may read a terminal.
             command.stderr(Stdio::piped()).process_group(0);
         }
-        let failure = |how, output| Failure { what, how, output };
+        let failure = |how, output| CommandError { what, how, output };
         let mut child =
             command.spawn().map_err(|error| failure(Ending::Failed, error.to_string()))?;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());

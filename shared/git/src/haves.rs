@@ -15,9 +15,9 @@ const HELD_REFS: &str = "refs/withy/held";
 /// How many commits are remembered. An older one is most likely in the history of a newer one.
 const MAX_HELD: usize = 64;
 
-/// What a repository is known to have in full.
+/// The commits that a repository has in full, which git calls its haves.
 #[derive(Default)]
-pub struct Holdings {
+pub struct Haves {
     /// Newest first.
     pub commits: Vec<ObjectId>,
     /// The commits at which their history stops.
@@ -25,10 +25,10 @@ pub struct Holdings {
 }
 
 impl Bare {
-    pub async fn holdings(&self) -> Result<Holdings, GitError> {
+    pub async fn haves(&self) -> Result<Haves, GitError> {
         let path = self.path.clone();
         blocking(move || {
-            Ok(Holdings { commits: held(path.join(HELD_REFS)), shallow: git_dir::shallow(&path)? })
+            Ok(Haves { commits: held(path.join(HELD_REFS)), shallow: git_dir::shallow(&path)? })
         })
         .await
     }
@@ -38,19 +38,19 @@ impl Bare {
     pub async fn pack_history(
         &self,
         tips: Vec<ObjectId>,
-        theirs: &Holdings,
+        theirs: &Haves,
     ) -> Result<(Spool, Vec<ObjectId>), GitError> {
-        let shallow = self.holdings().await?.shallow;
+        let shallow = self.haves().await?.shallow;
         Ok((pack_beyond(&self.git, &self.path, self.present(tips).await?, theirs).await?, shallow))
     }
 
     /// The same repository, as a mirror is to copy from it now.
     pub async fn with_present_history(self) -> Result<Self, GitError> {
-        let borrowed = Borrowed { shallow: self.holdings().await?.shallow, ..self.borrowed };
+        let borrowed = Borrowed { shallow: self.haves().await?.shallow, ..self.borrowed };
         Ok(Self::at(self.path, borrowed))
     }
 
-    /// Adds a pack of what `commit` and `tips` need beyond the holdings. The sender's history stops at `shallow`.
+    /// Adds a pack of what `commit` and `tips` need beyond the haves. The sender's history stops at `shallow`.
     ///
     /// Old commits are not held to `git fsck`, which many real histories fail.
     pub async fn receive_history(
@@ -63,7 +63,7 @@ impl Bare {
         pack::receive(&self.git, &pack, &[]).await?;
         self.note_cuts(shallow).await?;
         self.tree_of(commit).await?;
-        let held = self.holdings().await?.commits;
+        let held = self.haves().await?.commits;
         check_complete(&self.git, &[tips, std::slice::from_ref(commit)].concat(), &held).await?;
         for old in held.iter().skip(MAX_HELD - 1).chain([commit]) {
             git_dir::remove(&self.path.join(HELD_REFS).join(old.as_str()))?;
@@ -95,7 +95,7 @@ pub(crate) async fn pack_beyond(
     git: &Git,
     spool_folder: &Path,
     mut wants: Vec<ObjectId>,
-    theirs: &Holdings,
+    theirs: &Haves,
 ) -> Result<Spool, GitError> {
     wants.extend(
         with_parents(git, &theirs.shallow)
@@ -148,14 +148,14 @@ fn held(folder: PathBuf) -> Vec<ObjectId> {
     held.into_iter().map(|(_, commit)| commit).collect()
 }
 
-impl From<&Holdings> for v1::Holdings {
-    fn from(holdings: &Holdings) -> Self {
+impl From<&Haves> for v1::Holdings {
+    fn from(haves: &Haves) -> Self {
         let names = |commits: &[ObjectId]| commits.iter().map(ToString::to_string).collect();
-        Self { commits: names(&holdings.commits), shallow: names(&holdings.shallow) }
+        Self { commits: names(&haves.commits), shallow: names(&haves.shallow) }
     }
 }
 
-impl TryFrom<v1::Holdings> for Holdings {
+impl TryFrom<v1::Holdings> for Haves {
     type Error = GitError;
 
     fn try_from(wire: v1::Holdings) -> Result<Self, GitError> {

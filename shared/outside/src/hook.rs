@@ -15,11 +15,11 @@ use withy_system::timeout;
 /// Holds `PORT:SECRET`.
 const VARIABLE: &str = "WITHY_DOOR";
 const MAX_BYTES: u64 = 16 << 20;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// The exit code with which a hook blocks a call.
 const BLOCK: u8 = 2;
 
-pub struct Door {
+pub struct HookListener {
     listener: TcpListener,
     pub port: u16,
 }
@@ -27,7 +27,7 @@ pub struct Door {
 /// A hook that waits for its answer. If this is dropped, it blocks the call.
 pub(crate) struct Caller(TcpStream);
 
-impl Door {
+impl HookListener {
     pub async fn open() -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         Ok(Self { port: listener.local_addr()?.port(), listener })
@@ -46,7 +46,7 @@ impl Caller {
     /// Gives nothing if it lacks the secret, as another user's process would.
     pub async fn hear(mut self, secret: String) -> Option<(Self, Value)> {
         let mut bytes = Vec::new();
-        timeout(PATIENCE, (&mut self.0).take(MAX_BYTES).read_to_end(&mut bytes))
+        timeout(TIME_LIMIT, (&mut self.0).take(MAX_BYTES).read_to_end(&mut bytes))
             .await
             .ok()?
             .ok()?;
@@ -57,12 +57,12 @@ impl Caller {
     /// An error blocks the call, and is what the agent is told.
     pub async fn answer(mut self, answer: Result<String, String>) {
         let text = answer.map_or_else(|why| format!("{BLOCK}{why}"), |output| format!("0{output}"));
-        let _ = timeout(PATIENCE, self.0.write_all(text.as_bytes())).await;
+        let _ = timeout(TIME_LIMIT, self.0.write_all(text.as_bytes())).await;
     }
 }
 
-/// Is the whole of a hook's process, and gives its exit code. Whatever goes wrong blocks the call, since any other failure would let it pass.
-pub fn knock() -> u8 {
+/// The `main` of a hook's process, which gives its exit code. Whatever goes wrong blocks the call, since any other failure would let it pass.
+pub fn run_hook() -> u8 {
     let answer = ask().unwrap_or_default();
     if answer
         .strip_prefix('0')
@@ -76,8 +76,8 @@ pub fn knock() -> u8 {
 }
 
 fn ask() -> Option<String> {
-    let door = std::env::var(VARIABLE).ok()?;
-    let (port, secret) = door.split_once(':')?;
+    let address = std::env::var(VARIABLE).ok()?;
+    let (port, secret) = address.split_once(':')?;
     let mut stream =
         std::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port.parse().ok()?)).ok()?;
     io::copy(&mut Read::chain(format!("{secret}\n").as_bytes(), io::stdin()), &mut stream).ok()?;

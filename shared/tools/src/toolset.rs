@@ -5,7 +5,7 @@ use withy_policy::tool::{Duties, Grant};
 use withy_run::Duty;
 
 #[derive(Clone, Debug, Default)]
-pub struct Kit {
+pub struct Toolset {
     pub duty: Duty,
     /// The tools that its role lists. `None` is all of the usual ones.
     pub listed: Option<Vec<String>>,
@@ -22,7 +22,7 @@ pub struct Delegate {
     pub description: String,
 }
 
-impl Kit {
+impl Toolset {
     /// Whether the agent's duty and role let it have a tool. One that withy lacks is for work, and must be listed.
     pub(crate) fn has(&self, name: &str) -> bool {
         let facts = ToolName::of(name).map(ToolName::facts);

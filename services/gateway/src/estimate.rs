@@ -20,11 +20,11 @@ const THOUSAND: u64 = 1000;
 pub(crate) struct Correction(AtomicU64);
 
 impl Correction {
-    pub(super) fn apply(&self, by_size: u64) -> u64 {
+    pub(crate) fn apply(&self, by_size: u64) -> u64 {
         by_size + (by_size * self.0.load(Ordering::Relaxed)).div_ceil(THOUSAND)
     }
 
-    pub(super) fn learn(&self, by_size: u64, counted: u64) {
+    pub(crate) fn learn(&self, by_size: u64, counted: u64) {
         let ratio = counted.saturating_mul(THOUSAND) / by_size.max(1);
         // No text has more tokens than bytes. What a provider adds beyond that does not grow with the request.
         let ratio = ratio.clamp(THOUSAND, BYTES_PER_TOKEN * THOUSAND);
@@ -32,7 +32,7 @@ impl Correction {
     }
 }
 
-pub(super) struct Summary {
+pub(crate) struct Summary {
     pub model: String,
     pub is_streamed: bool,
     pub input_tokens: u64,

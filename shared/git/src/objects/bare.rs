@@ -1,3 +1,5 @@
+//! withy's own stores of objects: making them, and moving commits in and out.
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -7,46 +9,11 @@ use withy_system::{blocking, durable};
 
 use crate::error::AtPath;
 use crate::objects::{Objects, secure, small};
-use crate::program::{Git, path_of};
-use crate::{GitError, ObjectId, Spool, git_dir, pack};
-
-/// Git itself follows a chain of alternates only five deep.
-const MAX_LENDERS: usize = 32;
+use crate::program::Git;
+use crate::{Borrowed, GitError, ObjectId, Spool, git_dir, pack};
 
 /// A link to the lender's objects, for git2, which takes no path that is not UTF-8.
 const LENDER: &str = "lender";
-
-/// The objects that a repository of withy's borrows instead of copying.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Borrowed {
-    /// The lender's object folder. `None` on a team's server, which is sent the objects.
-    pub objects: Option<PathBuf>,
-    /// The commits at which the lender's history stops.
-    pub shallow: Vec<ObjectId>,
-    pub is_sha256: bool,
-}
-
-impl Borrowed {
-    /// The lender's object folder, and those that it borrows from in turn.
-    pub fn folders(&self) -> Vec<PathBuf> {
-        let mut folders = Vec::from_iter(self.objects.clone());
-        for position in 0..MAX_LENDERS {
-            let Some(folder) = folders.get(position).cloned() else { break };
-            let alternates = fs::read(folder.join("info/alternates")).unwrap_or_default();
-            let lines = alternates
-                .split(|byte| *byte == b'\n')
-                .filter(|line| !line.is_empty() && !line.starts_with(b"#"));
-            folders.extend(lines.map(|line| folder.join(path_of(line))));
-        }
-        folders
-    }
-
-    /// Whether the lender is a partial clone, which may lack objects that its commits name.
-    pub(crate) fn is_partial(&self) -> bool {
-        let packs = self.objects.iter().flat_map(|it| fs::read_dir(it.join("pack"))).flatten();
-        packs.flatten().any(|file| file.path().extension().is_some_and(|it| it == "promisor"))
-    }
-}
 
 /// A bare repository of withy's own: the coordinator's store, or what a server's worker has been sent of that.
 ///

@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use withy_sandbox::Command;
 
-use crate::tool::Context;
+use crate::tools::Context;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// An ignored folder is one entry, so a real list is far shorter.

@@ -17,7 +17,7 @@ use crate::{
     error::ToolError,
     permission::Permission,
     text,
-    tool::{Context, Definition, Invocation},
+    tools::{Context, Definition, Invocation},
 };
 
 const PREFIX: &str = "mcp__";

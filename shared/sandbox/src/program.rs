@@ -13,15 +13,15 @@ use crate::{Confinement, SandboxError};
 /// It has no temporary folder and no `/proc`, and sets no resource limits. On Linux, a change to a
 /// file's mode, owner, times or attributes does nothing.
 #[derive(Clone)]
-pub struct Restraint(Means);
+pub struct ProgramSandbox(Means);
 
-impl Restraint {
+impl ProgramSandbox {
     /// The rules hold for the folders that exist now, and not for others made at their paths later.
-    pub fn new(confinement: &Confinement) -> Result<Restraint, SandboxError> {
+    pub fn new(confinement: &Confinement) -> Result<ProgramSandbox, SandboxError> {
         let means = Means::for_program(confinement);
         #[cfg(target_os = "linux")]
         let means = means.map_err(|cause| SandboxError::Confine(cause.to_string()))?;
-        Ok(Restraint(means))
+        Ok(ProgramSandbox(means))
     }
 
     /// A command that is confined before it runs, or else fails to start.

@@ -1,4 +1,4 @@
-//! Notices an agent that goes round in circles, or whose calls all fail.
+//! Notices an agent that repeats the same call, or whose calls all fail.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -28,7 +28,7 @@ pub(crate) enum Verdict {
 }
 
 #[derive(Default)]
-pub(crate) struct Rut {
+pub(crate) struct RepeatDetector {
     /// A digest of each recent call with its result, the latest last.
     recent: VecDeque<(u64, Count)>,
     failures: Count,
@@ -40,7 +40,7 @@ struct Count {
     is_warned: bool,
 }
 
-impl Rut {
+impl RepeatDetector {
     /// Takes in a turn's calls and results.
     pub(crate) fn judge(&mut self, calls: &[ToolCall], results: &[ToolResult]) -> Option<Verdict> {
         let mut repeated: Option<(&ToolCall, u64, u32)> = None;
@@ -75,7 +75,7 @@ impl Rut {
         })
     }
 
-    /// A new change, or news of a command, is progress: to run the same test after each of many edits is no rut.
+    /// A new change, or news of a command, is progress: to run the same test after each of many edits is no repeat.
     fn count(&mut self, digest: u64, is_progress: bool) -> u32 {
         let place = self.recent.iter().position(|(known, _)| *known == digest);
         let known = place.and_then(|place| self.recent.remove(place));

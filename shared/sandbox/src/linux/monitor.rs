@@ -9,12 +9,12 @@ use tokio::{
 };
 
 use super::{calls::Leftovers, relay};
-use crate::{Orphans, keeper::hung_up};
+use crate::{Orphans, hang_up::hung_up};
 
 /// How long a keeper has to end by itself once its owner has gone. A command may have stopped it.
 const GRACE: Duration = Duration::from_secs(10);
 
-pub(crate) struct Warden {
+pub(crate) struct Monitor {
     pub(super) link: OwnedFd,
     /// Listeners on the job's own loopback.
     pub(super) ports: Vec<TcpListener>,
@@ -22,7 +22,7 @@ pub(crate) struct Warden {
     pub(super) orphans: Orphans,
 }
 
-impl Warden {
+impl Monitor {
     /// Serves the job for as long as it has a keeper and an owner, and then kills what is left.
     pub(crate) async fn watch(self, owner: OwnedFd) -> io::Result<()> {
         let mut terminate = signal(SignalKind::terminate())?;

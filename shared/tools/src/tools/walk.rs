@@ -10,10 +10,10 @@ use crate::{
     Outcome,
     blocking::{self, Stop, TIME_LIMIT},
     error::ToolError,
-    file, ignored,
+    file,
     listing::Listing,
-    permission::Target,
-    tool::Context,
+    target::Target,
+    tools::{Context, ignored},
 };
 
 const RESULTS: u64 = 500;

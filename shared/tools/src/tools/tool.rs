@@ -14,11 +14,8 @@ use withy_sandbox::Sandbox;
 use withy_telemetry::TraceParent;
 
 use crate::{
-    Outcome,
-    error::ToolError,
-    input,
-    permission::{Permission, Target},
-    pipeline::{ToolState, Trail},
+    Outcome, changes::Scan, error::ToolError, input, permission::Permission, target::Target,
+    tools::ToolState, trail::Trail,
 };
 
 /// A tool is the type of its input, whose fields and their doc comments make the schema.
@@ -48,6 +45,12 @@ pub(crate) struct Context {
     pub(crate) cancel: CancellationToken,
     /// How many bytes of content the result may have.
     pub(crate) room: usize,
+}
+
+impl From<&Context> for Scan {
+    fn from(Context { target, sandbox, cancel, .. }: &Context) -> Scan {
+        Scan { top: target.clone(), sandbox: sandbox.clone(), cancel: cancel.clone() }
+    }
 }
 
 /// A tool with its type erased, so that all can stand in one list.

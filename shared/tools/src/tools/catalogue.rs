@@ -6,7 +6,11 @@ use withy_policy::tool::{Grant, Offer};
 use withy_policy::{Effect, Places, Request, Rule, Rules, Source, ToolName, hooks::HookEvent};
 use withy_run::transcript::ToolSpec;
 
-use crate::{Duty, Kit, Workspace, error::ToolError, mcp, tool::Definition, tools};
+use crate::{
+    Duty, Toolset, Workspace,
+    error::ToolError,
+    tools::{Definition, mcp},
+};
 
 pub(crate) struct Catalogue {
     /// Offered, unless a rule hides one.
@@ -18,14 +22,17 @@ pub(crate) struct Catalogue {
     finders: Vec<Arc<Definition>>,
     /// The names of the MCP servers of which it may use some tool, each with whether it is on this machine.
     servers: Vec<(String, bool)>,
-    kit: Kit,
+    toolset: Toolset,
 }
 
 impl Catalogue {
-    pub(crate) fn new(Workspace { kit, settings, hooks, .. }: &Workspace) -> Catalogue {
+    pub(crate) fn new(Workspace { toolset, settings, hooks, .. }: &Workspace) -> Catalogue {
         let offered = |offer| -> Vec<Arc<Definition>> {
             let names = ToolName::ALL.iter().filter(|name| name.facts().offer == offer);
-            names.filter_map(|name| tools::definition(*name, kit, settings)).map(Arc::new).collect()
+            names
+                .filter_map(|name| super::definition(*name, toolset, settings))
+                .map(Arc::new)
+                .collect()
         };
         let mut deferred = offered(Offer::Deferred);
         // `Recall` alone is not worth the tokens of the two finders.
@@ -44,15 +51,15 @@ impl Catalogue {
                 deferred.retain(|tool| tool.spec.name != form);
             }
         }
-        let is_working = kit.duty == Duty::Work;
+        let is_working = toolset.duty == Duty::Work;
         let replaced = settings
             .stand_ins
             .keys()
-            .filter(|name| is_working && mcp::parts(name).is_some() && is_listed(kit, name));
+            .filter(|name| is_working && mcp::parts(name).is_some() && is_listed(toolset, name));
         deferred.extend(replaced.map(|name| Arc::new(mcp::definition(name, true))));
         let is_named = |server: &str| {
-            let mut listed = kit.listed.iter().flatten();
-            is_listed(kit, &mcp::name(server, ""))
+            let mut listed = toolset.listed.iter().flatten();
+            is_listed(toolset, &mcp::name(server, ""))
                 || listed.any(|it| it.starts_with(&mcp::name(server, "")))
         };
         let servers = settings.servers.iter().filter(|(name, _)| is_working && is_named(name));
@@ -62,7 +69,7 @@ impl Catalogue {
             essential: offered(Offer::Essential),
             finders: offered(Offer::Finder),
             servers: servers.map(|(name, server)| (name.clone(), server.is_local())).collect(),
-            kit: kit.clone(),
+            toolset: toolset.clone(),
         }
     }
 
@@ -98,7 +105,7 @@ impl Catalogue {
     /// A server is not started to look a tool up, so any name of its own is taken for one.
     pub(crate) fn find(&self, name: &str) -> Option<Arc<Definition>> {
         self.built_in(name).cloned().or_else(|| {
-            let (server, _) = mcp::parts(name).filter(|_| is_listed(&self.kit, name))?;
+            let (server, _) = mcp::parts(name).filter(|_| is_listed(&self.toolset, name))?;
             let (_, is_local) = self.servers.iter().find(|(known, _)| known == server)?;
             Some(Arc::new(mcp::definition(name, *is_local)))
         })
@@ -115,10 +122,10 @@ fn shown<'a>(tools: &'a [Arc<Definition>], rules: &'a Rules) -> impl Iterator<It
 }
 
 /// Whether the role lists a tool of an MCP server. It names them as rules do.
-fn is_listed(kit: &Kit, tool: &str) -> bool {
+fn is_listed(toolset: &Toolset, tool: &str) -> bool {
     let covers = |entry: &String| {
         let rule = Rule::parse(Effect::Deny, entry, Source { name: String::new(), anchor: None });
         rule.is_ok_and(|rule| rule.matches(&Request::Other(tool), &Places::default()))
     };
-    kit.listed.as_ref().is_none_or(|listed| listed.iter().any(covers))
+    toolset.listed.as_ref().is_none_or(|listed| listed.iter().any(covers))
 }
