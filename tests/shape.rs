@@ -9,26 +9,11 @@ use regex::Regex;
 /// For each module or crate, those that it uses.
 type Graph = BTreeMap<String, BTreeSet<String>>;
 
-const CHECKED: [&str; 11] = [
-    "agent",
-    "gateway",
-    "git",
-    "memory",
-    "model",
-    "outside",
-    "policy",
-    "sandbox",
-    "system",
-    "telemetry",
-    "tools",
-];
-
 #[test]
 fn no_crates_top_level_modules_import_each_other_in_a_circle() {
-    let circles =
-        crates().into_iter().filter(|it| CHECKED.contains(&&*name(it))).filter_map(|it| {
-            Some(format!("{}: {}", name(&it), circle(&modules(&it.join("src")))?.join(" -> ")))
-        });
+    let circles = crates().into_iter().filter_map(|it| {
+        Some(format!("{}: {}", name(&it), circle(&modules(&it.join("src")))?.join(" -> ")))
+    });
     assert_eq!(circles.collect::<Vec<_>>(), [""; 0]);
 }
 

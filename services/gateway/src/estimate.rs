@@ -60,7 +60,8 @@ impl Summary {
 
 /// The size of each piece of base64: Anthropic's sources, and OpenAI's data URLs.
 fn attachments(request: &Value) -> Vec<usize> {
-    let (mut sizes, mut pending) = (Vec::new(), vec![request]);
+    let mut sizes = Vec::new();
+    let mut pending = vec![request];
     while let Some(value) = pending.pop() {
         match value {
             Value::Array(items) => pending.extend(items),

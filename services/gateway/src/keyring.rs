@@ -31,7 +31,9 @@ impl Keyring {
             };
             match Endpoint::resolve(name, custom, variable) {
                 Ok(Endpoint { base_url, key, key_env, .. }) => {
-                    (upstream.base_url, upstream.key, upstream.key_env) = (base_url, key, key_env);
+                    upstream.base_url = base_url;
+                    upstream.key = key;
+                    upstream.key_env = key_env;
                 }
                 Err(error) => {
                     drop(lacking.insert(name.clone(), format!("on the server's gateway, {error}")))

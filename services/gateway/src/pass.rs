@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use axum::http::StatusCode;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 use withy_policy::Redactor;
@@ -13,6 +14,7 @@ use withy_proto::v1::gate_client::GateClient;
 
 use crate::estimate::Correction;
 use crate::keyring::Keyring;
+use crate::refusal::Refusal;
 use crate::tasks::Tasks;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
@@ -102,8 +104,9 @@ impl Passes {
             correction: Correction::default(),
         });
         self.live().insert(token.to_owned(), pass.clone());
-        let (passes, token, end) =
-            (self.clone(), token.to_owned(), pass.ended.clone().drop_guard());
+        let passes = self.clone();
+        let token = token.to_owned();
+        let end = pass.ended.clone().drop_guard();
         self.spawn(async move {
             while let Ok(Some(_)) = lease.message().await {}
             passes.live().remove(&token);
@@ -114,5 +117,15 @@ impl Passes {
 
     fn live(&self) -> MutexGuard<'_, HashMap<String, Arc<Pass>>> {
         self.live.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl From<Unidentified> for Refusal {
+    fn from(error: Unidentified) -> Refusal {
+        let status = match error {
+            Unidentified::Unknown => StatusCode::UNAUTHORIZED,
+            Unidentified::Coordinator(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Refusal::new(status, error.to_string())
     }
 }

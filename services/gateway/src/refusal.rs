@@ -6,8 +6,6 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use withy_model::{Format, REFUSAL_HEADER};
 
-use crate::pass::Unidentified;
-
 /// Tells the providers' SDKs whether to try again.
 pub(crate) const SHOULD_RETRY: &str = "x-should-retry";
 
@@ -54,15 +52,5 @@ impl Refusal {
         let headers = [(CONTENT_TYPE.as_str(), "application/json"), (SHOULD_RETRY, "false")];
         (status, headers, word.map(|word| [(REFUSAL_HEADER, word)]), body.to_string())
             .into_response()
-    }
-}
-
-impl From<Unidentified> for Refusal {
-    fn from(error: Unidentified) -> Refusal {
-        let status = match error {
-            Unidentified::Unknown => StatusCode::UNAUTHORIZED,
-            Unidentified::Coordinator(_) => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        Refusal::new(status, error.to_string())
     }
 }

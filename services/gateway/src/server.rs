@@ -60,7 +60,8 @@ pub async fn serve(
     let routes = models(Calls::new(passes.clone(), gate.clone()))
         .route("/search", post(move |headers, query| searches.answer(headers, query)));
     let handlers = Handlers { routes, passes, gate };
-    let (stopping, mut stop) = (watch::Sender::new(()), pin!(stop));
+    let stopping = watch::Sender::new(());
+    let mut stop = pin!(stop);
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,

@@ -59,7 +59,8 @@ impl RepeatDetector {
         let repeats = self.recent.iter_mut().find(|(known, _)| *known == digest);
         let repeats =
             repeats.and_then(|(_, count)| Some((count.is_to_stop(&REPEATS)?, count.times)));
-        let (tool, failures) = (format!("{:.64}", call.name), self.failures.times);
+        let tool = format!("{:.64}", call.name);
+        let failures = self.failures.times;
         Some(match (repeats, self.failures.is_to_stop(&FAILURES)) {
             (Some((true, times)), _) => Verdict::Stop(format!(
                 "the agent was stopped, as it made the same `{tool}` call with the same result {times} times"

@@ -105,11 +105,14 @@ impl State {
             Entry::Steer { .. } => {
                 self.steers += 1;
                 // What the agent claimed before it knew of this no longer stands.
-                (self.round.reminder, self.round.claim) = (None, None);
+                self.round.reminder = None;
+                self.round.claim = None;
                 self.round.repeats = RepeatDetector::default();
             }
             Entry::Rollback { .. } => {
-                (self.round.claim, self.round.reminder, self.round.silent_turns) = (None, None, 0);
+                self.round.claim = None;
+                self.round.reminder = None;
+                self.round.silent_turns = 0;
                 self.round.repeats = RepeatDetector::default();
             }
             Entry::Reply(reply) => {
@@ -118,7 +121,8 @@ impl State {
                 self.round.count(reply);
             }
             Entry::Results { halt: Some(reason), .. } => {
-                (self.round.halt, self.round.claim) = (Some(reason.clone()), None);
+                self.round.halt = Some(reason.clone());
+                self.round.claim = None;
             }
             Entry::Results { claim: Some(claim), .. } => self.round.claim = Some(claim.clone()),
             Entry::Reports { .. } => self.round.asked.clear(),

@@ -66,7 +66,8 @@ impl Window {
 
     /// Learns that the history as it stands is too long, and gives the budget for the retry.
     pub(crate) fn overflow(&mut self, history: &History) -> Budget {
-        let (sent, fixed) = (history.request().tokens(), history.fixed_tokens());
+        let sent = history.request().tokens();
+        let fixed = history.fixed_tokens();
         let limit = fixed + (sent - fixed) * 4 / 5;
         // If even this is too much, the provider will say so again.
         self.learnt = Some(limit.max(fixed + 2 * LEAST_ROOM));

@@ -61,7 +61,8 @@ impl Mirror {
         refs: &Refs,
         [base, start]: [&ObjectId; 2],
     ) -> Result<Self, GitError> {
-        let (path, borrowed) = (pool.mirror(name), source.borrowed.clone());
+        let path = pool.mirror(name);
+        let borrowed = source.borrowed.clone();
         let (folder, needed) = (path.clone(), base.clone());
         fs::create_dir_all(pool.modules()).at(&pool.modules())?;
         let in_use = blocking(move || {
@@ -159,7 +160,8 @@ impl Mirror {
     }
 
     async fn copy_history(&self) -> Result<(), GitError> {
-        let (git, mut refs) = (self.git().borrowing(&self.source_folders()), self.refs.clone());
+        let git = self.git().borrowing(&self.source_folders());
+        let mut refs = self.refs.clone();
         // The user may have deleted a branch since the run began, and collected its commits.
         let present = self.source.present(refs.ids().cloned().collect()).await?;
         refs.tips.retain(|_, id| present.contains(id));
@@ -168,7 +170,8 @@ impl Mirror {
         refs.write(&self.path.join(JOBS_REFS))?;
         refs.of_origin().write(&self.path.join(PACKED))?;
 
-        let (packs, mut haves) = (self.path.join("objects/pack"), Vec::new());
+        let packs = self.path.join("objects/pack");
+        let mut haves = Vec::new();
         git_dir::remove(&self.path.join(LATEST))?;
         git_dir::remove(&packs)?;
         fs::create_dir_all(&packs).at(&packs)?;
@@ -197,7 +200,8 @@ impl Mirror {
     ) -> Result<(PathBuf, ObjectId), GitError> {
         let mut hasher = DefaultHasher::new();
         git_dir::shallow(&self.path)?.hash(&mut hasher);
-        let (trunks, cuts) = (self.pool.trunks(), format!("-{:x}", hasher.finish()));
+        let trunks = self.pool.trunks();
+        let cuts = format!("-{:x}", hasher.finish());
         for folder in folders_in(&trunks)? {
             let name = folder.file_name().and_then(|name| name.to_str()?.strip_suffix(&cuts));
             if let Some(commit) = name.and_then(|name| name.parse().ok())

@@ -65,7 +65,8 @@ pub(crate) fn link_all(from: &Path, to: &Path) -> Result<(), GitError> {
     fs::create_dir_all(to).at(to)?;
     for entry in entries {
         let entry = entry.at(from)?;
-        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        let from = entry.path();
+        let to = to.join(entry.file_name());
         if entry.file_type().at(&from)?.is_dir() {
             link_all(&from, &to)?;
         } else if !to.exists() {

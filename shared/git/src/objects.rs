@@ -118,8 +118,8 @@ impl Bare {
         let commit = self.with_objects(move |objects| {
             let author =
                 Signature::new(&new.identity.name, &new.identity.email, &Time::new(new.time, 0))?;
-            let (tree, parent) =
-                (objects.find_tree(oid(&new.tree)?)?, objects.find_commit(oid(&new.parent)?)?);
+            let tree = objects.find_tree(oid(&new.tree)?)?;
+            let parent = objects.find_commit(oid(&new.parent)?)?;
             write_commit(objects, &author, &new.message, &tree, &parent).map(id)
         });
         let commit = commit.await?;
@@ -134,7 +134,8 @@ impl Bare {
     ) -> Result<Vec<FileChange>, GitError> {
         let (from, to) = (from.clone(), to.clone());
         self.with_objects(move |objects| {
-            let (files, database) = (differing_files(objects, &from, &to)?, objects.odb()?);
+            let files = differing_files(objects, &from, &to)?;
+            let database = objects.odb()?;
             let changes = files.into_iter().enumerate().map(|(position, (path, [old, new]))| {
                 let kind = match (old, new) {
                     (None, _) => ChangeKind::Added,
@@ -171,8 +172,8 @@ impl Bare {
     /// The files that a change makes, or lets grow, beyond `limit` bytes. One that has only moved is none of them.
     pub async fn grown_past(&self, change: Changes, limit: u64) -> Result<Vec<PathBuf>, GitError> {
         self.with_objects(move |objects| {
-            let (mut files, database) =
-                (differing_files(objects, &change.start, &change.commit)?, objects.odb()?);
+            let mut files = differing_files(objects, &change.start, &change.commit)?;
+            let database = objects.odb()?;
             let size = |blob: Option<Oid>| {
                 blob.and_then(|blob| database.read_header(blob).ok()).map_or(0, |it| it.0 as u64)
             };
@@ -347,8 +348,8 @@ fn differences(
 
 /// Lines added and removed, unless a side is very large or is no blob that is here.
 fn count_lines(objects: &Repository, old: Option<Oid>, new: Option<Oid>) -> Option<(u32, u32)> {
-    let (old, new) =
-        (read_blob(objects, old, MAX_COUNTED_BYTES)?, read_blob(objects, new, MAX_COUNTED_BYTES)?);
+    let old = read_blob(objects, old, MAX_COUNTED_BYTES)?;
+    let new = read_blob(objects, new, MAX_COUNTED_BYTES)?;
     let (_, added, removed) =
         Patch::from_buffers(&old, None, &new, None, None).ok()?.line_stats().ok()?;
     Some((added.try_into().ok()?, removed.try_into().ok()?))

@@ -48,7 +48,9 @@ struct Undo {
 impl Memory {
     /// `merges` is `None` if no model was asked. No pinned note is touched, and none that waits.
     pub fn consolidate(&mut self, merges: Option<Vec<Merge>>) -> Result<Outcome, MemoryError> {
-        let (before, mut history, today) = (self.notes.clone(), self.history()?, self.today);
+        let before = self.notes.clone();
+        let mut history = self.history()?;
+        let today = self.today;
         let mut outcome = Outcome::default();
         if let Some(merges) = merges {
             history.dreamt = Some(today);
@@ -57,14 +59,16 @@ impl Memory {
         let mut seen = HashSet::new();
         self.notes = self.notes().into_iter().cloned().collect();
         self.notes.retain_mut(|note| {
-            let (is_first, score) = (seen.insert(gist(&note.text)), note.score_on(today));
+            let is_first = seen.insert(gist(&note.text));
+            let score = note.score_on(today);
             match note.tier {
                 Tier::Pinned | Tier::Waiting => return true,
                 _ if !is_first => outcome.duplicates += 1,
                 _ if score < LEAST_SCORE => outcome.faded += 1,
                 Tier::Note if score >= FACT_SCORE => {
                     note.set_score(score, today);
-                    (note.tier, outcome.promoted) = (Tier::Fact, outcome.promoted + 1);
+                    note.tier = Tier::Fact;
+                    outcome.promoted += 1;
                     return true;
                 }
                 Tier::Note | Tier::Fact => return true,
@@ -93,7 +97,8 @@ impl Memory {
     /// Takes back the last consolidation that changed anything, and nothing that has happened since. Gives how many
     /// notes are as they were.
     pub fn undo(&mut self) -> Result<usize, MemoryError> {
-        let (mut history, today) = (self.history()?, self.today);
+        let mut history = self.history()?;
+        let today = self.today;
         let Undo { mut removed, changed } =
             history.undos.pop().ok_or(MemoryError::NothingToUndo)?;
         let mut changed: HashMap<_, _> =
@@ -131,10 +136,8 @@ impl Memory {
     fn merge(&mut self, Merge { ids, text }: Merge) -> u32 {
         let parts =
             Vec::from_iter(self.notes().into_iter().filter(|note| ids.contains(&note.id)).cloned());
-        let (length, room) = (
-            text.trim().chars().count(),
-            parts.iter().map(|note| note.text.chars().count()).sum::<usize>(),
-        );
+        let length = text.trim().chars().count();
+        let room = parts.iter().map(|note| note.text.chars().count()).sum::<usize>();
         let is_free = |note: &Note| matches!(note.tier, Tier::Fact | Tier::Note);
         if parts.len() != ids.len()
             || !parts.iter().all(is_free)

@@ -39,8 +39,8 @@ impl<'a> Layout<'a> {
         let mut layout =
             Self { index: Vec::new(), topics: BTreeMap::new(), waiting: Vec::new(), fullness: 0.0 };
         let (mut lines, mut bytes) = (OWN_LINES, OWN_BYTES);
-        let (mut order, pinned) =
-            (ranked(notes, today), notes.iter().filter(|note| note.tier == Tier::Pinned).count());
+        let mut order = ranked(notes, today);
+        let pinned = notes.iter().filter(|note| note.tier == Tier::Pinned).count();
         // Old facts must not keep every new note out.
         order[pinned..]
             .sort_by_cached_key(|note| std::cmp::Reverse((note.score_on(today) * 1000.0) as u64));
@@ -55,7 +55,8 @@ impl<'a> Layout<'a> {
             } else if let Some(item) =
                 (!note.is_filed && bytes + note.text.len() < INDEX_BYTES).then(fits).flatten()
             {
-                (lines, bytes) = (lines + item.lines().count(), bytes + item.len());
+                lines += item.lines().count();
+                bytes += item.len();
                 layout.index.push(note);
             } else {
                 layout.topics.entry(&note.topic).or_default().push(note);

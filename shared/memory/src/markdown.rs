@@ -27,7 +27,9 @@ pub fn item(note: &Note) -> String {
 /// "Never do these" is part of what each line says.
 pub fn read(text: &str, topic: &str, tier: Tier, today: Date) -> Vec<Note> {
     let mut blocks = Vec::<String>::new();
-    let (mut is_open, mut is_section, mut is_fenced) = (false, false, false);
+    let mut is_open = false;
+    let mut is_section = false;
+    let mut is_fenced = false;
     for line in text.lines() {
         let bullet = ["- ", "* ", "+ "].iter().find_map(|mark| line.strip_prefix(mark));
         let is_heading = line.starts_with('#') && line.trim_start_matches('#').starts_with(' ');
@@ -49,7 +51,9 @@ pub fn read(text: &str, topic: &str, tier: Tier, today: Date) -> Vec<Note> {
             _ if line.trim_matches([' ', '\t', '-']).is_empty() => is_open = false,
             _ => {
                 blocks.push(bullet.unwrap_or(line).to_owned());
-                (is_open, is_section, is_fenced) = (true, is_heading, false);
+                is_open = true;
+                is_section = is_heading;
+                is_fenced = false;
             }
         }
         is_fenced ^= bullet.unwrap_or(line).trim_start().starts_with("```");

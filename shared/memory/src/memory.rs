@@ -54,8 +54,9 @@ impl Memory {
     /// It waits for whoever has it open.
     pub fn open(path: &Path, today: Date) -> Result<Self, MemoryError> {
         let read = || {
-            let (folder, mut stored, mut notes) =
-                (Folder::lock(path)?, BTreeMap::new(), Vec::new());
+            let folder = Folder::lock(path)?;
+            let mut stored = BTreeMap::new();
+            let mut notes = Vec::new();
             for name in [INDEX, WAITING].map(str::to_owned).into_iter().chain(folder.list(TOPICS)?)
             {
                 let Some(text) = folder.read(&name)? else { continue };
@@ -91,7 +92,8 @@ impl Memory {
     }
 
     pub fn save(mut self) -> Result<(), MemoryError> {
-        let (files, mut changes) = (self.layout().files(), std::mem::take(&mut self.beside));
+        let files = self.layout().files();
+        let mut changes = std::mem::take(&mut self.beside);
         changes.extend(
             self.stored
                 .keys()
@@ -220,7 +222,8 @@ impl Memory {
     }
 
     fn move_to(&mut self, id: &str, tier: Tier) -> Result<Note, MemoryError> {
-        let (place, today) = (self.place(id)?, self.today);
+        let place = self.place(id)?;
+        let today = self.today;
         let note = &mut self.notes[place];
         note.set_score(note.score_on(today).max(1.0), today);
         note.tier = tier;

@@ -119,7 +119,8 @@ impl Note {
     }
 
     pub(crate) fn set_score(&mut self, score: f64, today: Date) {
-        (self.score, self.used) = ((score.min(MAX_SCORE) * 100.0).round() / 100.0, today);
+        self.score = (score.min(MAX_SCORE) * 100.0).round() / 100.0;
+        self.used = today;
     }
 
     /// The words of `text` that could be paths in a repository.

@@ -8,7 +8,8 @@ const MAX_WORDS: usize = 20;
 impl Memory {
     /// The note with that id, or those with the words, best first. Those of a topic with that name follow.
     pub fn search(&self, query: &str) -> Vec<&Note> {
-        let (notes, topic) = (self.notes(), slug(query));
+        let notes = self.notes();
+        let topic = slug(query);
         if let Some(note) = notes.iter().find(|note| note.id == query.trim()) {
             return vec![note];
         }

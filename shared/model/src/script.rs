@@ -87,7 +87,8 @@ impl Script {
     ) -> String {
         let table = |reply: &Reply| {
             let calls = reply.calls().map(|call| {
-                let (name, arguments) = (call.name.clone(), adapt(&call.arguments));
+                let name = call.name.clone();
+                let arguments = adapt(&call.arguments);
                 Block::Call(ToolCall { name, arguments, ..ToolCall::default() })
             });
             let blocks = std::iter::once(Block::text(reply.text())).chain(calls).collect();
@@ -114,7 +115,8 @@ impl Script {
 impl Part {
     /// The history picks the reply, so a job that begins from a transcript goes on in the right place.
     pub(crate) async fn ask(&self, request: &Request) -> Result<Reply, ModelError> {
-        let (task, turn) = (&self.task, request.earlier_replies + request.replies().count());
+        let task = &self.task;
+        let turn = request.earlier_replies + request.replies().count();
         let Some(step) = self.steps.get(turn) else {
             let message = if self.steps.iter().any(|step| step.recorded.is_some()) {
                 format!(

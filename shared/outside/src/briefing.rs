@@ -54,7 +54,8 @@ impl Briefing {
     pub fn apply(&mut self, entry: &Entry) {
         match entry {
             Entry::Brief { text } | Entry::Opening { text } => {
-                (self.opening, self.heard) = (self.told.len(), self.told.len());
+                self.opening = self.told.len();
+                self.heard = self.told.len();
                 self.told.push(text.clone());
             }
             Entry::Notice { text } => self.told.push(text.clone()),

@@ -79,10 +79,8 @@ impl Calls {
             Some(Open::Reported { span, .. }) => span,
             _ => Span::tool(self.trace, label(&actions), id),
         };
-        let (tools, calls) = (
-            self.tools.clone(),
-            Vec::from_iter(actions.iter().map(|action| self.call(id, action, &span))),
-        );
+        let tools = self.tools.clone();
+        let calls = Vec::from_iter(actions.iter().map(|action| self.call(id, action, &span)));
         async move {
             let mut permitted = Permitted { actions: Vec::new(), span };
             for (action, call) in actions.into_iter().zip(calls) {
@@ -159,8 +157,8 @@ impl Permitted {
     }
 
     async fn close(self, output: &str, is_error: bool) -> Closed {
-        let (mut closed, first) =
-            (Closed::default(), self.actions.first().map(|(action, _)| action.clone()));
+        let mut closed = Closed::default();
+        let first = self.actions.first().map(|(action, _)| action.clone());
         for (action, permit) in self.actions {
             closed.deeds.push(event(&action, output, is_error));
             closed.outcomes.push(permit.close(output.to_owned(), is_error).await);

@@ -23,7 +23,8 @@ pub struct Keys {
 impl Keys {
     pub(crate) fn variables(&self) -> Vec<(String, String)> {
         let of_route = |route: &Route| {
-            let (url, token) = (self.url(&route.provider, route.api), self.token.clone());
+            let url = self.url(&route.provider, route.api);
+            let token = self.token.clone();
             match route.api {
                 // Claude Code speaks differently to a subscription, and knows one by this name.
                 Api::Anthropic if route.key_env == SUBSCRIPTION_TOKEN => {

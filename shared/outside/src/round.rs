@@ -77,7 +77,8 @@ pub(crate) async fn run<H: Host>(
     dialect: Box<dyn Dialect>,
     launch: Launch,
 ) -> Result<End, H::Error> {
-    let (runner, stop) = (&attempt.runner, attempt.stop.child_token());
+    let runner = &attempt.runner;
+    let stop = attempt.stop.child_token();
     let Launch { mut words, env, input, events } = launch;
     words.iter_mut().for_each(|word| word.retain(|c| c != '\0'));
     let env = env.into_iter().map(|(name, value)| (name.to_owned(), value));
@@ -109,7 +110,8 @@ pub(crate) async fn run<H: Host>(
         AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES),
     )
     .fuse();
-    let (listener, mut next_save) = (round.attempt.runner.listener, Instant::now() + SAVE_EVERY);
+    let listener = round.attempt.runner.listener;
+    let mut next_save = Instant::now() + SAVE_EVERY;
     let mut earliest_save = Instant::now();
     let mut printing = interval(PRINT_EVERY);
     let exit = loop {
@@ -132,7 +134,8 @@ pub(crate) async fn run<H: Host>(
             () = sleep_until(next_save), if round.attempt.runner.tools.duty() == Duty::Work => {
                 let began = Instant::now();
                 round.attempt.runner.host.snapshot().await?;
-                (earliest_save, next_save) = (began + began.elapsed() * SAVE_SPACING, Instant::now() + SAVE_EVERY);
+                earliest_save = began + began.elapsed() * SAVE_SPACING;
+                next_save = Instant::now() + SAVE_EVERY;
             }
         }
     };
@@ -295,7 +298,8 @@ impl<H: Host> Round<'_, '_, H> {
             self.close(&id, NO_RESULT, true).await?;
         }
         self.attempt.print(&self.dialect.printed()).await?;
-        let (report, exit) = (self.dialect.end(), Some(exit).filter(|_| !self.is_over));
+        let report = self.dialect.end();
+        let exit = Some(exit).filter(|_| !self.is_over);
         Ok(End { report, exit, has_session: self.has_session, halt: self.halt })
     }
 

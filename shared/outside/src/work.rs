@@ -30,8 +30,8 @@ impl<H: Host> Runner<'_, H> {
         transcript: Transcript,
         opening: Option<String>,
     ) -> Result<Ending, H::Error> {
-        let (timeout, stop) =
-            (withy_system::expiry(self.limits.timeout), self.cancel.child_token());
+        let timeout = withy_system::expiry(self.limits.timeout);
+        let stop = self.cancel.child_token();
         let mut attempt =
             Attempt { runner: self, stop: stop.clone(), briefing: Briefing::default() };
         transcript.entries().iter().for_each(|entry| attempt.briefing.apply(entry));
@@ -50,7 +50,8 @@ impl<H: Host> Runner<'_, H> {
 
 impl<H: Host> Attempt<'_, H> {
     async fn work(&mut self, opening: Option<Entry>) -> Result<Ending, H::Error> {
-        let (mut was_interrupted, mut corrections) = (opening.is_none(), 0);
+        let mut was_interrupted = opening.is_none();
+        let mut corrections = 0;
         if let Some(opening) = opening {
             self.record(opening).await?;
         }
@@ -110,11 +111,12 @@ impl<H: Host> Attempt<'_, H> {
 
     async fn round(&mut self, was_interrupted: bool) -> Result<Result<End, String>, H::Error> {
         let (runner, briefing) = (&self.runner, &self.briefing);
-        let (duty, schema) =
-            (runner.tools.duty(), answer::schema(&runner.tools, runner.limits.summary_chars));
+        let duty = runner.tools.duty();
+        let schema = answer::schema(&runner.tools, runner.limits.summary_chars);
         let schema_file = runner.tools.outputs().join("answer.schema.json");
         tokio::fs::write(&schema_file, answer::strict(schema.clone()).to_string()).await?;
-        let (mut dialect, news) = (dialect::of(runner.agent.kind), briefing.news(was_interrupted));
+        let mut dialect = dialect::of(runner.agent.kind);
+        let news = briefing.news(was_interrupted);
         let launch = dialect.launch(&Setup {
             agent: &runner.agent,
             model: runner.model.as_ref(),
@@ -193,7 +195,8 @@ impl<H: Host> Attempt<'_, H> {
         if !self.runner.agent.login || spent.is_empty() {
             return Ok(());
         }
-        let ((id, before), mut calls) = (self.briefing.session.clone().unwrap_or_default(), *calls);
+        let (id, before) = self.briefing.session.clone().unwrap_or_default();
+        let mut calls = *calls;
         for (model, total) in spent {
             let usage = total.since(before.get(model).copied().unwrap_or_default());
             if usage != Usage::default() {

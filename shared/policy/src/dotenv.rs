@@ -56,7 +56,8 @@ pub fn secret_values(file: &Path, text: &str) -> BTreeSet<String> {
 }
 
 fn secret_in<'a>(setting: &Captures<'a>) -> Option<&'a str> {
-    let (name, value) = (words(&setting[1]), setting.iter().skip(2).flatten().next()?.as_str());
+    let name = words(&setting[1]);
+    let value = setting.iter().skip(2).flatten().next()?.as_str();
     if name.contains("WEBHOOK") && value.starts_with("https://") {
         return Some(value);
     }

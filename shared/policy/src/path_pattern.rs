@@ -73,7 +73,8 @@ impl PathPattern {
                     .build()?,
             );
         }
-        let (globs, is_of_folders) = (globs.build()?, rest.ends_with('/'));
+        let globs = globs.build()?;
+        let is_of_folders = rest.ends_with('/');
         Ok(PathPattern { anchor, climbs, globs, is_allow, is_of_folders, exceptions: Vec::new() })
     }
 

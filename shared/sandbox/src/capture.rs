@@ -37,7 +37,8 @@ impl Capture {
             .unwrap_or(side);
         let from = tail.len() - side;
         let tail_start = (from..=from + 3).find(|&at| starts_character(tail, at)).unwrap_or(from);
-        let (head, tail) = (&self.head[..head_end], &tail[tail_start..]);
+        let head = &self.head[..head_end];
+        let tail = &tail[tail_start..];
         format!(
             "{}\n[{} bytes left out]\n{}",
             String::from_utf8_lossy(head),

@@ -102,7 +102,10 @@ fn parse_stat(line: &[u8]) -> Option<Stat> {
     let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
     let zombie = matches!(fields.next()?, "Z" | "X");
     let mut number = |skip| fields.nth(skip)?.parse::<i32>().ok();
-    let (parent, group, session, threads) = (number(0)?, number(0)?, number(0)?, number(13)?);
+    let parent = number(0)?;
+    let group = number(0)?;
+    let session = number(0)?;
+    let threads = number(13)?;
     // A process whose first thread has ended shows as a zombie while its other threads run.
     Some(Stat { dead: zombie && threads <= 1, parent, group, session })
 }

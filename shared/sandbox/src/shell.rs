@@ -19,7 +19,8 @@ pub(crate) fn arguments(script: &str) -> Vec<String> {
         arguments.push(script.to_owned());
         return arguments;
     }
-    let (mut pieces, mut rest) = (Vec::new(), script);
+    let mut pieces = Vec::new();
+    let mut rest = script;
     while !rest.is_empty() {
         let (piece, after) = rest.split_at(rest.floor_char_boundary(ARGUMENT_BYTES));
         pieces.push(piece.to_owned());

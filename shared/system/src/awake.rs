@@ -11,7 +11,8 @@ const SHORTEST_STEP: Duration = Duration::from_millis(100);
 
 /// As [`tokio::time::timeout`].
 pub async fn timeout<F: IntoFuture>(limit: Duration, work: F) -> Result<F::Output, Elapsed> {
-    let (mut work, mut left) = (pin!(work.into_future()), limit);
+    let mut work = pin!(work.into_future());
+    let mut left = limit;
     loop {
         let step = (limit / STEPS).max(SHORTEST_STEP).min(left);
         left -= step;

@@ -114,6 +114,8 @@ impl ChangeTracker {
 
 fn stamp(target: &Target) -> Stamp {
     let found = file::stat(target).ok()?;
-    let (inode, mode, size) = (found.st_ino, found.st_mode, found.st_size);
+    let inode = found.st_ino;
+    let mode = found.st_mode;
+    let size = found.st_size;
     Some(format!("{inode} {mode} {size} {}.{}", found.st_mtime, found.st_mtime_nsec))
 }

@@ -23,8 +23,8 @@ impl Server {
         env: Vec<(String, String)>,
     ) -> Result<(Server, Pipes), SandboxError> {
         let command = Command { env, ..Command::of_words(words, LIFE, ERROR_BYTES) };
-        let ((pipes, run), mut task) =
-            (sandbox.piped(command, CancellationToken::new())?, JoinSet::new());
+        let (pipes, run) = sandbox.piped(command, CancellationToken::new())?;
+        let mut task = JoinSet::new();
         task.spawn(run);
         Ok((Server(task), pipes))
     }

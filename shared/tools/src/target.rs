@@ -122,7 +122,9 @@ fn in_checkout(places: &Places, resolved: &Path) -> Option<String> {
 
 /// Follows `..` and links as the kernel would, but also through what does not exist yet.
 fn resolve(root: &Path, path: &Path) -> Option<PathBuf> {
-    let (mut resolved, mut rest, mut links) = (root.to_owned(), path.to_owned(), 0);
+    let mut resolved = root.to_owned();
+    let mut rest = path.to_owned();
+    let mut links = 0;
     loop {
         let mut components = rest.components();
         let Some(next) = components.next() else { return Some(resolved) };

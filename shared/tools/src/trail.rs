@@ -30,7 +30,8 @@ impl Trail {
     /// A later decision replaces an earlier one.
     pub(crate) fn decide(&self, verdict: Verdict, rule: &str) {
         let mut record = self.record();
-        (record.verdict, record.rule) = (verdict, keep_ends(rule.into(), FIELD_CHARS));
+        record.verdict = verdict;
+        record.rule = keep_ends(rule.into(), FIELD_CHARS);
     }
 
     pub(crate) fn answered_by(&self, person: Option<String>) {
@@ -40,7 +41,8 @@ impl Trail {
     /// Starts again from the input that a hook has put in place of the model's.
     pub(crate) fn replace_input(&self, input: Value) {
         let mut record = self.record();
-        (record.input, record.files) = (shortened(input), Vec::new());
+        record.input = shortened(input);
+        record.files = Vec::new();
     }
 
     pub(crate) fn touch(&self, file: String) {

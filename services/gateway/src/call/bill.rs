@@ -77,8 +77,9 @@ impl Bill {
             let usage = usage.unwrap_or_default();
             v1::Tokens { input: usage.input_tokens.saturating_add(lost_input), ..usage.into() }
         });
-        let (trace_id, provider, model) =
-            (&self.pass.trace_id, self.call.provider(), &self.call.model);
+        let trace_id = &self.pass.trace_id;
+        let provider = self.call.provider();
+        let model = &self.call.model;
         let (input_tokens, output_tokens) = tokens.map(|it| (it.input, it.output)).unzip();
         tracing::info!(
             trace_id,

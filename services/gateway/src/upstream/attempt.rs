@@ -59,7 +59,9 @@ fn was_never_sent(error: &reqwest::Error) -> bool {
 }
 
 fn unanswered(call: &Call, error: reqwest::Error) -> AttemptError {
-    let (host, is_connect, why) = (call.host(), error.is_connect(), failure_of(error));
+    let host = call.host();
+    let is_connect = error.is_connect();
+    let why = failure_of(error);
     let status = StatusCode::BAD_GATEWAY;
     // rustls's error lies under layers that hide its type.
     if why.contains("invalid peer certificate") {
@@ -78,7 +80,8 @@ async fn refused(call: &Call, headers: HeaderMap, mut response: Response) -> Att
     if status.is_redirection() {
         let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
         let place = location.filter(|place| !redactor.finds_key(place.as_bytes()));
-        let (host, place) = (call.host(), place.unwrap_or("another address"));
+        let host = call.host();
+        let place = place.unwrap_or("another address");
         let message = format!("{host} redirects to {place}, and keys are not sent on");
         return AttemptError::lasting(status, message);
     }

@@ -58,7 +58,8 @@ impl Redactor {
             }
         }
         let text = std::mem::take(&mut self.tail);
-        let (mut clean, mut rest) = (Vec::new(), text.as_slice());
+        let mut clean = Vec::new();
+        let mut rest = text.as_slice();
         while let Some(start) = memmem::find(rest, key) {
             clean.extend([&rest[..start], b"[key]"].concat());
             rest = &rest[start + key.len()..];

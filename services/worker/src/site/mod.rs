@@ -275,7 +275,7 @@ fn is_lock_file(file: &Path) -> bool {
 
 /// The end of a command's output, for a reason.
 pub fn end_of(output: &str) -> String {
-    withy_run::words::end_of(output, REASON_OUTPUT_CHARS)
+    words::end_of(output, REASON_OUTPUT_CHARS)
 }
 
 /// Whether the shell could not read the script, or find or run a program that it names. A test that calls something

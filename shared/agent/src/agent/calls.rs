@@ -47,7 +47,9 @@ impl<L: Link> Attempt<L> {
         let has_plan = outcomes.iter().any(|outcome| outcome.is_plan);
         let read: Vec<_> = outcomes.iter_mut().filter_map(|outcome| outcome.read.take()).collect();
         let halt = outcomes.iter().find_map(|outcome| outcome.halt.clone());
-        let (mut claim, mut asked, mut images_left) = (None, Vec::new(), IMAGES_PER_TURN);
+        let mut claim = None;
+        let mut asked = Vec::new();
+        let mut images_left = IMAGES_PER_TURN;
         let mut results = Vec::with_capacity(calls.len());
         for (call, Outcome { output, is_error, finish, delegation, pictures, .. }) in
             calls.iter().zip(outcomes)
@@ -67,8 +69,8 @@ impl<L: Link> Attempt<L> {
                         && has_unseen
                         && self.state.turns() < self.agent.limits.max_turns =>
                 {
-                    (result.output, result.is_error) =
-                        (prompt::FINISH_BESIDE_ERROR.to_owned(), true);
+                    result.output = prompt::FINISH_BESIDE_ERROR.to_owned();
+                    result.is_error = true;
                 }
                 Some(finish) => claim = Some(self.judge(finish, &mut result)),
                 None => {}
@@ -85,16 +87,18 @@ impl<L: Link> Attempt<L> {
         let calls: Vec<ToolCall> = reply.calls().map(ToolCall::resolved).collect();
         let shared = self.budget().result_bytes();
         // In a small window a batch could overfill it before any result had been measured.
-        let (room, at_once) =
-            (shared / calls.len().max(1), (shared / LEAST_ROOM / 2).clamp(1, CALLS_AT_ONCE));
+        let room = shared / calls.len().max(1);
+        let at_once = (shared / LEAST_ROOM / 2).clamp(1, CALLS_AT_ONCE);
         let Agent { tools, link, trace, .. } = &mut self.agent;
-        let (mut outcomes, mut has_failed) = (Vec::<Outcome>::with_capacity(calls.len()), false);
+        let mut outcomes = Vec::<Outcome>::with_capacity(calls.len());
+        let mut has_failed = false;
         for batch in batches(&calls, tools, at_once) {
             let is_full = outcomes.iter().map(|outcome| outcome.output.len()).sum::<usize>()
                 > shared.max(LEAST_ROOM);
             let finished = outcomes.iter().any(|outcome| outcome.finish.is_some());
             let halted = outcomes.iter().any(|outcome| outcome.halt.is_some());
-            let (mut answers, mut is_made) = (Vec::with_capacity(batch.len()), false);
+            let mut answers = Vec::with_capacity(batch.len());
+            let mut is_made = false;
             for (position, call) in (outcomes.len()..).zip(batch) {
                 let skip = unfit(reply, &calls, position, origin)
                     .or(finished.then_some(Skip::AfterFinish))
@@ -214,11 +218,7 @@ mod tests {
     #[test]
     fn only_safe_neighbours_share_a_batch_and_a_batch_is_bounded() {
         let names = ["Read", "Grep", "Write", "Edit", "Glob", "Nonsense"];
-        let call = |name: &str| {
-            let mut call = ToolCall::default();
-            call.name = name.to_owned();
-            call
-        };
+        let call = |name: &str| ToolCall { name: name.to_owned(), ..ToolCall::default() };
         let calls: Vec<_> =
             names.into_iter().chain(["Read"; CALLS_AT_ONCE + 1]).map(call).collect();
 

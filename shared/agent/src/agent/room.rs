@@ -19,7 +19,8 @@ impl<L: Link> Attempt<L> {
 
     /// The inner error says why there is no room.
     pub(super) async fn make_room(&mut self) -> Result<Result<(), Abort>, L::Error> {
-        let (budget, tokens) = (self.budget(), self.history.request().tokens());
+        let budget = self.budget();
+        let tokens = self.history.request().tokens();
         if tokens <= budget.limit {
             return Ok(Ok(()));
         }
@@ -36,8 +37,8 @@ impl<L: Link> Attempt<L> {
         &mut self,
         error: String,
     ) -> Result<Result<(), Abort>, L::Error> {
-        let (refused, tokens) =
-            (self.window.overflow(&self.history), self.history.request().tokens());
+        let refused = self.window.overflow(&self.history);
+        let tokens = self.history.request().tokens();
         // A fallback may have a smaller window than the model before it.
         let budget = Budget { limit: refused.limit.min(self.budget().limit), ..refused };
         // There is one retry, and the real limit is unknown, so references alone will not do.
@@ -96,7 +97,8 @@ impl<L: Link> Attempt<L> {
 
     /// The provider's own, where it makes one that fits.
     async fn summary(&mut self, budget: Budget, kept: usize) -> Result<Summary, Abort> {
-        let (model, request) = (&self.agent.models[0], self.history.before(kept));
+        let model = &self.agent.models[0];
+        let request = self.history.before(kept);
         if let Some(compacting) = model.compact(&request) {
             let answer = traced(model, &[], compacting, self.agent.trace, &self.stop).await;
             let items = match answer.ok_or_else(|| self.stop_cause())? {
@@ -147,7 +149,8 @@ impl<L: Link> Attempt<L> {
 }
 
 fn summary_request(brief: &Message, messages: &[Message], budget: Budget) -> Request {
-    let (room, words) = (budget.record_bytes(), budget.summary_bytes() / 8);
+    let room = budget.record_bytes();
+    let words = budget.summary_bytes() / 8;
     let task = keep_ends_in_bytes(archive::parts(brief).concat(), room / 8);
     let record = keep_ends_in_bytes(
         messages.iter().flat_map(archive::parts).collect(),

@@ -26,7 +26,8 @@ impl<L: Link> Attempt<L> {
                 self.record(Entry::Notice { text }).await?;
             }
         }
-        let (mut ready, mut has_overflowed) = (self.make_room().await?, false);
+        let mut ready = self.make_room().await?;
+        let mut has_overflowed = false;
         while ready.is_ok() {
             ready = match self.ask().await? {
                 Ok(reply) => return self.take(reply).await.map(Ok),
@@ -50,7 +51,8 @@ impl<L: Link> Attempt<L> {
         self.history.leave_for_reply(
             self.window.left(&self.agent.models[0], self.history.request().tokens()),
         );
-        let (Agent { models, link, trace, .. }, history) = (&mut self.agent, &self.history);
+        let Agent { models, link, trace, .. } = &mut self.agent;
+        let history = &self.history;
         link.progress(self.state.turns() + 1, None, history.todos());
         let unsaved = std::mem::take(&mut self.unsaved);
         // The files stand still while the model thinks, so the snapshot costs the turn no time.
@@ -63,7 +65,8 @@ impl<L: Link> Attempt<L> {
     }
 
     async fn take(&mut self, reply: Reply) -> Result<(), L::Error> {
-        let (sent, counted) = (self.history.request().tokens(), reply.usage.input_tokens);
+        let sent = self.history.request().tokens();
+        let counted = reply.usage.input_tokens;
         self.window.correct(sent, counted);
         self.record(Entry::Reply(reply)).await?;
         if window::was_cut(sent, counted) && !std::mem::replace(&mut self.has_warned_of_cut, true) {
@@ -86,7 +89,8 @@ pub(super) async fn ask_in_turn(
     trace: TraceParent,
     stop: &CancellationToken,
 ) -> Option<Result<Reply, NoReply>> {
-    let (mut errors, mut may_clear) = (Vec::new(), false);
+    let mut errors = Vec::new();
+    let mut may_clear = false;
     loop {
         let model = &models[0];
         let error = match traced(model, news, model.ask(request), trace, stop).await? {

@@ -42,7 +42,8 @@ impl History {
 
     /// The tokens of each turn that a compaction could free, the latest first.
     pub(crate) fn turn_tokens(&self) -> Vec<usize> {
-        let (mut turns, mut tokens) = (Vec::new(), 0);
+        let mut turns = Vec::new();
+        let mut tokens = 0;
         for message in self.passing(self.marks.len()).rev() {
             tokens += message.tokens();
             if is_reply(message) {
@@ -95,7 +96,8 @@ impl History {
             for (result, line) in
                 results.iter_mut().zip(lines).filter(|(result, _)| is_long(result))
             {
-                (result.output, result.images) = (prompt::reference(file, *line), Vec::new());
+                result.output = prompt::reference(file, *line);
+                result.images = Vec::new();
             }
         }
     }

@@ -35,8 +35,8 @@ enum Mark {
 
 impl History {
     pub(crate) fn new(role: &str, tools: &Toolbox) -> History {
-        let (system, archive) =
-            (prompt::system(tools.duty(), role), Archive::create(tools.outputs()));
+        let system = prompt::system(tools.duty(), role);
+        let archive = Archive::create(tools.outputs());
         let tools = tools.specs();
         let request = Request { system, tools, ..Request::default() };
         History { request, marks: Vec::new(), todos: Vec::new(), is_blind: false, archive }

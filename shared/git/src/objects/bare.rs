@@ -135,7 +135,8 @@ impl Bare {
 
     /// Points a ref at a commit. The last writer wins, and none waits for a lock.
     pub async fn set_ref(&self, name: &str, commit: &ObjectId) -> Result<(), GitError> {
-        let (path, content) = (self.path.join(name), format!("{commit}\n"));
+        let path = self.path.join(name);
+        let content = format!("{commit}\n");
         blocking(move || {
             fs::create_dir_all(path.parent().expect("a ref is in a folder")).at(&path)?;
             match fs::read(&path) {

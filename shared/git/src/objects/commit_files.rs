@@ -66,7 +66,8 @@ impl CommitFiles {
     /// The files under a folder, at any depth.
     pub fn list(&self, folder: &Path) -> Vec<PathBuf> {
         let Ok(tree) = self.objects.find_tree(self.tree) else { return Vec::new() };
-        let (mut files, mut unvisited) = (Vec::new(), vec![folder.to_owned()]);
+        let mut files = Vec::new();
+        let mut unvisited = vec![folder.to_owned()];
         for _ in 0..MAX_LISTED {
             let Some(path) = unvisited.pop() else { break };
             let real = self.resolve(&tree, &path, &mut 0).ok();

@@ -15,12 +15,14 @@ impl Bare {
     /// Copies, reads back and syncs all that `commit` has beyond its parent. An object that is damaged is removed, so that it can be
     /// written again, and that is an error.
     pub async fn secure(&self, commit: &ObjectId) -> Result<(), GitError> {
-        let (commit, own, folder) =
-            (commit.clone(), self.own_objects.clone(), self.path.join("objects"));
+        let commit = commit.clone();
+        let own = self.own_objects.clone();
+        let folder = self.path.join("objects");
         let loose = folder.clone();
         let news = self.with_objects(move |objects| {
             let found = objects.find_commit(oid(&commit)?)?;
-            let (tree, mut pairs) = (found.tree()?, vec![[None, Some(found.id())]]);
+            let tree = found.tree()?;
+            let mut pairs = vec![[None, Some(found.id())]];
             let files =
                 differences(objects, &id(found.parent_id(0)?), &commit, |trees| pairs.push(trees))?;
             // A submodule's commit is another repository's.

@@ -27,7 +27,8 @@ pub(crate) fn snapshot(
     leave: &[PathBuf],
 ) -> Result<Option<(ObjectId, Vec<u8>)>, Error> {
     let tree = Index::open_ext(index, objects.object_format())?.write_tree_to(objects)?;
-    let (database, base) = (objects.odb()?, objects.find_commit(oid(parent)?)?);
+    let database = objects.odb()?;
+    let base = objects.find_commit(oid(parent)?)?;
     let read = |tree| Some(database.read(tree).ok()?.data().to_vec());
     let Some(news) = news(base.tree_id(), tree, read) else { return Ok(None) };
     let sizes = news.iter().map(|(object, _)| Ok(database.read_header(*object)?.0));
@@ -36,7 +37,8 @@ pub(crate) fn snapshot(
     }
 
     let Identity { name, email } = Identity::default();
-    let (author, tree) = (Signature::now(&name, &email)?, objects.find_tree(tree)?);
+    let author = Signature::now(&name, &email)?;
+    let tree = objects.find_tree(tree)?;
     let commit = write_commit(objects, &author, "Snapshot\n", &tree, &base)?;
     if !leave.is_empty() {
         let changed = differing_files(objects, parent, &id(commit))?;
@@ -44,7 +46,8 @@ pub(crate) fn snapshot(
             return Ok(None);
         }
     }
-    let (mut packer, mut pack) = (objects.packbuilder()?, Buf::new());
+    let mut packer = objects.packbuilder()?;
+    let mut pack = Buf::new();
     for object in news.into_iter().map(|(object, _)| object).chain([commit]) {
         packer.insert_object(object, None)?;
     }
@@ -55,13 +58,15 @@ pub(crate) fn snapshot(
 /// Adds a pack's one commit if all that it changes is plainly sound, and says whether it did.
 pub(crate) fn receive(objects: &Repository, pack: &[u8]) -> Result<bool, Error> {
     let Some(sent) = plain::pack(pack, MAX_OBJECTS, MAX_BYTES) else { return Ok(false) };
-    let (database, format) = (objects.odb()?, objects.object_format());
+    let database = objects.odb()?;
+    let format = objects.object_format();
     let named = |it: Object| Ok((Oid::hash_object_ext(it.0, &it.1, format)?, it));
     let sent = sent.into_iter().map(named).collect::<Result<HashMap<_, _>, Error>>()?;
     let mut commits = sent.values().filter(|(kind, _)| *kind == ObjectType::Commit);
     let (Some((_, commit)), None) = (commits.next(), commits.next()) else { return Ok(false) };
     let Some((tree, parent)) = plain::commit(commit) else { return Ok(false) };
-    let (tree, base) = (oid(&tree)?, objects.find_commit(oid(&parent)?)?);
+    let tree = oid(&tree)?;
+    let base = objects.find_commit(oid(&parent)?)?;
 
     let read = |tree| match sent.get(&tree) {
         Some((_, content)) => Some(content.clone()),
@@ -91,10 +96,12 @@ fn news(
     read: impl Fn(Oid) -> Option<Vec<u8>>,
 ) -> Option<Vec<(Oid, ObjectType)>> {
     let id_bytes = old.as_bytes().len();
-    let (mut news, mut folders) = (Vec::new(), vec![(Some(old), new)]);
+    let mut news = Vec::new();
+    let mut folders = vec![(Some(old), new)];
     while let Some((old, new)) = folders.pop() {
         news.push((new, ObjectType::Tree));
-        let (old, new) = (old.map_or(Some(Vec::new()), &read)?, read(new)?);
+        let old = old.map_or(Some(Vec::new()), &read)?;
+        let new = read(new)?;
         let old: HashMap<_, _> =
             plain::tree(&old, id_bytes)?.into_iter().map(|entry| (entry.name, entry)).collect();
         for entry in plain::tree(&new, id_bytes)? {

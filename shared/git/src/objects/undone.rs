@@ -70,7 +70,8 @@ impl Lines {
         commit: &ObjectId,
         files: impl IntoIterator<Item = &'a Path>,
     ) -> Result<Self, git2::Error> {
-        let (tree, mut lines) = (objects.find_commit(oid(commit)?)?.tree()?, Self::default());
+        let tree = objects.find_commit(oid(commit)?)?.tree()?;
+        let mut lines = Self::default();
         for file in files {
             let blob = tree.get_path(file).ok().map(|entry| entry.id());
             let content = read_blob(objects, blob, MAX_READ_BYTES).unwrap_or_default();

@@ -24,7 +24,8 @@ impl UserRepository {
         tips: &mut Vec<ObjectId>,
         theirs: &Haves,
     ) -> Result<(Spool, Vec<ObjectId>), GitError> {
-        let (git, folder) = (self.without_fetching(), self.common_dir.join("objects"));
+        let git = self.without_fetching();
+        let folder = self.common_dir.join("objects");
         // A partial clone lacks the files of older commits, so it sends this one alone.
         if self.is_partial().await? {
             tips.clear();

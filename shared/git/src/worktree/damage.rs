@@ -110,7 +110,8 @@ impl Worktree {
     /// It only reads, so that a full disk does not pass for damage.
     async fn is_sound(&self) -> Result<bool, GitError> {
         let commands = self.jobs_git_dir();
-        let (slot, head) = (&self.slot.path, commands.join("HEAD"));
+        let slot = &self.slot.path;
+        let head = commands.join("HEAD");
         // A power cut empties the files that were written last, and the stamp is the last of a checkout's.
         let is_there = |file: &PathBuf| fs::metadata(file).is_ok_and(|it| it.len() > 0);
         let stores = [commands.join("objects"), slot.join(SNAPSHOTS).join("objects")];

@@ -133,7 +133,8 @@ impl Worktree {
 
     /// Gives the job's git one commit of the files that it may see, as every branch, and no other objects. Gives that commit.
     pub(super) async fn give_own_history(&self) -> Result<ObjectId, GitError> {
-        let (snapshots, commands) = (self.slot.path.join(SNAPSHOTS), self.jobs_git_dir());
+        let snapshots = self.slot.path.join(SNAPSHOTS);
+        let commands = self.jobs_git_dir();
         let git = self.git.clone().with("GIT_INDEX_FILE", snapshots.join("index.visible"));
         git.call("read-tree").arg(self.checkout.start.as_str()).run().await?;
         let tracked = git.call("ls-files -z").run().await?;

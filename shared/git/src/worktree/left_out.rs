@@ -24,7 +24,8 @@ impl Worktree {
         if paths.is_empty() {
             return Ok(paths);
         }
-        let (changed, mut found) = (self.changed_files().await?, Vec::new());
+        let changed = self.changed_files().await?;
+        let mut found = Vec::new();
         let unchanged =
             paths.into_iter().filter(|it| !changed.iter().any(|file| file.starts_with(it)));
         for path in unchanged.take(MAX_LOOKED_FOR) {
@@ -57,7 +58,8 @@ impl Worktree {
         }
         let ignored =
             self.git.call("ls-files --others --ignored --exclude-standard -z").run().await?;
-        let (root, index) = (self.root.clone(), self.slot.path.join(INDEX_AT_START));
+        let root = self.root.clone();
+        let index = self.slot.path.join(INDEX_AT_START);
         self.objects
             .with(move |objects| {
                 let marks = small::inodes_and_times(objects, &index, &gone)?;

@@ -137,7 +137,8 @@ impl Worktree {
     }
 
     async fn has_attributes(&self) -> Result<bool, GitError> {
-        let (settings, index) = (&self.checkout.repository.checkout, self.slot.path.join(INDEX));
+        let settings = &self.checkout.repository.checkout;
+        let index = self.slot.path.join(INDEX);
         let lists = [&settings.global_attributes, &settings.local_attributes];
         // The index spells out every path.
         let paths = tokio::fs::read(&index).await.at(&index)?;

@@ -62,10 +62,12 @@ impl Worktree {
 
     /// The last snapshot's files as one commit on the job's start, and a pack of all that is new in it.
     pub async fn commit(&self, message: &str) -> Result<(ObjectId, Spool), GitError> {
-        let (start, tree) = (&self.checkout.start, format!("{}^{{tree}}", self.stored));
+        let start = &self.checkout.start;
+        let tree = format!("{}^{{tree}}", self.stored);
         let call = self.git.call("commit-tree -p").args([start.as_str(), &tree]);
         let commit = call.input(message).id().await?;
-        let (wants, folder) = ([commit.clone()], self.slot.path.join(SNAPSHOTS));
+        let wants = [commit.clone()];
+        let folder = self.slot.path.join(SNAPSHOTS);
         let pack = pack::make(
             &self.git,
             &folder,
@@ -105,8 +107,9 @@ impl Worktree {
         if self.is_large() {
             return None;
         }
-        let (index, parent, disowned) =
-            (self.slot.path.join(INDEX), self.stored.clone(), self.disowned.paths());
+        let index = self.slot.path.join(INDEX);
+        let parent = self.stored.clone();
+        let disowned = self.disowned.paths();
         self.objects.with(move |it| small::snapshot(it, &index, &parent, &disowned)).await.ok()?
     }
 }

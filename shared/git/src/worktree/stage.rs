@@ -19,7 +19,8 @@ impl Worktree {
     /// Says whether the index now has anything that the last snapshot lacks.
     pub(super) async fn stage(&mut self) -> Result<bool, GitError> {
         self.attach().await?;
-        (self.omitted, self.oversized) = (None, Vec::new());
+        self.omitted = None;
+        self.oversized = Vec::new();
         let is_rewritten = self.disowned.forget_rewritten(&self.root);
         let was_stored = std::mem::take(&mut self.is_index_stored) && !is_rewritten;
         let changed = self.add().await?;

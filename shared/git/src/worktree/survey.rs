@@ -52,14 +52,16 @@ pub(super) fn survey(
     settled: &Settled,
     restored: &BTreeSet<PathBuf>,
 ) -> Result<Survey, GitError> {
-    let (tracked, quiet_before) = (Tracked::new(files), quiet_before());
+    let tracked = Tracked::new(files);
+    let quiet_before = quiet_before();
     let touched: HashSet<_> = restored.iter().flat_map(|path| path.ancestors()).collect();
     let folders = Vec::from_iter(tracked.folders.iter().copied());
     let threads = folders.len().div_ceil(FOLDERS_PER_THREAD).min(threads());
     let look = |share: usize| {
         let mut survey = Survey::default();
         for folder in folders.iter().skip(share).step_by(threads) {
-            let (name, findings) = (path_of(folder), survey.findings.len());
+            let name = path_of(folder);
+            let findings = survey.findings.len();
             let place = root.join(&name);
             let found = own_folder(&place).at(&place)?;
             let mark = mark(folder, &found);
@@ -114,10 +116,12 @@ impl<'a> Tracked<'a> {
         findings: &mut Vec<(PathBuf, Finding)>,
     ) -> io::Result<i64> {
         let mut path = if folder.is_empty() { Vec::new() } else { [folder, b"/"].concat() };
-        let (prefix, mut latest) = (path.len(), 0);
+        let prefix = path.len();
+        let mut latest = 0;
         for entry in fs::read_dir(place)? {
             let entry = entry?;
-            let (name, found) = (entry.file_name(), entry.metadata()?);
+            let name = entry.file_name();
+            let found = entry.metadata()?;
             path.truncate(prefix);
             path.extend(name.as_bytes());
             let is_listed = self.files.binary_search(&&*path).is_ok();

@@ -32,7 +32,9 @@ pub(super) fn turns(format: Format, request: &Request) -> Vec<Turn<'_>> {
 }
 
 fn turn(format: Format, messages: &[Message]) -> Turn<'_> {
-    let (mut results, mut texts, mut compacted) = (Vec::new(), Vec::new(), Vec::new());
+    let mut results = Vec::new();
+    let mut texts = Vec::new();
+    let mut compacted = Vec::new();
     for message in messages {
         match message {
             Message::Assistant(reply) => return Turn::Assistant(reply),

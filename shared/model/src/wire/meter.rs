@@ -50,7 +50,8 @@ impl Meter {
         let held = self.splitter.held().max(self.unframed.as_ref().map_or(0, Vec::len));
         if held > MAX_HELD {
             self.written += held as u64;
-            (self.splitter, self.unframed) = (Splitter::default(), None);
+            self.splitter = Splitter::default();
+            self.unframed = None;
         }
     }
 

@@ -16,7 +16,8 @@ pub(super) struct Plain {
 
 impl Dialect for Plain {
     fn launch(&mut self, setup: &Setup<'_>) -> Result<Launch, String> {
-        let (words, brief) = (setup.words()?, join([setup.system, setup.whole].map(str::to_owned)));
+        let words = setup.words()?;
+        let brief = join([setup.system, setup.whole].map(str::to_owned));
         let is_argument = words.iter().any(|word| word.contains(PROMPT));
         if is_argument && brief.len() > MAX_ARGUMENT_BYTES {
             return Err(format!(

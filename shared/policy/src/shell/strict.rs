@@ -38,7 +38,8 @@ pub fn strict(script: &str) -> String {
 fn edits(script: &str) -> Option<Vec<Edit>> {
     let is_risky = |text: &str| text.lines().any(|it| it.contains("! ") && it.contains(" | "));
     let Some(tree) = parse(script) else { return (!is_risky(script)).then(Vec::new) };
-    let (mut edits, mut unvisited) = (Vec::new(), vec![tree.root_node()]);
+    let mut edits = Vec::new();
+    let mut unvisited = vec![tree.root_node()];
     while let Some(node) = unvisited.pop() {
         unvisited.extend(node.children(&mut node.walk()));
         match node.kind() {

@@ -42,12 +42,15 @@ impl Variables {
         if !word.is_computed || word.source.contains(['\'', '\\']) {
             return None;
         }
-        let (mut text, mut rest, mut is_certain) = (String::new(), word.text.as_str(), true);
+        let mut text = String::new();
+        let mut rest = word.text.as_str();
+        let mut is_certain = true;
         while let Some((before, after)) = rest.split_once('$') {
             let (name, after) = split_name(after)?;
             let (value, is_only) = self.values.get(name)?;
             text.extend([before, value]);
-            (rest, is_certain) = (after, is_certain && *is_only);
+            rest = after;
+            is_certain = is_certain && *is_only;
         }
         text.push_str(rest);
         let is_quoted = word.source.contains('"');

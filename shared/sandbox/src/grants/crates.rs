@@ -68,7 +68,8 @@ fn index_path(name: &str) -> String {
 }
 
 fn copy_if_newer(theirs: &Path, caches: &Path, file: &Path) -> io::Result<()> {
-    let (source, copy) = (theirs.join(file), Path::new(cargo::HOME).join(file));
+    let source = theirs.join(file);
+    let copy = Path::new(cargo::HOME).join(file);
     let changed = source.metadata()?.modified()?;
     let copied = caches.join(&copy).symlink_metadata().and_then(|found| found.modified());
     if copied.is_ok_and(|copied| copied >= changed) {

@@ -43,7 +43,8 @@ impl Lock {
     }
 
     pub(crate) fn command(&self, program: &str) -> process::Command {
-        let (mut command, lock) = (process::Command::new(program), self.clone());
+        let mut command = process::Command::new(program);
+        let lock = self.clone();
         // SAFETY: `apply` makes only system calls, and does not allocate.
         unsafe { command.pre_exec(move || lock.apply().map(drop)) };
         command

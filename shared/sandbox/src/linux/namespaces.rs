@@ -19,7 +19,8 @@ use super::{cannot_grant, checked, could_not};
 
 /// The user keeps their ids, and has every capability in the namespaces until those are dropped.
 pub(super) fn enter() -> io::Result<()> {
-    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    let user = geteuid().as_raw();
+    let group = getegid().as_raw();
     let kinds = UnshareFlags::NEWUSER
         | UnshareFlags::NEWNS
         | UnshareFlags::NEWPID

@@ -139,8 +139,9 @@ fn make_read_only(mounts: &OwnedFd, flags: libc::c_int) -> io::Result<()> {
         propagation: 0,
         userns_fd: 0,
     };
-    let (file, flags, size) =
-        (mounts.as_raw_fd(), flags | libc::AT_EMPTY_PATH, size_of_val(&change));
+    let file = mounts.as_raw_fd();
+    let flags = flags | libc::AT_EMPTY_PATH;
+    let size = size_of_val(&change);
     // SAFETY: the call only reads the empty string and `change`, whose size it is given.
     #[allow(unsafe_code)]
     let result =

@@ -24,7 +24,9 @@ pub(super) fn make_like(original: &Path, copy: &Path, since: Changed) -> io::Res
         private::folder(&copy, Path::new(""))?;
         let (wanted, mut present) = (list(&original)?, list(&copy)?);
         for (name, theirs) in wanted {
-            let (from, to, ours) = (original.join(&name), copy.join(&name), present.remove(&name));
+            let from = original.join(&name);
+            let to = copy.join(&name);
+            let ours = present.remove(&name);
             let facts = |it: &Metadata| (it.mode(), it.len(), it.mtime(), it.mtime_nsec());
             if theirs.is_dir() {
                 folders.push((from, to));

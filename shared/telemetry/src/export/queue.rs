@@ -113,7 +113,8 @@ impl Tally {
 
 impl State {
     fn take(&mut self, most: usize) -> Spans {
-        let (mut records, mut bytes) = (Vec::new(), 0);
+        let mut records = Vec::new();
+        let mut bytes = 0;
         // A span that is larger than a batch goes alone.
         while let Some((record, size)) = self.waiting.pop_front_if(|(_, size)| {
             records.is_empty() || (records.len() < most && bytes + *size <= BATCH_BYTES)

@@ -102,7 +102,8 @@ impl Contents {
         if let Some(content) = lock(&self.cache).get(&digest) {
             return Ok(content.clone());
         }
-        let (content, mut cache) = (Arc::new(decode()?), lock(&self.cache));
+        let content = Arc::new(decode()?);
+        let mut cache = lock(&self.cache);
         cache.put(digest, content.clone());
         while cache.len() > CACHED_FILES
             || cache.iter().map(|(_, it)| it.size()).sum::<usize>() > CACHED_BYTES

@@ -5,7 +5,9 @@ use withy_policy::Places;
 /// Puts `$CLAUDE_PROJECT_DIR` for the checkout's path wherever a word begins with it.
 pub(super) fn to_worktree(command: &str, places: &Places) -> String {
     let spellings = spellings(places);
-    let (mut mapped, mut rest, mut quote) = (String::new(), command, None);
+    let mut mapped = String::new();
+    let mut rest = command;
+    let mut quote = None;
     loop {
         if mapped.chars().next_back().is_none_or(ends_word)
             && let Some(after) = spellings.iter().find_map(|spelling| after(rest, spelling))

@@ -93,7 +93,8 @@ impl Swap {
     fn revert(&self, note: &Path) -> io::Result<()> {
         let text = std::fs::read(note)?;
         let Some((&change, path)) = text.split_first() else { return Ok(()) };
-        let (path, kept) = (Path::new(OsStr::from_bytes(path)), note.with_extension("kept"));
+        let path = Path::new(OsStr::from_bytes(path));
+        let kept = note.with_extension("kept");
         match change {
             WROTE => self.discard(path)?,
             SHELVED if kept.symlink_metadata().is_ok() => {

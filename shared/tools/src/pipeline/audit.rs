@@ -12,7 +12,8 @@ pub(super) async fn audit(
     tracked: Tracked,
     next: Stage<Tracked>,
 ) -> Handled {
-    let (began, trail) = (Instant::now(), tracked.trail.clone());
+    let began = Instant::now();
+    let trail = tracked.trail.clone();
     let outcome = next.oneshot(tracked).await;
     let outcome = outcome.unwrap_or_else(Outcome::from);
     tool_state.workspace.run_link.audit(trail.close(began, &outcome)).await;

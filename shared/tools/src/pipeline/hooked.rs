@@ -56,7 +56,8 @@ pub(super) async fn before(
     }
     match (found.decision, &mut decided.decision) {
         (Some(HookDecision::Ask(reason)), decision) if decision.effect == Effect::Allow => {
-            (decision.effect, decision.why) = (Effect::Ask, format!("{}: {reason}", found.by));
+            decision.effect = Effect::Ask;
+            decision.why = format!("{}: {reason}", found.by);
         }
         // It stands in for a default, and never for a rule.
         (Some(HookDecision::Allow), Decision { effect: effect @ Effect::Ask, rule: None, .. })

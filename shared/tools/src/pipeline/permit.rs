@@ -59,7 +59,8 @@ pub(super) async fn ask(
 /// Refuses a call that is denied. Following links and parsing shell text both block.
 pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<Decided, ToolError> {
     spawn_blocking(move || {
-        let (workspace, rules) = (&tool_state.workspace, tool_state.workspace.run_link.rules());
+        let workspace = &tool_state.workspace;
+        let rules = tool_state.workspace.run_link.rules();
         let (call, trail) = (&valid.tracked.call, valid.tracked.trail.clone());
         let (permission, places) = (&valid.invocation.permission, workspace.places.clone());
         if valid.mode.may_write() && !tool_state.may_act.load(Ordering::Relaxed) {
@@ -95,10 +96,8 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
         trail.decide(Verdict::Allowed, &decision.why);
         let (sandbox, trace, cancel) = (workspace.sandbox.clone(), call.trace, call.cancel.clone());
         // Rules about paths are about the project's files.
-        let (rules, room) = (
-            if target.is_output() { Arc::default() } else { rules },
-            text::content_bytes(call.room),
-        );
+        let rules = if target.is_output() { Arc::default() } else { rules };
+        let room = text::content_bytes(call.room);
         let context = Context {
             tool_state: tool_state.clone(),
             target,

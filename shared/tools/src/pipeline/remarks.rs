@@ -39,7 +39,8 @@ async fn run_command(
     next: Stage<Decided>,
 ) -> Handled {
     let workspace = &tool_state.workspace;
-    let (scan, trail) = (Scan::from(&decided.context), decided.context.trail.clone());
+    let scan = Scan::from(&decided.context);
+    let trail = decided.context.trail.clone();
     let mut changes = tool_state.changes.lock().await;
     if !changes.has_looked() {
         changes.look(&workspace.watch, &scan).await;
@@ -76,7 +77,8 @@ fn about_checkout(command: &str, places: &Places) -> Option<String> {
     let ends_word = |c: char| c.is_whitespace() || "\"'`;&|<>()=:".contains(c);
     let others = command.replace(&*places.worktree.to_string_lossy(), "worktree");
     let path = others.match_indices(checkout).find_map(|(at, _)| {
-        let (before, after) = (others.get(..at)?, others.get(at + checkout.len()..)?);
+        let before = others.get(..at)?;
+        let after = others.get(at + checkout.len()..)?;
         let rest = after.split(ends_word).next()?;
         let is_whole = before.chars().next_back().is_none_or(ends_word);
         (is_whole && (rest.is_empty() || rest.starts_with('/')))

@@ -55,7 +55,8 @@ impl Tool for Agent {
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let (toolset, role) = (&context.tool_state.workspace.toolset, self.role().to_owned());
+        let toolset = &context.tool_state.workspace.toolset;
+        let role = self.role().to_owned();
         let refusal = if !toolset.delegates.iter().any(|delegate| delegate.name == role) {
             format!(
                 "You have no sub-agent `{role}`. Give `subagent_type` one of the roles in this tool's description."

@@ -60,7 +60,8 @@ impl Tool for Grep {
             let content = visit.stop.watch(file::open_found(&visit.target)?);
             let before = listing.lines();
             let found = sinks::Bytes(|number, line| {
-                let (name, line) = (visit.target.name(), text::line(line, LINE_CHARS));
+                let name = visit.target.name();
+                let line = text::line(line, LINE_CHARS);
                 Ok(listing.push(&format!("{name}:{number}:{line}")))
             });
             let searched = searcher.search_reader(&matcher, content, found);

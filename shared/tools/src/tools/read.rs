@@ -48,7 +48,8 @@ impl Tool for Read {
 
 impl Read {
     fn show(&self, context: &Context, stop: &Stop) -> Result<Outcome, ToolError> {
-        let (target, contents) = (&context.target, &context.tool_state.contents);
+        let target = &context.target;
+        let contents = &context.tool_state.contents;
         let read = (!target.is_output()).then(|| target.relative().to_owned());
         let bytes = if target.is_output() { None } else { content::bytes_of(target)? };
         let Some(bytes) = bytes else {
@@ -94,7 +95,8 @@ impl Read {
 
     /// As many whole pages as there is room for, and at least one.
     fn pdf(&self, pages: &[String], room: usize) -> Result<String, ToolError> {
-        let (count, asked) = (pages.len(), self.pages.as_deref().unwrap_or("1-"));
+        let count = pages.len();
+        let asked = self.pages.as_deref().unwrap_or("1-");
         let (first, last) = asked.split_once('-').unwrap_or((asked, asked));
         let last = if last.trim().is_empty() { Ok(count) } else { last.trim().parse() };
         let (first, last) = match (first.trim().parse(), last) {

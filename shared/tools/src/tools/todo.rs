@@ -24,7 +24,8 @@ impl Tool for TodoWrite {
     const DESCRIPTION: &str = "Keep a to-do list for a task of many steps. The user sees it, and it stays with you when old turns are summarised.";
 
     async fn run(self, _: Context) -> Result<Outcome, ToolError> {
-        let (todos, count) = (&self.todos, self.todos.len());
+        let todos = &self.todos;
+        let count = self.todos.len();
         if count > MAX_ITEMS
             || todos.iter().map(|it| it.content.chars().count()).sum::<usize>() > MAX_CHARS
         {

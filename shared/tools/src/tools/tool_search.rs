@@ -49,7 +49,8 @@ impl Tool for ToolSearch {
     const DESCRIPTION: &str = "Get the description and input schema of more tools:";
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let (catalogue, rules) = (&context.tool_state.catalogue, &*context.rules);
+        let catalogue = &context.tool_state.catalogue;
+        let rules = &*context.rules;
         let query = self.query.to_lowercase();
         let is_word = |c: char| c.is_alphanumeric() || "_-.".contains(c);
         let words: Vec<_> = query

@@ -43,15 +43,18 @@ pub(crate) async fn search(
         let path = target.absolute();
         let folder =
             if start == FileType::Directory { &path } else { path.parent().unwrap_or(&path) };
-        let (mut listing, mut unread) = (Listing::new(RESULTS, room), 0);
-        let (is_unasked, mut skipped) = (rules.unasked(target.relative(), &places), 0);
+        let mut listing = Listing::new(RESULTS, room);
+        let mut unread = 0;
+        let is_unasked = rules.unasked(target.relative(), &places);
+        let mut skipped = 0;
         for entry in walk(&target, ignored) {
             if listing.is_cut() || stop.is_due() {
                 break;
             }
             let read = entry.is_ok_and(|entry| {
                 let from = |base| entry.path().strip_prefix(base).unwrap_or(entry.path());
-                let (name, below) = (from(target.root()), from(folder));
+                let name = from(target.root());
+                let below = from(folder);
                 if entry.file_type().is_some_and(|kind| kind.is_dir())
                     || rules.hiding(name, &places).is_some()
                 {

@@ -73,8 +73,8 @@ impl Tool for WebFetch {
 
 impl WebFetch {
     async fn fetch(self, context: &Context) -> Result<Outcome, ToolError> {
-        let (client, mut address) =
-            (context.tool_state.workspace.web.client().await?, Address(self.url.0.clone()));
+        let client = context.tool_state.workspace.web.client().await?;
+        let mut address = Address(self.url.0.clone());
         for _ in 0..=REDIRECTS {
             context.trail.touch(address.0.to_string());
             let request = client.get(address.0.clone()).header(ACCEPT, WANTED).timeout(TIME_LIMIT);
@@ -96,7 +96,8 @@ impl WebFetch {
 
     /// Where a person or a hook has a say, the new address takes a call of its own.
     fn check_redirect(&self, address: &Address, context: &Context) -> Result<(), ToolError> {
-        let (request, workspace) = (Request::Fetch(address.host()), &context.tool_state.workspace);
+        let request = Request::Fetch(address.host());
+        let workspace = &context.tool_state.workspace;
         let decision = workspace.run_link.rules().decide(&request, &context.places);
         let is_hooked = !workspace
             .hooks
@@ -121,7 +122,8 @@ impl WebFetch {
 }
 
 async fn show(response: Response, context: &Context) -> Result<Outcome, ToolError> {
-    let (status, url) = (response.status(), response.url().to_string());
+    let status = response.status();
+    let url = response.url().to_string();
     let kind = response
         .headers()
         .get(CONTENT_TYPE)

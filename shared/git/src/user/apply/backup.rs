@@ -27,7 +27,8 @@ pub(super) struct Backup<'a> {
 
 impl<'a> Backup<'a> {
     pub fn take(applier: &'a Applier<'a>, paths: &'a [PathBuf]) -> Result<Self, GitError> {
-        let (root, folder) = (applier.root, applier.scratch_folder()?);
+        let root = applier.root;
+        let folder = applier.scratch_folder()?;
         let index = applier.git_dir.join("index");
         if index.exists() {
             copy_with_time(&index, &folder.path().join("index")).at(&index)?;
@@ -80,7 +81,8 @@ impl<'a> Backup<'a> {
                 fs::remove_file(root.join(folder))?;
             }
         }
-        let (saved, place) = (self.copy_of(path), root.join(path));
+        let saved = self.copy_of(path);
+        let place = root.join(path);
         match look_at(root, path) {
             Some(found) if found.is_dir() => fs::remove_dir(&place)?,
             Some(_) if are_same(&saved, &place)? => return Ok(()),

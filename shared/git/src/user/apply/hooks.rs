@@ -170,7 +170,8 @@ impl Proposal<'_> {
         tree: &ObjectId,
         wait: &mut HookWait<'_>,
     ) -> Result<ScratchIndex, ApplyError> {
-        let (applier, before) = (self.applier, self.before.as_str());
+        let applier = self.applier;
+        let before = self.before.as_str();
         let (index, users) = (applier.scratch_index()?, applier.git_dir.join("index"));
         // A copy knows what a sparse checkout leaves out, and which files need not be read again.
         if users.exists() {

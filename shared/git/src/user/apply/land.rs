@@ -96,7 +96,8 @@ impl Proposal<'_> {
 
     /// Runs the hooks that git itself will not, and leaves the checkout as it was.
     async fn judge(&self, message: &str, wait: &mut HookWait<'_>) -> Result<Judged, ApplyError> {
-        let (applier, files) = (self.applier, self.files_to_change().await?);
+        let applier = self.applier;
+        let files = self.files_to_change().await?;
         let hooks = applier.hooks(&files, wait).await?;
         let (line, message) = match &self.way {
             Way::FastForward(line) | Way::Merge(line) => (Some(line), message.to_owned()),

@@ -93,7 +93,9 @@ pub(crate) fn changes_in(output: &[u8]) -> Vec<Change> {
     let is_file = |mode| mode != NO_MODE && mode != SUBMODULE_MODE;
     let changes = fields.as_chunks().0.iter().filter_map(|[facts, path]| {
         let mut facts = str::from_utf8(facts).ok()?.trim_start_matches(':').split(' ');
-        let (old_mode, new_mode, old_id) = (facts.next()?, facts.next()?, facts.next()?);
+        let old_mode = facts.next()?;
+        let new_mode = facts.next()?;
+        let old_id = facts.next()?;
         Some(Change {
             path: path_of(path),
             old_file: is_file(old_mode).then(|| format!("{old_mode} {old_id}")),
@@ -137,7 +139,8 @@ fn unknown_files(root: &Path, changes: &[Change]) -> Result<Vec<PathBuf>, GitErr
     while let Some(folder) = to_visit.pop() {
         for entry in fs::read_dir(root.join(&folder)).at(&folder)? {
             let entry = entry.at(&folder)?;
-            let (path, found) = (folder.join(entry.file_name()), entry.metadata().at(&folder)?);
+            let path = folder.join(entry.file_name());
+            let found = entry.metadata().at(&folder)?;
             if found.is_dir() {
                 to_visit.push(path);
             } else if is_unknown(&found) {

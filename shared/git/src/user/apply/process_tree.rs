@@ -25,7 +25,8 @@ pub(super) async fn end(child: &mut Child) {
     let Some(root) = child.id().and_then(|id| i32::try_from(id).ok()) else { return };
     let mut known = HashSet::new();
     for signal in [Signal::TERM, Signal::KILL] {
-        let (deadline, mut signalled) = (Instant::now() + GRACE, HashSet::new());
+        let deadline = Instant::now() + GRACE;
+        let mut signalled = HashSet::new();
         while Instant::now() < deadline {
             let family = family(root, live_processes().await, &mut known);
             if family.is_empty() {
@@ -97,7 +98,9 @@ fn from_ps(line: &str) -> Option<Process> {
 
 fn parse(id: &str, fields: &[&str], started: String) -> Option<Process> {
     let [state, parent, group, ..] = fields else { return None };
-    let (id, parent, group) = (id.parse().ok()?, parent.parse().ok()?, group.parse().ok()?);
+    let id = id.parse().ok()?;
+    let parent = parent.parse().ok()?;
+    let group = group.parse().ok()?;
     (!state.starts_with('Z')).then_some(Process { id, parent, group, started })
 }
 

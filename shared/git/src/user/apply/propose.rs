@@ -119,7 +119,8 @@ impl Proposal<'_> {
 
     /// The commit that HEAD would be, but for hooks and signing. `message` is for a merge or a squash.
     pub async fn trial_commit(&self, message: &str) -> Result<ObjectId, GitError> {
-        let (applier, head) = (self.applier, &self.position.commit);
+        let applier = self.applier;
+        let head = &self.position.commit;
         match &self.way {
             Way::FastForward(line) => Ok(line.tip().clone()),
             Way::Merge(line) => applier.unsigned(&self.after, &[head, line.tip()], message).await,

@@ -30,8 +30,8 @@ pub(super) fn reached(root: &Path, folder: &Path, words: &[PathBuf]) -> BTreeSet
         && let Some(script) = unread.pop()
     {
         if reached.insert(script.clone()) {
-            let (text, folder) =
-                (fs::read_to_string(&script).unwrap_or_default(), script.with_file_name(""));
+            let text = fs::read_to_string(&script).unwrap_or_default();
+            let folder = script.with_file_name("");
             unread.extend(run_by(&text).iter().flat_map(|word| named(root, &folder, word)));
             unread.extend(loaded_by(&text, &folder));
         }

@@ -28,7 +28,8 @@ pub(in crate::wire) fn encode(model: &str, request: &Request) -> Value {
             )
             .collect();
     }
-    let (unbound, mut replies) = (binding::unbound(request), 0);
+    let unbound = binding::unbound(request);
+    let mut replies = 0;
     let mut messages: Vec<(&str, Vec<Value>)> = history::turns(Format::Anthropic, request)
         .into_iter()
         .map(|turn| match turn {

@@ -114,7 +114,8 @@ impl Stream {
     /// Servers leave out the index, or give every call index 0, or leave out the id, or give every call the same one.
     /// So a piece goes on with the last call that neither of the two tells it apart from.
     fn owner(&self, piece: &Value) -> Option<usize> {
-        let (index, id) = (piece["index"].as_u64(), text_of(&piece["id"]));
+        let index = piece["index"].as_u64();
+        let id = text_of(&piece["id"]);
         let position = self.calls.iter().rposition(|(its_index, call)| {
             (index.is_none() || its_index.is_none() || index == *its_index)
                 && id.is_none_or(|id| call.id.is_empty() || call.id == id)

@@ -9,7 +9,8 @@ use crate::wire::history::{self, NOTHING_SAID, Turn};
 
 pub(in crate::wire) fn encode(model: &str, request: &Request) -> Value {
     let mut body = encode_history(model, request);
-    (body["stream"], body["store"]) = (true.into(), false.into());
+    body["stream"] = true.into();
+    body["store"] = false.into();
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(tool).collect();
     }

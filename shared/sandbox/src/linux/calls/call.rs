@@ -58,7 +58,8 @@ impl Call {
             };
             match taken {
                 Ok(libc::seccomp_notif { id, pid, data, .. }) => {
-                    let (number, listener) = (data.nr.into(), listener.clone());
+                    let number = data.nr.into();
+                    let listener = listener.clone();
                     return Ok(Some(Call {
                         number,
                         arguments: data.args,

@@ -79,7 +79,8 @@ impl Sockets {
         let asked = call.arguments[1];
         let socket =
             on_loopback(SocketFlags::from_bits_retain(asked as u32) & SocketFlags::NONBLOCK)?;
-        let (inode, process) = (fstat(&socket)?.st_ino, process_of(call)?);
+        let inode = fstat(&socket)?.st_ino;
+        let process = process_of(call)?;
         let seen = (process, call.give(&socket, asked)?);
         self.copies.insert(inode, Copy { socket, seen, is_bound: false });
         Ok(Reply::Given)
@@ -94,7 +95,8 @@ impl Sockets {
             return Err(Errno::ADDRINUSE.into());
         }
         bind(&copy.socket, &address)?;
-        (copy.seen, copy.is_bound) = ((process_of(call)?, call.arguments[0] as RawFd), true);
+        copy.seen = (process_of(call)?, call.arguments[0] as RawFd);
+        copy.is_bound = true;
         Ok(Reply::Value(0))
     }
 

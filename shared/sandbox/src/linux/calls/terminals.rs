@@ -29,7 +29,8 @@ impl Terminals {
 
     fn make(&mut self, flags: OFlags) -> io::Result<OwnedFd> {
         self.0.retain(|_, pinned| fstat(pinned).is_ok_and(|file| file.st_nlink > 0));
-        let (near, mut number) = (open("/dev/ptmx", flags, Mode::empty())?, 0_u32);
+        let near = open("/dev/ptmx", flags, Mode::empty())?;
+        let mut number = 0_u32;
         // SAFETY: this request writes one number.
         #[allow(unsafe_code)]
         checked(unsafe { libc::ioctl(near.as_raw_fd(), libc::TIOCGPTN, &mut number) })?;

@@ -84,8 +84,8 @@ impl Background {
             )));
         }
         by_id.retain(|id, running| !is_over(running) || (*started - id) as usize <= MAX_KEPT);
-        (command.script, command.timeout) =
-            (format!("exec 2>&1 </dev/null; {}", command.script), LIFE);
+        command.script = format!("exec 2>&1 </dev/null; {}", command.script);
+        command.timeout = LIFE;
         let running = Running {
             state: watch::Sender::default(),
             stop: CancellationToken::new(),

@@ -64,7 +64,8 @@ impl Replacement {
     fn splice(&self, source: &Source, matches: &[usize]) -> Result<Edited, EditError> {
         let new_lines: Vec<_> = self.new.split('\n').collect();
         let origins = origins(&self.old.split('\n').collect::<Vec<_>>(), &new_lines);
-        let (mut content, mut done) = (Vec::new(), 0);
+        let mut content = Vec::new();
+        let mut done = 0;
         for &at in matches {
             content.extend(source.original(done, at));
             let first_line = source.line_at(at);
@@ -88,7 +89,8 @@ impl Replacement {
 /// the line that it replaces, or else the line before it.
 fn origins(old: &[&str], new: &[&str]) -> Vec<usize> {
     let deadline = Some(Instant::now() + DIFF_TIME);
-    let (mut origins, mut start) = (Vec::with_capacity(new.len()), 0_usize);
+    let mut origins = Vec::with_capacity(new.len());
+    let mut start = 0_usize;
     for step in capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline) {
         let (tag, old_lines, new_lines) = step.as_tag_tuple();
         origins.extend((0..new_lines.len()).map(|index| match tag {

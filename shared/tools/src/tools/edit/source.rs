@@ -14,7 +14,8 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub(super) fn new(original: &'a [u8]) -> Source<'a> {
-        let (mut plain, mut crlfs) = (Vec::with_capacity(original.len()), Vec::new());
+        let mut plain = Vec::with_capacity(original.len());
+        let mut crlfs = Vec::new();
         for line in original.split_inclusive(|&byte| byte == b'\n') {
             if let Some(text) = line.strip_suffix(b"\r\n") {
                 plain.extend(text);
