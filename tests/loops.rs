@@ -301,6 +301,37 @@ fn a_plan_waits_for_a_person_and_a_command_that_cannot_start_is_refused() {
     assert_eq!(world.withy("resume --yes --json").exits(0).landed("count"), "x\nx\nx\n");
 }
 
+#[test]
+fn each_rounds_plan_is_put_to_the_terminal_and_refusing_one_ends_the_loop() {
+    let world = World::new();
+    counting(&world, "echo x >> count");
+    let terminal = Terminal::open();
+
+    let running = world.start_withy_on(&terminal, "loop Count --until false");
+    terminal.answer("Run it?", 1, "y");
+    terminal.answer("Run it?", 2, "y");
+    terminal.answer("Run it?", 3, "n");
+
+    running.wait().exits(1);
+    terminal.wait_for_line(&["Loop: cancelled"]);
+    assert_eq!(world.withy("attach --json").exits(1).landed("count"), "x\nx\n");
+}
+
+#[test]
+fn ctrl_c_in_the_first_check_of_the_goal_leaves_nothing_behind() {
+    let world = World::new();
+    let gate = world.gate();
+    counting(&world, "echo x >> count");
+    let refs = world.repo.refs();
+    let running = start(&world, &format!("{gate}; false"), "--yes");
+    gate.wait_for(1);
+
+    assert_eq!(running.stop(Signal::INT).exits(130)["rounds"], json!([]));
+
+    world.wait_until_idle();
+    assert_eq!((world.repo.refs(), world.withy("runs --json").json()), (refs, &json!([])));
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_loop_and_the_memory_work_on_a_teams_server() {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use withy_client::Client;
 
 const LINK_LIFE: Duration = Duration::from_mins(10);
-/// For each token. Past it, its oldest go.
+/// How many one token may have. Past that, its oldest is dropped.
 const MAX_SECRETS: usize = 100;
 
 #[derive(Default)]

@@ -115,7 +115,7 @@ async fn with<T: Send + 'static>(
     let (id, commit): (RepositoryId, Option<ObjectId>) =
         (parse(repository)?, commit.as_deref().map(parse).transpose()?);
     call.check_sees(&id)?;
-    // Only a run says where the repository's objects are.
+    // The path of the repository's objects is stored only in its runs' specs.
     let latest = match call.list(repository).await?.first().filter(|_| commit.is_some()) {
         Some(run) => call.runs.get(run).await.ok(),
         None => None,

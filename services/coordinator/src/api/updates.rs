@@ -21,7 +21,7 @@ pub type Updates = BoxStream<'static, Result<v1::Run, Status>>;
 
 /// What a client is to the run that it watches.
 pub struct Role {
-    /// The run pauses when it goes away.
+    /// The run pauses when this client goes away.
     pub is_owner: bool,
     /// It puts the run's requests to a person.
     pub is_attendant: bool,
@@ -61,7 +61,7 @@ impl Viewer {
                 }
                 return (end.map(|()| view::whole(&run)).map_err(Status::internal), None);
             }
-            // That the run has stopped is news only once its trace is out.
+            // A stop is not sent here, but when the driver has finished and the trace has been exported.
             if run.status == RunStatus::Running && Some(run.revision) > self.seen {
                 let update = view::changes(&run, self.seen.replace(run.revision));
                 drop(run);

@@ -29,21 +29,18 @@ pub fn of_run(run: &Run) -> Mark {
 }
 
 pub fn of_task(run: &Run, task: &Task) -> Mark {
-    let (word, tone) = (
-        task.status_word(),
-        match task.status {
-            _ if run.requests.iter().any(|request| request.task == task.id) => return NEEDS_YOU,
-            _ if !task.replaced_by.is_empty() => return Mark { word: "replaced", tone: "idle" },
-            TaskStatus::CheckFailed => return Mark { word: "check failed", tone: "bad" },
-            TaskStatus::OutOfScope => return Mark { word: "out of scope", tone: "bad" },
-            TaskStatus::Conflict | TaskStatus::Failed => "bad",
-            TaskStatus::Running | TaskStatus::Queued => "busy",
-            TaskStatus::Held | TaskStatus::Paused => "warn",
-            TaskStatus::Merged | TaskStatus::Unchanged => "good",
-            TaskStatus::Pending | TaskStatus::Skipped | TaskStatus::Cancelled => "idle",
-        },
-    );
-    Mark { word, tone }
+    let tone = match task.status {
+        _ if run.requests.iter().any(|request| request.task == task.id) => return NEEDS_YOU,
+        _ if !task.replaced_by.is_empty() => return Mark { word: "replaced", tone: "idle" },
+        TaskStatus::CheckFailed => return Mark { word: "check failed", tone: "bad" },
+        TaskStatus::OutOfScope => return Mark { word: "out of scope", tone: "bad" },
+        TaskStatus::Conflict | TaskStatus::Failed => "bad",
+        TaskStatus::Running | TaskStatus::Queued => "busy",
+        TaskStatus::Held | TaskStatus::Paused => "warn",
+        TaskStatus::Merged | TaskStatus::Unchanged => "good",
+        TaskStatus::Pending | TaskStatus::Skipped | TaskStatus::Cancelled => "idle",
+    };
+    Mark { word: task.status_word(), tone }
 }
 
 /// One of withy's own messages, with what is between backticks as code.

@@ -32,7 +32,7 @@ struct Body<'a> {
     runs: Vec<&'a Run>,
     paging: Paging,
     unreadable: &'a [String],
-    /// With no checkout, the runs that a new one can be like.
+    /// On a team's server, the runs whose repository and settings a new one can take.
     patterns: Option<Vec<&'a Run>>,
     may_start: bool,
 }
@@ -57,7 +57,7 @@ impl Page for Runs {
             .dashboard
             .checkout()
             .is_none()
-            .then(|| patterns(&all.runs, visitor.token_name()));
+            .then(|| latest_own_runs(&all.runs, visitor.token_name()));
         let body = Body {
             matters,
             more_matters,
@@ -72,7 +72,7 @@ impl Page for Runs {
 }
 
 /// The token's latest run in each repository, of those that began from a commit of its own checkout.
-fn patterns<'a>(runs: &'a [Run], token: Option<&str>) -> Vec<&'a Run> {
+fn latest_own_runs<'a>(runs: &'a [Run], token: Option<&str>) -> Vec<&'a Run> {
     let mut seen = HashSet::new();
     let own = runs.iter().filter(|run| {
         run.owner.as_deref() == token && !run.is_base_dirty && run.continues.is_none()

@@ -10,7 +10,7 @@ use withy_client::view::between;
 use withy_client::view::detail::{Lease, RunDetail};
 use withy_client::words;
 
-/// One row has room for no more.
+/// A row shows only this many of its latest leases.
 const MAX_BARS: usize = 300;
 /// A longer time with no job, such as a pause, is drawn as this long.
 const MAX_GAP: Duration = Duration::from_secs(1);
