@@ -174,6 +174,7 @@ mod tests {
           "goal": "Export notes as CSV",
           "continues": null,
           "loop": null,
+          "loop_status": null,
           "base": "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa",
           "branch": "withy/k3x9m2ab",
           "head": "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb",
