@@ -218,7 +218,11 @@ impl<H: Host> Attempt<'_, H> {
         let errors = exit.as_ref().map_or("", |exit| &exit.text);
         self.print(errors).await?;
         let text = if report.text.trim().is_empty() { errors } else { &report.text };
-        self.say(&end_of(text, self.runner.limits.summary_chars)).await
+        let limit = self.runner.limits.summary_chars;
+        let end = end_of(text, limit);
+        // A summary should not begin in the middle of a line.
+        let lines = end.split_once('\n').filter(|_| text.trim().chars().count() > limit);
+        self.say(lines.map_or(&end, |(_, whole)| whole)).await
     }
 
     fn failed(&self, why: String) -> Ending {
