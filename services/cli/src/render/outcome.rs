@@ -301,6 +301,9 @@ mod tests {
         let own = "its own budget is spent; raise it with `withy resume --max-usd`";
         let mut run =
             samples::run([Task { reason: Some(own.into()), ..worked("a", TaskStatus::Paused) }]);
+        let limit = withy_run::Amount::Usd(1.5);
+        run.tasks[0].pause =
+            Some(Pause::OverBudget { is_own: true, limit, spent: limit, next: limit });
         (run.status, run.reason) = (RunStatus::Paused, Some("no task can go on".into()));
         (run.usage.usd, run.tasks[0].usage.usd, run.budget.max_usd) =
             (Some(1.5), Some(1.5), Some(2.0));
