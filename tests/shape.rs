@@ -47,6 +47,56 @@ fn neither_the_coordinator_nor_the_dashboard_depends_on_the_agent_or_its_tools()
     }
 }
 
+/// The machine, and the reports that it holds, may name only values: no file, socket, clock, dice or parser.
+#[test]
+fn the_machine_reaches_no_io() {
+    let allowed = Regex::new(
+        r"(?x)^(
+            crate::(machine|report)\b.* | withy_run::.* | thiserror::Error | serde_json::(Value|json)
+          | std::(cmp|collections|iter|mem|ops|slice)::.* | std::sync::Arc
+          | std::path::(Component|Path|PathBuf) | std::time::(Duration|SystemTime)
+          | withy_git::(ChangeKind|Changes|FileChange|ObjectId|Submodule)
+          | withy_policy::(Rule|ToolName|tool::Access) | withy_telemetry::(SpanId|TraceParent)
+        )$",
+    )
+    .unwrap();
+    let manifest = fs::read_to_string(coordinator().join("Cargo.toml")).unwrap().replace('-', "_");
+    let crates = manifest.lines().filter_map(|line| Some(line.split_once(".workspace")?.0));
+    let roots = Vec::from_iter(crates.chain(["crate", "std"])).join("|");
+    let path =
+        Regex::new(&format!(r"\b((?:{roots})::(?:\w+::)*)(?:\{{([^;]*)\}};|(\w+))")).unwrap();
+    // Some of the allowed types have such methods.
+    let act = Regex::new(r"\basync\b|\b(now|elapsed|random|exists|metadata|canonicalize|is_dir)\(")
+        .unwrap();
+    let reached = |code: &str| {
+        let paths = path.captures_iter(code).flat_map(|found| {
+            let ends = found.get(2).or(found.get(3)).unwrap().as_str().split(',').map(str::trim);
+            Vec::from_iter(ends.filter(|end| !end.is_empty()).map(|end| found[1].to_owned() + end))
+        });
+        let acts = act.find_iter(code).map(|found| found.as_str().to_owned());
+        Vec::from_iter(paths.filter(|path| !allowed.is_match(path)).chain(acts))
+    };
+    assert_eq!(
+        reached(
+            "use withy_git::{Bare, ObjectId}; std::fs::read(SystemTime::now()); crate::store::X"
+        ),
+        ["withy_git::Bare", "std::fs::read", "crate::store::X", "now("]
+    );
+
+    let mut unread = Vec::from(["src/machine", "src/report"].map(|it| coordinator().join(it)));
+    while let Some(path) = unread.pop() {
+        if !path.is_dir() {
+            assert_eq!(reached(&code(&path)), [""; 0], "{}", path.display());
+        } else if name(&path) != "tests" {
+            unread.extend(entries(&path));
+        }
+    }
+}
+
+fn coordinator() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../coordinator")
+}
+
 fn crates() -> Vec<PathBuf> {
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     [entries(&top.join("services")), entries(&top.join("shared"))].concat()

@@ -7,29 +7,28 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
+use withy_run::audit::{Entry, VERSION};
 
 use crate::machine::{Run, TaskIndex, ToolCall};
 
-const VERSION: u32 = 1;
-
 /// `task` is `None` for a check.
 pub fn line(run: &Run, task: Option<TaskIndex>, call: ToolCall, at: SystemTime) -> String {
-    let entry = json!({
-        "version": VERSION,
-        "time": humantime::format_rfc3339_millis(at).to_string(),
-        "run": run.spec.id.as_str(),
-        "task": task.map(|task| run.planned(task).id.as_str()),
-        "tool": call.tool,
-        "input": serde_json::from_str(&call.input).unwrap_or(Value::String(call.input)),
-        "files": call.files,
-        "decision": call.ruling.as_str(),
-        "rule": call.rule,
-        "answered_by": call.answered_by,
-        "duration_ms": call.duration_ms,
-        "tokens": call.tokens,
-        "is_error": call.is_error,
-    });
-    format!("{entry}\n")
+    let entry = Entry {
+        version: VERSION,
+        time: humantime::format_rfc3339_millis(at).to_string(),
+        run: run.spec.id.to_string(),
+        task: task.map(|task| run.tasks.id(task).to_owned()),
+        tool: call.tool,
+        input: serde_json::from_str(&call.input).unwrap_or(Value::String(call.input)),
+        files: call.files,
+        decision: call.ruling.to_string(),
+        rule: call.rule,
+        answered_by: call.answered_by,
+        duration_ms: call.duration_ms,
+        tokens: call.tokens,
+        is_error: call.is_error,
+    };
+    format!("{}\n", json!(entry))
 }
 
 /// Nothing is ever taken out, so a line that a crash tore is ended and left.

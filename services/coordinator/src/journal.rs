@@ -21,11 +21,11 @@ use std::time::SystemTime;
 use tokio::sync::{mpsc, oneshot, watch};
 use withy_git::RepositoryId;
 use withy_proto::v1;
+use withy_run::{RunId, Spec};
 
 use self::opening::Seal;
 pub use self::summary::summarize;
 use crate::machine::{Event, Run, Start};
-use crate::spec::{RunId, Spec};
 use crate::wire::Invalid;
 use crate::wire::record::{self, Record};
 

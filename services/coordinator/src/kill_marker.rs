@@ -8,9 +8,10 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use withy_run::RunId;
+
 use crate::Home;
 use crate::machine::{Cancellation, Run};
-use crate::spec::RunId;
 
 const MAX_FILE_BYTES: u64 = 1024;
 const POLL_INTERVAL: Duration = Duration::from_millis(500);

@@ -1,10 +1,9 @@
 //! The messages of the commits that land.
 
 use withy_policy::inert;
-use withy_run::{Action, Task, words};
+use withy_run::{Action, RunId, Task, words};
 
 use crate::report::Report;
-use crate::spec::RunId;
 
 const SUBJECT_CHARS: usize = 72;
 

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use withy_model::EndpointError;
 use withy_run::job::JobInputs;
-use withy_run::{Budget, ModelName, Plan};
+use withy_run::{Budget, ModelName, Plan, Spec};
 
 use crate::providers::Access;
-use crate::spec::Spec;
 use crate::team::{Account, Team, TeamError};
 
 #[derive(Clone)]

@@ -19,7 +19,7 @@ use tokio::sync::RwLock;
 use tokio::task::JoinSet;
 use withy_git::{ObjectId, RepositoryId};
 use withy_proto::v1;
-use withy_run::Budget;
+use withy_run::{Budget, RunId, Spec};
 use withy_telemetry::{FinishedSpan, Settings, SpanId, TraceId, TraceParent};
 
 pub use self::error::RunsError;
@@ -30,7 +30,6 @@ use crate::launcher::Launcher;
 use crate::locks::{Guard, Locks};
 use crate::machine::{Input, Run, Start};
 use crate::owner::RunOwner;
-use crate::spec::{RunId, Spec};
 use crate::store::Store;
 use crate::{Home, transcript};
 

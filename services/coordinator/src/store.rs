@@ -7,15 +7,14 @@ use std::time::SystemTime;
 
 use withy_git::{Bare, Changes, FileChange, GitError, Merge, NewCommit, ObjectId};
 use withy_policy::Redactor;
-use withy_run::Task;
 use withy_run::job::{JobInputs, Keys};
+use withy_run::{RunId, Spec, Task};
 use withy_system::durable;
 
 use crate::Home;
 use crate::machine::{Car, Fix, Rivalry, Stack, TaskIndex, Work, bounds};
 use crate::message::{Style, commit_message, fix_message, fix_subject, task_subject};
 use crate::report::Report;
-use crate::spec::{RunId, Spec};
 
 /// Each run has a folder of refs here.
 pub const RUN_REFS: &str = "refs/withy/v1";

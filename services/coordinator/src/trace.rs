@@ -5,11 +5,10 @@ use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use withy_run::{Action, Task};
+use withy_run::{Action, RunId, Task};
 use withy_telemetry::{FinishedSpan, SpanFile, SpanId, Spans, TraceParent, Value, names};
 
 use crate::machine::{Lease, LeaseEnd, LeaseRecord, Purpose, Run, RunStatus, Stack, TaskIndex};
-use crate::spec::RunId;
 
 type Attributes = Vec<(&'static str, Value)>;
 

@@ -1,11 +1,13 @@
-//! The words that every service shares: a checked [`Plan`], its [`Task`]s and its [`Settings`].
+//! The words that every service shares: a run's [`Spec`] and [`Plan`], its statuses, [`Reason`]s and [`Usage`], a
+//! [`job`] and a [`transcript`].
 //!
 //! Each has one conversion to and from proto, which only decodes. A plan that a client sends is then
 //! [`Plan::checked`], and a stored one is not, so a stricter rule can't lock out an old run.
 //!
 //! This crate does no I/O, and knows nothing of the files that users write, of how a provider is called or of how a
-//! task runs. It carries a scripted model's text without looking into it.
+//! task runs. Of git and telemetry it takes only plain values, such as ids.
 
+pub mod audit;
 pub mod budget;
 pub mod command;
 pub mod error;
@@ -21,6 +23,7 @@ pub mod role;
 mod schedule;
 mod scope;
 pub mod settings;
+mod spec;
 mod status;
 pub mod transcript;
 mod usage;
@@ -48,6 +51,7 @@ pub use settings::provider::Provider;
 pub use settings::sandbox::SandboxSettings;
 pub use settings::tools::{McpServer, RecordedCall, Search, Skill, StandIn, ToolSettings, expand};
 pub use settings::{Regenerate, Services, Settings, SupervisorSettings, label};
+pub use spec::{Hosting, Spec};
 pub use status::{Duty, RunStatus, TaskStatus};
 pub use usage::Usage;
 pub use words::Names;

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use withy_policy::ToolName;
 
+use withy_run::audit::Entry;
+
 use super::request::spell_out;
 use super::words;
 use crate::terminal::{Cell, Column, Page, Table, Tone};
-use crate::view::audit::{Anomaly, Entry};
+use crate::view::audit::Anomaly;
 
 /// What stands for the task of a job that has none.
 const CHECK: &str = "(check)";

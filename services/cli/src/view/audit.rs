@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
+use withy_run::audit::{Entry, VERSION};
 
 use super::Task;
 use crate::error::{Error, Result};
-
-const VERSION: u32 = 1;
 
 /// A burst is this many refusals among `BURST_CALLS` of one task's calls in a row.
 const BURST_DENIALS: usize = 5;
@@ -20,35 +19,11 @@ const JUMP_FACTOR: u64 = 10;
 
 const MASS_DELETION_FILES: usize = 20;
 
-#[derive(Debug, Default, Deserialize, Serialize)]
-pub struct Entry {
-    pub version: u32,
-    pub time: String,
-    pub run: String,
-    /// `None` for a check.
-    pub task: Option<String>,
-    pub tool: String,
-    pub input: Value,
-    pub files: Vec<String>,
-    pub decision: String,
-    pub rule: String,
-    pub answered_by: Option<String>,
-    pub duration_ms: u64,
-    pub tokens: u64,
-    pub is_error: bool,
-}
-
 #[derive(Debug, Serialize)]
 pub struct Anomaly {
     pub task: Option<String>,
     pub kind: &'static str,
     pub detail: String,
-}
-
-impl Entry {
-    pub fn was_refused(&self) -> bool {
-        matches!(self.decision.as_str(), "denied" | "blocked")
-    }
 }
 
 /// Gives the entries, and how many lines could not be read, such as one that a crash tore.

@@ -8,7 +8,7 @@ use tokio::sync::OwnedRwLockReadGuard;
 use tonic::{Request, Status};
 use withy_git::RepositoryId;
 use withy_proto::v1;
-use withy_run::{Ceiling, words};
+use withy_run::{Ceiling, RunId, Spec, words};
 
 use crate::audit;
 use crate::driver::Driven;
@@ -16,7 +16,6 @@ use crate::machine::{Run, TaskIndex, ToolCall};
 use crate::owner::RunOwner;
 use crate::runs::{Runs, RunsError};
 use crate::series::AllSeries;
-use crate::spec::{RunId, Spec};
 use crate::team::{Caller, Role, Team, payer};
 use crate::wire::spec;
 

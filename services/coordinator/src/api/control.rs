@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 use tonic::Status;
 use withy_proto::v1::{self, SeriesEnding};
-use withy_run::Pause;
+use withy_run::{Pause, RunId};
 
 use super::call::Call;
 use super::hosting;
@@ -14,7 +14,6 @@ use super::updates::{Role, Updates, updates};
 use crate::machine::Cancellation;
 use crate::runs::RunsError;
 use crate::series::first_run;
-use crate::spec::RunId;
 use crate::team::TeamError;
 use crate::wire::{Invalid, required, spec, view};
 

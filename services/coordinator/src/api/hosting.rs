@@ -6,10 +6,10 @@ use tonic::{Status, Streaming};
 use withy_git::{GitError, ObjectId, RepositoryName};
 use withy_proto::v1;
 use withy_proto::v1::history_piece::Piece;
+use withy_run::Spec;
 use withy_system::timeout;
 
 use super::call::Call;
-use crate::spec::Spec;
 use crate::wire::{Invalid, parse, parse_all};
 
 /// How long a client that is sending a pack may be silent.

@@ -5,11 +5,10 @@ use tonic::Status;
 use withy_git::RepositoryId;
 use withy_policy::{Effect, Rule};
 use withy_proto::v1;
-use withy_run::words;
+use withy_run::{Spec, words};
 
 use super::call::Call;
 use crate::machine::{Answer, Input, RequestId};
-use crate::spec::Spec;
 use crate::wire::inbox::{write_request, write_requests};
 
 pub async fn list(call: &Call<'_>, repository: Option<RepositoryId>) -> Vec<v1::OpenRequest> {

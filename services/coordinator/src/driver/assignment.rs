@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use withy_git::{Changes, ObjectId};
 use withy_run::job::{Attempt, Check, Gateway, Job, JobInputs, JobKind, Repair};
-use withy_run::{OutsideAgent, Role, TaskStatus};
+use withy_run::{OutsideAgent, Role, Spec, TaskStatus};
 
 use crate::firewall::{self, Brief};
 use crate::machine::{Lease, Purpose, Run, TaskIndex};
 use crate::report::Report;
-use crate::spec::Spec;
 use crate::trace;
 
 /// A job, and what the coordinator keeps to itself of its lease.

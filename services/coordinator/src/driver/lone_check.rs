@@ -6,15 +6,14 @@ use std::time::SystemTime;
 use tokio::sync::{RwLock, mpsc};
 use withy_git::ObjectId;
 use withy_proto::v1;
-use withy_run::Cause;
 use withy_run::job::{Check, JobKind};
+use withy_run::{Cause, Spec};
 
 use super::assignment::Assignment;
 use super::{Context, MAX_INPUTS, Services, lease};
 use crate::machine::{
     Candidate, Input, JobId, Lease, LeaseEnd, LeaseRecord, Outcome, Purpose, Run, Verdict,
 };
-use crate::spec::Spec;
 use crate::trace;
 
 const MAX_WARNINGS: usize = 20;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use withy_git::RepositoryId;
+use withy_run::{RunId, Spec};
 
 use super::{Journal, JournalError, record_key, storage, summary};
 use crate::machine::Start;
-use crate::spec::{RunId, Spec};
 use crate::wire::record::{self, Record};
 
 impl Journal {

@@ -2,10 +2,10 @@
 
 use prost::Message;
 use withy_proto::{PROTOCOL, v1};
+use withy_run::RunId;
 
 use super::{Journal, JournalError, Log, record_key, storage};
 use crate::machine::{Run, RunStatus};
-use crate::spec::RunId;
 use crate::wire::view;
 
 pub fn summarize(run: &Run) -> v1::RunSummary {

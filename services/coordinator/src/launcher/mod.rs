@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use withy_git::RepositoryId;
 use withy_proto::Pulse;
+use withy_run::Spec;
 use withy_run::job::JobInputs;
 use withy_telemetry::TraceId;
 
@@ -19,7 +20,6 @@ pub use self::process::Processes;
 pub use self::tickets::Tickets;
 use crate::failure::{Failure, FailureClass};
 use crate::machine::Lease;
-use crate::spec::Spec;
 use crate::wire::job::WorkerStream;
 
 pub struct Launcher {

@@ -8,11 +8,11 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use withy_git::RepositoryId;
 use withy_proto::Pulse;
+use withy_run::RunId;
 use withy_telemetry::{TraceId, metrics};
 
 use super::{Order, Worker};
 use crate::failure::{Failure, FailureClass};
-use crate::spec::RunId;
 use crate::team::Caller;
 use crate::wire::job::WorkerStream;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use withy_git::ObjectId;
 use withy_policy::Rule;
 use withy_run::{
-    Budget, Duty, Proposal, Reason, RunStatus, Task, TaskStatus, Usage, Warning, wire_enum,
+    Budget, Duty, Proposal, Reason, RunStatus, Spec, Task, TaskStatus, Usage, Warning, wire_enum,
 };
 use withy_telemetry::{SpanId, TraceParent};
 
@@ -15,7 +15,6 @@ use super::request::{Answer, Digest};
 use super::tool_call::Ruling;
 use super::work::{Candidate, Fault, Remedy, Verdict, Work};
 use crate::report::Report;
-use crate::spec::Spec;
 
 /// What a run begins with.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use withy_run::{
-    Approver, Duty, EXPLORER, Pause, Reason, Role, RunStatus, Task, TaskStatus, Warning,
+    Approver, Duty, EXPLORER, Pause, Reason, Role, RunStatus, Spec, Task, TaskStatus, Warning,
 };
 use withy_telemetry::{SpanId, TraceParent};
 
@@ -17,7 +17,6 @@ use super::inbox::Inbox;
 use super::leases::Leases;
 use super::supervision::{Planner, Supervision};
 use super::train::Train;
-use crate::spec::Spec;
 
 #[derive(Debug)]
 pub struct Run {

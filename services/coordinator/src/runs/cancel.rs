@@ -3,11 +3,11 @@
 use std::time::SystemTime;
 
 use withy_git::{GitError, ObjectId};
+use withy_run::RunId;
 
 use super::{Runs, RunsError};
 use crate::journal::{JournalError, Replay};
 use crate::machine::{Cancellation, Effect, Input, Run, TaskIndex, Work};
-use crate::spec::RunId;
 use crate::store::Store;
 use crate::{Home, audit, kill_marker};
 

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use tokio::sync::RwLock;
 use withy_git::ObjectId;
+use withy_run::Spec;
 use withy_telemetry::{SpanId, TraceId, TraceParent};
 
 use super::{Runs, RunsError};
@@ -13,7 +14,6 @@ use crate::driver::Check;
 use crate::driver::lone_check::{self, Finding};
 use crate::machine::{Run, Start};
 use crate::owner::RunOwner;
-use crate::spec::Spec;
 
 /// A folder that is removed when this is dropped.
 struct Scratch(PathBuf);

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use withy_git::{GitError, Place, Pool, RepositoryId, SlotState, folders_in, remove_all};
+use withy_run::{RunId, Spec};
 
 use super::{Runs, RunsError};
 use crate::machine::Run;
-use crate::spec::{RunId, Spec};
 use crate::store::{RUN_REFS, Store};
 
 impl Runs {

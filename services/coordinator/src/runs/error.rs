@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use withy_git::GitError;
-use withy_run::words;
+use withy_run::{RunId, Spec, words};
 
 use crate::journal::JournalError;
 use crate::owner::ModelError;
-use crate::spec::{RunId, Spec};
 use crate::wire::Invalid;
 
 #[derive(Debug, thiserror::Error)]

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use tokio::sync::RwLock;
 use withy_git::RepositoryId;
 use withy_proto::v1;
+use withy_run::{RunId, Spec};
 
 use super::{Runs, RunsError};
 use crate::journal::{Replay, summarize};
 use crate::kill_marker;
 use crate::machine::{Input, Run};
-use crate::spec::{RunId, Spec};
 
 const MAX_CACHED: usize = 4;
 

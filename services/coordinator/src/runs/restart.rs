@@ -2,11 +2,10 @@
 
 use std::error::Error;
 
-use withy_run::Budget;
+use withy_run::{Budget, RunId};
 
 use super::Runs;
 use crate::owner::RunOwner;
-use crate::spec::RunId;
 use crate::team::{Team, payer};
 
 impl Runs {

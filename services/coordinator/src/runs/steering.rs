@@ -2,10 +2,11 @@
 
 use std::time::SystemTime;
 
+use withy_run::RunId;
+
 use super::{Runs, RunsError, step};
 use crate::journal::Replay;
 use crate::machine::{Input, Refusal, Run, TaskIndex};
-use crate::spec::RunId;
 use crate::wire::record::read_draft;
 
 impl Runs {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use withy_proto::v1::{self, SeriesEnding as Ending};
+use withy_run::Spec;
 use withy_telemetry::{SpanId, TraceParent};
 
 use super::rounds::{self, Step};
 use super::{AllSeries, first_run, last_run, progress, view};
 use crate::owner::RunOwner;
 use crate::runs::{RunsError, new_trace};
-use crate::spec::Spec;
 use crate::wire::view::millis;
 use crate::wire::{Invalid, parse, required};
 

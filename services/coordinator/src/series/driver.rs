@@ -9,14 +9,13 @@ use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 use withy_git::ObjectId;
 use withy_proto::v1::{self, SeriesEnding as Ending};
-use withy_run::{Approver, EarlierRun, Planning, Round};
+use withy_run::{Approver, EarlierRun, Planning, Round, Spec};
 
 use super::rounds::{self, Step};
 use super::{AllSeries, Running, first_run, last_run, progress, span};
 use crate::machine::{Cancellation, Run};
 use crate::owner::RunOwner;
 use crate::runs::RunsError;
-use crate::spec::Spec;
 use crate::store::Store;
 use crate::wire::{parse, required, view};
 

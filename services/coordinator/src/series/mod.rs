@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use withy_proto::v1::{self, SeriesEnding as Ending};
-use withy_run::{Budget, Pause};
+use withy_run::{Budget, Pause, RunId};
 use withy_telemetry::{FinishedSpan, names};
 
 pub use self::schedules::Schedules;
@@ -29,7 +29,6 @@ use crate::locks::Locks;
 use crate::machine::Cancellation;
 use crate::owner::RunOwner;
 use crate::runs::{HANDOVER_PATIENCE, Runs, RunsError};
-use crate::spec::RunId;
 use crate::team::Team;
 use crate::wire::{parse, required};
 

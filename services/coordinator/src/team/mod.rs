@@ -13,12 +13,11 @@ use std::sync::Arc;
 
 use withy_git::{GitError, IncludedFile, RepositoryName};
 use withy_run::job::JobInputs;
-use withy_run::{Ceiling, PlanError, words};
+use withy_run::{Ceiling, Hosting, PlanError, Spec, words};
 
 pub use self::caller::{Caller, Role};
 pub use self::tokens::{Account, Grant, Token, Tokens, TokensError};
 use crate::Home;
-use crate::spec::{Hosting, Spec};
 use crate::store::Store;
 
 const CONFIG: &str = "config.toml";

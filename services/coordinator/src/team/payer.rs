@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
+use withy_run::RunId;
+
 use crate::Home;
-use crate::spec::RunId;
 
 pub fn write(home: &Home, run: &RunId, token: &str) {
     if let Err(error) = fs::write(path(home, run), token) {

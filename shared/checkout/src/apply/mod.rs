@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use withy_client::Client;
-use withy_client::view::{Check, RedCheck, Run};
+use withy_client::view::{Check, Red, Run};
 use withy_git::apply::{ApplyError, HookWait, Landed, Method, Offer, Position, Proposal};
 
 use crate::delivery;
@@ -122,7 +122,7 @@ impl Apply<'_> {
         repository.send_history(client, &commit, refs.ids().cloned().collect()).await?;
         match client.check_commit(run, &commit, &refs, inputs.to_wire()).await? {
             None => Ok(Evidence::PassedNow),
-            Some(RedCheck { failure, output }) => Err(Error::RedMerge { failure, output, commit }),
+            Some(Red { failure, output, .. }) => Err(Error::RedMerge { failure, output, commit }),
         }
     }
 }

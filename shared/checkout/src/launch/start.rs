@@ -1,11 +1,10 @@
 //! Hands a spec to the coordinator.
 
-use std::os::unix::ffi::OsStrExt;
-
 use withy_client::view::{Run, Trial};
 use withy_client::{Attachment, Client, ClientError, Updates};
 use withy_git::RefUpdate;
 use withy_proto::v1;
+use withy_run::Hosting;
 
 use super::{Spec, profile, require_folder};
 use crate::error::{Error, Result};
@@ -132,13 +131,17 @@ impl Spec {
 
 impl From<&Spec> for v1::RunSpec {
     fn from(spec: &Spec) -> Self {
-        let hook_paths =
-            spec.inputs.hook_files.iter().map(|file| file.path.as_os_str().as_bytes().to_vec());
-        Self {
-            id: spec.id.clone(),
-            repository: Some((&spec.profile).into()),
-            plan: Some((&spec.plan).into()),
-            base: spec.base.to_string(),
+        let hosting = |name| Hosting {
+            name,
+            hook_paths: spec.inputs.hook_files.iter().map(|file| file.path.clone()).collect(),
+            owner: String::new(),
+            trace_viewer: None,
+        };
+        Self::from(&withy_run::Spec {
+            id: spec.id.parse().expect("`new_id` made it"),
+            repository: spec.profile.clone(),
+            plan: spec.plan.clone(),
+            base: spec.base.clone(),
             branch: super::branch_name(&spec.id, spec.chosen_branch.as_deref()),
             uncommitted: spec.uncommitted.clone(),
             included: spec.included(),
@@ -147,11 +150,7 @@ impl From<&Spec> for v1::RunSpec {
             round: None,
             is_exposed: spec.is_exposed,
             is_trial: spec.is_trial,
-            hosting: spec.name.as_ref().map(|name| v1::Hosting {
-                repository_name: name.to_string(),
-                hook_paths: hook_paths.collect(),
-                ..Default::default()
-            }),
-        }
+            hosting: spec.name.clone().map(hosting),
+        })
     }
 }

@@ -26,7 +26,7 @@ pub use self::series::ScheduleHold;
 pub use self::server::Terms;
 pub use self::tokens::Token;
 use crate::ClientError;
-use crate::view::{RedCheck, Run};
+use crate::view::{Red, Run};
 
 /// How long the coordinator may take over a question that its memory answers.
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
@@ -149,7 +149,7 @@ impl Client {
         commit: &ObjectId,
         refs: &withy_git::Refs,
         belongings: Option<v1::Belongings>,
-    ) -> Result<Option<RedCheck>, ClientError> {
+    ) -> Result<Option<Red>, ClientError> {
         let (refs, default_branch) = refs.to_wire();
         let request = v1::CheckCommitRequest {
             run: Some(run.into()),
@@ -158,9 +158,7 @@ impl Client {
             default_branch,
             belongings,
         };
-        let v1::Verdict { failure, output, .. } =
-            self.api().check_commit(request).await?.into_inner();
-        Ok(failure.map(|failure| RedCheck { failure, output }))
+        Ok(Red::of(self.api().check_commit(request).await?.into_inner()))
     }
 
     fn api(&self) -> CoordinatorClient<Link> {

@@ -6,7 +6,7 @@ use withy_proto::v1;
 
 use super::{ANSWER_LIMIT, Client, ClientError, GIT_LIMIT, answer};
 use crate::view::upkeep::{Alert, Change, Changed, Listing, Notices, StatsRow};
-use crate::view::{RedCheck, Trial};
+use crate::view::{Red, Trial};
 use crate::wire;
 
 impl Client {
@@ -46,10 +46,8 @@ impl Client {
             settings.check = Some(command.to_owned());
         }
         let request = v1::StartRunRequest { spec: Some(spec), belongings, ..Default::default() };
-        let v1::Verdict { failure, output, never_began, warnings } =
-            self.api().check_spec(request).await?.into_inner();
-        let red = failure.map(|failure| RedCheck { failure, output });
-        Ok(Trial { red, has_begun: !never_began, warnings })
+        let verdict = self.api().check_spec(request).await?.into_inner();
+        Ok(Trial { warnings: verdict.warnings.clone(), red: Red::of(verdict) })
     }
 
     /// Fails if one of these git filters can't run in a worktree of a spec's base.

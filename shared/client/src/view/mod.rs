@@ -10,6 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use withy_git::ObjectId;
 use withy_policy::Rule;
+pub use withy_run::job::Red;
 use withy_run::{Amount, Budget, Pause};
 pub use withy_run::{Duty, RunStatus, TaskStatus, Usage};
 
@@ -81,17 +82,9 @@ pub enum Check {
     },
 }
 
-/// A check that did not pass.
-pub struct RedCheck {
-    /// What failed and how.
-    pub failure: String,
-    pub output: String,
-}
-
 /// How a command went on a run's base.
 pub struct Trial {
-    pub red: Option<RedCheck>,
-    pub has_begun: bool,
+    pub red: Option<Red>,
     pub warnings: Vec<String>,
 }
 

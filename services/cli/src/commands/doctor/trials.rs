@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::follow::listen_for_signals;
 use crate::render::words;
 use crate::terminal::{self, Tone, first_line};
-use crate::view::{RedCheck, Trial};
+use crate::view::{Red, Trial};
 use crate::{model_call, start};
 
 const MODEL_LIMIT: Duration = Duration::from_secs(60);
@@ -48,7 +48,7 @@ pub async fn check(repository: &Repository, settings: &Settings) -> Result<Seen>
     };
     let base = words::commit(&spec.base);
     let time = words::duration(began.elapsed());
-    let Some(RedCheck { failure, output }) = red else {
+    let Some(Red { failure, output, .. }) = red else {
         return Ok((format!("`{command}` passed on {base} in {time}"), warnings));
     };
     let lines: Vec<_> = output.trim_end().lines().collect();

@@ -7,11 +7,10 @@ use std::time::SystemTime;
 
 use fastrand::Rng;
 use withy_git::{Borrowed, ChangeKind, CheckoutSettings, FileChange, Identity, ObjectId, Profile};
-use withy_run::Plan;
+use withy_run::{Plan, Spec};
 use withy_telemetry::{SpanId, TraceId, TraceParent};
 
 use crate::machine::*;
-use crate::spec::Spec;
 use crate::wire::record::{self, Record};
 
 /// Each task's change that is in a tree.
