@@ -28,7 +28,8 @@ pub async fn dial(socket: &Path) -> Result<Channel, Error> {
 pub fn in_memory() -> (Channel, impl Stream<Item = io::Result<DuplexStream>>) {
     let (dial, dialled) = mpsc::channel(1);
     let connector = tower::service_fn(move |_| {
-        let (dial, (near, far)) = (dial.clone(), tokio::io::duplex(64 << 10));
+        let dial = dial.clone();
+        let (near, far) = tokio::io::duplex(64 << 10);
         async move {
             dial.send(Ok(far))
                 .await

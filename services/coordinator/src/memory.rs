@@ -39,7 +39,8 @@ pub async fn with<T: Send + 'static>(
 
 /// The index, as it holds for a run's base.
 pub async fn index(home: &Home, store: &Store) -> Result<MemoryText, MemoryError> {
-    let (spec, folder) = (store.spec(), home.memory(&store.spec().repository.id));
+    let spec = store.spec();
+    let folder = home.memory(&store.spec().repository.id);
     if !folder.exists() {
         return Ok(MemoryText::default());
     }
@@ -108,7 +109,8 @@ pub async fn learn(home: &Home, store: &Store, run: &Run) -> Result<(), MemoryEr
         };
         offers.push((task.planned.id.to_string(), offer));
     }
-    let (name, report) = (report_name(run), firewall::archived(run));
+    let name = report_name(run);
+    let report = firewall::archived(run);
     with(
         home.memory(&run.spec.repository.id),
         Some((&store.bare, run.train.head())),

@@ -154,8 +154,8 @@ impl Store {
         }
         files.retain(|(_, [_, new])| !new.is_disjoint(&gained));
         if !gained.is_empty() {
-            let (path, lines) =
-                (self.found_keys.clone(), gained.iter().flat_map(|key| [key, &b"\n"[..]].concat()));
+            let path = self.found_keys.clone();
+            let lines = gained.iter().flat_map(|key| [key, &b"\n"[..]].concat());
             let lines = Vec::from_iter(lines);
             let stored = withy_system::blocking(move || durable::append(&path, &lines)).await;
             stored.map_err(|cause| GitError::Io { path: self.found_keys.clone(), cause })?;

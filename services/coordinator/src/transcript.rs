@@ -87,7 +87,8 @@ pub async fn read(path: &Path) -> io::Result<Vec<u8>> {
 pub async fn read_redacted(path: &Path) -> io::Result<Vec<u8>> {
     let stored = read(path).await?;
     let redacted = tokio::task::spawn_blocking(move || {
-        let (redactor, text) = (Redactor::new(Vec::new()), String::from_utf8_lossy(&stored));
+        let redactor = Redactor::new(Vec::new());
+        let text = String::from_utf8_lossy(&stored);
         text.split_inclusive('\n').map(|line| redactor.redact(line)).collect::<String>()
     });
     Ok(redacted.await?.into_bytes())

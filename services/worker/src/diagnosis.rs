@@ -38,7 +38,8 @@ pub fn likely_cause(site: &Site<'_>, output: &str) -> Option<String> {
 }
 
 fn only_in_checkout(site: &Site<'_>, path: &str) -> Option<String> {
-    let (checkout, worktree) = (&site.places.checkout, site.worktree.root());
+    let checkout = &site.places.checkout;
+    let worktree = site.worktree.root();
     let path = Path::new(path.trim_end_matches('.'));
     let beside = path.strip_prefix(worktree.parent()?).map(|it| Path::new("..").join(it));
     let path =
@@ -48,7 +49,8 @@ fn only_in_checkout(site: &Site<'_>, path: &str) -> Option<String> {
         return None;
     }
     let missing = path.ancestors().filter(|it| !is_there(worktree, it)).last()?;
-    let (in_full, missing) = (checkout.join(missing).canonicalize().ok()?, missing.display());
+    let in_full = checkout.join(missing).canonicalize().ok()?;
+    let missing = missing.display();
     Some(match path.components().next()? {
         Component::ParentDir => format!(
             "{missing} is beside your checkout, and closed to jobs: add {} to `sandbox.read`",

@@ -20,7 +20,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Keeps `size` processes of `member` running until SIGTERM or SIGINT, and then has them hand their jobs back.
 pub async fn keep_pool(size: usize, member: impl Fn() -> Command) -> io::Result<()> {
-    let (mut signals, draining) = (Signals::listen()?, CancellationToken::new());
+    let mut signals = Signals::listen()?;
+    let draining = CancellationToken::new();
     let drain = async {
         signals.next().await;
         tracing::info!("draining");
@@ -42,10 +43,9 @@ pub async fn dismissal() {
 async fn keep_one(member: &impl Fn() -> Command, draining: &CancellationToken) -> io::Result<()> {
     let mut pause = FIRST_PAUSE;
     while !draining.is_cancelled() {
-        let (began, mut child) = (
-            Instant::now(),
-            member().stdin(Stdio::piped()).process_group(0).kill_on_drop(true).spawn()?,
-        );
+        let began = Instant::now();
+        let mut child =
+            member().stdin(Stdio::piped()).process_group(0).kill_on_drop(true).spawn()?;
         let input = child.stdin.take();
         let Some(exit) = draining.run_until_cancelled(child.wait()).await else {
             drop(input);

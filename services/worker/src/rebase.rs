@@ -75,8 +75,8 @@ impl<'a> Rebase<'a> {
     /// Merges, and changes no file.
     pub async fn new(site: &mut Site<'a>, work: &Changes) -> Result<Self, WorkerError> {
         site.stream.show("merge");
-        let (job, mut merged) =
-            (site.job, site.worktree.merge(&site.job.start, &work.start, &work.commit).await?);
+        let job = site.job;
+        let mut merged = site.worktree.merge(&site.job.start, &work.start, &work.commit).await?;
         let generated: Vec<_> = merged
             .files
             .extract_if(.., |file| job.settings.regenerate.command_for(file).is_some())

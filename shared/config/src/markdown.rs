@@ -37,7 +37,8 @@ pub fn parse<'a>(
     {
         return Ok(None);
     }
-    let (mut fields, mut margin) = (Vec::<Field<'_>>::new(), 0);
+    let mut fields = Vec::<Field<'_>>::new();
+    let mut margin = 0;
     for (start, line) in lines {
         let indent = line.len() - line.trim_start().len();
         let is_nested = fields.last().is_some_and(|field| indent > margin && field.nests(indent));
@@ -109,7 +110,8 @@ impl<'a> Field<'a> {
 
     fn open(line: &'a str, start: usize, keys: &[&'static str]) -> Option<Self> {
         let (name, first) = line.split_once([':', '：', '='])?;
-        let (span, name) = (start..start + line.trim_end().len(), unquoted(name));
+        let span = start..start + line.trim_end().len();
+        let name = unquoted(name);
         let is_word = name.starts_with(char::is_alphabetic)
             && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
         let key = keys.iter().copied().find(|key| normal(key) == normal(name)).unwrap_or_default();
@@ -158,7 +160,8 @@ pub fn split_outside_brackets(
     text: &str,
     is_separator: impl Fn(char) -> bool,
 ) -> Option<Vec<&str>> {
-    let (mut depth, mut is_broken) = (0_i32, false);
+    let mut depth = 0_i32;
+    let mut is_broken = false;
     let parts = text.split(|c| {
         depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
         is_broken |= depth < 0;

@@ -63,7 +63,8 @@ impl Mirror {
     ) -> Result<Self, GitError> {
         let path = pool.mirror(name);
         let borrowed = source.borrowed.clone();
-        let (folder, needed) = (path.clone(), base.clone());
+        let folder = path.clone();
+        let needed = base.clone();
         fs::create_dir_all(pool.modules()).at(&pool.modules())?;
         let in_use = blocking(move || {
             let lock = hold(&folder)?;
@@ -211,7 +212,8 @@ impl Mirror {
             }
         }
         git_dir::remove(&trunks)?;
-        let (draft, folder) = (trunks.join("draft"), trunks.join(format!("{trunk}{cuts}")));
+        let draft = trunks.join("draft");
+        let folder = trunks.join(format!("{trunk}{cuts}"));
         fs::create_dir_all(&draft).at(&draft)?;
         pack::write(git, &draft, format!("{trunk}\n"), self.is_partial()).await?;
         fs::rename(&draft, &folder).at(&folder)?;

@@ -43,7 +43,9 @@ impl Profile {
 impl Bare {
     /// Takes in all of `other`'s own objects, as hard links, and its refs under `prefix`. It is safe to repeat.
     pub async fn take_in(&self, other: &Bare, prefix: &str) -> Result<(), GitError> {
-        let (from, to, prefix) = (other.path.clone(), self.path.clone(), prefix.to_owned());
+        let from = other.path.clone();
+        let to = self.path.clone();
+        let prefix = prefix.to_owned();
         blocking(move || {
             for folder in folders_in(&from.join("objects"))? {
                 let Some(name) = folder.file_name().filter(|name| *name != "info") else {

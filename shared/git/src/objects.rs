@@ -132,7 +132,8 @@ impl Bare {
         from: &ObjectId,
         to: &ObjectId,
     ) -> Result<Vec<FileChange>, GitError> {
-        let (from, to) = (from.clone(), to.clone());
+        let from = from.clone();
+        let to = to.clone();
         self.with_objects(move |objects| {
             let files = differing_files(objects, &from, &to)?;
             let database = objects.odb()?;
@@ -162,7 +163,8 @@ impl Bare {
         from: &ObjectId,
         to: &ObjectId,
     ) -> Result<Vec<PathBuf>, GitError> {
-        let (from, to) = (from.clone(), to.clone());
+        let from = from.clone();
+        let to = to.clone();
         self.with_objects(move |objects| {
             Ok(differing_files(objects, &from, &to)?.into_keys().collect())
         })
@@ -194,7 +196,8 @@ impl Bare {
         to: &ObjectId,
         look: impl Fn(&[u8]) -> T + Send + 'static,
     ) -> Result<Vec<(PathBuf, [T; 2])>, GitError> {
-        let (from, to) = (from.clone(), to.clone());
+        let from = from.clone();
+        let to = to.clone();
         self.with_objects(move |objects| {
             let look_in =
                 |blob| look(&read_blob(objects, blob, MAX_READ_BYTES).unwrap_or_default());

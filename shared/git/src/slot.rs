@@ -22,7 +22,8 @@ pub struct Slot {
 impl Slot {
     /// Takes the slot of `pool` that was kept for one of a job's `names`, else the first free one, else a new one.
     pub async fn acquire(pool: &Path, kind: SlotKind, names: &[String]) -> Result<Self, GitError> {
-        let (pool, names) = (pool.to_owned(), names.to_owned());
+        let pool = pool.to_owned();
+        let names = names.to_owned();
         blocking(move || {
             let prefix = kind.prefix();
             let paths = || (0_u32..).map(|number| pool.join(format!("{prefix}-{number}")));
@@ -50,7 +51,8 @@ impl Slot {
     /// Empties the slot, unless all that is in it is of this tenant. A task's slot must also have served only bases that the
     /// mirror's reaches, since its caches tell of what was built. One that was kept for the job keeps its files, to be set aside.
     pub async fn dedicate_to(&self, tenant: &str, mirror: &Mirror) -> Result<(), GitError> {
-        let (slot, is_own) = (self.path.clone(), self.is_own);
+        let slot = self.path.clone();
+        let is_own = self.is_own;
         let last = tokio::fs::read_to_string(slot.join(TENANT)).await.unwrap_or_default();
         let is_fit = match last.split_once(' ').filter(|(_, last)| *last == tenant) {
             Some((base, _)) => self.kind == SlotKind::Check || mirror.base_reaches(base).await,

@@ -76,7 +76,8 @@ impl Memory {
             false
         });
         let now: HashMap<_, _> = self.notes.iter().map(|note| (&note.id, note)).collect();
-        let (mut changed, mut removed) = (Vec::new(), Vec::new());
+        let mut changed = Vec::new();
+        let mut removed = Vec::new();
         for note in before {
             match now.get(&note.id) {
                 Some(&after) if *after != note => changed.push((note, after.clone())),

@@ -74,7 +74,8 @@ impl Folder {
     }
 
     fn put(&self, name: &str, text: &str) -> io::Result<()> {
-        let (scratch, path) = (self.path.join(SCRATCH), self.path.join(name));
+        let scratch = self.path.join(SCRATCH);
+        let path = self.path.join(name);
         fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
         let mut file = File::create(&scratch)?;
         file.write_all(text.as_bytes())?;

@@ -38,7 +38,8 @@ impl<'a> Layout<'a> {
     pub fn new(notes: &'a [Note], today: Date) -> Self {
         let mut layout =
             Self { index: Vec::new(), topics: BTreeMap::new(), waiting: Vec::new(), fullness: 0.0 };
-        let (mut lines, mut bytes) = (OWN_LINES, OWN_BYTES);
+        let mut lines = OWN_LINES;
+        let mut bytes = OWN_BYTES;
         let mut order = ranked(notes, today);
         let pinned = notes.iter().filter(|note| note.tier == Tier::Pinned).count();
         // Old facts must not keep every new note out.

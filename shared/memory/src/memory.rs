@@ -244,7 +244,8 @@ impl Memory {
 
 /// A line that was copied and then changed is a new note.
 fn with_unique_ids(notes: Vec<Note>) -> Vec<Note> {
-    let (mut ids, mut gists) = (HashSet::new(), HashSet::new());
+    let mut ids = HashSet::new();
+    let mut gists = HashSet::new();
     let unique = notes.into_iter().filter_map(|note| {
         let is_new_text = gists.insert(gist(&note.text));
         if ids.insert(note.id.clone()) {

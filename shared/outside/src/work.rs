@@ -110,7 +110,8 @@ impl<H: Host> Attempt<'_, H> {
     }
 
     async fn round(&mut self, was_interrupted: bool) -> Result<Result<End, String>, H::Error> {
-        let (runner, briefing) = (&self.runner, &self.briefing);
+        let runner = &self.runner;
+        let briefing = &self.briefing;
         let duty = runner.tools.duty();
         let schema = answer::schema(&runner.tools, runner.limits.summary_chars);
         let schema_file = runner.tools.outputs().join("answer.schema.json");

@@ -28,7 +28,8 @@ impl v1::jobs_server::Jobs for Workers {
         &self,
         request: Request<Streaming<v1::FromWorker>>,
     ) -> Result<Response<Self::WorkStream>, Status> {
-        let (token, (down, to_worker)) = (call::caller(&request)?, mpsc::channel(MAX_IN_FLIGHT));
+        let token = call::caller(&request)?;
+        let (down, to_worker) = mpsc::channel(MAX_IN_FLIGHT);
         let greeting =
             withy_system::timeout(GREETING_LIMIT, WorkerStream::greet(request.into_inner(), down));
         let (hello, stream) =

@@ -143,7 +143,8 @@ impl Consultant {
             _ => return Err("`part` must be `summary` or `diff`.".to_owned()),
         };
         self.pages += 1;
-        let (offset, length) = (offset.unwrap_or(0), whole.chars().count());
+        let offset = offset.unwrap_or(0);
+        let length = whole.chars().count();
         let page: String = whole.chars().skip(offset).take(PAGE_CHARS).collect();
         let next = offset.saturating_add(PAGE_CHARS);
         let more = if next < length {
@@ -189,7 +190,8 @@ impl Consultant {
         let files = work.files.iter().map(|file| file.path.clone());
         let files: Vec<_> = files.filter(|file| !is_withheld(file)).take(MAX_DIFF_FILES).collect();
         let patch = self.context.store.bare.diff_of(&work.start, &work.commit, &files).await?;
-        let (mut pieces, mut bytes) = (patch.into_pieces(CHUNK_BYTES).await?, Vec::new());
+        let mut pieces = patch.into_pieces(CHUNK_BYTES).await?;
+        let mut bytes = Vec::new();
         while bytes.len() < MAX_DIFF_BYTES
             && let Some(piece) = pieces.try_next().await?
         {

@@ -30,7 +30,8 @@ pub struct Orders {
 
 pub fn channel(answers: mpsc::Sender<Approval>, added_rules: Vec<Rule>) -> (Handle, Orders) {
     let (rules, shared) = watch::channel(added_rules);
-    let ((cancel, cancelled), (notify, notices)) = (mpsc::channel(1), mpsc::channel(MAX_NOTICES));
+    let (cancel, cancelled) = mpsc::channel(1);
+    let (notify, notices) = mpsc::channel(MAX_NOTICES);
     let (user_messages, said) = watch::channel(Vec::new());
     let (kill, killed) = watch::channel(false);
     let orders =

@@ -196,7 +196,8 @@ impl Pass {
 
     pub async fn record_refusal(&self, target: &str, reason: &str) {
         let line = |text, limit| words::one_line(&self.context.keys.hidden.redact(text), limit);
-        let (target, reason) = (line(target, 200), line(reason, 300));
+        let target = line(target, 200);
+        let reason = line(reason, 300);
         self.context.tell(Input::Refused { lease: self.lease, target, reason }).await;
     }
 }

@@ -50,10 +50,8 @@ impl Context {
             ));
         }
         let note = words::one_line(&self.keys.hidden.redact(&words::plain(&note)), MAX_NOTE_CHARS);
-        let (alike, limit) = (
-            earlier.iter().filter(|it| is_id(it) == is_id(&note)),
-            if is_id(&note) { MAX_IDS } else { MAX_NOTES },
-        );
+        let alike = earlier.iter().filter(|it| is_id(it) == is_id(&note));
+        let limit = if is_id(&note) { MAX_IDS } else { MAX_NOTES };
         if note.is_empty() || alike.count() >= limit && !earlier.contains(&note) {
             return Err(format!(
                 "Not kept: a task may propose {limit} of these, and none that is blank."

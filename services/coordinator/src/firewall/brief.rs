@@ -108,7 +108,8 @@ impl Brief {
 
     /// What an agent is told when its task comes back. Its worker adds what git says of each conflict.
     fn for_repair(run: &Run, task: TaskIndex, sent_back: &SentBack) -> Self {
-        let (state, fault) = (&run.tasks[task], &sent_back.fault);
+        let state = &run.tasks[task];
+        let fault = &sent_back.fault;
         let held = state.beside.iter().copied().chain(run.tasks.later_work(task));
         let held = words::list(held.map(|held| run.planned(held).id.as_str()));
         let tree = match (sent_back.remedy, held.is_empty()) {

@@ -55,7 +55,8 @@ impl MemoryText {
 pub fn archived(run: &Run) -> String {
     let goal = goal(run).map(|goal| words::one_line(&goal, 500)).unwrap_or_default();
     let tasks = run.tasks.counted().take(ARCHIVED_TASKS).map(|task| {
-        let (state, id) = (&run.tasks[task], &run.planned(task).id);
+        let state = &run.tasks[task];
+        let id = &run.planned(task).id;
         let said = if run.is_exposed(task) {
             "Its summary is left out, as it had read outside content."
         } else {

@@ -8,7 +8,8 @@ use crate::machine::{Run, TaskIndex};
 const MAX_DIFF_CHARS: usize = 60_000;
 
 pub(super) fn brief(run: &Run, maker: TaskIndex) -> impl IntoIterator<Item = Option<String>> {
-    let (state, planned) = (&run.tasks[maker], run.planned(maker));
+    let state = &run.tasks[maker];
+    let planned = run.planned(maker);
     let (Action::Prompt { prompt: asked, .. } | Action::Command { run: asked }) = &planned.action;
     let since = state.instructions.iter().map(|(_, text)| text).chain(&state.user_messages);
     let since = since.map(String::as_str).collect::<Vec<_>>().join("\n\n");

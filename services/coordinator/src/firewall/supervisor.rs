@@ -50,7 +50,8 @@ pub(super) fn first(run: &Run, goal: &str) -> impl IntoIterator<Item = Option<St
 }
 
 pub(super) fn news(run: &Run) -> impl IntoIterator<Item = Option<String>> {
-    let (plan, supervision) = (&run.spec.plan, &run.supervision);
+    let plan = &run.spec.plan;
+    let supervision = &run.supervision;
     // The supervisor of a plan file has had no earlier message.
     let is_new = plan.planning().is_none() && supervision.replans() == 1;
     let goal = goal(run).filter(|_| is_new).map(|goal| format!("The goal: {goal}"));
@@ -114,7 +115,8 @@ fn reports(run: &Run, title: &str, tasks: &[TaskIndex], budget: usize) -> Option
 }
 
 fn report(run: &Run, task: TaskIndex, share: usize) -> String {
-    let (state, planned) = (&run.tasks[task], run.planned(task));
+    let state = &run.tasks[task];
+    let planned = run.planned(task);
     let (Action::Prompt { prompt: asked, .. } | Action::Command { run: asked }) = &planned.action;
     let kind = if run.tasks[task].is_agent() { "Prompt" } else { "Command" };
     let facts = [

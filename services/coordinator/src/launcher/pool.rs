@@ -78,7 +78,8 @@ impl Pool {
 
     /// Keeps a worker until a lease takes it, or it goes away.
     pub async fn keep(self: Arc<Self>, member: Member, mut stream: WorkerStream, pulse: Pulse) {
-        let ((offer, offered), _idle) = (oneshot::channel(), metrics::idle_worker());
+        let (offer, offered) = oneshot::channel();
+        let _idle = metrics::idle_worker();
         let seat = self.seat(|state, number| {
             drop(state.workers.insert(number, (member, Occupation::Idle(offer))))
         });
@@ -150,7 +151,8 @@ impl State {
     /// The run with the fewest workers goes first, and then the one whose last turn is the longest ago. It gets a
     /// warm worker if there is one, and of those the one that the fewest other jobs could ask for.
     fn next_match(&self) -> Option<(u64, u64)> {
-        let (mut held, mut idle) = (HashMap::<_, usize>::new(), Vec::new());
+        let mut held = HashMap::<_, usize>::new();
+        let mut idle = Vec::new();
         for (number, (member, occupation)) in &self.workers {
             match occupation {
                 Occupation::Busy(run) => *held.entry(run).or_default() += 1,

@@ -21,7 +21,8 @@ pub struct Ticket<'a> {
 
 impl Tickets {
     pub(super) fn issue(&self) -> Result<Ticket<'_>, String> {
-        let (secret, (welcome, arrival)) = (secret::new()?, oneshot::channel());
+        let secret = secret::new()?;
+        let (welcome, arrival) = oneshot::channel();
         self.lock().insert(secret.clone(), welcome);
         Ok(Ticket { secret, arrival, tickets: self })
     }

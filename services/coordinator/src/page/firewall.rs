@@ -13,7 +13,8 @@ pub fn section(run: &Run) -> Option<String> {
     let agents = run.tasks.all().filter(|&task| run.tasks[task].tally.brief_tokens > 0);
     let agents: Vec<_> = agents.collect();
     let lines = agents.iter().take(MAX_TASKS).map(|&task| {
-        let (state, tally) = (&run.tasks[task], run.tasks[task].tally);
+        let state = &run.tasks[task];
+        let tally = run.tasks[task].tally;
         format!(
             "- {}: read {}; {} crossed in and {} out; {} allowed, {} approved, {} denied",
             run.planned(task).id,

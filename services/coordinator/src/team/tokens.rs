@@ -103,7 +103,8 @@ impl Tokens {
 
     /// Whose secret this is, and what fires when it is revoked.
     pub fn identify(&self, secret: &str) -> Option<(Caller, CancellationToken)> {
-        let (sha256, tokens) = (hash(secret), self.lock());
+        let sha256 = hash(secret);
+        let tokens = self.lock();
         let (name, token) = tokens
             .iter()
             .find(|(_, token)| token.sha256 == sha256 && token.revoked_by.is_none())?;

@@ -37,7 +37,8 @@ fn shown(input: &str, redactor: &Redactor) -> String {
     let syntax = |text: &str| {
         text.chars().filter(|c| !c.is_ascii_alphanumeric() && !"_-+=/.%[]".contains(*c)).count()
     };
-    let (least, most) = (redactor.redact_known(input), redactor.redact(input));
+    let least = redactor.redact_known(input);
+    let most = redactor.redact(input);
     if syntax(&most) == syntax(&least) { most } else { least }.into_owned()
 }
 

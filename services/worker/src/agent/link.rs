@@ -59,10 +59,8 @@ impl Link for SiteLink<'_, '_> {
     fn progress(&mut self, _turn: u32, tool: Option<&str>, todos: &[Todo]) {
         let doing = tool.unwrap_or("thinking");
         let with = |status| todos.iter().filter(move |todo| todo.status == status);
-        let (done, next) = (
-            with(TodoStatus::Completed).count(),
-            with(TodoStatus::InProgress).chain(with(TodoStatus::Pending)).next(),
-        );
+        let done = with(TodoStatus::Completed).count();
+        let next = with(TodoStatus::InProgress).chain(with(TodoStatus::Pending)).next();
         self.site.stream.show(&match next {
             Some(next) => format!("{doing} · {done}/{} done · {}", todos.len(), next.content),
             None => doing.to_owned(),

@@ -23,7 +23,8 @@ impl Access {
     /// `state` is the folder of all of this machine's slots.
     pub async fn new(job: &Job, slot: &Slot, state: &Path) -> Result<Self, WorkerError> {
         // Caches stay with their slot, so that no task can leave something in a check's.
-        let (settings, caches) = (&job.settings.sandbox, Seed::caches(slot.path()));
+        let settings = &job.settings.sandbox;
+        let caches = Seed::caches(slot.path());
         if settings.is_off {
             let mut env = job.inputs.environment.clone();
             if slot.kind() == SlotKind::Check {
@@ -32,9 +33,11 @@ impl Access {
             return Ok(Self { env, common: None });
         }
         let proxy = job.gateway_address().map(|(host, port)| (host.to_owned(), port));
-        let (user_env, pass, slot) =
-            (job.inputs.environment.clone(), settings.env.clone(), slot.path().to_owned());
-        let (repository, state) = (job.repository.clone(), state.to_owned());
+        let user_env = job.inputs.environment.clone();
+        let pass = settings.env.clone();
+        let slot = slot.path().to_owned();
+        let repository = job.repository.clone();
+        let state = state.to_owned();
         let rules = job.settings.permissions.rules.clone();
         let granted = tokio::task::spawn_blocking(move || {
             let home =
@@ -113,7 +116,8 @@ impl Access {
         links: Vec<PathBuf>,
         ports: Vec<u16>,
     ) -> Option<Confinement> {
-        let (common, settings) = (self.common.clone()?, &job.settings.sandbox);
+        let common = self.common.clone()?;
+        let settings = &job.settings.sandbox;
         Some(Confinement {
             read: [common.read, worktree.open_to_git(), links].concat(),
             write: [common.write, worktree.folders()].concat(),
@@ -131,7 +135,8 @@ impl Access {
 
 /// Makes each granted folder beside the checkout lie beside the worktree too, and gives the paths that lead there.
 pub fn link_siblings(job: &Job, access: &Access, worktree: &Path) -> Vec<PathBuf> {
-    let (checkout, settings) = (&job.repository.root, &job.settings.sandbox);
+    let checkout = &job.repository.root;
+    let settings = &job.settings.sandbox;
     let Some((theirs, ours)) = checkout.parent().zip(worktree.parent()) else { return Vec::new() };
     let granted = settings.read.iter().chain(&settings.write);
     let granted = granted.flat_map(|path| match path.canonicalize() {

@@ -25,7 +25,8 @@ pub struct Contents {
 impl Contents {
     /// For a check of a commit that is in the mirror, or else in `pack`.
     pub fn to_check(commit: ObjectId, pack: Option<Spool>) -> Self {
-        let (start, own_objects) = (commit.clone(), pack.map(Arc::new));
+        let start = commit.clone();
+        let own_objects = pack.map(Arc::new);
         Self { kind: SlotKind::Check, start, files: commit, own_objects }
     }
 
@@ -134,10 +135,8 @@ pub async fn make_worktree(
 }
 
 fn hides(job: &Job, slot: &Slot) -> Option<Hides> {
-    let (rules, places) = (
-        job.settings.permissions.rules.clone(),
-        job.places(&Worktree::root_in(slot, &job.repository)),
-    );
+    let rules = job.settings.permissions.rules.clone();
+    let places = job.places(&Worktree::root_in(slot, &job.repository));
     rules
         .hides_files()
         .then(|| Arc::new(move |file: &Path| rules.hiding(file, &places).is_some()) as Hides)

@@ -124,8 +124,9 @@ impl Site<'_> {
             self.stream.warn(denial.for_user).await?;
         }
         if self.job.task().is_some() {
-            let (label, command, end) =
-                (step.label().to_owned(), script.to_owned(), output.end.to_string());
+            let label = step.label().to_owned();
+            let command = script.to_owned();
+            let end = output.end.to_string();
             self.stream
                 .store_entry(&Entry::Command { label, command, end, output: output.text.clone() })
                 .await?;

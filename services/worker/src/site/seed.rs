@@ -55,7 +55,8 @@ pub async fn visit<T>(
     stream: &mut Stream,
     work: impl AsyncFnOnce(&mut Site<'_>) -> Result<T, WorkerError>,
 ) -> Result<T, WorkerError> {
-    let (needs, mut slot) = (Needs::of(sites)?, sites.acquire(SlotKind::Check).await?);
+    let needs = Needs::of(sites)?;
+    let mut slot = sites.acquire(SlotKind::Check).await?;
     if needs.has_packages && !Seed::of(slot.path()).is_for(&needs.key) {
         let warm_up = async |site: &mut Site<'_>| Ok((warm_up(site, needs.build).await?, ()));
         renew(sites, slot, &needs, stream, warm_up).await?;
@@ -80,7 +81,8 @@ pub async fn renew<T>(
     stream: &mut Stream,
     work: impl AsyncFnOnce(&mut Site<'_>) -> Result<(bool, T), WorkerError>,
 ) -> Result<T, WorkerError> {
-    let (folder, key) = (slot.path().to_owned(), needs.key.clone());
+    let folder = slot.path().to_owned();
+    let key = needs.key.clone();
     let work = async |site: &mut Site<'_>| {
         let (is_filled, done) = work(site).await?;
         if is_filled {
@@ -103,7 +105,8 @@ async fn seeded<T>(
     stream: &mut Stream,
     work: impl AsyncFnOnce(&mut Site<'_>) -> Result<T, WorkerError>,
 ) -> Result<T, WorkerError> {
-    let (folder, seed) = (slot.path().to_owned(), Seed::of(slot.path()));
+    let folder = slot.path().to_owned();
+    let seed = Seed::of(slot.path());
     blocking(move || seed.restore()).await?;
     let work = async |site: &mut Site<'_>| {
         site.worktree.attach().await?;
@@ -118,7 +121,8 @@ async fn with_seed(
     slot: PathBuf,
     act: impl FnOnce(Seed, &Path, &dyn Fn(&Path) -> Option<String>) -> io::Result<()> + Send + 'static,
 ) -> Result<(), WorkerError> {
-    let (files, root) = (site.worktree.start_files()?, site.worktree.root().to_owned());
+    let files = site.worktree.start_files()?;
+    let root = site.worktree.root().to_owned();
     Ok(blocking(move || act(Seed::of(&slot), &root, &|path| files.id(path))).await?)
 }
 

@@ -35,8 +35,8 @@ pub async fn dial(options: &Options) -> Result<Dialled, WorkerError> {
     };
     let (up, sent) = mpsc::channel(MAX_IN_FLIGHT);
     send(&up, Up::Hello(hello(options))).await?;
-    let (mut client, pulse) =
-        (JobsClient::new(link).max_decoding_message_size(MAX_MESSAGE_BYTES), options.pulse);
+    let mut client = JobsClient::new(link).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let pulse = options.pulse;
     let opened = pulse.hear_coordinator(client.work(ReceiverStream::new(sent))).await;
     let mut down = opened.map_err(WorkerError::Unwatched)?.map_err(no_job)?.into_inner();
     let (job, transcript) = tokio::select! {

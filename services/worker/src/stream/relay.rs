@@ -20,10 +20,8 @@ const PAUSE: Duration = Duration::from_millis(250);
 /// Gives the address to use in place of `url`, and the future that serves it.
 pub async fn open(url: &str) -> io::Result<(String, impl Future<Output = Infallible> + use<>)> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let (near, far) = (
-        format!("http://{}", listener.local_addr()?),
-        url.trim_start_matches("http://").to_owned(),
-    );
+    let near = format!("http://{}", listener.local_addr()?);
+    let far = url.trim_start_matches("http://").to_owned();
     let serve = async move {
         let mut connections = JoinSet::new();
         loop {

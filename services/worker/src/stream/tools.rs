@@ -142,8 +142,8 @@ fn write_record(record: Record) -> v1::ToolCall {
         Verdict::Blocked => "blocked",
         Verdict::Invalid => "invalid",
     };
-    let (decision, duration_ms) =
-        (decision.to_owned(), u64::try_from(duration.as_millis()).unwrap_or(u64::MAX));
+    let decision = decision.to_owned();
+    let duration_ms = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
     v1::ToolCall { tool, input, files, decision, rule, answered_by, duration_ms, tokens, is_error }
 }
 

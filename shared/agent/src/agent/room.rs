@@ -139,7 +139,8 @@ impl<L: Link> Attempt<L> {
 
     fn no_room(&self) -> Abort {
         let Budget { limit, fixed } = self.budget();
-        let (limit, fixed) = (self.window.corrected(limit), self.window.corrected(fixed));
+        let limit = self.window.corrected(limit);
+        let fixed = self.window.corrected(fixed);
         Abort::Fatal(format!(
             "compaction frees too little: the task, the instructions and the tools take about {fixed} tokens, and a \
              window of {} has room for {limit} beside the reply; {REMEDY}",

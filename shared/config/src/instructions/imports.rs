@@ -4,8 +4,10 @@ const MAX_IMPORTS: usize = 100;
 
 /// Gives the text without its block comments, and the paths that it imports. Code is left as it is.
 pub(crate) fn split(markdown: &str) -> (String, Vec<String>) {
-    let (mut text, mut imports) = (String::new(), Vec::new());
-    let (mut fence, mut in_comment) = (None, false);
+    let mut text = String::new();
+    let mut imports = Vec::new();
+    let mut fence = None;
+    let mut in_comment = false;
     for mut line in markdown.lines() {
         if fence.is_none() && (in_comment || line.trim_start().starts_with("<!--")) {
             let after = line.split_once("-->").map(|(_, after)| after);

@@ -145,7 +145,8 @@ impl<S: InstructionFiles> InstructionLoader<S> {
             let room = BATCH_BYTES
                 .saturating_sub(self.batch_bytes())
                 .min(TOTAL_BYTES.saturating_sub(total));
-            let (mut shown, name_in_quotes) = (text.clone(), quote_path(&real));
+            let mut shown = text.clone();
+            let name_in_quotes = quote_path(&real);
             if text.len() > room {
                 self.warnings.push(format!(
                     "{name_in_quotes} was cut: an agent is given 64 KiB of \

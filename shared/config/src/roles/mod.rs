@@ -210,7 +210,8 @@ fn markdown_files(top: PathBuf, may_enter: impl Fn(&Path) -> bool) -> Option<Vec
         }
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             entries += 1;
-            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+            let path = entry.path();
+            let name = entry.file_name().to_string_lossy().to_lowercase();
             match name.as_str() {
                 _ if entries > MAX_ENTRIES => return None,
                 _ if name.starts_with('.') => {}

@@ -85,7 +85,8 @@ fn overlap(one: &str, other: &str) -> bool {
     let stem = |name: &str| {
         name.split_once(['*', '(']).map_or_else(|| format!("{name}__"), |(stem, _)| stem.to_owned())
     };
-    let (one, other) = (stem(one), stem(other));
+    let one = stem(one);
+    let other = stem(other);
     one.starts_with(&other) || other.starts_with(&one)
 }
 

@@ -46,7 +46,8 @@ impl Bare {
     /// Makes the repository, or brings what it borrows up to date.
     pub async fn create(&self) -> Result<(), GitError> {
         self.objects.forget();
-        let (path, borrowed) = (self.path.clone(), self.borrowed.clone());
+        let path = self.path.clone();
+        let borrowed = self.borrowed.clone();
         blocking(move || {
             let is_new = !fs::metadata(path.join("HEAD")).is_ok_and(|head| head.len() > 0);
             git_dir::write(&path, borrowed.is_sha256, &[("core.bare", "true")])?;

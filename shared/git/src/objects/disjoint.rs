@@ -37,7 +37,8 @@ fn merge(
     [onto, start, work]: [Oid; 3],
     depth: usize,
 ) -> Result<Option<Oid>, Error> {
-    let (old, new) = (entries(objects, start)?, entries(objects, work)?);
+    let old = entries(objects, start)?;
+    let new = entries(objects, work)?;
     let mut merged = objects.treebuilder(Some(&objects.find_tree(onto)?))?;
     let added = new.keys().filter(|name| !old.contains_key(*name));
     for name in old.keys().chain(added).filter(|name| old.get(*name) != new.get(*name)) {

@@ -34,7 +34,8 @@ impl Bare {
             let news = pairs.iter().filter_map(|[_, new]| new.filter(|it| !moved.contains(it)));
             let news: Vec<_> = news.rev().collect();
             own.lend(|own| {
-                let (all, own) = (objects.odb()?, own.odb()?);
+                let all = objects.odb()?;
+                let own = own.odb()?;
                 for &object in &news {
                     // Git writes no object that the lender happens to have, and the lender may drop it.
                     if !own.exists(object) {

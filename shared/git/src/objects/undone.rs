@@ -22,14 +22,16 @@ impl Bare {
     ) -> Result<bool, GitError> {
         self.with_objects(move |objects| {
             let files = |it: &Changes| differing_files(objects, &it.start, &it.commit);
-            let (rivals, touched) = (files(&rival)?, files(&resolved)?);
+            let rivals = files(&rival)?;
+            let touched = files(&resolved)?;
             if !rivals.keys().all(|path| touched.contains_key(path)) {
                 return Ok(false);
             }
             let mut has_lines = false;
             for path in rivals.keys() {
                 let in_file = |commit| Lines::of(objects, commit, [path.as_path()]);
-                let (old, new) = (in_file(&rival.start)?, in_file(&rival.commit)?);
+                let old = in_file(&rival.start)?;
+                let new = in_file(&rival.commit)?;
                 has_lines |= old != new;
                 // A file that is gone may have been moved.
                 let places: BTreeSet<_> = match touched[path] {
@@ -37,7 +39,8 @@ impl Bare {
                     _ => BTreeSet::from([path.as_path()]),
                 };
                 let in_places = |commit| Lines::of(objects, commit, places.iter().copied());
-                let (now, mine) = (in_places(&resolved.commit)?, in_places(&own.commit)?);
+                let now = in_places(&resolved.commit)?;
+                let mine = in_places(&own.commit)?;
                 let known = [&old, &mine, &in_places(&resolved.start)?];
                 let novel: Vec<_> = now
                     .0

@@ -42,13 +42,16 @@ impl Worktree {
 
     pub(super) async fn reset(&mut self, is_used: bool) -> Result<(), GitError> {
         let checkout = &self.checkout.clone();
-        let (slot, root, owned) = (self.slot.path.clone(), self.root.clone(), checkout.clone());
+        let slot = self.slot.path.clone();
+        let root = self.root.clone();
+        let owned = checkout.clone();
         blocking(move || dirs::write_all(&slot, &root, &owned)).await?;
         self.disowned.save(&self.slot.path)?;
 
         self.receive_own_objects(&own_git(&self.slot, checkout, |launchers| &launchers.own))
             .await?;
-        let (index, at_start) = (self.slot.path.join(INDEX), self.slot.path.join(INDEX_AT_START));
+        let index = self.slot.path.join(INDEX);
+        let at_start = self.slot.path.join(INDEX_AT_START);
         // To an index that snapshots have refreshed, a file with a new mode or new line endings looks untouched.
         let is_rewound = is_used && fs::rename(&at_start, &index).is_ok();
         let may_name = is_rewound && self.is_large() && checkout.repository.submodules.is_empty();

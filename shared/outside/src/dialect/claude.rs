@@ -23,7 +23,8 @@ impl Dialect for Claude {
     fn launch(&mut self, setup: &Setup<'_>) -> Result<Launch, String> {
         let hooks = json!([{"matcher": "", "hooks": [{"type": "command", "command": setup.hook, "timeout": HOOK_SECONDS}]}]);
         let settings = json!({"hooks": {"PreToolUse": hooks, "PostToolUse": hooks}}).to_string();
-        let (schema, max_turns) = (setup.schema.to_string(), setup.max_turns.to_string());
+        let schema = setup.schema.to_string();
+        let max_turns = setup.max_turns.to_string();
         let (system, message) = setup.argument_and_input();
         let mut flags = vec!["-p", "--output-format", "stream-json", "--verbose"];
         // Only the hook can allow a call, and the repository's own hooks and servers are not started.

@@ -63,7 +63,8 @@ pub(super) fn substitutions(text: &str) -> Vec<String> {
             }
             // A second parenthesis starts arithmetic.
             '$' if chars.next_if_eq(&'(').is_some() && chars.peek() != Some(&'(') => {
-                let (mut depth, mut quote) = (0_usize, None);
+                let mut depth = 0_usize;
+                let mut quote = None;
                 while let Some(c) = chars.next() {
                     match (c, quote) {
                         (')', None) if depth == 0 => break,

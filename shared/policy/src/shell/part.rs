@@ -55,7 +55,8 @@ impl Part {
             return pattern.is_exactly(&self.text());
         }
         let spelled = |join: fn(&[Word]) -> String| {
-            let (lead, command) = (join(&self.lead), join(&self.words));
+            let lead = join(&self.lead);
+            let command = join(&self.words);
             (self.has_harmless_variables() && pattern.matches(&command))
                 || (!lead.is_empty()
                     && pattern.matches_past(lead.len() + 2, &format!("{lead} {command}")))

@@ -84,7 +84,8 @@ fn lenient(span: Range<usize>) -> [Edit; 2] {
 /// All that a `!` applies to. The grammar gives it only the first command, and hangs a pipe or a redirection on
 /// whatever list that command ends.
 fn extent(negated: Node<'_>) -> Node<'_> {
-    let (mut whole, mut node) = (negated, negated);
+    let mut whole = negated;
+    let mut node = negated;
     while let Some(parent) = node.parent() {
         match parent.kind() {
             "pipeline" | "redirected_statement" if parent.child(0) == Some(node) => whole = parent,

@@ -264,7 +264,8 @@ impl Walk {
             self.found.reads.extend(files::arguments(&part));
         }
         self.folder = self.folder.after(&part);
-        let (lead, words) = (part.lead.clone(), part.words.clone());
+        let lead = part.lead.clone();
+        let words = part.words.clone();
         self.found.parts.push(part);
         for inner in wrapped.inner {
             match (&inner, input) {

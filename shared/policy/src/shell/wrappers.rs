@@ -134,7 +134,8 @@ fn xargs(part: &Part) -> Option<Inner> {
 }
 
 fn shell(arguments: &[Word]) -> Option<Inner> {
-    let (mut has_script, mut reads_input) = (false, false);
+    let mut has_script = false;
+    let mut reads_input = false;
     let mut words = arguments.iter();
     while let Some(word) = words.next() {
         if is_among(&word.text, "--version --help") {

@@ -1,6 +1,7 @@
 //! Why a run or a task has its status, as facts. A sentence is made from them, and never read back.
 //!
-//! The journal and the API carry these as JSON beside the sentence, so a name that was released must stay.
+//! The journal and the API carry these as JSON beside the sentence, so a variant or a field that has been stored keeps
+//! its name.
 
 mod format_1;
 mod pause;

@@ -93,7 +93,8 @@ impl Settings {
 
     /// The outside agent `name` with `model`, if it can be given that model.
     pub fn agent_with(&self, name: &str, model: &ModelName) -> Option<ModelName> {
-        let (agent, model) = (self.outside_agent(name)?, model.served()?);
+        let agent = self.outside_agent(name)?;
+        let model = model.served()?;
         let api = self.providers.get(model.provider()).and_then(|it| it.api.as_deref());
         let speaks = match (agent.kind, api.filter(|_| !agent.login)) {
             (AgentKind::Command | AgentKind::Acp, _) => true,

@@ -133,7 +133,8 @@ pub fn server_name(given: &str) -> Result<String, PlanError> {
 
 /// Fills in each `${NAME}` and `${NAME:-default}`. An error is the name of a variable that has no value.
 pub fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, String> {
-    let (mut expanded, mut rest) = (String::new(), text);
+    let mut expanded = String::new();
+    let mut rest = text;
     while let Some((before, (inner, after))) =
         rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
     {

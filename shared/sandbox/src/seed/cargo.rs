@@ -67,7 +67,8 @@ impl Pruning<'_> {
         let lists: HashMap<_, _> = lists.filter_map(|it| Some((unit(&it)?.1, it))).collect();
         let units: Vec<_> = entries(fingerprints).filter_map(|it| unit(&it)).collect();
         // The run of a build script has no list of sources, and goes with its package's other units.
-        let (mut foreign, mut own) = (HashSet::new(), HashSet::new());
+        let mut foreign = HashSet::new();
+        let mut own = HashSet::new();
         for (package, list) in units.iter().filter_map(|(it, hash)| Some((it, lists.get(hash)?))) {
             if self.is_dependencys(list) {
                 foreign.insert(package)

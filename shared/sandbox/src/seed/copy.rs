@@ -22,7 +22,8 @@ pub(super) fn make_like(original: &Path, copy: &Path, since: Changed) -> io::Res
     let mut folders = vec![(original.to_owned(), copy.to_owned())];
     while let Some((original, copy)) = folders.pop() {
         private::folder(&copy, Path::new(""))?;
-        let (wanted, mut present) = (list(&original)?, list(&copy)?);
+        let wanted = list(&original)?;
+        let mut present = list(&copy)?;
         for (name, theirs) in wanted {
             let from = original.join(&name);
             let to = copy.join(&name);

@@ -25,7 +25,8 @@ pub(super) async fn before(
     mut decided: Decided,
     next: Stage<Decided>,
 ) -> Handled {
-    let (trail, trace) = (decided.context.trail.clone(), decided.context.trace);
+    let trail = decided.context.trail.clone();
+    let trace = decided.context.trace;
     let cancel = decided.context.cancel.clone();
     if let Permission::Finish { summary: Some(summary) } = &decided.valid.invocation.permission {
         let allowed = may_stop(&tool_state, summary, trace, &cancel).await;
@@ -82,7 +83,8 @@ pub(super) async fn after(
     if hooks.is_empty() {
         return next.oneshot(decided).await;
     }
-    let (trace, cancel) = (decided.context.trace, decided.context.cancel.clone());
+    let trace = decided.context.trace;
+    let cancel = decided.context.cancel.clone();
     let mut facts = facts(&decided);
     let (text_field, mut response) = match decided.valid.invocation.permission {
         Permission::Run(_) | Permission::PowerShell(_) => {
@@ -156,7 +158,8 @@ fn matching(tool_state: &ToolState, event: HookEvent, decided: &Decided) -> Vec<
 
 /// Scripts expect an absolute path. It is also resolved, so that no link hides a file from them.
 fn facts(decided: &Decided) -> Value {
-    let (call, mut input) = (&decided.valid.tracked.call, decided.valid.input.clone());
+    let call = &decided.valid.tracked.call;
+    let mut input = decided.valid.input.clone();
     let is_elsewhere = decided.valid.tracked.handover.is_some() && decided.context.target.is_top();
     if decided.valid.invocation.permission.path().is_some() && !is_elsewhere {
         for field in ["file_path", "path"] {

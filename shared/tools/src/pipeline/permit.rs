@@ -29,7 +29,8 @@ pub(super) async fn ask(
         return next.oneshot(decided).await;
     }
     let Decided { valid, decision: Decision { why, .. }, context } = decided;
-    let (trail, tool) = (context.trail, valid.tracked.call.name.clone());
+    let trail = context.trail;
+    let tool = valid.tracked.call.name.clone();
     trail.decide(Verdict::Denied, &why);
     let question = Question { tool, input: valid.input.to_string(), why: why.clone() };
     let answer = tool_state.workspace.run_link.ask(question);
@@ -61,8 +62,10 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
     spawn_blocking(move || {
         let workspace = &tool_state.workspace;
         let rules = tool_state.workspace.run_link.rules();
-        let (call, trail) = (&valid.tracked.call, valid.tracked.trail.clone());
-        let (permission, places) = (&valid.invocation.permission, workspace.places.clone());
+        let call = &valid.tracked.call;
+        let trail = valid.tracked.trail.clone();
+        let permission = &valid.invocation.permission;
+        let places = workspace.places.clone();
         if valid.mode.may_write() && !tool_state.may_act.load(Ordering::Relaxed) {
             trail.decide(Verdict::Denied, "the task is to plan first");
             return Err(ToolError::Unplanned);
@@ -94,7 +97,9 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
             _ => {}
         })?;
         trail.decide(Verdict::Allowed, &decision.why);
-        let (sandbox, trace, cancel) = (workspace.sandbox.clone(), call.trace, call.cancel.clone());
+        let sandbox = workspace.sandbox.clone();
+        let trace = call.trace;
+        let cancel = call.cancel.clone();
         // Rules about paths are about the project's files.
         let rules = if target.is_output() { Arc::default() } else { rules };
         let room = text::content_bytes(call.room);

@@ -108,7 +108,8 @@ fn describe(tools: &[ToolSpec], words: &[&str]) -> String {
 }
 
 fn score(tool: &ToolSpec, words: &[&str]) -> usize {
-    let (name, description) = (tool.name.to_lowercase(), tool.description.to_lowercase());
+    let name = tool.name.to_lowercase();
+    let description = tool.description.to_lowercase();
     let of_word = |word: &&str| match word {
         _ if name == *word => 100,
         _ if name.contains(word) => 5,

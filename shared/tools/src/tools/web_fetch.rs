@@ -131,7 +131,8 @@ async fn show(response: Response, context: &Context) -> Result<Outcome, ToolErro
         .unwrap_or_default()
         .to_lowercase();
     let (bytes, is_whole) = web::body(response, PAGE_BYTES).await?;
-    let (path, own) = (url.clone(), context.clone());
+    let path = url.clone();
+    let own = context.clone();
     let mut outcome = blocking::run(&context.cancel, move |_| {
         readable(&bytes, &kind, &own).map_err(|why| ToolError::Undecodable { path, why })
     })

@@ -28,7 +28,8 @@ impl Tool for Write {
     }
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        let (target, tool_state) = (context.target.clone(), context.tool_state.clone());
+        let target = context.target.clone();
+        let tool_state = context.tool_state.clone();
         let mut outcome =
             spawn_blocking(move || self.save(&target, &tool_state.contents)).await??;
         outcome.output += ignored::warning(&context).await;

@@ -60,6 +60,6 @@ fn the_journal_alone_finishes_a_run_that_crashed_at_any_step() {
         world.step(Input::Go);
         world.settle();
         assert_eq!((world.statuses(), world.run.train.head_passed()), (vec![Merged; 3], true));
-        assert_eq!(world.tree(&world.run.train.head()).len(), 3);
+        assert_eq!(world.tree(world.run.train.head()).len(), 3);
     }
 }

@@ -82,7 +82,7 @@ fn play(world: &mut World, faults: &Faults, dice: &mut Rng) {
                 world.answer(dice.usize(..world.pending.len()));
             }
         }
-        let head = world.tree(&world.run.train.head());
+        let head = world.tree(world.run.train.head());
         assert!(
             *world.run.train.head() == world.run.spec.base
                 || faults.is_green(head) && world.checked.contains(head)

@@ -231,7 +231,7 @@ impl World {
     }
 
     pub fn landed(&self) -> Vec<usize> {
-        self.tree(&self.run.train.head()).keys().copied().collect()
+        self.tree(self.run.train.head()).keys().copied().collect()
     }
 
     /// The tasks that the journal has as landed, each as often as it did.

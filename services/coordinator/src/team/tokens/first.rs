@@ -16,7 +16,8 @@ impl Tokens {
     /// A file that is missing is made. A new secret replaces the old one, also if that was revoked.
     pub async fn make_first(&self, folder: &Path, roles: &[Role]) -> Result<(), TokensError> {
         for &role in roles {
-            let (name, path) = (role.as_str(), folder.join(role.as_str()).join("token"));
+            let name = role.as_str();
+            let path = folder.join(role.as_str()).join("token");
             let secret = read_or_write(&path, self.new_secret()?).await;
             let secret = secret.map_err(|cause| TokensError::Io { path: path.clone(), cause })?;
             if self.lock().get(name).is_some_and(|token| token.sha256 == hash(&secret)) {

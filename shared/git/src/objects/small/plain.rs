@@ -102,7 +102,8 @@ fn check_signature(line: &str) -> Option<()> {
 
 /// The entries of a tree that has them in order, and no name twice.
 pub(crate) fn tree(mut bytes: &[u8], id_bytes: usize) -> Option<Vec<Entry<'_>>> {
-    let (mut entries, mut names) = (Vec::<Entry<'_>>::new(), HashSet::new());
+    let mut entries = Vec::<Entry<'_>>::new();
+    let mut names = HashSet::new();
     while !bytes.is_empty() {
         let mode = until(&mut bytes, b' ').filter(|mode| MODES.contains(mode))?;
         let name = until(&mut bytes, 0).filter(|name| names.insert(*name))?;

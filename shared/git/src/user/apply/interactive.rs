@@ -63,7 +63,8 @@ impl HookWait<'_> {
         let mut child =
             command.spawn().map_err(|error| failure(Ending::Failed, error.to_string()))?;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let ending = {
             let feed = async {
                 if let Some(mut stdin) = pipes.0 {

@@ -126,7 +126,8 @@ fn unknown_files(root: &Path, changes: &[Change]) -> Result<Vec<PathBuf>, GitErr
     let removed: HashSet<_> =
         removed.filter_map(|change| look_at(root, &change.path)).map(|it| identity(&it)).collect();
 
-    let (mut unknown, mut to_visit) = (Vec::new(), Vec::new());
+    let mut unknown = Vec::new();
+    let mut to_visit = Vec::new();
     let is_unknown = |found: &Metadata| !found.is_dir() && !removed.contains(&identity(found));
     for change in changes.iter().filter(|change| change.old_file.is_none() && !change.is_removal) {
         let places = folders_of(&change.path).chain([change.path.as_path()]);

@@ -165,7 +165,8 @@ impl Draft {
         match self.field("type").as_str() {
             Some("text") => Block::text(string_of(self.field("text"))),
             Some("tool_use") => {
-                let (id, name) = (string_of(self.field("id")), string_of(self.field("name")));
+                let id = string_of(self.field("id"));
+                let name = string_of(self.field("name"));
                 let arguments = if self.input.is_empty() {
                     arguments_of(self.field("input"))
                 } else {

@@ -35,8 +35,10 @@ impl Plan {
     /// The search is bounded, so it can miss a pair in a plan with thousands of patterns that start with a wildcard.
     pub fn overlaps(&self, limit: usize) -> Vec<Overlap<'_>> {
         let claims = if self.settings().parallel > 1 { self.claims() } else { Vec::new() };
-        let (mut order, mut budget) = (None, BUDGET);
-        let (mut found, mut pairs) = (Vec::new(), HashSet::new());
+        let mut order = None;
+        let mut budget = BUDGET;
+        let mut found = Vec::new();
+        let mut pairs = HashSet::new();
         let index = index(&claims);
         for (one, other) in candidates(&index) {
             if budget == 0 || found.len() >= limit {
@@ -81,7 +83,8 @@ impl Plan {
 impl Claim<'_> {
     /// The scopes have the last word, since a later `!` pattern can take a path out again.
     fn meets(&self, other: &Self) -> bool {
-        let (one, two) = (&self.shape, &other.shape);
+        let one = &self.shape;
+        let two = &other.shape;
         let paths = [one.path_shared_with(two), one.path_through(two), two.path_through(one)];
         paths.iter().flatten().any(|path| self.scope.allows(path) && other.scope.allows(path))
     }
@@ -114,7 +117,8 @@ struct Order(Vec<Vec<u64>>);
 impl Order {
     fn of(plan: &Plan) -> Self {
         let count = plan.tasks().len();
-        let (mut later, mut waits) = (vec![Vec::new(); count], vec![0_usize; count]);
+        let mut later = vec![Vec::new(); count];
+        let mut waits = vec![0_usize; count];
         for (position, task) in plan.tasks().iter().enumerate() {
             for earlier in task.after.iter().filter_map(|id| plan.position(id)) {
                 later[earlier].push(position);

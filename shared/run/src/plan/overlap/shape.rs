@@ -123,7 +123,8 @@ fn shared<T, E: Clone>(
         if std::mem::replace(&mut seen[i][j], true) {
             continue;
         }
-        let (left, right) = (one.get(i), other.get(j));
+        let left = one.get(i);
+        let right = other.get(j);
         let step = match (left, right) {
             (None, None) => return Some(so_far),
             (Some(Part::One(left)), Some(Part::One(right))) => (1, 1, both(left, Some(right))),
@@ -145,7 +146,8 @@ fn shared<T, E: Clone>(
 }
 
 fn name(text: &str) -> Name {
-    let (mut name, mut rest) = (Vec::new(), text.chars());
+    let mut name = Vec::new();
+    let mut rest = text.chars();
     while let Some(next) = rest.next() {
         name.push(match next {
             '*' => Part::Many,
@@ -174,7 +176,8 @@ fn literal(part: &Part<Name>) -> Option<String> {
 
 /// Writes out what braces list, innermost first.
 fn alternatives(pattern: &str) -> Vec<String> {
-    let (mut done, mut open) = (Vec::new(), vec![pattern.to_owned()]);
+    let mut done = Vec::new();
+    let mut open = vec![pattern.to_owned()];
     while done.len() < MAX_ALTERNATIVES
         && let Some(text) = open.pop()
     {

@@ -126,7 +126,8 @@ fn decode(call: &Call, shared: &SharedMemory) -> io::Result<(OwnedFd, Change)> {
             None => paths::locate(call, folder, &path, flags),
         }
     };
-    let (named, link) = (|| at(AT_FDCWD, a, 0), || at(AT_FDCWD, a, AT_SYMLINK_NOFOLLOW));
+    let named = || at(AT_FDCWD, a, 0);
+    let link = || at(AT_FDCWD, a, AT_SYMLINK_NOFOLLOW);
     let at_or_held = |flags| if b == 0 { held() } else { at(a as RawFd, b, flags) };
     let attribute = || -> io::Result<Change> {
         let length =

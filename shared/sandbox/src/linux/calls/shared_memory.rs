@@ -44,7 +44,8 @@ impl SharedMemory {
     }
 
     pub(super) fn link(&self, call: &Call, old: u64, new: u64) -> io::Result<Reply> {
-        let (old, new) = (call.path(old).unwrap_or_default(), call.path(new).unwrap_or_default());
+        let old = call.path(old).unwrap_or_default();
+        let new = call.path(new).unwrap_or_default();
         let Some((old, new)) = Self::name(&old).zip(Self::name(&new)) else {
             return Ok(Reply::Proceed);
         };

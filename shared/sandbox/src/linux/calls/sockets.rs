@@ -190,7 +190,8 @@ fn wait_for_connection(socket: OwnedFd) -> io::Result<()> {
 fn on_loopback(flags: SocketFlags) -> io::Result<OwnedFd> {
     let flags = flags | SocketFlags::CLOEXEC;
     let socket = socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)?;
-    let (level, option) = (libc::SOL_SOCKET, libc::SO_BINDTODEVICE);
+    let level = libc::SOL_SOCKET;
+    let option = libc::SO_BINDTODEVICE;
     // SAFETY: the name has the two bytes that the call is told of.
     checked(unsafe {
         libc::setsockopt(socket.as_raw_fd(), level, option, c"lo".as_ptr().cast(), 2)

@@ -24,7 +24,8 @@ pub(super) struct Edited {
 
 impl Replacement {
     pub(super) fn new(old: &str, new: &str) -> Result<Replacement, EditError> {
-        let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+        let old = old.replace("\r\n", "\n");
+        let new = new.replace("\r\n", "\n");
         if old.is_empty() {
             return Err(EditError::Empty);
         }

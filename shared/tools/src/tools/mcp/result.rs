@@ -9,7 +9,8 @@ const MAX_PICTURES: usize = 4;
 
 /// It blocks.
 pub(super) fn outcome(result: &Value) -> Outcome {
-    let (mut texts, mut pictures) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut pictures = Vec::new();
     for part in result["content"].as_array().into_iter().flatten() {
         let words = [&part["text"], &part["resource"]["text"], &part["uri"]]
             .into_iter()
