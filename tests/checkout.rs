@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::kit::*;
 
 /// Everything but git's objects, the result branch and the refs under `refs/withy/`.
-fn belongings(repo: &Repo) -> Vec<(String, Vec<u8>)> {
+fn users_files(repo: &Repo) -> Vec<(String, Vec<u8>)> {
     let may_change = |path: &Path| {
         let in_git = path.strip_prefix(".git").unwrap_or(Path::new(""));
         let in_git = in_git.strip_prefix("logs").unwrap_or(in_git);
@@ -17,7 +17,7 @@ fn belongings(repo: &Repo) -> Vec<(String, Vec<u8>)> {
 
 #[track_caller]
 fn assert_untouched(repo: &Repo, before: &[(String, Vec<u8>)]) {
-    let after = belongings(repo);
+    let after = users_files(repo);
     let differing = before.iter().chain(&after).filter(|f| before.contains(f) != after.contains(f));
     assert_eq!(differing.map(|(path, _)| path.as_str()).collect::<Vec<_>>(), [""; 0]);
 }
@@ -28,7 +28,7 @@ fn a_run_leaves_the_checkout_byte_for_byte() {
     world.repo.commit(&[(".gitignore", "*.log\n"), ("app.txt", "one\n")]);
     world.repo.sh("echo stashed >> app.txt; git stash -q; echo staged >> app.txt; git add app.txt");
     world.repo.sh("echo edited >> README.md; echo new > notes.txt; echo ignored > debug.log");
-    let before = belongings(&world.repo);
+    let before = users_files(&world.repo);
     let busy = bash(
         "git config core.abbrev 20 && git tag v1 && git branch side && echo x > app.txt \
          && git stash && git stash clear && echo theirs > README.md && git commit -am wip \
@@ -61,7 +61,7 @@ fn uncommitted_edits_are_named_to_the_user_and_the_agent_but_not_used() {
 #[test]
 fn git_variables_that_a_hook_would_pass_on_do_not_lead_back_to_the_checkout() {
     let mut world = World::new();
-    let before = belongings(&world.repo);
+    let before = users_files(&world.repo);
     world.set_env("GIT_DIR", world.repo.path.join(".git"));
     world.set_env("GIT_INDEX_FILE", world.repo.path.join(".git/index"));
     world.set_env("GIT_WORK_TREE", world.repo.path.clone());

@@ -161,6 +161,7 @@ fn ctrl_c_pauses_a_loop_in_a_round_or_between_two_and_a_detached_resume_finishes
     between.wait_for(1);
     assert_eq!(running.stop(Signal::INT).exits(130)["status"], "paused");
     assert_contains(world.withy("status"), "Its loop is paused");
+    assert_contains(world.withy("status"), "withy resume");
     between.open();
 
     assert_eq!(world.withy("resume --detach --json").exits(0)["loop_status"], "running");
@@ -298,6 +299,7 @@ fn a_plan_waits_for_a_person_and_a_command_that_cannot_start_is_refused() {
     assert!(world.model.requests(SUPERVISOR).is_empty());
 
     assert_contains(&start(&world, THREE, "").wait().exits(3)["plan"], "step");
+    world.withy("resume --detach").refuses(&["waits to be accepted", "--yes"]);
     assert_eq!(world.withy("resume --yes --json").exits(0).landed("count"), "x\nx\nx\n");
 }
 
@@ -361,4 +363,60 @@ fn a_server_goes_on_with_a_loop_after_a_restart_between_two_rounds() {
 
         has_counted_once_in_each_round(&world, &running.wait().exits(0));
     }
+}
+
+#[test]
+fn a_loops_id_names_its_latest_round_and_an_earlier_round_says_what_it_lacks() {
+    let world = World::new();
+    counting(&world, "echo x >> count");
+    let first = start(&world, THREE, "--yes --detach").wait().exits(0);
+    let id = first["loop"].as_str().unwrap();
+    wait_for_end(&world);
+
+    assert_contains(world.withy(&format!("apply {}", first.id())).exits(0), "only round 1 of 3");
+    assert_eq!(world.repo.show("HEAD", "count"), "x\n");
+    world.withy(&format!("apply {id}")).exits(0);
+    assert_eq!(world.repo.show("HEAD", "count"), "x\nx\nx\n");
+}
+
+#[test]
+fn a_round_that_is_out_of_budget_offers_more_than_its_loop_has() {
+    let world = World::new();
+    counting(&world, "echo x >> count");
+    start(&world, THREE, "--yes --max-tokens 6500").wait().exits(3);
+
+    assert_contains(world.withy("status"), "--max-tokens 13000");
+    let (_ui, link) = dashboard::open(&world, "");
+    assert_contains(Browser::enter(&link).get("/inbox").1, "It has 6500 tokens now");
+}
+
+#[test]
+fn a_round_of_a_cancelled_loop_goes_on_alone_once_it_is_retried() {
+    let world = World::new();
+    counting(&world, "echo x >> count");
+    start(&world, THREE, "--yes --max-tokens 3500").wait().exits(3);
+    world.withy("cancel").exits(0);
+    world.withy("retry last step").exits(3);
+
+    let result = world.withy("resume --max-tokens 30000 --json").exits(0);
+
+    assert_eq!(result.landed("count"), "x\n");
+    assert_eq!(items(world.withy("runs --json").json()).len(), 1);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_rule_that_a_server_gains_holds_for_a_loops_later_rounds() {
+    let mut world = World::new();
+    let team = Team::start(&mut world);
+    let between = world.gate();
+    counting(&world, "echo x | tee -a count");
+    let running = start(&world, &stopping_after_one(&between), "--yes --rounds 2");
+    between.wait_for(1);
+
+    team.configure("permissions.deny = ['Bash(tee:*)']");
+    between.open();
+
+    let result = running.wait().exits(1);
+    assert_eq!((result.landed("count"), items(&result["rounds"]).len()), ("x\n".to_owned(), 2));
 }

@@ -68,7 +68,9 @@ fn the_machine_reaches_no_io() {
     // Some of the allowed types have such methods.
     let act = Regex::new(r"\basync\b|\b(now|elapsed|random|exists|metadata|canonicalize|is_dir)\(")
         .unwrap();
+    let literal = Regex::new(r#"'\\?"'|"(?s:\\.|[^"\\])*""#).unwrap();
     let reached = |code: &str| {
+        let code = &literal.replace_all(code, "");
         let paths = path.captures_iter(code).flat_map(|found| {
             let ends = found.get(2).or(found.get(3)).unwrap().as_str().split(',').map(str::trim);
             Vec::from_iter(ends.filter(|end| !end.is_empty()).map(|end| found[1].to_owned() + end))
@@ -78,7 +80,7 @@ fn the_machine_reaches_no_io() {
     };
     assert_eq!(
         reached(
-            "use withy_git::{Bare, ObjectId}; std::fs::read(SystemTime::now()); crate::store::X"
+            r#"use withy_git::{Bare, ObjectId}; '"' std::fs::read(SystemTime::now()); "async" crate::store::X"#
         ),
         ["withy_git::Bare", "std::fs::read", "crate::store::X", "now("]
     );

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::model_call;
 use crate::terminal::{self, Tone};
 use crate::view::Run;
-use crate::view::upkeep::{Change, Changed, Dream, Listing, Merge};
+use crate::view::background::{Change, Changed, Dream, Listing, Merge};
 
 const MODEL_LIMIT: Duration = Duration::from_mins(3);
 const MAX_SHOWN_NOTES: usize = 300;

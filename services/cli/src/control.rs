@@ -40,9 +40,11 @@ impl ResumeFlags {
 /// Prints a run that has just been left to itself.
 pub fn show_detached(run: &Run, as_json: bool) -> Result<Exit> {
     progress::warn_of_all(run);
-    let id = &run.id;
+    let (subject, id) = match run.round.as_ref().filter(|_| run.series_status.is_some()) {
+        Some(round) => ("Loop", &round.loop_id),
+        None => ("Run", &run.id),
+    };
     terminal::show_either(as_json, &json::result(run, &Delivery::NotFetched), |page| {
-        let subject = if run.series_status.is_some() { "The loop of run" } else { "Run" };
         page.line(
             Tone::Plain,
             &format!("{subject} {id} is detached: it goes on without this command."),

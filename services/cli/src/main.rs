@@ -20,11 +20,11 @@ mod loops;
 mod model_call;
 mod progress;
 mod render;
+mod scheduler;
 mod server;
 mod start;
 mod takeover;
 mod terminal;
-mod upkeep;
 mod user;
 mod view;
 

@@ -23,7 +23,7 @@ use withy_git::RepositoryId;
 use withy_proto::v1;
 use withy_run::{RunId, Spec};
 
-use self::opening::Seal;
+use self::opening::FlushCount;
 pub use self::summary::summarize;
 use crate::machine::{Event, Run, Start};
 use crate::wire::Invalid;
@@ -91,12 +91,12 @@ impl Journal {
     /// Opens the journal, and starts the one thread that writes to it. It blocks.
     pub fn open(path: &Path) -> Result<Self, JournalError> {
         let failed = |cause: String| JournalError::Open { path: path.to_owned(), cause };
-        let (database, seal) = opening::open(path)?;
+        let (database, flush_count) = opening::open(path)?;
         let (writes, waiting) = mpsc::channel(MAX_WAITING_WRITES);
         let writer = database.clone();
         let thread = thread::Builder::new().name("journal".to_owned());
         thread
-            .spawn(move || write_in_batches(&writer, seal, waiting))
+            .spawn(move || write_in_batches(&writer, flush_count, waiting))
             .map_err(|error| failed(error.to_string()))?;
         Ok(Self { database, writes, failure: watch::Sender::new(None) })
     }
@@ -236,14 +236,18 @@ impl Log {
 }
 
 /// One flush covers every write that was waiting.
-fn write_in_batches(database: &sled::Db, mut seal: Seal, mut waiting: mpsc::Receiver<Write>) {
+fn write_in_batches(
+    database: &sled::Db,
+    mut flush_count: FlushCount,
+    mut waiting: mpsc::Receiver<Write>,
+) {
     let mut writes = Vec::new();
     while waiting.blocking_recv_many(&mut writes, MAX_WAITING_WRITES) > 0 {
         let is_synced = writes.iter().any(|write| write.is_synced);
         let (batches, replies): (Vec<_>, Vec<_>) =
             writes.drain(..).map(|it| (it.batch, it.done)).unzip();
         let applied = batches.into_iter().try_for_each(|batch| database.apply_batch(batch));
-        let stored = applied.and_then(|()| seal.flush(database, is_synced)).map_err(storage);
+        let stored = applied.and_then(|()| flush_count.flush(database, is_synced)).map_err(storage);
         for reply in replies {
             let _ = reply.send(stored.clone());
         }

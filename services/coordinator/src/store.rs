@@ -12,7 +12,7 @@ use withy_run::{RunId, Spec, Task};
 use withy_system::durable;
 
 use crate::Home;
-use crate::machine::{Car, Fix, Rivalry, Stack, TaskIndex, Work, bounds};
+use crate::machine::{Fix, Overlap, Stack, StackEntry, TaskIndex, Work, bounds};
 use crate::message::{Style, commit_message, fix_message, fix_subject, task_subject};
 use crate::report::Report;
 
@@ -186,29 +186,29 @@ impl Store {
     /// Merges tasks' work on top of a commit, as one commit each. What conflicts is left out.
     pub async fn stack(&self, onto: ObjectId, mut loads: Vec<Load>) -> Result<Stack, GitError> {
         let tree = self.bare.tree_of(&onto).await?;
-        let mut stack = Stack { tip: onto, tree, cars: Vec::new(), conflicts: Vec::new() };
+        let mut stack = Stack { tip: onto, tree, entries: Vec::new(), conflicts: Vec::new() };
         // Work that was repaired beside later work may merge only on top of that, so what conflicts gets another go.
         loop {
             let mut left_out = Vec::new();
-            let mut cars_at_first_conflict = None;
+            let mut entries_at_first_conflict = None;
             stack.conflicts.clear();
             for load in loads {
                 if let Some(files) = self.add(&mut stack, &load).await? {
-                    cars_at_first_conflict.get_or_insert(stack.cars.len());
+                    entries_at_first_conflict.get_or_insert(stack.entries.len());
                     stack.conflicts.push((load.task, files));
                     left_out.push(load);
                 }
             }
-            if cars_at_first_conflict.is_none_or(|cars| cars == stack.cars.len()) {
+            if entries_at_first_conflict.is_none_or(|entries| entries == stack.entries.len()) {
                 return Ok(stack);
             }
             loads = left_out;
         }
     }
 
-    /// Those of a rivalry's files in which its two tasks conflict.
-    pub async fn foresee(&self, rivalry: &Rivalry) -> Result<Vec<PathBuf>, GitError> {
-        let Rivalry { head, changes, rival_changes, files, .. } = rivalry;
+    /// Those of an overlap's files in which its two tasks conflict.
+    pub async fn try_merge(&self, overlap: &Overlap) -> Result<Vec<PathBuf>, GitError> {
+        let Overlap { head, changes, rival_changes, files, .. } = overlap;
         let mut onto = head.clone();
         if let Some(rival) = rival_changes {
             onto = match self.bare.merge(head, &rival.start, &rival.commit).await? {
@@ -252,7 +252,7 @@ impl Store {
                 })
             }
         };
-        stack.cars.push(Car { task: load.task, work });
+        stack.entries.push(StackEntry { task: load.task, work });
         Ok(None)
     }
 

@@ -6,8 +6,8 @@ use axum::http::header::LOCATION;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use withy_client::ClientError;
+use withy_client::view::background::Change;
 use withy_client::view::inbox::Answer;
-use withy_client::view::upkeep::Change;
 use withy_client::view::{Run, RunStatus};
 use withy_run::Budget;
 

@@ -69,7 +69,7 @@ pub async fn serve(
         };
         match accepted {
             Ok((stream, _)) => {
-                owner.tasks().spawn(handlers.clone().converse(stream, stopping.subscribe()))
+                owner.tasks().spawn(handlers.clone().serve_connection(stream, stopping.subscribe()))
             }
             // The usual cause is a lack of file descriptors, which passes as calls end.
             Err(error) => {
@@ -104,7 +104,7 @@ fn models(calls: Calls) -> Router {
 }
 
 impl Handlers {
-    async fn converse(self, stream: TcpStream, mut stopping: watch::Receiver<()>) {
+    async fn serve_connection(self, stream: TcpStream, mut stopping: watch::Receiver<()>) {
         // Without this, a small event would wait for the acknowledgement of the one before.
         let _ = stream.set_nodelay(true);
         let service =

@@ -51,6 +51,7 @@ impl TryFrom<v1::Run> for Run {
             is_dismissed: run.is_dismissed,
             round: run.round.map(Into::into),
             conclusion: run.conclusion,
+            series_budget: run.series_budget.and_then(|budget| budget.try_into().ok()),
             series_status: run.series_status.and_then(|status| status.try_into().ok()),
             repository_name: run.repository_name,
             summary: run.summary,

@@ -40,7 +40,7 @@ pub use plan::{
     Action, Approver, Ceiling, EarlierRun, Overlap, Plan, Planning, Proposal, Round, Task,
     check_graph, is_setting,
 };
-pub use reason::{Amount, Cause, Pause, Reason, Silence, Warning, way_on};
+pub use reason::{Amount, Cause, NoAnswer, Pause, Reason, Warning, way_on};
 pub use role::{EXPLORER, REVIEWER, Role};
 pub use schedule::Schedule;
 pub use scope::Scope;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use withy_run::words::keep_ends;
 
-use crate::{Call, Outcome, Record, Toolbox, Verdict, pipeline::foreign::class, trail::Trail};
+use crate::{Call, Outcome, Record, Toolbox, Verdict, call_log::CallLog, pipeline::foreign::class};
 
 /// How much of a result hooks are shown. It is less than the pipeline's own bound, which thus only adds to it.
 const RESULT_CHARS: usize = 16_000;
@@ -33,13 +33,13 @@ impl Toolbox {
 
     /// Audits a call that an outside agent has made without asking.
     pub async fn witness(&self, call: &Call, duration: Duration, outcome: &Outcome) {
-        let trail = Trail::of(call);
-        trail.decide(Verdict::Allowed, "the agent did not ask");
+        let call_log = CallLog::of(call);
+        call_log.decide(Verdict::Allowed, "the agent did not ask");
         let input = serde_json::from_str(&call.arguments).unwrap_or_default();
         if let Some(path) = class(&call.name, &input).0.path() {
-            trail.touch(path.to_owned());
+            call_log.touch(path.to_owned());
         }
-        self.audit(Record { duration, ..trail.close(std::time::Instant::now(), outcome) }).await;
+        self.audit(Record { duration, ..call_log.close(std::time::Instant::now(), outcome) }).await;
     }
 }
 

@@ -14,11 +14,12 @@ use withy_run::transcript::{Seen, ToolSpec};
 use withy_telemetry::TraceParent;
 
 use crate::{
-    Call, Duty, Outcome, Record, Workspace, input,
+    Call, Duty, Outcome, Record, Workspace,
+    call_log::CallLog,
+    input,
     pipeline::foreign::Handover,
     pipeline::{self, Stage, Tracked},
     tools::ToolState,
-    trail::Trail,
 };
 
 /// The tools of one worktree.
@@ -104,7 +105,7 @@ impl Toolbox {
         handover: Option<Handover>,
     ) -> BoxFuture<'static, Outcome> {
         let handled =
-            self.pipeline.clone().oneshot(Tracked { trail: Trail::of(&call), call, handover });
+            self.pipeline.clone().oneshot(Tracked { call_log: CallLog::of(&call), call, handover });
         Box::pin(async { handled.await.unwrap_or_else(Outcome::from) })
     }
 

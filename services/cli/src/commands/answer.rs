@@ -4,8 +4,8 @@ use withy_checkout::Repository;
 
 use crate::client::{self, ClientError};
 use crate::error::{Error, Result};
+use crate::view::background::Change;
 use crate::view::inbox::{Answer, Request};
-use crate::view::upkeep::Change;
 use crate::{lookup, render, terminal};
 
 #[derive(clap::Args)]

@@ -23,9 +23,8 @@ Ctrl-C pauses the run; closing the terminal leaves it running. The exit codes ar
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
-        let found = self.run.find().await?;
-        if found.client.series(&found.run).await?.is_some_and(|it| loops::is_about(&it, &found.run))
-        {
+        let mut found = self.run.find().await?;
+        if loops::find(&mut found).await?.is_some() {
             return loops::watch(&found, self.json).await;
         }
         let is_interactive = is_interactive(self.json);

@@ -10,7 +10,7 @@ use crate::error::{Error, Exit, Result};
 use crate::flags::{StartFlags, goal_text};
 use crate::follow::listen_for_signals;
 use crate::lookup::{self, Found};
-use crate::upkeep::{OnStop, Scheduler};
+use crate::scheduler::{OnStop, Scheduler};
 use crate::{control, loops};
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@ use withy_run::Budget;
 use crate::consolidate::consolidate;
 use crate::error::{Error, Result};
 use crate::render::memory;
-use crate::view::upkeep::Change;
+use crate::view::background::Change;
 use crate::{client, lookup, terminal};
 
 #[derive(clap::Args)]

@@ -1,10 +1,10 @@
-use withy_checkout::{LocalInputs, series};
+use withy_checkout::LocalInputs;
 
 use crate::client::ClientError;
 use crate::control::{self, ResumeFlags};
 use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
-use crate::lookup::{self, Found, RunName};
+use crate::lookup::{Found, RunName};
 use crate::{loops, server, takeover};
 
 #[derive(clap::Args)]
@@ -30,18 +30,11 @@ The exit codes are those of `withy run`.";
 
 impl Args {
     pub async fn execute(mut self) -> Result<Exit> {
-        let ResumeFlags { budget, trust, detach, json } = self.flags;
+        let ResumeFlags { budget, trust, json, .. } = self.flags;
         takeover::take_over(Some(&self.run)).await?;
         let mut found = self.run.find().await?;
-        let home = lookup::home(found.repository.as_ref())?;
-        if let Some(series) = series::to_resume(&found.client, &home, &found.run).await?
-            && loops::is_about(&series, &found.run)
-        {
-            found.run = loops::resume(&found, &series, budget.into(), self.yes, trust).await?;
-            if detach && found.run.series_status.is_some() {
-                return control::show_detached(&found.run, json);
-            }
-            return loops::watch(&found, json).await;
+        if let Some(series) = loops::find(&mut found).await? {
+            return loops::resume(found, &series, self.flags, self.yes).await;
         }
         let Found { client, repository, run } = &found;
         let inputs = if run.status.has_ended() {

@@ -4,6 +4,7 @@ use crate::control::{self, ResumeFlags};
 use crate::error::{Exit, Result};
 use crate::follow::Follower;
 use crate::lookup::{self, Found};
+use crate::loops;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -27,11 +28,15 @@ The exit codes are those of `withy run`.";
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let ResumeFlags { budget, trust, detach, json } = self.flags;
-        let found = lookup::find(&self.run).await?;
+        let mut found = lookup::find(&self.run).await?;
         let Found { client, repository, run } = &found;
         let task = lookup::task(run, &self.task)?;
         let inputs = control::inputs(repository.as_ref(), run, trust).await?;
         client.retry(run, &task.id).await?;
+        if let Some(series) = loops::find(&mut found).await? {
+            return loops::resume(found, &series, self.flags, false).await;
+        }
+        let run = &found.run;
         let follower = Follower::of(&found, self.flags.attachment());
         let resume = follower.resume(run, &inputs, budget.into());
         if detach {

@@ -6,8 +6,8 @@ use crate::error::Result;
 use crate::lookup;
 use crate::render::words;
 use crate::terminal::{self, Cell, Column, Table, Tone};
+use crate::view::background::StatsRow;
 use crate::view::json::{SCHEMA_VERSION, usage};
-use crate::view::upkeep::StatsRow;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -5,7 +5,7 @@ use crate::lookup::{Found, RunName};
 use crate::render::next_steps;
 use crate::render::outcome::{self, Length};
 use crate::view::json;
-use crate::{progress, terminal};
+use crate::{loops, progress, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -35,6 +35,7 @@ pub async fn show(found: &Found, as_json: bool) -> Result<()> {
         return terminal::show_json(&json::result(run, delivery));
     }
     progress::warn_of_all(run);
+    loops::warn_of_later_rounds(found).await?;
     delivery.warning(run).into_iter().for_each(terminal::warn);
     terminal::show(|page| {
         outcome::render(page, run, delivery, Length::Full, Timestamp::now());

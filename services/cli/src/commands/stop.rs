@@ -3,7 +3,7 @@
 use super::status;
 use crate::error::Result;
 use crate::lookup::{Found, RunName};
-use crate::{follow, terminal};
+use crate::{follow, loops, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  withy pause\n  withy pause k3x9")]
@@ -28,9 +28,22 @@ struct Subject {
     json: bool,
 }
 
+impl Subject {
+    /// While a loop may go on, an order is for its latest round.
+    async fn find(&self) -> Result<Found> {
+        let mut found = self.run.find().await?;
+        if let Some(series) = loops::find(&mut found).await?
+            && found.run.series_status.is_some()
+        {
+            found.run = loops::latest_round(&found.client, &series).await?;
+        }
+        Ok(found)
+    }
+}
+
 impl Pause {
     pub async fn execute(self) -> Result<()> {
-        let found = self.subject.run.find().await?;
+        let found = self.subject.find().await?;
         found.client.pause(&found.run).await?;
         show_stopped(found, self.subject.json).await
     }
@@ -38,7 +51,7 @@ impl Pause {
 
 impl Cancel {
     pub async fn execute(self) -> Result<()> {
-        let found = self.subject.run.find().await?;
+        let found = self.subject.find().await?;
         found.client.cancel(&found.run).await?;
         show_stopped(found, self.subject.json).await
     }

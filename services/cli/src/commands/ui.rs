@@ -135,7 +135,7 @@ impl Starter for FromCheckout {
         budget: Budget,
     ) -> BoxFuture<'a, Result<(), String>> {
         let resume = async move {
-            withy_checkout::series::to_resume(client, &self.repository.home()?, run).await?;
+            withy_checkout::series::of(client, &self.repository.home()?, run).await?;
             let inputs = LocalInputs::to_resume(Some(&self.repository), run, false).await?;
             client.resume(run, inputs.to_wire(), budget, Attachment::Detached).await?;
             Ok(())

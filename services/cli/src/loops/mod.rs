@@ -11,6 +11,7 @@ use withy_run::Budget;
 
 pub use self::result::Stopped;
 use crate::client::{self, Attachment, Client};
+use crate::control::ResumeFlags;
 use crate::error::{Error, Exit, Result};
 use crate::follow::{Follower, is_interactive, listen_for_signals};
 use crate::lookup::{self, Found};
@@ -50,23 +51,42 @@ pub async fn start(
     Ok((client, spec, series))
 }
 
-/// Goes on with a loop under a budget for the whole of it, and gives its latest round. One that runs is left as it is.
+/// The loop that a command on `found` means, if any. A round that was retried after it had ended is on its own.
+pub async fn find(found: &mut Found) -> Result<Option<v1::Series>> {
+    let home = lookup::home(found.repository.as_ref())?;
+    let Some(series) = series::of(&found.client, &home, &found.run).await? else { return Ok(None) };
+    // A loop of format 1 may only now have become a series.
+    found.run = found.client.run(None, &found.run.id).await?;
+    let run = &found.run;
+    let is_open = run.series_status.is_some()
+        && series.runs.iter().any(|round| round.id == run.id && round.outcome.is_none());
+    Ok((is_open || run.status.has_ended()).then_some(series))
+}
+
+/// Goes on with a loop, under a budget for the whole of it. One that runs is only joined.
 pub async fn resume(
-    found: &Found,
+    mut found: Found,
     series: &v1::Series,
-    budget: Budget,
+    flags: ResumeFlags,
     yes: bool,
-    trust: bool,
-) -> Result<Run> {
-    let Found { client, repository, .. } = found;
+) -> Result<Exit> {
+    let Found { client, repository, .. } = &found;
+    let budget = flags.budget.into();
     let round = latest_round(client, series).await?;
-    if round.series_status.is_none() || series.is_running && budget == Budget::default() && !yes {
-        return Ok(round);
+    if flags.detach && !yes && round.awaits_approval() {
+        return Err(Error::new(format!("the plan of run {} waits to be accepted", round.id))
+            .hint("add --yes, or leave out --detach to see it"));
     }
-    let inputs = control::inputs(repository.as_ref(), &round, trust).await?;
-    control::accept_plan(client, &round, yes).await?;
-    client.resume_series(&round, inputs.to_wire(), budget, yes).await?;
-    latest_round(client, series).await
+    if round.series_status.is_some() && (!series.is_running || budget != Budget::default() || yes) {
+        let inputs = control::inputs(repository.as_ref(), &round, flags.trust).await?;
+        control::accept_plan(client, &round, yes).await?;
+        client.resume_series(&round, inputs.to_wire(), budget, yes).await?;
+    }
+    found.run = latest_round(client, series).await?;
+    if flags.detach && found.run.series_status.is_some() {
+        return control::show_detached(&found.run, flags.json);
+    }
+    watch(&found, flags.json).await
 }
 
 /// Watches the loop that `found` is a round of, until it stops, and prints the result. Ctrl-C or SIGTERM pauses it.
@@ -134,8 +154,19 @@ pub async fn latest_round(client: &Client, series: &v1::Series) -> Result<Run> {
     Ok(client.run(None, series.runs.last().map_or(&series.id, |run| &run.id)).await?)
 }
 
-/// Whether a command on one of its rounds means the whole loop. A round that was retried after it had ended is on its own.
-pub fn is_about(series: &v1::Series, run: &Run) -> bool {
-    run.status.has_ended()
-        || series.runs.iter().any(|round| round.id == run.id && round.outcome.is_none())
+/// A round has only the work up to its own, which is seldom what somebody who names it after a loop wants.
+pub async fn warn_of_later_rounds(Found { client, run, .. }: &Found) -> Result<()> {
+    let series = client.series(run).await?;
+    if let Some((series, round)) = series.zip(run.round.as_ref())
+        && series.runs.last().is_some_and(|last| last.id != run.id)
+    {
+        terminal::warn(format!(
+            "run {} is only round {} of {}: the loop's id, {}, names the latest",
+            run.id,
+            round.number,
+            series.runs.len(),
+            series.id
+        ));
+    }
+    Ok(())
 }

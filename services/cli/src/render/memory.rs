@@ -3,7 +3,7 @@
 use super::request::spell_out;
 use super::words;
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
-use crate::view::upkeep::{Changed, Listing, Note};
+use crate::view::background::{Changed, Listing, Note};
 
 const ROWS: usize = 200;
 

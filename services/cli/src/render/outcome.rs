@@ -47,6 +47,9 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
     } else if run.overall_status() != run.status {
         page.line(Tone::Plain, &format!("Its loop is {}.", run.overall_status()));
     }
+    if let Some(limits) = run.series_budget.and_then(spend::limits) {
+        page.line(Tone::Plain, &format!("Its loop's budget is {limits}, for all rounds together."));
+    }
     if let Some(url) = &run.trace_url {
         page.put(Tone::Plain, "Trace ").line(Tone::Accent, url);
     }
@@ -90,7 +93,7 @@ pub fn steps(run: &Run, delivery: &Delivery) -> Vec<Step> {
     if run.draft.is_some() {
         steps.push((format!("withy report {id} --format toml"), "print the plan as a file"));
     }
-    if run.status == RunStatus::Paused {
+    if run.overall_status() == RunStatus::Paused {
         steps.push(spend::resume(run));
     }
     let mut telling = run.tasks.iter().filter(|task| task.is_counted() || run.task_count == 0);

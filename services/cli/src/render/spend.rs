@@ -52,8 +52,9 @@ pub fn limits(Budget { max_tokens, max_usd }: Budget) -> Option<String> {
 /// How to go on with a paused run. It raises each limit that the run's reason, or a paused task's, says to raise.
 pub fn resume(run: &Run) -> Step {
     // Replies in flight can take the bill past the limit, even past twice a small one.
-    let tokens = run.budget.max_tokens.map(|limit| limit.max(run.usage.total()).saturating_mul(2));
-    let usd = run.budget.max_usd.map(|limit| limit.max(run.usage.known()) * 2.0);
+    let budget = run.overall_budget();
+    let tokens = budget.max_tokens.map(|limit| limit.max(run.usage.total()).saturating_mul(2));
+    let usd = budget.max_usd.map(|limit| limit.max(run.usage.known()) * 2.0);
     // Where only a task has a limit, the flag gives the whole run one, so the figure is the user's to choose.
     let flags = [
         (

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
+use super::background::{Alert, Note};
 use super::inbox::Request;
-use super::upkeep::{Alert, Note};
 use super::{Run, RunStatus};
 use crate::client::{Client, ClientError};
 

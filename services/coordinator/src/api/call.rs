@@ -84,7 +84,7 @@ impl Call<'_> {
         visible
     }
 
-    /// The run that an id, a unique prefix of one or `last` names.
+    /// The run that an id, a unique prefix of one or `last` names. The id of a series names its latest run.
     pub async fn find(&self, name: Option<v1::RunName>) -> Result<RunId, Status> {
         let v1::RunName { repository, name } = name.unwrap_or_default();
         let mut runs = self.list(&repository).await?;
@@ -93,6 +93,9 @@ impl Call<'_> {
         }
         if let Some(exact) = runs.iter().find(|run| run.as_str() == name) {
             return Ok(exact.clone());
+        }
+        if let Some(latest) = self.series.latest_run(&name).await.filter(|it| runs.contains(it)) {
+            return Ok(latest);
         }
         runs.retain(|run| !name.is_empty() && run.as_str().starts_with(&name));
         match runs.as_slice() {
@@ -144,7 +147,7 @@ impl Call<'_> {
     pub async fn run_owner(
         &self,
         spec: &Arc<Spec>,
-        brought: Option<v1::Belongings>,
+        sent: Option<v1::Belongings>,
         is_attended: bool,
     ) -> Result<RunOwner, Status> {
         Ok(match self.team {
@@ -152,7 +155,7 @@ impl Call<'_> {
                 is_attended,
                 ..RunOwner::on_server(team, spec, &self.caller.name).await?
             },
-            None => RunOwner { inputs: brought.try_into()?, is_attended, account: None },
+            None => RunOwner { inputs: sent.try_into()?, is_attended, account: None },
         })
     }
 

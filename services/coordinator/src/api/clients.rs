@@ -11,7 +11,7 @@ use withy_run::words;
 use super::call::{self, Call};
 use super::records::{self, Chunks};
 use super::updates::Updates;
-use super::{Answer, disk, hosting, inbox, memory, upkeep};
+use super::{Answer, background, disk, hosting, inbox, memory};
 use crate::machine::{Cancellation, RequestId};
 use crate::runs::Runs;
 use crate::series::{AllSeries, Schedules};
@@ -23,7 +23,7 @@ pub struct Clients {
     pub series: Arc<AllSeries>,
     pub schedules: Arc<Schedules>,
     pub team: Option<Arc<Team>>,
-    pub health: upkeep::Health,
+    pub health: background::Health,
 }
 
 #[tonic::async_trait]
@@ -264,7 +264,7 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn get_stats(&self, request: Request<v1::GetStatsRequest>) -> Answer<v1::Stats> {
         let (call, request) = self.open(request)?;
-        upkeep::stats(&call, request).await.map(Response::new)
+        background::stats(&call, request).await.map(Response::new)
     }
 
     async fn list_requests(

@@ -45,7 +45,7 @@ impl Call<'_> {
         if let Some(ceiling) = self.ceiling(&spec).await? {
             ceiling.check(budget).map_err(TeamError::Refused)?;
         }
-        let (driven, role) = match self.series.governing(&spec.id).await? {
+        let (driven, role) = match self.series.in_control_of(&spec.id).await? {
             Some(series) => {
                 let first = self.runs.spec(&first_run(&series)?).await?;
                 let owner = self.run_owner(&first, request.belongings, false).await?;
@@ -79,7 +79,7 @@ impl Call<'_> {
             self.check_not_restarting()?;
             return self.as_it_stands(&id).await;
         };
-        let is_owner = request.is_owner && self.series.governing(&id).await?.is_none();
+        let is_owner = request.is_owner && self.series.in_control_of(&id).await?.is_none();
         Ok(updates(driven, Role { is_owner, is_attendant: request.is_interactive }))
     }
 
@@ -96,16 +96,22 @@ impl Call<'_> {
 
     pub async fn adopt_loop(&self, mut asked: v1::Series) -> Result<(), Status> {
         let name = v1::RunName { repository: String::new(), name: first_run(&asked)?.to_string() };
-        let ceiling = self.ceiling(&*self.spec(Some(name)).await?).await?;
+        let first = self.spec(Some(name)).await?;
+        if !self.owns(&first.id, &self.outline(&first.id).await?) {
+            self.check_admin()?;
+        }
+        let ceiling = self.ceiling(&first).await?;
         let budget = spec::budget(asked.budget)?.checked().map_err(Invalid::new)?;
         // It then has its first round's budget, which the server has admitted.
         asked.budget.take_if(|_| ceiling.is_some_and(|ceiling| ceiling.check(budget).is_err()));
-        Ok(self.series.adopt(asked).await?)
+        self.series.adopt(asked).await?;
+        self.record(&first.id, None, "Adopt", json!({})).await;
+        Ok(())
     }
 
     pub async fn pause(&self, name: v1::RunName) -> Result<(), Status> {
         let id = self.find(Some(name)).await?;
-        match (self.series.governing(&id).await?, self.runs.await_driven(&id).await) {
+        match (self.series.in_control_of(&id).await?, self.runs.await_driven(&id).await) {
             (Some(series), _) => self.series.pause(&series.id).await?,
             (None, Some(driven)) => driven.pause(Pause::Asked),
             (None, None) => return Ok(()),
@@ -115,7 +121,7 @@ impl Call<'_> {
     }
 
     pub async fn cancel(&self, id: &RunId, order: Cancellation) -> Result<(), Status> {
-        Ok(match self.series.governing(id).await? {
+        Ok(match self.series.in_control_of(id).await? {
             Some(series) => self.series.end(&series.id, SeriesEnding::Cancelled, order).await,
             None => self.runs.cancel(id, order).await,
         }?)

@@ -28,7 +28,7 @@ const MAX_PAGES: u32 = 10;
 const MAX_DIFF_BYTES: usize = 2 << 20;
 const MAX_DIFF_FILES: usize = 200;
 
-pub struct Consultant {
+pub struct HelperQueries {
     context: Arc<Context>,
     run: Arc<RwLock<Run>>,
     pages: u32,
@@ -41,7 +41,7 @@ struct Page {
     offset: Option<usize>,
 }
 
-impl Consultant {
+impl HelperQueries {
     pub fn new(context: Arc<Context>, run: Arc<RwLock<Run>>) -> Self {
         Self { context, run, pages: 0 }
     }

@@ -78,15 +78,15 @@ impl Driver {
                 self.audited += &audit::line(run, task, call, SystemTime::now())
             }
             Effect::Stack { purpose, onto, tasks } => self.stack(purpose, onto, &tasks, run),
-            Effect::Foresee(rivalry) => {
+            Effect::TryMerge(overlap) => {
                 let context = self.context.clone();
                 self.effects.spawn(async move {
                     // It is only a warning: the train finds the conflict in any case.
-                    if let Ok(files) = context.store.foresee(&rivalry).await {
+                    if let Ok(files) = context.store.try_merge(&overlap).await {
                         context
                             .tell(Input::Foreseen {
-                                task: rivalry.task,
-                                rival: rivalry.rival,
+                                task: overlap.task,
+                                rival: overlap.rival,
                                 files,
                             })
                             .await;

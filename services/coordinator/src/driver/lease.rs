@@ -18,7 +18,7 @@ use withy_telemetry::metrics;
 
 use super::Context;
 use super::assignment::Assignment;
-use super::consult::Consultant;
+use super::consult::HelperQueries;
 use super::measure::Measure;
 use super::orders::{self, Handle, Orders};
 use super::outside_calls::OutsideCalls;
@@ -47,7 +47,7 @@ struct Session {
     /// The pack that is arriving for the next snapshot.
     pack: Option<Spool>,
     requests: Requests,
-    consultant: Consultant,
+    queries: HelperQueries,
 }
 
 /// Gives a lease's handle, and the future that holds it.
@@ -60,10 +60,11 @@ pub fn new(
     let files = assignment.job.snapshot.as_ref().unwrap_or(&assignment.job.start).clone();
     let (answers, requests) = Requests::new();
     let (handle, orders) = orders::channel(answers, added_rules);
-    let consultant = Consultant::new(context.clone(), run);
+    let queries = HelperQueries::new(context.clone(), run);
     let session =
-        Session { context, assignment, files, transcript: None, pack: None, requests, consultant };
-    (handle, session.hold(orders))
+        Session { context, assignment, files, transcript: None, pack: None, requests, queries };
+    // Unboxed, this large future is copied into the stack frame of every caller, which overflows a debug build's stack.
+    (handle, Box::pin(session.hold(orders)))
 }
 
 impl Session {
@@ -71,7 +72,7 @@ impl Session {
         let mut worker = Worker::default();
         let mut kill = orders.kill.clone();
         let mut result = tokio::select! {
-            result = self.employ(&mut worker, &mut orders) => result,
+            result = self.run_on_worker(&mut worker, &mut orders) => result,
             true = async { kill.wait_for(|is_killed| *is_killed).await.is_ok() } => {
                 worker.kill();
                 Ok(JobResult::Stopped)
@@ -98,7 +99,7 @@ impl Session {
         self.end(result).await;
     }
 
-    async fn employ(
+    async fn run_on_worker(
         &mut self,
         worker: &mut Worker,
         orders: &mut Orders,
@@ -115,7 +116,7 @@ impl Session {
         let _busy = metrics::busy_worker();
         let lapsed = stream.keep_alive(self.context.services.launcher.pulse);
         let result = tokio::select! {
-            result = self.converse(stream, orders, time_limit) => result,
+            result = Box::pin(self.exchange(stream, orders, time_limit)) => result,
             cause = lapsed => {
                 worker.kill();
                 Err(Failure::lost(cause))
@@ -127,7 +128,7 @@ impl Session {
         result
     }
 
-    async fn converse(
+    async fn exchange(
         &mut self,
         mut stream: WorkerStream,
         orders: &mut Orders,
@@ -138,9 +139,9 @@ impl Session {
             let brief = attempt.repair.as_ref().map_or(&attempt.brief, |repair| &repair.message);
             self.context.tell(Input::Briefed(self.assignment.lease, words::tokens(brief))).await;
         }
-        self.consultant.complete_brief(&mut self.assignment).await?;
+        self.queries.complete_brief(&mut self.assignment).await?;
         let outside = OutsideCalls::open(&self.assignment).map(Arc::new);
-        let _tokens = self.context.equip(&mut self.assignment, outside.as_ref()).await?;
+        let _tokens = self.context.make_job(&mut self.assignment, outside.as_ref()).await?;
         let mut rules = orders.rules.borrow_and_update().clone();
         self.assignment.job.settings.permissions.rules.rules.extend(rules.iter().cloned());
         for chunk in withy_proto::chunks(stored) {
@@ -242,7 +243,7 @@ impl Session {
                 Err(denial) => stream.send(Down::Approval(denial.into())).await?,
             },
             FromWorker::Consult { tool, input } => {
-                let advice = self.consultant.advise(&self.assignment, &tool, &input).await;
+                let advice = self.queries.advise(&self.assignment, &tool, &input).await;
                 stream.send(Down::Advice(write_advice(advice))).await?;
             }
             FromWorker::Audit(call) => context.tell(Input::ToolCall(lease, call)).await,

@@ -28,7 +28,7 @@ const CACHE_BYTES: u64 = 16 << 20;
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The count of flushes that is kept outside the database.
-pub struct Seal {
+pub struct FlushCount {
     file: File,
     flushes: u64,
     folder: PathBuf,
@@ -46,7 +46,7 @@ enum Fault {
 }
 
 /// A damaged journal is an error once, so that somebody is told. The next call succeeds.
-pub fn open(path: &Path) -> Result<(sled::Db, Seal), JournalError> {
+pub fn open(path: &Path) -> Result<(sled::Db, FlushCount), JournalError> {
     let fault = match inspect(path) {
         Ok(opened) => return Ok(opened),
         Err(fault) => fault,
@@ -66,7 +66,7 @@ pub fn open(path: &Path) -> Result<(sled::Db, Seal), JournalError> {
     })
 }
 
-impl Seal {
+impl FlushCount {
     /// Flushes the database. If it also `is_synced`, that is counted.
     pub fn flush(&mut self, database: &sled::Db, is_synced: bool) -> sled::Result<()> {
         self.flushes = self.flushes.saturating_add(1);
@@ -105,7 +105,7 @@ impl Seal {
     }
 }
 
-fn inspect(path: &Path) -> Result<(sled::Db, Seal), Fault> {
+fn inspect(path: &Path) -> Result<(sled::Db, FlushCount), Fault> {
     let seal_path = path.join(SEAL_FILE);
     let expected = read_seal(&seal_path)?;
     let opened = panic::catch_unwind(AssertUnwindSafe(|| {
@@ -121,17 +121,17 @@ fn inspect(path: &Path) -> Result<(sled::Db, Seal), Fault> {
     }
     let other = |error: io::Error| Fault::Other(error.to_string());
     let file = File::options().write(true).create(true).truncate(false).open(seal_path);
-    let seal = Seal {
+    let flush_count = FlushCount {
         file: file.map_err(other)?,
         flushes,
         folder: path.to_owned(),
         synced: HashSet::new(),
     };
     if flushes < expected {
-        seal.write().map_err(other)?;
+        flush_count.write().map_err(other)?;
         return Err(Fault::Shortened);
     }
-    Ok((database, seal))
+    Ok((database, flush_count))
 }
 
 /// How many flushes the database should have seen.

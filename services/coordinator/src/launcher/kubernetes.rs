@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 use withy_proto::{Pulse, root_cause};
 
-use self::pods::Standing;
+use self::pods::PodState;
 use super::tickets::Ticket;
 use super::{Order, Worker};
 use crate::failure::{Failure, FailureClass};
@@ -73,14 +73,14 @@ impl Cluster {
 
     /// Deletes a Job with its Pod and its Secret, and says how the Pod had ended, if it had.
     pub(super) async fn remove(&self, name: &str) -> Option<String> {
-        let standing = self.standing(name).await;
+        let state = self.state(name).await;
         match self.jobs.delete(name, &DeleteParams::background()).await {
             Err(error) if !has_code(&error, 404) => {
                 tracing::warn!(job = name, %error, "a Job was not deleted")
             }
             _ => {}
         }
-        if let Standing::Ended(how) = standing { Some(how) } else { None }
+        if let PodState::Ended(how) = state { Some(how) } else { None }
     }
 
     async fn create(&self, order: &Order<'_>, ticket: &str, pulse: Pulse) -> Result<(), String> {
@@ -107,16 +107,16 @@ impl Cluster {
         let mut waited = Duration::ZERO;
         loop {
             sleep(LOOK_INTERVAL).await;
-            let cause = match self.standing(name).await {
-                Standing::Ended(how) => {
+            let cause = match self.state(name).await {
+                PodState::Ended(how) => {
                     return FailureClass::WorkerLost
                         .because(format!("its Pod ended before it dialled in: {how}"));
                 }
-                Standing::Stuck(cause) => {
+                PodState::Stuck(cause) => {
                     (order.warn)(format!("a job is waiting, since {cause}"));
                     cause
                 }
-                Standing::Waiting(cause) => cause,
+                PodState::Waiting(cause) => cause,
             };
             waited += LOOK_INTERVAL;
             if waited >= self.patience {
@@ -125,14 +125,14 @@ impl Cluster {
         }
     }
 
-    async fn standing(&self, name: &str) -> Standing {
+    async fn state(&self, name: &str) -> PodState {
         match self
             .pods
             .list(&ListParams::default().labels(&format!("{}={name}", objects::LEASE_LABEL)))
             .await
         {
-            Ok(pods) => pods::standing(pods.items.first()),
-            Err(error) => Standing::Waiting(explain(&error)),
+            Ok(pods) => pods::state(pods.items.first()),
+            Err(error) => PodState::Waiting(explain(&error)),
         }
     }
 }

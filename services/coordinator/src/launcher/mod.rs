@@ -54,7 +54,7 @@ pub enum Worker {
     #[default]
     None,
     Process(tokio::process::Child),
-    Seat(#[expect(dead_code, reason = "it is held until the lease ends")] pool::Seat),
+    PoolEntry(#[expect(dead_code, reason = "it is held until the lease ends")] pool::PoolEntry),
     /// A Kubernetes Job, by its name.
     Job(String),
 }

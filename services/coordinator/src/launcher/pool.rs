@@ -36,26 +36,26 @@ pub struct Member {
 }
 
 /// A worker's place in the pool, or a job's in the queue, until this is dropped.
-pub struct Seat {
+pub struct PoolEntry {
     pool: Arc<Pool>,
     number: u64,
 }
 
 /// Takes a worker to the lease that waits for it.
-type Welcome = oneshot::Sender<(Seat, WorkerStream)>;
+type Handoff = oneshot::Sender<(PoolEntry, WorkerStream)>;
 
 #[derive(Default)]
 struct State {
     /// Numbers workers, jobs and turns alike, so a lower one is always older.
     clock: u64,
-    workers: BTreeMap<u64, (Member, Occupation)>,
-    queue: BTreeMap<u64, (Need, Welcome)>,
+    workers: BTreeMap<u64, (Member, WorkerState)>,
+    queue: BTreeMap<u64, (Need, Handoff)>,
     /// When each run that still has a job waiting last got a worker.
     last_turn: HashMap<RunId, u64>,
 }
 
-enum Occupation {
-    Idle(oneshot::Sender<Welcome>),
+enum WorkerState {
+    Idle(oneshot::Sender<Handoff>),
     Busy(RunId),
 }
 
@@ -80,11 +80,11 @@ impl Pool {
     pub async fn keep(self: Arc<Self>, member: Member, mut stream: WorkerStream, pulse: Pulse) {
         let (offer, offered) = oneshot::channel();
         let _idle = metrics::idle_worker();
-        let seat = self.seat(|state, number| {
-            drop(state.workers.insert(number, (member, Occupation::Idle(offer))))
+        let entry = self.entry(|state, number| {
+            drop(state.workers.insert(number, (member, WorkerState::Idle(offer))))
         });
         tokio::select! {
-            Ok(welcome) = offered => drop(welcome.send((seat, stream))),
+            Ok(handoff) = offered => drop(handoff.send((entry, stream))),
             () = stream.idle(pulse) => {}
         }
     }
@@ -100,13 +100,13 @@ impl Pool {
             repository: order.repository().clone(),
             label: order.label.map(str::to_owned),
         };
-        // Counted in looks, so that a freeze adds nothing.
+        // Each poll adds its interval, so time in which this process was suspended does not count.
         let mut absence = Duration::ZERO;
         // A worker can go away just as it is chosen.
         loop {
-            let (welcome, mut arrival) = oneshot::channel();
+            let (handoff, mut arrival) = oneshot::channel();
             let _place = self
-                .seat(|state, number| drop(state.queue.insert(number, (need.clone(), welcome))));
+                .entry(|state, number| drop(state.queue.insert(number, (need.clone(), handoff))));
             let arrived = loop {
                 if let Ok(arrived) = timeout(LOOK_INTERVAL, &mut arrival).await {
                     break arrived;
@@ -120,21 +120,21 @@ impl Pool {
                     (order.warn)(format!("a job is waiting, since {}", need.unmet()));
                 }
             };
-            if let Ok((seat, stream)) = arrived {
-                *worker = Worker::Seat(seat);
+            if let Ok((entry, stream)) = arrived {
+                *worker = Worker::PoolEntry(entry);
                 return Ok(stream);
             }
         }
     }
 
-    fn seat(self: &Arc<Self>, enter: impl FnOnce(&mut State, u64)) -> Seat {
+    fn entry(self: &Arc<Self>, enter: impl FnOnce(&mut State, u64)) -> PoolEntry {
         let mut state = self.lock();
         let number = state.tick();
         enter(&mut state, number);
         while let Some((job, worker)) = state.next_match() {
             state.assign(job, worker);
         }
-        Seat { pool: self.clone(), number }
+        PoolEntry { pool: self.clone(), number }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -153,10 +153,10 @@ impl State {
     fn next_match(&self) -> Option<(u64, u64)> {
         let mut held = HashMap::<_, usize>::new();
         let mut idle = Vec::new();
-        for (number, (member, occupation)) in &self.workers {
-            match occupation {
-                Occupation::Busy(run) => *held.entry(run).or_default() += 1,
-                Occupation::Idle(_) => idle.push((*number, member)),
+        for (number, (member, worker_state)) in &self.workers {
+            match worker_state {
+                WorkerState::Busy(run) => *held.entry(run).or_default() += 1,
+                WorkerState::Idle(_) => idle.push((*number, member)),
             }
         }
         let jobs = self
@@ -173,15 +173,15 @@ impl State {
     }
 
     fn assign(&mut self, job: u64, worker: u64) {
-        let (need, welcome) = self.queue.remove(&job).expect("the job was just found");
-        let (member, occupation) =
+        let (need, handoff) = self.queue.remove(&job).expect("the job was just found");
+        let (member, worker_state) =
             self.workers.get_mut(&worker).expect("the worker was just found");
         let Member { name: worker, version, token: Caller { name: token, .. }, .. } = &*member;
         tracing::info!(run = %need.run, trace_id = %need.trace_id, worker, version, token, "a worker was chosen");
-        if let Occupation::Idle(offer) =
-            std::mem::replace(occupation, Occupation::Busy(need.run.clone()))
+        if let WorkerState::Idle(offer) =
+            std::mem::replace(worker_state, WorkerState::Busy(need.run.clone()))
         {
-            let _ = offer.send(welcome);
+            let _ = offer.send(handoff);
         }
         let turn = self.tick();
         self.last_turn.retain(|run, _| self.queue.values().any(|(need, _)| need.run == *run));
@@ -207,7 +207,7 @@ impl Need {
     }
 }
 
-impl Drop for Seat {
+impl Drop for PoolEntry {
     fn drop(&mut self) {
         let mut state = self.pool.lock();
         state.workers.remove(&self.number);

@@ -7,8 +7,8 @@ use withy_run::Names;
 
 use super::budgets::Admission;
 use super::event::Event;
-use super::foresight::Rivalry;
 use super::ids::{CallId, Lease, RequestId, TaskIndex};
+use super::overlaps::Overlap;
 use super::request::Approval;
 use super::tool_call::ToolCall;
 
@@ -60,7 +60,7 @@ pub enum Effect {
         tasks: Vec<TaskIndex>,
     },
     /// Try merging two tasks' work, and keep nothing.
-    Foresee(Rivalry),
+    TryMerge(Overlap),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

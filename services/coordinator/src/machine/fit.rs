@@ -5,7 +5,7 @@ use super::ids::{JobId, TaskIndex};
 use super::run::Run;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Misfit {
+pub enum Mismatch {
     #[error("it names the task at position {0}, which the run does not have")]
     Task(u32),
     #[error("it names job {0}, which is not open")]
@@ -15,7 +15,7 @@ pub enum Misfit {
 }
 
 impl Run {
-    pub fn check_fit(&self, event: &Event) -> Result<(), Misfit> {
+    pub fn check_fit(&self, event: &Event) -> Result<(), Mismatch> {
         match event {
             Event::TaskMoved { task, .. }
             | Event::Replied(task)
@@ -40,7 +40,7 @@ impl Run {
             Event::Checked { candidate, .. } => self.has_tasks(&candidate.tasks),
             Event::Landed { work, .. } => self.has_tasks(work.keys()),
             Event::JobOpened { job, .. } if *job != self.leases.next_job() => {
-                Err(Misfit::Turn(job.0))
+                Err(Mismatch::Turn(job.0))
             }
             Event::JobOpened { purpose, beside, .. } => {
                 self.has_tasks(purpose.tasks().iter().chain(beside))
@@ -59,12 +59,15 @@ impl Run {
         }
     }
 
-    fn has_tasks<'a>(&self, tasks: impl IntoIterator<Item = &'a TaskIndex>) -> Result<(), Misfit> {
+    fn has_tasks<'a>(
+        &self,
+        tasks: impl IntoIterator<Item = &'a TaskIndex>,
+    ) -> Result<(), Mismatch> {
         let stranger = tasks.into_iter().find(|task| **task >= self.tasks.next_index());
-        stranger.map_or(Ok(()), |task| Err(Misfit::Task(task.0)))
+        stranger.map_or(Ok(()), |task| Err(Mismatch::Task(task.0)))
     }
 
-    fn has_job(&self, job: JobId) -> Result<(), Misfit> {
-        if self.leases.job(job).is_some() { Ok(()) } else { Err(Misfit::Job(job.0)) }
+    fn has_job(&self, job: JobId) -> Result<(), Mismatch> {
+        if self.leases.job(job).is_some() { Ok(()) } else { Err(Mismatch::Job(job.0)) }
     }
 }

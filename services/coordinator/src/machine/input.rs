@@ -110,7 +110,7 @@ pub enum Input {
     },
     /// Answers `Effect::Stack`, or says why the store could not.
     Stacked(StackFor, Result<Stack, String>),
-    /// Answers `Effect::Foresee`, if some of the files conflict.
+    /// Answers `Effect::TryMerge`, if some of the files conflict.
     Foreseen {
         task: TaskIndex,
         rival: TaskIndex,

@@ -1,10 +1,12 @@
 //! A tool call that needs a person, and what they say to it.
 
+use withy_policy::ToolName;
+
 /// Stands for one tool with one exact input.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Digest(pub String);
 
-/// What an agent asks leave for.
+/// What an agent asks permission for.
 #[derive(Clone, Debug)]
 pub struct Ask {
     /// The worker's own number for it.
@@ -39,7 +41,7 @@ pub struct Approval {
 impl Ask {
     /// Whether it wants words, and not leave for a call.
     pub fn is_question(&self) -> bool {
-        self.tool == "AskUser"
+        self.tool == ToolName::AskUser.as_str()
     }
 }
 

@@ -10,11 +10,11 @@ use withy_telemetry::{SpanId, TraceParent};
 
 use super::budgets::Budgets;
 use super::event::{Event, Start};
-use super::foresight::Foresight;
 use super::graph::Graph;
 use super::ids::TaskIndex;
 use super::inbox::Inbox;
 use super::leases::Leases;
+use super::overlaps::Overlaps;
 use super::supervision::{Planner, Supervision};
 use super::train::Train;
 
@@ -42,7 +42,7 @@ pub struct Run {
     pub budgets: Budgets,
     pub inbox: Inbox,
     pub supervision: Supervision,
-    pub foresight: Foresight,
+    pub overlaps: Overlaps,
     pub(super) stopping: Stopping,
 }
 
@@ -77,7 +77,7 @@ impl Run {
             budgets: Budgets::new(&spec.plan),
             inbox: Inbox::default(),
             supervision: Supervision::default(),
-            foresight: Foresight::default(),
+            overlaps: Overlaps::default(),
             stopping: Stopping::default(),
             spec,
         }
@@ -106,7 +106,7 @@ impl Run {
         self.budgets.apply(event);
         self.inbox.apply(event);
         self.supervision.apply(event, &self.tasks);
-        self.foresight.apply(event);
+        self.overlaps.apply(event);
     }
 
     /// A task's definition.

@@ -27,14 +27,14 @@ pub struct Stack {
     /// The last commit.
     pub tip: ObjectId,
     pub tree: ObjectId,
-    pub cars: Vec<Car>,
+    pub entries: Vec<StackEntry>,
     /// The tasks that were left out, with the files that did not merge.
     pub conflicts: Vec<(TaskIndex, Vec<PathBuf>)>,
 }
 
 /// One task in a stack.
 #[derive(Debug)]
-pub struct Car {
+pub struct StackEntry {
     pub task: TaskIndex,
     /// `None` if its changes were already there.
     pub work: Option<Work>,

@@ -45,6 +45,8 @@ pub enum RunsError {
     #[error(transparent)]
     Refused(#[from] crate::machine::Refusal),
     #[error(transparent)]
+    Team(#[from] crate::team::TeamError),
+    #[error(transparent)]
     Model(#[from] ModelError),
     #[error(
         "commits of run {run} are missing from its store, {}: put the store back, or start a new run; \

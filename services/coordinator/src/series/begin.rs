@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use withy_proto::v1::{self, SeriesEnding as Ending};
-use withy_run::Spec;
+use withy_run::{RunId, Spec};
 use withy_telemetry::{SpanId, TraceParent};
 
 use super::rounds::{self, Step};
@@ -23,8 +23,9 @@ impl AllSeries {
         owner: RunOwner,
     ) -> Result<v1::Series, RunsError> {
         let (trace, caller) = new_trace(&owner);
+        let id: RunId = parse(&if asked.id.is_empty() { withy_run::new_id() } else { asked.id })?;
         let mut series = v1::Series {
-            id: spec.id.to_string(),
+            id: id.to_string(),
             budget: Some(spec.plan.settings().budget.into()),
             default_budget: Some(spec.plan.settings().default_budget.into()),
             max_time_ms: asked.max_time_ms,
@@ -43,7 +44,7 @@ impl AllSeries {
         }
         let _lock = self.locks.lock(&series.id).await;
         if self.journal.series(&series.id).await?.is_some() {
-            return Err(RunsError::Exists(spec.id));
+            return Err(RunsError::Exists(id));
         }
         self.start_round(&mut series, spec, owner.clone()).await?;
         self.spawn_driver(&series, owner);

@@ -9,7 +9,7 @@ use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 use withy_git::ObjectId;
 use withy_proto::v1::{self, SeriesEnding as Ending};
-use withy_run::{Approver, EarlierRun, Planning, Round, Spec};
+use withy_run::{Approver, EarlierRun, Plan, Planning, Round, Spec};
 
 use super::rounds::{self, Step};
 use super::{AllSeries, Running, first_run, last_run, progress, span};
@@ -144,7 +144,11 @@ impl Driver {
                     self.stop.run_until_cancelled(self.check(&series, until)).await.transpose()?;
                 }
                 Step::StartRound => {
-                    let spec = next_spec(&series, &*all.runs.spec(&last).await?)?;
+                    let first = all.runs.spec(&first_run(&series)?).await?;
+                    let mut spec = next_spec(&series, &first.plan, &*all.runs.spec(&last).await?)?;
+                    if let Some(team) = &all.team {
+                        spec = team.admit_again(spec).await?;
+                    }
                     all.start_round(&mut series, spec, self.owner.clone()).await?;
                 }
             }
@@ -189,8 +193,8 @@ impl Drop for Driver {
     }
 }
 
-/// The last round's spec, on that round's head and with what is left of the budget.
-fn next_spec(series: &v1::Series, last: &Spec) -> Result<Spec, RunsError> {
+/// The first round's plan, on the last round's head and with what is left of the budget.
+fn next_spec(series: &v1::Series, plan: &Plan, last: &Spec) -> Result<Spec, RunsError> {
     let first = EarlierRun {
         run: String::new(),
         report: String::new(),
@@ -214,6 +218,7 @@ fn next_spec(series: &v1::Series, last: &Spec) -> Result<Spec, RunsError> {
         branch: format!("withy/{id}"),
         base: last_head(series)?,
         is_base_dirty: false,
+        plan: plan.clone(),
         ..last.clone()
     };
     spec.plan.follow_up(planning, budget, default_budget);

@@ -36,6 +36,7 @@ pub struct AllSeries {
     runs: Arc<Runs>,
     journal: Journal,
     idleness: Idleness,
+    team: Option<Arc<Team>>,
     locks: Locks<String>,
     /// By id. It is also marked as changed whenever one of them has started a run.
     running: watch::Sender<HashMap<String, Running>>,
@@ -50,11 +51,17 @@ struct Running {
 }
 
 impl AllSeries {
-    pub fn new(runs: Arc<Runs>, journal: Journal, idleness: Idleness) -> Self {
+    pub fn new(
+        runs: Arc<Runs>,
+        journal: Journal,
+        idleness: Idleness,
+        team: Option<Arc<Team>>,
+    ) -> Self {
         Self {
             runs,
             journal,
             idleness,
+            team,
             locks: Locks::default(),
             running: watch::Sender::default(),
             drivers: Mutex::default(),
@@ -70,7 +77,7 @@ impl AllSeries {
     }
 
     /// The series that an order for this run is meant for. An earlier round that has been retried is on its own.
-    pub async fn governing(&self, id: &RunId) -> Result<Option<v1::Series>, RunsError> {
+    pub async fn in_control_of(&self, id: &RunId) -> Result<Option<v1::Series>, RunsError> {
         let run = self.runs.summary(id).await?.run.unwrap_or_default();
         let has_ended = !matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused);
         let is_open = |series: &v1::Series| {
@@ -84,6 +91,7 @@ impl AllSeries {
         let is_running = run.round.as_ref().is_some_and(|round| self.is_running(&round.loop_id));
         let Some(series) = self.of(&run).await? else { return Ok(run) };
         if !rounds::is_over(&series) {
+            run.series_budget = series.budget;
             run.set_series_status(if is_running {
                 v1::RunStatus::Running
             } else {
@@ -202,12 +210,17 @@ impl AllSeries {
         Ok(())
     }
 
+    /// The latest run of the series with this id, if there is one.
+    pub async fn latest_run(&self, id: &str) -> Option<RunId> {
+        last_run(&self.load(id).await.ok()?).ok()
+    }
+
     /// The latest run of each series that is running.
     pub async fn latest_runs(&self) -> Vec<RunId> {
         let ids = Vec::from_iter(self.running.borrow().keys().cloned());
         let mut runs = Vec::new();
         for id in ids {
-            runs.extend(self.load(&id).await.and_then(|series| last_run(&series)));
+            runs.extend(self.latest_run(&id).await);
         }
         runs
     }

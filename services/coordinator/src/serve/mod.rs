@@ -119,7 +119,8 @@ impl Core {
             passes.clone(),
             idleness.clone(),
         ));
-        let series = Arc::new(AllSeries::new(runs.clone(), journal.clone(), idleness.clone()));
+        let series =
+            Arc::new(AllSeries::new(runs.clone(), journal.clone(), idleness.clone(), team.clone()));
         let routes =
             api::routes(runs.clone(), series.clone(), launcher.clone(), passes.clone(), team)
                 .await

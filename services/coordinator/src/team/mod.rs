@@ -96,8 +96,8 @@ impl Team {
         if hosting.name.id(spec.base.is_sha256()) != spec.repository.id {
             return Err(TeamError::WrongId);
         }
-        (hosting.owner, hosting.trace_viewer) =
-            (owner.name.clone(), self.terms.trace_viewer.clone());
+        hosting.owner = owner.name.clone();
+        hosting.trace_viewer = self.terms.trace_viewer.clone();
         let holdings =
             self.home.sent_store(&spec.repository.id, spec.base.is_sha256()).haves().await?;
         if !holdings.commits.contains(&spec.base) {
@@ -110,10 +110,21 @@ impl Team {
             .map_err(TeamError::Refused)?;
         spec.warnings.extend(warnings);
         let repository = &mut spec.repository;
-        (repository.borrowed.objects, repository.borrowed.shallow) = (None, Vec::new());
+        repository.borrowed.objects = None;
+        repository.borrowed.shallow.clear();
         repository.submodules.iter_mut().for_each(|submodule| submodule.borrowed = None);
         repository.checkout = std::mem::take(&mut repository.checkout).portable();
         repository.root = NO_CHECKOUT.into();
+        Ok(Spec { plan, ..spec })
+    }
+
+    /// Puts a later run of a series under the server's settings as they stand now.
+    pub async fn admit_again(&self, mut spec: Spec) -> Result<Spec, TeamError> {
+        let hosting = spec.hosting.as_ref().ok_or(TeamError::NotHosted)?;
+        let ceiling = self.ceiling(Some(&hosting.name)).await?;
+        let (plan, mut warnings) = ceiling.admit_again(spec.plan).map_err(TeamError::Refused)?;
+        warnings.retain(|warning| !spec.warnings.contains(warning));
+        spec.warnings.extend(warnings);
         Ok(Spec { plan, ..spec })
     }
 

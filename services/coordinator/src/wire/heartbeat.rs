@@ -60,6 +60,6 @@ pub async fn idle(
 }
 
 fn send_beat(down: &mpsc::Sender<Result<v1::ToWorker, Status>>) {
-    // A full queue has enough for the worker to hear.
+    // If the queue is full, its messages show the worker that the coordinator is alive.
     let _ = down.try_send(Ok(v1::ToWorker { message: Some(Down::Heartbeat(v1::Heartbeat {})) }));
 }

@@ -39,7 +39,7 @@ pub fn detail(run: &Run) -> v1::RunDetail {
     });
     let held = run.leases.jobs().filter_map(|job| Some(stint(&job.purpose, job.leased?)));
     let clashes = run
-        .foresight
+        .overlaps
         .clashes()
         .iter()
         .map(|it| v1::Clash { tasks: ids(&it.tasks), files: it.files.clone() });
@@ -65,6 +65,7 @@ pub fn outline(run: &Run) -> v1::Run {
             .map(|round| v1::Round { progress: String::new(), ..round.into() }),
         conclusion: run.conclusion.clone(),
         series_status: None,
+        series_budget: None,
         trace_url: hosting.and_then(|hosting| {
             Some(format!("{}{}", hosting.trace_viewer.as_ref()?, run.trace.trace_id))
         }),

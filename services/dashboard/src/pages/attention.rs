@@ -6,23 +6,23 @@ use std::fmt;
 use askama::Template;
 use jiff::Timestamp;
 use serde_json::Value;
+use withy_client::view::background::{Alert, Note};
 use withy_client::view::inbox::Request;
-use withy_client::view::upkeep::{Alert, Note};
 use withy_client::view::{Run, RunStatus, between};
 use withy_client::{clean, words};
 use withy_config::Draft;
 
 use super::{Listing, look};
 
-pub enum Matter<'a> {
-    OfRun(RunMatter<'a>),
-    Alert(AlertMatter<'a>),
-    Note(NoteMatter<'a>),
+pub enum Item<'a> {
+    OfRun(RunItem<'a>),
+    Alert(AlertItem<'a>),
+    Note(NoteItem<'a>),
 }
 
 #[derive(Template)]
 #[template(path = "attention.html")]
-pub struct RunMatter<'a> {
+pub struct RunItem<'a> {
     run: &'a Run,
     kind: Kind<'a>,
     /// Whether it stands on its run's own page.
@@ -31,11 +31,11 @@ pub struct RunMatter<'a> {
 
 #[derive(Template)]
 #[template(path = "alert.html")]
-pub struct AlertMatter<'a>(&'a Alert);
+pub struct AlertItem<'a>(&'a Alert);
 
 #[derive(Template)]
 #[template(path = "waiting_note.html")]
-pub struct NoteMatter<'a>(&'a Note);
+pub struct NoteItem<'a>(&'a Note);
 
 enum Kind<'a> {
     Request(&'a Request),
@@ -46,21 +46,21 @@ enum Kind<'a> {
 }
 
 /// Those that keep an agent waiting come first.
-pub fn matters(Listing { runs, notices, .. }: &Listing) -> Vec<Matter<'_>> {
+pub fn items(Listing { runs, notices, .. }: &Listing) -> Vec<Item<'_>> {
     let continued: HashSet<_> = runs.iter().filter_map(|run| run.continues.as_ref()).collect();
     let open = runs.iter().filter(|run| !run.is_dismissed && !continued.contains(&run.id));
     let mut of_runs = Vec::from_iter(open.flat_map(|run| of(run, false)));
-    of_runs.sort_by_key(|matter| match matter.kind {
+    of_runs.sort_by_key(|item| match item.kind {
         Kind::Request(_) => 0,
         Kind::Plan(_) => 1,
         Kind::Result(_) | Kind::Stopped => 2,
     });
-    let alerts = notices.alerts.iter().map(|alert| Matter::Alert(AlertMatter(alert)));
-    let notes = notices.notes.iter().map(|note| Matter::Note(NoteMatter(note)));
-    alerts.chain(of_runs.into_iter().map(Matter::OfRun)).chain(notes).collect()
+    let alerts = notices.alerts.iter().map(|alert| Item::Alert(AlertItem(alert)));
+    let notes = notices.notes.iter().map(|note| Item::Note(NoteItem(note)));
+    alerts.chain(of_runs.into_iter().map(Item::OfRun)).chain(notes).collect()
 }
 
-pub fn of(run: &Run, is_at_home: bool) -> Vec<RunMatter<'_>> {
+pub fn of(run: &Run, is_at_home: bool) -> Vec<RunItem<'_>> {
     let kinds = match (run.overall_status(), &run.draft, run.result_of()) {
         (RunStatus::Running, ..) => run.requests.iter().map(Kind::Request).collect(),
         (RunStatus::Paused, Some(draft), _) => vec![Kind::Plan(draft)],
@@ -68,27 +68,27 @@ pub fn of(run: &Run, is_at_home: bool) -> Vec<RunMatter<'_>> {
         (RunStatus::Paused | RunStatus::Failed | RunStatus::Partial, ..) => vec![Kind::Stopped],
         (RunStatus::Succeeded | RunStatus::Cancelled, ..) => Vec::new(),
     };
-    kinds.into_iter().map(|kind| RunMatter { run, kind, is_at_home }).collect()
+    kinds.into_iter().map(|kind| RunItem { run, kind, is_at_home }).collect()
 }
 
-impl RunMatter<'_> {
+impl RunItem<'_> {
     pub fn is_request_of(&self, task: &str) -> bool {
         matches!(self.kind, Kind::Request(request) if request.task == task)
     }
 }
 
-impl Matter<'_> {
+impl Item<'_> {
     pub fn is_plan(&self) -> bool {
-        matches!(self, Self::OfRun(RunMatter { kind: Kind::Plan(_), .. }))
+        matches!(self, Self::OfRun(RunItem { kind: Kind::Plan(_), .. }))
     }
 }
 
-impl fmt::Display for Matter<'_> {
+impl fmt::Display for Item<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::OfRun(matter) => matter.fmt(formatter),
-            Self::Alert(matter) => matter.fmt(formatter),
-            Self::Note(matter) => matter.fmt(formatter),
+            Self::OfRun(item) => item.fmt(formatter),
+            Self::Alert(item) => item.fmt(formatter),
+            Self::Note(item) => item.fmt(formatter),
         }
     }
 }

@@ -7,7 +7,7 @@ use axum::response::Response;
 use serde::Deserialize;
 use withy_client::ClientError;
 
-use super::attention::{self, Matter};
+use super::attention::{self, Item};
 use super::paging::{self, Paging};
 use super::{Drawn, Listing, Page};
 use crate::access::Visitor;
@@ -21,7 +21,7 @@ pub struct Inbox {
 #[derive(Template)]
 #[template(path = "inbox.html")]
 struct Body<'a> {
-    matters: Vec<Matter<'a>>,
+    items: Vec<Item<'a>>,
     paging: Paging,
 }
 
@@ -31,12 +31,7 @@ pub async fn show(visitor: Visitor, Query(page): Query<Inbox>, headers: HeaderMa
 
 impl Page for Inbox {
     async fn draw(&mut self, _: &Visitor, all: &Listing) -> Result<Drawn, ClientError> {
-        let (matters, paging) =
-            paging::cut(attention::matters(all), self.page, "/inbox?".to_owned());
-        Ok(Drawn {
-            title: "Inbox".to_owned(),
-            html: Body { matters, paging }.to_string(),
-            run: None,
-        })
+        let (items, paging) = paging::cut(attention::items(all), self.page, "/inbox?".to_owned());
+        Ok(Drawn { title: "Inbox".to_owned(), html: Body { items, paging }.to_string(), run: None })
     }
 }

@@ -7,7 +7,7 @@ use axum::extract::Query;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use serde::Deserialize;
-use withy_client::view::upkeep::{Archived, Note};
+use withy_client::view::background::{Archived, Note};
 use withy_client::{ClientError, clean};
 
 use super::paging::{self, Paging};

@@ -19,7 +19,7 @@ use axum::http::StatusCode;
 use axum::http::header::{self, HeaderMap};
 use axum::response::Response;
 use withy_client::ClientError;
-use withy_client::view::upkeep::Notices;
+use withy_client::view::background::Notices;
 use withy_client::view::{Run, RunStatus};
 
 use crate::access::{self, Visitor};
@@ -85,7 +85,7 @@ pub async fn draw(
     let place = visitor.dashboard.checkout().map_or("", |checkout| &checkout.name);
     let app = App {
         page: &page,
-        waiting: attention::matters(&all).len(),
+        waiting: attention::items(&all).len(),
         place,
         token: visitor.token_name(),
     };

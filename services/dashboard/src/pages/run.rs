@@ -12,7 +12,7 @@ use withy_client::view::detail::RunDetail;
 use withy_client::view::{Check, Run, RunStatus, Task, TaskStatus};
 use withy_client::{ClientError, clean, words};
 
-use super::attention::{self, RunMatter};
+use super::attention::{self, RunItem};
 use super::diff::Cached;
 use super::graph::Graph;
 use super::paging::{self, Paging};
@@ -43,7 +43,7 @@ struct RunPage {
 struct Frame<'a> {
     run: &'a Run,
     trace_url: Option<String>,
-    matters: Vec<RunMatter<'a>>,
+    items: Vec<RunItem<'a>>,
     shows_changes: bool,
     content: &'a str,
 }
@@ -93,7 +93,7 @@ impl Page for RunPage {
         let html = Frame {
             run,
             trace_url,
-            matters: attention::of(run, true),
+            items: attention::of(run, true),
             shows_changes,
             content: &content,
         }

@@ -10,13 +10,13 @@ use serde::Deserialize;
 use withy_client::view::Run;
 use withy_client::{ClientError, words};
 
-use super::attention::{self, Matter};
+use super::attention::{self, Item};
 use super::paging::{self, Paging};
 use super::{Drawn, Listing, Page, look};
 use crate::access::Visitor;
 
 /// The rest are in the inbox.
-const SHOWN_MATTERS: usize = 3;
+const SHOWN_ITEMS: usize = 3;
 
 #[derive(Deserialize)]
 pub struct Runs {
@@ -27,8 +27,8 @@ pub struct Runs {
 #[derive(Template)]
 #[template(path = "runs.html")]
 struct Body<'a> {
-    matters: Vec<Matter<'a>>,
-    more_matters: usize,
+    items: Vec<Item<'a>>,
+    more_items: usize,
     runs: Vec<&'a Run>,
     paging: Paging,
     unreadable: &'a [String],
@@ -44,12 +44,12 @@ pub async fn show(visitor: Visitor, Query(page): Query<Runs>, headers: HeaderMap
 impl Page for Runs {
     async fn draw(&mut self, visitor: &Visitor, all: &Listing) -> Result<Drawn, ClientError> {
         // A plan that is being edited must not be pushed off the page.
-        let (matters, more): (Vec<_>, Vec<_>) = attention::matters(all)
+        let (items, more): (Vec<_>, Vec<_>) = attention::items(all)
             .into_iter()
             .enumerate()
-            .partition(|(place, matter)| *place < SHOWN_MATTERS || matter.is_plan());
-        let matters = matters.into_iter().map(|(_, matter)| matter).collect();
-        let more_matters = more.len();
+            .partition(|(place, item)| *place < SHOWN_ITEMS || item.is_plan());
+        let items = items.into_iter().map(|(_, item)| item).collect();
+        let more_items = more.len();
         let mut runs = Vec::from_iter(&all.runs);
         runs.sort_by_key(|run| run.status.has_ended());
         let (runs, paging) = paging::cut(runs, self.page, "/?".to_owned());
@@ -59,8 +59,8 @@ impl Page for Runs {
             .is_none()
             .then(|| latest_own_runs(&all.runs, visitor.token_name()));
         let body = Body {
-            matters,
-            more_matters,
+            items,
+            more_items,
             runs,
             paging,
             unreadable: &all.unreadable,

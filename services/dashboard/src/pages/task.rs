@@ -11,7 +11,7 @@ use withy_client::{ClientError, clean, words};
 use withy_run::Action;
 use withy_run::transcript::{Finish, TodoStatus};
 
-use super::attention::{self, RunMatter};
+use super::attention::{self, RunItem};
 use super::diff::Cached;
 use super::transcript::Transcript;
 use super::{Drawn, Listing, Page, look};
@@ -44,7 +44,7 @@ struct Body<'a> {
     run: &'a Run,
     task: &'a Task,
     planned: &'a withy_run::Task,
-    matters: Vec<RunMatter<'a>>,
+    items: Vec<RunItem<'a>>,
     tab: &'a str,
     transcript: &'a Transcript,
     diff: String,
@@ -82,11 +82,10 @@ impl Page for TaskPage {
             .or(task.commit.as_ref().map(ToString::to_string))
             .filter(|_| tab == "changes");
         let diff = self.diff.of(commit, client.diff_to_read(&run, Some(&task.id))).await?;
-        let mut matters = attention::of(&run, true);
-        matters.retain(|matter| matter.is_request_of(&task.id));
-        let html =
-            Body { run: &run, task, planned: &detail.planned, matters, tab, transcript, diff }
-                .to_string();
+        let mut items = attention::of(&run, true);
+        items.retain(|item| item.is_request_of(&task.id));
+        let html = Body { run: &run, task, planned: &detail.planned, items, tab, transcript, diff }
+            .to_string();
         Ok(Drawn { title: task.id.clone(), html, run: Some(run.id) })
     }
 }

@@ -94,7 +94,8 @@ impl Access {
                 ProgramSandbox::new(&with([&objects[..], &filters, &more].concat(), write))?;
             Ok::<Launcher, WorkerError>(Arc::new(move |program| confined.command(program)))
         };
-        let (own, borrowing) = (own(Vec::new())?, own(mirror.source_folders())?);
+        let borrowing = own(mirror.source_folders())?;
+        let own = own(Vec::new())?;
         let (written, lists) = Worktree::git_folders_in(slot, &job.repository);
         let untrusted = with([objects, vec![lists]].concat(), written.into());
         let strictest = ProgramSandbox::new(&with(Vec::new(), Vec::new()))?;
@@ -141,7 +142,7 @@ pub fn link_siblings(job: &Job, access: &Access, worktree: &Path) -> Vec<PathBuf
     let granted = settings.read.iter().chain(&settings.write);
     let granted = granted.flat_map(|path| match path.canonicalize() {
         Ok(real) if theirs.starts_with(&real) => {
-            // A link is a grant by name, which would open what is closed.
+            // Granting a symlink grants its target, which may be a closed path.
             let is_closed = |path: &Path| {
                 let found = access.common.as_ref().zip(path.canonicalize().ok());
                 found.is_some_and(|(common, path)| common.closed.hides(&path, &real))

@@ -61,19 +61,22 @@ impl Spec {
             require_folder(&repository.git, &self.base, &self.plan.settings().folder).await?;
         }
         self.keep(repository).await?;
+        let home = repository.home()?;
+        let unstarted = v1::Series { id: withy_run::new_id(), ..Default::default() };
+        self.write_record(repository, &unstarted.id)?;
         let request = v1::StartSeriesRequest {
             spec: Some(self.into()),
             belongings: self.inputs.to_wire(),
-            series: Some(series),
+            series: Some(v1::Series { id: unstarted.id.clone(), ..series }),
         };
         let started = tokio::select! {
             started = client.start_series(request) => started.map(Some),
             () = interrupt => self.pause_if_started(client).await,
         };
+        // `gc` finds the record by the loop's folder. A failure is reported when the result is written there.
+        let _ = crate::series::write_progress(&home, &unstarted);
         let series = match started {
-            Ok(series) => {
-                series.unwrap_or_else(|| v1::Series { id: self.id.clone(), ..Default::default() })
-            }
+            Ok(series) => series.unwrap_or(unstarted),
             Err(cause) => return Err(self.not_started(repository, cause, reconnect).await),
         };
         if series.runs.is_empty() {
@@ -90,12 +93,17 @@ impl Spec {
         }
     }
 
+    fn write_record(&self, repository: &Repository, id: &str) -> Result<()> {
+        if self.name.is_some() {
+            return Ok(());
+        }
+        LaunchRecord::new(self.plan.settings(), &self.inputs.hook_files)
+            .write(&repository.home()?, id)
+    }
+
     /// Writes what the run needs on this machine.
     async fn keep(&self, repository: &Repository) -> Result<()> {
-        if self.name.is_none() {
-            let record = LaunchRecord::new(self.plan.settings(), &self.inputs.hook_files);
-            record.write(&repository.home()?, &self.id)?;
-        }
+        self.write_record(repository, &self.id)?;
         // The store borrows the base's objects, which `git gc` would take if no ref held them.
         let pin = RefUpdate::Move { name: refs::base(&self.id), from: None, to: self.base.clone() };
         Ok(repository.git.update_refs(&[pin]).await?)

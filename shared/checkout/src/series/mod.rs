@@ -15,8 +15,8 @@ use crate::delivery::{self, Delivery};
 use crate::error::{Error, Result};
 use crate::inputs::LaunchRecord;
 
-/// The series that a run is part of, for a command that is to go on with it. A loop of format 1 is made one first.
-pub async fn to_resume(client: &Client, home: &Home, run: &Run) -> Result<Option<v1::Series>> {
+/// The series that a run is part of, if there is one. A loop of format 1 is made one first.
+pub async fn of(client: &Client, home: &Home, run: &Run) -> Result<Option<v1::Series>> {
     if let Some(series) = client.series(run).await? {
         return Ok(Some(series));
     }
@@ -64,7 +64,7 @@ pub(crate) fn has_round(runs: &[&StoredRun], id: &str) -> bool {
 pub(crate) fn sweep(home: &Home, kept: &[&StoredRun]) {
     for folder in withy_git::folders_in(&folder(home, "")).unwrap_or_default() {
         let id = folder.file_name().unwrap_or_default().to_string_lossy();
-        if !has_round(kept, &id) && !kept.iter().any(|stored| stored.id == id) {
+        if !has_round(kept, &id) {
             let _ = LaunchRecord::remove(home, &id);
             let _ = fs::remove_dir_all(&folder);
         }

@@ -1,5 +1,6 @@
 //! The calls, each with a bound on its wait.
 
+mod background;
 mod control;
 mod detail;
 mod disk;
@@ -9,7 +10,6 @@ mod series;
 mod server;
 mod steering;
 mod tokens;
-mod upkeep;
 
 use std::time::Duration;
 
@@ -56,13 +56,13 @@ impl Client {
     pub async fn start(
         &self,
         spec: v1::RunSpec,
-        belongings: Option<v1::Belongings>,
+        inputs: Option<v1::Belongings>,
         attachment: Attachment,
     ) -> Result<(Run, Updates), ClientError> {
         self.may_give_work()?;
         let request = v1::StartRunRequest {
             spec: Some(spec),
-            belongings,
+            belongings: inputs,
             is_interactive: attachment.is_interactive(),
             is_detached: attachment == Attachment::Detached,
             filters: Vec::new(),
@@ -74,14 +74,14 @@ impl Client {
     pub async fn resume(
         &self,
         run: &Run,
-        belongings: Option<v1::Belongings>,
+        inputs: Option<v1::Belongings>,
         budget: Budget,
         attachment: Attachment,
     ) -> Result<(Run, Updates), ClientError> {
         self.may_give_work()?;
         let request = v1::ResumeRunRequest {
             run: Some(run.into()),
-            belongings,
+            belongings: inputs,
             budget: Some(budget.into()),
             is_interactive: attachment.is_interactive(),
             is_detached: attachment == Attachment::Detached,
@@ -148,7 +148,7 @@ impl Client {
         run: &Run,
         commit: &ObjectId,
         refs: &withy_git::Refs,
-        belongings: Option<v1::Belongings>,
+        inputs: Option<v1::Belongings>,
     ) -> Result<Option<Red>, ClientError> {
         let (refs, default_branch) = refs.to_wire();
         let request = v1::CheckCommitRequest {
@@ -156,7 +156,7 @@ impl Client {
             commit: commit.to_string(),
             refs,
             default_branch,
-            belongings,
+            belongings: inputs,
         };
         Ok(Red::of(self.api().check_commit(request).await?.into_inner()))
     }

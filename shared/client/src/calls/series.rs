@@ -24,14 +24,14 @@ impl Client {
     pub async fn resume_series(
         &self,
         run: &Run,
-        belongings: Option<v1::Belongings>,
+        inputs: Option<v1::Belongings>,
         budget: Budget,
         accepts_plans: bool,
     ) -> Result<(), ClientError> {
         self.may_give_work()?;
         let request = v1::ResumeRunRequest {
             run: Some(run.into()),
-            belongings,
+            belongings: inputs,
             budget: Some(budget.into()),
             is_interactive: false,
             is_detached: true,

@@ -43,7 +43,7 @@ impl Answer {
 
 impl Request {
     pub fn is_question(&self) -> bool {
-        self.tool == "AskUser"
+        self.tool == withy_policy::ToolName::AskUser.as_str()
     }
 
     pub fn to_json(&self) -> Value {

@@ -1,8 +1,8 @@
 //! Runs and tasks as clients know them.
 
+pub mod background;
 pub mod detail;
 pub mod inbox;
-pub mod upkeep;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -62,6 +62,7 @@ pub struct Run {
     pub conclusion: Option<String>,
     /// Running or paused, while it is part of a series that is.
     pub series_status: Option<RunStatus>,
+    pub series_budget: Option<Budget>,
     /// On a team's server, the name of its repository.
     pub repository_name: Option<String>,
     pub started: Timestamp,
@@ -169,6 +170,11 @@ impl Run {
     /// Its status, or once it has ended, that of a series which may go on after it.
     pub fn overall_status(&self) -> RunStatus {
         self.series_status.filter(|_| self.status.has_ended()).unwrap_or(self.status)
+    }
+
+    /// The budget that a resume changes: its series', while that may go on.
+    pub fn overall_budget(&self) -> Budget {
+        self.series_budget.unwrap_or(self.budget)
     }
 
     pub fn awaits_approval(&self) -> bool {

@@ -49,7 +49,7 @@ impl Models {
     }
 
     pub(super) fn inherit(&mut self, earlier: &Plan) {
-        // A script is left behind, as its file may have been anywhere.
+        // A scripted model is not inherited, since the earlier run's path to its file may not hold here.
         let inherit = |own: &mut Option<NamedModel>, model: Option<&ModelName>| {
             if let Some(name) = model.and_then(ModelName::served) {
                 *own = Some(NamedModel { name, place: EARLIER });

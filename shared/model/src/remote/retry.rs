@@ -39,7 +39,7 @@ impl<Req: Clone, Res> Policy<Req, Res, AttemptError> for AskAgain {
             return None;
         };
         self.left = self.left.checked_sub(1)?;
-        // Agents whose streams broke together come back apart.
+        // Jitter keeps agents that failed together from retrying together.
         let wait = self.wait.mul_f64(1.0 + fastrand::f64() / 4.0);
         self.wait = LONGEST_WAIT.min(self.wait * 2);
         tracing::debug!(?wait, "asking a model again");

@@ -10,7 +10,7 @@ use super::part::{Part, is_harmless_variable};
 use super::variables::Variables;
 use super::word::Word;
 use super::wrappers::{Inner, unwrap};
-use super::{Doubt, Script};
+use super::{Script, Uncertainty};
 
 /// Longer text is still searched, but is not vouched for. Quoted here-documents count only if run.
 const MAX_CERTAIN_CHARS: usize = 10_000;
@@ -33,7 +33,7 @@ pub(super) fn walk(text: &str) -> Script {
     walk.script(text, 0);
     let data_chars = walk.quoted_chars.saturating_sub(walk.input_chars);
     if text.chars().nth(MAX_CERTAIN_CHARS + data_chars).is_some() {
-        walk.found.doubt = Some(Doubt::Size);
+        walk.found.doubt = Some(Uncertainty::Size);
     }
     walk.found
 }
@@ -56,8 +56,8 @@ enum Step<'tree> {
 }
 
 impl Walk {
-    fn doubt(&mut self, doubt: Doubt) {
-        if matches!(self.found.doubt, None | Some(Doubt::Program)) {
+    fn doubt(&mut self, doubt: Uncertainty) {
+        if matches!(self.found.doubt, None | Some(Uncertainty::Program)) {
             self.found.doubt = Some(doubt);
         }
     }
@@ -67,7 +67,7 @@ impl Walk {
             self.bytes_left.checked_sub(bytes + OVERHEAD_BYTES).filter(|_| depth <= MAX_DEPTH);
         match left {
             Some(left) => self.bytes_left = left,
-            None => self.doubt(Doubt::Size),
+            None => self.doubt(Uncertainty::Size),
         }
         left.is_some()
     }
@@ -77,9 +77,9 @@ impl Walk {
             return;
         }
         self.found.lines.push(text.trim().to_owned());
-        let Some(tree) = parse(text) else { return self.doubt(Doubt::Size) };
+        let Some(tree) = parse(text) else { return self.doubt(Uncertainty::Size) };
         if tree.root_node().has_error() {
-            self.doubt(Doubt::Syntax);
+            self.doubt(Uncertainty::Syntax);
         }
         let mut redirects = HashMap::new();
         let unconditional = unconditional(tree.root_node());
@@ -217,7 +217,7 @@ impl Walk {
         }
         nodes.sort_by_key(Node::start_byte);
         if nodes.windows(2).any(|pair| crosses_lines(pair[0], pair[1], text)) {
-            self.doubt(Doubt::Syntax);
+            self.doubt(Uncertainty::Syntax);
         }
         self.command(Vec::new(), words(nodes, text), input.as_ref(), depth);
     }
@@ -237,7 +237,7 @@ impl Walk {
             words.splice(..1, program);
             // An inner shell may not have been given the variable.
             if !is_certain || depth > 0 {
-                self.doubt(Doubt::Program);
+                self.doubt(Uncertainty::Program);
             }
         }
         if !self.afford(
@@ -252,7 +252,7 @@ impl Walk {
         {
             let is_expansion =
                 program.source.contains(['$', '`']) && !program.source.contains("$'");
-            self.doubt(if is_expansion { Doubt::Program } else { Doubt::Computed });
+            self.doubt(if is_expansion { Uncertainty::Program } else { Uncertainty::Computed });
         }
         let mut part = Part::new(lead, words, self.folder.clone());
         let wrapped = unwrap(&part);
@@ -277,14 +277,14 @@ impl Walk {
                 }
                 (Inner::Script(script), _) | (Inner::Input, Some(script)) => {
                     if script.is_computed {
-                        self.doubt(Doubt::Computed);
+                        self.doubt(Uncertainty::Computed);
                     }
                     if matches!(inner, Inner::Input) {
                         self.input_chars += script.text.chars().count();
                     }
                     self.script(&script.text, depth + 1);
                 }
-                _ => self.doubt(Doubt::Computed),
+                _ => self.doubt(Uncertainty::Computed),
             }
         }
     }

@@ -39,6 +39,13 @@ impl Ceiling {
         Ok((plan.priced()?, warnings.collect()))
     }
 
+    /// As `admit`, for a plan that has been through it under settings which may have changed since.
+    pub fn admit_again(&self, mut plan: Plan) -> Result<(Plan, Vec<String>), PlanError> {
+        // They are the server's, and would be refused as the plan's own.
+        plan.parts.settings.providers.clear();
+        self.admit(plan)
+    }
+
     /// Refuses a budget that a run is to be resumed with, if it is above the server's.
     pub fn check(&self, asked: Budget) -> Result<(), PlanError> {
         let own = self.settings.budget.or(self.settings.default_budget);

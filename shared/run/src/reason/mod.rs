@@ -11,7 +11,7 @@ use std::fmt;
 
 pub use pause::{Amount, Pause};
 use serde::{Deserialize, Serialize};
-pub use warning::{Silence, Warning};
+pub use warning::{NoAnswer, Warning};
 
 use crate::words::{self, Names};
 

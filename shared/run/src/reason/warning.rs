@@ -48,9 +48,9 @@ pub enum Warning {
     #[error("a connection to {target} was refused: {why}")]
     ConnectionRefused { target: String, why: String },
     #[error("{call} was denied, as {} ({why}); {}", .silence.cause(false), .silence.remedy(false))]
-    Unapproved { call: String, why: String, silence: Silence },
+    Unapproved { call: String, why: String, silence: NoAnswer },
     #[error("{call} went unanswered, as {}; {}", .silence.cause(true), .silence.remedy(true))]
-    Unanswered { call: String, silence: Silence },
+    Unanswered { call: String, silence: NoAnswer },
     #[error("your message came during its last review, and its agent never got it")]
     MessageUnheard,
 
@@ -73,12 +73,12 @@ pub enum Warning {
 /// Why a request got no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Silence {
+pub enum NoAnswer {
     NobodyThere,
     Expired,
 }
 
-impl Silence {
+impl NoAnswer {
     pub fn cause(self, is_question: bool) -> &'static str {
         match self {
             Self::NobodyThere if is_question => "nobody is there to answer it",

@@ -116,7 +116,7 @@ impl Swap {
     fn discard(&self, path: &Path) -> io::Result<()> {
         let waste = self.shelf.join(format!("{:016x}.waste", fastrand::u64(..)));
         self.move_out(path, &waste)?;
-        // What stays on the shelf is out of the worktree all the same.
+        // It has left the worktree already, so a failure to delete it does no harm.
         let _ = std::fs::remove_file(&waste).or_else(|_| std::fs::remove_dir_all(&waste));
         Ok(())
     }

@@ -25,12 +25,12 @@ pub(super) async fn before(
     mut decided: Decided,
     next: Stage<Decided>,
 ) -> Handled {
-    let trail = decided.context.trail.clone();
+    let call_log = decided.context.call_log.clone();
     let trace = decided.context.trace;
     let cancel = decided.context.cancel.clone();
     if let Permission::Finish { summary: Some(summary) } = &decided.valid.invocation.permission {
         let allowed = may_stop(&tool_state, summary, trace, &cancel).await;
-        allowed.inspect_err(|_| trail.decide(Verdict::Blocked, "a Stop hook"))?;
+        allowed.inspect_err(|_| call_log.decide(Verdict::Blocked, "a Stop hook"))?;
     }
     let hooks = matching(&tool_state, HookEvent::PreToolUse, &decided);
     if hooks.is_empty() {
@@ -43,12 +43,12 @@ pub(super) async fn before(
         (None, Some(reason)) => Some(ToolError::Blocked(reason.clone())),
         (None, None) => None,
     } {
-        trail.decide(Verdict::Blocked, &found.by);
+        call_log.decide(Verdict::Blocked, &found.by);
         return Err(refusal);
     }
     if let Some(input) = found.updated_input.take() {
-        trail.replace_input(input.clone());
-        trail.decide(Verdict::Invalid, &found.by);
+        call_log.replace_input(input.clone());
+        call_log.decide(Verdict::Invalid, &found.by);
         let valid = tool_state.bind(decided.valid.tracked, input).map_err(|error| {
             ToolError::Blocked(format!("it replaced the input with one that is not valid. {error}"))
         })?;
@@ -65,7 +65,7 @@ pub(super) async fn before(
             if !decided.context.rules.is_default_firm =>
         {
             *effect = Effect::Allow;
-            trail.decide(Verdict::Allowed, &found.by);
+            call_log.decide(Verdict::Allowed, &found.by);
         }
         _ => {}
     }

@@ -24,12 +24,12 @@ pub(crate) use hooked::may_stop;
 use self::foreign::Handover;
 use crate::{
     Call, Outcome, Verdict,
+    call_log::CallLog,
     error::ToolError,
     input,
     permission::Permission,
     text,
     tools::{Context, Definition, Invocation, ToolState},
-    trail::Trail,
 };
 
 /// The pipeline from some height down. An error is a refusal: the tool has not run.
@@ -39,7 +39,7 @@ type Handled = Result<Outcome, ToolError>;
 
 pub(crate) struct Tracked {
     pub(crate) call: Call,
-    pub(crate) trail: Trail,
+    pub(crate) call_log: CallLog,
     /// Set if the call is an outside agent's.
     pub(crate) handover: Option<Handover>,
 }
@@ -106,7 +106,7 @@ impl ToolState {
         if let Some(handover) = tracked.handover.clone() {
             let bound = foreign::bind(&self.workspace, &tracked.call.name, &input, handover);
             let (mode, invocation) = bound.inspect_err(|_| {
-                tracked.trail.decide(Verdict::Denied, "its role lacks the tool")
+                tracked.call_log.decide(Verdict::Denied, "its role lacks the tool")
             })?;
             return Ok(Valid { tracked, input, mode, invocation });
         }

@@ -29,13 +29,13 @@ pub(super) async fn ask(
         return next.oneshot(decided).await;
     }
     let Decided { valid, decision: Decision { why, .. }, context } = decided;
-    let trail = context.trail;
+    let call_log = context.call_log;
     let tool = valid.tracked.call.name.clone();
-    trail.decide(Verdict::Denied, &why);
+    call_log.decide(Verdict::Denied, &why);
     let question = Question { tool, input: valid.input.to_string(), why: why.clone() };
     let answer = tool_state.workspace.run_link.ask(question);
     let approval = context.cancel.run_until_cancelled(answer).await.ok_or(ToolError::Cancelled)?;
-    trail.answered_by(approval.by);
+    call_log.answered_by(approval.by);
     if !approval.is_approved {
         let reason = match approval.reason.trim().trim_end_matches('.') {
             "" => "it was denied".to_owned(),
@@ -50,10 +50,10 @@ pub(super) async fn ask(
     let decided = judge(tool_state, valid).await?;
     if decided.context.target.relative() != context.target.relative() {
         let why = "its path has come to lead elsewhere since it was asked about";
-        trail.decide(Verdict::Denied, why);
+        call_log.decide(Verdict::Denied, why);
         return Err(ToolError::Denied(why.into()));
     }
-    trail.decide(Verdict::Approved, &why);
+    call_log.decide(Verdict::Approved, &why);
     next.oneshot(decided).await
 }
 
@@ -63,11 +63,11 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
         let workspace = &tool_state.workspace;
         let rules = tool_state.workspace.run_link.rules();
         let call = &valid.tracked.call;
-        let trail = valid.tracked.trail.clone();
+        let call_log = valid.tracked.call_log.clone();
         let permission = &valid.invocation.permission;
         let places = workspace.places.clone();
         if valid.mode.may_write() && !tool_state.may_act.load(Ordering::Relaxed) {
-            trail.decide(Verdict::Denied, "the task is to plan first");
+            call_log.decide(Verdict::Denied, "the task is to plan first");
             return Err(ToolError::Unplanned);
         }
         let target = match permission.decide(workspace) {
@@ -81,22 +81,22 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
         };
         if let Some(given) = permission.path() {
             let is_found = |target: &&Target| valid.tracked.handover.is_none() || !target.is_top();
-            trail.touch(
+            call_log.touch(
                 target.as_ref().ok().filter(is_found).map_or_else(|| given.into(), Target::name),
             );
         }
         let decision = by_rules(&rules, &call.name, permission, target.as_ref().ok(), &places);
         if decision.effect == Effect::Deny {
-            trail.decide(Verdict::Denied, &decision.why);
+            call_log.decide(Verdict::Denied, &decision.why);
             return Err(ToolError::Denied(discreet(&decision.why, &places)));
         }
         let target = target.inspect_err(|error| match error {
-            ToolError::Outside { .. } => trail.decide(Verdict::Denied, "outside the worktree"),
-            ToolError::GitData(_) => trail.decide(Verdict::Denied, "git's own data"),
-            ToolError::Refused { reason, .. } => trail.decide(Verdict::Denied, reason),
+            ToolError::Outside { .. } => call_log.decide(Verdict::Denied, "outside the worktree"),
+            ToolError::GitData(_) => call_log.decide(Verdict::Denied, "git's own data"),
+            ToolError::Refused { reason, .. } => call_log.decide(Verdict::Denied, reason),
             _ => {}
         })?;
-        trail.decide(Verdict::Allowed, &decision.why);
+        call_log.decide(Verdict::Allowed, &decision.why);
         let sandbox = workspace.sandbox.clone();
         let trace = call.trace;
         let cancel = call.cancel.clone();
@@ -109,7 +109,7 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
             sandbox,
             rules,
             places,
-            trail,
+            call_log,
             trace,
             cancel,
             room,

@@ -40,7 +40,7 @@ async fn run_command(
 ) -> Handled {
     let workspace = &tool_state.workspace;
     let scan = Scan::from(&decided.context);
-    let trail = decided.context.trail.clone();
+    let call_log = decided.context.call_log.clone();
     let mut changes = tool_state.changes.lock().await;
     if !changes.has_looked() {
         changes.look(&workspace.watch, &scan).await;
@@ -64,7 +64,7 @@ async fn run_command(
     }
     let mut changes = tool_state.changes.lock().await;
     let changed = changes.look(&workspace.watch, &scan).await;
-    changed.iter().for_each(|path| trail.touch(path.to_string_lossy().into_owned()));
+    changed.iter().for_each(|path| call_log.touch(path.to_string_lossy().into_owned()));
     if let Some(remark) = changes.remark(&changed, &workspace.may_write) {
         outcome.remark(&remark);
     }

@@ -36,7 +36,7 @@ impl Tool for AskUser {
         let answer =
             context.cancel.run_until_cancelled(context.tool_state.workspace.run_link.ask(question));
         let Approval { is_approved, by, reason } = answer.await.ok_or(ToolError::Cancelled)?;
-        context.trail.answered_by(by.clone());
+        context.call_log.answered_by(by.clone());
         Ok(Outcome::success(match (by, reason.trim()) {
             (None, why) => format!(
                 "No answer came: {why}. Make a sensible choice, and say in your summary that you did."

@@ -52,7 +52,7 @@ impl Tool for Grep {
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MEMORY_BYTES))
             .build();
-        let trail = context.trail.clone();
+        let call_log = context.call_log.clone();
         walk::search(context, move |visit, listing| {
             if !visit.entry.file_type().is_some_and(|kind| kind.is_file()) {
                 return Ok(());
@@ -66,7 +66,7 @@ impl Tool for Grep {
             });
             let searched = searcher.search_reader(&matcher, content, found);
             if listing.lines() > before {
-                trail.touch(visit.target.name());
+                call_log.touch(visit.target.name());
             }
             searched
         })

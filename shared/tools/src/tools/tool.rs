@@ -14,8 +14,8 @@ use withy_sandbox::Sandbox;
 use withy_telemetry::TraceParent;
 
 use crate::{
-    Outcome, changes::Scan, error::ToolError, input, permission::Permission, target::Target,
-    tools::ToolState, trail::Trail,
+    Outcome, call_log::CallLog, changes::Scan, error::ToolError, input, permission::Permission,
+    target::Target, tools::ToolState,
 };
 
 /// A tool is the type of its input, whose fields and their doc comments make the schema.
@@ -40,7 +40,7 @@ pub(crate) struct Context {
     /// As they stood when the call was decided.
     pub(crate) rules: Arc<Rules>,
     pub(crate) places: Places,
-    pub(crate) trail: Trail,
+    pub(crate) call_log: CallLog,
     pub(crate) trace: TraceParent,
     pub(crate) cancel: CancellationToken,
     /// How many bytes of content the result may have.

@@ -76,7 +76,7 @@ impl WebFetch {
         let client = context.tool_state.workspace.web.client().await?;
         let mut address = Address(self.url.0.clone());
         for _ in 0..=REDIRECTS {
-            context.trail.touch(address.0.to_string());
+            context.call_log.touch(address.0.to_string());
             let request = client.get(address.0.clone()).header(ACCEPT, WANTED).timeout(TIME_LIMIT);
             let response = request.send().await.map_err(web::failed)?;
             let location =

@@ -15,7 +15,7 @@ use super::{CONFIG_VARIABLE, folder, pulse};
 use crate::error::{Error, Exit, Result};
 use crate::follow::listen_for_signals;
 use crate::lookup;
-use crate::upkeep::{OnStop, Scheduler};
+use crate::scheduler::{OnStop, Scheduler};
 
 const START_TIME: Duration = Duration::from_secs(1);
 
@@ -94,7 +94,7 @@ impl Args {
             }
         };
         // Workers and the gateway get time to dial in before they are missed.
-        let upkeep = async {
+        let background = async {
             // A loop that found no coordinator would start one of its own.
             if stopped.run_until_cancelled(tokio::time::sleep(START_TIME)).await.is_some() {
                 scheduler
@@ -106,7 +106,7 @@ impl Args {
                     .await;
             }
         };
-        tokio::join!(serve, upkeep).0.map(|()| Exit::Success)
+        tokio::join!(serve, background).0.map(|()| Exit::Success)
     }
 
     async fn serve_user(self) -> Result<()> {

@@ -7,16 +7,16 @@ const IMAGE_FAULTS: [&str; 4] =
     ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"];
 const MAX_MESSAGE_CHARS: usize = 240;
 
-pub enum Standing {
+pub enum PodState {
     /// Nothing is known to be wrong. The text is for when it has taken too long.
     Waiting(String),
     Stuck(String),
     Ended(String),
 }
 
-pub fn standing(pod: Option<&Pod>) -> Standing {
+pub fn state(pod: Option<&Pod>) -> PodState {
     let Some(status) = pod.and_then(|pod| pod.status.as_ref()) else {
-        return Standing::Waiting(
+        return PodState::Waiting(
             "its Job has no Pod: see the Job's events, and the namespace's quota".to_owned(),
         );
     };
@@ -28,7 +28,7 @@ pub fn standing(pod: Option<&Pod>) -> Standing {
             .iter()
             .filter_map(|state| state.terminated.as_ref())
             .max_by_key(|end| end.exit_code);
-        return Standing::Ended(match end {
+        return PodState::Ended(match end {
             Some(end) => format!("exit code {}, {}", end.exit_code, say(&end.reason, &end.message)),
             None => say(&status.reason, &status.message),
         });
@@ -39,7 +39,7 @@ pub fn standing(pod: Option<&Pod>) -> Standing {
         .flatten()
         .find(|it| it.type_ == "PodScheduled" && it.status == "False")
     {
-        return Standing::Stuck(format!(
+        return PodState::Stuck(format!(
             "its Pod can't be scheduled: {}",
             say(&unmet.reason, &unmet.message)
         ));
@@ -48,15 +48,15 @@ pub fn standing(pod: Option<&Pod>) -> Standing {
     let is_image_fault =
         |reason: &Option<String>| reason.as_deref().is_some_and(|it| IMAGE_FAULTS.contains(&it));
     match (waits().find(|wait| is_image_fault(&wait.reason)), waits().next()) {
-        (Some(wait), _) => Standing::Stuck(format!(
+        (Some(wait), _) => PodState::Stuck(format!(
             "its Pod can't pull its image: {}",
             say(&wait.reason, &wait.message)
         )),
-        (None, Some(wait)) => Standing::Waiting(format!(
+        (None, Some(wait)) => PodState::Waiting(format!(
             "its Pod has not started: {}",
             say(&wait.reason, &wait.message)
         )),
-        (None, None) => Standing::Waiting("its Pod has not dialled in".to_owned()),
+        (None, None) => PodState::Waiting("its Pod has not dialled in".to_owned()),
     }
 }
 

@@ -48,7 +48,7 @@ impl Graph {
         for task in tasks {
             let mut needs: Vec<_> =
                 self.needs(task).into_iter().filter(|need| !placed.contains(need)).collect();
-            // A task needs more than any that it needs.
+            // Sorting by the number of needs puts each task after those that it needs.
             needs.sort_by_cached_key(|&need| (self.needs(need).len(), self[need].arrival));
             line.extend(needs.into_iter().chain([task]).filter(|&task| placed.insert(task)));
         }

@@ -76,19 +76,20 @@ impl Step<'_> {
 
     fn land(&mut self, stack: Stack, fix: Option<Fix>) {
         if stack.tip != *self.run.train.head() {
-            let work = stack.cars.iter().filter_map(|car| Some((car.task, car.work.clone()?)));
+            let work =
+                stack.entries.iter().filter_map(|entry| Some((entry.task, entry.work.clone()?)));
             self.emit(Event::Landed {
                 head: fix.map_or(stack.tip, |fix| fix.commit),
                 passed: self.run.spec.plan.settings().check.is_some(),
                 work: work.collect(),
             });
         }
-        for car in stack.cars {
-            if car.work.is_some() {
-                self.move_task(car.task, TaskStatus::Merged);
+        for entry in stack.entries {
+            if entry.work.is_some() {
+                self.move_task(entry.task, TaskStatus::Merged);
             } else {
-                self.warn(Some(car.task), Warning::AlreadyMade);
-                self.move_task(car.task, TaskStatus::Unchanged);
+                self.warn(Some(entry.task), Warning::AlreadyMade);
+                self.move_task(entry.task, TaskStatus::Unchanged);
             }
         }
     }

@@ -94,14 +94,14 @@ impl Step<'_> {
         let run = &mut *self.run;
         if let Some(task) = run.leases.attempted(lease).filter(|&it| !run.tasks[it].is_helper()) {
             let paths = paths.into_iter().collect();
-            let rivalries =
-                run.foresight.look_ahead(&run.tasks, &run.leases, run.train.head(), task, paths);
-            self.decision.effects.extend(rivalries.into_iter().map(Effect::Foresee));
+            let found =
+                run.overlaps.look_ahead(&run.tasks, &run.leases, run.train.head(), task, paths);
+            self.decision.effects.extend(found.into_iter().map(Effect::TryMerge));
         }
     }
 
     pub(super) fn on_foreseen(&mut self, task: TaskIndex, rival: TaskIndex, files: Vec<PathBuf>) {
-        if files.is_empty() || self.run.foresight.has_told(task, rival) {
+        if files.is_empty() || self.run.overlaps.has_told(task, rival) {
             return;
         }
         let files = Names::of(files);

@@ -1,7 +1,7 @@
 //! Puts tool calls to a person, and passes on the answers.
 
 use withy_policy::Rule;
-use withy_run::{RunStatus, Silence, Warning};
+use withy_run::{NoAnswer, RunStatus, Warning};
 
 use super::Step;
 use crate::machine::{Answer, Approval, Ask, Effect, Event, Lease, Request, RequestId};
@@ -20,7 +20,7 @@ impl Step<'_> {
         let expires = self.now.checked_add(expiry).unwrap_or(self.now);
         let request = Request { id: id.clone(), task, ask, expires, lease };
         if !is_attended && !permissions.wait {
-            return self.deny_unanswered(request, Silence::NobodyThere);
+            return self.deny_unanswered(request, NoAnswer::NobodyThere);
         }
         self.run.inbox.open(request);
         self.run.revision += 1;
@@ -44,7 +44,7 @@ impl Step<'_> {
 
     pub(super) fn on_unanswered(&mut self, id: &RequestId) {
         for request in self.take_requests(|request| request.id == *id) {
-            self.deny_unanswered(request, Silence::Expired);
+            self.deny_unanswered(request, NoAnswer::Expired);
         }
     }
 
@@ -63,7 +63,7 @@ impl Step<'_> {
         self.perform(Effect::ShareRules);
     }
 
-    fn deny_unanswered(&mut self, Request { task, lease, ask, .. }: Request, silence: Silence) {
+    fn deny_unanswered(&mut self, Request { task, lease, ask, .. }: Request, silence: NoAnswer) {
         let is_question = ask.is_question();
         let warning = match is_question {
             true => Warning::Unanswered { call: ask.outline, silence },

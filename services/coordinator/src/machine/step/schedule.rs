@@ -40,9 +40,11 @@ impl Step<'_> {
             Ok(stack) if stack.conflicts.iter().any(|(held, _)| needs.contains(held)) => {
                 self.run.train.block(task);
             }
-            Ok(stack) => {
-                self.open_task_job(task, stack.tip, stack.cars.iter().map(|car| car.task).collect())
-            }
+            Ok(stack) => self.open_task_job(
+                task,
+                stack.tip,
+                stack.entries.iter().map(|entry| entry.task).collect(),
+            ),
         }
     }
 

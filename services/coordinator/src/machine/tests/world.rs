@@ -175,7 +175,7 @@ impl World {
             Effect::AwaitAnswer { id, .. } => Input::Unanswered(id),
             Effect::Launch(_)
             | Effect::TellOfClash { .. }
-            | Effect::Foresee(_)
+            | Effect::TryMerge(_)
             | Effect::Answer(..)
             | Effect::Decide(..)
             | Effect::ShareRules
@@ -270,16 +270,16 @@ impl World {
     }
 
     fn stack(&mut self, mut tip: ObjectId, mut tasks: Vec<usize>) -> Stack {
-        let mut cars = Vec::new();
+        let mut entries = Vec::new();
         while let Some(position) = tasks.iter().position(|&task| self.merges(task, &tip)) {
             let task = tasks.remove(position);
             let work = self.work(task, self.change(task).clone(), tip);
             tip = work.commit.clone();
-            cars.push(Car { task: index(task), work: Some(work) });
+            entries.push(StackEntry { task: index(task), work: Some(work) });
         }
         let (tree, next) = (self.tree(&tip).clone(), self.trees.len());
         let conflicts = tasks.into_iter().map(|task| (index(task), vec![file(task)])).collect();
-        Stack { tree: id(*self.trees.entry(tree).or_insert(next)), tip, cars, conflicts }
+        Stack { tree: id(*self.trees.entry(tree).or_insert(next)), tip, entries, conflicts }
     }
 
     fn work(&mut self, task: usize, change: Change, start: ObjectId) -> Work {

@@ -31,7 +31,7 @@ impl Train {
                 return None;
             }
             // A task that merged without one that it needs must come out too.
-            if trial.line.len() != stack.cars.len() {
+            if trial.line.len() != stack.entries.len() {
                 return Some(self.merge(trial));
             }
         }

@@ -172,7 +172,8 @@ impl Proposal<'_> {
     ) -> Result<ScratchIndex, ApplyError> {
         let applier = self.applier;
         let before = self.before.as_str();
-        let (index, users) = (applier.scratch_index()?, applier.git_dir.join("index"));
+        let index = applier.scratch_index()?;
+        let users = applier.git_dir.join("index");
         // A copy knows what a sparse checkout leaves out, and which files need not be read again.
         if users.exists() {
             copy_with_time(&users, &index.path).at(&users)?;

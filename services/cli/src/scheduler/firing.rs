@@ -88,7 +88,7 @@ impl Firings<'_> {
                 record = client.end_firing(name.clone(), failure).await?;
             }
             if let Ok(Some((repository, run))) = fired {
-                self.see_through(&repository, &run).await?;
+                self.wait_and_fetch(&repository, &run).await?;
             }
         }
     }
@@ -150,7 +150,7 @@ impl Firings<'_> {
     }
 
     /// Waits for a loop to stop, and fetches its rounds.
-    async fn see_through(&self, repository: &Repository, run: &Run) -> Result<()> {
+    async fn wait_and_fetch(&self, repository: &Repository, run: &Run) -> Result<()> {
         let stopped = self.client.await_series(run, u32::MAX as usize);
         match self.stopping.run_until_cancelled(stopped).await.transpose()? {
             Some(series) => {
@@ -164,6 +164,7 @@ impl Firings<'_> {
             None if self.on_stop == OnStop::PauseLoops => {
                 self.client.pause(run).await?;
                 follow::until_stopped(&self.client, run).await?;
+                tracing::info!(name = self.entry.name, run = run.id, "a loop is paused");
             }
             None => {}
         }

@@ -15,7 +15,7 @@ use crate::providers::{Access, Upstream};
 
 impl Context {
     /// The job's tokens are good until they are dropped.
-    pub(super) async fn equip(
+    pub(super) async fn make_job(
         self: &Arc<Self>,
         Assignment { job, spec, lease, report, .. }: &mut Assignment,
         outside: Option<&Arc<OutsideCalls>>,

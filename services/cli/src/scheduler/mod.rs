@@ -16,7 +16,7 @@ use withy_home::Home;
 
 use crate::client;
 use crate::error::Result;
-use crate::view::upkeep::Alert;
+use crate::view::background::Alert;
 
 const HEALTH_EVERY: Duration = Duration::from_mins(5);
 const INBOX_EVERY: Duration = Duration::from_secs(2);
@@ -24,7 +24,7 @@ const INBOX_EVERY: Duration = Duration::from_secs(2);
 const CHECK_LIMIT: Duration = Duration::from_mins(1);
 
 pub struct Scheduler {
-    upkeep: Background,
+    background: Background,
     /// `None` on a team's server, whose gateway alone has the providers' keys.
     sources: Option<Sources>,
     home: Home,
@@ -57,17 +57,17 @@ impl Scheduler {
     }
 
     fn new(sources: Sources, has_keys: bool) -> Result<Self> {
-        let upkeep = withy_config::load_background(&sources)?;
+        let background = withy_config::load_background(&sources)?;
         let home = paths::open_home(None)?;
-        Ok(Self { upkeep, sources: has_keys.then_some(sources), home })
+        Ok(Self { background, sources: has_keys.then_some(sources), home })
     }
 
     pub fn has_loops(&self) -> bool {
-        !self.upkeep.loops.is_empty()
+        !self.background.loops.is_empty()
     }
 
     pub fn health_every(&self) -> Duration {
-        self.upkeep.health_every.unwrap_or(HEALTH_EVERY)
+        self.background.health_every.unwrap_or(HEALTH_EVERY)
     }
 
     /// Works until `stop`. The first check of health comes after `delay`.
@@ -75,7 +75,7 @@ impl Scheduler {
         crate::terminal::keyboard::never_ask();
         let stopping = CancellationToken::new();
         let schedules = join_all(
-            self.upkeep.loops.iter().map(|entry| firing::keep(self, entry, on_stop, &stopping)),
+            self.background.loops.iter().map(|entry| firing::keep(self, entry, on_stop, &stopping)),
         );
         let watch = async {
             tokio::select! {
@@ -112,7 +112,7 @@ impl Scheduler {
     }
 
     async fn watch_inbox(&self) {
-        let Some(target) = &self.upkeep.notify else { return std::future::pending().await };
+        let Some(target) = &self.background.notify else { return std::future::pending().await };
         let mut held = None;
         loop {
             sleep(INBOX_EVERY).await;

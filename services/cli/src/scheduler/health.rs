@@ -7,7 +7,7 @@ use withy_config::Sources;
 use withy_run::ModelName;
 
 use crate::error::{Error, Result};
-use crate::view::upkeep::Alert;
+use crate::view::background::Alert;
 
 const LIMIT: Duration = Duration::from_secs(20);
 

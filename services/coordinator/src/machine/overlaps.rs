@@ -15,7 +15,7 @@ use super::leases::Leases;
 const MAX_RIVALS: usize = 8;
 
 #[derive(Debug, Default)]
-pub struct Foresight {
+pub struct Overlaps {
     clashes: Vec<Clash>,
     /// The pairs of tasks in `clashes`.
     told: HashSet<[TaskIndex; 2]>,
@@ -29,7 +29,7 @@ pub struct Foresight {
 
 /// Two tasks that have changed the same files.
 #[derive(Debug, PartialEq)]
-pub struct Rivalry {
+pub struct Overlap {
     pub head: ObjectId,
     pub task: TaskIndex,
     pub changes: Changes,
@@ -46,7 +46,7 @@ struct Rival<'a> {
     paths: Vec<&'a PathBuf>,
 }
 
-impl Foresight {
+impl Overlaps {
     pub fn clashes(&self) -> &[Clash] {
         &self.clashes
     }
@@ -80,7 +80,7 @@ impl Foresight {
         head: &ObjectId,
         task: TaskIndex,
         paths: BTreeSet<PathBuf>,
-    ) -> Vec<Rivalry> {
+    ) -> Vec<Overlap> {
         let job = leases.job_of(task).and_then(|job| Some((job.lease.job, job.changes()?)));
         let Some((job, changes)) = job else { return Vec::new() };
         let is_listening =
@@ -93,10 +93,10 @@ impl Foresight {
                 && !is_built_on(rival, task)
                 && (is_listening(task) || is_listening(rival))
         });
-        let rivalries = rivals.filter_map(|rival| {
+        let found = rivals.filter_map(|rival| {
             let files: Vec<_> =
                 rival.paths.into_iter().filter(|path| paths.contains(*path)).cloned().collect();
-            (!files.is_empty()).then(|| Rivalry {
+            (!files.is_empty()).then(|| Overlap {
                 head: head.clone(),
                 task,
                 changes: changes.clone(),
@@ -105,9 +105,9 @@ impl Foresight {
                 files,
             })
         });
-        let rivalries = rivalries.take(MAX_RIVALS).collect();
+        let found = found.take(MAX_RIVALS).collect();
         self.touched.insert(job, paths);
-        rivalries
+        found
     }
 
     /// Running attempts, work that waits in the train, and what has landed since `job` began.

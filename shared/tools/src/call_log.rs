@@ -18,13 +18,13 @@ const BYTES_PER_TOKEN: usize = 4;
 
 /// A call's record, which each layer adds to.
 #[derive(Clone)]
-pub(crate) struct Trail(Arc<Mutex<Record>>);
+pub(crate) struct CallLog(Arc<Mutex<Record>>);
 
-impl Trail {
-    pub(crate) fn of(call: &Call) -> Trail {
+impl CallLog {
+    pub(crate) fn of(call: &Call) -> CallLog {
         let input = input::parse(&call.arguments).unwrap_or_else(|_| call.arguments.clone().into());
         let tool = keep_ends(call.name.clone(), NAME_CHARS);
-        Trail(Arc::new(Mutex::new(Record { tool, input: shortened(input), ..Record::default() })))
+        CallLog(Arc::new(Mutex::new(Record { tool, input: shortened(input), ..Record::default() })))
     }
 
     /// A later decision replaces an earlier one.

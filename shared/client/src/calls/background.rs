@@ -5,7 +5,7 @@ use std::time::Duration;
 use withy_proto::v1;
 
 use super::{ANSWER_LIMIT, Client, ClientError, GIT_LIMIT, answer};
-use crate::view::upkeep::{Alert, Change, Changed, Listing, Notices, StatsRow};
+use crate::view::background::{Alert, Change, Changed, Listing, Notices, StatsRow};
 use crate::view::{Red, Trial};
 use crate::wire;
 
@@ -39,13 +39,14 @@ impl Client {
     pub async fn try_on_base(
         &self,
         mut spec: v1::RunSpec,
-        belongings: Option<v1::Belongings>,
+        inputs: Option<v1::Belongings>,
         command: &str,
     ) -> Result<Trial, ClientError> {
         if let Some(settings) = spec.plan.as_mut().and_then(|plan| plan.settings.as_mut()) {
             settings.check = Some(command.to_owned());
         }
-        let request = v1::StartRunRequest { spec: Some(spec), belongings, ..Default::default() };
+        let request =
+            v1::StartRunRequest { spec: Some(spec), belongings: inputs, ..Default::default() };
         let verdict = self.api().check_spec(request).await?.into_inner();
         Ok(Trial { warnings: verdict.warnings.clone(), red: Red::of(verdict) })
     }
@@ -54,14 +55,18 @@ impl Client {
     pub async fn try_filters(
         &self,
         mut spec: v1::RunSpec,
-        belongings: Option<v1::Belongings>,
+        inputs: Option<v1::Belongings>,
         filters: Vec<String>,
     ) -> Result<(), ClientError> {
         if let Some(settings) = spec.plan.as_mut().and_then(|plan| plan.settings.as_mut()) {
             (settings.services_up, settings.services_down) = (None, None);
         }
-        let request =
-            v1::StartRunRequest { spec: Some(spec), belongings, filters, ..Default::default() };
+        let request = v1::StartRunRequest {
+            spec: Some(spec),
+            belongings: inputs,
+            filters,
+            ..Default::default()
+        };
         self.api().check_spec(request).await?;
         Ok(())
     }
