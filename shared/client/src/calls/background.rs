@@ -1,4 +1,4 @@
-//! Memory, loops, health and figures.
+//! Memory, health and figures.
 
 use std::time::Duration;
 
@@ -69,11 +69,6 @@ impl Client {
         };
         self.api().check_spec(request).await?;
         Ok(())
-    }
-
-    pub async fn conclude_loop(&self, run: &str, text: &str) -> Result<(), ClientError> {
-        let request = v1::ConcludeLoopRequest { run: run.to_owned(), text: text.to_owned() };
-        answer(ANSWER_LIMIT, self.api().conclude_loop(request)).await.map(drop)
     }
 
     pub async fn notices(&self, repository: &str) -> Result<Notices, ClientError> {
