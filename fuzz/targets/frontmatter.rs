@@ -2,8 +2,8 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use withy_memory::{Tier, fuzz as memory};
 use withy_config::fuzz as plan;
+use withy_memory::{Tier, fuzz as memory};
 
 fuzz_target!(|input: &[u8]| check(&String::from_utf8_lossy(input)));
 
