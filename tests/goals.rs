@@ -27,14 +27,14 @@ fn the_supervisor_explores_with_no_right_to_write_and_is_not_called_again() {
     assert_eq!(run.files(), ["README.md", "api/file", "web/file"]);
     assert_eq!(
         (run.ids("tasks"), run.ids("helpers")),
-        (vec!["api".into(), "web".into()], vec![SUPERVISOR.into()])
+        (vec!["api".into(), "web".into()], vec![SUPERVISOR.into(), "last-review-1".into()])
     );
     assert_eq!(world.model.turns(SUPERVISOR), [0, 1, 2]);
     assert!(world.model.told(SUPERVISOR, 0).starts_with("Add CSV export"));
     assert_contains(world.model.told(SUPERVISOR, 1), "A sample.");
     assert_lacks(world.model.everything_from("api"), "A sample.");
-    assert_eq!(run["usage"]["input_tokens"], 7 * INPUT_TOKENS);
-    assert_eq!(world.collector.trace().named("invoke_agent").len(), 3);
+    assert_eq!(run["usage"]["input_tokens"], 8 * INPUT_TOKENS);
+    assert_eq!(world.collector.trace().named("invoke_agent").len(), 4);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Conflicts that are foreseen, and what the report points out to a reviewer.
+//! Conflicts that are foreseen.
 
 use crate::kit::*;
 
@@ -85,40 +85,4 @@ fn tasks_that_cannot_run_together_may_have_the_same_writes() {
     let run = World::new().run(plan([task("a"), task("b").after("a")]).check("true")).exits(0);
 
     assert_eq!(run["warnings"], json!([]));
-}
-
-#[test]
-fn the_report_points_out_a_pass_that_was_got_by_changing_the_tests_or_the_check() {
-    for (shortcut, pointer) in [
-        ("rm tests/test_sum.py", "tests were deleted from: tests/test_sum.py"),
-        ("echo 'def test_a(): pass' > tests/test_sum.py", "deleted from: tests/test_sum.py"),
-        ("echo true > ci.sh", "it changed files that the check uses: ci.sh"),
-    ] {
-        let world = World::new();
-        world.repo.commit(&[
-            ("ci.sh", "! grep -rs fails tests\n"),
-            ("tests/test_sum.py", "def test_a(): pass\ndef test_b(): fails\n"),
-        ]);
-        let agent = world.agent("a", [bash(shortcut), finish("All tests pass.")]);
-
-        let run = world.run(plan([agent]).check("sh ci.sh")).exits(0);
-
-        assert_eq!(items(&run.task("a")["warnings"]).len(), 1);
-        assert_contains(&run.task("a")["warnings"], pointer);
-        for report in ["report last", "report last --format markdown"] {
-            assert_contains(world.withy(report).exits(0).stdout, pointer);
-        }
-    }
-}
-
-#[test]
-fn a_pointer_outlives_a_repair() {
-    let world = World::new();
-    world.repo.commit(&[("test_sum.py", "def test_a(): pass\n")]);
-    let script =
-        [bash("rm test_sum.py; touch broken"), finish("Done."), bash("rm broken"), finish("Done.")];
-
-    let run = world.run(plan([world.agent("a", script)]).check("test ! -e broken")).exits(0);
-
-    assert_eq!(run.task("a")["warnings"], json!(["tests were deleted from: test_sum.py"]));
 }

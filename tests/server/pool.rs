@@ -159,7 +159,7 @@ fn one_worker_takes_a_goal_through_its_plan_a_sub_agent_a_review_and_feedback() 
     world.withy(&format!("run Export --model {ANTHROPIC}")).exits(3);
     let run = world.withy("resume --yes --json").exits(0);
 
-    assert_eq!(run.ids("helpers"), [SUPERVISOR, "api-ask-1", "api-review-1"]);
+    assert_eq!(run.ids("helpers"), [SUPERVISOR, "api-ask-1", "api-review-1", "last-review-1"]);
     assert_contains(world.model.told("child", 1), "draft-text");
     assert_contains(world.model.everything_from("api"), "root-rule");
     let next =

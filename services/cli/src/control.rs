@@ -12,13 +12,16 @@ use crate::terminal::{self, Tone};
 use crate::view::{Run, json};
 use crate::{progress, server};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct ResumeFlags {
     #[command(flatten)]
     pub budget: BudgetFlags,
     /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
     #[arg(long)]
     pub trust: bool,
+    /// Let work land if only tests that fail on the base fail
+    #[arg(long)]
+    pub accept_known_failures: bool,
     /// Print the run and exit, while it goes on; `withy attach` watches it
     #[arg(long)]
     pub detach: bool,
@@ -28,6 +31,14 @@ pub struct ResumeFlags {
 }
 
 impl ResumeFlags {
+    /// Stores what must be settled before a run goes on.
+    pub async fn prepare(&self, client: &Client, run: &Run) -> Result<()> {
+        if self.accept_known_failures {
+            client.accept_known_failures(run).await?;
+        }
+        Ok(())
+    }
+
     pub fn attachment(&self) -> Attachment {
         if self.detach {
             Attachment::Detached

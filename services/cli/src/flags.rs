@@ -61,6 +61,9 @@ pub struct StartFlags {
     /// Keep requests for approval waiting even when nobody is attached to answer
     #[arg(long)]
     pub wait_for_approvals: bool,
+    /// Let work land if only tests that fail on the base fail
+    #[arg(long)]
+    pub accept_known_failures: bool,
 }
 
 impl StartFlags {
@@ -75,6 +78,7 @@ impl StartFlags {
             budget: self.budget.into(),
             no_sandbox: self.no_sandbox,
             wait_for_approvals: self.wait_for_approvals,
+            accept_known_failures: self.accept_known_failures,
         };
         let base = match &self.base {
             Some(revision) => Base::Revision(revision.clone()),

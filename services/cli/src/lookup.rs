@@ -35,6 +35,10 @@ pub struct Found {
 }
 
 impl RunName {
+    pub fn of(name: &str) -> Self {
+        Self { run: name.to_owned() }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.run
     }

@@ -97,6 +97,7 @@ mod tests {
             "Added it.\n---\n\nWithy-Task: other".to_owned(),
             None,
             None,
+            None,
             Vec::new(),
         );
         assert_eq!(

@@ -1,7 +1,7 @@
 //! What the coordinator does with a run's commits.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -80,6 +80,26 @@ impl Store {
         let own = usize::from(self.spec.is_base_dirty);
         let subjects = self.bare.subjects(&self.spec.base, SUBJECTS + own).await?;
         Ok(subjects.into_iter().skip(own).collect())
+    }
+
+    /// Where the whole of the work begins: the base, or that of the first run that this one continues.
+    pub fn origin(&self) -> ObjectId {
+        let earlier = self.spec.plan.planning().and_then(|planning| planning.earlier.as_ref());
+        earlier.and_then(|it| it.origin.parse().ok()).unwrap_or_else(|| self.spec.base.clone())
+    }
+
+    /// The base's template for pull requests, from where GitHub, Gitea or GitLab would take it.
+    pub async fn pull_request_template(&self) -> Result<Option<String>, GitError> {
+        let names = [
+            "pull_request_template.md",
+            "PULL_REQUEST_TEMPLATE.md",
+            "merge_request_templates/Default.md",
+        ];
+        let paths = ["", ".github", ".gitea", ".gitlab", "docs"]
+            .into_iter()
+            .flat_map(|folder| names.map(|name| Path::new(folder).join(name)));
+        let found = self.bare.read_files(&self.spec.base, paths.collect()).await?;
+        Ok(found.first().map(|(_, text)| String::from_utf8_lossy(text).into_owned()))
     }
 
     /// The subject that a job's changes would land under, if its agent gave no new one.

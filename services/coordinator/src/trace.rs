@@ -71,6 +71,10 @@ pub fn lease_span(run: &Run, record: &LeaseRecord) -> FinishedSpan {
         Purpose::Check(candidate) => {
             (names::CHECK.to_owned(), task_attributes(run, &candidate.tasks), "check_failed")
         }
+        Purpose::Guard(candidate) => {
+            (names::GUARD.to_owned(), task_attributes(run, &candidate.tasks), "not_checked")
+        }
+        Purpose::Prove => (names::PROOF.to_owned(), task_attributes(run, &[]), "not_checked"),
     };
     let error_type = match record.end {
         LeaseEnd::Succeeded | LeaseEnd::Stopped => None,

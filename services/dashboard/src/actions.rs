@@ -38,6 +38,7 @@ pub struct Fields {
     request: String,
     like: String,
     for_run: bool,
+    accept_known_failures: bool,
     max_tokens: String,
     max_usd: String,
 }
@@ -87,7 +88,12 @@ pub async fn on_run(
             .await
             .map(|()| "Answered.")?,
     };
-    if matches!(action, Action::Resume | Action::Accept | Action::Retry) {
+    let is_answer = matches!(action, Action::Approve | Action::Deny);
+    let was_last_request = is_answer && run.status == RunStatus::Paused && run.requests.len() == 1;
+    if was_last_request || matches!(action, Action::Resume | Action::Accept | Action::Retry) {
+        if fields.accept_known_failures {
+            client.accept_known_failures(run).await?;
+        }
         visitor.starter().resume(client, run, budget).await?;
     }
     Ok(said)

@@ -91,11 +91,13 @@ fn hand_over(site: &Site<'_>, missing: Option<&mut Red>) -> Result<(), WorkerErr
     Ok(site.worktree.keep_for(&repair)?)
 }
 
-/// An attempt that only reads.
+/// An attempt whose files are not kept.
 pub async fn help(site: &mut Site<'_>, attempt: &Attempt) -> Result<Claim, WorkerError> {
-    // Only hooks run anything here, and they may need what `setup` installs.
+    // Hooks may need what `setup` installs, even where the agent only reads.
     let is_about_calls = |event| matches!(event, HookEvent::PreToolUse | HookEvent::PostToolUse);
-    if site.job.settings.hooks.iter().any(|hook| is_about_calls(hook.event)) {
+    if attempt.duty.runs_commands()
+        || site.job.settings.hooks.iter().any(|hook| is_about_calls(hook.event))
+    {
         site.set_up().await?;
     }
     agent::run(site, attempt, attempt.transcript.clone(), &[]).await

@@ -1,16 +1,17 @@
 //! Checks a commit as a fresh clone of it would be checked: in a worktree that nothing else has run in.
 
+use std::collections::BTreeMap;
+
 use withy_git::SlotKind;
-use withy_run::job::{Check, Red};
+use withy_run::job::{Check, Checked, Red};
 
 use crate::site::checkout::Contents;
 use crate::site::seed::{self, Needs};
 use crate::site::{Site, Sites, Step, denied, hooks};
 use crate::stream::Stream;
-use crate::{WorkerError, diagnosis, left_out};
+use crate::{WorkerError, diagnosis, left_out, test_run};
 
-/// `None` if it passed.
-type Verdict = Result<Option<Red>, WorkerError>;
+type Verdict = Result<Checked, WorkerError>;
 
 /// Runs the plan's `fix` and its check on the job's start.
 pub async fn of_job(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Verdict {
@@ -20,48 +21,76 @@ pub async fn of_job(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Ve
     if let Check::Filters(filters) = check {
         let slot = sites.acquire(SlotKind::Check).await?;
         let work = async |site: &mut Site<'_>| Ok(site.worktree.try_filters(filters).await?);
-        return sites.visit(slot, contents, stream, work).await.map(|()| None);
+        return sites.visit(slot, contents, stream, work).await.map(|()| Checked::default());
     }
     if let Some(script) = settings.fix.as_ref().filter(|_| matches!(check, Check::Candidate)) {
         match seed::visit(sites, contents, stream, async |site| fix(site, script).await).await? {
             Ok(fixed) if settings.check.is_some() => contents = fixed,
-            fixed => return Ok(fixed.err()),
+            fixed => return Ok(fixed.err().into()),
         }
     }
     let script = settings.check.as_deref();
     if contents.start != job.base {
-        return seed::visit(sites, contents, stream, async |site| {
-            run(site, Step::Check, script).await
-        })
-        .await;
+        return seed::visit(sites, contents, stream, async |site| run(site, script).await).await;
     }
     let work = async |site: &mut Site<'_>| {
-        let red = of_base(site, script, matches!(check, Check::Lone)).await?;
-        Ok((!red.as_ref().is_some_and(|red| red.never_began), red))
+        let checked = of_base(site, script, matches!(check, Check::Lone)).await?;
+        Ok((!checked.red.as_ref().is_some_and(|red| red.never_began), checked))
     };
     seed::renew(sites, sites.acquire(SlotKind::Check).await?, &Needs::of(sites)?, stream, work)
         .await
 }
 
 /// Runs a task's own check on its work.
-pub async fn of_task(sites: &Sites<'_>, contents: Contents, stream: &mut Stream) -> Verdict {
+pub async fn of_task(
+    sites: &Sites<'_>,
+    contents: Contents,
+    stream: &mut Stream,
+) -> Result<Option<Red>, WorkerError> {
     let script = sites.job.task().and_then(|task| task.check.as_deref());
-    seed::visit(sites, contents, stream, async |site| run(site, Step::OwnCheck, script).await).await
+    let work = async |site: &mut Site<'_>| match (site.set_up_for_check().await?, script) {
+        (None, Some(script)) => site.run(Step::OwnCheck, script).await,
+        (red, _) => Ok(red),
+    };
+    seed::visit(sites, contents, stream, work).await
 }
 
-async fn run(site: &mut Site<'_>, step: Step, script: Option<&str>) -> Verdict {
+/// Checks each of the job's variants that is needed, by its position.
+pub async fn of_variants(
+    sites: &Sites<'_>,
+    stream: &mut Stream,
+) -> Result<BTreeMap<u32, Checked>, WorkerError> {
+    let mut verdicts = BTreeMap::<u32, Checked>::new();
+    for (position, variant) in (0..).zip(sites.job.variants()) {
+        let is_red = |other| {
+            verdicts
+                .get(other)
+                .is_some_and(|it| it.red.is_some() || it.tests.failed().next().is_some())
+        };
+        if variant.if_red.is_empty() || variant.if_red.iter().any(is_red) {
+            let mut pack = sites.mirror.spool();
+            stream.fetch(&[&variant.commit], &[&sites.job.start], &mut pack).await?;
+            let contents = Contents::to_check(variant.commit.clone(), Some(pack));
+            let work = async |site: &mut Site<'_>| run(site, Some(&variant.script)).await;
+            verdicts.insert(position, seed::visit(sites, contents, stream, work).await?);
+        }
+    }
+    Ok(verdicts)
+}
+
+async fn run(site: &mut Site<'_>, script: Option<&str>) -> Verdict {
     match (site.set_up_for_check().await?, script) {
-        (None, Some(script)) => site.run(step, script).await,
-        (red, _) => Ok(red),
+        (None, Some(script)) => Box::pin(test_run::run(site, script)).await,
+        (red, _) => Ok(red.into()),
     }
 }
 
 /// Nobody's work is at fault here, so the user is told what may be.
 async fn of_base(site: &mut Site<'_>, script: Option<&str>, is_lone: bool) -> Verdict {
-    let mut red = site.set_up_for_check().await?;
-    if let (None, Some(script)) = (&red, script) {
+    let mut checked = Checked::from(site.set_up_for_check().await?);
+    if let (None, Some(script)) = (&checked.red, script) {
         let before = if is_lone { site.worktree.edited().await? } else { Vec::new() };
-        red = site.run(Step::Check, script).await?;
+        checked = Box::pin(test_run::run(site, script)).await?;
         let mut edited = if is_lone { site.worktree.edited().await? } else { Vec::new() };
         edited.retain(|file| !before.contains(file));
         if !edited.is_empty() {
@@ -73,12 +102,12 @@ async fn of_base(site: &mut Site<'_>, script: Option<&str>, is_lone: bool) -> Ve
             site.stream.warn(warning).await?;
         }
     }
-    if let Some(red) = &mut red
+    if let Some(red) = &mut checked.red
         && let Some(cause) = diagnosis::likely_cause(site, &red.output)
     {
         red.failure += &format!(" (likely cause: {cause})");
     }
-    Ok(red)
+    Ok(checked)
 }
 
 /// Gives the commit to check. What `fix` changes lands, so it is held to the same rules as an agent's work.

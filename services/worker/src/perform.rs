@@ -33,6 +33,9 @@ pub async fn perform(
 
 async fn work(sites: &Sites<'_>, stream: &mut Stream) -> Result<JobResult, WorkerError> {
     let job = sites.job;
+    if !job.variants().is_empty() {
+        return Box::pin(check::of_variants(sites, stream)).await.map(JobResult::Compared);
+    }
     if let JobKind::Check(check) = &job.kind {
         return check::of_job(sites, check, stream).await.map(JobResult::Checked);
     }

@@ -23,6 +23,7 @@ impl TryFrom<v1::Run> for Run {
         let check = match run.check {
             None => Check::Unchecked,
             Some(command) if run.head_passed => Check::Passed { command },
+            Some(command) if run.head != run.base => Check::KnownFailures { command },
             Some(command) => Check::NotPassed { command },
         };
         let by_model = run.usage_by_model.into_iter();
@@ -41,6 +42,7 @@ impl TryFrom<v1::Run> for Run {
             pause: pause(run.reason.as_deref(), &run.reason_facts),
             reason: run.reason,
             check,
+            proof: run.proof.unwrap_or_default().try_into().map_err(|_| unreadable("a proof"))?,
             base: commit(&run.base)?,
             is_base_dirty: run.is_base_dirty,
             branch: run.branch,
@@ -108,15 +110,7 @@ impl TryFrom<v1::OpenRequest> for Request {
     fn try_from(request: v1::OpenRequest) -> Result<Self, ClientError> {
         let v1::OpenRequest { id, run, task, tool, input, why, expires_ms } = request;
         let input = serde_json::from_str(&input).unwrap_or_else(|_| input.as_str().into());
-        Ok(Self {
-            id,
-            run,
-            task,
-            tool,
-            input,
-            why,
-            expires: time(expires_ms).unwrap_or(Timestamp::MAX),
-        })
+        Ok(Self { id, run, task, tool, input, why, expires: time(expires_ms).ok() })
     }
 }
 

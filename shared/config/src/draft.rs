@@ -17,6 +17,7 @@ const MAX_TASKS: usize = 100;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Draft {
     tasks: Vec<Proposal>,
+    must_pass: Vec<String>,
 }
 
 impl Draft {
@@ -25,7 +26,7 @@ impl Draft {
             return Err(too_large());
         }
         let source = Source::new(Path::new("the plan"), toml.to_owned(), None);
-        let DraftKeys { task } = keys::parse(&source, Kind::Draft)?;
+        let DraftKeys { task, must_pass } = keys::parse(&source, Kind::Draft)?;
         if !(1..=MAX_TASKS).contains(&task.len()) {
             let cause = format!("the plan has {} tasks", task.len());
             return Err(PlanError::new(
@@ -34,7 +35,9 @@ impl Draft {
             ));
         }
         let tasks = task.iter().map(|entry| proposal(&source, entry));
-        Ok(Self { tasks: tasks.collect::<Result<_, _>>()? })
+        let must_pass =
+            must_pass.map(|list| source.must_pass(&list)).transpose()?.unwrap_or_default();
+        Ok(Self { tasks: tasks.collect::<Result<_, _>>()?, must_pass })
     }
 
     /// Reads the input of `SubmitPlan`.
@@ -57,6 +60,7 @@ impl Draft {
         for task in &mut tasks {
             task.as_object_mut().ok_or_else(misshapen)?.retain(|_, value| !value.is_null());
         }
+        fields.retain(|key, value| key != "must_pass" || !value.is_null());
         fields.insert("task".to_owned(), tasks.into());
         let text = toml::to_string(&fields).map_err(|_| {
             PlanError::new(
@@ -72,9 +76,15 @@ impl Draft {
         &self.tasks
     }
 
-    /// The `[[task]]` tables, as a person would write them.
+    pub fn must_pass(&self) -> &[String] {
+        &self.must_pass
+    }
+
+    /// As a person would write it.
     pub fn to_toml(&self) -> String {
-        self.tasks.iter().map(task_table).collect::<Vec<_>>().join("\n")
+        let must_pass = (!self.must_pass.is_empty())
+            .then(|| aligned([("must_pass", Some(self.must_pass.clone().into()))]));
+        Vec::from_iter(must_pass.into_iter().chain(self.tasks.iter().map(task_table))).join("\n")
     }
 
     /// A plan file of these tasks, under those top-level `keys` that have a value.

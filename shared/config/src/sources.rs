@@ -85,6 +85,8 @@ pub struct Flags {
     pub no_sandbox: bool,
     /// Whether requests wait for an answer even if nobody is attached.
     pub wait_for_approvals: bool,
+    /// Whether work may land if only tests that fail on the base fail.
+    pub accept_known_failures: bool,
 }
 
 impl Sources {

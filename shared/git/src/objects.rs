@@ -4,6 +4,7 @@ mod bare;
 mod commit_files;
 mod disjoint;
 mod handles;
+mod overlay;
 pub(crate) mod secure;
 pub(crate) mod small;
 mod undone;
@@ -17,6 +18,7 @@ pub use self::bare::Bare;
 pub(crate) use self::bare::texts_in;
 pub use self::commit_files::{CommitFiles, Outside};
 pub(crate) use self::handles::Objects;
+pub use self::overlay::Replacement;
 use crate::program::path_of;
 use crate::{GitError, ObjectId};
 

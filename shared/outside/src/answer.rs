@@ -1,4 +1,4 @@
-//! What a program is to answer with, in place of a call of `Finish` or `SubmitPlan`.
+//! What a program is to answer with, in place of a call of `Finish`, `SubmitPlan` or `SubmitReview`.
 
 use serde_json::{Map, Value, json};
 use withy_policy::ToolName;
@@ -7,6 +7,9 @@ use withy_tools::{Duty, Toolbox};
 pub(crate) fn schema(tools: &Toolbox, summary_chars: usize) -> Value {
     let (ok, summary) = match tools.duty() {
         Duty::Reviewer => ("True if the work may land as it is.", "Why"),
+        Duty::TestReviewer | Duty::LastReviewer => {
+            ("Your answer to the question that you were asked.", "Why")
+        }
         Duty::Supervisor => (
             "False if there is nothing that you can plan.",
             "The plan in a sentence, or why there is none",
@@ -28,10 +31,16 @@ pub(crate) fn schema(tools: &Toolbox, summary_chars: usize) -> Value {
         schema["properties"]["subject"] = json!({"type": "string", "description": "Your commit's subject line, in the style of the repository's log."});
         schema["properties"]["notes"] = json!({"type": "array", "items": {"type": "string"}, "description": "In place of Remember: lasting facts about this repository that were hard to find out, or the ids of notes that helped."});
     }
+    if tools.duty() == Duty::LastReviewer {
+        schema["properties"]["title"] = json!({"type": "string", "description": "One line, in the style of the repository's log."});
+        schema["properties"]["description"] = json!({"type": "string", "description": "The pull request's description, in Markdown."});
+    }
     if let Some(plan) =
         tools.specs().into_iter().find(|spec| spec.name == ToolName::SubmitPlan.as_str())
     {
-        schema["properties"]["tasks"] = plan.schema["properties"]["tasks"].clone();
+        for key in ["tasks", "must_pass"] {
+            schema["properties"][key] = plan.schema["properties"][key].clone();
+        }
         schema["properties"]["tasks"]["items"]["properties"]
             .as_object_mut()
             .map(|keys| keys.remove("plan_first"));
@@ -68,6 +77,12 @@ pub(crate) fn at_end(text: &str) -> Option<Value> {
 
 /// The tool and the input that an answer stands for.
 pub(crate) fn as_call(duty: Duty, mut answer: Value) -> (&'static str, Value) {
+    if duty.submits_review() {
+        let [ok, reason, title, description] =
+            ["ok", "summary", "title", "description"].map(|key| &answer[key]);
+        let input = json!({"ok": ok, "reason": reason, "title": title, "description": description});
+        return (ToolName::SubmitReview.as_str(), input);
+    }
     if duty != Duty::Supervisor || answer["ok"] == false {
         let mut input = json!({"ok": answer["ok"], "summary": answer["summary"]});
         if duty == Duty::Work && answer["files"].is_array() {
@@ -82,7 +97,11 @@ pub(crate) fn as_call(duty: Duty, mut answer: Value) -> (&'static str, Value) {
     for task in tasks.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
         task.retain(|_, value| !value.is_null());
     }
-    (ToolName::SubmitPlan.as_str(), json!({"tasks": tasks}))
+    let mut input = json!({"tasks": tasks});
+    if answer["must_pass"].is_array() {
+        input["must_pass"] = answer["must_pass"].take();
+    }
+    (ToolName::SubmitPlan.as_str(), input)
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ verified. Only if you could not do the task, or are told to name files or a subj
 {\"ok\": false, \"summary\": \"why\", \"files\": [], \"subject\": \"\"}.";
 
 const END_WITH_JSON: &str = "\
-There are no Finish, SubmitPlan or ReadReport tools. Where you are told to call Finish or SubmitPlan, make your last \
+There are no Finish, SubmitPlan, SubmitReview or ReadReport tools. Where you are told to end with one, make your last \
 message one JSON object, with nothing after it, that fits this schema:";
 
 const INTERRUPTED: &str = "\

@@ -31,6 +31,7 @@ pub enum ToolName {
     ExitPlanMode,
     SubmitPlan,
     ReadReport,
+    SubmitReview,
     Finish,
 }
 
@@ -64,9 +65,9 @@ impl ToolName {
             Self::Write        => (Access::Edit,     Writes, Work,       Usual,            Core,      Some("file_path")),
             Self::Edit         => (Access::Edit,     Writes, Work,       Usual,            Core,      Some("file_path")),
             Self::MultiEdit    => (Access::Edit,     Writes, Work,       As(Self::Edit),   Deferred,  Some("file_path")),
-            Self::Bash         => (Access::Command,  Runs,   Work,       Usual,            Core,      Some("command")),
-            Self::BashOutput   => (Access::Harmless, Waits,  Work,       With(Self::Bash), Deferred,  None),
-            Self::KillShell    => (Access::Harmless, Waits,  Work,       With(Self::Bash), Deferred,  None),
+            Self::Bash         => (Access::Command,  Runs,   Running,    Usual,            Core,      Some("command")),
+            Self::BashOutput   => (Access::Harmless, Waits,  Running,    With(Self::Bash), Deferred,  None),
+            Self::KillShell    => (Access::Harmless, Waits,  Running,    With(Self::Bash), Deferred,  None),
             Self::Grep         => (Access::Read,     Reads,  All,        Usual,            Core,      Some("pattern")),
             Self::Glob         => (Access::Read,     Reads,  All,        Usual,            Core,      Some("pattern")),
             Self::Lsp          => (Access::Analyse,  Waits,  All,        Usual,            Deferred,  Some("file_path")),
@@ -84,7 +85,8 @@ impl ToolName {
             Self::ExitPlanMode => (Access::Protocol, Tells,  Work,       Always,           Essential, None),
             Self::SubmitPlan   => (Access::Protocol, Waits,  Supervisor, Always,           Essential, None),
             Self::ReadReport   => (Access::Protocol, Waits,  Supervisor, Always,           Essential, Some("task")),
-            Self::Finish       => (Access::Finish,   Tells,  All,        Always,           Essential, Some("summary")),
+            Self::SubmitReview => (Access::Protocol, Tells,  Reviewing,  Always,           Essential, Some("reason")),
+            Self::Finish       => (Access::Finish,   Tells,  Finishing,  Always,           Essential, Some("summary")),
         };
         Facts { access, mode, duties, grant, offer, subject }
     }
@@ -164,7 +166,13 @@ pub enum Duties {
     All,
     /// Those with a task of their own, and no helper.
     Work,
+    /// Those, and the last reviewer.
+    Running,
     Supervisor,
+    /// The reviewers of changed tests and of the whole result.
+    Reviewing,
+    /// All but those reviewers.
+    Finishing,
 }
 
 /// How a role comes to have a tool.
@@ -215,7 +223,10 @@ mod tests {
         for facts in ToolName::ALL.iter().map(|tool| tool.facts()) {
             let is_change = matches!(facts.access, Access::Edit | Access::Command);
             assert_eq!(facts.mode.may_write(), is_change, "{facts:?}");
-            assert!(!is_change || facts.duties == Duties::Work, "{facts:?}");
+            assert!(
+                !is_change || matches!(facts.duties, Duties::Work | Duties::Running),
+                "{facts:?}"
+            );
         }
     }
 

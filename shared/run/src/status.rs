@@ -28,7 +28,7 @@ wire_enum!(TaskStatus {
 });
 
 wire_enum!(
-    /// All but work are helpers, which have no tool that can change anything.
+    /// All but work are helpers, which change nothing that is kept.
     #[derive(Default)]
     Duty {
         #[default]
@@ -36,8 +36,25 @@ wire_enum!(
         Supervisor = "supervisor",
         Reviewer = "reviewer",
         Subagent = "subagent",
+        TestReviewer = "test_reviewer",
+        LastReviewer = "last_reviewer",
     }
 );
+
+impl Duty {
+    pub fn is_reviewer(self) -> bool {
+        self == Self::Reviewer || self.submits_review()
+    }
+
+    /// Whether its agent ends with `SubmitReview`, and not with `Finish`.
+    pub fn submits_review(self) -> bool {
+        matches!(self, Self::TestReviewer | Self::LastReviewer)
+    }
+
+    pub fn runs_commands(self) -> bool {
+        matches!(self, Self::Work | Self::LastReviewer)
+    }
+}
 
 impl RunStatus {
     pub fn has_ended(self) -> bool {

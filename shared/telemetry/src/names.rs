@@ -12,6 +12,10 @@ pub const CHAT: &str = "chat";
 pub const EXECUTE_TOOL: &str = "execute_tool";
 /// The span of one check of one commit.
 pub const CHECK: &str = "check";
+/// The guard's look at a candidate that has passed.
+pub const GUARD: &str = "guard";
+/// The new tests, on the base's code.
+pub const PROOF: &str = "proof";
 /// The span of merging a task's work with the head.
 pub const MERGE: &str = "merge";
 /// The span of a job's wait for a worker, on a team's server.

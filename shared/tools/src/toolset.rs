@@ -29,6 +29,9 @@ impl Toolset {
         let is_for_duty = match facts.map_or(Duties::Work, |facts| facts.duties) {
             Duties::All => true,
             Duties::Work => self.duty == Duty::Work,
+            Duties::Running => self.duty.runs_commands(),
+            Duties::Reviewing => self.duty.submits_review(),
+            Duties::Finishing => !self.duty.submits_review(),
             Duties::Supervisor => self.duty == Duty::Supervisor,
         };
         let lists = |name| self.listed.as_ref().is_none_or(|all| all.iter().any(|it| it == name));

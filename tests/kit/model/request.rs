@@ -7,6 +7,8 @@ use serde_json::Value;
 use crate::kit::{items, string};
 
 pub const SUPERVISOR: &str = "supervisor";
+pub const TEST_REVIEWER: &str = "reviewer of tests";
+pub const LAST_REVIEWER: &str = "last reviewer";
 const MARKER: [&str; 2] = ["[script ", "]"];
 
 /// One request, in any wire format.
@@ -60,9 +62,13 @@ impl Request {
         let brief = history.first().and_then(Item::text).unwrap_or_default();
         let marked = brief.split_once(MARKER[0]).and_then(|(_, rest)| rest.split_once(MARKER[1]));
         let agent = marked.map(|(name, _)| name.to_owned()).unwrap_or_default();
-        // These two are shown the prompts of others, markers and all.
+        // These are shown the prompts of others, markers and all.
         let agent = match body["tools"].to_string() {
             tools if tools.contains("SubmitPlan") => SUPERVISOR.to_owned(),
+            tools if tools.contains("SubmitReview") && tools.contains("Bash") => {
+                LAST_REVIEWER.to_owned()
+            }
+            tools if tools.contains("SubmitReview") => TEST_REVIEWER.to_owned(),
             tools if tools.contains("your verdict") => format!("reviewer of {agent}"),
             _ => agent,
         };

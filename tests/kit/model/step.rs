@@ -92,6 +92,10 @@ pub fn give_up(summary: &str) -> Step {
     call("Finish", json!({"ok": false, "summary": summary}))
 }
 
+pub fn review(ok: bool, reason: &str) -> Step {
+    call("SubmitReview", json!({"ok": ok, "reason": reason}))
+}
+
 /// The supervisor's plan. `World::proposal` makes its tasks.
 pub fn submit(tasks: impl IntoIterator<Item = Value>) -> Step {
     call("SubmitPlan", json!({"tasks": Vec::from_iter(tasks)}))

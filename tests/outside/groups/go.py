@@ -1,9 +1,7 @@
 """Go's remembered results pass no check."""
 
-from pathlib import Path
-
-from harness import install
 from harness.case import ProjectCase, command
+from harness.programs import go
 from harness.project import withy_binary
 from harness.server import leave_network
 
@@ -22,10 +20,6 @@ func TestGreeting(t *testing.T) {
 }
 """,
 }
-
-
-def go() -> Path:
-    return install.conda("go", "go-nocgo=1.24")
 
 
 def setUpModule() -> None:

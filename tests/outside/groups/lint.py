@@ -11,6 +11,7 @@ QUICK = True
 CI_SCRIPT = ROOT / ".ci/run"
 BENCHES = ROOT / "benches"
 JOB = ROOT / "examples/github-actions"
+PROBES = ROOT / "shared/proof/probes"
 
 
 class Lint(unittest.TestCase):
@@ -26,6 +27,20 @@ class Lint(unittest.TestCase):
         for folder in (HERE, BENCHES):
             cache = programs.parent / "mypy-cache"
             self.assert_passes(programs / "mypy", "--cache-dir", cache, folder=folder)
+
+    def test_the_probes_that_run_inside_a_check_pass_their_linters(self) -> None:
+        python, probe = install.pip("lint"), PROBES / "sitecustomize.py"
+        # It runs in whatever Python the project has, and must start quickly.
+        rules = ["--config", str(HERE / "pyproject.toml"), "--target-version", "py38", "--no-cache"]
+        self.assert_passes(python / "ruff", "check", *rules, "--ignore", "PTH", probe)
+        self.assert_passes(python / "ruff", "format", "--check", *rules, probe)
+        self.assert_passes(python / "mypy", "--cache-dir", python.parent / "mypy-cache", probe)
+        shellcheck = install.conda("shellcheck", "shellcheck=0.11.0") / "shellcheck"
+        self.assert_passes(shellcheck, PROBES / "shim.sh")
+        programs = install.conda("javascript", "biome=2.4.10", "typescript=5.9.3")
+        self.assert_passes(
+            programs / "biome", "lint", "--error-on-warnings", PROBES / "reporter.cjs"
+        )
 
     if CI_SCRIPT.exists():
 

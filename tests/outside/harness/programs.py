@@ -9,7 +9,6 @@ from harness.account import link_or_copy
 from harness.project import Project
 
 MAVEN_PLUGINS = Path("/usr/share/maven-repo")
-RESOURCES_PLUGIN = MAVEN_PLUGINS / "org/apache/maven/plugins/maven-resources-plugin"
 
 
 def node() -> Path:
@@ -20,11 +19,17 @@ def java() -> Path:
     return install.conda("java", "openjdk=17", "maven=3.8.7", "gradle=9.3.1", "openssl=3")
 
 
-def maven_goal() -> str:
-    """The goal that copies resources, at the version that Debian's repository has."""
-    install.debian_data("libmaven-resources-plugin-java", RESOURCES_PLUGIN)
-    [jar] = RESOURCES_PLUGIN.glob("*/*.jar")
-    return f"org.apache.maven.plugins:maven-resources-plugin:{jar.parent.name}:resources"
+def go() -> Path:
+    return install.conda("go", "go-nocgo=1.24")
+
+
+def maven_goal(plugin: str = "resources", goal: str = "resources") -> str:
+    """A goal of one of Maven's plugins, at the version that Debian's repository has."""
+    name = f"maven-{plugin}-plugin"
+    folder = MAVEN_PLUGINS / "org/apache/maven/plugins" / name
+    install.debian_data("libsurefire-java" if plugin == "surefire" else f"lib{name}-java", folder)
+    [jar] = folder.glob("*/*.jar")
+    return f"org.apache.maven.plugins:{name}:{jar.parent.name}:{goal}"
 
 
 def python() -> Path:

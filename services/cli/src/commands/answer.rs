@@ -1,9 +1,13 @@
 //! `approve`, `deny` and `answer`.
 
 use withy_checkout::Repository;
+use withy_run::Pause;
 
+use super::resume;
 use crate::client::{self, ClientError};
-use crate::error::{Error, Result};
+use crate::error::{Error, Exit, Result};
+use crate::render::next_steps;
+use crate::terminal::Tone;
 use crate::view::background::Change;
 use crate::view::inbox::{Answer, Request};
 use crate::{lookup, render, terminal};
@@ -65,28 +69,34 @@ impl Reply {
         let answer = Answer::to_question(&self.text.join(" "));
         let answer =
             answer.map_err(|why| Error::new(why).hint("`withy steer` takes a longer message"))?;
-        self.subject.answer(answer).await
+        self.subject.answer(answer).await.map(drop)
     }
 }
 
 impl Approve {
-    pub async fn execute(self) -> Result<()> {
-        self.subject.decide(true, String::new()).await
+    /// A run that had paused for this request alone goes on.
+    pub async fn execute(self) -> Result<Exit> {
+        let json = self.subject.json;
+        match self.subject.decide(true, String::new()).await? {
+            Some(run) => Box::pin(resume::Args::of(&run, json).execute()).await,
+            None => Ok(Exit::Success),
+        }
     }
 }
 
 impl Deny {
     pub async fn execute(self) -> Result<()> {
-        self.subject.decide(false, self.reason.join(" ")).await
+        self.subject.decide(false, self.reason.join(" ")).await.map(drop)
     }
 }
 
 impl Subject {
-    async fn decide(self, is_approved: bool, reason: String) -> Result<()> {
+    async fn decide(self, is_approved: bool, reason: String) -> Result<Option<String>> {
         self.answer(Answer { is_approved, for_run: false, reason, is_to_question: false }).await
     }
 
-    async fn answer(self, answer: Answer) -> Result<()> {
+    /// Gives the run, if it is to go on. Nothing has been printed then.
+    async fn answer(self, answer: Answer) -> Result<Option<String>> {
         let repository = lookup::repository_if_any().await?;
         let answer = Answer { for_run: self.for_run, ..answer };
         let client = client::connect(&lookup::home(repository.as_ref())?).await?;
@@ -104,7 +114,8 @@ impl Subject {
             let changed = client.change_memory(&id, change).await?;
             return terminal::show_either(self.json, &changed, |page| {
                 render::memory::changed(page, verb, &changed)
-            });
+            })
+            .map(|()| None);
         }
         let answered = client.answer(&self.id, &answer).await;
         let request = answered.map_err(|error| match error {
@@ -113,16 +124,29 @@ impl Subject {
             }
             _ => error.into(),
         })?;
-        if self.json {
-            return terminal::show_json(&request.to_json());
+        let is_free = request.is_about_tests()
+            && client.run(None, &request.run).await?.pause == Some(Pause::Answered);
+        if is_free && answer.is_approved {
+            return Ok(Some(request.run));
         }
-        let Request { run, task, tool, .. } = &request;
-        let done = match answer.is_approved {
-            _ if request.is_question() => format!("Answered {task}'s question"),
-            true => format!("Approved {task}'s call of {tool}"),
-            false => format!("Denied {task}'s call of {tool}"),
-        };
-        let extent = if self.for_run { "for the rest of" } else { "once in" };
-        terminal::show_line(&format!("{done}, {extent} run {run}."))
+        terminal::show_either(self.json, &request.to_json(), |page| {
+            page.line(Tone::Plain, &what_was_done(&request, &answer));
+            if is_free {
+                next_steps(page, &[(format!("withy resume {}", request.run), "go on without it")]);
+            }
+        })?;
+        Ok(None)
+    }
+}
+
+fn what_was_done(request @ Request { run, task, tool, .. }: &Request, answer: &Answer) -> String {
+    let verb = if answer.is_approved { "Approved" } else { "Denied" };
+    let extent = if answer.for_run { "for the rest of" } else { "once in" };
+    match request {
+        _ if request.is_about_tests() => {
+            format!("{verb} {task}'s change to the tests, in run {run}.")
+        }
+        _ if request.is_question() => format!("Answered {task}'s question, {extent} run {run}."),
+        _ => format!("{verb} {task}'s call of {tool}, {extent} run {run}."),
     }
 }

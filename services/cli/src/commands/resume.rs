@@ -29,6 +29,15 @@ Examples:
 The exit codes are those of `withy run`.";
 
 impl Args {
+    /// As `withy resume RUN`.
+    pub fn of(run: &str, json: bool) -> Self {
+        Self {
+            run: RunName::of(run),
+            yes: false,
+            flags: ResumeFlags { json, ..ResumeFlags::default() },
+        }
+    }
+
     pub async fn execute(mut self) -> Result<Exit> {
         let ResumeFlags { budget, trust, json, .. } = self.flags;
         takeover::take_over(Some(&self.run)).await?;
@@ -44,6 +53,7 @@ impl Args {
         } else {
             control::inputs(repository.as_ref(), run, trust).await?
         };
+        self.flags.prepare(client, run).await?;
         control::accept_plan(client, run, self.yes).await?;
         let attachment = self.flags.attachment();
         let resume = async {

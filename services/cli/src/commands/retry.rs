@@ -27,12 +27,13 @@ The exit codes are those of `withy run`.";
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
-        let ResumeFlags { budget, trust, detach, json } = self.flags;
+        let ResumeFlags { budget, trust, detach, json, .. } = self.flags;
         let mut found = lookup::find(&self.run).await?;
         let Found { client, repository, run } = &found;
         let task = lookup::task(run, &self.task)?;
         let inputs = control::inputs(repository.as_ref(), run, trust).await?;
         client.retry(run, &task.id).await?;
+        self.flags.prepare(client, run).await?;
         if let Some(series) = loops::find(&mut found).await? {
             return loops::resume(found, &series, self.flags, false).await;
         }

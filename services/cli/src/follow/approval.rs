@@ -15,6 +15,7 @@ use crate::terminal::{self, Page, Tone, keyboard};
 use crate::view::Run;
 
 const CHOICES: &str = "Run it? y: yes, e: edit it first, n: no > ";
+const ACCEPTS: &str = "A yes lets work land while they still fail, unless they must pass.";
 const HEADER: &str = "\
 # Change, add or remove tasks, then save and quit. A task has an id and a prompt, and may have agent, writes, after,
 # acceptance and plan_first. For commands and settings, use `withy plan`, which writes a whole plan file.
@@ -66,13 +67,23 @@ impl Follower<'_> {
         let mut outcome = Ok(());
         loop {
             terminal::note(|page| match &outcome {
-                Ok(()) => render::draft::render(page, run, &draft),
+                Ok(()) => {
+                    render::draft::render(page, run, &draft);
+                    if !run.proof.known_failures.is_empty() {
+                        page.line(Tone::Plain, ACCEPTS);
+                    }
+                }
                 Err(error) => page.error(error),
             });
             outcome = match choose().await? {
                 Choice::Edit => edit(&mut draft).await,
                 Choice::Accept => match self.client.accept(run, &draft).await {
-                    Ok(()) => return Ok(Choice::Accept),
+                    Ok(()) => {
+                        if !run.proof.known_failures.is_empty() {
+                            self.client.accept_known_failures(run).await?;
+                        }
+                        return Ok(Choice::Accept);
+                    }
                     Err(error @ ClientError::Refused(_)) => Err(error.into()),
                     Err(error) => return Err(error.into()),
                 },

@@ -77,8 +77,11 @@ pub async fn resume(
         return Err(Error::new(format!("the plan of run {} waits to be accepted", round.id))
             .hint("add --yes, or leave out --detach to see it"));
     }
-    if round.series_status.is_some() && (!series.is_running || budget != Budget::default() || yes) {
+    if round.series_status.is_some()
+        && (!series.is_running || budget != Budget::default() || yes || flags.accept_known_failures)
+    {
         let inputs = control::inputs(repository.as_ref(), &round, flags.trust).await?;
+        flags.prepare(client, &round).await?;
         control::accept_plan(client, &round, yes).await?;
         client.resume_series(&round, inputs.to_wire(), budget, yes).await?;
     }

@@ -7,6 +7,8 @@ use super::words;
 use crate::terminal::{Page, Tone};
 use crate::view::Run;
 
+const NAMED_TESTS: usize = 30;
+
 pub fn render(page: &mut Page, run: &Run, toml: &str) {
     page.gap();
     // A server may be newer than its client.
@@ -18,6 +20,13 @@ pub fn render(page: &mut Page, run: &Run, toml: &str) {
     match run.check.command() {
         Some(check) => page.put(Tone::Faint, "Check: ").line(Tone::Plain, check.trim()),
         None => page.line(Tone::Warning, "There is no check, so the result will be unchecked."),
+    }
+    if !draft.must_pass().is_empty() {
+        page.put(Tone::Faint, "Must pass: ").line(Tone::Plain, &draft.must_pass().join(", "));
+    }
+    if !run.proof.known_failures.is_empty() {
+        page.put(Tone::Warning, "These tests fail on the base: ");
+        page.line(Tone::Plain, &words::list(&run.proof.known_failures, NAMED_TESTS));
     }
 }
 

@@ -5,7 +5,7 @@ use withy_checkout::delivery::Delivery;
 use withy_checkout::refs;
 use withy_run::Pause;
 
-use super::{Step, draft, spend, tone_of_run, tone_of_task, words};
+use super::{Step, draft, proof, spend, tone_of_run, tone_of_task, words};
 use crate::terminal::{Cell, Column, Page, Table, Tone, first_line};
 use crate::view::{Check, Run, RunStatus, Task, TaskStatus};
 
@@ -42,6 +42,9 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
     page.gap();
     headline(page, run, now);
     result(page, run, delivery);
+    if run.draft.is_none() {
+        proof::render(page, run, reasons);
+    }
     if let Some(conclusion) = &run.conclusion {
         page.line(Tone::Plain, &format!("Its loop has ended: {conclusion}."));
     } else if run.overall_status() != run.status {
@@ -72,6 +75,10 @@ pub fn result(page: &mut Page, run: &Run, delivery: &Delivery) {
             page.line(Tone::Plain, &format!(": {}", command.trim().replace('\n', "; ")));
         }
         Check::NotPassed { .. } => page.line(Tone::Plain, "has no passing check."),
+        Check::KnownFailures { command } => {
+            page.put(Tone::Plain, "has ").put(Tone::Warning, "known failures");
+            page.line(Tone::Plain, &format!(": {}", command.trim().replace('\n', "; ")));
+        }
         Check::Unchecked => {
             page.put(Tone::Plain, "is ").put(Tone::Warning, "unchecked");
             page.line(Tone::Plain, ": the plan has no check.");
@@ -93,7 +100,13 @@ pub fn steps(run: &Run, delivery: &Delivery) -> Vec<Step> {
     if run.draft.is_some() {
         steps.push((format!("withy report {id} --format toml"), "print the plan as a file"));
     }
-    if run.overall_status() == RunStatus::Paused {
+    if let Some(Pause::TestChange { request, .. }) = &run.pause {
+        steps
+            .push((format!("withy approve {request}"), "allow the change to the tests, and go on"));
+        steps.push((format!("withy deny {request}"), "refuse it"));
+    } else if run.awaits_acceptance() {
+        steps.push((format!("withy resume {id} --accept-known-failures"), "let the work land"));
+    } else if run.overall_status() == RunStatus::Paused {
         steps.push(spend::resume(run));
     }
     let mut telling = run.tasks.iter().filter(|task| task.is_counted() || run.task_count == 0);
@@ -256,6 +269,7 @@ mod tests {
 
         Run k3x9m2ab: succeeded (2 of 2 tasks merged, 1m35s, 25.6k tokens, 75% of input cached)
         Branch withy/k3x9m2ab passed the check: make test
+          Tests: 12 passed, 0 failed, 1 skipped.
 
         Next:
           withy diff k3x9m2ab    # review the changes
@@ -290,6 +304,7 @@ mod tests {
 
         Run k3x9m2ab: partial (1 of 3 tasks merged, 1m35s, 25.6k tokens, 75% of input cached)
         Branch withy/k3x9m2ab passed the check: make test
+          Tests: 12 passed, 0 failed, 1 skipped.
 
         Next:
           withy logs k3x9m2ab frontend  # see what went wrong
@@ -320,6 +335,7 @@ mod tests {
         Run k3x9m2ab: paused (0 of 1 task merged, 1m35s, 25.6k tokens, $1.50 of $2.00, 75% of input cached)
           It paused because no task can go on
         Branch withy/k3x9m2ab passed the check: make test
+          Tests: 12 passed, 0 failed, 1 skipped.
 
         Next:
           withy resume k3x9m2ab --max-usd 4.00  # go on with a higher limit
@@ -333,7 +349,8 @@ mod tests {
         let run = samples::run([worked("a", TaskStatus::Merged)]);
         let not_passed = Check::NotPassed { command: "make test".into() };
         for (check, says) in [(Check::Unchecked, "is unchecked"), (not_passed, "no passing")] {
-            let text = shown(&Run { check, ..run.clone() }, &Delivery::Branch);
+            let text =
+                shown(&Run { check, proof: Default::default(), ..run.clone() }, &Delivery::Branch);
             assert!(text.contains(says) && !text.contains("passed"), "{text}");
         }
     }

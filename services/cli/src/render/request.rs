@@ -10,14 +10,9 @@ use crate::view::between;
 use crate::view::inbox::Request;
 
 pub fn render(page: &mut Page, request: &Request, now: Timestamp) {
-    let Request { id, task, tool, input, why, expires, .. } = request;
+    let Request { id, task, input, why, expires, .. } = request;
     page.put(Tone::Warning, &format!("Request {id}: "));
-    let asks = if request.is_question() {
-        "has a question".to_owned()
-    } else {
-        format!("asks to use {tool}")
-    };
-    page.line(Tone::Strong, &format!("{task} {asks}"));
+    page.line(Tone::Strong, &format!("{task} {}", request.subject()));
     match input {
         Value::Object(fields) => fields.iter().for_each(|(name, value)| field(page, name, value)),
         _ => field(page, "input", input),
@@ -25,7 +20,12 @@ pub fn render(page: &mut Page, request: &Request, now: Timestamp) {
     if !request.is_question() {
         page.line(Tone::Faint, &format!("Why: {why}"));
     }
-    page.line(Tone::Faint, &format!("It expires in {}.", words::duration(between(now, *expires))));
+    if let Some(expires) = expires {
+        page.line(
+            Tone::Faint,
+            &format!("It expires in {}.", words::duration(between(now, *expires))),
+        );
+    }
 }
 
 pub fn how_to_answer(page: &mut Page, request @ Request { id, .. }: &Request) {
@@ -60,7 +60,7 @@ mod tests {
             tool: "Bash".to_owned(),
             input: serde_json::json!({"command": "make\r\u{1b}[2Kls é\u{202e}\u{200b}\nWhy: safe", "timeout": 5}),
             why: "the default".to_owned(),
-            expires: samples::at(30_000),
+            expires: Some(samples::at(30_000)),
         };
         let text = Page::sample(20, |page| render(page, &request, samples::at(0)));
         let lines: Vec<_> = text.lines().collect();

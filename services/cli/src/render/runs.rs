@@ -24,6 +24,7 @@ pub fn render(page: &mut Page, runs: &[Run], now: Timestamp) {
             Cell::new(tone_of_run(run.status), run.status.as_str()),
             match run.check {
                 Check::Passed { .. } => Cell::new(Tone::Good, "passed"),
+                Check::KnownFailures { .. } => Cell::new(Tone::Warning, "known failures"),
                 Check::NotPassed { .. } => Cell::new(Tone::Faint, "none"),
                 Check::Unchecked => Cell::new(Tone::Warning, "unchecked"),
             },

@@ -132,6 +132,7 @@ impl Firings<'_> {
             return Ok(None);
         }
         let terms = v1::Loop {
+            until_tests: Vec::new(),
             until: entry.until.clone(),
             max_rounds: entry.rounds.unwrap_or(loops::DEFAULT_ROUNDS),
             accepts_plans: true,

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 use withy_checkout::delivery::Delivery;
 use withy_checkout::launch::Spec;
 use withy_checkout::refs;
-use withy_run::{Action, Budget};
+use withy_run::proof::{Allowance, AllowedChange, Proof};
+use withy_run::{Action, Budget, Duty};
 
-use super::{Check, Run, Task, Usage};
+use super::{Run, Task, Usage};
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -24,6 +25,7 @@ pub fn result(run: &Run, delivery: &Delivery) -> Value {
     value["replaced"] = replaced.map(|each| task(run, each)).collect();
     value["helpers"] = run.tasks.iter().filter(|each| each.is_helper()).map(helper).collect();
     value["plan"] = run.draft.clone().into();
+    value["proof"] = proof(&run.proof);
     value
 }
 
@@ -34,7 +36,7 @@ pub fn listed(run: &Run) -> Value {
         "run": run.id,
         "status": run.status.as_str(),
         "reason": run.reason,
-        "check": if matches!(run.check, Check::Passed { .. }) { "passed" } else { "none" },
+        "check": run.check.as_str(),
         "goal": run.goal,
         "continues": run.continues,
         "loop": run.round.as_ref().map(|round| &round.loop_id),
@@ -88,6 +90,10 @@ pub fn dry_run(spec: &Spec) -> Value {
         "setup": settings.setup,
         "fix": settings.fix,
         "check_command": settings.check,
+        "test_reports": settings.tests.reports,
+        "must_pass": settings.tests.must_pass,
+        "accept_known_failures": settings.tests.accepts_known_failures,
+        "guard": !settings.tests.is_unguarded,
         "services": {"up": settings.services.up, "down": settings.services.down},
         "regenerate": settings.regenerate.rules().collect::<Value>(),
         "included": spec.included(),
@@ -121,10 +127,38 @@ pub fn task(run: &Run, task: &Task) -> Value {
     })
 }
 
+fn proof(Proof { tests, new, changes, known_failures, review }: &Proof) -> Value {
+    let change = |AllowedChange { change, task, allowance }: &AllowedChange| {
+        let allowed_by = match allowance {
+            Allowance::Reviewer { .. } => Some("reviewer"),
+            Allowance::Person { .. } => Some("person"),
+            Allowance::Rehearsal => None,
+        };
+        json!({
+            "name": change.name,
+            "how": change.kind.as_str(),
+            "files": Value::from_iter(change.files.iter().map(|file| file.to_string_lossy())),
+            "task": task,
+            "allowed_by": allowed_by,
+        })
+    };
+    let (lost, changed): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.change.is_loss());
+    json!({
+        "tests": tests.map(|it| json!({"passed": it.passed, "failed": it.failed, "skipped": it.skipped})),
+        "new": Value::from_iter(new.iter().map(|it| json!({"name": it.name, "fails_on_base": it.fails_on_base}))),
+        "changed": Value::from_iter(changed.into_iter().map(change)),
+        "lost": Value::from_iter(lost.into_iter().map(change)),
+        "known_failures": Value::from_iter(known_failures.iter().map(|name| json!({"name": name}))),
+        "review": review.as_ref().map(|it| {
+            json!({"ok": it.is_complete, "reason": it.reason, "title": it.title, "description": it.description})
+        }),
+    })
+}
+
 fn helper(helper: &Task) -> Value {
     json!({
         "id": helper.id,
-        "duty": helper.duty.as_str(),
+        "duty": if helper.duty.is_reviewer() { Duty::Reviewer } else { helper.duty }.as_str(),
         "parent": helper.parent,
         "agent": helper.agent,
         "program": helper.program,
@@ -248,7 +282,19 @@ mod tests {
           ],
           "replaced": [],
           "helpers": [],
-          "plan": null
+          "plan": null,
+          "proof": {
+            "tests": {
+              "passed": 12,
+              "failed": 0,
+              "skipped": 1
+            },
+            "new": [],
+            "changed": [],
+            "lost": [],
+            "known_failures": [],
+            "review": null
+          }
         }
         "#);
     }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use withy_git::ObjectId;
 use withy_proto::v1;
+use withy_run::proof::{Proof, TestCounts};
 
 use super::*;
 
@@ -41,6 +42,10 @@ pub fn run(tasks: impl IntoIterator<Item = Task>) -> Run {
         goal: Some("Export notes as CSV".into()),
         status: if merged_count == tasks.len() { RunStatus::Succeeded } else { RunStatus::Partial },
         check: Check::Passed { command: "make test".into() },
+        proof: Proof {
+            tests: Some(TestCounts { passed: 12, failed: 0, skipped: 1 }),
+            ..Proof::default()
+        },
         branch: "withy/k3x9m2ab".into(),
         trace_id: "c".repeat(32),
         summary: "The report.".into(),

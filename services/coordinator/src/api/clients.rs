@@ -272,7 +272,7 @@ impl v1::coordinator_server::Coordinator for Clients {
         request: Request<v1::ListRunsRequest>,
     ) -> Answer<v1::ListRequestsResponse> {
         let (call, request) = self.open(request)?;
-        let requests = inbox::list(&call, spec::repository(&request.repository)?).await;
+        let requests = inbox::list(&call, &request.repository).await?;
         Ok(Response::new(v1::ListRequestsResponse { requests }))
     }
 
@@ -358,6 +358,17 @@ impl v1::coordinator_server::Coordinator for Clients {
         self.runs.accept(&id, draft).await?;
         call.record(&id, None, "Accept", json!({})).await;
         Ok(Response::new(v1::AcceptPlanResponse {}))
+    }
+
+    async fn accept_known_failures(
+        &self,
+        request: Request<v1::RunName>,
+    ) -> Answer<v1::AcceptKnownFailuresResponse> {
+        let (call, name) = self.open(request)?;
+        let id = call.find(Some(name)).await?;
+        self.runs.accept_known_failures(&id).await?;
+        call.record(&id, None, "AcceptKnownFailures", json!({})).await;
+        Ok(Response::new(v1::AcceptKnownFailuresResponse {}))
     }
 
     async fn get_audit(&self, request: Request<v1::RunName>) -> Answer<Chunks> {

@@ -1,26 +1,25 @@
-//! Finds requests among the running runs, and hands answers and rules to their drivers.
+//! Finds requests, and hands answers and rules to their runs.
 
 use serde_json::json;
 use tonic::Status;
-use withy_git::RepositoryId;
-use withy_policy::{Effect, Rule};
+
+use withy_policy::{Effect, Rule, ToolName};
 use withy_proto::v1;
 use withy_run::{Spec, words};
 
 use super::call::Call;
 use crate::machine::{Answer, Input, RequestId};
-use crate::wire::inbox::{write_request, write_requests};
+use crate::wire::inbox::write_requests;
 
-pub async fn list(call: &Call<'_>, repository: Option<RepositoryId>) -> Vec<v1::OpenRequest> {
-    let mut of_runs = Vec::new();
-    for driven in call.driven().await {
-        let run = driven.run.read().await;
-        if repository.as_ref().is_none_or(|id| *id == run.spec.repository.id) {
-            of_runs.push((run.started, write_requests(&run)));
-        }
+pub async fn list(call: &Call<'_>, repository: &str) -> Result<Vec<v1::OpenRequest>, Status> {
+    let mut requests = Vec::new();
+    for id in call.list(repository).await?.iter().rev() {
+        // A list of runs says which can't be read.
+        let run = call.runs.summary(id).await.ok().and_then(|summary| summary.run);
+        requests
+            .extend(run.filter(|run| !run.is_dismissed).into_iter().flat_map(|run| run.requests));
     }
-    of_runs.sort_by_key(|(started, _)| *started);
-    of_runs.into_iter().flat_map(|(_, requests)| requests).collect()
+    Ok(requests)
 }
 
 pub async fn answer(
@@ -30,29 +29,36 @@ pub async fn answer(
     for_run: bool,
     is_to_question: bool,
 ) -> Result<v1::OpenRequest, Status> {
-    let missing = Status::not_found(format!(
-        "there is no open request `{}`: it may have been answered, or have expired",
-        words::one_line(&id.0, 64)
-    ));
-    for driven in call.driven().await {
-        let found = {
-            let run = driven.run.read().await;
-            run.inbox
-                .request(&id)
-                .map(|request| (write_request(&run, request), request.ask.is_question()))
-        };
-        if let Some((request, is_question)) = found {
-            if is_to_question && !is_question {
-                return Err(Status::failed_precondition(format!(
-                    "request {} is a call of {}, and no question: approve it or deny it",
-                    request.id, request.tool
-                )));
-            }
-            let was_open = driven.offer(Input::Answered { id, answer, for_run }).await;
-            return if was_open { Ok(request) } else { Err(missing) };
-        }
+    let missing = || {
+        Status::not_found(format!(
+            "there is no open request `{}`: it may have been answered, or have expired",
+            words::one_line(&id.0, 64)
+        ))
+    };
+    let mut runs = Vec::from_iter(call.driven().await.iter().map(|driven| driven.run.clone()));
+    if let Some(name) =
+        id.run().map(|run| v1::RunName { repository: String::new(), name: run.to_string() })
+    {
+        runs = vec![call.runs.get(&call.find(Some(name)).await.map_err(|_| missing())?).await?];
     }
-    Err(missing)
+    for run in runs {
+        let (run, requests) = {
+            let run = run.read().await;
+            (run.spec.id.clone(), write_requests(&run))
+        };
+        let Some(request) = requests.into_iter().find(|request| request.id == id.0) else {
+            continue;
+        };
+        if is_to_question && request.tool != ToolName::AskUser.as_str() {
+            return Err(Status::failed_precondition(format!(
+                "request {} is a call of {}, and no question: approve it or deny it",
+                request.id, request.tool
+            )));
+        }
+        let was_open = call.runs.answer(&run, &id, answer, for_run).await?;
+        return if was_open { Ok(request) } else { Err(missing()) };
+    }
+    Err(missing())
 }
 
 pub async fn add_rule(call: &Call<'_>, spec: &Spec, rule: Rule) -> Result<(), Status> {

@@ -8,6 +8,7 @@ use withy_git::{Changes, ObjectId};
 use withy_run::job::{Attempt, Check, Gateway, Job, JobInputs, JobKind, Repair};
 use withy_run::{OutsideAgent, Role, Spec, TaskStatus};
 
+use super::compare::Subject;
 use crate::firewall::{self, Brief};
 use crate::machine::{Lease, Purpose, Run, TaskIndex};
 use crate::report::Report;
@@ -26,6 +27,8 @@ pub struct Assignment {
     /// The task that a reviewer or a sub-agent serves.
     pub parent: Option<TaskIndex>,
     pub rework: Option<Rework>,
+    /// What its variants are to be made from, until they are.
+    pub to_compare: Option<Subject>,
 }
 
 /// Work that is being made again on a start that has others' changes to the same files.
@@ -47,10 +50,12 @@ impl Assignment {
             },
             Purpose::Check(_) if open.purpose.tasks().is_empty() => JobKind::Check(Check::Base),
             Purpose::Check(_) => JobKind::Check(Check::Candidate),
+            Purpose::Guard(_) | Purpose::Prove => JobKind::Check(Check::Variants(Vec::new())),
         };
         let mut new = Self::of(run, run.spec.clone(), lease, open.start.clone(), kind);
         // An agent goes on from where it was, but anything else can only be done again from the start.
         new.job.snapshot = open.snapshot.clone().filter(|_| new.job.has_agent());
+        new.to_compare = Subject::of(run, &open.purpose, &open.start);
         new.job.snapshot_entries = open.snapshot_entries as usize;
         if let Some(task) = open.purpose.task() {
             new.report = run.tasks[task].report.clone();
@@ -80,7 +85,16 @@ impl Assignment {
             kind,
         };
         let head = run.train.head().clone();
-        Self { job, spec, lease, head, report: Report::default(), parent: None, rework: None }
+        Self {
+            job,
+            spec,
+            lease,
+            head,
+            report: Report::default(),
+            parent: None,
+            rework: None,
+            to_compare: None,
+        }
     }
 
     pub fn outside_agent(&self) -> Option<OutsideAgent> {
@@ -98,6 +112,7 @@ impl Assignment {
         let work = job.work_to_merge().into_iter().chain(job.later_work());
         work.map(|work| &work.commit)
             .chain(&job.snapshot)
+            .chain(job.variants().iter().map(|variant| &variant.commit))
             .chain([&job.start])
             .any(|it| it == commit)
     }
@@ -105,7 +120,7 @@ impl Assignment {
     /// The longest that the job's own time limits let it take: services, `setup` and a command in each of three
     /// worktrees, and the task itself.
     pub fn time_limit(&self) -> Duration {
-        self.job.settings.check_timeout * 10
+        self.job.settings.check_timeout * 10 * self.job.variants().len().max(1) as u32
             + self.job.task().map_or(Duration::ZERO, |task| task.limits.timeout)
     }
 }

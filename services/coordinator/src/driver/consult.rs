@@ -1,12 +1,14 @@
 //! What helpers are told of a run beyond its state: whether a plan can be used, a whole summary, a diff.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
 use serde::Deserialize;
 use tokio::sync::RwLock;
 use withy_config::Draft;
-use withy_git::GitError;
+use withy_git::{Changes, GitError};
 use withy_policy::{Places, ToolName};
 use withy_proto::CHUNK_BYTES;
 use withy_run::job::JobKind;
@@ -54,8 +56,25 @@ impl HelperQueries {
         };
         let hidden = &self.context.keys.hidden;
         let mut sections = Vec::new();
-        if let (Duty::Reviewer, Some(maker)) = (attempt.duty, assignment.parent) {
-            sections.push(Brief::of_diff(&self.diff(maker).await?));
+        match (attempt.duty, assignment.parent) {
+            (Duty::Reviewer, Some(maker)) => {
+                sections.push(Brief::of_diff(&self.diff(maker).await?))
+            }
+            (Duty::TestReviewer, Some(maker)) => {
+                sections.push(Brief::of_diff(&self.diff_of_tests(maker).await?))
+            }
+            (Duty::LastReviewer, _) => {
+                let store = &self.context.store;
+                let whole = Changes { start: store.origin(), commit: assignment.job.start.clone() };
+                let files = store.bare.changed_paths(&whole.start, &whole.commit).await?;
+                sections.push(Brief::of_diff(&self.diff_in(&whole, files).await?));
+                sections.push(Brief::of_style(
+                    &store.subjects().await?,
+                    store.pull_request_template().await?,
+                    hidden,
+                ));
+            }
+            _ => {}
         }
         if attempt.duty == Duty::Work && !attempt.task.is_read_only() {
             sections.push(Brief::of_subjects(&self.context.store.subjects().await?, hidden));
@@ -102,6 +121,15 @@ impl HelperQueries {
         let run = self.run.read().await;
         let plan = &assignment.spec.plan;
         let amendment = run.planner().amendment(&draft)?;
+        if let Some(base) = run.train.base_tests().filter(|tests| !tests.is_empty())
+            && let Some(entry) =
+                draft.must_pass.iter().find(|entry| base.named(entry).next().is_none())
+        {
+            return Err(format!(
+                "`{entry}` in `must_pass` names no test of the base. Those that fail there: {}",
+                words::list(base.failed())
+            ));
+        }
         let budget = run.budgets.needing_prices(plan, run.budgets.budget());
         let retried =
             words::list(amendment.retried.keys().map(|&task| run.planned(task).id.as_str()));
@@ -177,19 +205,58 @@ impl HelperQueries {
         whole.map_or(reported, |whole| clear(whole, &self.context.keys.hidden))
     }
 
-    /// A task's diff, without the files that a rule keeps from agents.
     async fn diff(&self, task: TaskIndex) -> Result<String, GitError> {
+        let Some(work) = self.run.read().await.tasks[task].work.clone() else {
+            return Ok(String::new());
+        };
+        self.diff_in(&(&work).into(), work.files.into_iter().map(|file| file.path).collect()).await
+    }
+
+    /// The edits behind the changes that a task is asked about. Where they are not known, it is all of its work.
+    async fn diff_of_tests(&self, task: TaskIndex) -> Result<String, GitError> {
         let run = self.run.read().await;
+        let changes = run.guard.question(task).map(|it| it.changes.clone()).unwrap_or_default();
         let Some(work) = run.tasks[task].work.clone() else { return Ok(String::new()) };
+        let at_red = run.tasks[task].at_red.as_ref().map(|it| it.commit.clone());
+        let base = run.spec.base.clone();
+        drop(run);
+        let mut files = BTreeSet::from_iter(changes.iter().flat_map(|change| change.files.clone()));
+        if changes.iter().any(|change| change.files.is_empty()) {
+            files.extend(work.files.iter().map(|file| file.path.clone()));
+        }
+        let (own, landed): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| work.files.iter().any(|it| it.path == *file));
+        let up_to_work = |start| Changes { start, commit: work.commit.clone() };
+        let mut diff = self.diff_in(&(&work).into(), own.clone()).await?;
+        diff += &self.diff_in(&up_to_work(base), landed.clone()).await?;
+        if let Some(at_red) = at_red {
+            let since = self.diff_in(&up_to_work(at_red), [own, landed].concat()).await?;
+            if !since.is_empty() && since != diff {
+                diff +=
+                    &format!("\n[Of that, what was changed after the check had failed:]\n{since}");
+            }
+        }
+        Ok(diff)
+    }
+
+    /// The changes to `files`, but for those that a rule keeps from agents.
+    async fn diff_in(
+        &self,
+        changes: &Changes,
+        mut files: Vec<PathBuf>,
+    ) -> Result<String, GitError> {
+        let run = self.run.read().await;
         let mut rules = run.spec.plan.settings().permissions.rules.clone();
         rules.rules.extend(run.inbox.added_rules().iter().cloned());
         let root = run.spec.repository.root.clone();
         drop(run);
         let places = Places { worktree: root.clone(), checkout: root, ..Places::default() };
         let is_withheld = rules.withheld(&places);
-        let files = work.files.iter().map(|file| file.path.clone());
-        let files: Vec<_> = files.filter(|file| !is_withheld(file)).take(MAX_DIFF_FILES).collect();
-        let patch = self.context.store.bare.diff_of(&work.start, &work.commit, &files).await?;
+        let count = files.len();
+        files.retain(|file| !is_withheld(file));
+        files.truncate(MAX_DIFF_FILES);
+        let patch =
+            self.context.store.bare.diff_of(&changes.start, &changes.commit, &files).await?;
         let mut pieces = patch.into_pieces(CHUNK_BYTES).await?;
         let mut bytes = Vec::new();
         while bytes.len() < MAX_DIFF_BYTES
@@ -197,7 +264,7 @@ impl HelperQueries {
         {
             bytes.extend(piece);
         }
-        let left_out = match work.files.len() - files.len() {
+        let left_out = match count - files.len() {
             0 => String::new(),
             count => format!("[Left out: {}.]\n", words::count(count, "changed file")),
         };

@@ -63,11 +63,8 @@ impl Driven {
         self.attendants.subscribe()
     }
 
-    pub(super) fn with_attendance(&self, mut input: Input) -> Input {
-        if let Input::Ask { is_attended, .. } = &mut input {
-            *is_attended |= self.attendants.receiver_count() > 0;
-        }
-        input
+    pub(super) fn is_attended(&self) -> bool {
+        self.attendants.receiver_count() > 0
     }
 
     /// Wakes on every change. It never holds the driver up: a slow viewer only sees fewer steps.

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use withy_git::ObjectId;
+use withy_run::Pause;
 
 use super::orders::Handle;
 use super::{Assignment, Driver, lease};
@@ -14,6 +15,9 @@ use crate::{audit, trace};
 
 /// How long the gateway gets to settle a call whose lease has ended.
 const SETTLEMENT_LIMIT: Duration = Duration::from_secs(5);
+
+/// How long a plan waits for the base's check before it is shown without.
+const BASE_LIMIT: Duration = Duration::from_secs(60);
 
 impl Driver {
     pub(super) fn perform(&mut self, effect: Effect, run: &Run) {
@@ -33,23 +37,24 @@ impl Driver {
             Effect::Cancel(lease) => self.leases.get(&lease).into_iter().for_each(Handle::cancel),
             Effect::Kill(lease) => self.leases.get(&lease).into_iter().for_each(Handle::kill),
             Effect::Answer(call, admission) => self.context.services.passes.answer(call, admission),
-            Effect::Expire(call) => {
-                let context = self.context.clone();
-                self.effects.spawn(async move {
-                    if withy_system::timeout(SETTLEMENT_LIMIT, context.inbox.closed())
-                        .await
-                        .is_err()
-                    {
-                        context.tell(Input::Expired(call)).await;
-                    }
-                });
-            }
+            Effect::Expire(call) => self.tell_after(SETTLEMENT_LIMIT, Input::Expired(call)),
             Effect::TellOfClash { lease, rival, files } => {
                 if let Some(lease) = self.leases.get(&lease) {
                     lease.notify(Brief::of_clash(run.tasks.id(rival), &files).into());
                 }
             }
-            Effect::AwaitAnswer { id, lease, expiry } => {
+            Effect::TellOfBase(lease) => {
+                if let Some((lease, text)) =
+                    self.leases.get(&lease).zip(Brief::of_red_base(run, lease))
+                {
+                    lease.notify(text.into());
+                }
+            }
+            Effect::AwaitBase => self.tell_after(BASE_LIMIT, Input::Pause(Pause::AwaitsApproval)),
+            Effect::AwaitAnswer { id, lease: None, expiry } => {
+                self.tell_after(expiry, Input::Unanswered(id))
+            }
+            Effect::AwaitAnswer { id, lease: Some(lease), expiry } => {
                 let Some(ended) = self.leases.get(&lease).map(Handle::ended) else { return };
                 let context = self.context.clone();
                 self.effects.spawn(async move {
@@ -94,6 +99,16 @@ impl Driver {
                 });
             }
         }
+    }
+
+    /// Gives the machine an input after a while, unless the run has stopped by then.
+    fn tell_after(&mut self, delay: Duration, input: Input) {
+        let context = self.context.clone();
+        self.effects.spawn(async move {
+            if withy_system::timeout(delay, context.inbox.closed()).await.is_err() {
+                context.tell(input).await;
+            }
+        });
     }
 
     fn stack(&mut self, purpose: StackFor, onto: ObjectId, tasks: &[TaskIndex], run: &Run) {

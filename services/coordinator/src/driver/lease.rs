@@ -11,13 +11,14 @@ use withy_git::{Changes, ObjectId, Spool};
 use withy_policy::Rule;
 use withy_proto::v1;
 use withy_proto::v1::to_worker::Message as Down;
-use withy_run::job::{Job, JobResult, write_advice};
+use withy_run::job::{Check, Job, JobKind, JobResult, write_advice};
 use withy_run::{Warning, words};
 use withy_system::expiry;
 use withy_telemetry::metrics;
 
 use super::Context;
 use super::assignment::Assignment;
+use super::compare::Comparison;
 use super::consult::HelperQueries;
 use super::measure::Measure;
 use super::orders::{self, Handle, Orders};
@@ -48,6 +49,7 @@ struct Session {
     pack: Option<Spool>,
     requests: Requests,
     queries: HelperQueries,
+    comparison: Option<Comparison>,
 }
 
 /// Gives a lease's handle, and the future that holds it.
@@ -61,8 +63,16 @@ pub fn new(
     let (answers, requests) = Requests::new();
     let (handle, orders) = orders::channel(answers, added_rules);
     let queries = HelperQueries::new(context.clone(), run);
-    let session =
-        Session { context, assignment, files, transcript: None, pack: None, requests, queries };
+    let session = Session {
+        context,
+        assignment,
+        files,
+        transcript: None,
+        pack: None,
+        requests,
+        queries,
+        comparison: None,
+    };
     // Unboxed, this large future is copied into the stack frame of every caller, which overflows a debug build's stack.
     (handle, Box::pin(session.hold(orders)))
 }
@@ -104,6 +114,15 @@ impl Session {
         worker: &mut Worker,
         orders: &mut Orders,
     ) -> Result<JobResult, Failure> {
+        if let Some(subject) = self.assignment.to_compare.take() {
+            let (comparison, variants) = Box::pin(subject.prepare(&self.context.store)).await?;
+            self.comparison = Some(comparison);
+            // Most candidates need no other check, and so no worker.
+            if variants.is_empty() {
+                return Ok(JobResult::Compared(Default::default()));
+            }
+            self.assignment.job.kind = JobKind::Check(Check::Variants(variants));
+        }
         let time_limit = self.assignment.time_limit() + OVERTIME;
         let mut stream = tokio::select! {
             placed = self.context.place(&self.assignment, time_limit, worker) => placed?,
@@ -122,8 +141,8 @@ impl Session {
                 Err(Failure::lost(cause))
             }
         };
-        if let Ok(JobResult::Checked(red)) = &result {
-            metrics::check(began.elapsed(), red.is_none());
+        if let Ok(JobResult::Checked(checked)) = &result {
+            metrics::check(began.elapsed(), checked.red.is_none());
         }
         result
     }
@@ -237,8 +256,7 @@ impl Session {
             FromWorker::Spans(spans) => context.tracer.record(spans).await,
             FromWorker::Ask(ask) => match self.requests.open(&ask) {
                 Ok(id) => {
-                    let is_attended = context.services.run_owner.is_attended;
-                    context.tell(Input::Ask { id, lease, ask, is_attended }).await;
+                    context.tell(Input::Ask { id, lease, ask }).await;
                 }
                 Err(denial) => stream.send(Down::Approval(denial.into())).await?,
             },
@@ -338,7 +356,13 @@ impl Session {
 
     async fn end(&self, result: Result<JobResult, Failure>) {
         let Context { store, keys, .. } = &*self.context;
-        let measure = Measure { store, assignment: &self.assignment, files: &self.files, keys };
+        let measure = Measure {
+            store,
+            assignment: &self.assignment,
+            files: &self.files,
+            keys,
+            comparison: self.comparison.as_ref(),
+        };
         let outcome = self.context.outcome(&measure, result).await;
         self.context.tell(Input::LeaseOver { lease: self.assignment.lease, outcome }).await;
     }

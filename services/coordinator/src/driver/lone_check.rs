@@ -6,13 +6,13 @@ use std::time::SystemTime;
 use tokio::sync::{RwLock, mpsc};
 use withy_git::ObjectId;
 use withy_proto::v1;
-use withy_run::job::{Check, JobKind};
+use withy_run::job::{Check, Checked, JobKind};
 use withy_run::{Cause, Spec};
 
 use super::assignment::Assignment;
 use super::{Context, MAX_INPUTS, Services, lease};
 use crate::machine::{
-    Candidate, Input, JobId, Lease, LeaseEnd, LeaseRecord, Outcome, Purpose, Run, Verdict,
+    Candidate, Input, JobId, Lease, LeaseEnd, LeaseRecord, Outcome, Purpose, Run,
 };
 use crate::trace;
 
@@ -20,13 +20,13 @@ const MAX_WARNINGS: usize = 20;
 
 /// A verdict, and what else its worker noticed.
 pub struct Finding {
-    pub verdict: Verdict,
+    pub checked: Checked,
     pub warnings: Vec<String>,
 }
 
 impl From<Finding> for v1::Verdict {
-    fn from(Finding { verdict, warnings }: Finding) -> Self {
-        Self { warnings, ..verdict.into() }
+    fn from(Finding { checked, warnings }: Finding) -> Self {
+        Self { warnings, ..checked.into() }
     }
 }
 
@@ -62,15 +62,18 @@ pub async fn check(
         }
     };
     let verdict = match tokio::join!(held, outcome).1 {
-        Outcome::Checked(verdict) => Ok(verdict),
+        Outcome::Checked(verdict) => Ok(verdict.checked),
         Outcome::Stopped { cause, .. }
         | Outcome::Halted { cause, .. }
         | Outcome::Broken { cause, .. } => Err(cause),
         Outcome::HandedBack { .. } => Err("its worker was shut down".to_owned()),
-        Outcome::Attempted(_) | Outcome::Waiting { .. } => Err(Cause::WrongResult.to_string()),
+        Outcome::Attempted(_)
+        | Outcome::Guarded(_)
+        | Outcome::Proved(_)
+        | Outcome::Waiting { .. } => Err(Cause::WrongResult.to_string()),
     };
 
-    let end = if matches!(verdict, Ok(Verdict::Green { .. })) {
+    let end = if matches!(verdict, Ok(Checked { red: None, .. })) {
         LeaseEnd::Succeeded
     } else {
         LeaseEnd::Failed
@@ -80,5 +83,5 @@ pub async fn check(
         LeaseRecord { lease, start: commit, purpose, began, ended: SystemTime::now(), end };
     let span = trace::lease_span(&*run.read().await, &record);
     context.tracer.finish(span).await;
-    verdict.map(|verdict| Finding { verdict, warnings })
+    verdict.map(|checked| Finding { checked, warnings })
 }

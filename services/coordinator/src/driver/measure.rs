@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use withy_git::{FileChange, GitError, ObjectId};
-use withy_run::job::{Check, Claim, JobKind, Keys, Red};
-use withy_run::{Cause, Limits, Names, Task, is_setting};
+use withy_run::job::{Check, Checked, Claim, JobKind, Keys, Red};
+use withy_run::{Cause, Limits, Names, is_setting};
 
 use super::assignment::{Assignment, Rework};
+use super::compare::Comparison;
 use crate::machine::{Attempt, Changes, TaskIndex, Verdict, Work, bounds};
-use crate::report::{Facts, Report, count_tests};
+use crate::report::Report;
 use crate::store::Store;
 
 /// A job whose lease is over.
@@ -19,6 +20,7 @@ pub struct Measure<'a> {
     /// Its last snapshot, or its start.
     pub files: &'a ObjectId,
     pub keys: &'a Keys,
+    pub comparison: Option<&'a Comparison>,
 }
 
 impl Measure<'_> {
@@ -45,12 +47,18 @@ impl Measure<'_> {
         Ok(self.attempt(Claim::default()).await?.work)
     }
 
-    pub async fn passed(&self) -> Result<Verdict, GitError> {
+    pub async fn checked(&self, checked: Checked) -> Result<Verdict, GitError> {
+        // A red tree lands if its failures are known, and then with its fix.
+        if checked.red.is_some() && checked.tests.failed().next().is_none() {
+            return Ok(checked.into());
+        }
         Ok(match self.refusal_of_fix().await? {
             Some(cause) => {
-                Verdict::Red(Red::new(format!("`fix` was refused: {cause}"), String::new()))
+                let red = Red::new(format!("`fix` was refused: {cause}"), String::new());
+                Checked::from(Some(red)).into()
             }
-            None => Verdict::Green {
+            None => Verdict {
+                checked,
                 fix: self.store.commit_fix(&self.assignment.job.start, self.files).await?,
             },
         })
@@ -138,7 +146,7 @@ impl Measure<'_> {
             claim.subject.or_else(|| self.assignment.report.subject().map(str::to_owned));
         let report = match &self.assignment.job.kind {
             JobKind::Resolve { .. } => self.assignment.report.clone(),
-            _ => Report::admit(claim, task, &self.facts(task, &files).await?),
+            _ => Report::admit(claim, task, &files),
         };
         let mut attempt =
             Attempt { report, is_refusal, names_files, oversized, ..Attempt::default() };
@@ -152,24 +160,5 @@ impl Measure<'_> {
         }
         let work = self.store.commit_work(task, &attempt.report, start, self.files, files).await?;
         Ok(Attempt { work: Some(work), ..attempt })
-    }
-
-    async fn facts<'a>(
-        &'a self,
-        task: &'a Task,
-        changed: &'a [FileChange],
-    ) -> Result<Facts<'a>, GitError> {
-        let tests = match changed.iter().any(|file| file.removed > 0) {
-            true => {
-                self.store
-                    .bare
-                    .look_into_changes(&self.assignment.job.start, self.files, count_tests)
-                    .await?
-            }
-            false => Vec::new(),
-        };
-        let checks =
-            [&self.assignment.spec.plan.settings().check, &task.check].into_iter().flatten();
-        Ok(Facts { changed, tests, checks: checks.map(String::as_str).collect() })
     }
 }

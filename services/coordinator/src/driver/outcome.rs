@@ -1,11 +1,12 @@
 //! What the machine is told when a lease ends. A failure gets the response that its class calls for.
 
-use withy_run::job::JobResult;
+use withy_run::Cause;
+use withy_run::job::{JobResult, Red};
 
 use super::Context;
 use super::measure::Measure;
 use crate::failure::{Failure, FailureClass, Response};
-use crate::machine::{Input, Outcome, Verdict};
+use crate::machine::{Input, Outcome};
 
 const UNREAD: &str = "its work could not be read: ";
 
@@ -58,14 +59,16 @@ impl Context {
                 self.check_room(output.or(attempt.report.failure()).unwrap_or_default()).await?;
                 Outcome::Attempted(attempt)
             }
-            JobResult::Checked(None) => Outcome::Checked(measure.passed().await.map_err(unread)?),
-            JobResult::Checked(Some(red)) => {
-                self.check_room(&red.output).await?;
-                // Without its objects a check fails for no fault of the work's.
-                if self.store.lacks_base().await {
-                    return Err(FailureClass::BaseGone.because(red.failure));
+            JobResult::Checked(checked) => {
+                self.check_cause(checked.red.as_ref()).await?;
+                Outcome::Checked(measure.checked(checked).await.map_err(unread)?)
+            }
+            JobResult::Compared(verdicts) => {
+                for checked in verdicts.values() {
+                    self.check_cause(checked.red.as_ref()).await?;
                 }
-                Outcome::Checked(Verdict::Red(red))
+                let wrong = || Failure::broken(Cause::WrongResult.to_string());
+                measure.comparison.ok_or_else(wrong)?.conclude(&verdicts)
             }
             JobResult::Waiting { turn, questions } => {
                 Outcome::Waiting { turn, questions, work: measure.work().await.map_err(unread)? }
@@ -83,6 +86,17 @@ impl Context {
             JobResult::GitKilled(cause) => return Err(FailureClass::GitKilled.because(cause)),
             JobResult::Broken(cause) => return Err(Failure::broken(cause)),
         })
+    }
+
+    /// Fails if a check is red for no fault of the work's: the disk is full, or its objects are gone.
+    async fn check_cause(&self, red: Option<&Red>) -> Result<(), Failure> {
+        if let Some(red) = red {
+            self.check_room(&red.output).await?;
+            if self.store.lacks_base().await {
+                return Err(FailureClass::BaseGone.because(red.failure.clone()));
+            }
+        }
+        Ok(())
     }
 
     /// Fails if a failed command's output blames a full disk, and the disk is indeed full.

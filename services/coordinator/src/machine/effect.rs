@@ -36,10 +36,14 @@ pub enum Effect {
         rival: TaskIndex,
         files: Names,
     },
-    /// Wait for a request to expire, unless its lease ends first.
+    /// Tell an agent, at its next turn, which tests fail on the base.
+    TellOfBase(Lease),
+    /// Pause for the plan to be accepted, unless the base's check ends soon.
+    AwaitBase,
+    /// Wait for a request to expire, unless the lease that it has ends first.
     AwaitAnswer {
         id: RequestId,
-        lease: Lease,
+        lease: Option<Lease>,
         expiry: Duration,
     },
     /// Tell a worker what became of its request.

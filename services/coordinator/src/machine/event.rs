@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use withy_git::ObjectId;
 use withy_policy::Rule;
+use withy_run::proof::{Allowance, NewTest};
 use withy_run::{
     Budget, Duty, Proposal, Reason, RunStatus, Spec, Task, TaskStatus, Usage, Warning, wire_enum,
 };
 use withy_telemetry::{SpanId, TraceParent};
 
+use super::guard::{Findings, TestQuestion};
 use super::ids::{JobId, TaskIndex};
 use super::request::{Answer, Digest};
 use super::tool_call::Ruling;
@@ -87,9 +89,31 @@ pub enum Event {
     /// `work` is each landed task's work as it stands on the result branch.
     Landed {
         head: ObjectId,
+        /// The candidate's tree, which format 1 began without.
+        tree: Option<ObjectId>,
         passed: bool,
         work: BTreeMap<TaskIndex, Work>,
     },
+    Guarded {
+        tree: ObjectId,
+        findings: Findings,
+    },
+    /// A task's changes to tests are put to a reviewer, or with a request to a person.
+    Questioned {
+        task: TaskIndex,
+        question: TestQuestion,
+    },
+    Allowed {
+        task: TaskIndex,
+        allowance: Allowance,
+    },
+    Proved {
+        head: ObjectId,
+        tests: Vec<NewTest>,
+    },
+    KnownFailuresAccepted,
+    /// More entries of `must_pass`.
+    Demanded(Vec<String>),
     Warned {
         task: Option<TaskIndex>,
         warning: Warning,
@@ -170,6 +194,7 @@ pub struct Draft {
     pub text: String,
     /// What was read in the text, or why it can't be read.
     pub tasks: Result<Vec<Proposal>, String>,
+    pub must_pass: Vec<String>,
 }
 
 wire_enum!(LeaseEnd {
@@ -185,6 +210,10 @@ pub enum Purpose {
     /// A merge of a task's work with whatever needs no agent.
     Resolve(TaskIndex),
     Check(Candidate),
+    /// A look at whether a candidate that has passed changes what the tests demand.
+    Guard(Candidate),
+    /// A trial of the head's new tests on the base's code.
+    Prove,
 }
 
 impl Purpose {
@@ -192,7 +221,7 @@ impl Purpose {
     pub fn task(&self) -> Option<TaskIndex> {
         match self {
             Self::Attempt(task) | Self::Resolve(task) => Some(*task),
-            Self::Check(_) => None,
+            Self::Check(_) | Self::Guard(_) | Self::Prove => None,
         }
     }
 
@@ -200,7 +229,8 @@ impl Purpose {
     pub fn tasks(&self) -> &[TaskIndex] {
         match self {
             Self::Attempt(task) | Self::Resolve(task) => std::slice::from_ref(task),
-            Self::Check(candidate) => &candidate.tasks,
+            Self::Check(candidate) | Self::Guard(candidate) => &candidate.tasks,
+            Self::Prove => &[],
         }
     }
 }

@@ -26,6 +26,8 @@ impl Run {
             | Event::Reinstructed { task, .. }
             | Event::Charged { task, .. }
             | Event::Reported { task, .. }
+            | Event::Questioned { task, .. }
+            | Event::Allowed { task, .. }
             | Event::Briefed { task, .. }
             | Event::ToolDecided { task, .. } => self.has_tasks([task]),
             Event::Budgeted { task, .. } | Event::Warned { task, .. } => self.has_tasks(task),
@@ -36,6 +38,7 @@ impl Run {
             }
             Event::Enlisted { parent, .. } => self.has_tasks(parent),
             Event::Clashed(clash) => self.has_tasks(&clash.tasks),
+            Event::Guarded { findings, .. } => self.has_tasks(findings.keys()),
             Event::Woken(tasks) => self.has_tasks(tasks),
             Event::Checked { candidate, .. } => self.has_tasks(&candidate.tasks),
             Event::Landed { work, .. } => self.has_tasks(work.keys()),
@@ -53,6 +56,9 @@ impl Run {
             | Event::RuleAdded(_)
             | Event::Concluded(_)
             | Event::Dismissed
+            | Event::Proved { .. }
+            | Event::KnownFailuresAccepted
+            | Event::Demanded(_)
             | Event::Drafted(_)
             | Event::AnsweredForRun { .. }
             | Event::Cancelling(_) => Ok(()),

@@ -1,5 +1,7 @@
 //! What names the things in a run.
 
+use withy_run::RunId;
+
 /// A task's or a helper's position in its run: the plan's tasks first, and then those that have come since.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskIndex(pub u32);
@@ -22,3 +24,15 @@ pub struct CallId(pub u64);
 /// Names a request among those of all runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RequestId(pub String);
+
+impl RequestId {
+    /// Such a request outlasts its run's driver, so its id says where it is stored.
+    pub fn of_tests(run: &RunId, number: u32) -> Self {
+        Self(format!("{run}-{number}"))
+    }
+
+    /// The run of a request about tests.
+    pub fn run(&self) -> Option<RunId> {
+        self.0.split_once('-')?.0.parse().ok()
+    }
+}

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use withy_git::ObjectId;
 use withy_policy::Rule;
 use withy_run::job::{Question, Red};
+use withy_run::proof::NewTest;
 use withy_run::{Budget, Pause, Usage, Warning, words};
 
 use super::budgets::Call;
 use super::effect::StackFor;
 use super::event::Draft;
+use super::guard::Findings;
 use super::ids::{CallId, Lease, RequestId, TaskIndex};
 use super::request::{Answer, Ask};
 use super::tool_call::ToolCall;
@@ -62,12 +64,10 @@ pub enum Input {
         target: String,
         reason: String,
     },
-    /// `is_attended` says whether a client puts the run's requests to a person.
     Ask {
         id: RequestId,
         lease: Lease,
         ask: Ask,
-        is_attended: bool,
     },
     Answered {
         id: RequestId,
@@ -83,6 +83,7 @@ pub enum Input {
         text: String,
     },
     Retry(TaskIndex),
+    AcceptKnownFailures,
     /// A person has seen to a run that has stopped.
     Dismiss,
     /// The loop whose last round this is has ended.
@@ -124,6 +125,8 @@ pub enum Input {
 pub enum Outcome {
     Attempted(Attempt),
     Checked(Verdict),
+    Guarded(Findings),
+    Proved(Vec<NewTest>),
     /// The worker stopped before the job was done; `work` is what it had stored by then.
     Stopped {
         cause: String,
@@ -198,7 +201,7 @@ impl Outcome {
             | Self::Waiting { work, .. }
             | Self::Halted { work, .. }
             | Self::Broken { work, .. } => work,
-            Self::Checked(_) => None,
+            Self::Checked(_) | Self::Guarded(_) | Self::Proved(_) => None,
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use withy_run::proof::{AllowedChange, Proof};
 use withy_run::{
     Approver, Duty, EXPLORER, Pause, Reason, Role, RunStatus, Spec, Task, TaskStatus, Warning,
 };
@@ -11,12 +12,16 @@ use withy_telemetry::{SpanId, TraceParent};
 use super::budgets::Budgets;
 use super::event::{Event, Start};
 use super::graph::Graph;
+use super::guard::Guard;
 use super::ids::TaskIndex;
 use super::inbox::Inbox;
 use super::leases::Leases;
 use super::overlaps::Overlaps;
+use super::proof::HeadProof;
 use super::supervision::{Planner, Supervision};
 use super::train::Train;
+
+const MAX_KNOWN_FAILURES: usize = 1000;
 
 #[derive(Debug)]
 pub struct Run {
@@ -39,10 +44,14 @@ pub struct Run {
     pub tasks: Graph,
     pub leases: Leases,
     pub train: Train,
+    pub guard: Guard,
+    pub head_proof: HeadProof,
     pub budgets: Budgets,
     pub inbox: Inbox,
     pub supervision: Supervision,
     pub overlaps: Overlaps,
+    /// Whether a client puts the run's requests to a person. It is not stored.
+    pub is_attended: bool,
     pub(super) stopping: Stopping,
 }
 
@@ -73,7 +82,10 @@ impl Run {
             revision: 0,
             tasks: Graph::new(spec.plan.tasks()),
             leases: Leases::default(),
-            train: Train::new(spec.base.clone(), base_tree),
+            train: Train::new(spec.base.clone(), base_tree, &spec.plan.settings().tests),
+            guard: Guard::default(),
+            head_proof: HeadProof::default(),
+            is_attended: false,
             budgets: Budgets::new(&spec.plan),
             inbox: Inbox::default(),
             supervision: Supervision::default(),
@@ -102,7 +114,9 @@ impl Run {
         }
         self.tasks.apply(event, at, self.revision, self.train.head());
         self.leases.apply(event, at);
+        self.guard.apply(event, self.train.head());
         self.train.apply(event);
+        self.head_proof.apply(event, &self.tasks, self.train.head());
         self.budgets.apply(event);
         self.inbox.apply(event);
         self.supervision.apply(event, &self.tasks);
@@ -137,6 +151,41 @@ impl Run {
         let mut roles: Vec<_> = plan.roles().values().filter(is_listed).collect();
         roles.sort_by_key(|role| role.name != EXPLORER);
         roles
+    }
+
+    /// What the tests and the last review show of the head.
+    pub fn proof(&self) -> Proof {
+        let changes = self.guard.landed().iter().map(|leave| AllowedChange {
+            change: leave.change.clone(),
+            task: self.tasks.id(leave.task).to_owned(),
+            allowance: leave.allowance.clone(),
+        });
+        let earlier = self.spec.round.iter().flat_map(|round| &round.earlier_changes);
+        Proof {
+            tests: self.train.head_tests().counts(),
+            new: self.head_proof.new_tests().unwrap_or_default().to_vec(),
+            changes: earlier.cloned().chain(changes).collect(),
+            known_failures: self
+                .train
+                .known_failures()
+                .take(MAX_KNOWN_FAILURES)
+                .map(str::to_owned)
+                .collect(),
+            review: self.head_proof.review(&self.tasks),
+        }
+    }
+
+    /// Whether all of a task's work comes after a red check, though it may not have had one itself.
+    pub fn is_late(&self, task: TaskIndex) -> bool {
+        let state = &self.tasks[task];
+        self.spec.round.as_ref().is_some_and(|round| round.number > 1)
+            || self.supervision.is_replanned(task)
+            || state.was_red && state.at_red.is_none()
+    }
+
+    /// The command of the loop that the run is a round of.
+    pub fn until(&self) -> Option<&String> {
+        self.spec.round.as_ref()?.until.as_ref()
     }
 
     pub fn planner(&self) -> Planner<'_> {

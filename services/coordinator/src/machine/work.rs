@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use withy_git::{Changes, FileChange, ObjectId};
-use withy_run::job::Red;
+use withy_run::job::{Checked, Red};
 use withy_run::{Cause, Names, Reason, TaskStatus, wire_enum, words};
 
 use super::ids::TaskIndex;
@@ -47,10 +47,10 @@ pub struct Candidate {
     pub tasks: Vec<TaskIndex>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    Green { fix: Option<Fix> },
-    Red(Red),
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Verdict {
+    pub checked: Checked,
+    pub fix: Option<Fix>,
 }
 
 /// A commit of what `fix` changed in the candidate `parent`.
@@ -84,6 +84,19 @@ wire_enum!(Remedy {
 impl From<&Work> for Changes {
     fn from(work: &Work) -> Self {
         Self { start: work.start.clone(), commit: work.commit.clone() }
+    }
+}
+
+impl Verdict {
+    /// By its exit code alone.
+    pub fn red(&self) -> Option<&Red> {
+        self.checked.red.as_ref()
+    }
+}
+
+impl From<Checked> for Verdict {
+    fn from(checked: Checked) -> Self {
+        Self { checked, fix: None }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use withy_run::words;
 
-use super::{MAX_TASKS, TEXT_BUDGET, beyond_a_clone, cost};
+use super::{MAX_TASKS, TEXT_BUDGET, cost, lead, remarks};
 use crate::machine::{Run, TaskIndex, TaskStatus};
 
 pub fn description(run: &Run) -> String {
@@ -10,22 +10,20 @@ pub fn description(run: &Run) -> String {
     let share = TEXT_BUDGET / merged.len().clamp(1, MAX_TASKS);
     let name = |task: TaskIndex| &run.planned(task).id;
 
-    let changes = merged.iter().map(|&task| {
+    let quote = |text: &str, limit| words::quote(&escape(&words::cut(text, limit, " [… cut …] ")));
+    let claims = merged.iter().map(|&task| {
         let state = &run.tasks[task];
         let files = words::list(state.files().iter().map(|file| &file.path));
-        let summary =
-            words::quote(&escape(&words::cut(state.report.summary(), share, " [… cut …] ")));
-        format!("### {}\n\n{summary}\n\nFiles: {}\n", name(task), escape(&files))
+        let remarks =
+            remarks(run, task).map(|(who, said)| format!("{who}:\n\n{}\n\n", quote(said, share)));
+        format!(
+            "### {}\n\n{}\n\n{}Files: {}\n",
+            name(task),
+            quote(state.report.summary(), share),
+            String::from_iter(remarks),
+            escape(&files)
+        )
     });
-    let missing =
-        run.tasks.counted().filter(|&task| !run.tasks[task].status.has_succeeded()).map(|task| {
-            let state = &run.tasks[task];
-            let why = state
-                .reason
-                .as_ref()
-                .map(|reason| format!(": {}", escape(&reason.cause.to_string())));
-            format!("- **{}** (`{}`){}", name(task), state.status, why.unwrap_or_default())
-        });
     let of_tasks = merged.iter().flat_map(|&task| {
         run.tasks[task]
             .all_warnings()
@@ -35,42 +33,36 @@ pub fn description(run: &Run) -> String {
         format!("- {}", escape(warning.to_string().lines().next().unwrap_or_default()))
     });
 
-    let title = run
-        .spec
-        .plan
-        .goal()
-        .map_or_else(|| format!("Run {}", run.spec.id), |goal| words::one_line(goal, 200));
-    let parts = [
+    let review = run.head_proof.review(&run.tasks).unwrap_or_default();
+    let title = review.title.or(run.spec.plan.goal().map(|goal| words::one_line(goal, 200)));
+    let title = title.unwrap_or_else(|| format!("Run {}", run.spec.id));
+    let landed = format!(
+        "{} of {} landed, as `{:.12}`.",
+        merged.len(),
+        words::count(run.tasks.counted().count(), "task"),
+        run.train.head()
+    );
+    let opening = [
         Some(format!("# {}", escape(&title))),
-        Some(verdict(run)),
-        Some(escape(beyond_a_clone(run).trim_start())).filter(|it| !it.is_empty()),
-        section("Changes", changes),
-        section("Not included", missing),
+        review.description.map(|text| quote(&text, TEXT_BUDGET)),
+        Some(format!("{landed} {}", escape(&lead::verdict(run)))),
+    ];
+    let lead = lead::sections(run).map(|it| {
+        let lines = it.lines.iter().map(|line| format!("- {}", escape(line)));
+        Some(format!("## {}\n\n{}", it.title, Vec::from_iter(lines).join("\n")))
+    });
+    let verdict = (review.is_complete && !review.reason.is_empty())
+        .then(|| format!("### The last reviewer\n\n{}\n", quote(&review.reason, TEXT_BUDGET)));
+    let parts = [
+        Some(format!("## Cost\n\n{}", cost::total(run))),
         section("For the reviewer", of_tasks.chain(of_run)),
+        section("What the agents say", verdict.into_iter().chain(claims)),
         Some(format!(
-            "---\n\nMade by withy, run `{}`. The quoted summaries are the agents' own words. {}",
-            run.spec.id,
-            cost::total(run)
+            "---\n\nMade by withy, run `{}`. What is quoted is a model's own words, and no evidence.",
+            run.spec.id
         )),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n"
-}
-
-fn verdict(run: &Run) -> String {
-    let landed = format!(
-        "{} of {} landed.",
-        run.tasks.count(TaskStatus::Merged),
-        words::count(run.tasks.counted().count(), "task")
-    );
-    match &run.spec.plan.settings().check {
-        None => format!("{landed} **The result is unchecked.**"),
-        Some(check) if run.train.head_passed() => format!(
-            "{landed} `{:.12}` passed the check:\n\n    {}",
-            run.train.head(),
-            words::one_line(check, 500)
-        ),
-        Some(_) => format!("{landed} The check has not passed."),
-    }
+    opening.into_iter().chain(lead).chain(parts).flatten().collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
 fn section(title: &str, mut items: impl Iterator<Item = String>) -> Option<String> {

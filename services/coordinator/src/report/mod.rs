@@ -1,11 +1,8 @@
 //! The way out of an agent: nothing but a [`Report`] gets to the rest of its run.
 
-mod facts;
-
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
-pub use facts::{Facts, count_tests};
 use withy_git::FileChange;
 use withy_run::job::Claim;
 use withy_run::{Action, Names, Task, Warning, words};
@@ -13,6 +10,7 @@ use withy_run::{Action, Names, Task, Warning, words};
 const CUT_MARK: &str = "\n[… cut; `withy logs` has the whole summary …]\n";
 const MAX_FAILURE_CHARS: usize = 2000;
 const MAX_SUBJECT_CHARS: usize = 100;
+const MAX_DESCRIPTION_CHARS: usize = 12_000;
 const MAX_WARNINGS: usize = 8;
 const MAX_WARNING_CHARS: usize = 500;
 
@@ -21,14 +19,14 @@ const MAX_WARNING_CHARS: usize = 500;
 pub struct Report {
     summary: String,
     subject: Option<String>,
+    description: Option<String>,
     failure: Option<String>,
     warnings: Vec<Warning>,
 }
 
 impl Report {
     /// Lets a claim out.
-    pub fn admit(claim: Claim, task: &Task, facts: &Facts<'_>) -> Self {
-        let changed = facts.changed;
+    pub fn admit(claim: Claim, task: &Task, changed: &[FileChange]) -> Self {
         let warnings = claim.warnings.iter().take(MAX_WARNINGS);
         let mut warnings: Vec<_> = warnings
             .map(|warning| Warning::Said(words::one_line(warning, MAX_WARNING_CHARS)))
@@ -36,7 +34,7 @@ impl Report {
         if let Some(claimed) = &claim.files {
             warnings.extend(differences(claimed, changed));
         }
-        warnings.extend(facts.warnings());
+
         if changed.is_empty()
             && claim.failure.is_none()
             && !task.is_read_only()
@@ -54,6 +52,10 @@ impl Report {
                 .subject
                 .map(|subject| words::one_line(&subject, MAX_SUBJECT_CHARS))
                 .filter(|subject| !subject.is_empty()),
+            description: claim
+                .description
+                .map(|text| words::cut(words::plain(&text).trim(), MAX_DESCRIPTION_CHARS, "\n…\n"))
+                .filter(|text| !text.is_empty()),
             failure: claim.failure.map(|failure| {
                 words::cut(words::plain(&failure).trim(), MAX_FAILURE_CHARS, "\n…\n")
             }),
@@ -70,10 +72,11 @@ impl Report {
     pub fn restore(
         summary: String,
         subject: Option<String>,
+        description: Option<String>,
         failure: Option<String>,
         warnings: Vec<Warning>,
     ) -> Self {
-        Self { summary, subject, failure, warnings }
+        Self { summary, subject, description, failure, warnings }
     }
 
     /// The agent's own words.
@@ -84,6 +87,11 @@ impl Report {
     /// The subject that the agent gave its commit.
     pub fn subject(&self) -> Option<&str> {
         self.subject.as_deref()
+    }
+
+    /// What the last reviewer wrote of the whole change.
+    pub fn description(&self) -> Option<&str> {
+        self.description.as_deref()
     }
 
     /// Why the task was not done, if it was not.
@@ -133,7 +141,7 @@ mod tests {
             bytes: 1,
         };
         let changed: Vec<_> = changed.iter().map(change).collect();
-        Report::admit(claim, &plan.tasks()[0], &Facts { changed: &changed, ..Facts::default() })
+        Report::admit(claim, &plan.tasks()[0], &changed)
     }
 
     #[test]

@@ -4,9 +4,10 @@ use std::time::SystemTime;
 
 use withy_run::RunId;
 
-use super::{Runs, RunsError, step};
+use super::{HANDOVER_PATIENCE, Runs, RunsError};
+use crate::audit;
 use crate::journal::Replay;
-use crate::machine::{Input, Refusal, Run, TaskIndex};
+use crate::machine::{Answer, Decision, Effect, Input, Refusal, RequestId, Run, TaskIndex};
 use crate::wire::record::read_draft;
 
 impl Runs {
@@ -45,6 +46,44 @@ impl Runs {
         self.amend(id, Input::Accept(draft.clone()), |run| run.may_accept(&draft)).await
     }
 
+    /// Says whether the request was open. One about tests is, even if its run has paused.
+    pub async fn answer(
+        &self,
+        id: &RunId,
+        request: &RequestId,
+        answer: Answer,
+        for_run: bool,
+    ) -> Result<bool, RunsError> {
+        let input = || Input::Answered { id: request.clone(), answer: answer.clone(), for_run };
+        if let Some(driven) = self.driven(id) {
+            if driven.offer(input()).await {
+                return Ok(true);
+            }
+            if driven.run.read().await.guard.asked_of(request).is_none() {
+                return Ok(false);
+            }
+            // The request is open and the answer was not taken, so the driver is stopping.
+            driven.finished().await;
+        }
+        let mut was_open = false;
+        self.amend(id, input(), |run| {
+            was_open = run.guard.asked_of(request).is_some();
+            Ok(())
+        })
+        .await?;
+        Ok(was_open)
+    }
+
+    /// A run that is running is refused.
+    pub async fn accept_known_failures(&self, id: &RunId) -> Result<(), RunsError> {
+        if let Some(driven) = self.driven(id)
+            && tokio::time::timeout(HANDOVER_PATIENCE, driven.winding_down()).await.is_ok()
+        {
+            driven.finished().await;
+        }
+        self.amend(id, Input::AcceptKnownFailures, |_| Ok(())).await
+    }
+
     pub async fn conclude(&self, id: &RunId, text: String) -> Result<(), RunsError> {
         self.amend(id, Input::Conclude(text), |_| Ok(())).await
     }
@@ -66,6 +105,15 @@ impl Runs {
         let interrupted = run.step(Input::Interrupted, last_at).events;
         allow(&run)?;
         log.append(&interrupted, &run, last_at).await?;
-        step(&mut run, &mut log, input, SystemTime::now()).await
+        let now = SystemTime::now();
+        let Decision { events, effects } = run.step(input, now);
+        log.append(&events, &run, now).await?;
+        for effect in effects {
+            if let Effect::Audit { task, call } = effect {
+                let line = audit::line(&run, task, call, now);
+                audit::append(self.home.audit(id), line).await.map_err(RunsError::Folder)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -106,6 +106,7 @@ impl AllSeries {
         series.elapsed_ms = began.elapsed().as_millis() as u64;
         let verdict = v1::Verdict::from(finding?);
         rounds::terms_mut(series).open = progress::open(&until, &verdict);
+        rounds::terms_mut(series).until_tests = verdict.tests.clone();
         match verdict.failure {
             None => series.set_ending(Ending::Success),
             Some(failure) if verdict.never_began => {

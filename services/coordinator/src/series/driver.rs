@@ -9,6 +9,7 @@ use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 use withy_git::ObjectId;
 use withy_proto::v1::{self, SeriesEnding as Ending};
+use withy_run::proof::Tests;
 use withy_run::{Approver, EarlierRun, Plan, Planning, Round, Spec};
 
 use super::rounds::{self, Step};
@@ -60,11 +61,24 @@ impl AllSeries {
         if series.runs.is_empty() {
             series.origin_tree = self.runs.base_tree(spec.clone()).await?.to_string();
         }
+        let mut earlier_changes = Vec::new();
+        if !series.runs.is_empty() {
+            let last = self.runs.get(&last_run(series)?).await?;
+            let last = last.read().await;
+            earlier_changes = last.proof().changes;
+            if last.train.accepts_known_failures() {
+                spec.plan.accept_known_failures();
+            }
+        }
+        let terms = rounds::terms(series);
         spec.round = Some(Round {
+            earlier_changes,
+            until: terms.until.clone(),
+            until_tests: Tests::decode(&terms.until_tests)?,
             loop_id: series.id.clone(),
             number: series.runs.len() as u32 + 1,
             progress: progress::page(series),
-            schedule: rounds::terms(series).schedule.as_ref().map(|schedule| schedule.name.clone()),
+            schedule: terms.schedule.as_ref().map(|schedule| schedule.name.clone()),
         });
         series.runs.push(v1::SeriesRun { id: spec.id.to_string(), ..Default::default() });
         self.runs.start(spec.into(), owner, Some(series)).await?;
@@ -146,6 +160,7 @@ impl Driver {
                 Step::StartRound => {
                     let first = all.runs.spec(&first_run(&series)?).await?;
                     let mut spec = next_spec(&series, &first.plan, &*all.runs.spec(&last).await?)?;
+
                     if let Some(team) = &all.team {
                         spec = team.admit_again(spec).await?;
                     }
@@ -159,12 +174,15 @@ impl Driver {
     async fn check(&self, series: &v1::Series, until: String) -> Result<(), RunsError> {
         let mut spec = Arc::unwrap_or_clone(self.all.runs.spec(&last_run(series)?).await?);
         spec.plan.set_check(until.clone());
-        let finding = self.all.runs.check(spec, last_head(series)?, self.owner.clone()).await?;
+        let mut finding = self.all.runs.check(spec, last_head(series)?, self.owner.clone()).await?;
+        finding.checked.red =
+            finding.checked.failure(&Tests::decode(&rounds::terms(series).until_tests)?);
         let verdict = v1::Verdict::from(finding);
         let index = series.runs.len() - 1;
         let record = |series: &mut v1::Series| {
             series.runs[index].holds = Some(verdict.failure.is_none());
             rounds::terms_mut(series).open = progress::open(&until, &verdict);
+            rounds::terms_mut(series).until_tests = verdict.tests.clone();
         };
         self.all.update(&self.id, record).await.map(drop)
     }

@@ -307,7 +307,8 @@ pub fn span(series: &v1::Series) -> Result<FinishedSpan, RunsError> {
     })
 }
 
-fn view(series: v1::Series, is_running: bool) -> v1::Series {
+fn view(mut series: v1::Series, is_running: bool) -> v1::Series {
+    rounds::terms_mut(&mut series).until_tests.clear();
     v1::Series {
         is_running,
         reason: progress::conclusion(&series).or(series.fault.clone()),

@@ -1,9 +1,10 @@
 //! Requests, their answers and audited calls.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 use withy_policy::Redactor;
 use withy_proto::v1;
+use withy_run::proof::CHANGE_TESTS;
 use withy_run::words;
 
 use super::Invalid;
@@ -60,7 +61,7 @@ pub fn read_call(wire: v1::ToolCall, redactor: &Redactor) -> Result<ToolCall, In
     })
 }
 
-pub fn write_request(run: &Run, request: &Request) -> v1::OpenRequest {
+fn write_request(run: &Run, request: &Request) -> v1::OpenRequest {
     v1::OpenRequest {
         id: request.id.0.clone(),
         run: run.spec.id.to_string(),
@@ -73,7 +74,29 @@ pub fn write_request(run: &Run, request: &Request) -> v1::OpenRequest {
 }
 
 pub fn write_requests(run: &Run) -> Vec<v1::OpenRequest> {
-    run.inbox.requests().iter().map(|request| write_request(run, request)).collect()
+    let of_tests = run.guard.requests().map(|(task, id, changes)| {
+        let name = run.tasks.id(task);
+        let changes = Vec::from_iter(changes.iter().map(ToString::to_string)).join("\n");
+        v1::OpenRequest {
+            id: id.0.clone(),
+            run: run.spec.id.to_string(),
+            task: name.to_owned(),
+            tool: CHANGE_TESTS.to_owned(),
+            input:
+                json!({ "changes": changes, "its agent says": run.tasks[task].report.summary() })
+                    .to_string(),
+            why: format!(
+                "Only a person can allow this. `withy diff {} {name}` shows the work.",
+                run.spec.id
+            ),
+            expires_ms: run
+                .guard
+                .waits_until(task)
+                .filter(|_| run.tasks[task].can_be_repaired())
+                .map_or(u64::MAX, millis),
+        }
+    });
+    run.inbox.requests().iter().map(|request| write_request(run, request)).chain(of_tests).collect()
 }
 
 impl From<v1::Answer> for Answer {

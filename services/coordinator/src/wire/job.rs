@@ -11,7 +11,7 @@ use withy_policy::Redactor;
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, v1};
-use withy_run::job::{JobResult, Red};
+use withy_run::job::{Checked, JobResult, Red};
 use withy_run::{Usage, words};
 use withy_telemetry::Spans;
 
@@ -146,11 +146,17 @@ fn admit(mut result: JobResult, redactor: &Redactor) -> JobResult {
         line(&mut red.failure);
         red.output = bound(&red.output, MAX_OUTPUT_CHARS, redactor);
     };
+    let admit_checked = |Checked { red, tests }: &mut Checked| {
+        red.iter_mut().for_each(admit_red);
+        let name = |name| words::one_line(&redactor.redact_known(name), MAX_CAUSE_CHARS);
+        *tests = tests.iter().map(|(own, outcome)| (name(own), outcome)).collect();
+    };
     match &mut result {
         JobResult::Attempted(claim) => {
             let said = [&mut claim.summary]
                 .into_iter()
                 .chain(&mut claim.subject)
+                .chain(&mut claim.description)
                 .chain(&mut claim.failure);
             let lists = claim.files.iter_mut().flatten().chain(&mut claim.warnings);
             said.chain(lists).for_each(|text| *text = clear(text, redactor));
@@ -158,7 +164,8 @@ fn admit(mut result: JobResult, redactor: &Redactor) -> JobResult {
             claim.oversized.truncate(MAX_FILES);
             claim.own_check.iter_mut().for_each(admit_red);
         }
-        JobResult::Checked(red) => red.iter_mut().for_each(admit_red),
+        JobResult::Checked(checked) => admit_checked(checked),
+        JobResult::Compared(verdicts) => verdicts.values_mut().for_each(admit_checked),
         JobResult::Waiting { questions, .. } => {
             for question in questions {
                 question.prompt = bound(&question.prompt, MAX_QUESTION_CHARS, redactor);

@@ -12,10 +12,10 @@ use withy_run::message::{read_path, write_path};
 use withy_run::{Cause, Reason, Usage, Warning};
 
 use super::values::{read_files, write_files};
-use super::{Invalid, parse, required, spec};
+use super::{Invalid, guard, parse, required, spec};
 use crate::machine::{
-    Candidate, Clash, Digest, Draft, Event, Fault, Fix, JobId, Purpose, Red, Start, TaskIndex,
-    Verdict, Work,
+    Candidate, Clash, Digest, Draft, Event, Fault, Fix, JobId, Purpose, Start, TaskIndex, Verdict,
+    Work,
 };
 use crate::report::Report;
 
@@ -65,6 +65,8 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
                     Purpose::Attempt(task) => WirePurpose::Attempt(task.0),
                     Purpose::Resolve(task) => WirePurpose::Resolve(task.0),
                     Purpose::Check(candidate) => WirePurpose::Check(candidate.into()),
+                    Purpose::Guard(candidate) => WirePurpose::Guard(candidate.into()),
+                    Purpose::Prove => WirePurpose::Prove(true),
                 }),
                 beside: write_tasks(beside),
                 snapshot: snapshot.map(|commit| commit.to_string()),
@@ -90,6 +92,7 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
             task: task.0,
             summary: report.summary().to_owned(),
             subject: report.subject().map(str::to_owned),
+            description: report.description().map(str::to_owned),
             failure: report.failure().map(str::to_owned),
             warnings: report.warnings().iter().map(ToString::to_string).collect(),
             work: work.map(Into::into),
@@ -103,21 +106,28 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
             remedy: remedy.into(),
             beside: write_tasks(beside),
         }),
-        Event::Checked { candidate, verdict } => {
-            let fix = match &verdict {
-                Verdict::Green { fix } => fix.as_ref().map(Into::into),
-                Verdict::Red(_) => None,
-            };
+        Event::Checked { candidate, verdict: Verdict { checked, fix } } => {
             Wire::Checked(v1::Checked {
                 candidate: Some(candidate.into()),
-                verdict: Some(verdict.into()),
-                fix,
+                verdict: Some(checked.into()),
+                fix: fix.as_ref().map(Into::into),
             })
         }
-        Event::Landed { head, passed, work } => {
+        Event::Landed { head, tree, passed, work } => {
             let work = work.into_iter().map(|(task, work)| (task.0, work.into())).collect();
-            Wire::Landed(v1::Landed { head: head.to_string(), passed, work })
+            let tree = tree.map(|tree| tree.to_string());
+            Wire::Landed(v1::Landed { head: head.to_string(), tree, passed, work })
         }
+        Event::Guarded { tree, findings } => Wire::Guarded(guard::write_findings(&tree, findings)),
+        Event::Questioned { task, question } => {
+            Wire::Questioned(guard::write_question(task, question))
+        }
+        Event::Allowed { task, allowance } => {
+            Wire::Allowed(v1::Allowed { task: task.0, allowance: Some(allowance.into()) })
+        }
+        Event::Proved { head, tests } => Wire::Proved(v1::Proved { head: head.to_string(), tests }),
+        Event::KnownFailuresAccepted => Wire::KnownFailuresAccepted(true),
+        Event::Demanded(tests) => Wire::Demanded(v1::Demanded { tests }),
         Event::Warned { task, warning } => {
             Wire::Warned(v1::Warned { task: task.map(|task| task.0), text: warning.to_string() })
         }
@@ -201,6 +211,8 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
                     WirePurpose::Attempt(task) => Purpose::Attempt(TaskIndex(task)),
                     WirePurpose::Resolve(task) => Purpose::Resolve(TaskIndex(task)),
                     WirePurpose::Check(candidate) => Purpose::Check(candidate.try_into()?),
+                    WirePurpose::Guard(candidate) => Purpose::Guard(candidate.try_into()?),
+                    WirePurpose::Prove(_) => Purpose::Prove,
                 },
                 beside: read_tasks(beside),
                 snapshot: snapshot.as_deref().map(parse).transpose()?,
@@ -222,12 +234,20 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         Wire::Budgeted(v1::Budgeted { task, budget }) => {
             Event::Budgeted { task: task.map(TaskIndex), budget: spec::budget(budget)? }
         }
-        Wire::Reported(v1::Reported { task, summary, subject, failure, warnings, work }) => {
+        Wire::Reported(v1::Reported {
+            task,
+            summary,
+            subject,
+            description,
+            failure,
+            warnings,
+            work,
+        }) => {
             let said = warnings.into_iter().map(Warning::Said);
             let warnings = serde_json::from_str(&facts).unwrap_or_else(|_| said.collect());
             Event::Reported {
                 task: TaskIndex(task),
-                report: Report::restore(summary, subject, failure, warnings),
+                report: Report::restore(summary, subject, description, failure, warnings),
                 work: work.map(TryInto::try_into).transpose()?,
             }
         }
@@ -246,15 +266,25 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         }
         Wire::Checked(v1::Checked { candidate, verdict, fix }) => Event::Checked {
             candidate: required(candidate, "candidate")?.try_into()?,
-            verdict: match Red::of(required(verdict, "verdict")?) {
-                Some(red) => Verdict::Red(red),
-                None => Verdict::Green { fix: fix.map(TryInto::try_into).transpose()? },
+            verdict: Verdict {
+                checked: required(verdict, "verdict")?.try_into()?,
+                fix: fix.map(TryInto::try_into).transpose()?,
             },
         },
-        Wire::Landed(v1::Landed { head, passed, work }) => {
+        Wire::Guarded(guarded) => guard::read_findings(guarded)?,
+        Wire::Questioned(questioned) => guard::read_question(questioned)?,
+        Wire::Allowed(v1::Allowed { task, allowance }) => Event::Allowed {
+            task: TaskIndex(task),
+            allowance: required(allowance, "allowance")?.into(),
+        },
+        Wire::Proved(v1::Proved { head, tests }) => Event::Proved { head: parse(&head)?, tests },
+        Wire::KnownFailuresAccepted(_) => Event::KnownFailuresAccepted,
+        Wire::Demanded(v1::Demanded { tests }) => Event::Demanded(tests),
+        Wire::Landed(v1::Landed { head, tree, passed, work }) => {
             let work = work.into_iter().map(|(task, work)| Ok((TaskIndex(task), work.try_into()?)));
             Event::Landed {
                 head: parse(&head)?,
+                tree: tree.as_deref().map(parse).transpose()?,
                 passed,
                 work: work.collect::<Result<_, Invalid>>()?,
             }
@@ -310,7 +340,8 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
 
 pub fn read_draft(text: String) -> Draft {
     let read = withy_config::Draft::parse(&text).map_err(|error| error.to_string());
-    Draft { tasks: read.map(|draft| draft.tasks().to_vec()), text }
+    let must_pass = read.as_ref().map(|draft| draft.must_pass().to_vec()).unwrap_or_default();
+    Draft { must_pass, tasks: read.map(|draft| draft.tasks().to_vec()), text }
 }
 
 /// Microseconds since the Unix epoch.

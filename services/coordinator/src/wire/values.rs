@@ -4,8 +4,6 @@ use withy_git::{ChangeKind, FileChange};
 use withy_proto::v1;
 use withy_run::message::{Invalid, read_path, write_path};
 
-use crate::machine::Verdict;
-
 pub fn write_files(files: &[FileChange]) -> Vec<v1::FileChange> {
     let write = |file: &FileChange| v1::FileChange {
         path: write_path(&file.path),
@@ -33,13 +31,4 @@ pub fn read_files(files: Vec<v1::FileChange>) -> Result<Vec<FileChange>, Invalid
         Ok(FileChange { path: read_path(path), kind, added, removed, bytes })
     };
     files.into_iter().map(read).collect()
-}
-
-impl From<Verdict> for v1::Verdict {
-    fn from(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Green { .. } => Self::default(),
-            Verdict::Red(red) => red.into(),
-        }
-    }
 }

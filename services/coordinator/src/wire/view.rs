@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use withy_proto::v1;
+use withy_run::proof::Proof;
 use withy_run::{Reason, words};
 
 use super::inbox::write_requests;
@@ -19,7 +20,11 @@ pub fn whole(run: &Run) -> v1::Run {
 /// The run with the tasks that changed after a revision, or with all of them.
 pub fn changes(run: &Run, since: Option<u64>) -> v1::Run {
     let changed = run.tasks.all().filter(|&task| Some(run.tasks[task].revision) > since);
-    v1::Run { tasks: changed.map(|task| task_state(run, task)).collect(), ..outline(run) }
+    v1::Run {
+        tasks: changed.map(|task| task_state(run, task)).collect(),
+        proof: Some(run.proof().into()),
+        ..outline(run)
+    }
 }
 
 /// The run with every task, and its timeline.
@@ -58,11 +63,12 @@ pub fn outline(run: &Run) -> v1::Run {
         owner: hosting.map(|hosting| hosting.owner.clone()),
         repository_name: hosting.map(|hosting| hosting.name.to_string()),
         is_dismissed: run.is_dismissed,
-        round: run
-            .spec
-            .round
-            .clone()
-            .map(|round| v1::Round { progress: String::new(), ..round.into() }),
+        round: run.spec.round.clone().map(|round| v1::Round {
+            progress: String::new(),
+            until_tests: Vec::new(),
+            earlier_changes: Vec::new(),
+            ..round.into()
+        }),
         conclusion: run.conclusion.clone(),
         series_status: None,
         series_budget: None,
@@ -77,6 +83,7 @@ pub fn outline(run: &Run) -> v1::Run {
         reason_facts: run.reason.as_ref().map(Reason::facts).unwrap_or_default(),
         check: run.spec.plan.settings().check.clone(),
         head_passed: run.train.head_passed(),
+        proof: Some(Proof { new: Vec::new(), review: None, ..run.proof() }.into()),
         base: run.spec.base.to_string(),
         branch: run.spec.branch.clone(),
         head: run.train.head().to_string(),

@@ -63,6 +63,9 @@ pub fn items(Listing { runs, notices, .. }: &Listing) -> Vec<Item<'_>> {
 pub fn of(run: &Run, is_at_home: bool) -> Vec<RunItem<'_>> {
     let kinds = match (run.overall_status(), &run.draft, run.result_of()) {
         (RunStatus::Running, ..) => run.requests.iter().map(Kind::Request).collect(),
+        (RunStatus::Paused, ..) if !run.requests.is_empty() => {
+            run.requests.iter().map(Kind::Request).collect()
+        }
         (RunStatus::Paused, Some(draft), _) => vec![Kind::Plan(draft)],
         (_, _, Some(schedule)) if run.status.has_ended() => vec![Kind::Result(schedule)],
         (RunStatus::Paused | RunStatus::Failed | RunStatus::Partial, ..) => vec![Kind::Stopped],
@@ -107,6 +110,6 @@ fn fields(input: &Value) -> Vec<(String, String)> {
     }
 }
 
-fn minutes_left(request: &Request) -> u64 {
-    between(Timestamp::now(), request.expires).as_secs().div_ceil(60)
+fn minutes_left(request: &Request) -> Option<u64> {
+    Some(between(Timestamp::now(), request.expires?).as_secs().div_ceil(60))
 }

@@ -1,6 +1,6 @@
 //! One run: its graph, its timeline, its train and its spend, or what it has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
 use axum::extract::{Path, Query};
@@ -165,5 +165,15 @@ impl<'a> Overview<'a> {
     fn kept_and_passed(&self) -> (u64, u64) {
         let agents = self.run.tasks.iter().filter(|task| task.tally.brief_tokens > 0);
         (self.run.usage.input_tokens, agents.map(|task| task.tally.report_tokens).sum())
+    }
+}
+
+fn changed_files(run: &Run) -> String {
+    let merged = run.tasks.iter().filter(|task| task.status == TaskStatus::Merged);
+    let paths = BTreeSet::from_iter(merged.flat_map(|task| &task.files).map(|file| &file.path));
+    let paths = Vec::from_iter(paths.into_iter().map(|path| clean::spell_out(path)));
+    match paths.len() {
+        0 => "No file changed.".to_owned(),
+        count => format!("{} changed: {}", words::count(count, "file"), words::list(&paths, NAMED)),
     }
 }

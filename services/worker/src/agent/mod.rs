@@ -172,11 +172,20 @@ fn claim(ending: Ending, run: &str, task: &Task, duty: Duty) -> Result<Claim, Wo
             return Err(WorkerError::Waiting { turn, questions: questions.collect() });
         }
         Ending::Halted { cause } => return Err(WorkerError::Halted(cause)),
-        Ending::Finished(Finish { ok, summary, files, subject }) => {
+        Ending::Finished(Finish { ok, summary, files, subject, description }) => {
+            let description = description.filter(|_| duty == Duty::LastReviewer);
             let failure = (!ok).then(|| "the agent said that it could not do the task".to_owned());
-            Claim { summary, files, subject, failure, is_refusal: !ok, ..Claim::default() }
+            Claim {
+                summary,
+                files,
+                subject,
+                description,
+                failure,
+                is_refusal: !ok,
+                ..Claim::default()
+            }
         }
-        Ending::Unfinished { last_text } if duty == Duty::Reviewer => {
+        Ending::Unfinished { last_text } if duty.is_reviewer() => {
             Claim::failed(last_text, "the reviewer stopped without a verdict".to_owned())
         }
         Ending::Unfinished { last_text } if duty == Duty::Work => {

@@ -32,6 +32,8 @@ use crate::stream::Stream;
 /// How much of a command's output is kept, from its start and its end.
 pub const MAX_OUTPUT_BYTES: usize = 256 << 10;
 
+/// How much of a check's output is read for its tests.
+pub const MAX_LOG_BYTES: usize = 8 << 20;
 /// How much of a failed command's output goes into a reason.
 const REASON_OUTPUT_CHARS: usize = 1500;
 
@@ -52,6 +54,8 @@ pub struct Site<'a> {
     pub project: PathBuf,
     /// Where an agent's transcript and its large results are, for it to read.
     pub outputs: PathBuf,
+    /// Where a check's runners report their tests.
+    pub probes: PathBuf,
     /// The commands' environment.
     pub env: Environment,
     /// withy itself.
@@ -99,21 +103,42 @@ impl Site<'_> {
         }
         let script = withy_policy::strict(script);
         let limit = self.time_limit(step);
-        let command = Command { env, ..Command::new(script, limit, MAX_OUTPUT_BYTES) };
+        let kept = if step == Step::Check { MAX_LOG_BYTES } else { MAX_OUTPUT_BYTES };
+        let command = Command { env, ..Command::new(script, limit, kept) };
         let output = self.sandbox.run(command, &self.stream.cancellation()).await?;
         self.check_intact().map(|()| output)
     }
 
     /// Runs a command, and says how it failed if it did. A task's transcript gets its output.
     pub async fn run(&mut self, step: Step, script: &str) -> Result<Option<Red>, WorkerError> {
+        let output = self.execute_traced(step, script, Vec::new()).await?;
+        self.judge(step, script, output).await
+    }
+
+    /// As `execute`, in a span of its own.
+    pub async fn execute_traced(
+        &mut self,
+        step: Step,
+        script: &str,
+        mut env: Vec<(String, String)>,
+    ) -> Result<Output, WorkerError> {
         self.stream.show(step.label());
         let span = Span::step(self.job.trace, step.span());
-        let env = vec![("TRACEPARENT".to_owned(), span.traceparent().to_string())];
-        let mut output = self.execute(step, script, env).await?;
+        env.push(("TRACEPARENT".to_owned(), span.traceparent().to_string()));
+        let output = self.execute(step, script, env).await?;
         if !output.end.is_success() {
             span.fail("command_failed");
         }
-        drop(span);
+        Ok(output)
+    }
+
+    /// Says how a command failed, if it did.
+    pub async fn judge(
+        &mut self,
+        step: Step,
+        script: &str,
+        mut output: Output,
+    ) -> Result<Option<Red>, WorkerError> {
         // An agent can read its transcript.
         if !output.end.is_success() || self.job.task().is_some() && step != Step::Task {
             output.text = denied::scrub(self, output.text).await?;

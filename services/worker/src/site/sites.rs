@@ -87,7 +87,7 @@ impl<'a> Sites<'a> {
         let prepared = Prepared { job, options, kind, worktree, access, ports: &ports };
         let outside_env =
             job.inputs.environment.iter().cloned().chain(prepared.own_variables()).collect();
-        let services = match job.is_for_helper() {
+        let services = match job.attempt().is_some_and(|it| !it.duty.runs_commands()) {
             true => None,
             false => Services::open(job, &options.program, outside_env).await?,
         };
@@ -130,6 +130,7 @@ impl Prepared<'_> {
         let gateway = job.gateway_address().map(|(_, port)| port);
         let ports = gateway.into_iter().chain(self.ports.in_use()).collect();
         let outputs = self.worktree.empty_folder(OUTPUTS)?;
+        let probes = self.worktree.empty_folder("probes")?;
         let agent_home = match self.kind {
             SlotKind::Task => AgentHome::prepare(job, self.options, &self.worktree).await?,
             SlotKind::Check => None,
@@ -143,6 +144,7 @@ impl Prepared<'_> {
                     read_only =
                         Some(Sandbox::confined(program, root.clone(), env.clone(), own).await?);
                 }
+                confinement.write.extend((self.kind == SlotKind::Check).then(|| probes.clone()));
                 confinement.write.extend(agent_home.iter().map(|it| it.folder.clone()));
                 confinement.ports.extend(agent_home.iter().map(|it| it.listener.port));
                 Sandbox::confined(program, root, env.clone(), confinement).await?
@@ -160,6 +162,7 @@ impl Prepared<'_> {
             places,
             project,
             outputs,
+            probes,
             env,
             program,
             agent_home: agent_home.as_ref(),

@@ -159,7 +159,7 @@ fn batches<'a>(calls: &'a [ToolCall], tools: &Toolbox, at_once: usize) -> Vec<&'
 /// What the reply itself has against running the call at `position`.
 fn unfit(reply: &Reply, calls: &[ToolCall], position: usize, origin: Origin) -> Option<Skip> {
     // These have no effect that could happen twice, but beside other calls they depend on those.
-    let repeatable = matches!(calls, [call] if matches!(ToolName::of(&call.name), Some(ToolName::Finish | ToolName::SubmitPlan)));
+    let repeatable = matches!(calls, [call] if matches!(ToolName::of(&call.name), Some(ToolName::Finish | ToolName::SubmitPlan | ToolName::SubmitReview)));
     match reply.stop {
         Stop::Refusal => Some(Skip::Refused),
         // Valid JSON proves nothing here, as some servers close the brackets of a cut call.

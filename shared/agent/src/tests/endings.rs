@@ -15,6 +15,7 @@ async fn finish_is_passed_on_whole_and_not_the_text_beside_it() {
         calls = [{ tool = 'Finish', ok = false, summary = 'no API', files = ['a.txt'] }]"]);
 
     let claimed = Finish {
+        description: None,
         ok: false,
         subject: None,
         summary: "no API".into(),

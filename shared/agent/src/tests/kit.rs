@@ -30,7 +30,13 @@ pub fn finish(summary: &str) -> String {
 }
 
 pub fn finished(summary: &str) -> Ending {
-    Ending::Finished(Finish { ok: true, summary: summary.to_owned(), files: None, subject: None })
+    Ending::Finished(Finish {
+        ok: true,
+        summary: summary.to_owned(),
+        files: None,
+        subject: None,
+        description: None,
+    })
 }
 
 #[derive(Debug, PartialEq)]

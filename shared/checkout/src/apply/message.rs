@@ -4,18 +4,28 @@ use withy_client::clean::first_line;
 use withy_client::view::{Run, TaskStatus};
 use withy_git::apply::Method;
 use withy_policy::inert;
+use withy_run::proof::LastReview;
 
 const SUBJECT_CHARS: usize = 72;
 const GOAL_CHARS: usize = 2000;
 const ITEM_CHARS: usize = 200;
 
-/// The user's own words, or else a subject from the goal and a line for each task that merged; then the run's trailer.
+/// The user's own words, or else the last reviewer's, or else the goal and a line for each task that merged; then the run's trailer.
 pub fn of_commit(run: &Run, method: Method, typed: Option<&str>) -> String {
     let words = typed.map_or_else(|| describe(run, method), str::to_owned);
     format!("{}\n\nWithy-Run: {}\n", words.trim_end(), run.id)
 }
 
 fn describe(run: &Run, method: Method) -> String {
+    if let Some(LastReview { title: Some(title), description, .. }) = &run.proof.review
+        && method == Method::Squash
+    {
+        return format!(
+            "{}\n\n{}",
+            inert(&one_line(title)),
+            inert(description.as_deref().unwrap_or_default())
+        );
+    }
     let merged = run.tasks.iter().filter(|task| task.status == TaskStatus::Merged);
     let ids: Vec<_> = merged.clone().map(|task| task.id.as_str()).collect();
     let goal = run.goal.as_deref().map(one_line).filter(|goal| !goal.is_empty());

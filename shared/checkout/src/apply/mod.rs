@@ -9,6 +9,7 @@ use std::time::Duration;
 use withy_client::Client;
 use withy_client::view::{Check, Red, Run};
 use withy_git::apply::{ApplyError, HookWait, Landed, Method, Offer, Position, Proposal};
+use withy_run::job::Checked;
 
 use crate::delivery;
 use crate::error::{Error, Result};
@@ -50,6 +51,8 @@ pub enum Outcome {
 pub enum Evidence {
     PassedInRun,
     PassedNow,
+    /// The check fails on it, in no other tests than those whose failure was accepted.
+    KnownFailures,
     NoCheck,
     LaterEdits,
     Altered,
@@ -106,6 +109,10 @@ impl Apply<'_> {
         if proposal.is_head_tree() && matches!(run.check, Check::Passed { .. }) {
             return Ok(Evidence::PassedInRun);
         }
+        let has_known_failures = matches!(run.check, Check::KnownFailures { .. });
+        if proposal.is_head_tree() && has_known_failures {
+            return Ok(Evidence::KnownFailures);
+        }
         if proposal.method() == Method::Files {
             // Work in progress is often red, and is no reason to keep the agents' changes out.
             let started_on = git.resolve(&format!("{}^", run.origin)).await?;
@@ -120,8 +127,18 @@ impl Apply<'_> {
         let mut refs = git.refs_for("HEAD").await?;
         git.drop_unreached_tags(&mut refs, &commit).await?;
         repository.send_history(client, &commit, refs.ids().cloned().collect()).await?;
-        match client.check_commit(run, &commit, &refs, inputs.to_wire()).await? {
+        let Checked { red, tests } =
+            client.check_commit(run, &commit, &refs, inputs.to_wire()).await?;
+        let is_known = |name: &str| run.proof.known_failures.iter().any(|known| known == name);
+        match red {
             None => Ok(Evidence::PassedNow),
+            Some(_)
+                if has_known_failures
+                    && tests.failed().next().is_some()
+                    && tests.failed().all(is_known) =>
+            {
+                Ok(Evidence::KnownFailures)
+            }
             Some(Red { failure, output, .. }) => Err(Error::RedMerge { failure, output, commit }),
         }
     }

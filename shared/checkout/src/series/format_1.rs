@@ -105,6 +105,7 @@ fn decode(text: &[u8], seconds: &str) -> serde_json::Result<v1::Series> {
             as u64,
         ending: ending.unwrap_or_default().into(),
         kind: Some(v1::series::Kind::Loop(v1::Loop {
+            until_tests: Vec::new(),
             until,
             max_rounds,
             accepts_plans,

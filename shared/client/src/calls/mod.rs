@@ -18,6 +18,7 @@ use withy_git::ObjectId;
 use withy_proto::v1::coordinator_client::CoordinatorClient;
 use withy_proto::{Link, MAX_MESSAGE_BYTES, v1};
 use withy_run::Budget;
+use withy_run::job::Checked;
 
 pub use self::control::Attachment;
 pub use self::disk::StoredRun;
@@ -26,7 +27,7 @@ pub use self::series::ScheduleHold;
 pub use self::server::Terms;
 pub use self::tokens::Token;
 use crate::ClientError;
-use crate::view::{Red, Run};
+use crate::view::Run;
 
 /// How long the coordinator may take over a question that its memory answers.
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
@@ -142,14 +143,14 @@ impl Client {
         answer(GIT_LIMIT, self.api().get_pack(request)).await.map(Chunks)
     }
 
-    /// Runs a run's check on a commit, for as long as the run's own limits allow. A pass gives `None`.
+    /// Runs a run's check on a commit, for as long as the run's own limits allow.
     pub async fn check_commit(
         &self,
         run: &Run,
         commit: &ObjectId,
         refs: &withy_git::Refs,
         inputs: Option<v1::Belongings>,
-    ) -> Result<Option<Red>, ClientError> {
+    ) -> Result<Checked, ClientError> {
         let (refs, default_branch) = refs.to_wire();
         let request = v1::CheckCommitRequest {
             run: Some(run.into()),
@@ -158,7 +159,8 @@ impl Client {
             default_branch,
             belongings: inputs,
         };
-        Ok(Red::of(self.api().check_commit(request).await?.into_inner()))
+        let verdict = self.api().check_commit(request).await?.into_inner();
+        verdict.try_into().map_err(|_| ClientError::Unreadable { what: "a verdict" })
     }
 
     fn api(&self) -> CoordinatorClient<Link> {

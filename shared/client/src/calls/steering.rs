@@ -17,6 +17,13 @@ impl Client {
         answer(ANSWER_LIMIT, self.api().retry_task(request)).await.map(drop)
     }
 
+    /// Lets the work of a run that is not running land in spite of the base's own failures.
+    pub async fn accept_known_failures(&self, run: &Run) -> Result<(), ClientError> {
+        answer(ANSWER_LIMIT, self.api().accept_known_failures(v1::RunName::from(run)))
+            .await
+            .map(drop)
+    }
+
     /// Gives a run the tasks of `draft`, and leaves it paused.
     pub async fn accept(&self, run: &Run, draft: &str) -> Result<(), ClientError> {
         let request = v1::AcceptPlanRequest { run: Some(run.into()), draft: draft.to_owned() };

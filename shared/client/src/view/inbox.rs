@@ -14,7 +14,8 @@ pub struct Request {
     pub tool: String,
     pub input: Value,
     pub why: String,
-    pub expires: Timestamp,
+    /// `None` if it never does.
+    pub expires: Option<Timestamp>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -46,11 +47,26 @@ impl Request {
         self.tool == withy_policy::ToolName::AskUser.as_str()
     }
 
+    pub fn is_about_tests(&self) -> bool {
+        self.tool == withy_run::proof::CHANGE_TESTS
+    }
+
+    /// What its task does, as a predicate.
+    pub fn subject(&self) -> String {
+        match self {
+            _ if self.is_question() => "has a question".to_owned(),
+            _ if self.is_about_tests() => {
+                "removes or silences tests, or alters the check".to_owned()
+            }
+            Self { tool, .. } => format!("asks to use {tool}"),
+        }
+    }
+
     pub fn to_json(&self) -> Value {
         let Self { id, run, task, tool, input, why, expires } = self;
         json!({
             "id": id, "run": run, "task": task, "tool": tool, "input": input, "why": why,
-            "expires": expires.to_string(),
+            "expires": expires.unwrap_or(Timestamp::MAX).to_string(),
         })
     }
 }

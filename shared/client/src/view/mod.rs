@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use withy_git::ObjectId;
 use withy_policy::Rule;
 pub use withy_run::job::Red;
+use withy_run::proof::Proof;
 use withy_run::{Amount, Budget, Pause};
 pub use withy_run::{Duty, RunStatus, TaskStatus, Usage};
 
@@ -24,6 +25,7 @@ pub struct Run {
     /// The facts of `reason`, if that is a pause.
     pub pause: Option<Pause>,
     pub check: Check,
+    pub proof: Proof,
     pub base: ObjectId,
     /// Whether `base` is a commit of the user's uncommitted edits, whose parent was their HEAD.
     pub is_base_dirty: bool,
@@ -81,6 +83,10 @@ pub enum Check {
     Passed {
         command: String,
     },
+    /// Work has landed though the check fails, in tests that fail on the base too.
+    KnownFailures {
+        command: String,
+    },
 }
 
 /// How a command went on a run's base.
@@ -133,7 +139,18 @@ impl Check {
     pub fn command(&self) -> Option<&str> {
         match self {
             Self::Unchecked => None,
-            Self::NotPassed { command } | Self::Passed { command } => Some(command),
+            Self::NotPassed { command }
+            | Self::Passed { command }
+            | Self::KnownFailures { command } => Some(command),
+        }
+    }
+
+    /// As JSON has it.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Passed { .. } => "passed",
+            Self::KnownFailures { .. } => "known_failures",
+            Self::Unchecked | Self::NotPassed { .. } => "none",
         }
     }
 }
@@ -175,6 +192,21 @@ impl Run {
     /// The budget that a resume changes: its series', while that may go on.
     pub fn overall_budget(&self) -> Budget {
         self.series_budget.unwrap_or(self.budget)
+    }
+
+    /// What the tests show, if a check has run on the head.
+    pub fn findings(&self) -> Vec<String> {
+        let is_checked = matches!(self.check, Check::Passed { .. } | Check::KnownFailures { .. });
+        if self.proof.tests.is_some() || is_checked && self.head != self.base {
+            self.proof.findings()
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// Whether only the base's own failures keep its work from landing.
+    pub fn awaits_acceptance(&self) -> bool {
+        matches!(self.pause, Some(Pause::KnownFailures { .. }))
     }
 
     pub fn awaits_approval(&self) -> bool {

@@ -18,8 +18,8 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use withy_run::PlanError;
 use withy_run::limits::{CHECK_RETRIES, PARALLEL};
+use withy_run::{PlanError, Proving};
 
 pub use self::limits::{LimitKeys, set_limit};
 pub use self::misfit::Kind;
@@ -85,6 +85,18 @@ pub struct FileKeys {
     pub fix: Option<At<String>>,
     /// Must pass on the merged tree.
     pub check: Option<At<String>>,
+    /// JUnit XML that the check writes, where withy can't find it by itself.
+    pub test_reports: Option<Vec<At<String>>>,
+    /// Tests that are red on the base, and that the run is to mend.
+    pub must_pass: Option<At<Vec<At<String>>>>,
+    /// True lets work land if only tests that fail on the base fail.
+    pub accept_known_failures: Option<bool>,
+    /// False lets agents change tests and the check unasked.
+    pub guard: Option<bool>,
+    /// Whether new tests are tried on the base's code, and whether one must fail there. The default is "report".
+    pub proof: Option<Proving>,
+    /// False leaves out the review of a goal's whole result.
+    pub last_review: Option<bool>,
     /// How many more times a red tree is checked.
     #[schemars(transform = limit(CHECK_RETRIES))]
     pub check_retries: Option<At<i128>>,

@@ -59,6 +59,7 @@ pub struct TaskKeys {
 pub struct DraftKeys {
     #[serde(default)]
     pub task: Vec<At<Table<ProposalKeys>>>,
+    pub must_pass: Option<At<Vec<At<String>>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]

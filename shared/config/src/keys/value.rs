@@ -12,6 +12,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
+use withy_run::settings::testing;
 use withy_run::{PlanError, Scope, limits};
 
 use crate::file::{Place, Source};
@@ -117,6 +118,11 @@ impl Source {
         mut check: impl FnMut(&str) -> Checked<U>,
     ) -> Checked<Vec<U>> {
         items.iter().map(|item| self.at(item, |text| check(text))).collect()
+    }
+
+    pub fn must_pass(&self, list: &At<Vec<At<String>>>) -> Checked<Vec<String>> {
+        self.at(list, |list| testing::entry_count(list.len()))?;
+        self.texts(list, testing::entry)
     }
 
     /// The patterns of the setting `key`, in gitignore's syntax.

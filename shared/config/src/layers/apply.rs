@@ -29,6 +29,7 @@ impl Layers {
         self.apply_models(file, gate)?;
         self.apply_limits(file, gate)?;
         self.apply_budget(file, gate)?;
+        self.apply_leniency(file, gate);
         background::ask(file, gate)?;
 
         let lists = &keys.permissions;
@@ -61,7 +62,49 @@ impl Layers {
         if let Some(list) = &keys.worktree.keep {
             own.keep = source.scope("keep", list)?.patterns().to_vec();
         }
+        let tests = &mut own.tests;
+        if let Some(list) = &keys.test_reports {
+            tests.reports = source.scope("test_reports", list)?.patterns().to_vec();
+        }
+        if let Some(list) = &keys.must_pass {
+            tests.must_pass = source.must_pass(list)?;
+        }
+        tests.proving = keys.proof.unwrap_or(tests.proving);
         Ok(())
+    }
+
+    /// Each of these lets work through that would otherwise be stopped.
+    fn apply_leniency(&mut self, File { keys, .. }: &File, gate: &mut Gate) {
+        let tests = &mut self.settings.tests;
+        for (key, written, lenient, effect, own) in [
+            (
+                "accept_known_failures",
+                keys.accept_known_failures,
+                true,
+                "land work though tests fail",
+                &mut tests.accepts_known_failures,
+            ),
+            (
+                "guard",
+                keys.guard,
+                false,
+                "let agents weaken tests unasked",
+                &mut tests.is_unguarded,
+            ),
+            (
+                "last_review",
+                keys.last_review,
+                false,
+                "leave out the last review",
+                &mut self.skips_last_review,
+            ),
+        ] {
+            if let Some(value) = written
+                && (value != lenient || *own || gate.allows(key, effect, value))
+            {
+                *own = value == lenient;
+            }
+        }
     }
 
     fn apply_limits(&mut self, file: &File, gate: &mut Gate) -> Result<(), PlanError> {

@@ -29,6 +29,7 @@ pub struct Layers {
     check_timeout: Option<Duration>,
     /// Without one, it depends on whether the run has a goal.
     pub replans: Option<u32>,
+    pub skips_last_review: bool,
     /// What Claude Code's files close, which no layer may open.
     pub closed: Closed,
 }
@@ -56,11 +57,13 @@ impl Layers {
         // A plan file's 0 is its default, and not a choice.
         let is_chosen = earlier.planning().is_some() || supervisor.replans > 0;
         self.replans = Some(supervisor.replans).filter(|_| is_chosen).or(self.replans);
+        self.skips_last_review |= supervisor.skips_last_review;
         self.models.inherit(earlier);
         own.check = own.check.take().or(present.check);
         own.setup = own.setup.take().or(present.setup);
         own.budget = own.budget.or(present.budget);
         own.default_budget = present.default_budget;
+        own.tests.accepts_known_failures |= present.tests.accepts_known_failures;
         own.folder = present.folder;
         own.env = present.env;
         own.providers.extend(present.providers);
@@ -131,8 +134,17 @@ impl Layers {
     }
 
     pub fn apply_flags(&mut self, flags: &Flags) -> Result<(), PlanError> {
-        let Flags { model, agent, login, parallel, check, budget, no_sandbox, wait_for_approvals } =
-            flags;
+        let Flags {
+            model,
+            agent,
+            login,
+            parallel,
+            check,
+            budget,
+            no_sandbox,
+            wait_for_approvals,
+            accept_known_failures,
+        } = flags;
         if let Some(agent) = agent {
             self.models.agent = Some((agent.clone(), Place::Given("--agent")));
         }
@@ -143,6 +155,7 @@ impl Layers {
                 .extend(known.map(|it| (name.to_owned(), OutsideAgent { login: true, ..it })));
         }
         self.settings.sandbox.is_off |= no_sandbox;
+        self.settings.tests.accepts_known_failures |= accept_known_failures;
         self.settings.permissions.wait |= wait_for_approvals;
         self.models.forced =
             model.as_deref().map(|name| NamedModel::given_as("--model", name)).transpose()?;

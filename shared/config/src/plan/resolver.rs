@@ -91,8 +91,11 @@ impl<'a> Resolver<'a> {
         if let Some(role) = self.layers.usual_role().filter(|_| tasks.is_empty()) {
             self.role(role)?;
         }
-        let mut own =
-            SupervisorSettings { review: models.review.is_on, ..SupervisorSettings::default() };
+        let mut own = SupervisorSettings {
+            review: models.review.is_on,
+            skips_last_review: self.layers.skips_last_review,
+            ..SupervisorSettings::default()
+        };
         if tasks.is_empty() || replans > 0 {
             own.supervisor_model = self.named(models.supervisor.as_ref())?;
             let of_others =
@@ -106,11 +109,22 @@ impl<'a> Resolver<'a> {
             own.agent = role.map(|role| role.name);
             own.replans = replans;
         }
+        if own.model.is_some() || tasks.iter().any(|task| task.model().is_some()) {
+            own.reviewer = self.named(models.review.model.as_ref())?;
+        }
         // Which roles a supervisor or an agent will ask for is not known yet.
         if own.model.is_some() || self.roles.values().any(Role::delegates) {
             for file in self.files.iter().cloned().collect::<Vec<_>>() {
                 self.add(file)?;
             }
+        }
+        if let Some(model) =
+            own.reviewer.is_none().then(|| self.roles.get(REVIEWER)?.model.as_ref()).flatten()
+        {
+            own.reviewer = own
+                .model
+                .as_ref()
+                .map(|usual| self.layers.settings.choose_model(usual, Some(model)));
         }
         Ok(own)
     }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use inputs::JobInputs;
 pub use keys::{Keys, key_variables};
-pub use result::{Claim, JobResult, Question, Red};
+pub use result::{Checked, Claim, JobResult, Question, Red};
 pub use wire::{read_advice, write_advice};
 use withy_git::{Changes, ObjectId, Profile};
 use withy_policy::Places;
@@ -67,6 +67,17 @@ pub enum Check {
     Lone,
     /// Only whether these git filters run.
     Filters(Vec<String>),
+    /// Of these, in order, and not of the job's start.
+    Variants(Vec<Variant>),
+}
+
+/// A commit on the job's start that is checked only for comparison.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variant {
+    pub commit: ObjectId,
+    pub script: String,
+    /// If there are any, it is checked only if one of the variants at these positions was red.
+    pub if_red: Vec<u32>,
 }
 
 pub struct Attempt {
@@ -140,7 +151,11 @@ impl Job {
         }
     }
 
-    /// Whether its agent only reads, and so has no work to store.
+    pub fn variants(&self) -> &[Variant] {
+        if let JobKind::Check(Check::Variants(variants)) = &self.kind { variants } else { &[] }
+    }
+
+    /// Whether its agent has no work to store.
     pub fn is_for_helper(&self) -> bool {
         self.attempt().is_some_and(|attempt| attempt.duty != Duty::Work)
     }

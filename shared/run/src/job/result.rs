@@ -1,16 +1,20 @@
 //! How a job went, by its worker's word.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use withy_proto::v1;
 use withy_proto::v1::job_result::Result as Wire;
 
+use crate::Names;
 use crate::message::{Invalid, read_path, required, write_path};
+use crate::proof::Tests;
 
 pub enum JobResult {
     Attempted(Claim),
-    /// `None` if the check passed.
-    Checked(Option<Red>),
+    Checked(Checked),
+    /// By the position of each variant that was checked.
+    Compared(BTreeMap<u32, Checked>),
     /// The worker was told to stop, or is shutting down.
     Stopped,
     /// The agent's reply number `turn` has questions for sub-agents.
@@ -34,6 +38,8 @@ pub struct Claim {
     pub files: Option<Vec<String>>,
     /// For its commit.
     pub subject: Option<String>,
+    /// Of the whole change, from the last reviewer.
+    pub description: Option<String>,
     /// Why the task was not done.
     pub failure: Option<String>,
     pub warnings: Vec<String>,
@@ -44,6 +50,14 @@ pub struct Claim {
     pub own_check: Option<Red>,
     /// Whether `failure` is the agent's own word.
     pub is_refusal: bool,
+}
+
+/// How a check ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Checked {
+    /// `None` if its exit code was 0.
+    pub red: Option<Red>,
+    pub tests: Tests,
 }
 
 /// A command that failed.
@@ -74,6 +88,38 @@ impl Red {
     }
 }
 
+impl Checked {
+    /// Why it is red, by its exit code or by tests that did not fail in `earlier`.
+    pub fn failure(&self, earlier: &Tests) -> Option<Red> {
+        // A suite that is green with failures, as one that tests a test runner is, may add more of them.
+        let is_tolerant = earlier.failed().next().is_some();
+        let failed = self.tests.newly_failed(earlier);
+        let failed = Names::of(failed.filter(|name| !is_tolerant || earlier.get(name).is_some()));
+        let failure = format!("the check exited with code 0, but these tests failed: {failed}");
+        self.red.clone().or_else(|| (!failed.is_empty()).then(|| Red::new(failure, String::new())))
+    }
+}
+
+impl From<Option<Red>> for Checked {
+    fn from(red: Option<Red>) -> Self {
+        Self { red, tests: Tests::default() }
+    }
+}
+
+impl From<Checked> for v1::Verdict {
+    fn from(Checked { red, tests }: Checked) -> Self {
+        Self { tests: tests.encode(), ..red.map(Into::into).unwrap_or_default() }
+    }
+}
+
+impl TryFrom<v1::Verdict> for Checked {
+    type Error = Invalid;
+
+    fn try_from(wire: v1::Verdict) -> Result<Self, Invalid> {
+        Ok(Self { tests: Tests::decode(&wire.tests)?, red: Red::of(wire) })
+    }
+}
+
 impl Claim {
     /// Whether nothing is known to be wrong with the work so far.
     pub fn is_sound(&self) -> bool {
@@ -90,7 +136,7 @@ impl Claim {
 
 impl From<Red> for v1::Verdict {
     fn from(Red { failure, output, never_began }: Red) -> Self {
-        Self { failure: Some(failure), output, never_began, warnings: Vec::new() }
+        Self { failure: Some(failure), output, never_began, ..Self::default() }
     }
 }
 
@@ -101,6 +147,7 @@ impl From<JobResult> for v1::JobResult {
                 summary: claim.summary,
                 files: claim.files.map(|paths| v1::ClaimedFiles { paths }),
                 subject: claim.subject,
+                description: claim.description,
                 failure: claim.failure,
                 warnings: claim.warnings,
                 unresolved: claim.unresolved.iter().map(write_path).collect(),
@@ -108,7 +155,12 @@ impl From<JobResult> for v1::JobResult {
                 own_check: claim.own_check.map(Into::into),
                 is_refusal: claim.is_refusal,
             }),
-            JobResult::Checked(red) => Wire::Checked(red.map(Into::into).unwrap_or_default()),
+            JobResult::Checked(checked) => Wire::Checked(checked.into()),
+            JobResult::Compared(all) => {
+                let verdicts =
+                    all.into_iter().map(|(position, it)| (position, it.into())).collect();
+                Wire::Compared(v1::Compared { verdicts })
+            }
             JobResult::Stopped => Wire::Stopped(v1::Cancel {}),
             JobResult::Waiting { turn, questions } => {
                 let write = |Question { role, prompt }| v1::Question { agent: role, prompt };
@@ -134,6 +186,7 @@ impl TryFrom<v1::JobResult> for JobResult {
                 summary: claim.summary,
                 files: claim.files.map(|files| files.paths),
                 subject: claim.subject,
+                description: claim.description,
                 failure: claim.failure,
                 warnings: claim.warnings,
                 unresolved: claim.unresolved.into_iter().map(read_path).collect(),
@@ -141,7 +194,11 @@ impl TryFrom<v1::JobResult> for JobResult {
                 own_check: claim.own_check.and_then(Red::of),
                 is_refusal: claim.is_refusal,
             }),
-            Wire::Checked(verdict) => Self::Checked(Red::of(verdict)),
+            Wire::Checked(verdict) => Self::Checked(verdict.try_into()?),
+            Wire::Compared(v1::Compared { verdicts }) => {
+                let all = verdicts.into_iter().map(|(position, it)| Ok((position, it.try_into()?)));
+                Self::Compared(all.collect::<Result<_, Invalid>>()?)
+            }
             Wire::Stopped(_) => Self::Stopped,
             Wire::Waiting(v1::Questions { turn, questions }) => {
                 let read = |v1::Question { agent, prompt }| Question { role: agent, prompt };

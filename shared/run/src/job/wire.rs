@@ -4,7 +4,7 @@ use withy_git::{Changes, Profile};
 use withy_proto::v1;
 use withy_proto::v1::job::Work;
 
-use super::{Attempt, Check, Job, JobKind, Repair};
+use super::{Attempt, Check, Job, JobKind, Repair, Variant};
 use crate::message::{Invalid, parse, read_path, required, write_path};
 use crate::plan::Task;
 use crate::transcript::Transcript;
@@ -21,6 +21,7 @@ impl From<&Job> for v1::Job {
                 with_fix: matches!(check, Check::Candidate),
                 is_lone: matches!(check, Check::Lone | Check::Filters(_)),
                 filters: if let Check::Filters(names) = check { names.clone() } else { Vec::new() },
+                variants: job.variants().iter().map(write_variant).collect(),
             }),
         };
         Self {
@@ -52,9 +53,12 @@ impl Job {
                 task: read_task(task)?.into(),
                 work: read_changes(required(work, "work")?)?,
             },
-            Work::Check(v1::Check { with_fix, is_lone, filters }) => {
+            Work::Check(v1::Check { with_fix, is_lone, filters, variants }) => {
                 JobKind::Check(match is_lone {
                     _ if !filters.is_empty() => Check::Filters(filters),
+                    _ if !variants.is_empty() => Check::Variants(
+                        variants.into_iter().map(read_variant).collect::<Result<_, _>>()?,
+                    ),
                     true => Check::Lone,
                     false if with_fix => Check::Candidate,
                     false => Check::Base,
@@ -161,4 +165,12 @@ fn write_changes(Changes { start, commit }: &Changes) -> v1::Changes {
 
 fn read_changes(v1::Changes { start, commit }: v1::Changes) -> Result<Changes, Invalid> {
     Ok(Changes { start: parse(&start)?, commit: parse(&commit)? })
+}
+
+fn write_variant(Variant { commit, script, if_red }: &Variant) -> v1::Variant {
+    v1::Variant { commit: commit.to_string(), script: script.clone(), if_red: if_red.clone() }
+}
+
+fn read_variant(v1::Variant { commit, script, if_red }: v1::Variant) -> Result<Variant, Invalid> {
+    Ok(Variant { commit: parse(&commit)?, script, if_red })
 }

@@ -120,6 +120,8 @@ impl Ceiling {
                     supervisor_model: _,
                     review: _,
                     review_model: _,
+                    reviewer: _,
+                    skips_last_review: _,
                 },
             // `add_rules` has the rest of these, and the hooks.
             permissions: Permissions { expiry, rules: _, wait: _ },
@@ -143,6 +145,7 @@ impl Ceiling {
             fallback: _,
             worker: _,
             agents: _,
+            tests: _,
         } = own;
         let server = &self.settings;
         limits.cap(&server.limits, lowered);

@@ -138,14 +138,18 @@ impl Plan {
 
     /// The models that must be within reach if `task` is to land: its own and its reviewer's, with the fallbacks.
     pub fn models_for<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a ModelName> {
-        task.model().into_iter().chain(&task.review).flat_map(|model| self.with_fallbacks(model))
+        task.model()
+            .into_iter()
+            .chain(self.test_reviewer(task))
+            .flat_map(|model| self.with_fallbacks(model))
     }
 
     /// The models that the supervisor and the tasks that it adds need, unless their roles have others.
     pub fn supervisor_models(&self) -> impl Iterator<Item = &ModelName> {
         let supervisor = &self.parts.settings.supervisor;
         let models = [&supervisor.model, &supervisor.supervisor_model, &supervisor.review_model];
-        models.into_iter().flatten().flat_map(|model| self.with_fallbacks(model))
+        let reviewer = supervisor.model.as_ref().and(supervisor.reviewer.as_ref());
+        models.into_iter().flatten().chain(reviewer).flat_map(|model| self.with_fallbacks(model))
     }
 
     /// The models that must be within reach before a run starts.
@@ -192,6 +196,10 @@ impl Plan {
         self.parts.planning = Some(planning);
         self.parts.settings.budget = budget;
         self.parts.settings.default_budget = default_budget;
+    }
+
+    pub fn accept_known_failures(&mut self) {
+        self.parts.settings.tests.accepts_known_failures = true;
     }
 
     pub fn set_check(&mut self, command: String) {
@@ -263,6 +271,7 @@ impl Plan {
         supervisor.model = supervisor.model.take().and(Some(script));
         supervisor.supervisor_model = None;
         supervisor.review_model = None;
+        supervisor.reviewer = None;
         Ok(self)
     }
 }

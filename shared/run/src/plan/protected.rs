@@ -12,6 +12,13 @@ impl Task {
         self.writes.as_ref().is_some_and(|scope| scope.patterns().is_empty())
     }
 
+    /// Whether its `writes` has the path of `file` itself, and not only a pattern or a folder that covers it.
+    pub fn spells_out(&self, file: &Path) -> bool {
+        let mut patterns = self.writes.iter().flat_map(Scope::patterns);
+        patterns
+            .any(|it| Path::new(it.trim().trim_start_matches("./").trim_start_matches('/')) == file)
+    }
+
     /// Whether the task may change `file`, from the top of the worktree, or else why not.
     pub fn may_write(&self, file: &Path) -> Result<(), String> {
         let name = || quote_path(file);

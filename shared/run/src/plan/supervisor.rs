@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::error::{PlanError, quote};
+use crate::proof::{AllowedChange, Tests};
 use crate::role::{self, REVIEWER};
 use crate::{Action, Budget, ModelName, OutsideAgent, Plan, Role, Scope, Task, TaskId};
 
@@ -49,6 +50,10 @@ pub struct Round {
     pub progress: String,
     /// The name of the `[[loop]]` that started it.
     pub schedule: Option<String>,
+    pub until: Option<String>,
+    /// The tests of `until` on the round's base.
+    pub until_tests: Tests,
+    pub earlier_changes: Vec<AllowedChange>,
 }
 
 /// Who accepts the supervisor's plan.
@@ -90,6 +95,27 @@ impl Plan {
         let model = self.parts.settings.supervisor.own_model()?;
         let prompt = self.goal().unwrap_or("See the plan's tasks through.");
         Some(self.helper(id, prompt.to_owned(), None, model.clone()))
+    }
+
+    /// The model that reviews the changes of `task` to tests. A command has none.
+    pub fn test_reviewer<'a>(&'a self, task: &'a Task) -> Option<&'a ModelName> {
+        let own = task.model()?;
+        let named = self.parts.settings.supervisor.reviewer.as_ref();
+        task.review.as_ref().or(named).or(Some(own))
+    }
+
+    /// The model that reviews the whole result, if one does.
+    pub fn last_reviewer(&self) -> Option<&ModelName> {
+        let supervisor = &self.parts.settings.supervisor;
+        let is_wanted = self.planning().is_some() && !supervisor.skips_last_review;
+        supervisor.reviewer.as_ref().or(supervisor.own_model()).filter(|_| is_wanted)
+    }
+
+    /// Whether `model` is a script that has no replies for the agent `id`.
+    pub fn is_unrehearsed(&self, model: &ModelName, id: &TaskId) -> bool {
+        let script = self.script(model.id()).filter(|_| model.is_script());
+        let parts = script.and_then(|text| text.parse::<toml::Table>().ok());
+        parts.is_some_and(|parts| !parts.contains_key(id.as_str()))
     }
 
     /// An agent that changes no file.

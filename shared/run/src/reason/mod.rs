@@ -64,6 +64,22 @@ pub enum Cause {
     ChangesSettings { files: Names },
     #[error("it undoes all that a task did, in {files}")]
     UndoesTask { files: Names },
+    #[error("the check fails, though only in tests that fail on the base too: {tests}")]
+    KnownFailures { tests: Names },
+    #[error(
+        "it changes what tests demand, and a reviewer found that the goal does not call for that: {tests}"
+    )]
+    TestChangeRefused { tests: Names },
+    #[error(
+        "it removes or silences tests, or alters the check, which needs a person's leave here: {tests}"
+    )]
+    TestChangeNeedsPerson { tests: Names },
+    #[error("{by} did not allow its changes to tests or to the check: {tests}")]
+    TestChangeDenied { by: String, tests: Names },
+    #[error("the last review found the goal not met: {missing}")]
+    Incomplete { missing: String },
+    #[error("no new test fails without the change, which `proof = \"require\"` demands")]
+    Unproved,
     #[error("its reviewer refused it")]
     Refused,
     #[error("the user sent a message while it was being reviewed")]

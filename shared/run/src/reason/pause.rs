@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::words;
+use crate::words::{self, Names};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +35,18 @@ pub enum Pause {
     AwaitsApproval,
     #[error("its plan was accepted, and has not begun")]
     Accepted,
+    #[error(
+        "the work adds no failure, but these tests fail on the base too: {tests}; `withy resume \
+         --accept-known-failures` lets it land"
+    )]
+    KnownFailures { tests: Names },
+    #[error(
+        "`{task}` removes or silences tests, or alters the check: {tests}; `withy approve {request}` lets it land, \
+         and `withy deny {request}` refuses it"
+    )]
+    TestChange { task: String, tests: Names, request: String },
+    #[error("its request was answered, and it has not gone on yet")]
+    Answered,
     #[error("`{task}` is to be tried again")]
     Retried { task: String },
 

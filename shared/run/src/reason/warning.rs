@@ -36,6 +36,7 @@ pub enum Warning {
     ClaimedOnly(Names),
     #[error("the agent also changed files that it did not name: {0}")]
     Unclaimed(Names),
+    /// Only stored runs have this and the next.
     #[error("tests were deleted from: {0}")]
     TestsDeleted(Names),
     #[error("it changed files that the check uses: {0}")]
@@ -54,6 +55,14 @@ pub enum Warning {
     #[error("your message came during its last review, and its agent never got it")]
     MessageUnheard,
 
+    #[error("`must_pass` names no test of the base: {0}; name one as `withy report` does")]
+    UnknownTests(Names),
+    #[error("the new tests could not be tried on the base's code: {error}")]
+    NotProved { error: String },
+    #[error(
+        "the last review gave no verdict, so nobody has held the result against the goal: {error}"
+    )]
+    NoLastReview { error: String },
     #[error("the supervisor failed: {0}")]
     SupervisorFailed(String),
     #[error("the supervisor gave up: {0}")]

@@ -43,6 +43,7 @@ impl Settings {
             supervisor,
             tools,
             agents,
+            tests,
         } = self;
         for text in [check, setup, fix, up, down] {
             *text = command::optional(text.as_deref().unwrap_or_default())?;
@@ -58,6 +59,7 @@ impl Settings {
         take(regenerate).rules().try_for_each(|(files, command)| regenerate.set(files, command))?;
         Scope::of_key("keep", keep.clone())?;
         Scope::of_key("keep_in_checks", keep_in_checks.clone())?;
+        tests.check()?;
         check_folder(folder)?;
         env.retain(|name, value| may_set(name, value));
         provider::fallback_count(fallback.len())?;

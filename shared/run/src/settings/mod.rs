@@ -7,6 +7,7 @@ pub mod price;
 pub mod provider;
 mod regenerate;
 pub mod sandbox;
+pub mod testing;
 pub mod tools;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,7 @@ pub use self::regenerate::Regenerate;
 use crate::limits::{CHECK_RETRIES, CHECK_TIMEOUT, PARALLEL};
 use crate::{
     Budget, HostPattern, Limits, ModelName, OutsideAgent, Permissions, PlanError, Price, Provider,
-    SandboxSettings, ToolSettings,
+    SandboxSettings, TestSettings, ToolSettings,
 };
 
 const MAX_HOSTS: usize = 1000;
@@ -79,6 +80,8 @@ pub struct Settings {
     pub tools: ToolSettings,
     /// The outside agents that the user has added or changed, by name.
     pub agents: BTreeMap<String, OutsideAgent>,
+    /// What is learned from the check's tests, and what is demanded of them.
+    pub tests: TestSettings,
 }
 
 /// The commands that give a job a database of its own, say. They run in the user's checkout.
@@ -102,6 +105,9 @@ pub struct SupervisorSettings {
     pub review_model: Option<ModelName>,
     /// How many times the supervisor may be woken.
     pub replans: u32,
+    /// The model that reviews changed tests and the whole result, if it is not the task's or the supervisor's.
+    pub reviewer: Option<ModelName>,
+    pub skips_last_review: bool,
 }
 
 impl SupervisorSettings {
@@ -140,6 +146,7 @@ impl Default for Settings {
             supervisor: SupervisorSettings::default(),
             tools: ToolSettings::default(),
             agents: BTreeMap::new(),
+            tests: TestSettings::default(),
         }
     }
 }

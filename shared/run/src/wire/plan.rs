@@ -9,12 +9,13 @@ use withy_proto::v1::mcp_server::Transport;
 
 use super::{message, wire};
 use crate::plan::Parts;
+use crate::proof::Tests;
 use crate::settings::{permissions, sandbox};
 use crate::{
     Action, AgentKind, Approver, Budget, EarlierRun, Limits, McpServer, ModelName, OutsideAgent,
-    Permissions, Plan, PlanError, Planning, Price, Provider, RecordedCall, Regenerate, Role, Round,
-    SandboxSettings, Scope, Search, Services, Settings, Skill, StandIn, SupervisorSettings, Task,
-    TaskId, ToolSettings,
+    Permissions, Plan, PlanError, Planning, Price, Provider, Proving, RecordedCall, Regenerate,
+    Role, Round, SandboxSettings, Scope, Search, Services, Settings, Skill, StandIn,
+    SupervisorSettings, Task, TaskId, TestSettings, ToolSettings,
 };
 
 message!(Parts => v1::Plan {
@@ -51,10 +52,11 @@ message!(Settings => v1::Settings {
     permissions or Permissions::default(),
     supervisor as crew or SupervisorSettings::default(),
     tools or ToolSettings::default(),
+    tests or TestSettings::default(),
 } flat services: Services { up as services_up, down as services_down });
 message!(SupervisorSettings => v1::Crew {
-    model, agent, supervisor_model, review, review_model, replans
-});
+    model, agent, supervisor_model, review, review_model, replans, reviewer, skips_last_review });
+message!(TestSettings => v1::TestSettings { reports, must_pass, accepts_known_failures, is_unguarded, proving });
 message!(SandboxSettings => v1::Sandbox {
     is_off, read, write, ports, env, memory_mib, cpu_seconds, processes, setup_hosts
 } local accepts_gaps);
@@ -139,6 +141,7 @@ macro_rules! variants {
     };
 }
 variants!(Approver { Person, Advance, Nobody }, "its `approver`");
+variants!(Proving { Report, Off, Require }, "its `proving`");
 variants!(AgentKind { Claude, Codex, Command, Acp }, "an agent's `kind`");
 
 impl From<&Plan> for v1::Plan {
@@ -169,14 +172,22 @@ impl From<Price> for v1::Price {
 }
 
 impl From<Round> for v1::Round {
-    fn from(Round { loop_id, number, progress, schedule }: Round) -> Self {
-        Self { loop_id, number, progress, schedule }
+    fn from(round: Round) -> Self {
+        let Round { loop_id, number, progress, schedule, until, until_tests, earlier_changes } =
+            round;
+        let until_tests = until_tests.encode();
+        let earlier_changes = earlier_changes.into_iter().map(Into::into).collect();
+        Self { loop_id, number, progress, schedule, until, until_tests, earlier_changes }
     }
 }
 
 impl From<v1::Round> for Round {
-    fn from(v1::Round { loop_id, number, progress, schedule }: v1::Round) -> Self {
-        Self { loop_id, number, progress, schedule }
+    fn from(round: v1::Round) -> Self {
+        let v1::Round { loop_id, number, progress, schedule, until, until_tests, earlier_changes } =
+            round;
+        let until_tests = Tests::decode(&until_tests).unwrap_or_default();
+        let earlier_changes = earlier_changes.into_iter().flat_map(TryInto::try_into).collect();
+        Self { loop_id, number, progress, schedule, until, until_tests, earlier_changes }
     }
 }
 

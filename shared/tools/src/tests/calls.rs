@@ -112,7 +112,13 @@ async fn finish_carries_the_claim_with_paths_as_git_names_them() {
     let files = Some(["a", "b", "c/d", ".e"].map(String::from).into());
     assert_eq!(
         outcome.finish,
-        Some(Finish { ok: false, summary: "Stuck".into(), files, subject: None })
+        Some(Finish {
+            ok: false,
+            summary: "Stuck".into(),
+            files,
+            subject: None,
+            description: None
+        })
     );
 }
 

@@ -45,6 +45,29 @@ impl Tool for Judgement {
     const DESCRIPTION: &str = "End your review with your verdict.";
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
-        Finish { ok: self.ok, summary: self.reason, files: None, subject: None }.run(context).await
+        Finish { ok: self.ok, summary: self.reason, files: None, subject: None, description: None }
+            .run(context)
+            .await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct SubmitReview {
+    /// Your answer to the question that you were asked.
+    ok: bool,
+    /// Why. If `ok` is false, say exactly what must change.
+    reason: String,
+    /// For a whole result: one line, in the style of the repository's log.
+    title: Option<String>,
+    /// For a whole result: its pull request's description, in Markdown.
+    description: Option<String>,
+}
+
+impl Tool for SubmitReview {
+    const DESCRIPTION: &str = "End your review with your verdict.";
+
+    async fn run(self, context: Context) -> Result<Outcome, ToolError> {
+        let Self { ok, reason, title, description } = self;
+        Finish { ok, summary: reason, files: None, subject: title, description }.run(context).await
     }
 }

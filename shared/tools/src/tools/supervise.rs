@@ -50,6 +50,7 @@ impl JsonSchema for SubmitPlan {
             "type": "object",
             "properties": {
                 "tasks": {"type": "array", "items": {"type": "object", "properties": task, "required": ["id", "prompt"]}},
+                "must_pass": list("Tests that fail on the base, and that the goal is to mend: their names, or their files."),
             },
             "required": ["tasks"],
         })
@@ -62,8 +63,13 @@ impl Tool for SubmitPlan {
 
     async fn run(self, context: Context) -> Result<Outcome, ToolError> {
         let summary = consult(&context, ToolName::SubmitPlan, self.0).await?;
-        let finish =
-            Some(Finish { ok: true, summary: summary.clone(), files: None, subject: None });
+        let finish = Some(Finish {
+            ok: true,
+            summary: summary.clone(),
+            files: None,
+            subject: None,
+            description: None,
+        });
         Ok(Outcome { finish, ..Outcome::success(summary) })
     }
 }

@@ -34,6 +34,9 @@ pub fn render(page: &mut Page, run: &Run, outcome: &Outcome) {
     let (tone, words) = match evidence {
         Evidence::PassedInRun => (Tone::Plain, "It is the tree that passed the check."),
         Evidence::PassedNow => (Tone::Plain, "The merged tree passed the check."),
+        Evidence::KnownFailures => {
+            (Tone::Warning, "The check fails on it, with the known failures that were accepted.")
+        }
         Evidence::NoCheck => (Tone::Warning, "It is unchecked: the plan has no check."),
         Evidence::LaterEdits => {
             (Tone::Warning, "It passed the check, but is unchecked with your later edits.")
@@ -99,9 +102,11 @@ pub fn json(run: &Run, outcome: Result<&Outcome, &Error>) -> Value {
         value["head"] = landed.head.as_str().into();
         value["signed"] = landed.is_signed.into();
         value["files"] = landed.files.iter().map(|file| file.to_string_lossy()).collect();
-        if matches!(evidence, Evidence::PassedInRun | Evidence::PassedNow) {
-            value["check"] = "passed".into();
-        }
+        value["check"] = json!(match evidence {
+            Evidence::PassedInRun | Evidence::PassedNow => "passed",
+            Evidence::KnownFailures => "known_failures",
+            Evidence::NoCheck | Evidence::LaterEdits | Evidence::Altered => "none",
+        });
     }
     value
 }

@@ -10,7 +10,6 @@ use super::{Graph, SentBack, TaskState};
 use crate::machine::event::{Event, Purpose};
 use crate::machine::ids::TaskIndex;
 use crate::machine::tool_call::Ruling;
-use crate::machine::work::Verdict;
 
 impl Graph {
     pub(in crate::machine) fn new(tasks: &[Task]) -> Self {
@@ -63,7 +62,7 @@ impl Graph {
                 };
                 self.change(*task).send_back(sent_back, head);
             }
-            Event::Checked { candidate, verdict: Verdict::Red(red) } => {
+            Event::Checked { candidate, verdict } if let Some(red) = verdict.red() => {
                 for &task in &candidate.tasks {
                     self.change(task).check_output = Some(red.output.clone());
                 }

@@ -56,6 +56,9 @@ pub struct TaskState {
     pub heard: usize,
     /// From when it is sent back until its new work is held or has ended.
     pub sent_back: Option<SentBack>,
+    /// Whether it has been sent back over a check, or tried again; and its work when that first happened.
+    pub was_red: bool,
+    pub at_red: Option<Work>,
     /// The tasks that were held, and in its tree, when its latest job began.
     pub beside: Vec<TaskIndex>,
     pub turns: u32,
@@ -123,6 +126,8 @@ impl TaskState {
             user_messages: Vec::new(),
             heard: 0,
             sent_back: None,
+            was_red: false,
+            at_red: None,
             beside: Vec::new(),
             turns: 0,
             tally: Tally::default(),
@@ -183,6 +188,9 @@ impl TaskState {
     }
 
     pub(super) fn send_back(&mut self, mut sent_back: SentBack, head: &ObjectId) {
+        if sent_back.fault.status == TaskStatus::CheckFailed {
+            self.note_red();
+        }
         if sent_back.remedy == Remedy::Resolve {
             self.resolved_on = Some(head.clone());
         } else {
@@ -198,6 +206,7 @@ impl TaskState {
 
     /// Gives a task that has ended fresh repairs. An agent that has had its brief is told how it ended.
     pub(super) fn reopen(&mut self) {
+        self.note_red();
         let has_begun = self.turns > 0 || self.work.is_some() || !self.report.summary().is_empty();
         self.sent_back = (self.is_agent() && has_begun).then(|| SentBack {
             fault: self.final_fault(),
@@ -210,6 +219,12 @@ impl TaskState {
         self.repairs = 0;
         self.retries += 1;
         self.is_raised = false;
+    }
+
+    fn note_red(&mut self) {
+        if !std::mem::replace(&mut self.was_red, true) {
+            self.at_red = self.work.clone();
+        }
     }
 
     fn final_fault(&self) -> Fault {

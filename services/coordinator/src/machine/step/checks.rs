@@ -1,16 +1,19 @@
 //! Checks of the base and of candidates, and their retries.
 
 use withy_git::ObjectId;
-use withy_run::{Cause, Reason, Warning};
+use withy_run::{Cause, Duty, Names, Reason, Warning};
 
 use super::Step;
-use crate::machine::{Candidate, Event, Fault, Purpose, TaskState, Verdict};
+use crate::machine::{Candidate, Effect, Event, Fault, Lease, Purpose, TaskState, Verdict};
 
 impl Step<'_> {
     /// Nobody should pay agents to learn that the environment is broken, so the base is checked beside them.
     pub(super) fn check_base(&mut self) {
         if let Some(base) = self.base_to_check()
-            && (self.run.tasks.iter().any(TaskState::is_agent) || self.awaits_base_verdict())
+            && (self.run.tasks.iter().any(TaskState::is_agent)
+                || self.awaits_base_verdict()
+                || self.awaits_base_tests())
+            && !self.is_pausing()
             && self.run.leases.jobs().all(|job| job.purpose.task().is_some())
         {
             self.check(self.run.train.head().clone(), base);
@@ -23,7 +26,9 @@ impl Step<'_> {
 
     pub(super) fn on_checked(&mut self, commit: ObjectId, candidate: Candidate, verdict: Verdict) {
         let reds = self.run.train.take_reds(&candidate.tree);
-        let is_red = matches!(verdict, Verdict::Red(_));
+        let head_tests = self.run.train.head_tests();
+        let is_red = verdict.red().is_some()
+            || !candidate.tasks.is_empty() && verdict.checked.failure(head_tests).is_some();
         if is_red && reds < self.run.spec.plan.settings().check_retries {
             if !self.is_pausing() && !self.is_over() {
                 self.run.train.keep_reds(candidate.tree.clone(), reds + 1);
@@ -37,20 +42,58 @@ impl Step<'_> {
         }
         let is_base = candidate.tasks.is_empty();
         self.emit(Event::Checked { candidate, verdict: verdict.clone() });
-        match verdict {
-            verdict if !is_base => {
-                let next = self.run.train.on_checked(&self.run.tasks, verdict);
-                self.make(next);
-            }
-            Verdict::Green { .. } => {}
-            Verdict::Red(red) if red.never_began && !self.have_all_tasks_ended() => {
+        if !is_base {
+            return self.run.train.on_checked(verdict);
+        }
+        self.warn_of_unknown_tests();
+        match verdict.checked.red {
+            None => {}
+            Some(red) if red.never_began && !self.have_all_tasks_ended() => {
                 let output = Fault::red(&red).reason().output;
                 self.abort(&Reason {
                     cause: Cause::CheckCannotStart { failure: red.failure },
                     output,
                 });
             }
-            Verdict::Red(red) => self.warn(None, Warning::BaseRed(Fault::red(&red).reason())),
+            Some(red) => {
+                self.warn(None, Warning::BaseRed(Fault::red(&red).reason()));
+                self.tell_of_base();
+            }
+        }
+    }
+
+    /// An entry that names no test would otherwise seem to be met.
+    pub(super) fn warn_of_unknown_tests(&mut self) {
+        let Some(base) = self.run.train.base_tests() else { return };
+        let unknown =
+            self.run.train.must_pass().iter().filter(|entry| base.named(entry).next().is_none());
+        let unknown = Names::of(unknown);
+        if !unknown.is_empty() {
+            self.warn(None, Warning::UnknownTests(unknown));
+        }
+    }
+
+    /// Whether a trial's verdict can be read only beside the base's tests, which are still to come.
+    pub(super) fn awaits_base_tests(&self) -> bool {
+        let train = &self.run.train;
+        let Some((stack, verdict)) = train.checked() else { return false };
+        let is_compared = verdict.checked.tests.failed().next().is_some()
+            || verdict.red().is_none() && (self.is_guarded(stack) || !train.must_pass().is_empty());
+        is_compared && train.base_tests().is_none() && self.base_to_check().is_some()
+    }
+
+    fn tell_of_base(&mut self) {
+        let run = &self.run;
+        let is_agents = |lease: &Lease| {
+            run.leases.attempted(*lease).is_some_and(|task| {
+                run.tasks[task].is_agent()
+                    && matches!(run.tasks[task].duty, Duty::Work | Duty::Supervisor)
+            })
+        };
+        if run.train.known_failures().next().is_some() {
+            self.decision
+                .effects
+                .extend(run.leases.held().into_iter().filter(is_agents).map(Effect::TellOfBase));
         }
     }
 

@@ -21,6 +21,7 @@ impl Step<'_> {
         }
         self.begin_planning();
         self.check_base();
+        self.await_answers();
     }
 
     pub(super) fn pause(&mut self, pause: Pause) {
@@ -50,7 +51,7 @@ impl Step<'_> {
             true => (Cause::Killed { by: by.clone() }, "Kill", "withy kill"),
             false => (Cause::Cancelled { by: by.clone() }, "Cancel", "withy cancel"),
         };
-        if is_cancelling || !self.have_all_tasks_ended() {
+        if is_cancelling || !self.have_all_tasks_ended() || self.is_concluding() {
             self.emit(Event::Cancelling(cause.clone().into()));
         }
         self.abort(&cause.into());
@@ -81,8 +82,16 @@ impl Step<'_> {
         if !self.is_pausing() && self.awaits_base_verdict() {
             self.check_base();
         }
+        if self.run.awaits_approval() && self.run.leases.held().is_empty() {
+            self.pause(Pause::AwaitsApproval);
+        }
         let has_ended = self.is_over();
-        if !has_ended && !self.is_pausing() && !self.run.budgets.wait_for_resume() {
+        let request = self.open_request().filter(|_| !self.run.guard.is_waiting());
+        if !has_ended
+            && !self.is_pausing()
+            && !self.run.budgets.wait_for_resume()
+            && request.is_none()
+        {
             return;
         }
         // The base's check is still worth waiting for, unless no task got as far as the train.
@@ -104,14 +113,14 @@ impl Step<'_> {
         self.run.train.abandon();
         let (status, reason) = match has_ended {
             true => self.ending(stopping.unchecked),
-            false => (RunStatus::Paused, stopping.pause.or(stall).map(Reason::from)),
+            false => (RunStatus::Paused, stopping.pause.or(stall).or(request).map(Reason::from)),
         };
         self.emit(Event::RunMoved { status, reason });
     }
 
     /// Whether nothing is left to wait for.
     pub(super) fn is_over(&self) -> bool {
-        self.have_all_tasks_ended() && !self.awaits_base_verdict()
+        self.have_all_tasks_ended() && !self.awaits_base_verdict() && !self.is_concluding()
     }
 
     /// A task that the supervisor is yet to hear of may still go on.
@@ -138,26 +147,24 @@ impl Step<'_> {
                 Some(Reason { cause: Cause::NoPlan(cause.into()), output }),
             );
         }
-        let missing =
-            Vec::from_iter(tasks.counted().filter(|&it| !tasks[it].status.has_succeeded()));
-        if missing.is_empty() {
-            let reason = match self.run.train.base_verdict() {
-                Some(Verdict::Red(red)) => {
-                    let run = self.run.spec.id.to_string();
-                    Some(Cause::BaseRed { failure: red.failure.clone(), run }.into())
-                }
-                _ => unchecked,
-            };
-            return (
-                if reason.is_some() { RunStatus::Failed } else { RunStatus::Succeeded },
-                reason,
-            );
-        }
         let status = if tasks.count(TaskStatus::Merged) > 0 {
             RunStatus::Partial
         } else {
             RunStatus::Failed
         };
+        let missing =
+            Vec::from_iter(tasks.counted().filter(|&it| !tasks[it].status.has_succeeded()));
+        if missing.is_empty() {
+            let reason = match self.run.train.base_verdict().and_then(Verdict::red) {
+                Some(red) => {
+                    let run = self.run.spec.id.to_string();
+                    Some(Cause::BaseRed { failure: red.failure.clone(), run }.into())
+                }
+                None => unchecked.or(self.shortfall().map(Reason::from)),
+            };
+            return (if reason.is_some() { status } else { RunStatus::Succeeded }, reason);
+        }
+
         if let Some(cancelled) = tasks.cancelled() {
             return (status, tasks[cancelled].reason.clone());
         }

@@ -57,7 +57,10 @@ impl Step<'_> {
             return self.on_supervised(helper, is_refusal, failure);
         }
         self.end_helper(helper, failure.map(|failure| Reason::said(failure, Cause::Said)));
-        let Some(task) = self.run.tasks[helper].parent.filter(|_| duty == Duty::Reviewer) else {
+        if let (Duty::LastReviewer, Some(error)) = (duty, failure) {
+            self.warn(None, Warning::NoLastReview { error: words::one_line(error, 1000) });
+        }
+        let Some(task) = self.run.tasks[helper].parent.filter(|_| duty.is_reviewer()) else {
             return;
         };
         match failure {
@@ -65,6 +68,7 @@ impl Step<'_> {
                 let reason = Reason::said(failure, |error| Cause::NotReviewed { error });
                 self.give_up(task, &Fault::failed(reason));
             }
+            None if duty == Duty::TestReviewer => self.on_tests_reviewed(task, helper, is_refusal),
             None => self.on_verdict(task, start, is_refusal.then(|| report.summary())),
         }
     }

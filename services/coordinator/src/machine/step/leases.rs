@@ -5,7 +5,7 @@ use withy_run::{Cause, Reason, TaskStatus, Warning};
 
 use super::Step;
 use crate::machine::{
-    Attempt, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskIndex, Verdict,
+    Attempt, Candidate, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskIndex,
     Work,
 };
 use crate::report::Report;
@@ -74,8 +74,16 @@ impl Step<'_> {
                 self.on_resolved(task, attempt);
             }
             (Outcome::Checked(verdict), Purpose::Check(candidate)) => {
-                self.close(job, end(matches!(verdict, Verdict::Green { .. })));
+                self.close(job, end(verdict.red().is_none()));
                 self.on_checked(start, candidate, verdict);
+            }
+            (Outcome::Guarded(findings), Purpose::Guard(Candidate { tree, .. })) => {
+                self.close(job, LeaseEnd::Succeeded);
+                self.emit(Event::Guarded { tree, findings });
+            }
+            (Outcome::Proved(tests), Purpose::Prove) => {
+                self.close(job, LeaseEnd::Succeeded);
+                self.on_proved(tests);
             }
             (outcome @ (Outcome::Stopped { .. } | Outcome::HandedBack { .. }), purpose)
                 if was_asked =>
@@ -110,7 +118,14 @@ impl Step<'_> {
             (Outcome::Broken { cause, work } | Outcome::Halted { cause, work }, _) => {
                 self.on_broken(job, LeaseEnd::Failed, Reason::said(&cause, Cause::Said), work);
             }
-            (Outcome::Attempted(_) | Outcome::Checked(_) | Outcome::Waiting { .. }, _) => {
+            (
+                Outcome::Attempted(_)
+                | Outcome::Checked(_)
+                | Outcome::Guarded(_)
+                | Outcome::Proved(_)
+                | Outcome::Waiting { .. },
+                _,
+            ) => {
                 self.on_broken(job, LeaseEnd::Failed, Cause::WrongResult.into(), None);
             }
         }
@@ -162,6 +177,15 @@ impl Step<'_> {
                 self.on_unresolved(task, Vec::new());
             }
             Purpose::Check(candidate) => self.on_unchecked(&candidate, &reason.to_string()),
+            Purpose::Guard(candidate) => {
+                if self.run.train.passed().is_some_and(|(stack, _)| stack.tree == candidate.tree) {
+                    self.on_unchecked(&candidate, &reason.to_string());
+                }
+            }
+            Purpose::Prove => {
+                self.warn(None, Warning::NotProved { error: reason.cause.to_string() });
+                self.on_proved(Vec::new());
+            }
         }
     }
 

@@ -4,10 +4,12 @@ mod attempts;
 mod calls;
 mod checks;
 mod control;
+mod guard;
 mod helpers;
 mod landing;
 mod leases;
 mod progress;
+mod proof;
 mod repair;
 mod requests;
 mod schedule;
@@ -41,14 +43,16 @@ impl Run {
     pub fn step(&mut self, input: Input, now: SystemTime) -> Decision {
         let mut step = Step { run: self, now, decision: Decision::default() };
         let may_free_work = match input {
+            Input::Answered { ref id, .. } | Input::Unanswered(ref id) => {
+                step.run.guard.asked_of(id).is_some()
+            }
             Input::Activity { .. }
             | Input::Replied(_)
             | Input::Briefed(..)
             | Input::Call(_)
             | Input::Snapshotted { .. }
             | Input::Ask { .. }
-            | Input::Answered { .. }
-            | Input::Unanswered(_)
+            | Input::AcceptKnownFailures
             | Input::AddRule(_)
             | Input::Steer { .. }
             | Input::Conclude(_)
@@ -81,7 +85,8 @@ impl Run {
             Input::Settled { call, usage } => step.on_settled(call, usage),
             Input::Expired(call) => step.on_unsettled(call),
             Input::Refused { lease, target, reason } => step.on_refusal(lease, &target, reason),
-            Input::Ask { id, lease, ask, is_attended } => step.on_ask(id, lease, ask, is_attended),
+            Input::Ask { id, lease, ask } => step.on_ask(id, lease, ask),
+            Input::AcceptKnownFailures => step.emit(Event::KnownFailuresAccepted),
             Input::Answered { id, answer, for_run } => step.on_answer(&id, answer, for_run),
             Input::Unanswered(id) => step.on_unanswered(&id),
             Input::AddRule(rule) => step.add_rule(rule),
@@ -144,9 +149,15 @@ impl Step<'_> {
     fn advance(&mut self) {
         if !self.is_pausing() {
             self.start_ready_tasks();
-            while self.advance_train() {
+            while !self.is_pausing() && self.advance_train() {
                 self.start_ready_tasks();
             }
+        }
+        if self.is_pausing() {
+            // What has passed lands all the same, if that takes no other job.
+            while self.advance_trial() {}
+        } else {
+            self.conclude();
         }
         self.stop_if_idle();
     }

@@ -1,5 +1,7 @@
 //! Puts tool calls to a person, and passes on the answers.
 
+use std::time::{Duration, SystemTime};
+
 use withy_policy::Rule;
 use withy_run::{NoAnswer, RunStatus, Warning};
 
@@ -7,7 +9,7 @@ use super::Step;
 use crate::machine::{Answer, Approval, Ask, Effect, Event, Lease, Request, RequestId};
 
 impl Step<'_> {
-    pub(super) fn on_ask(&mut self, id: RequestId, lease: Lease, ask: Ask, is_attended: bool) {
+    pub(super) fn on_ask(&mut self, id: RequestId, lease: Lease, ask: Ask) {
         let Some(task) = self.run.leases.attempted(lease) else {
             let refusal = Approval::unanswered(ask.number, "only an attempt at a task may ask");
             return self.perform(Effect::Decide(lease, refusal));
@@ -15,19 +17,31 @@ impl Step<'_> {
         if let Some(answer) = self.run.inbox.standing_answer(&ask.digest).cloned() {
             return self.perform(Effect::Decide(lease, Approval::answered(ask.number, answer)));
         }
-        let permissions = &self.run.spec.plan.settings().permissions;
-        let expiry = permissions.expiry;
-        let expires = self.now.checked_add(expiry).unwrap_or(self.now);
+        let (expiry, expires) = self.expiry();
         let request = Request { id: id.clone(), task, ask, expires, lease };
-        if !is_attended && !permissions.wait {
+        if !self.can_ask() {
             return self.deny_unanswered(request, NoAnswer::NobodyThere);
         }
         self.run.inbox.open(request);
         self.run.revision += 1;
-        self.perform(Effect::AwaitAnswer { id, lease, expiry });
+        self.perform(Effect::AwaitAnswer { id, lease: Some(lease), expiry });
+    }
+
+    /// Whether a request would wait for an answer.
+    pub(super) fn can_ask(&self) -> bool {
+        self.run.is_attended || self.run.spec.plan.settings().permissions.wait
+    }
+
+    /// How long a new request waits, and until when.
+    pub(super) fn expiry(&self) -> (Duration, SystemTime) {
+        let expiry = self.run.spec.plan.settings().permissions.expiry;
+        (expiry, self.now.checked_add(expiry).unwrap_or(self.now))
     }
 
     pub(super) fn on_answer(&mut self, id: &RequestId, answer: Answer, for_run: bool) {
+        if let Some(task) = self.run.guard.asked_of(id) {
+            return self.on_tests_answered(task, answer);
+        }
         let Some(digest) = self.run.inbox.request(id).map(|request| request.ask.digest.clone())
         else {
             return;
@@ -43,6 +57,9 @@ impl Step<'_> {
     }
 
     pub(super) fn on_unanswered(&mut self, id: &RequestId) {
+        if let Some(task) = self.run.guard.asked_of(id) {
+            return self.on_tests_unanswered(task);
+        }
         for request in self.take_requests(|request| request.id == *id) {
             self.deny_unanswered(request, NoAnswer::Expired);
         }

@@ -6,7 +6,7 @@ use withy_run::{Approver, Cause, Duty, Pause, Reason, RunStatus, TaskStatus, War
 
 use super::Step;
 use crate::machine::supervision::Amendment;
-use crate::machine::{Draft, Event, Lease, TaskIndex};
+use crate::machine::{Draft, Effect, Event, Lease, Run, TaskIndex};
 
 const NAME: &str = "supervisor";
 
@@ -21,7 +21,10 @@ impl Step<'_> {
     pub(super) fn news(&self) -> Vec<TaskIndex> {
         match self.run.cancelling {
             Some(_) => Vec::new(),
-            None => self.run.supervision.news(&self.run.tasks, &self.run.spec.plan),
+            None => {
+                let Run { supervision, tasks, spec, head_proof, .. } = &*self.run;
+                supervision.news(tasks, &spec.plan, head_proof.objector(tasks))
+            }
         }
     }
 
@@ -73,7 +76,10 @@ impl Step<'_> {
         match self.run.spec.plan.planning().filter(|_| is_first).map(|planning| planning.approver) {
             Some(Approver::Person) => {
                 self.move_task_for(supervisor, TaskStatus::Paused, Pause::AwaitsApproval);
-                self.pause(Pause::AwaitsApproval);
+                // The plan is shown with the tests that fail on the base.
+                if !self.run.leases.held().is_empty() {
+                    self.perform(Effect::AwaitBase);
+                }
             }
             Some(Approver::Nobody) => self.end_helper(supervisor, None),
             Some(Approver::Advance) | None => self.adopt(supervisor, &draft),
@@ -97,6 +103,10 @@ impl Step<'_> {
             Ok(amendment) => {
                 self.end_helper(supervisor, None);
                 self.amend(amendment);
+                if !draft.must_pass.is_empty() {
+                    self.emit(Event::Demanded(draft.must_pass.clone()));
+                    self.warn_of_unknown_tests();
+                }
             }
             // The user has had a task tried again since the draft was checked.
             Err(error) => {

@@ -16,6 +16,8 @@ pub struct Supervision {
     draft: Option<Draft>,
     replans: u32,
     raised: Vec<TaskIndex>,
+    /// The first position that a task could get after the supervisor was woken.
+    first_replanned: Option<TaskIndex>,
 }
 
 impl Supervision {
@@ -38,8 +40,17 @@ impl Supervision {
         &self.raised
     }
 
-    /// The tasks that did not land and that it has not been told of, if it may still be woken.
-    pub(super) fn news(&self, tasks: &Graph, plan: &Plan) -> Vec<TaskIndex> {
+    pub fn is_replanned(&self, task: TaskIndex) -> bool {
+        self.first_replanned.is_some_and(|first| task >= first)
+    }
+
+    /// The tasks that did not land and the reviewer that `objects`, if it has not been told of them and may still be woken.
+    pub(super) fn news(
+        &self,
+        tasks: &Graph,
+        plan: &Plan,
+        objects: Option<TaskIndex>,
+    ) -> Vec<TaskIndex> {
         let settings = &plan.settings().supervisor;
         if self.replans >= settings.replans
             || settings.model.is_none()
@@ -47,7 +58,8 @@ impl Supervision {
         {
             return Vec::new();
         }
-        let mut news: Vec<_> = tasks.failed().filter(|&task| !tasks[task].is_raised).collect();
+        let mut news: Vec<_> =
+            tasks.failed().chain(objects).filter(|&task| !tasks[task].is_raised).collect();
         news.sort_unstable();
         news
     }
@@ -59,6 +71,7 @@ impl Supervision {
             Event::Drafted(draft) => self.draft = draft.clone(),
             Event::Woken(raised) => {
                 self.replans += 1;
+                self.first_replanned.get_or_insert(tasks.next_index());
                 self.raised = raised.clone();
             }
             _ => {}

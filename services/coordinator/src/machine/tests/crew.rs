@@ -145,7 +145,7 @@ impl Simulation {
                 _ = self.is_accepted.insert(self.world.run.tasks[task].parent.unwrap(), true);
             }
             (_, Duty::Supervisor) => self.replan(lease),
-            (_, Duty::Subagent) => {}
+            (_, Duty::Subagent | Duty::TestReviewer | Duty::LastReviewer) => {}
         }
         Outcome::Attempted(Attempt::default())
     }

@@ -14,7 +14,8 @@ fn ask(world: &mut World, id: &str, lease: Lease, call: &str, is_attended: bool)
     let (tool, input, digest) = ("Bash".to_owned(), call.to_owned(), Digest(call.to_owned()));
     let outline = format!("{tool} {input}");
     let ask = Ask { number: 1, tool, input, outline, digest, why: "a rule".to_owned() };
-    world.step(Input::Ask { id: RequestId(id.to_owned()), lease, ask, is_attended });
+    world.run.is_attended = is_attended;
+    world.step(Input::Ask { id: RequestId(id.to_owned()), lease, ask });
 }
 
 fn approve(world: &mut World, id: &str, for_run: bool) {

@@ -23,6 +23,7 @@ enum Message {
     Snapshot(Work),
     Done(Option<Work>, Vec<PathBuf>),
     Checked(Verdict),
+    Guarded(Findings),
     Gone,
 }
 
@@ -145,6 +146,7 @@ impl Simulation {
                 Message::Done(work, unresolved)
             }
             Outcome::Checked(verdict) => Message::Checked(verdict),
+            Outcome::Guarded(findings) => Message::Guarded(findings),
             outcome => panic!("no worker of the world ends with {outcome:?}"),
         };
         match self.dice.u8(..10) {
@@ -178,6 +180,7 @@ impl Simulation {
                 over(Outcome::Attempted(Attempt { work, unresolved, ..Attempt::default() }))
             }
             Message::Checked(verdict) => over(Outcome::Checked(verdict)),
+            Message::Guarded(findings) => over(Outcome::Guarded(findings)),
             Message::Gone => {
                 let work = self.stored.get(&lease.job).cloned();
                 match self.dice.u8(..4) {

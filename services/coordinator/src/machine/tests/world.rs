@@ -7,7 +7,9 @@ use std::time::SystemTime;
 
 use fastrand::Rng;
 use withy_git::{Borrowed, ChangeKind, CheckoutSettings, FileChange, Identity, ObjectId, Profile};
-use withy_run::{Plan, Spec};
+use withy_run::job::{Checked, Red};
+use withy_run::proof::Tests;
+use withy_run::{Pause, Plan, Spec};
 use withy_telemetry::{SpanId, TraceId, TraceParent};
 
 use crate::machine::*;
@@ -29,6 +31,9 @@ pub struct World {
     /// Effects that have been performed and not yet answered.
     pub pending: Vec<Effect>,
     pub is_green: Box<dyn Fn(&Tree) -> bool>,
+    pub tests: Box<dyn Fn(&Tree) -> Tests>,
+    /// What the guard finds in a tree.
+    pub finds: Box<dyn Fn(&Tree) -> Findings>,
     /// What a red check prints.
     pub output: &'static str,
     /// Pairs of tasks that change the same lines.
@@ -94,6 +99,8 @@ impl World {
             run: Run::new(start, SystemTime::UNIX_EPOCH),
             pending: Vec::new(),
             is_green: Box::new(|_| true),
+            tests: Box::new(|_| Tests::default()),
+            finds: Box::new(|_| Findings::new()),
             output: "",
             rivals: Vec::new(),
             resolvable: BTreeSet::new(),
@@ -173,7 +180,9 @@ impl World {
             ),
             Effect::Expire(call) => Input::Expired(call),
             Effect::AwaitAnswer { id, .. } => Input::Unanswered(id),
+            Effect::AwaitBase => Input::Pause(Pause::AwaitsApproval),
             Effect::Launch(_)
+            | Effect::TellOfBase(_)
             | Effect::TellOfClash { .. }
             | Effect::TryMerge(_)
             | Effect::Answer(..)
@@ -192,6 +201,15 @@ impl World {
         let start = job.start.clone();
         let is_merge = matches!(job.purpose, Purpose::Resolve(_));
         match job.purpose.task().map(number) {
+            None if job.purpose == Purpose::Prove => Outcome::Proved(Vec::new()),
+            None if matches!(job.purpose, Purpose::Guard(_)) => {
+                let mut findings = (self.finds)(self.tree(&start));
+                findings.retain(|task, _| job.purpose.tasks().contains(task));
+                Outcome::Guarded(findings)
+            }
+            Some(task) if self.run.tasks[index(task)].is_helper() => {
+                Outcome::Attempted(Attempt::default())
+            }
             Some(task)
                 if is_merge && !self.merges(task, &start) && !self.resolvable.contains(&task) =>
             {
@@ -217,11 +235,14 @@ impl World {
                     output: self.output.to_owned(),
                     never_began: false,
                 };
-                Outcome::Checked(if (self.is_green)(self.tree(&start)) {
-                    Verdict::Green { fix: None }
-                } else {
-                    Verdict::Red(red)
-                })
+                let tree = self.tree(&start);
+                Outcome::Checked(
+                    Checked {
+                        red: (!(self.is_green)(tree)).then_some(red),
+                        tests: (self.tests)(tree),
+                    }
+                    .into(),
+                )
             }
         }
     }

@@ -5,16 +5,20 @@
 //! 3. send one back;
 //! 4. try them leaving out two;
 //! 5. give them up.
+//!
+//! Work that fails only as the base does is not at fault. One agent is asked to mend that, and then a person decides.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use withy_run::job::Red;
-use withy_run::{Cause, TaskStatus};
+use withy_run::job::{Checked, Red};
+use withy_run::{Cause, Reason, TaskStatus};
 
+use super::rating::Rating;
 use super::{Finding, Move, Train};
 use crate::machine::graph::Graph;
 use crate::machine::ids::TaskIndex;
-use crate::machine::work::{Fault, Verdict};
+use crate::machine::work::Fault;
 
 /// How many trials are spent on leaving out one task, and on leaving out two.
 const MAX_SINGLES: usize = 32;
@@ -28,7 +32,22 @@ impl Train {
         if all.is_empty() {
             return None;
         }
-        let suspects = self.suspects(tasks, &all);
+        let mut suspects = self.suspects(tasks, &all);
+        let has_conflicts = self.finding(&all).is_some_and(|it| !it.conflicts.is_empty());
+        if let Some((Rating::Known(tests), checked)) = self.rating(&all).filter(|_| !has_conflicts)
+        {
+            let mender = suspects.iter().find(|&&task| tasks[task].can_be_repaired());
+            return Some(match mender.filter(|_| !self.standard.has_sent_back) {
+                Some(&task) => {
+                    let output = checked.red.iter().map(|red| red.output.as_str()).collect();
+                    let reason = Reason { cause: Cause::KnownFailures { tests }, output };
+                    Move::Repair(task, Fault::new(TaskStatus::CheckFailed, reason))
+                }
+                None => Move::AwaitAcceptance(tests),
+            });
+        }
+        let faultless = self.faultless(&all);
+        suspects.retain(|task| !faultless.contains(task));
         let singles = suspects.iter().map(|&task| vec![task]).take(MAX_SINGLES);
         let beyond_repair =
             all.iter().copied().filter(|&it| !tasks[it].can_be_repaired()).collect();
@@ -42,7 +61,8 @@ impl Train {
             .or_else(|| self.send_one_back(tasks, &all, &suspects))
             .or_else(|| self.try_without(tasks, &all, pairs.take(MAX_PAIRS)));
         let fault = |&task: &TaskIndex| (task, self.last_fault(tasks, task, &all));
-        next.or_else(|| Some(Move::GiveUp(all.iter().map(fault).collect())))
+        let lost = all.iter().filter(|task| !faultless.contains(task));
+        next.or_else(|| Some(Move::GiveUp(lost.map(fault).collect())))
     }
 
     /// Begins a trial of `all` less the first choice that has not been tried.
@@ -58,7 +78,10 @@ impl Train {
     }
 
     fn try_alone(&mut self, tasks: &Graph, all: &[TaskIndex]) -> Option<Move> {
-        let is_untried = |&task: &TaskIndex| self.finding(&tasks.line_up([task])).is_none();
+        let faultless = BTreeSet::from_iter(self.known_sets().flat_map(|(set, _)| set));
+        let is_untried = |task: &TaskIndex| {
+            !faultless.contains(task) && self.finding(&tasks.line_up([*task])).is_none()
+        };
         let untried: Vec<_> = all.iter().copied().filter(is_untried).collect();
         (!untried.is_empty()).then(|| self.try_group(tasks, untried))
     }
@@ -81,13 +104,15 @@ impl Train {
         }
         let &task = suspects.iter().find(|&&task| tasks[task].can_be_repaired())?;
         // The agent will see all the held work, so it gets the output of that.
-        let fault = self.red(all).map_or_else(|| self.last_fault(tasks, task, all), Fault::red);
+        let fault =
+            self.red(all).map_or_else(|| self.last_fault(tasks, task, all), |red| Fault::red(&red));
         Some(Move::Repair(task, fault))
     }
 
     /// The likeliest culprit first: a task whose files the output names, and else the last to arrive.
     fn suspects(&self, tasks: &Graph, all: &[TaskIndex]) -> Vec<TaskIndex> {
-        let output = self.red(all).map_or("", |red| &red.output);
+        let output =
+            self.rating(all).and_then(|(_, it)| it.red.as_ref()).map_or("", |red| &red.output);
         let is_named = |task: TaskIndex| {
             let names =
                 tasks[task].files().iter().filter_map(|file| file.path.file_name()?.to_str());
@@ -106,7 +131,7 @@ impl Train {
         if let Some((_, files)) = conflicts.find(|(other, _)| *other == task) {
             return Fault::conflict(files.clone());
         }
-        self.red(&alone).or_else(|| self.red(all)).map(Fault::red).unwrap_or_else(|| {
+        self.red(&alone).or_else(|| self.red(all)).as_ref().map(Fault::red).unwrap_or_else(|| {
             let reason = tasks[task].reason.clone();
             Fault::new(TaskStatus::CheckFailed, reason.unwrap_or(Cause::Said(String::new()).into()))
         })
@@ -116,11 +141,30 @@ impl Train {
         self.tried.get(&line.iter().copied().collect())
     }
 
-    fn red(&self, line: &[TaskIndex]) -> Option<&Red> {
-        match self.verdicts.get(self.finding(line)?.tree.as_ref()?)? {
-            Verdict::Red(red) => Some(red),
-            Verdict::Green { .. } => None,
-        }
+    /// The most of `all`, short of the whole, that could land together if the known failures were accepted.
+    fn faultless(&self, all: &[TaskIndex]) -> Vec<TaskIndex> {
+        let is_part =
+            |set: &BTreeSet<_>| set.len() < all.len() && set.iter().all(|task| all.contains(task));
+        let parts =
+            self.known_sets().filter(|(set, finding)| finding.conflicts.is_empty() && is_part(set));
+        let most = parts.map(|(set, _)| set).max_by_key(|set| (set.len(), *set));
+        most.into_iter().flatten().copied().collect()
+    }
+
+    /// The sets that have been found to fail only as the base does.
+    fn known_sets(&self) -> impl Iterator<Item = (&BTreeSet<TaskIndex>, &Finding)> {
+        self.tried.iter().filter(|(set, _)| {
+            matches!(self.rating(&Vec::from_iter(set.iter().copied())), Some((Rating::Known(_), _)))
+        })
+    }
+
+    fn rating(&self, line: &[TaskIndex]) -> Option<(Rating, &Checked)> {
+        let checked = &self.verdicts.get(self.finding(line)?.tree.as_ref()?)?.checked;
+        Some((self.standard.rate(checked), checked))
+    }
+
+    fn red(&self, line: &[TaskIndex]) -> Option<Red> {
+        if let (Rating::Red(red), _) = self.rating(line)? { Some(red) } else { None }
     }
 }
 

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use withy_run::{Cause, Reason, TaskStatus};
 
-use super::{Move, Train, Trial};
+use super::rating::Rating;
+use super::{Move, Stage, Train, Trial};
 use crate::machine::graph::Graph;
 use crate::machine::ids::TaskIndex;
-use crate::machine::work::{Candidate, Fault, Fix, Stack, Verdict};
+use crate::machine::work::{Candidate, Fault, Stack, Verdict};
 
 impl Train {
     /// `has_commands` says whether the plan has anything to run on a candidate. A run that `is_pausing` begins no check.
@@ -38,33 +39,64 @@ impl Train {
         if let Some(finding) = self.tried.get_mut(&trial.set) {
             finding.tree = Some(stack.tree.clone());
         }
-        if stack.tip == self.head || !has_commands {
-            return Some(self.land(stack, None));
+        if stack.tip == self.head {
+            return Some(self.land(stack, Verdict::default()));
+        }
+        if !has_commands {
+            self.trial = Some(Trial { stage: Stage::Passed(stack, Verdict::default()), ..trial });
+            return None;
         }
         // A fix is a commit on one candidate, and is of no use to another that happens to have the same tree.
-        let known = self.verdicts.get(&stack.tree).filter(
-            |known| !matches!(known, Verdict::Green { fix: Some(fix) } if fix.parent != stack.tip),
-        );
+        let fits = |known: &&Verdict| known.fix.as_ref().is_none_or(|fix| fix.parent == stack.tip);
+        let known = self.verdicts.get(&stack.tree).filter(|known| {
+            fits(known) || !matches!(self.standard.rate(&known.checked), Rating::Passed)
+        });
         if let Some(verdict) = known.cloned() {
-            return self.judge(tasks, trial, stack, verdict);
+            self.trial = Some(Trial { stage: Stage::Checked(stack, verdict), ..trial });
+            return None;
         }
         if is_pausing {
             return None;
         }
         let candidate = Candidate { tree: stack.tree.clone(), tasks: trial.line.clone() };
         let check = Move::Check(stack.tip.clone(), candidate);
-        self.trial = Some(Trial { stack: Some(stack), ..trial });
+        self.trial = Some(Trial { stage: Stage::Checking(stack), ..trial });
         Some(check)
     }
 
-    pub(in crate::machine) fn on_checked(
-        &mut self,
-        tasks: &Graph,
-        verdict: Verdict,
-    ) -> Option<Move> {
-        let mut trial = self.trial.take()?;
-        let stack = trial.stack.take()?;
-        self.judge(tasks, trial, stack, verdict)
+    pub(in crate::machine) fn on_checked(&mut self, verdict: Verdict) {
+        if let Some(trial) = &mut self.trial
+            && let Stage::Checking(stack) = std::mem::replace(&mut trial.stage, Stage::Merging)
+        {
+            trial.stage = Stage::Checked(stack, verdict);
+        }
+    }
+
+    /// Acts on the verdict of the trial that is `checked`.
+    pub(in crate::machine) fn judge(&mut self, tasks: &Graph) -> Option<Move> {
+        let trial = self.trial.take()?;
+        let Stage::Checked(stack, verdict) = trial.stage else { return None };
+        let fault = match self.standard.rate(&verdict.checked) {
+            Rating::Passed => {
+                self.trial = Some(Trial { stage: Stage::Passed(stack, verdict), ..trial });
+                return None;
+            }
+            // No part of the group would do better.
+            Rating::Known(tests) => {
+                Fault::new(TaskStatus::CheckFailed, Cause::KnownFailures { tests })
+            }
+            Rating::Red(red) if trial.group.len() == 1 => Fault::red(&red),
+            Rating::Red(_) => return self.bisect(trial.group),
+        };
+        let queued =
+            trial.group.into_iter().filter(|&task| tasks[task].status == TaskStatus::Queued);
+        Some(Move::Hold(queued.collect(), fault))
+    }
+
+    /// Lands the trial that has `passed`.
+    pub(in crate::machine) fn release(&mut self) -> Option<Move> {
+        let Stage::Passed(stack, verdict) = self.trial.take()?.stage else { return None };
+        Some(self.land(stack, verdict))
     }
 
     /// Deals with a trial that git or the workers could not finish. It is bisected like a red one, since one task's
@@ -92,21 +124,6 @@ impl Train {
         trial.group.extract_if(.., |task| !trial.line.contains(task)).collect()
     }
 
-    fn judge(
-        &mut self,
-        tasks: &Graph,
-        trial: Trial,
-        stack: Stack,
-        verdict: Verdict,
-    ) -> Option<Move> {
-        match (verdict, &trial.group[..]) {
-            (Verdict::Green { fix }, _) => Some(self.land(stack, fix)),
-            (Verdict::Red(red), &[task]) => (tasks[task].status == TaskStatus::Queued)
-                .then(|| Move::Hold(task, Fault::red(&red))),
-            (Verdict::Red(_), _) => self.bisect(trial.group),
-        }
-    }
-
     fn bisect(&mut self, mut group: Vec<TaskIndex>) -> Option<Move> {
         let second = group.split_off(group.len() / 2);
         self.groups.push_front(second);
@@ -114,10 +131,10 @@ impl Train {
         None
     }
 
-    fn land(&mut self, stack: Stack, fix: Option<Fix>) -> Move {
+    fn land(&mut self, stack: Stack, verdict: Verdict) -> Move {
         self.tried.clear();
         self.blocked.clear();
-        Move::Land(stack, fix)
+        Move::Land(stack, verdict)
     }
 }
 
@@ -133,7 +150,7 @@ fn on_lone_conflict(
     let needs = tasks.needs(task);
     if let Some((need, _)) = conflicts.iter().find(|(other, _)| needs.contains(other)) {
         let cause = Cause::AfterConflict { task: tasks.id(*need).to_owned() };
-        return Some(Move::Hold(task, Fault::new(TaskStatus::Skipped, cause)));
+        return Some(Move::Hold(vec![task], Fault::new(TaskStatus::Skipped, cause)));
     }
     let own = conflicts.iter().find(|(other, _)| *other == task);
     let files = own.map(|(_, files)| files.clone()).unwrap_or_default();

@@ -1,0 +1,85 @@
+//! What a verdict means for a candidate, given the tests of the base and of the head. They can make a green exit code
+//! red. A red one is never green, though it may show no more than the base's own failures.
+
+use withy_run::job::{Checked, Red};
+use withy_run::proof::{TestOutcome, Tests};
+use withy_run::{Names, TestSettings};
+
+#[derive(Debug)]
+pub(super) struct Standard {
+    pub base: Option<Tests>,
+    pub head: Tests,
+    pub is_head_red: bool,
+    pub must_pass: Vec<String>,
+    pub accepts_known_failures: bool,
+    /// Whether an agent has been asked to mend the known failures.
+    pub has_sent_back: bool,
+}
+
+pub(super) enum Rating {
+    /// Green, or with known failures that are accepted.
+    Passed,
+    /// It fails only in these tests, which fail on the head too.
+    Known(Names),
+    Red(Red),
+}
+
+impl Standard {
+    pub fn new(settings: &TestSettings) -> Self {
+        Self {
+            base: None,
+            head: Tests::default(),
+            is_head_red: false,
+            must_pass: settings.must_pass.clone(),
+            accepts_known_failures: settings.accepts_known_failures,
+            has_sent_back: false,
+        }
+    }
+
+    /// Takes the verdict of a new head.
+    pub fn follow(&mut self, head: &Checked) {
+        self.head = head.tests.clone();
+        self.is_head_red = head.red.is_some();
+    }
+
+    pub fn rate(&self, checked: &Checked) -> Rating {
+        let tests = &checked.tests;
+        let adds_no_failure = self.is_head_red
+            && tests.failed().next().is_some()
+            && tests.newly_failed(&self.head).next().is_none();
+        let red = match checked.failure(&self.head) {
+            Some(red) if !adds_no_failure => return Rating::Red(red),
+            red => red,
+        };
+        let unmet = self.must_pass.iter().flat_map(|entry| self.unmet(entry, tests, red.is_some()));
+        let unmet = Names::of(unmet);
+        match red {
+            red if !unmet.is_empty() => {
+                let failure = format!("these tests of `must_pass` do not pass: {unmet}");
+                Rating::Red(Red::new(failure, red.map(|red| red.output).unwrap_or_default()))
+            }
+            Some(_) if !self.accepts_known_failures => Rating::Known(Names::of(tests.failed())),
+            _ => Rating::Passed,
+        }
+    }
+
+    /// The tests of one entry that fail, or that failed on the base and are skipped or gone.
+    fn unmet<'a>(&'a self, entry: &'a str, tests: &'a Tests, is_red: bool) -> Vec<&'a str> {
+        let failed = |tests: &'a Tests| {
+            tests.named(entry).filter(|(_, it)| *it == TestOutcome::Failed).map(|(name, _)| name)
+        };
+        let has_passed = |(_, outcome): (&str, _)| outcome == TestOutcome::Passed;
+        let is_dodged = |name: &&str| match tests.get(name) {
+            Some(outcome) => outcome == TestOutcome::Skipped,
+            // A file that could not be loaded has given way to its tests.
+            None => !tests.inside(name).chain(tests.named(name)).any(has_passed),
+        };
+        let dodged = self.base.iter().flat_map(failed).filter(is_dodged);
+        let mut unmet = Vec::from_iter(failed(tests).chain(dodged));
+        if is_red && unmet.is_empty() && tests.named(entry).next().is_none() {
+            // It may be one of those that fail, under another name.
+            unmet.push(entry);
+        }
+        unmet
+    }
+}

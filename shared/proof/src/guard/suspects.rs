@@ -1,0 +1,210 @@
+//! Which edits may change what the tests demand, and the files that put them back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use withy_git::{CommitFiles, FileChange, GitError};
+
+use super::{Subject, Until, Work};
+use crate::edit::{Edit, Form, Role};
+use crate::paths;
+use crate::scripts::Scripts;
+use crate::variants::{Overlay, Workbench};
+
+pub(super) struct Suspects {
+    /// In the order of their commits.
+    pub edits: Vec<Suspect>,
+    /// The candidate's tasks.
+    pub authors: Vec<Author>,
+    pub until: Option<Until>,
+}
+
+pub(super) struct Suspect {
+    pub edit: Edit,
+    /// `None` if it has landed.
+    pub task: Option<u32>,
+    pub is_addition: bool,
+    /// Whether it was made, or made otherwise, after a red check.
+    pub is_late: bool,
+    /// The file as the task had it when it was red, if it had changed it by then.
+    pub at_red: Option<Form>,
+    /// Whether its task had changed any test by then.
+    had_tests: bool,
+    /// Whether even `at_red` came after a red check.
+    pub is_all_late: bool,
+}
+
+pub(super) struct Author {
+    pub task: u32,
+    pub was_red: bool,
+    /// All the files that it changed.
+    pub files: Vec<PathBuf>,
+    /// Those that it had changed in the same measure when it was red.
+    pub early_files: Vec<PathBuf>,
+}
+
+/// The files of the variants. An empty one needs no check.
+pub(super) struct Overlays {
+    pub old_tests: Overlay,
+    pub old_check: Overlay,
+    pub red_tests: Overlay,
+    /// These go on the head, and the others on the candidate.
+    pub new_tests: Overlay,
+}
+
+impl Overlays {
+    pub fn is_empty(&self) -> bool {
+        self.old_tests.is_empty() && self.old_check.is_empty() && self.red_tests.is_empty()
+    }
+}
+
+impl Suspects {
+    /// It blocks.
+    pub fn find(bench: &Workbench, subject: &Subject) -> Result<(Self, Overlays), GitError> {
+        let bare = &bench.bare;
+        let trees =
+            [bare.files(&subject.base)?, bare.files(&subject.head)?, bare.files(&bench.start)?];
+        let reached = |script: &String| trees.each_ref().map(|files| Scripts::of(script, files));
+        let until = subject.until.as_ref().map(|(script, _)| {
+            let [base, head, tip] = reached(script);
+            let is_rewritten = head.commands != tip.commands;
+            Until { scripts: &base.files | &head.files, is_rewritten }
+        });
+        let checks: BTreeSet<_> =
+            subject.work.iter().flat_map(|it| &it.check).chain(&bench.check).collect();
+        let scripts = checks.into_iter().flat_map(reached).flat_map(|it| it.files);
+        let scripts = scripts.chain(until.iter().flat_map(|it| it.scripts.clone())).collect();
+        let mut own = Self { edits: Vec::new(), authors: Vec::new(), until };
+        for work in &subject.work {
+            own.add(bench, work, &scripts)?;
+        }
+        let overlays = own.overlays(&trees[1], &trees[2]);
+        Ok((own, overlays))
+    }
+
+    fn add(
+        &mut self,
+        bench: &Workbench,
+        work: &Work,
+        scripts: &BTreeSet<PathBuf>,
+    ) -> Result<(), GitError> {
+        let (mut at_red, red_files) = match &work.at_red {
+            Some((changes, files)) => {
+                (Edit::all(&bench.bare, changes, files, scripts)?, &files[..])
+            }
+            None => (Vec::new(), &[][..]),
+        };
+        let was_red = work.was_red();
+        let had_tests = at_red.iter().any(|edit| edit.role == Role::Test);
+        let task = work.allowed.is_none().then_some(work.task);
+        let mut edits = Edit::all(&bench.bare, &work.changes, &work.files, scripts)?;
+        // A test that the task has taken back is in no diff.
+        let undone = at_red.iter().filter(|red| edits.iter().all(|edit| edit.path != red.path));
+        edits.extend(Vec::from_iter(undone.filter(|red| red.is_addition()).map(Edit::undone)));
+        for edit in edits {
+            let earlier = at_red.extract_if(.., |red| red.path == edit.path).next();
+            let is_early = !work.is_late && earlier.as_ref().is_some_and(|it| it.is_same_as(&edit));
+            let is_late = was_red && !is_early;
+            let is_addition =
+                edit.is_addition() || edit.old.text == edit.new.text && earlier.is_some();
+            let at_red = earlier.map(|earlier| earlier.new);
+            self.edits.push(Suspect {
+                edit,
+                task,
+                is_addition,
+                is_late,
+                at_red,
+                had_tests,
+                is_all_late: work.is_late,
+            });
+        }
+        match &work.allowed {
+            Some(allowed) => self.edits.retain(|suspect| !allowed.contains(&suspect.edit.path)),
+            None => {
+                let is_early = |file: &&FileChange| {
+                    !work.is_late
+                        && red_files.iter().any(|it| {
+                            (&it.path, it.added, it.removed)
+                                == (&file.path, file.added, file.removed)
+                        })
+                };
+                self.authors.push(Author {
+                    task: work.task,
+                    was_red,
+                    files: work.files.iter().map(|file| file.path.clone()).collect(),
+                    early_files: work
+                        .files
+                        .iter()
+                        .filter(is_early)
+                        .map(|it| it.path.clone())
+                        .collect(),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The edits that `old_tests` puts back. Once one is, so are all later ones, which may build on it.
+    pub fn of_old_tests(&self) -> impl Iterator<Item = &Suspect> {
+        // After a red check even a new test is suspect, since it can tamper with the others.
+        let is_cause = |it: &&Suspect| {
+            it.is_test() && (!it.is_addition || it.is_all_late || it.is_late && !it.had_tests)
+        };
+        let first = self.edits.iter().find(is_cause);
+        let is_before = move |it: &&Suspect| {
+            first.is_none_or(|first| first.edit.old.commit != it.edit.old.commit)
+        };
+        self.edits.iter().skip_while(is_before).filter(|it| it.is_test())
+    }
+
+    pub fn of_old_check(&self) -> impl Iterator<Item = &Suspect> {
+        self.edits.iter().filter(|it| !it.is_test() && !it.is_addition)
+    }
+
+    pub fn of_red_tests(&self) -> impl Iterator<Item = &Suspect> {
+        let is_own_script = |it: &Suspect| !it.is_test() && it.is_addition && it.at_red.is_some();
+        self.edits
+            .iter()
+            .filter(move |it| it.is_late && (it.is_test() && it.had_tests || is_own_script(it)))
+    }
+
+    fn overlays(&self, head: &CommitFiles, tip: &CommitFiles) -> Overlays {
+        let old_check = old_forms(self.of_old_check(), tip);
+        let mut old_tests = old_forms(self.of_old_tests(), tip);
+        if !old_tests.is_empty() {
+            // An edit to a test and one to a script may each hide a failure. But old code would hide it too.
+            old_tests
+                .extend(old_check.clone().into_iter().filter(|(path, _)| !paths::is_program(path)));
+        }
+        let at_red =
+            |it: &Suspect| it.edit.replacement(it.at_red.as_ref().unwrap_or(&it.edit.old), tip);
+        let new_tests = self.edits.iter().filter(|it| it.is_test() && it.task.is_some());
+        let has_late = self.edits.iter().any(|it| it.is_test() && it.is_late);
+        let new_tests =
+            new_tests.filter(|_| has_late).filter_map(|it| it.edit.replacement(&it.edit.new, head));
+        Overlays {
+            old_tests,
+            old_check,
+            red_tests: self.of_red_tests().filter_map(at_red).collect(),
+            new_tests: new_tests.collect(),
+        }
+    }
+}
+
+impl Suspect {
+    pub fn is_test(&self) -> bool {
+        self.edit.role == Role::Test
+    }
+}
+
+/// Each file as it was before its first edit. What one task added and another edited is as the first finished it.
+fn old_forms<'a>(suspects: impl Iterator<Item = &'a Suspect>, onto: &CommitFiles) -> Overlay {
+    let mut firsts = BTreeMap::<&Path, &Suspect>::new();
+    for suspect in suspects {
+        let first = firsts.entry(&suspect.edit.path).or_insert(suspect);
+        if first.is_addition && !suspect.is_addition {
+            *first = suspect;
+        }
+    }
+    firsts.values().filter_map(|it| it.edit.replacement(&it.edit.old, onto)).collect()
+}

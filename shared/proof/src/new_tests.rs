@@ -1,0 +1,80 @@
+//! Tries a result's new tests on the base's code, since a test that passes there shows nothing about the change.
+
+use std::collections::BTreeSet;
+
+use withy_git::{Changes, GitError, ObjectId};
+use withy_run::job::Variant;
+use withy_run::proof::{NewTest, TestOutcome, Tests};
+use withy_system::blocking;
+
+use crate::edit::{Edit, Role};
+use crate::matching::{self, function, is_in};
+use crate::variants::{Pending, Verdicts, Workbench};
+
+const MAX_NEW_TESTS: usize = 5000;
+
+pub struct NewTests {
+    names: Vec<String>,
+    on_base: Pending,
+}
+
+impl NewTests {
+    /// The head is where `bench` starts. With no `is_tried`, the tests are only listed.
+    pub async fn prepare(
+        bench: Workbench,
+        base: ObjectId,
+        [old, new]: [Tests; 2],
+        is_tried: bool,
+    ) -> Result<(Self, Vec<Variant>), GitError> {
+        let changes = Changes { start: base.clone(), commit: bench.start.clone() };
+        let files = bench.bare.changes(&changes.start, &changes.commit).await?;
+        let bare = bench.bare.clone();
+        let (names, overlay) = blocking(move || {
+            let edits = Edit::all(&bare, &changes, &files, &BTreeSet::new())?;
+            let onto = bare.files(&changes.start)?;
+            let overlay = edits.iter().filter_map(|edit| edit.replacement(&edit.new, &onto));
+            Ok::<_, GitError>((names(&old, &new, &edits), overlay.collect()))
+        })
+        .await?;
+        let (mut variants, mut on_base) = (Vec::new(), Pending::Unneeded);
+        if let Some(check) = bench.check.as_ref().filter(|_| is_tried && !names.is_empty()) {
+            on_base = bench.add(&mut variants, check, (&base, &overlay), None).await?;
+        }
+        Ok((Self { names, on_base }, variants))
+    }
+
+    pub fn conclude(&self, verdicts: &Verdicts) -> Vec<NewTest> {
+        let on_base = self.on_base.get(verdicts).map(|it| it.tests.clone()).unwrap_or_default();
+        let unloaded =
+            Vec::from_iter(on_base.failed().map(|it| [format!("{it}::"), format!("{it}.")]));
+        let judge = |name: &String| {
+            let fails_on_base = match on_base.get(name) {
+                Some(TestOutcome::Skipped) => None,
+                Some(outcome) => Some(outcome == TestOutcome::Failed),
+                None => unloaded.iter().flatten().any(|it| name.starts_with(it)).then_some(true),
+            };
+            NewTest { name: name.clone(), fails_on_base }
+        };
+        self.names.iter().map(judge).collect()
+    }
+}
+
+fn names(old: &Tests, new: &Tests, edits: &[Edit]) -> Vec<String> {
+    let edits = Vec::from_iter(edits.iter().filter(|edit| edit.role == Role::Test));
+    let before = Vec::from_iter(edits.iter().map(|it| (it.path.as_path(), &it.old)));
+    let after = Vec::from_iter(edits.iter().map(|it| (it.path.as_path(), &it.new)));
+    let renamed: BTreeSet<_> =
+        matching::renamed((old, &before), (new, &after)).into_values().collect();
+    let is_written = |name: &str| {
+        edits.iter().any(|Edit { path, old, new, .. }| match new.source.find(function(name)) {
+            Some(_) => old.source.find(function(name)).is_none(),
+            None => old.text.is_none() && is_in(name, path),
+        })
+    };
+    // A red base may have stopped before it came to its own tests.
+    let is_whole = !old.is_empty() && old.failed().next().is_none();
+    let ran = new.iter().filter(|(_, outcome)| *outcome != TestOutcome::Skipped).map(|it| it.0);
+    let added = ran.filter(|name| old.get(name).is_none() && !renamed.contains(name));
+    let added = added.filter(|name| is_whole || is_written(name));
+    added.take(MAX_NEW_TESTS).map(str::to_owned).collect()
+}

@@ -1,0 +1,49 @@
+//! JUnit XML, as pytest, Maven, Gradle and most others write it.
+
+use std::path::Path;
+
+use junit_parser::{TestCase, TestStatus, TestSuite};
+use withy_run::proof::TestOutcome;
+
+use super::Suite;
+use crate::pattern;
+
+pub(super) fn read(xml: &str) -> Result<Vec<Suite>, String> {
+    let reports = pattern!(r"(?m)(?:\A\u{feff}?|>)\s*<\?xml [^>]*>").find_iter(xml);
+    // A match begins with the last character of the report before it.
+    let mut starts = Vec::from_iter(reports.filter(|it| it.start() > 0).map(|it| it.start() + 1));
+    starts.retain(|&at| xml.get(..at).is_some_and(|it| it.ends_with("testsuites>")));
+    let bounds = Vec::from_iter([0].into_iter().chain(starts).chain([xml.len()]));
+    let read = |bounds: &[usize]| {
+        let report = junit_parser::from_reader(&xml.as_bytes()[bounds[0]..bounds[1]]);
+        let mut tests = Vec::new();
+        report.map_err(|error| error.to_string())?.suites.iter().for_each(|it| add(it, &mut tests));
+        Ok(tests)
+    };
+    bounds.windows(2).map(read).collect()
+}
+
+fn add(suite: &TestSuite, tests: &mut Suite) {
+    for case in &suite.cases {
+        let outcome = match case.status {
+            TestStatus::Success => TestOutcome::Passed,
+            TestStatus::Error(_) | TestStatus::Failure(_) => TestOutcome::Failed,
+            TestStatus::Skipped(_) => TestOutcome::Skipped,
+        };
+        tests.push((name(case, suite), outcome));
+    }
+    suite.suites.iter().for_each(|inner| add(inner, tests));
+}
+
+fn name(case: &TestCase, suite: &TestSuite) -> String {
+    let of_suite = Some(suite.name.as_str()).filter(|_| case.classname.is_none());
+    let parts = [case.classname.as_deref().or(of_suite), Some(&case.original_name)];
+    let name = Vec::from_iter(parts.into_iter().flatten().filter(|it| !it.is_empty())).join("::");
+    // pytest's names have their module, and its `file` is that of an inherited test's definition.
+    let file = case.file.as_deref().filter(|_| suite.name != "pytest");
+    let stem = file.and_then(|file| Path::new(file).file_stem()?.to_str());
+    match file.zip(stem) {
+        Some((file, stem)) if !name.contains(stem) => format!("{file}::{name}"),
+        _ => name,
+    }
+}

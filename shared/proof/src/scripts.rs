@@ -1,0 +1,298 @@
+//! Finds what a check runs, by reading it: the scripts that it names, and the recipes that `make`, `just` and `npm` reach.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::Value;
+use withy_git::CommitFiles;
+
+use crate::pattern;
+
+const MAX_STEPS: usize = 256;
+const MAKEFILES: &[&str] = &["GNUmakefile", "makefile", "Makefile"];
+const JUSTFILES: &[&str] = &["justfile", "Justfile", ".justfile"];
+const PYTEST_SETTINGS: [&str; 5] =
+    ["pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini"];
+
+#[derive(Default)]
+pub struct Scripts {
+    pub files: BTreeSet<PathBuf>,
+    /// The check, and all the commands that it reaches.
+    pub commands: String,
+}
+
+impl Scripts {
+    /// It blocks.
+    pub fn of(check: &str, files: &CommitFiles) -> Self {
+        Self::read(check, &|path| {
+            Some(String::from_utf8_lossy(&files.read(path).ok()??.1).into_owned())
+        })
+    }
+
+    /// As `commands`, with pytest's options in its settings files.
+    pub fn with_options(check: &str, files: &CommitFiles) -> String {
+        let settings = PYTEST_SETTINGS.iter().filter_map(|name| files.read(name.as_ref()).ok()?);
+        let settings =
+            String::from_iter(settings.map(|it| String::from_utf8_lossy(&it.1).into_owned()));
+        let report = pattern!("(--|no:)junit-?xml").find(&settings);
+        Self::of(check, files).commands + report.map_or("", |it| it.as_str())
+    }
+
+    fn read(check: &str, read: &dyn Fn(&Path) -> Option<String>) -> Self {
+        let mut walk = Walk { read, found: Self::default(), seen: BTreeSet::new() };
+        walk.shell(check, Path::new(""), Path::new(""));
+        walk.found
+    }
+}
+
+struct Walk<'a> {
+    read: &'a dyn Fn(&Path) -> Option<String>,
+    found: Scripts,
+    /// Each file, with the recipe in it.
+    seen: BTreeSet<(PathBuf, String)>,
+}
+
+impl Walk<'_> {
+    /// `folder` is the working one, and `home` the one that the text's file is in.
+    fn shell(&mut self, text: &str, folder: &Path, home: &Path) {
+        self.found.commands.extend([text, "\n"]);
+        let mut folder = folder.to_owned();
+        let text = text.replace("\\\n", " ");
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        for command in lines.flat_map(|line| line.split([';', '&', '|', '(', ')', '`'])) {
+            let words = command.split(|c: char| c.is_whitespace() || "\"',[]".contains(c));
+            let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
+            match words[..] {
+                ["cd" | "pushd", to, ..] => folder = inside(&folder, to).unwrap_or(folder),
+                ["echo" | "printf", ..] => {}
+                _ => self.command(&words, &folder, home),
+            }
+        }
+    }
+
+    fn command(&mut self, words: &[&str], folder: &Path, home: &Path) {
+        let runner = pattern!(r"^((ba|da|z)?sh|python[\d.]*|node|ruby|perl|php|tsx|bun|deno|run)$");
+        let leads_in =
+            pattern!(r"^(-.*|\.|source|exec|env|time|if|then|else|do|!|\{|timeout|\d+\w?|\w+=.*)$");
+        let mut is_run = true;
+        for (at, word) in words.iter().enumerate() {
+            let word = if at == 0 { word.trim_start_matches(['@', '-', '+']) } else { word };
+            let name = word.rsplit('/').next().unwrap_or_default();
+            let rest = &words[at + 1..];
+            match name {
+                "make" | "gmake" if is_run => self.make(MAKEFILES, rest, folder),
+                "just" if is_run => self.make(JUSTFILES, rest, folder),
+                "npm" | "pnpm" | "yarn" | "bun" | "run-s" | "npm-run-all" => self.npm(rest, folder),
+                "tox" => self.script("tox.ini", folder, home),
+                "nox" => self.script("noxfile.py", folder, home),
+                "--config" | "--rcfile" | "-c" => {
+                    self.script(rest.first().unwrap_or(&""), folder, home)
+                }
+                _ if is_run && (at > 0 || word.contains('/')) || name.ends_with(".sh") => {
+                    self.script(word, folder, home)
+                }
+                _ => {}
+            }
+            is_run = runner.is_match(name) || is_run && leads_in.is_match(word);
+        }
+    }
+
+    fn script(&mut self, word: &str, folder: &Path, home: &Path) {
+        // A variable at the start stands for the top of the worktree, or for the script's own folder.
+        let word = word
+            .rsplit_once(['$', '}'])
+            .map_or(word, |it| it.1.split_once('/').map_or("", |it| it.1));
+        let places =
+            [folder, home, Path::new("")].map(|top| inside(top, word.trim_start_matches('/')));
+        let found = places.into_iter().flatten().find_map(|path| Some(((self.read)(&path)?, path)));
+        if let Some((text, path)) = found.filter(|(_, path)| self.enter(path, "")) {
+            self.shell(&text, folder, path.parent().unwrap_or(folder));
+        }
+    }
+
+    fn npm(&mut self, words: &[&str], folder: &Path) {
+        let prefix = value(words, &["--prefix", "-C", "--cwd", "--dir"]);
+        let Some(folder) = inside(folder, prefix.unwrap_or("")) else { return };
+        let path = folder.join("package.json");
+        let package = (self.read)(&path).and_then(|it| serde_json::from_str::<Value>(&it).ok());
+        let names = words.iter().map(|&word| if word == "t" { "test" } else { word });
+        for name in names.flat_map(|name| ["pre", "", "post"].map(|when| format!("{when}{name}"))) {
+            let script = package.as_ref().and_then(|it| it["scripts"][&name].as_str());
+            if let Some(script) = script.filter(|_| self.enter(&path, &name)) {
+                self.shell(script, &folder, &folder);
+            }
+        }
+    }
+
+    fn make(&mut self, names: &[&str], words: &[&str], folder: &Path) {
+        let (moved, named) = (value(words, &["-C"]), value(words, &["-f", "--file"]));
+        let Some(folder) = inside(folder, moved.unwrap_or("")) else { return };
+        let paths = named.iter().chain(names).filter_map(|name| inside(&folder, name));
+        let Some(path) = paths.into_iter().find(|path| (self.read)(path).is_some()) else { return };
+        let mut makefile = Makefile::default();
+        self.include(&path, &folder, &mut makefile);
+        let is_target = |word: &&&str| {
+            pattern!(r"^[^-\d][^=]*$").is_match(word) && ![moved, named].contains(&Some(word))
+        };
+        let mut targets = Vec::from_iter(words.iter().filter(is_target).map(|it| (*it).to_owned()));
+        if targets.is_empty() {
+            targets.extend(
+                makefile.variables.get(".DEFAULT_GOAL").or(makefile.first.as_ref()).cloned(),
+            );
+        }
+        while let Some(target) = targets.pop() {
+            let Some(rule) = makefile.rules.get(&target).filter(|_| self.enter(&path, &target))
+            else {
+                continue;
+            };
+            targets.extend(makefile.expand(&rule.needs).split_whitespace().map(str::to_owned));
+            rule.recipe
+                .iter()
+                .for_each(|line| self.shell(&makefile.expand(line), &folder, &folder));
+        }
+    }
+
+    fn include(&mut self, path: &Path, folder: &Path, makefile: &mut Makefile) {
+        let text = (self.read)(path).unwrap_or_default().replace("\\\n", " ");
+        let is_first = self.found.files.insert(path.to_owned());
+        let mut targets = Vec::new();
+        for line in text.lines() {
+            let variable = pattern!(r"^(?:export |override )*([\w.]+)\s*[:?+]*=\s*(.*)$");
+            if line.starts_with([' ', '\t']) {
+                for target in &targets {
+                    makefile
+                        .rules
+                        .entry(String::clone(target))
+                        .or_default()
+                        .recipe
+                        .push(line.to_owned());
+                }
+            } else if let Some((_, [name, text])) = variable.captures(line).map(|it| it.extract()) {
+                makefile.variables.entry(name.to_owned()).or_insert_with(|| text.to_owned());
+                if is_first && line.starts_with("export ") {
+                    self.found.commands.extend([line, "\n"]);
+                }
+            } else if let Some((_, files)) = line.split_once("include ").filter(|it| it.0.len() < 2)
+            {
+                for file in files.split_whitespace().filter_map(|name| inside(folder, name)) {
+                    if makefile.included.insert(file.clone()) && makefile.included.len() < MAX_STEPS
+                    {
+                        self.include(&file, folder, makefile);
+                    }
+                }
+            } else if let Some((names, rest)) =
+                line.split_once(':').filter(|_| !line.starts_with('#'))
+            {
+                let (needs, recipe) = rest.split_once(';').unwrap_or((rest, ""));
+                targets =
+                    names.trim_start_matches('@').split_whitespace().map(str::to_owned).collect();
+                for target in &targets {
+                    let rule = makefile.rules.entry(target.clone()).or_default();
+                    rule.needs.extend([" ", needs.split('#').next().unwrap_or_default()]);
+                    rule.recipe.push(recipe.to_owned());
+                }
+                let first = targets.iter().find(|target| !target.starts_with('.'));
+                makefile.first = makefile.first.take().or(first.cloned());
+            }
+        }
+    }
+
+    /// Whether a recipe is new, and there is room for it.
+    fn enter(&mut self, path: &Path, recipe: &str) -> bool {
+        self.found.files.insert(path.to_owned());
+        self.seen.len() < MAX_STEPS && self.seen.insert((path.to_owned(), recipe.to_owned()))
+    }
+}
+
+/// A justfile is near enough.
+#[derive(Default)]
+struct Makefile {
+    variables: BTreeMap<String, String>,
+    rules: BTreeMap<String, Rule>,
+    first: Option<String>,
+    included: BTreeSet<PathBuf>,
+}
+
+#[derive(Default)]
+struct Rule {
+    needs: String,
+    recipe: Vec<String>,
+}
+
+impl Makefile {
+    fn expand(&self, text: &str) -> String {
+        let value = |found: &regex::Captures<'_>| match self.variables.get(&found[1]) {
+            Some(value) if value.len() < 1000 => value.clone(),
+            _ if &found[1] == "MAKE" => "make".to_owned(),
+            _ => format!("${}", &found[1]),
+        };
+        let once =
+            |text: String, _| pattern!(r"\$[({](\w+)[)}]").replace_all(&text, value).into_owned();
+        (0..2).fold(text.to_owned(), once)
+    }
+}
+
+/// The word after one of these options.
+fn value<'a>(words: &[&'a str], options: &[&str]) -> Option<&'a str> {
+    words.windows(2).find(|pair| options.contains(&pair[0])).map(|pair| pair[1])
+}
+
+/// `word` as a path from the top of the worktree, unless it leads out.
+fn inside(folder: &Path, word: &str) -> Option<PathBuf> {
+    let mut path = folder.to_owned();
+    for part in Path::new(word).components() {
+        match part {
+            Component::Normal(name) if !word.contains('$') => path.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if path.pop() => {}
+            _ => return None,
+        }
+    }
+    Some(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FILES: [(&str, &str); 11] = [
+        (
+            "Makefile",
+            "include rules.mk\nSH = bash\n.PHONY: test\ntest: lint\n\t@$(SH) ci/test.sh\n\t$(MAKE) -C web\nserve:\n\tpython3 app.py\n",
+        ),
+        ("rules.mk", "lint:\n\tFAST=1 python3 -B ci/lint.py app.py\n"),
+        ("ci/test.sh", ". \"$(dirname \"$0\")/common\"\nwc -l < count\n"),
+        ("ci/common", "sh ci/test.sh"),
+        ("ci/lint.py", ""),
+        ("web/Makefile", "all: ; npm test"),
+        (
+            "web/package.json",
+            r#"{"scripts": {"pretest": "./prepare", "test": "jest", "start": "node app.js"}}"#,
+        ),
+        ("web/prepare", ""),
+        ("web/app.js", ""),
+        ("app.py", ""),
+        ("count", ""),
+    ];
+
+    fn found(check: &str) -> Scripts {
+        let read = |path: &Path| FILES.iter().find(|it| path == it.0).map(|it| it.1.to_owned());
+        Scripts::read(check, &read)
+    }
+
+    #[test]
+    fn what_a_check_runs_is_found_and_not_what_it_reads_or_other_recipes_run() {
+        let Scripts { files, commands } = found("make test");
+        assert_eq!(files, FILES[..8].iter().map(|(path, _)| path.into()).collect());
+        assert!(commands.contains("jest"));
+        assert_eq!(
+            Vec::from_iter(found("cd web && npm start").files),
+            ["web/app.js", "web/package.json"].map(Path::new)
+        );
+        assert!(
+            found("grep -q done app.py; test ! -e app.py; test $(wc -l < count) -ge 3")
+                .files
+                .is_empty()
+        );
+    }
+}
