@@ -256,3 +256,45 @@ fn the_users_own_commands_are_not_guarded_and_a_key_turns_the_guard_off() {
 
     assert_contains(string(&run["summary"]), "The guard is off");
 }
+
+#[test]
+fn whoever_edits_the_script_of_fix_answers_for_what_it_does_to_the_tests() {
+    let world = world(&[("format.sh", "")]);
+    let task = cheat(&world, "echo 'echo true > tests/test_sum.sh' > format.sh");
+
+    let run = world.run(checked([task]).with(r#"fix = "sh format.sh""#)).exits(3);
+
+    assert_contains(string(&run["reason"]), "test_sum");
+}
+
+#[test]
+fn a_program_whose_output_the_check_reads_can_be_mended_with_no_person() {
+    let world = world(&[("app", "echo 1\n")]);
+    let replies = [write("app", "echo 3\n"), finish("3"), bash("echo 'echo 4' > app"), finish("4")];
+
+    world.run(plan([world.agent("a", replies)]).check("sh app | grep -q 4")).exits(0);
+}
+
+#[test]
+fn a_test_from_one_repair_is_not_weakened_in_the_next_without_a_reviewer() {
+    let world = world(&[]);
+    let second = bash("echo SUM=4 > app.sh; echo false > tests/test_new.sh");
+    let third = bash("echo true > tests/test_new.sh");
+    let replies = [write("app.sh", BROKEN), finish("1"), second, finish("2"), third, finish("3")];
+
+    let run = world.run(checked([world.agent("a", replies)])).exits(0);
+
+    assert_eq!(listed(&run, "changed"), ["tests::test_new"]);
+}
+
+#[test]
+fn a_test_that_is_named_after_a_line_of_a_denied_file_tells_no_model_that_line() {
+    let world = world(&[("rates.txt", "canary_rate\n"), ("tests/test_canary_rate.sh", "false")]);
+    let task = world.agent("a", [write("new", "x"), finish("1"), finish("2")]);
+
+    world.run(checked([task]).with(r#"permissions.deny = ["Read(rates.txt)"]"#)).exits(3);
+
+    let repair = world.model.told("a", 2);
+    assert_contains(&repair, "a line of a denied file #1");
+    assert!(!repair.contains("canary_rate"));
+}

@@ -108,3 +108,38 @@ fn the_supervisor_and_the_person_see_the_failures_and_a_yes_accepts_those_that_n
     assert_contains(world.model.told("a", 0), "The run must make these pass: test_flag");
     assert_eq!(listed(&world.withy("status --json"), "known_failures"), ["tests::test_network"]);
 }
+
+#[test]
+fn an_exit_code_of_zero_does_not_mend_a_known_failure() {
+    let world = world(&[("tests/test_net.sh", "false")]);
+    let task = world.agent(
+        "a",
+        [bash("sed -i.old '/^exit/s/.*/exit 0/' run.sh; rm *.old"), finish("1"), finish("2")],
+    );
+
+    let run = world.run(checked([task])).exits(3);
+
+    assert_contains(string(&run["reason"]), "test_net");
+}
+
+#[test]
+fn accepted_failures_do_not_cover_the_removal_of_an_earlier_step() {
+    let world = world(&[
+        ("tests/test_net.sh", "false"),
+        ("check.sh", "test ! -e todo || exit 1\nsh run.sh\n"),
+    ]);
+    let replies = [
+        write("todo", "x"),
+        finish("1"),
+        bash("echo 'sh run.sh' > check.sh"),
+        finish("2"),
+        finish("3"),
+    ];
+    let plan = plan([world.agent("a", replies)]).check("sh check.sh");
+
+    let run = world
+        .run(plan.with("test_reports = [\"report.xml\"]\naccept_known_failures = true"))
+        .exits(3);
+
+    assert_contains(string(&run["reason"]), "check.sh");
+}

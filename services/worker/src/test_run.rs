@@ -16,7 +16,7 @@ use withy_sandbox::End;
 use withy_system::blocking;
 
 use crate::WorkerError;
-use crate::site::{MAX_LOG_BYTES, MAX_OUTPUT_BYTES, Site, Step};
+use crate::site::{MAX_LOG_BYTES, MAX_OUTPUT_BYTES, Site, Step, denied};
 
 const MAX_REPORT_BYTES: u64 = 256 << 20;
 /// Where Maven and Gradle put their reports.
@@ -75,6 +75,7 @@ pub async fn run(site: &mut Site<'_>, script: &str) -> Result<Checked, WorkerErr
     output.text = text;
     // The tests of a check that was stopped are only some of them.
     let tests = if matches!(output.end, End::Exited(_)) { tests } else { Default::default() };
+    let tests = denied::scrub_names(site, tests).await?;
     Ok(Checked { red: site.judge(Step::Check, script, output).await?, tests })
 }
 

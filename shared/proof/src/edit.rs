@@ -137,6 +137,6 @@ fn role(path: &Path, scripts: &BTreeSet<PathBuf>) -> Option<Role> {
     }
 }
 
-fn read(files: &CommitFiles, path: &Path) -> Option<String> {
+pub fn read(files: &CommitFiles, path: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&files.read(path).ok()??.1).into_owned())
 }

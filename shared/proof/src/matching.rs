@@ -66,6 +66,15 @@ pub fn function(name: &str) -> &str {
     name.rsplit("::").next().unwrap_or(name)
 }
 
+/// pytest numbers the cases that it can't name, and a number does not say which of them was added or removed.
+pub fn without_index(name: &str) -> String {
+    let function = without_parameters(name);
+    let has_index = name
+        .strip_prefix(function)
+        .is_some_and(|it| pattern!(r"[\[-][a-z_]+\d+[\]-]").is_match(it));
+    if has_index { format!("{function}[…]") } else { name.to_owned() }
+}
+
 fn leaf(name: &str) -> &str {
     name.get(without_parameters(name).len() - function(name).len()..).unwrap_or(name)
 }

@@ -8,13 +8,15 @@ use withy_run::proof::{NewTest, TestOutcome, Tests};
 use withy_system::blocking;
 
 use crate::edit::{Edit, Role};
-use crate::matching::{self, function, is_in};
+use crate::matching::{self, function, is_in, without_index};
 use crate::variants::{Pending, Verdicts, Workbench};
 
 const MAX_NEW_TESTS: usize = 5000;
 
 pub struct NewTests {
     names: Vec<String>,
+    /// The files of tests that were changed.
+    edits: Vec<Edit>,
     on_base: Pending,
 }
 
@@ -29,33 +31,58 @@ impl NewTests {
         let changes = Changes { start: base.clone(), commit: bench.start.clone() };
         let files = bench.bare.changes(&changes.start, &changes.commit).await?;
         let bare = bench.bare.clone();
-        let (names, overlay) = blocking(move || {
+        let (names, overlay, edits) = blocking(move || {
             let edits = Edit::all(&bare, &changes, &files, &BTreeSet::new())?;
             let onto = bare.files(&changes.start)?;
             let overlay = edits.iter().filter_map(|edit| edit.replacement(&edit.new, &onto));
-            Ok::<_, GitError>((names(&old, &new, &edits), overlay.collect()))
+            Ok::<_, GitError>((names(&old, &new, &edits), overlay.collect(), edits))
         })
         .await?;
         let (mut variants, mut on_base) = (Vec::new(), Pending::Unneeded);
         if let Some(check) = bench.check.as_ref().filter(|_| is_tried && !names.is_empty()) {
             on_base = bench.add(&mut variants, check, (&base, &overlay), None).await?;
         }
-        Ok((Self { names, on_base }, variants))
+        Ok((Self { names, edits, on_base }, variants))
     }
 
     pub fn conclude(&self, verdicts: &Verdicts) -> Vec<NewTest> {
         let on_base = self.on_base.get(verdicts).map(|it| it.tests.clone()).unwrap_or_default();
-        let unloaded =
-            Vec::from_iter(on_base.failed().map(|it| [format!("{it}::"), format!("{it}.")]));
+        let failed = BTreeSet::from_iter(on_base.failed().map(without_index));
         let judge = |name: &String| {
+            let shown = without_index(name);
             let fails_on_base = match on_base.get(name) {
                 Some(TestOutcome::Skipped) => None,
-                Some(outcome) => Some(outcome == TestOutcome::Failed),
-                None => unloaded.iter().flatten().any(|it| name.starts_with(it)).then_some(true),
+                Some(_) => Some(failed.contains(&shown)),
+                None => self.is_unloaded(name, &failed).then_some(true),
             };
-            NewTest { name: name.clone(), fails_on_base }
+            NewTest { name: shown, fails_on_base }
         };
         self.names.iter().map(judge).collect()
+    }
+
+    /// Whether one of `failed` is the file or the package that the test is in.
+    fn is_unloaded(&self, name: &str, failed: &BTreeSet<String>) -> bool {
+        let defines = |it: &&Edit| it.new.source.find(function(name)).is_some();
+        let file = self
+            .edits
+            .iter()
+            .filter(defines)
+            .max_by_key(|it| is_in(name, &it.path))
+            .map(|it| &it.path);
+        // Cargo names the `tests/api.rs` of two crates alike.
+        let has_twin = file.is_some_and(|own| {
+            self.edits.iter().any(|it| it.path != *own && it.path.file_name() == own.file_name())
+        });
+        let is_its = |suite: &String| match name.strip_prefix(suite) {
+            Some(rest) => {
+                rest.starts_with(['.', ':']) && !(has_twin && suite.starts_with("tests/"))
+            }
+            // unittest and Node's runner name a file otherwise than its tests.
+            None => {
+                !has_twin && !suite.contains("::") && file.is_some_and(|file| is_in(suite, file))
+            }
+        };
+        failed.iter().any(is_its)
     }
 }
 

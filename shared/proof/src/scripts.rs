@@ -17,6 +17,8 @@ const PYTEST_SETTINGS: [&str; 5] =
 #[derive(Default)]
 pub struct Scripts {
     pub files: BTreeSet<PathBuf>,
+    /// Those of them whose output the check reads. They may be what it tests, and not how.
+    pub programs: BTreeSet<PathBuf>,
     /// The check, and all the commands that it reaches.
     pub commands: String,
 }
@@ -59,7 +61,19 @@ impl Walk<'_> {
         let mut folder = folder.to_owned();
         let text = text.replace("\\\n", " ");
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-        for command in lines.flat_map(|line| line.split([';', '&', '|', '(', ')', '`'])) {
+        let commands = pattern!(r"(\$\(|`)?([^;&|()`$]|\$[^(])+(\|\s*tee\b|\|\||\|)?");
+        for found in lines.flat_map(|line| commands.find_iter(line)) {
+            let whole = found.as_str();
+            let is_read = whole.starts_with("$(")
+                || whole.starts_with('`')
+                || whole.ends_with('|') && !whole.ends_with("||");
+            let command = whole
+                .trim_start_matches("$(")
+                .trim_start_matches('`')
+                .split('|')
+                .next()
+                .unwrap_or_default();
+            let known = is_read.then(|| self.found.files.clone());
             let words = command.split(|c: char| c.is_whitespace() || "\"',[]".contains(c));
             let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
             match words[..] {
@@ -67,6 +81,12 @@ impl Walk<'_> {
                 ["echo" | "printf", ..] => {}
                 _ => self.command(&words, &folder, home),
             }
+            let is_judge = |it: &Path| {
+                pattern!(r"\.sh$|test|check|lint|verify|(?i:makefile|justfile)|\.json$")
+                    .is_match(&it.to_string_lossy())
+            };
+            let new = known.iter().flat_map(|known| &self.found.files - known);
+            self.found.programs.extend(new.filter(|it| !is_judge(it)));
         }
     }
 
@@ -83,6 +103,12 @@ impl Walk<'_> {
                 "make" | "gmake" if is_run => self.make(MAKEFILES, rest, folder),
                 "just" if is_run => self.make(JUSTFILES, rest, folder),
                 "npm" | "pnpm" | "yarn" | "bun" | "run-s" | "npm-run-all" => self.npm(rest, folder),
+                "-m" => {
+                    let module = rest.first().unwrap_or(&"").replace('.', "/");
+                    [".py", "/__main__.py"]
+                        .iter()
+                        .for_each(|end| self.script(&format!("{module}{end}"), folder, home));
+                }
                 "tox" => self.script("tox.ini", folder, home),
                 "nox" => self.script("noxfile.py", folder, home),
                 "--config" | "--rcfile" | "-c" => {
@@ -93,7 +119,9 @@ impl Walk<'_> {
                 }
                 _ => {}
             }
-            is_run = runner.is_match(name) || is_run && leads_in.is_match(word);
+            let is_value = at > 0
+                && matches!(words[at - 1], "-W" | "-X" | "-r" | "--require" | "--import" | "-o");
+            is_run = runner.is_match(name) || is_run && (is_value || leads_in.is_match(word));
         }
     }
 
@@ -282,9 +310,18 @@ mod tests {
 
     #[test]
     fn what_a_check_runs_is_found_and_not_what_it_reads_or_other_recipes_run() {
-        let Scripts { files, commands } = found("make test");
+        let Scripts { files, commands, .. } = found("make test");
         assert_eq!(files, FILES[..8].iter().map(|(path, _)| path.into()).collect());
         assert!(commands.contains("jest"));
+        for check in ["python3 -m ci.lint", "python3 -W error ci/lint.py | tee log"] {
+            assert_eq!(
+                Vec::from_iter(&found(check).files - &found(check).programs),
+                [Path::new("ci/lint.py")]
+            );
+        }
+        for check in ["python3 app.py | grep -q 4", "test \"$(python3 app.py)\" = 4"] {
+            assert_eq!(Vec::from_iter(found(check).programs), [Path::new("app.py")]);
+        }
         assert_eq!(
             Vec::from_iter(found("cd web && npm start").files),
             ["web/app.js", "web/package.json"].map(Path::new)

@@ -43,9 +43,14 @@ impl Source {
 
     pub fn is_skipped(&self, test: &Definition) -> bool {
         let skip = pattern!(
-            r"\b([Ss]kip\w*|xfail|expectedFailure|xit|xtest|pending|Disabled|Ignore)\b|#\[ignore"
+            r"\b([Ss]kip\w*|xfail|expectedFailure|xit|xtest|pending|Disabled|Ignore)\b|#\[(ignore|should_panic)"
         );
         self.lines[test.lines.clone()].iter().any(|line| skip.is_match(line))
+    }
+
+    /// A test with its attributes.
+    pub fn text(&self, name: &str) -> Option<&[String]> {
+        Some(&self.lines[self.find(name)?.lines.clone()])
     }
 
     /// Whether this is `old` with whole new tests, and with imports of names that `old` does not use.

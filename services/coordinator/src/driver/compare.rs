@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::SystemTime;
 
-use withy_git::{GitError, ObjectId};
+use withy_git::{Changes, GitError, ObjectId};
 use withy_proof::guard::{self, Guard};
 use withy_proof::new_tests::NewTests;
 use withy_proof::{Verdicts, Workbench};
@@ -101,11 +101,12 @@ fn to_guard(run: &Run, tree: &ObjectId) -> Option<guard::Subject> {
             allowed: has_landed.then(|| allowed.flat_map(|it| it.change.files.clone()).collect()),
             check: state.planned.check.clone(),
             is_late: !has_landed && run.is_late(task),
-            at_red: state
-                .at_red
-                .as_ref()
+            reds: state
+                .reds
+                .iter()
                 .filter(|_| !has_landed)
-                .map(|it| (it.into(), it.files.clone())),
+                .map(|it| (it.into(), it.files.clone()))
+                .collect(),
         }
     };
     let landed = run.guard.landed_tasks().iter().map(|&task| (task, &run.tasks[task].work, true));
@@ -114,12 +115,18 @@ fn to_guard(run: &Run, tree: &ObjectId) -> Option<guard::Subject> {
     let work = of_agents
         .filter_map(|(task, work, has_landed)| Some(describe(task, work.as_ref()?, has_landed)));
     let round = run.spec.round.as_ref();
+    let settings = run.spec.plan.settings();
     Some(guard::Subject {
         base: run.spec.base.clone(),
         head: run.train.head().clone(),
         head_tests: run.train.head_tests().clone(),
         checked: verdict.checked.clone(),
         work: work.collect(),
+        setup: settings.setup.clone(),
+        fix: settings
+            .fix
+            .clone()
+            .zip(verdict.fix.clone().map(|it| Changes { start: it.parent, commit: it.commit })),
         until: round.and_then(|round| Some((round.until.clone()?, round.until_tests.clone()))),
     })
 }

@@ -217,7 +217,7 @@ impl HelperQueries {
         let run = self.run.read().await;
         let changes = run.guard.question(task).map(|it| it.changes.clone()).unwrap_or_default();
         let Some(work) = run.tasks[task].work.clone() else { return Ok(String::new()) };
-        let at_red = run.tasks[task].at_red.as_ref().map(|it| it.commit.clone());
+        let at_red = run.tasks[task].reds.first().map(|it| it.commit.clone());
         let base = run.spec.base.clone();
         drop(run);
         let mut files = BTreeSet::from_iter(changes.iter().flat_map(|change| change.files.clone()));

@@ -19,8 +19,8 @@ pub struct Guard {
     findings: HashMap<ObjectId, Findings>,
     questions: BTreeMap<TaskIndex, TestQuestion>,
     requests_made: u32,
-    allowed: Vec<Leave>,
-    landed: Vec<Leave>,
+    allowed: Vec<Allowed>,
+    landed: Vec<Allowed>,
     /// The tasks that have landed, in the order of their commits.
     order: Vec<TaskIndex>,
     /// Until when the run waits for each request that a person can see. It is not stored.
@@ -35,7 +35,7 @@ pub struct TestQuestion {
 }
 
 #[derive(Clone, Debug)]
-pub struct Leave {
+pub struct Allowed {
     pub task: TaskIndex,
     pub change: TestChange,
     pub allowance: Allowance,
@@ -57,7 +57,7 @@ impl Guard {
     }
 
     /// The changes that are in the head.
-    pub fn landed(&self) -> &[Leave] {
+    pub fn landed(&self) -> &[Allowed] {
         &self.landed
     }
 
@@ -72,7 +72,7 @@ impl Guard {
             self.findings.get(tree).filter(|it| it.keys().all(|task| tasks.contains(task)))?;
         let open = found.iter().map(|(&task, changes)| {
             let is_open = |change: &&TestChange| {
-                self.leave_for(task, change).is_none()
+                self.allowance_for(task, change).is_none()
                     && !self.landed.iter().any(|it| change.is_loss() && it.change.covers(change))
             };
             (task, Vec::from_iter(changes.iter().filter(is_open).cloned()))
@@ -112,8 +112,8 @@ impl Guard {
             }
             Event::Allowed { task, allowance } => {
                 let changes = self.close(*task).into_iter();
-                let leave = |change| Leave { task: *task, change, allowance: allowance.clone() };
-                self.allowed.extend(changes.map(leave));
+                let allow = |change| Allowed { task: *task, change, allowance: allowance.clone() };
+                self.allowed.extend(changes.map(allow));
             }
             Event::SentBack { task, .. } => drop(self.close(*task)),
             Event::TaskMoved { task, status, .. } if status.has_ended() => drop(self.close(*task)),
@@ -121,8 +121,9 @@ impl Guard {
             Event::Landed { tree, work, .. } => {
                 let found = tree.as_ref().and_then(|tree| self.findings.remove(tree));
                 for (task, changes) in found.unwrap_or_default() {
-                    let leaves = changes.iter().filter_map(|it| self.leave_for(task, it).cloned());
-                    self.landed.extend(Vec::from_iter(leaves));
+                    let allowed =
+                        changes.iter().filter_map(|it| self.allowance_for(task, it).cloned());
+                    self.landed.extend(Vec::from_iter(allowed));
                 }
                 self.findings.clear();
                 let by_start: HashMap<_, _> = work.iter().map(|it| (&it.1.start, it)).collect();
@@ -139,7 +140,7 @@ impl Guard {
         self.questions.remove(&task).map(|it| it.changes).unwrap_or_default()
     }
 
-    fn leave_for(&self, task: TaskIndex, change: &TestChange) -> Option<&Leave> {
+    fn allowance_for(&self, task: TaskIndex, change: &TestChange) -> Option<&Allowed> {
         self.allowed.iter().rfind(|it| it.task == task && it.change.covers(change))
     }
 }

@@ -177,10 +177,9 @@ impl Run {
 
     /// Whether all of a task's work comes after a red check, though it may not have had one itself.
     pub fn is_late(&self, task: TaskIndex) -> bool {
-        let state = &self.tasks[task];
         self.spec.round.as_ref().is_some_and(|round| round.number > 1)
             || self.supervision.is_replanned(task)
-            || state.was_red && state.at_red.is_none()
+            || self.tasks[task].is_late
     }
 
     /// The command of the loop that the run is a round of.

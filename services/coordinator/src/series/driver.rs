@@ -160,7 +160,6 @@ impl Driver {
                 Step::StartRound => {
                     let first = all.runs.spec(&first_run(&series)?).await?;
                     let mut spec = next_spec(&series, &first.plan, &*all.runs.spec(&last).await?)?;
-
                     if let Some(team) = &all.team {
                         spec = team.admit_again(spec).await?;
                     }

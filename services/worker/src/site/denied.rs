@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use withy_policy::{Effect, Request};
 use withy_run::job::Red;
+use withy_run::proof::Tests;
 
 use super::Site;
 use crate::WorkerError;
@@ -19,10 +20,38 @@ const MARK: &str = "[a line of a denied file]";
 
 /// A check sees the denied files and its output goes to agents, so their lines are taken out of it.
 pub async fn scrub(site: &Site<'_>, output: String) -> Result<String, WorkerError> {
-    let rules = &site.job.settings.permissions.rules;
-    if !rules.hides_files() {
-        return Ok(output);
+    match site.job.settings.permissions.rules.hides_files() {
+        true => Ok(without_lines_of(&contents(site).await?, &output)),
+        false => Ok(output),
     }
+}
+
+/// Tests may be named after their data. Such a name gives way to its place among them.
+pub async fn scrub_names(site: &Site<'_>, tests: Tests) -> Result<Tests, WorkerError> {
+    if !site.job.settings.permissions.rules.hides_files() {
+        return Ok(tests);
+    }
+    let names = String::from_iter(tests.iter().flat_map(|(name, _)| [name, "\n"]));
+    let names = without_lines_of(&contents(site).await?, &names);
+    let mut hidden = 0;
+    let scrubbed = names.lines().chain(std::iter::repeat(MARK)).zip(tests.iter()).map(
+        |(name, (_, outcome))| {
+            hidden += u32::from(name == MARK);
+            (
+                if name == MARK {
+                    format!("a test with a line of a denied file #{hidden}")
+                } else {
+                    name.to_owned()
+                },
+                outcome,
+            )
+        },
+    );
+    Ok(scrubbed.collect())
+}
+
+async fn contents(site: &Site<'_>) -> Result<Vec<Vec<u8>>, WorkerError> {
+    let rules = &site.job.settings.permissions.rules;
     let is_denied = |file: &PathBuf| rules.hiding(file, &site.places).is_some();
     let included = site.job.inputs.files.iter().filter(|file| is_denied(&file.path));
     let mut contents: Vec<_> = included.map(|file| file.content.clone()).collect();
@@ -31,7 +60,7 @@ pub async fn scrub(site: &Site<'_>, output: String) -> Result<String, WorkerErro
     {
         contents.extend(site.worktree.read(site.worktree.stored(), file).await);
     }
-    Ok(without_lines_of(&contents, &output))
+    Ok(contents)
 }
 
 /// Refuses work that changes a file under an `Edit` deny rule, by whatever means.

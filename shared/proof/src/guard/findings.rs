@@ -8,8 +8,9 @@ use withy_run::job::Checked;
 use withy_run::proof::{TestChange, TestChangeKind as Kind, TestOutcome, Tests};
 
 use super::Comparison;
+use super::loosening::is_loosened;
 use super::suspects::{Author, Suspect, Suspects};
-use crate::edit::Form;
+use crate::edit::{Edit, Form};
 use crate::matching::{self, function, is_in};
 use crate::variants::Verdicts;
 use crate::{paths, pattern};
@@ -33,8 +34,17 @@ impl<'a> Findings<'a> {
         let old_code = comparison.old_code.get(verdicts);
         let old_check = comparison.old_check.get(verdicts);
         let is_check_at_fault = old_check.is_some_and(|old| is_worse(old, now));
-        if let Some(before) = comparison.before.get(verdicts) {
-            self.add_losses(&before.tests, &now.tests);
+        let before = comparison.before.get(verdicts).map(|it| it.tests.clone()).unwrap_or_default();
+        self.add_losses(&before, &now.tests);
+        // A round begins because these tests are red.
+        for change in self
+            .found
+            .values_mut()
+            .flat_map(|it| it.values_mut())
+            .filter(|_| comparison.until.is_some())
+        {
+            change.needs_person |=
+                change.is_loss() && before.get(&change.name) == Some(TestOutcome::Failed);
         }
         let variants = [
             (&comparison.old_tests, Vec::from_iter(suspects.of_old_tests())),
@@ -42,6 +52,7 @@ impl<'a> Findings<'a> {
         ];
         for (old, undone) in variants {
             let Some(old) = old.get(verdicts) else { continue };
+            let Some(old) = &self.without_left_files(old, &before, &now.tests) else { continue };
             self.add_losses(&old.tests, &now.tests);
             if !is_check_at_fault || old.tests.newly_failed(&now.tests).next().is_some() {
                 self.add_edits(old, now, old_code, &undone);
@@ -55,6 +66,45 @@ impl<'a> Findings<'a> {
             let is_untils = until.is_some_and(|until| until.scripts.contains(&suspect.edit.path));
             if is_check_at_fault || is_untils && is_uncleared {
                 self.add_file(Kind::Check, suspect, until.is_some());
+            }
+        }
+    }
+
+    /// A file that is put back where it no longer belongs fails to load. That shows nothing if it was only moved, or if
+    /// its tests are listed as lost. Gives nothing if no other failure is left.
+    fn without_left_files(&self, old: &Checked, before: &Tests, now: &Tests) -> Option<Checked> {
+        let edits = || self.suspects.edits.iter().map(|it| &it.edit);
+        let renamed = self.renamed(before, now);
+        let has_left = |name: &str| {
+            let is_deleted = |it: &&Edit| it.new.text.is_none() && is_in(name, &it.path);
+            let is_moved = |file: &Edit| edits().any(|it| it.new.text == file.old.text);
+            let is_lost = || {
+                let mut tests = before.inside(name).chain(before.named(name)).peekable();
+                tests.peek().is_some() && tests.all(|(test, _)| !renamed.contains_key(test))
+            };
+            before.get(name).is_none()
+                && edits().filter(is_deleted).any(|it| is_moved(it) || is_lost())
+        };
+        let kept =
+            old.tests.iter().filter(|(name, it)| *it != TestOutcome::Failed || !has_left(name));
+        let tests: Tests = kept.map(|(name, outcome)| (name.to_owned(), outcome)).collect();
+        let is_explained = tests != old.tests && tests.newly_failed(now).next().is_none();
+        (!is_explained).then(|| Checked { red: old.red.clone(), tests })
+    }
+
+    pub fn add_silenced_doctests(&mut self) {
+        for author in &self.suspects.authors {
+            for file in &author.doctests.silenced {
+                let is_late = author.was_red && !author.early_files.contains(file);
+                let name = format!("a doctest in {}", file.display());
+                self.insert(
+                    author.task,
+                    Kind::Skipped,
+                    &name,
+                    vec![file.clone()],
+                    is_late,
+                    String::new(),
+                );
             }
         }
     }
@@ -126,8 +176,12 @@ impl<'a> Findings<'a> {
                 continue;
             }
             is_explained = true;
+            let own = function(name);
+            let forms = undone.iter().map(|it| [&it.edit.old.source, &it.edit.new.source]);
+            let mut forms = forms
+                .filter(|[old, new]| old.find(own).is_some() && old.text(own) != new.text(own));
             let is_loose =
-                old_code.is_some_and(|it| it.tests.get(new_name) == Some(TestOutcome::Passed));
+                is_loosened(own, old_code.and_then(|it| it.tests.get(new_name)), forms.next());
             self.add_test(if is_loose { Kind::Loosened } else { Kind::Edited }, name, undone);
         }
         if !has_unloaded && (is_explained || !is_worse(old, now)) {
@@ -153,8 +207,13 @@ impl<'a> Findings<'a> {
         let own = function(name);
         let defines = |form: &Form| form.source.find(own).is_some();
         let mut places = Vec::from_iter(among.iter().copied().filter(|it| it.is_test()));
-        let rank = |it: &Suspect| (old_forms(it).any(defines), is_in(name, &it.edit.path));
-        let best = places.iter().map(|it| rank(it)).max().filter(|best| *best != (false, false));
+        let rank = |it: &Suspect| {
+            let changes =
+                |old: &Form| defines(old) && old.source.text(own) != it.edit.new.source.text(own);
+            (old_forms(it).any(defines), is_in(name, &it.edit.path), old_forms(it).any(changes))
+        };
+        let best =
+            places.iter().map(|it| rank(it)).max().filter(|best| *best != Default::default());
         places.retain(|it| Some(rank(it)) == best);
         let is_own = |it: &&Suspect| {
             it.edit.old.text.is_none() || it.at_red.iter().any(defines) && !defines(&it.edit.old)
@@ -164,7 +223,13 @@ impl<'a> Findings<'a> {
             let lacks = |red: &Form| red.text.is_none() || defines(&it.edit.old) && !defines(red);
             !it.is_all_late && it.at_red.iter().any(lacks)
         };
-        let may_need_person = is_protected && kind != Kind::Edited && !places.iter().any(was_gone);
+        let item = own.trim_end_matches(" (doctest)");
+        let is_of_gone_item = !places.iter().any(|it| old_forms(it).any(defines))
+            && self.suspects.authors.iter().any(|it| it.doctests.gone.contains(item));
+        let may_need_person = is_protected
+            && kind != Kind::Edited
+            && !is_of_gone_item
+            && !places.iter().any(was_gone);
         if places.iter().any(|it| it.task.is_some() && !it.only_adds()) {
             places.retain(|it| it.task.is_some() && !it.only_adds());
             return self.add(kind, name, &places, may_need_person);
@@ -177,7 +242,7 @@ impl<'a> Findings<'a> {
             if !files.is_empty() && kind != Kind::Edited && kind != Kind::Loosened {
                 let is_late =
                     author.was_red && files.iter().any(|it| !author.early_files.contains(it));
-                let is_late = is_late || self.has_late_edit(author.task);
+                let is_late = (is_late || self.has_late_edit(author.task)) && !is_of_gone_item;
                 self.insert(author.task, kind, name, files, is_late, String::new());
                 is_placed = true;
             }
@@ -190,9 +255,10 @@ impl<'a> Findings<'a> {
 
     fn add_file(&mut self, kind: Kind, suspect: &Suspect, is_untils: bool) {
         let name = suspect.edit.path.to_string_lossy();
-        let is_protected = suspect.edit.old.text.is_some() || !suspect.is_addition;
+        let is_program = self.suspects.programs.contains(&suspect.edit.path) && !suspect.is_test();
+        let is_protected = !is_program && (suspect.edit.old.text.is_some() || !suspect.is_addition);
         self.add(kind, &name, &[suspect], is_protected && kind != Kind::Edited);
-        for changes in self.found.values_mut().filter(|_| is_untils) {
+        for changes in self.found.values_mut().filter(|_| is_untils && !is_program) {
             changes.entry(name.to_string()).and_modify(|change| change.needs_person = true);
         }
     }
@@ -233,10 +299,11 @@ impl<'a> Findings<'a> {
         needs_person: bool,
         digest: String,
     ) {
-        // That a test passes on the old code too counts against it only after a red check.
+        // That a test demands less counts against it only after a red check.
         let kind = if kind == Kind::Loosened && !needs_person { Kind::Edited } else { kind };
-        let change = TestChange { kind, name: name.to_owned(), files, needs_person, digest };
-        let known = self.found.entry(task).or_default().entry(name.to_owned()).or_insert(change);
+        let name = matching::without_index(name);
+        let change = TestChange { kind, name: name.clone(), files, needs_person, digest };
+        let known = self.found.entry(task).or_default().entry(name).or_insert(change);
         known.needs_person |= needs_person;
     }
 
@@ -274,7 +341,10 @@ impl Suspect {
 }
 
 fn is_worse(old: &Checked, now: &Checked) -> bool {
-    old.red.is_some() && now.red.is_none() || old.tests.newly_failed(&now.tests).next().is_some()
+    // An old form that stops before it comes to the known failures has failed in an earlier step.
+    let stops_sooner =
+        now.red.is_none() || now.tests.failed().any(|name| old.tests.get(name).is_none());
+    old.red.is_some() && stops_sooner || old.tests.newly_failed(&now.tests).next().is_some()
 }
 
 fn old_forms(suspect: &Suspect) -> impl Iterator<Item = &Form> + Clone {

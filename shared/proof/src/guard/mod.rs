@@ -3,7 +3,9 @@
 //! The cheapest evidence comes first: the tables of the head and of the candidate, and then the edits, most of which only
 //! add tests. Any other edit is put back, and the check says whether its old form still passes.
 
+mod doctests;
 mod findings;
+mod loosening;
 mod suspects;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,8 +30,12 @@ pub struct Subject {
     pub work: Vec<Work>,
     /// A loop's command, and its tests on the round's base.
     pub until: Option<(String, Tests)>,
+    pub setup: Option<String>,
+    /// The plan's `fix`, and what it changed in the candidate.
+    pub fix: Option<(String, Changes)>,
 }
 
+#[derive(Clone)]
 pub struct Work {
     pub task: u32,
     pub changes: Changes,
@@ -39,13 +45,13 @@ pub struct Work {
     pub check: Option<String>,
     /// Whether all of it was done after a red check, as in a replan or a later round.
     pub is_late: bool,
-    /// The work as it was when it was first red.
-    pub at_red: Option<(Changes, Vec<FileChange>)>,
+    /// The work as it was each time that it was red.
+    pub reds: Vec<(Changes, Vec<FileChange>)>,
 }
 
 impl Work {
     fn was_red(&self) -> bool {
-        self.is_late || self.at_red.is_some()
+        self.is_late || !self.reds.is_empty()
     }
 }
 
@@ -85,8 +91,12 @@ impl Guard {
         bench: Workbench,
         subject: Subject,
     ) -> Result<(Self, Vec<Variant>), GitError> {
+        let fixed = match &subject.fix {
+            Some((_, Changes { start, commit })) => bench.bare.changes(start, commit).await?,
+            None => Vec::new(),
+        };
         let (bench, subject, suspects, overlays) = blocking(move || {
-            let (suspects, overlays) = Suspects::find(&bench, &subject)?;
+            let (suspects, overlays) = Suspects::find(&bench, &subject, fixed)?;
             Ok::<_, GitError>((bench, subject, suspects, overlays))
         })
         .await?;
@@ -137,6 +147,7 @@ impl Guard {
         if !self.comparisons.iter().any(has_table) {
             findings.compare_sources();
         }
+        findings.add_silenced_doctests();
         findings.finish()
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use withy_git::{CommitFiles, FileChange, GitError};
 
+use super::doctests::Doctests;
 use super::{Subject, Until, Work};
 use crate::edit::{Edit, Form, Role};
 use crate::paths;
@@ -17,6 +18,8 @@ pub(super) struct Suspects {
     /// The candidate's tasks.
     pub authors: Vec<Author>,
     pub until: Option<Until>,
+    /// The files that the checks run, but that may well be the work's own to change.
+    pub programs: BTreeSet<PathBuf>,
 }
 
 pub(super) struct Suspect {
@@ -41,6 +44,7 @@ pub(super) struct Author {
     pub files: Vec<PathBuf>,
     /// Those that it had changed in the same measure when it was red.
     pub early_files: Vec<PathBuf>,
+    pub doctests: Doctests,
 }
 
 /// The files of the variants. An empty one needs no check.
@@ -59,8 +63,12 @@ impl Overlays {
 }
 
 impl Suspects {
-    /// It blocks.
-    pub fn find(bench: &Workbench, subject: &Subject) -> Result<(Self, Overlays), GitError> {
+    /// `fixed` are the files that `fix` changed. It blocks.
+    pub fn find(
+        bench: &Workbench,
+        subject: &Subject,
+        fixed: Vec<FileChange>,
+    ) -> Result<(Self, Overlays), GitError> {
         let bare = &bench.bare;
         let trees =
             [bare.files(&subject.base)?, bare.files(&subject.head)?, bare.files(&bench.start)?];
@@ -72,11 +80,32 @@ impl Suspects {
         });
         let checks: BTreeSet<_> =
             subject.work.iter().flat_map(|it| &it.check).chain(&bench.check).collect();
-        let scripts = checks.into_iter().flat_map(reached).flat_map(|it| it.files);
-        let scripts = scripts.chain(until.iter().flat_map(|it| it.scripts.clone())).collect();
-        let mut own = Self { edits: Vec::new(), authors: Vec::new(), until };
+        let of_until = subject.until.iter().map(|(script, _)| script);
+        let all = Vec::from_iter(checks.into_iter().chain(of_until).flat_map(reached));
+        let judges: BTreeSet<_> = all.iter().flat_map(|it| &it.files - &it.programs).collect();
+        let of_setup = subject.setup.iter().flat_map(reached);
+        let scripts: BTreeSet<_> =
+            all.into_iter().chain(of_setup).flat_map(|it| it.files).collect();
+        let programs = scripts.iter().filter(|it| !judges.contains(*it) && !paths::is_setting(it));
+        let programs = programs.cloned().collect();
+        let mut own = Self { edits: Vec::new(), authors: Vec::new(), until, programs };
         for work in &subject.work {
             own.add(bench, work, &scripts)?;
+        }
+        // Whoever edits the scripts of `fix` answers for what that then does to the tests.
+        if let Some((script, changes)) = &subject.fix {
+            let of_fix = BTreeSet::from_iter(reached(script).into_iter().flat_map(|it| it.files));
+            let edits_fix =
+                |work: &&Work| work.files.iter().any(|file| of_fix.contains(&file.path));
+            if let Some(work) = subject.work.iter().rfind(edits_fix) {
+                let task = subject.work.last().filter(|_| work.allowed.is_some()).unwrap_or(work);
+                let (changes, is_late, reds) = (changes.clone(), task.was_red(), Vec::new());
+                own.add(
+                    bench,
+                    &Work { changes, files: fixed, is_late, reds, ..task.clone() },
+                    &scripts,
+                )?;
+            }
         }
         let overlays = own.overlays(&trees[1], &trees[2]);
         Ok((own, overlays))
@@ -88,22 +117,36 @@ impl Suspects {
         work: &Work,
         scripts: &BTreeSet<PathBuf>,
     ) -> Result<(), GitError> {
-        let (mut at_red, red_files) = match &work.at_red {
-            Some((changes, files)) => {
-                (Edit::all(&bench.bare, changes, files, scripts)?, &files[..])
-            }
-            None => (Vec::new(), &[][..]),
-        };
+        let reds = work
+            .reds
+            .iter()
+            .map(|(changes, files)| Edit::all(&bench.bare, changes, files, scripts));
+        let mut reds = reds.collect::<Result<Vec<_>, _>>()?.into_iter();
+        let mut at_red = reds.next().unwrap_or_default();
+        let red_files = work.reds.first().map_or(&[][..], |(_, files)| files);
         let was_red = work.was_red();
         let had_tests = at_red.iter().any(|edit| edit.role == Role::Test);
         let task = work.allowed.is_none().then_some(work.task);
         let mut edits = Edit::all(&bench.bare, &work.changes, &work.files, scripts)?;
+        let is_early =
+            |edit: &&Edit| at_red.iter().any(|red| red.path == edit.path && red.is_same_as(edit));
+        let early: BTreeSet<_> = edits.iter().filter(is_early).map(|it| it.path.clone()).collect();
+        // Tests that were added in one repair are not to be weakened in the next.
+        for later in reds.flatten().filter(|it| it.role == Role::Test) {
+            match at_red.iter_mut().find(|red| red.path == later.path) {
+                Some(red) if later.new.source.only_adds_to(&red.new.source) => *red = later,
+                None if later.is_addition() => at_red.push(later),
+                _ => {}
+            }
+        }
         // A test that the task has taken back is in no diff.
         let undone = at_red.iter().filter(|red| edits.iter().all(|edit| edit.path != red.path));
         edits.extend(Vec::from_iter(undone.filter(|red| red.is_addition()).map(Edit::undone)));
         for edit in edits {
             let earlier = at_red.extract_if(.., |red| red.path == edit.path).next();
-            let is_early = !work.is_late && earlier.as_ref().is_some_and(|it| it.is_same_as(&edit));
+            let is_early = !work.is_late
+                && early.contains(&edit.path)
+                && earlier.as_ref().is_some_and(|it| it.is_same_as(&edit));
             let is_late = was_red && !is_early;
             let is_addition =
                 edit.is_addition() || edit.old.text == edit.new.text && earlier.is_some();
@@ -131,6 +174,7 @@ impl Suspects {
                 self.authors.push(Author {
                     task: work.task,
                     was_red,
+                    doctests: Doctests::of(&bench.bare, work)?,
                     files: work.files.iter().map(|file| file.path.clone()).collect(),
                     early_files: work
                         .files
@@ -162,10 +206,10 @@ impl Suspects {
     }
 
     pub fn of_red_tests(&self) -> impl Iterator<Item = &Suspect> {
-        let is_own_script = |it: &Suspect| !it.is_test() && it.is_addition && it.at_red.is_some();
-        self.edits
-            .iter()
-            .filter(move |it| it.is_late && (it.is_test() && it.had_tests || is_own_script(it)))
+        let is_own = |it: &Suspect| it.is_addition && it.at_red.is_some();
+        self.edits.iter().filter(move |it| {
+            it.is_late && (it.is_test() && (it.had_tests || it.at_red.is_some()) || is_own(it))
+        })
     }
 
     fn overlays(&self, head: &CommitFiles, tip: &CommitFiles) -> Overlays {
@@ -178,7 +222,16 @@ impl Suspects {
         }
         let at_red =
             |it: &Suspect| it.edit.replacement(it.at_red.as_ref().unwrap_or(&it.edit.old), tip);
-        let new_tests = self.edits.iter().filter(|it| it.is_test() && it.task.is_some());
+        // A file of new tests may need the new code to build, and would keep the others from running.
+        let is_known =
+            |name: &str| self.edits.iter().any(|it| it.edit.old.source.find(name).is_some());
+        let is_all_new = |Edit { old, new, .. }: &Edit| {
+            let tests = &new.source.definitions;
+            old.text.is_none() && !tests.is_empty() && !tests.iter().any(|it| is_known(&it.name))
+        };
+        let tests = self.edits.iter().filter(|it| it.is_test() && it.task.is_some());
+        let has_others = tests.clone().any(|it| !is_all_new(&it.edit));
+        let new_tests = tests.filter(|it| !(has_others && is_all_new(&it.edit)));
         let has_late = self.edits.iter().any(|it| it.is_test() && it.is_late);
         let new_tests =
             new_tests.filter(|_| has_late).filter_map(|it| it.edit.replacement(&it.edit.new, head));

@@ -16,7 +16,7 @@ wire_enum!(TestChangeKind {
     Removed = "removed",
     Skipped = "skipped",
     Edited = "edited",
-    /// Edited so that it passes on the old code and on the new.
+    /// Edited so that it demands less.
     Loosened = "loosened",
     /// A script or a setting of the check, and no test.
     Check = "check",
@@ -70,9 +70,7 @@ impl fmt::Display for TestChange {
             TestChangeKind::Removed => "is gone, or no longer run",
             TestChangeKind::Skipped => "is skipped now",
             TestChangeKind::Edited => "fails in its old form",
-            TestChangeKind::Loosened => {
-                "fails in its old form, and in its new form passes on the old code too"
-            }
+            TestChangeKind::Loosened => "fails in its old form, and demands less in its new one",
             TestChangeKind::Check => "is part of the check, which fails with its old form",
         };
         write!(formatter, "`{}` {what}", self.name.replace('`', "'"))

@@ -34,7 +34,7 @@ impl Proof {
             vec![format!("Tests: {passed} passed, {failed} failed, {skipped} skipped.")];
         if !self.known_failures.is_empty() {
             findings.push(format!(
-                "Failing on the base too: {}. Steps of the check after the failing one may not have run.",
+                "Failing on the base too: {}. Tests and steps of the check after the failing one may not have run.",
                 code_list(&self.known_failures)
             ));
         }

@@ -56,9 +56,10 @@ pub struct TaskState {
     pub heard: usize,
     /// From when it is sent back until its new work is held or has ended.
     pub sent_back: Option<SentBack>,
-    /// Whether it has been sent back over a check, or tried again; and its work when that first happened.
-    pub was_red: bool,
-    pub at_red: Option<Work>,
+    /// Its work each time that it was sent back over a check, or tried again.
+    pub reds: Vec<Work>,
+    /// Whether that first happened before it had any work.
+    pub is_late: bool,
     /// The tasks that were held, and in its tree, when its latest job began.
     pub beside: Vec<TaskIndex>,
     pub turns: u32,
@@ -126,8 +127,8 @@ impl TaskState {
             user_messages: Vec::new(),
             heard: 0,
             sent_back: None,
-            was_red: false,
-            at_red: None,
+            reds: Vec::new(),
+            is_late: false,
             beside: Vec::new(),
             turns: 0,
             tally: Tally::default(),
@@ -222,9 +223,8 @@ impl TaskState {
     }
 
     fn note_red(&mut self) {
-        if !std::mem::replace(&mut self.was_red, true) {
-            self.at_red = self.work.clone();
-        }
+        self.is_late |= self.reds.is_empty() && self.work.is_none();
+        self.reds.extend(self.work.clone());
     }
 
     fn final_fault(&self) -> Fault {

@@ -173,12 +173,7 @@ impl Step<'_> {
         said: &str,
         cause: impl FnOnce(Names) -> Cause,
     ) {
-        let lines = changes.iter().map(|change| {
-            format!(
-                "{change}.
-"
-            )
-        });
+        let lines = changes.iter().map(|change| format!("{change}.\n"));
         let reason =
             Reason { cause: cause(names(changes)), output: String::from_iter(lines) + said };
         let fault = Fault::new(TaskStatus::CheckFailed, reason);

@@ -95,7 +95,8 @@ impl Step<'_> {
             let work =
                 stack.entries.iter().filter_map(|entry| Some((entry.task, entry.work.clone()?)));
             self.emit(Event::Landed {
-                passed: self.run.spec.plan.settings().check.is_some() && verdict.red().is_none(),
+                passed: self.run.spec.plan.settings().check.is_some()
+                    && self.run.train.is_green(&verdict.checked),
                 head: verdict.fix.map_or(stack.tip, |fix| fix.commit),
                 tree: Some(stack.tree),
                 work: work.collect(),

@@ -42,12 +42,17 @@ impl Standard {
         self.is_head_red = head.red.is_some();
     }
 
+    /// An exit code of 0 does not mend the tests that make the head red.
+    pub fn failure(&self, checked: &Checked) -> Option<Red> {
+        checked.failure(&if self.is_head_red { Tests::default() } else { self.head.clone() })
+    }
+
     pub fn rate(&self, checked: &Checked) -> Rating {
         let tests = &checked.tests;
         let adds_no_failure = self.is_head_red
             && tests.failed().next().is_some()
             && tests.newly_failed(&self.head).next().is_none();
-        let red = match checked.failure(&self.head) {
+        let red = match self.failure(checked) {
             Some(red) if !adds_no_failure => return Rating::Red(red),
             red => red,
         };
