@@ -17,6 +17,7 @@ from stand_ins.scripted_model import Call, Model, Refusal, Step
 QUICK = True
 
 KEY = "dummy-key-0123456789"
+LAST_REVIEW = "Agents have worked on the goal"
 TOKEN = "dummy-subscription-0123456789"
 TOKENS_PER_CALL = scripted.INPUT_TOKENS + scripted.OUTPUT_TOKENS
 
@@ -184,6 +185,7 @@ class Agents(unittest.TestCase):
         unset = dict.fromkeys(["agent", "after", "acceptance", "replaces"])
         planned = {"id": "a", "prompt": "Do job-a.", "writes": ["a.txt"], **unset}
         scripts: dict[str, list[Step]] = {
+            LAST_REVIEW: [codex_ends("It is whole.", title="Add a file", description="Adds it.")],
             "may land as it is": [codex_ends("It is as asked.")],
             "You lead a team": [
                 execute("cat AGENTS.md"),
@@ -200,7 +202,8 @@ class Agents(unittest.TestCase):
         run = self.made.json("run", "Add a file.", "--agent", "codex", "--yes")
         self.assertEqual(self.landed(run), ["a.txt"])
         self.assertEqual(self.decisions()[:2], [("Bash", "allowed"), ("Bash", "denied")])
-        self.assertEqual([len(it) for it in self.model.requests.values()], [1, 4, 2])
+        self.assertEqual([len(it) for it in self.model.requests.values()], [1, 1, 4, 2])
+        self.assertEqual(run["proof"]["review"]["title"], "Add a file")
         self.assert_metered(run)
 
     def test_claude_code_plans_on_a_subscription_and_pauses_at_its_limit(self) -> None:
@@ -211,6 +214,7 @@ class Agents(unittest.TestCase):
             "x-should-retry": "false",
         }
         scripts: dict[str, list[Step]] = {
+            LAST_REVIEW: [claude_ends("It is whole.")],
             "You lead a team": [claude_ends("One.", tasks=[{"id": "a", "prompt": "Do job-a."}])],
             "job-a": [
                 bash("touch a.txt; env"),
