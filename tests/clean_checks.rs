@@ -178,7 +178,7 @@ fn doctor_and_the_warning_name_what_only_the_checkout_has() {
     world.repo.write("fixtures.db", "rows");
 
     let run = world.run(world.agent("a", [finish("Looked.")])).exits(1);
-    world.model.learn("", [say("OK")]);
+    world.model.learn("", [finish("Looked.")]);
     let doctor = world.withy("doctor --json").exits(1);
 
     let checks = doctor["checks"].as_array().unwrap();

@@ -103,15 +103,14 @@ fn at_a_terminal_the_proposed_check_can_be_declined() {
 #[test]
 fn the_doctor_tries_the_model_the_check_and_the_collector_and_leaves_no_run() {
     let world = with_project();
-    world.model.answer_unmarked([say("OK")]);
+    world.model.answer_unmarked([read("NEWS.txt"), finish("Notes")]);
     world.withy("init").exits(0);
-
     let doctor = world.withy("doctor --json").exits(0);
 
     for name in ["git", "key", "model", "check", "collector"] {
         assert_eq!(finding(&doctor, name)["status"], "ok", "{doctor}");
     }
-    assert_eq!(world.model.turns(""), [0]);
+    assert_eq!(world.model.turns(""), [0, 1]);
     assert_eq!(world.repo.refs(), ["refs/heads/main"]);
     world.withy("status").refuses(&["has no runs"]);
 }

@@ -41,7 +41,7 @@ fn a_new_failure_and_a_test_that_had_been_mended_do_not_hide_behind_known_ones()
     let tasks = [
         mends,
         command("undoes", "rm flag").after("mends"),
-        command("breaks", "echo SUM=0 > app.sh"),
+        command("breaks", "echo SUM=0 > app.sh").after("mends"),
     ];
 
     let run = world.run(checked(tasks).with("accept_known_failures = true")).exits(1);

@@ -15,13 +15,17 @@ fn an_agent_goes_on_beside_the_head_and_the_held_work_with_the_end_of_the_output
     ];
     let tasks = [
         world.agent("api", api),
-        world.agent("tests", [write("tests", ""), finish("Done.")]),
+        world
+            .agent(
+                "tests",
+                [write("tests", ""), finish("Done."), say("Hm."), say("Hm."), say("Hm.")],
+            )
+            .after("docs"),
         command("docs", "touch docs"),
     ];
     let check = "test ! -e tests -a ! -e api.py || { test -e tests && grep -q route api.py; } \
                  || { seq 10000 30000; echo failure-$((6*7)); exit 1; }";
     let running = world.start(plan(tasks).check(check));
-    world.wait_for_task("docs", "merged");
     world.wait_for_task("tests", "held");
     gate.open();
 
@@ -33,7 +37,7 @@ fn an_agent_goes_on_beside_the_head_and_the_held_work_with_the_end_of_the_output
     assert_lacks(&repair, "20000");
     assert_contains(&world.model.requests("api")[2].raw, "first-thought");
     assert_contains(world.model.told("api", 3), "api.py docs tests typo");
-    assert_eq!(world.model.turns("tests"), [0, 1]);
+    assert_contains(world.model.told("tests", 2), "The agents of api have the same failures");
     assert_eq!(run.landed("api.py"), "route");
     assert_eq!(run.task("api")["files"], json!(["api.py"]));
     assert_eq!(run.task("api")["summary"], "Mended.");
@@ -81,16 +85,16 @@ fn an_agent_that_only_claims_a_pass_is_sent_back_up_to_the_limit() {
     for (id, limit, repairs) in
         [("none", "limits.repairs = 0", 0), ("one", "limits.repairs = 1", 1), ("default", "", 2)]
     {
-        let claims = vec![finish("All 12 tests pass."); 3];
-        let agent = world.agent(id, [write("broken", "x")].into_iter().chain(claims));
+        let claim = |text| write("broken", text).and(finish("All 12 tests pass."));
+        let agent = world.agent(id, ["x", "y", "z"].map(claim));
 
         let run = world.run(plan([agent]).with(limit).check("test ! -e broken || exit 7"));
 
         let run = run.exits(1).has(id, "check_failed");
-        assert_eq!(world.model.turns(id).len(), 2 + repairs);
+        assert_eq!(world.model.turns(id).len(), 1 + repairs);
         assert_contains(&run.task(id)["reason"], "code 7");
         assert_eq!(run["head"], run["base"]);
-        assert_eq!(run.work(id, "broken"), "x");
+        assert_eq!(run.work(id, "broken"), ["x", "y", "z"][repairs]);
     }
 }
 

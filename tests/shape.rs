@@ -53,7 +53,7 @@ fn the_machine_reaches_no_io() {
     let allowed = Regex::new(
         r"(?x)^(
             crate::(machine|report)\b.* | withy_run::.* | thiserror::Error | serde_json::(Value|json)
-          | std::(cmp|collections|iter|mem|ops|slice)::.* | std::sync::Arc
+          | std::(cmp|collections|hash|iter|mem|ops|slice)::.* | std::sync::Arc
           | std::path::(Component|Path|PathBuf) | std::time::(Duration|SystemTime)
           | withy_git::(ChangeKind|Changes|FileChange|ObjectId|Submodule)
           | withy_policy::(Rule|ToolName|tool::Access) | withy_telemetry::(SpanId|TraceParent)

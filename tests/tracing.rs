@@ -30,7 +30,8 @@ fn one_trace_runs_from_the_caller_to_each_agents_commands() {
     assert!(trace.spans.iter().all(|span| span.trace == TRACE));
     let count = |word| trace.named(word).len() as u64;
     assert_eq!([count("invoke_agent"), count("chat"), count("execute_tool")], [3, 6, 6]);
-    assert_eq!(count("check"), checks.arrivals());
+    // A check that is outdated may be cancelled before its command begins.
+    assert!((1..=count("check")).contains(&checks.arrivals()));
     assert!(count("merge") > 0 && count("worktree") > 0);
     for span in [trace.named("chat"), trace.named("execute_tool")].concat() {
         let task = &span.attributes["withy.task.id"];

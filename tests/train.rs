@@ -2,15 +2,15 @@
 
 use crate::kit::*;
 
-/// Lets the tasks `a` to `d` queue up while `first` is being checked. Gives the tasks in each tree that was checked.
+/// Lets the tasks `a` to `d` queue up while `first` is being checked. Gives the tasks in each tree whose check ran to its end.
 fn run_batch(world: &World, verdict: &str) -> (Outcome, Vec<String>) {
     let (gate, checked) = (world.gate(), world.log());
     let tasks =
         ["first", "a", "b", "c", "d"].map(|id| command(id, format!("mkdir -p t; touch t/{id}")));
-    let check = format!("{gate}; echo $(ls t) >> {checked}; {verdict}");
+    let check = format!(
+        "test $(ls t | wc -l) = 5 -o -s {checked} || {{ {gate}; }}; echo $(ls t) >> {checked}; {verdict}"
+    );
     let running = world.start(plan(tasks).with("parallel = 1").check(check));
-    world.wait_for_task("d", "queued");
-    gate.open();
     (running.wait(), checked.lines())
 }
 
@@ -20,7 +20,7 @@ fn one_check_covers_everything_that_is_waiting() {
 
     let (run, checked) = run_batch(&world, "true");
 
-    assert_eq!(checked, ["first", "a b c d first"]);
+    assert_eq!(checked, ["a b c d first"]);
     assert_eq!(world.repo.git(&format!("rev-list --count main..{}", run.exits(0).branch())), "5");
 }
 
@@ -30,7 +30,7 @@ fn a_red_batch_is_bisected_and_no_tree_is_checked_twice() {
 
     let (run, checked) = run_batch(&world, "test ! -e t/c");
 
-    assert_eq!(checked, ["first", "a b c d first", "a b first", "a b c first", "a b d first"]);
+    assert_eq!(checked, ["a b c d first", "a first", "a b first", "a b c first", "a b d first"]);
     let run = run.exits(1).has("c", "check_failed");
     assert_eq!(run.files(), ["README.md", "t/a", "t/b", "t/d", "t/first"]);
 }

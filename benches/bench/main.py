@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from bench import processes
-from bench.cases import agent, crowd, tasks, tree
+from bench.cases import agent, checks, crowd, tasks, tree
 from bench.figure import HEADING, Figure, NotDoneError
 from bench.peers import Peers
 from bench.withy import Withy
@@ -23,6 +23,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "tree": lambda: partial(tree.measure, linux=tree.fetch()),
     "three": lambda: tasks.three,
     "train": lambda: tasks.train,
+    "checks": lambda: checks.measure,
     "growth": lambda: tasks.growth,
     "crowd": lambda: crowd.measure,
 }

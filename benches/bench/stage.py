@@ -48,8 +48,9 @@ class Stage:
         command: Sequence[str | Path],
         env: Mapping[str, str] | None = None,
         sample_every: float | None = None,
+        exit_code: int = 0,
     ) -> Measured:
-        """Runs a command, which must succeed. Sampling its memory slows it down."""
+        """Runs a command, which must end so. Sampling its memory slows it down."""
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             began, mib = time.monotonic(), 0.0
             process = subprocess.Popen(
@@ -70,7 +71,9 @@ class Stage:
             output.seek(0)
             errors.seek(0)
             said = output.read()
-            require(code == 0, f"{command[0]} exited {code}:\n{(errors.read() + said)[-4000:]}")
+            require(
+                code == exit_code, f"{command[0]} exited {code}:\n{(errors.read() + said)[-4000:]}"
+            )
             return Measured(began, seconds, said, mib)
 
 

@@ -42,16 +42,7 @@ class Withy:
         sample_every: float | None = None,
     ) -> Measured:
         """Each task's agent must add the one file NAME.txt, and all of them must land."""
-        plan = stage.home / "plan.toml"
-        entries = "".join(f'[[task]]\nid = "{it}"\nprompt = "Do job-{it}."\n' for it in tasks)
-        plan.write_text(f'model = "anthropic/mock"\n{settings}\n{entries}')
-        env = {
-            "ANTHROPIC_BASE_URL": model.url,
-            "ANTHROPIC_API_KEY": "dummy-key-0123456789",
-            "OTEL_EXPORTER_OTLP_ENDPOINT": model.url,
-            "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
-        }
-        measured = stage.measure([self.program, "run", plan, "--json"], env, sample_every)
+        measured = self.attempt(stage, model, tasks, settings, sample_every=sample_every)
         result = json.loads(measured.output)
         gaps = [warning for warning in result["warnings"] if "sandbox" in warning]
         require(not gaps, f"the full sandbox was not in force: {gaps}")
@@ -61,3 +52,23 @@ class Withy:
         calls = sum(map(len, model.turns.values()))
         require(snapshots >= calls, f"only {snapshots} snapshots were traced, for {calls} turns")
         return measured
+
+    def attempt(
+        self,
+        stage: Stage,
+        model: Mock,
+        tasks: Sequence[str],
+        settings: str,
+        exit_code: int = 0,
+        sample_every: float | None = None,
+    ) -> Measured:
+        plan = stage.home / "plan.toml"
+        entries = "".join(f'[[task]]\nid = "{it}"\nprompt = "Do job-{it}."\n' for it in tasks)
+        plan.write_text(f'model = "anthropic/mock"\n{settings}\n{entries}')
+        env = {
+            "ANTHROPIC_BASE_URL": model.url,
+            "ANTHROPIC_API_KEY": "dummy-key-0123456789",
+            "OTEL_EXPORTER_OTLP_ENDPOINT": model.url,
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+        }
+        return stage.measure([self.program, "run", plan, "--json"], env, sample_every, exit_code)

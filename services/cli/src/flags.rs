@@ -31,10 +31,10 @@ impl From<BudgetFlags> for Budget {
 pub struct StartFlags {
     /// The model of every agent: PROVIDER/ID, such as anthropic/ID, or script/FILE
     #[arg(long)]
-    pub model: Option<String>,
+    pub model: Vec<String>,
     /// Who does the tasks that name nobody: claude, codex, or another agent or role that `withy agents` lists
     #[arg(long, value_name = "NAME")]
-    pub agent: Option<String>,
+    pub agent: Vec<String>,
     /// Let Claude Code or Codex use your own sign-in, which is then within its reach
     #[arg(long)]
     login: bool,
@@ -67,11 +67,27 @@ pub struct StartFlags {
 }
 
 impl StartFlags {
+    /// Only a command that makes `tries` runs has use for that many models or agents.
+    pub fn check_count(&self, tries: usize) -> Result<()> {
+        let most = self.model.len().max(self.agent.len());
+        if most <= tries {
+            return Ok(());
+        }
+        Err(Error::new(format!("--model or --agent is given {most} times"))
+            .hint(format!("give it once, or try each with `withy run --best-of {most}`")))
+    }
+
+    /// The flags of one of several tries, which take the models and the agents in turn.
+    pub fn of_try(&self, position: usize) -> Self {
+        let pick = |all: &[String]| Vec::from_iter(all.iter().cycle().nth(position).cloned());
+        Self { model: pick(&self.model), agent: pick(&self.agent), ..self.clone() }
+    }
+
     /// A request that still needs its goal or its plan.
     pub fn request(&self, repository: &Repository) -> Request {
         let flags = Flags {
-            model: self.model.clone(),
-            agent: self.agent.clone(),
+            model: self.model.first().cloned(),
+            agent: self.agent.first().cloned(),
             login: self.login,
             parallel: self.parallel,
             check: self.check.clone(),
@@ -98,6 +114,7 @@ impl StartFlags {
         text: String,
         approver: Approver,
     ) -> Result<Request> {
+        self.check_count(1)?;
         let mut request = self.request(repository);
         request.set_goal(repository, text, Planning { approver, earlier: None })?;
         Ok(request)

@@ -17,6 +17,10 @@ pub async fn ask(
     limit: Duration,
 ) -> Result<Reply> {
     let endpoint = models::endpoint(settings, model.provider(), &[])?;
+    if endpoint.key_command.is_some() || endpoint.is_vertex {
+        return Err(Error::new(format!("{model} can be reached only from a run"))
+            .hint("name a `memory_model` whose provider has its key in a variable"));
+    }
     let request = Request { messages: vec![Message::User(question)], ..Default::default() };
     let call = async {
         if !has_room(settings, model, request.tokens() as u64) {
@@ -40,7 +44,13 @@ pub async fn ask(
 fn has_room(settings: &Settings, model: &ModelName, input: u64) -> bool {
     let output = withy_gateway::RESERVED_OUTPUT;
     let budget = settings.budget.or(settings.default_budget);
-    let usd = settings.price(&model.to_string()).map_or(0.0, |price| price.of(input, 0, 0, output));
+    let usd = settings.price(&model.to_string()).map_or(0.0, |price| {
+        price.of(withy_run::Usage {
+            input_tokens: input,
+            output_tokens: output,
+            ..Default::default()
+        })
+    });
     budget.max_tokens.is_none_or(|limit| input + output <= limit)
         && budget.max_usd.is_none_or(|limit| usd <= limit)
 }

@@ -9,6 +9,9 @@ use crate::error::Result;
 use crate::follow::{Follower, Stopped, is_interactive};
 use crate::view::Run;
 
+/// For a spec that is wanted only for its settings.
+pub const IDLE_PLAN: &str = "limits.replans = 0\n[[task]]\nid = 'check'\nrun = 'true'\n";
+
 pub async fn prepare(repository: &Repository, request: Request) -> Result<Spec> {
     let terms =
         if repository.name.is_some() { client::connect_to_server().await?.terms } else { None };
@@ -43,7 +46,7 @@ pub async fn connect(repository: &Repository, spec: &Spec) -> Result<Client> {
     Ok(client)
 }
 
-async fn start(
+pub async fn start(
     client: &Client,
     repository: &Repository,
     spec: &Spec,

@@ -31,7 +31,7 @@ pub async fn take_over(own: Option<&RunName>) -> Result<()> {
         None => None,
     };
     // All rounds of a loop are paused together.
-    let work = |run: &Run| run.round.as_ref().map_or(&run.id, |round| &round.loop_id).clone();
+    let work = |run: &Run| run.series_id().unwrap_or(&run.id).clone();
     let (own, others): (Vec<_>, Vec<_>) = runs
         .iter()
         .filter(|run| run.overall_status() == RunStatus::Running)

@@ -41,7 +41,7 @@ pub async fn with<T: Send + 'static>(
 pub async fn index(home: &Home, store: &Store) -> Result<MemoryText, MemoryError> {
     let spec = store.spec();
     let folder = home.memory(&store.spec().repository.id);
-    if !folder.exists() {
+    if !folder.exists() || spec.plan.settings().is_sealed {
         return Ok(MemoryText::default());
     }
     with(folder, Some((&store.bare, &spec.base)), |memory| {
@@ -58,6 +58,9 @@ pub async fn recall(
     own: String,
     query: String,
 ) -> Result<MemoryText, MemoryError> {
+    if store.spec().plan.settings().is_sealed {
+        return Ok(MemoryText::of_search(&[], &[]));
+    }
     with(
         home.memory(&store.spec().repository.id),
         Some((&store.bare, &store.spec().base)),

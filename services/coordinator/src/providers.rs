@@ -2,30 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use withy_model::{Custom, Endpoint, EndpointError};
+use withy_model::{Endpoint, EndpointError};
 use withy_proto::v1;
 use withy_run::job::{JobInputs, key_variables};
 use withy_run::{AgentKind, ModelName, Plan};
-
-/// High enough to stay out of the way. A provider that wants less says so with a 429, which slows every agent.
-const DEFAULT_CONCURRENCY: u32 = 256;
 
 /// About fifteen seconds of back-off.
 const DEFAULT_RETRIES: u32 = 5;
 
 /// What the gateway lets one lease do. It holds keys.
 pub struct Access {
-    pub providers: BTreeMap<String, Upstream>,
+    pub providers: BTreeMap<String, v1::Upstream>,
     pub hosts: Vec<String>,
     /// The client's proxy and certificate variables.
     pub network: BTreeMap<String, String>,
     pub search: Option<v1::Upstream>,
-}
-
-pub struct Upstream {
-    pub endpoint: Endpoint,
-    pub concurrency: u32,
-    pub retries: u32,
 }
 
 impl Access {
@@ -90,13 +81,9 @@ fn upstream(
     name: &str,
     kind: Option<AgentKind>,
     inputs: &JobInputs,
-) -> Result<Upstream, EndpointError> {
+) -> Result<v1::Upstream, EndpointError> {
     let own = plan.settings().providers.get(name).cloned().unwrap_or_default();
-    let custom = Custom {
-        api: own.api.as_deref(),
-        base_url: own.base_url.as_deref(),
-        key_env: own.key_env.as_deref(),
-    };
+    let custom = &own;
     let endpoint = if inputs.is_from_server {
         // Only the gateway knows whether the key is there.
         let any_key = |name: &str| {
@@ -108,9 +95,19 @@ fn upstream(
     } else {
         Endpoint::resolve(name, custom, |name| inputs.variable(name))?
     };
-    Ok(Upstream {
-        endpoint,
-        concurrency: own.concurrency.unwrap_or(DEFAULT_CONCURRENCY),
+    let environment =
+        inputs.environment.iter().filter(|_| own.key_command.is_some() && !inputs.is_from_server);
+    let environment = environment
+        .filter_map(|(name, value)| Some((name.to_str()?.to_owned(), value.to_str()?.to_owned())));
+    // Ollama does not report its slots, and has one unless this says otherwise.
+    let of_ollama = || {
+        inputs.variable("OLLAMA_NUM_PARALLEL").and_then(|it| it.parse().ok()).unwrap_or(1).max(1)
+    };
+    Ok(v1::Upstream {
+        environment: environment.collect(),
+        concurrency: own.concurrency.or((name == "ollama").then(of_ollama)).unwrap_or(0),
         retries: own.retries.unwrap_or(DEFAULT_RETRIES),
+        timeout_ms: own.timeout.map(withy_run::limits::milliseconds),
+        ..endpoint.upstream()
     })
 }

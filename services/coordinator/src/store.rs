@@ -295,3 +295,29 @@ impl Store {
         self.bare.commit(NewCommit { tree, parent: parent.clone(), message, identity, time }).await
     }
 }
+
+impl Store {
+    /// A commit that has the tests and the runners' settings of `tests`, and every other file as `code` has it.
+    pub async fn with_tests_of(
+        &self,
+        code: &ObjectId,
+        tests: &ObjectId,
+    ) -> Result<ObjectId, GitError> {
+        use withy_proof::paths::{is_setting, is_test};
+        let differing = self.bare.changed_paths(code, tests).await?.into_iter();
+        let taken = differing
+            .filter(|path| is_test(path) || is_setting(path))
+            .map(|path| (path, withy_git::Replacement::From(tests.clone())));
+        let tree = self.bare.overlay(code, taken.collect()).await?;
+        let message = "Try other tests on this code".to_owned();
+        self.bare
+            .commit(NewCommit {
+                tree,
+                parent: code.clone(),
+                message,
+                identity: Default::default(),
+                time: 0,
+            })
+            .await
+    }
+}

@@ -1,5 +1,6 @@
 //! Reads from a request what must be known before it is admitted.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use axum::http::StatusCode;
@@ -13,6 +14,7 @@ const TOKENS_PER_ATTACHMENT: u64 = 1600;
 /// The name goes into the bill.
 const MAX_MODEL_BYTES: usize = 512;
 
+const LEAST_CACHED_BYTES: usize = 4096;
 const THOUSAND: u64 = 1000;
 
 /// How many thousandths more than the estimate by size the provider counted in a lease's last call.
@@ -36,6 +38,8 @@ pub(crate) struct Summary {
     pub model: String,
     pub is_streamed: bool,
     pub input_tokens: u64,
+    /// A digest of the model, the tools and the system text, if those are enough to be cached.
+    pub prefix: Option<u64>,
 }
 
 impl Summary {
@@ -49,7 +53,13 @@ impl Summary {
             .ok_or_else(|| bad("the request names no model".to_owned()))?;
         let attached = attachments(&request);
         let text_bytes = body.len().saturating_sub(attached.iter().sum()) as u64;
+        let prefix = String::from_iter(
+            [&request["tools"], &request["system"], &request["instructions"]].map(Value::to_string),
+        );
+        let mut digest = DefaultHasher::new();
+        (model, &prefix).hash(&mut digest);
         Ok(Summary {
+            prefix: (prefix.len() >= LEAST_CACHED_BYTES).then(|| digest.finish()),
             model: model.to_owned(),
             is_streamed: request["stream"] == true,
             input_tokens: text_bytes / BYTES_PER_TOKEN

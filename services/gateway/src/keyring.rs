@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use withy_model::{Custom, Endpoint};
+use withy_model::{Endpoint, SUBSCRIPTION_TOKEN};
 use withy_proto::v1;
 use withy_run::{Provider, Search};
+
+const SUBSCRIPTION_PREFIX: &str = "sk-ant-oat";
+const NO_SUBSCRIPTION: &str = "the server's gateway has a Claude subscription's token, which may not be shared: give it an API key";
 
 /// It holds keys, and so has no `Debug`.
 pub struct Keyring {
@@ -24,19 +27,28 @@ impl Keyring {
         let mut lacking = BTreeMap::new();
         pass.providers.retain(|name, upstream| {
             let own = self.providers.get(name).cloned().unwrap_or_default();
-            let custom = Custom {
-                api: own.api.as_deref(),
-                base_url: own.base_url.as_deref(),
-                key_env: own.key_env.as_deref(),
-            };
-            match Endpoint::resolve(name, custom, variable) {
-                Ok(Endpoint { base_url, key, key_env, .. }) => {
-                    upstream.base_url = base_url;
-                    upstream.key = key;
-                    upstream.key_env = key_env;
+            match Endpoint::resolve(name, &own, variable) {
+                Ok(endpoint)
+                    if endpoint.key_env == SUBSCRIPTION_TOKEN
+                        || endpoint
+                            .key
+                            .as_ref()
+                            .is_some_and(|key| key.starts_with(SUBSCRIPTION_PREFIX)) =>
+                {
+                    lacking.insert(name.clone(), NO_SUBSCRIPTION.to_owned());
+                }
+                Ok(endpoint) => {
+                    let v1::Upstream { concurrency, retries, timeout_ms, .. } = *upstream;
+                    *upstream = v1::Upstream {
+                        concurrency,
+                        retries,
+                        timeout_ms,
+                        environment: self.variables.clone(),
+                        ..endpoint.upstream()
+                    };
                 }
                 Err(error) => {
-                    drop(lacking.insert(name.clone(), format!("on the server's gateway, {error}")))
+                    lacking.insert(name.clone(), format!("on the server's gateway, {error}"));
                 }
             }
             !lacking.contains_key(name)

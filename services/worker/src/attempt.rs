@@ -2,13 +2,13 @@
 
 use withy_policy::hooks::HookEvent;
 use withy_run::Action;
-use withy_run::job::{Attempt, Claim, Red};
+use withy_run::job::{Attempt, Claim, Question, Red};
 
 use crate::agent::{self, rollback};
 use crate::rebase::{self, Rebase};
 use crate::site::checkout::Contents;
 use crate::site::{Site, Step, denied, end_of, hooks};
-use crate::{WorkerError, left_out};
+use crate::{WorkerError, left_out, pictures};
 
 /// Also gives the work, if its task's own check is still to judge it.
 pub async fn attempt(
@@ -35,19 +35,25 @@ pub async fn attempt(
             .push(format!("Your worktree may be incomplete, as {}", failure.replace('\n', "\n> ")));
     }
 
+    if let Some(repair) = attempt.repair.as_ref().filter(|repair| !repair.log.is_empty()) {
+        let file = site.outputs.join("check.log");
+        tokio::fs::write(&file, &repair.log).await?;
+        notes.push(format!("The whole output is in `{}`, for Read, Grep or Bash.", file.display()));
+    }
     // On a server the next lease may go to any machine, so the files that one leaves here would be stale if it came back.
     if !site.job.is_on_server() {
         site.worktree.keep_for(&site.job.name())?;
     }
     let claim = match &attempt.task.action {
         Action::Command { run } => command(site, run).await,
-        Action::Prompt { .. } => agent::run(site, attempt, transcript, &notes).await,
+        Action::Prompt { .. } => agent::run(site, attempt, transcript, &notes, true).await,
     };
     if let Err(error @ (WorkerError::StreamEnded | WorkerError::Snapshot { .. })) = claim {
         return Err(error);
     }
     site.last_snapshot().await?;
-    let is_waiting = matches!(claim, Err(WorkerError::Waiting { .. }));
+    // A job that asks for other tasks' work ends here, and the next has a new start.
+    let is_waiting = matches!(&claim, Err(WorkerError::Waiting { questions, .. }) if !questions.iter().any(Question::is_for_work));
     let strayed = if is_waiting { None } else { rebase::rejoin(site).await? };
     let is_agent = matches!(attempt.task.action, Action::Prompt { .. });
     if is_agent {
@@ -56,15 +62,17 @@ pub async fn attempt(
     let named = claim.iter().filter(|it| it.failure.is_none()).flat_map(|it| it.files.clone());
     let mut missing = left_out::find(site, &named.flatten().collect::<Vec<_>>()).await?;
     // A job that is to go on comes back to its slot if that has files, a stash or commits which no snapshot has.
-    let goes_on_here = is_waiting || claim.is_err() && missing.is_some();
+    let is_cut_short = claim.as_ref().is_err_and(|it| !matches!(it, WorkerError::Waiting { .. }));
+    let goes_on_here = is_waiting || is_cut_short && missing.is_some();
     if !site.job.is_on_server() && !goes_on_here {
-        hand_over(site, missing.as_mut())?;
+        hand_over(site, missing.as_mut().filter(|_| claim.is_ok()))?;
     }
 
     let mut claim = claim?;
     if let (None, Some(rebase)) = (&claim.failure, rebase) {
         rebase.conclude(site, &mut claim).await?;
     }
+    claim.pictures = pictures::collect(site.worktree.root(), &mut claim.warnings);
     claim.oversized = site.worktree.oversized().to_vec();
     if claim.is_sound() {
         claim.own_check = strayed.or(missing);
@@ -95,12 +103,12 @@ fn hand_over(site: &Site<'_>, missing: Option<&mut Red>) -> Result<(), WorkerErr
 pub async fn help(site: &mut Site<'_>, attempt: &Attempt) -> Result<Claim, WorkerError> {
     // Hooks may need what `setup` installs, even where the agent only reads.
     let is_about_calls = |event| matches!(event, HookEvent::PreToolUse | HookEvent::PostToolUse);
-    if attempt.duty.runs_commands()
-        || site.job.settings.hooks.iter().any(|hook| is_about_calls(hook.event))
-    {
+    let has_hooks = site.job.settings.hooks.iter().any(|hook| is_about_calls(hook.event));
+    let is_set_up = attempt.duty.needs_setup() || has_hooks;
+    if is_set_up {
         site.set_up().await?;
     }
-    agent::run(site, attempt, attempt.transcript.clone(), &[]).await
+    agent::run(site, attempt, attempt.transcript.clone(), &[], is_set_up).await
 }
 
 async fn command(site: &mut Site<'_>, script: &str) -> Result<Claim, WorkerError> {

@@ -7,14 +7,27 @@ use withy_run::job::{Check, Checked, Red};
 
 use crate::site::checkout::Contents;
 use crate::site::seed::{self, Needs};
-use crate::site::{Site, Sites, Step, denied, hooks};
+use crate::site::{Site, Sites, Step, denied, end_of, hooks};
 use crate::stream::Stream;
 use crate::{WorkerError, diagnosis, left_out, test_run};
+
+/// How often a check that was killed is run again.
+const MAX_KILLS: u32 = 2;
 
 type Verdict = Result<Checked, WorkerError>;
 
 /// Runs the plan's `fix` and its check on the job's start.
 pub async fn of_job(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Verdict {
+    let mut kills = 0;
+    loop {
+        let checked = Box::pin(once(sites, check, stream)).await?;
+        if !is_to_repeat(&checked, &mut kills, stream).await? {
+            return Ok(checked);
+        }
+    }
+}
+
+async fn once(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Verdict {
     let job = sites.job;
     let settings = &job.settings;
     let mut contents = Contents::to_check(job.start.clone(), None);
@@ -31,7 +44,10 @@ pub async fn of_job(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Ve
     }
     let script = settings.check.as_deref();
     if contents.start != job.base {
-        return seed::visit(sites, contents, stream, async |site| run(site, script).await).await;
+        return seed::visit(sites, contents, stream, async |site| {
+            run(site, Step::Check, script).await
+        })
+        .await;
     }
     let work = async |site: &mut Site<'_>| {
         let checked = of_base(site, script, matches!(check, Check::Lone)).await?;
@@ -48,11 +64,7 @@ pub async fn of_task(
     stream: &mut Stream,
 ) -> Result<Option<Red>, WorkerError> {
     let script = sites.job.task().and_then(|task| task.check.as_deref());
-    let work = async |site: &mut Site<'_>| match (site.set_up_for_check().await?, script) {
-        (None, Some(script)) => site.run(Step::OwnCheck, script).await,
-        (red, _) => Ok(red),
-    };
-    seed::visit(sites, contents, stream, work).await
+    Ok(of_commit(sites, contents, (Step::OwnCheck, script), stream).await?.red)
 }
 
 /// Checks each of the job's variants that is needed, by its position.
@@ -71,16 +83,54 @@ pub async fn of_variants(
             let mut pack = sites.mirror.spool();
             stream.fetch(&[&variant.commit], &[&sites.job.start], &mut pack).await?;
             let contents = Contents::to_check(variant.commit.clone(), Some(pack));
-            let work = async |site: &mut Site<'_>| run(site, Some(&variant.script)).await;
-            verdicts.insert(position, seed::visit(sites, contents, stream, work).await?);
+            let mut checked =
+                of_commit(sites, contents, (Step::Check, Some(&variant.script)), stream).await?;
+            // Nobody is shown it, and all the variants go in one message.
+            checked.red = checked.red.map(|red| Red::new(red.failure, end_of(&red.output)));
+            verdicts.insert(position, checked);
         }
     }
     Ok(verdicts)
 }
 
-async fn run(site: &mut Site<'_>, script: Option<&str>) -> Verdict {
+async fn of_commit(
+    sites: &Sites<'_>,
+    contents: Contents,
+    (step, script): (Step, Option<&str>),
+    stream: &mut Stream,
+) -> Verdict {
+    let mut kills = 0;
+    loop {
+        let work = async |site: &mut Site<'_>| run(site, step, script).await;
+        let checked = seed::visit(sites, contents.clone(), stream, work).await?;
+        if !is_to_repeat(&checked, &mut kills, stream).await? {
+            return Ok(checked);
+        }
+    }
+}
+
+/// A check that was killed says nothing of the work, unless that happens every time.
+async fn is_to_repeat(
+    checked: &Checked,
+    kills: &mut u32,
+    stream: &mut Stream,
+) -> Result<bool, WorkerError> {
+    let Some(red) = checked.red.as_ref().filter(|red| red.was_killed && *kills < MAX_KILLS) else {
+        return Ok(false);
+    };
+    *kills += 1;
+    stream
+        .warn(format!(
+            "a check was killed or ran out of memory, and was run again: {}",
+            red.failure
+        ))
+        .await?;
+    Ok(true)
+}
+
+async fn run(site: &mut Site<'_>, step: Step, script: Option<&str>) -> Verdict {
     match (site.set_up_for_check().await?, script) {
-        (None, Some(script)) => Box::pin(test_run::run(site, script)).await,
+        (None, Some(script)) => Box::pin(test_run::run(site, step, script)).await,
         (red, _) => Ok(red.into()),
     }
 }
@@ -90,7 +140,7 @@ async fn of_base(site: &mut Site<'_>, script: Option<&str>, is_lone: bool) -> Ve
     let mut checked = Checked::from(site.set_up_for_check().await?);
     if let (None, Some(script)) = (&checked.red, script) {
         let before = if is_lone { site.worktree.edited().await? } else { Vec::new() };
-        checked = Box::pin(test_run::run(site, script)).await?;
+        checked = Box::pin(test_run::run(site, Step::Check, script)).await?;
         let mut edited = if is_lone { site.worktree.edited().await? } else { Vec::new() };
         edited.retain(|file| !before.contains(file));
         if !edited.is_empty() {

@@ -11,16 +11,8 @@ const MAX_NAMED: usize = 10;
 
 /// What the last snapshot lacks: whatever git could not add, what was moved under an ignored name, and those of the `named` files that it passes over.
 pub async fn find(site: &Site<'_>, named: &[String]) -> Result<Option<Red>, WorkerError> {
-    if let Some(said) = site.worktree.omitted() {
-        let failure =
-            "git could not add all of its files: make them readable, or remove or ignore them";
-        return Ok(Some(Red::new(failure, said.to_owned())));
-    }
-    if let files @ [_, ..] = site.worktree.oversized() {
-        return Ok(Some(Red::new(
-            format!("it makes files over `limits.max_file_mib`: {}", list(files)),
-            String::new(),
-        )));
+    if let Some(red) = unstored(site) {
+        return Ok(Some(red));
     }
     let moved = site.worktree.moved_out_of_sight().await?;
     if !moved.is_empty() {
@@ -38,6 +30,22 @@ pub async fn find(site: &Site<'_>, named: &[String]) -> Result<Option<Red>, Work
         list(&files)
     );
     Ok((!files.is_empty()).then(|| Red::new(failure, String::new())))
+}
+
+/// What git could not add, or is too large.
+pub fn unstored(site: &Site<'_>) -> Option<Red> {
+    if let Some(said) = site.worktree.omitted() {
+        let failure =
+            "git could not add all of its files: make them readable, or remove or ignore them";
+        return Some(Red::new(failure, said.to_owned()));
+    }
+    let files = site.worktree.oversized();
+    (!files.is_empty()).then(|| {
+        Red::new(
+            format!("it makes files over `limits.max_file_mib`: {}", list(files)),
+            String::new(),
+        )
+    })
 }
 
 pub fn list(files: &[PathBuf]) -> String {

@@ -10,13 +10,13 @@ use tokio::net::unix::pipe;
 use withy_proof::probe::{self, PYTEST_REPORT, UNITTEST_REPORT};
 use withy_proof::read::{Reader, without_noise};
 use withy_proof::scripts::Scripts;
-use withy_run::job::Checked;
-use withy_run::{Scope, words};
-use withy_sandbox::End;
+use withy_run::Scope;
+use withy_run::job::{Checked, Red};
+use withy_sandbox::{End, Load, Strength};
 use withy_system::blocking;
 
 use crate::WorkerError;
-use crate::site::{MAX_LOG_BYTES, MAX_OUTPUT_BYTES, Site, Step, denied};
+use crate::site::{MAX_LOG_BYTES, Site, Step, denied};
 
 const MAX_REPORT_BYTES: u64 = 256 << 20;
 /// Where Maven and Gradle put their reports.
@@ -29,7 +29,7 @@ const USUAL_REPORTS: [&str; 3] = [
 const UNSEARCHED: [&str; 5] =
     ["node_modules", "site-packages", "deps", "incremental", ".fingerprint"];
 
-pub async fn run(site: &mut Site<'_>, script: &str) -> Result<Checked, WorkerError> {
+pub async fn run(site: &mut Site<'_>, step: Step, script: &str) -> Result<Checked, WorkerError> {
     let folder = site.probes.clone();
     let (env, began) = install(site, script).await?;
     // Each pytest of the check writes its report to this name, and in a file only the last would be left.
@@ -42,8 +42,9 @@ pub async fn run(site: &mut Site<'_>, script: &str) -> Result<Checked, WorkerErr
         (&mut reports).take(MAX_REPORT_BYTES).read_to_end(&mut of_pytest).await?;
         tokio::io::copy(&mut reports, &mut tokio::io::sink()).await
     };
+    let load = Load::begin();
     let running = async {
-        let output = site.execute_traced(Step::Check, script, env).await?;
+        let output = site.execute_traced(step, script, env).await?;
         // Nothing may write a report, or put a link in its place, while it is read.
         site.sandbox.stop_all().await;
         drop(held_open);
@@ -51,6 +52,11 @@ pub async fn run(site: &mut Site<'_>, script: &str) -> Result<Checked, WorkerErr
     };
     let (mut output, _) = tokio::try_join!(running, async { Ok(reading.await?) })?;
 
+    // Suites that share a network fight over its ports.
+    let is_apart = site.sandbox.strength() == Some(Strength::Namespaces)
+        && site.job.settings.sandbox.ports.is_empty()
+        && site.job.settings.sandbox.write.is_empty();
+    let room = if is_apart { load.room() } else { 1 };
     let root = site.worktree.root().to_owned();
     let named = site.job.settings.tests.reports.clone();
     let mut written = site.worktree.untracked().await?;
@@ -58,7 +64,7 @@ pub async fn run(site: &mut Site<'_>, script: &str) -> Result<Checked, WorkerErr
         written.extend(site.worktree.edited().await?);
     }
     let log = std::mem::take(&mut output.text);
-    let (tests, faults, text) = blocking(move || {
+    let (failures, tests, faults, text) = blocking(move || {
         let mut reader = Reader::new(&root.to_string_lossy());
         // A log that was cut would make tests seem lost.
         if log.len() < MAX_LOG_BYTES - 100 {
@@ -66,7 +72,7 @@ pub async fn run(site: &mut Site<'_>, script: &str) -> Result<Checked, WorkerErr
         }
         let mut faults = read_probes(&mut reader, &folder, &of_pytest);
         faults.extend(read_reports(&mut reader, &root, &written, named, began));
-        (reader.finish(), faults, words::keep_ends_in_bytes(without_noise(&log), MAX_OUTPUT_BYTES))
+        (reader.failures(&log), reader.finish(), faults, without_noise(&log))
     })
     .await;
     if let Some(fault) = faults.into_iter().next() {
@@ -76,7 +82,9 @@ pub async fn run(site: &mut Site<'_>, script: &str) -> Result<Checked, WorkerErr
     // The tests of a check that was stopped are only some of them.
     let tests = if matches!(output.end, End::Exited(_)) { tests } else { Default::default() };
     let tests = denied::scrub_names(site, tests).await?;
-    Ok(Checked { red: site.judge(Step::Check, script, output).await?, tests })
+    let failures = denied::scrub_failures(site, failures).await?;
+    let red = site.judge(step, script, output).await?.map(|red| Red { failures, room, ..red });
+    Ok(Checked { red, tests })
 }
 
 /// Gives the check's added variables, and the time by the disk's own clock.

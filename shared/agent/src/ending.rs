@@ -21,6 +21,7 @@ pub enum Ending {
     /// The transcript is whole, and a later run can go on from it.
     Cancelled,
     /// It has questions for sub-agents, in its reply number `turn`. A later run goes on with their reports.
+    /// With none, a call of that reply waits for an answer, and a later run makes its calls.
     Waiting {
         turn: u64,
         questions: Vec<Asked>,

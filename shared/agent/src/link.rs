@@ -35,5 +35,9 @@ pub trait Link {
     -> impl Future<Output = Vec<Instruction>> + Send;
 
     /// The reports on the questions of the transcript's reply with this number, in order, if they have come.
-    fn reports(&self, turn: u64) -> Option<Vec<Report>>;
+    /// `is_for_work` says that the one question is a call of `Integrate`.
+    fn reports(&self, turn: u64, is_for_work: bool) -> Option<Vec<Report>>;
+
+    /// Whether the agent's last worker left to wait for an answer, before it made the calls of the last reply.
+    fn is_suspended(&self) -> bool;
 }

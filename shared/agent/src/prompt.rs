@@ -72,12 +72,17 @@ pub(crate) const FINISH_BESIDE_ERROR: &str = "Not finished: another call of this
 pub(crate) const CALL_AFTER_FAILURE: &str =
     "Not run: a change earlier in this reply failed, and this call may depend on it.";
 
+pub(crate) const CALL_BESIDE_INTEGRATE: &str =
+    "Not run: Integrate ends its reply, and can't follow Agent. Make this call again.";
+
+pub(crate) const WHOSE_FAULT: &str = "Not finished: with ok set to false, none of your work lands. If your own part is right and \
+    the fault is in another task's, set ok: the check then finds the fault, and it goes to that task's agent. If not, make this call again.";
 pub(crate) const CALL_NO_ROOM: &str =
     "Not run: no room for more results in this turn. Make it again.";
 
 /// The results of calls that say nothing about how the agent is doing.
-pub(crate) const NOT_ITS_FAULT: [&str; 4] =
-    [CALL_NO_ROOM, CALL_INTERRUPTED, CALL_STOPPED, CALL_AFTER_FAILURE];
+pub(crate) const NOT_ITS_FAULT: [&str; 5] =
+    [CALL_BESIDE_INTEGRATE, CALL_NO_ROOM, CALL_INTERRUPTED, CALL_STOPPED, CALL_AFTER_FAILURE];
 
 pub(crate) const IMAGE_LEFT_OUT: &str =
     "\n[The image is left out, as the model's server refused it.]";
@@ -98,7 +103,7 @@ pub fn system(duty: Duty, role: &str) -> String {
         Duty::Work => SYSTEM,
         Duty::Supervisor => SUPERVISOR.trim_end(),
         Duty::Reviewer | Duty::Subagent => READER,
-        Duty::TestReviewer | Duty::LastReviewer => REVIEWER,
+        Duty::TestReviewer | Duty::LastReviewer | Duty::ScopeReviewer => REVIEWER,
     };
     if role.trim().is_empty() { fixed.to_owned() } else { format!("{fixed}\n\n{role}") }
 }

@@ -9,8 +9,10 @@ use crate::repeats::{RepeatDetector, Verdict};
 /// Replies in a row that may call nothing and be answered with a reminder.
 const REMINDERS: u32 = 2;
 
+const REFUSAL_CHARS: usize = 500;
 const NO_BRIEF: &str = "the agent was given no brief";
 const REFUSED: &str = "the model refused to go on with the task";
+pub(crate) const NO_CALLS: &str = "the model has never called a tool, and an agent can do nothing else: choose a model that is trained to, and have its server parse the calls (for llama.cpp, `--jinja`)";
 const UNPAIRED: &str = "the transcript is damaged: its tool calls and results do not match";
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +36,7 @@ pub(crate) struct State {
     /// How many of the user's messages the agent has been given.
     steers: usize,
     replies: u64,
+    has_called: bool,
     round: Round,
 }
 
@@ -43,12 +46,14 @@ struct Round {
     opening: Option<String>,
     turns: u32,
     silent_turns: u32,
+    has_integrated: bool,
+    is_repair: bool,
     /// Always set while the last message is a reply without calls, on which a request may not end.
     reminder: Option<Reminder>,
     repeats: RepeatDetector,
     /// Why it is stopped, unless it has finished in the same turn.
     stuck: Option<String>,
-    refused: bool,
+    refusal: Option<String>,
     halt: Option<String>,
     last_text: String,
     claim: Option<Claim>,
@@ -65,7 +70,7 @@ impl State {
             _ if !self.unanswered.is_empty() => Step::CallTools,
             _ if let Some(reason) = &round.halt => fatal(reason),
             Some(finish) => Step::Finish(finish.clone()),
-            None if round.refused => fatal(REFUSED),
+            None if let Some(refusal) = &round.refusal => fatal(refusal),
             None if let Some(reason) = &round.stuck => fatal(reason),
             // A notice after the last silent reply is a hook's objection, which earns another turn.
             None if round.silent_turns > REMINDERS && round.reminder.is_some() => {
@@ -85,6 +90,8 @@ impl State {
             | Entry::Outside(_) => return,
             Entry::Results { results, asked, .. } => {
                 self.round.asked = asked.clone();
+                self.round.has_integrated |=
+                    asked.iter().any(|it| it.role == withy_run::job::Question::FOR_WORK);
                 match self.round.repeats.judge(&self.unanswered, results) {
                     Some(Verdict::Warn(text)) => {
                         self.round.reminder = Some(Reminder::Warning(text))
@@ -99,7 +106,11 @@ impl State {
         self.answer(answers);
         match entry {
             Entry::Brief { text } | Entry::Opening { text } => {
-                self.round = Round { opening: Some(text.clone()), ..Round::default() };
+                self.round = Round {
+                    opening: Some(text.clone()),
+                    is_repair: matches!(entry, Entry::Opening { .. }),
+                    ..Round::default()
+                };
             }
             Entry::Notice { .. } => self.round.reminder = None,
             Entry::Steer { .. } => {
@@ -118,6 +129,7 @@ impl State {
             Entry::Reply(reply) => {
                 self.unanswered = reply.calls().map(ToolCall::resolved).collect();
                 self.replies += 1;
+                self.has_called |= !self.unanswered.is_empty();
                 self.round.count(reply);
             }
             Entry::Results { halt: Some(reason), .. } => {
@@ -154,16 +166,34 @@ impl State {
         self.replies
     }
 
+    pub(crate) fn has_called(&self) -> bool {
+        self.has_called
+    }
+
     pub(crate) fn steers(&self) -> usize {
         self.steers
+    }
+
+    /// Whether what fails in its worktree may be another task's fault, with no repair to hand that on in.
+    pub(crate) fn may_blame_others(&self) -> bool {
+        self.round.has_integrated && !self.round.is_repair
     }
 
     pub(crate) fn has_claimed(&self) -> bool {
         self.round.claim.is_some()
     }
 
-    pub(crate) fn ending(&self, abort: Abort) -> Ending {
+    /// `is_unproven` says that the model is not one that is known to call tools.
+    pub(crate) fn ending(&self, abort: Abort, is_unproven: bool) -> Ending {
         let sent_back = self.round.claim.as_ref().map(|claim| claim.finish.clone());
+        let abort = match abort {
+            Abort::Silent | Abort::MaxTurns | Abort::TimedOut
+                if !self.has_called && self.replies > 0 && is_unproven =>
+            {
+                Abort::Fatal(NO_CALLS.to_owned())
+            }
+            abort => abort,
+        };
         abort.into_ending(sent_back, self.round.last_text.clone())
     }
 
@@ -190,7 +220,12 @@ impl Round {
             Stop::MaxTokens => Reminder::CutOff,
             _ => Reminder::CalledNothing,
         });
-        self.refused = matches!(reply.stop, Stop::Refusal);
+        let reason = reply
+            .refusal
+            .as_ref()
+            .map(|it| format!(" ({})", withy_run::words::one_line(it, REFUSAL_CHARS)));
+        self.refusal = (reply.stop == Stop::Refusal)
+            .then(|| format!("{REFUSED}{}", reason.unwrap_or_default()));
         let text = reply.text();
         if !text.trim().is_empty() {
             self.last_text = text;

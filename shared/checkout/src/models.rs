@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 
 use withy_config::Privilege;
-use withy_model::{Custom, Endpoint, EndpointError, Script};
+use withy_model::{Endpoint, EndpointError, Script};
 use withy_run::{ModelName, Plan, Settings};
 
 use crate::error::{Error, Result};
@@ -60,12 +60,8 @@ fn check_scripts(plan: &Plan) -> Result<()> {
 /// The address and the key of the provider `name`.
 pub fn endpoint(settings: &Settings, name: &str, denied: &[Privilege]) -> Result<Endpoint> {
     let own = settings.providers.get(name).cloned().unwrap_or_default();
-    let custom = Custom {
-        api: own.api.as_deref(),
-        base_url: own.base_url.as_deref(),
-        key_env: own.key_env.as_deref(),
-    };
-    Endpoint::resolve(name, custom, variable).map_err(|error| match error {
+
+    Endpoint::resolve(name, &own, variable).map_err(|error| match error {
         EndpointError::UnknownProvider { .. } | EndpointError::Incomplete { .. }
             if denied.iter().any(|asked| asked.is_provider(name)) =>
         {

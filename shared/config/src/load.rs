@@ -21,9 +21,18 @@ use crate::trust::{self, Gate, INCLUDE_LIST, PROJECT_CONFIG, Privilege};
 /// Reads a plan file or takes a goal, with the config files under it and the flags over it.
 pub fn load(sources: &Sources) -> Result<Plan, PlanError> {
     if let Some(goal) = &sources.goal {
+        let text = withy_run::plan::goal(&goal.text)?;
         let mut layers = read_configs(sources)?;
         sources.earlier.iter().try_for_each(|earlier| layers.inherit(earlier))?;
-        return plan::assemble(Some(withy_run::plan::goal(&goal.text)?), None, layers, sources);
+        if !sources.plan.as_os_str().is_empty() {
+            let file = File::parse(Source::read(&sources.plan, None)?, Kind::Plan)?;
+            if !file.keys.task.is_empty() {
+                return Ok(read_plan(&file, layers, &Sources { goal: None, ..sources.clone() })?
+                    .with_goal(text));
+            }
+            apply_plan(&file, &mut layers)?;
+        }
+        return plan::assemble(Some(text), None, layers, sources);
     }
     let plan = Source::read(&sources.plan, None)?;
     let layers = read_configs(sources)?;
@@ -101,9 +110,13 @@ pub fn settings_warnings(sources: &Sources) -> Result<Vec<String>, PlanError> {
 fn read_plan(file: &File, mut layers: Layers, sources: &Sources) -> Result<Plan, PlanError> {
     let path = &file.source.path;
     withy_run::plan::task_count(file.keys.task.len()).map_err(|it| it.about(&quote_path(path)))?;
-    let name = path.file_name().unwrap_or_default().display().to_string();
-    layers.apply(file, &Origin { name, anchor: None }, &mut Gate::open())?;
+    apply_plan(file, &mut layers)?;
     plan::assemble(file.keys.goal.clone(), Some(file), layers, sources)
+}
+
+fn apply_plan(file: &File, layers: &mut Layers) -> Result<(), PlanError> {
+    let name = file.source.path.file_name().unwrap_or_default().display().to_string();
+    layers.apply(file, &Origin { name, anchor: None }, &mut Gate::open())
 }
 
 /// The user's own config, over the mode of their Claude Code.

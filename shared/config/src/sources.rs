@@ -10,7 +10,7 @@ use crate::trust::{PROJECT_CONFIG, Privilege};
 /// Everything that a plan is made from.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
-    /// The plan file, unless there is a goal.
+    /// The plan file. Beside a goal there need be none, and one has no need of tasks.
     pub plan: PathBuf,
     pub goal: Option<Goal>,
     /// The plan of the run that a goal continues, whose settings stand in for a plan file's.

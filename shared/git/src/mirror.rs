@@ -174,8 +174,10 @@ impl Mirror {
         let packs = self.path.join("objects/pack");
         let mut haves = Vec::new();
         git_dir::remove(&self.path.join(LATEST))?;
-        git_dir::remove(&packs)?;
-        fs::create_dir_all(&packs).at(&packs)?;
+        // The folder stays, since another job that opens the mirror may be making it.
+        for pack in fs::read_dir(&packs).at(&packs)?.flatten() {
+            git_dir::remove(&pack.path())?;
+        }
         if let Some(trunk) = refs.trunk() {
             let (folder, commit) = self.packed_trunk(&git, trunk).await?;
             link_all(&folder, &packs)?;

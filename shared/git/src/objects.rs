@@ -9,7 +9,7 @@ pub(crate) mod secure;
 pub(crate) mod small;
 mod undone;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use git2::{ObjectFormat, Oid, Patch, Repository, Signature, Time};
@@ -207,6 +207,34 @@ impl Bare {
                 .into_iter()
                 .map(|(path, sides)| (path, sides.map(look_in)))
                 .collect())
+        })
+        .await
+    }
+
+    /// Up to `limit` of a commit's folders, the shallowest first, with the names in each. A folder's name ends in a slash.
+    pub async fn folders(
+        &self,
+        commit: &ObjectId,
+        limit: usize,
+    ) -> Result<Vec<(PathBuf, Vec<String>)>, GitError> {
+        let commit = commit.clone();
+        self.with_objects(move |objects| {
+            let mut unvisited =
+                VecDeque::from([(PathBuf::new(), objects.find_commit(oid(&commit)?)?.tree_id())]);
+            let mut folders = Vec::new();
+            while let Some((path, tree)) = unvisited.pop_front().filter(|_| folders.len() < limit) {
+                let mut names = Vec::new();
+                for entry in &objects.find_tree(tree)? {
+                    let name = String::from_utf8_lossy(entry.name_bytes()).into_owned();
+                    let is_folder = entry.kind() == Some(git2::ObjectType::Tree);
+                    if is_folder && !name.starts_with('.') {
+                        unvisited.push_back((path.join(&name), entry.id()));
+                    }
+                    names.push(if is_folder { name + "/" } else { name });
+                }
+                folders.push((path, names));
+            }
+            Ok(folders)
         })
         .await
     }

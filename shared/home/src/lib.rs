@@ -120,6 +120,15 @@ impl Home {
         self.transcripts(run).join(format!("{task}.jsonl"))
     }
 
+    /// The whole outputs of checks that were too long for the journal.
+    pub fn check_logs(&self, run: &RunId) -> PathBuf {
+        self.run_folder(run).join("checks")
+    }
+
+    pub fn pictures(&self, run: &RunId, task: &TaskId) -> PathBuf {
+        self.run_folder(run).join("pictures").join(task.as_str())
+    }
+
     /// Where outside agents keep their conversations.
     pub fn sessions(&self, run: &RunId) -> PathBuf {
         self.run_folder(run).join("sessions")

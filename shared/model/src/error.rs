@@ -23,6 +23,8 @@ pub enum Cause {
     UnknownModel,
     /// The server refused the request for another reason.
     BadRequest,
+    /// The provider's safety system has stopped the conversation, which no model may go on with until a person has looked.
+    Blocked,
     /// What the server sent is not a model's reply, or is too large.
     BadReply,
     /// No call could be made as things are set up, such as to a model with no price under a dollar limit.
@@ -52,6 +54,7 @@ impl ModelError {
             Cause::UnknownModel => "unknown_model",
             Cause::BadRequest => "bad_request",
             Cause::BadReply => "bad_reply",
+            Cause::Blocked => "blocked",
             Cause::Setup => "setup",
             Cause::Paused => "paused",
             Cause::ScriptEnded => "script_ended",

@@ -8,11 +8,13 @@ use crate::remote::Remote;
 use crate::reply::make_ids_unique;
 use crate::script::Part;
 use crate::wire::bind_thinking;
-use crate::{CallLimits, Endpoint, ModelError, Request, Script};
+use crate::{CallLimits, Endpoint, ModelError, Request, Script, Thinking};
+
+const USUAL_WINDOW: usize = 200_000;
 
 /// A model that can be asked. Clones share connections and what was learnt about the server.
 #[derive(Clone)]
-pub struct Model(Source);
+pub struct Model(Source, Thinking);
 
 #[derive(Clone)]
 enum Source {
@@ -34,12 +36,27 @@ impl Model {
         id: &str,
         limits: CallLimits,
     ) -> Result<Model, ModelError> {
-        Ok(Model(Source::Remote(Arc::new(Remote::new(client, endpoint, id, limits)?))))
+        Ok(Model(
+            Source::Remote(Arc::new(Remote::new(client, endpoint, id, limits)?)),
+            Thinking::default(),
+        ))
     }
 
     /// A model that plays the replies which `script` has for `task`.
     pub fn scripted(script: &Script, task: &str) -> Model {
-        Model(Source::Scripted(Arc::new(script.part(task))))
+        Model(Source::Scripted(Arc::new(script.part(task))), Thinking::default())
+    }
+
+    pub fn with_thinking(self, thinking: Thinking) -> Model {
+        Model(self.0, thinking)
+    }
+
+    /// Its context window in tokens, or a usual one if that is not known.
+    pub fn window(&self) -> usize {
+        match &self.0 {
+            Source::Remote(remote) => remote.window().unwrap_or(USUAL_WINDOW),
+            Source::Scripted(_) => USUAL_WINDOW,
+        }
     }
 
     pub fn id(&self) -> &str {
@@ -59,7 +76,7 @@ impl Model {
     /// Gets the next reply, asking again if its stream breaks. Dropping the future cancels the call.
     pub async fn ask(&self, request: &Request) -> Result<Reply, ModelError> {
         let mut reply = match &self.0 {
-            Source::Remote(remote) => remote.ask(request).await?,
+            Source::Remote(remote) => remote.ask(request, self.1).await?,
             Source::Scripted(part) => part.ask(request).await?,
         };
         make_ids_unique(&mut reply, request);

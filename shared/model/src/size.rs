@@ -1,26 +1,14 @@
-//! About how many tokens a request is, to judge by its bytes, and how many a model takes.
+//! About how many tokens a request is, to judge by its bytes.
 
 use withy_run::transcript::{Block, ToolResult};
 
-use crate::{Message, Model, Request};
+use crate::{Message, Request};
 
 pub const BYTES_PER_TOKEN: usize = 4;
 /// The ids and field names around a block.
 const FRAME_TOKENS: usize = 24;
 /// Providers scale a picture down to about this.
 const IMAGE_TOKENS: usize = 1_600;
-const USUAL_WINDOW: usize = 200_000;
-/// Models' names begin with these.
-const WINDOWS: [(&str, usize); 3] =
-    [("claude-fable-5", 1_000_000), ("claude-opus-5", 1_000_000), ("claude-sonnet-5", 1_000_000)];
-
-impl Model {
-    /// Its context window in tokens, or a usual one if that is not known.
-    pub fn window(&self) -> usize {
-        let known = WINDOWS.iter().find(|(family, _)| self.id().starts_with(family));
-        known.map_or(USUAL_WINDOW, |(_, tokens)| *tokens)
-    }
-}
 
 impl Request {
     pub fn tokens(&self) -> usize {

@@ -7,7 +7,7 @@ use withy_tools::{Duty, Toolbox};
 pub(crate) fn schema(tools: &Toolbox, summary_chars: usize) -> Value {
     let (ok, summary) = match tools.duty() {
         Duty::Reviewer => ("True if the work may land as it is.", "Why"),
-        Duty::TestReviewer | Duty::LastReviewer => {
+        Duty::TestReviewer | Duty::LastReviewer | Duty::ScopeReviewer => {
             ("Your answer to the question that you were asked.", "Why")
         }
         Duty::Supervisor => (

@@ -207,6 +207,7 @@ impl<H: Host> Round<'_, '_, H> {
     async fn hook(&mut self, caller: Caller, said: &Value) -> Result<(), H::Error> {
         match self.dialect.hook(said) {
             Some(Hook::Before { id, actions }) => self.decide(id, actions, Asker::Hook(caller)),
+            Some(Hook::Confirming(answer)) => caller.answer(Ok(answer)).await,
             Some(Hook::Answering) => caller.answer(self.dialect.reply(said, Ok(None))).await,
             Some(Hook::After { id, output }) => {
                 let outcomes = self.close(&id, &output, false).await?;

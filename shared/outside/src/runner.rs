@@ -27,6 +27,7 @@ pub struct Runner<'a, H> {
     pub name: &'a str,
     pub agent: OutsideAgent,
     pub model: Option<ModelName>,
+    pub thinking: withy_model::Thinking,
     pub keys: Keys,
     pub tools: Toolbox,
     pub sandbox: Sandbox,

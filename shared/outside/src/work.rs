@@ -119,6 +119,7 @@ impl<H: Host> Attempt<'_, H> {
         let mut dialect = dialect::of(runner.agent.kind);
         let news = briefing.news(was_interrupted);
         let launch = dialect.launch(&Setup {
+            thinking: self.runner.thinking,
             agent: &runner.agent,
             model: runner.model.as_ref(),
             keys: &runner.keys,

@@ -25,6 +25,7 @@ pub enum ToolName {
     Skill,
     Remember,
     Agent,
+    Integrate,
     Recall,
     ToolSearch,
     UseTool,
@@ -75,10 +76,11 @@ impl ToolName {
             Self::WebFetch     => (Access::Fetch,    Reads,  All,        Usual,            Deferred,  Some("url")),
             Self::WebSearch    => (Access::Search,   Reads,  All,        Usual,            Deferred,  Some("query")),
             Self::TodoWrite    => (Access::Harmless, Tells,  Work,       Usual,            Deferred,  None),
-            Self::AskUser      => (Access::Harmless, Waits,  Work,       Usual,            Deferred,  Some("question")),
+            Self::AskUser      => (Access::Harmless, Waits,  Asking,     Usual,            Deferred,  Some("question")),
             Self::Skill        => (Access::Skill,    Reads,  All,        Usual,            Core,      Some("skill")),
             Self::Remember     => (Access::Harmless, Waits,  Work,       Always,           Core,      Some("note")),
             Self::Agent        => (Access::Delegate, Tells,  Work,       IfListed,         Core,      Some("prompt")),
+            Self::Integrate    => (Access::Protocol, Waits,  Work,       Always,           Core,      None),
             Self::Recall       => (Access::Harmless, Waits,  All,        Always,           Deferred,  Some("query")),
             Self::ToolSearch   => (Access::Protocol, Waits,  All,        Always,           Finder,    Some("query")),
             Self::UseTool      => (Access::Protocol, Tells,  All,        Always,           Finder,    None),
@@ -166,7 +168,9 @@ pub enum Duties {
     All,
     /// Those with a task of their own, and no helper.
     Work,
-    /// Those, and the last reviewer.
+    /// Those, and the supervisor.
+    Asking,
+    /// Those, the supervisor and the last reviewer.
     Running,
     Supervisor,
     /// The reviewers of changed tests and of the whole result.

@@ -8,7 +8,7 @@ pub mod guard;
 mod matching;
 mod mixed;
 pub mod new_tests;
-mod paths;
+pub mod paths;
 pub mod probe;
 pub mod read;
 pub mod scripts;

@@ -7,7 +7,7 @@ use crate::pattern;
 /// Whether a runner would look for tests in it.
 pub fn is_named_as_test(path: &Path) -> bool {
     let named = pattern!(
-        r"^(test_.*|tests?\.\w+|.*[_.-](tests?|spec)\.\w+|.*(Tests?|IT|Spec)\.\w+|Test[A-Z]\w*\.(java|kt)|.*\.(bats|snap))$"
+        r"^(tests?_.*|tests?\.\w+|.*[_.-](tests?|spec)\.\w+|.*(Tests?|IT|Spec)\.\w+|Test[A-Z]\w*\.(java|kt)|.*\.(bats|snap))$"
     );
     named.is_match(&name(path))
 }

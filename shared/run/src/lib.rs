@@ -10,6 +10,7 @@
 pub mod audit;
 pub mod budget;
 pub mod command;
+mod effort;
 pub mod error;
 mod hosts;
 mod id;
@@ -32,6 +33,7 @@ mod wire;
 pub mod words;
 
 pub use budget::Budget;
+pub use effort::Effort;
 pub use error::PlanError;
 pub use hosts::{Host, HostPattern};
 pub use id::{RunId, TaskId, new_id};
@@ -39,7 +41,7 @@ pub use limits::Limits;
 pub use model::ModelName;
 pub use plan::{
     Action, Approver, Ceiling, EarlierRun, Overlap, Plan, Planning, Proposal, Round, Task,
-    check_graph, is_setting,
+    WHY_WIDEN, WIDEN_WRITES, check_graph, is_ci_definition, is_setting,
 };
 pub use reason::{Amount, Cause, NoAnswer, Pause, Reason, Warning, way_on};
 pub use role::{EXPLORER, REVIEWER, Role};
@@ -47,7 +49,7 @@ pub use schedule::Schedule;
 pub use scope::Scope;
 pub use settings::outside::{AgentKind, OutsideAgent};
 pub use settings::permissions::Permissions;
-pub use settings::price::Price;
+pub use settings::price::{Price, Tier};
 pub use settings::provider::Provider;
 pub use settings::sandbox::SandboxSettings;
 pub use settings::testing::{Proving, TestSettings};

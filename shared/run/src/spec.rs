@@ -27,6 +27,8 @@ pub struct Spec {
     pub warnings: Vec<String>,
     pub hosting: Option<Hosting>,
     pub round: Option<Round>,
+    /// The id of the series of tries that it is part of.
+    pub contest: Option<String>,
     /// Whether it only tries something out, so that nothing of it is remembered or counted.
     pub is_trial: bool,
 }
@@ -62,6 +64,7 @@ impl TryFrom<Option<v1::RunSpec>> for Spec {
             hosting: wire.hosting.map(read_hosting).transpose()?,
             round: wire.round.map(Into::into),
             is_trial: wire.is_trial,
+            contest: wire.contest,
         })
     }
 }
@@ -82,6 +85,7 @@ impl From<&Spec> for v1::RunSpec {
             hosting: spec.hosting.clone().map(write_hosting),
             round: spec.round.clone().map(Into::into),
             is_trial: spec.is_trial,
+            contest: spec.contest.clone(),
         }
     }
 }

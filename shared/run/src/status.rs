@@ -38,6 +38,8 @@ wire_enum!(
         Subagent = "subagent",
         TestReviewer = "test_reviewer",
         LastReviewer = "last_reviewer",
+    /// It decides, for the supervisor, whether a task may change more.
+    ScopeReviewer = "scope_reviewer",
     }
 );
 
@@ -48,10 +50,15 @@ impl Duty {
 
     /// Whether its agent ends with `SubmitReview`, and not with `Finish`.
     pub fn submits_review(self) -> bool {
-        matches!(self, Self::TestReviewer | Self::LastReviewer)
+        matches!(self, Self::TestReviewer | Self::LastReviewer | Self::ScopeReviewer)
     }
 
     pub fn runs_commands(self) -> bool {
+        self.needs_setup() || self == Self::Supervisor
+    }
+
+    /// Whether `setup` and the services come before its first turn. A supervisor may never run a command.
+    pub fn needs_setup(self) -> bool {
         matches!(self, Self::Work | Self::LastReviewer)
     }
 }

@@ -14,6 +14,9 @@ pub struct Usage {
     pub input_tokens: u64,
     pub cached_tokens: u64,
     pub cache_write_tokens: u64,
+    /// The part of those that is kept for an hour.
+    #[serde(skip_serializing_if = "is_default")]
+    pub long_write_tokens: u64,
     /// All output, including reasoning.
     pub output_tokens: u64,
     pub reasoning_tokens: u64,
@@ -73,6 +76,7 @@ impl Usage {
             input_tokens: combine(self.input_tokens, other.input_tokens),
             cached_tokens: combine(self.cached_tokens, other.cached_tokens),
             cache_write_tokens: combine(self.cache_write_tokens, other.cache_write_tokens),
+            long_write_tokens: combine(self.long_write_tokens, other.long_write_tokens),
             output_tokens: combine(self.output_tokens, other.output_tokens),
             reasoning_tokens: combine(self.reasoning_tokens, other.reasoning_tokens),
             unpriced_tokens: combine(self.unpriced_tokens, other.unpriced_tokens),
@@ -128,18 +132,20 @@ impl From<Usage> for v1::Tokens {
             input: usage.input_tokens,
             cache_read: usage.cached_tokens,
             cache_write: usage.cache_write_tokens,
+            long_write: usage.long_write_tokens,
             output: usage.output_tokens,
         }
     }
 }
 
 impl From<v1::Tokens> for Usage {
-    fn from(v1::Tokens { input, cache_read, cache_write, output }: v1::Tokens) -> Self {
+    fn from(v1::Tokens { input, cache_read, cache_write, long_write, output }: v1::Tokens) -> Self {
         Self {
             calls: 1,
             input_tokens: input,
             cached_tokens: cache_read,
             cache_write_tokens: cache_write,
+            long_write_tokens: long_write,
             output_tokens: output,
             ..Self::default()
         }

@@ -94,7 +94,7 @@ impl ChangeTracker {
             names += &format!(" and {} more", refused.len() - FILES_NAMED);
         }
         Some(format!(
-            "Changed outside your scope: {names} ({why}). Undo that, or your work can't land."
+            "Changed outside your scope: {names} ({why}). Undo that, unless your task needs it: if it is still there when you finish, your work lands only if someone allows it."
         ))
     }
 

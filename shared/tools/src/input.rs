@@ -11,6 +11,9 @@ use crate::error::ToolError;
 /// A complaint quotes the value that it is about, which may be of any length.
 const PROBLEM_CHARS: usize = 300;
 
+/// Fields that models are used to sending, for a person to read.
+const DESCRIPTIONS: [&str; 3] = ["description", "activeForm", "prompt"];
+
 /// The smallest schema that says the same, since it is sent with every request.
 pub(crate) fn schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07()
@@ -40,13 +43,25 @@ pub(crate) fn typed<T: DeserializeOwned>(arguments: Value) -> Result<T, String> 
             *value = Value::from(whole as u64);
         }
     }
-    serde_path_to_error::deserialize(Value::Object(fields)).map_err(|error| {
+    let mut unknown = Vec::new();
+    let mut note = |field: serde_ignored::Path<'_>| unknown.push(field.to_string());
+    let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
+        Value::Object(fields),
+        &mut note,
+    ));
+    // What only describes the call, or an item of its list, asks for nothing.
+    unknown.retain(|field| !DESCRIPTIONS.contains(&field.rsplit('.').next().unwrap_or_default()));
+    let tool = read.map_err(|error| {
         let problem = keep_ends(error.inner().to_string(), PROBLEM_CHARS);
         match error.path().iter().next() {
             Some(_) => format!("`{}`: {problem}", error.path()),
             None => problem,
         }
-    })
+    })?;
+    match unknown.is_empty() {
+        true => Ok(tool),
+        false => Err(format!("it takes no `{}`", keep_ends(unknown.join("`, `"), PROBLEM_CHARS))),
+    }
 }
 
 /// Models leave the quotes off text that looks like a number.
@@ -69,7 +84,20 @@ pub(crate) fn fields(spec: &ToolSpec) -> String {
         format!("{name} ({kind}{})", if needed { "" } else { ", optional" })
     };
     let properties = spec.schema["properties"].as_object().into_iter().flatten();
-    properties.map(describe).collect::<Vec<_>>().join(", ")
+    let example = required.into_iter().flatten().filter_map(Value::as_str).map(|name| {
+        let value = match spec.schema["properties"][name]["type"].as_str() {
+            Some("boolean") => "true",
+            Some("array") => "[...]",
+            Some("integer" | "number") => "1",
+            _ => "\"...\"",
+        };
+        format!("\"{name}\": {value}")
+    });
+    format!(
+        "{}, as in {{{}}}",
+        Vec::from_iter(properties.map(describe)).join(", "),
+        Vec::from_iter(example).join(", ")
+    )
 }
 
 fn compact(schema: &mut Schema) {

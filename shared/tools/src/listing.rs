@@ -24,6 +24,10 @@ impl Listing {
         !self.cut
     }
 
+    pub(crate) fn limit(&mut self, max_lines: u64) {
+        self.max_lines = self.max_lines.min(max_lines);
+    }
+
     pub(crate) fn lines(&self) -> u64 {
         self.lines
     }

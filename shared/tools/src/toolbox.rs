@@ -68,6 +68,17 @@ impl Toolbox {
             && !(ToolName::of(name) == Some(ToolName::Bash) && only_reads())
     }
 
+    /// Whether the call only reads, so that it is worth making whatever came of the calls before it.
+    pub fn only_looks(&self, name: &str, arguments: &str) -> bool {
+        self.is_concurrent(name)
+            || ToolName::of(name) == Some(ToolName::Bash) && !self.is_change(name, arguments)
+    }
+
+    /// Resolves once a call has waited so long for a person that the agent should give up its worker.
+    pub async fn long_wait(&self) {
+        self.tool_state.long_wait.notified().await;
+    }
+
     /// A name that is safe for spans and progress lines: any other is the model's text.
     pub fn label<'a>(&self, name: &'a str) -> &'a str {
         match self.tool_state.catalogue.built_in(name) {

@@ -14,6 +14,8 @@ pub struct Toolset {
     pub subagents_left: u32,
     /// Whether it must state a plan before it may change anything.
     pub plans_first: bool,
+    /// Whether the run has other tasks.
+    pub can_integrate: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -29,6 +31,7 @@ impl Toolset {
         let is_for_duty = match facts.map_or(Duties::Work, |facts| facts.duties) {
             Duties::All => true,
             Duties::Work => self.duty == Duty::Work,
+            Duties::Asking => matches!(self.duty, Duty::Work | Duty::Supervisor),
             Duties::Running => self.duty.runs_commands(),
             Duties::Reviewing => self.duty.submits_review(),
             Duties::Finishing => !self.duty.submits_review(),

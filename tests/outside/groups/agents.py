@@ -179,7 +179,11 @@ class Agents(unittest.TestCase):
         run = self.made.run_plan({})
         self.assertEqual(self.landed(run), agents)
         self.assert_metered(run)
-        self.assertEqual(self.made.call(self.withy, "trace", "last", "--json").count('"chat '), 10)
+        # An agent that finishes after another is given that one's work, and another turn.
+        calls = sum(map(len, self.model.requests.values()))
+        self.assertEqual(
+            self.made.call(self.withy, "trace", "last", "--json").count('"chat '), calls
+        )
 
     def test_codex_plans_works_and_reviews(self) -> None:
         unset = dict.fromkeys(["agent", "after", "acceptance", "replaces"])
@@ -201,7 +205,7 @@ class Agents(unittest.TestCase):
         config.write_text("review = true")
         run = self.made.json("run", "Add a file.", "--agent", "codex", "--yes")
         self.assertEqual(self.landed(run), ["a.txt"])
-        self.assertEqual(self.decisions()[:2], [("Bash", "allowed"), ("Bash", "denied")])
+        self.assertEqual(self.decisions()[:2], [("Bash", "allowed"), ("Bash", "allowed")])
         self.assertEqual([len(it) for it in self.model.requests.values()], [1, 1, 4, 2])
         self.assertEqual(run["proof"]["review"]["title"], "Add a file")
         self.assert_metered(run)

@@ -42,6 +42,16 @@ class Lint(unittest.TestCase):
             programs / "biome", "lint", "--error-on-warnings", PROBES / "reporter.cjs"
         )
 
+    def test_the_script_that_renews_the_table_of_models_passes_its_linters(self) -> None:
+        python, script = install.pip("lint"), ROOT / "shared/run/renew_models.py"
+        rules = ["--config", str(HERE / "pyproject.toml"), "--no-cache"]
+        self.assert_passes(python / "ruff", "check", *rules, script)
+        self.assert_passes(python / "ruff", "format", "--check", *rules, script)
+        cache = python.parent / "mypy-cache"
+        self.assert_passes(
+            python / "mypy", "--cache-dir", cache, "--ignore-missing-imports", script
+        )
+
     if CI_SCRIPT.exists():
 
         def test_shellcheck_finds_nothing_in_the_ci_script(self) -> None:

@@ -37,6 +37,7 @@ Step = str | Call | Refusal
 class Request:
     body: str
     headers: Mapping[str, str]
+    path: str
 
 
 class Model:
@@ -44,6 +45,7 @@ class Model:
 
     def __init__(self, scripts: Mapping[str, Sequence[Step]]) -> None:
         self.url = ""
+        self.pages: Json = {}
         self.scripts = {name: list(steps) for name, steps in scripts.items()}
         self.requests: dict[str, list[Request]] = {name: [] for name in scripts}
 
@@ -62,16 +64,20 @@ def scripted_model(scripts: Mapping[str, Sequence[Step]]) -> Iterator[Model]:
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers["content-length"])).decode()
             headers = {name.lower(): value for name, value in self.headers.items()}
-            step = model.next_step(Request(body, headers))
+            step = model.next_step(Request(body, headers, self.path))
             if isinstance(step, Refusal):
                 error = json.dumps({"type": "error", "error": step.error})
                 self.send(step.status, "application/json", error, step.headers)
             elif "chat/completions" in self.path:
                 self.send(200, "application/json", json.dumps(completion(step)), {})
             else:
-                is_message = "messages" in self.path
-                events = message(step, json.loads(body)["model"]) if is_message else response(step)
+                is_message = "messages" in self.path or "Predict" in self.path
+                name = json.loads(body).get("model", "")
+                events = message(step, name) if is_message else response(step)
                 self.send(200, "text/event-stream", event_stream(events), {})
+
+        def do_GET(self) -> None:
+            self.send(200, "application/json", json.dumps(model.pages.get(self.path)), {})
 
         def send(self, status: int, kind: str, text: str, headers: Mapping[str, str]) -> None:
             self.send_response(status)

@@ -1,7 +1,10 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
 use withy_config::Draft;
 
 use crate::error::{Error, Result};
-use crate::lookup::RunName;
+use crate::lookup::{Found, RunName};
 use crate::terminal::{self, Tone};
 use crate::view::{Run, json};
 
@@ -16,6 +19,9 @@ pub struct Args {
     /// Print the run as JSON, with the report as its `summary`
     #[arg(long)]
     json: bool,
+    /// Save the pictures that agents attached, as TASK-NAME
+    #[arg(long, value_name = "FOLDER")]
+    pictures: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -39,6 +45,9 @@ impl Args {
         let found = self.run.find().await?;
         let run = &found.run;
         let delivery = found.locate().await;
+        if let Some(folder) = &self.pictures {
+            save_pictures(&found, folder).await?;
+        }
         if self.json {
             return terminal::show_json(&json::result(run, &delivery));
         }
@@ -49,6 +58,20 @@ impl Args {
             Format::Toml => show_plan(run),
         }
     }
+}
+
+async fn save_pictures(Found { client, run, .. }: &Found, folder: &Path) -> Result<()> {
+    let failed =
+        |error| Error::new(error).context(&format!("cannot write to {}", folder.display()));
+    for (task, name) in
+        run.tasks.iter().flat_map(|task| task.pictures.iter().map(|name| (&task.id, name)))
+    {
+        let picture = client.picture(run, task, name).await?;
+        fs::create_dir_all(folder).map_err(failed)?;
+        fs::write(folder.join(format!("{task}-{name}").replace('/', "-")), picture.data)
+            .map_err(failed)?;
+    }
+    Ok(())
 }
 
 fn show_plan(run: &Run) -> Result<()> {

@@ -3,6 +3,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use clap::builder::NonEmptyStringValueParser;
+use withy_checkout::Repository;
 use withy_checkout::launch::{Request, Spec};
 use withy_run::{Approver, Planning};
 
@@ -11,7 +12,7 @@ use crate::flags::{StartFlags, goal_text};
 use crate::follow::is_interactive;
 use crate::lookup::{self, Found};
 use crate::view::json;
-use crate::{client, control, render, start, terminal};
+use crate::{client, control, loops, render, start, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -31,6 +32,10 @@ pub struct Args {
     /// The result branch, which must not exist yet [default: withy/RUN]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
+    /// Try it this many times under one budget, and keep the best; --model and --agent may then be repeated
+    #[arg(long, value_name = "N", conflicts_with_all = ["branch", "dry_run"])]
+    #[arg(value_parser = clap::value_parser!(u32).range(2..=i64::from(withy_run::plan::MAX_TRIES)))]
+    best_of: Option<u32>,
     /// Print the run and exit, while it goes on; `withy attach` watches it
     #[arg(long, conflicts_with = "dry_run")]
     detach: bool,
@@ -47,6 +52,7 @@ Examples:
   withy run \"let users export their notes as CSV\"
   withy run \"move to the new logger\" --yes --max-usd 5
   withy run --continue last \"quote the commas too\"
+  withy run \"speed up the search\" --best-of 2 --agent claude --agent codex
   withy run plan.toml --dry-run
   withy run plan.toml --base origin/main --branch csv-export --check ./test.sh
 
@@ -59,22 +65,24 @@ Exit codes:
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
+        self.start.check_count(self.best_of.unwrap_or(1) as usize)?;
         let goal = self.goal()?;
         let repository = lookup::repository().await?;
-        let may_ask = is_interactive(self.json) && !self.dry_run;
-        let mut request =
-            Request { branch: self.branch, may_ask, ..self.start.request(&repository) };
-        request.consent.is_dry_run = self.dry_run;
-        let approver = if self.yes { Approver::Advance } else { Approver::Person };
-        let mut planning = Planning { approver, earlier: None };
-        if let Some(name) = &self.earlier {
-            let Found { client, run, .. } = lookup::find(name).await?;
-            planning.earlier = Some(request.continue_from(&client, &repository, run).await?);
+        if let Some(count) = self.best_of {
+            let mut specs: Vec<Spec> = Vec::new();
+            let mut first: Option<Request> = None;
+            for position in 0..count as usize {
+                let flags = self.start.of_try(position);
+                let request = match &first {
+                    Some(first) => first.again(flags.request(&repository).sources.flags, &specs[0]),
+                    None => self.request(&repository, &flags, goal.clone()).await?,
+                };
+                first.get_or_insert_with(|| request.clone());
+                specs.push(start::prepare(&repository, request).await?);
+            }
+            return loops::contest::start(repository, specs, self.detach, self.json).await;
         }
-        match goal {
-            Some(text) => request.set_goal(&repository, text, planning)?,
-            None => request.sources.plan = self.work.into(),
-        }
+        let request = self.request(&repository, &self.start, goal).await?;
         if self.detach {
             return control::show_detached(&start::detach(&repository, request).await?, self.json);
         }
@@ -83,6 +91,29 @@ impl Args {
             return show_plan(&spec, self.json).map(Exit::from);
         }
         start::run(&repository, &spec, self.json).await?.show(self.json)
+    }
+
+    async fn request(
+        &self,
+        repository: &Repository,
+        flags: &StartFlags,
+        goal: Option<String>,
+    ) -> Result<Request> {
+        let may_ask = is_interactive(self.json) && !self.dry_run;
+        let mut request =
+            Request { branch: self.branch.clone(), may_ask, ..flags.request(repository) };
+        request.consent.is_dry_run = self.dry_run;
+        let approver = if self.yes { Approver::Advance } else { Approver::Person };
+        let mut planning = Planning { approver, earlier: None };
+        if let Some(name) = &self.earlier {
+            let Found { client, run, .. } = lookup::find(name).await?;
+            planning.earlier = Some(request.continue_from(&client, repository, run).await?);
+        }
+        match goal {
+            Some(text) => request.set_goal(repository, text, planning)?,
+            None => request.sources.plan = self.work.clone().into(),
+        }
+        Ok(request)
     }
 
     /// Gives nothing for a plan file.

@@ -38,6 +38,7 @@ pub async fn show(found: &Found, as_json: bool) -> Result<()> {
     loops::warn_of_later_rounds(found).await?;
     delivery.warning(run).into_iter().for_each(terminal::warn);
     terminal::show(|page| {
+        crate::render::tries::render(page, run);
         outcome::render(page, run, delivery, Length::Full, Timestamp::now());
         next_steps(page, &outcome::steps(run, delivery));
     })

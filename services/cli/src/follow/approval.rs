@@ -1,11 +1,11 @@
-//! Puts the supervisor's plan to the user, who accepts, edits or refuses it.
+//! Puts the supervisor's plan to the user, who accepts, edits, answers or refuses it.
 
 use std::fs;
 use std::time::Duration;
 
 use withy_checkout::LocalInputs;
 use withy_config::Draft;
-use withy_run::Budget;
+use withy_run::{Budget, Duty};
 
 use super::{Follower, Stopped, listen_for_signals, until_stopped};
 use crate::client::ClientError;
@@ -14,18 +14,21 @@ use crate::render;
 use crate::terminal::{self, Page, Tone, keyboard};
 use crate::view::Run;
 
-const CHOICES: &str = "Run it? y: yes, e: edit it first, n: no > ";
+const CHOICES: &str = "Run it? y: yes, e: edit it first, n: no, or say what to change > ";
 const ACCEPTS: &str = "A yes lets work land while they still fail, unless they must pass.";
 const HEADER: &str = "\
 # Change, add or remove tasks, then save and quit. A task has an id and a prompt, and may have agent, writes, after,
 # acceptance and plan_first. For commands and settings, use `withy plan`, which writes a whole plan file.
 
 ";
+const SLIP_BYTES: usize = 12;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 enum Choice {
     Accept,
     Edit,
+    /// What the supervisor is to change.
+    Answer(String),
     Refuse,
     Leave,
 }
@@ -50,6 +53,11 @@ impl Follower<'_> {
         match choice.map_err(|error| Error::resumable(&run.id, error.cause()))? {
             Choice::Accept => {
                 return self.follow(&run.id, self.resume(run, inputs, Budget::default())).await;
+            }
+            Choice::Answer(_) => {
+                let planned =
+                    self.follow(&run.id, self.resume(run, inputs, Budget::default())).await?;
+                return Box::pin(self.settle_plan(planned, inputs, false)).await;
             }
             Choice::Refuse => {
                 client.cancel(run).await?;
@@ -87,6 +95,17 @@ impl Follower<'_> {
                     Err(error @ ClientError::Refused(_)) => Err(error.into()),
                     Err(error) => return Err(error.into()),
                 },
+                Choice::Answer(words) => {
+                    let supervisor = run.tasks.iter().find(|it| it.duty == Duty::Supervisor);
+                    match self
+                        .client
+                        .steer(run, supervisor.map_or("", |it| &it.id), words.clone())
+                        .await
+                    {
+                        Ok(()) => return Ok(Choice::Answer(words)),
+                        Err(error) => Err(error.into()),
+                    }
+                }
                 choice => return Ok(choice),
             };
         }
@@ -109,12 +128,16 @@ async fn choose() -> Result<Choice> {
             }
             () = tokio::time::sleep(POLL_INTERVAL) => {}
         }
-        match keyboard::line().map(|line| line.trim().to_lowercase()).as_deref() {
-            Some("y" | "yes") => return Ok(Choice::Accept),
-            Some("e" | "edit") => return Ok(Choice::Edit),
-            Some("n" | "no") => return Ok(Choice::Refuse),
-            Some(_) => terminal::note(offer),
-            None => {}
+        let Some(line) = keyboard::line() else { continue };
+        match line.trim().to_lowercase().as_str() {
+            "y" | "yes" => return Ok(Choice::Accept),
+            "e" | "edit" => return Ok(Choice::Edit),
+            "n" | "no" => return Ok(Choice::Refuse),
+            // One word is likelier a slip than an answer, and planning again costs money.
+            words if words.contains(' ') || words.len() > SLIP_BYTES => {
+                return Ok(Choice::Answer(line.trim().to_owned()));
+            }
+            _ => terminal::note(offer),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Starts a loop, and watches its rounds. The coordinator drives it, so it goes on if this process is killed.
 
+pub mod contest;
 mod result;
 
 use std::time::Duration;
@@ -113,6 +114,9 @@ pub async fn watch(found: &Found, as_json: bool) -> Result<Exit> {
         };
         let series = series.map_err(|error| Error::resumable(&run.id, error))?;
         if series.runs.len() == known_rounds {
+            if run.contest.is_some() {
+                return contest::show(found, &series, is_interrupted, as_json).await;
+            }
             let stopped = Stopped::fetch(client, found.repository.as_ref(), series).await?;
             return stopped.show(is_interrupted, as_json);
         }
@@ -135,10 +139,25 @@ async fn watch_round(found: &Found, series: &v1::Series, round: &Run, as_json: b
             &format!("Round {} of at most {}", series.runs.len(), terms.max_rounds),
         );
     }
+    if let Some(v1::series::Kind::Contest(contest)) = &series.kind {
+        let is_try = series.runs.len() <= contest.count as usize;
+        terminal::note_line(
+            Tone::Strong,
+            &if is_try {
+                format!("Try {} of {}", series.runs.len(), contest.count)
+            } else {
+                "Comparing the best tries".to_owned()
+            },
+        );
+    }
     // It is written again with the result, where a failure is reported.
-    let _ = series::write_progress(&lookup::home(repository)?, series);
+    if round.round.is_some() {
+        let _ = series::write_progress(&lookup::home(repository)?, series);
+    }
     let is_interactive = is_interactive(as_json);
-    let follower = Follower::of(found, Attachment::Viewer { is_interactive });
+    let mut follower = Follower::of(found, Attachment::Viewer { is_interactive });
+    // Tries are fetched together at the end, and the run that compares them has nothing to fetch.
+    follower.repository.take_if(|_| round.contest.is_some());
     let open = async {
         client
             .watch(round, is_interactive)

@@ -26,7 +26,13 @@ pub fn result(run: &Run, delivery: &Delivery) -> Value {
     value["helpers"] = run.tasks.iter().filter(|each| each.is_helper()).map(helper).collect();
     value["plan"] = run.draft.clone().into();
     value["proof"] = proof(&run.proof);
+    let of_try = |it: &withy_proto::v1::Try| json!({"run": it.run, "status": try_status(it), "chosen": it.is_chosen, "agent": it.agent, "files": it.files, "lines": it.lines, "changes_tests": it.changes_tests, "passes_tests_of": it.passes, "usage": usage(it.usage.unwrap_or_default().into())});
+    value["tries"] = run.tries.iter().map(of_try).collect();
     value
+}
+
+pub fn try_status(it: &withy_proto::v1::Try) -> &'static str {
+    withy_run::RunStatus::try_from(it.status).map_or("", withy_run::RunStatus::as_str)
 }
 
 /// A run in a list, which has no tasks or report.
@@ -116,6 +122,7 @@ pub fn task(run: &Run, task: &Task) -> Value {
         "status": task.status.as_str(),
         "reason": task.reason,
         "summary": task.summary,
+        "pictures": task.pictures,
         "files": task.files.iter().map(|file| file.path.as_str()).collect::<Value>(),
         "ref": task.commit.as_ref().map(|_| refs::task(&run.id, &task.id)),
         "attempts": task.attempts,
@@ -240,6 +247,7 @@ mod tests {
               "status": "merged",
               "reason": null,
               "summary": "Add the api part\n\nWith more to say.",
+              "pictures": [],
               "files": [
                 "api/part.txt"
               ],
@@ -263,6 +271,7 @@ mod tests {
               "status": "skipped",
               "reason": null,
               "summary": "",
+              "pictures": [],
               "files": [],
               "ref": null,
               "attempts": 0,
@@ -294,7 +303,8 @@ mod tests {
             "lost": [],
             "known_failures": [],
             "review": null
-          }
+          },
+          "tries": []
         }
         "#);
     }

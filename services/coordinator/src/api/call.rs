@@ -89,7 +89,10 @@ impl Call<'_> {
         let v1::RunName { repository, name } = name.unwrap_or_default();
         let mut runs = self.list(&repository).await?;
         if name == "last" {
-            return Ok(self.last(runs).await.ok_or(RunsError::NoRuns)?);
+            let last = self.last(runs.clone()).await.ok_or(RunsError::NoRuns)?;
+            let contest = self.runs.summary(&last).await.ok().and_then(|it| it.run?.contest);
+            let chosen = self.series.latest_run(&contest.unwrap_or_default()).await;
+            return Ok(chosen.filter(|it| runs.contains(it)).unwrap_or(last));
         }
         if let Some(exact) = runs.iter().find(|run| run.as_str() == name) {
             return Ok(exact.clone());

@@ -185,6 +185,11 @@ impl v1::coordinator_server::Coordinator for Clients {
         records::transcript(&call, request).await
     }
 
+    async fn get_picture(&self, request: Request<v1::GetPictureRequest>) -> Answer<v1::Picture> {
+        let (call, request) = self.open(request)?;
+        records::picture(&call, request).await
+    }
+
     async fn get_diff(&self, request: Request<v1::GetDiffRequest>) -> Answer<Chunks> {
         let (call, request) = self.open(request)?;
         records::diff(&call, request).await
@@ -219,7 +224,18 @@ impl v1::coordinator_server::Coordinator for Clients {
         let run_owner = call.run_owner(&spec, request.belongings, false).await?;
         let spec = Arc::unwrap_or_clone(spec);
         Ok(Response::new(
-            self.runs.check_spec(spec, request.filters, None, run_owner).await?.into(),
+            self.runs
+                .check_spec(
+                    spec,
+                    (
+                        request.filters,
+                        request.code_of.as_deref().map(crate::wire::parse).transpose()?,
+                    ),
+                    None,
+                    run_owner,
+                )
+                .await?
+                .into(),
         ))
     }
 

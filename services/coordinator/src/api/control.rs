@@ -33,8 +33,24 @@ impl Call<'_> {
     ) -> Result<v1::Series, Status> {
         let spec = Arc::new(hosting::admit(self, request.spec.try_into()?).await?);
         let owner = self.run_owner(&spec, request.belongings, false).await?;
-        let series =
-            self.series.start((*spec).clone(), required(request.series, "series")?, owner).await?;
+        let mut asked = required(request.series, "series")?;
+        if let Some(v1::series::Kind::Contest(contest)) = &mut asked.kind {
+            for wire in contest.specs.iter_mut().take(withy_run::plan::MAX_TRIES as usize) {
+                let other = hosting::admit(self, Some(std::mem::take(wire)).try_into()?).await?;
+                if (&other.repository.id, &other.base) != (&spec.repository.id, &spec.base) {
+                    return Err(Status::invalid_argument("the tries must have one base"));
+                }
+                owner
+                    .check_models(
+                        &other.plan,
+                        other.plan.needed_models(),
+                        spec.plan.settings().budget,
+                    )
+                    .map_err(RunsError::from)?;
+                *wire = (&other).into();
+            }
+        }
+        let series = self.series.start((*spec).clone(), asked, owner).await?;
         self.record(&spec.id, None, "Start", json!({ "base": spec.base.as_str() })).await;
         Ok(series)
     }

@@ -42,6 +42,20 @@ pub async fn transcript(call: &Call<'_>, request: v1::GetTranscriptRequest) -> A
     Ok(in_chunks(transcript::read_redacted(&path).await?))
 }
 
+pub async fn picture(
+    call: &Call<'_>,
+    v1::GetPictureRequest { run, task, name }: v1::GetPictureRequest,
+) -> Answer<v1::Picture> {
+    let run = call.read(run).await?;
+    let task = &run.tasks[find_task(&run, &task)?];
+    if !task.report.pictures().contains(&name) {
+        return Err(Status::not_found(format!("`{}` has no such picture", task.planned.id)));
+    }
+    let path = call.runs.home.pictures(&run.spec.id, &task.planned.id).join(&name);
+    drop(run);
+    Ok(Response::new(v1::Picture { name, data: tokio::fs::read(path).await? }))
+}
+
 pub async fn diff(call: &Call<'_>, request: v1::GetDiffRequest) -> Answer<Chunks> {
     let run = call.read(request.run).await?;
     let ends = match request.task.map(|task| find_task(&run, &task)).transpose()? {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use withy_git::{Changes, ObjectId};
 use withy_run::job::{Attempt, Check, Gateway, Job, JobInputs, JobKind, Repair};
-use withy_run::{OutsideAgent, Role, Spec, TaskStatus};
+use withy_run::{Action, Cause, Duty, OutsideAgent, Role, Spec, TaskId, TaskStatus};
 
 use super::compare::Subject;
 use crate::firewall::{self, Brief};
@@ -27,6 +27,10 @@ pub struct Assignment {
     /// The task that a reviewer or a sub-agent serves.
     pub parent: Option<TaskIndex>,
     pub rework: Option<Rework>,
+    /// The work that its task was sent back with.
+    pub to_mend: Option<Changes>,
+    /// The task whose transcript its agent goes on from, if it has none of its own yet.
+    pub recalled: Option<TaskId>,
     /// What its variants are to be made from, until they are.
     pub to_compare: Option<Subject>,
 }
@@ -61,6 +65,14 @@ impl Assignment {
             new.report = run.tasks[task].report.clone();
             new.parent = run.tasks[task].parent;
             new.rework = rework(run, task);
+            let state = &run.tasks[task];
+            let to_mend =
+                state.sent_back.as_ref().and_then(|it| it.work.as_ref().or(state.work.as_ref()));
+            new.to_mend = to_mend.filter(|_| state.repairs > 0).map(Into::into);
+            new.recalled =
+                state.parent.filter(|_| state.is_recall()).map(|it| run.planned(it).id.clone());
+            let integrated = state.integration.as_ref().map_or(0, |it| it.entries);
+            new.job.snapshot_entries = open.snapshot_entries.max(integrated) as usize;
         }
         Some(new)
     }
@@ -93,6 +105,8 @@ impl Assignment {
             report: Report::default(),
             parent: None,
             rework: None,
+            to_mend: None,
+            recalled: None,
             to_compare: None,
         }
     }
@@ -143,20 +157,38 @@ fn attempt(run: &Run, task: TaskIndex) -> Attempt {
         let later = run.tasks.later_work(task).into_iter();
         Repair {
             message: brief.into(),
-            work: state.sent_back.as_ref().and_then(|it| it.work.as_ref()).map(Into::into),
-            later: later.filter_map(|it| run.tasks[it].work.as_ref()).map(Into::into).collect(),
+            log: state
+                .sent_back
+                .iter()
+                .filter(|it| {
+                    matches!(it.fault.cause, Cause::Red { .. } | Cause::KnownFailures { .. })
+                })
+                .map(|it| &*it.fault.output)
+                .collect(),
+            later: later.filter_map(|it| run.tasks[it].finished_work()).map(Into::into).collect(),
         }
     });
     let role = run.spec.plan.role_of(&state.planned);
     let outline = |role: &Role| (role.name.clone(), role.description.clone());
+    let mut own = run.planned(task).clone();
+    if let (Action::Prompt { model, .. }, Some(stronger)) =
+        (&mut own.action, run.stronger_model(task))
+    {
+        *model = stronger;
+    }
     Attempt {
-        task: run.planned(task).clone(),
+        task: own,
         duty: state.duty,
         brief: Brief::first(run, task).map(Into::into).unwrap_or_default(),
         models: Vec::new(),
         routes: Default::default(),
         transcript: Default::default(),
-        has_unlanded_work: repair.is_some() || !state.beside.is_empty(),
+        has_unlanded_work: repair.is_some()
+            || !state.beside.is_empty()
+            || state.integration.is_some(),
+        work: state.work_to_merge().filter(|_| state.is_agent()).map(Into::into),
+        can_integrate: state.duty == Duty::Work && run.tasks.counted().nth(1).is_some(),
+        is_suspended: run.leases.job_of(task).is_some_and(|job| job.is_suspended),
         repair,
         user_messages: state.user_messages.clone(),
         instructions: role.map(|role| role.instructions.clone()).unwrap_or_default(),

@@ -1,15 +1,15 @@
 //! What helpers are told of a run beyond its state: whether a plan can be used, a whole summary, a diff.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::TryStreamExt;
 use serde::Deserialize;
 use tokio::sync::RwLock;
 use withy_config::Draft;
-use withy_git::{Changes, GitError};
-use withy_policy::{Places, ToolName};
+use withy_git::{Changes, GitError, ObjectId};
+use withy_policy::{Places, Rules, ToolName};
 use withy_proto::CHUNK_BYTES;
 use withy_run::job::JobKind;
 use withy_run::transcript::{Entry, Transcript};
@@ -23,6 +23,8 @@ use crate::wire::job::clear;
 use crate::wire::record::read_draft;
 use crate::{memory, transcript};
 
+const NO_NEWS: &str = "No other task has finished work that your worktree lacks. Don't wait for any: you are told when there is some, and you can finish without it.";
+const MAX_FOLDERS: usize = 60;
 const PAGE_CHARS: usize = 8000;
 /// How many pages the supervisor may read each time that it works.
 const MAX_PAGES: u32 = 10;
@@ -54,6 +56,9 @@ impl HelperQueries {
         let (JobKind::Attempt(attempt), true) = (&mut assignment.job.kind, has_agent) else {
             return Ok(());
         };
+        if let Some(repair) = &mut attempt.repair {
+            repair.log = self.context.log(std::mem::take(&mut repair.log)).await;
+        }
         let hidden = &self.context.keys.hidden;
         let mut sections = Vec::new();
         match (attempt.duty, assignment.parent) {
@@ -63,6 +68,7 @@ impl HelperQueries {
             (Duty::TestReviewer, Some(maker)) => {
                 sections.push(Brief::of_diff(&self.diff_of_tests(maker).await?))
             }
+            (Duty::Supervisor, _) => sections.extend(self.survey(&assignment.job.start).await?),
             (Duty::LastReviewer, _) => {
                 let store = &self.context.store;
                 let whole = Changes { start: store.origin(), commit: assignment.job.start.clone() };
@@ -79,9 +85,36 @@ impl HelperQueries {
         if attempt.duty == Duty::Work && !attempt.task.is_read_only() {
             sections.push(Brief::of_subjects(&self.context.store.subjects().await?, hidden));
         }
-        sections.extend(Brief::of_memory(self.context.index().await, hidden));
+        sections.extend(Brief::of_memory(self.context.index().await, attempt.duty, hidden));
         sections.into_iter().for_each(|it| attempt.brief.extend(["\n\n".to_owned(), it.into()]));
         Ok(())
+    }
+
+    /// What a supervisor starts with: a map of the repository, its log, and the change that the goal is feedback on.
+    async fn survey(&self, start: &ObjectId) -> Result<Vec<Brief>, GitError> {
+        let Context { store, keys, .. } = &*self.context;
+        let (rules, places) = self.rules().await;
+        let mut folders = store.bare.folders(start, MAX_FOLDERS).await?;
+        let is_hidden = |path: &Path| rules.hiding(path, &places).is_some();
+        folders.retain(|(folder, _)| !is_hidden(folder));
+        folders
+            .iter_mut()
+            .for_each(|(folder, names)| names.retain(|name| !is_hidden(&folder.join(name))));
+        let mut sections = vec![Brief::of_map(&folders, &store.subjects().await?, &keys.hidden)];
+        let earlier = Changes { start: store.origin(), commit: store.spec().base.clone() };
+        if earlier.start != earlier.commit && store.spec().round.is_none() {
+            let files = store.bare.changed_paths(&earlier.start, &earlier.commit).await?;
+            sections.push(Brief::of_earlier_diff(&self.diff_in(&earlier, files).await?, &earlier));
+        }
+        Ok(sections)
+    }
+
+    async fn rules(&self) -> (Rules, Places) {
+        let run = self.run.read().await;
+        let mut rules = run.spec.plan.settings().permissions.rules.clone();
+        rules.rules.extend(run.inbox.added_rules().iter().cloned());
+        let root = run.spec.repository.root.clone();
+        (rules, Places { worktree: root.clone(), checkout: root, ..Places::default() })
     }
 
     /// Answers a call of a tool that only the run can. An error is for the agent to read.
@@ -106,6 +139,12 @@ impl HelperQueries {
                 let earlier = task.map(|task| run.tasks[task].proposed.clone()).unwrap_or_default();
                 drop(run);
                 self.context.remember(assignment.lease, read(input)?, &earlier).await
+            }
+            (Duty::Work, Some(ToolName::Integrate)) => {
+                let run = self.run.read().await;
+                let task = run.leases.attempted(assignment.lease);
+                let has_news = task.is_some_and(|task| !run.tasks.news_for(task).is_empty());
+                has_news.then(String::new).ok_or_else(|| NO_NEWS.to_owned())
             }
             (_, Some(ToolName::Recall)) => {
                 let own_report = memory::report_name(&*self.run.read().await);
@@ -245,12 +284,7 @@ impl HelperQueries {
         changes: &Changes,
         mut files: Vec<PathBuf>,
     ) -> Result<String, GitError> {
-        let run = self.run.read().await;
-        let mut rules = run.spec.plan.settings().permissions.rules.clone();
-        rules.rules.extend(run.inbox.added_rules().iter().cloned());
-        let root = run.spec.repository.root.clone();
-        drop(run);
-        let places = Places { worktree: root.clone(), checkout: root, ..Places::default() };
+        let (rules, places) = self.rules().await;
         let is_withheld = rules.withheld(&places);
         let count = files.len();
         files.retain(|file| !is_withheld(file));

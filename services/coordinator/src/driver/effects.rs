@@ -50,19 +50,13 @@ impl Driver {
                     lease.notify(text.into());
                 }
             }
+            Effect::TellOfWork(lease) => self
+                .leases
+                .get(&lease)
+                .into_iter()
+                .for_each(|it| it.notify(Brief::of_finished_work().into())),
             Effect::AwaitBase => self.tell_after(BASE_LIMIT, Input::Pause(Pause::AwaitsApproval)),
-            Effect::AwaitAnswer { id, lease: None, expiry } => {
-                self.tell_after(expiry, Input::Unanswered(id))
-            }
-            Effect::AwaitAnswer { id, lease: Some(lease), expiry } => {
-                let Some(ended) = self.leases.get(&lease).map(Handle::ended) else { return };
-                let context = self.context.clone();
-                self.effects.spawn(async move {
-                    if withy_system::timeout(expiry, ended).await.is_err() {
-                        context.tell(Input::Unanswered(id)).await;
-                    }
-                });
-            }
+            Effect::AwaitAnswer { id, expiry } => self.tell_after(expiry, Input::Unanswered(id)),
             Effect::Decide(lease, approval) => {
                 if let Some(lease) = self.leases.get(&lease) {
                     lease.decide(approval);
@@ -118,7 +112,7 @@ impl Driver {
                 task,
                 planned: state.planned.clone(),
                 report: state.report.clone(),
-                work: state.work.clone()?,
+                work: state.finished_work()?.clone(),
             })
         };
         let loads = tasks.iter().filter_map(load).collect();

@@ -13,7 +13,7 @@ use withy_proto::v1;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_run::job::{Check, Job, JobKind, JobResult, write_advice};
 use withy_run::{Warning, words};
-use withy_system::expiry;
+use withy_system::{blocking, durable, expiry};
 use withy_telemetry::metrics;
 
 use super::Context;
@@ -284,6 +284,15 @@ impl Session {
         let path = self.context.services.home.transcript(&self.assignment.spec.id, &task.id);
         let unusable =
             |error| Failure::broken(format!("could not open {}: {error}", path.display()));
+        if let Some(landed) = self.assignment.recalled.as_ref().filter(|_| !path.exists()) {
+            let earlier = transcript::read(
+                &self.context.services.home.transcript(&self.assignment.spec.id, landed),
+            )
+            .await
+            .map_err(unusable)?;
+            let path = path.clone();
+            blocking(move || durable::replace(&path, &earlier)).await.map_err(unusable)?;
+        }
         let kept = transcript::mend(&path).await.map_err(unusable)?;
         let (transcript, stored) = Transcript::open(&path).await.map_err(unusable)?;
         let is_short =

@@ -11,7 +11,7 @@ use super::assignment::Assignment;
 use super::outside_calls::OutsideCalls;
 use super::passes::{Holder, Token};
 use crate::failure::Failure;
-use crate::providers::{Access, Upstream};
+use crate::providers::Access;
 
 impl Context {
     /// The job's tokens are good until they are dropped.
@@ -33,6 +33,11 @@ impl Context {
         job.capture_content = self.tracer.captures_content();
         job.inputs =
             JobInputs { environment: inputs.job_environment(&job.settings), ..inputs.clone() };
+        // Headers may hold what keys do.
+        job.settings.providers.values_mut().for_each(|it| {
+            it.headers.clear();
+            it.key_command = None;
+        });
         if job.settings.setup.is_none() {
             job.inputs.setup_secrets.clear();
         }
@@ -58,9 +63,13 @@ impl Context {
 
 /// Only names are passed on, never a key.
 fn add_routes(attempt: &mut Attempt, plan: &Plan, access: &Access) {
-    let route = |Upstream { endpoint, .. }: &Upstream| Route {
-        api: endpoint.api.name().to_owned(),
-        key_env: endpoint.key_env.clone(),
+    let route = |it: &withy_proto::v1::Upstream| Route {
+        api: it.api.clone(),
+        key_env: if it.key_command.is_some() {
+            "the output of `key_command`".to_owned()
+        } else {
+            it.key_env.clone()
+        },
     };
     let model = |name: &ModelName| {
         let source = match name.is_script() {

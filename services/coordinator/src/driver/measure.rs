@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use withy_git::{FileChange, GitError, ObjectId};
+use withy_git::{FileChange, GitError, Merge, ObjectId};
 use withy_run::job::{Check, Checked, Claim, JobKind, Keys, Red};
-use withy_run::{Cause, Limits, Names, is_setting};
+use withy_run::{Cause, Limits, Names, Scope, Task, is_setting};
 
 use super::assignment::{Assignment, Rework};
 use super::compare::Comparison;
@@ -30,7 +30,11 @@ impl Measure<'_> {
             return self.attempt(claim).await;
         }
         let mut unresolved = std::mem::take(&mut claim.unresolved);
-        if unresolved.is_empty() && job.attempt().is_none_or(|attempt| attempt.repair.is_some()) {
+        if unresolved.is_empty()
+            && job
+                .attempt()
+                .is_none_or(|attempt| attempt.repair.is_some() || attempt.work.is_some())
+        {
             // Conflict markers must never land, whatever the worker says.
             let markers =
                 self.store.bare.look_into_changes(&job.start, self.files, withy_git::count_markers);
@@ -39,7 +43,8 @@ impl Measure<'_> {
         }
         let own_check = claim.own_check.take();
         let undone = self.undone().await?;
-        Ok(Attempt { unresolved, own_check, undone, ..self.attempt(claim).await? })
+        let is_unchanged = self.is_unchanged().await?;
+        Ok(Attempt { unresolved, own_check, undone, is_unchanged, ..self.attempt(claim).await? })
     }
 
     /// What a job that was cut short had stored.
@@ -114,6 +119,16 @@ impl Measure<'_> {
         self.store.bare.grown_past(self.changes(), u64::from(limits.max_file_mib) << 20).await
     }
 
+    /// Whether the job's files are the work that it was to mend, merged into its start.
+    async fn is_unchanged(&self) -> Result<bool, GitError> {
+        let Some(Changes { start, commit }) = &self.assignment.to_mend else { return Ok(false) };
+        let bare = &self.store.bare;
+        let tree = bare.tree_of(self.files).await?;
+        Ok(
+            matches!(bare.merge(&self.assignment.job.start, start, commit).await?, Merge::Clean(merged) if merged == tree),
+        )
+    }
+
     /// The tasks of whose changes the job has left nothing.
     async fn undone(&self) -> Result<Vec<TaskIndex>, GitError> {
         let Some(Rework { own, rivals }) = &self.assignment.rework else { return Ok(Vec::new()) };
@@ -146,6 +161,12 @@ impl Measure<'_> {
             claim.subject.or_else(|| self.assignment.report.subject().map(str::to_owned));
         let report = match &self.assignment.job.kind {
             JobKind::Resolve { .. } => self.assignment.report.clone(),
+            // Whatever its commands may write, a helper has no work to account for.
+            _ if self.assignment.job.is_for_helper() => Report::admit(
+                claim,
+                &Task { writes: Some(Scope::nothing()), ..task.clone() },
+                &files,
+            ),
             _ => Report::admit(claim, task, &files),
         };
         let mut attempt =

@@ -63,10 +63,4 @@ impl Handle {
     pub fn share_rules(&self, added_rules: &[Rule]) {
         self.rules.send_replace(added_rules.to_vec());
     }
-
-    /// Resolves once the lease is over.
-    pub fn ended(&self) -> impl Future<Output = ()> + use<> {
-        let mut rules = self.rules.subscribe();
-        async move { while rules.changed().await.is_ok() {} }
-    }
 }

@@ -53,14 +53,28 @@ impl Context {
     async fn judge(&self, measure: &Measure<'_>, result: JobResult) -> Result<Outcome, Failure> {
         let unread = |error| Failure::of_git(UNREAD, error);
         Ok(match result {
-            JobResult::Attempted(claim) => {
-                let attempt = measure.attempted(claim).await.map_err(unread)?;
+            JobResult::Attempted(mut claim) => {
+                if let Some(red) = &mut claim.own_check {
+                    self.keep_log(red).await;
+                }
+                let pictures = std::mem::take(&mut claim.pictures);
+                let mut attempt = measure.attempted(claim).await.map_err(unread)?;
+                if let Some(task) = measure.assignment.job.task() {
+                    let new = Some(self.keep_pictures(&task.id, pictures).await)
+                        .filter(|new| !new.is_empty());
+                    attempt.report = attempt.report.with_pictures(
+                        new.unwrap_or_else(|| measure.assignment.report.pictures().to_vec()),
+                    );
+                }
                 let output = attempt.own_check.as_ref().map(|red| red.output.as_str());
                 self.check_room(output.or(attempt.report.failure()).unwrap_or_default()).await?;
                 Outcome::Attempted(attempt)
             }
-            JobResult::Checked(checked) => {
+            JobResult::Checked(mut checked) => {
                 self.check_cause(checked.red.as_ref()).await?;
+                if let Some(red) = &mut checked.red {
+                    self.keep_log(red).await;
+                }
                 Outcome::Checked(measure.checked(checked).await.map_err(unread)?)
             }
             JobResult::Compared(verdicts) => {

@@ -1,13 +1,19 @@
-//! What an agent gets back from its sub-agents.
+//! What an agent gets back from its sub-agents, or from `Integrate`.
 
 use withy_run::words;
 
 use super::brief::SUMMARY_BUDGET;
+use super::integration;
 use crate::machine::{Run, TaskIndex};
 
 /// The number of the reply that asked, and a report for each question. All of them share one budget.
 pub fn answers(run: &Run, task: TaskIndex) -> Option<(u64, Vec<Result<String, String>>)> {
-    let (turn, children) = run.tasks[task].asked.as_ref()?;
+    let state = &run.tasks[task];
+    let last_asked = state.asked.as_ref().map(|(turn, _)| *turn);
+    if let Some(integration) = state.integration.as_ref().filter(|it| it.turn > last_asked) {
+        return Some((integration.turn?, vec![Ok(integration::account(run, task, integration))]));
+    }
+    let (turn, children) = state.asked.as_ref()?;
     let share = SUMMARY_BUDGET / children.len().max(1);
     let answer = |&child: &TaskIndex| {
         let state = &run.tasks[child];

@@ -38,12 +38,13 @@ pub enum Effect {
     },
     /// Tell an agent, at its next turn, which tests fail on the base.
     TellOfBase(Lease),
+    /// Tell an agent, at its next turn, that other tasks have finished work.
+    TellOfWork(Lease),
     /// Pause for the plan to be accepted, unless the base's check ends soon.
     AwaitBase,
-    /// Wait for a request to expire, unless the lease that it has ends first.
+    /// Wait for a request to expire.
     AwaitAnswer {
         id: RequestId,
-        lease: Option<Lease>,
         expiry: Duration,
     },
     /// Tell a worker what became of its request.
@@ -69,8 +70,8 @@ pub enum Effect {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StackFor {
-    /// A candidate for the train.
-    Trial,
+    /// A candidate for the train's trial with this number.
+    Trial(u32),
     /// The commit that this task starts from.
     Start(TaskIndex),
 }

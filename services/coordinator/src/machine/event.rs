@@ -11,6 +11,7 @@ use withy_run::{
 };
 use withy_telemetry::{SpanId, TraceParent};
 
+use super::graph::Integration;
 use super::guard::{Findings, TestQuestion};
 use super::ids::{JobId, TaskIndex};
 use super::request::{Answer, Digest};
@@ -82,6 +83,16 @@ pub enum Event {
         remedy: Remedy,
         beside: Vec<TaskIndex>,
     },
+    /// An agent has ended a repair. With a `diagnosis`, it has handed the fault on.
+    Repaired {
+        task: TaskIndex,
+        is_unchanged: bool,
+        diagnosis: Option<String>,
+    },
+    Integrating {
+        task: TaskIndex,
+        integration: Integration,
+    },
     Checked {
         candidate: Candidate,
         verdict: Verdict,
@@ -147,7 +158,7 @@ pub enum Event {
         task: TaskIndex,
         by: Vec<TaskIndex>,
     },
-    /// The questions of the agent's reply number `turn` went to these sub-agents.
+    /// The questions of the agent's reply number `turn` went to these sub-agents. With none, its calls wait for an answer.
     Delegated {
         task: TaskIndex,
         turn: u64,
@@ -160,6 +171,8 @@ pub enum Event {
     },
     /// An agent has read outside content.
     Exposed(TaskIndex),
+    /// An agent has given up its worker until a request is answered.
+    Suspended(TaskIndex),
     /// The loop whose last round this is has ended, for this reason.
     Concluded(String),
     Clashed(Clash),

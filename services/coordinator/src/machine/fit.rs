@@ -22,11 +22,13 @@ impl Run {
             | Event::Steered { task, .. }
             | Event::Noted { task, .. }
             | Event::Exposed(task)
+            | Event::Suspended(task)
             | Event::Retried(task)
             | Event::Reinstructed { task, .. }
             | Event::Charged { task, .. }
             | Event::Reported { task, .. }
             | Event::Questioned { task, .. }
+            | Event::Repaired { task, .. }
             | Event::Allowed { task, .. }
             | Event::Briefed { task, .. }
             | Event::ToolDecided { task, .. } => self.has_tasks([task]),
@@ -35,6 +37,9 @@ impl Run {
             | Event::Replaced { task, by: others }
             | Event::Delegated { task, children: others, .. } => {
                 self.has_tasks(others.iter().chain([task]))
+            }
+            Event::Integrating { task, integration } => {
+                self.has_tasks(integration.with.iter().chain([task]))
             }
             Event::Enlisted { parent, .. } => self.has_tasks(parent),
             Event::Clashed(clash) => self.has_tasks(&clash.tasks),

@@ -31,7 +31,12 @@ impl RequestId {
         Self(format!("{run}-{number}"))
     }
 
-    /// The run of a request about tests.
+    /// For finished work that waits for an answer.
+    pub fn of_work(run: &RunId, lease: Lease) -> Self {
+        Self(format!("{run}-w{}", lease.job.0))
+    }
+
+    /// The run of a request about tests or finished work.
     pub fn run(&self) -> Option<RunId> {
         self.0.split_once('-')?.0.parse().ok()
     }

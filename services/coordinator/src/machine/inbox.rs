@@ -1,6 +1,6 @@
 //! Tool calls that wait for a person, and the rules that are added while a run goes on.
 //!
-//! A request is not stored: it goes with its lease, and an agent that goes on asks again.
+//! A request is not stored: it goes when its run stops, and an agent that goes on asks again.
 
 use std::collections::HashMap;
 use std::time::SystemTime;
@@ -9,13 +9,16 @@ use withy_policy::Rule;
 
 use super::event::Event;
 use super::ids::{Lease, RequestId, TaskIndex};
-use super::request::{Answer, Ask, Digest};
+use super::input::Attempt;
+use super::request::{Answer, Approval, Ask, Digest};
 
 #[derive(Debug, Default)]
 pub struct Inbox {
     requests: Vec<Request>,
     added_rules: Vec<Rule>,
     standing: HashMap<Digest, Answer>,
+    /// The answers to the calls of each agent's last reply.
+    kept: HashMap<TaskIndex, HashMap<Digest, Approval>>,
 }
 
 #[derive(Debug)]
@@ -25,16 +28,44 @@ pub struct Request {
     pub ask: Ask,
     pub expires: SystemTime,
     pub lease: Lease,
+    /// The attempt, if that has ended and its work waits for the answer.
+    pub finished: Option<Box<Attempt>>,
+    /// The supervisor's helper, if that decides it and no person does.
+    pub reviewer: Option<TaskIndex>,
 }
 
 impl Inbox {
-    /// Oldest first.
-    pub fn requests(&self) -> &[Request] {
-        &self.requests
+    /// Those that wait for a person, oldest first.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.requests.iter().filter(|request| request.reviewer.is_none())
+    }
+
+    /// What the supervisor's helper is to decide.
+    pub fn put_to(&self, helper: TaskIndex) -> Option<&Ask> {
+        self.requests
+            .iter()
+            .find(|request| request.reviewer == Some(helper))
+            .map(|request| &request.ask)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.requests.is_empty()
+    }
+
+    pub(super) fn has_request_of(&self, task: TaskIndex) -> bool {
+        self.requests.iter().any(|request| request.task == task)
+    }
+
+    pub(super) fn keep(&mut self, task: TaskIndex, digest: Digest, approval: Approval) {
+        self.kept.entry(task).or_default().insert(digest, approval);
+    }
+
+    pub(super) fn kept(&self, task: TaskIndex, digest: &Digest) -> Option<Approval> {
+        self.kept.get(&task)?.get(digest).cloned()
     }
 
     pub fn request(&self, id: &RequestId) -> Option<&Request> {
-        self.requests.iter().find(|request| request.id == *id)
+        self.requests().find(|request| request.id == *id)
     }
 
     pub fn added_rules(&self) -> &[Rule] {
@@ -56,6 +87,8 @@ impl Inbox {
 
     pub(super) fn apply(&mut self, event: &Event) {
         match event {
+            Event::Replied(task) => drop(self.kept.remove(task)),
+            Event::RunMoved { .. } => self.requests.clear(),
             Event::RuleAdded(rule) => self.added_rules.push(rule.clone()),
             Event::AnsweredForRun { digest, answer } => {
                 self.standing.insert(digest.clone(), answer.clone());

@@ -136,7 +136,8 @@ pub enum Outcome {
     HandedBack {
         work: Option<Work>,
     },
-    /// The agent's reply number `turn` has questions for sub-agents.
+    /// The agent's reply number `turn` has questions for sub-agents, or asks for other tasks' work. With no questions,
+    /// it waits for the answer to a request.
     Waiting {
         turn: u64,
         questions: Vec<Question>,
@@ -170,6 +171,8 @@ pub struct Attempt {
     pub undone: Vec<TaskIndex>,
     /// Whether its agent says that it changed files.
     pub names_files: bool,
+    /// Whether it is a repair that has left the work as it was.
+    pub is_unchanged: bool,
     /// Whether the report's failure is the agent's own word.
     pub is_refusal: bool,
 }

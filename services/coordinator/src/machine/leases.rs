@@ -17,6 +17,8 @@ pub struct Leases {
     ended: Vec<LeaseRecord>,
     /// The tasks whose start is being merged from held work. It is not stored.
     starting: BTreeSet<TaskIndex>,
+    /// The jobs whose agents have been told that there is finished work. It is not stored.
+    told: BTreeSet<JobId>,
 }
 
 /// How far a job has got.
@@ -33,6 +35,8 @@ pub struct OpenJob {
     pub leased: Option<SystemTime>,
     pub leases_lost: u32,
     pub is_briefed: bool,
+    /// Whether its last lease ended before the calls of its agent's last reply were made, to wait for an answer.
+    pub is_suspended: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +87,11 @@ impl Leases {
         self.job_of(task).filter(|job| job.purpose == Purpose::Attempt(task))?.changes()
     }
 
+    /// Says whether this is the first time.
+    pub(super) fn tell(&mut self, job: JobId) -> bool {
+        self.told.insert(job)
+    }
+
     pub(super) fn next_job(&self) -> JobId {
         JobId(self.opened + 1)
     }
@@ -111,6 +120,7 @@ impl Leases {
                     leased: None,
                     leases_lost: 0,
                     is_briefed: false,
+                    is_suspended: false,
                 };
                 self.opened = job.0;
                 self.jobs.insert(*job, open);
@@ -125,9 +135,17 @@ impl Leases {
                 let record = job.record(at, *end);
                 job.leases_lost += u32::from(*end == LeaseEnd::Lost);
                 job.leased = None;
+                job.is_suspended = false;
                 self.ended.push(record);
             }
-            Event::JobClosed(job) => drop(self.jobs.remove(job)),
+            Event::JobClosed(job) => {
+                self.jobs.remove(job);
+                self.told.remove(job);
+            }
+            Event::Suspended(task) => {
+                let own = self.jobs.values_mut().filter(|job| job.purpose.task() == Some(*task));
+                own.for_each(|job| job.is_suspended = true);
+            }
             Event::Snapshotted { job, commit, entries } => {
                 let job = self.change(*job);
                 job.snapshot = Some(commit.clone());

@@ -1,6 +1,10 @@
 //! A tool call that needs a person, and what they say to it.
 
+use std::path::PathBuf;
+
+use serde_json::json;
 use withy_policy::ToolName;
+use withy_run::{WHY_WIDEN, WIDEN_WRITES};
 
 /// Stands for one tool with one exact input.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +23,8 @@ pub struct Ask {
     /// Of the call as it would be made, so that two calls that are redacted alike stay apart.
     pub digest: Digest,
     pub why: String,
+    /// The files that its task would have to be widened by, if that is what it asks.
+    pub files: Vec<PathBuf>,
 }
 
 /// What a person says to a request.
@@ -30,7 +36,7 @@ pub struct Answer {
 }
 
 /// What a worker is told of its request.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Approval {
     pub number: u32,
     pub is_approved: bool,
@@ -39,6 +45,21 @@ pub struct Approval {
 }
 
 impl Ask {
+    pub(super) fn for_files(files: &[PathBuf]) -> Self {
+        let input =
+            json!({ "files": Vec::from_iter(files.iter().map(|file| file.to_string_lossy())) })
+                .to_string();
+        Self {
+            number: 0,
+            tool: WIDEN_WRITES.to_owned(),
+            outline: String::new(),
+            digest: Digest(input.clone()),
+            input,
+            why: WHY_WIDEN.to_owned(),
+            files: files.to_vec(),
+        }
+    }
+
     /// Whether it wants words, and not leave for a call.
     pub fn is_question(&self) -> bool {
         self.tool == ToolName::AskUser.as_str()

@@ -1,9 +1,10 @@
 //! Tasks' work, its merges and checks, and what can be wrong with it.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 
 use withy_git::{Changes, FileChange, ObjectId};
-use withy_run::job::{Checked, Red};
+use withy_run::job::{Checked, FailedTest, Red};
 use withy_run::{Cause, Names, Reason, TaskStatus, wire_enum, words};
 
 use super::ids::TaskIndex;
@@ -70,6 +71,7 @@ pub struct Fault {
     pub output: String,
     /// The files that conflict.
     pub files: Vec<PathBuf>,
+    pub failures: Vec<FailedTest>,
 }
 
 wire_enum!(Remedy {
@@ -103,7 +105,7 @@ impl From<Checked> for Verdict {
 impl Fault {
     pub fn new(status: TaskStatus, reason: impl Into<Reason>) -> Self {
         let Reason { cause, output } = reason.into();
-        Self { status, cause, output, files: Vec::new() }
+        Self { status, cause, output, files: Vec::new(), failures: Vec::new() }
     }
 
     pub fn failed(reason: impl Into<Reason>) -> Self {
@@ -117,7 +119,28 @@ impl Fault {
 
     pub fn red(red: &Red) -> Self {
         let cause = Cause::Red { failure: red.failure.clone() };
-        Self::new(TaskStatus::CheckFailed, Reason { cause, output: red.output.clone() })
+        let reason = Reason { cause, output: red.output.clone() };
+        Self { failures: red.failures.clone(), ..Self::new(TaskStatus::CheckFailed, reason) }
+    }
+
+    /// The same for two faults that say the same, but for times, addresses and other numbers that change by themselves.
+    pub fn signature(&self) -> u64 {
+        let mut texts = Vec::from_iter(self.failures.iter().flat_map(|it| [&it.name, &it.output]));
+        if self.failures.iter().all(|it| it.output.is_empty()) {
+            texts.push(&self.output);
+        }
+        let cause = self.cause.to_string();
+        let words = texts
+            .into_iter()
+            .chain([&cause])
+            .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '.'));
+        let is_stable = |word: &&str| {
+            !word.starts_with(char::is_numeric)
+                || word.len() < 5 && word.chars().all(char::is_numeric)
+        };
+        let mut hasher = DefaultHasher::new();
+        words.filter(is_stable).for_each(|word| word.hash(&mut hasher));
+        hasher.finish()
     }
 
     /// The cause, with the end of the output.

@@ -22,6 +22,8 @@ pub struct Report {
     description: Option<String>,
     failure: Option<String>,
     warnings: Vec<Warning>,
+    /// The names of those that are stored with the run.
+    pictures: Vec<String>,
 }
 
 impl Report {
@@ -60,6 +62,7 @@ impl Report {
                 words::cut(words::plain(&failure).trim(), MAX_FAILURE_CHARS, "\n…\n")
             }),
             warnings,
+            pictures: Vec::new(),
         }
     }
 
@@ -76,7 +79,15 @@ impl Report {
         failure: Option<String>,
         warnings: Vec<Warning>,
     ) -> Self {
-        Self { summary, subject, description, failure, warnings }
+        Self { summary, subject, description, failure, warnings, pictures: Vec::new() }
+    }
+
+    pub fn with_pictures(self, pictures: Vec<String>) -> Self {
+        Self { pictures, ..self }
+    }
+
+    pub fn pictures(&self) -> &[String] {
+        &self.pictures
     }
 
     /// The agent's own words.

@@ -36,11 +36,11 @@ impl Runs {
     }
 
     /// Runs a spec's check on its base, or tries its `filters` there, and leaves nothing behind.
-    /// Its span is exported under `parent`.
+    /// With `code_of`, the base gives only its tests. Its span is exported under `parent`.
     pub async fn check_spec(
         &self,
         spec: Spec,
-        filters: Vec<String>,
+        (filters, code_of): (Vec<String>, Option<ObjectId>),
         parent: Option<TraceParent>,
         run_owner: RunOwner,
     ) -> Result<Finding, RunsError> {
@@ -58,11 +58,18 @@ impl Runs {
             sampled: false,
         });
         let base_tree = self.prepare(&spec).await?.0;
+        let commit = match code_of {
+            Some(code) => {
+                crate::store::Store::new(&self.home, spec.clone())
+                    .with_tests_of(&code, &spec.base)
+                    .await?
+            }
+            None => spec.base.clone(),
+        };
         let start = Start { base_tree, spec: spec.clone(), trace, caller: None };
         let run = Arc::new(RwLock::new(Run::new(start, SystemTime::now())));
         let services = self.services(run_owner);
-        let verdict =
-            lone_check::check(&run, spec.base.clone(), (spec.clone(), check), services).await;
+        let verdict = lone_check::check(&run, commit, (spec.clone(), check), services).await;
         self.remove_refs(&spec).await?;
         verdict.map_err(RunsError::NoVerdict)
     }

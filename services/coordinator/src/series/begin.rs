@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use withy_proto::v1::{self, SeriesEnding as Ending};
+use withy_run::plan::MAX_TRIES;
 use withy_run::{RunId, Spec};
 use withy_telemetry::{SpanId, TraceParent};
 
@@ -46,7 +47,10 @@ impl AllSeries {
         if self.journal.series(&series.id).await?.is_some() {
             return Err(RunsError::Exists(id));
         }
-        self.start_round(&mut series, spec, owner.clone()).await?;
+        match super::contest::of(&series) {
+            Some(_) => self.start_try(&mut series, spec, owner.clone()).await?,
+            None => self.start_round(&mut series, spec, owner.clone()).await?,
+        }
         self.spawn_driver(&series, owner);
         Ok(view(series, true))
     }
@@ -98,15 +102,18 @@ impl AllSeries {
         spec.plan.set_check(until.clone());
         let began = Instant::now();
         let limit = series.max_time_ms.map_or(Duration::MAX, Duration::from_millis);
-        let check = self.runs.check_spec(spec, Vec::new(), series.traceparent.parse().ok(), owner);
+        let check =
+            self.runs.check_spec(spec, Default::default(), series.traceparent.parse().ok(), owner);
         let Ok(finding) = withy_system::timeout(limit, check).await else {
             series.set_ending(Ending::Time);
             return Ok(());
         };
         series.elapsed_ms = began.elapsed().as_millis() as u64;
         let verdict = v1::Verdict::from(finding?);
-        rounds::terms_mut(series).open = progress::open(&until, &verdict);
-        rounds::terms_mut(series).until_tests = verdict.tests.clone();
+        rounds::change_terms(series, |terms| {
+            terms.open = progress::open(&until, &verdict);
+            terms.until_tests = verdict.tests.clone();
+        });
         match verdict.failure {
             None => series.set_ending(Ending::Success),
             Some(failure) if verdict.never_began => {
@@ -122,6 +129,15 @@ impl AllSeries {
 }
 
 fn check_terms(series: &v1::Series, spec: &Spec) -> Result<(), Invalid> {
+    if let Some(contest) = super::contest::of(series) {
+        let is_fit = (2..=MAX_TRIES).contains(&contest.count)
+            && contest.specs.len() + 1 == contest.count as usize
+            && contest.tries.is_empty()
+            && series.runs.is_empty();
+        return is_fit.then_some(()).ok_or_else(|| {
+            Invalid::new(format!("a contest has 2 to {MAX_TRIES} tries, and a spec for each"))
+        });
+    }
     if !(1..=withy_config::MAX_ROUNDS).contains(&rounds::terms(series).max_rounds) {
         return Err(Invalid::new(format!("a loop has 1 to {} rounds", withy_config::MAX_ROUNDS)));
     }

@@ -13,7 +13,7 @@ use withy_run::proof::Tests;
 use withy_run::{Approver, EarlierRun, Plan, Planning, Round, Spec};
 
 use super::rounds::{self, Step};
-use super::{AllSeries, Running, first_run, last_run, progress, span};
+use super::{AllSeries, Running, contest, first_run, last_run, progress, span};
 use crate::machine::{Cancellation, Run};
 use crate::owner::RunOwner;
 use crate::runs::RunsError;
@@ -150,13 +150,41 @@ impl Driver {
                     }
                     let Some(outcome) = all.outcome(&run).await? else { return Ok(()) };
                     let index = series.runs.len() - 1;
-                    all.update(id, |series| series.runs[index].outcome = Some(outcome)).await?;
+                    let evidence = match contest::of(&series) {
+                        Some(_) => Some(all.evidence(&last).await?),
+                        None => None,
+                    };
+                    let note = |series: &mut v1::Series| {
+                        series.runs[index].outcome = Some(outcome);
+                        if let Some((note, contest)) = evidence.zip(contest::of_mut(series)) {
+                            note(contest);
+                        }
+                    };
+                    all.update(id, note).await?;
                 }
                 _ if self.stop.is_cancelled() => return Ok(()),
                 Step::Check(until) => {
                     drop(lock);
                     self.stop.run_until_cancelled(self.check(&series, until)).await.transpose()?;
                 }
+                Step::Contest(contest::Step::Try) => {
+                    let spec = all.next_try(&series).await?;
+                    all.start_try(&mut series, spec, self.owner.clone()).await?;
+                }
+                Step::Contest(contest::Step::Cross { code, tests }) => {
+                    drop(lock);
+                    self.stop
+                        .run_until_cancelled(all.cross(&series, (code, tests), self.owner.clone()))
+                        .await
+                        .transpose()?;
+                }
+                Step::Contest(contest::Step::Review) => match all.review(&series).await? {
+                    Some(spec) => all.start_try(&mut series, spec, self.owner.clone()).await?,
+                    None => {
+                        series.set_ending(Ending::Success);
+                        all.journal.store_series(&series).await?;
+                    }
+                },
                 Step::StartRound => {
                     let first = all.runs.spec(&first_run(&series)?).await?;
                     let mut spec = next_spec(&series, &first.plan, &*all.runs.spec(&last).await?)?;
@@ -180,8 +208,10 @@ impl Driver {
         let index = series.runs.len() - 1;
         let record = |series: &mut v1::Series| {
             series.runs[index].holds = Some(verdict.failure.is_none());
-            rounds::terms_mut(series).open = progress::open(&until, &verdict);
-            rounds::terms_mut(series).until_tests = verdict.tests.clone();
+            rounds::change_terms(series, |terms| {
+                terms.open = progress::open(&until, &verdict);
+                terms.until_tests = verdict.tests.clone();
+            });
         };
         self.all.update(&self.id, record).await.map(drop)
     }

@@ -1,10 +1,11 @@
-//! Series: several runs with one purpose, one budget and one trace. The only kind is the loop.
+//! Series: several runs with one purpose, one budget and one trace. They are a loop's rounds, or tries at one goal.
 //!
 //! A series is one value in the journal, and is changed only under its lock. `rounds` decides its next step from that
 //! value, and `driver` takes the step. A run is stored in the same write as its place in the series, so no crash can
 //! start a round twice.
 
 mod begin;
+mod contest;
 mod driver;
 mod progress;
 mod rounds;
@@ -71,8 +72,8 @@ impl AllSeries {
 
     /// The series that a run is part of. A client can name any series in a spec, so the series must name the run too.
     pub async fn of(&self, run: &v1::Run) -> Result<Option<v1::Series>, RunsError> {
-        let Some(round) = &run.round else { return Ok(None) };
-        let series = self.journal.series(&round.loop_id).await?;
+        let Some(id) = id_in(run) else { return Ok(None) };
+        let series = self.journal.series(id).await?;
         Ok(series.filter(|it| it.kind.is_some() && it.runs.iter().any(|own| own.id == run.id)))
     }
 
@@ -88,7 +89,7 @@ impl AllSeries {
 
     /// Adds to a run what its series has to say of it.
     pub async fn describe(&self, mut run: v1::Run) -> Result<v1::Run, RunsError> {
-        let is_running = run.round.as_ref().is_some_and(|round| self.is_running(&round.loop_id));
+        let is_running = id_in(&run).is_some_and(|id| self.is_running(id));
         let Some(series) = self.of(&run).await? else { return Ok(run) };
         if !rounds::is_over(&series) {
             run.series_budget = series.budget;
@@ -99,7 +100,8 @@ impl AllSeries {
             });
         }
         let is_last = series.runs.last().is_some_and(|last| last.id == run.id);
-        run.conclusion = progress::conclusion(&series).filter(|_| is_last);
+        run.conclusion = progress::conclusion(&series).filter(|_| is_last || run.contest.is_some());
+        contest::describe(&series, &mut run);
         Ok(run)
     }
 
@@ -145,7 +147,10 @@ impl AllSeries {
         let limits = series.budget.get_or_insert_default();
         limits.max_tokens = budget.max_tokens.or(limits.max_tokens);
         limits.max_usd = budget.max_usd.or(limits.max_usd);
-        rounds::terms_mut(&mut series).accepts_plans |= accepts_plans;
+        rounds::change_terms(&mut series, |terms| terms.accepts_plans |= accepts_plans);
+        if let Some(contest) = contest::of_mut(&mut series) {
+            contest.accepts_plans |= accepts_plans;
+        }
         series.set_ending(Ending::Unspecified);
         series.fault = None;
         series.payer = owner.account.as_ref().map(|account| account.name.clone());
@@ -210,9 +215,10 @@ impl AllSeries {
         Ok(())
     }
 
-    /// The latest run of the series with this id, if there is one.
+    /// The run that stands for the series with this id: its latest, or the try that it has chosen.
     pub async fn latest_run(&self, id: &str) -> Option<RunId> {
-        last_run(&self.load(id).await.ok()?).ok()
+        let series = self.load(id).await.ok()?;
+        contest::chosen(&series).map_or(last_run(&series).ok(), |run| run.parse().ok())
     }
 
     /// The latest run of each series that is running.
@@ -289,6 +295,10 @@ pub fn first_run(series: &v1::Series) -> Result<RunId, RunsError> {
     Ok(parse(&required(series.runs.first(), "runs")?.id)?)
 }
 
+fn id_in(run: &v1::Run) -> Option<&String> {
+    run.round.as_ref().map(|round| &round.loop_id).or(run.contest.as_ref())
+}
+
 fn last_run(series: &v1::Series) -> Result<RunId, RunsError> {
     Ok(parse(&required(series.runs.last(), "runs")?.id)?)
 }
@@ -297,7 +307,11 @@ fn last_run(series: &v1::Series) -> Result<RunId, RunsError> {
 pub fn span(series: &v1::Series) -> Result<FinishedSpan, RunsError> {
     let has_failed = rounds::is_over(series) && series.ending() != Ending::Success;
     Ok(FinishedSpan {
-        name: format!("{} loop", names::INVOKE_WORKFLOW),
+        name: format!(
+            "{} {}",
+            names::INVOKE_WORKFLOW,
+            contest::of(series).map_or("loop", |_| "best-of")
+        ),
         context: parse(&series.traceparent)?,
         parent: series.caller_span.as_deref().map(parse).transpose()?,
         start: SystemTime::UNIX_EPOCH + Duration::from_millis(series.started_ms),
@@ -308,7 +322,10 @@ pub fn span(series: &v1::Series) -> Result<FinishedSpan, RunsError> {
 }
 
 fn view(mut series: v1::Series, is_running: bool) -> v1::Series {
-    rounds::terms_mut(&mut series).until_tests.clear();
+    rounds::change_terms(&mut series, |terms| terms.until_tests.clear());
+    if let Some(contest) = contest::of_mut(&mut series) {
+        contest.specs.clear();
+    }
     v1::Series {
         is_running,
         reason: progress::conclusion(&series).or(series.fault.clone()),

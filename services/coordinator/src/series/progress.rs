@@ -10,6 +10,9 @@ const TRIED_TASKS: usize = 12;
 
 /// Why it has ended, as a clause.
 pub fn conclusion(series: &v1::Series) -> Option<String> {
+    if let Some(contest) = super::contest::of(series) {
+        return super::contest::conclusion(series, contest);
+    }
     let until = rounds::terms(series)
         .until
         .as_ref()
@@ -38,6 +41,9 @@ pub fn conclusion(series: &v1::Series) -> Option<String> {
 
 /// `PROGRESS.md`, which is all that one round tells the next.
 pub fn page(series: &v1::Series) -> String {
+    if super::contest::of(series).is_some() {
+        return String::new();
+    }
     let mut tried = String::new();
     let mut results = String::new();
     for (number, run) in (1..).zip(&series.runs) {

@@ -1,5 +1,8 @@
 //! A loop's decisions, from its rounds so far. Nothing here reads a clock or does I/O.
 
+use std::sync::LazyLock;
+
+use withy_proto::v1::series::Kind;
 use withy_proto::v1::{self, RunStatus, SeriesEnding as Ending};
 use withy_run::Budget;
 
@@ -13,6 +16,7 @@ pub enum Step {
     /// Run this command on the last round's head.
     Check(String),
     StartRound,
+    Contest(super::contest::Step),
     End(Ending),
 }
 
@@ -22,6 +26,9 @@ pub fn next(series: &v1::Series) -> Step {
     }
     if series.ending() != Ending::Unspecified {
         return Step::End(series.ending());
+    }
+    if let Some(contest) = super::contest::of(series) {
+        return super::contest::next(series, contest);
     }
     let terms = terms(series);
     let last_status = outcomes(series).last().map(v1::RunOutcome::status);
@@ -41,16 +48,16 @@ pub fn next(series: &v1::Series) -> Step {
     }
 }
 
+/// A series that is no loop has none of a loop's terms.
 pub fn terms(series: &v1::Series) -> &v1::Loop {
-    let v1::series::Kind::Loop(terms) =
-        series.kind.as_ref().expect("a series is loaded only with a kind");
-    terms
+    static NONE: LazyLock<v1::Loop> = LazyLock::new(v1::Loop::default);
+    if let Some(Kind::Loop(terms)) = &series.kind { terms } else { &NONE }
 }
 
-pub fn terms_mut(series: &mut v1::Series) -> &mut v1::Loop {
-    let v1::series::Kind::Loop(terms) =
-        series.kind.as_mut().expect("a series is loaded only with a kind");
-    terms
+pub fn change_terms(series: &mut v1::Series, change: impl FnOnce(&mut v1::Loop)) {
+    if let Some(Kind::Loop(terms)) = &mut series.kind {
+        change(terms);
+    }
 }
 
 pub fn outcomes(series: &v1::Series) -> impl Iterator<Item = &v1::RunOutcome> {
@@ -88,7 +95,7 @@ pub fn next_budgets(series: &v1::Series) -> (Budget, Budget) {
     (own, default)
 }
 
-fn is_spent(series: &v1::Series) -> bool {
+pub fn is_spent(series: &v1::Series) -> bool {
     let spent = Spent::by(series);
     let v1::Budget { max_tokens, max_usd } = series.budget.unwrap_or_default();
     max_tokens.is_some_and(|limit| spent.tokens >= limit)
@@ -154,7 +161,7 @@ mod tests {
         v1::Series {
             runs: trees.chars().map(round).collect(),
             origin_tree: "0".to_owned(),
-            kind: Some(v1::series::Kind::Loop(terms)),
+            kind: Some(Kind::Loop(terms)),
             ..Default::default()
         }
     }

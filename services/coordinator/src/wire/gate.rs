@@ -4,23 +4,11 @@ use withy_proto::v1;
 use withy_proto::v1::admission::Answer;
 
 use crate::machine::{Admission, CallId};
-use crate::providers::{Access, Upstream};
+use crate::providers::Access;
 
 pub fn write_pass(access: &Access, trace_id: String, redacted: Vec<String>) -> v1::Pass {
-    let write = |Upstream { endpoint, concurrency, retries }: &Upstream| v1::Upstream {
-        api: endpoint.api.name().to_owned(),
-        base_url: endpoint.base_url.clone(),
-        key: endpoint.key.clone(),
-        key_env: endpoint.key_env.clone(),
-        concurrency: *concurrency,
-        retries: *retries,
-    };
     v1::Pass {
-        providers: access
-            .providers
-            .iter()
-            .map(|(name, upstream)| (name.clone(), write(upstream)))
-            .collect(),
+        providers: access.providers.clone(),
         hosts: access.hosts.clone(),
         search: access.search.clone(),
         network: access.network.clone(),

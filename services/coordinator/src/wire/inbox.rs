@@ -5,7 +5,7 @@ use sha2::{Digest as _, Sha256};
 use withy_policy::Redactor;
 use withy_proto::v1;
 use withy_run::proof::CHANGE_TESTS;
-use withy_run::words;
+use withy_run::{WIDEN_WRITES, words};
 
 use super::Invalid;
 use super::view::millis;
@@ -21,9 +21,12 @@ pub fn read_ask(wire: v1::ApprovalRequest, redactor: &Redactor) -> Ask {
     // The order of an object's keys does not make another call.
     let mut exact = serde_json::from_str(&input).unwrap_or_else(|_| Value::from(input.as_str()));
     exact.sort_all_objects();
+    let files = exact["files"].as_array().filter(|_| tool == WIDEN_WRITES).into_iter().flatten();
+    let files = files.filter_map(|file| Some(file.as_str()?.into())).collect();
     let digest = Sha256::digest(Value::from(vec![tool.as_str().into(), exact]).to_string());
     Ask {
         number,
+        files,
         tool: words::one_line(&redactor.redact(&tool), MAX_NAME_CHARS),
         outline: words::one_line(&redactor.redact(&format!("{tool} {input}")), MAX_NAME_CHARS),
         input: shown(&input, redactor),
@@ -92,11 +95,11 @@ pub fn write_requests(run: &Run) -> Vec<v1::OpenRequest> {
             expires_ms: run
                 .guard
                 .waits_until(task)
-                .filter(|_| run.tasks[task].can_be_repaired())
+                .filter(|_| run.tasks[task].can_be_repaired() && run.tasks[task].answered.is_none())
                 .map_or(u64::MAX, millis),
         }
     });
-    run.inbox.requests().iter().map(|request| write_request(run, request)).chain(of_tests).collect()
+    run.inbox.requests().map(|request| write_request(run, request)).chain(of_tests).collect()
 }
 
 impl From<v1::Answer> for Answer {

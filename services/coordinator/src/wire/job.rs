@@ -11,7 +11,7 @@ use withy_policy::Redactor;
 use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{CHUNK_BYTES, Pulse, v1};
-use withy_run::job::{Checked, JobResult, Red};
+use withy_run::job::{Checked, FailedTest, JobResult, Red};
 use withy_run::{Usage, words};
 use withy_telemetry::Spans;
 
@@ -23,7 +23,9 @@ use crate::machine::{Ask, ToolCall};
 /// How long a worker may leave its stream unread.
 const SEND_LIMIT: Duration = Duration::from_secs(60);
 
-const MAX_OUTPUT_CHARS: usize = 32_000;
+const MAX_LOG_CHARS: usize = 8 << 20;
+const MAX_FAILED_TESTS: usize = 100;
+const MAX_TEST_OUTPUT_CHARS: usize = 4000;
 const MAX_CAUSE_CHARS: usize = 2000;
 const MAX_FILES: usize = 1000;
 const MAX_QUESTION_CHARS: usize = 16_000;
@@ -144,7 +146,12 @@ fn admit(mut result: JobResult, redactor: &Redactor) -> JobResult {
     let line = |text: &mut String| *text = words::one_line(&clear(text, redactor), MAX_CAUSE_CHARS);
     let admit_red = |red: &mut Red| {
         line(&mut red.failure);
-        red.output = bound(&red.output, MAX_OUTPUT_CHARS, redactor);
+        red.output = bound(&red.output, MAX_LOG_CHARS, redactor);
+        red.failures.truncate(MAX_FAILED_TESTS);
+        for FailedTest { name, output } in &mut red.failures {
+            *name = words::one_line(&redactor.redact_known(name), MAX_CAUSE_CHARS);
+            *output = bound(output, MAX_TEST_OUTPUT_CHARS, redactor);
+        }
     };
     let admit_checked = |Checked { red, tests }: &mut Checked| {
         red.iter_mut().for_each(admit_red);

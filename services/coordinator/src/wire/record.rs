@@ -14,8 +14,8 @@ use withy_run::{Cause, Reason, Usage, Warning};
 use super::values::{read_files, write_files};
 use super::{Invalid, guard, parse, required, spec};
 use crate::machine::{
-    Candidate, Clash, Digest, Draft, Event, Fault, Fix, JobId, Purpose, Start, TaskIndex, Verdict,
-    Work,
+    Candidate, Clash, Digest, Draft, Event, Fault, Fix, Integration, JobId, Purpose, Start,
+    TaskIndex, Verdict, Work,
 };
 use crate::report::Report;
 
@@ -94,6 +94,7 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
             subject: report.subject().map(str::to_owned),
             description: report.description().map(str::to_owned),
             failure: report.failure().map(str::to_owned),
+            pictures: report.pictures().to_vec(),
             warnings: report.warnings().iter().map(ToString::to_string).collect(),
             work: work.map(Into::into),
         }),
@@ -103,6 +104,7 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
             cause: fault.cause.to_string(),
             output: fault.output,
             files: fault.files.iter().map(write_path).collect(),
+            failures: fault.failures,
             remedy: remedy.into(),
             beside: write_tasks(beside),
         }),
@@ -126,6 +128,18 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
             Wire::Allowed(v1::Allowed { task: task.0, allowance: Some(allowance.into()) })
         }
         Event::Proved { head, tests } => Wire::Proved(v1::Proved { head: head.to_string(), tests }),
+        Event::Repaired { task, is_unchanged, diagnosis } => {
+            Wire::Repaired(v1::Repaired { task: task.0, is_unchanged, diagnosis })
+        }
+        Event::Integrating { task, integration: Integration { turn, entries, with, work } } => {
+            Wire::Integrating(v1::Integrating {
+                task: task.0,
+                turn,
+                entries,
+                with: write_tasks(with),
+                work: work.map(Into::into),
+            })
+        }
         Event::KnownFailuresAccepted => Wire::KnownFailuresAccepted(true),
         Event::Demanded(tests) => Wire::Demanded(v1::Demanded { tests }),
         Event::Warned { task, warning } => {
@@ -144,6 +158,7 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
         }
         Event::Noted { task, text } => Wire::Noted(v1::Steered { task: task.0, text }),
         Event::Exposed(task) => Wire::Exposed(task.0),
+        Event::Suspended(task) => Wire::Suspended(task.0),
         Event::Concluded(text) => Wire::Concluded(text),
         Event::Dismissed => Wire::Dismissed(true),
         Event::Woken(tasks) => Wire::Woken(v1::Woken { tasks: write_tasks(tasks) }),
@@ -242,28 +257,38 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
             failure,
             warnings,
             work,
+            pictures,
         }) => {
             let said = warnings.into_iter().map(Warning::Said);
             let warnings = serde_json::from_str(&facts).unwrap_or_else(|_| said.collect());
             Event::Reported {
                 task: TaskIndex(task),
-                report: Report::restore(summary, subject, description, failure, warnings),
+                report: Report::restore(summary, subject, description, failure, warnings)
+                    .with_pictures(pictures),
                 work: work.map(TryInto::try_into).transpose()?,
             }
         }
-        Wire::SentBack(v1::SentBack { task, status, cause, output, files, remedy, beside }) => {
-            Event::SentBack {
-                task: TaskIndex(task),
-                fault: Fault {
-                    status: status.try_into()?,
-                    cause: serde_json::from_str(&facts).unwrap_or(Cause::Said(cause)),
-                    output,
-                    files: files.into_iter().map(read_path).collect(),
-                },
-                remedy: remedy.try_into()?,
-                beside: read_tasks(beside),
-            }
-        }
+        Wire::SentBack(v1::SentBack {
+            task,
+            status,
+            cause,
+            output,
+            files,
+            failures,
+            remedy,
+            beside,
+        }) => Event::SentBack {
+            task: TaskIndex(task),
+            fault: Fault {
+                status: status.try_into()?,
+                cause: serde_json::from_str(&facts).unwrap_or(Cause::Said(cause)),
+                output,
+                files: files.into_iter().map(read_path).collect(),
+                failures,
+            },
+            remedy: remedy.try_into()?,
+            beside: read_tasks(beside),
+        },
         Wire::Checked(v1::Checked { candidate, verdict, fix }) => Event::Checked {
             candidate: required(candidate, "candidate")?.try_into()?,
             verdict: Verdict {
@@ -278,6 +303,16 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
             allowance: required(allowance, "allowance")?.into(),
         },
         Wire::Proved(v1::Proved { head, tests }) => Event::Proved { head: parse(&head)?, tests },
+        Wire::Repaired(v1::Repaired { task, is_unchanged, diagnosis }) => {
+            Event::Repaired { task: TaskIndex(task), is_unchanged, diagnosis }
+        }
+        Wire::Integrating(v1::Integrating { task, turn, entries, with, work }) => {
+            let work = work.map(TryInto::try_into).transpose()?;
+            Event::Integrating {
+                task: TaskIndex(task),
+                integration: Integration { turn, entries, with: read_tasks(with), work },
+            }
+        }
         Wire::KnownFailuresAccepted(_) => Event::KnownFailuresAccepted,
         Wire::Demanded(v1::Demanded { tests }) => Event::Demanded(tests),
         Wire::Landed(v1::Landed { head, tree, passed, work }) => {
@@ -310,6 +345,7 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         }
         Wire::Noted(v1::Steered { task, text }) => Event::Noted { task: TaskIndex(task), text },
         Wire::Exposed(task) => Event::Exposed(TaskIndex(task)),
+        Wire::Suspended(task) => Event::Suspended(TaskIndex(task)),
         Wire::Concluded(text) => Event::Concluded(text),
         Wire::Dismissed(_) => Event::Dismissed,
         Wire::Woken(v1::Woken { tasks }) => Event::Woken(read_tasks(tasks)),

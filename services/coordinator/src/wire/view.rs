@@ -63,6 +63,10 @@ pub fn outline(run: &Run) -> v1::Run {
         owner: hosting.map(|hosting| hosting.owner.clone()),
         repository_name: hosting.map(|hosting| hosting.name.to_string()),
         is_dismissed: run.is_dismissed,
+        contest: run.spec.contest.clone(),
+        tries: Vec::new(),
+        check_count: run.train.check_count(),
+        repair_count: run.tasks.iter().map(|task| task.all_repairs).sum(),
         round: run.spec.round.clone().map(|round| v1::Round {
             progress: String::new(),
             until_tests: Vec::new(),
@@ -140,6 +144,7 @@ fn task_state(run: &Run, task: TaskIndex) -> v1::TaskState {
         started_ms: state.started.map(millis),
         stopped_ms: state.stopped.map(millis),
         check_output: state.check_output.clone(),
+        pictures: state.report.pictures().to_vec(),
         duty: state.duty.into(),
         parent: state.parent.map(id),
         replaced_by: state.replaced_by.iter().copied().map(id).collect(),

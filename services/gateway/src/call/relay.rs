@@ -39,7 +39,8 @@ pub(super) async fn relay(
 ) {
     let (pieces, queue) = mpsc::channel(QUEUED_PIECES);
     let mut outlet = Outlet { pieces, lease_ended, overtime: Box::pin(expiry(STREAM_LIMIT)) };
-    let headers = std::mem::take(&mut answer.headers);
+    let mut headers = std::mem::take(&mut answer.headers);
+    call.add_window(&mut headers);
     let _ = client.send((answer.status, headers, body(queue)).into_response());
 
     let mut unsettled = Some((bill, Meter::new(call.format)));

@@ -148,6 +148,10 @@ impl World {
         let mut tasks = JoinSet::new();
         let (arrive, arrivals) = mpsc::channel(64);
         let provider = axum::Router::new().fallback(move |head: Parts, body: Bytes| async move {
+            // The gateway asks for the server's window, which this one does not tell.
+            if head.method != axum::http::Method::POST {
+                return Response::builder().status(404).body(Body::empty()).unwrap();
+            }
             let (answer, answered) = oneshot::channel();
             assert!(arrive.send(Arrival { head, body, answer }).await.is_ok());
             answered.await.unwrap_or_default()
@@ -162,6 +166,7 @@ impl World {
             key_env: "P_KEY".into(),
             concurrency: 8,
             retries: 2,
+            ..Default::default()
         };
         let mut pass =
             v1::Pass { providers: [("p".into(), upstream)].into(), ..Default::default() };

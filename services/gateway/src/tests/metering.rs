@@ -22,7 +22,7 @@ async fn a_call_is_admitted_by_estimate_and_settled_before_its_last_event_is_see
     while !seen.ends_with(END.as_bytes()) {
         seen.extend(response.chunk().await.unwrap().unwrap());
     }
-    let used = Tokens { input: 37, cache_read: 30, cache_write: 0, output: 50 };
+    let used = Tokens { input: 37, cache_read: 30, output: 50, ..Tokens::default() };
     assert_eq!(world.settled.try_recv().unwrap().tokens, Some(used));
     drop(more);
     assert_eq!(response.chunk().await.unwrap(), None);
@@ -98,11 +98,14 @@ async fn a_request_that_was_read_and_never_answered_is_charged() {
     let (listener, url) = listen().await;
     let mut world = World::with(|upstream| (upstream.base_url, upstream.retries) = (url, 1)).await;
     let call = world.call();
-    for _ in 0..2 {
+    let mut calls = 0;
+    while calls < 2 {
         let (mut connection, mut seen) = (listener.accept().await.unwrap().0, Vec::new());
-        while !seen.ends_with(BODY.as_bytes()) {
+        // The gateway first asks for the server's window.
+        while !seen.ends_with(BODY.as_bytes()) && seen != b"GET" {
             seen.push(connection.read_u8().await.unwrap());
         }
+        calls += u32::from(seen != b"GET");
     }
     assert_eq!(call.await.unwrap().status(), 502);
     assert_eq!(world.charge().await, Some((20, 0)));

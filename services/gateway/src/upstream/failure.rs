@@ -23,6 +23,7 @@ const LONGEST_ABSENCE: Duration = Duration::from_secs(24 * 60 * 60);
 pub(crate) struct AttemptError {
     origin: Origin,
     pub(super) is_worth_retrying: bool,
+    pub(super) is_about_key: bool,
     /// Whether the provider has too much to do, which concerns every call to it.
     pub(super) is_overload: bool,
     /// How long the provider asked to be left alone, if that can be waited for.
@@ -48,6 +49,7 @@ impl AttemptError {
             origin,
             is_worth_retrying: false,
             is_overload: false,
+            is_about_key: false,
             retry_after: None,
             absence: None,
         }
@@ -55,7 +57,8 @@ impl AttemptError {
 
     pub(super) fn late(call: &Call) -> AttemptError {
         let limit = humantime::format_duration(call.first_byte_limit);
-        let message = format!("{} began no reply within {limit}", call.host());
+        let message =
+            format!("{} began no reply within {limit} (the provider's `timeout`)", call.host());
         AttemptError::passing(StatusCode::GATEWAY_TIMEOUT, message)
     }
 
@@ -86,8 +89,9 @@ impl AttemptError {
         let is_too_long = retry_after.is_some_and(|wait| wait > LONGEST_RETRY_AFTER);
         AttemptError {
             is_worth_retrying: advice.unwrap_or(cause == Cause::Passing)
-                && cause != Cause::Quota
+                && !matches!(cause, Cause::Quota | Cause::Blocked)
                 && !is_too_long,
+            is_about_key: cause == Cause::BadKey,
             is_overload: cause == Cause::Passing
                 && matches!((status.as_u16(), retry_after), (429 | 529, _) | (503, Some(_))),
             retry_after: retry_after.filter(|_| !is_too_long),

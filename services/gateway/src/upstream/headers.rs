@@ -5,17 +5,26 @@ use axum::http::{HeaderMap, HeaderValue};
 
 use super::redact::Redactor;
 
-/// None of these says who is calling or who pays.
+/// Codex's own go with what its requests hold.
 const TO_PROVIDER: &[&str] = &[
     "accept",
-    "anthropic-beta",
-    "anthropic-version",
+    "anthropic-",
     "content-type",
     "openai-beta",
+    "originator",
+    "session-id",
+    "session_id",
+    "thread-id",
     "user-agent",
+    "version",
     "x-app",
+    "x-client-request-id",
+    "x-codex-",
+    "x-openai-",
     "x-stainless-",
 ];
+/// These say who pays, which is not a job's to choose.
+const OF_PAYER: [&str; 2] = ["anthropic-workspace-id", "anthropic-organization-id"];
 const TO_CLIENT: &[&str] = &[
     "anthropic-ratelimit-",
     "cache-control",
@@ -23,13 +32,18 @@ const TO_CLIENT: &[&str] = &[
     "request-id",
     "retry-after",
     "retry-after-ms",
+    "x-codex-",
     "x-ratelimit-",
+    "x-reasoning-included",
     "x-request-id",
     "x-should-retry",
 ];
 
 pub(super) fn for_provider(headers: &HeaderMap) -> HeaderMap {
     let mut kept = keep(headers, TO_PROVIDER, |_| true);
+    for name in OF_PAYER {
+        kept.remove(name);
+    }
     // A compressed reply could not be metered.
     kept.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     kept

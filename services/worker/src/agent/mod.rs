@@ -4,6 +4,7 @@ mod instructions;
 mod link;
 mod models;
 mod outside;
+mod place;
 pub mod rollback;
 
 use std::collections::BTreeMap;
@@ -26,6 +27,8 @@ use crate::site::Site;
 use crate::site::environment::Environment;
 use crate::site::hooks;
 
+const WORKER_GIVEN_UP: &str = "While you waited for the answer, your background processes ended and your temporary files were removed.";
+
 /// The usual files of withy's own settings. Any other is still caught before it lands.
 const SETTINGS: [&str; 5] = [
     ".withy/config.toml",
@@ -35,12 +38,13 @@ const SETTINGS: [&str; 5] = [
     ".mcp.json",
 ];
 
-/// `notes` are what the worker has to add to the agent's brief, or to the message of its repair.
+/// `notes` are what the worker has to add to the agent's brief, to the message of its repair or to the result of `Integrate`.
 pub async fn run(
     site: &mut Site<'_>,
     attempt: &Attempt,
     transcript: Transcript,
     notes: &[String],
+    is_set_up: bool,
 ) -> Result<Claim, WorkerError> {
     let task = &attempt.task;
     // An outside agent, and one with calls still to make, may run git before any new reply.
@@ -76,11 +80,17 @@ pub async fn run(
         summary_chars: task.limits.summary_chars,
         context_tokens: task.limits.context_tokens.map(|tokens| tokens as usize),
     };
-    let opening =
+    let mut opening =
         opening(attempt).map(|text| [std::slice::from_ref(text), notes].concat().join("\n\n"));
+    if let Some(brief) = opening.as_mut().filter(|_| attempt.repair.is_none()) {
+        *brief += &format!("\n\n{}", place::describe(site, attempt, is_set_up).await?);
+    }
     let Site { job, agent_home, .. } = *site;
     let cancel = site.stream.cancellation();
-    let link = SiteLink { site, instructions };
+    let allowance = place::Allowance::new(task.limits);
+    let notices = Vec::from_iter(attempt.is_suspended.then(|| WORKER_GIVEN_UP.to_owned()));
+    let link =
+        SiteLink { site, instructions, notes: notes.to_vec(), notices, allowance, is_set_up };
     let ending = match agent_home {
         Some(agent_home) => {
             outside::run(agent_home, link, attempt, (tools, limits), (transcript, opening)).await?
@@ -118,6 +128,7 @@ fn toolset(attempt: &Attempt) -> Toolset {
         delegates: attempt.delegates.iter().cloned().map(delegate).collect(),
         subagents_left: attempt.subagents_left,
         plans_first: attempt.task.plan_first,
+        can_integrate: attempt.can_integrate,
     }
 }
 

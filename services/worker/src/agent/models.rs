@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use withy_model::{CallLimits, Endpoint, Model, Script};
+use withy_model::{CallLimits, Endpoint, Model, Script, Thinking};
 use withy_outside::Route;
 use withy_proto::v1::model::Source;
 use withy_run::ModelName;
@@ -39,6 +39,7 @@ fn model(
             let endpoint =
                 Endpoint::through_gateway(url, token, name.provider(), api.parse()?, key_env);
             Model::remote(endpoint, name.id(), CallLimits::default())?
+                .with_thinking(Thinking::new(attempt.task.effort, attempt.duty))
         }
     })
 }

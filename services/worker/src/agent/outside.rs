@@ -28,6 +28,7 @@ pub async fn run(
         name: home.model.agent().unwrap_or_default(),
         agent: home.agent.clone(),
         model,
+        thinking: withy_model::Thinking::new(attempt.task.effort, attempt.duty),
         keys: Keys {
             gateway_url: site.job.gateway.url.clone(),
             token: site.job.gateway.token.clone(),

@@ -13,6 +13,7 @@ use crate::WorkerError;
 use crate::stream::Stream;
 
 /// What a worktree is to hold.
+#[derive(Clone)]
 pub struct Contents {
     pub kind: SlotKind,
     /// The commit that is its HEAD.

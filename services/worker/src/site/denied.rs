@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use withy_policy::{Effect, Request};
-use withy_run::job::Red;
+use withy_run::job::{FailedTest, Red};
 use withy_run::proof::Tests;
 
 use super::Site;
@@ -48,6 +48,19 @@ pub async fn scrub_names(site: &Site<'_>, tests: Tests) -> Result<Tests, WorkerE
         },
     );
     Ok(scrubbed.collect())
+}
+
+pub async fn scrub_failures(
+    site: &Site<'_>,
+    mut failures: Vec<FailedTest>,
+) -> Result<Vec<FailedTest>, WorkerError> {
+    if !failures.is_empty() && site.job.settings.permissions.rules.hides_files() {
+        let contents = contents(site).await?;
+        for text in failures.iter_mut().flat_map(|it| [&mut it.name, &mut it.output]) {
+            *text = without_lines_of(&contents, text).trim_end().to_owned();
+        }
+    }
+    Ok(failures)
 }
 
 async fn contents(site: &Site<'_>) -> Result<Vec<Vec<u8>>, WorkerError> {

@@ -30,12 +30,15 @@ use crate::WorkerError;
 use crate::stream::Stream;
 
 /// How much of a command's output is kept, from its start and its end.
-pub const MAX_OUTPUT_BYTES: usize = 256 << 10;
+const MAX_OUTPUT_BYTES: usize = 256 << 10;
 
 /// How much of a check's output is read for its tests.
 pub const MAX_LOG_BYTES: usize = 8 << 20;
 /// How much of a failed command's output goes into a reason.
 const REASON_OUTPUT_CHARS: usize = 1500;
+
+/// How many of an output's last lines may say that its program was killed.
+const LAST_LINES: usize = 20;
 
 /// How a shell reports a program that wrote to a pipe whose reader had gone.
 const BROKEN_PIPE: End = End::Exited(141);
@@ -103,7 +106,11 @@ impl Site<'_> {
         }
         let script = withy_policy::strict(script);
         let limit = self.time_limit(step);
-        let kept = if step == Step::Check { MAX_LOG_BYTES } else { MAX_OUTPUT_BYTES };
+        let kept = if matches!(step, Step::Check | Step::OwnCheck) {
+            MAX_LOG_BYTES
+        } else {
+            MAX_OUTPUT_BYTES
+        };
         let command = Command { env, ..Command::new(script, limit, kept) };
         let output = self.sandbox.run(command, &self.stream.cancellation()).await?;
         self.check_intact().map(|()| output)
@@ -143,6 +150,10 @@ impl Site<'_> {
         if !output.end.is_success() || self.job.task().is_some() && step != Step::Task {
             output.text = denied::scrub(self, output.text).await?;
         }
+        if step != Step::Task {
+            // Whoever reads it has the same files in another worktree.
+            output.text = output.text.replace(&format!("{}/", self.worktree.root().display()), "");
+        }
         if let Some(denial) = withy_sandbox::explain_denial(&output.text)
             .filter(|_| self.places.is_sandboxed && !output.end.is_success())
         {
@@ -152,9 +163,8 @@ impl Site<'_> {
             let label = step.label().to_owned();
             let command = script.to_owned();
             let end = output.end.to_string();
-            self.stream
-                .store_entry(&Entry::Command { label, command, end, output: output.text.clone() })
-                .await?;
+            let output = words::keep_ends_in_bytes(output.text.clone(), MAX_OUTPUT_BYTES);
+            self.stream.store_entry(&Entry::Command { label, command, end, output }).await?;
         }
         match output.end {
             End::Cancelled => Err(WorkerError::Cancelled),
@@ -167,7 +177,9 @@ impl Site<'_> {
                 ),
                 never_began: step == Step::Setup
                     || step == Step::Check && shell_refused(script, end, &output.text),
+                was_killed: was_killed(end, &output.text),
                 output: output.text,
+                ..Red::default()
             })),
         }
     }
@@ -302,6 +314,32 @@ fn is_lock_file(file: &Path) -> bool {
 /// The end of a command's output, for a reason.
 pub fn end_of(output: &str) -> String {
     words::end_of(output, REASON_OUTPUT_CHARS)
+}
+
+/// Whether the command, or a program that it ran, was ended by SIGKILL or SIGTERM, or ran out of memory.
+fn was_killed(end: End, output: &str) -> bool {
+    let signs = [
+        "] Killed",
+        "] Terminated",
+        "] Error 137",
+        "] Error 143",
+        "SIGKILL",
+        "signal: killed",
+        "Cannot allocate memory",
+        "out of memory",
+    ];
+    match end {
+        End::Signalled(9 | 15) | End::Exited(137 | 143) => true,
+        End::Exited(_) => {
+            let mut last = output.lines().rev().take(LAST_LINES);
+            last.any(|line| {
+                signs.iter().any(|sign| line.contains(sign))
+                    || line.contains(" Killed  ")
+                    || line == "Killed"
+            })
+        }
+        _ => false,
+    }
 }
 
 /// Whether the shell could not read the script, or find or run a program that it names. A test that calls something

@@ -87,7 +87,7 @@ impl<'a> Sites<'a> {
         let prepared = Prepared { job, options, kind, worktree, access, ports: &ports };
         let outside_env =
             job.inputs.environment.iter().cloned().chain(prepared.own_variables()).collect();
-        let services = match job.attempt().is_some_and(|it| !it.duty.runs_commands()) {
+        let services = match job.attempt().is_some_and(|it| !it.duty.needs_setup()) {
             true => None,
             false => Services::open(job, &options.program, outside_env).await?,
         };

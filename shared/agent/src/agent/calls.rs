@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 use withy_policy::ToolName;
+use withy_run::job::Question;
 use withy_run::transcript::{
     Asked, Claim, Entry, Finish, Image, Reply, Stop, ToolCall, ToolResult,
 };
@@ -23,6 +24,12 @@ pub(super) enum Origin {
     Stored,
 }
 
+pub(super) enum Calls {
+    Answered,
+    /// One waits for a person, and none has changed anything, so another worker can make them all again.
+    Suspended,
+}
+
 /// Why a call is answered without being run.
 #[derive(Clone, Copy)]
 enum Skip {
@@ -31,14 +38,17 @@ enum Skip {
     Interrupted,
     AfterFinish,
     AfterFailure,
+    BesideIntegrate,
     NoRoom,
     Stopped,
 }
 
 impl<L: Link> Attempt<L> {
     /// Answers every call of the last reply, and stores the results.
-    pub(super) async fn call_tools(&mut self, origin: Origin) -> Result<(), L::Error> {
-        let (calls, mut outcomes) = self.make_calls(origin).await;
+    pub(super) async fn call_tools(&mut self, origin: Origin) -> Result<Calls, L::Error> {
+        let Some((calls, mut outcomes)) = self.make_calls(origin).await else {
+            return Ok(Calls::Suspended);
+        };
         let todos = outcomes.iter_mut().filter_map(|outcome| outcome.todos.take()).next_back();
         let seen = outcomes.iter_mut().filter_map(|outcome| outcome.seen.take()).collect();
         self.unsaved |= outcomes.iter().any(|outcome| outcome.may_have_written);
@@ -78,11 +88,14 @@ impl<L: Link> Attempt<L> {
             results.push(result);
         }
         self.record(Entry::Results { results, claim, halt, asked, has_plan, todos, seen }).await?;
-        if read.is_empty() { Ok(()) } else { self.instruct(read).await }
+        if !read.is_empty() {
+            self.instruct(read).await?;
+        }
+        Ok(Calls::Answered)
     }
 
-    /// Gives the last reply's calls, and an outcome for each.
-    async fn make_calls(&mut self, origin: Origin) -> (Vec<ToolCall>, Vec<Outcome>) {
+    /// Gives the last reply's calls, and an outcome for each, unless they are suspended.
+    async fn make_calls(&mut self, origin: Origin) -> Option<(Vec<ToolCall>, Vec<Outcome>)> {
         let reply = self.history.last_reply().expect("calls are open only right after their reply");
         let calls: Vec<ToolCall> = reply.calls().map(ToolCall::resolved).collect();
         let shared = self.budget().result_bytes();
@@ -97,13 +110,20 @@ impl<L: Link> Attempt<L> {
                 > shared.max(LEAST_ROOM);
             let finished = outcomes.iter().any(|outcome| outcome.finish.is_some());
             let halted = outcomes.iter().any(|outcome| outcome.halt.is_some());
+            let delegations =
+                Vec::from_iter(outcomes.iter().filter_map(|it| it.delegation.as_ref()));
+            let is_integrating = delegations.iter().any(|it| it.role == Question::FOR_WORK);
             let mut answers = Vec::with_capacity(batch.len());
             let mut is_made = false;
             for (position, call) in (outcomes.len()..).zip(batch) {
                 let skip = unfit(reply, &calls, position, origin)
                     .or(finished.then_some(Skip::AfterFinish))
                     .or((halted || self.stop.is_cancelled()).then_some(Skip::Stopped))
-                    .or(has_failed.then_some(Skip::AfterFailure))
+                    .or((is_integrating
+                        || !delegations.is_empty() && call.name == ToolName::Integrate.as_str())
+                    .then_some(Skip::BesideIntegrate))
+                    .or((has_failed && !tools.only_looks(&call.name, &call.arguments))
+                        .then_some(Skip::AfterFailure))
                     .or(is_full.then_some(Skip::NoRoom));
                 let label = tools.label(&call.name);
                 is_made = skip.is_none();
@@ -113,27 +133,38 @@ impl<L: Link> Attempt<L> {
                 let span = Span::tool(*trace, label, &call.id);
                 answers.push(answer(call, skip, span, room, tools, &self.stop));
             }
-            outcomes.extend(join_all(answers).await);
+            let can_suspend =
+                calls[..outcomes.len()].iter().all(|call| tools.is_concurrent(&call.name));
+            tokio::select! {
+                biased;
+                answers = join_all(answers) => outcomes.extend(answers),
+                () = tools.long_wait(), if can_suspend => return None,
+            }
             // A change is always a batch of its own.
             if let ([call], Some(Outcome { is_error: true, .. })) = (batch, outcomes.last())
                 && is_made
                 && outcomes.len() < calls.len()
             {
-                has_failed = tools.is_change(&call.name, &call.arguments);
+                has_failed |= tools.is_change(&call.name, &call.arguments);
             }
         }
-        (calls, outcomes)
+        Some((calls, outcomes))
     }
 
-    /// Sends a long summary back once, if there is a turn left to shorten it in.
+    /// Sends a long summary back once, and a no that may be about the work of others, if there is a turn left.
     fn judge(&self, finish: Finish, result: &mut ToolResult) -> Claim {
         let limits = self.agent.limits;
         let length = finish.summary.chars().count();
-        let accepted = length <= limits.summary_chars
+        let is_hasty = !finish.ok && self.state.may_blame_others();
+        let accepted = length <= limits.summary_chars && !is_hasty
             || self.state.has_claimed()
             || self.state.turns() >= limits.max_turns;
         if !accepted {
-            result.output = prompt::shorten(length, limits.summary_chars);
+            result.output = if is_hasty {
+                prompt::WHOSE_FAULT.to_owned()
+            } else {
+                prompt::shorten(length, limits.summary_chars)
+            };
             result.is_error = true;
         }
         Claim { accepted, finish }
@@ -204,6 +235,7 @@ impl Skip {
             Skip::Interrupted => prompt::CALL_INTERRUPTED,
             Skip::AfterFinish => prompt::CALL_AFTER_FINISH,
             Skip::AfterFailure => prompt::CALL_AFTER_FAILURE,
+            Skip::BesideIntegrate => prompt::CALL_BESIDE_INTEGRATE,
             Skip::NoRoom => prompt::CALL_NO_ROOM,
             Skip::Stopped => prompt::CALL_STOPPED,
         }

@@ -102,14 +102,18 @@ impl<L: Link> Attempt<L> {
         if let Some(compacting) = model.compact(&request) {
             let answer = traced(model, &[], compacting, self.agent.trace, &self.stop).await;
             let items = match answer.ok_or_else(|| self.stop_cause())? {
-                Ok(reply) => reply.compaction(),
-                Err(error) if error.cause() == Cause::Paused => {
+                Ok(reply) => withy_model::compaction(reply),
+                Err(error) if matches!(error.cause(), Cause::Paused | Cause::Blocked) => {
                     return Err(Abort::Halted(error.to_string()));
                 }
                 Err(_) => Vec::new(),
             };
             let text = outline(self.history.summaries().chain(self.history.old_turns(kept)));
-            let summary = Summary { items, ..framed(text, budget) };
+            let summary = Summary {
+                items,
+                provider: Some(model.provider().to_owned()),
+                ..framed(text, budget)
+            };
             if !summary.items.is_empty()
                 && Message::Summary(summary.clone()).tokens() <= budget.summaries_tokens()
             {
@@ -171,7 +175,7 @@ fn summary_request(brief: &Message, messages: &[Message], budget: Budget) -> Req
 fn framed(notes: String, budget: Budget) -> Summary {
     Summary {
         text: keep_ends_in_bytes(prompt::summary(&notes), budget.summary_bytes()),
-        items: Vec::new(),
+        ..Summary::default()
     }
 }
 

@@ -7,6 +7,7 @@ use withy_telemetry::{Span, TraceParent};
 
 use super::{Agent, Attempt};
 use crate::ending::Abort;
+use crate::state::NO_CALLS;
 use crate::{Link, spans, window};
 
 /// Why no reply came.
@@ -64,11 +65,22 @@ impl<L: Link> Attempt<L> {
         Ok(answer.unwrap_or_else(|| Err(NoReply::Final(self.stop_cause()))))
     }
 
+    /// Whether its model is not one that is known to call tools.
+    pub(super) fn is_unproven(&self) -> bool {
+        let model = &self.agent.models[0];
+        !model.is_scripted()
+            && model.provider() != "anthropic"
+            && !withy_model::is_known(model.provider(), model.id())
+    }
+
     async fn take(&mut self, reply: Reply) -> Result<(), L::Error> {
         let sent = self.history.request().tokens();
         let counted = reply.usage.input_tokens;
         self.window.correct(sent, counted);
         self.record(Entry::Reply(reply)).await?;
+        if self.is_unproven() && !self.state.has_called() && self.state.replies() == 1 {
+            self.agent.tools.warn(NO_CALLS.to_owned()).await;
+        }
         if window::was_cut(sent, counted) && !std::mem::replace(&mut self.has_warned_of_cut, true) {
             let provider = self.agent.models[0].provider();
             self.agent.tools.warn(format!(
@@ -98,7 +110,9 @@ pub(super) async fn ask_in_turn(
             Err(error) => error,
         };
         match error.cause() {
-            Cause::Paused => return Some(Err(NoReply::Final(Abort::Halted(error.to_string())))),
+            Cause::Paused | Cause::Blocked => {
+                return Some(Err(NoReply::Final(Abort::Halted(error.to_string()))));
+            }
             Cause::BadKey | Cause::Quota | Cause::Passing => may_clear = true,
             Cause::UnknownModel => {}
             _ => return Some(Err(NoReply::Request(error))),

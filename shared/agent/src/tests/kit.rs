@@ -267,7 +267,11 @@ impl Link for &mut Job {
         Vec::new()
     }
 
-    fn reports(&self, _: u64) -> Option<Vec<crate::Report>> {
+    fn is_suspended(&self) -> bool {
+        false
+    }
+
+    fn reports(&self, _: u64, _: bool) -> Option<Vec<crate::Report>> {
         None
     }
 

@@ -66,7 +66,7 @@ async fn the_same_test_after_each_of_many_edits_is_no_rut() {
 }
 
 #[tokio::test]
-async fn a_failed_change_cancels_the_rest_of_its_turn_and_a_failed_look_does_not() {
+async fn a_failed_change_cancels_the_later_changes_of_its_turn_and_a_failed_look_does_not() {
     let edit =
         "{ tool = 'Edit', file_path = 'none', old_string = 'a', new_string = 'b' }".to_owned();
     for (first, goes_on) in [
@@ -78,6 +78,7 @@ async fn a_failed_change_cancels_the_rest_of_its_turn_and_a_failed_look_does_not
         let mut job = calling([format!("{first}, {}, {}", bash("touch after"), read("after"))]);
         job.start().await;
         assert_eq!(job.file("after").is_some(), goes_on, "{first}");
-        assert_eq!(job.results()[2].output == prompt::CALL_AFTER_FAILURE, !goes_on);
+        assert_eq!(job.results()[1].output == prompt::CALL_AFTER_FAILURE, !goes_on);
+        assert_ne!(job.results()[2].output, prompt::CALL_AFTER_FAILURE);
     }
 }

@@ -56,6 +56,9 @@ impl Strict {
             base_url,
             key: None,
             key_env: String::new(),
+            key_command: None,
+            headers: Default::default(),
+            is_vertex: false,
         };
         let mut server = JoinSet::new();
         server.spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());

@@ -76,7 +76,7 @@ async fn a_history_that_is_interrupted_and_compacted_anywhere_is_one_that_each_p
             let is_open =
                 job.transcript().entries().last().is_some_and(|it| matches!(it, Entry::Reply(_)));
             let (kept, file) = (position % 3, "file".to_owned());
-            let summary = Summary { text: "Notes.".into(), items: Vec::new() };
+            let summary = Summary { text: "Notes.".into(), ..Summary::default() };
             provider.state().turns = vec![vec![read(101, 60), todo("more"), read(102, 1)]];
             match way {
                 0 => provider.state().overflows = 1,

@@ -42,6 +42,9 @@ impl Provider {
         };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let endpoint = Endpoint {
+            key_command: None,
+            headers: Default::default(),
+            is_vertex: false,
             provider: "anthropic".into(),
             api: Api::Anthropic,
             base_url: format!("http://{}", listener.local_addr().unwrap()),

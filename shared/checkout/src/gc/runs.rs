@@ -55,7 +55,7 @@ impl Sweep<'_> {
         let mut own = worktrees.iter().filter(|item| item.run.as_ref() == Some(&run.id));
         let reason = if own.any(|item| item.action != Action::Free) {
             Some(Kept::HasWorktree)
-        } else if run.round.as_ref().is_some_and(|round| series::has_round(kept, &round.loop_id)) {
+        } else if run.series_id().is_some_and(|id| series::has_round(kept, id)) {
             Some(Kept::HasLaterRound)
         } else if self.frees_unlanded {
             None

@@ -14,7 +14,7 @@ use crate::trust::Consent;
 use crate::user::{Notice, Question};
 use crate::{delivery, detect, models};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request {
     pub sources: Sources,
     pub base: Base,
@@ -31,7 +31,7 @@ pub struct Request {
 }
 
 /// What a run starts from.
-#[derive(Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub enum Base {
     #[default]
     Head,
@@ -52,6 +52,17 @@ impl Request {
             ..repository.sources()
         };
         Self { sources, ..Self::default() }
+    }
+
+    /// The same with other `flags`, from the very commit that `first` starts from.
+    pub fn again(&self, flags: Flags, first: &super::Spec) -> Self {
+        let sources = Sources { flags, ..self.sources.clone() };
+        Self {
+            sources,
+            base: Base::Revision(first.base.to_string()),
+            refs: Some(first.profile.refs.clone()),
+            ..self.clone()
+        }
     }
 
     pub fn set_goal(
@@ -88,7 +99,7 @@ impl Request {
         self.is_exposed = run.tasks.iter().any(|task| task.is_exposed);
         Ok(EarlierRun {
             run: run.id,
-            report: run.summary,
+            report: run.description,
             origin: run.origin.to_string(),
             is_origin_dirty: run.is_origin_dirty,
         })

@@ -29,7 +29,13 @@ impl Spec {
 
     /// Runs the setup and `command` on the base, as a run would. The base must have been sent.
     pub async fn try_command(&self, client: &Client, command: &str) -> Result<Trial> {
-        Ok(client.try_on_base(self.into(), self.inputs.to_wire(), command).await?)
+        Ok(client.try_on_base(self.into(), self.inputs.to_wire(), command, None).await?)
+    }
+
+    /// Runs the check with the base's tests on the other files of `code`.
+    pub async fn try_tests_on(&self, client: &Client, code: &withy_git::ObjectId) -> Result<Trial> {
+        let check = self.plan.settings().check.as_deref().unwrap_or_default();
+        Ok(client.try_on_base(self.into(), self.inputs.to_wire(), check, Some(code)).await?)
     }
 
     /// Starts the run, whose base must have been sent. `reconnect` is awaited only if the coordinator is lost meanwhile.
@@ -102,14 +108,15 @@ impl Spec {
     }
 
     /// Writes what the run needs on this machine.
-    async fn keep(&self, repository: &Repository) -> Result<()> {
+    pub async fn keep(&self, repository: &Repository) -> Result<()> {
         self.write_record(repository, &self.id)?;
         // The store borrows the base's objects, which `git gc` would take if no ref held them.
         let pin = RefUpdate::Move { name: refs::base(&self.id), from: None, to: self.base.clone() };
         Ok(repository.git.update_refs(&[pin]).await?)
     }
 
-    async fn forget(&self, repository: &Repository) {
+    /// Undoes `keep`.
+    pub async fn forget(&self, repository: &Repository) {
         let _ = repository.home().and_then(|home| LaunchRecord::remove(&home, &self.id));
         let name = refs::base(&self.id);
         if let Err(error) =
@@ -156,6 +163,7 @@ impl From<&Spec> for v1::RunSpec {
             warnings: spec.warnings.iter().map(ToString::to_string).collect(),
             is_base_dirty: spec.is_base_dirty,
             round: None,
+            contest: None,
             is_exposed: spec.is_exposed,
             is_trial: spec.is_trial,
             hosting: spec.name.clone().map(hosting),

@@ -55,9 +55,7 @@ pub fn write_progress(home: &Home, series: &v1::Series) -> Result<PathBuf> {
 }
 
 pub(crate) fn has_round(runs: &[&StoredRun], id: &str) -> bool {
-    runs.iter()
-        .filter_map(|stored| stored.run.as_ref()?.round.as_ref())
-        .any(|round| round.loop_id == id)
+    runs.iter().filter_map(|stored| stored.run.as_ref()?.series_id()).any(|own| own == id)
 }
 
 /// Removes the files of each loop that has no round among `kept`.

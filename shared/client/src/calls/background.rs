@@ -41,14 +41,20 @@ impl Client {
         mut spec: v1::RunSpec,
         inputs: Option<v1::Belongings>,
         command: &str,
+        code_of: Option<&withy_git::ObjectId>,
     ) -> Result<Trial, ClientError> {
         if let Some(settings) = spec.plan.as_mut().and_then(|plan| plan.settings.as_mut()) {
             settings.check = Some(command.to_owned());
         }
-        let request =
-            v1::StartRunRequest { spec: Some(spec), belongings: inputs, ..Default::default() };
+        let request = v1::StartRunRequest {
+            spec: Some(spec),
+            belongings: inputs,
+            code_of: code_of.map(ToString::to_string),
+            ..Default::default()
+        };
         let verdict = self.api().check_spec(request).await?.into_inner();
-        Ok(Trial { warnings: verdict.warnings.clone(), red: Red::of(verdict) })
+        let tests = withy_run::proof::Tests::decode(&verdict.tests).unwrap_or_default();
+        Ok(Trial { tests, warnings: verdict.warnings.clone(), red: Red::of(verdict) })
     }
 
     /// Fails if one of these git filters can't run in a worktree of a spec's base.

@@ -62,6 +62,7 @@ impl Client {
     ) -> Result<(Run, Updates), ClientError> {
         self.may_give_work()?;
         let request = v1::StartRunRequest {
+            code_of: None,
             spec: Some(spec),
             belongings: inputs,
             is_interactive: attachment.is_interactive(),
@@ -116,6 +117,20 @@ impl Client {
             is_verbatim: false,
         };
         answer(ANSWER_LIMIT, self.api().get_transcript(request)).await.map(Chunks)
+    }
+
+    pub async fn picture(
+        &self,
+        run: &Run,
+        task: &str,
+        name: &str,
+    ) -> Result<v1::Picture, ClientError> {
+        let request = v1::GetPictureRequest {
+            run: Some(run.into()),
+            task: task.to_owned(),
+            name: name.to_owned(),
+        };
+        answer(ANSWER_LIMIT, self.api().get_picture(request)).await
     }
 
     pub async fn trace(&self, run: &Run) -> Result<Chunks, ClientError> {

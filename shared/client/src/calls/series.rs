@@ -42,7 +42,7 @@ impl Client {
 
     /// The series that a run is part of, if there is one.
     pub async fn series(&self, run: &Run) -> Result<Option<v1::Series>, ClientError> {
-        if run.round.is_none() || !self.is_alike && self.terms.is_none() {
+        if run.series_id().is_none() || !self.is_alike && self.terms.is_none() {
             return Ok(None);
         }
         let request = v1::GetSeriesRequest { run: run.id.clone(), known_runs: None };

@@ -95,6 +95,7 @@ impl Client {
             warnings,
             round: None,
             is_trial: false,
+            contest: None,
             ..spec
         };
         Ok(self.start(spec, None, Attachment::Detached).await?.0)

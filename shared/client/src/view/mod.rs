@@ -60,6 +60,11 @@ pub struct Run {
     pub is_origin_dirty: bool,
     pub is_dismissed: bool,
     pub round: Option<withy_run::Round>,
+    /// The id of the series of tries that it is part of, and those that have ended.
+    pub contest: Option<String>,
+    pub tries: Vec<withy_proto::v1::Try>,
+    pub check_count: u32,
+    pub repair_count: u32,
     /// How its loop ended, if it was the last round.
     pub conclusion: Option<String>,
     /// Running or paused, while it is part of a series that is.
@@ -92,6 +97,7 @@ pub enum Check {
 /// How a command went on a run's base.
 pub struct Trial {
     pub red: Option<Red>,
+    pub tests: withy_run::proof::Tests,
     pub warnings: Vec<String>,
 }
 
@@ -113,8 +119,10 @@ pub struct Task {
     pub started: Option<Timestamp>,
     pub stopped: Option<Timestamp>,
     pub check_output: Option<String>,
+    /// The names of those that its agent attached.
+    pub pictures: Vec<String>,
     pub duty: Duty,
-    /// The task that a reviewer or a sub-agent serves.
+    /// The task that a reviewer or a sub-agent serves, or whose agent it has called back.
     pub parent: Option<String>,
     pub replaced_by: Vec<String>,
     /// The name of its role.
@@ -156,6 +164,10 @@ impl Check {
 }
 
 impl Run {
+    pub fn series_id(&self) -> Option<&String> {
+        self.round.as_ref().map(|round| &round.loop_id).or(self.contest.as_ref())
+    }
+
     /// The tasks that the result is judged by.
     pub fn counted(&self) -> impl Iterator<Item = &Task> {
         self.tasks.iter().filter(|task| task.is_counted())

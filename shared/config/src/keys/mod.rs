@@ -19,7 +19,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use withy_run::limits::{CHECK_RETRIES, PARALLEL};
-use withy_run::{PlanError, Proving};
+use withy_run::{Effort, PlanError, Proving};
 
 pub use self::limits::{LimitKeys, set_limit};
 pub use self::misfit::Kind;
@@ -79,6 +79,11 @@ pub struct FileKeys {
     /// The models to try when a task's own is out of reach.
     #[schemars(inner(pattern(MODEL)))]
     pub fallback: Option<At<Vec<At<String>>>>,
+    /// The model that takes over once a task's first repair has failed.
+    #[schemars(pattern(MODEL))]
+    pub escalate: Option<At<String>>,
+    /// How hard the models think. The default is medium, and high for the supervisor and reviewers.
+    pub effort: Option<Effort>,
     /// Prepares each worktree.
     pub setup: Option<At<String>>,
     /// Runs before each check. What it changes lands.

@@ -215,6 +215,13 @@ pub struct ProviderKeys {
     base_url: Option<At<String>>,
     /// The variable that holds its key.
     key_env: Option<At<String>>,
+    /// A shell command that prints its key, and is run again when that expires.
+    key_command: Option<At<String>>,
+    /// Sent with each call. ${NAME} stands for a variable.
+    #[serde(default)]
+    headers: BTreeMap<String, At<String>>,
+    /// How long a reply may take to begin.
+    timeout: Option<At<Time>>,
     /// Calls at once.
     #[schemars(transform = range(provider::CONCURRENCY))]
     concurrency: Option<At<i128>>,
@@ -225,7 +232,20 @@ pub struct ProviderKeys {
 
 impl ProviderKeys {
     pub fn read(&self, source: &Source) -> Result<Provider, PlanError> {
+        source.key(&self.key_command, |_| match self.key_env {
+            Some(_) => {
+                Err(PlanError::new("the provider has both `key_env` and `key_command`", "keep one"))
+            }
+            None => Ok(()),
+        })?;
+        let headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| source.at(value, |value| provider::header(name, value)));
         Ok(Provider {
+            headers: headers.collect::<Result<_, _>>()?,
+            key_command: source.text(&self.key_command, command::required)?,
+            timeout: source.number(&self.timeout, provider::timeout)?,
             key_env: source.text(&self.key_env, provider::key_env)?,
             api: source.text(&self.api, provider::api)?,
             base_url: source.text(&self.base_url, provider::base_url)?,
@@ -267,6 +287,7 @@ impl PriceKeys {
             output,
             cache_read: rate(&self.cache_read)?.unwrap_or(input),
             cache_write: rate(&self.cache_write)?.unwrap_or(input),
+            tier: None,
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use withy_run::{Budget, PlanError, budget};
+use withy_run::{Budget, Effort, PlanError, budget};
 
 use super::limits::{of_task, read_budget};
 use super::schema::{ID, MODEL, range};
@@ -35,6 +35,8 @@ pub struct TaskKeys {
     /// Its agent's model.
     #[schemars(pattern(MODEL))]
     pub model: Option<At<String>>,
+    /// How hard its agent's model thinks.
+    pub effort: Option<At<Effort>>,
     /// This task's own limits.
     #[serde(default)]
     #[schemars(title = "a task's `limits`", transform = of_task)]

@@ -52,6 +52,7 @@ impl Layers {
         ] {
             *own = source.text(key, command::optional)?.unwrap_or(own.take());
         }
+        own.effort = keys.effort.or(own.effort);
         own.worker = source.text(&keys.worker, label)?.or(own.worker.take());
         if let Some(shell) = keys.shell {
             own.tools.is_powershell = shell == Shell::Pwsh;

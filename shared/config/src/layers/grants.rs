@@ -62,7 +62,16 @@ impl Layers {
             let effect = "send your code, prompts and key to a provider with these settings";
             if gate.allows(&provider_setting(&name), effect, provider_lines(new.clone())) {
                 let own = self.settings.providers.entry(name).or_default();
+                if new.key_env.is_some() || new.key_command.is_some() {
+                    (own.key_env, own.key_command) = (None, None);
+                }
                 *own = Provider {
+                    headers: std::mem::take(&mut own.headers)
+                        .into_iter()
+                        .chain(new.headers)
+                        .collect(),
+                    key_command: new.key_command.or(own.key_command.take()),
+                    timeout: new.timeout.or(own.timeout),
                     api: new.api.or(own.api.take()),
                     base_url: new.base_url.or(own.base_url.take()),
                     key_env: new.key_env.or(own.key_env.take()),
@@ -247,20 +256,25 @@ fn expand(text: &str, file: &Path, home: Option<&Path>) -> Result<PathBuf, PlanE
     sandbox::path(path.components().collect())
 }
 
-fn provider_lines(Provider { api, base_url, key_env, concurrency, retries }: Provider) -> String {
+fn provider_lines(provider: Provider) -> String {
+    let Provider { api, base_url, key_env, concurrency, retries, headers, key_command, timeout } =
+        provider;
     let keys = [
         ("api", api),
         ("base_url", base_url),
         ("key_env", key_env),
         ("concurrency", concurrency.map(|number| number.to_string())),
         ("retries", retries.map(|number| number.to_string())),
+        ("key_command", key_command),
+        ("headers", (!headers.is_empty()).then(|| format!("{headers:?}"))),
+        ("timeout", timeout.map(|time| format!("{time:?}"))),
     ];
     let lines = keys.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}", value?)));
     lines.collect::<Vec<_>>().join("\n")
 }
 
 fn price_line((model, price): (&String, &Price)) -> String {
-    let Price { input, output, cache_read, cache_write } = price;
+    let Price { input, output, cache_read, cache_write, .. } = price;
     format!(
         "{model}: input {input}, output {output}, cache_read {cache_read}, cache_write {cache_write}"
     )

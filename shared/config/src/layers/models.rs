@@ -107,6 +107,12 @@ impl Layers {
             }
         }
 
+        if let Some(new) = source.text(&keys.escalate, provider::fallback)?
+            && (self.settings.escalate.as_ref() == Some(&new)
+                || gate.allows("escalate", SENDS, &new))
+        {
+            self.settings.escalate = Some(new);
+        }
         if let Some(key) = &keys.agent {
             let is_same = key.trim() == own.agent.as_ref().map_or("", |(name, _)| name);
             if is_same || gate.allows("agent", "have the tasks done by", key.trim()) {

@@ -75,6 +75,12 @@ fn read(
         check: source.text(&keys.check, command::optional)?.flatten(),
         budget,
         worker: source.text(&keys.worker, label)?.or_else(|| layers.settings.worker.clone()),
+        effort: keys
+            .effort
+            .as_deref()
+            .copied()
+            .or(role.as_ref().and_then(|role| role.effort))
+            .or(layers.settings.effort),
         agent: role.map(|role| role.name),
         acceptance: trimmed(&keys.acceptance),
         plan_first: keys.plan_first.as_deref() == Some(&true),
@@ -139,6 +145,7 @@ fn refuse_agents_keys(source: &Source, keys: &TaskKeys, id: &TaskId) -> Result<(
     };
     source.key(&keys.model, |_| refuse("model", MOVE))?;
     source.key(&keys.agent, |_| refuse("agent", MOVE))?;
+    source.key(&keys.effort, |_| refuse("effort", MOVE))?;
     source.key(&keys.role, |_| refuse("role", REMOVE))?;
     source.key(&keys.acceptance, |_| refuse("acceptance", REMOVE))?;
     source.key(&keys.plan_first, |_| refuse("plan_first", REMOVE))?;

@@ -152,8 +152,15 @@ fn role<'a>(name: &str, document: &'a Document<'a>) -> Result<Role, Misread<'a>>
         tools::grant(listed, &disallowed, is_read_only);
     let unused = UNUSED.into_iter().filter(|key| document.all(key).next().is_some());
     warnings.extend(unused.map(|key| format!("its `{key}` has no effect in withy")));
+    let effort = document.text("effort").map(|word| word.parse::<withy_run::Effort>());
+    warnings.extend(
+        effort
+            .iter()
+            .filter_map(|it| Some(format!("its `effort` has no effect: {}", it.as_ref().err()?))),
+    );
     Ok(Role {
         name: name.to_owned(),
+        effort: effort.and_then(Result::ok),
         description: document
             .text("description")
             .unwrap_or_default()

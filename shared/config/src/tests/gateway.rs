@@ -79,7 +79,8 @@ fn the_table_prices_a_snapshot_like_its_base_and_only_at_the_providers_own_addre
     let price = |top: &str, model: &str| {
         parse_plan(&format!("{top}\n{COMMAND}")).unwrap().settings().price(model)
     };
-    let listed = Some(Price { input: 1.0, output: 5.0, cache_read: 0.1, cache_write: 1.25 });
+    let listed =
+        Some(Price { input: 1.0, output: 5.0, cache_read: 0.1, cache_write: 1.25, tier: None });
     for (suffix, expected) in [
         ("", listed),
         ("-20251001", listed),
@@ -93,14 +94,14 @@ fn the_table_prices_a_snapshot_like_its_base_and_only_at_the_providers_own_addre
     assert_eq!(price("providers.anthropic.base_url = 'http://127.0.0.1:1'", HAIKU), None);
     assert_eq!(
         price(&format!("prices.'{HAIKU}' = {{ input = 3, output = 0 }}"), HAIKU),
-        Some(Price { input: 3.0, output: 0.0, cache_read: 3.0, cache_write: 3.0 })
+        Some(Price { input: 3.0, output: 0.0, cache_read: 3.0, cache_write: 3.0, tier: None })
     );
 }
 
 #[test]
 fn a_stored_plan_keeps_the_prices_that_it_started_with() {
     let mut stored = v1::Plan::from(&parse_plan(&format!("model = '{HAIKU}'\n{PROMPT}")).unwrap());
-    let old = Price { input: 9.0, output: 9.0, cache_read: 9.0, cache_write: 9.0 };
+    let old = Price { input: 9.0, output: 9.0, cache_read: 9.0, cache_write: 9.0, tier: None };
     *stored.settings.as_mut().unwrap().prices.get_mut(HAIKU).unwrap() = old.into();
     assert_eq!(Plan::try_from(stored).unwrap().settings().price(HAIKU), Some(old));
 }

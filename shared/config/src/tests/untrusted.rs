@@ -38,6 +38,7 @@ fn no_model_and_no_looser_limit_counts_until_the_project_is_trusted() {
     ] {
         let mut files = Files::new();
         let planning = Planning { approver: withy_run::Approver::Person, earlier: None };
+        files.sources.plan.clear();
         files.sources.goal = Some(Goal { text: "Do it.".into(), planning });
         files
             .write(USER, "model = 'p/m'\nreview = true\nprices.'p/m' = { input = 1, output = 1 }")

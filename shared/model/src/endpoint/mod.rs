@@ -1,5 +1,6 @@
 //! Where a provider is, and which key opens it.
 
+mod headers;
 #[cfg(test)]
 mod tests;
 
@@ -8,9 +9,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use reqwest::Url;
-use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use withy_proto::v1;
 use withy_run::settings::provider::{
-    ANTHROPIC_KEY, ANTHROPIC_TOKEN, OPENAI_KEY, OPENROUTER_KEY, SUBSCRIPTION_TOKEN,
+    ANTHROPIC_KEY, ANTHROPIC_TOKEN, BEDROCK_TOKEN, OPENAI_KEY, OPENROUTER_KEY, Provider,
+    SUBSCRIPTION_TOKEN, VERTEX,
 };
 
 use crate::error::excerpt;
@@ -28,14 +31,6 @@ pub enum Api {
     OpenAi,
 }
 
-/// What a user's `[providers.NAME]` says. For a built-in provider, each part replaces a default.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Custom<'a> {
-    pub api: Option<&'a str>,
-    pub base_url: Option<&'a str>,
-    pub key_env: Option<&'a str>,
-}
-
 /// A provider's address and key. `Debug` hides the key.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Endpoint {
@@ -45,6 +40,11 @@ pub struct Endpoint {
     pub key: Option<String>,
     /// The variable that the key came from, or should be put in. It is empty if none is named.
     pub key_env: String,
+    /// A shell command that prints the key, in place of `key`.
+    pub key_command: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    /// Whether the model goes in the address, and the API's version in the body.
+    pub is_vertex: bool,
 }
 
 /// Why a provider cannot be used. No variant holds a variable's value, which may be a secret.
@@ -68,6 +68,10 @@ pub enum EndpointError {
     BadUrl { url_env: String, reason: &'static str },
     #[error("{key_env} holds characters that no key has: set it to the key alone, on one line")]
     BadKey { key_env: String },
+    #[error("{variable} is not set, and a header of the provider needs it")]
+    NoHeader { variable: String },
+    #[error("{place} can't be sent: a header is a name, a colon and one line of ASCII")]
+    BadHeader { place: String },
 }
 
 struct BuiltIn {
@@ -153,18 +157,24 @@ impl Endpoint {
     /// A provider's endpoint, from the user's settings, then `env`, then the built-in defaults.
     pub fn resolve(
         provider: &str,
-        custom: Custom<'_>,
+        custom: &Provider,
         env: impl Fn(&str) -> Option<String>,
     ) -> Result<Endpoint, EndpointError> {
         let known = BUILT_IN.iter().find(|known| known.provider == provider);
         let name = excerpt(provider, MAX_NAME_CHARS);
-        let lacks = |missing| match custom.api.or(custom.base_url).or(custom.key_env) {
-            Some(_) => EndpointError::Incomplete { provider: name.clone(), missing },
-            None => EndpointError::UnknownProvider { provider: name.clone() },
+        let lacks = |missing| match *custom != Provider::default() {
+            true => EndpointError::Incomplete { provider: name.clone(), missing },
+            false => EndpointError::UnknownProvider { provider: name.clone() },
         };
-        let api = custom.api.map(str::parse).transpose()?.or(known.map(|known| known.api));
+        let is_vertex = custom.api.as_deref() == Some(VERTEX);
+        let api = if is_vertex {
+            Some(Api::Anthropic)
+        } else {
+            custom.api.as_deref().map(str::parse).transpose()?
+        };
+        let api = api.or(known.map(|known| known.api));
         let api = api.ok_or_else(|| lacks("api"))?;
-        let (url_env, base_url) = match (custom.base_url, known) {
+        let (url_env, base_url) = match (&custom.base_url, known) {
             (Some(url), _) => (format!("providers.{name}.base_url"), url.trim().to_owned()),
             (None, Some(known)) => (known.url_env.unwrap_or_default().into(), known.base_url(&env)),
             (None, None) => return Err(lacks("base_url")),
@@ -172,7 +182,8 @@ impl Endpoint {
         let url =
             parse_url(&base_url).map_err(|reason| EndpointError::BadUrl { url_env, reason })?;
 
-        let (key_env, key, needs_key) = match (custom.key_env, known) {
+        let (key_env, key, needs_key) = match (custom.key_env.as_deref(), known) {
+            _ if custom.key_command.is_some() => ("", None, false),
             (Some(key_env), _) => (key_env, variable(&env, key_env), true),
             (None, Some(known @ BuiltIn { key_envs: [usual, ..], .. })) => {
                 let (key_env, key) = known.key(&env).unzip();
@@ -187,22 +198,37 @@ impl Endpoint {
             Some(key) if !key.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
                 Err(EndpointError::BadKey { key_env })
             }
-            _ => Ok(Endpoint { provider: provider.to_owned(), api, base_url, key, key_env }),
+            _ => Ok(Endpoint {
+                provider: provider.to_owned(),
+                api,
+                base_url,
+                key,
+                key_env,
+                key_command: custom.key_command.clone(),
+                headers: headers::of(provider, custom, &env)?,
+                is_vertex,
+            }),
         }
     }
 
     /// As [`Endpoint::resolve`], for Claude Code, which can do with a subscription where there is no key.
     pub fn for_claude_code(
         provider: &str,
-        custom: Custom<'_>,
+        custom: &Provider,
         env: impl Fn(&str) -> Option<String>,
     ) -> Result<Endpoint, EndpointError> {
         let usual = Endpoint::resolve(provider, custom, &env);
-        let has_key = usual.as_ref().is_ok_and(|endpoint| endpoint.key.is_some());
+        let has_key = usual
+            .as_ref()
+            .is_ok_and(|endpoint| endpoint.key.is_some() || endpoint.key_command.is_some());
         if has_key || provider != "anthropic" || variable(&env, SUBSCRIPTION_TOKEN).is_none() {
             return usual;
         }
-        Endpoint::resolve(provider, Custom { key_env: Some(SUBSCRIPTION_TOKEN), ..custom }, env)
+        Endpoint::resolve(
+            provider,
+            &Provider { key_env: Some(SUBSCRIPTION_TOKEN.to_owned()), ..custom.clone() },
+            env,
+        )
     }
 
     /// A provider as a job reaches it. `key_env` is only for error texts: the job's token is its key.
@@ -220,22 +246,47 @@ impl Endpoint {
             base_url: format!("{}/{provider}{version}", gateway_url.trim_end_matches('/')),
             key: Some(token.to_owned()),
             key_env: key_env.to_owned(),
+            key_command: None,
+            headers: BTreeMap::new(),
+            is_vertex: false,
         }
     }
 
-    /// The header that carries the key, if there is one.
-    pub fn key_header(&self) -> Result<Option<(HeaderName, HeaderValue)>, EndpointError> {
-        let Some(key) = &self.key else { return Ok(None) };
-        let is_bearer = [ANTHROPIC_TOKEN, SUBSCRIPTION_TOKEN].contains(&self.key_env.as_str());
-        let (name, value) = if self.api == Api::Anthropic && !is_bearer {
-            (HeaderName::from_static("x-api-key"), key.clone())
-        } else {
-            (AUTHORIZATION, format!("Bearer {key}"))
-        };
-        let mut value = HeaderValue::try_from(value)
-            .map_err(|_| EndpointError::BadKey { key_env: self.key_env.clone() })?;
-        value.set_sensitive(true);
-        Ok(Some((name, value)))
+    /// The user's headers, and the one that carries the key.
+    pub fn header_map(&self) -> Result<HeaderMap, EndpointError> {
+        let is_bearer = self.api != Api::Anthropic
+            || self.is_vertex
+            || self.key_command.is_some()
+            || [ANTHROPIC_TOKEN, SUBSCRIPTION_TOKEN, BEDROCK_TOKEN]
+                .contains(&self.key_env.as_str());
+        let of_key = self.key.as_ref().map(|key| match is_bearer {
+            true => ("authorization".to_owned(), format!("Bearer {key}")),
+            false => ("x-api-key".to_owned(), key.clone()),
+        });
+        let mut map = HeaderMap::new();
+        for (name, value) in of_key.into_iter().chain(self.headers.clone()) {
+            let bad = || EndpointError::BadHeader { place: format!("the header `{name}`") };
+            let mut value = HeaderValue::try_from(value).map_err(|_| bad())?;
+            value.set_sensitive(true);
+            map.insert(HeaderName::try_from(&name).map_err(|_| bad())?, value);
+        }
+        Ok(map)
+    }
+
+    /// As the gateway is told of it.
+    pub fn upstream(&self) -> v1::Upstream {
+        let Self { provider: _, api, base_url, key, key_env, key_command, headers, is_vertex } =
+            self.clone();
+        v1::Upstream {
+            api: api.name().to_owned(),
+            base_url,
+            key,
+            key_env,
+            key_command,
+            headers,
+            is_vertex,
+            ..Default::default()
+        }
     }
 }
 
@@ -247,7 +298,7 @@ impl fmt::Debug for Endpoint {
             .field("base_url", &self.base_url)
             .field("key", &self.key.as_ref().map(|_| "[hidden]"))
             .field("key_env", &self.key_env)
-            .finish()
+            .finish_non_exhaustive()
     }
 }
 

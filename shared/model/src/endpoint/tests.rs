@@ -7,7 +7,7 @@ fn env<'a>(pairs: &'a [(&str, &str)]) -> impl Fn(&str) -> Option<String> + 'a {
 #[test]
 fn empty_variables_are_unset_and_keys_are_trimmed() {
     let set = [(ANTHROPIC_KEY, " "), (ANTHROPIC_TOKEN, " secret\r\n"), ("ANTHROPIC_BASE_URL", "")];
-    let endpoint = Endpoint::resolve("anthropic", Custom::default(), env(&set)).unwrap();
+    let endpoint = Endpoint::resolve("anthropic", &Provider::default(), env(&set)).unwrap();
     assert_eq!(endpoint.base_url, "https://api.anthropic.com");
     assert_eq!(
         (endpoint.key.as_deref(), endpoint.key_env.as_str()),
@@ -18,7 +18,8 @@ fn empty_variables_are_unset_and_keys_are_trimmed() {
 
 #[test]
 fn only_a_loopback_server_may_go_without_a_key() {
-    let at = |url| Endpoint::resolve("openai", Custom::default(), env(&[("OPENAI_BASE_URL", url)]));
+    let at =
+        |url| Endpoint::resolve("openai", &Provider::default(), env(&[("OPENAI_BASE_URL", url)]));
     for url in ["http://localhost:8080/v1", "http://127.0.0.2/v1", "https://[::1]:1"] {
         assert_eq!(at(url).unwrap().key, None);
     }
@@ -35,13 +36,13 @@ fn a_bad_setting_is_named_but_not_shown() {
         (OPENAI_KEY, "secret\nmore"),
         (OPENAI_KEY, "“secret”"),
     ] {
-        let error = Endpoint::resolve("openai", Custom::default(), env(&[(name, value)]))
+        let error = Endpoint::resolve("openai", &Provider::default(), env(&[(name, value)]))
             .unwrap_err()
             .to_string();
         assert!(error.contains(name) && !error.contains("secret"), "{error}");
     }
     assert!(matches!(
-        Endpoint::resolve("other", Custom::default(), env(&[])),
+        Endpoint::resolve("other", &Provider::default(), env(&[])),
         Err(EndpointError::UnknownProvider { .. })
     ));
 }
@@ -59,29 +60,41 @@ fn the_key_that_is_set_picks_the_default_model() {
 
 #[test]
 fn a_custom_provider_needs_an_api_an_address_and_the_key_that_it_names() {
-    let whole =
-        Custom { api: Some("openai-chat"), base_url: Some("https://p.test/v1"), key_env: None };
-    let keyed = Custom { key_env: Some("P_KEY"), ..whole };
-    let resolve = |custom| Endpoint::resolve("p", custom, env(&[(OPENAI_KEY, "other")]));
-    assert_eq!(resolve(whole).map(|found| (found.api, found.key)), Ok((Api::OpenAiChat, None)));
+    let whole = Provider {
+        api: Some("openai-chat".into()),
+        base_url: Some("https://p.test/v1".into()),
+        ..Provider::default()
+    };
+    let keyed = Provider { key_env: Some("P_KEY".into()), ..whole.clone() };
+    let resolve = |custom| Endpoint::resolve("p", &custom, env(&[(OPENAI_KEY, "other")]));
+    assert_eq!(
+        resolve(whole.clone()).map(|found| (found.api, found.key)),
+        Ok((Api::OpenAiChat, None))
+    );
     for (custom, words) in [
-        (Custom { api: None, ..whole }, "[providers.p] has no api"),
-        (Custom { base_url: None, ..whole }, "[providers.p] has no base_url"),
-        (Custom { api: Some("grpc"), ..whole }, "no api `grpc`"),
-        (Custom { base_url: Some("p.test"), ..whole }, "providers.p.base_url is not"),
-        (Custom { base_url: Some("http://localhost"), ..keyed }, "P_KEY is not set"),
+        (Provider { api: None, ..whole.clone() }, "[providers.p] has no api"),
+        (Provider { base_url: None, ..whole.clone() }, "[providers.p] has no base_url"),
+        (Provider { api: Some("grpc".into()), ..whole.clone() }, "no api `grpc`"),
+        (
+            Provider { base_url: Some("p.test".into()), ..whole.clone() },
+            "providers.p.base_url is not",
+        ),
+        (
+            Provider { base_url: Some("http://localhost".into()), ..keyed.clone() },
+            "P_KEY is not set",
+        ),
     ] {
         let error = resolve(custom).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
-    let found = Endpoint::resolve("p", keyed, env(&[("P_KEY", "k")])).unwrap();
+    let found = Endpoint::resolve("p", &keyed, env(&[("P_KEY", "k")])).unwrap();
     assert_eq!(found.key.as_deref(), Some("k"));
 }
 
 #[test]
 fn a_built_in_provider_keeps_the_defaults_that_are_not_replaced() {
-    let moved = Custom { base_url: Some("https://eu.test/v1"), ..Custom::default() };
-    let found = Endpoint::resolve("openrouter", moved, env(&[(OPENROUTER_KEY, "k")])).unwrap();
+    let moved = Provider { base_url: Some("https://eu.test/v1".into()), ..Provider::default() };
+    let found = Endpoint::resolve("openrouter", &moved, env(&[(OPENROUTER_KEY, "k")])).unwrap();
     assert_eq!(
         (found.api, found.base_url.as_str(), found.key.as_deref()),
         (Api::OpenAiChat, "https://eu.test/v1", Some("k"))
@@ -100,7 +113,7 @@ fn ollama_needs_no_key_and_takes_every_form_of_its_host() {
         ("http://box:9/v1", "http://box:9/v1"),
     ] {
         let found =
-            Endpoint::resolve("ollama", Custom::default(), env(&[(OLLAMA_HOST, host)])).unwrap();
+            Endpoint::resolve("ollama", &Provider::default(), env(&[(OLLAMA_HOST, host)])).unwrap();
         assert_eq!((found.base_url.as_str(), found.key), (url, None));
     }
 }

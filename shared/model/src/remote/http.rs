@@ -1,6 +1,8 @@
 //! One attempt at a call: the request, and the reading of its reply under time limits.
 
 use std::error::Error;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,6 +20,8 @@ use crate::{Api, Cause, Endpoint};
 /// Marks an answer as the gateway's own refusal, `paused` or `forbidden`, and not the provider's.
 pub const REFUSAL_HEADER: &str = "x-withy-refusal";
 
+/// Has the tokens of the model's window, where its server has told the gateway.
+pub const WINDOW_HEADER: &str = "x-withy-window";
 /// The requests fit later versions too, but this is the one that every compatible server knows.
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -40,6 +44,8 @@ pub(super) struct Http {
     /// The address up to the format's route.
     base: String,
     limits: CallLimits,
+    /// What the gateway has said of the window, or 0.
+    pub window: Arc<AtomicUsize>,
 }
 
 /// The start of a client for model calls. It follows no redirect, and takes no proxy from the process.
@@ -75,13 +81,18 @@ impl Http {
         let mut base = endpoint.base_url.trim_end_matches('/').to_owned();
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.extend(endpoint.key_header().map_err(|error| error.to_string())?);
+        headers.extend(endpoint.header_map().map_err(|error| error.to_string())?);
         if endpoint.api == Api::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
             base += "/v1";
         }
         let builder = client.default_headers(headers);
-        Ok(Http { client: builder.build().map_err(failure_of)?, base, limits })
+        Ok(Http {
+            client: builder.build().map_err(failure_of)?,
+            base,
+            limits,
+            window: Arc::default(),
+        })
     }
 
     pub async fn attempt(self, Post { format, route, body }: Post) -> Result<Reply, AttemptError> {
@@ -103,6 +114,11 @@ impl Http {
         let mut response = sending.send().await.map_err(|error| {
             Fault::passing(format!("withy's gateway gave no answer: {}", failure_of(error)))
         })?;
+        if let Some(tokens) =
+            response.headers().get(WINDOW_HEADER).and_then(|it| it.to_str().ok()?.parse().ok())
+        {
+            self.window.store(tokens, Ordering::Relaxed);
+        }
         if !response.status().is_success() {
             return Err(refusal(response).await);
         }

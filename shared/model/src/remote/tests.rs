@@ -60,6 +60,9 @@ impl Server {
             base_url: self.url.clone(),
             key: Some(KEY.into()),
             key_env: "P_KEY".into(),
+            key_command: None,
+            headers: Default::default(),
+            is_vertex: false,
         }
     }
 

@@ -24,6 +24,8 @@ const QUOTA_PHRASES: &[&str] = &[
 const RATE_PHRASES: &[&str] =
     &["per min", "per-min", "per_min", "perminute", "/min", "per sec", "retry in", "try again in"];
 const OVERLOAD_WORDS: &[&str] = &["overloaded", "rate_limit", "rate limit", "slow_down"];
+const LASTING_CODES: &[&str] =
+    &["invalid_prompt", "bio_policy", "data_residency_mismatch", "invalid_image"];
 const KEY_CODES: &[&str] = &["authentication_error", "permission_error", "invalid_api_key"];
 const OVERFLOW_CODES: &[&str] =
     &["context_length_exceeded", "exceed_context_size", "request_too_large"];
@@ -113,8 +115,16 @@ impl Complaint {
         let message =
             [&error["message"], &body["message"], &error["detail"]].into_iter().find_map(text_of);
         let codes = [&error["type"], &error["code"], &error["details"]["error_code"]];
+        let mut message =
+            message.or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned);
+        // OpenRouter has the provider's own error here.
+        if let Some(raw) = text_of(&error["metadata"]["raw"]) {
+            message += ": ";
+            message += &serde_json::from_str(raw)
+                .map_or_else(|_| raw.to_owned(), |raw| Complaint::read(&raw).message);
+        }
         Complaint {
-            message: message.or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned),
+            message,
             codes: codes.into_iter().filter_map(text_of).collect::<Vec<_>>().join(" "),
             is_about_model: error["param"] == "model",
         }
@@ -123,6 +133,8 @@ impl Complaint {
     /// The causes that a code settles, whatever the status.
     fn final_cause(&self) -> Option<Cause> {
         let known = [
+            (&["misalignment_policy_violation"][..], Cause::Blocked),
+            (LASTING_CODES, Cause::BadRequest),
             (QUOTA_CODES, Cause::Quota),
             (KEY_CODES, Cause::BadKey),
             (OVERFLOW_CODES, Cause::Overflow),

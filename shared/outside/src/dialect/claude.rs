@@ -1,5 +1,7 @@
 //! Claude Code, through `claude -p --output-format stream-json`.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use withy_run::Usage;
@@ -17,12 +19,14 @@ pub(super) struct Claude {
     result: Option<Value>,
     /// When the limit that it has reached resets.
     resets: Option<Timestamp>,
+    /// The tool and the file of each call that its hook has asked about.
+    asked: HashSet<(String, String)>,
 }
 
 impl Dialect for Claude {
     fn launch(&mut self, setup: &Setup<'_>) -> Result<Launch, String> {
         let hooks = json!([{"matcher": "", "hooks": [{"type": "command", "command": setup.hook, "timeout": HOOK_SECONDS}]}]);
-        let settings = json!({"hooks": {"PreToolUse": hooks, "PostToolUse": hooks}}).to_string();
+        let settings = json!({"hooks": {"PreToolUse": hooks, "PostToolUse": hooks, "PermissionRequest": hooks}}).to_string();
         let schema = setup.schema.to_string();
         let max_turns = setup.max_turns.to_string();
         let (system, message) = setup.argument_and_input();
@@ -30,7 +34,7 @@ impl Dialect for Claude {
         // Only the hook can allow a call, and the repository's own hooks and servers are not started.
         flags.extend([
             "--permission-mode",
-            "dontAsk",
+            "default",
             "--setting-sources",
             "",
             "--strict-mcp-config",
@@ -44,6 +48,7 @@ impl Dialect for Claude {
             system,
         ]);
         flags.extend(setup.model.iter().flat_map(|model| ["--model", model.id()]));
+        flags.extend(setup.effort().into_iter().flat_map(|effort| ["--effort", effort]));
         flags.extend(setup.resumed.iter().flat_map(|(session, _)| ["--resume", session]));
         if setup.agent.login {
             flags.extend(["--max-turns", &max_turns]);
@@ -87,6 +92,15 @@ impl Dialect for Claude {
     }
 
     fn hook(&mut self, said: &Value) -> Option<Hook> {
+        let call = (text(&said["tool_name"]), text(&said["tool_input"]["file_path"]));
+        // It asks once more about a file that it protects, such as `.npmrc`. A call that was refused never gets this far.
+        if said["hook_event_name"] == "PermissionRequest" {
+            let behavior = if self.asked.contains(&call) { "allow" } else { "deny" };
+            let output =
+                json!({"hookEventName": "PermissionRequest", "decision": {"behavior": behavior}});
+            return Some(Hook::Confirming(json!({"hookSpecificOutput": output}).to_string()));
+        }
+        self.asked.insert(call);
         match read_hook(said, |action| vec![action])? {
             Hook::Before { .. } if said["tool_name"] == ANSWERING => Some(Hook::Answering),
             hook => Some(hook),

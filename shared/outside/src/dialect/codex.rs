@@ -67,6 +67,7 @@ impl Dialect for Codex {
             format!("developer_instructions={}", json!(system)),
         ]);
         settings.extend(setup.model.map(|model| format!("model={}", json!(model.id()))));
+        settings.extend(setup.effort().map(|it| format!("model_reasoning_effort={}", json!(it))));
         if !setup.agent.login {
             let url = json!(
                 setup.keys.url(setup.model.map_or("openai", |model| model.provider()), Api::OpenAi)

@@ -57,6 +57,7 @@ pub(crate) struct Setup<'a> {
     pub agent: &'a OutsideAgent,
     pub model: Option<&'a ModelName>,
     pub keys: &'a Keys,
+    pub thinking: withy_model::Thinking,
     pub system: &'a str,
     /// For a new conversation.
     pub whole: &'a str,
@@ -128,6 +129,8 @@ pub(crate) enum Hook {
         id: String,
         output: String,
     },
+    /// It asks again about a call that was allowed, and is to be told this.
+    Confirming(String),
     /// The call is only the program's way to give its answer.
     Answering,
 }
@@ -169,6 +172,17 @@ pub(crate) fn remarks(text: &str) -> String {
 }
 
 impl Setup<'_> {
+    /// A program that picks its own model is left to its own effort, unless the user has chosen one or it judges others.
+    fn effort(&self) -> Option<&'static str> {
+        let effort = match self.model {
+            Some(model) => self.thinking.effort(model.id()),
+            None => {
+                self.thinking.chosen.or(self.thinking.is_senior.then_some(withy_run::Effort::High))
+            }
+        };
+        effort.map(withy_run::Effort::as_str)
+    }
+
     fn message(&self) -> &str {
         self.resumed.map_or(self.whole, |(_, news)| news)
     }

@@ -1,5 +1,6 @@
 //! JUnit XML, as pytest, Maven, Gradle and most others write it.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use junit_parser::{TestCase, TestStatus, TestSuite};
@@ -8,7 +9,10 @@ use withy_run::proof::TestOutcome;
 use super::Suite;
 use crate::pattern;
 
-pub(super) fn read(xml: &str) -> Result<Vec<Suite>, String> {
+pub(super) fn read(
+    xml: &str,
+    reported: &mut HashMap<String, String>,
+) -> Result<Vec<Suite>, String> {
     let reports = pattern!(r"(?m)(?:\A\u{feff}?|>)\s*<\?xml [^>]*>").find_iter(xml);
     // A match begins with the last character of the report before it.
     let mut starts = Vec::from_iter(reports.filter(|it| it.start() > 0).map(|it| it.start() + 1));
@@ -17,22 +21,34 @@ pub(super) fn read(xml: &str) -> Result<Vec<Suite>, String> {
     let read = |bounds: &[usize]| {
         let report = junit_parser::from_reader(&xml.as_bytes()[bounds[0]..bounds[1]]);
         let mut tests = Vec::new();
-        report.map_err(|error| error.to_string())?.suites.iter().for_each(|it| add(it, &mut tests));
+        report
+            .map_err(|error| error.to_string())?
+            .suites
+            .iter()
+            .for_each(|it| add(it, &mut tests, reported));
         Ok(tests)
     };
     bounds.windows(2).map(read).collect()
 }
 
-fn add(suite: &TestSuite, tests: &mut Suite) {
+fn add(suite: &TestSuite, tests: &mut Suite, reported: &mut HashMap<String, String>) {
     for case in &suite.cases {
-        let outcome = match case.status {
+        let mut fail = |message: &str, text: &str| {
+            let printed =
+                [&case.system_out, &case.system_err].map(|it| it.as_deref().unwrap_or_default());
+            let message = if text.contains(message) { "" } else { message };
+            reported.insert(name(case, suite), [message, text, printed[0], printed[1]].join("\n"));
+            TestOutcome::Failed
+        };
+        let outcome = match &case.status {
             TestStatus::Success => TestOutcome::Passed,
-            TestStatus::Error(_) | TestStatus::Failure(_) => TestOutcome::Failed,
+            TestStatus::Error(it) => fail(&it.message, &it.text),
+            TestStatus::Failure(it) => fail(&it.message, &it.text),
             TestStatus::Skipped(_) => TestOutcome::Skipped,
         };
         tests.push((name(case, suite), outcome));
     }
-    suite.suites.iter().for_each(|inner| add(inner, tests));
+    suite.suites.iter().for_each(|inner| add(inner, tests, reported));
 }
 
 fn name(case: &TestCase, suite: &TestSuite) -> String {

@@ -1,6 +1,7 @@
 //! Reads the runners' reports and output.
 
 mod cargo;
+mod failures;
 mod go;
 mod jest;
 mod junit;
@@ -10,6 +11,7 @@ mod tests;
 
 use std::collections::HashMap;
 
+use withy_run::job::FailedTest;
 use withy_run::proof::{TestOutcome, Tests};
 use withy_run::words;
 
@@ -23,11 +25,13 @@ pub struct Reader {
     /// The worktree, with a slash at its end. It is another for each check, so no name may have it.
     root: String,
     tests: Suite,
+    /// What reports say of the tests that failed.
+    reported: HashMap<String, String>,
 }
 
 impl Reader {
     pub fn new(root: &str) -> Self {
-        Self { root: format!("{root}/"), tests: Vec::new() }
+        Self { root: format!("{root}/"), tests: Vec::new(), reported: HashMap::new() }
     }
 
     /// What the check printed.
@@ -39,7 +43,8 @@ impl Reader {
 
     /// One JUnit report, or several in a row.
     pub fn junit(&mut self, xml: &str) -> Result<(), String> {
-        junit::read(xml).map(|suites| suites.into_iter().for_each(|suite| self.add(suite)))
+        junit::read(xml, &mut self.reported)
+            .map(|suites| suites.into_iter().for_each(|suite| self.add(suite)))
     }
 
     /// A report of Jest's or Vitest's. One that was cut short is passed over.
@@ -68,6 +73,17 @@ impl Reader {
 
     pub fn finish(self) -> Tests {
         self.tests.into_iter().collect()
+    }
+
+    /// The first of the tests that failed, each with its own part of the check's `output`.
+    pub fn failures(&self, output: &str) -> Vec<FailedTest> {
+        let mut failures = failures::find(
+            &self.tests.iter().cloned().collect(),
+            &words::plain(output),
+            &self.reported,
+        );
+        failures.iter_mut().for_each(|it| it.output = it.output.replace(&self.root, ""));
+        failures
     }
 
     /// Tests of one name are numbered, so that the loss of one shows.

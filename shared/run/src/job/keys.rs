@@ -7,7 +7,7 @@ use withy_policy::{Redactor, names_a_secret, secret_values};
 
 use super::JobInputs;
 use crate::settings::Settings;
-use crate::settings::provider::KEY_VARIABLES;
+use crate::settings::provider::{ANTHROPIC_HEADERS, KEY_VARIABLES, OPENAI_HEADERS, Provider};
 
 /// A shorter key is a placeholder, such as `none`, and may well be part of an unrelated value.
 const MIN_KEY_BYTES: usize = 12;
@@ -75,7 +75,11 @@ impl JobInputs {
         let keys = self.provider_keys(settings);
         let is_passed = |(name, value): &&(OsString, OsString)| {
             !self.is_from_server
-                && key_variables(settings).chain(CLIENTS_OWN).all(|withheld| name != withheld)
+                && key_variables(settings)
+                    .chain(CLIENTS_OWN)
+                    .chain([ANTHROPIC_HEADERS])
+                    .chain(OPENAI_HEADERS.map(|(_, variable)| variable))
+                    .all(|withheld| name != withheld)
                 && keys.iter().all(|key| !value.to_string_lossy().contains(key))
                 && !withy_git::is_repository_variable(name)
         };
@@ -88,13 +92,17 @@ impl JobInputs {
     }
 
     fn provider_keys(&self, settings: &Settings) -> Vec<String> {
-        key_variables(settings).filter_map(|name| self.key(name)).collect()
+        let headers = self.variable(ANTHROPIC_HEADERS).unwrap_or_default();
+        let values =
+            headers.lines().filter_map(|line| line.split_once(':')?.1.split_whitespace().last());
+        let values = values.filter(|value| value.len() >= MIN_KEY_BYTES).map(str::to_owned);
+        key_variables(settings).filter_map(|name| self.key(name)).chain(values).collect()
     }
 }
 
 /// The variables that a run's providers and its search read keys from.
 pub fn key_variables(settings: &Settings) -> impl Iterator<Item = &str> {
-    let custom = settings.providers.values().filter_map(|provider| provider.key_env.as_deref());
+    let custom = settings.providers.values().flat_map(Provider::variables);
     let search = settings.tools.search.as_ref().and_then(|search| search.key_env.as_deref());
     KEY_VARIABLES.iter().copied().chain(custom).chain(search)
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use inputs::JobInputs;
 pub use keys::{Keys, key_variables};
-pub use result::{Checked, Claim, JobResult, Question, Red};
+pub use result::{Checked, Claim, FailedTest, JobResult, Picture, Question, Red};
 pub use wire::{read_advice, write_advice};
 use withy_git::{Changes, ObjectId, Profile};
 use withy_policy::Places;
@@ -92,6 +92,12 @@ pub struct Attempt {
     /// What the task's agent has said and done so far. It may be long, and so travels apart.
     pub transcript: Transcript,
     pub repair: Option<Repair>,
+    /// The task's work so far, if that is to be merged into the job's start.
+    pub work: Option<Changes>,
+    /// Whether the run has other tasks, whose work it may ask for.
+    pub can_integrate: bool,
+    /// Whether the calls of the transcript's last reply are known not to have been made.
+    pub is_suspended: bool,
     pub has_unlanded_work: bool,
     /// All that the user had said to the agent when the job began.
     pub user_messages: Vec<String>,
@@ -110,7 +116,8 @@ pub struct Attempt {
 pub struct Repair {
     /// Its first line is a heading that no other message to the task has.
     pub message: String,
-    pub work: Option<Changes>,
+    /// The whole output of what failed.
+    pub log: String,
     /// Held work that merges only on top of the task's own.
     pub later: Vec<Changes>,
 }
@@ -133,7 +140,7 @@ impl Job {
 
     /// Whether it is a repair that goes on in the tree that its task left.
     pub fn goes_on_in_place(&self) -> bool {
-        self.attempt().and_then(|it| it.repair.as_ref()).is_some_and(|it| it.work.is_none())
+        self.attempt().is_some_and(|it| it.repair.is_some() && it.work.is_none())
     }
 
     pub fn task(&self) -> Option<&Task> {
@@ -170,7 +177,7 @@ impl Job {
     pub fn work_to_merge(&self) -> Option<&Changes> {
         match &self.kind {
             JobKind::Resolve { work, .. } => Some(work),
-            _ => self.attempt()?.repair.as_ref()?.work.as_ref(),
+            _ => self.attempt()?.work.as_ref(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use withy_proto::v1;
 use withy_proto::v1::job_result::Result as Wire;
+pub use withy_proto::v1::{FailedTest, Picture};
 
 use crate::Names;
 use crate::message::{Invalid, read_path, required, write_path};
@@ -48,6 +49,7 @@ pub struct Claim {
     /// The files that are too large for its snapshot.
     pub oversized: Vec<PathBuf>,
     pub own_check: Option<Red>,
+    pub pictures: Vec<Picture>,
     /// Whether `failure` is the agent's own word.
     pub is_refusal: bool,
 }
@@ -61,13 +63,19 @@ pub struct Checked {
 }
 
 /// A command that failed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Red {
     /// What failed and how, such as "the check exited with code 1".
     pub failure: String,
     pub output: String,
     /// `setup` failed, or the shell could not find or run the check.
     pub never_began: bool,
+    /// The first of the tests that failed, each with its own output.
+    pub failures: Vec<FailedTest>,
+    /// How many such checks its worker's machine could run side by side.
+    pub room: u32,
+    /// Whether it was ended from outside, or for want of memory. Only its worker knows.
+    pub was_killed: bool,
 }
 
 /// What an agent asks of a sub-agent.
@@ -77,14 +85,25 @@ pub struct Question {
     pub prompt: String,
 }
 
+impl Question {
+    /// What a call of `Integrate` has for a role. No role has this name.
+    pub const FOR_WORK: &str = "";
+
+    pub fn is_for_work(&self) -> bool {
+        self.role == Self::FOR_WORK
+    }
+}
+
 impl Red {
     pub fn new(failure: impl Into<String>, output: String) -> Self {
-        Self { failure: failure.into(), output, never_began: false }
+        Self { failure: failure.into(), output, ..Self::default() }
     }
 
     /// Gives nothing for a verdict that is green.
-    pub fn of(v1::Verdict { failure, output, never_began, .. }: v1::Verdict) -> Option<Self> {
-        Some(Self { failure: failure?, output, never_began })
+    pub fn of(
+        v1::Verdict { failure, output, never_began, failures, room, .. }: v1::Verdict,
+    ) -> Option<Self> {
+        Some(Self { failure: failure?, output, never_began, failures, room, was_killed: false })
     }
 }
 
@@ -135,8 +154,8 @@ impl Claim {
 }
 
 impl From<Red> for v1::Verdict {
-    fn from(Red { failure, output, never_began }: Red) -> Self {
-        Self { failure: Some(failure), output, never_began, ..Self::default() }
+    fn from(Red { failure, output, never_began, failures, room, .. }: Red) -> Self {
+        Self { failure: Some(failure), output, never_began, failures, room, ..Self::default() }
     }
 }
 
@@ -154,6 +173,7 @@ impl From<JobResult> for v1::JobResult {
                 oversized: claim.oversized.iter().map(write_path).collect(),
                 own_check: claim.own_check.map(Into::into),
                 is_refusal: claim.is_refusal,
+                pictures: claim.pictures,
             }),
             JobResult::Checked(checked) => Wire::Checked(checked.into()),
             JobResult::Compared(all) => {
@@ -193,6 +213,7 @@ impl TryFrom<v1::JobResult> for JobResult {
                 oversized: claim.oversized.into_iter().map(read_path).collect(),
                 own_check: claim.own_check.and_then(Red::of),
                 is_refusal: claim.is_refusal,
+                pictures: claim.pictures,
             }),
             Wire::Checked(verdict) => Self::Checked(verdict.try_into()?),
             Wire::Compared(v1::Compared { verdicts }) => {

@@ -110,10 +110,13 @@ fn write_attempt(attempt: &Attempt) -> v1::Attempt {
         routes: attempt.routes.clone(),
         repair: attempt.repair.as_ref().map(|repair| v1::Repair {
             message: repair.message.clone(),
-            work: repair.work.as_ref().map(write_changes),
+            log: repair.log.clone(),
             later: repair.later.iter().map(write_changes).collect(),
         }),
         has_unlanded_work: attempt.has_unlanded_work,
+        work: attempt.work.as_ref().map(write_changes),
+        can_integrate: attempt.can_integrate,
+        is_suspended: attempt.is_suspended,
         user_messages: attempt.user_messages.clone(),
         role: attempt.tools.clone().map(role),
         delegates: attempt.delegates.iter().cloned().map(delegate).collect(),
@@ -138,6 +141,9 @@ fn read_attempt(wire: v1::Attempt, transcript: &[u8]) -> Result<Attempt, Invalid
         transcript: Transcript::parse(transcript).map_err(Invalid::new)?,
         repair: wire.repair.map(read_repair).transpose()?,
         has_unlanded_work: wire.has_unlanded_work,
+        work: wire.work.map(read_changes).transpose()?,
+        can_integrate: wire.can_integrate,
+        is_suspended: wire.is_suspended,
         user_messages: wire.user_messages,
         instructions: instructions.unwrap_or_default(),
         tools,
@@ -151,10 +157,10 @@ fn read_task(task: Option<v1::Task>) -> Result<Task, Invalid> {
     required(task, "task")?.try_into().map_err(Invalid::new)
 }
 
-fn read_repair(v1::Repair { message, work, later }: v1::Repair) -> Result<Repair, Invalid> {
+fn read_repair(v1::Repair { message, log, later }: v1::Repair) -> Result<Repair, Invalid> {
     Ok(Repair {
         message,
-        work: work.map(read_changes).transpose()?,
+        log,
         later: later.into_iter().map(read_changes).collect::<Result<_, _>>()?,
     })
 }

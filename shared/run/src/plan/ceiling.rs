@@ -73,7 +73,12 @@ impl Ceiling {
                 "leave out --no-sandbox and `sandbox.enabled = false`",
             ));
         }
-        let place = |it: &Provider| (it.api.clone(), it.base_url.clone(), it.key_env.clone());
+        let place = |it: &Provider| Provider {
+            concurrency: None,
+            retries: None,
+            timeout: None,
+            ..it.clone()
+        };
         if plan
             .all_models()
             .filter_map(|model| plan.parts.settings.agent_of(model))
@@ -143,6 +148,9 @@ impl Ceiling {
             folder: _,
             env: _,
             fallback: _,
+            escalate: _,
+            effort: _,
+            is_sealed: _,
             worker: _,
             agents: _,
             tests: _,

@@ -12,11 +12,14 @@ use std::collections::{BTreeMap, HashSet};
 pub use self::ceiling::Ceiling;
 pub use self::graph::{GraphError, check_graph};
 pub use self::overlap::Overlap;
-pub use self::protected::{is_setting, is_unlocked_by};
+pub use self::protected::{WHY_WIDEN, WIDEN_WRITES, is_ci_definition, is_setting, is_unlocked_by};
 pub use self::supervisor::{Approver, EarlierRun, Planning, Proposal, Round, goal, review_model};
 use crate::settings::price;
-use crate::{AgentKind, Budget, Limits, ModelName, PlanError, Role, Scope, Settings, TaskId};
+use crate::{
+    AgentKind, Budget, Effort, Limits, ModelName, PlanError, Role, Scope, Settings, TaskId,
+};
 
+pub const MAX_TRIES: u32 = 8;
 pub const MAX_TASKS: usize = 10_000;
 const MAX_SCRIPT_BYTES: usize = 4 << 20;
 
@@ -71,6 +74,8 @@ pub struct Task {
     pub review: Option<ModelName>,
     /// If the supervisor added it to a plan file, it may change only what one of these allows.
     pub bounds: Vec<Scope>,
+    /// How hard its model thinks, if the task, its role or the run says.
+    pub effort: Option<Effort>,
 }
 
 /// What a task does.
@@ -83,6 +88,13 @@ pub enum Action {
 }
 
 impl Task {
+    pub fn prompt(&self) -> Option<&str> {
+        match &self.action {
+            Action::Prompt { prompt, .. } => Some(prompt),
+            Action::Command { .. } => None,
+        }
+    }
+
     /// The model of its agent, if it has one.
     pub fn model(&self) -> Option<&ModelName> {
         match &self.action {
@@ -141,7 +153,13 @@ impl Plan {
         task.model()
             .into_iter()
             .chain(self.test_reviewer(task))
+            .chain(self.escalate(task))
             .flat_map(|model| self.with_fallbacks(model))
+    }
+
+    /// The model that takes over from that of `task`. No model can go on from a script's turns.
+    pub fn escalate(&self, task: &Task) -> Option<&ModelName> {
+        task.model().filter(|own| !own.is_script()).and(self.parts.settings.escalate.as_ref())
     }
 
     /// The models that the supervisor and the tasks that it adds need, unless their roles have others.
@@ -149,7 +167,18 @@ impl Plan {
         let supervisor = &self.parts.settings.supervisor;
         let models = [&supervisor.model, &supervisor.supervisor_model, &supervisor.review_model];
         let reviewer = supervisor.model.as_ref().and(supervisor.reviewer.as_ref());
-        models.into_iter().flatten().chain(reviewer).flat_map(|model| self.with_fallbacks(model))
+        models
+            .into_iter()
+            .flatten()
+            .chain(reviewer)
+            .chain(
+                supervisor
+                    .model
+                    .as_ref()
+                    .filter(|it| !it.is_script())
+                    .and(self.parts.settings.escalate.as_ref()),
+            )
+            .flat_map(|model| self.with_fallbacks(model))
     }
 
     /// The models that must be within reach before a run starts.
@@ -194,8 +223,36 @@ impl Plan {
     /// Makes it the plan of a later run of a series, which has what the others have left of the budgets.
     pub fn follow_up(&mut self, planning: Planning, budget: Budget, default_budget: Budget) {
         self.parts.planning = Some(planning);
+        self.set_budgets(budget, default_budget);
+    }
+
+    pub fn set_budgets(&mut self, budget: Budget, default_budget: Budget) {
         self.parts.settings.budget = budget;
         self.parts.settings.default_budget = default_budget;
+    }
+
+    /// Gives a plan its goal, which also stands in for each `{goal}` in its prompts.
+    pub fn with_goal(mut self, goal: String) -> Self {
+        for task in &mut self.parts.tasks {
+            if let Action::Prompt { prompt, .. } = &mut task.action {
+                *prompt = prompt.replace("{goal}", &goal);
+            }
+        }
+        self.parts.goal = Some(goal);
+        self
+    }
+
+    /// Closes every way by which an agent could come by a later version of the project. `setup` keeps its hosts.
+    pub fn seal_off(&mut self) {
+        let own = &mut self.parts.settings;
+        own.sandbox.setup_hosts.append(&mut own.hosts);
+        own.keep.clear();
+        own.is_sealed = true;
+        own.tools.servers.clear();
+        let source = withy_policy::Source { name: "withy eval".to_owned(), anchor: None };
+        let deny =
+            |tool| withy_policy::Rule::parse(withy_policy::Effect::Deny, tool, source.clone());
+        own.permissions.rules.rules.extend(["WebFetch", "WebSearch"].into_iter().flat_map(deny));
     }
 
     pub fn accept_known_failures(&mut self) {

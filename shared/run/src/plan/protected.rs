@@ -1,10 +1,27 @@
 //! withy's own settings, which a task may change only if its `writes` names them.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use crate::error::quote_path;
 use crate::{Scope, Task};
 
+/// What a request to change files outside a task's `writes` has in place of a tool's name, and its reason.
+pub const WIDEN_WRITES: &str = "WidenWrites";
+pub const WHY_WIDEN: &str = "the files are outside the task's `writes`";
+
+/// How the names at the top of a repository begin that say what its CI runs.
+#[rustfmt::skip]
+const CI: &[&str] = &[
+    ".appveyor", ".argo", ".azure", ".bitrise", ".buildkite", ".builds", ".ci", ".codebuild", ".drone", ".forgejo", ".gitea",
+    ".github", ".gitlab", ".harness", ".jenkins", ".semaphore", ".teamcity", ".tekton", ".travis", ".woodpecker", ".zuul",
+    "zuul", "ci.",
+];
+/// The same for files that may be in any folder.
+#[rustfmt::skip]
+const CI_FILES: &[&str] = &[
+    ".gitlab-ci", "appveyor", "azure-pipelines", "bitbucket-pipelines", "bitrise", "buildspec", "cloudbuild", "codefresh",
+    "codemagic", "jenkinsfile",
+];
 const TOPS: [&str; 4] = [".withy", ".claude", ".worktreeinclude", ".mcp.json"];
 
 impl Task {
@@ -19,6 +36,25 @@ impl Task {
             .any(|it| Path::new(it.trim().trim_start_matches("./").trim_start_matches('/')) == file)
     }
 
+    /// Whether the user's own plan lets work that the supervisor added change `file`.
+    pub fn is_in_bounds(&self, file: &Path) -> bool {
+        self.bounds.is_empty() || self.bounds.iter().any(|scope| scope.allows(file))
+    }
+
+    /// The task with exactly these files added to its `writes`, if it has those and they can say that.
+    pub fn widened(&self, files: &[PathBuf]) -> Option<Self> {
+        let escape = |c: char| "\\*?[]{}! #".contains(c).then_some('\\').into_iter().chain([c]);
+        let patterns = files.iter().map(|file| {
+            format!("/{}", String::from_iter(file.to_string_lossy().chars().flat_map(escape)))
+        });
+        let widen = |scope: &Scope| {
+            Scope::new(scope.patterns().iter().cloned().chain(patterns.clone()).collect()).ok()
+        };
+        let bounds = self.bounds.iter().map(widen).collect::<Option<_>>()?;
+        let widened = Self { writes: Some(widen(self.writes.as_ref()?)?), bounds, ..self.clone() };
+        files.iter().all(|file| widened.may_write(file).is_ok()).then_some(widened)
+    }
+
     /// Whether the task may change `file`, from the top of the worktree, or else why not.
     pub fn may_write(&self, file: &Path) -> Result<(), String> {
         let name = || quote_path(file);
@@ -28,7 +64,7 @@ impl Task {
                 _ => format!("{} is outside the task's `writes`", name()),
             });
         }
-        if !self.bounds.is_empty() && !self.bounds.iter().any(|scope| scope.allows(file)) {
+        if !self.is_in_bounds(file) {
             return Err(format!(
                 "{} is outside what the user's plan lets this work change",
                 name()
@@ -49,6 +85,14 @@ impl Task {
 /// Whether `file` holds withy's own settings.
 pub fn is_setting(file: &Path) -> bool {
     protected_top(file).is_some()
+}
+
+pub fn is_ci_definition(file: &Path) -> bool {
+    let top = file.iter().next().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    top == "ci"
+        || CI.iter().chain(CI_FILES).any(|start| top.starts_with(start))
+        || CI_FILES.iter().any(|start| name.starts_with(start))
 }
 
 /// The first part of `file`, if it is one of withy's settings or could stand in for a folder of them.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::Parts;
 use crate::error::{PlanError, quote};
 use crate::proof::{AllowedChange, Tests};
 use crate::role::{self, REVIEWER};
-use crate::{Action, Budget, ModelName, OutsideAgent, Plan, Role, Scope, Task, TaskId};
+use crate::{Action, Budget, ModelName, OutsideAgent, Plan, Role, Scope, Settings, Task, TaskId};
 
 const MAX_GOAL_CHARS: usize = 20_000;
 
@@ -90,11 +91,42 @@ impl Plan {
         Ok(Task { after, writes, acceptance, plan_first, review, bounds: self.bounds(), ..task })
     }
 
+    /// A plan whose one agent changes nothing. Of `settings` it keeps the way to the models, the rules and the limits.
+    pub fn of_one_question(
+        settings: Settings,
+        id: &str,
+        prompt: String,
+        model: ModelName,
+    ) -> Result<Self, PlanError> {
+        let settings = Settings {
+            check: None,
+            setup: None,
+            fix: None,
+            escalate: None,
+            services: Default::default(),
+            hooks: Vec::new(),
+            supervisor: Default::default(),
+            tests: Default::default(),
+            ..settings
+        };
+        let mut parts = Parts {
+            goal: None,
+            tasks: Vec::new(),
+            settings,
+            scripts: BTreeMap::new(),
+            roles: BTreeMap::new(),
+            planning: None,
+        };
+        parts.tasks.push(Self::stored(parts.clone())?.helper(id.parse()?, prompt, None, model));
+        Self::stored(parts)?.priced()
+    }
+
     /// The supervisor, if the run has one.
     pub fn supervisor(&self, id: TaskId) -> Option<Task> {
         let model = self.parts.settings.supervisor.own_model()?;
         let prompt = self.goal().unwrap_or("See the plan's tasks through.");
-        Some(self.helper(id, prompt.to_owned(), None, model.clone()))
+        // Its commands may write what they like, as its worktree is thrown away.
+        Some(self.agents_task(id, prompt.to_owned(), None, model.clone()))
     }
 
     /// The model that reviews the changes of `task` to tests. A command has none.
@@ -152,6 +184,7 @@ impl Plan {
             plan_first: false,
             review: None,
             bounds: Vec::new(),
+            effort: role.and_then(|role| role.effort).or(self.parts.settings.effort),
         }
     }
 

@@ -54,6 +54,14 @@ impl Tests {
         self.failed().filter(|name| earlier.get(name) != Some(TestOutcome::Failed))
     }
 
+    /// The tests that failed in one of the two and passed in the other.
+    pub fn flips<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
+        let one_way = |red: &'a Self, green: &'a Self| {
+            red.failed().filter(|name| green.get(name) == Some(TestOutcome::Passed))
+        };
+        one_way(self, other).chain(one_way(other, self))
+    }
+
     /// The tests of a file, a class or a package.
     pub fn inside<'a>(&'a self, suite: &'a str) -> impl Iterator<Item = (&'a str, TestOutcome)> {
         let later = self.outcomes.range(suite.to_owned()..);

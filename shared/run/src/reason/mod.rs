@@ -100,6 +100,12 @@ pub enum Cause {
     AfterFailure { task: String },
     #[error("it comes after `{task}`, which conflicts with other work")]
     AfterConflict { task: String },
+    #[error("it took in the work of `{task}`, which did not land")]
+    LostPart { task: String },
+    #[error("it takes in other tasks' work")]
+    Integrating,
+    #[error("it waits for an answer")]
+    AwaitsAnswer,
     #[error("it waits for its review")]
     AwaitsReview,
     #[error("it waits for its sub-agents")]

@@ -47,6 +47,8 @@ pub enum Pause {
     TestChange { task: String, tests: Names, request: String },
     #[error("its request was answered, and it has not gone on yet")]
     Answered,
+    #[error("its plan was answered, and has not been made again yet")]
+    PlanAnswered,
     #[error("`{task}` is to be tried again")]
     Retried { task: String },
 

@@ -23,6 +23,20 @@ pub enum Warning {
         if .tasks.is_empty() { "the base".to_owned() } else { format!("with the work of {}", .tasks) }
     )]
     Flaky { failures: usize, tasks: Names },
+    #[error("these tests are flaky, as they both failed and passed on the same tree: {0}")]
+    FlakyTests(Names),
+    #[error("its agent handed a red check on, and says: {0}")]
+    HandedOn(String),
+    #[error("its agent also made edits in the repair that it handed on, which were left out")]
+    EditsDropped,
+    #[error("its first repair failed, so {model} took over")]
+    Escalated { model: String },
+    #[error("a repair failed before it changed anything: {0}")]
+    RepairFailed(String),
+    #[error("{by} let it change files outside its `writes`: {files}")]
+    Widened { by: String, files: Names },
+    #[error("it asked to change {files}, outside its `writes`, which only a person could allow, and {}; widen its `writes`, or set `permissions.wait`", .silence.cause(false))]
+    NotWidened { files: Names, silence: NoAnswer },
     #[error("`{first}` and `{second}` have made changes that conflict, in {files}")]
     Clash { first: String, second: String, files: Names },
     #[error("its conflicts could not be tried without an agent: {error}")]

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use withy_policy::ToolName;
 
-use crate::ModelName;
 use crate::error::{PlanError, nearest, quote};
+use crate::{Effort, ModelName};
 
 /// The role of a sub-agent for which none is named.
 pub const EXPLORER: &str = "explorer";
@@ -27,6 +27,7 @@ pub struct Role {
     pub delegates: Vec<String>,
     pub model: Option<ModelName>,
     pub max_turns: Option<u32>,
+    pub effort: Option<Effort>,
     /// What its file asks for and does not get.
     pub warnings: Vec<String>,
 }

@@ -34,6 +34,9 @@ impl Settings {
             default_budget,
             providers,
             fallback,
+            escalate,
+            effort: _,
+            is_sealed: _,
             prices,
             hosts,
             sandbox,
@@ -63,7 +66,10 @@ impl Settings {
         check_folder(folder)?;
         env.retain(|name, value| may_set(name, value));
         provider::fallback_count(fallback.len())?;
-        fallback.iter().try_for_each(|model| provider::fallback(&model.to_string()).map(drop))?;
+        fallback
+            .iter()
+            .chain(&*escalate)
+            .try_for_each(|model| provider::fallback(&model.to_string()).map(drop))?;
         take(hosts).iter().try_for_each(|host| add_host(hosts, host))?;
         let rules = &mut permissions.rules.rules;
         take(rules).into_iter().try_for_each(|rule| permissions::add_rule(rules, rule))?;
@@ -103,15 +109,27 @@ fn checked_provider(own: Provider) -> Result<Provider, PlanError> {
         key_env: own.key_env.as_deref().map(provider::key_env).transpose()?,
         concurrency: own.concurrency.map(u64::from).map(provider::concurrency).transpose()?,
         retries: own.retries.map(u64::from).map(provider::retries).transpose()?,
+        key_command: own.key_command.as_deref().map(command::required).transpose()?,
+        timeout: own.timeout.map(limits::milliseconds).map(provider::timeout).transpose()?,
+        headers: own
+            .headers
+            .iter()
+            .map(|(name, value)| provider::header(name, value))
+            .collect::<Result<_, _>>()?,
     })
 }
 
 fn checked_price(own: Price) -> Result<Price, PlanError> {
+    for rate in own.tier.iter().flat_map(|it| [it.input, it.output, it.cache_read, it.cache_write])
+    {
+        price::rate(rate)?;
+    }
     Ok(Price {
         input: price::rate(own.input)?,
         output: price::rate(own.output)?,
         cache_read: price::rate(own.cache_read)?,
         cache_write: price::rate(own.cache_write)?,
+        tier: own.tier,
     })
 }
 

@@ -19,8 +19,8 @@ use withy_policy::hooks::Hook;
 pub use self::regenerate::Regenerate;
 use crate::limits::{CHECK_RETRIES, CHECK_TIMEOUT, PARALLEL};
 use crate::{
-    Budget, HostPattern, Limits, ModelName, OutsideAgent, Permissions, PlanError, Price, Provider,
-    SandboxSettings, TestSettings, ToolSettings,
+    Budget, Effort, HostPattern, Limits, ModelName, OutsideAgent, Permissions, PlanError, Price,
+    Provider, SandboxSettings, TestSettings, ToolSettings,
 };
 
 const MAX_HOSTS: usize = 1000;
@@ -62,6 +62,10 @@ pub struct Settings {
     pub providers: BTreeMap<String, Provider>,
     /// The models to try, in order, when a task's own is out of reach.
     pub fallback: Vec<ModelName>,
+    /// The model that takes over once a task's first repair has failed.
+    pub escalate: Option<ModelName>,
+    /// How hard the models think, unless a task or a role says.
+    pub effort: Option<Effort>,
     /// The user's prices and those of the plan's models, by `PROVIDER/ID`. A stored run thus outlasts the dated table.
     pub prices: BTreeMap<String, Price>,
     /// The hosts that commands may reach through the gateway, each the text of a [`HostPattern`].
@@ -82,6 +86,8 @@ pub struct Settings {
     pub agents: BTreeMap<String, OutsideAgent>,
     /// What is learned from the check's tests, and what is demanded of them.
     pub tests: TestSettings,
+    /// Whether the repository's memory is kept from its agents.
+    pub is_sealed: bool,
 }
 
 /// The commands that give a job a database of its own, say. They run in the user's checkout.
@@ -137,6 +143,8 @@ impl Default for Settings {
             default_budget: Budget::DEFAULT,
             providers: BTreeMap::new(),
             fallback: Vec::new(),
+            escalate: None,
+            effort: None,
             prices: BTreeMap::new(),
             hosts: Vec::new(),
             sandbox: SandboxSettings::default(),
@@ -147,6 +155,7 @@ impl Default for Settings {
             tools: ToolSettings::default(),
             agents: BTreeMap::new(),
             tests: TestSettings::default(),
+            is_sealed: false,
         }
     }
 }

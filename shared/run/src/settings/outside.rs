@@ -99,7 +99,7 @@ impl Settings {
         let speaks = match (agent.kind, api.filter(|_| !agent.login)) {
             (AgentKind::Command | AgentKind::Acp, _) => true,
             (kind, None) => kind.maker() == Some(model.provider()),
-            (AgentKind::Claude, Some(api)) => api == "anthropic",
+            (AgentKind::Claude, Some(api)) => api == "anthropic" || api == super::provider::VERTEX,
             (AgentKind::Codex, Some(api)) => api == "openai-responses",
         };
         speaks.then(|| ModelName::of_agent(name, Some(&model)))

@@ -1,6 +1,8 @@
 //! The providers that a user adds or changes, and the models to fall back on.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use crate::error::{PlanError, quote};
 use crate::model::{AGENT, SCRIPT};
@@ -8,7 +10,9 @@ use crate::{ModelName, limits};
 
 pub const CONCURRENCY: RangeInclusive<u64> = 1..=1000;
 pub const RETRIES: RangeInclusive<u64> = 0..=20;
-pub const APIS: [&str; 3] = ["anthropic", "openai-responses", "openai-chat"];
+pub const APIS: [&str; 4] = ["anthropic", "openai-responses", "openai-chat", VERTEX];
+/// Anthropic's format, as Google serves it.
+pub const VERTEX: &str = "vertex";
 pub const ANTHROPIC_KEY: &str = "ANTHROPIC_API_KEY";
 /// Unlike Anthropic's key, this one is sent as a bearer token.
 pub const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
@@ -17,6 +21,12 @@ pub const SUBSCRIPTION_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 pub const OPENAI_KEY: &str = "OPENAI_API_KEY";
 pub const OPENROUTER_KEY: &str = "OPENROUTER_API_KEY";
 
+/// It is sent as a bearer token too.
+pub const BEDROCK_TOKEN: &str = "AWS_BEARER_TOKEN_BEDROCK";
+/// Lines of `NAME: VALUE`.
+pub const ANTHROPIC_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
+pub const OPENAI_HEADERS: [(&str, &str); 2] =
+    [("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")];
 /// Every variable that a built-in provider reads a key from.
 pub(crate) const KEY_VARIABLES: &[&str] =
     &[ANTHROPIC_KEY, ANTHROPIC_TOKEN, SUBSCRIPTION_TOKEN, OPENAI_KEY, OPENROUTER_KEY];
@@ -29,7 +39,7 @@ const SECRET_WORD_BYTES: usize = 20;
 /// Settings for one provider. What is unset is as it is built in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provider {
-    /// `anthropic`, `openai-responses` or `openai-chat`.
+    /// One of [`APIS`].
     pub api: Option<String>,
     /// Where its API is.
     pub base_url: Option<String>,
@@ -39,6 +49,55 @@ pub struct Provider {
     pub concurrency: Option<u32>,
     /// How many times a call is tried again after a passing fault.
     pub retries: Option<u32>,
+    /// Sent with each call. `${NAME}` stands for a variable.
+    pub headers: BTreeMap<String, String>,
+    /// A shell command that prints its key.
+    pub key_command: Option<String>,
+    /// How long a reply may take to begin.
+    pub timeout: Option<Duration>,
+}
+
+impl Provider {
+    /// The variables that its key and its headers come from.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.key_env
+            .as_deref()
+            .into_iter()
+            .chain(self.headers.values().flat_map(|value| variables_in(value)))
+    }
+}
+
+pub fn variables_in(value: &str) -> impl Iterator<Item = &str> {
+    value.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
+}
+
+/// The error does not repeat the value, which may be a secret.
+pub fn header(name: &str, value: &str) -> Result<(String, String), PlanError> {
+    let name = name.trim().to_ascii_lowercase();
+    let is_name = !name.is_empty()
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if !is_name
+        || ["host", "content-length", "transfer-encoding", "accept-encoding"].contains(&&*name)
+    {
+        return Err(PlanError::new(
+            "one of the headers has a name that can't be set",
+            "write it like `\"x-team\" = \"payments\"`",
+        ));
+    }
+    if !value.trim().bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return Err(PlanError::new(
+            format!("the header `{name}` has a line break, or a character beyond ASCII"),
+            "remove it",
+        ));
+    }
+    Ok((name, value.trim().to_owned()))
+}
+
+pub fn timeout(milliseconds: u64) -> Result<Duration, PlanError> {
+    match milliseconds {
+        1000..=3_600_000 => Ok(Duration::from_millis(milliseconds)),
+        _ => Err(PlanError::new("a provider's `timeout` is out of range", "give 1s to 1h")),
+    }
 }
 
 /// A name becomes a segment of the gateway's URLs, so it needs no escaping there.

@@ -20,6 +20,12 @@ pub struct Reply {
     /// The API that made the reply, and so the only one that is sent its opaque parts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub format: Option<Format>,
+    /// The provider that made it. One refuses what another has sealed, though their API is the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
+    /// Why it was refused, if the provider has said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     /// A digest of the request that its thinking is bound to, if it is bound.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prefix: Option<u64>,
@@ -122,6 +128,9 @@ pub struct Summary {
     /// What `/responses/compact` made of them. That API gets these, and any other the text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<Value>,
+    /// The provider that made `items`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
 }
 
 impl Image {
@@ -145,17 +154,6 @@ impl Reply {
             Block::Call(call) => Some(call),
             Block::Text { .. } | Block::Opaque { .. } => None,
         })
-    }
-
-    /// The items of a reply from `/responses/compact` that stand for the history.
-    pub fn compaction(&self) -> Vec<Value> {
-        let items = self.blocks.iter().filter_map(|block| match block {
-            Block::Opaque { item } if item.get("type")? == "compaction" => {
-                Some(item.clone().into())
-            }
-            _ => None,
-        });
-        items.collect()
     }
 }
 

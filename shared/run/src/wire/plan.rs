@@ -12,10 +12,10 @@ use crate::plan::Parts;
 use crate::proof::Tests;
 use crate::settings::{permissions, sandbox};
 use crate::{
-    Action, AgentKind, Approver, Budget, EarlierRun, Limits, McpServer, ModelName, OutsideAgent,
-    Permissions, Plan, PlanError, Planning, Price, Provider, Proving, RecordedCall, Regenerate,
-    Role, Round, SandboxSettings, Scope, Search, Services, Settings, Skill, StandIn,
-    SupervisorSettings, Task, TaskId, TestSettings, ToolSettings,
+    Action, AgentKind, Approver, Budget, EarlierRun, Effort, Limits, McpServer, ModelName,
+    OutsideAgent, Permissions, Plan, PlanError, Planning, Price, Provider, Proving, RecordedCall,
+    Regenerate, Role, Round, SandboxSettings, Scope, Search, Services, Settings, Skill, StandIn,
+    SupervisorSettings, Task, TaskId, TestSettings, Tier, ToolSettings,
 };
 
 message!(Parts => v1::Plan {
@@ -25,10 +25,9 @@ message!(Parts => v1::Plan {
 message!(Planning => v1::Planning { approver, earlier });
 message!(EarlierRun => v1::Earlier { run, report, origin, is_origin_dirty });
 message!(Role => v1::Role {
-    name, description, instructions, tools, delegates, model, max_turns, warnings
-});
+    name, description, instructions, tools, delegates, model, max_turns, warnings, effort });
 message!(Task => v1::Task {
-    id, after, writes, check, worker, agent, acceptance, plan_first, review, bounds,
+    id, after, writes, check, worker, agent, acceptance, plan_first, review, bounds, effort,
     action or return Err(PlanError::missing("a prompt or a command")),
     limits or return Err(PlanError::missing("a task's limits")),
     budget or Budget::default(),
@@ -43,7 +42,7 @@ crate::task_limits!(limits_message);
 
 message!(Settings => v1::Settings {
     check, parallel, setup, fix, check_retries, regenerate, keep, keep_in_checks, folder, env,
-    providers, fallback, prices, hosts, hooks, worker, agents,
+    providers, fallback, prices, hosts, hooks, worker, agents, effort, escalate, is_sealed,
     check_timeout as check_timeout_ms,
     limits or return Err(PlanError::missing("its limits")),
     budget or Budget::default(),
@@ -64,8 +63,9 @@ message!(Permissions => v1::Permissions { wait, expiry as expiry_ms } flat rules
     rules as rules, ask_by_default as ask_by_default, is_default_firm as is_default_firm
 });
 message!(Budget => v1::Budget { max_tokens, max_usd });
-message!(Provider => v1::Provider { api, base_url, key_env, concurrency, retries });
-message!(Price => v1::Price { input, output, cache_read, cache_write });
+message!(Provider => v1::Provider { api, base_url, key_env, concurrency, retries, headers, key_command, timeout as timeout_ms });
+message!(Price => v1::Price { input, output, cache_read, cache_write, tier });
+message!(Tier => v1::Tier { above, input, output, cache_read, cache_write });
 message!(OutsideAgent => v1::OutsideAgent { kind, words, login });
 message!(ToolSettings => v1::ToolSettings { is_powershell, search, servers, skills, stand_ins });
 message!(Search => v1::Search { api, base_url, key_env });
@@ -73,6 +73,7 @@ message!(Skill => v1::Skill { name, description, instructions, folder });
 message!(StandIn => v1::StandIn { recorded, answer, is_error });
 message!(RecordedCall => v1::RecordedCall { input, output, is_error });
 
+wire!(Effort => String, |effort| effort.as_str().to_owned(), |word| word.parse());
 wire!(TaskId => String, |id| id.to_string(), |text| text.parse());
 wire!(ModelName => String, |model| model.to_string(), |text| Self::stored(&text));
 wire!(u16 => u32, |port| u32::from(*port), |port| {

@@ -5,6 +5,7 @@ pub(crate) mod foreign;
 mod hooked;
 mod permit;
 mod remarks;
+mod widen;
 
 use std::sync::Arc;
 
@@ -66,6 +67,8 @@ pub(crate) fn build(tool_state: &Arc<ToolState>) -> Stage<Tracked> {
         .layer(around(tool_state, bound))
         // Above the permission, which is decided on typed fields and not on raw text.
         .layer(around(tool_state, validate))
+        // Above the decision, which then has the wider scope.
+        .layer(around(tool_state, widen::ask))
         // Above the hooks, which can't lift a denial.
         .layer(around(tool_state, permit::decide))
         // Above the question, so that a person sees the final input, and no call that a hook blocks.

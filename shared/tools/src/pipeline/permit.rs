@@ -33,7 +33,7 @@ pub(super) async fn ask(
     let tool = valid.tracked.call.name.clone();
     call_log.decide(Verdict::Denied, &why);
     let question = Question { tool, input: valid.input.to_string(), why: why.clone() };
-    let answer = tool_state.workspace.run_link.ask(question);
+    let answer = tool_state.ask(question);
     let approval = context.cancel.run_until_cancelled(answer).await.ok_or(ToolError::Cancelled)?;
     call_log.answered_by(approval.by);
     if !approval.is_approved {
@@ -119,7 +119,7 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
     .await?
 }
 
-fn by_rules(
+pub(super) fn by_rules(
     rules: &Rules,
     tool: &str,
     permission: &Permission,

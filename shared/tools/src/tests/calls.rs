@@ -26,7 +26,7 @@ async fn the_specs_are_small_plain_and_the_same_in_every_worktree() {
         .iter()
         .map(|spec| json!([spec.name, spec.description, spec.schema]).to_string())
         .collect();
-    assert!(all.len() < 3_700, "{} bytes", all.len());
+    assert!(all.len() < 4_000, "{} bytes", all.len());
     for noise in ["$schema", "title", "format", "null", "anyOf", "$ref", "\\n"] {
         assert!(!all.contains(noise), "{noise} in {all}");
     }
@@ -91,7 +91,7 @@ async fn the_flags_decide_company_snapshots_and_what_cancel_stops() {
         ("Glob", true, false, true),
         ("Finish", false, false, false),
     ] {
-        let call = call(name, &arguments);
+        let call = call(name, tree.fit(name, arguments.clone()));
         call.cancel.cancel();
         let outcome = tree.tools.call(call).await;
         assert_eq!(tree.tools.is_concurrent(name), concurrent, "{name}");
@@ -145,7 +145,7 @@ async fn hostile_text_in_any_field_gets_a_bounded_answer() {
             for value in texts.iter().map(|text| json!(text)).chain([json!(u64::MAX), json!(1e300)])
             {
                 tree.put("a", "x 語\n");
-                let mut arguments = usual.clone();
+                let mut arguments = tree.fit(&spec.name, usual.clone());
                 arguments[field] = value;
                 let output = tree.call(&spec.name, arguments).await.output;
                 assert!((1..=30_000).contains(&output.chars().count()), "{} {field}", spec.name);

@@ -106,8 +106,7 @@ async fn a_file_that_changed_since_it_was_read_is_not_overwritten_and_not_shown_
 #[tokio::test]
 async fn several_edits_are_made_in_turn_or_not_at_all() {
     let tree = Worktree::new().await;
-    let edits =
-        |last| json!({"file_path": "f", "edits": [edit("alpha", "beta"), edit(last, "done")]});
+    let edits = |last| json!({"file_path": "f", "edits": [{"old_string": "alpha", "new_string": "beta"}, {"old_string": last, "new_string": "done"}]});
     tree.put("f", "alpha gamma\n");
     let miss = tree.error("MultiEdit", edits("beta gama")).await;
     assert_has(&miss, "Edit 2 failed");

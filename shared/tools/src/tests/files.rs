@@ -52,7 +52,10 @@ async fn what_cannot_be_shown_or_changed_is_explained() {
     fs::File::create(tree.root.join("huge")).unwrap().set_len(1 << 33).unwrap();
     let file =
         |path| json!({"file_path": path, "content": "", "old_string": "a", "new_string": "b"});
-    assert_eq!(tree.ok("Read", file("folder/empty")).await, "[The file is empty.]");
+    assert_eq!(
+        tree.ok("Read", tree.fit("Read", file("folder/empty"))).await,
+        "[The file is empty.]"
+    );
     for (tool, path, explanation) in [
         ("Read", "huge", "binary (8589934592 bytes)"),
         ("Edit", "huge", "up to 16 MiB"),
@@ -63,7 +66,7 @@ async fn what_cannot_be_shown_or_changed_is_explained() {
         ("Read", "missing", "does not exist"),
         ("Edit", "missing", "does not exist"),
     ] {
-        assert_has(&tree.error(tool, file(path)).await, explanation);
+        assert_has(&tree.error(tool, tree.fit(tool, file(path))).await, explanation);
     }
 }
 
@@ -110,7 +113,7 @@ async fn writing_an_ignored_file_says_that_it_will_not_land() {
         let arguments =
             json!({"file_path": path, "content": "a", "old_string": "a", "new_string": ""});
         for tool in ["Write", "Edit"] {
-            let output = tree.ok(tool, arguments.clone()).await;
+            let output = tree.ok(tool, tree.fit(tool, arguments.clone())).await;
             assert_eq!(output.contains("won't land"), ignored, "{output}");
         }
     }

@@ -26,7 +26,10 @@ async fn no_file_tool_leaves_the_worktree() {
         "~/secret",
     ] {
         for tool in ["Read", "Write", "Edit", "Grep", "Glob"] {
-            assert_has(&tree.error(tool, any_tool(path)).await, "outside your worktree");
+            assert_has(
+                &tree.error(tool, tree.fit(tool, any_tool(path))).await,
+                "outside your worktree",
+            );
         }
     }
     assert_has(&tree.ok("Grep", json!({"pattern": "canary"})).await, "No matches");
@@ -42,7 +45,7 @@ async fn a_path_in_another_checkout_is_answered_with_the_worktrees_own() {
     tree.put("app.py", "");
     for name in ["src/app.py", "src/new.py", "new.py"] {
         let path = tree.outside.path().join("checkout").join(name);
-        let error = tree.error("Write", any_tool(path.to_str().unwrap())).await;
+        let error = tree.error("Write", tree.fit("Write", any_tool(path.to_str().unwrap()))).await;
         assert_has(&error, &format!("as in `{name}`"));
     }
 }
@@ -57,7 +60,7 @@ async fn any_path_that_ends_inside_works_and_links_stay_links() {
         assert_eq!(tree.get("src/real"), path);
     }
     assert!(tree.root.join("link").is_symlink());
-    assert_has(&tree.error("Read", any_tool("loop")).await, "form a loop");
+    assert_has(&tree.error("Read", tree.fit("Read", any_tool("loop"))).await, "form a loop");
 }
 
 #[tokio::test]
@@ -67,16 +70,16 @@ async fn writes_to_git_data_and_refused_paths_are_judged_after_resolving() {
     tree.sh("ln -s .git to-git; ln -s locked to-locked").await;
     for tool in ["Write", "Edit"] {
         for path in [".git", ".git/config", ".GIT/hooks/x", "sub/.git/config", "to-git"] {
-            assert_has(&tree.error(tool, any_tool(path)).await, "git's own data");
+            assert_has(&tree.error(tool, tree.fit(tool, any_tool(path))).await, "git's own data");
         }
         for path in ["locked/a", "x/../locked/a", "to-locked/a"] {
-            let outcome = tree.call(tool, any_tool(path)).await;
+            let outcome = tree.call(tool, tree.fit(tool, any_tool(path))).await;
             assert_eq!(outcome.output, "You may not write `locked/a`: it is not yours.");
             assert!(outcome.is_error && !outcome.may_have_written);
         }
     }
-    assert_eq!(tree.ok("Read", any_tool("locked/a")).await, "1\tcanary");
-    tree.ok("Write", any_tool(".github/.gitignore")).await;
+    assert_eq!(tree.ok("Read", tree.fit("Read", any_tool("locked/a"))).await, "1\tcanary");
+    tree.ok("Write", tree.fit("Write", any_tool(".github/.gitignore"))).await;
 }
 
 #[tokio::test]
@@ -84,9 +87,12 @@ async fn a_pipe_is_refused_and_never_waited_on() {
     let tree = Worktree::new().await;
     tree.sh("mkfifo pipe").await;
     for tool in ["Read", "Write", "Edit"] {
-        assert_has(&tree.error(tool, any_tool("pipe")).await, "only on ordinary files");
+        assert_has(
+            &tree.error(tool, tree.fit(tool, any_tool("pipe"))).await,
+            "only on ordinary files",
+        );
     }
     for path in ["pipe", "."] {
-        assert_has(&tree.ok("Grep", any_tool(path)).await, "No matches");
+        assert_has(&tree.ok("Grep", tree.fit("Grep", any_tool(path))).await, "No matches");
     }
 }

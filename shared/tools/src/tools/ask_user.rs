@@ -33,8 +33,7 @@ impl Tool for AskUser {
             input,
             why: "the agent has a question".into(),
         };
-        let answer =
-            context.cancel.run_until_cancelled(context.tool_state.workspace.run_link.ask(question));
+        let answer = context.cancel.run_until_cancelled(context.tool_state.ask(question));
         let Approval { is_approved, by, reason } = answer.await.ok_or(ToolError::Cancelled)?;
         context.call_log.answered_by(by.clone());
         Ok(Outcome::success(match (by, reason.trim()) {

@@ -28,7 +28,12 @@ pub(crate) struct Catalogue {
 impl Catalogue {
     pub(crate) fn new(Workspace { toolset, settings, hooks, .. }: &Workspace) -> Catalogue {
         let offered = |offer| -> Vec<Arc<Definition>> {
-            let names = ToolName::ALL.iter().filter(|name| name.facts().offer == offer);
+            // A supervisor asks before it plans, or not at all.
+            let is_brought_forward =
+                |name: &ToolName| *name == ToolName::AskUser && toolset.duty == Duty::Supervisor;
+            let names = ToolName::ALL.iter().filter(|name| {
+                offer == if is_brought_forward(name) { Offer::Core } else { name.facts().offer }
+            });
             names
                 .filter_map(|name| super::definition(*name, toolset, settings))
                 .map(Arc::new)

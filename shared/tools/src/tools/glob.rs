@@ -46,7 +46,7 @@ impl Tool for Glob {
     }
 }
 
-fn compile(pattern: &str, folder: &Path) -> Result<GlobSet, String> {
+pub(super) fn compile(pattern: &str, folder: &Path) -> Result<GlobSet, String> {
     let given = Path::new(pattern);
     let relative = given.strip_prefix(folder).or(given.strip_prefix(".")).unwrap_or(given);
     if relative.is_absolute() || relative.starts_with("..") {

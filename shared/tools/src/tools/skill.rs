@@ -22,6 +22,7 @@ const LEAST_CHARS: usize = 40;
 struct Skill {
     #[serde(alias = "name")]
     skill: String,
+    args: Option<String>,
 }
 
 pub(super) fn definition(skills: &[withy_run::Skill]) -> Option<Definition> {
@@ -57,6 +58,8 @@ impl Tool for Skill {
         if context.rules.withheld(&context.places)(&Path::new(folder).join("SKILL.md")) {
             return Err(ToolError::Denied("a `Read` rule covers the skill's file".into()));
         }
+        let instructions =
+            instructions.replace("$ARGUMENTS", self.args.as_deref().unwrap_or_default());
         let reach = if Path::new(folder).is_absolute() { ", which only Bash can read" } else { "" };
         Ok(Outcome::success(format!(
             "# The skill {name}\nThe files that it names are in `{folder}`{reach}.\n\n{instructions}"

@@ -1,13 +1,21 @@
 //! What one agent's tools keep between calls.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 
 use super::{bash::Background, catalogue::Catalogue, lsp::Languages, mcp::Servers};
 use crate::{
-    Workspace, changes::ChangeTracker, content::Contents, outputs::Outputs, stand_in::StandIns,
+    Approval, Question, Workspace, changes::ChangeTracker, content::Contents, outputs::Outputs,
+    stand_in::StandIns,
 };
+
+/// How long a request waits before its agent's worker is wanted elsewhere.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// What the tools and the layers above them share, from one call to the next.
 pub(crate) struct ToolState {
@@ -26,11 +34,44 @@ pub(crate) struct ToolState {
     pub(crate) changes: Mutex<ChangeTracker>,
     /// How often hooks have kept the agent from stopping.
     pub(crate) objections: AtomicU32,
+    /// The files that its task has been widened by.
+    pub(crate) widened: Arc<std::sync::Mutex<HashSet<PathBuf>>>,
+    pub(crate) long_wait: Notify,
 }
 
 impl ToolState {
-    pub(crate) fn new(workspace: Workspace) -> ToolState {
+    /// Waits for a person's answer.
+    pub(crate) async fn ask(&self, question: Question) -> Approval {
+        let mut answer = self.workspace.run_link.ask(question);
+        if let Ok(answer) = tokio::time::timeout(PATIENCE, &mut answer).await {
+            return answer;
+        }
+        // These would end with the worker, and the call may well need them.
+        if !self.background.is_busy()
+            && !self.workspace.settings.servers.values().any(|it| it.is_local())
+        {
+            self.long_wait.notify_waiters();
+        }
+        answer.await
+    }
+
+    pub(crate) fn new(mut workspace: Workspace) -> ToolState {
+        let widened = Arc::new(std::sync::Mutex::new(HashSet::new()));
+        let (more, may_write) = (widened.clone(), workspace.may_write);
+        workspace.may_write = Arc::new(move |file| {
+            let more = more.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            match may_write(file) {
+                Err(_) if more.contains(file) => Ok(()),
+                Err(why) if !more.is_empty() => Err(format!(
+                    "{why}; it has also been given {}",
+                    withy_run::words::list(more.iter())
+                )),
+                decided => decided,
+            }
+        });
         ToolState {
+            widened,
+            long_wait: Notify::new(),
             catalogue: Catalogue::new(&workspace),
             contents: Contents::default(),
             background: Background::default(),

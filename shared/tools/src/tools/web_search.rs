@@ -21,6 +21,8 @@ const FIELD_CHARS: usize = 500;
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct WebSearch {
     query: String,
+    allowed_domains: Option<Vec<String>>,
+    blocked_domains: Option<Vec<String>>,
 }
 
 impl Tool for WebSearch {
@@ -42,8 +44,9 @@ impl Tool for WebSearch {
         let is_open = |result: &&Value| {
             let url = Url::parse(result["url"].as_str().unwrap_or_default());
             url.is_ok_and(|url| {
-                url.host_str()
-                    .is_some_and(|host| !context.rules.denies_domain(host.trim_end_matches('.')))
+                url.host_str().is_some_and(|host| {
+                    self.wants(host) && !context.rules.denies_domain(host.trim_end_matches('.'))
+                })
             })
         };
         let shown: Vec<_> =
@@ -57,9 +60,17 @@ impl Tool for WebSearch {
 }
 
 impl WebSearch {
-    async fn ask(self, context: &Context) -> Result<Value, ToolError> {
+    fn wants(&self, host: &str) -> bool {
+        let covers = |domains: &Vec<String>| {
+            domains.iter().any(|it| format!(".{host}").ends_with(&format!(".{it}")))
+        };
+        self.allowed_domains.as_ref().is_none_or(|it| it.is_empty() || covers(it))
+            && !self.blocked_domains.as_ref().is_some_and(covers)
+    }
+
+    async fn ask(&self, context: &Context) -> Result<Value, ToolError> {
         let workspace = &context.tool_state.workspace;
-        let response = workspace.web.search(self.query).await?;
+        let response = workspace.web.search(self.query.clone()).await?;
         let is_success = response.status().is_success();
         let (body, _) = web::body(response, ANSWER_BYTES).await?;
         let why = match serde_json::from_slice(&body) {

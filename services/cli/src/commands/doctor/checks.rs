@@ -67,8 +67,7 @@ pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
     // A server has keys and a collector of its own.
     if let Some(config) = config.as_ref().filter(|_| !server::is_chosen()) {
         let key = key(config).map_err(with_offer);
-        let is_tried =
-            |it: &&ModelName| key.is_ok() && !is_quick && !it.is_script() && it.agent().is_none();
+        let is_tried = |it: &&ModelName| key.is_ok() && can_run && !it.is_script();
         let model = config.model.as_ref().filter(is_tried);
         findings.push(Finding::new("key", key));
         if let Some(model) = model {
@@ -125,15 +124,23 @@ fn key(Config { settings, model, denied }: &Config) -> Result<Seen> {
     })?;
     if model.agent().is_some() {
         let warning = outside::check(settings, model, denied)?;
-        let summary = format!("{} does the work, and was not tried", model.describe());
+        let summary = format!("{} does the work", model.describe());
         return Ok((summary, warning.iter().map(ToString::to_string).collect()));
     }
     let endpoint =
         (!model.is_script()).then(|| models::endpoint(settings, model.provider(), denied));
-    Ok(fine(match endpoint.transpose()?.filter(|endpoint| endpoint.key.is_some()) {
-        Some(endpoint) => format!("{} is set", endpoint.key_env),
-        None => format!("{model} needs none"),
-    }))
+    Ok(fine(
+        match endpoint
+            .transpose()?
+            .filter(|endpoint| endpoint.key.is_some() || endpoint.key_command.is_some())
+        {
+            Some(endpoint) if endpoint.key_command.is_some() => {
+                "it comes from `key_command`".to_owned()
+            }
+            Some(endpoint) => format!("{} is set", endpoint.key_env),
+            None => format!("{model} needs none"),
+        },
+    ))
 }
 
 async fn sandbox(settings: Option<&Settings>) -> Finding {

@@ -1,30 +1,70 @@
-//! What can only be known by trying it: that the model answers, and that the check passes.
+//! What can only be known by trying it: that the model can work, and that the check passes.
 
 use std::fs;
 use std::time::{Duration, Instant};
 
-use withy_checkout::Repository;
 use withy_checkout::launch::{Request, Spec};
+use withy_checkout::{Repository, demo};
 use withy_config::Sources;
-use withy_run::{ModelName, Settings};
+use withy_run::{ModelName, Plan, Settings};
 
+use crate::client::Attachment;
 use crate::error::{Error, Result};
 use crate::follow::listen_for_signals;
 use crate::render::words;
 use crate::terminal::{self, Tone, first_line};
 use crate::view::{Red, Trial};
-use crate::{model_call, start};
+use crate::{lookup, start};
 
-const MODEL_LIMIT: Duration = Duration::from_secs(60);
+const QUESTION: &str =
+    "Read the file NEWS.txt with a tool. Then finish, with its first word as your summary.";
+const MODEL_TURNS: u32 = 6;
+const MODEL_LIMIT: Duration = Duration::from_secs(5 * 60);
 const OUTPUT_LINES: usize = 15;
 
 /// What a check saw, and its warnings.
 pub type Seen = (String, Vec<String>);
 
+/// Gives an agent a task of two turns, in a run of its own on the demo's app, which is then removed.
 pub async fn model(name: &ModelName, settings: &Settings) -> Result<String> {
-    let began = Instant::now();
-    model_call::ask(name, settings, "Say OK, and nothing else.".to_owned(), MODEL_LIMIT).await?;
-    Ok(format!("{name} answered in {}", words::fine_duration(began.elapsed())))
+    let demos = lookup::home(None)?.path().join(demo::FOLDER);
+    let folder = fs::create_dir_all(&demos)
+        .and_then(|()| tempfile::tempdir_in(&demos))
+        .map_err(Error::new)?;
+    demo::create(folder.path()).await?;
+    let repository = lookup::repository_at(folder.path()).await?;
+    let mut settings = Settings {
+        fallback: Vec::new(),
+        permissions: Default::default(),
+        folder: Default::default(),
+        ..settings.clone()
+    };
+    settings.tools = Default::default();
+    settings.limits.max_turns = MODEL_TURNS;
+    settings.limits.timeout = settings.limits.timeout.min(MODEL_LIMIT);
+    let mut spec = trial(&repository).await?;
+    spec.plan = Plan::of_one_question(settings, "doctor", QUESTION.to_owned(), name.clone())?;
+    spec.is_trial = true;
+    let client = start::connect(&repository, &spec).await?;
+    let (run, mut updates) =
+        start::start(&client, &repository, &spec, Attachment::Owner { is_interactive: false })
+            .await?;
+
+    while updates.next().await?.is_some() {}
+    let run = client.run(None, &run.id).await?;
+    let _ = client.remove_run(&run).await;
+    spec.forget(&repository).await;
+    let model = name.describe();
+    match run.tasks.first() {
+        Some(task) if task.status.has_succeeded() => Ok(format!(
+            "{model} called tools and finished, in {}",
+            words::fine_duration(run.elapsed(jiff::Timestamp::now()))
+        )),
+        task => {
+            let reason = task.and_then(|it| it.reason.clone()).or(run.reason).unwrap_or_default();
+            Err(Error::new(format!("{model} could not do a task of two turns\n{reason}")))
+        }
+    }
 }
 
 /// Runs the setup and the check on HEAD, as a run would.
@@ -64,8 +104,7 @@ pub async fn check(repository: &Repository, settings: &Settings) -> Result<Seen>
 async fn trial(repository: &Repository) -> Result<Spec> {
     let folder = tempfile::tempdir().map_err(Error::new)?;
     let plan = folder.path().join("doctor.toml");
-    fs::write(&plan, "limits.replans = 0\n[[task]]\nid = 'check'\nrun = 'true'\n")
-        .map_err(Error::new)?;
+    fs::write(&plan, start::IDLE_PLAN).map_err(Error::new)?;
     let sources = Sources { plan, ..repository.sources() };
     start::prepare(repository, Request { sources, ..Request::default() }).await
 }

@@ -31,15 +31,47 @@ impl Graph {
             Event::TaskMoved { task, status, reason } => {
                 self.move_task(*task, *status, reason.clone(), at);
                 if *status == TaskStatus::Held || status.has_ended() {
-                    self.change(*task).sent_back = None;
+                    let state = self.change(*task);
+                    (state.sent_back, state.integration) = (None, None);
+                }
+                if status.has_ended() && !status.has_succeeded() {
+                    for other in &mut self.tasks {
+                        if other.integrated.extract_if(.., |part| part == task).count() > 0 {
+                            if other.lost_part.is_none() {
+                                other.lost_parts.push(*task);
+                            }
+                            other.lost_part = Some(*task);
+                        }
+                    }
                 }
             }
-            Event::JobOpened { purpose, beside, .. } => {
+            Event::JobOpened { purpose, beside, snapshot, .. } => {
                 if let Some(task) = purpose.task() {
                     let task = self.change(task);
                     task.attempts += u32::from(matches!(purpose, Purpose::Attempt(_)));
                     task.beside = beside.clone();
+                    if snapshot.is_none() && matches!(purpose, Purpose::Attempt(_)) {
+                        task.start_revision = revision;
+                        task.lost_part = None;
+                        // What did not merge into its start was not taken in.
+                        let asked =
+                            Vec::from_iter(task.integration.iter().flat_map(|it| it.with.clone()));
+                        task.integrated
+                            .retain(|part| beside.contains(part) || !asked.contains(part));
+                    }
                 }
+            }
+            Event::Integrating { task, integration } => {
+                let unlanded = Vec::from_iter(
+                    integration.with.iter().filter(|&&it| self[it].status.is_waiting()),
+                );
+                let task = self.change(*task);
+                task.integrated.retain(|part| !unlanded.contains(&part));
+                task.integrated.extend(unlanded);
+                task.integration = Some(integration.clone());
+            }
+            Event::Repaired { task, is_unchanged, diagnosis } => {
+                self.change(*task).answer(*is_unchanged, diagnosis.clone())
             }
             Event::Replied(task) => self.change(*task).turns += 1,
             Event::Charged { task, usage, .. } => {
@@ -68,7 +100,10 @@ impl Graph {
                 }
             }
             Event::Landed { work, .. } => {
-                work.iter().for_each(|(&task, work)| self.change(task).work = Some(work.clone()));
+                for (&task, work) in work {
+                    let task = self.change(task);
+                    (task.work, task.landing_revision) = (Some(work.clone()), revision);
+                }
             }
             Event::Warned { task: Some(task), warning } => {
                 self.change(*task).warnings.push(warning.clone());
@@ -161,6 +196,10 @@ impl Graph {
         self.tasks.push(TaskState::new(planned, duty, parent));
         self.change(task);
         if let Some(parent) = parent {
+            // A recalled agent goes on from its transcript, which has these.
+            if duty == Duty::Work {
+                self.state(task).user_messages = self[parent].user_messages.clone();
+            }
             let parent = self.state(parent);
             parent.helpers.push(task);
             if duty == Duty::Reviewer {

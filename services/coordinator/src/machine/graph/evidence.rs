@@ -14,7 +14,7 @@ impl Graph {
         let sent_back =
             state.sent_back.as_ref().filter(|it| state.repairs > 0 || it.work.is_some());
         Some(match sent_back {
-            _ if state.work.is_some() => return None,
+            _ if state.work.is_some() || state.is_recall() => return None,
             Some(sent_back) if may_write => {
                 let fault = sent_back.fault.clone();
                 Fault { cause: Cause::NothingLeft(fault.cause.into()), ..fault }

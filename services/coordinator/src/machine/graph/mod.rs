@@ -8,8 +8,8 @@ mod task;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Index;
 
-pub use task::{SentBack, TaskState};
-use withy_run::{Duty, Names, TaskId, TaskStatus};
+pub use task::{Integration, SentBack, TaskState};
+use withy_run::{Duty, ModelName, Names, TaskId, TaskStatus};
 
 use super::ids::TaskIndex;
 
@@ -103,6 +103,20 @@ impl Graph {
 
     pub fn waits_for_helpers(&self, task: TaskIndex) -> bool {
         self[task].helpers.iter().any(|&helper| !self[helper].status.has_ended())
+    }
+
+    /// Whether the agent of a task that has landed can be called back to mend it.
+    pub fn can_be_recalled(&self, task: TaskIndex) -> bool {
+        let state = &self[task];
+        let is_scripted = state.planned.model().is_some_and(ModelName::is_script);
+        state.can_be_repaired()
+            && !is_scripted
+            && state.helpers.iter().all(|&it| !self[it].is_recall())
+    }
+
+    /// How many have been.
+    pub fn recalled(&self) -> usize {
+        self.iter().filter(|task| task.is_recall()).count()
     }
 
     /// How many more sub-agents the whole tree that `task` is in may have.

@@ -1,19 +1,33 @@
 //! Which unlanded work a task is built on.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use withy_run::TaskStatus;
 
-use super::Graph;
+use super::{Graph, TaskState};
 use crate::machine::ids::TaskIndex;
 
 impl Graph {
-    /// The tasks that `task` comes after, however far back, and that have not landed. It can land only with them.
+    /// The unlanded tasks that `task` comes after or has taken in, however far back. It can land only with them.
     pub fn needs(&self, task: TaskIndex) -> BTreeSet<TaskIndex> {
+        self.unlanded_below(task, |state| &state.integrated)
+    }
+
+    /// Those of them that it can't start without.
+    pub fn start_needs(&self, task: TaskIndex) -> BTreeSet<TaskIndex> {
+        self.unlanded_below(task, |_| &[])
+    }
+
+    fn unlanded_below(
+        &self,
+        task: TaskIndex,
+        more: fn(&TaskState) -> &[TaskIndex],
+    ) -> BTreeSet<TaskIndex> {
         let mut seen = BTreeSet::new();
         let mut unvisited = vec![task];
         while let Some(task) = unvisited.pop() {
-            for &earlier in &self[task].after {
+            for &earlier in self[task].after.iter().chain(more(&self[task])) {
                 let state = &self[earlier];
                 // A task that changed nothing may still have started from held work.
                 let is_settled = state.status == TaskStatus::Merged
@@ -29,7 +43,36 @@ impl Graph {
 
     /// Whether a task's work and all that it needs are waiting to land, and so can be tried.
     pub fn can_be_tried(&self, task: TaskIndex) -> bool {
-        self.needs(task).iter().chain([&task]).all(|&task| self[task].status.is_waiting())
+        self.needs(task)
+            .iter()
+            .chain([&task])
+            .all(|&task| self[task].status.is_waiting() && self[task].lost_part.is_none())
+    }
+
+    /// The work that has arrived and can be tried.
+    pub fn queued(&self) -> impl Iterator<Item = TaskIndex> {
+        self.with_status(TaskStatus::Queued).filter(|&task| self.can_be_tried(task))
+    }
+
+    /// The work that is held and can be tried.
+    pub fn held(&self) -> impl Iterator<Item = TaskIndex> {
+        self.with_status(TaskStatus::Held).filter(|&task| self.can_be_tried(task))
+    }
+
+    /// The work that other tasks have finished, and that `task` has neither got nor been offered.
+    pub fn news_for(&self, task: TaskIndex) -> Vec<TaskIndex> {
+        let own = &self[task];
+        let is_known = |other: &TaskIndex| {
+            let mut offered =
+                own.beside.iter().chain(own.integration.iter().flat_map(|it| &it.with));
+            self[*other].arrival < own.start_revision && offered.any(|it| it == other)
+        };
+        let landed = self
+            .with_status(TaskStatus::Merged)
+            .filter(|&it| self[it].landing_revision > own.start_revision);
+        let waiting =
+            self.queued().chain(self.held()).filter(|&it| !self.needs(it).contains(&task));
+        landed.chain(waiting).filter(|other| !is_known(other)).collect()
     }
 
     /// Those of `tasks` that are still held, and can be tried.
@@ -60,13 +103,20 @@ impl Graph {
         let state = &self[task];
         let meant = state.sent_back.iter().flat_map(|sent_back| &sent_back.beside).copied();
         let is_later = |other: &TaskIndex| {
-            self[*other].status == TaskStatus::Held
+            self[*other].finished_work().is_some()
                 && !state.beside.contains(other)
                 && self.needs(*other).contains(&task)
         };
         let mut later = self.line_up(meant.filter(is_later));
         later.retain(is_later);
         later
+    }
+
+    /// Those of `tasks` whose work changes one of `files`.
+    pub fn changing(&self, tasks: &[TaskIndex], files: &[PathBuf]) -> Vec<TaskIndex> {
+        let changes =
+            |task: &TaskIndex| self[*task].files().iter().any(|file| files.contains(&file.path));
+        tasks.iter().copied().filter(changes).collect()
     }
 
     /// `line` without `gone` and whatever needs them.
@@ -79,20 +129,22 @@ impl Graph {
 
     /// The earliest task that `task` can't land without, and that has ended without landing.
     pub fn lost_need(&self, task: TaskIndex) -> Option<TaskIndex> {
-        let lost = self.needs(task).into_iter().filter(|&need| self[need].status.has_ended());
+        let lost = self.start_needs(task).into_iter().filter(|&need| self[need].status.has_ended());
         lost.min_by_key(|&need| self.needs(need).len())
     }
 
-    /// The held work that a task starts from: what it needs, and what it is to be mended beside if that needs nothing
-    /// but held work and the task itself.
+    /// The unlanded work that a task starts from: what it needs, and what it is to be mended beside or has asked for, if
+    /// that needs nothing but finished work and the task itself.
     pub fn held_below(&self, task: TaskIndex) -> Vec<TaskIndex> {
-        let is_held = |&other: &TaskIndex| self[other].status == TaskStatus::Held;
-        let beside = self[task].sent_back.iter().flat_map(|sent_back| &sent_back.beside);
+        let state = &self[task];
+        let is_shown = |other: &TaskIndex| *other != task && self[*other].finished_work().is_some();
+        let asked = state.integration.iter().flat_map(|it| it.with.iter().chain(&state.beside));
+        let beside = state.sent_back.iter().flat_map(|sent_back| &sent_back.beside).chain(asked);
         let beside = beside.copied().filter(|other| {
-            is_held(other) && self.needs(*other).iter().all(|need| *need == task || is_held(need))
+            is_shown(other) && self.needs(*other).iter().all(|need| *need == task || is_shown(need))
         });
         let mut held = self.line_up(self.needs(task).into_iter().chain(beside));
-        held.retain(|&held| held != task);
+        held.retain(is_shown);
         held
     }
 }

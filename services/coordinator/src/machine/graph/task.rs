@@ -60,6 +60,23 @@ pub struct TaskState {
     pub reds: Vec<Work>,
     /// Whether that first happened before it had any work.
     pub is_late: bool,
+    /// The fault that its agent last answered with no change. It is not asked about that again.
+    pub answered: Option<u64>,
+    /// Why its agent holds that a red check is not its fault.
+    pub diagnosis: Option<String>,
+    /// How many of its repairs were given back, as it only handed the fault on.
+    pub refunds: u32,
+    /// From when it asks for other tasks' work until it has finished with that.
+    pub integration: Option<Integration>,
+    /// The unlanded work that it has taken in, and can land only with.
+    pub integrated: Vec<TaskIndex>,
+    /// One of those that will never land, until its agent has been told.
+    pub lost_part: Option<TaskIndex>,
+    /// All that it has lost so.
+    pub lost_parts: Vec<TaskIndex>,
+    /// The run's revisions when its latest start was made, and when it landed.
+    pub start_revision: u64,
+    pub landing_revision: u64,
     /// The tasks that were held, and in its tree, when its latest job began.
     pub beside: Vec<TaskIndex>,
     pub turns: u32,
@@ -85,6 +102,17 @@ pub struct SentBack {
     /// The held tasks whose work it is to be mended beside.
     pub beside: Vec<TaskIndex>,
     /// The work to merge into its new start. It has no conflict markers.
+    pub work: Option<Work>,
+}
+
+/// A new start for a task that is at work, with the work that others have finished.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Integration {
+    /// The number of the reply that asked. An outside agent does not ask.
+    pub turn: Option<u64>,
+    /// How much of the transcript `work` reflects.
+    pub entries: u64,
+    pub with: Vec<TaskIndex>,
     pub work: Option<Work>,
 }
 
@@ -129,6 +157,15 @@ impl TaskState {
             sent_back: None,
             reds: Vec::new(),
             is_late: false,
+            answered: None,
+            diagnosis: None,
+            refunds: 0,
+            integration: None,
+            integrated: Vec::new(),
+            lost_part: None,
+            lost_parts: Vec::new(),
+            start_revision: 0,
+            landing_revision: 0,
             beside: Vec::new(),
             turns: 0,
             tally: Tally::default(),
@@ -183,6 +220,44 @@ impl TaskState {
         self.is_agent() && self.has_repair_left()
     }
 
+    /// The first loss of work that it has taken in is no fault of its own, and costs no repair.
+    pub fn can_lose_a_part(&self) -> bool {
+        self.has_repair_left() || self.lost_parts.len() == usize::from(self.lost_part.is_some())
+    }
+
+    /// A repair that changed nothing is not repeated for the same fault.
+    pub fn can_mend(&self, fault: &Fault) -> bool {
+        self.can_be_repaired() && self.answered != Some(fault.signature())
+    }
+
+    /// Whether it was sent back over a red check of the train's, and its new work has not been held since.
+    pub fn is_mending(&self) -> bool {
+        self.sent_back.as_ref().is_some_and(|it| {
+            it.remedy == Remedy::Rebase && matches!(it.fault.cause, Cause::Red { .. })
+        })
+    }
+
+    /// The unlanded work that other tasks may be shown: what waits to land, or what did before it was sent back.
+    pub fn finished_work(&self) -> Option<&Work> {
+        match self.status.is_waiting() {
+            true => self.work.as_ref(),
+            false => self.sent_back.as_ref().filter(|_| self.is_mending())?.work.as_ref(),
+        }
+    }
+
+    /// The work that its next job merges into its start.
+    pub fn work_to_merge(&self) -> Option<&Work> {
+        match &self.integration {
+            Some(integration) => integration.work.as_ref(),
+            None => self.sent_back.as_ref()?.work.as_ref(),
+        }
+    }
+
+    /// Whether it stands for the agent of a task that has landed, and was called back.
+    pub fn is_recall(&self) -> bool {
+        self.parent.is_some() && !self.is_helper()
+    }
+
     /// Whether anything is left to try on its conflicts with `head`: the merge drivers, or a repair.
     pub fn can_be_merged_again(&self, head: &ObjectId) -> bool {
         self.resolved_on.as_ref() != Some(head) || self.has_repair_left()
@@ -194,7 +269,9 @@ impl TaskState {
         }
         if sent_back.remedy == Remedy::Resolve {
             self.resolved_on = Some(head.clone());
-        } else {
+        } else if !matches!(sent_back.fault.cause, Cause::LostPart { .. })
+            || self.lost_parts.len() > 1
+        {
             self.repairs += 1;
             self.all_repairs += 1;
         }
@@ -203,6 +280,17 @@ impl TaskState {
             sent_back.work = self.work.clone();
         }
         self.sent_back = Some(sent_back);
+        self.integration = None;
+    }
+
+    pub(super) fn answer(&mut self, is_unchanged: bool, diagnosis: Option<String>) {
+        self.answered =
+            self.sent_back.as_ref().filter(|_| is_unchanged).map(|it| it.fault.signature());
+        if diagnosis.is_some() && self.refunds < self.planned.limits.repairs {
+            self.refunds += 1;
+            self.repairs = self.repairs.saturating_sub(1);
+        }
+        self.diagnosis = diagnosis;
     }
 
     /// Gives a task that has ended fresh repairs. An agent that has had its brief is told how it ended.
@@ -217,6 +305,9 @@ impl TaskState {
         });
         self.check_output = None;
         self.resolved_on = None;
+        self.answered = None;
+        self.diagnosis = None;
+        self.integrated.clear();
         self.repairs = 0;
         self.retries += 1;
         self.is_raised = false;

@@ -3,30 +3,44 @@
 use std::path::PathBuf;
 
 use withy_git::ObjectId;
-use withy_run::{Cause, Names, Reason, TaskStatus, Warning};
+use withy_run::{Cause, Names, Reason, TaskStatus, Warning, words};
 
 use super::Step;
 use crate::machine::{Attempt, Event, Fault, TaskIndex, Work, bounds};
+use crate::report::Report;
+
+const MAX_DIAGNOSIS_CHARS: usize = 1000;
 
 impl Step<'_> {
-    /// `start` is the commit that the attempt started from.
-    pub(super) fn on_attempted(&mut self, task: TaskIndex, start: ObjectId, attempt: Attempt) {
+    /// `start` is the commit that the attempt started from, and `entries` how much of the transcript its files reflect.
+    pub(super) fn on_attempted(
+        &mut self,
+        task: TaskIndex,
+        (start, entries): (ObjectId, u64),
+        mut attempt: Attempt,
+    ) {
         self.run.budgets.unstall(task);
         if self.run.tasks[task].is_helper() {
             return self.on_helped(task, start, attempt);
         }
+        self.take_answer(task, &mut attempt);
         let failure =
             attempt.report.failure().map(|it| Fault::failed(Reason::said(it, Cause::Said)));
         let conflict = self.conflict_left(task, &attempt).filter(|_| failure.is_none());
-        let Attempt { report, work, own_check, leaks, oversized, names_files, .. } = attempt;
+        let Attempt {
+            report, work, own_check, leaks, oversized, names_files, is_unchanged, ..
+        } = attempt;
         let files = work.as_ref().map_or(&start, |work| &work.commit).clone();
         if let Some(fault) = conflict {
-            let sent_back = self.run.tasks[task].sent_back.as_ref();
-            let unmerged = sent_back.and_then(|sent_back| sent_back.work.clone());
+            let unmerged = self.run.tasks[task].work_to_merge().cloned();
             self.emit(Event::Reported { task, report, work: unmerged.or(work) });
             return self.send_straight_back(task, fault, start, files);
         }
         let earlier = self.run.tasks[task].work.clone();
+        // Work that the train sent back has had its review.
+        let state = &self.run.tasks[task];
+        let needs_review =
+            !(is_unchanged && state.is_mending() && state.user_messages.len() == state.heard);
         self.emit(Event::Reported { task, report, work });
         let refusal = self.refusal(task, &leaks, &oversized).or(own_check.as_ref().map(Fault::red));
         if let Some(fault) = failure.or_else(|| self.changed_submodule(task)) {
@@ -36,11 +50,58 @@ impl Step<'_> {
         } else if let Some(fault) = self.run.tasks.missing_work(task, names_files) {
             self.keep_work(task, earlier);
             self.give_up(task, &self.retriable(task, fault));
-        } else if let Some(model) = self.run.planned(task).review.clone() {
+        } else if self.is_due_to_integrate(task) {
+            self.integrate(task, None, entries, self.run.tasks[task].work.clone());
+        } else if let Some(model) = self.run.planned(task).review.clone().filter(|_| needs_review) {
             self.begin_review(task, model, start);
         } else {
             self.join_train(task);
         }
+    }
+
+    /// Notes how a repair ended. An agent that says no to a red check hands the fault on: its work and its report stand.
+    fn take_answer(&mut self, task: TaskIndex, attempt: &mut Attempt) {
+        let state = &self.run.tasks[task];
+        let Some(sent_back) = &state.sent_back else { return };
+        let is_shared =
+            state.is_mending() || matches!(sent_back.fault.cause, Cause::KnownFailures { .. });
+        let diagnosis =
+            (attempt.is_refusal && is_shared).then(|| attempt.report.summary().to_owned());
+        let is_unchanged = attempt.is_unchanged || diagnosis.is_some();
+        if let Some(diagnosis) = &diagnosis {
+            let has_edits = !attempt.is_unchanged && attempt.work.is_some() && state.repairs > 0;
+            let report = if state.is_recall() && state.work.is_none() {
+                Report::default()
+            } else {
+                state.report.clone()
+            };
+            // Edits that come with a no have passed none of the worker's gates.
+            *attempt = Attempt {
+                report,
+                work: sent_back.work.clone(),
+                is_unchanged,
+                ..Attempt::default()
+            };
+            if has_edits {
+                self.warn(Some(task), Warning::EditsDropped);
+            }
+            self.warn(
+                Some(task),
+                Warning::HandedOn(words::one_line(diagnosis, MAX_DIAGNOSIS_CHARS)),
+            );
+        }
+        // The fault may well be another's, so an agent that has only run out of turns or time does not take its work down.
+        let state = &self.run.tasks[task];
+        if let Some(failure) = attempt
+            .report
+            .failure()
+            .filter(|_| is_unchanged && state.is_mending() && !state.beside.is_empty())
+        {
+            let warning = Warning::RepairFailed(words::one_line(failure, MAX_DIAGNOSIS_CHARS));
+            attempt.report = state.report.clone();
+            self.warn(Some(task), warning);
+        }
+        self.emit(Event::Repaired { task, is_unchanged, diagnosis });
     }
 
     /// A worker has tried to merge the task's work with no agent.
@@ -83,6 +144,9 @@ impl Step<'_> {
     pub(super) fn join_train(&mut self, task: TaskIndex) {
         let has_work = self.run.tasks[task].work.is_some();
         self.move_task(task, if has_work { TaskStatus::Queued } else { TaskStatus::Unchanged });
+        if has_work {
+            self.tell_of_work(task);
+        }
     }
 
     /// What is wrong with an attempt's resolution of its conflicts, if anything.

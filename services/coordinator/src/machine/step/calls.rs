@@ -24,7 +24,11 @@ impl Step<'_> {
             );
             return self.perform(Effect::Answer(call.id, Admission::Forbidden(why)));
         }
-        let model = self.run.planned(task).model().filter(|model| model.agent().is_none());
+        let stronger = self.run.stronger_model(task);
+        let model = stronger
+            .as_ref()
+            .or(self.run.planned(task).model())
+            .filter(|model| model.agent().is_none());
         if let Some(model) = model.map(ToString::to_string).filter(|model| *model != call.model) {
             self.warn(Some(task), Warning::Fallback { model, fallback: call.model.clone() });
         }
@@ -126,10 +130,7 @@ impl Step<'_> {
     }
 
     fn priced(&self, usage: Usage, model: &str) -> Usage {
-        let Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens, .. } = usage;
         let price = self.run.spec.plan.settings().price(model);
-        usage.costing(
-            price.map(|it| it.of(input_tokens, cached_tokens, cache_write_tokens, output_tokens)),
-        )
+        usage.costing(price.map(|it| it.of(usage)))
     }
 }

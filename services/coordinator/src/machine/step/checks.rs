@@ -1,5 +1,7 @@
 //! Checks of the base and of candidates, and their retries.
 
+use std::collections::BTreeSet;
+
 use withy_git::ObjectId;
 use withy_run::{Cause, Duty, Names, Reason, Warning};
 
@@ -25,25 +27,33 @@ impl Step<'_> {
     }
 
     pub(super) fn on_checked(&mut self, commit: ObjectId, candidate: Candidate, verdict: Verdict) {
-        let reds = self.run.train.take_reds(&candidate.tree);
-        let head_tests = self.run.train.head_tests();
+        let train = &mut self.run.train;
+        let mut reds = train.take_reds(&candidate.tree);
+        let is_base = candidate.tasks.is_empty();
         let is_red = verdict.red().is_some()
-            || !candidate.tasks.is_empty() && verdict.checked.failure(head_tests).is_some();
-        if is_red && reds < self.run.spec.plan.settings().check_retries {
-            if !self.is_pausing() && !self.is_over() {
-                self.run.train.keep_reds(candidate.tree.clone(), reds + 1);
+            || !is_base && verdict.checked.failure(train.head_tests()).is_some();
+        if is_red && reds.len() < self.run.spec.plan.settings().check_retries as usize {
+            if (is_base || train.awaits(&commit)) && !self.is_pausing() && !self.is_over() {
+                reds.push(verdict.checked.tests);
+                self.run.train.keep_reds(candidate.tree.clone(), reds);
                 self.check(commit, candidate);
             }
             return;
         }
-        if !is_red && reds > 0 {
+        let earlier = train.verdict(&candidate.tree).filter(|it| !train.is_green(&it.checked));
+        reds.extend(earlier.map(|it| it.checked.tests.clone()));
+        let flips: BTreeSet<_> =
+            reds.iter().flat_map(|red| red.flips(&verdict.checked.tests)).collect();
+        if !is_red && !reds.is_empty() {
             let tasks = self.run.tasks.names(&candidate.tasks);
-            self.warn(None, Warning::Flaky { failures: reds as usize, tasks });
+            self.warn(None, Warning::Flaky { failures: reds.len(), tasks });
         }
-        let is_base = candidate.tasks.is_empty();
+        if !flips.is_empty() {
+            self.warn(None, Warning::FlakyTests(Names::of(flips)));
+        }
         self.emit(Event::Checked { candidate, verdict: verdict.clone() });
         if !is_base {
-            return self.run.train.on_checked(verdict);
+            return self.run.train.on_checked(&commit, verdict);
         }
         self.warn_of_unknown_tests();
         match verdict.checked.red {
@@ -90,11 +100,9 @@ impl Step<'_> {
                     && matches!(run.tasks[task].duty, Duty::Work | Duty::Supervisor)
             })
         };
-        if run.train.known_failures().next().is_some() {
-            self.decision
-                .effects
-                .extend(run.leases.held().into_iter().filter(is_agents).map(Effect::TellOfBase));
-        }
+        self.decision
+            .effects
+            .extend(run.leases.held().into_iter().filter(is_agents).map(Effect::TellOfBase));
     }
 
     /// A check that gave no verdict. That is never read as a pass.
@@ -105,7 +113,7 @@ impl Step<'_> {
             self.run.stopping.unchecked = Some(reason);
         } else {
             let reason = Reason::said(error, |error| Cause::NotChecked { error });
-            let next = self.run.train.on_broken(reason);
+            let next = self.run.train.on_unchecked(&candidate.tree, reason);
             self.make(next);
         }
     }

@@ -25,7 +25,9 @@ impl Step<'_> {
     }
 
     pub(super) fn pause(&mut self, pause: Pause) {
-        if self.run.status == RunStatus::Running && !self.is_pausing() {
+        // The plan may have been answered while it waited for the base's check.
+        let is_stale = pause == Pause::AwaitsApproval && !self.run.awaits_approval();
+        if self.run.status == RunStatus::Running && !self.is_pausing() && !is_stale {
             self.run.stopping.pause = Some(pause);
             self.cancel_leases();
         }

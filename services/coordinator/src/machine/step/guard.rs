@@ -99,7 +99,7 @@ impl Step<'_> {
 
     pub(super) fn on_tests_unanswered(&mut self, task: TaskIndex) {
         self.run.guard.stop_waiting(task);
-        if self.run.tasks[task].can_be_repaired() {
+        if self.can_undo(task, &self.asked_changes(task)) {
             let changes = self.asked_changes(task);
             self.refuse(task, &changes, "", |tests| Cause::TestChangeNeedsPerson { tests });
         }
@@ -113,7 +113,7 @@ impl Step<'_> {
         for (task, id) in Vec::from_iter(new) {
             let (expiry, expires) = self.expiry();
             self.run.guard.wait(task, expires);
-            self.perform(Effect::AwaitAnswer { id, lease: None, expiry });
+            self.perform(Effect::AwaitAnswer { id, expiry });
         }
     }
 
@@ -125,17 +125,16 @@ impl Step<'_> {
 
     /// Where the user's own plan spells a file out, they have said that it may change.
     fn needs_person(&self, task: TaskIndex, changes: &[TestChange]) -> bool {
-        let planned = self.run.planned(task);
+        let planned = self.run.spec.plan.tasks().get(task.0 as usize);
         let is_spelled_out = |change: &TestChange| {
-            self.run.planner().is_users(task)
-                && !change.files.is_empty()
-                && change.files.iter().all(|file| planned.spells_out(file))
+            !change.files.is_empty()
+                && change.files.iter().all(|file| planned.is_some_and(|it| it.spells_out(file)))
         };
         changes.iter().any(|change| change.needs_person && !is_spelled_out(change))
     }
 
     fn ask_person(&mut self, task: TaskIndex, changes: Vec<TestChange>) {
-        if !self.can_ask() && self.run.tasks[task].can_be_repaired() {
+        if !self.can_ask() && self.can_undo(task, &changes) {
             return self.refuse(task, &changes, "", |tests| Cause::TestChangeNeedsPerson { tests });
         }
         let id = RequestId::of_tests(&self.run.spec.id, self.run.guard.next_request());
@@ -173,14 +172,17 @@ impl Step<'_> {
         said: &str,
         cause: impl FnOnce(Names) -> Cause,
     ) {
-        let lines = changes.iter().map(|change| format!("{change}.\n"));
-        let reason =
-            Reason { cause: cause(names(changes)), output: String::from_iter(lines) + said };
-        let fault = Fault::new(TaskStatus::CheckFailed, reason);
-        match self.run.tasks[task].can_be_repaired() {
+        let fault = fault(changes, said, cause);
+        match self.run.tasks[task].can_mend(&fault) {
             true => self.send_back_to_agent(task, fault),
             false => self.give_up(task, &fault),
         }
+    }
+
+    /// Whether the agent can be asked to take back changes that need a person.
+    fn can_undo(&self, task: TaskIndex, changes: &[TestChange]) -> bool {
+        self.run.tasks[task]
+            .can_mend(&fault(changes, "", |tests| Cause::TestChangeNeedsPerson { tests }))
     }
 
     fn asked_changes(&self, task: TaskIndex) -> Vec<TestChange> {
@@ -190,4 +192,12 @@ impl Step<'_> {
 
 fn names(changes: &[TestChange]) -> Names {
     Names::of(changes.iter().map(|change| &change.name))
+}
+
+fn fault(changes: &[TestChange], said: &str, cause: impl FnOnce(Names) -> Cause) -> Fault {
+    let lines = changes.iter().map(|change| format!("{change}.\n"));
+    Fault::new(
+        TaskStatus::CheckFailed,
+        Reason { cause: cause(names(changes)), output: String::from_iter(lines) + said },
+    )
 }

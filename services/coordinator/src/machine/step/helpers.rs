@@ -22,7 +22,7 @@ impl Step<'_> {
         self.move_task_for(task, TaskStatus::Pending, Cause::AwaitsReview);
     }
 
-    /// The job stays open, to be leased again once the sub-agents have ended.
+    /// The job stays open, to be leased again once the sub-agents have ended or the request is answered.
     pub(super) fn on_waiting(
         &mut self,
         job: JobId,
@@ -32,6 +32,10 @@ impl Step<'_> {
         work: Option<Work>,
     ) {
         self.suspend(job, task, work);
+        if questions.is_empty() {
+            self.emit(Event::Suspended(task));
+            return self.move_task_for(task, TaskStatus::Pending, Cause::AwaitsAnswer);
+        }
         let Some(job) = self.run.leases.job(job) else { return };
         let start = job.start.clone();
         let files = job.snapshot.clone();
@@ -42,6 +46,7 @@ impl Step<'_> {
             self.queue_helper(child, start.clone(), files.clone());
             children.push(child);
         }
+
         self.emit(Event::Delegated { task, turn, children });
         self.move_task_for(task, TaskStatus::Pending, Cause::AwaitsSubagents);
     }
@@ -57,6 +62,9 @@ impl Step<'_> {
             return self.on_supervised(helper, is_refusal, failure);
         }
         self.end_helper(helper, failure.map(|failure| Reason::said(failure, Cause::Said)));
+        if duty == Duty::ScopeReviewer {
+            return self.on_scope_reviewed(helper, report.failure().is_none());
+        }
         if let (Duty::LastReviewer, Some(error)) = (duty, failure) {
             self.warn(None, Warning::NoLastReview { error: words::one_line(error, 1000) });
         }

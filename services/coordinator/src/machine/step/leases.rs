@@ -5,8 +5,8 @@ use withy_run::{Cause, Reason, TaskStatus, Warning};
 
 use super::Step;
 use crate::machine::{
-    Attempt, Candidate, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, TaskIndex,
-    Work,
+    Attempt, Candidate, Effect, Event, Fault, JobId, Lease, LeaseEnd, Outcome, Purpose, Question,
+    TaskIndex, Work,
 };
 use crate::report::Report;
 
@@ -64,10 +64,11 @@ impl Step<'_> {
                 }
             }
             (Outcome::Attempted(attempt), Purpose::Attempt(task)) => {
-                let is_verdict = attempt.is_refusal && self.run.tasks[task].is_helper();
-                let is_done = attempt.report.failure().is_none() && attempt.own_check.is_none();
-                self.close(job, end(is_done || is_verdict));
-                self.on_attempted(task, start, attempt);
+                match self.files_to_ask_for(task, &attempt) {
+                    files if files.is_empty() => self.end_attempt(job, task, attempt),
+                    _ if was_asked => self.pause_task(job, task, attempt.work, None),
+                    files => self.ask_for_files(lease, task, &files, attempt),
+                }
             }
             (Outcome::Attempted(attempt), Purpose::Resolve(task)) => {
                 self.close(job, end(attempt.unresolved.is_empty()));
@@ -94,6 +95,11 @@ impl Step<'_> {
                     None => self.close(job, LeaseEnd::Stopped),
                 }
             }
+            (Outcome::Stopped { .. } | Outcome::HandedBack { .. }, Purpose::Check(candidate))
+                if !candidate.tasks.is_empty() && !self.run.train.awaits(&start) =>
+            {
+                self.close(job, LeaseEnd::Stopped);
+            }
             (Outcome::HandedBack { .. }, _) if lease.epoch < MAX_LEASES => {
                 self.emit(Event::LeaseEnded { job, end: LeaseEnd::Stopped });
                 self.lease(job);
@@ -109,7 +115,10 @@ impl Step<'_> {
                 self.on_lost(job, "it handed the job back".to_owned(), work);
             }
             (Outcome::Waiting { turn, questions, work }, Purpose::Attempt(task)) => {
-                self.on_waiting(job, task, turn, questions, work);
+                match questions.iter().any(Question::is_for_work) {
+                    true => self.on_integrate(job, task, turn, work),
+                    false => self.on_waiting(job, task, turn, questions, work),
+                }
             }
             (Outcome::Halted { cause, work }, Purpose::Attempt(task)) => {
                 let pause = self.run.budgets.stall(&self.run.tasks, task, cause);
@@ -130,7 +139,20 @@ impl Step<'_> {
             }
         }
         self.expire_calls(lease);
-        self.withdraw_requests(lease);
+        if !self.run.leases.job(job).is_some_and(|job| job.is_suspended) {
+            self.withdraw_requests(lease);
+        }
+    }
+
+    /// The job's lease may have ended already, if its work has waited for an answer.
+    pub(super) fn end_attempt(&mut self, job: JobId, task: TaskIndex, attempt: Attempt) {
+        let Some(open) = self.run.leases.job(job) else { return };
+        let (start, entries) = (open.start.clone(), open.snapshot_entries);
+        let is_verdict = attempt.is_refusal
+            && (self.run.tasks[task].is_helper() || self.run.tasks[task].is_mending());
+        let is_done = attempt.report.failure().is_none() && attempt.own_check.is_none();
+        self.close(job, if is_done || is_verdict { LeaseEnd::Succeeded } else { LeaseEnd::Failed });
+        self.on_attempted(task, (start, entries), attempt);
     }
 
     /// Ends a lease whose job stays open, to be leased again.
@@ -166,7 +188,7 @@ impl Step<'_> {
         match purpose {
             Purpose::Attempt(helper) if self.run.tasks[helper].is_helper() => {
                 let report = Report::of_failure(reason.to_string());
-                self.on_attempted(helper, start, Attempt { report, ..Attempt::default() });
+                self.on_attempted(helper, (start, 0), Attempt { report, ..Attempt::default() });
             }
             Purpose::Attempt(task) => {
                 self.keep_work(task, work);
@@ -176,11 +198,8 @@ impl Step<'_> {
                 self.warn(Some(task), Warning::NotResolved { error: reason.to_string() });
                 self.on_unresolved(task, Vec::new());
             }
-            Purpose::Check(candidate) => self.on_unchecked(&candidate, &reason.to_string()),
-            Purpose::Guard(candidate) => {
-                if self.run.train.passed().is_some_and(|(stack, _)| stack.tree == candidate.tree) {
-                    self.on_unchecked(&candidate, &reason.to_string());
-                }
+            Purpose::Check(candidate) | Purpose::Guard(candidate) => {
+                self.on_unchecked(&candidate, &reason.to_string())
             }
             Purpose::Prove => {
                 self.warn(None, Warning::NotProved { error: reason.cause.to_string() });
@@ -189,8 +208,10 @@ impl Step<'_> {
         }
     }
 
-    fn close(&mut self, job: JobId, end: LeaseEnd) {
-        self.emit(Event::LeaseEnded { job, end });
+    pub(super) fn close(&mut self, job: JobId, end: LeaseEnd) {
+        if self.run.leases.job(job).is_some_and(|job| job.leased.is_some()) {
+            self.emit(Event::LeaseEnded { job, end });
+        }
         self.emit(Event::JobClosed(job));
     }
 }

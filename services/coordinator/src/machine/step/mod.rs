@@ -6,6 +6,7 @@ mod checks;
 mod control;
 mod guard;
 mod helpers;
+mod integration;
 mod landing;
 mod leases;
 mod progress;
@@ -13,6 +14,7 @@ mod proof;
 mod repair;
 mod requests;
 mod schedule;
+mod scope;
 mod steering;
 mod supervision;
 
@@ -43,18 +45,13 @@ impl Run {
     pub fn step(&mut self, input: Input, now: SystemTime) -> Decision {
         let mut step = Step { run: self, now, decision: Decision::default() };
         let may_free_work = match input {
-            Input::Answered { ref id, .. } | Input::Unanswered(ref id) => {
-                step.run.guard.asked_of(id).is_some()
-            }
             Input::Activity { .. }
             | Input::Replied(_)
             | Input::Briefed(..)
             | Input::Call(_)
             | Input::Snapshotted { .. }
-            | Input::Ask { .. }
             | Input::AcceptKnownFailures
             | Input::AddRule(_)
-            | Input::Steer { .. }
             | Input::Conclude(_)
             | Input::Note(..)
             | Input::Fetched(_)
@@ -103,7 +100,7 @@ impl Run {
                 step.on_snapshot(lease, commit, entries, paths)
             }
             Input::LeaseOver { lease, outcome } => step.on_lease_over(lease, outcome),
-            Input::Stacked(StackFor::Trial, stack) => step.on_trial_stacked(stack),
+            Input::Stacked(StackFor::Trial(number), stack) => step.on_trial_stacked(number, stack),
             Input::Stacked(StackFor::Start(task), stack) => step.on_start_stacked(task, stack),
             Input::Foreseen { task, rival, files } => step.on_foreseen(task, rival, files),
         }
@@ -148,8 +145,10 @@ impl Step<'_> {
     /// Starts whatever can start, and stops the run if nothing is left to do.
     fn advance(&mut self) {
         if !self.is_pausing() {
+            self.recover_from_lost_parts();
             self.start_ready_tasks();
             while !self.is_pausing() && self.advance_train() {
+                self.recover_from_lost_parts();
                 self.start_ready_tasks();
             }
         }
@@ -159,6 +158,7 @@ impl Step<'_> {
         } else {
             self.conclude();
         }
+        self.cancel_outdated_checks();
         self.stop_if_idle();
     }
 }

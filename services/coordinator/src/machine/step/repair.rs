@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use withy_git::ObjectId;
-use withy_run::TaskStatus;
+use withy_run::{Duty, ModelName, Task, TaskStatus, Warning};
 
 use super::Step;
-use crate::machine::{Event, Fault, Purpose, Remedy, TaskIndex};
+use crate::machine::{Event, Fault, Purpose, Remedy, Run, TaskIndex};
 
 impl Step<'_> {
     /// Sends a task back over a conflict. The merge drivers go first, as they cost no repair.
@@ -51,8 +51,49 @@ impl Step<'_> {
         }
     }
 
-    /// On the head alone, the agent would see the other held tasks' parts missing, and write them again.
+    /// Each agent sees the others' work as it was, though they are all at work again.
+    pub(super) fn send_all_back(&mut self, faults: Vec<(TaskIndex, Fault)>) {
+        let held = Vec::from_iter(self.run.tasks.with_status(TaskStatus::Held));
+        // Their diagnoses go into the others' briefs.
+        let is_exposed = held
+            .iter()
+            .any(|&it| self.run.tasks[it].diagnosis.is_some() && self.run.is_exposed(it));
+        for (mut task, fault) in faults {
+            if self.run.tasks[task].status == TaskStatus::Merged {
+                task = self.recall(task);
+            }
+            if is_exposed {
+                self.expose(task);
+            }
+            self.send_back_beside(task, fault, &held);
+        }
+    }
+
     pub(super) fn send_back_to_agent(&mut self, task: TaskIndex, fault: Fault) {
+        self.send_back_beside(
+            task,
+            fault,
+            &Vec::from_iter(self.run.tasks.with_status(TaskStatus::Held)),
+        );
+    }
+
+    /// What has landed stays, so its agent goes on in a new task, with the repairs that it had left.
+    fn recall(&mut self, landed: TaskIndex) -> TaskIndex {
+        let tasks = &self.run.tasks;
+        let old = &tasks[landed];
+        let id = tasks.free_id(tasks.id(tasks.root(landed)), "repair");
+        let mut new = Task {
+            id,
+            after: vec![old.planned.id.clone()],
+            plan_first: false,
+            ..Task::clone(&old.planned)
+        };
+        new.limits.repairs -= old.repairs;
+        self.enlist_helper(new, Duty::Work, Some(landed))
+    }
+
+    /// On the head alone, the agent would see the `held` tasks' parts missing, and write them again.
+    fn send_back_beside(&mut self, task: TaskIndex, fault: Fault, held: &[TaskIndex]) {
         let run = &self.run;
         let state = &run.tasks[task];
         let is_last = state.repairs + 1 == state.planned.limits.repairs;
@@ -71,11 +112,7 @@ impl Step<'_> {
                 && !run.tasks[other].can_be_repaired()
                 && shares_a_file()
         };
-        let held = run
-            .tasks
-            .with_status(TaskStatus::Held)
-            .filter(|held| *held != task && !drags_down(held))
-            .collect();
+        let held = held.iter().copied().filter(|held| *held != task && !drags_down(held)).collect();
         self.send_back(task, fault, Remedy::Rebase, held);
     }
 
@@ -87,7 +124,7 @@ impl Step<'_> {
         start: ObjectId,
         files: ObjectId,
     ) {
-        if !self.run.tasks[task].can_be_repaired() {
+        if !self.run.tasks[task].can_mend(&fault) {
             return self.give_up(task, &fault);
         }
         let beside = self.run.tasks[task].beside.clone();
@@ -98,12 +135,30 @@ impl Step<'_> {
             remedy: Remedy::Continue,
             beside: beside.clone(),
         });
+        self.tell_of_escalation(task);
         self.open_job(start, Purpose::Attempt(task), beside, Some(files));
     }
 
     fn send_back(&mut self, task: TaskIndex, fault: Fault, remedy: Remedy, beside: Vec<TaskIndex>) {
         self.move_task_for(task, TaskStatus::Pending, fault.reason());
         self.emit(Event::SentBack { task, fault, remedy, beside });
+        self.tell_of_escalation(task);
         self.run.train.forget(task);
+    }
+
+    fn tell_of_escalation(&mut self, task: TaskIndex) {
+        if let Some(model) = self.run.stronger_model(task) {
+            self.warn(Some(task), Warning::Escalated { model: model.describe() });
+        }
+    }
+}
+
+impl Run {
+    /// The model that has taken over the task, as its first repair has failed.
+    pub fn stronger_model(&self, task: TaskIndex) -> Option<ModelName> {
+        let (plan, state) = (&self.spec.plan, &self.tasks[task]);
+        let has_failed = state.repairs > 1 || state.all_repairs - state.refunds > state.repairs;
+        let stronger = plan.escalate(&state.planned).filter(|_| has_failed)?;
+        Some(plan.settings().choose_model(state.planned.model()?, Some(stronger)))
     }
 }

@@ -30,7 +30,7 @@ impl Step<'_> {
         if self.run.tasks[task].status != TaskStatus::Pending || self.is_pausing() {
             return;
         }
-        let needs = self.run.tasks.needs(task);
+        let needs = self.run.tasks.start_needs(task);
         match stack {
             Err(error) => {
                 let reason = Reason::said(&error, |error| Cause::StartNotMerged { error });
@@ -77,6 +77,7 @@ impl Step<'_> {
     /// Stops the job and the helpers of a task that has ended.
     pub(super) fn end_job_of(&mut self, task: TaskIndex) {
         self.dismiss_helpers(task);
+        self.take_requests(|request| request.task == task);
         self.run.budgets.unstall(task);
         match self.run.leases.job_of(task) {
             Some(job) if job.leased.is_some() => self.perform(Effect::Cancel(job.lease)),
@@ -121,24 +122,33 @@ impl Step<'_> {
     }
 
     fn has_room(&self) -> bool {
-        let busy = self.run.tasks.count(TaskStatus::Running) + self.run.leases.starting().len();
+        let running = self.run.tasks.with_status(TaskStatus::Running);
+        let busy = running.filter(|&task| !self.run.inbox.has_request_of(task)).count()
+            + self.run.leases.starting().len();
         busy < self.run.spec.plan.settings().parallel
     }
 
     fn may_go_on(&self, task: TaskIndex) -> bool {
-        self.run.budgets.let_go_on(&self.run.tasks, task) && !self.run.tasks.waits_for_helpers(task)
+        self.run.budgets.let_go_on(&self.run.tasks, task)
+            && !self.run.tasks.waits_for_helpers(task)
+            && !self.run.inbox.has_request_of(task)
     }
 
     fn is_ready(&self, task: TaskIndex) -> bool {
         let tasks = &self.run.tasks;
+        // A first start waits for the verdict on what it comes after.
+        let has_begun = tasks[task].sent_back.is_some() || tasks[task].integration.is_some();
         let is_there = |&task: &TaskIndex| {
-            tasks[task].status.has_succeeded() || tasks[task].status == TaskStatus::Held
+            let state = &tasks[task];
+            state.status.has_succeeded()
+                || state.status == TaskStatus::Held
+                || has_begun && state.finished_work().is_some()
         };
         tasks[task].after.iter().all(is_there)
             && self.may_go_on(task)
             && !self.run.leases.starting().contains(&task)
             && !self.run.train.is_blocked(task)
-            && tasks.needs(task).iter().all(is_there)
+            && tasks.start_needs(task).iter().all(is_there)
             && !self.waits_for_its_turn(task)
             && self.run.leases.job_of(task).is_none()
     }

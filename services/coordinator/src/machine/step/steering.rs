@@ -46,6 +46,9 @@ impl Step<'_> {
         if self.run.may_steer(task, &text).is_ok() {
             self.emit(Event::Steered { task, text });
             self.perform(Effect::ShareMessages(task));
+            if self.run.awaits_approval() && self.run.supervision.supervisor() == Some(task) {
+                self.plan_again();
+            }
         }
     }
 

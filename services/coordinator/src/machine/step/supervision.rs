@@ -97,6 +97,20 @@ impl Step<'_> {
         }
     }
 
+    /// The user has answered the plan in words. A paused run stays so, and goes on the way that any other does.
+    pub(super) fn plan_again(&mut self) {
+        self.emit(Event::Drafted(None));
+        self.call_supervisor();
+        if self.run.status == RunStatus::Paused {
+            self.emit(Event::RunMoved {
+                status: RunStatus::Paused,
+                reason: Some(Pause::PlanAnswered.into()),
+            });
+        } else if self.run.stopping.pause == Some(Pause::AwaitsApproval) {
+            self.run.stopping.pause = Some(Pause::PlanAnswered);
+        }
+    }
+
     fn adopt(&mut self, supervisor: TaskIndex, draft: &Draft) {
         self.emit(Event::Drafted(None));
         match self.run.planner().amendment(draft) {

@@ -145,7 +145,8 @@ impl Simulation {
                 _ = self.is_accepted.insert(self.world.run.tasks[task].parent.unwrap(), true);
             }
             (_, Duty::Supervisor) => self.replan(lease),
-            (_, Duty::Subagent | Duty::TestReviewer | Duty::LastReviewer) => {}
+            (_, Duty::Subagent | Duty::TestReviewer | Duty::LastReviewer | Duty::ScopeReviewer) => {
+            }
         }
         Outcome::Attempted(Attempt::default())
     }

@@ -13,7 +13,15 @@ fn agents(settings: &str) -> (World, [Lease; 2]) {
 fn ask(world: &mut World, id: &str, lease: Lease, call: &str, is_attended: bool) {
     let (tool, input, digest) = ("Bash".to_owned(), call.to_owned(), Digest(call.to_owned()));
     let outline = format!("{tool} {input}");
-    let ask = Ask { number: 1, tool, input, outline, digest, why: "a rule".to_owned() };
+    let ask = Ask {
+        files: Vec::new(),
+        number: 1,
+        tool,
+        input,
+        outline,
+        digest,
+        why: "a rule".to_owned(),
+    };
     world.run.is_attended = is_attended;
     world.step(Input::Ask { id: RequestId(id.to_owned()), lease, ask });
 }
@@ -83,5 +91,5 @@ fn a_request_goes_with_its_lease() {
     let outcome = Outcome::Stopped { cause: "it went away".to_owned(), work: None };
     world.step(Input::LeaseOver { lease: a, outcome });
     approve(&mut world, "one", true);
-    assert!(decided(&mut world).is_empty() && world.run.inbox.requests().is_empty());
+    assert!(decided(&mut world).is_empty() && world.run.inbox.requests().next().is_none());
 }

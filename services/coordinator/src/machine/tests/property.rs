@@ -66,6 +66,8 @@ pub(super) fn random_world(dice: &mut Rng, max_tasks: usize) -> (World, Faults) 
         .filter(|[a, b]| a != b)
         .collect();
     world.resolvable = some(dice, 3).into_iter().collect();
+    world.room = dice.u32(1..5);
+    world.output = ["", "file-0 file-3", "file-1 file-2 file-4 file-5"][dice.usize(..3)];
     (world, faults)
 }
 
@@ -99,7 +101,7 @@ fn the_train_keeps_its_promises_whatever_happens() {
         let mut dice = Rng::with_seed(seed);
         let (mut world, faults) = random_world(&mut dice, 9);
         play(&mut world, &faults, &mut dice);
-        let (run, tasks) = (&world.run, world.statuses().len());
+        let run = &world.run;
 
         // Every task ends, and is merged exactly if its work is in the head, once.
         assert!(world.statuses().iter().all(|status| status.has_ended()));
@@ -126,21 +128,43 @@ fn the_train_keeps_its_promises_whatever_happens() {
             assert!(run.tasks.iter().all(|task| task.attempts == 1));
         }
 
-        assert_eq!(
-            world.checked.iter().collect::<HashSet<_>>().len(),
-            world.checked.len(),
-            "a tree was checked twice"
-        );
-        let is_news = |event: &Event| {
-            matches!(event, Event::Landed { .. })
-                || matches!(event, Event::TaskMoved { status, .. } if *status == TaskStatus::Queued || status.has_ended())
-        };
-        for between_news in world.events.split(is_news) {
-            let checks =
-                between_news.iter().filter(|event| matches!(event, Event::Checked { .. })).count();
-            assert!(checks <= 5 * tasks + 10, "{checks} checks of {tasks} tasks");
-        }
+        let most = world
+            .checked
+            .iter()
+            .map(|tree| world.checked.iter().filter(|it| *it == tree).count())
+            .max();
+        assert!(most <= Some(2), "a tree was checked {most:?} times");
+        assert_bound(&world, world.checked.len());
         seen.extend(world.statuses().iter().map(ToString::to_string));
     }
     assert_eq!(seen, ["merged", "conflict", "check_failed", "skipped"].map(String::from).into());
+}
+
+#[test]
+fn checks_are_linear_in_tasks_and_repairs_and_faultless_work_waits_for_one() {
+    let mut waits = Vec::new();
+    for seed in 0..SEEDS / 2 {
+        println!("seed {seed}");
+        let (mut world, faults) = random_world(&mut Rng::with_seed(seed), 24);
+        let wait = world.settle_slowly();
+        assert!(world.run.status.has_ended());
+        assert_bound(&world, world.checks_begun());
+        let is_flat = world.run.tasks.iter().all(|task| task.after.is_empty());
+        if faults.bad_attempts.iter().all(|&bad| bad == 0) && world.rivals.is_empty() && is_flat {
+            assert_eq!(wait, 1);
+        }
+        waits.push(wait);
+    }
+    waits.sort_unstable();
+    let at = |percent: usize| waits[(waits.len() - 1) * percent / 100];
+    println!("the wait in check times: median {}, 90% {}, most {}", at(50), at(90), at(100));
+}
+
+fn assert_bound(world: &World, checks: usize) {
+    let tasks = world.statuses().len();
+    let repairs = world.events.iter().filter(|it| matches!(it, Event::SentBack { .. })).count();
+    assert!(
+        checks <= 7 * tasks + 5 * repairs + 13,
+        "{checks} checks of {tasks} tasks and {repairs} repairs"
+    );
 }

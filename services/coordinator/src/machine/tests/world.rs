@@ -36,6 +36,8 @@ pub struct World {
     pub finds: Box<dyn Fn(&Tree) -> Findings>,
     /// What a red check prints.
     pub output: &'static str,
+    /// How many checks fit side by side.
+    pub room: u32,
     /// Pairs of tasks that change the same lines.
     pub rivals: Vec<[usize; 2]>,
     /// The tasks whose conflicts a merge driver resolves.
@@ -65,6 +67,7 @@ impl World {
     pub fn of(plan: Plan) -> Self {
         let spec = Spec {
             round: None,
+            contest: None,
             is_trial: false,
             id: "test".parse().unwrap(),
             hosting: None,
@@ -102,6 +105,7 @@ impl World {
             tests: Box::new(|_| Tests::default()),
             finds: Box::new(|_| Findings::new()),
             output: "",
+            room: 1,
             rivals: Vec::new(),
             resolvable: BTreeSet::new(),
             checked: Vec::new(),
@@ -166,6 +170,33 @@ impl World {
         }
     }
 
+    /// As `settle`, where checks take long and all else no time. Gives how many check times that took.
+    pub fn settle_slowly(&mut self) -> usize {
+        let mut wait = 0;
+        while !self.pending.is_empty() {
+            match self.pending.iter().position(|effect| !self.is_check(effect)) {
+                Some(position) => self.answer(position),
+                None => {
+                    wait += 1;
+                    (0..self.pending.len()).for_each(|_| self.answer(0));
+                }
+            }
+        }
+        wait
+    }
+
+    pub fn checks_begun(&self) -> usize {
+        self.events
+            .iter()
+            .filter(|it| matches!(it, Event::JobOpened { purpose: Purpose::Check(_), .. }))
+            .count()
+    }
+
+    fn is_check(&self, effect: &Effect) -> bool {
+        let Effect::Launch(lease) = effect else { return false };
+        self.run.leases.held_job(*lease).is_some_and(|job| matches!(job.purpose, Purpose::Check(_)))
+    }
+
     pub fn answer(&mut self, position: usize) {
         let input = match self.pending.remove(position) {
             Effect::Launch(lease) if self.is_held(lease) => {
@@ -183,6 +214,7 @@ impl World {
             Effect::AwaitBase => Input::Pause(Pause::AwaitsApproval),
             Effect::Launch(_)
             | Effect::TellOfBase(_)
+            | Effect::TellOfWork(_)
             | Effect::TellOfClash { .. }
             | Effect::TryMerge(_)
             | Effect::Answer(..)
@@ -230,11 +262,7 @@ impl World {
             }
             None => {
                 self.checked.push(self.tree(&start).clone());
-                let red = Red {
-                    failure: "it failed".to_owned(),
-                    output: self.output.to_owned(),
-                    never_began: false,
-                };
+                let red = Red { room: self.room, ..Red::new("it failed", self.output.to_owned()) };
                 let tree = self.tree(&start);
                 Outcome::Checked(
                     Checked {
@@ -279,7 +307,8 @@ impl World {
     }
 
     fn change(&self, task: usize) -> &Change {
-        &self.tree(&self.run.tasks[index(task)].work.as_ref().unwrap().commit)[&task]
+        let state = &self.run.tasks[index(task)];
+        &self.tree(&state.finished_work().or(state.work.as_ref()).unwrap().commit)[&task]
     }
 
     fn merges(&self, task: usize, onto: &ObjectId) -> bool {

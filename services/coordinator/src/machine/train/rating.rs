@@ -61,7 +61,7 @@ impl Standard {
         match red {
             red if !unmet.is_empty() => {
                 let failure = format!("these tests of `must_pass` do not pass: {unmet}");
-                Rating::Red(Red::new(failure, red.map(|red| red.output).unwrap_or_default()))
+                Rating::Red(Red { failure, ..red.unwrap_or_default() })
             }
             Some(_) if !self.accepts_known_failures => Rating::Known(Names::of(tests.failed())),
             _ => Rating::Passed,

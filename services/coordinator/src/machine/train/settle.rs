@@ -1,10 +1,10 @@
 //! What happens to held tasks when nothing else can go on. In order, until one of these changes something:
 //!
-//! 1. try them all together, then leaving each out in turn, and then all that can't be repaired;
-//! 2. try those that were held on an earlier head alone;
-//! 3. send one back;
-//! 4. try them leaving out two;
-//! 5. give them up.
+//! 1. try them all together, and mend their conflicts;
+//! 2. check that tree again, if there is cause to think that it was a flake;
+//! 3. send back, all at once, the agents that the failures or a diagnosis point to;
+//! 4. narrow the fault down, and send back every agent that is left;
+//! 5. comb through the rest, check their tree once more, and give them up.
 //!
 //! Work that fails only as the base does is not at fault. One agent is asked to mend that, and then a person decides.
 
@@ -12,115 +12,140 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use withy_run::job::{Checked, Red};
-use withy_run::{Cause, Reason, TaskStatus};
+use withy_run::{Cause, Names, Reason, TaskStatus};
 
+use super::blame::Mentions;
 use super::rating::Rating;
-use super::{Finding, Move, Train};
+use super::search::Held;
+use super::trial::{Finding, Kind};
+use super::{Move, Train};
 use crate::machine::graph::Graph;
 use crate::machine::ids::TaskIndex;
 use crate::machine::work::Fault;
 
-/// How many trials are spent on leaving out one task, and on leaving out two.
-const MAX_SINGLES: usize = 32;
-const MAX_PAIRS: usize = 8;
+/// More checks side by side would add much more to their number than they take off the wait.
+const MAX_WIDTH: usize = 4;
 
 impl Train {
-    /// Gives nothing if no task is held.
-    pub(in crate::machine) fn settle(&mut self, tasks: &Graph) -> Option<Move> {
-        let held: Vec<_> = tasks.with_status(TaskStatus::Held).collect();
-        let all = tasks.line_up(tasks.still_held(&held));
+    /// Gives nothing if no task is held. No more than `parallel` checks run side by side.
+    pub(in crate::machine) fn settle(&mut self, tasks: &Graph, parallel: usize) -> Vec<Move> {
+        if let Some(moves) = self.try_next_part(tasks) {
+            return moves;
+        }
+        let all = tasks.line_up(tasks.held());
         if all.is_empty() {
-            return None;
+            self.reds_in_a_row = 0;
+            return Vec::new();
         }
-        let mut suspects = self.suspects(tasks, &all);
-        let has_conflicts = self.finding(&all).is_some_and(|it| !it.conflicts.is_empty());
-        if let Some((Rating::Known(tests), checked)) = self.rating(&all).filter(|_| !has_conflicts)
-        {
-            let mender = suspects.iter().find(|&&task| tasks[task].can_be_repaired());
-            return Some(match mender.filter(|_| !self.standard.has_sent_back) {
-                Some(&task) => {
-                    let output = checked.red.iter().map(|red| red.output.as_str()).collect();
-                    let reason = Reason { cause: Cause::KnownFailures { tests }, output };
-                    Move::Repair(task, Fault::new(TaskStatus::CheckFailed, reason))
-                }
-                None => Move::AwaitAcceptance(tests),
-            });
-        }
-        let faultless = self.faultless(&all);
-        suspects.retain(|task| !faultless.contains(task));
-        let singles = suspects.iter().map(|&task| vec![task]).take(MAX_SINGLES);
-        let beyond_repair =
-            all.iter().copied().filter(|&it| !tasks[it].can_be_repaired()).collect();
-        let choices = [Vec::new()].into_iter().chain(singles).chain([beyond_repair]);
-        let pairs = (1..suspects.len())
-            .flat_map(|second| (0..second).map(move |first| (first, second)))
-            .map(|(first, second)| vec![suspects[first], suspects[second]]);
-        let next = self
-            .try_without(tasks, &all, choices)
-            .or_else(|| self.try_alone(tasks, &all))
-            .or_else(|| self.send_one_back(tasks, &all, &suspects))
-            .or_else(|| self.try_without(tasks, &all, pairs.take(MAX_PAIRS)));
-        let fault = |&task: &TaskIndex| (task, self.last_fault(tasks, task, &all));
-        let lost = all.iter().filter(|task| !faultless.contains(task));
-        next.or_else(|| Some(Move::GiveUp(lost.map(fault).collect())))
-    }
-
-    /// Begins a trial of `all` less the first choice that has not been tried.
-    fn try_without(
-        &mut self,
-        tasks: &Graph,
-        all: &[TaskIndex],
-        choices: impl Iterator<Item = Vec<TaskIndex>>,
-    ) -> Option<Move> {
-        let mut lines = choices.map(|gone| tasks.without(all, &gone));
-        let line = lines.find(|line| !line.is_empty() && self.finding(line).is_none())?;
-        Some(self.begin_trial(line, Vec::new()))
-    }
-
-    fn try_alone(&mut self, tasks: &Graph, all: &[TaskIndex]) -> Option<Move> {
-        let faultless = BTreeSet::from_iter(self.known_sets().flat_map(|(set, _)| set));
-        let is_untried = |task: &TaskIndex| {
-            !faultless.contains(task) && self.finding(&tasks.line_up([*task])).is_none()
+        let Some(finding) = self.finding(&all) else {
+            return vec![self.begin_trial(Kind::Whole, all, Vec::new())];
         };
-        let untried: Vec<_> = all.iter().copied().filter(is_untried).collect();
-        (!untried.is_empty()).then(|| self.try_group(tasks, untried))
+        if let Some((Rating::Known(tests), checked)) =
+            self.rating(&all).filter(|_| finding.conflicts.is_empty())
+        {
+            return vec![self.on_known_failures(tasks, &all, tests, checked)];
+        }
+        if let Some(moves) = self.mend_conflict(tasks, &all) {
+            return moves;
+        }
+        let red = self.red(&all).unwrap_or_default();
+        let tests = self.rating(&all).map(|(_, checked)| checked.tests.clone()).unwrap_or_default();
+        let head = self.standard.head.clone();
+        let mentions = Mentions::of_check(&red, &tests, &head);
+        let held = self.weigh(
+            tasks,
+            all,
+            &mentions,
+            (red.room as usize).clamp(1, parallel.min(MAX_WIDTH)),
+        );
+        let fault = self.red(&held.all).as_ref().map(Fault::red);
+        let repair = |asked: Vec<TaskIndex>| {
+            let asked = asked.into_iter().filter_map(|task| Some((task, fault.clone()?)));
+            Some(Vec::from_iter(asked)).filter(|it| !it.is_empty()).map(|it| vec![Move::Repair(it)])
+        };
+        let stands_by_it =
+            |task: &TaskIndex| tasks[*task].diagnosis.is_none() && tasks[*task].answered.is_some();
+        let mut failed = tests.newly_failed(&head).peekable();
+        let is_flaky = failed.peek().is_some() && failed.all(|name| self.flaky.contains(name));
+
+        self.recheck(&held, is_flaky || held.is_unexplained() || held.all.iter().any(stands_by_it))
+            .or_else(|| repair(held.to_ask_first(fault.as_ref()?, &mentions)))
+            .or_else(|| self.narrow(&held))
+            .or_else(|| repair(held.to_ask(fault.as_ref()?)))
+            .or_else(|| self.comb(&held))
+            .or_else(|| {
+                self.recheck(&held, held.suspects.iter().any(|&task| tasks[task].is_agent()))
+            })
+            .unwrap_or_else(|| vec![self.give_up(&held)])
     }
 
-    fn send_one_back(
+    /// The likeliest culprit is one that the failures point to, and else the last to arrive.
+    fn weigh<'a>(
+        &self,
+        tasks: &'a Graph,
+        all: Vec<TaskIndex>,
+        mentions: &Mentions<'_>,
+        width: usize,
+    ) -> Held<'a> {
+        let faultless = self.faultless(&all);
+        let mut suspects =
+            Vec::from_iter(all.iter().copied().filter(|task| !faultless.contains(task)));
+        let pointed =
+            Vec::from_iter(suspects.iter().copied().filter(|&task| mentions.point_to(tasks, task)));
+        suspects.sort_by_cached_key(|task| Reverse((pointed.contains(task), tasks[*task].arrival)));
+        Held { tasks, all, suspects, pointed, width }
+    }
+
+    fn on_known_failures(
         &self,
         tasks: &Graph,
         all: &[TaskIndex],
-        suspects: &[TaskIndex],
-    ) -> Option<Move> {
-        let mut conflicts = self.finding(all).into_iter().flat_map(|finding| &finding.conflicts);
-        if let Some((task, files)) =
-            conflicts.find(|(task, _)| tasks[*task].can_be_merged_again(&self.head))
-        {
-            let is_rival = |other: &TaskIndex| {
-                other != task && tasks[*other].files().iter().any(|file| files.contains(&file.path))
-            };
-            let rivals = all.iter().copied().filter(is_rival).collect();
-            return Some(Move::MendConflict { task: *task, files: files.clone(), rivals });
+        tests: Names,
+        checked: &Checked,
+    ) -> Move {
+        let output = checked.red.as_ref().map_or("", |red| &red.output);
+        let red = Red::new("", output.to_owned());
+        let mentions = Mentions::of_check(&red, &checked.tests, &checked.tests);
+        let menders = all
+            .iter()
+            .copied()
+            .filter(|&task| tasks[task].can_be_repaired() && !self.standard.has_sent_back);
+        match menders.max_by_key(|&task| (mentions.point_to(tasks, task), tasks[task].arrival)) {
+            Some(task) => {
+                let reason =
+                    Reason { cause: Cause::KnownFailures { tests }, output: output.to_owned() };
+                Move::Repair(vec![(task, Fault::new(TaskStatus::CheckFailed, reason))])
+            }
+            None => Move::AwaitAcceptance(tests),
         }
-        let &task = suspects.iter().find(|&&task| tasks[task].can_be_repaired())?;
-        // The agent will see all the held work, so it gets the output of that.
-        let fault =
-            self.red(all).map_or_else(|| self.last_fault(tasks, task, all), |red| Fault::red(&red));
-        Some(Move::Repair(task, fault))
     }
 
-    /// The likeliest culprit first: a task whose files the output names, and else the last to arrive.
-    fn suspects(&self, tasks: &Graph, all: &[TaskIndex]) -> Vec<TaskIndex> {
-        let output =
-            self.rating(all).and_then(|(_, it)| it.red.as_ref()).map_or("", |red| &red.output);
-        let is_named = |task: TaskIndex| {
-            let names =
-                tasks[task].files().iter().filter_map(|file| file.path.file_name()?.to_str());
-            names.take(1000).any(|name| mentions(output, name))
+    /// A task is tried alone first, since what it conflicts with may never land.
+    fn mend_conflict(&mut self, tasks: &Graph, all: &[TaskIndex]) -> Option<Vec<Move>> {
+        let mut conflicts = self.finding(all)?.conflicts.iter();
+        let (task, files) =
+            conflicts.find(|(task, _)| tasks[*task].can_be_merged_again(&self.head))?.clone();
+        let mut rivals = tasks.changing(all, &files);
+        rivals.retain(|rival| *rival != task);
+        self.try_alone(tasks, &[task]).or(Some(vec![Move::MendConflict { task, files, rivals }]))
+    }
+
+    /// A tree gets one second check.
+    fn recheck(&mut self, held: &Held<'_>, is_doubted: bool) -> Option<Vec<Move>> {
+        let tree = self.finding(&held.all)?.tree.as_ref()?;
+        let is_first = self.checks.get(tree) == Some(&1) && self.red(&held.all).is_some();
+        (is_doubted && is_first)
+            .then(|| vec![self.begin_trial(Kind::Recheck, held.all.clone(), Vec::new())])
+    }
+
+    /// An agent that has taken in the work of one of the others stays, to try without it.
+    fn give_up(&self, Held { tasks, all, suspects, .. }: &Held<'_>) -> Move {
+        let stays = |task: TaskIndex| {
+            tasks[task].can_lose_a_part()
+                && tasks[task].integrated.iter().any(|it| suspects.contains(it))
         };
-        let mut suspects = all.to_vec();
-        suspects.sort_by_cached_key(|&task| Reverse((is_named(task), tasks[task].arrival)));
-        suspects
+        let lost = all.iter().copied().filter(|task| suspects.contains(task) && !stays(*task));
+        Move::GiveUp(lost.map(|task| (task, self.last_fault(tasks, task, all))).collect())
     }
 
     /// What stands against a task that is held with `all`.
@@ -137,18 +162,24 @@ impl Train {
         })
     }
 
-    fn finding(&self, line: &[TaskIndex]) -> Option<&Finding> {
+    pub(super) fn finding(&self, line: &[TaskIndex]) -> Option<&Finding> {
         self.tried.get(&line.iter().copied().collect())
     }
 
-    /// The most of `all`, short of the whole, that could land together if the known failures were accepted.
-    fn faultless(&self, all: &[TaskIndex]) -> Vec<TaskIndex> {
+    /// The tasks that are in a part of `all` which could land if the known failures were accepted. Some task is not.
+    fn faultless(&self, all: &[TaskIndex]) -> BTreeSet<TaskIndex> {
         let is_part =
             |set: &BTreeSet<_>| set.len() < all.len() && set.iter().all(|task| all.contains(task));
         let parts =
             self.known_sets().filter(|(set, finding)| finding.conflicts.is_empty() && is_part(set));
-        let most = parts.map(|(set, _)| set).max_by_key(|set| (set.len(), *set));
-        most.into_iter().flatten().copied().collect()
+        let parts = Vec::from_iter(parts.map(|(set, _)| set));
+        let union: BTreeSet<_> = parts.iter().copied().flatten().copied().collect();
+        match union.len() < all.len() {
+            true => union,
+            false => {
+                parts.into_iter().max_by_key(|set| (set.len(), *set)).cloned().unwrap_or_default()
+            }
+        }
     }
 
     /// The sets that have been found to fail only as the base does.
@@ -166,15 +197,4 @@ impl Train {
     fn red(&self, line: &[TaskIndex]) -> Option<Red> {
         if let (Rating::Red(red), _) = self.rating(line)? { Some(red) } else { None }
     }
-}
-
-/// Whether `name` stands in `output` as a whole file name.
-fn mentions(output: &str, name: &str) -> bool {
-    let is_in_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
-    output.match_indices(name).any(|(at, _)| {
-        let before = output.get(..at).unwrap_or("");
-        let after = output.get(at + name.len()..).unwrap_or("");
-        !before.ends_with(|c| is_in_name(c) || c == '.')
-            && !after.trim_start_matches('.').starts_with(is_in_name)
-    })
 }

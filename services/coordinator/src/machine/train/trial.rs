@@ -1,33 +1,125 @@
-//! What follows from a trial's merge, and from its check.
+//! One trial, and what follows from its merge and from its check.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use withy_git::ObjectId;
 use withy_run::{Cause, Reason, TaskStatus};
 
 use super::rating::Rating;
-use super::{Move, Stage, Train, Trial};
+use super::{Move, Train};
 use crate::machine::graph::Graph;
 use crate::machine::ids::TaskIndex;
 use crate::machine::work::{Candidate, Fault, Stack, Verdict};
 
+#[derive(Debug)]
+pub(super) struct Trial {
+    number: u32,
+    kind: Kind,
+    /// The tasks that it is made for. A trial of held work together has none.
+    group: Vec<TaskIndex>,
+    /// What it began with: the group, and the work that it is tried with.
+    pub set: BTreeSet<TaskIndex>,
+    /// What is being merged, which is less once a conflict has been found.
+    pub line: Vec<TaskIndex>,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    /// Of all the work that waits.
+    Whole,
+    /// The same, though its tree has a verdict.
+    Recheck,
+    /// Of work that could not be merged, or checked, with the rest.
+    Apart,
+    /// Of new work, without held work that keeps every trial red.
+    Overtaking,
+    /// Of a part in a bisection.
+    Half,
+    /// Any other trial that the search pays for.
+    Guess,
+    /// A held task's first trial by itself in the search.
+    Alone,
+}
+
+#[derive(Debug)]
+pub(super) enum Stage {
+    Merging,
+    Checking(Stack),
+    /// Its verdict may have to wait for the base's tests.
+    Checked(Stack, Verdict),
+    /// It lands once the guard has nothing open.
+    Passed(Stack, Verdict),
+}
+
+/// What a trial found.
+#[derive(Debug, Default)]
+pub(super) struct Finding {
+    pub conflicts: Vec<(TaskIndex, Vec<PathBuf>)>,
+    /// The tree of the tasks that did merge.
+    pub tree: Option<ObjectId>,
+}
+
+impl Trial {
+    pub fn awaits(&self, commit: &ObjectId) -> bool {
+        matches!(&self.stage, Stage::Checking(stack) if stack.tip == *commit)
+    }
+}
+
 impl Train {
+    pub(super) fn begin_trial(
+        &mut self,
+        kind: Kind,
+        line: Vec<TaskIndex>,
+        group: Vec<TaskIndex>,
+    ) -> Move {
+        let set: BTreeSet<_> = line.iter().copied().collect();
+        self.tried.insert(set.clone(), Finding::default());
+        self.trials_begun += 1;
+        self.merge(Trial {
+            number: self.trials_begun,
+            kind,
+            group,
+            set,
+            line,
+            stage: Stage::Merging,
+        })
+    }
+
+    /// Those that are dropped count as never made.
+    pub(super) fn drop_trials(&mut self, is_dropped: impl Fn(&Trial) -> bool) {
+        for trial in self.trials.extract_if(.., |trial| is_dropped(trial)) {
+            self.tried.remove(&trial.set);
+            if let Stage::Checking(stack) = trial.stage {
+                self.outdated.push(stack.tip);
+            }
+        }
+    }
+
     /// `has_commands` says whether the plan has anything to run on a candidate. A run that `is_pausing` begins no check.
     pub(in crate::machine) fn on_stacked(
         &mut self,
         tasks: &Graph,
-        stack: Stack,
+        (number, stack): (u32, Stack),
         has_commands: bool,
         is_pausing: bool,
     ) -> Option<Move> {
-        let mut trial = self.trial.take()?;
+        let mut trial = self.take(|trial| trial.number == number)?;
         if !stack.conflicts.is_empty() {
-            let is_alone = trial.group.len() == 1;
+            let is_alone =
+                matches!(trial.group[..], [task] if trial.set.len() == tasks.line_up([task]).len());
             let left_out = self.leave_out(tasks, &mut trial, &stack.conflicts);
             if let (true, &[task]) = (is_alone, &left_out[..]) {
                 return on_lone_conflict(tasks, task, &stack.conflicts);
             }
-            // It may conflict only with a task that will not land, so it gets a trial of its own.
-            self.groups.extend(left_out.iter().map(|&task| vec![task]));
+            for &task in left_out.iter().filter(|&&task| tasks[task].status == TaskStatus::Queued) {
+                // The work that came first may land first. If it does not, this task gets its own chance.
+                let files =
+                    stack.conflicts.iter().filter(|(other, _)| *other == task).flat_map(|it| &it.1);
+                let rivals = tasks.changing(&trial.line, &Vec::from_iter(files.cloned()));
+                self.asides.extend([rivals, vec![task]].map(|group| (Kind::Apart, group)));
+            }
             if trial.line.is_empty() || !left_out.is_empty() && trial.group.is_empty() {
                 return None;
             }
@@ -42,30 +134,33 @@ impl Train {
         if stack.tip == self.head {
             return Some(self.land(stack, Verdict::default()));
         }
-        if !has_commands {
-            self.trial = Some(Trial { stage: Stage::Passed(stack, Verdict::default()), ..trial });
-            return None;
-        }
         // A fix is a commit on one candidate, and is of no use to another that happens to have the same tree.
         let fits = |known: &&Verdict| known.fix.as_ref().is_none_or(|fix| fix.parent == stack.tip);
         let known = self.verdicts.get(&stack.tree).filter(|known| {
-            fits(known) || !matches!(self.standard.rate(&known.checked), Rating::Passed)
+            trial.kind != Kind::Recheck
+                && (fits(known) || !matches!(self.standard.rate(&known.checked), Rating::Passed))
         });
-        if let Some(verdict) = known.cloned() {
-            self.trial = Some(Trial { stage: Stage::Checked(stack, verdict), ..trial });
-            return None;
-        }
-        if is_pausing {
-            return None;
-        }
-        let candidate = Candidate { tree: stack.tree.clone(), tasks: trial.line.clone() };
-        let check = Move::Check(stack.tip.clone(), candidate);
-        self.trial = Some(Trial { stage: Stage::Checking(stack), ..trial });
-        Some(check)
+        let mut next = None;
+        trial.stage = match known.cloned() {
+            _ if !has_commands => Stage::Passed(stack, Verdict::default()),
+            Some(verdict) => Stage::Checked(stack, verdict),
+            None if is_pausing => {
+                self.tried.remove(&trial.set);
+                return None;
+            }
+            None => {
+                self.search.spend(trial.kind);
+                let candidate = Candidate { tree: stack.tree.clone(), tasks: trial.line.clone() };
+                next = Some(Move::Check(stack.tip.clone(), candidate));
+                Stage::Checking(stack)
+            }
+        };
+        self.trials.push(trial);
+        next
     }
 
-    pub(in crate::machine) fn on_checked(&mut self, verdict: Verdict) {
-        if let Some(trial) = &mut self.trial
+    pub(in crate::machine) fn on_checked(&mut self, commit: &ObjectId, verdict: Verdict) {
+        if let Some(trial) = self.trials.iter_mut().find(|trial| trial.awaits(commit))
             && let Stage::Checking(stack) = std::mem::replace(&mut trial.stage, Stage::Merging)
         {
             trial.stage = Stage::Checked(stack, verdict);
@@ -74,19 +169,26 @@ impl Train {
 
     /// Acts on the verdict of the trial that is `checked`.
     pub(in crate::machine) fn judge(&mut self, tasks: &Graph) -> Option<Move> {
-        let trial = self.trial.take()?;
+        let trial = self.take(|trial| matches!(trial.stage, Stage::Checked(..)))?;
         let Stage::Checked(stack, verdict) = trial.stage else { return None };
-        let fault = match self.standard.rate(&verdict.checked) {
+        let rating = self.standard.rate(&verdict.checked);
+        let is_red = matches!(rating, Rating::Red(_));
+        match trial.kind {
+            Kind::Half => self.search.on_half(&trial.group, is_red),
+            Kind::Whole if is_red => self.let_overtake(tasks, &trial.group, &trial.line),
+            Kind::Whole => self.reds_in_a_row = 0,
+            _ => {}
+        }
+        let fault = match rating {
             Rating::Passed => {
-                self.trial = Some(Trial { stage: Stage::Passed(stack, verdict), ..trial });
+                self.drop_trials(|_| true);
+                self.trials.push(Trial { stage: Stage::Passed(stack, verdict), ..trial });
                 return None;
             }
-            // No part of the group would do better.
             Rating::Known(tests) => {
                 Fault::new(TaskStatus::CheckFailed, Cause::KnownFailures { tests })
             }
-            Rating::Red(red) if trial.group.len() == 1 => Fault::red(&red),
-            Rating::Red(_) => return self.bisect(trial.group),
+            Rating::Red(red) => Fault::red(&red),
         };
         let queued =
             trial.group.into_iter().filter(|&task| tasks[task].status == TaskStatus::Queued);
@@ -95,21 +197,47 @@ impl Train {
 
     /// Lands the trial that has `passed`.
     pub(in crate::machine) fn release(&mut self) -> Option<Move> {
-        let Stage::Passed(stack, verdict) = self.trial.take()?.stage else { return None };
+        let trial = self.take(|trial| matches!(trial.stage, Stage::Passed(..)))?;
+        let Stage::Passed(stack, verdict) = trial.stage else { return None };
         Some(self.land(stack, verdict))
     }
 
-    /// Deals with a trial that git or the workers could not finish. It is bisected like a red one, since one task's
-    /// files may be the cause.
-    pub(in crate::machine) fn on_broken(&mut self, reason: Reason) -> Option<Move> {
-        let group = self.trial.take()?.group;
-        match group[..] {
-            [task] => Some(Move::GiveUp(vec![(task, Fault::failed(reason))])),
-            _ => self.bisect(group),
+    pub(in crate::machine) fn on_unmerged(&mut self, number: u32, reason: Reason) -> Option<Move> {
+        let trial = self.take(|trial| trial.number == number)?;
+        self.on_broken(trial, reason)
+    }
+
+    pub(in crate::machine) fn on_unchecked(
+        &mut self,
+        tree: &ObjectId,
+        reason: Reason,
+    ) -> Option<Move> {
+        let trial = self.take(|it| matches!(&it.stage, Stage::Checking(stack) | Stage::Passed(stack, _) if stack.tree == *tree))?;
+        self.on_broken(trial, reason)
+    }
+
+    /// Deals with a trial that git or the workers could not finish. It is bisected, since one task's files may be the cause.
+    fn on_broken(&mut self, Trial { mut group, .. }: Trial, reason: Reason) -> Option<Move> {
+        if let [task] = group[..] {
+            return Some(Move::GiveUp(vec![(task, Fault::failed(reason))]));
+        }
+        let second = group.split_off(group.len() / 2);
+        self.asides.push_front((Kind::Apart, second));
+        self.asides.push_front((Kind::Apart, group));
+        None
+    }
+
+    /// One bad task must not keep all that arrive after it from landing, though a few reds are worth waiting out.
+    fn let_overtake(&mut self, tasks: &Graph, group: &[TaskIndex], line: &[TaskIndex]) {
+        self.reds_in_a_row += 1;
+        let patience = if tasks.count(TaskStatus::Pending) > 0 { 2 } else { 3 };
+        let is_new = group.iter().all(|&task| !tasks[task].is_mending());
+        if self.reds_in_a_row >= patience && is_new && group.len() < line.len() {
+            self.asides.push_back((Kind::Overtaking, group.to_vec()));
         }
     }
 
-    /// Takes the tasks that did not merge out of a trial, and gives those of them that were on trial.
+    /// Takes the tasks that did not merge out of a trial, and gives those of them that it was made for.
     fn leave_out(
         &mut self,
         tasks: &Graph,
@@ -124,14 +252,18 @@ impl Train {
         trial.group.extract_if(.., |task| !trial.line.contains(task)).collect()
     }
 
-    fn bisect(&mut self, mut group: Vec<TaskIndex>) -> Option<Move> {
-        let second = group.split_off(group.len() / 2);
-        self.groups.push_front(second);
-        self.groups.push_front(group);
-        None
+    fn merge(&mut self, trial: Trial) -> Move {
+        let next = Move::Merge(trial.number, trial.line.clone());
+        self.trials.push(trial);
+        next
+    }
+
+    fn take(&mut self, is_sought: impl Fn(&Trial) -> bool) -> Option<Trial> {
+        self.trials.extract_if(.., |trial| is_sought(trial)).next()
     }
 
     fn land(&mut self, stack: Stack, verdict: Verdict) -> Move {
+        self.drop_trials(|_| true);
         self.tried.clear();
         self.blocked.clear();
         Move::Land(stack, verdict)

@@ -14,6 +14,7 @@ pub(in crate::wire) struct Stream {
     id: Option<String>,
     model: Option<String>,
     stop_reason: Option<String>,
+    refusal: Option<String>,
     /// The API's own figures, in which the input leaves out the cache.
     usage: Usage,
     drafts: Vec<Draft>,
@@ -47,6 +48,7 @@ impl Assembler for Stream {
                 if let Some(reason) = text_of(&event["delta"]["stop_reason"]) {
                     self.stop_reason = Some(reason.to_owned());
                 }
+                self.refusal = refusal(&event["delta"]).or(self.refusal.take());
                 count(&mut self.usage, &event["usage"]);
             }
             "message_stop" => self.is_done = true,
@@ -66,7 +68,7 @@ impl Assembler for Stream {
     }
 
     fn finish(self: Box<Self>) -> Result<Reply, Fault> {
-        let Stream { id, model, stop_reason, usage, mut drafts, is_done, .. } = *self;
+        let Stream { id, model, stop_reason, refusal, usage, mut drafts, is_done, .. } = *self;
         let stop =
             match stop_reason.as_deref().filter(|_| is_done).ok_or_else(Fault::ended_early)? {
                 "end_turn" | "stop_sequence" => Stop::Done,
@@ -91,6 +93,8 @@ impl Assembler for Stream {
             model,
             format: None,
             prefix: None,
+            provider: None,
+            refusal,
             blocks: drafts.into_iter().map(Draft::into_block).collect(),
         })
     }
@@ -103,6 +107,7 @@ impl Stream {
             id: text_of(&message["id"]).map(str::to_owned),
             model: text_of(&message["model"]).map(str::to_owned),
             stop_reason: text_of(&message["stop_reason"]).map(str::to_owned),
+            refusal: refusal(message),
             ..Stream::default()
         };
         count(&mut self.usage, &message["usage"]);
@@ -119,12 +124,21 @@ impl Stream {
     }
 }
 
+/// The category and the reason of a classifier's refusal.
+fn refusal(message: &Value) -> Option<String> {
+    let parts = ["category", "explanation"]
+        .into_iter()
+        .filter_map(|key| text_of(&message["stop_details"][key]));
+    Some(Vec::from_iter(parts).join(": ")).filter(|it| !it.is_empty())
+}
+
 /// The figures are running totals, and each event may carry only some of them.
 pub(in crate::wire) fn count(totals: &mut Usage, usage: &Value) {
     for (total, figure) in [
         (&mut totals.input_tokens, &usage["input_tokens"]),
         (&mut totals.cached_tokens, &usage["cache_read_input_tokens"]),
         (&mut totals.cache_write_tokens, &usage["cache_creation_input_tokens"]),
+        (&mut totals.long_write_tokens, &usage["cache_creation"]["ephemeral_1h_input_tokens"]),
         (&mut totals.output_tokens, &usage["output_tokens"]),
         (&mut totals.reasoning_tokens, &usage["output_tokens_details"]["thinking_tokens"]),
     ] {

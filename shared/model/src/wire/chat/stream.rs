@@ -76,6 +76,8 @@ impl Assembler for Stream {
             model: self.model,
             format: None,
             prefix: None,
+            provider: None,
+            refusal: None,
             blocks,
         })
     }
@@ -105,6 +107,13 @@ impl Stream {
             match (self.kept.entry(field).or_insert(Value::Null), &delta[field]) {
                 (Value::String(text), Value::String(more)) => text.push_str(more),
                 (kept, value) => *kept = value.clone(),
+            }
+        }
+        for piece in items_of(&delta["reasoning_details"]) {
+            if let Value::Array(details) =
+                self.kept.entry("reasoning_details").or_insert_with(|| Value::Array(Vec::new()))
+            {
+                add_detail(details, piece);
             }
         }
     }
@@ -161,6 +170,31 @@ impl Stream {
             }
         }
         Ok(())
+    }
+}
+
+/// OpenRouter streams a block of reasoning in pieces, and wants it back whole, with its signature.
+fn add_detail(details: &mut Vec<Value>, piece: &Value) {
+    let goes_on = |last: &&mut Value| {
+        last["type"] == piece["type"]
+            && last["index"] == piece["index"]
+            && piece["type"] != "reasoning.encrypted"
+    };
+    let Some(Value::Object(last)) = details.last_mut().filter(goes_on) else {
+        return details.push(piece.clone());
+    };
+    for (key, value) in piece
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null() && *value != "")
+    {
+        match (last.entry(key).or_insert(Value::Null), value) {
+            (Value::String(text), Value::String(more)) if key == "text" || key == "summary" => {
+                text.push_str(more)
+            }
+            (kept, _) => *kept = value.clone(),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use withy_run::transcript::{Block, Image, Reply, ToolResult, ToolSpec};
 
+use super::patch;
 use crate::Request;
 use crate::wire::Format;
 use crate::wire::history::{self, NOTHING_SAID, Turn};
@@ -11,6 +12,8 @@ pub(in crate::wire) fn encode(model: &str, request: &Request) -> Value {
     let mut body = encode_history(model, request);
     body["stream"] = true.into();
     body["store"] = false.into();
+    // OpenAI gives it unasked, but Azure does not.
+    body["include"] = json!(["reasoning.encrypted_content"]);
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(tool).collect();
     }
@@ -24,10 +27,18 @@ pub(crate) fn encode_history(model: &str, request: &Request) -> Value {
         body["instructions"] = request.system.as_str().into();
     }
     let mut input = Vec::new();
+    let replies = request.replies().filter(|reply| reply.format == Some(Format::Responses));
+    let patches: std::collections::HashSet<_> = replies
+        .flat_map(Reply::calls)
+        .filter(|call| patch::is_patch(call))
+        .map(|call| &call.id)
+        .collect();
     for turn in history::turns(Format::Responses, request) {
         match turn {
             Turn::User { results, texts, compacted } => {
-                input.extend(results.into_iter().map(result));
+                input.extend(results.into_iter().map(|it| {
+                    if patches.contains(&it.call_id) { patch_result(it) } else { result(it) }
+                }));
                 if !texts.is_empty() {
                     input.push(message("user", &texts.join("\n\n")));
                 }
@@ -55,18 +66,35 @@ fn assistant(reply: &Reply) -> impl Iterator<Item = Value> {
     if history::is_silent(&blocks) {
         blocks.push(Block::text(NOTHING_SAID));
     }
-    blocks.into_iter().map(|block| match block {
+    blocks.into_iter().map(item)
+}
+
+/// The items of a reply from `/responses/compact`. It may keep messages and calls, and all stand for the history.
+pub fn compaction(reply: Reply) -> Vec<Value> {
+    let items = Vec::from_iter(reply.blocks.into_iter().map(item));
+    if items.iter().any(|item| item["type"] == "compaction") { items } else { Vec::new() }
+}
+
+fn item(block: Block) -> Value {
+    match block {
         Block::Text { item: Some(item), .. } | Block::Opaque { item } => Value::Object(item),
         Block::Text { text, item: None } => message("assistant", &text),
         Block::Call(call) => {
             let mut item = Value::Object(call.extra.clone());
-            item["type"] = "function_call".into();
             item["call_id"] = call.id.as_str().into();
-            item["name"] = history::name(&call).into();
-            item["arguments"] = history::arguments(&call).into();
+            if !patch::is_patch(&call) {
+                item["type"] = "function_call".into();
+                item["name"] = history::name(&call).into();
+                item["arguments"] = history::arguments(&call).into();
+            }
             item
         }
-    })
+    }
+}
+
+fn patch_result(result: &ToolResult) -> Value {
+    let status = if result.is_error { "failed" } else { "completed" };
+    json!({"type": "apply_patch_call_output", "call_id": result.call_id, "status": status, "output": history::output(result)})
 }
 
 fn result(result: &ToolResult) -> Value {

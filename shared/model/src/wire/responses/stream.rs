@@ -62,6 +62,18 @@ impl Assembler for Stream {
                 .map(|item| *text_of(&item["id"]).and_then(|id| done.get(id)).unwrap_or(&item))
                 .collect();
         }
+        // Azure may seal its reasoning only in the last event.
+        for item in items
+            .iter_mut()
+            .filter(|it| it["type"] == "reasoning" && text_of(&it["encrypted_content"]).is_none())
+        {
+            *item = listed
+                .iter()
+                .find(|whole| {
+                    whole["id"] == item["id"] && text_of(&whole["encrypted_content"]).is_some()
+                })
+                .unwrap_or(item);
+        }
         if stop == Stop::Done && items.len() < self.begun {
             return Err(Fault::ended_early());
         }
@@ -76,6 +88,8 @@ impl Assembler for Stream {
             model: text_of(&response["model"]).map(str::to_owned),
             format: None,
             prefix: None,
+            provider: None,
+            refusal: None,
             blocks: items.into_iter().filter_map(block).collect(),
         })
     }
@@ -120,6 +134,7 @@ fn block(item: &Value) -> Option<Block> {
                 extra: fields,
             })
         }
+        Some(super::patch::CALL) => Block::Call(super::patch::read(fields)),
         _ => Block::Opaque { item: fields },
     })
 }

@@ -23,6 +23,7 @@ fn done(index: usize, item: &Value) -> Value {
 fn a_request_is_valid_and_stores_nothing() {
     let expected = json!({
         "model": "m", "stream": true, "store": false, "instructions": "Rules.",
+        "include": ["reasoning.encrypted_content"],
         "tools": [
             {"type": "function", "name": "Read", "description": "Reads.", "parameters": {"type": "object"}, "strict": false},
         ],

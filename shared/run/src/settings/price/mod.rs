@@ -2,8 +2,9 @@
 
 mod table;
 
+pub use self::table::window;
 use crate::error::{PlanError, quote};
-use crate::{ModelName, Settings};
+use crate::{ModelName, Settings, Usage};
 
 /// What a model costs, in US dollars for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,18 +17,44 @@ pub struct Price {
     pub cache_read: f64,
     /// Input that is written to the cache.
     pub cache_write: f64,
+    pub tier: Option<Tier>,
 }
 
-const FREE: Price = Price { input: 0.0, output: 0.0, cache_read: 0.0, cache_write: 0.0 };
+/// The prices of a call that has over `above` tokens of input.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tier {
+    pub above: u64,
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: f64,
+    pub cache_write: f64,
+}
+
+const FREE: Price =
+    Price { input: 0.0, output: 0.0, cache_read: 0.0, cache_write: 0.0, tier: None };
+/// A write to the one-hour cache costs this many times the input.
+const LONG_WRITE: f64 = 2.0;
 
 impl Price {
-    /// In US dollars. `input` includes what was read from the cache and written to it.
-    pub fn of(self, input: u64, cache_read: u64, cache_write: u64, output: u64) -> f64 {
+    /// In US dollars. Calls that are counted together are taken to be of one size.
+    pub fn of(self, usage: Usage) -> f64 {
+        let size = usage.input_tokens / u64::from(usage.calls.max(1));
+        let (input, output, cache_read, cache_write) = match self.tier {
+            Some(it) if size > it.above => (it.input, it.output, it.cache_read, it.cache_write),
+            _ => (self.input, self.output, self.cache_read, self.cache_write),
+        };
         let parts = [
-            (input.saturating_sub(cache_read).saturating_sub(cache_write), self.input),
-            (cache_read, self.cache_read),
-            (cache_write, self.cache_write),
-            (output, self.output),
+            (
+                usage
+                    .input_tokens
+                    .saturating_sub(usage.cached_tokens)
+                    .saturating_sub(usage.cache_write_tokens),
+                input,
+            ),
+            (usage.cached_tokens, cache_read),
+            (usage.cache_write_tokens.saturating_sub(usage.long_write_tokens), cache_write),
+            (usage.long_write_tokens, input * LONG_WRITE),
+            (usage.output_tokens, output),
         ];
         parts.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6
     }
@@ -46,7 +73,7 @@ impl Settings {
         }
         // Another server that goes by a provider's name charges what it likes.
         let is_moved = self.providers.get(name.provider()).is_some_and(|it| it.base_url.is_some());
-        table::find(base).filter(|_| !is_moved)
+        table::price(model).filter(|_| !is_moved)
     }
 }
 

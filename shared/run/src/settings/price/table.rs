@@ -1,21 +1,60 @@
-//! List prices as of 2026-12-25. `docs/reference/models.md` repeats them, and says what is left out.
+//! The providers' list prices and windows, which `renew_models.py` takes from genai-prices.
 
-use super::Price;
+use super::{Price, Tier, without_date};
 
-/// In US dollars for a million tokens: input, output, a cache read, and a write to the five-minute cache.
-const PRICES: &[(&str, [f64; 4])] = &[
-    ("anthropic/claude-fable-5-2", [8.0, 40.0, 0.8, 10.0]),
-    ("anthropic/claude-opus-5-5", [4.0, 20.0, 0.4, 5.0]),
-    ("anthropic/claude-opus-5", [5.0, 25.0, 0.5, 6.25]),
-    ("anthropic/claude-opus-4-8", [5.0, 25.0, 0.5, 6.25]),
-    ("anthropic/claude-sonnet-5-6", [2.0, 10.0, 0.2, 2.5]),
-    ("anthropic/claude-sonnet-5-5", [2.0, 10.0, 0.2, 2.5]),
-    ("anthropic/claude-sonnet-4-6", [3.0, 15.0, 0.3, 3.75]),
-    ("anthropic/claude-haiku-4-5", [1.0, 5.0, 0.1, 1.25]),
-];
+const MODELS: &str = include_str!("models.tsv");
 
-pub(super) fn find(model: &str) -> Option<Price> {
-    let &(_, [input, output, cache_read, cache_write]) =
-        PRICES.iter().find(|(name, _)| *name == model)?;
-    Some(Price { input, output, cache_read, cache_write })
+pub(super) fn price(model: &str) -> Option<Price> {
+    let figures = figures(model)?;
+    let &[_, input, output, cache_read, cache_write, ref more @ ..] = &figures[..] else {
+        return None;
+    };
+    let tier = match *more {
+        [above, input, output, cache_read, cache_write] => {
+            Some(Tier { above: above as u64, input, output, cache_read, cache_write })
+        }
+        _ => None,
+    };
+    Some(Price { input, output, cache_read, cache_write, tier })
+}
+
+/// The tokens of input that `PROVIDER/ID` takes, if that is listed.
+pub fn window(model: &str) -> Option<usize> {
+    Some(*figures(model)?.first()? as usize).filter(|tokens| *tokens > 0)
+}
+
+fn figures(model: &str) -> Option<Vec<f64>> {
+    let row = |name: &str| MODELS.split_once(&format!("\n{name}\t"))?.1.lines().next();
+    row(model).or_else(|| row(without_date(model)))?.split('\t').map(|it| it.parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Usage;
+
+    #[test]
+    fn every_row_has_a_price() {
+        let mut names =
+            MODELS.lines().filter(|it| !it.starts_with('#')).filter_map(|it| it.split('\t').next());
+        assert_eq!(names.find(|name| price(name).is_none()), None);
+    }
+
+    #[test]
+    fn a_long_call_and_a_long_cache_cost_more() {
+        let tier = Tier { above: 100, input: 10.0, output: 0.0, cache_read: 0.0, cache_write: 0.0 };
+        let price =
+            Price { input: 2.0, output: 0.0, cache_read: 0.0, cache_write: 2.5, tier: Some(tier) };
+        let micros = |usage| (price.of(usage) * 1e6).round();
+        let input = |input_tokens, calls| Usage { input_tokens, calls, ..Usage::default() };
+
+        assert_eq!(
+            [input(100, 1), input(101, 1), input(200, 2)].map(micros),
+            [200.0, 1010.0, 400.0]
+        );
+        assert_eq!(
+            micros(Usage { cache_write_tokens: 100, long_write_tokens: 60, ..input(100, 1) }),
+            340.0
+        );
+    }
 }

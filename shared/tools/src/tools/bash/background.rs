@@ -101,6 +101,10 @@ impl Background {
         )))
     }
 
+    pub(crate) fn is_busy(&self) -> bool {
+        self.commands().by_id.values().any(|running| running.state.borrow().end.is_none())
+    }
+
     fn find(&self, id: &str) -> Result<Running, ToolError> {
         let found = id.trim().parse().ok().and_then(|id| self.commands().by_id.get(&id).cloned());
         found.ok_or_else(|| ToolError::Advice(format!("No background command has the id `{id}`. Those from before a pause or a repair have ended.")))

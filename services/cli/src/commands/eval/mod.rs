@@ -1,0 +1,181 @@
+mod attempt;
+mod cases;
+mod ledger;
+mod score;
+
+use std::path::PathBuf;
+
+use withy_checkout::Repository;
+use withy_checkout::launch::{Base, Request};
+use withy_run::Budget;
+
+use self::attempt::Setup;
+use self::ledger::Ledger;
+use crate::client::Client;
+use crate::error::{Error, Exit, Result};
+use crate::flags::StartFlags;
+use crate::render::{spend, words};
+use crate::terminal::{self, Tone, keyboard};
+use crate::{client, lookup};
+
+/// What an attempt may spend unless a limit is given.
+const USUAL_SHARE: Budget = Budget { max_usd: Some(2.0), max_tokens: Some(10_000_000) };
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// `solo` for one agent, `team` for a supervisor's team, or a file of settings whose name ends in .toml
+    #[arg(value_name = "SETUP", default_values = ["solo", "team"])]
+    setups: Vec<PathBuf>,
+    /// How many commits to try
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    commits: u32,
+    /// How far back in the history to look for them
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    depth: usize,
+    /// Find and show the commits, and spend nothing
+    #[arg(long)]
+    list: bool,
+    /// Make every attempt anew
+    #[arg(long, conflicts_with = "list")]
+    fresh: bool,
+    /// Start without being asked about the budget
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    start: StartFlags,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  withy eval --list
+  withy eval solo team --max-usd 60
+  withy eval sonnet.toml codex.toml --commits 50 --yes --json
+
+A budget is for all attempts together, which get equal shares. The same command goes on from where it was stopped.";
+
+/// What every step needs.
+struct Eval {
+    repository: Repository,
+    client: Client,
+    /// With the project's settings and the flags.
+    request: Request,
+    ledger: Ledger,
+    scratch: tempfile::TempDir,
+}
+
+impl Args {
+    pub async fn execute(mut self) -> Result<Exit> {
+        self.start.check_count(1)?;
+        let repository = lookup::repository().await?;
+        let may_ask = keyboard::can_ask();
+        let whole = Budget::from(std::mem::take(&mut self.start.budget));
+        self.start.settle_trust(&repository)?;
+        let mut request = self.start.request(&repository);
+        if request.base == Base::Checkout || request.sources.flags.no_sandbox {
+            return Err(Error::new("an eval needs the sandbox and a committed history, or its agents could read the tests").hint("leave out --no-sandbox and --include-dirty"));
+        }
+        request.suggest(&repository, false)?;
+        let mut eval = Eval {
+            client: client::connect(&repository.home()?).await?,
+            ledger: Ledger::open(&repository)?,
+            scratch: tempfile::tempdir().map_err(Error::new)?,
+            repository,
+            request,
+        };
+        let mut setups = Vec::new();
+        for name in self.setups.iter().filter(|_| !self.list) {
+            setups.push(Setup::read(&eval, name).await?);
+        }
+        if let Some(twin) = setups
+            .iter()
+            .enumerate()
+            .find(|(at, it)| setups[..*at].iter().any(|other| other.name == it.name))
+        {
+            return Err(Error::new(format!("two set-ups are called `{}`", twin.1.name))
+                .hint("give their files different names"));
+        }
+        let cases = eval.find_cases(self.commits as usize, self.depth).await?;
+        if self.list {
+            return score::show_cases(&cases, self.json).map(Exit::from);
+        }
+
+        let count = cases.len() * setups.len();
+        let share = Budget {
+            max_usd: whole.max_usd.map(|it| it / count as f64),
+            max_tokens: whole.max_tokens.map(|it| (it / count as u64).max(1)),
+        };
+        let all = Vec::from_iter(
+            cases.iter().flat_map(|case| setups.iter().map(move |setup| (case, setup))),
+        );
+        let open =
+            Vec::from_iter(all.into_iter().filter(|(case, setup)| {
+                self.fresh || eval.ledger.score(&setup.key(case)).is_none()
+            }));
+        if !open.is_empty() {
+            self.agree(open.len(), share, may_ask)?;
+        }
+        if self.fresh {
+            open.iter().try_for_each(|(case, setup)| eval.ledger.forget(&setup.key(case)))?;
+        }
+        let mut exit = Exit::Success;
+        // Oldest first, so that no cache holds anything of a commit that is still to be tried.
+        for (number, (case, setup)) in (1..).zip(open.iter().rev()) {
+            terminal::note_line(
+                Tone::Strong,
+                &format!("Attempt {number} of {}: {} on {}", open.len(), setup.name, case.title()),
+            );
+            if let Some(stopped) = eval.attempt(case, setup, share).await? {
+                terminal::note_line(
+                    Tone::Warning,
+                    "The eval is not finished: the same command goes on with it.",
+                );
+                exit = stopped;
+                break;
+            }
+        }
+        score::show(&eval.ledger, &cases, &setups, self.json)?;
+        Ok(exit)
+    }
+
+    fn agree(&self, count: usize, share: Budget, may_ask: bool) -> Result<()> {
+        let shown = if share == Budget::default() {
+            Budget { max_tokens: None, ..USUAL_SHARE }
+        } else {
+            share
+        };
+        let whole = Budget {
+            max_usd: shown.max_usd.map(|it| it * count as f64),
+            max_tokens: shown.max_tokens.map(|it| it * count as u64),
+        };
+        let [each, whole] = [shown, whole].map(|it| spend::limits(it).unwrap_or_default());
+        terminal::note_line(
+            Tone::Plain,
+            &format!(
+                "{} to make, of at most {each} each: {whole} in all.",
+                words::count(count, "attempt")
+            ),
+        );
+        let agrees = || {
+            terminal::note(|page| {
+                page.put(Tone::Strong, "Start? [y/N] ");
+            });
+            keyboard::answer().is_some_and(|it| matches!(&*it.trim().to_lowercase(), "y" | "yes"))
+        };
+        match self.yes || may_ask && agrees() {
+            true => Ok(()),
+            false => Err(Error::new("nothing was started").hint("agree to the budget with --yes")),
+        }
+    }
+}
+
+impl Eval {
+    /// A file of settings that is removed with the eval.
+    fn plan_file(&self, name: &str, text: &str) -> Result<PathBuf> {
+        let path = self.scratch.path().join(name);
+        std::fs::write(&path, text).map(|()| path).map_err(Error::new)
+    }
+}

@@ -1,0 +1,45 @@
+//! The tries at one goal, side by side.
+
+use withy_proto::v1::Try;
+
+use super::spend;
+use crate::terminal::{Cell, Column, Page, Table, Tone};
+use crate::view::Run;
+use crate::view::json::try_status;
+
+pub fn render(page: &mut Page, run: &Run) {
+    if run.tries.is_empty() {
+        return;
+    }
+    let columns = [
+        Column::left("TRY"),
+        Column::left("AGENT"),
+        Column::left("STATUS"),
+        Column::right("LINES"),
+        Column::left("OTHERS' TESTS"),
+        Column::right("COST"),
+    ];
+    let row = |it: &Try| {
+        let passed = it.passes.values().filter(|passes| **passes).count();
+        let crossed = if it.passes.is_empty() {
+            String::new()
+        } else {
+            format!("{passed} of {} pass", it.passes.len())
+        };
+        let cells = [
+            it.run.clone(),
+            it.agent.clone(),
+            try_status(it).to_owned(),
+            it.lines.to_string(),
+            crossed,
+            spend::cost(it.usage.unwrap_or_default().into()),
+        ];
+        cells.map(|text| Cell::new(if it.is_chosen { Tone::Strong } else { Tone::Plain }, text))
+    };
+    Table::new(columns, run.tries.iter().map(row)).render(page);
+    if let Some(conclusion) = &run.conclusion {
+        page.lines(0, Tone::Plain, conclusion);
+        page.line(Tone::Faint, "`withy diff TRY` shows another, and `withy apply TRY` takes it.");
+    }
+    page.gap();
+}

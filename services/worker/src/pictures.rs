@@ -1,0 +1,30 @@
+//! The pictures that an agent attaches to its report.
+
+use std::fs;
+use std::path::Path;
+
+use withy_run::job::Picture;
+
+/// Commands can write here and `Read` can look, and no snapshot has it.
+pub const FOLDER: &str = ".git/pictures";
+
+/// Nothing of the agent's may be running, or it could put a link in a file's place.
+pub fn collect(worktree: &Path, warnings: &mut Vec<String>) -> Vec<Picture> {
+    // A link could lead the worker to what the agent may not read.
+    let folder = worktree.join(FOLDER);
+    let is_own = folder.ancestors().take(2).all(|it| !it.is_symlink());
+    let mut files =
+        Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().filter(|_| is_own));
+    files.sort_by_key(fs::DirEntry::file_name);
+    let read = |file: &fs::DirEntry| {
+        file.metadata().ok().filter(|it| it.is_file() && it.len() <= Picture::MAX_BYTES as u64)?;
+        let data = fs::read(file.path()).ok().filter(|data| Picture::extension(data).is_some())?;
+        Some(Picture { name: file.file_name().to_string_lossy().into_owned(), data })
+    };
+    let pictures = Vec::from_iter(files.iter().filter_map(read).take(Picture::MAX_COUNT));
+    if pictures.len() < files.len() {
+        let (count, mib) = (Picture::MAX_COUNT, Picture::MAX_BYTES >> 20);
+        warnings.push(format!("some of its pictures were left out: a report takes {count} PNG or JPEG files, of {mib} MiB each"));
+    }
+    pictures
+}
