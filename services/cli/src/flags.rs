@@ -51,7 +51,7 @@ pub struct StartFlags {
     pub base: Option<String>,
     /// Start from your uncommitted changes, which stay as they are
     #[arg(long, conflicts_with = "base")]
-    include_dirty: bool,
+    pub include_dirty: bool,
     /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
     #[arg(long)]
     pub trust: bool,

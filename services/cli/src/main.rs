@@ -15,6 +15,9 @@ mod control;
 mod error;
 mod flags;
 mod follow;
+mod forge;
+mod goal;
+mod http;
 mod lookup;
 mod loops;
 mod model_call;
@@ -25,6 +28,7 @@ mod server;
 mod start;
 mod takeover;
 mod terminal;
+mod trace_viewer;
 mod user;
 mod view;
 

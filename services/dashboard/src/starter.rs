@@ -9,7 +9,8 @@ use withy_run::{Approver, Budget, Planning};
 
 /// Starts and resumes runs, and leaves them detached. An error is a sentence for the user.
 pub trait Starter: Send + Sync {
-    /// Gives the new run's id. `like` is the run whose repository and settings it takes, where there is no checkout.
+    /// Gives the new run's id. Where there is no checkout, `like` names a repository of the forge service, or else the
+    /// run whose commit and settings it takes.
     fn start<'a>(
         &'a self,
         client: &'a Client,
@@ -36,6 +37,14 @@ impl Starter for Hosted {
         like: &'a str,
     ) -> BoxFuture<'a, Result<String, String>> {
         let start = async move {
+            let templates = client.templates().await.map_err(|error| error.to_string())?;
+            if let Some(template) = templates.into_iter().find(|it| name_of(it) == like) {
+                return Ok(client
+                    .start_from(template, text)
+                    .await
+                    .map_err(|error| error.to_string())?
+                    .id);
+            }
             let like = client.run(None, like).await.map_err(|error| error.to_string())?;
             let (default_model, server_prices) =
                 client.terms.clone().map(|it| (it.default_model, it.prices)).unwrap_or_default();
@@ -67,4 +76,9 @@ impl Starter for Hosted {
         let resumed = client.resume(run, None, budget, Attachment::Detached);
         resumed.map(|resumed| resumed.map(drop).map_err(|error| error.to_string())).boxed()
     }
+}
+
+/// The name of the repository that a template is for.
+pub fn name_of(template: &withy_proto::v1::RunSpec) -> &str {
+    template.hosting.as_ref().map_or("", |hosting| &hosting.repository_name)
 }

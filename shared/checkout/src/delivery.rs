@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use withy_client::Client;
 use withy_client::view::{Run, RunStatus};
-use withy_git::{ObjectId, RefUpdate, UserRepository};
+use withy_client::{Chunks, Client};
+use withy_git::{ObjectId, RefUpdate, Spool, UserRepository};
 
 use crate::error::{Error, Result};
 use crate::refs;
@@ -124,12 +124,30 @@ async fn receive(
     wants: &[&ObjectId],
     haves: &[&ObjectId],
 ) -> Result<()> {
-    let mut chunks = client.pack(run, wants, haves).await?;
+    Ok(git.receive(gather(git, client.pack(run, wants, haves).await?).await?).await?)
+}
+
+/// On the user's own machine, jobs write to the user's store of Git LFS. On a server they write to its own.
+async fn receive_lfs(
+    client: &Client,
+    git: &UserRepository,
+    run: &Run,
+    commit: &ObjectId,
+) -> Result<()> {
+    let store = git.lfs_store().await?;
+    let lacking = store.lacking(git.lfs_objects(Some(&run.base), commit).await?).await;
+    if !lacking.is_empty() {
+        store.receive(gather(git, client.lfs_objects(run, &lacking).await?).await?).await?;
+    }
+    Ok(())
+}
+
+async fn gather(git: &UserRepository, mut chunks: Chunks) -> Result<Spool> {
     let mut pack = git.spool();
     while let Some(chunk) = chunks.next().await? {
         pack.append(&chunk).await?;
     }
-    Ok(git.receive(pack).await?)
+    Ok(pack)
 }
 
 /// The repository's refs that bear on one run.
@@ -137,7 +155,10 @@ struct RunRefs(BTreeMap<String, ObjectId>);
 
 impl RunRefs {
     async fn read(git: &UserRepository, run: &Run) -> Result<Self> {
-        Ok(Self(git.refs(&[refs::of_run(&run.id), refs::around_branch(&run.branch)]).await?))
+        let own = [refs::of_run(&run.id), refs::around_branch(&run.branch)];
+        let names =
+            Vec::from_iter(own.into_iter().chain(run.change.branch.as_deref().map(refs::branch)));
+        Ok(Self(git.refs(&names).await?))
     }
 
     fn branch(&self, run: &Run) -> Option<&ObjectId> {
@@ -170,7 +191,11 @@ impl RunRefs {
         if wants.is_empty() {
             return Ok(());
         }
-        receive(client, git, run, &wants, &Vec::from_iter(haves)).await
+        receive(client, git, run, &wants, &Vec::from_iter(haves)).await?;
+        for commit in wants.into_iter().filter(|_| run.owner.is_some()) {
+            receive_lfs(client, git, run, commit).await?;
+        }
+        Ok(())
     }
 
     /// Sets all of the refs or none, so the head ref always says where withy last meant the branch to be.
@@ -190,16 +215,36 @@ impl RunRefs {
                 }),
             }
         }
+        updates.extend(self.advance_change(git, run).await?);
         if !updates.is_empty() {
             git.update_refs(&updates).await?;
         }
         Ok(delivery)
     }
 
+    /// Where withy last meant a branch to be. That of a change that the run goes on with is at the run's base at first.
+    fn last_put<'a>(&'a self, run: &'a Run) -> Option<&'a ObjectId> {
+        self.0.get(&refs::head(&run.id)).or(run.change.branch.as_ref().map(|_| &run.base))
+    }
+
+    /// Moves the branch of the change's first run along, unless somebody is at work on it.
+    async fn advance_change(&self, git: &UserRepository, run: &Run) -> Result<Option<RefUpdate>> {
+        // Tries compete, and none is the change's yet.
+        let name =
+            run.change.branch.as_ref().filter(|it| **it != run.branch && run.contest.is_none());
+        let Some(name) = name.map(|it| refs::branch(it)) else { return Ok(None) };
+        let from =
+            self.0.get(&name).filter(|it| Some(*it) == self.last_put(run) && **it != run.head);
+        if from.is_none() || git.is_checked_out(&name).await? {
+            return Ok(None);
+        }
+        Ok(Some(RefUpdate::Move { name, from: from.cloned(), to: run.head.clone() }))
+    }
+
     /// Why the branch must not be made or moved, if it must not.
     async fn obstacle(&self, git: &UserRepository, run: &Run) -> Result<Option<Obstacle>> {
         let name = refs::branch(&run.branch);
-        let last_put = self.0.get(&refs::head(&run.id));
+        let last_put = self.last_put(run);
         if self.branch(run).is_some_and(|commit| Some(commit) != last_put) {
             return Ok(Some(Obstacle::Moved));
         }

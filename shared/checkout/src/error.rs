@@ -9,10 +9,14 @@ use withy_git::apply::ApplyError;
 use withy_git::{GitError, ObjectId};
 use withy_home::HomeError;
 use withy_model::{EndpointError, ScriptError};
-use withy_run::PlanError;
+use withy_run::job::Red;
+use withy_run::words::end_of;
+use withy_run::{Names, PlanError};
 use withy_sandbox::SandboxError;
 
 use crate::user::Offer;
+
+const SHOWN_CHARS: usize = 4000;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -96,8 +100,14 @@ pub enum Error {
     NoLfs(String),
     #[error("no file may skip your git's filter `{}`: {cause}", names.join("`, `"))]
     FilterFailed { names: Vec<String>, cause: ClientError },
-    #[error("a server can't be sent {0}")]
-    Unportable(Unportable),
+    #[error("a server can't be sent what your git's filter `{0}` makes of this repository's files")]
+    Unportable(String),
+    #[error("this clone lacks {} of Git LFS that the base needs", words::count(*missing, "file"))]
+    LfsNotFetched { base: ObjectId, missing: usize },
+    #[error(
+        "the branches `{0}` and `{1}` are of one change, and each has commits that the other lacks"
+    )]
+    Diverged(String, String),
     #[error("run {0} has not ended, so it can't be continued")]
     NotEnded(String),
     #[error("this repository no longer has the run's base, {0}")]
@@ -145,6 +155,9 @@ pub enum Error {
     #[error("{}", format!("the merged tree does not pass: {failure}\n{output}").trim_end())]
     RedMerge { failure: String, output: String, commit: ObjectId },
 
+    #[error("nothing was pushed: {0}")]
+    NotPushed(#[from] Refusal),
+
     // A first config, and the demo.
     #[error("this repository has no checkout to write to")]
     NoCheckout,
@@ -156,15 +169,25 @@ pub enum Error {
     DemoNotMade { folder: PathBuf, cause: io::Error },
 }
 
-/// What a pack of commits does not carry.
+/// Why a result may not be pushed as it is.
 #[derive(Debug, thiserror::Error)]
-pub enum Unportable {
-    #[error("the files that this repository keeps in Git LFS")]
-    Lfs,
-    #[error("what your git's filter `{0}` makes of this repository's files")]
-    Filter(String),
-    #[error("this repository's submodules: {}", words::list(.0, 10))]
-    Submodules(Vec<String>),
+pub enum Refusal {
+    #[error("the run began from uncommitted edits")]
+    Dirty,
+    #[error("the work changes what CI runs, which takes a person's word: {0}")]
+    CiDefinitions(Names),
+    #[error("the branch has moved, and the work now conflicts with it in {0}")]
+    Conflict(Names),
+    #[error("the remote has a branch `{0}` already, which is not this change's")]
+    Taken(String),
+    #[error("conflict markers are left in {0}")]
+    Markers(Names),
+    #[error("the branch has commits that the run did not check, and with those {}\n{}", .0.failure, end_of(&.0.output, SHOWN_CHARS))]
+    Red(Box<Red>),
+    #[error("a git hook refused it\n{}", end_of(output, SHOWN_CHARS))]
+    Hook { output: String },
+    #[error("the git hooks are larger than {0} KiB, so they can't be run beside the work")]
+    HooksTooLarge(usize),
 }
 
 impl Error {

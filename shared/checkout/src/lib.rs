@@ -1,7 +1,8 @@
 //! A clone on this machine: from a goal to a run's spec, and from a result to a branch.
 //!
 //! A run starts in three steps: make a [`launch::Request`], prepare a [`launch::Spec`] from it, and start that.
-//! [`delivery`] brings the result back. Only [`apply`] and [`init`] change the checkout; all else adds objects and refs.
+//! [`delivery`] brings the result back. Only [`apply`] and [`init`] change the checkout, and only [`push`] a remote;
+//! all else adds objects and refs.
 //!
 //! It knows no terminal: it returns an [`Error`], and puts questions and warnings to a [`User`]. How a coordinator is
 //! reached is its caller's business.
@@ -19,6 +20,7 @@ pub mod launch;
 pub mod models;
 pub mod outside;
 pub mod paths;
+pub mod push;
 pub mod refs;
 mod repository;
 pub mod sandbox;
@@ -27,7 +29,7 @@ mod trust;
 mod user;
 mod warning;
 
-pub use error::{Error, Unportable};
+pub use error::{Error, Refusal};
 pub use inputs::LocalInputs;
 pub use repository::Repository;
 pub use trust::{Consent, Trust};

@@ -8,7 +8,7 @@ use futures::{StreamExt, future};
 use sha2::{Digest, Sha256};
 use withy_client::{Client, ClientError};
 use withy_config::Sources;
-use withy_git::{GitError, Haves, ObjectId, RepositoryName, UserRepository};
+use withy_git::{GitError, Haves, ObjectId, RepositoryName, Spool, Submodule, UserRepository};
 use withy_home::Home;
 use withy_policy::Places;
 use withy_proto::{CHUNK_BYTES, v1};
@@ -113,23 +113,77 @@ impl Repository {
         &self,
         client: &Client,
         commit: &ObjectId,
+        tips: Vec<ObjectId>,
+    ) -> Result<()> {
+        if self.name.is_none() {
+            return Ok(());
+        }
+        if self.git.uses_lfs(commit).await? {
+            self.send_lfs(client, commit).await?;
+        }
+        self.send_from(&self.git, client, commit, tips).await
+    }
+
+    /// A server keeps the commits of submodules in the store of the repository around them.
+    pub(crate) async fn send_submodules(
+        &self,
+        client: &Client,
+        submodules: &[Submodule],
+    ) -> Result<()> {
+        for Submodule { path, commit, .. } in submodules.iter().filter(|_| self.name.is_some()) {
+            if let Some(commit) = commit {
+                let module = UserRepository::discover(&self.git.top().join(path)).await?;
+                self.send_from(&module, client, commit, Vec::new()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn send_from(
+        &self,
+        git: &UserRepository,
+        client: &Client,
+        commit: &ObjectId,
         mut tips: Vec<ObjectId>,
     ) -> Result<()> {
-        let Some(name) = &self.name else { return Ok(()) };
-        let held = client.holdings(&self.id).await.map_err(|error| self.explain(error))?;
-        let theirs = Haves::try_from(held)?;
-        let (pack, shallow) = self.git.pack_history(commit, &mut tips, &theirs).await?;
-        let history = v1::History {
-            repository_name: name.to_string(),
-            commit: commit.to_string(),
-            tips: tips.iter().map(ToString::to_string).collect(),
-            shallow: shallow.iter().map(ToString::to_string).collect(),
-        };
+        let held =
+            client.holdings(&self.id, Vec::new()).await.map_err(|error| self.explain(error))?;
+        let (pack, shallow) = git.pack_history(commit, &mut tips, &Haves::try_from(held)?).await?;
+        let history =
+            v1::History { tips: texts(&tips), shallow: texts(&shallow), ..Default::default() };
+        self.send(client, commit, history, pack).await
+    }
+
+    async fn send_lfs(&self, client: &Client, commit: &ObjectId) -> Result<()> {
+        let needed = texts(&self.git.lfs_objects(None, commit).await?);
+        let held = client.holdings(&self.id, needed).await.map_err(|error| self.explain(error))?;
+        let lacking = Vec::from_iter(held.lacking_lfs_objects.iter().flat_map(|id| id.parse()));
+        let store = self.git.lfs_store().await?;
+        if let missing @ 1.. = store.lacking(lacking.clone()).await.len() {
+            return Err(Error::LfsNotFetched { base: commit.clone(), missing });
+        }
+        let history = v1::History { is_lfs: true, ..Default::default() };
+        self.send(client, commit, history, store.pack(lacking).await?).await
+    }
+
+    async fn send(
+        &self,
+        client: &Client,
+        commit: &ObjectId,
+        history: v1::History,
+        pack: Spool,
+    ) -> Result<()> {
+        let repository_name = self.name.iter().map(ToString::to_string).collect();
+        let history = v1::History { repository_name, commit: commit.to_string(), ..history };
         // The server refuses a pack that is cut short.
         let chunks =
             pack.into_pieces(CHUNK_BYTES).await?.scan((), |(), data| future::ready(data.ok()));
         Ok(client.send_history(history, chunks.map(|data| v1::Chunk { data })).await?)
     }
+}
+
+fn texts(ids: &[ObjectId]) -> Vec<String> {
+    ids.iter().map(ToString::to_string).collect()
 }
 
 fn local_id(git: &UserRepository) -> String {

@@ -114,6 +114,8 @@ pub enum Warning {
     NotFetched { run: String },
     #[error("your hook refused the message `{subject}`, so the work is squashed")]
     Squashed { subject: String },
+    #[error("the branch also has {} that withy did not make", withy_client::words::count(*count, "commit"))]
+    OwnCommitsPushed { count: usize },
 }
 
 /// Why a result branch was not made or moved.

@@ -9,6 +9,7 @@ pub mod view;
 mod wire;
 pub mod words;
 
+pub use self::calls::OtherCommand;
 pub use calls::{
     Attachment, Chunks, Client, ScheduleHold, StoredRun, Terms, Token, Updates, login_name,
 };

@@ -1,4 +1,4 @@
-//! Reads what a config says of the work between runs: `[[loop]]`, `notify`, `health_every` and `memory_model`.
+//! Reads what a config says of the work between runs: `[forges]`, `[[loop]]`, `notify`, `health_every` and `memory_model`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use withy_run::error::quote;
 use withy_run::{Budget, ModelName, PlanError, Schedule, TaskId, command, plan};
 
 use crate::file::{Project, Source, is_present};
+use crate::forges::ForgeSettings;
 use crate::keys::{File, Kind, LoopKeys, MAX_ROUNDS, Time};
 use crate::sources::Sources;
 use crate::trust::{Gate, PROJECT_CONFIG};
@@ -21,6 +22,7 @@ const LEAST_PERIOD: Duration = Duration::from_secs(1);
 /// What runs between runs.
 #[derive(Debug, Default)]
 pub struct Background {
+    pub forges: BTreeMap<String, ForgeSettings>,
     pub loops: Vec<ScheduledLoop>,
     /// A command, or a webhook's URL.
     pub notify: Option<String>,
@@ -80,6 +82,11 @@ pub fn ask(config: &File, gate: &mut Gate) -> Result<(), PlanError> {
     let period = own.health_every.map(humantime::format_duration);
     gate.allows_all("health_every", "check withy's health every", period);
     gate.allows_all("memory_model", "send the memory's notes, for merging, to", own.memory_model);
+    gate.allows_all(
+        "forges",
+        "send your token for a forge, from",
+        own.forges.values().map(ForgeSettings::grant),
+    );
     Ok(())
 }
 
@@ -114,6 +121,12 @@ impl Background {
         self.health_every = source.key(&keys.health_every, period)?.or(self.health_every);
         self.memory_model =
             source.text(&keys.memory_model, ModelName::typed)?.or(self.memory_model.take());
+        for (name, entry) in &keys.forges {
+            // No line is shown, since people paste tokens here.
+            let about = format!("[forges.{name}] in {}", source.path.display());
+            let forge = ForgeSettings::read(entry).map_err(|error| error.about(&about))?;
+            self.forges.insert(name.clone(), forge);
+        }
         for entry in &keys.loops {
             let new = source.at(entry, |keys| scheduled(source, keys, project, home))?;
             if self.loops.iter().any(|it| it.name == new.name && it.repository == new.repository) {

@@ -13,6 +13,7 @@ mod background;
 mod claude;
 mod draft;
 mod file;
+mod forges;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod instructions;
@@ -33,7 +34,8 @@ mod trust;
 pub use background::{Background, ScheduledLoop, load_background};
 pub use claude::{claude_settings, is_project_file};
 pub use draft::Draft;
-pub use file::read_text;
+pub use file::{read_input, read_text};
+pub use forges::{ForgeKind, ForgeSettings};
 pub use instructions::{Instruction, InstructionFiles, InstructionLoader};
 pub use keys::{MAX_ROUNDS, schema};
 pub use load::{

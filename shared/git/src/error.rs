@@ -42,6 +42,10 @@ pub enum GitError {
     PackTooLarge { limit: u64 },
     #[error("your git's filter `{name}` can't run in a worktree: {cause}")]
     Filter { name: String, cause: String },
+    #[error(
+        "this repository uses Git LFS, and git-lfs is not on the PATH of the server's services: add it to their image"
+    )]
+    NoLfs,
     #[error("a pack is cut short or damaged")]
     BadPack,
     #[error("could not use {}: {cause}", path.display())]

@@ -65,6 +65,20 @@ impl Bare {
         self.tree_of(commit).await?;
         let held = self.haves().await?.commits;
         check_complete(&self.git, &[tips, std::slice::from_ref(commit)].concat(), &held).await?;
+        self.hold(commit).await
+    }
+
+    /// Remembers the commits of a repository's submodules that have come with its history.
+    pub async fn hold_submodules(&self, repository: &crate::Profile) -> Result<(), GitError> {
+        let commits = repository.submodules.iter().filter_map(|it| it.commit.clone()).collect();
+        for commit in self.present(commits).await? {
+            self.hold(&commit).await?;
+        }
+        Ok(())
+    }
+
+    async fn hold(&self, commit: &ObjectId) -> Result<(), GitError> {
+        let held = self.haves().await?.commits;
         for old in held.iter().skip(MAX_HELD - 1).chain([commit]) {
             git_dir::remove(&self.path.join(HELD_REFS).join(old.as_str()))?;
         }
@@ -151,7 +165,7 @@ fn held(folder: PathBuf) -> Vec<ObjectId> {
 impl From<&Haves> for v1::Holdings {
     fn from(haves: &Haves) -> Self {
         let names = |commits: &[ObjectId]| commits.iter().map(ToString::to_string).collect();
-        Self { commits: names(&haves.commits), shallow: names(&haves.shallow) }
+        Self { commits: names(&haves.commits), shallow: names(&haves.shallow), ..Self::default() }
     }
 }
 

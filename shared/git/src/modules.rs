@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::error::AtPath;
 use crate::program::Git;
-use crate::{Borrowed, GitError, ObjectId, Pool, folders_in, git_dir, pack};
+use crate::{Bare, Borrowed, GitError, Mirror, ObjectId, Pool, Profile, folders_in, git_dir, pack};
 
 /// A copy that no job has used for this long is removed when another is made.
 const LIFE: Duration = Duration::from_hours(30 * 24);
@@ -39,6 +39,20 @@ pub(crate) async fn lend(
         shallow: git_dir::shallow(&folder)?,
         ..*module
     }))
+}
+
+impl Mirror {
+    /// On a server's worker, has the submodules borrow from what the worker was sent.
+    pub fn with_sent_submodules(&self, mut repository: Profile) -> Profile {
+        let Bare { path, borrowed, .. } = &self.source;
+        for submodule in &mut repository.submodules {
+            if submodule.borrowed.is_none() && submodule.commit.is_some() {
+                submodule.borrowed =
+                    Some(Borrowed { objects: Some(path.join("objects")), ..borrowed.clone() });
+            }
+        }
+        repository
+    }
 }
 
 fn remove_unused(pool: &Pool) -> Result<(), GitError> {

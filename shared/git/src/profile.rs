@@ -24,6 +24,8 @@ pub struct Profile {
     pub refs: Refs,
     /// The base's submodules, and theirs, each after the one that it is in.
     pub submodules: Vec<Submodule>,
+    /// Whether a team's server keeps its files of Git LFS.
+    pub uses_lfs: bool,
 }
 
 impl Profile {
@@ -50,6 +52,8 @@ pub struct Submodule {
     pub path: PathBuf,
     /// `None` if the user has not checked it out.
     pub borrowed: Option<Borrowed>,
+    /// What the base links to, if the user has that.
+    pub commit: Option<ObjectId>,
 }
 
 /// An ignored file that is copied into each worktree. It may hold secrets.
@@ -86,10 +90,11 @@ impl Profile {
     /// Reads a profile. `base` is any commit of the repository, which shows how it hashes.
     pub fn from_wire(wire: Option<v1::Repository>, base: &ObjectId) -> Result<Self, GitError> {
         let wire = wire.ok_or(GitError::BadProfile("it is missing"))?;
-        let submodule = |v1::Submodule { path, objects_path, shallow }| {
+        let submodule = |v1::Submodule { path, objects_path, shallow, commit }| {
             let borrowed =
                 objects_path.map(|objects| read_borrowed(&objects, &shallow, base)).transpose()?;
-            Ok(Submodule { path: inner_path(&path)?, borrowed })
+            let commit = commit.as_deref().map(str::parse).transpose()?;
+            Ok(Submodule { path: inner_path(&path)?, borrowed, commit })
         };
         let v1::CheckoutSettings { config, excludes, global_attributes, local_attributes } =
             wire.checkout.unwrap_or_default();
@@ -101,6 +106,7 @@ impl Profile {
             },
             refs: Refs::from_wire(wire.refs, wire.default_branch)?,
             id: wire.id.parse()?,
+            uses_lfs: wire.uses_lfs,
             borrowed: read_borrowed(&wire.objects_path, &wire.shallow, base)?,
             root,
             submodules: wire
@@ -125,6 +131,7 @@ impl From<&Profile> for v1::Repository {
         let (refs, default_branch) = profile.refs.to_wire();
         Self {
             id: profile.id.to_string(),
+            uses_lfs: profile.uses_lfs,
             objects_path: profile.borrowed.objects.as_deref().map(bytes_of).unwrap_or_default(),
             shallow: write_shallow(&profile.borrowed),
             root_path: bytes_of(&profile.root),
@@ -144,8 +151,9 @@ impl From<&Profile> for v1::Repository {
 }
 
 impl From<&Submodule> for v1::Submodule {
-    fn from(Submodule { path, borrowed }: &Submodule) -> Self {
+    fn from(Submodule { path, borrowed, commit }: &Submodule) -> Self {
         Self {
+            commit: commit.as_ref().map(ToString::to_string),
             path: bytes_of(path),
             objects_path: borrowed.as_ref().and_then(|it| it.objects.as_deref()).map(bytes_of),
             shallow: borrowed.iter().flat_map(write_shallow).collect(),

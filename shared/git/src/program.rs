@@ -146,19 +146,22 @@ impl Git {
 
     /// Begins a call. `words` is a subcommand and its fixed options; anything variable goes through `arg`.
     pub fn call(&self, words: &'static str) -> Call {
+        self.call_after(&["-c", "core.hooksPath=/dev/null"], words)
+    }
+
+    /// The same, for a call that is about the user's hooks.
+    pub fn call_with_hooks(&self, words: &'static str) -> Call {
+        self.call_after(&[], words)
+    }
+
+    fn call_after(&self, options: &[&str], words: &'static str) -> Call {
         let mut command = match &self.launcher {
             Some(launch) => launch("git").into(),
             None => Command::new(self.program()),
         };
         command
-            .args([
-                "-c",
-                "core.hooksPath=/dev/null",
-                "-c",
-                "core.fsmonitor=false",
-                "-c",
-                "gc.auto=0",
-            ])
+            .args(options)
+            .args(["-c", "core.fsmonitor=false", "-c", "gc.auto=0"])
             .args(DURABLE.into_iter().filter(|_| self.is_durable))
             .args(words.split(' '))
             .current_dir(&self.folder)

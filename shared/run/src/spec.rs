@@ -31,6 +31,7 @@ pub struct Spec {
     pub contest: Option<String>,
     /// Whether it only tries something out, so that nothing of it is remembered or counted.
     pub is_trial: bool,
+    pub change: v1::Change,
 }
 
 /// What a run has on a team's server.
@@ -65,6 +66,7 @@ impl TryFrom<Option<v1::RunSpec>> for Spec {
             round: wire.round.map(Into::into),
             is_trial: wire.is_trial,
             contest: wire.contest,
+            change: wire.change.unwrap_or_default(),
         })
     }
 }
@@ -86,6 +88,7 @@ impl From<&Spec> for v1::RunSpec {
             round: spec.round.clone().map(Into::into),
             is_trial: spec.is_trial,
             contest: spec.contest.clone(),
+            change: Some(spec.change.clone()),
         }
     }
 }

@@ -62,6 +62,12 @@ pub fn one_line(text: &str, limit: usize) -> String {
     }
 }
 
+/// A text's first line that has words, without the marks of a Markdown heading.
+pub fn headline(text: &str, limit: usize) -> String {
+    let mut lines = text.lines().map(|line| line.trim_start_matches(['#', ' ']));
+    one_line(lines.find(|line| !line.trim().is_empty()).unwrap_or_default(), limit)
+}
+
 /// Marks every line as a quotation, so that nothing in it can pass for the text around it.
 pub fn quote(text: &str) -> String {
     let lines = text

@@ -60,7 +60,7 @@ fn explain(url: &str, status: &Status) -> Error {
         }
         false => "check the address, whether it is http:// or https://, and that the server is up",
     };
-    Error::new(format!("cannot reach {url}: {cause}")).hint(hint)
+    Error::new(format!("cannot reach {url}: {cause}")).hint(hint).passing(true)
 }
 
 /// The way to the server, which must have been chosen.

@@ -7,8 +7,9 @@ use withy_proto::v1;
 use withy_run::Approver;
 
 use crate::error::{Error, Exit, Result};
-use crate::flags::{StartFlags, goal_text};
+use crate::flags::StartFlags;
 use crate::follow::listen_for_signals;
+use crate::goal::GoalFile;
 use crate::lookup::{self, Found};
 use crate::scheduler::{OnStop, Scheduler};
 use crate::{control, loops};
@@ -16,9 +17,11 @@ use crate::{control, loops};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What you want, as a sentence in quotes
-    #[arg(required_unless_present = "schedule")]
+    /// What you want: a sentence in quotes, an issue's address, or - for standard input
+    #[arg(required_unless_present_any = ["schedule", "goal_file"], conflicts_with = "goal_file")]
     goal: Option<OsString>,
+    #[command(flatten)]
+    file: GoalFile,
     /// The command that passes once the goal is reached [default: a round in which every task lands]
     #[arg(long, value_name = "COMMAND", value_parser = NonEmptyStringValueParser::new())]
     until: Option<String>,
@@ -45,8 +48,9 @@ pub struct Args {
     json: bool,
 }
 
-const OF_ONE_LOOP: [&str; 18] = [
+const OF_ONE_LOOP: [&str; 19] = [
     "goal",
+    "goal_file",
     "until",
     "rounds",
     "max_time",
@@ -76,11 +80,13 @@ Ctrl-C pauses the loop, and `withy resume` goes on with it. Closing the terminal
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
-        let Some(goal) = &self.goal else { return self.keep_schedules().await };
-        let goal = goal_text(goal)?;
+        if self.schedule {
+            return self.keep_schedules().await;
+        }
+        let goal = self.file.or(self.goal.as_deref())?;
         let repository = lookup::repository().await?;
         let approver = if self.yes { Approver::Advance } else { Approver::Person };
-        let request = self.start.for_goal(&repository, goal, approver)?;
+        let request = goal.request(&repository, &self.start, approver).await?;
         let terms = v1::Loop {
             until: self.until,
             max_rounds: self.rounds,

@@ -8,7 +8,8 @@ use withy_config::{Draft, Sources};
 use withy_run::Approver;
 
 use crate::error::{Error, Exit, Result};
-use crate::flags::{StartFlags, goal_text};
+use crate::flags::StartFlags;
+use crate::goal::GoalFile;
 use crate::render::{self, next_steps, words};
 use crate::terminal::{self, Tone};
 use crate::view::{RunStatus, json};
@@ -17,8 +18,11 @@ use crate::{lookup, start};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What you want, as a sentence in quotes
-    goal: OsString,
+    /// What you want: a sentence in quotes, an issue's address, or - for standard input
+    #[arg(required_unless_present = "goal_file", conflicts_with = "goal_file")]
+    goal: Option<OsString>,
+    #[command(flatten)]
+    file: GoalFile,
     /// The file to write, which must not exist yet [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -38,10 +42,10 @@ The exit codes are those of `withy run`.";
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
-        let text = goal_text(&self.goal)?;
+        let goal = self.file.or(self.goal.as_deref())?;
         self.output.as_deref().map(check_is_free).transpose()?;
         let repository = lookup::repository().await?;
-        let request = self.start.for_goal(&repository, text.clone(), Approver::Nobody)?;
+        let request = goal.request(&repository, &self.start, Approver::Nobody).await?;
         let sources = request.sources.clone();
         let spec = start::prepare(&repository, request).await?;
         let mut stopped = start::run(&repository, &spec, self.json).await?;
@@ -52,7 +56,7 @@ impl Args {
             return if self.json { stopped.show(true) } else { Ok(stopped.note()) };
         };
         let draft = Draft::parse(tasks)?;
-        let plan = run.draft.insert(file(&text, &sources, &draft)).clone();
+        let plan = run.draft.insert(file(&sources, &draft)).clone();
         if let Some(path) = &self.output {
             write(path, &plan).map_err(|error| {
                 Error::new(format!("cannot write {}: {error}", path.display()))
@@ -85,9 +89,9 @@ impl Args {
 }
 
 /// The plan, with those settings of this command that no config file would give it.
-fn file(goal: &str, Sources { flags, suggestion, .. }: &Sources, draft: &Draft) -> String {
+fn file(Sources { goal, flags, suggestion, .. }: &Sources, draft: &Draft) -> String {
     draft.to_plan(&[
-        ("goal", Some(goal)),
+        ("goal", goal.as_ref().map(|goal| goal.text.as_str())),
         // A script's path would mean another file from the plan's folder.
         ("model", flags.model.as_deref().filter(|model| !model.starts_with("script/"))),
         ("agent", flags.agent.as_deref()),

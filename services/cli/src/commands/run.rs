@@ -8,8 +8,9 @@ use withy_checkout::launch::{Request, Spec};
 use withy_run::{Approver, Planning};
 
 use crate::error::{Error, Exit, Result};
-use crate::flags::{StartFlags, goal_text};
+use crate::flags::StartFlags;
 use crate::follow::is_interactive;
+use crate::goal::{Goal, GoalFile};
 use crate::lookup::{self, Found};
 use crate::view::json;
 use crate::{client, control, loops, render, start, terminal};
@@ -17,13 +18,19 @@ use crate::{client, control, loops, render, start, terminal};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What you want, as a sentence in quotes, or a plan file whose name ends in .toml
-    #[arg(value_name = "GOAL|PLAN.toml")]
-    work: OsString,
+    /// What you want: a sentence in quotes, an issue's address, - for standard input, or a plan whose name ends in .toml
+    #[arg(
+        value_name = "GOAL|PLAN.toml",
+        required_unless_present = "goal_file",
+        conflicts_with = "goal_file"
+    )]
+    work: Option<OsString>,
+    #[command(flatten)]
+    file: GoalFile,
     /// Accept the supervisor's plan unseen
     #[arg(long, short)]
     yes: bool,
-    /// Start from this run's head, report and settings, and take the goal as feedback on it
+    /// Go on from this run's branch as it now is, with its settings, and take the goal as feedback on it
     #[arg(long = "continue", value_name = "RUN", conflicts_with_all = ["base", "include_dirty"])]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     earlier: Option<String>,
@@ -36,6 +43,9 @@ pub struct Args {
     #[arg(long, value_name = "N", conflicts_with_all = ["branch", "dry_run"])]
     #[arg(value_parser = clap::value_parser!(u32).range(2..=i64::from(withy_run::plan::MAX_TRIES)))]
     best_of: Option<u32>,
+    /// Push the result, and open or update its pull request
+    #[arg(long, conflicts_with_all = ["best_of", "detach", "dry_run", "include_dirty"])]
+    pr: bool,
     /// Print the run and exit, while it goes on; `withy attach` watches it
     #[arg(long, conflicts_with = "dry_run")]
     detach: bool,
@@ -51,6 +61,7 @@ const EXAMPLES: &str = "\
 Examples:
   withy run \"let users export their notes as CSV\"
   withy run \"move to the new logger\" --yes --max-usd 5
+  withy run https://github.com/acme/shop/issues/412 --yes --pr
   withy run --continue last \"quote the commas too\"
   withy run \"speed up the search\" --best-of 2 --agent claude --agent codex
   withy run plan.toml --dry-run
@@ -86,9 +97,13 @@ impl Args {
         if self.detach {
             return control::show_detached(&start::detach(&repository, request).await?, self.json);
         }
+        let consent = request.consent;
         let spec = start::prepare(&repository, request).await?;
         if self.dry_run {
             return show_plan(&spec, self.json).map(Exit::from);
+        }
+        if self.pr {
+            return super::pr::run_and_publish(&repository, &spec, consent, self.json).await;
         }
         start::run(&repository, &spec, self.json).await?.show(self.json)
     }
@@ -97,7 +112,7 @@ impl Args {
         &self,
         repository: &Repository,
         flags: &StartFlags,
-        goal: Option<String>,
+        goal: Option<Goal>,
     ) -> Result<Request> {
         let may_ask = is_interactive(self.json) && !self.dry_run;
         let mut request =
@@ -110,27 +125,28 @@ impl Args {
             planning.earlier = Some(request.continue_from(&client, repository, run).await?);
         }
         match goal {
-            Some(text) => request.set_goal(repository, text, planning)?,
-            None => request.sources.plan = self.work.clone().into(),
+            Some(goal) => goal.set(&mut request, repository, planning).await?,
+            None => request.sources.plan = self.work.clone().unwrap_or_default().into(),
         }
         Ok(request)
     }
 
     /// Gives nothing for a plan file.
-    fn goal(&self) -> Result<Option<String>> {
-        let is_plan = self.work.as_bytes().to_ascii_lowercase().ends_with(b".toml");
+    fn goal(&self) -> Result<Option<Goal>> {
+        let work = self.work.as_deref().unwrap_or_default();
+        let is_plan = work.as_bytes().to_ascii_lowercase().ends_with(b".toml");
         if is_plan && self.earlier.is_none() {
-            if self.work.as_bytes().contains(&b' ') && !Path::new(&self.work).exists() {
-                return Err(Error::new(format!("there is no plan `{}`", self.work.display()))
+            if work.as_bytes().contains(&b' ') && !Path::new(work).exists() {
+                return Err(Error::new(format!("there is no plan `{}`", work.display()))
                     .hint("check its path; if that is a goal, end it with a full stop"));
             }
             return Ok(None);
         }
-        if is_plan && Path::new(&self.work).exists() {
+        if is_plan && Path::new(work).exists() {
             return Err(Error::new("--continue takes feedback, not a plan")
                 .hint("to run a plan on a run's result, give its branch as --base"));
         }
-        goal_text(&self.work).map(Some)
+        self.file.or(Some(work)).map(Some)
     }
 }
 

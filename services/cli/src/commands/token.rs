@@ -26,8 +26,8 @@ enum Action {
     Create {
         /// Whose it is; the audit shows this
         name: String,
-        /// What it may do: run plans, do jobs, pass model calls on, or manage the server
-        #[arg(long, default_value = "client", value_parser = ["client", "worker", "gateway", "admin"])]
+        /// What it may do: run plans, do jobs, pass model calls on, be the forge service, or manage the server
+        #[arg(long, default_value = "client", value_parser = ["client", "worker", "gateway", "forge", "admin"])]
         role: String,
         /// A repository that it is good for, by its name or its URL; give it once for each [default: all]
         #[arg(long = "repository", value_name = "NAME", value_parser = repository)]

@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long)]
     no_open: bool,
     /// Where a trace viewer shows a trace, up to its id [default: Jaeger's, on the host of your OTLP endpoint]
-    #[arg(long, env = "WITHY_TRACE_URL", value_name = "URL")]
+    #[arg(long, env = crate::trace_viewer::VARIABLE, value_name = "URL")]
     trace_url: Option<Url>,
     /// Get a one-time link to a team's dashboard instead, with the token in WITHY_TOKEN
     #[arg(long, value_name = "URL", conflicts_with = "port")]
@@ -82,7 +82,7 @@ impl Args {
         let dashboard = Dashboard::of_checkout(Checkout {
             id: repository.id.clone(),
             name: repository.git.top().file_name().unwrap_or_default().display().to_string(),
-            trace_viewer: self.trace_url.map(String::from).or_else(jaeger),
+            trace_viewer: self.trace_url.map(String::from).or_else(crate::trace_viewer::usual),
             starter: Box::new(FromCheckout { repository, flags: self.start }),
         });
         let link = || format!("http://{address}{}", dashboard.invite(client.clone()));
@@ -198,11 +198,4 @@ async fn link_to(dashboard: &Url) -> Result<String> {
         ))
         .hint("check the address, and your token")),
     }
-}
-
-fn jaeger() -> Option<String> {
-    let endpoint = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok());
-    Some(format!("http://{}:16686/trace/", Url::parse(&endpoint?).ok()?.host_str()?))
 }

@@ -1,8 +1,9 @@
 //! What the user can do about each error of a library.
 
-use withy_checkout::Offer;
 use withy_checkout::paths::HOME_VARIABLE;
+use withy_checkout::{Offer, Refusal};
 use withy_client::{ClientError, words};
+use withy_forge::ForgeError;
 use withy_git::GitError;
 use withy_model::EndpointError;
 use withy_run::PlanError;
@@ -34,7 +35,57 @@ impl From<withy_checkout::Error> for Error {
     fn from(error: withy_checkout::Error) -> Self {
         match error {
             withy_checkout::Error::LostAfterStart { run, cause } => Self::resumable(&run, cause),
-            _ => Self { hint: hint(&error), ..Self::new(error) },
+            _ => Self { hint: hint(&error), may_pass: may_pass(&error), ..Self::new(error) },
+        }
+    }
+}
+
+impl From<ForgeError> for Error {
+    fn from(error: ForgeError) -> Self {
+        let hint = match &error {
+            ForgeError::NoToken { variable: Some(name), .. } => {
+                &format!("set {name} to a token that may write to the repository")
+            }
+            ForgeError::NoToken { .. } => {
+                "sign in with `gh auth login`, or give the forge a `token_env`"
+            }
+            ForgeError::BadKey(_) => {
+                "set `app_key_file` to the PEM file that GitHub made for the App"
+            }
+            _ if error.may_pass() => "try again later",
+            ForgeError::Refused { status: 401, .. } => "check the token: it may have expired",
+            ForgeError::Refused { status: 403 | 404, .. } => {
+                "check the address, and that the token may read and write issues and pull requests there"
+            }
+            _ => "check the forge's `kind` and `url` in your config",
+        };
+        Self::new(&error).hint(hint).passing(error.may_pass())
+    }
+}
+
+fn may_pass(error: &withy_checkout::Error) -> bool {
+    use withy_checkout::Error::{Client, Git, NotStarted};
+    match error {
+        Client(cause) | NotStarted(cause) => cause.may_pass(),
+        Git(GitError::Failed { command, .. }) => ["fetch", "ls-remote"].contains(&command.as_str()),
+        _ => false,
+    }
+}
+
+fn refusal_hint(refusal: &Refusal) -> &'static str {
+    match refusal {
+        Refusal::Dirty => {
+            "bring the result in with `withy apply`, then commit and push it yourself"
+        }
+        Refusal::CiDefinitions(_) => {
+            "read the change with `withy diff`, then push it with `withy pr`"
+        }
+        Refusal::Taken(_) => "push the result branch under another name with git",
+        Refusal::Conflict(_) | Refusal::Markers(_) | Refusal::Red(_) => {
+            "the result is kept: merge the remote's branch into it, mend it, and run `withy pr`"
+        }
+        Refusal::Hook { .. } | Refusal::HooksTooLarge(_) => {
+            "the result is kept: `withy pr` runs the hooks as you, outside the sandbox, and with --no-verify not at all"
         }
     }
 }
@@ -104,6 +155,9 @@ fn hint(error: &withy_checkout::Error) -> Option<String> {
             "install its program outside the checkout, such as with pipx, and grant what else it reads with `sandbox.read`"
         }
         Unportable(_) => "run the plan on your own machine, with --server ''",
+        LfsNotFetched { base, .. } => &format!("fetch them: git lfs fetch origin {base}"),
+        Diverged(..) => "merge one into the other, or delete the one that you don't want",
+        NotPushed(refusal) => refusal_hint(refusal),
         NotEnded(run) => {
             &format!("finish it with `withy resume {run}`, or end it with `withy cancel {run}`")
         }
@@ -151,6 +205,11 @@ fn git_hint(error: &GitError) -> Option<&'static str> {
         GitError::TooOld { .. } => "upgrade git, or put a newer one first on PATH",
         GitError::NoRepository { .. } => {
             "go to a folder of your repository, make one with `git init`, or try `withy demo`"
+        }
+        GitError::Failed { command, .. }
+            if ["push", "fetch", "ls-remote"].contains(&command.as_str()) =>
+        {
+            "nothing is lost: check that your own git reaches that remote without asking for a password, and try again"
         }
         GitError::BadName => "name it with `git config withy.repository NAME`",
         GitError::LineBreakInPath { .. } => "rename the folder",

@@ -27,11 +27,12 @@ pub struct Error {
     cause: String,
     hint: Option<String>,
     exit: Exit,
+    may_pass: bool,
 }
 
 impl Error {
     pub fn new(cause: impl ToString) -> Self {
-        Self { cause: cause.to_string(), hint: None, exit: Exit::Refused }
+        Self { cause: cause.to_string(), hint: None, exit: Exit::Refused, may_pass: false }
     }
 
     /// An error that leaves the run for `withy resume` to finish.
@@ -47,6 +48,15 @@ impl Error {
 
     pub fn with_exit(self, exit: Exit) -> Self {
         Self { exit, ..self }
+    }
+
+    /// Marks a fault of the network or of a server, which trying again later may mend.
+    pub fn passing(self, may_pass: bool) -> Self {
+        Self { may_pass, ..self }
+    }
+
+    pub fn may_pass(&self) -> bool {
+        self.may_pass
     }
 
     /// Says what was being done when the cause came up.

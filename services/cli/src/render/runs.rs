@@ -32,7 +32,7 @@ pub fn render(page: &mut Page, runs: &[Run], now: Timestamp) {
             Cell::plain(words::tokens(run.usage.total())),
             Cell::plain(spend::cost(run.usage)),
             Cell::plain(words::ago(between(run.started, now))),
-            Cell::plain(run.owner.as_deref().unwrap_or_default()),
+            Cell::plain(run.starter().unwrap_or_default()),
             Cell::plain(first_line(run.goal.as_deref().unwrap_or_default())),
         ]
     });

@@ -34,7 +34,7 @@ async fn provider(sources: &Sources) -> Result<()> {
         return Ok(());
     };
     let endpoint = models::endpoint(&withy_config::load_settings(sources)?, model.provider(), &[])?;
-    let client = super::http(&endpoint.base_url).map_err(Error::new)?;
+    let client = crate::http::client(&endpoint.base_url).map_err(Error::new)?;
     let cause = match client.get(&endpoint.base_url).timeout(LIMIT).send().await {
         Ok(answer) if answer.status().is_server_error() => {
             format!("it answers {}", answer.status())

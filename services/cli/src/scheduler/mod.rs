@@ -56,6 +56,33 @@ impl Scheduler {
         )
     }
 
+    /// Only the loops of a clone that the forge service keeps. A `when` would run the repository's code beside its token.
+    pub fn of_clone(repository: &Repository) -> Result<Self> {
+        let mut scheduler =
+            Self::new(Sources { user: None, ..Trust::sources(Some(repository))?.0 }, false)?;
+        scheduler.background.loops.retain(|entry| {
+            entry
+                .when
+                .as_ref()
+                .inspect(|_| {
+                    tracing::error!(
+                        name = entry.name,
+                        "a loop with `when` can't run on a server; use `until`"
+                    )
+                })
+                .is_none()
+        });
+        Ok(scheduler)
+    }
+
+    /// Fires the loops until this is dropped, and does nothing else.
+    pub async fn keep_loops(&self) {
+        let never = CancellationToken::new();
+        let loops = self.background.loops.iter();
+        join_all(loops.map(|entry| firing::keep(self, entry, OnStop::LeaveLoops, &never))).await;
+        std::future::pending().await
+    }
+
     fn new(sources: Sources, has_keys: bool) -> Result<Self> {
         let background = withy_config::load_background(&sources)?;
         let home = paths::open_home(None)?;
@@ -132,11 +159,4 @@ impl Scheduler {
     fn folder(&self) -> PathBuf {
         self.home.path().join("schedules")
     }
-}
-
-/// A client that takes the user's proxies and certificates.
-fn http(url: &str) -> Result<reqwest::Client, String> {
-    let builder =
-        withy_gateway::client_to(url, &withy_model::network(withy_checkout::models::variable));
-    builder.map_err(|error| error.to_string())?.build().map_err(withy_model::failure_of)
 }

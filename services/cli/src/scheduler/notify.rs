@@ -59,7 +59,7 @@ async fn send(target: &str, entry: &Entry, folder: &Path) -> Result<(), String> 
     let text = entry.headline();
     let body = json!({"kind": entry.kind(), "id": entry.id(), "text": text}).to_string();
     if target.starts_with("http://") || target.starts_with("https://") {
-        let client = super::http(target)?;
+        let client = crate::http::client(target)?;
         let sent = client
             .post(target)
             .header("content-type", "application/json")

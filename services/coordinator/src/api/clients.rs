@@ -24,6 +24,7 @@ pub struct Clients {
     pub schedules: Arc<Schedules>,
     pub team: Option<Arc<Team>>,
     pub health: background::Health,
+    pub templates: hosting::Templates,
 }
 
 #[tonic::async_trait]
@@ -175,6 +176,28 @@ impl v1::coordinator_server::Coordinator for Clients {
         Ok(Response::new(v1::DismissRunResponse {}))
     }
 
+    async fn note_pull_request(
+        &self,
+        request: Request<v1::NotePullRequestRequest>,
+    ) -> Answer<v1::NotePullRequestResponse> {
+        let (call, request) = self.open(request)?;
+        records::note_pull_request(&call, request).await
+    }
+
+    async fn set_template(&self, request: Request<v1::RunSpec>) -> Answer<v1::SetTemplateResponse> {
+        let (call, spec) = self.open(request)?;
+        self.templates.set(&call, spec)?;
+        Ok(Response::new(v1::SetTemplateResponse {}))
+    }
+
+    async fn list_templates(
+        &self,
+        request: Request<v1::ListTemplatesRequest>,
+    ) -> Answer<v1::ListTemplatesResponse> {
+        let templates = self.templates.list(&self.open(request)?.0);
+        Ok(Response::new(v1::ListTemplatesResponse { templates }))
+    }
+
     async fn get_plan(&self, request: Request<v1::RunName>) -> Answer<v1::Plan> {
         let (call, name) = self.open(request)?;
         Ok(Response::new((&call.spec(Some(name)).await?.plan).into()))
@@ -214,6 +237,9 @@ impl v1::coordinator_server::Coordinator for Clients {
         let mut spec = Arc::unwrap_or_clone(spec);
         if let Some(refs) = spec::refs(request.refs, request.default_branch)? {
             spec.repository.refs = refs;
+        }
+        if let Some(command) = request.command {
+            spec.plan.check_with(command, request.is_unconfined && self.team.is_none());
         }
         Ok(Response::new(self.runs.check(spec, commit, run_owner).await?.into()))
     }
@@ -394,7 +420,7 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn get_holdings(&self, request: Request<v1::GetHoldingsRequest>) -> Answer<v1::Holdings> {
         let (call, request) = self.open(request)?;
-        hosting::holdings(&call, &request.repository).await.map(Response::new)
+        hosting::holdings(&call, request).await.map(Response::new)
     }
 
     async fn send_history(

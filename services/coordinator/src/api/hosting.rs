@@ -1,5 +1,7 @@
 //! The calls by which a client that shares no disk with the coordinator gets a run started.
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tonic::{Status, Streaming};
@@ -10,10 +12,34 @@ use withy_run::Spec;
 use withy_system::timeout;
 
 use super::call::Call;
-use crate::wire::{Invalid, parse, parse_all};
+use crate::team::Role;
+use crate::wire::{Invalid, parse, parse_all, required};
 
 /// How long a client that is sending a pack may be silent.
 const PIECE_LIMIT: Duration = Duration::from_secs(120);
+
+/// The specs that the dashboard's goals start from, by their repositories' names. The forge service keeps them fresh.
+#[derive(Default)]
+pub struct Templates(Mutex<BTreeMap<String, Spec>>);
+
+impl Templates {
+    /// Its hooks and its check would be those of other people's runs, so a client may not set one.
+    pub fn set(&self, call: &Call<'_>, spec: v1::RunSpec) -> Result<(), Status> {
+        if call.caller.role != Role::Forge {
+            call.check_admin()?;
+        }
+        let spec = Spec::try_from(Some(spec))?;
+        call.check_sees(&spec.repository.id)?;
+        let name = required(spec.hosting.as_ref(), "hosting")?.name.to_string();
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(name, spec);
+        Ok(())
+    }
+
+    pub fn list(&self, call: &Call<'_>) -> Vec<v1::RunSpec> {
+        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.values().filter(|it| call.caller.may_see(&it.repository.id)).map(Into::into).collect()
+    }
+}
 
 pub async fn terms(call: &Call<'_>) -> Result<Option<v1::ServerTerms>, Status> {
     let Some(team) = call.team else { return Ok(None) };
@@ -41,12 +67,19 @@ pub async fn admit(call: &Call<'_>, mut spec: Spec) -> Result<Spec, Status> {
     Ok(call.team()?.admit(spec, &call.caller).await?)
 }
 
-pub async fn holdings(call: &Call<'_>, repository: &str) -> Result<v1::Holdings, Status> {
+pub async fn holdings(
+    call: &Call<'_>,
+    request: v1::GetHoldingsRequest,
+) -> Result<v1::Holdings, Status> {
     call.team()?;
-    let repository = parse(repository)?;
+    let repository = parse(&request.repository)?;
     call.check_sees(&repository)?;
-    let holdings = call.runs.home.sent_store(&repository, false).haves().await.map_err(refuse)?;
-    Ok((&holdings).into())
+    let store = call.runs.home.sent_store(&repository, false);
+    let lacking = store.lfs().lacking(parse_all(&request.lfs_objects)?).await;
+    Ok(v1::Holdings {
+        lacking_lfs_objects: lacking.iter().map(ToString::to_string).collect(),
+        ..(&store.haves().await.map_err(refuse)?).into()
+    })
 }
 
 pub async fn receive(
@@ -75,10 +108,11 @@ pub async fn receive(
         pack.append(&chunk.data).await.map_err(refuse)?;
         bytes += chunk.data.len();
     }
-    store
-        .receive_history(pack, &commit, &parse_all(&history.tips)?, shallow)
-        .await
-        .map_err(refuse)?;
+    let received = match history.is_lfs {
+        true => store.lfs().receive(pack).await,
+        false => store.receive_history(pack, &commit, &parse_all(&history.tips)?, shallow).await,
+    };
+    received.map_err(refuse)?;
     tracing::info!(repository = %name, %commit, bytes, token = call.caller.name, what = "Send", "a token acted");
     Ok(())
 }

@@ -107,11 +107,28 @@ pub async fn trace(call: &Call<'_>, name: v1::RunName) -> Answer<Chunks> {
 }
 
 pub async fn pack(call: &Call<'_>, request: v1::GetPackRequest) -> Answer<Chunks> {
+    let bare = Store::new(&call.runs.home, call.spec(request.run).await?).bare;
+    if !request.lfs_objects.is_empty() {
+        return spooled(bare.lfs().pack(crate::wire::parse_all(&request.lfs_objects)?).await).await;
+    }
     let (wants, haves) = spec::pack_request(request.commits)?;
-    spooled(
-        Store::new(&call.runs.home, call.spec(request.run).await?).bare.pack(&wants, &haves).await,
-    )
-    .await
+    spooled(bare.pack(&wants, &haves).await).await
+}
+
+pub async fn note_pull_request(
+    call: &Call<'_>,
+    request: v1::NotePullRequestRequest,
+) -> Answer<v1::NotePullRequestResponse> {
+    let pull_request = crate::wire::required(request.pull_request, "pull_request")?;
+    let url = &pull_request.url;
+    // Pages show it as a link.
+    if !url.starts_with("https://") && !url.starts_with("http://") || url.len() > 2000 {
+        return Err(Status::invalid_argument("a pull request has an http:// or https:// address"));
+    }
+    let id = call.find(request.run).await?;
+    call.record(&id, None, "PullRequest", serde_json::json!({ "url": url })).await;
+    call.runs.publish(&id, pull_request).await?;
+    Ok(Response::new(v1::NotePullRequestResponse {}))
 }
 
 pub async fn audit(call: &Call<'_>, name: v1::RunName) -> Answer<Chunks> {

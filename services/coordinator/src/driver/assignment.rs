@@ -122,13 +122,16 @@ impl Assignment {
 
     /// Whether the job was told of a commit. Its worker is given no other.
     pub fn names(&self, commit: &ObjectId) -> bool {
+        self.commits().any(|it| it == commit)
+    }
+
+    pub fn commits(&self) -> impl Iterator<Item = &ObjectId> {
         let job = &self.job;
         let work = job.work_to_merge().into_iter().chain(job.later_work());
         work.map(|work| &work.commit)
             .chain(&job.snapshot)
             .chain(job.variants().iter().map(|variant| &variant.commit))
             .chain([&job.start])
-            .any(|it| it == commit)
     }
 
     /// The longest that the job's own time limits let it take: services, `setup` and a command in each of three

@@ -231,9 +231,21 @@ impl Session {
             }
             FromWorker::WantHistory(theirs) => {
                 let Job { repository, start, .. } = &self.assignment.job;
-                let tips = repository.refs.ids().chain([start]).cloned().collect();
+                let modules = repository.submodules.iter().flat_map(|it| &it.commit);
+                let tips = repository.refs.ids().chain([start]).chain(modules).cloned().collect();
                 let (pack, shallow) = context.store.bare.pack_history(tips, &theirs).await?;
                 stream.send_pack(pack, &shallow).await?;
+            }
+            FromWorker::WantLfs(theirs) => {
+                let commits = self.assignment.commits().chain([&self.assignment.job.base]);
+                let commits = Vec::from_iter(commits.cloned());
+                stream.send_pack(context.store.bare.pack_lfs(&commits, theirs).await?, &[]).await?;
+            }
+            FromWorker::LfsSent => {
+                if let Some(pack) = self.pack.take() {
+                    context.store.bare.lfs().receive(pack).await?;
+                }
+                stream.send(Down::Done(v1::Done::default())).await?;
             }
             FromWorker::Entry { line, is_reply } => {
                 self.store_entry(line, is_reply).await?;

@@ -147,6 +147,7 @@ impl Brief {
             can_ask.then(|| ASK_FOR_MORE.to_owned()),
             own.plan_first.then(|| PLAN_FIRST.to_owned()),
             goal(run).map(|goal| format!("The goal of the whole run: {goal}")),
+            first_goal(run),
             folder(run),
             others(run, task),
             has_news.then(|| FINISHED_WORK.to_owned()),
@@ -201,6 +202,14 @@ pub(super) fn red_base(run: &Run, duty: Duty) -> Option<String> {
 
 pub(super) fn goal(run: &Run) -> Option<String> {
     run.spec.plan.goal().map(|goal| words::cut(goal, MAX_GOAL_CHARS, " … "))
+}
+
+/// What the change is for, if the run's own goal is feedback on it.
+pub(super) fn first_goal(run: &Run) -> Option<String> {
+    let goal = words::cut(run.spec.change.goal.as_ref()?, MAX_GOAL_CHARS, " … ");
+    Some(format!(
+        "That is feedback on a change whose work so far is in your worktree. The goal of the whole change: {goal}"
+    ))
 }
 
 pub(super) fn acceptance(task: &Task) -> Option<String> {

@@ -178,6 +178,7 @@ pub enum Event {
     Clashed(Clash),
     /// The run needs no more attention, until it moves again.
     Dismissed,
+    Published(withy_run::PullRequest),
     AnsweredForRun {
         digest: Digest,
         answer: Answer,

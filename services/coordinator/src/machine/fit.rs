@@ -61,6 +61,7 @@ impl Run {
             | Event::RuleAdded(_)
             | Event::Concluded(_)
             | Event::Dismissed
+            | Event::Published(_)
             | Event::Proved { .. }
             | Event::KnownFailuresAccepted
             | Event::Demanded(_)

@@ -86,6 +86,7 @@ pub enum Input {
     AcceptKnownFailures,
     /// A person has seen to a run that has stopped.
     Dismiss,
+    Publish(withy_run::PullRequest),
     /// The loop whose last round this is has ended.
     Conclude(String),
     /// An agent proposes a note, which has been bounded and redacted.

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use withy_run::proof::{AllowedChange, Proof};
 use withy_run::{
-    Approver, Duty, EXPLORER, Pause, Reason, Role, RunStatus, Spec, Task, TaskStatus, Warning,
+    Approver, Duty, EXPLORER, Pause, PullRequest, Reason, Role, RunStatus, Spec, Task, TaskStatus,
+    Warning,
 };
 use withy_telemetry::{SpanId, TraceParent};
 
@@ -32,6 +33,7 @@ pub struct Run {
     pub reason: Option<Reason>,
     pub warnings: Vec<Warning>,
     pub is_dismissed: bool,
+    pub pull_request: Option<PullRequest>,
     /// How its loop ended, if it was the last round.
     pub conclusion: Option<String>,
     pub started: SystemTime,
@@ -76,6 +78,7 @@ impl Run {
             warnings: spec.warnings.iter().cloned().map(Warning::Said).collect(),
             is_dismissed: false,
             conclusion: None,
+            pull_request: spec.change.pull_request.clone(),
             started: at,
             stopped: None,
             cancelling: None,
@@ -109,6 +112,7 @@ impl Run {
             Event::Warned { task: None, warning } => self.warnings.push(warning.clone()),
             Event::Concluded(text) => self.conclusion = Some(text.clone()),
             Event::Dismissed => self.is_dismissed = true,
+            Event::Published(pull_request) => self.pull_request = Some(pull_request.clone()),
             Event::Cancelling(reason) => self.cancelling = Some(reason.clone()),
             _ => {}
         }
@@ -161,10 +165,17 @@ impl Run {
             allowance: leave.allowance.clone(),
         });
         let earlier = self.spec.round.iter().flat_map(|round| &round.earlier_changes);
+        let past = self.spec.change.proof.clone().and_then(|it| Proof::try_from(it).ok());
+        let past = past.unwrap_or_default();
+        let (tests, own) =
+            (self.train.head_tests(), self.head_proof.new_tests().unwrap_or_default());
+        let kept = past.new.into_iter().filter(|test| {
+            tests.get(&test.name).is_some() && own.iter().all(|it| it.name != test.name)
+        });
         Proof {
-            tests: self.train.head_tests().counts(),
-            new: self.head_proof.new_tests().unwrap_or_default().to_vec(),
-            changes: earlier.cloned().chain(changes).collect(),
+            tests: tests.counts(),
+            new: kept.chain(own.iter().cloned()).collect(),
+            changes: past.changes.into_iter().chain(earlier.cloned()).chain(changes).collect(),
             known_failures: self
                 .train
                 .known_failures()

@@ -5,8 +5,23 @@ use withy_run::words;
 use super::MAX_TASKS;
 use crate::machine::{Run, Usage};
 
-/// The total, in a sentence or two.
+/// The total, and that of the whole change if it has had other runs.
 pub fn total(run: &Run) -> String {
+    let past = &run.spec.change.runs;
+    if past.is_empty() {
+        return own(run);
+    }
+    let spent: Usage = past.iter().map(|it| Usage::from(it.usage.unwrap_or_default())).sum();
+    let Usage { input_tokens, output_tokens, usd, .. } = spent.plus(run.budgets.usage());
+    format!(
+        "All {} runs of this change: {input_tokens} tokens in and {output_tokens} out{}.\n\nThis run: {}",
+        past.len() + 1,
+        usd.map(|usd| format!(", for {}", words::dollars(usd))).unwrap_or_default(),
+        own(run)
+    )
+}
+
+fn own(run: &Run) -> String {
     let Usage { calls, input_tokens, cached_tokens, output_tokens, usd, .. } = run.budgets.usage();
     if calls == 0 {
         return "No tokens were spent.".to_owned();

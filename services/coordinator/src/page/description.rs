@@ -1,6 +1,7 @@
 //! The result as a pull request's description: for a reviewer, who wants what changed and what to look at.
 
-use withy_run::words;
+use withy_run::markdown::escape;
+use withy_run::{RunStatus, words};
 
 use super::{MAX_TASKS, TEXT_BUDGET, cost, lead, remarks};
 use crate::machine::{Run, TaskIndex, TaskStatus};
@@ -34,8 +35,7 @@ pub fn description(run: &Run) -> String {
     });
 
     let review = run.head_proof.review(&run.tasks).unwrap_or_default();
-    let title = review.title.or(run.spec.plan.goal().map(|goal| words::one_line(goal, 200)));
-    let title = title.unwrap_or_else(|| format!("Run {}", run.spec.id));
+    let title = title(run).unwrap_or_else(|| format!("Run {}", run.spec.id));
     let landed = format!(
         "{} of {} landed, as `{:.12}`.",
         merged.len(),
@@ -55,6 +55,7 @@ pub fn description(run: &Run) -> String {
         .then(|| format!("### The last reviewer\n\n{}\n", quote(&review.reason, TEXT_BUDGET)));
     let parts = [
         Some(format!("## Cost\n\n{}", cost::total(run))),
+        section("The runs of this change", history(run).into_iter()),
         section("For the reviewer", of_tasks.chain(of_run)),
         section("What the agents say", verdict.into_iter().chain(claims)),
         Some(format!(
@@ -65,6 +66,28 @@ pub fn description(run: &Run) -> String {
     opening.into_iter().chain(lead).chain(parts).flatten().collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
+/// The title of the whole change: the last reviewer's, or else the one that it had, or else the start of the goal.
+pub fn title(run: &Run) -> Option<String> {
+    let reviewed = run.head_proof.review(&run.tasks).and_then(|review| review.title);
+    let of_goal = || run.spec.plan.goal().map(|goal| words::headline(goal, 200));
+    reviewed.or(run.spec.change.title.clone()).or_else(of_goal)
+}
+
+/// A line for each run, if there has been more than one.
+fn history(run: &Run) -> Vec<String> {
+    let line =
+        |id: &str, status: &str, goal: &str| format!("1. `{id}`, {status}: {}", escape(goal));
+    let past = run.spec.change.runs.iter().map(|past| {
+        line(&past.id, RunStatus::try_from(past.status).map_or("", RunStatus::as_str), &past.goal)
+    });
+    let mut lines = Vec::from_iter(past);
+    if !lines.is_empty() {
+        let goal = words::headline(run.spec.plan.goal().unwrap_or_default(), 200);
+        lines.push(line(run.spec.id.as_str(), run.status.as_str(), &goal));
+    }
+    lines
+}
+
 fn section(title: &str, mut items: impl Iterator<Item = String>) -> Option<String> {
     let shown: Vec<_> = items.by_ref().take(MAX_TASKS).collect();
     let more = match items.count() {
@@ -72,43 +95,4 @@ fn section(title: &str, mut items: impl Iterator<Item = String>) -> Option<Strin
         more => format!("\n\nAnd {more} more."),
     };
     (!shown.is_empty()).then(|| format!("## {title}\n\n{}{more}", shown.join("\n").trim_end()))
-}
-
-/// Keeps text from becoming HTML, a link, an image or a command once it is posted.
-fn escape(text: &str) -> String {
-    let escape_prose = |prose: &str| {
-        let prose = prose
-            .replace('\\', "\\\\")
-            .replace('&', "&amp;")
-            .replace('<', "&lt;")
-            .replace('[', "\\[");
-        prose.replace("__", "\\_\\_").replace('`', "\\`")
-    };
-    let escape_line = |line: &str| {
-        let parts: Vec<_> = line.split('`').collect();
-        if parts.len() % 2 == 0 || line.contains("``") || line.contains('|') {
-            return escape_prose(line);
-        }
-        let parts = parts
-            .iter()
-            .enumerate()
-            .map(|(at, part)| if at % 2 == 0 { escape_prose(part) } else { format!("`{part}`") });
-        parts.collect()
-    };
-    // A forge may make a commit's message of it, where a code span is no shield.
-    withy_policy::inert(text).lines().map(escape_line).collect::<Vec<_>>().join("\n")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::escape;
-
-    #[test]
-    fn an_agents_text_stays_text_outside_code_spans() {
-        assert_eq!(
-            escape("Use `Vec<u8>`, <img src=x> ![a](b) @all"),
-            "Use `Vec<u8>`, &lt;img src=x> !\\[a](b) @\u{200b}all"
-        );
-        assert_eq!(escape("```\n<b>`"), "\\`\\`\\`\n&lt;b>\\`");
-    }
 }

@@ -1,6 +1,7 @@
 //! What a reviewer needs first, in both forms of the report. All of it is fact, but for the last reviewer's word.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use withy_run::words;
 
@@ -62,9 +63,13 @@ fn files(run: &Run) -> Option<String> {
     let merged = Vec::from_iter(merged);
     let added: u64 = merged.iter().map(|file| u64::from(file.added)).sum();
     let removed: u64 = merged.iter().map(|file| u64::from(file.removed)).sum();
-    let paths = BTreeSet::from_iter(merged.iter().map(|file| &file.path));
+    let past = &run.spec.change.files;
+    let own = merged.iter().map(|file| file.path.as_path());
+    let paths = BTreeSet::from_iter(own.chain(past.iter().map(Path::new)));
     let count = words::count(paths.len(), "file");
-    (!paths.is_empty()).then(|| format!("{count} (+{added} -{removed}): {}", words::list(paths)))
+    let whose = if past.is_empty() { "" } else { " in the last run" };
+    (!paths.is_empty())
+        .then(|| format!("{count} (+{added} -{removed}{whose}): {}", words::list(paths)))
 }
 
 fn unlanded(run: &Run) -> impl Iterator<Item = String> {

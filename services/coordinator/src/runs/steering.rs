@@ -76,12 +76,26 @@ impl Runs {
 
     /// A run that is running is refused.
     pub async fn accept_known_failures(&self, id: &RunId) -> Result<(), RunsError> {
+        self.await_handover(id).await;
+        self.amend(id, Input::AcceptKnownFailures, |_| Ok(())).await
+    }
+
+    pub async fn publish(
+        &self,
+        id: &RunId,
+        pull_request: withy_run::PullRequest,
+    ) -> Result<(), RunsError> {
+        self.await_handover(id).await;
+        self.amend(id, Input::Publish(pull_request), |_| Ok(())).await
+    }
+
+    /// A client hears that a run has stopped a moment before its driver has gone.
+    async fn await_handover(&self, id: &RunId) {
         if let Some(driven) = self.driven(id)
             && tokio::time::timeout(HANDOVER_PATIENCE, driven.winding_down()).await.is_ok()
         {
             driven.finished().await;
         }
-        self.amend(id, Input::AcceptKnownFailures, |_| Ok(())).await
     }
 
     pub async fn conclude(&self, id: &RunId, text: String) -> Result<(), RunsError> {

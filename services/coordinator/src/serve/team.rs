@@ -52,6 +52,14 @@ pub async fn serve_team(options: Options, own: TeamOptions) -> Result<(), ServeE
     let mut roles = vec![Role::Admin, Role::Gateway];
     roles.extend(own.namespace.is_none().then_some(Role::Worker));
     tokens.make_first(&own.first_tokens, &roles).await.map_err(unfit)?;
+    // Only a deployment with a forge service has a folder for its token, and a person's token may have its name.
+    let is_free = tokens.list().get(Role::Forge.as_str()).is_none_or(|it| it.role == Role::Forge);
+    if is_free
+        && own.first_tokens.join(Role::Forge.as_str()).is_dir()
+        && let Err(error) = tokens.make_first(&own.first_tokens, &[Role::Forge]).await
+    {
+        tracing::warn!(%error, "the forge service has no token");
+    }
     let source = match &own.namespace {
         Some(namespace) => Source::Cluster(Box::new(
             Cluster::connect(namespace, own.worker_wait).await.map_err(unfit)?,

@@ -11,6 +11,8 @@ pub enum Role {
     Client,
     Worker,
     Gateway,
+    /// A client that also says what goals on the dashboard start from.
+    Forge,
     Admin,
 }
 
@@ -43,6 +45,7 @@ impl Role {
             Self::Client => "client",
             Self::Worker => "worker",
             Self::Gateway => "gateway",
+            Self::Forge => "forge",
             Self::Admin => "admin",
         }
     }
@@ -50,7 +53,7 @@ impl Role {
     /// Whether it may call a gRPC service, by that service's full name.
     pub fn may_call(self, service: &str) -> bool {
         match service {
-            "withy.v1.Coordinator" => matches!(self, Self::Client | Self::Admin),
+            "withy.v1.Coordinator" => matches!(self, Self::Client | Self::Forge | Self::Admin),
             "withy.v1.Jobs" => self == Self::Worker,
             "withy.v1.Gate" => self == Self::Gateway,
             "withy.v1.Access" => self == Self::Admin,
@@ -64,9 +67,9 @@ impl FromStr for Role {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let all = [Self::Client, Self::Worker, Self::Gateway, Self::Admin];
+        let all = [Self::Client, Self::Worker, Self::Gateway, Self::Forge, Self::Admin];
         all.into_iter()
             .find(|role| role.as_str() == text)
-            .ok_or("a role is client, worker, gateway or admin")
+            .ok_or("a role is client, worker, gateway, forge or admin")
     }
 }

@@ -173,11 +173,13 @@ impl Grant {
         if !is_plain || !(1..=MAX_NAME_BYTES).contains(&self.name.len()) {
             return Err("a token's name is 1 to 64 letters, digits, `-`, `_`, `.` and `@`");
         }
-        if !self.repositories.is_empty() && !matches!(self.role, Role::Client | Role::Worker) {
+        if !self.repositories.is_empty()
+            && !matches!(self.role, Role::Client | Role::Forge | Role::Worker)
+        {
             return Err("only a client's or a worker's token can be limited to repositories");
         }
         match self.monthly_usd {
-            Some(_) if self.role != Role::Client => {
+            Some(_) if !matches!(self.role, Role::Client | Role::Forge) => {
                 Err("only a client's token can have a monthly limit")
             }
             Some(limit) if !limit.is_finite() || limit <= 0.0 => {

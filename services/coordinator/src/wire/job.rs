@@ -33,6 +33,8 @@ const MAX_QUESTION_CHARS: usize = 16_000;
 pub enum FromWorker {
     Want { wants: Vec<ObjectId>, haves: Vec<ObjectId> },
     WantHistory(Haves),
+    WantLfs(Vec<ObjectId>),
+    LfsSent,
     Entry { line: String, is_reply: bool },
     Pack(Bytes),
     Snapshot(ObjectId),
@@ -114,6 +116,8 @@ impl FromWorker {
             Up::Want(request) => spec::pack_request(Some(request))
                 .map(|(wants, haves)| Self::Want { wants, haves })?,
             Up::WantHistory(theirs) => Self::WantHistory(theirs.try_into().map_err(Invalid::new)?),
+            Up::WantLfs(theirs) => Self::WantLfs(super::parse_all(&theirs.ids)?),
+            Up::LfsSent(_) => Self::LfsSent,
             // A transcript is replayed to its model, which must find what it wrote.
             Up::Entry(v1::TranscriptEntry { line, is_reply }) => {
                 Self::Entry { line: redactor.redact_known(&line).into_owned(), is_reply }

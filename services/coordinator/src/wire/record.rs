@@ -161,6 +161,7 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
         Event::Suspended(task) => Wire::Suspended(task.0),
         Event::Concluded(text) => Wire::Concluded(text),
         Event::Dismissed => Wire::Dismissed(true),
+        Event::Published(pull_request) => Wire::Published(pull_request),
         Event::Woken(tasks) => Wire::Woken(v1::Woken { tasks: write_tasks(tasks) }),
         Event::Reinstructed { task, text } => {
             Wire::Reinstructed(v1::Steered { task: task.0, text })
@@ -348,6 +349,7 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
         Wire::Suspended(task) => Event::Suspended(TaskIndex(task)),
         Wire::Concluded(text) => Event::Concluded(text),
         Wire::Dismissed(_) => Event::Dismissed,
+        Wire::Published(pull_request) => Event::Published(pull_request),
         Wire::Woken(v1::Woken { tasks }) => Event::Woken(read_tasks(tasks)),
         Wire::Reinstructed(v1::Steered { task, text }) => {
             Event::Reinstructed { task: TaskIndex(task), text }

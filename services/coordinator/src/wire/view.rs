@@ -10,11 +10,21 @@ use super::inbox::write_requests;
 use super::record::micros;
 use super::values::write_files;
 use crate::machine::{Purpose, Run, TaskIndex, TaskStatus};
-use crate::page::{description, page};
+use crate::page::{description, page, title};
 
 /// The run with every task and its report.
 pub fn whole(run: &Run) -> v1::Run {
-    v1::Run { summary: page(run), description: description(run), ..changes(run, None) }
+    let change = v1::Change {
+        title: title(run),
+        pull_request: run.pull_request.clone(),
+        ..run.spec.change.clone()
+    };
+    v1::Run {
+        summary: page(run),
+        description: description(run),
+        change: Some(change),
+        ..changes(run, None)
+    }
 }
 
 /// The run with the tasks that changed after a revision, or with all of them.
@@ -58,6 +68,7 @@ pub fn detail(run: &Run) -> v1::RunDetail {
 /// The run without its tasks.
 pub fn outline(run: &Run) -> v1::Run {
     let hosting = run.spec.hosting.as_ref();
+    let change = &run.spec.change;
     let earlier = run.spec.plan.planning().and_then(|planning| planning.earlier.as_ref());
     v1::Run {
         owner: hosting.map(|hosting| hosting.owner.clone()),
@@ -65,6 +76,14 @@ pub fn outline(run: &Run) -> v1::Run {
         is_dismissed: run.is_dismissed,
         contest: run.spec.contest.clone(),
         tries: Vec::new(),
+        change: Some(v1::Change {
+            title: title(run),
+            branch: change.branch.clone(),
+            issue: change.issue.clone(),
+            asker: change.asker.clone(),
+            pull_request: run.pull_request.clone(),
+            ..Default::default()
+        }),
         check_count: run.train.check_count(),
         repair_count: run.tasks.iter().map(|task| task.all_repairs).sum(),
         round: run.spec.round.clone().map(|round| v1::Round {

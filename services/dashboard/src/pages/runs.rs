@@ -34,6 +34,8 @@ struct Body<'a> {
     unreadable: &'a [String],
     /// On a team's server, the runs whose repository and settings a new one can take.
     patterns: Option<Vec<&'a Run>>,
+    /// The repositories that the forge service has fresh clones of.
+    cloned: Vec<&'a str>,
     may_start: bool,
 }
 
@@ -53,18 +55,23 @@ impl Page for Runs {
         let mut runs = Vec::from_iter(&all.runs);
         runs.sort_by_key(|run| run.status.has_ended());
         let (runs, paging) = paging::cut(runs, self.page, "/?".to_owned());
-        let patterns = visitor
-            .dashboard
-            .checkout()
-            .is_none()
-            .then(|| latest_own_runs(&all.runs, visitor.token_name()));
+        let is_hosted = visitor.dashboard.checkout().is_none();
+        let templates = if is_hosted { visitor.client.templates().await? } else { Vec::new() };
+        let cloned = Vec::from_iter(templates.iter().map(crate::starter::name_of));
+        let mut patterns = is_hosted.then(|| latest_own_runs(&all.runs, visitor.token_name()));
+        if let Some(runs) = &mut patterns {
+            runs.retain(|run| {
+                !cloned.contains(&run.repository_name.as_deref().unwrap_or_default())
+            });
+        }
         let body = Body {
             items,
             more_items,
             runs,
             paging,
             unreadable: &all.unreadable,
-            may_start: patterns.as_ref().is_none_or(|it| !it.is_empty()),
+            may_start: patterns.as_ref().is_none_or(|it| !it.is_empty()) || !cloned.is_empty(),
+            cloned,
             patterns,
         };
         Ok(Drawn { title: "Runs".to_owned(), html: body.to_string(), run: None })

@@ -68,6 +68,14 @@ pub async fn open_mirror(
             let mut pack = source.spool();
             let shallow = stream.fetch_history(&own, &mut pack).await?;
             source.receive_history(pack, &job.start, &[], shallow).await?;
+            source.hold_submodules(&job.repository).await?;
+        }
+        if job.repository.uses_lfs {
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            withy_system::find_program("git-lfs", &path).ok_or(withy_git::GitError::NoLfs)?;
+            let mut pack = source.spool();
+            stream.fetch_lfs(&source.lfs().list().await, &mut pack).await?;
+            source.lfs().receive(pack).await?;
         }
         source = source.with_present_history().await?;
     }
@@ -99,7 +107,7 @@ pub async fn make_worktree(
         start,
         files,
         own_objects,
-        repository: job.repository.clone(),
+        repository: mirror.with_sent_submodules(job.repository.clone()),
         keep: match kind {
             SlotKind::Task => job.settings.keep.clone(),
             SlotKind::Check => job.settings.keep_in_checks.clone(),

@@ -244,6 +244,9 @@ impl Site<'_> {
             WorkerError::Snapshot { worktree: self.worktree.root().to_owned(), cause }
         })?;
         if let Some((commit, pack)) = snapshot {
+            if let Some(objects) = self.worktree.new_lfs_objects(&commit).await? {
+                self.stream.store_lfs(objects).await?;
+            }
             self.stream.store_snapshot(&commit, pack).await?;
             self.worktree.mark_stored(commit);
         }

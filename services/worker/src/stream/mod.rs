@@ -143,6 +143,17 @@ impl Stream {
             .collect::<Result<_, GitError>>()?)
     }
 
+    /// Collects in `pack` the objects of Git LFS that the job needs beyond `own`.
+    pub async fn fetch_lfs(
+        &mut self,
+        own: &[ObjectId],
+        pack: &mut Spool,
+    ) -> Result<(), WorkerError> {
+        let ids = own.iter().map(ToString::to_string).collect();
+        send(&self.up, Up::WantLfs(v1::LfsObjects { ids })).await?;
+        self.receive(pack).await.map(drop)
+    }
+
     async fn receive(&mut self, pack: &mut Spool) -> Result<v1::Done, WorkerError> {
         loop {
             match self.answer().await? {
@@ -167,13 +178,25 @@ impl Stream {
         commit: &ObjectId,
         pack: Spool,
     ) -> Result<(), WorkerError> {
+        self.send_pack(pack).await?;
+        self.name_snapshot(commit).await
+    }
+
+    /// Resolves once the coordinator has stored these objects of Git LFS.
+    pub async fn store_lfs(&mut self, pack: Spool) -> Result<(), WorkerError> {
+        self.send_pack(pack).await?;
+        send(&self.up, Up::LfsSent(true)).await?;
+        self.answer().await.map(drop)
+    }
+
+    async fn send_pack(&mut self, pack: Spool) -> Result<(), WorkerError> {
         // Half a pack would spoil the next one, so the job can't go on from here.
         let unreadable = |error: GitError| std::io::Error::other(error);
         let mut pieces = pack.into_pieces(CHUNK_BYTES).await.map_err(unreadable)?;
         while let Some(data) = pieces.try_next().await.map_err(unreadable)? {
             send(&self.up, Up::Pack(v1::Chunk { data })).await?;
         }
-        self.name_snapshot(commit).await
+        Ok(())
     }
 
     /// Says that the last snapshot still has the files, so that no entry since then is taken for lost work.

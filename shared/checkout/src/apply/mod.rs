@@ -128,17 +128,10 @@ impl Apply<'_> {
         git.drop_unreached_tags(&mut refs, &commit).await?;
         repository.send_history(client, &commit, refs.ids().cloned().collect()).await?;
         let Checked { red, tests } =
-            client.check_commit(run, &commit, &refs, inputs.to_wire()).await?;
-        let is_known = |name: &str| run.proof.known_failures.iter().any(|known| known == name);
+            client.check_commit(run, &commit, &refs, inputs.to_wire(), None).await?;
         match red {
             None => Ok(Evidence::PassedNow),
-            Some(_)
-                if has_known_failures
-                    && tests.failed().next().is_some()
-                    && tests.failed().all(is_known) =>
-            {
-                Ok(Evidence::KnownFailures)
-            }
+            Some(_) if run.has_accepted(&tests) => Ok(Evidence::KnownFailures),
             Some(Red { failure, output, .. }) => Err(Error::RedMerge { failure, output, commit }),
         }
     }

@@ -1,5 +1,6 @@
 //! From a plan file or a goal to a started run. All that can be refused is refused before anything is written or spent.
 
+mod change;
 mod checks;
 mod profile;
 mod request;
@@ -13,7 +14,7 @@ use withy_client::Terms;
 use withy_client::view::Run;
 use withy_config::{INCLUDE_LIST, Sources};
 use withy_git::{ObjectId, Profile, Refs, RepositoryName, UserRepository};
-use withy_run::{Plan, job, new_id};
+use withy_run::{Change, Plan, job, new_id};
 use withy_sandbox::grants;
 
 use self::checks::require_folder;
@@ -41,6 +42,7 @@ pub struct Spec {
     pub uncommitted: Vec<String>,
     pub warnings: Vec<Warning>,
     pub is_exposed: bool,
+    pub change: Change,
     /// Whether it only tries something out, so that nothing of it is remembered or counted.
     pub is_trial: bool,
 }
@@ -55,7 +57,9 @@ impl Spec {
     ) -> Result<Self> {
         let Request { mut sources, consent, is_sandbox_optional, .. } = request;
         let Repository { git, user, .. } = repository;
-        let id = new_id();
+        let id = request.id.unwrap_or_else(new_id);
+        let is_same_branch = request.branch.is_some() && request.branch == request.change.branch;
+        let new_branch = branch_name(&id, request.branch.as_deref().filter(|_| !is_same_branch));
         let is_local = repository.name.is_none();
         let trust = Trust::settle(repository, &sources.folder, consent)?;
         add_surroundings(&mut sources, repository, &trust, terms);
@@ -86,7 +90,7 @@ impl Spec {
                 let described = OptionFuture::from(describing).await.transpose()?;
                 Ok((base, refs, identity, described))
             },
-            checks::require_free_branch(git, branch_name(&id, request.branch.as_deref())),
+            checks::require_free_branch(git, new_branch),
             LocalInputs::to_start(repository, &trust, plan.settings()),
         )?;
         models::check(&plan, is_local.then_some(&trust.denied)).inspect_err(warn)?;
@@ -151,6 +155,7 @@ impl Spec {
             uncommitted: uncommitted.files,
             warnings,
             is_exposed: request.is_exposed,
+            change: request.change,
             is_trial: false,
         })
     }
@@ -185,6 +190,7 @@ impl Spec {
             uncommitted: Vec::new(),
             warnings: [warnings, of_profile].concat(),
             is_exposed: false,
+            change: run.change.clone(),
             is_trial: true,
         })
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use withy_git::{CheckoutSettings, Identity, LfsFault, ObjectId, Profile, Refs, UserRepository};
 
-use crate::error::{Error, Result, Unportable};
+use crate::error::{Error, Result};
 use crate::paths;
 use crate::repository::Repository;
 use crate::warning::Warning;
@@ -23,11 +23,12 @@ pub async fn describe(
         check_portable(git, base).await?;
         git.drop_unreached_tags(&mut refs, base).await?;
     }
-    let ((mut checkout, lfs), submodules) = tokio::try_join!(
+    let ((mut checkout, lfs), mut submodules) = tokio::try_join!(
         async {
             let mut checkout = git.checkout_settings().await?;
             let fault = git.check_lfs(base, &mut checkout).await?;
-            Ok((checkout, fault))
+            // A server's workers have a filter of their own.
+            Ok((checkout, fault.filter(|_| repository.name.is_none())))
         },
         git.submodules(base),
     )?;
@@ -43,9 +44,11 @@ pub async fn describe(
         borrowed.objects = None;
         root = PathBuf::new();
         checkout = checkout.portable();
+        submodules.iter_mut().for_each(|submodule| submodule.borrowed = None);
     }
     let profile = Profile {
         id: repository.id.parse()?,
+        uses_lfs: repository.name.is_some() && git.uses_lfs(base).await?,
         borrowed,
         checkout,
         identity: identity.unwrap_or_default(),
@@ -67,20 +70,10 @@ pub async fn own_filters(
     Ok(git.filters_in(base, settings, names.map(str::to_owned).collect()).await?)
 }
 
-/// Refuses a commit whose files would not be the same on a server, which is sent nothing but a pack.
+/// Refuses a commit whose files would not be the same on a server.
 async fn check_portable(git: &UserRepository, base: &ObjectId) -> Result<()> {
-    let settings = git.checkout_settings().await?;
-    let known = settings.filters().map(|filter| filter.name).chain([LFS]).map(str::to_owned);
-    let (filters, submodules) =
-        tokio::try_join!(git.filters_in(base, &settings, known.collect()), git.submodules(base))?;
-    let filled =
-        paths::texts(submodules.iter().filter(|it| it.borrowed.is_some()).map(|it| &it.path));
-    Err(Error::Unportable(match filters.into_iter().next() {
-        Some(filter) if filter == LFS => Unportable::Lfs,
-        Some(filter) => Unportable::Filter(filter),
-        None if filled.is_empty() => return Ok(()),
-        None => Unportable::Submodules(filled),
-    }))
+    let filters = own_filters(git, base, &git.checkout_settings().await?).await?;
+    filters.into_iter().next().map_or(Ok(()), |filter| Err(Error::Unportable(filter)))
 }
 
 pub fn author_warning(known: Option<&Identity>) -> Option<Warning> {

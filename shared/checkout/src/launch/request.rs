@@ -2,20 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
-use withy_client::view::Run;
-use withy_client::{Client, words};
+use withy_client::words;
 use withy_config::{Flags, Goal, Sources, Suggestion};
 use withy_git::Refs;
-use withy_run::{Approver, EarlierRun, Planning};
+use withy_run::{Approver, Change, Planning};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::repository::Repository;
 use crate::trust::Consent;
 use crate::user::{Notice, Question};
-use crate::{delivery, detect, models};
+use crate::{detect, models};
 
 #[derive(Clone, Default)]
 pub struct Request {
+    /// The id of the run, for a caller that must find it again after a crash.
+    pub id: Option<String>,
+    pub change: Change,
     pub sources: Sources,
     pub base: Base,
     /// The refs of the run that this one goes on from, which its jobs keep.
@@ -74,35 +76,6 @@ impl Request {
         self.suggest(repository, self.may_ask && planning.approver != Approver::Advance)?;
         self.sources.goal = Some(Goal { text, planning });
         Ok(())
-    }
-
-    /// Starts from the head and the settings of a run that has ended. Gives what the supervisor is told of it.
-    pub async fn continue_from(
-        &mut self,
-        client: &Client,
-        repository: &Repository,
-        run: Run,
-    ) -> Result<EarlierRun> {
-        if !run.status.has_ended() {
-            return Err(Error::NotEnded(run.id));
-        }
-        if repository.git.resolve(run.head.as_str()).await?.is_none() {
-            delivery::fetch(client, &repository.git, &run).await?;
-        }
-        let plan = client.plan(&run).await?;
-        if self.sources.folder.as_os_str().is_empty() {
-            self.sources.folder.clone_from(&plan.settings().folder);
-        }
-        self.sources.earlier = Some(plan);
-        self.base = Base::Revision(run.head.to_string());
-        self.refs = client.refs(&run.id).await?;
-        self.is_exposed = run.tasks.iter().any(|task| task.is_exposed);
-        Ok(EarlierRun {
-            run: run.id,
-            report: run.description,
-            origin: run.origin.to_string(),
-            is_origin_dirty: run.is_origin_dirty,
-        })
     }
 
     /// Gives a project that has no config and no check the commands that `init` would write.

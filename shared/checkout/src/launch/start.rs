@@ -17,6 +17,7 @@ impl Spec {
     /// Makes sure that a job can have the base's files: a server is sent them, and the user's filters are tried.
     pub async fn send_base(&self, client: &Client, repository: &Repository) -> Result<()> {
         let tips = self.profile.refs.ids().cloned().collect();
+        repository.send_submodules(client, &self.profile.submodules).await?;
         repository.send_history(client, &self.base, tips).await?;
         let names =
             profile::own_filters(&repository.git, &self.base, &self.profile.checkout).await?;
@@ -164,6 +165,7 @@ impl From<&Spec> for v1::RunSpec {
             is_base_dirty: spec.is_base_dirty,
             round: None,
             contest: None,
+            change: spec.change.clone(),
             is_exposed: spec.is_exposed,
             is_trial: spec.is_trial,
             hosting: spec.name.clone().map(hosting),

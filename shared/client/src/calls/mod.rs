@@ -46,6 +46,12 @@ pub struct Client {
     is_alike: bool,
 }
 
+/// What to run on a commit in place of the check.
+pub struct OtherCommand {
+    pub script: String,
+    pub is_unconfined: bool,
+}
+
 /// A run's updates, until it has ended or paused. Dropping this pauses a run that the client owns.
 pub struct Updates(Streaming<v1::Run>);
 
@@ -154,8 +160,28 @@ impl Client {
     ) -> Result<Chunks, ClientError> {
         let names = |ids: &[&ObjectId]| ids.iter().map(ToString::to_string).collect();
         let commits = v1::PackRequest { wants: names(wants), haves: names(haves) };
-        let request = v1::GetPackRequest { run: Some(run.into()), commits: Some(commits) };
+        let request = v1::GetPackRequest {
+            run: Some(run.into()),
+            commits: Some(commits),
+            ..Default::default()
+        };
         answer(GIT_LIMIT, self.api().get_pack(request)).await.map(Chunks)
+    }
+
+    pub async fn lfs_objects(&self, run: &Run, ids: &[ObjectId]) -> Result<Chunks, ClientError> {
+        let lfs_objects = ids.iter().map(ToString::to_string).collect();
+        let request = v1::GetPackRequest { run: Some(run.into()), commits: None, lfs_objects };
+        answer(GIT_LIMIT, self.api().get_pack(request)).await.map(Chunks)
+    }
+
+    pub async fn note_pull_request(
+        &self,
+        run: &Run,
+        pull_request: v1::PullRequest,
+    ) -> Result<(), ClientError> {
+        let request =
+            v1::NotePullRequestRequest { run: Some(run.into()), pull_request: Some(pull_request) };
+        answer(ANSWER_LIMIT, self.api().note_pull_request(request)).await.map(drop)
     }
 
     /// Runs a run's check on a commit, for as long as the run's own limits allow.
@@ -165,6 +191,7 @@ impl Client {
         commit: &ObjectId,
         refs: &withy_git::Refs,
         inputs: Option<v1::Belongings>,
+        instead: Option<OtherCommand>,
     ) -> Result<Checked, ClientError> {
         let (refs, default_branch) = refs.to_wire();
         let request = v1::CheckCommitRequest {
@@ -173,6 +200,8 @@ impl Client {
             refs,
             default_branch,
             belongings: inputs,
+            is_unconfined: instead.as_ref().is_some_and(|it| it.is_unconfined),
+            command: instead.map(|it| it.script),
         };
         let verdict = self.api().check_commit(request).await?.into_inner();
         verdict.try_into().map_err(|_| ClientError::Unreadable { what: "a verdict" })

@@ -55,8 +55,13 @@ impl Client {
         answer(ANSWER_LIMIT, self.api().get_version(v1::GetVersionRequest {})).await.is_err()
     }
 
-    pub async fn holdings(&self, repository: &str) -> Result<v1::Holdings, ClientError> {
-        let request = v1::GetHoldingsRequest { repository: repository.to_owned() };
+    /// What the server has of a repository, and which of these objects of Git LFS it lacks.
+    pub async fn holdings(
+        &self,
+        repository: &str,
+        lfs_objects: Vec<String>,
+    ) -> Result<v1::Holdings, ClientError> {
+        let request = v1::GetHoldingsRequest { repository: repository.to_owned(), lfs_objects };
         answer(ANSWER_LIMIT, self.api().get_holdings(request)).await
     }
 
@@ -96,9 +101,33 @@ impl Client {
             round: None,
             is_trial: false,
             contest: None,
+            change: None,
             ..spec
         };
         Ok(self.start(spec, None, Attachment::Detached).await?.0)
+    }
+
+    pub async fn set_template(&self, spec: v1::RunSpec) -> Result<(), ClientError> {
+        answer(ANSWER_LIMIT, self.api().set_template(spec)).await.map(drop)
+    }
+
+    /// The specs that a goal can start from on a server.
+    pub async fn templates(&self) -> Result<Vec<v1::RunSpec>, ClientError> {
+        Ok(answer(ANSWER_LIMIT, self.api().list_templates(v1::ListTemplatesRequest {}))
+            .await?
+            .templates)
+    }
+
+    /// Starts a goal from one of those, detached.
+    pub async fn start_from(
+        &self,
+        mut template: v1::RunSpec,
+        goal: String,
+    ) -> Result<Run, ClientError> {
+        template.id = withy_run::new_id();
+        template.branch = format!("withy/{}", template.id);
+        template.plan.get_or_insert_default().goal = Some(goal);
+        Ok(self.start(template, None, Attachment::Detached).await?.0)
     }
 
     /// Takes up a run's updates again, once its server is back.

@@ -58,6 +58,7 @@ pub struct Run {
     /// The base of the first run in its line, which is where the work that it offers begins.
     pub origin: ObjectId,
     pub is_origin_dirty: bool,
+    pub change: withy_run::Change,
     pub is_dismissed: bool,
     pub round: Option<withy_run::Round>,
     /// The id of the series of tries that it is part of, and those that have ended.
@@ -168,6 +169,17 @@ impl Run {
         self.round.as_ref().map(|round| &round.loop_id).or(self.contest.as_ref())
     }
 
+    /// On a team's server, who started it: a token, and the person on a forge whom that acted for.
+    pub fn starter(&self) -> Option<String> {
+        let owner = self.owner.as_ref()?;
+        Some(
+            self.change
+                .asker
+                .as_ref()
+                .map_or(owner.clone(), |asker| format!("{owner} for {asker}")),
+        )
+    }
+
     /// The tasks that the result is judged by.
     pub fn counted(&self) -> impl Iterator<Item = &Task> {
         self.tasks.iter().filter(|task| task.is_counted())
@@ -214,6 +226,15 @@ impl Run {
         } else {
             Vec::new()
         }
+    }
+
+    /// Whether these tests of a red check fail only where the run's own were allowed to.
+    pub fn has_accepted(&self, tests: &withy_run::proof::Tests) -> bool {
+        matches!(self.check, Check::KnownFailures { .. })
+            && tests.failed().next().is_some()
+            && tests
+                .failed()
+                .all(|name| self.proof.known_failures.iter().any(|known| known == name))
     }
 
     /// Whether only the base's own failures keep its work from landing.

@@ -9,7 +9,7 @@ use std::path::Path;
 
 pub use self::project::Project;
 pub use self::source::{Place, Source};
-pub use self::text::{MAX_FILE_BYTES, decode, read_text, unreadable};
+pub use self::text::{MAX_FILE_BYTES, decode, read_input, read_text, unreadable};
 
 /// A file that may be there but cannot be seen counts as present, so that reading it reports why.
 pub fn is_present(path: &Path) -> bool {

@@ -13,9 +13,15 @@ pub const MAX_FILE_BYTES: usize = 1024 * 1024;
 /// The text comes back without the mark, and with `\n` at the end of its lines. A pipe or a device is read only as far
 /// as the limit.
 pub fn read_text(path: &Path) -> Result<String, PlanError> {
+    read_input(path, File::open(path).map_err(|error| unreadable(path, &error))?)
+}
+
+/// The same for what is open already. `path` is its name in errors.
+pub fn read_input(path: &Path, input: impl Read) -> Result<String, PlanError> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+    input
+        .take(MAX_FILE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
         .map_err(|error| unreadable(path, &error))?;
     decode(path, &bytes)
 }

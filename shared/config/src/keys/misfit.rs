@@ -14,7 +14,7 @@ use super::{FileKeys, schema};
 use crate::file::Source;
 
 const PLAN_ONLY: [&str; 2] = ["goal", "task"];
-const CONFIG_ONLY: [&str; 4] = ["loop", "notify", "health_every", "memory_model"];
+const CONFIG_ONLY: [&str; 5] = ["forges", "loop", "notify", "health_every", "memory_model"];
 /// What a repository's own work needs, of which a server knows nothing.
 const NOT_A_SERVERS: [&str; 15] = [
     "agent",
@@ -34,7 +34,7 @@ const NOT_A_SERVERS: [&str; 15] = [
     "worktree",
 ];
 /// People paste keys into these tables, so no line of them is shown.
-const MAY_HOLD_KEYS: [&str; 2] = ["providers", "search"];
+const MAY_HOLD_KEYS: [&str; 3] = ["forges", "providers", "search"];
 
 /// A kind of file.
 #[derive(Clone, Copy, PartialEq)]

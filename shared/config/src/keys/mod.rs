@@ -5,6 +5,7 @@
 // A key that nothing reads would be accepted, and then ignored.
 #![deny(dead_code)]
 
+mod forge;
 mod limits;
 mod misfit;
 mod schema;
@@ -21,6 +22,7 @@ use serde::Deserialize;
 use withy_run::limits::{CHECK_RETRIES, PARALLEL};
 use withy_run::{Effort, PlanError, Proving};
 
+pub use self::forge::{ForgeKeys, ForgeKind};
 pub use self::limits::{LimitKeys, set_limit};
 pub use self::misfit::Kind;
 pub use self::schema::schema;
@@ -47,7 +49,7 @@ impl File {
     }
 }
 
-/// A config file has the same keys as a plan, but for `goal` and `task`. Only it has `loop`, `notify`, `health_every`
+/// A config file has the same keys as a plan, but for `goal` and `task`. Only it has `forges`, `loop`, `notify`, `health_every`
 /// and `memory_model`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -146,6 +148,9 @@ pub struct FileKeys {
     /// What worktrees keep.
     #[serde(default)]
     pub worktree: Table<WorktreeKeys>,
+    /// Where issues and pull requests are, by name. github.com is built in.
+    #[serde(default)]
+    pub forges: BTreeMap<String, At<Table<ForgeKeys>>>,
     /// Loops that run on a schedule.
     #[serde(default, rename = "loop")]
     pub loops: Vec<At<Table<LoopKeys>>>,

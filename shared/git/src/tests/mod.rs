@@ -72,6 +72,7 @@ impl Site {
             files: self.base.clone(),
             own_objects: None,
             repository: Profile {
+                uses_lfs: false,
                 id: "0".repeat(16).parse().unwrap(),
                 borrowed: self.user.lend().unwrap(),
                 checkout: self.user.checkout_settings().await.unwrap(),

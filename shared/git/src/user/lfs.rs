@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use withy_system::find_program;
 
 use super::{UserRepository, is_true};
-use crate::{CheckoutSettings, GitError, ObjectId};
+use crate::lfs_store::{new_pointers, pointers_in};
+use crate::{CheckoutSettings, GitError, LfsStore, ObjectId};
 
 const FILTER: &str = "filter.lfs.";
 const STORAGE: &str = "lfs.storage";
@@ -40,18 +41,40 @@ impl UserRepository {
             },
         };
         settings.config.retain(|key, _| !key.starts_with(FILTER) && key != STORAGE);
-        let call = self.without_fetching().call("grep --quiet --no-recurse-submodules -E -e");
-        let line = "^[[:space:]]*[^#[:space:]].*[[:space:]]filter=lfs([[:space:]]|$)";
-        let call = call.args([line, commit.as_str(), "--", ":(top,glob)**/.gitattributes"]);
-        let (uses_lfs, _) = call.ask().await?;
-        Ok(uses_lfs.then_some(fault))
+        Ok(self.uses_lfs(commit).await?.then_some(fault))
     }
 
-    /// Makes `config` name the user's store from anywhere. A relative path is from the git directory.
+    pub async fn uses_lfs(&self, commit: &ObjectId) -> Result<bool, GitError> {
+        let call = self.without_fetching().call("grep --quiet --no-recurse-submodules -E -e");
+        let line = "^[[:space:]]*[^#[:space:]].*[[:space:]]filter=lfs([[:space:]]|$)";
+        Ok(call.args([line, commit.as_str(), "--", ":(top,glob)**/.gitattributes"]).ask().await?.0)
+    }
+
+    pub async fn lfs_store(&self) -> Result<LfsStore, GitError> {
+        Ok(LfsStore(self.lfs_folder(self.config().await?.remove(STORAGE))))
+    }
+
+    /// The objects that `commit` points to, or only those that are new since another.
+    pub async fn lfs_objects(
+        &self,
+        since: Option<&ObjectId>,
+        commit: &ObjectId,
+    ) -> Result<Vec<ObjectId>, GitError> {
+        match since {
+            Some(since) => new_pointers(&self.git, since, commit).await,
+            None => Ok(Vec::from_iter(pointers_in(&self.git, std::slice::from_ref(commit)).await?)),
+        }
+    }
+
+    /// A relative path is from the git directory.
+    fn lfs_folder(&self, chosen: Option<String>) -> PathBuf {
+        self.common_dir.join(chosen.as_deref().filter(|path| !path.is_empty()).unwrap_or("lfs"))
+    }
+
+    /// Makes `config` name the user's store from anywhere.
     pub(super) fn locate_lfs_store(&self, config: &mut BTreeMap<String, String>) {
-        let chosen = config.remove(STORAGE).filter(|path| !path.is_empty());
+        let store = self.lfs_folder(config.remove(STORAGE));
         if config.keys().any(|key| key.starts_with(FILTER)) {
-            let store = self.common_dir.join(chosen.as_deref().unwrap_or("lfs"));
             config.extend(store.to_str().map(|store| (STORAGE.to_owned(), store.to_owned())));
         }
     }

@@ -35,10 +35,10 @@ impl UserRepository {
         commit: ObjectId,
     ) -> Result<(Submodule, Vec<(PathBuf, ObjectId)>), GitError> {
         let Some(module) = self.module_with(&path, &commit).await else {
-            return Ok((Submodule { path, borrowed: None }, Vec::new()));
+            return Ok((Submodule { path, borrowed: None, commit: None }, Vec::new()));
         };
         let inner = module.gitlinks(&commit, &path).await?;
-        Ok((Submodule { path, borrowed: Some(module.lend()?) }, inner))
+        Ok((Submodule { path, borrowed: Some(module.lend()?), commit: Some(commit) }, inner))
     }
 
     /// The repository that is checked out at `path`, if it has all of `commit`.

@@ -2,13 +2,27 @@
 
 use std::path::PathBuf;
 
+use crate::lfs_store::new_pointers;
 use crate::objects::texts_in;
 use crate::program::{Git, fields, joined, path_of};
-use crate::{GitError, Worktree};
+use crate::{GitError, ObjectId, Spool, Worktree};
 
 const MAX_SEARCHED_BYTES: u64 = 64 << 20;
 
 impl Worktree {
+    /// What a team's server needs beside `snapshot`, which has only pointers.
+    pub async fn new_lfs_objects(&self, snapshot: &ObjectId) -> Result<Option<Spool>, GitError> {
+        if !self.checkout.repository.uses_lfs {
+            return Ok(None);
+        }
+        let ids = new_pointers(&self.git, &self.stored, snapshot).await?;
+        if ids.is_empty() {
+            Ok(None)
+        } else {
+            self.checkout.mirror.source.lfs().pack(ids).await.map(Some)
+        }
+    }
+
     pub(super) async fn in_lfs(
         &self,
         git: &Git,

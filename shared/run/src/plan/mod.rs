@@ -226,6 +226,12 @@ impl Plan {
         self.set_budgets(budget, default_budget);
     }
 
+    /// For a lone check that runs another command.
+    pub fn check_with(&mut self, command: String, is_unconfined: bool) {
+        self.parts.settings.check = Some(command);
+        self.parts.settings.sandbox.is_off |= is_unconfined;
+    }
+
     pub fn set_budgets(&mut self, budget: Budget, default_budget: Budget) {
         self.parts.settings.budget = budget;
         self.parts.settings.default_budget = default_budget;

@@ -1,5 +1,6 @@
 mod coordinator;
 mod dashboard;
+mod forge;
 mod gateway;
 mod health;
 mod worker;
@@ -34,6 +35,7 @@ enum Service {
     Gateway(gateway::Args),
     Worker(worker::Args),
     Dashboard(dashboard::Args),
+    Forge(forge::Args),
     Health(health::Args),
     /// Run a worker's commands, and end them all when the worker goes
     #[command(hide = true, after_help = "Example, as a worker starts it:\n  withy serve keeper")]
@@ -67,6 +69,10 @@ impl Args {
             Service::Dashboard(args) => {
                 self.log.start();
                 on_runtime(Builder::new_multi_thread(), || args.execute())
+            }
+            Service::Forge(args) => {
+                self.log.start();
+                on_one_thread(|| args.execute())
             }
             Service::Worker(args) => on_one_thread(|| args.execute(self.log)),
             Service::Health(args) => return on_one_thread(|| args.execute()),

@@ -56,6 +56,7 @@ impl Run {
             | Input::Note(..)
             | Input::Fetched(_)
             | Input::Dismiss
+            | Input::Publish(_)
             | Input::Retry(_)
             | Input::Drafted { .. }
             | Input::Accept(_)
@@ -92,6 +93,7 @@ impl Run {
             Input::Note(lease, text) => step.on_note(lease, text),
             Input::Fetched(lease) => step.on_fetch(lease),
             Input::Dismiss => step.emit(Event::Dismissed),
+            Input::Publish(pull_request) => step.emit(Event::Published(pull_request)),
             Input::Retry(task) => step.retry(task),
             Input::Drafted { lease, draft } => step.on_drafted(lease, draft),
             Input::Accept(draft) => step.accept(&draft),

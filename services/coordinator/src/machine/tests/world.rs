@@ -68,6 +68,7 @@ impl World {
         let spec = Spec {
             round: None,
             contest: None,
+            change: Default::default(),
             is_trial: false,
             id: "test".parse().unwrap(),
             hosting: None,
@@ -83,6 +84,7 @@ impl World {
                 root: "/".into(),
                 submodules: Vec::new(),
                 folder_name: "repo".into(),
+                uses_lfs: false,
                 refs: Default::default(),
             },
             plan,

@@ -172,6 +172,7 @@ impl AllSeries {
             branch: format!("withy/{id}"),
             plan,
             is_trial: true,
+            change: Default::default(),
             is_exposed,
             warnings: Vec::new(),
             ..Spec::clone(&first)

@@ -1,7 +1,7 @@
 //! Finds the commits that a branch already has in another form, and writes the others again.
 
 use super::{Applier, ApplyError, HookWait, Offer};
-use crate::{GitError, ObjectId};
+use crate::{GitError, ObjectId, UserRepository};
 
 /// In a squashed commit, it names the last commit that the squash stands for.
 pub(super) const SQUASH_TRAILER: &str = "Withy-Head";
@@ -37,14 +37,14 @@ impl Applier<'_> {
         branch: &ObjectId,
     ) -> Result<Line, ApplyError> {
         let not_base = format!("^{}", offer.base);
-        let mut commits = self.commits(&[offer.head.as_str(), &not_base]).await?;
-        let theirs = self.commits(&[branch.as_str(), &not_base]).await?;
+        let mut commits = self.repository.commits(&[offer.head.as_str(), &not_base]).await?;
+        let theirs = self.repository.commits(&[branch.as_str(), &not_base]).await?;
         let (mut before, parent) = match last_taken(&commits, theirs) {
             Some((index, copy)) => {
                 let last = commits.drain(..=index).next_back().expect("the index is one of them");
                 (last.id, copy)
             }
-            None if self.has_ancestor(branch, &offer.base).await? => {
+            None if self.repository.has_ancestor(branch, &offer.base).await? => {
                 (offer.base.clone(), offer.base.clone())
             }
             None => (offer.base.clone(), branch.clone()),
@@ -89,9 +89,11 @@ impl Applier<'_> {
         }
         Ok(tip)
     }
+}
 
+impl UserRepository {
     /// The commits that `rev-list` picks with these arguments, oldest first.
-    async fn commits(&self, arguments: &[&str]) -> Result<Vec<Commit>, GitError> {
+    pub(crate) async fn commits(&self, arguments: &[&str]) -> Result<Vec<Commit>, GitError> {
         let call = self.git.call(
             "rev-list --reverse --topo-order --no-commit-header --encoding=UTF-8 --date=raw \
              --format=%H%x00%T%x00%an%x00%ae%x00@%ad%x00%B%x00",
@@ -101,7 +103,7 @@ impl Applier<'_> {
     }
 }
 
-/// Reads the output of `rev-list`, in the format that [`Applier::commits`] asks for.
+/// Reads the output of `rev-list`, in the format that [`UserRepository::commits`] asks for.
 pub(crate) fn commits_in(output: &[u8]) -> Result<Vec<Commit>, GitError> {
     let text = String::from_utf8_lossy(output);
     let fields: Vec<_> = text.split('\0').collect();
@@ -133,15 +135,19 @@ fn last_taken(all: &[Commit], mut theirs: Vec<Commit>) -> Option<(usize, ObjectI
 
 impl Commit {
     /// Signing, rebasing, cherry-picking and hooks all keep the author, the date and withy's trailers.
-    fn is_copy_of(&self, other: &Self) -> bool {
+    pub fn is_copy_of(&self, other: &Self) -> bool {
         self.author == other.author && self.trailers().eq(other.trailers())
+    }
+
+    pub fn is_withys(&self) -> bool {
+        self.trailers().next().is_some()
     }
 
     fn trailers(&self) -> impl Iterator<Item = &str> {
         self.message.lines().filter(|line| line.starts_with("Withy-"))
     }
 
-    fn author_variables(&self) -> impl Iterator<Item = (&'static str, &String)> {
+    pub fn author_variables(&self) -> impl Iterator<Item = (&'static str, &String)> {
         ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"].into_iter().zip(&self.author)
     }
 }

@@ -10,9 +10,8 @@ use super::{Applier, ApplyError, Ending, HookWait, Method, Proposal};
 use crate::error::AtPath;
 use crate::program::{joined, path_of};
 use crate::user::dirty::copy_with_time;
+use crate::user::hooks::{MESSAGE_HOOKS, scripts_folder};
 use crate::{GitError, ObjectId};
-
-const MESSAGE_HOOKS: [&str; 2] = ["prepare-commit-msg", "commit-msg"];
 
 /// How the files begin in which hook managers are told what to run, without a leading dot.
 const SETTINGS: [&str; 9] = [
@@ -50,8 +49,7 @@ impl Applier<'_> {
         let judge_commits =
             ["pre-commit", "pre-merge-commit"].iter().chain(&MESSAGE_HOOKS).any(can_run);
 
-        // Husky's hooks are in `.husky/_`, and run those in `.husky`.
-        let top = if folder.ends_with("_") { folder.with_file_name("") } else { folder };
+        let top = scripts_folder(&folder);
         let scripts = fs::read_dir(&top).into_iter().flatten().flatten().map(|entry| entry.path());
         let scripts = scripts.filter(|path| path.extension().is_none_or(|it| it != "sample"));
         let scripts: Vec<_> = scripts.filter_map(|path| path.canonicalize().ok()).collect();

@@ -54,7 +54,7 @@ impl Proposal<'_> {
     pub async fn land(&self, message: &str, wait: &mut HookWait<'_>) -> Result<Landed, ApplyError> {
         let applier = self.applier;
         let commits = !matches!(self.way, Way::Files(_));
-        let is_signed = commits && applier.signs().await?;
+        let is_signed = commits && applier.repository.signs().await?;
         let judged = self.judge(message, wait).await?;
         let tip = match (&judged.line, &self.way) {
             (Some(line), _) if is_signed || judged.is_changed => {
@@ -129,8 +129,8 @@ impl Proposal<'_> {
         };
         let last = judged.line.as_mut().and_then(|line| line.commits.last_mut());
         if let Some(last) = last.filter(|_| judged.tree != self.after) {
-            let proposed = applier.stand_in(&self.after, &self.position.commit).await?;
-            let altered = applier.stand_in(&judged.tree, &proposed).await?;
+            let proposed = applier.repository.stand_in(&self.after, &self.position.commit).await?;
+            let altered = applier.repository.stand_in(&judged.tree, &proposed).await?;
             last.tree = applier.add_changes(&last.tree, &proposed, &altered).await?;
         }
         judged.is_changed =
@@ -193,7 +193,7 @@ impl Proposal<'_> {
             let found = call.arg(format!("{}..{head}", self.position.commit)).run().await?;
             return Ok(!found.is_empty());
         }
-        applier.has_ancestor(head, tip).await
+        applier.repository.has_ancestor(head, tip).await
     }
 }
 
@@ -212,11 +212,6 @@ impl Applier<'_> {
         }
         command.env("GIT_REFLOG_ACTION", "withy apply");
         command
-    }
-
-    async fn signs(&self) -> Result<bool, GitError> {
-        let (_, value) = self.git.call("config --type=bool --get commit.gpgsign").ask().await?;
-        Ok(value.starts_with(b"true"))
     }
 }
 

@@ -123,9 +123,11 @@ impl Proposal<'_> {
         let head = &self.position.commit;
         match &self.way {
             Way::FastForward(line) => Ok(line.tip().clone()),
-            Way::Merge(line) => applier.unsigned(&self.after, &[head, line.tip()], message).await,
+            Way::Merge(line) => {
+                applier.repository.unsigned(&self.after, &[head, line.tip()], message).await
+            }
             Way::Squash { .. } | Way::Files(_) => {
-                applier.unsigned(&self.after, &[head], message).await
+                applier.repository.unsigned(&self.after, &[head], message).await
             }
         }
     }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::obstacles::look_at;
 use super::{Applier, ApplyError, Offer};
 use crate::error::AtPath;
-use crate::program::{Git, fields, path_of};
+use crate::program::Git;
 use crate::{GitError, Identity, ObjectId};
 
 /// An index that is not the user's.
@@ -24,26 +24,14 @@ impl Applier<'_> {
         self.git.call("rev-parse --verify").arg(format!("{commit}^{{tree}}")).id().await
     }
 
-    pub(super) async fn has_ancestor(
-        &self,
-        commit: &ObjectId,
-        ancestor: &ObjectId,
-    ) -> Result<bool, GitError> {
-        let call = self.git.call("merge-base --is-ancestor");
-        Ok(call.args([ancestor.as_str(), commit.as_str()]).ask().await?.0)
-    }
-
     /// The tree that merging two commits gives.
     pub(super) async fn merge(
         &self,
         ours: &ObjectId,
         theirs: &ObjectId,
     ) -> Result<ObjectId, ApplyError> {
-        let call = self.git.call("merge-tree --write-tree --name-only --no-messages -z");
-        let (is_clean, output) = call.args([ours.as_str(), theirs.as_str()]).ask().await?;
-        let mut fields = fields(&output);
-        let tree = ObjectId::from_output(fields.next().unwrap_or_default())?;
-        if is_clean { Ok(tree) } else { Err(ApplyError::Conflict(fields.map(path_of).collect())) }
+        let (tree, conflicts) = self.repository.merge_tree(ours, theirs).await?;
+        if conflicts.is_empty() { Ok(tree) } else { Err(ApplyError::Conflict(conflicts)) }
     }
 
     /// Adds to a tree what changed from `start` to its descendant `end`.
@@ -53,34 +41,7 @@ impl Applier<'_> {
         start: &ObjectId,
         end: &ObjectId,
     ) -> Result<ObjectId, ApplyError> {
-        // git 2.39 can't be told the merge base, so the tree stands in as another child of `start`.
-        self.merge(&self.stand_in(tree, start).await?, end).await
-    }
-
-    /// A commit that only carries a tree into a merge.
-    pub(super) async fn stand_in(
-        &self,
-        tree: &ObjectId,
-        parent: &ObjectId,
-    ) -> Result<ObjectId, GitError> {
-        self.unsigned(tree, &[parent], "A stand-in").await
-    }
-
-    /// A commit that no ref will name, so it needs neither the user's identity nor their signature.
-    pub(super) async fn unsigned(
-        &self,
-        tree: &ObjectId,
-        parents: &[&ObjectId],
-        message: &str,
-    ) -> Result<ObjectId, GitError> {
-        let names =
-            ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
-        let git = names.iter().fold(self.git.clone(), |git, name| git.with(name, "withy"));
-        let call = git.call("commit-tree --no-gpg-sign").arg(tree.as_str());
-        call.args(parents.iter().flat_map(|parent| ["-p", parent.as_str()]))
-            .input(message)
-            .id()
-            .await
+        self.merge(&self.repository.stand_in(tree, start).await?, end).await
     }
 
     /// The files as they are now, but for ignored ones, as a tree and as an index that holds it.

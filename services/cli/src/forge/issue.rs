@@ -1,0 +1,126 @@
+//! Takes an issue from its label or its mention to a pull request, a step at a time.
+
+use jiff::{SignedDuration, Timestamp};
+use withy_forge::marks::Note;
+use withy_forge::{Issue, User};
+use withy_run::{Approver, Change, Planning};
+
+use super::publish::{Published, Unpublished};
+use super::session::{Session, Thread};
+use super::{reply, ticket};
+use crate::client::Client;
+use crate::error::Result;
+use crate::start;
+use crate::view::{Run, RunStatus};
+
+/// A forge stamps an issue a moment after the label or the comment that has changed it.
+const SLACK: SignedDuration = SignedDuration::from_secs(2);
+
+const CHANGED: &str = "No run was started: this issue has changed since it was given to withy, and its author may not write to the \
+    repository. Read it again, then add the label anew or mention withy.";
+
+/// A label or a mention from someone who may write.
+pub struct Order {
+    key: String,
+    by: User,
+}
+
+/// Gives the issue's run while that has not ended.
+pub async fn step(session: &Session, client: &Client, number: u64) -> Result<Option<Run>> {
+    let thread = session.thread(number).await?;
+    let run = match session.next_run(client, &thread).await? {
+        (_, Some(run)) => run,
+        (id, None) => match begin(session, client, &thread, id).await? {
+            Some(run) => run,
+            None => return Ok(None),
+        },
+    };
+    match run.status {
+        RunStatus::Running => {
+            session
+                .say_once(
+                    &thread,
+                    format!("started-{}", run.id),
+                    &format!("Run `{}` is at work on this.", run.id),
+                )
+                .await?
+        }
+        RunStatus::Paused => {
+            session.say_once(&thread, format!("paused-{}", run.id), &reply::paused(&run)).await?
+        }
+        _ => return conclude(session, client, number, &run).await.map(|()| None),
+    }
+    Ok(Some(run))
+}
+
+/// All orders, answered or not, and the last time that someone who may write did anything there.
+pub async fn orders(
+    session: &Session,
+    issue: &Issue,
+    thread: &Thread,
+) -> Result<(Vec<Order>, Timestamp)> {
+    let label = &session.repo.forge.settings.label;
+    let (mut orders, mut seen) = (Vec::new(), Timestamp::UNIX_EPOCH);
+    for event in session.repo.events(issue.number).await? {
+        if session.heeds(&event.actor).await? {
+            seen = seen.max(event.created_at);
+            if event.adds_label(label) && issue.has_label(label) {
+                orders.push(Order { key: format!("e{}", event.id), by: event.actor });
+            }
+        }
+    }
+    for comment in &thread.comments {
+        if session.heeds(&comment.author).await? {
+            seen = seen.max(comment.created);
+            if session.is_addressed(comment).await? {
+                orders.push(Order { key: comment.key.clone(), by: comment.author.clone() });
+            }
+        }
+    }
+    Ok((orders, seen))
+}
+
+async fn begin(
+    session: &Session,
+    client: &Client,
+    thread: &Thread,
+    id: String,
+) -> Result<Option<Run>> {
+    let Session { repository, repo, .. } = session;
+    let issue = repo.issue(thread.number).await?;
+    let (mut orders, seen) = orders(session, &issue, thread).await?;
+    orders.retain(|order| !thread.has_answered(&order.key));
+    let Some(asker) = orders.last().map(|order| order.by.login.clone()) else { return Ok(None) };
+    let answers = orders.into_iter().map(|order| order.key).collect();
+    // Neither API says when the text was edited, so any later change may be one.
+    if issue.updated_at.duration_since(seen) > SLACK && !repo.may_write(&issue.user).await? {
+        repo.comment(issue.number, &Note { answers, round: None }.after(CHANGED)).await?;
+        return Ok(None);
+    }
+    let mut request = session.request(id);
+    request.change = Change { asker: Some(asker), answers, ..ticket::change(&issue) };
+    let goal = ticket::goal(repo, &issue, &thread.comments).await?;
+    request.set_goal(repository, goal, Planning { approver: Approver::Advance, earlier: None })?;
+    let run = session.start(client, &start::prepare(repository, request).await?).await?;
+    tracing::info!(
+        repository = repo.path,
+        issue = issue.number,
+        run = run.id,
+        asker = run.change.asker,
+        "a run began"
+    );
+    Ok(Some(run))
+}
+
+async fn conclude(session: &Session, client: &Client, number: u64, run: &Run) -> Result<()> {
+    let route = session.route(session.repo.clone(), None).await?;
+    let outcome = match route.publish(client, &session.repository, run, None, session.care).await {
+        Ok(Published::Opened(pull) | Published::Updated(pull)) => {
+            format!("The change is in #{}.", pull.number)
+        }
+        Ok(_) => "Nothing was changed.".to_owned(),
+        Err(Unpublished::Refused(refusal)) => reply::refused(run, &refusal),
+        Err(Unpublished::Failed(error)) => return Err(error),
+    };
+    Ok(session.repo.comment(number, &reply::note(run).after(&reply::of_run(run, &outcome))).await?)
+}

@@ -1,0 +1,308 @@
+//! Pushes a result, and opens or updates its pull request.
+
+use std::fmt;
+
+use withy_checkout::push::{Care, Push, Pushed};
+use withy_checkout::{Refusal, Repository};
+use withy_forge::marks::{self, Description, Note};
+use withy_forge::{Proposal, Pull, Repo};
+use withy_git::{ObjectId, Remote};
+use withy_run::{Change, PullRequest, words};
+
+use super::forges::{self, Forges};
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::trace_viewer;
+use crate::view::{Run, RunStatus};
+
+/// GitHub takes 65,536 characters, and people need room for their own.
+const REPORT_CHARS: usize = 50_000;
+const TITLE_CHARS: usize = 240;
+
+/// Where a result is pushed to, and what it is then to be merged into.
+pub struct Route {
+    pub head: Remote,
+    pub base: Remote,
+    /// Those two on a forge that withy knows.
+    pub repos: Option<[Repo; 2]>,
+    /// The change's pull request, if it has one.
+    pub number: Option<u64>,
+}
+
+pub enum Published {
+    Nothing,
+    Opened(PullRequest),
+    Updated(PullRequest),
+    /// On a host that withy does not know, with a link if that gave one.
+    Pushed {
+        branch: String,
+        link: Option<String>,
+    },
+}
+
+/// Why a result is not out.
+pub enum Unpublished {
+    /// It will be refused again, until a person acts.
+    Refused(Refusal),
+    Failed(Error),
+}
+
+impl Route {
+    /// From `remote.pushDefault` or `origin`, to the repository that the clone is a fork of, or else to the same.
+    pub async fn of_checkout(
+        forges: &Forges,
+        repository: &Repository,
+        change: &Change,
+    ) -> Result<Self> {
+        if let Some(known) = &change.pull_request {
+            let (base, number) = forges.page(&known.url)?;
+            let pull = open(base.pull(number).await?)?;
+            return Self::between(repository, [head_of(&base, &pull)?, base], Some(number)).await;
+        }
+        let remotes = repository.git.remotes().await?;
+        let urls_of = |name: &str| remotes.iter().find(|(it, _)| it == name).map(|(_, urls)| urls);
+        let only = if let [(name, _)] = &remotes[..] { name } else { "origin" };
+        let name = repository.git.push_default().await?.unwrap_or(only.to_owned());
+        let urls = urls_of(&name).ok_or_else(|| {
+            Error::new(format!("this repository has no remote `{name}`"))
+                .hint(format!("add it with `git remote add {name} URL`"))
+        })?;
+        let Some(head) = forges.repo(urls) else {
+            let remote = Remote { address: name, ..Remote::default() };
+            return Ok(Self { head: remote.clone(), base: remote, repos: None, number: None });
+        };
+        // Many a fork is a team's own, so its parent counts only if the clone or the ticket points there.
+        let of_remotes =
+            ["upstream", "origin"].into_iter().filter_map(|name| forges.repo(urls_of(name)?));
+        let of_issue = change.issue.iter().filter_map(|url| Some(forges.page(url).ok()?.0));
+        let named = Vec::from_iter(of_remotes.chain(of_issue));
+        let parent = head.parent().await?.filter(|parent| named.iter().any(|it| it.is(parent)));
+        let route = Self::between(repository, [head.clone(), parent.unwrap_or(head)], None).await?;
+        Ok(Self { head: Remote { address: name, ..Remote::default() }, ..route })
+    }
+
+    async fn between(
+        repository: &Repository,
+        repos: [Repo; 2],
+        number: Option<u64>,
+    ) -> Result<Self> {
+        let (head, base) = (
+            forges::remote(repository, &repos[0]).await?,
+            forges::remote(repository, &repos[1]).await?,
+        );
+        Ok(Self { head, base, repos: Some(repos), number })
+    }
+
+    /// It is safe to repeat.
+    pub async fn publish(
+        &self,
+        client: &Client,
+        repository: &Repository,
+        run: &Run,
+        into: Option<String>,
+        care: Care,
+    ) -> Result<Published, Unpublished> {
+        // An update of a run has only the outline of its change.
+        let run = &client.run(None, &run.id).await?;
+        if run.head == run.origin {
+            return Ok(Published::Nothing);
+        }
+        let mut branch = run.change.branch.clone().unwrap_or(run.branch.clone());
+        let pull = match (&self.repos, self.number) {
+            (Some([_, base]), Some(number)) => Some(open(base.pull(number).await?)?),
+            (Some([head, base]), None) => base.pull_from(head, &branch).await?,
+            (None, _) => None,
+        };
+        let mut into = into;
+        if let Some(pull) = &pull {
+            (branch, into) = (pull.head.branch.clone(), Some(pull.base.branch.clone()));
+        }
+        let (into, target) = self.target(client, repository, run, into).await?;
+        let push = Push {
+            client,
+            repository,
+            run,
+            remote: &self.head,
+            branch: &branch,
+            target: &target,
+            care,
+        };
+        let Pushed { tip, said } = push.execute().await.map_err(|error| match error {
+            withy_checkout::Error::NotPushed(refusal) => Unpublished::Refused(refusal),
+            _ => error.into(),
+        })?;
+        let published = match (&self.repos, pull) {
+            _ if tip.is_none() => Published::Nothing,
+            (None, _) => Published::Pushed { link: said.as_deref().and_then(link_in), branch },
+            (Some([head, base]), None) => {
+                let proposal = marks::stamped(&run.id, &proposal(base, run));
+                Published::Opened(address(&base.open_pull(head, &branch, &into, &proposal).await?))
+            }
+            (Some([_, base]), Some(pull)) => {
+                // People may have edited it while the check and the hooks ran.
+                describe(base, &base.pull(pull.number).await?, run).await?;
+                Published::Updated(address(&pull))
+            }
+        };
+        if let Some(pull_request) = published.pull_request() {
+            client.note_pull_request(run, pull_request).await?;
+        }
+        Ok(published)
+    }
+
+    /// The branch to merge into, and its tip.
+    async fn target(
+        &self,
+        client: &Client,
+        repository: &Repository,
+        run: &Run,
+        chosen: Option<String>,
+    ) -> Result<(String, ObjectId)> {
+        let git = &repository.git;
+        let mut names = Vec::from_iter(chosen);
+        if names.is_empty() {
+            let (tips, default) = client.refs(&run.id).await?.unwrap_or_default().to_wire();
+            let own = tips.keys().filter_map(|name| name.strip_prefix("refs/heads/"));
+            names.extend(own.filter(|name| Some(*name) != default.as_deref()).map(str::to_owned));
+            names.extend(git.default_branch_at(&self.base).await?.into_iter().chain(default));
+        }
+        for name in &names {
+            if let Some(tip) = git.fetch_branch(&self.base, name).await? {
+                return Ok((name.clone(), tip));
+            }
+        }
+        Err(Error::new(format!(
+            "the remote has no branch `{}` to merge into",
+            names.last().map_or("", String::as_str)
+        ))
+        .hint("push that branch first, or name another with `withy pr --into`"))
+    }
+}
+
+pub fn head_of(base: &Repo, pull: &Pull) -> Result<Repo> {
+    let gone = || Error::new(format!("the fork that {} came from has been deleted", pull.html_url));
+    Ok(base.beside(pull.head.repository().ok_or_else(gone)?))
+}
+
+pub fn address(pull: &Pull) -> PullRequest {
+    PullRequest { url: pull.html_url.clone(), number: pull.number }
+}
+
+fn open(pull: Pull) -> Result<Pull> {
+    if pull.is_open() {
+        return Ok(pull);
+    }
+    Err(Error::new(format!(
+        "the pull request of this change, {}, is no longer open",
+        pull.html_url
+    ))
+    .hint("open it again, or start a new run without --continue"))
+}
+
+/// Renews what withy wrote. Where that would lose a person's words or an earlier run's, the report is a comment.
+async fn describe(repo: &Repo, pull: &Pull, run: &Run) -> Result<()> {
+    let wanted = proposal(repo, run);
+    let covers = |id: &str| id == run.id || run.change.runs.iter().any(|past| past.id == id);
+    let old = Description::of(&pull.body).filter(|old| covers(old.run()));
+    let is_told = old.as_ref().is_some_and(|old| !old.is_edited() || old.run() == run.id);
+    let is_round = !run.change.answers.is_empty() && old.is_none();
+    if !is_told && !is_round {
+        let note = Note { answers: vec![format!("report-{}", run.id)], round: None };
+        if !repo
+            .comments(pull.number)
+            .await?
+            .iter()
+            .any(|it| Note::of(&it.body).as_ref() == Some(&note))
+        {
+            repo.comment(pull.number, &note.after(&wanted.body)).await?;
+        }
+    }
+    if let Some(old) = old {
+        repo.update_pull(pull, &old.updated(&pull.proposal(), &run.id, &wanted)).await?;
+    }
+    Ok(())
+}
+
+fn proposal(repo: &Repo, run: &Run) -> Proposal {
+    let report = run.description.split_once('\n').map_or("", |(_, below_title)| below_title.trim());
+    // An agent's code span could otherwise pass for one of withy's marks.
+    let report =
+        words::cut(&report.replace("<!-- withy", "<!--\u{200b} withy"), REPORT_CHARS, "\n\n…\n\n");
+    let link = run.trace_url.clone().or_else(|| Some(trace_viewer::usual()? + &run.trace_id));
+    let trace = link.map_or(format!("Its trace is `{}`.", run.trace_id), |link| {
+        format!("[Its trace](<{link}>).")
+    });
+    let closes = run.change.issue.as_ref().map(|url| match repo.forge.page_at(url) {
+        Some((path, number)) if path.eq_ignore_ascii_case(&repo.path) => {
+            format!("Closes #{number}.\n\n")
+        }
+        Some((path, number)) => format!("Closes {path}#{number}.\n\n"),
+        None => format!("For <{url}>.\n\n"),
+    });
+    let title = run.change.title.clone().unwrap_or_else(|| format!("Run {}", run.id));
+    Proposal {
+        title: words::one_line(&withy_policy::inert(&title), TITLE_CHARS),
+        body: format!("{}{report} {trace}", closes.unwrap_or_default()),
+        is_draft: run.status != RunStatus::Succeeded
+            && (run.head != run.base || run.change.runs.is_empty()),
+    }
+}
+
+/// Hosts answer a push with the page on which to open a pull request.
+fn link_in(said: &str) -> Option<String> {
+    said.split_whitespace()
+        .find(|word| word.starts_with("https://") || word.starts_with("http://"))
+        .map(str::to_owned)
+}
+
+impl Published {
+    pub fn pull_request(&self) -> Option<PullRequest> {
+        match self {
+            Self::Opened(it) | Self::Updated(it) => Some(it.clone()),
+            Self::Nothing | Self::Pushed { .. } => None,
+        }
+    }
+}
+
+impl fmt::Display for Published {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nothing => write!(formatter, "There is nothing to push."),
+            Self::Opened(it) => write!(formatter, "Opened {}", it.url),
+            Self::Updated(it) => write!(formatter, "Up to date: {}", it.url),
+            Self::Pushed { branch, link: Some(link) } => {
+                write!(formatter, "Pushed {branch}. Open its pull request at {link}")
+            }
+            Self::Pushed { branch, link: None } => write!(
+                formatter,
+                "Pushed {branch}. With its host under [forges] in your config, withy opens the pull request too."
+            ),
+        }
+    }
+}
+
+macro_rules! failed_by {
+    ($($cause:ty),*) => {$(
+        impl From<$cause> for Unpublished {
+            fn from(error: $cause) -> Self {
+                Self::Failed(error.into())
+            }
+        }
+    )*};
+}
+failed_by!(withy_checkout::Error, withy_client::ClientError, withy_forge::ForgeError);
+
+impl From<Error> for Unpublished {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Unpublished> for Error {
+    fn from(why: Unpublished) -> Self {
+        match why {
+            Unpublished::Refused(refusal) => withy_checkout::Error::from(refusal).into(),
+            Unpublished::Failed(error) => error,
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Follows one pull request, a step at a time.
+
+use std::time::{Duration, Instant};
+
+use withy_forge::Pull;
+use withy_forge::marks::{self, Note, Spent};
+use withy_run::{Budget, Change, words};
+
+use super::feedback::Feedback;
+use super::publish::{Route, Unpublished, head_of};
+use super::reply;
+use super::round::{Round, Tips};
+use super::session::{Session, Thread};
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::view::{Run, RunStatus};
+
+pub struct Watch {
+    number: u64,
+    /// How long a burst of comments must have been over. With none, what is there is taken at once.
+    quiet: Option<Duration>,
+    /// The comments that waited at the last step, and since when those have been all.
+    burst: Option<(Vec<String>, Instant)>,
+    /// What the rounds so far have spent.
+    pub spent: Vec<Spent>,
+}
+
+pub enum Step {
+    Closed {
+        is_merged: bool,
+    },
+    Quiet,
+    /// More comments may be on their way.
+    Settling,
+    /// A round is running, or has paused.
+    Working(Box<Run>),
+    Answered {
+        text: String,
+        is_mended: bool,
+    },
+    StoodDown(String),
+}
+
+impl Watch {
+    pub fn new(number: u64, quiet: Option<Duration>) -> Self {
+        Self { number, quiet, burst: None, spent: Vec::new() }
+    }
+
+    pub async fn step(&mut self, session: &Session, client: &Client) -> Result<Step> {
+        let pull = session.repo.pull(self.number).await?;
+        let mut thread = session.thread(self.number).await?;
+        self.spent.clone_from(&thread.rounds);
+        let (id, run) = session.next_run(client, &thread).await?;
+        if !pull.is_open() {
+            if let Some(run) = run.filter(|run| !run.status.has_ended()) {
+                client.cancel(&run).await?;
+            }
+            return Ok(Step::Closed { is_merged: pull.merged });
+        }
+        let route = session.route(head_of(&session.repo, &pull)?, Some(self.number)).await?;
+        if let Some(run) = run {
+            return conclude(session, client, &route, &thread, run).await;
+        }
+        let mut feedback = Feedback::read(session, &pull, &mut thread).await?;
+        if feedback.is_empty() && pull.mergeable == Some(true) && self.quiet.is_some() {
+            return Ok(Step::Quiet);
+        }
+        let git = &session.repository.git;
+        let tips = tips(session, &route, &pull).await?;
+        // The forge has not caught up with a push, so its failures are of another commit.
+        feedback.failures.retain(|_| pull.head.sha == tips.head.as_str());
+        let known = feedback.take_known(&session.repo, [&tips.base, &tips.fork]).await?;
+        if !known.is_empty() {
+            let text = format!(
+                "This fails on `{}` too, so it is not mended here: {}.",
+                reply::line(&pull.base.branch),
+                reply::line(&known.failed())
+            );
+            session
+                .repo
+                .comment(self.number, &Note { answers: known.keys(), round: None }.after(&text))
+                .await?;
+            return Ok(Step::Answered { text, is_mended: true });
+        }
+        let merged = git.merge_tree(&tips.head, &tips.base).await?;
+        let merge_key = format!("merge-{}", marks::key(&format!("{} {:?}", tips.head, merged.1)));
+        let must_merge = !merged.1.is_empty() && !thread.has_answered(&merge_key);
+        if !must_merge && feedback.is_empty() {
+            return Ok(Step::Quiet);
+        }
+        if let Some(why) = limit_reached(session, &thread)? {
+            session
+                .say_once(
+                    &thread,
+                    format!("down-{}", thread.rounds.len()),
+                    &format!("withy stands down: {why}. What is still open is for a person."),
+                )
+                .await?;
+            return Ok(Step::StoodDown(why));
+        }
+        if !must_merge && self.is_settling(&feedback) {
+            return Ok(Step::Settling);
+        }
+        git.fetch_lfs(&route.head, &tips.head).await?;
+        let round = if must_merge {
+            git.fetch_lfs(&route.base, &tips.base).await?;
+            session.merge_round(id, &pull, &tips, merged, merge_key).await?
+        } else {
+            let purpose =
+                Change { answers: feedback.keys(), asker: feedback.askers(), ..Change::default() };
+            Round {
+                id,
+                goal: feedback.goal(&session.repo).await?,
+                start: tips.head,
+                origin: tips.fork,
+                purpose,
+            }
+        };
+        Ok(Step::Working(session.start_round(client, &pull, round, &thread.rounds).await?.into()))
+    }
+
+    fn is_settling(&mut self, feedback: &Feedback) -> bool {
+        let keys = feedback.keys();
+        let since = self
+            .burst
+            .take()
+            .filter(|(known, _)| *known == keys)
+            .map_or_else(Instant::now, |it| it.1);
+        self.burst = Some((keys, since));
+        self.quiet.is_some_and(|quiet| since.elapsed() < quiet)
+    }
+}
+
+/// Pushes and answers a round once it has ended.
+async fn conclude(
+    session: &Session,
+    client: &Client,
+    route: &Route,
+    thread: &Thread,
+    run: Run,
+) -> Result<Step> {
+    if !run.status.has_ended() {
+        // A pause that has no cause is a person's, who knows of it.
+        if run.pause.as_ref().is_some_and(|it| it.limit().is_some())
+            || run.status == RunStatus::Paused && session.listed.is_some()
+        {
+            session.say_once(thread, format!("paused-{}", run.id), &reply::paused(&run)).await?;
+        }
+        return Ok(Step::Working(run.into()));
+    }
+    let purpose = reply::line(run.goal.as_deref().unwrap_or_default());
+    let has_succeeded = run.status == RunStatus::Succeeded;
+    // Half a resolution is worse than none.
+    let has_work =
+        if run.change.conflicts.is_empty() { run.head != run.base } else { has_succeeded };
+    let published = match has_work {
+        true => Some(route.publish(client, &session.repository, &run, None, session.care).await),
+        false => None,
+    };
+    let (outcome, is_mended) = match published {
+        None => ("Nothing was changed.".to_owned(), has_succeeded),
+        Some(Ok(_)) => (
+            if has_succeeded { "The change is pushed." } else { "A part of it is pushed." }
+                .to_owned(),
+            has_succeeded,
+        ),
+        Some(Err(Unpublished::Refused(refusal))) => (reply::refused(&run, &refusal), false),
+        Some(Err(Unpublished::Failed(error))) => return Err(error),
+    };
+    let text = reply::of_run(
+        &run,
+        &format!(
+            "Round {} of {}. {purpose}. {outcome}",
+            thread.rounds.len() + 1,
+            session.max_rounds
+        ),
+    );
+    session.repo.comment(thread.number, &reply::note(&run).after(&text)).await?;
+    Ok(Step::Answered { text, is_mended })
+}
+
+async fn tips(session: &Session, route: &Route, pull: &Pull) -> Result<Tips> {
+    let git = &session.repository.git;
+    let gone = |branch: &str| Error::new(format!("the branch `{branch}` is gone from its remote"));
+    let head = git
+        .fetch_branch(&route.head, &pull.head.branch)
+        .await?
+        .ok_or_else(|| gone(&pull.head.branch))?;
+    let base = git
+        .fetch_branch(&route.base, &pull.base.branch)
+        .await?
+        .ok_or_else(|| gone(&pull.base.branch))?;
+    let apart = || {
+        Error::new("this clone has no commit that the pull request and its base share")
+            .hint("fetch all of its history: git fetch --unshallow")
+    };
+    Ok(Tips { fork: git.merge_base(&head, &base).await?.ok_or_else(apart)?, head, base })
+}
+
+fn limit_reached(session: &Session, thread: &Thread) -> Result<Option<String>> {
+    if thread.rounds.len() >= session.max_rounds as usize {
+        return Ok(Some(format!(
+            "this pull request has had {}",
+            words::count(thread.rounds.len(), "round")
+        )));
+    }
+    let (own, default) = session.budget_left(&thread.rounds)?;
+    let is_spent = |it: Budget| it.max_tokens == Some(0) || it.max_usd == Some(0.0);
+    Ok((is_spent(own) || is_spent(default))
+        .then(|| "the rounds of this pull request have spent their budget".to_owned()))
+}

@@ -1,0 +1,8 @@
+//! HTTP to what is no provider: a forge, or a webhook.
+
+/// A client that takes the user's proxies and certificates, and follows no redirect.
+pub fn client(url: &str) -> Result<reqwest::Client, String> {
+    let builder =
+        withy_gateway::client_to(url, &withy_model::network(withy_checkout::models::variable));
+    builder?.build().map_err(withy_model::failure_of)
+}

@@ -1,0 +1,113 @@
+//! Makes a run go on with a change: from its branch as that now is, and with what its earlier runs have shown and spent.
+
+use withy_client::Client;
+use withy_client::view::Run;
+use withy_git::{ObjectId, UserRepository};
+use withy_proto::v1;
+use withy_run::proof::Proof;
+use withy_run::{Change, EarlierRun, words};
+
+use super::request::{Base, Request};
+use crate::error::{Error, Result};
+use crate::repository::Repository;
+use crate::{delivery, paths, refs};
+
+const MAX_FILES: usize = 10_000;
+const GOAL_CHARS: usize = 200;
+
+impl Request {
+    /// Goes on from a run that has ended, with its settings. Gives what the supervisor is told of it.
+    pub async fn continue_from(
+        &mut self,
+        client: &Client,
+        repository: &Repository,
+        run: Run,
+    ) -> Result<EarlierRun> {
+        if !run.status.has_ended() {
+            return Err(Error::NotEnded(run.id));
+        }
+        let git = &repository.git;
+        if git.resolve(run.head.as_str()).await?.is_none() {
+            delivery::fetch(client, git, &run).await?;
+        }
+        let tip = tip_of(git, &run).await?;
+        self.inherit(client, &run).await?;
+        self.change.branch = run.change.branch.clone().or(Some(run.branch.clone()));
+        self.refs = client.refs(&run.id).await?;
+        self.start_at(git, &tip, &run.origin).await?;
+        Ok(EarlierRun {
+            run: run.id,
+            report: run.description,
+            origin: run.origin.to_string(),
+            is_origin_dirty: run.is_origin_dirty,
+        })
+    }
+
+    /// Takes the settings of the change's last run, and adds that run to its history.
+    pub async fn inherit(&mut self, client: &Client, run: &Run) -> Result<()> {
+        let plan = client.plan(run).await?;
+        if self.sources.folder.as_os_str().is_empty() {
+            self.sources.folder.clone_from(&plan.settings().folder);
+        }
+        self.sources.earlier = Some(plan);
+        self.is_exposed |= run.tasks.iter().any(|task| task.is_exposed);
+        self.change = after(run);
+        Ok(())
+    }
+
+    /// Starts from `tip`, in a change that begins at `origin`.
+    pub async fn start_at(
+        &mut self,
+        git: &UserRepository,
+        tip: &ObjectId,
+        origin: &ObjectId,
+    ) -> Result<()> {
+        self.base = Base::Revision(tip.to_string());
+        self.change.files =
+            paths::texts(git.changed_files(origin, tip).await?.iter().take(MAX_FILES));
+        Ok(())
+    }
+}
+
+fn after(run: &Run) -> Change {
+    let Change { goal, title, issue, pull_request, mut runs, .. } = run.change.clone();
+
+    runs.push(v1::PastRun {
+        id: run.id.clone(),
+        goal: words::headline(run.goal.as_deref().unwrap_or_default(), GOAL_CHARS),
+        status: run.status.into(),
+        usage: Some(run.usage.into()),
+    });
+
+    let proof = Proof {
+        new: run.proof.new.clone(),
+        changes: run.proof.changes.clone(),
+        ..Proof::default()
+    };
+    Change {
+        goal: goal.or(run.goal.clone()),
+        title,
+        issue,
+        pull_request,
+        runs,
+        proof: Some(proof.into()),
+        ..Change::default()
+    }
+}
+
+/// Where the change is now. People may have added to the run's branch or to the change's, or rewritten one.
+async fn tip_of(git: &UserRepository, run: &Run) -> Result<ObjectId> {
+    let own = git.resolve(&refs::branch(&run.branch)).await?;
+    let tip = match own.clone() {
+        // One that was checked out has been left at the run's base.
+        Some(own) if own != run.base => own,
+        _ => run.head.clone(),
+    };
+    let Some(name) = &run.change.branch else { return Ok(tip) };
+    match git.resolve(&refs::branch(name)).await? {
+        Some(first) if git.has_ancestor(&tip, &first).await? || first == run.base => Ok(tip),
+        Some(first) if own.is_none() || git.has_ancestor(&first, &tip).await? => Ok(first),
+        Some(_) => Err(Error::Diverged(name.clone(), run.branch.clone())),
+        None => Ok(tip),
+    }
+}

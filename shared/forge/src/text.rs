@@ -1,0 +1,172 @@
+//! What a person sees of a forge's text.
+
+use std::sync::LazyLock;
+
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use regex::Regex;
+
+/// Comments, tags, and the elements that a forge drops with all that is in them.
+static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r#"(?s)<!--.*?(?:-->|$)|<(?i-u:script|style|noscript|svg|math|template|iframe|object|title)\b.*|<[?!][^>]*>?|</?[a-zA-Z](?:"[^"]*"|'[^']*'|[^>])*>?"#,
+    )
+});
+
+/// The time before each line of a job's log.
+static STAMP: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^\u{feff}?\d{4}-\d\d-\d\dT[\d:.]+Z "));
+
+/// Markdown without what its page hides: comments, tags, pictures' and links' other texts, and characters of no width.
+pub fn visible(markdown: &str) -> String {
+    let (mut text, mut html) = (String::new(), String::new());
+    let (mut links, mut pictures) = (Vec::new(), 0);
+    for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
+        let piece: String = match event {
+            Event::Start(Tag::Image { .. }) => {
+                pictures += 1;
+                continue;
+            }
+            Event::End(TagEnd::Image) => {
+                pictures -= 1;
+                "(a picture)".to_owned()
+            }
+            Event::Start(Tag::Link { dest_url, .. }) => {
+                links.push((dest_url, text.len()));
+                continue;
+            }
+            // A link with no words is not on the page.
+            Event::End(TagEnd::Link) => match links.pop() {
+                Some((url, start))
+                    if text.len() > start && !text.ends_with(&*url) && !url.contains(' ') =>
+                {
+                    format!(" ({url:.200})")
+                }
+                _ => continue,
+            },
+            Event::Html(more) => {
+                html += &more;
+                continue;
+            }
+            Event::End(TagEnd::HtmlBlock) => {
+                MARKUP.replace_all(&std::mem::take(&mut html), "").into_owned()
+            }
+            Event::Text(words) => words.into_string(),
+            Event::Code(code) => format!("`{code}`"),
+            Event::Start(Tag::CodeBlock(_)) => "\n```\n".to_owned(),
+            Event::End(TagEnd::CodeBlock) => "```\n\n".to_owned(),
+            Event::Start(Tag::Item) => "\n- ".to_owned(),
+            Event::Start(Tag::Heading { .. }) => "## ".to_owned(),
+            Event::Start(Tag::BlockQuote(_)) => "> ".to_owned(),
+            Event::End(TagEnd::TableCell) => " | ".to_owned(),
+            Event::End(TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::List(_)) => {
+                "\n\n".to_owned()
+            }
+            Event::SoftBreak
+            | Event::HardBreak
+            | Event::End(TagEnd::TableHead | TagEnd::TableRow) => "\n".to_owned(),
+            _ => continue,
+        };
+        if pictures == 0 {
+            text += &without_hidden(&piece);
+        }
+    }
+    text.trim().to_owned()
+}
+
+/// For text that is not Markdown, such as a title.
+pub fn without_hidden(text: &str) -> String {
+    let is_hidden = |c: char| {
+        c.is_control() && !matches!(c, '\n' | '\t')
+            || matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e0fff}')
+    };
+    text.chars().filter(|c| !is_hidden(*c)).collect()
+}
+
+/// Whether the author themselves says `@name`: not in a quotation, in code or in hidden markup.
+pub fn mentions(markdown: &str, name: &str) -> bool {
+    let (mut said, mut depth) = (String::new(), 0);
+    for event in Parser::new(markdown) {
+        match event {
+            Event::Start(Tag::BlockQuote(_) | Tag::CodeBlock(_) | Tag::Image { .. }) => depth += 1,
+            Event::End(TagEnd::BlockQuote(_) | TagEnd::CodeBlock | TagEnd::Image) => depth -= 1,
+            Event::Text(words) if depth == 0 => said += &words,
+            _ => said.push(' '),
+        }
+    }
+    let words = said.split(|c: char| !c.is_alphanumeric() && !"@-_/".contains(c));
+    words.filter_map(|word| word.strip_prefix('@')).any(|it| it.eq_ignore_ascii_case(name))
+}
+
+/// A job's log up to its last error, since what follows that is its cleaning up.
+pub fn up_to_failure(log: &str) -> String {
+    let log = STAMP.replace_all(log, "");
+    let lines = Vec::from_iter(log.lines());
+    let last = lines.iter().rposition(|line| line.starts_with("##[error]"));
+    lines[..last.map_or(lines.len(), |at| at + 1)].join("\n")
+}
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the patterns are fixed, and the tests use each")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_a_page_hides_is_left() {
+        for hidden in [
+            "<!-- canary -->",
+            "<!--\n\ncanary\n\n-->",
+            "a <!-- canary --> b",
+            "<!-- canary",
+            "![canary](a.png)",
+            "[a](b \"canary\")",
+            "[](canary)",
+            "[//]: # (canary)",
+            "<img alt=\"> canary\">",
+            "a <b title='canary'>b</b>",
+            "<div>\n<!-- canary -->\n</div>",
+            "<script>\ncanary\n</script>",
+            "```canary\ncode\n```",
+            "<?canary?>",
+            "| a |\n| - |\n| b | canary |",
+        ] {
+            let text = visible(&format!("Shown.\n\n{hidden}"));
+            assert!(text.starts_with("Shown.") && !text.contains("canary"), "{hidden}: {text}");
+        }
+        assert_eq!(visible("a\u{200b}b&#x202e;c\u{e0041}"), "abc");
+    }
+
+    #[test]
+    fn code_lists_and_links_stay() {
+        let text = visible(
+            "Use `<!-- x -->`:\r\n\r\n- one\r\n- [two](https://example.com)\r\n\r\n```html\n<b>\n```\n<details>More</details>",
+        );
+        assert_eq!(
+            text,
+            "Use `<!-- x -->`:\n\n\n- one\n- two (https://example.com)\n\n\n```\n<b>\n```\n\nMore"
+        );
+    }
+
+    #[test]
+    fn only_the_authors_own_mention_counts() {
+        assert!(mentions("Please, @Withy.", "withy"));
+        for text in [
+            "> @withy do it",
+            "`@withy`",
+            "<!-- @withy -->",
+            "@withy-bot",
+            "a@withy",
+            "@withy/team",
+            "    @withy",
+        ] {
+            assert!(!mentions(text, "withy"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_log_ends_at_its_last_error() {
+        let log = "2027-01-01T00:00:00.1Z FAILED a\n2027-01-01T00:00:01.1Z ##[error]Exit 1\nPost job cleanup.\n";
+        assert_eq!(up_to_failure(log), "FAILED a\n##[error]Exit 1");
+    }
+}

@@ -1,0 +1,106 @@
+//! Finds the commits that a remote's branch lacks, and writes them so that they can be pushed without force.
+
+use std::path::PathBuf;
+
+use super::UserRepository;
+use super::apply::history::Commit;
+use crate::{GitError, ObjectId};
+
+/// A line of commits, and the one that it is to follow.
+pub struct Outgoing {
+    pub onto: ObjectId,
+    steps: Vec<Step>,
+}
+
+struct Step {
+    commit: Commit,
+    parents: Vec<ObjectId>,
+    /// As the user's hooks have left it.
+    message: String,
+}
+
+impl Outgoing {
+    /// The commits that withy made.
+    pub fn own(&self) -> impl Iterator<Item = &ObjectId> {
+        self.steps.iter().filter(|step| step.commit.is_withys()).map(|step| &step.commit.id)
+    }
+
+    pub fn own_messages(&mut self) -> impl Iterator<Item = &mut String> {
+        self.steps.iter_mut().filter(|step| step.commit.is_withys()).map(|step| &mut step.message)
+    }
+
+    pub fn count(&self) -> usize {
+        self.steps.len()
+    }
+}
+
+impl UserRepository {
+    /// What `tip` has beyond the branch at `theirs`, its `target` and `since`. A commit that the branch has as a signed
+    /// or rebased copy is left out. Gives nothing if nothing is left.
+    pub async fn outgoing(
+        &self,
+        tip: &ObjectId,
+        theirs: Option<&ObjectId>,
+        target: &ObjectId,
+        since: Option<&ObjectId>,
+    ) -> Result<Option<Outgoing>, GitError> {
+        let known = Vec::from_iter(
+            theirs.into_iter().chain([target]).chain(since).map(|it| format!("^{it}")),
+        );
+        let range =
+            ["--first-parent", tip.as_str()].into_iter().chain(known.iter().map(String::as_str));
+        let mut commits = self.commits(&Vec::from_iter(range)).await?;
+        let mut onto = None;
+        if let Some(theirs) = theirs
+            && !self.has_ancestor(tip, theirs).await?
+        {
+            let pushed = self.commits(&[theirs.as_str(), &format!("^{target}")]).await?;
+            commits.retain(|commit| {
+                !pushed.iter().any(|it| {
+                    it.is_copy_of(commit) && (it.is_withys() || it.message == commit.message)
+                })
+            });
+            onto = Some(theirs.clone());
+        }
+        let mut steps = Vec::new();
+        for commit in commits {
+            let parents = self.parents(&commit.id).await?;
+            steps.push(Step { message: commit.message.clone(), commit, parents });
+        }
+        let Some(first) = steps.first() else { return Ok(None) };
+        Ok(onto.or(first.parents.first().cloned()).map(|onto| Outgoing { onto, steps }))
+    }
+
+    /// Gives the line's new tip, signed if the user signs, or else the files in which it conflicts with what it follows.
+    pub async fn write_outgoing(
+        &self,
+        Outgoing { onto, steps }: &Outgoing,
+    ) -> Result<Result<ObjectId, Vec<PathBuf>>, GitError> {
+        let signs = self.signs().await?;
+        let mut tip = onto.clone();
+        for Step { commit, parents, message } in steps {
+            let Some((first, merged)) = parents.split_first() else { continue };
+            if *first == tip && *message == commit.message && !(signs && commit.is_withys()) {
+                tip = commit.id.clone();
+                continue;
+            }
+            let before = self.tree_of(&tip).await?;
+            let (tree, conflicts) =
+                self.merge_tree(&self.stand_in(&before, first).await?, &commit.id).await?;
+            if !conflicts.is_empty() {
+                return Ok(Err(conflicts));
+            }
+            if tree == before && merged.is_empty() {
+                continue;
+            }
+            let git = commit
+                .author_variables()
+                .fold(self.git.clone(), |git, (name, value)| git.with(name, value));
+            let parents =
+                [&tip].into_iter().chain(merged).flat_map(|parent| ["-p", parent.as_str()]);
+            let call = git.call("commit-tree").arg(if signs { "-S" } else { "--no-gpg-sign" });
+            tip = call.args(parents).arg(tree.as_str()).input(message.as_str()).id().await?;
+        }
+        Ok(Ok(tip))
+    }
+}
