@@ -41,6 +41,7 @@ services:
     volumes:
       - state:/var/lib/withy
       - admin-token:/run/withy/tokens/admin
+      - forge-token:/run/withy/tokens/forge
       - gateway-token:/run/withy/tokens/gateway
       - worker-token:/run/withy/tokens/worker
       - ./deploy/config:/etc/withy:ro
@@ -118,6 +119,32 @@ services:
     mem_limit: 512m
     pids_limit: 128
 
+  # It is idle until config.toml lists a repository.
+  forge:
+    <<: *withy
+    pull_policy: never
+    command: [serve, forge, --listen=0.0.0.0:7423, --config=/etc/withy]
+    environment:
+      <<: *inside
+      WITHY_TOKEN_FILE: /run/withy/tokens/forge/token
+      FORGE_TOKEN:
+      FORGE_WEBHOOK_SECRET:
+    volumes:
+      - clones:/var/lib/withy
+      - forge-token:/run/withy/tokens/forge:ro
+      - ./deploy/config/config.toml:/etc/withy/config.toml:ro
+    networks: [inside, outside]
+    ports: ["${WITHY_PUBLISH_WEBHOOKS:-127.0.0.1:7423}:7423"]
+    healthcheck:
+      test: [CMD, withy, serve, health, --port=7423]
+    depends_on:
+      coordinator: { condition: service_healthy }
+    read_only: true
+    tmpfs: [/tmp]
+    cpus: 1
+    mem_limit: 2g
+    pids_limit: 512
+
   jaeger:
     image: ${JAEGER_IMAGE:-jaegertracing/jaeger:2.20.0}
     command: [--config, /etc/jaeger/config.yaml]
@@ -152,6 +179,8 @@ networks:
 volumes:
   state:
   admin-token:
+  forge-token:
   gateway-token:
   worker-token:
+  clones:
   traces:

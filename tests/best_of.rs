@@ -41,6 +41,19 @@ fn the_check_and_then_the_other_tries_tests_choose_and_another_can_be_taken() {
 }
 
 #[test]
+fn a_test_of_a_trys_own_names_does_not_beat_another_try() {
+    let world = world(&[]);
+    let selfish = "echo 'OWN=1' > lib.sh; echo '. ./lib.sh; test $OWN = 1' > tests/test_own.sh";
+    let task = taking_turns(&world, ["echo right > f", selfish].to_vec().leak());
+    world.model.answer_unmarked([Step::with(|request| {
+        assert_contains(&request.raw, "It fails the tests of");
+        finish(request.raw.split("# The try ").nth(1).unwrap().split(' ').next().unwrap())
+    })]);
+    let run = world.run_with(checked([task]), &["--json", "--best-of", "2"]).exits(0);
+    assert_eq!(run.landed("f"), "right\n");
+}
+
+#[test]
 fn a_reviewer_chooses_among_equals() {
     let world = world(&[]);
     let task = taking_turns(&world, &["echo one > f", "printf 'two\\nlines\\n' > f"]);

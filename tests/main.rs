@@ -12,6 +12,7 @@ mod approvals;
 mod audit;
 mod best_of;
 mod budgets;
+mod changes;
 mod checkout;
 mod clean_checks;
 mod clones;
@@ -54,6 +55,7 @@ mod progress;
 mod proof;
 
 mod providers;
+mod pushing;
 mod recovery;
 mod refusals;
 mod released;

@@ -62,11 +62,17 @@ spec:
         - { name: tmp, emptyDir: {} }
         - { name: config, configMap: { name: withy-config } }
         - name: tokens
-          secret:
-            secretName: withy-tokens
-            items:
-              - { key: admin, path: admin/token }
-              - { key: gateway, path: gateway/token }
+          projected:
+            sources:
+              - secret:
+                  name: withy-tokens
+                  items:
+                    - { key: admin, path: admin/token }
+                    - { key: gateway, path: gateway/token }
+              - secret:
+                  name: withy-forge
+                  optional: true
+                  items: [{ key: WITHY_TOKEN, path: forge/token }]
   volumeClaimTemplates:
     - metadata: { name: state }
       spec:

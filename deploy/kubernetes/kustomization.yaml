@@ -6,6 +6,7 @@ resources:
   - rbac.yaml
   - coordinator.yaml
   - gateway.yaml
+  - forge.yaml
   - worker.yaml
   - network-policy.yaml
 configMapGenerator:

@@ -1,75 +1,35 @@
-# Copy this to .github/workflows/, and withy-pr.sh to .github/. Add ANTHROPIC_API_KEY to the repository's secrets, and
-# WITHY_GIT_URL, the address of withy's source, to its variables. Allow Actions to create pull requests.
+# Copy this to .github/workflows/. Add two secrets: ANTHROPIC_API_KEY, and WITHY_FORGE_TOKEN, the token of an account that
+# may write here (a workflow's own token would start no CI). Set the variable WITHY_ARCHIVE to the URL of a release's archive.
 name: withy
 
 on:
-  workflow_dispatch:
-    inputs:
-      goal:
-        description: What you want
-        required: true
-      max_tokens:
-        description: The run pauses after this many tokens in all
-        default: "5000000"
-      resume:
-        description: To go on with a paused run, the id of the workflow run that kept it
+  issues: { types: [labeled] }
+  pull_request_review: { types: [submitted] }
 
-permissions:
-  actions: read
-  contents: write
-  pull-requests: write
+permissions: { contents: read }
+concurrency: withy-${{ github.event.issue.number || github.event.pull_request.number }}
 
 jobs:
   withy:
+    if: github.event.label.name == 'withy' || startsWith(github.event.pull_request.head.ref, 'withy/')
     runs-on: ubuntu-24.04
-    timeout-minutes: 180
+    env:
+      URL: ${{ github.event.issue.html_url || github.event.pull_request.html_url }}
+      ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+      GH_TOKEN: ${{ secrets.WITHY_FORGE_TOKEN }}
+      ARCHIVE: ${{ vars.WITHY_ARCHIVE }}
     steps:
-      - uses: actions/checkout@v4
+      # The default branch, so that the settings that are trusted are never a pull request's.
+      - uses: actions/checkout@v5
         with:
+          ref: ${{ github.event.repository.default_branch }}
           fetch-depth: 0
-
+          persist-credentials: false
       # Install your project's own toolchain here too.
-      - name: Install withy
-        env:
-          SOURCE: ${{ vars.WITHY_GIT_URL }}
-        run: |
-          cargo install --locked --git "$SOURCE" withy
-          git config --global user.name withy
-          git config --global user.email withy@example.invalid
-          mkdir -m 700 "$RUNNER_TEMP/withy"
-          echo "WITHY_HOME=$RUNNER_TEMP/withy" >> "$GITHUB_ENV"
-
-      - if: inputs.resume
-        uses: actions/download-artifact@v4
-        with:
-          name: withy-state
-          path: ${{ runner.temp }}
-          run-id: ${{ inputs.resume }}
-          github-token: ${{ github.token }}
-
-      - if: inputs.resume
-        run: tar -xzf "$RUNNER_TEMP/withy-state.tar.gz" -C "$WITHY_HOME"
-
-      - id: run
-        name: Run, and open a pull request
-        env:
-          GOAL: ${{ inputs.goal }}
-          MAX_TOKENS: ${{ inputs.max_tokens }}
-          RESUME: ${{ inputs.resume }}
-          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
-          GH_TOKEN: ${{ github.token }}
-        run: sh .github/withy-pr.sh
-
-      # The state has the agents' transcripts and work, and no key. Worktrees are made again from their snapshots.
-      - if: always() && steps.run.outputs.paused
-        name: Pack a paused run
-        run: |
-          flock --wait 60 "$WITHY_HOME/coordinator.lock" true
-          tar -czf "$RUNNER_TEMP/withy-state.tar.gz" -C "$WITHY_HOME" --exclude=./worktrees --exclude=./reserve .
-
-      - if: always() && steps.run.outputs.paused
-        uses: actions/upload-artifact@v4
-        with:
-          name: withy-state
-          path: ${{ runner.temp }}/withy-state.tar.gz
-          retention-days: 14
+      - run: |
+          curl -fsSL "$ARCHIVE" | sudo tar -xz -C /usr/local/bin --strip-components=1 --wildcards '*/withy'
+          gh auth setup-git
+      - if: github.event.issue
+        run: withy run "$URL" --pr --yes --trust --max-usd 10
+      - if: github.event.pull_request
+        run: withy follow "$URL" --once --trust --max-usd 10

@@ -220,12 +220,6 @@ impl World {
 
     /// Runs a shell script in withy's environment.
     #[track_caller]
-    pub fn script(&self, file: &str) -> Outcome {
-        let mut command = Command::new("sh");
-        command.arg(file).current_dir(&self.repo.path).env_clear().envs(&self.env);
-        Process::start(&mut command, self.repo.clone()).wait()
-    }
-
     pub fn start_withy_on(&self, terminal: &Terminal, arguments: &str) -> Process {
         self.on(terminal, self.command().args(arguments.split(' ')))
     }

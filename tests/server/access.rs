@@ -95,7 +95,12 @@ fn a_token_neither_sees_nor_steers_nor_borrows_from_another_repository() {
     });
     let commits = Some(v1::PackRequest { wants: vec![secret], haves: Vec::new() });
     assert_ne!(
-        call(&team, &token, "/withy.v1.Coordinator/GetPack", v1::GetPackRequest { run, commits, ..Default::default() }),
+        call(
+            &team,
+            &token,
+            "/withy.v1.Coordinator/GetPack",
+            v1::GetPackRequest { run, commits, ..Default::default() }
+        ),
         Code::Ok
     );
 }

@@ -133,18 +133,17 @@ fn of_personal_settings_only_the_rules_that_restrict_are_sent() {
 }
 
 #[test]
-fn what_a_pack_cannot_carry_is_refused_by_name_before_anything_is_sent() {
+fn a_worker_has_the_submodules_of_the_base() {
     let mut world = World::without_coordinator();
-    let team = Team::start(&mut world);
+    let _team = Team::start(&mut world);
+    world.repo.commit(&[("shared.txt", "from the library")]);
     world.new_repo("outer", "");
     world.repo.sh(
         "git -c protocol.file.allow=always submodule add -q ../repo vendor/lib; git commit -qm lib",
     );
-    world.run(command("a", "true")).refuses(&["submodules", "vendor/lib"]);
-    world.new_repo("large", "");
-    world.repo.commit(&[("art/.gitattributes", "*.psd filter=lfs -text\n")]);
-    world.run(command("a", "true")).refuses(&["Git LFS"]);
-    assert_eq!(sent(&team), [0; 0]);
+    let copy = plan([command("a", "cp vendor/lib/shared.txt copy")])
+        .check("test -e vendor/lib/shared.txt");
+    assert_eq!(world.run(copy).exits(0).landed("copy"), "from the library");
 }
 
 #[test]

@@ -297,16 +297,19 @@ impl Store {
 }
 
 impl Store {
-    /// A commit that has the tests and the runners' settings of `tests`, and every other file as `code` has it.
+    /// A commit that has the tests, the runners' settings and the check's scripts of `tests`, and every other file as `code` has it.
     pub async fn with_tests_of(
         &self,
         code: &ObjectId,
         tests: &ObjectId,
     ) -> Result<ObjectId, GitError> {
         use withy_proof::paths::{is_setting, is_test};
+        let check = self.spec().plan.settings().check.as_deref().unwrap_or_default();
+        let scripts = withy_proof::scripts::Scripts::of(check, &self.bare.files(tests)?);
+        let scripts = &scripts.files - &scripts.programs;
         let differing = self.bare.changed_paths(code, tests).await?.into_iter();
         let taken = differing
-            .filter(|path| is_test(path) || is_setting(path))
+            .filter(|path| is_test(path) || is_setting(path) || scripts.contains(path))
             .map(|path| (path, withy_git::Replacement::From(tests.clone())));
         let tree = self.bare.overlay(code, taken.collect()).await?;
         let message = "Try other tests on this code".to_owned();

@@ -9,9 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib import request
 
+from harness.gitea import Gitea, until
 from harness.project import Project, project, withy_binary
-from harness.server import LOOPBACK, get, wait_for
+from harness.server import LOOPBACK, get, is_up, wait_for
 from harness.stack import KEY, WORKERS, Stack, docker, inspect, programs, stack
+from harness.ticket import from_label_to_merge
 from stand_ins.model import PORT, STEPS
 
 QUICK = False
@@ -108,6 +110,21 @@ class Compose(unittest.TestCase):
     def test_a_run_lands_when_the_coordinator_is_restarted(self) -> None:
         self.land(lambda _: docker("restart", "--time=60", *self.stack.containers("coordinator")))
 
+    def test_a_label_leads_to_a_merge_though_the_forge_service_is_killed_at_each_step(self) -> None:
+        until("Gitea", lambda: is_up(self.stack.gitea_port, "/api/healthz"))
+        gitea = Gitea(f"http://{LOOPBACK}:{self.stack.gitea_port}")
+        files = {".withy/config.toml": 'check = "test -e .withy"\n'}
+        hosted = gitea.host(self.enterContext(project(withy_binary(), files)), "app")
+        token = self.stack.env["FORGE_TOKEN"] = gitea.token("withy")
+        self.stack.compose("up", "--detach", "--no-build", "--no-deps", "forge")
+        [forge] = self.stack.containers("forge")
+
+        from_label_to_merge(self, hosted, lambda: (docker("kill", forge), docker("start", forge)))
+
+        self.assertNotIn(token, self.stack.compose("logs"))
+        for service in ("coordinator", "gateway", "worker", "dashboard"):
+            self.assertNotIn(token, json.dumps(inspect(self.stack.containers(service)[0])))
+
     def test_the_demo_needs_no_key_and_its_trace_reads_well_in_jaeger(self) -> None:
         printed = self.stack.withy("demo")
         link = re.findall(rf"http://{LOOPBACK}:{self.stack.jaeger_port}/trace/\w+", printed)[0]
@@ -158,9 +175,9 @@ class Compose(unittest.TestCase):
         page = browser.open(f"http://{self.stack.dashboard}/runs/{run['run']}").read().decode()
         self.assertIn(run["trace_url"], page)
 
-    def test_only_the_gateway_has_a_key_and_a_road_out(self) -> None:
+    def test_only_the_gateway_has_a_key_and_only_it_and_the_forge_a_road_out(self) -> None:
         knock = f": </dev/tcp/{self.address('model', 'outside')}/{PORT}"
-        for service in ("coordinator", "gateway", "worker", "dashboard", "jaeger"):
+        for service in ("coordinator", "gateway", "worker", "dashboard", "forge", "jaeger"):
             container = self.stack.containers(service)[0]
             knocked = subprocess.run(
                 ["docker", "exec", container, "timeout", "3", "bash", "-c", knock],
@@ -169,7 +186,7 @@ class Compose(unittest.TestCase):
             facts = inspect(container)
             self.assertEqual(
                 (knocked.returncode == 0, KEY in json.dumps(facts)),
-                (service == "gateway",) * 2,
+                (service in ("gateway", "forge"), service == "gateway"),
                 service,
             )
             self.assertNotEqual(docker("exec", container, "id", "-u").strip(), "0")

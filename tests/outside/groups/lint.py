@@ -63,7 +63,7 @@ class Lint(unittest.TestCase):
         shellcheck = programs / "shellcheck"
         workflows = [JOB / "withy.yml", *(ROOT / ".github/workflows").iterdir()]
         self.assert_passes(programs / "actionlint", "-shellcheck", shellcheck, *workflows)
-        self.assert_passes(shellcheck, JOB / "withy-pr.sh", ROOT / "deploy/archive")
+        self.assert_passes(shellcheck, ROOT / "deploy/archive")
 
     def test_the_dashboards_script_passes_its_linter_and_its_type_checker(self) -> None:
         programs = install.conda("javascript", "biome=2.4.10", "typescript=5.9.3")

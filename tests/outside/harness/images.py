@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness import HERE, ROOT, CannotRunError
+from harness import HERE, ROOT, CannotRunError, gitea
 from harness.install import conda, once, step
 from harness.project import withy_binary
 
@@ -34,12 +34,13 @@ def build_all() -> None:
     docker_build(WORKER, ROOT / "deploy/toolchain", WITHY_IMAGE=WITHY)
     jaeger = conda("jaeger", "jaeger-all-in-one=1.31.0") / "jaeger-all-in-one"
     lines = f"""FROM {DEBIAN}
-        {APT} python3 wget
-        COPY jaeger-all-in-one /usr/local/bin/
+        {APT} git python3 wget
+        COPY jaeger-all-in-one gitea /usr/local/bin/
         COPY stand_ins /stand_ins
         USER 10001
         ENTRYPOINT ["python3", "/stand_ins/jaeger.py"]"""
-    build(STAND_INS, lines, {"jaeger-all-in-one": jaeger, "stand_ins": HERE / "stand_ins"})
+    programs = {"jaeger-all-in-one": jaeger, "gitea": gitea.programs() / "gitea"}
+    build(STAND_INS, lines, {**programs, "stand_ins": HERE / "stand_ins"})
 
 
 def import_debian() -> None:

@@ -15,6 +15,12 @@ from harness.server import LOOPBACK, free_port, wait_for
 
 KEY = "sk-dummy-for-the-gateway-alone"
 WORKERS = 3
+FORGES = """[forges.ours]
+kind = "gitea"
+url = "http://gitea:3000"
+token_env = "FORGE_TOKEN"
+repositories = ["owner/app"]
+"""
 
 
 def programs() -> Path:
@@ -36,6 +42,7 @@ class Stack:
         self.url = f"http://{LOOPBACK}:{self.port}"
         self.dashboard = f"{LOOPBACK}:{free_port()}"
         self.certificate = folder / "cert.pem"
+        self.gitea_port = free_port()
         self.env = {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
@@ -46,6 +53,8 @@ class Stack:
             "WITHY_PUBLISH_TLS": f"{LOOPBACK}:{self.tls_port}",
             "WITHY_PUBLISH_DASHBOARD": self.dashboard,
             "WITHY_TLS_FOLDER": str(folder),
+            "WITHY_PUBLISH_WEBHOOKS": f"{LOOPBACK}:{free_port()}",
+            "GITEA_PUBLISH": f"{LOOPBACK}:{self.gitea_port}",
             "JAEGER_PUBLISH": f"{LOOPBACK}:{self.jaeger_port}",
             "JAEGER_URL": f"http://{LOOPBACK}:{self.jaeger_port}",
             "ANTHROPIC_API_KEY": KEY,
@@ -86,7 +95,7 @@ class Stack:
         return self.compose("ps", "--all", "--quiet", service).split()
 
     def wait_until_healthy(self) -> None:
-        services = ("coordinator", "gateway", "worker", "dashboard", "jaeger")
+        services = ("coordinator", "gateway", "worker", "dashboard", "forge", "jaeger")
         containers = [container for service in services for container in self.containers(service)]
 
         def are_healthy() -> bool:
@@ -101,6 +110,7 @@ def stack() -> Iterator[Stack]:
     images.build_all()
     with tempfile.TemporaryDirectory(prefix="withy-stack-") as folder:
         made = Stack(Path(folder))
+        Path(folder, "config.toml").write_text(FORGES)
         make_certificate(Path(folder))
         try:
             made.compose("up", "--detach", "--no-build", f"--scale=worker={WORKERS}")

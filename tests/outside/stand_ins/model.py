@@ -1,4 +1,7 @@
-"""A model for an agent told "You are <NAME>.", which writes the files NAME.0, NAME.1 and so on."""
+"""A model for an agent told "You are <NAME>.", which writes the files NAME.0, NAME.1 and so on.
+
+As a supervisor it plans one such agent: the last by the alphabet of each `make-NAME`.
+"""
 
 import json
 import re
@@ -13,6 +16,13 @@ PORT = 8080
 def is_done(step: int, request: str) -> bool:
     """The notice of a rollback quotes the commands whose files are gone."""
     return request.rfind(f"step-{step}-ok") > request.rfind(f"step-$(({step}))-ok")
+
+
+def plan(request: str) -> dict[str, Any]:
+    is_merge = "Resolve the conflicts" in request
+    name = "feature" if is_merge else max(re.findall(r"make-([a-z]+)", request))
+    task = {"id": name, "prompt": f"You are <{name}>." + " Go slowly." * ("slow-ticket" in request)}
+    return {"name": "SubmitPlan", "input": {"tasks": [task]}}
 
 
 class Model(BaseHTTPRequestHandler):
@@ -30,6 +40,10 @@ class Model(BaseHTTPRequestHandler):
         call: dict[str, Any] = {"name": "Bash", "input": {"command": command}}
         if step is None:
             call = {"name": "Finish", "input": {"ok": True, "summary": "Done."}}
+        if '"name":"SubmitPlan"' in request:
+            call = plan(request)
+        if '"name":"SubmitReview"' in request:
+            call = {"name": "SubmitReview", "input": {"ok": True, "reason": "It is all there."}}
         reply = {
             "type": "message",
             "role": "assistant",

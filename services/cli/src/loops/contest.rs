@@ -69,7 +69,16 @@ pub(super) async fn show(
     let ended: Usage =
         series.runs.iter().filter_map(|it| it.outcome.as_ref()?.usage).map(Usage::from).sum();
     run.usage = if run.status.has_ended() { ended } else { ended.plus(run.usage) };
-    run.budget = run.overall_budget();
+    for other in series.runs.iter().filter(|it| it.id != run.id) {
+        for (model, spent) in client.run(None, &other.id).await?.usage_by_model {
+            run.usage_by_model.entry(model).and_modify(|it| *it = it.plus(spent)).or_insert(spent);
+        }
+    }
+    let budget = |it: Option<v1::Budget>| {
+        withy_run::Budget::try_from(it.unwrap_or_default()).unwrap_or_default()
+    };
+    let default = withy_run::Budget { max_tokens: None, ..budget(series.default_budget) };
+    run.budget = budget(series.budget).or(default);
     run.status = run.overall_status();
     // Its own reason would name its share, and not the whole budget.
     let spent = (run.is_out_of_usd() || run.is_out_of_tokens())

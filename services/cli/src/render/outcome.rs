@@ -45,13 +45,18 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
     if run.draft.is_none() {
         proof::render(page, run, reasons);
     }
-    if let Some(conclusion) = &run.conclusion {
-        page.line(Tone::Plain, &format!("Its loop has ended: {conclusion}."));
+    let series = if run.tries.is_empty() { "Its loop" } else { "Its series of tries" };
+    if let Some(conclusion) = run.conclusion.as_ref().filter(|_| run.tries.is_empty()) {
+        page.line(Tone::Plain, &format!("{series} has ended: {conclusion}."));
     } else if run.overall_status() != run.status {
-        page.line(Tone::Plain, &format!("Its loop is {}.", run.overall_status()));
+        page.line(Tone::Plain, &format!("{series} is {}.", run.overall_status()));
     }
     if let Some(limits) = run.series_budget.and_then(spend::limits) {
-        page.line(Tone::Plain, &format!("Its loop's budget is {limits}, for all rounds together."));
+        let budget = match run.tries.is_empty() {
+            true => format!("Its loop's budget is {limits}, for all rounds together."),
+            false => format!("The budget is {limits}, for all tries together."),
+        };
+        page.line(Tone::Plain, &budget);
     }
     if let Some(url) = &run.trace_url {
         page.put(Tone::Plain, "Trace ").line(Tone::Accent, url);

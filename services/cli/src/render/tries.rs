@@ -17,6 +17,7 @@ pub fn render(page: &mut Page, run: &Run) {
         Column::left("STATUS"),
         Column::right("LINES"),
         Column::left("OTHERS' TESTS"),
+        Column::left("OLD TESTS"),
         Column::right("COST"),
     ];
     let row = |it: &Try| {
@@ -32,6 +33,7 @@ pub fn render(page: &mut Page, run: &Run) {
             try_status(it).to_owned(),
             it.lines.to_string(),
             crossed,
+            if it.changes_tests { "changed" } else { "" }.to_owned(),
             spend::cost(it.usage.unwrap_or_default().into()),
         ];
         cells.map(|text| Cell::new(if it.is_chosen { Tone::Strong } else { Tone::Plain }, text))
@@ -39,7 +41,12 @@ pub fn render(page: &mut Page, run: &Run) {
     Table::new(columns, run.tries.iter().map(row)).render(page);
     if let Some(conclusion) = &run.conclusion {
         page.lines(0, Tone::Plain, conclusion);
-        page.line(Tone::Faint, "`withy diff TRY` shows another, and `withy apply TRY` takes it.");
+        if run.tries.iter().any(|it| it.files > 0 && !it.is_chosen) {
+            page.line(
+                Tone::Faint,
+                "`withy diff TRY` shows another, and `withy apply TRY` takes it.",
+            );
+        }
     }
     page.gap();
 }

@@ -63,21 +63,18 @@ pub async fn stats(call: &Call<'_>, request: v1::GetStatsRequest) -> Result<v1::
         }
         runs += 1;
         // A task that the supervisor has replaced was paid for too.
-        for task in run
-            .tasks
-            .all()
-            .filter(|&task| !run.tasks[task].is_helper())
-            .map(|task| &run.tasks[task])
-        {
+        for index in run.tasks.all().filter(|&task| !run.tasks[task].is_helper()) {
+            let task = &run.tasks[index];
             let has_landed = task.status.has_succeeded();
             let Some(model) =
                 task.planned.model().filter(|_| has_landed || task.status.is_failure())
             else {
                 continue;
             };
-            let (row, usage) = rows
-                .entry((task.planned.agent.clone().unwrap_or_default(), model.describe()))
-                .or_default();
+            let mut model = model.describe();
+            model.extend(run.stronger_model(index).map(|it| format!(", then {}", it.describe())));
+            let (row, usage) =
+                rows.entry((task.planned.agent.clone().unwrap_or_default(), model)).or_default();
             row.tasks += 1;
             row.landed += u32::from(has_landed);
             row.first_try += u32::from(has_landed && task.all_repairs == 0 && task.retries == 0);

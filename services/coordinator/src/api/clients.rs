@@ -239,7 +239,10 @@ impl v1::coordinator_server::Coordinator for Clients {
             spec.repository.refs = refs;
         }
         if let Some(command) = request.command {
-            spec.plan.check_with(command, request.is_unconfined && self.team.is_none());
+            spec.plan.set_check(command);
+            if request.is_unconfined && self.team.is_none() {
+                spec.plan.leave_sandbox();
+            }
         }
         Ok(Response::new(self.runs.check(spec, commit, run_owner).await?.into()))
     }

@@ -148,6 +148,9 @@ impl Driver {
                     if let Some(driven) = driven {
                         driven.finished().await;
                     }
+                    if contest::of(&series).is_some() && is_review_unpaid(&*run.read().await) {
+                        all.runs.cancel(&last, Cancellation::gentle("its budget")).await?;
+                    }
                     let Some(outcome) = all.outcome(&run).await? else { return Ok(()) };
                     let index = series.runs.len() - 1;
                     let evidence = match contest::of(&series) {
@@ -238,6 +241,11 @@ impl Drop for Driver {
     fn drop(&mut self) {
         self.all.running.send_modify(|running| drop(running.remove(&self.id)));
     }
+}
+
+/// A contest can end without its reviewer.
+fn is_review_unpaid(run: &Run) -> bool {
+    run.spec.is_trial && run.reason.as_ref().and_then(|it| it.pause()?.limit()).is_some()
 }
 
 /// The first round's plan, on the last round's head and with what is left of the budget.

@@ -257,7 +257,8 @@ impl Call {
     }
 
     pub fn redactor(&self) -> Redactor {
-        Redactor::new(self.target.endpoint.key.as_deref())
+        let Endpoint { key, headers, .. } = &self.target.endpoint;
+        Redactor::new(key.iter().chain(headers.values()).map(String::as_str))
     }
 
     /// The provider's host and port, for error texts.

@@ -1,4 +1,4 @@
-//! Takes the real key out of a provider's errors, which often quote it.
+//! Takes the real key, and the values of the user's headers, out of a provider's errors, which often quote them.
 //!
 //! A good reply is left alone: a local server's key may be a word that the model has every right to write.
 
@@ -23,16 +23,20 @@ const OVERLAP: usize = 16;
 
 /// Reads one body, in whatever pieces it comes.
 pub(crate) struct Redactor {
-    key: Option<Vec<u8>>,
+    /// Longest first.
+    keys: Vec<Vec<u8>>,
     is_error: bool,
     /// Before an error, the last bytes that were passed on. In one, the bytes held back as a key's possible start.
     tail: Vec<u8>,
 }
 
 impl Redactor {
-    pub(super) fn new(key: Option<&str>) -> Redactor {
-        let key = key.filter(|key| key.len() >= SHORTEST_KEY).map(Into::into);
-        Redactor { key, is_error: false, tail: Vec::new() }
+    pub(super) fn new<'a>(keys: impl IntoIterator<Item = &'a str>) -> Redactor {
+        // A value such as `Bearer KEY` may be quoted without its first word.
+        let keys = keys.into_iter().flat_map(|key| [key, key.rsplit(' ').next().unwrap_or(key)]);
+        let mut keys = Vec::from_iter(keys.filter(|key| key.len() >= SHORTEST_KEY).map(Vec::from));
+        keys.sort_by_key(|key| std::cmp::Reverse(key.len()));
+        Redactor { keys, is_error: false, tail: Vec::new() }
     }
 
     /// For a body that is an error from its first byte.
@@ -41,12 +45,14 @@ impl Redactor {
     }
 
     pub(super) fn finds_key(&self, bytes: &[u8]) -> bool {
-        self.key.as_ref().is_some_and(|key| memmem::find(bytes, key).is_some())
+        self.keys.iter().any(|key| memmem::find(bytes, key).is_some())
     }
 
     /// What can be passed on now.
     pub fn pass(&mut self, piece: Bytes) -> Bytes {
-        let Some(key) = &self.key else { return piece };
+        if self.keys.is_empty() {
+            return piece;
+        }
         self.tail.extend_from_slice(&piece);
         if !self.is_error {
             self.is_error =
@@ -60,11 +66,16 @@ impl Redactor {
         let text = std::mem::take(&mut self.tail);
         let mut clean = Vec::new();
         let mut rest = text.as_slice();
-        while let Some(start) = memmem::find(rest, key) {
+        let first = |text: &[u8]| {
+            let found = self.keys.iter().filter_map(|key| Some((memmem::find(text, key)?, key)));
+            found.min_by_key(|(start, _)| *start)
+        };
+        while let Some((start, key)) = first(rest) {
             clean.extend([&rest[..start], b"[key]"].concat());
             rest = &rest[start + key.len()..];
         }
-        let held = (1..key.len()).rfind(|length| rest.ends_with(&key[..*length])).unwrap_or(0);
+        let begun = |key: &Vec<u8>| (1..key.len()).rfind(|length| rest.ends_with(&key[..*length]));
+        let held = self.keys.iter().filter_map(begun).max().unwrap_or(0);
         let (safe, held) = rest.split_at(rest.len() - held);
         clean.extend_from_slice(safe);
         self.tail = held.to_vec();
@@ -84,11 +95,11 @@ mod tests {
     #[test]
     fn the_key_leaves_an_error_wherever_it_is_split_and_a_good_reply_is_untouched() {
         let good = r#"data: {"error":null,"text":"a secret, \"error\": \"secret\""}"#;
-        let error = r#"data: {"error": {"message": "ssecretsecret"}} sec"#;
-        for (body, expected) in [(good, good.to_owned()), (error, error.replace("secret", "[key]"))]
-        {
+        let error = r#"data: {"error": {"message": "ssecretsecret hidden"}} sec"#;
+        let clean = error.replace("secret", "[key]").replace("hidden", "[key]");
+        for (body, expected) in [(good, good.to_owned()), (error, clean)] {
             for size in 1..=body.len() {
-                let mut redactor = Redactor::new(Some("secret"));
+                let mut redactor = Redactor::new(["secret", "Bearer hidden"]);
                 let pieces = body.as_bytes().chunks(size).map(Bytes::copy_from_slice);
                 let mut passed: Vec<u8> = pieces.flat_map(|piece| redactor.pass(piece)).collect();
                 passed.extend(redactor.finish());

@@ -69,7 +69,7 @@ impl<L: Link> Attempt<L> {
     pub(super) fn is_unproven(&self) -> bool {
         let model = &self.agent.models[0];
         !model.is_scripted()
-            && model.provider() != "anthropic"
+            && !model.id().contains("claude")
             && !withy_model::is_known(model.provider(), model.id())
     }
 

@@ -34,8 +34,10 @@ pub(super) fn explain(fault: &Fault, endpoint: &Endpoint, model: &str) -> ModelE
 fn remedy(fault: &Fault, Endpoint { provider, key_env, .. }: &Endpoint) -> Option<String> {
     Some(match fault.cause {
         Cause::Paused | Cause::Setup => return None,
-        Cause::BadRequest | Cause::BadKey if fault.text.contains("workspace-id") => format!("Name it in ANTHROPIC_CUSTOM_HEADERS, or in providers.{provider}.headers."),
-Cause::BadKey if key_env.is_empty() => {
+        Cause::BadRequest | Cause::BadKey if fault.text.contains("workspace-id") => {
+            format!("Name it in ANTHROPIC_CUSTOM_HEADERS, or in providers.{provider}.headers.")
+        }
+        Cause::BadKey if key_env.is_empty() => {
             format!("The server wants a key: name its variable in providers.{provider}.key_env.")
         }
         Cause::BadKey => format!("Check that {key_env} holds a valid key that may use this model."),
@@ -49,8 +51,8 @@ Cause::BadKey if key_env.is_empty() => {
         Cause::Passing => {
             "Check that the provider is up and can be reached, then try again.".into()
         }
-        Cause::Blocked => "The provider's safety system stopped it. Read what the agent did, with `withy logs`, before you resume.".into(),
-Cause::UnknownModel => "Check the model's name.".into(),
+        Cause::Blocked => withy_run::Pause::SAFETY_STOP.into(),
+        Cause::UnknownModel => "Check the model's name.".into(),
         Cause::BadRequest if !fault.is_missing_route() => {
             "Check the model's name, and that it can call tools.".into()
         }

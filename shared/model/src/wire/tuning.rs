@@ -7,15 +7,15 @@ use super::{Format, responses};
 use crate::Request;
 use crate::family::Family;
 
-/// A small model may never stop by itself.
+/// A small model may never stop by itself, so its reply has this many tokens, or a quarter of a larger window.
 const LOCAL_REPLY_TOKENS: usize = 8192;
 
 pub(crate) struct Tuning {
     pub family: Family,
     pub effort: Option<Effort>,
     pub is_openrouter: bool,
-    /// Whether its server has told of a window that a reply could fill.
-    pub is_local: bool,
+    /// The window that its server has told of, which a reply could fill.
+    pub window: Option<usize>,
     /// Whether its calls have been further apart than the usual cache lasts.
     pub is_slow: bool,
 }
@@ -35,6 +35,7 @@ impl Tuning {
             (_, Some(effort)) => body["reasoning"] = json!({"effort": effort}),
             (_, None) => {}
         }
+        let most = self.window.map(|window| room(LOCAL_REPLY_TOKENS.max(window / 4)));
         match (format, self.family) {
             (Format::Anthropic, Family::Claude(version)) if self.family.takes_effort() => {
                 body["thinking"] = json!({"type": "adaptive"});
@@ -45,12 +46,10 @@ impl Tuning {
                 responses::offer_patch_tool(body)
             }
             (Format::Chat, _) if self.is_openrouter => mark_for_openrouter(body),
-            (Format::Anthropic | Format::Chat, _) if self.is_local => {
-                body["max_tokens"] = room(LOCAL_REPLY_TOKENS).into()
+            (Format::Anthropic | Format::Chat, _) if most.is_some() => {
+                body["max_tokens"] = most.into()
             }
-            (Format::Responses, _) if self.is_local => {
-                body["max_output_tokens"] = room(LOCAL_REPLY_TOKENS).into()
-            }
+            (Format::Responses, _) if most.is_some() => body["max_output_tokens"] = most.into(),
             _ => {}
         }
         if self.is_slow && matches!(self.family, Family::Claude(_)) {
@@ -105,7 +104,7 @@ mod tests {
             family: Family::Claude((5, 6)),
             effort: None,
             is_openrouter: false,
-            is_local: false,
+            window: None,
             is_slow: true,
         };
         let mut body = crate::wire::encode(Format::Anthropic, "claude-sonnet-5-6", &request);

@@ -227,9 +227,8 @@ impl Plan {
     }
 
     /// For a lone check that runs another command.
-    pub fn check_with(&mut self, command: String, is_unconfined: bool) {
-        self.parts.settings.check = Some(command);
-        self.parts.settings.sandbox.is_off |= is_unconfined;
+    pub fn leave_sandbox(&mut self) {
+        self.parts.settings.sandbox.is_off = true;
     }
 
     pub fn set_budgets(&mut self, budget: Budget, default_budget: Budget) {
@@ -255,6 +254,8 @@ impl Plan {
         own.keep.clear();
         own.is_sealed = true;
         own.tools.servers.clear();
+        // The project's are today's.
+        own.tools.skills.retain(|skill| std::path::Path::new(&skill.folder).is_absolute());
         let source = withy_policy::Source { name: "withy eval".to_owned(), anchor: None };
         let deny =
             |tool| withy_policy::Rule::parse(withy_policy::Effect::Deny, tool, source.clone());

@@ -81,6 +81,18 @@ pub enum Amount {
 }
 
 impl Pause {
+    /// How the error of a call ends that a provider has stopped for what the agent did.
+    pub const SAFETY_STOP: &str = "The provider's safety system stopped it. Read what the agent did, with `withy logs`, \
+        before you resume.";
+
+    pub fn is_safety_stop(&self) -> bool {
+        match self {
+            Self::NoModel { error } => error.ends_with(Self::SAFETY_STOP),
+            Self::Task { pause, .. } => pause.is_safety_stop(),
+            _ => false,
+        }
+    }
+
     /// The limit that must be raised for the run to go on, if that is why it paused.
     pub fn limit(&self) -> Option<Amount> {
         match self {

@@ -68,9 +68,17 @@ pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
     if let Some(config) = config.as_ref().filter(|_| !server::is_chosen()) {
         let key = key(config).map_err(with_offer);
         let is_tried = |it: &&ModelName| key.is_ok() && can_run && !it.is_script();
-        let model = config.model.as_ref().filter(is_tried);
+        let Settings { supervisor: team, escalate, fallback, .. } = &config.settings;
+        let named =
+            [&config.model, &team.supervisor_model, &team.review_model, &team.reviewer, escalate];
+        let mut models = Vec::new();
+        for model in named.into_iter().flatten().chain(fallback).filter(is_tried) {
+            if !models.contains(&model) {
+                models.push(model);
+            }
+        }
         findings.push(Finding::new("key", key));
-        if let Some(model) = model {
+        for model in models {
             findings.push(Finding::new(
                 "model",
                 trials::model(model, &config.settings).await.map(fine),

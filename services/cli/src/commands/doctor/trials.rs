@@ -56,6 +56,14 @@ pub async fn model(name: &ModelName, settings: &Settings) -> Result<String> {
     spec.forget(&repository).await;
     let model = name.describe();
     match run.tasks.first() {
+        Some(task)
+            if task.status.has_succeeded() && task.usage.calls == 1 && name.agent().is_none() =>
+        {
+            Err(Error::new(format!(
+                "{model} finished without reading the file that it was asked for"
+            ))
+            .hint("choose a model that is better at calling tools"))
+        }
         Some(task) if task.status.has_succeeded() => Ok(format!(
             "{model} called tools and finished, in {}",
             words::fine_duration(run.elapsed(jiff::Timestamp::now()))

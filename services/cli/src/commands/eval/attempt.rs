@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use withy_checkout::launch::{Base, Request, Spec};
-use withy_run::{Approver, Budget, Pause, Planning};
+use withy_run::{Amount, Approver, Budget, Pause, Planning};
 
 use super::cases::Case;
 use super::ledger::{Score, digest};
@@ -12,8 +12,8 @@ use super::{Eval, USUAL_SHARE};
 use crate::client::{Attachment, ClientError};
 use crate::error::{Error, Exit, Result};
 use crate::follow::Follower;
-use crate::view::Run;
-use crate::{control, start};
+use crate::view::{Run, RunStatus};
+use crate::{control, start, terminal};
 
 const SOLO: &str = "[[task]]\nid = 'solo'\nprompt = '{goal}'\n";
 
@@ -22,6 +22,8 @@ pub struct Setup {
     plan: PathBuf,
     /// Of all that its settings come to.
     digest: String,
+    /// Whether the built-in agent does all of its work, so that every answer of a model is counted.
+    is_counted: bool,
 }
 
 impl Setup {
@@ -43,7 +45,10 @@ impl Setup {
             ))
             .hint("remove `sandbox.enabled = false`"));
         }
-        Ok(Self { name, plan, digest: digest(&spec.plan) })
+        let models = Vec::from_iter(spec.plan.needed_models());
+        let is_counted =
+            !models.is_empty() && models.iter().all(|it| it.agent().is_none() && !it.is_script());
+        Ok(Self { name, plan, digest: digest(&spec.plan), is_counted })
     }
 
     pub(super) fn key(&self, case: &Case) -> String {
@@ -94,6 +99,14 @@ impl Eval {
             }
             self.client.cancel(run).await?;
         }
+        if setup.is_counted && run.usage.total() == 0 && run.status == RunStatus::Failed {
+            let why = run.tasks.iter().find_map(|it| it.reason.as_ref()).or(run.reason.as_ref());
+            terminal::warn(format!(
+                "no model has answered, so this attempt is not graded: {}",
+                why.map_or("", String::as_str)
+            ));
+            return self.ledger.forget(&key).map(|()| None);
+        }
         let score = Score {
             run: run.id.clone(),
             is_solved: self.grade(case, &run.head).await?,
@@ -102,6 +115,10 @@ impl Eval {
             seconds: run.elapsed(Timestamp::now()).as_secs_f64(),
             checks: run.check_count,
             repairs: run.repair_count,
+            spent_share: run.pause.as_ref().and_then(Pause::limit).map(|limit| match limit {
+                Amount::Usd(usd) => (Some(usd), None),
+                Amount::Tokens(tokens) | Amount::UnpricedTokens(tokens) => (None, Some(tokens)),
+            }),
         };
         self.ledger.note_score(key, score).map(|()| None)
     }
@@ -134,5 +151,6 @@ impl Eval {
 fn is_at_its_end(run: &Run) -> bool {
     run.is_out_of_usd()
         || run.is_out_of_tokens()
+        || run.pause.as_ref().is_some_and(Pause::is_safety_stop)
         || matches!(run.pause, Some(Pause::KnownFailures { .. } | Pause::TestChange { .. }))
 }

@@ -32,6 +32,8 @@ pub struct Demand {
     passing: Vec<String>,
     /// How many of them do not on its parent's code.
     pub failing_before: usize,
+    /// Whether the whole check passes on the commit.
+    is_green: bool,
 }
 
 impl Case {
@@ -46,11 +48,9 @@ impl Demand {
     }
 
     fn is_met_by(&self, trial: &Trial) -> bool {
-        if self.passing.is_empty() {
-            trial.red.is_none()
-        } else {
-            self.missed_by(trial).next().is_none()
-        }
+        // A runner that stops at its first failure leaves tests out of `passing`.
+        let may_be_red = !self.is_green && !self.passing.is_empty();
+        (may_be_red || trial.red.is_none()) && self.missed_by(trial).next().is_none()
     }
 }
 
@@ -128,9 +128,18 @@ impl Eval {
         let mut demand = Demand {
             passing: passing.map(|(name, _)| name.to_owned()).collect(),
             failing_before: 0,
+            is_green: after.red.is_none(),
         };
         if !demand.is_met_by(&after) {
             return Ok(None);
+        }
+        if !demand.is_green {
+            // A commit that brings a red test of its own would not land.
+            let known = self.checker(Base::Revision(parent.to_string())).await?;
+            let known = known.try_tests_on(&self.client, parent).await?;
+            if after.tests.newly_failed(&known.tests).next().is_some() {
+                return Ok(None);
+            }
         }
         let before = checker.try_tests_on(&self.client, parent).await?;
         // A test that is only missing there, such as a doctest whose line has moved, shows no fault.

@@ -10,7 +10,7 @@ use std::io::{Read, Write};
 
 use serde::{Deserialize, Serialize};
 use withy_checkout::Repository;
-use withy_run::Usage;
+use withy_run::{Budget, Usage};
 
 use super::cases::Demand;
 use crate::error::{Error, Result};
@@ -31,6 +31,18 @@ pub struct Score {
     pub seconds: f64,
     pub checks: u32,
     pub repairs: u32,
+    /// The limits that cut it short, if any did: dollars, then tokens.
+    pub spent_share: Option<(Option<f64>, Option<u64>)>,
+}
+
+impl Score {
+    /// Whether it might have gone further with `share`.
+    pub fn was_short_of(&self, share: Budget) -> bool {
+        self.spent_share.is_some_and(|(usd, tokens)| {
+            usd.is_some_and(|had| share.max_usd.is_none_or(|now| now > had))
+                || tokens.is_some_and(|had| share.max_tokens.is_none_or(|now| now > had))
+        })
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,10 +55,10 @@ enum Entry {
     Forgotten(String),
 }
 
-/// Another build of withy may give another, and its results are then measured anew.
+/// Each version of withy gives another, so that its results are measured anew.
 pub fn digest(settings: impl Debug) -> String {
     let mut hasher = DefaultHasher::new();
-    format!("{settings:?}").hash(&mut hasher);
+    format!("{} {settings:?}", env!("CARGO_PKG_VERSION")).hash(&mut hasher);
     format!("{:016x}", hasher.finish())
 }
 

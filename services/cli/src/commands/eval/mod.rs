@@ -86,6 +86,13 @@ impl Args {
             repository,
             request,
         };
+        let files = self.setups.iter().filter(|it| it.extension().is_some()).count();
+        if files > 1
+            && (eval.request.sources.flags.model.is_some()
+                || eval.request.sources.flags.agent.is_some())
+        {
+            terminal::warn("--model and --agent hold for every set-up, whatever its file says");
+        }
         let mut setups = Vec::new();
         for name in self.setups.iter().filter(|_| !self.list) {
             setups.push(Setup::read(&eval, name).await?);
@@ -111,15 +118,18 @@ impl Args {
         let all = Vec::from_iter(
             cases.iter().flat_map(|case| setups.iter().map(move |setup| (case, setup))),
         );
-        let open =
-            Vec::from_iter(all.into_iter().filter(|(case, setup)| {
-                self.fresh || eval.ledger.score(&setup.key(case)).is_none()
-            }));
+        let in_force = if share == Budget::default() { USUAL_SHARE } else { share };
+        let is_open = |key: String| {
+            self.fresh || eval.ledger.score(&key).is_none_or(|it| it.was_short_of(in_force))
+        };
+        let open = Vec::from_iter(all.into_iter().filter(|(case, setup)| is_open(setup.key(case))));
         if !open.is_empty() {
             self.agree(open.len(), share, may_ask)?;
         }
-        if self.fresh {
-            open.iter().try_for_each(|(case, setup)| eval.ledger.forget(&setup.key(case)))?;
+        for key in open.iter().map(|(case, setup)| setup.key(case)) {
+            if self.fresh || eval.ledger.score(&key).is_some() {
+                eval.ledger.forget(&key)?;
+            }
         }
         let mut exit = Exit::Success;
         // Oldest first, so that no cache holds anything of a commit that is still to be tried.
@@ -129,36 +139,38 @@ impl Args {
                 &format!("Attempt {number} of {}: {} on {}", open.len(), setup.name, case.title()),
             );
             if let Some(stopped) = eval.attempt(case, setup, share).await? {
-                terminal::note_line(
-                    Tone::Warning,
-                    "The eval is not finished: the same command goes on with it.",
-                );
                 exit = stopped;
                 break;
             }
+        }
+        if open.iter().any(|(case, setup)| eval.ledger.score(&setup.key(case)).is_none()) {
+            let advice = "The eval is not finished, and only the commits that every set-up has had count. The same command goes on with it.";
+            terminal::note_line(Tone::Warning, advice);
+            exit = if exit == Exit::Success { Exit::Resumable } else { exit };
         }
         score::show(&eval.ledger, &cases, &setups, self.json)?;
         Ok(exit)
     }
 
     fn agree(&self, count: usize, share: Budget, may_ask: bool) -> Result<()> {
-        let shown = if share == Budget::default() {
-            Budget { max_tokens: None, ..USUAL_SHARE }
-        } else {
-            share
+        let times = |each: Budget| Budget {
+            max_usd: each.max_usd.map(|it| it * count as f64),
+            max_tokens: each.max_tokens.map(|it| it * count as u64),
         };
-        let whole = Budget {
-            max_usd: shown.max_usd.map(|it| it * count as f64),
-            max_tokens: shown.max_tokens.map(|it| it * count as u64),
+        let limits = |each| {
+            let [each, whole] = [each, times(each)].map(|it| spend::limits(it).unwrap_or_default());
+            format!("at most {each} each: {whole} in all")
         };
-        let [each, whole] = [shown, whole].map(|it| spend::limits(it).unwrap_or_default());
-        terminal::note_line(
-            Tone::Plain,
-            &format!(
-                "{} to make, of at most {each} each: {whole} in all.",
-                words::count(count, "attempt")
+        let limits = match share == Budget::default() {
+            true => format!(
+                "{}. Of models with no price, {}",
+                limits(Budget { max_tokens: None, ..USUAL_SHARE }),
+                limits(Budget { max_usd: None, ..USUAL_SHARE })
             ),
-        );
+            false => limits(share),
+        };
+        let attempts = words::count(count, "attempt");
+        terminal::note_line(Tone::Plain, &format!("{attempts} to make, of {limits}."));
         let agrees = || {
             terminal::note(|page| {
                 page.put(Tone::Strong, "Start? [y/N] ");

@@ -15,6 +15,8 @@ use crate::view::json::{self, SCHEMA_VERSION};
 
 /// Standard deviations, for 95%.
 const Z: f64 = 1.96;
+const LEGEND: &str = "Each figure is for all of a set-up's attempts. Where ranges overlap, more commits may turn the \
+    order round.";
 
 struct Total<'a> {
     name: &'a str,
@@ -39,7 +41,12 @@ pub fn show(ledger: &Ledger, cases: &[Case], setups: &[Setup], as_json: bool) ->
         name: &setup.name,
         scores: done().filter_map(|case| Some((case, ledger.score(&setup.key(case))?))).collect(),
     }));
-    let value = json!({"schema_version": SCHEMA_VERSION, "finished": done().count() == cases.len(), "commits": commits(cases), "setups": Vec::from_iter(totals.iter().map(Total::json))});
+    let value = json!({
+        "schema_version": SCHEMA_VERSION,
+        "finished": done().count() == cases.len(),
+        "commits": commits(cases),
+        "setups": Vec::from_iter(totals.iter().map(Total::json)),
+    });
     let columns = [
         Column::left("SETUP"),
         Column::right("SOLVED"),
@@ -53,12 +60,27 @@ pub fn show(ledger: &Ledger, cases: &[Case], setups: &[Setup], as_json: bool) ->
     terminal::show_either(as_json, &value, |page| {
         page.end();
         Table::new(columns, totals.iter().map(Total::row)).render(page);
-        page.line(Tone::Faint, "Each figure is for all of a set-up's attempts. Where ranges overlap, more commits may turn the order round.");
+        page.line(Tone::Faint, LEGEND);
+        for total in &totals {
+            let short = total.sum(|it| usize::from(it.spent_share.is_some()));
+            if short > 0 {
+                let (name, short) = (total.name, words::count(short, "attempt"));
+                let advice = "a larger one makes them again";
+                page.line(
+                    Tone::Warning,
+                    &format!("The budget cut {short} of {name} short; {advice}."),
+                );
+            }
+        }
     })
 }
 
 fn commits(cases: &[Case]) -> Value {
-    cases.iter().map(|it| json!({"commit": it.commit.as_str(), "goal": it.goal, "failing_before": it.demand.failing_before})).collect()
+    let commit = |it: &Case| {
+        let failing = it.demand.failing_before;
+        json!({"commit": it.commit.as_str(), "goal": it.goal, "failing_before": failing})
+    };
+    cases.iter().map(commit).collect()
 }
 
 /// Wilson's interval for the share that would be solved of many such commits.
@@ -94,8 +116,29 @@ impl Total<'_> {
     }
 
     fn json(&self) -> Value {
-        let attempt = |(case, it): &(&Case, &Score)| json!({"commit": case.commit.as_str(), "run": it.run, "solved": it.is_solved, "status": it.status, "usage": json::usage(it.usage), "seconds": it.seconds, "checks": it.checks, "repairs": it.repairs});
-        json!({"name": self.name, "solved": self.solved(), "count": self.scores.len(), "interval": interval(self.solved(), self.scores.len()), "usage": json::usage(self.sum(|it| it.usage)), "seconds": self.sum(|it| it.seconds), "checks": self.sum(|it| it.checks), "repairs": self.sum(|it| it.repairs), "attempts": Vec::from_iter(self.scores.iter().map(attempt))})
+        let attempt = |(case, it): &(&Case, &Score)| {
+            json!({
+                "commit": case.commit.as_str(),
+                "run": it.run,
+                "solved": it.is_solved,
+                "status": it.status,
+                "usage": json::usage(it.usage),
+                "seconds": it.seconds,
+                "checks": it.checks,
+                "repairs": it.repairs,
+            })
+        };
+        json!({
+            "name": self.name,
+            "solved": self.solved(),
+            "count": self.scores.len(),
+            "interval": interval(self.solved(), self.scores.len()),
+            "usage": json::usage(self.sum(|it| it.usage)),
+            "seconds": self.sum(|it| it.seconds),
+            "checks": self.sum(|it| it.checks),
+            "repairs": self.sum(|it| it.repairs),
+            "attempts": Vec::from_iter(self.scores.iter().map(attempt)),
+        })
     }
 }
 

@@ -13,7 +13,10 @@ impl Step<'_> {
         {
             return;
         }
-        if self.run.spec.plan.settings().check.is_none() && !self.run.is_only_planning() {
+        if self.run.spec.plan.settings().check.is_none()
+            && !self.run.is_only_planning()
+            && !self.run.spec.is_trial
+        {
             self.warn(None, Warning::Unchecked);
         }
         if self.run.status == RunStatus::Paused {

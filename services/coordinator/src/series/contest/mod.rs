@@ -58,17 +58,25 @@ pub fn next(series: &v1::Series, contest: &v1::Contest) -> rounds::Step {
     })
 }
 
-/// The positions of the tries that the check and the guard speak best of.
+/// The positions of the tries that the check and the guard speak best of. A goal may need a test to change, so one that
+/// the guard has let through stays.
 fn soundest(tries: &[Try]) -> Vec<usize> {
-    let rank = |it: &Try| (it.files > 0, it.status() == RunStatus::Succeeded, !it.changes_tests);
+    let rank = |it: &Try| (it.files > 0, it.status() == RunStatus::Succeeded);
     let best = tries.iter().map(rank).max();
     (0..tries.len()).filter(|&it| Some(rank(&tries[it])) == best).collect()
 }
 
-/// Those of them that fail the fewest others' tests.
+/// Those of them that fail the fewest others' tests. A test may ask for what the goal does not, such as its
+/// try's own names, so a try's tests count only once it has passed another's, or another has passed its own.
 fn finalists(tries: &[Try]) -> Vec<usize> {
-    let failed =
-        |position: &usize| tries[*position].passes.values().filter(|passes| !**passes).count();
+    let is_shared = |run: &String| {
+        tries.iter().any(|it| {
+            it.passes.iter().any(|(other, passes)| *passes && (other == run || it.run == *run))
+        })
+    };
+    let failed = |position: &usize| {
+        tries[*position].passes.iter().filter(|(run, passes)| !**passes && is_shared(run)).count()
+    };
     let mut left = soundest(tries);
     let fewest = left.iter().map(failed).min();
     left.retain(|it| Some(failed(it)) == fewest);
@@ -88,12 +96,19 @@ fn choice(contest: &v1::Contest) -> Option<(&Try, String)> {
             format!("the reviewer says: {}", words::one_line(verdict, VERDICT_CHARS)),
         ));
     }
+    let doubts =
+        |it: &Try| (it.changes_tests, it.passes.values().filter(|passes| !**passes).count());
+    let best = *left.iter().min_by_key(|it| (doubts(it), it.lines))?;
     let why = match (soundest(tries).len(), left.len()) {
+        _ if best.files == 0 => "nothing has landed in any of them",
         (1, _) => "the check and the guard speak best of it",
-        (_, 1) => "it passes the most of the other tries' tests",
-        _ => "no evidence sets the best tries apart, and it is the smallest of them",
+        (_, 1) => "it fails the fewest of the other tries' tests",
+        _ if left.iter().any(|it| doubts(it) != doubts(best)) => {
+            "no reviewer has named one, and the guard and the other tries' tests say least against it"
+        }
+        _ => "no reviewer has named one, and it is the smallest of the best",
     };
-    Some((left.into_iter().min_by_key(|it| it.lines)?, why.to_owned()))
+    Some((best, why.to_owned()))
 }
 
 /// The run that a contest has ended with.
