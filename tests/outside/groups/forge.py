@@ -61,7 +61,7 @@ class Forge(ProjectCase):
         with team(self.made, self.listing(hosted)) as server:
             self.serve_forge(server, "1s")
             from_label_to_merge(self, hosted, lambda: self.serve_forge(server, "1s"))
-            runs = self.made.json("runs", env=server.as_role("admin"))["runs"]
+            runs = self.made.json("runs", env=server.as_role("admin"))
             self.assertEqual([it["asker"] for it in runs], [None, None, "owner", "owner"])
             server.stop()
             self.assertEqual(server.holders(self.gitea.token("withy")), [])
