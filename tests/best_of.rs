@@ -49,7 +49,9 @@ fn a_test_of_a_trys_own_names_does_not_beat_another_try() {
         assert_contains(&request.raw, "It fails the tests of");
         finish(request.raw.split("# The try ").nth(1).unwrap().split(' ').next().unwrap())
     })]);
-    let run = world.run_with(checked([task]), &["--json", "--best-of", "2"]).exits(0);
+    let run = world
+        .run_with(checked([task]).set("goal", "Write f"), &["--json", "--best-of", "2"])
+        .exits(0);
     assert_eq!(run.landed("f"), "right\n");
 }
 

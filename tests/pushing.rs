@@ -45,7 +45,11 @@ fn a_result_goes_through_the_users_hooks_and_signer_once() {
 fn a_hook_that_objects_or_a_push_that_fails_loses_nothing() {
     let world = with_origin();
     let run = world.run(command("a", "echo x > a")).exits(0);
-    hook(&world, "pre-commit", "git diff --cached --name-only | sed 's/^/staged: /'; exit 1");
+    hook(
+        &world,
+        "pre-commit",
+        "git diff --cached --name-only | sed 's/^/staged: /'; exit 1 # no lfs here",
+    );
     assert_contains(world.withy("pr").exits(1), "staged: a");
     world.home.sh(
         "cd origin.git/hooks; printf '#!/bin/sh\\necho frozen; exit 1' > update; chmod +x update",
@@ -90,28 +94,65 @@ fn cis_definitions_are_pushed_only_on_a_persons_word() {
     assert_eq!(at_origin(&world, &format!("show {}:.github/workflows/ci.yml", run.branch())), "x");
 }
 
+/// Runs a script in a colleague's clone of `branch`, and pushes by force.
+fn as_colleague(world: &World, branch: &str, script: &str) {
+    world.home.sh(&format!(
+        "rm -rf theirs; git clone -q -b {branch} origin.git theirs; cd theirs; git config user.name Bo; git config user.email bo@example.com
+         {script}; git add -A; git diff --cached --quiet || git commit -qm Theirs; git push -qf"
+    ));
+}
+
 #[test]
-fn feedback_builds_on_a_colleagues_push_if_the_whole_passes_the_check() {
+fn a_result_goes_on_top_of_a_colleagues_push_if_the_whole_passes_the_check() {
     let world = with_origin();
     let branch = run_goal(&world, "a", &["Add a", "--pr", "--check", "! test -e b -a -e clash"])
         .exits(0)
         .branch();
-    let colleague = |script: &str| {
-        world.home.sh(&format!("cd theirs; {script}; git add -A; git -c user.name=Bo -c user.email=bo@example.com commit -qm Theirs; git push -q"))
-    };
-    world.home.sh(&format!("git clone -q -b {branch} origin.git theirs"));
-    colleague("touch clash");
+    run_goal(&world, "b", &["Add b", "--continue", "last"]).exits(0);
+    as_colleague(&world, &branch, "touch clash");
 
-    assert_contains(
-        run_goal(&world, "b", &["Add b", "--continue", "last", "--pr"]).exits(1),
-        "check",
-    );
-    colleague("mv clash theirs");
+    assert_contains(world.withy("pr").exits(1), "check");
+    as_colleague(&world, &branch, "mv clash theirs");
     let theirs = at_origin(&world, &format!("rev-parse {branch}"));
     world.withy("pr").exits(0);
 
     assert_eq!(at_origin(&world, &format!("diff --name-only main {branch}")), "a\nb\ntheirs");
     at_origin(&world, &format!("merge-base --is-ancestor {theirs} {branch}"));
+}
+
+#[test]
+fn feedback_starts_from_the_remotes_branch_and_what_was_taken_off_it_stays_off() {
+    let world = with_origin();
+    let branch = run_goal(&world, "a", &["Add a", "--pr"]).exits(0).branch();
+    let files = || at_origin(&world, &format!("diff --name-only main {branch}"));
+    run_goal(&world, "junk", &["Add junk", "--continue", "last", "--pr"]).exits(0);
+    as_colleague(&world, &branch, "git reset -q --hard HEAD~; echo x > key");
+    world.withy("pr").exits(0);
+    assert_eq!(files(), "a\nkey");
+
+    let next = run_goal(&world, "b", &["Add b", "--continue", "last"]).exits(0);
+    assert_eq!(world.repo.git(&format!("diff --name-only main {}", next.branch())), "a\nb\nkey");
+    as_colleague(&world, &branch, "git reset -q --hard HEAD~");
+    world.repo.git(&format!("switch -q {branch}"));
+    world.repo.commit(&[("mine", "x")]);
+    world.withy("pr").exits(0);
+    assert_eq!(files(), "a\nb\nmine");
+}
+
+#[test]
+fn a_commit_that_was_amended_after_its_push_is_not_passed_over() {
+    let world = with_origin();
+    let branch = run_goal(&world, "a", &["Add a", "--pr"]).exits(0).branch();
+    world.repo.sh(&format!("git switch -q {branch}; echo y > a; git commit -qa --amend --no-edit"));
+    assert_contains(world.withy("pr").exits(1), "--force-with-lease");
+}
+
+#[test]
+fn commits_of_the_users_that_the_remote_lacks_are_not_published_unasked() {
+    let world = with_origin();
+    world.repo.commit(&[("private", "x")]);
+    world.run_with(command("a", "touch a"), &["--pr"]).refuses(&["would publish", "--base"]);
+    assert_unpushed(&world);
 }
 
 #[test]

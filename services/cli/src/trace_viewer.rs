@@ -13,5 +13,10 @@ pub fn usual() -> Option<String> {
             var("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or(var("OTEL_EXPORTER_OTLP_ENDPOINT"));
         Some(format!("http://{}:16686/trace/", Url::parse(&endpoint.ok()?).ok()?.host_str()?))
     };
-    var(VARIABLE).ok().and_then(|url| Url::parse(&url).ok()).map(String::from).or_else(jaeger)
+    chosen().or_else(jaeger)
+}
+
+/// For a page that others read, where a guess must not name a host.
+pub fn chosen() -> Option<String> {
+    Url::parse(&var(VARIABLE).ok()?).ok().map(String::from)
 }

@@ -155,7 +155,7 @@ struct RunRefs(BTreeMap<String, ObjectId>);
 
 impl RunRefs {
     async fn read(git: &UserRepository, run: &Run) -> Result<Self> {
-        let own = [refs::of_run(&run.id), refs::around_branch(&run.branch)];
+        let own = [refs::of_run(&run.id), refs::sent(run), refs::around_branch(&run.branch)];
         let names =
             Vec::from_iter(own.into_iter().chain(run.change.branch.as_deref().map(refs::branch)));
         Ok(Self(git.refs(&names).await?))
@@ -222,9 +222,17 @@ impl RunRefs {
         Ok(delivery)
     }
 
-    /// Where withy last meant a branch to be. That of a change that the run goes on with is at the run's base at first.
-    fn last_put<'a>(&'a self, run: &'a Run) -> Option<&'a ObjectId> {
-        self.0.get(&refs::head(&run.id)).or(run.change.branch.as_ref().map(|_| &run.base))
+    /// Whether a branch at `commit` is where withy last meant it to be. That of a change that the run goes on with is at
+    /// first at the run's base, or at what was pushed.
+    fn is_as_left(&self, run: &Run, commit: &ObjectId) -> bool {
+        match self.0.get(&refs::head(&run.id)) {
+            Some(head) => head == commit,
+            None => {
+                run.change.branch.is_some()
+                    && (*commit == run.base
+                        || self.0.contains_key(&format!("{}/{commit}", refs::sent(run))))
+            }
+        }
     }
 
     /// Moves the branch of the change's first run along, unless somebody is at work on it.
@@ -233,8 +241,7 @@ impl RunRefs {
         let name =
             run.change.branch.as_ref().filter(|it| **it != run.branch && run.contest.is_none());
         let Some(name) = name.map(|it| refs::branch(it)) else { return Ok(None) };
-        let from =
-            self.0.get(&name).filter(|it| Some(*it) == self.last_put(run) && **it != run.head);
+        let from = self.0.get(&name).filter(|it| self.is_as_left(run, it) && **it != run.head);
         if from.is_none() || git.is_checked_out(&name).await? {
             return Ok(None);
         }
@@ -244,8 +251,8 @@ impl RunRefs {
     /// Why the branch must not be made or moved, if it must not.
     async fn obstacle(&self, git: &UserRepository, run: &Run) -> Result<Option<Obstacle>> {
         let name = refs::branch(&run.branch);
-        let last_put = self.last_put(run);
-        if self.branch(run).is_some_and(|commit| Some(commit) != last_put) {
+
+        if self.branch(run).is_some_and(|commit| !self.is_as_left(run, commit)) {
             return Ok(Some(Obstacle::Moved));
         }
         if let Some(other) = self.0.keys().find(|other| refs::clash(other, &name)) {

@@ -180,6 +180,8 @@ pub enum Refusal {
     Conflict(Names),
     #[error("the remote has a branch `{0}` already, which is not this change's")]
     Taken(String),
+    #[error("commit {0:.12} was changed after it had been pushed, and withy never forces a push")]
+    Amended(ObjectId),
     #[error("conflict markers are left in {0}")]
     Markers(Names),
     #[error("the branch has commits that the run did not check, and with those {}\n{}", .0.failure, end_of(&.0.output, SHOWN_CHARS))]

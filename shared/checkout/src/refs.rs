@@ -16,6 +16,11 @@ pub fn task(run: &str, task: &str) -> String {
     format!("{}/tasks/{task}", of_run(run))
 }
 
+/// Holds a ref for each commit that has been pushed for the change of `run`, or been seen on its remote branch.
+pub fn sent(run: &withy_client::view::Run) -> String {
+    format!("refs/withy/sent/{}", run.change.runs.first().map_or(&run.id, |first| &first.id))
+}
+
 pub fn branch(name: &str) -> String {
     format!("refs/heads/{name}")
 }

@@ -106,8 +106,7 @@ impl Repo {
     /// The keys of the comments in threads that are resolved. Gitea's are left out of [`Repo::reviews`] already.
     pub async fn resolved(&self, number: u64) -> Result<HashSet<String>> {
         let mut keys = HashSet::new();
-        let mut variables =
-            json!({"owner": self.owner(), "name": self.path.rsplit('/').next(), "number": number});
+        let mut variables = self.variables(number);
         while self.forge.is_github() {
             let said = self.graphql(THREADS, variables.clone()).await?;
             let page = &said["repository"]["pullRequest"]["reviewThreads"];

@@ -2,10 +2,14 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::error::Result;
 use crate::repo::Repo;
 use crate::types::{Issue, Label, User, or_default, time};
+
+const EDITED: &str = "query($owner: String!, $name: String!, $number: Int!) { \
+    repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } } }";
 
 /// A change to an issue or a pull request.
 #[derive(Deserialize)]
@@ -33,6 +37,25 @@ impl Event {
 impl Repo {
     pub async fn issue(&self, number: u64) -> Result<Issue> {
         self.get(&format!("issues/{number}")).await
+    }
+
+    /// Whether its title or its text may have changed after `time`. Gitea does not say when they last did, so there any
+    /// change to the issue counts.
+    pub async fn may_be_edited(&self, issue: &Issue, time: Timestamp) -> Result<bool> {
+        if issue.updated_at <= time || !self.forge.is_github() {
+            return Ok(issue.updated_at > time);
+        }
+        let said = self.graphql(EDITED, self.variables(issue.number)).await?;
+        let is_later = |at: &Value| {
+            !at.is_null()
+                && at.as_str().and_then(|it| it.parse().ok()).is_none_or(|at: Timestamp| at > time)
+        };
+        let is_renamed = self
+            .events(issue.number)
+            .await?
+            .iter()
+            .any(|it| it.event == "renamed" && it.created_at > time);
+        Ok(is_renamed || said["repository"]["issue"].get("lastEditedAt").is_none_or(is_later))
     }
 
     /// With the pull requests.

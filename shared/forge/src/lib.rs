@@ -11,6 +11,7 @@ mod forge;
 mod http;
 mod issues;
 pub mod marks;
+mod permission;
 mod pulls;
 mod repo;
 pub mod text;

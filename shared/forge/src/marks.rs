@@ -71,6 +71,10 @@ impl<'a> Description<'a> {
         &self.stamp.run
     }
 
+    pub fn text(&self) -> &str {
+        self.own
+    }
+
     pub fn is_edited(&self) -> bool {
         key(self.own) != self.stamp.body
     }

@@ -1,4 +1,4 @@
-//! A repository on a forge: calls under its path, and who may write to it.
+//! A repository on a forge, and calls under its path.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::error::Result;
 use crate::forge::Forge;
 use crate::http::Answer;
-use crate::types::{Named, User};
+use crate::types::Named;
 
 const MAX_PAGES: usize = 200;
 
@@ -57,25 +57,6 @@ impl Repo {
     pub async fn parent(&self) -> Result<Option<Self>> {
         let parent = self.get::<Value>("").await?["parent"].take();
         Ok(serde_json::from_value::<Named>(parent).ok().map(|it| self.beside(&it.full_name)))
-    }
-
-    /// Whether a user is a person who may write. One whose permission the token can't see may not.
-    pub async fn may_write(&self, user: &User) -> Result<bool> {
-        if user.is_bot() || user.login.is_empty() {
-            return Ok(false);
-        }
-        // Gitea tells only administrators of another's permission, but those who can be assigned are those who may write.
-        if !self.forge.is_github() {
-            return Ok(self
-                .get::<Vec<User>>("assignees")
-                .await?
-                .iter()
-                .any(|it| it.is(&user.login)));
-        }
-        match self.get::<Value>(&format!("collaborators/{}/permission", user.login)).await {
-            Err(error) if error.is_closed() => Ok(false),
-            answer => Ok(matches!(answer?["permission"].as_str(), Some("admin" | "write"))),
-        }
     }
 
     pub(crate) async fn call(
@@ -128,6 +109,11 @@ impl Repo {
             }
         }
         Ok(items)
+    }
+
+    /// Those by which a query finds an issue or a pull request.
+    pub(crate) fn variables(&self, number: u64) -> Value {
+        json!({"owner": self.owner(), "name": self.path.rsplit('/').next(), "number": number})
     }
 
     pub(crate) async fn graphql(&self, query: &str, variables: Value) -> Result<Value> {

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
-/// Comments, tags, and the elements that a forge drops with all that is in them.
+/// The start of a comment or of an element that a forge drops with all that is in it, or else any tag.
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r#"(?s)<!--.*?(?:-->|$)|<(?i-u:script|style|noscript|svg|math|template|iframe|object|title)\b.*|<[?!][^>]*>?|</?[a-zA-Z](?:"[^"]*"|'[^']*'|[^>])*>?"#,
+        r#"(?s)(<!--)|<((?i-u:script|style|noscript|noembed|noframes|svg|math|template|iframe|object|title))\b|<[?!][^>]*>?|</?[a-zA-Z](?:"[^"]*"|'[^']*'|[^>])*>?"#,
     )
 });
 
@@ -18,8 +18,9 @@ static STAMP: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^\u{feff}?\d{4}-\d\
 /// Markdown without what its page hides: comments, tags, pictures' and links' other texts, and characters of no width.
 pub fn visible(markdown: &str) -> String {
     let (mut text, mut html) = (String::new(), String::new());
-    let (mut links, mut pictures) = (Vec::new(), 0);
-    for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
+    let (mut links, mut pictures, mut is_unused) = (Vec::new(), 0, false);
+    let (mut hidden_until, mut footnotes) = (None, Vec::new());
+    for event in Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES) {
         let piece: String = match event {
             Event::Start(Tag::Image { .. }) => {
                 pictures += 1;
@@ -47,7 +48,22 @@ pub fn visible(markdown: &str) -> String {
                 continue;
             }
             Event::End(TagEnd::HtmlBlock) => {
-                MARKUP.replace_all(&std::mem::take(&mut html), "").into_owned()
+                outside_markup(&std::mem::take(&mut html), &mut hidden_until)
+            }
+            Event::InlineHtml(tag) => outside_markup(&tag, &mut hidden_until),
+            // A footnote is on the page only if something refers to it.
+            Event::Start(Tag::FootnoteDefinition(name)) => {
+                is_unused = !footnotes.contains(&name);
+                "A footnote: ".to_owned()
+            }
+            Event::End(TagEnd::FootnoteDefinition) => {
+                is_unused = false;
+                continue;
+            }
+            _ if hidden_until.is_some() || is_unused => continue,
+            Event::FootnoteReference(name) => {
+                footnotes.push(name);
+                "[a footnote]".to_owned()
             }
             Event::Text(words) => words.into_string(),
             Event::Code(code) => format!("`{code}`"),
@@ -65,11 +81,27 @@ pub fn visible(markdown: &str) -> String {
             | Event::End(TagEnd::TableHead | TagEnd::TableRow) => "\n".to_owned(),
             _ => continue,
         };
-        if pictures == 0 {
+        if pictures == 0 && !is_unused {
             text += &without_hidden(&piece);
         }
     }
     text.trim().to_owned()
+}
+
+/// The text of some HTML. What begins to hide in it goes on hiding, also in the Markdown after it, until `end` comes.
+fn outside_markup(mut html: &str, end: &mut Option<String>) -> String {
+    let mut text = String::new();
+    loop {
+        if let Some(mark) = end {
+            let Some(at) = html.to_ascii_lowercase().find(mark.as_str()) else { return text };
+            (html, *end) = (html.split_at(at + mark.len()).1, None);
+        }
+        let Some(found) = MARKUP.captures(html) else { return text + html };
+        let element = found.get(2).map(|name| format!("</{}>", name.as_str().to_ascii_lowercase()));
+        *end = found.get(1).map(|_| "-->".to_owned()).or(element);
+        text += html.split_at(found.get_match().start()).0;
+        html = html.split_at(found.get_match().end()).1;
+    }
 }
 
 /// For text that is not Markdown, such as a title.
@@ -129,6 +161,9 @@ mod tests {
             "<script>\ncanary\n</script>",
             "```canary\ncode\n```",
             "<?canary?>",
+            "<div>\n<!--\n\ncanary\n\n-->\n</div>",
+            "[^1]: canary and more",
+            "a <noscript>canary</noscript>",
             "| a |\n| - |\n| b | canary |",
         ] {
             let text = visible(&format!("Shown.\n\n{hidden}"));
@@ -145,6 +180,14 @@ mod tests {
         assert_eq!(
             text,
             "Use `<!-- x -->`:\n\n\n- one\n- two (https://example.com)\n\n\n```\n<b>\n```\n\nMore"
+        );
+    }
+
+    #[test]
+    fn what_follows_hidden_markup_stays() {
+        assert_eq!(
+            visible("a <noscript>b</noscript>c[^1]\n\n[^1]: d e"),
+            "a c[a footnote]\n\nA footnote: d e"
         );
     }
 

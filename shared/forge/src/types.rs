@@ -56,6 +56,8 @@ pub struct Pull {
     pub mergeable: Option<bool>,
     #[serde(default)]
     pub(crate) node_id: String,
+    #[serde(alias = "allow_maintainer_edit")]
+    pub maintainer_can_modify: Option<bool>,
     pub head: Side,
     pub base: Side,
 }

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from typing import Any
 from urllib import request
 from urllib.error import HTTPError
@@ -159,3 +160,89 @@ class Forge(ProjectCase):
         ):
             self.assertIn(part, comment)
         self.assertEqual(hosted.api("GET", "pulls/1")["body"], "By hand.")
+
+    def test_feedback_follows_a_resolved_conflict_and_a_round_leaves_a_draft_a_draft(self) -> None:
+        hosted = self.at_a_desk("drafted")
+        tasks = '[[task]]\nid = "a"\nrun = "echo a > feature.0"\n'
+        write(self.made.home, {"plan.toml": f'{tasks}[[task]]\nid = "b"\nrun = "false"\n'})
+        done = self.made.attempt(self.made.withy, "run", self.made.home / "plan.toml", "--pr")
+        self.assertIn("Opened", done.stdout, done.stderr)
+        [pull] = hosted.api("GET", "pulls")
+        hosted.push("main", {"feature.0": "another\n"})
+
+        self.assertEqual(self.follow(pull).returncode, 0)
+        [now] = hosted.api("GET", "pulls")
+        self.assertEqual((now["draft"], now["title"]), (True, pull["title"]))
+        self.assertIn("did not land in an earlier run", now["body"])
+
+        self.made.json("run", "Now make-more", "--continue=last", "--pr", "--yes")
+        self.assertIn("more.5", hosted.files(pull["head"]["ref"]))
+        self.assertNotIn(
+            "<<<<<<<", self.made.git("log", "-p", "-m", f"origin/{pull['head']['ref']}")
+        )
+
+    def test_a_team_that_may_only_read_gives_no_orders(self) -> None:
+        self.at_a_desk("moved", "withy")
+        self.gitea.api("POST", "orgs", username="acme")
+        self.gitea.api("POST", "orgs/acme/repos", name="shop", default_branch="main")
+        for user, permission in (("withy", "write"), ("stranger", "read")):
+            units = dict.fromkeys(("repo.code", "repo.issues", "repo.pulls"), permission)
+            fields: dict[str, Any] = {"units_map": units, "includes_all_repositories": True}
+            made = self.gitea.api(
+                "POST", "orgs/acme/teams", name=permission, permission=permission, **fields
+            )
+            self.gitea.api("PUT", f"teams/{made['id']}/members/{user}")
+            self.gitea.api("PUT", f"teams/{made['id']}/members/owner")
+        hosted = Hosted(self.gitea, self.made, "acme/shop")
+        self.made.git("remote", "set-url", "origin", f"{self.gitea.url}/acme/shop.git")
+        self.made.git("push", "origin", "main")
+        self.made.json("run", "Please make-feature", "--pr", "--yes")
+        hosted.api("POST", "issues/1/comments", by="stranger", body="@withy make-zombie")
+        hosted.api("POST", "issues/1/comments", body="@withy make-more")
+
+        [pull] = hosted.api("GET", "pulls")
+        self.assertEqual(self.follow(pull).returncode, 0)
+        files = hosted.files(pull["head"]["ref"])
+        self.assertEqual({it for it in files if it.endswith(".5")}, {"feature.5", "more.5"})
+
+    def test_a_strangers_code_runs_only_on_an_order_and_without_the_users_files(self) -> None:
+        config = {".withy/config.toml": 'check = "! test -e .env"\n'}
+        self.made.commit("Include", {".worktreeinclude": ".env\n", ".gitignore": ".env\n"} | config)
+        hosted = self.at_a_desk("visited")
+        hosted.api("POST", "forks", by="stranger")
+        theirs = Hosted(self.gitea, self.made, "stranger/visited")
+        theirs.api("POST", "contents/theirs", by="stranger", content="eAo=", new_branch="theirs")
+        pull = hosted.api(
+            "POST", "pulls", by="stranger", head="stranger:theirs", base="main", title="Theirs"
+        )
+        hosted.api("PATCH", "pulls/1", by="stranger", allow_maintainer_edit=True)
+        hosted.api("POST", f"statuses/{pull['head']['sha']}", state="failure", context="make-more")
+        write(self.made.repo, {".env": "KEY=only-for-this-test\n"})
+
+        self.assertEqual(self.follow(pull, "--trust").returncode, 0)
+        self.assertEqual(self.made.json("runs"), [])
+        hosted.api("POST", "issues/1/comments", body="@withy make-mended")
+        done = self.follow(pull)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        hosted.wait_for_comment(1, "It passed the check", "owner")
+
+    def test_an_issue_gets_one_pull_request_and_no_run_once_it_is_edited_or_closed(self) -> None:
+        hosted = self.gitea.host(self.made, "ordered")
+        hosted.api("POST", "issues", by="stranger", title="Edited", body="make-feature")
+        hosted.api("POST", "issues/1/comments", body="@withy, take this.")
+        time.sleep(4)
+        hosted.api("PATCH", "issues/1", by="stranger", body="make-zombie")
+        hosted.api("POST", "issues/1/comments", body="Thanks for the report.")
+        hosted.api("POST", "issues", title="Twice", body="@withy make-feature")
+        hosted.api("POST", "issues", title="Closed", body="A slow-ticket: @withy make-more")
+
+        with team(self.made, self.listing(hosted)) as server:
+            self.serve_forge(server, "1s")
+            hosted.wait_for_comment(3, "is at work")
+            hosted.api("PATCH", "issues/3", state="closed")
+            hosted.wait_for_comment(3, "was closed before")
+            hosted.wait_for_comment(1, "may have changed")
+            hosted.wait_for_comment(2, "is in #4")
+            hosted.api("POST", "issues/2/comments", body="@withy make-more")
+            hosted.wait_for_comment(2, "#4 is open for this")
+        self.assertEqual(len(hosted.api("GET", "pulls")), 1)

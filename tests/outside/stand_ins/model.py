@@ -19,7 +19,7 @@ def is_done(step: int, request: str) -> bool:
 
 
 def plan(request: str) -> dict[str, Any]:
-    is_merge = "Resolve the conflicts" in request
+    is_merge = "These conflict" in request
     name = "feature" if is_merge else max(re.findall(r"make-([a-z]+)", request))
     task = {"id": name, "prompt": f"You are <{name}>." + " Go slowly." * ("slow-ticket" in request)}
     return {"name": "SubmitPlan", "input": {"tasks": [task]}}

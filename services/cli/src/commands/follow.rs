@@ -73,7 +73,8 @@ impl Args {
                     self.polling.every
                 }
                 Err(error) => return Err(error),
-                Ok((Step::Closed { is_merged }, _)) => {
+                Ok((Step::Closed { is_merged, left }, _)) => {
+                    left.iter().for_each(terminal::warn);
                     return terminal::show_line(if is_merged {
                         "It is merged."
                     } else {

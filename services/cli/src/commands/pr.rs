@@ -1,12 +1,14 @@
 use withy_checkout::launch::Spec;
-use withy_checkout::push::Care;
+use withy_checkout::push::{Care, sent};
 use withy_checkout::{Consent, Repository};
+use withy_git::ObjectId;
 
+use crate::client::Client;
 use crate::error::{Error, Exit, Result};
 use crate::forge::{Forges, Published, Route};
 use crate::lookup::{self, RunName};
 use crate::terminal::{self, Tone};
-use crate::view::json;
+use crate::view::{Run, json};
 use crate::{loops, start};
 
 #[derive(clap::Args)]
@@ -51,7 +53,9 @@ impl Args {
         }
         let repository = found.repository_to("push")?;
         let forges = Forges::of(repository, Consent::given(self.trust))?;
-        let route = Route::of_checkout(&forges, repository, &found.run.change).await?;
+        let route = Route::of_checkout(&forges, repository, &found.run.change)
+            .await
+            .map_err(|error| error.with_exit(Exit::NotAllLanded))?;
         let care = Care { is_seen: true, skips_hooks: self.no_verify };
         let published = route.publish(&found.client, repository, &found.run, self.into, care).await;
         let published =
@@ -68,6 +72,23 @@ impl Args {
     }
 }
 
+/// Where the change of `run` is and where it begins, if it has been pushed.
+pub async fn catch_up(
+    client: &Client,
+    repository: &Repository,
+    run: &Run,
+    consent: Consent,
+) -> Result<Option<[ObjectId; 2]>> {
+    let is_out =
+        run.change.pull_request.is_some() || !sent::read(&repository.git, run).await?.is_empty();
+    if !is_out || !run.status.has_ended() {
+        return Ok(None);
+    }
+    let route =
+        Route::of_checkout(&Forges::of(repository, consent)?, repository, &run.change).await?;
+    route.catch_up(client, repository, run).await
+}
+
 /// `withy run --pr`. A result with no way out is refused before it is paid for.
 pub async fn run_and_publish(
     repository: &Repository,
@@ -77,6 +98,7 @@ pub async fn run_and_publish(
 ) -> Result<Exit> {
     let route =
         Route::of_checkout(&Forges::of(repository, consent)?, repository, &spec.change).await?;
+    route.refuse_unpushed(repository, spec).await?;
     let mut stopped = start::run(repository, spec, as_json).await?;
     let mut steps = stopped.steps();
     if !stopped.run.status.has_ended() {

@@ -122,7 +122,19 @@ impl Args {
         let mut planning = Planning { approver, earlier: None };
         if let Some(name) = &self.earlier {
             let Found { client, run, .. } = lookup::find(name).await?;
-            planning.earlier = Some(request.continue_from(&client, repository, run).await?);
+            let pushed = match super::pr::catch_up(&client, repository, &run, request.consent).await
+            {
+                Err(error) if !self.pr => {
+                    terminal::warn(
+                        error
+                            .context("this goes on from your own branch, and not from the remote's")
+                            .cause(),
+                    );
+                    None
+                }
+                pushed => pushed?,
+            };
+            planning.earlier = Some(request.continue_from(&client, repository, run, pushed).await?);
         }
         match goal {
             Some(goal) => goal.set(&mut request, repository, planning).await?,

@@ -80,12 +80,15 @@ fn refusal_hint(refusal: &Refusal) -> &'static str {
         Refusal::CiDefinitions(_) => {
             "read the change with `withy diff`, then push it with `withy pr`"
         }
+        Refusal::Amended(_) => {
+            "make that change a commit of its own, or push the branch yourself with `git push --force-with-lease`"
+        }
         Refusal::Taken(_) => "push the result branch under another name with git",
         Refusal::Conflict(_) | Refusal::Markers(_) | Refusal::Red(_) => {
             "the result is kept: merge the remote's branch into it, mend it, and run `withy pr`"
         }
         Refusal::Hook { .. } | Refusal::HooksTooLarge(_) => {
-            "the result is kept: `withy pr` runs the hooks as you, outside the sandbox, and with --no-verify not at all"
+            "the result is kept: `withy pr` runs the hooks as you, outside the sandbox, and with --no-verify not at all; a message can be reworded on the result branch, with `git rebase -i`"
         }
     }
 }

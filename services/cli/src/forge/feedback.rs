@@ -9,13 +9,14 @@ use withy_git::ObjectId;
 use withy_run::words;
 
 use super::session::{Session, Thread};
-use super::ticket::AS_DATA;
+use super::ticket::{self, AS_DATA};
 use crate::error::Result;
 
 /// With the words around them, these fit in a goal. More comments and failures wait for the next round.
 const TEXT_CHARS: usize = 13_000;
 const MAX_COMMENTS: usize = 30;
 const MAX_FAILURES: usize = 5;
+const OF_FAILURE: &str = "ci-";
 
 #[derive(Default)]
 pub struct Feedback {
@@ -34,7 +35,7 @@ impl Feedback {
         {
             if !thread.has_answered(&comment.key)
                 && !visible(&comment.body).is_empty()
-                && (comment.is_review || session.is_addressed(&comment).await?)
+                && (comment.is_review || session.is_addressed(&comment.body).await?)
                 && session.heeds(&comment.author).await?
             {
                 comments.push(comment);
@@ -54,6 +55,10 @@ impl Feedback {
 
     pub fn is_empty(&self) -> bool {
         self.comments.is_empty() && self.failures.is_empty()
+    }
+
+    pub fn has_failures(keys: &[String]) -> bool {
+        keys.iter().any(|it| it.starts_with(OF_FAILURE))
     }
 
     pub fn keys(&self) -> Vec<String> {
@@ -103,6 +108,7 @@ impl Feedback {
             format!("{AS_DATA} If nothing needs to change, plan nothing, and say why."),
         ];
         let share = TEXT_CHARS / (self.comments.len() + 3 * self.failures.len()).max(1);
+        let longest = ticket::longest(self.comments.iter(), share * self.comments.len());
         for Comment { author, body, place, .. } in &self.comments {
             let place = match place {
                 Some((file, Some(line))) => format!(", at {}:{line}", words::one_line(file, 100)),
@@ -112,7 +118,7 @@ impl Feedback {
             parts.push(format!(
                 "{}{place}:\n{}",
                 author.login,
-                words::quote_within(&visible(body), share)
+                words::quote_within(&visible(body), longest)
             ));
         }
         for failure in &self.failures {
@@ -135,5 +141,5 @@ impl Feedback {
 }
 
 fn failure_key(commit: &str, failure: &Failure) -> String {
-    format!("ci-{}", key(&format!("{commit} {}", failure.name)))
+    format!("{OF_FAILURE}{}", key(&format!("{commit} {}", failure.name)))
 }

@@ -16,13 +16,14 @@ use crate::view::{Run, RunStatus};
 /// A forge stamps an issue a moment after the label or the comment that has changed it.
 const SLACK: SignedDuration = SignedDuration::from_secs(2);
 
-const CHANGED: &str = "No run was started: this issue has changed since it was given to withy, and its author may not write to the \
+const CHANGED: &str = "No run was started: this issue may have changed since it was given to withy, and its author may not write to the \
     repository. Read it again, then add the label anew or mention withy.";
 
 /// A label or a mention from someone who may write.
 pub struct Order {
     key: String,
     by: User,
+    time: Timestamp,
 }
 
 /// Gives the issue's run while that has not ended.
@@ -53,31 +54,56 @@ pub async fn step(session: &Session, client: &Client, number: u64) -> Result<Opt
     Ok(Some(run))
 }
 
-/// All orders, answered or not, and the last time that someone who may write did anything there.
-pub async fn orders(
-    session: &Session,
-    issue: &Issue,
-    thread: &Thread,
-) -> Result<(Vec<Order>, Timestamp)> {
+/// All orders, answered or not, oldest first.
+pub async fn orders(session: &Session, issue: &Issue, thread: &Thread) -> Result<Vec<Order>> {
     let label = &session.repo.forge.settings.label;
-    let (mut orders, mut seen) = (Vec::new(), Timestamp::UNIX_EPOCH);
+    let mut said = Vec::new();
+    if session.is_addressed(&issue.body).await? {
+        said.push(Order {
+            key: "text".to_owned(),
+            by: issue.user.clone(),
+            time: Timestamp::UNIX_EPOCH,
+        });
+    }
     for event in session.repo.events(issue.number).await? {
-        if session.heeds(&event.actor).await? {
-            seen = seen.max(event.created_at);
-            if event.adds_label(label) && issue.has_label(label) {
-                orders.push(Order { key: format!("e{}", event.id), by: event.actor });
-            }
+        if event.adds_label(label) && issue.has_label(label) {
+            said.push(Order {
+                key: format!("e{}", event.id),
+                by: event.actor,
+                time: event.created_at,
+            });
         }
     }
     for comment in &thread.comments {
-        if session.heeds(&comment.author).await? {
-            seen = seen.max(comment.created);
-            if session.is_addressed(comment).await? {
-                orders.push(Order { key: comment.key.clone(), by: comment.author.clone() });
-            }
+        if session.is_addressed(&comment.body).await? {
+            said.push(Order {
+                key: comment.key.clone(),
+                by: comment.author.clone(),
+                time: comment.created,
+            });
         }
     }
-    Ok((orders, seen))
+    let mut orders = Vec::new();
+    for order in said {
+        if session.heeds(&order.by).await? {
+            orders.push(order);
+        }
+    }
+    orders.sort_by_key(|it| it.time);
+    Ok(orders)
+}
+
+/// The open pull request that an earlier order has led to.
+async fn open_pull(session: &Session, client: &Client, thread: &Thread) -> Result<Option<u64>> {
+    for round in 0..thread.rounds.len() {
+        let (_, run) = session.run_of(client, thread.number, round).await?;
+        if let Some(pull) = run.and_then(|it| it.change.pull_request)
+            && session.repo.pull(pull.number).await?.is_open()
+        {
+            return Ok(Some(pull.number));
+        }
+    }
+    Ok(None)
 }
 
 async fn begin(
@@ -88,13 +114,22 @@ async fn begin(
 ) -> Result<Option<Run>> {
     let Session { repository, repo, .. } = session;
     let issue = repo.issue(thread.number).await?;
-    let (mut orders, seen) = orders(session, &issue, thread).await?;
+    let mut orders = orders(session, &issue, thread).await?;
     orders.retain(|order| !thread.has_answered(&order.key));
-    let Some(asker) = orders.last().map(|order| order.by.login.clone()) else { return Ok(None) };
+    let Some((asker, time)) = orders.last().map(|order| (order.by.login.clone(), order.time))
+    else {
+        return Ok(None);
+    };
     let answers = orders.into_iter().map(|order| order.key).collect();
-    // Neither API says when the text was edited, so any later change may be one.
-    if issue.updated_at.duration_since(seen) > SLACK && !repo.may_write(&issue.user).await? {
-        repo.comment(issue.number, &Note { answers, round: None }.after(CHANGED)).await?;
+    let refusal = match open_pull(session, client, thread).await? {
+        Some(number) => Some(format!(
+            "No run was started, since #{number} is open for this. Mention withy there."
+        )),
+        None if repo.may_write(&issue.user).await? => None,
+        None => repo.may_be_edited(&issue, time + SLACK).await?.then(|| CHANGED.to_owned()),
+    };
+    if let Some(text) = refusal {
+        repo.comment(issue.number, &Note { answers, round: None }.after(&text)).await?;
         return Ok(None);
     }
     let mut request = session.request(id);
@@ -115,7 +150,7 @@ async fn begin(
 async fn conclude(session: &Session, client: &Client, number: u64, run: &Run) -> Result<()> {
     let route = session.route(session.repo.clone(), None).await?;
     let outcome = match route.publish(client, &session.repository, run, None, session.care).await {
-        Ok(Published::Opened(pull) | Published::Updated(pull)) => {
+        Ok(Published::Opened(pull) | Published::Updated(pull) | Published::UpToDate(pull)) => {
             format!("The change is in #{}.", pull.number)
         }
         Ok(_) => "Nothing was changed.".to_owned(),

@@ -4,6 +4,7 @@
 //! does the one thing that is next. A run's id follows from what it answers, and a reply notes what it has answered, so a
 //! step that is cut short is simply taken again.
 
+mod description;
 mod feedback;
 mod forges;
 mod issue;

@@ -2,22 +2,20 @@
 
 use std::fmt;
 
+use withy_checkout::launch::Spec;
 use withy_checkout::push::{Care, Push, Pushed};
 use withy_checkout::{Refusal, Repository};
-use withy_forge::marks::{self, Description, Note};
-use withy_forge::{Proposal, Pull, Repo};
-use withy_git::{ObjectId, Remote};
-use withy_run::{Change, PullRequest, words};
+use withy_forge::marks;
+use withy_forge::{Pull, Repo};
+use withy_git::{ObjectId, Refs, Remote};
+use withy_run::{Change, PullRequest};
 
+use super::description::{describe, proposal};
 use super::forges::{self, Forges};
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::trace_viewer;
-use crate::view::{Run, RunStatus};
 
-/// GitHub takes 65,536 characters, and people need room for their own.
-const REPORT_CHARS: usize = 50_000;
-const TITLE_CHARS: usize = 240;
+use crate::view::Run;
 
 /// Where a result is pushed to, and what it is then to be merged into.
 pub struct Route {
@@ -29,10 +27,20 @@ pub struct Route {
     pub number: Option<u64>,
 }
 
+/// A change's branch on the remote, and the one that it is for.
+struct Place {
+    pull: Option<Pull>,
+    branch: String,
+    into: String,
+    target: ObjectId,
+}
+
 pub enum Published {
     Nothing,
     Opened(PullRequest),
     Updated(PullRequest),
+    /// It had all the commits already.
+    UpToDate(PullRequest),
     /// On a host that withy does not know, with a link if that gave one.
     Pushed {
         branch: String,
@@ -107,17 +115,8 @@ impl Route {
         if run.head == run.origin {
             return Ok(Published::Nothing);
         }
-        let mut branch = run.change.branch.clone().unwrap_or(run.branch.clone());
-        let pull = match (&self.repos, self.number) {
-            (Some([_, base]), Some(number)) => Some(open(base.pull(number).await?)?),
-            (Some([head, base]), None) => base.pull_from(head, &branch).await?,
-            (None, _) => None,
-        };
-        let mut into = into;
-        if let Some(pull) = &pull {
-            (branch, into) = (pull.head.branch.clone(), Some(pull.base.branch.clone()));
-        }
-        let (into, target) = self.target(client, repository, run, into).await?;
+        let Place { pull, branch, into, target } =
+            self.place(client, repository, run, into).await?;
         let push = Push {
             client,
             repository,
@@ -131,17 +130,21 @@ impl Route {
             withy_checkout::Error::NotPushed(refusal) => Unpublished::Refused(refusal),
             _ => error.into(),
         })?;
+        let Some(tip) = tip else { return Ok(Published::Nothing) };
         let published = match (&self.repos, pull) {
-            _ if tip.is_none() => Published::Nothing,
             (None, _) => Published::Pushed { link: said.as_deref().and_then(link_in), branch },
             (Some([head, base]), None) => {
-                let proposal = marks::stamped(&run.id, &proposal(base, run));
+                let proposal = marks::stamped(&run.id, &proposal(base, run, &tip));
                 Published::Opened(address(&base.open_pull(head, &branch, &into, &proposal).await?))
             }
             (Some([_, base]), Some(pull)) => {
                 // People may have edited it while the check and the hooks ran.
-                describe(base, &base.pull(pull.number).await?, run).await?;
-                Published::Updated(address(&pull))
+                describe(base, &base.pull(pull.number).await?, run, &tip).await?;
+                if said.is_some() {
+                    Published::Updated(address(&pull))
+                } else {
+                    Published::UpToDate(address(&pull))
+                }
             }
         };
         if let Some(pull_request) = published.pull_request() {
@@ -150,18 +153,65 @@ impl Route {
         Ok(published)
     }
 
-    /// The branch to merge into, and its tip.
-    async fn target(
+    /// Where a run that goes on from `run` starts, and where its change begins, if the remote has the change's branch.
+    pub async fn catch_up(
         &self,
         client: &Client,
         repository: &Repository,
         run: &Run,
+    ) -> Result<Option<[ObjectId; 2]>> {
+        let Place { branch, target, .. } = &self.place(client, repository, run, None).await?;
+        let care = Care { is_seen: true, skips_hooks: true };
+        let push = Push { client, repository, run, remote: &self.head, branch, target, care };
+        let Some(tip) = push.caught_up().await? else { return Ok(None) };
+        Ok(repository.git.merge_base(&tip, target).await?.map(|origin| [tip, origin]))
+    }
+
+    /// Refuses a new change that would take commits of the user's along unasked.
+    pub async fn refuse_unpushed(&self, repository: &Repository, spec: &Spec) -> Result<()> {
+        if !spec.change.runs.is_empty() {
+            return Ok(());
+        }
+        let (into, target) = self.target(repository, spec.profile.refs.clone(), None).await?;
+        if repository.git.has_ancestor(&target, &spec.base).await? {
+            return Ok(());
+        }
+        Err(Error::new(format!("the run would start from commits that the remote's `{into}` lacks, and --pr would publish them"))
+        .hint("push them first, start from the remote's branch with --base, or leave out --pr and run `withy pr` afterwards"))
+    }
+
+    async fn place(
+        &self,
+        client: &Client,
+        repository: &Repository,
+        run: &Run,
+        mut into: Option<String>,
+    ) -> Result<Place> {
+        let mut branch = run.change.branch.clone().unwrap_or(run.branch.clone());
+        let pull = match (&self.repos, self.number) {
+            (Some([_, base]), Some(number)) => Some(open(base.pull(number).await?)?),
+            (Some([head, base]), None) => base.pull_from(head, &branch).await?,
+            (None, _) => None,
+        };
+        if let Some(pull) = &pull {
+            (branch, into) = (pull.head.branch.clone(), Some(pull.base.branch.clone()));
+        }
+        let (into, target) =
+            self.target(repository, client.refs(&run.id).await?.unwrap_or_default(), into).await?;
+        Ok(Place { pull, branch, into, target })
+    }
+
+    /// The branch to merge into, and its tip.
+    async fn target(
+        &self,
+        repository: &Repository,
+        refs: Refs,
         chosen: Option<String>,
     ) -> Result<(String, ObjectId)> {
         let git = &repository.git;
         let mut names = Vec::from_iter(chosen);
         if names.is_empty() {
-            let (tips, default) = client.refs(&run.id).await?.unwrap_or_default().to_wire();
+            let (tips, default) = refs.to_wire();
             let own = tips.keys().filter_map(|name| name.strip_prefix("refs/heads/"));
             names.extend(own.filter(|name| Some(*name) != default.as_deref()).map(str::to_owned));
             names.extend(git.default_branch_at(&self.base).await?.into_iter().chain(default));
@@ -196,56 +246,11 @@ fn open(pull: Pull) -> Result<Pull> {
         "the pull request of this change, {}, is no longer open",
         pull.html_url
     ))
-    .hint("open it again, or start a new run without --continue"))
-}
-
-/// Renews what withy wrote. Where that would lose a person's words or an earlier run's, the report is a comment.
-async fn describe(repo: &Repo, pull: &Pull, run: &Run) -> Result<()> {
-    let wanted = proposal(repo, run);
-    let covers = |id: &str| id == run.id || run.change.runs.iter().any(|past| past.id == id);
-    let old = Description::of(&pull.body).filter(|old| covers(old.run()));
-    let is_told = old.as_ref().is_some_and(|old| !old.is_edited() || old.run() == run.id);
-    let is_round = !run.change.answers.is_empty() && old.is_none();
-    if !is_told && !is_round {
-        let note = Note { answers: vec![format!("report-{}", run.id)], round: None };
-        if !repo
-            .comments(pull.number)
-            .await?
-            .iter()
-            .any(|it| Note::of(&it.body).as_ref() == Some(&note))
-        {
-            repo.comment(pull.number, &note.after(&wanted.body)).await?;
-        }
-    }
-    if let Some(old) = old {
-        repo.update_pull(pull, &old.updated(&pull.proposal(), &run.id, &wanted)).await?;
-    }
-    Ok(())
-}
-
-fn proposal(repo: &Repo, run: &Run) -> Proposal {
-    let report = run.description.split_once('\n').map_or("", |(_, below_title)| below_title.trim());
-    // An agent's code span could otherwise pass for one of withy's marks.
-    let report =
-        words::cut(&report.replace("<!-- withy", "<!--\u{200b} withy"), REPORT_CHARS, "\n\n…\n\n");
-    let link = run.trace_url.clone().or_else(|| Some(trace_viewer::usual()? + &run.trace_id));
-    let trace = link.map_or(format!("Its trace is `{}`.", run.trace_id), |link| {
-        format!("[Its trace](<{link}>).")
-    });
-    let closes = run.change.issue.as_ref().map(|url| match repo.forge.page_at(url) {
-        Some((path, number)) if path.eq_ignore_ascii_case(&repo.path) => {
-            format!("Closes #{number}.\n\n")
-        }
-        Some((path, number)) => format!("Closes {path}#{number}.\n\n"),
-        None => format!("For <{url}>.\n\n"),
-    });
-    let title = run.change.title.clone().unwrap_or_else(|| format!("Run {}", run.id));
-    Proposal {
-        title: words::one_line(&withy_policy::inert(&title), TITLE_CHARS),
-        body: format!("{}{report} {trace}", closes.unwrap_or_default()),
-        is_draft: run.status != RunStatus::Succeeded
-            && (run.head != run.base || run.change.runs.is_empty()),
-    }
+    .hint(if pull.merged {
+        "start a new run, without --continue"
+    } else {
+        "open it again, or start a new run without --continue"
+    }))
 }
 
 /// Hosts answer a push with the page on which to open a pull request.
@@ -258,7 +263,7 @@ fn link_in(said: &str) -> Option<String> {
 impl Published {
     pub fn pull_request(&self) -> Option<PullRequest> {
         match self {
-            Self::Opened(it) | Self::Updated(it) => Some(it.clone()),
+            Self::Opened(it) | Self::Updated(it) | Self::UpToDate(it) => Some(it.clone()),
             Self::Nothing | Self::Pushed { .. } => None,
         }
     }
@@ -269,7 +274,8 @@ impl fmt::Display for Published {
         match self {
             Self::Nothing => write!(formatter, "There is nothing to push."),
             Self::Opened(it) => write!(formatter, "Opened {}", it.url),
-            Self::Updated(it) => write!(formatter, "Up to date: {}", it.url),
+            Self::Updated(it) => write!(formatter, "Pushed to {}", it.url),
+            Self::UpToDate(it) => write!(formatter, "Up to date: {}", it.url),
             Self::Pushed { branch, link: Some(link) } => {
                 write!(formatter, "Pushed {branch}. Open its pull request at {link}")
             }

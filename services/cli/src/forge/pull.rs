@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use withy_checkout::Refusal;
 use withy_forge::Pull;
 use withy_forge::marks::{self, Note, Spent};
 use withy_run::{Budget, Change, words};
@@ -26,8 +27,10 @@ pub struct Watch {
 }
 
 pub enum Step {
+    /// With what has become of a round that was at work.
     Closed {
         is_merged: bool,
+        left: Option<String>,
     },
     Quiet,
     /// More comments may be on their way.
@@ -52,16 +55,28 @@ impl Watch {
         self.spent.clone_from(&thread.rounds);
         let (id, run) = session.next_run(client, &thread).await?;
         if !pull.is_open() {
-            if let Some(run) = run.filter(|run| !run.status.has_ended()) {
-                client.cancel(&run).await?;
-            }
-            return Ok(Step::Closed { is_merged: pull.merged });
+            let left = session.give_up(client, self.number, run).await?;
+            return Ok(Step::Closed { is_merged: pull.merged, left });
         }
         let route = session.route(head_of(&session.repo, &pull)?, Some(self.number)).await?;
         if let Some(run) = run {
             return conclude(session, client, &route, &thread, run).await;
         }
         let mut feedback = Feedback::read(session, &pull, &mut thread).await?;
+        // What a stranger pushes, and what CI then says of it, must start nothing by itself.
+        let is_strangers = session.is_strangers(&pull).await?;
+        if is_strangers && feedback.comments.is_empty() {
+            return Ok(Step::Quiet);
+        }
+        if is_strangers && pull.maintainer_can_modify == Some(false) {
+            let text = "Nothing can be pushed here until its author allows edits by maintainers."
+                .to_owned();
+            session
+                .repo
+                .comment(self.number, &Note { answers: feedback.keys(), round: None }.after(&text))
+                .await?;
+            return Ok(Step::Answered { text, is_mended: false });
+        }
         if feedback.is_empty() && pull.mergeable == Some(true) && self.quiet.is_some() {
             return Ok(Step::Quiet);
         }
@@ -102,7 +117,7 @@ impl Watch {
             return Ok(Step::Settling);
         }
         git.fetch_lfs(&route.head, &tips.head).await?;
-        let round = if must_merge {
+        let mut round = if must_merge {
             git.fetch_lfs(&route.base, &tips.base).await?;
             session.merge_round(id, &pull, &tips, merged, merge_key).await?
         } else {
@@ -116,6 +131,7 @@ impl Watch {
                 purpose,
             }
         };
+        round.purpose.is_strangers = is_strangers;
         Ok(Step::Working(session.start_round(client, &pull, round, &thread.rounds).await?.into()))
     }
 
@@ -157,13 +173,25 @@ async fn conclude(
         true => Some(route.publish(client, &session.repository, &run, None, session.care).await),
         false => None,
     };
+    let mut note = reply::note(&run);
     let (outcome, is_mended) = match published {
-        None => ("Nothing was changed.".to_owned(), has_succeeded),
+        None => (
+            "Nothing was changed.".to_owned(),
+            has_succeeded && !Feedback::has_failures(&note.answers),
+        ),
         Some(Ok(_)) => (
             if has_succeeded { "The change is pushed." } else { "A part of it is pushed." }
                 .to_owned(),
             has_succeeded,
         ),
+        Some(Err(Unpublished::Refused(Refusal::Conflict(_)))) => {
+            note.answers.clear();
+            (
+                "The branch has moved, and the work conflicts with it, so this is taken up again."
+                    .to_owned(),
+                true,
+            )
+        }
         Some(Err(Unpublished::Refused(refusal))) => (reply::refused(&run, &refusal), false),
         Some(Err(Unpublished::Failed(error))) => return Err(error),
     };
@@ -175,7 +203,7 @@ async fn conclude(
             session.max_rounds
         ),
     );
-    session.repo.comment(thread.number, &reply::note(&run).after(&text)).await?;
+    session.repo.comment(thread.number, &note.after(&text)).await?;
     Ok(Step::Answered { text, is_mended })
 }
 

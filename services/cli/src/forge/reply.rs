@@ -17,9 +17,21 @@ pub fn of_run(run: &Run, outcome: &str) -> String {
         (TaskStatus::Merged | TaskStatus::Unchanged, _) | (_, None) => {
             format!("**{}** ({}):\n\n{}", task.id, task.status, quote(&task.summary))
         }
-        (_, Some(reason)) => format!("**{}** did not land: {}", task.id, line(reason)),
+        (_, Some(reason)) if task.summary.trim().is_empty() => {
+            format!("**{}** did not land: {}", task.id, line(reason))
+        }
+        (_, Some(reason)) => format!(
+            "**{}** did not land: {}. Its agent says:\n\n{}",
+            task.id,
+            line(reason),
+            quote(&task.summary)
+        ),
     });
-    let why = run.reason.as_deref().filter(|_| run.counted().next().is_none()).map(quote);
+    let why = run
+        .reason
+        .as_deref()
+        .filter(|_| run.counted().next().is_none())
+        .map(|it| words::quote(&line(it)));
     let missing = run
         .proof
         .missing()

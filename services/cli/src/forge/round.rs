@@ -9,6 +9,7 @@ use withy_forge::marks::Spent;
 use withy_git::ObjectId;
 use withy_run::{Approver, Budget, Change, EarlierRun, Planning, words};
 
+use super::description::closed_issue;
 use super::publish::address;
 use super::session::Session;
 use super::ticket;
@@ -31,7 +32,7 @@ pub struct Round {
     pub start: ObjectId,
     /// Where the change begins, seen from `start`.
     pub origin: ObjectId,
-    /// Its `answers`, `asker` and `conflicts`.
+    /// Its `answers`, `asker`, `conflicts` and `is_strangers`.
     pub purpose: Change,
 }
 
@@ -88,23 +89,30 @@ impl Session {
                 (earlier.run, earlier.report) = (last.id, last.description);
             }
             None => {
-                let first = format!(
-                    "that of pull request {}. {}\n{}",
-                    pull.number,
-                    ticket::AS_DATA,
-                    ticket::quoted(pull.title(), &pull.body)
-                );
-                request.change = Change {
-                    goal: Some(first),
-                    title: Some(ticket::title(pull.title())),
-                    ..Change::default()
-                };
+                request.change.goal = Some(match closed_issue(pull) {
+                    Some(number) => {
+                        ticket::goal(
+                            &self.repo,
+                            &self.repo.issue(number).await?,
+                            &self.repo.comments(number).await?,
+                        )
+                        .await?
+                    }
+                    None => format!(
+                        "that of pull request {}. {}\n{}",
+                        pull.number,
+                        ticket::AS_DATA,
+                        ticket::quoted(pull.title(), &pull.body)
+                    ),
+                });
             }
         }
         // A server's settings are those of the default branch as it now is.
         request.sources.earlier.take_if(|_| self.listed.is_some());
-        let Change { answers, asker, conflicts, .. } = purpose;
+        let Change { answers, asker, conflicts, is_strangers, .. } = purpose;
+        request.change.title.get_or_insert(ticket::title(pull.title()));
         request.change = Change {
+            is_strangers,
             answers,
             asker,
             conflicts,

@@ -9,11 +9,11 @@ use withy_checkout::push::Care;
 use withy_checkout::{Repository, refs};
 use withy_forge::marks::{self, Note, Spent};
 use withy_forge::text::mentions;
-use withy_forge::{Comment, Repo, User};
+use withy_forge::{Comment, Pull, Repo, User};
 use withy_git::{RefUpdate, Remote};
 
-use super::forges;
 use super::publish::Route;
+use super::{forges, reply};
 use crate::client::{Attachment, Client, ClientError};
 use crate::error::{Error, Result};
 use crate::flags::StartFlags;
@@ -104,9 +104,36 @@ impl Session {
         Ok(self.repo.may_write(user).await?)
     }
 
-    pub async fn is_addressed(&self, comment: &Comment) -> Result<bool> {
+    /// Whether someone who may not write can push to a pull request.
+    pub async fn is_strangers(&self, pull: &Pull) -> Result<bool> {
+        let is_here = pull.head.repository().is_some_and(|it| self.repo.beside(it).is(&self.repo));
+        Ok(!is_here
+            && !pull.user.is(self.repo.forge.login().await?)
+            && !self.repo.may_write(&pull.user).await?)
+    }
+
+    /// Ends the run, if there is one, of an issue or a pull request that has been closed, and says so.
+    pub async fn give_up(
+        &self,
+        client: &Client,
+        number: u64,
+        run: Option<Run>,
+    ) -> Result<Option<String>> {
+        let Some(run) = run else { return Ok(None) };
+        if !run.status.has_ended() {
+            client.cancel(&run).await?;
+        }
+        let text = format!(
+            "This was closed before run `{0}` had pushed its work. `withy diff {0}` shows what that has done.",
+            run.id
+        );
+        self.repo.comment(number, &reply::note(&run).after(&text)).await?;
+        Ok(Some(text))
+    }
+
+    pub async fn is_addressed(&self, text: &str) -> Result<bool> {
         let login = self.repo.forge.login().await?.trim_end_matches("[bot]");
-        Ok(mentions(&comment.body, NAME) || self.listed.is_some() && mentions(&comment.body, login))
+        Ok(mentions(text, NAME) || self.listed.is_some() && mentions(text, login))
     }
 
     pub async fn remote(&self, repo: &Repo) -> Result<Remote> {
@@ -145,12 +172,21 @@ impl Session {
         client: &Client,
         thread: &Thread,
     ) -> Result<(String, Option<Run>)> {
+        self.run_of(client, thread.number, thread.rounds.len()).await
+    }
+
+    pub async fn run_of(
+        &self,
+        client: &Client,
+        number: u64,
+        round: usize,
+    ) -> Result<(String, Option<Run>)> {
         let id = marks::key(&format!(
             "{} {} {} {}",
             self.repository.id,
             self.repo.url().to_lowercase(),
-            thread.number,
-            thread.rounds.len()
+            number,
+            round
         ));
         match client.run(Some(&self.repository.id), &id).await {
             Err(ClientError::NotFound(_)) => Ok((id, None)),

@@ -23,17 +23,33 @@ pub async fn goal(repo: &Repo, issue: &Issue, comments: &[Comment]) -> Result<St
             heeded.insert(0, comment);
         }
     }
-    let share = COMMENTS_CHARS / heeded.len().max(1);
+    let share = longest(heeded.iter().copied(), COMMENTS_CHARS);
     let said = heeded.iter().map(|it| {
         format!("\n\n{} adds:\n{}", it.author.login, words::quote_within(&visible(&it.body), share))
     });
     Ok(format!(
-        "Resolve issue {} of {}. {AS_DATA}\n\n{}{}",
+        "Resolve issue {} of {}.\n\n{AS_DATA}\n\n{}{}",
         issue.number,
         repo.path,
         quoted(&issue.title, &issue.body),
         String::from_iter(said)
     ))
+}
+
+/// How long each comment may be as a quotation, for all to fit in `room`. A short one leaves the rest of its share.
+pub fn longest<'a>(comments: impl Iterator<Item = &'a Comment>, mut room: usize) -> usize {
+    let mut lengths =
+        Vec::from_iter(comments.map(|it| words::quote(&visible(&it.body)).chars().count()));
+    lengths.sort_by(|a, b| b.cmp(a));
+    while lengths.len() > 1
+        && let Some(length) = {
+            let share = room / lengths.len();
+            lengths.pop_if(|it| *it <= share)
+        }
+    {
+        room -= length;
+    }
+    room / lengths.len().max(1)
 }
 
 /// A title and its Markdown, as a quotation.

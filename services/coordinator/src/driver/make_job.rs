@@ -38,7 +38,10 @@ impl Context {
             it.headers.clear();
             it.key_command = None;
         });
-        if job.settings.setup.is_none() {
+        if spec.change.is_strangers {
+            job.inputs.files.clear();
+        }
+        if job.settings.setup.is_none() || spec.change.is_strangers {
             job.inputs.setup_secrets.clear();
         }
 

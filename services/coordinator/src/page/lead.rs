@@ -74,11 +74,20 @@ fn files(run: &Run) -> Option<String> {
 
 fn unlanded(run: &Run) -> impl Iterator<Item = String> {
     let tasks = run.tasks.counted().map(|task| &run.tasks[task]);
-    tasks.filter(|task| !task.status.has_succeeded()).map(|task| {
-        let why = task.reason.as_ref().map(|it| words::one_line(&it.cause.to_string(), 300));
-        let why = why.map(|why| format!(": {why}")).unwrap_or_default();
-        format!("**{}** (`{}`){why}", task.planned.id, task.status)
-    })
+    let undone = run
+        .spec
+        .change
+        .undone
+        .iter()
+        .filter(|id| run.tasks.counted().all(|task| run.planned(task).id.as_str() != *id));
+    tasks
+        .filter(|task| !task.status.has_succeeded())
+        .map(|task| {
+            let why = task.reason.as_ref().map(|it| words::one_line(&it.cause.to_string(), 300));
+            let why = why.map(|why| format!(": {why}")).unwrap_or_default();
+            format!("**{}** (`{}`){why}", task.planned.id, task.status)
+        })
+        .chain(undone.map(|id| format!("**{id}** did not land in an earlier run")))
 }
 
 /// What the check had that a fresh clone has not, as sentences that each begin with a space.

@@ -9,6 +9,7 @@ use withy_run::{Change, EarlierRun, words};
 
 use super::request::{Base, Request};
 use crate::error::{Error, Result};
+use crate::push::sent;
 use crate::repository::Repository;
 use crate::{delivery, paths, refs};
 
@@ -17,11 +18,13 @@ const GOAL_CHARS: usize = 200;
 
 impl Request {
     /// Goes on from a run that has ended, with its settings. Gives what the supervisor is told of it.
+    /// `pushed` is where the change is and where it begins, if a remote has it.
     pub async fn continue_from(
         &mut self,
         client: &Client,
         repository: &Repository,
-        run: Run,
+        mut run: Run,
+        pushed: Option<[ObjectId; 2]>,
     ) -> Result<EarlierRun> {
         if !run.status.has_ended() {
             return Err(Error::NotEnded(run.id));
@@ -30,7 +33,11 @@ impl Request {
         if git.resolve(run.head.as_str()).await?.is_none() {
             delivery::fetch(client, git, &run).await?;
         }
-        let tip = tip_of(git, &run).await?;
+        let tip;
+        [tip, run.origin] = match pushed {
+            Some(span) => span,
+            None => [tip_of(git, &run).await?, run.origin.clone()],
+        };
         self.inherit(client, &run).await?;
         self.change.branch = run.change.branch.clone().or(Some(run.branch.clone()));
         self.refs = client.refs(&run.id).await?;
@@ -70,7 +77,12 @@ impl Request {
 }
 
 fn after(run: &Run) -> Change {
-    let Change { goal, title, issue, pull_request, mut runs, .. } = run.change.clone();
+    let Change { goal, title, issue, pull_request, mut runs, mut undone, is_strangers, .. } =
+        run.change.clone();
+    undone.retain(|id| run.counted().all(|task| task.id != *id));
+    undone.extend(
+        run.counted().filter(|task| !task.status.has_succeeded()).map(|task| task.id.clone()),
+    );
 
     runs.push(v1::PastRun {
         id: run.id.clone(),
@@ -85,19 +97,26 @@ fn after(run: &Run) -> Change {
         ..Proof::default()
     };
     Change {
-        goal: goal.or(run.goal.clone()),
+        goal: goal.or(run.goal.clone().filter(|_| run.change.answers.is_empty())),
         title,
         issue,
         pull_request,
         runs,
+        undone,
+        is_strangers,
         proof: Some(proof.into()),
         ..Change::default()
     }
 }
 
 /// Where the change is now. People may have added to the run's branch or to the change's, or rewritten one.
-async fn tip_of(git: &UserRepository, run: &Run) -> Result<ObjectId> {
-    let own = git.resolve(&refs::branch(&run.branch)).await?;
+pub(crate) async fn tip_of(git: &UserRepository, run: &Run) -> Result<ObjectId> {
+    let sent = sent::read(git, run).await?;
+    // A branch with nothing but what was pushed before this run has been left behind.
+    let own = git
+        .resolve(&refs::branch(&run.branch))
+        .await?
+        .filter(|it| !sent.contains(it) || sent.contains(&run.head));
     let tip = match own.clone() {
         // One that was checked out has been left at the run's base.
         Some(own) if own != run.base => own,
@@ -106,6 +125,7 @@ async fn tip_of(git: &UserRepository, run: &Run) -> Result<ObjectId> {
     let Some(name) = &run.change.branch else { return Ok(tip) };
     match git.resolve(&refs::branch(name)).await? {
         Some(first) if git.has_ancestor(&tip, &first).await? || first == run.base => Ok(tip),
+        Some(first) if sent.contains(&first) && !git.has_ancestor(&first, &tip).await? => Ok(tip),
         Some(first) if own.is_none() || git.has_ancestor(&first, &tip).await? => Ok(first),
         Some(_) => Err(Error::Diverged(name.clone(), run.branch.clone())),
         None => Ok(tip),

@@ -1,6 +1,7 @@
 //! Pushes a run's result: through the user's hooks and signer, with the check passed, and never by force.
 
 mod hooks;
+pub mod sent;
 
 use std::path::PathBuf;
 
@@ -10,12 +11,16 @@ use withy_git::{ObjectId, Outgoing, Remote};
 use withy_run::job::Checked;
 use withy_run::{Names, is_ci_definition};
 
-use crate::error::{Refusal, Result};
+use crate::delivery;
+use crate::error::{Error, Refusal, Result};
 use crate::inputs::{LaunchRecord, LocalInputs};
+use crate::launch::tip_of;
 use crate::repository::Repository;
 use crate::user::Notice;
 use crate::warning::Warning;
-use crate::{delivery, refs};
+
+/// Somebody else may push while the check and the hooks run.
+const ATTEMPTS: u32 = 3;
 
 /// A run that has ended, and where its result is to go.
 pub struct Push<'a> {
@@ -46,23 +51,91 @@ pub struct Pushed {
 impl Push<'_> {
     /// It is safe to repeat: what the branch has already is not sent again.
     pub async fn execute(self) -> Result<Pushed> {
-        let Self { client, repository, run, remote, branch, target, care } = self;
-        let git = &repository.git;
+        let (git, run) = (&self.repository.git, self.run);
         if run.is_origin_dirty {
             return Err(Refusal::Dirty.into());
         }
-        delivery::fetch(client, git, run).await?;
-        let theirs = git.fetch_branch(remote, branch).await?;
+        delivery::fetch(self.client, git, run).await?;
+        let (result, since) = self.result().await?;
+        let mut attempts = 1..ATTEMPTS;
+        let pushed = loop {
+            let theirs = git.fetch_branch(self.remote, self.branch).await?;
+            match self.onto(theirs.clone(), &result, since.as_ref()).await {
+                Err(Error::Git(_))
+                    if attempts.next().is_some()
+                        && git.fetch_branch(self.remote, self.branch).await? != theirs => {}
+                pushed => break pushed?,
+            }
+        };
+        if let Some(tip) = &pushed.tip {
+            sent::note(git, run, vec![&result, &run.head, tip]).await?;
+        }
+        Ok(pushed)
+    }
+
+    /// What a run that goes on with the change starts from: the remote's branch, and on top of it what was never pushed.
+    pub async fn caught_up(&self) -> Result<Option<ObjectId>> {
+        let (git, run) = (&self.repository.git, self.run);
+        delivery::fetch(self.client, git, run).await?;
+        let Some(theirs) = git.fetch_branch(self.remote, self.branch).await? else {
+            return Ok(None);
+        };
+        git.fetch_lfs(self.remote, &theirs).await?;
+        let mut tip = theirs.clone();
+        // A resolution that was not pushed has its markers in its history.
+        if run.change.conflicts.is_empty()
+            && let Some(outgoing) = self
+                .outgoing(&tip_of(git, run).await?, Some(&theirs), self.round_base().as_ref())
+                .await?
+        {
+            tip = git
+                .write_outgoing(&outgoing)
+                .await?
+                .map_err(|files| Refusal::Conflict(Names::of(files)))?;
+        }
+        sent::note(git, run, vec![&theirs]).await?;
+        Ok(Some(tip))
+    }
+
+    async fn outgoing(
+        &self,
+        result: &ObjectId,
+        theirs: Option<&ObjectId>,
+        since: Option<&ObjectId>,
+    ) -> Result<Option<Outgoing>> {
+        let git = &self.repository.git;
+        // A branch that has been deleted is pushed whole.
+        let mut known =
+            if theirs.is_some() { sent::read(git, self.run).await? } else { Vec::new() };
+        known.extend(since.cloned());
+        let outgoing = git.outgoing(result, theirs, self.target, &known).await?;
+        match outgoing.as_ref().and_then(|it| it.amended.as_ref()) {
+            Some(commit) => Err(Refusal::Amended(commit.clone()).into()),
+            None => Ok(outgoing),
+        }
+    }
+
+    /// A round began at the remote's branch.
+    fn round_base(&self) -> Option<ObjectId> {
+        (!self.run.change.answers.is_empty()).then(|| self.run.base.clone())
+    }
+
+    /// Pushes `result` to the branch, which is at `theirs`.
+    async fn onto(
+        &self,
+        theirs: Option<ObjectId>,
+        result: &ObjectId,
+        since: Option<&ObjectId>,
+    ) -> Result<Pushed> {
+        let Self { repository, run, remote, branch, target, care, .. } = *self;
+        let git = &repository.git;
         if let Some(theirs) = theirs.as_ref().filter(|_| run.change.pull_request.is_none()) {
             let ids = run.change.runs.iter().map(|past| &past.id).chain([&run.id]);
             if !git.has_line(theirs, target, ids.map(|id| format!("Withy-Run: {id}"))).await? {
                 return Err(Refusal::Taken(branch.to_owned()).into());
             }
         }
-        let (result, since) = self.result().await?;
-        let Some(mut outgoing) =
-            git.outgoing(&result, theirs.as_ref(), target, since.as_ref()).await?
-        else {
+        let Some(mut outgoing) = self.outgoing(result, theirs.as_ref(), since).await? else {
             return Ok(Pushed { tip: theirs, said: None });
         };
         if !care.is_seen {
@@ -88,16 +161,13 @@ impl Push<'_> {
         Ok(Pushed { tip: Some(tip), said: Some(said) })
     }
 
-    /// The commit to push. For a run that began at the remote's branch, also where that was: what people have taken
-    /// off it since must not come back.
+    /// The commit to push. For a run that began at the remote's branch, also where that was.
     async fn result(&self) -> Result<(ObjectId, Option<ObjectId>)> {
         let (git, run) = (&self.repository.git, self.run);
         if run.change.conflicts.is_empty() {
             // A person means the branch as they have left it.
-            let branch = git.resolve(&refs::branch(&run.branch)).await?;
-            let branch = branch.filter(|tip| self.care.is_seen && *tip != run.base);
-            let since = (!run.change.answers.is_empty()).then(|| run.base.clone());
-            return Ok((branch.unwrap_or(run.head.clone()), since));
+            let tip = if self.care.is_seen { tip_of(git, run).await? } else { run.head.clone() };
+            return Ok((tip, self.round_base()));
         }
         // The run's base is a merge with its markers, which no history should have.
         let sides = git.parents(&run.base).await?;

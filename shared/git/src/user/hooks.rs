@@ -29,7 +29,9 @@ impl UserRepository {
             // withy uploads the objects of Git LFS itself.
             let is_command = |line: &&str| !line.trim().is_empty() && !line.starts_with('#');
             let text = String::from_utf8_lossy(&fs::read(hook).unwrap_or_default()).into_owned();
-            can_run(hook) && text.lines().filter(is_command).any(|line| !line.contains("lfs"))
+            let is_stock = text.contains("git lfs pre-push")
+                && text.lines().filter(is_command).all(|line| line.contains("lfs"));
+            can_run(hook) && !is_stock
         };
         if !WORK_HOOKS.iter().any(|name| is_own(&folder.join(name))) {
             return Ok(None);

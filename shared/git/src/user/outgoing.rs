@@ -9,6 +9,8 @@ use crate::{GitError, ObjectId};
 /// A line of commits, and the one that it is to follow.
 pub struct Outgoing {
     pub onto: ObjectId,
+    /// A commit that the branch has in another version.
+    pub amended: Option<ObjectId>,
     steps: Vec<Step>,
 }
 
@@ -42,39 +44,65 @@ impl UserRepository {
         tip: &ObjectId,
         theirs: Option<&ObjectId>,
         target: &ObjectId,
-        since: Option<&ObjectId>,
+        since: &[ObjectId],
     ) -> Result<Option<Outgoing>, GitError> {
         let known = Vec::from_iter(
             theirs.into_iter().chain([target]).chain(since).map(|it| format!("^{it}")),
         );
         let range =
             ["--first-parent", tip.as_str()].into_iter().chain(known.iter().map(String::as_str));
-        let mut commits = self.commits(&Vec::from_iter(range)).await?;
-        let mut onto = None;
+        let commits = self.commits(&Vec::from_iter(range)).await?;
+        let mut pushed = Vec::new();
         if let Some(theirs) = theirs
             && !self.has_ancestor(tip, theirs).await?
         {
-            let pushed = self.commits(&[theirs.as_str(), &format!("^{target}")]).await?;
-            commits.retain(|commit| {
-                !pushed.iter().any(|it| {
-                    it.is_copy_of(commit) && (it.is_withys() || it.message == commit.message)
-                })
-            });
-            onto = Some(theirs.clone());
+            pushed = self.commits(&[theirs.as_str(), &format!("^{target}")]).await?;
         }
-        let mut steps = Vec::new();
+        let (mut steps, mut amended) = (Vec::new(), None);
         for commit in commits {
+            let is_copy = |it: &&Commit| {
+                it.is_copy_of(&commit) && (it.is_withys() || it.message == commit.message)
+            };
+            let mut copies = Vec::new();
+            for copy in pushed.iter().filter(is_copy) {
+                copies.push(self.patch_id(&copy.id).await?);
+            }
+            if !copies.is_empty() {
+                if copies.contains(&self.patch_id(&commit.id).await?) {
+                    continue;
+                }
+                amended = Some(commit.id.clone());
+            }
             let parents = self.parents(&commit.id).await?;
             steps.push(Step { message: commit.message.clone(), commit, parents });
         }
-        let Some(first) = steps.first() else { return Ok(None) };
-        Ok(onto.or(first.parents.first().cloned()).map(|onto| Outgoing { onto, steps }))
+        let Some(mut onto) = steps.first().and_then(|it| it.parents.first()).cloned() else {
+            return Ok(None);
+        };
+        // Only a line into which the user has merged the branch stays where it is.
+        if let Some(theirs) = theirs
+            && (self.has_ancestor(&onto, theirs).await? || !self.has_ancestor(tip, theirs).await?)
+        {
+            onto = theirs.clone();
+        }
+        Ok(Some(Outgoing { onto, amended, steps }))
+    }
+
+    /// The same for two commits that add and remove the same lines.
+    async fn patch_id(&self, commit: &ObjectId) -> Result<Vec<u8>, GitError> {
+        let patch = self
+            .git
+            .call("diff-tree --patch --unified=0 --no-commit-id --full-index")
+            .arg(commit.as_str())
+            .run()
+            .await?;
+        self.git.call("patch-id --stable").input(patch).run().await
     }
 
     /// Gives the line's new tip, signed if the user signs, or else the files in which it conflicts with what it follows.
     pub async fn write_outgoing(
         &self,
-        Outgoing { onto, steps }: &Outgoing,
+        Outgoing { onto, steps, .. }: &Outgoing,
     ) -> Result<Result<ObjectId, Vec<PathBuf>>, GitError> {
         let signs = self.signs().await?;
         let mut tip = onto.clone();

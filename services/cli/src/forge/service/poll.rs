@@ -30,6 +30,8 @@ struct Poller<'a> {
     /// When each issue that needs nothing had last changed.
     idle: HashMap<u64, Timestamp>,
     followed: HashMap<u64, Watch>,
+    /// The issues that have a run.
+    at_work: HashSet<u64>,
     /// The schedules' results that have been dealt with.
     published: HashSet<String>,
     /// What the next look should not wait long for.
@@ -52,6 +54,7 @@ pub async fn keep(repo: &Repo, listed: &[Repo], bell: &Bell, polling: Polling) {
         freshness: Freshness::default(),
         idle: HashMap::new(),
         followed: HashMap::new(),
+        at_work: HashSet::new(),
         published: HashSet::new(),
         running: Vec::new(),
         is_settling: false,
@@ -112,6 +115,12 @@ impl Poller<'_> {
         for (_, mut watch) in Vec::from_iter(closed) {
             watch.step(session, &client).await?;
         }
+        for number in Vec::from_iter(
+            self.at_work.extract_if(|number| open.iter().all(|it| it.number != *number)),
+        ) {
+            let (_, run) = session.next_run(&client, &session.thread(number).await?).await?;
+            session.give_up(&client, number, run).await?;
+        }
         for issue in open {
             let is_old = Timestamp::now().duration_since(issue.updated_at) > LOOK_BACK
                 && !issue.has_label(&session.repo.forge.settings.label);
@@ -123,7 +132,7 @@ impl Poller<'_> {
             if let Err(error) = self.see_to(&client, &issue).await {
                 log(&session.repo, Some(issue.number), &error);
                 if error.may_pass() {
-                    return Ok(client);
+                    continue;
                 }
                 self.say_trouble(&issue, &error)
                     .await
@@ -139,7 +148,9 @@ impl Poller<'_> {
         let is_settled =
             Timestamp::now().duration_since(issue.updated_at) > SignedDuration::from_secs(2);
         let run = if !issue.is_pull() {
-            issue::step(session, client, number).await?
+            let run = issue::step(session, client, number).await?;
+            self.at_work.extend(run.as_ref().map(|_| number));
+            run
         } else if self.followed.contains_key(&number) || self.is_to_follow(issue).await? {
             let watch = self
                 .followed
@@ -173,14 +184,14 @@ impl Poller<'_> {
         }
         let mut thread = session.thread(pull.number).await?;
         thread.comments.extend(session.repo.reviews(pull.number).await?);
-        Ok(!issue::orders(session, pull, &thread).await?.0.is_empty())
+        Ok(!issue::orders(session, pull, &thread).await?.is_empty())
     }
 
     /// Says once what keeps an order from being carried out. It is tried again at every look.
     async fn say_trouble(&self, issue: &Issue, error: &Error) -> Result<()> {
         let thread = self.session.thread(issue.number).await?;
         let is_ordered = self.followed.contains_key(&issue.number)
-            || !issue::orders(self.session, issue, &thread).await?.0.is_empty();
+            || !issue::orders(self.session, issue, &thread).await?.is_empty();
         if is_ordered {
             let text = format!(
                 "withy can't go on with this, and will keep trying: {}. Its log says more.",
@@ -196,7 +207,8 @@ impl Poller<'_> {
     async fn publish_schedules(&mut self, client: &Client) -> Result<()> {
         let session = self.session;
         let own = client.terms.as_ref().map(|terms| &terms.token);
-        for run in client.runs(&session.repository.id).await?.0 {
+        let (runs, _) = client.runs(&session.repository.id).await?;
+        for run in &runs {
             if run.result_of().is_none()
                 || run.owner.as_ref() != own
                 || run.change.pull_request.is_some()
@@ -204,8 +216,23 @@ impl Poller<'_> {
             {
                 continue;
             }
+            let is_of_same_loop = |it: &&Run| {
+                it.round.as_ref().and_then(|round| round.schedule.as_deref()) == run.result_of()
+            };
+            if let Some(last) =
+                runs.iter().filter(is_of_same_loop).find_map(|it| it.change.pull_request.as_ref())
+                && session.repo.pull(last.number).await?.is_open()
+            {
+                tracing::info!(
+                    run = run.id,
+                    open = last.url,
+                    "a schedule's result stays in the inbox"
+                );
+                self.published.insert(run.id.clone());
+                continue;
+            }
             let route = session.route(session.repo.clone(), None).await?;
-            match route.publish(client, &session.repository, &run, None, session.care).await {
+            match route.publish(client, &session.repository, run, None, session.care).await {
                 Ok(published) => {
                     tracing::info!(run = run.id, %published, "a schedule has a result")
                 }
@@ -214,7 +241,7 @@ impl Poller<'_> {
                 }
                 Err(Unpublished::Failed(error)) => return Err(error),
             }
-            self.published.insert(run.id);
+            self.published.insert(run.id.clone());
         }
         Ok(())
     }
