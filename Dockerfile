@@ -16,7 +16,8 @@ RUN apt-get update \
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home withy \
     && install --directory --owner withy --group withy --mode 700 /var/lib/withy \
-        /run/withy/tokens/admin /run/withy/tokens/forge /run/withy/tokens/gateway /run/withy/tokens/worker
+        /run/withy/tokens/admin /run/withy/tokens/dashboard /run/withy/tokens/forge \
+        /run/withy/tokens/gateway /run/withy/tokens/worker
 COPY --from=build /usr/local/bin/withy /usr/local/bin/withy
 USER 10001:10001
 WORKDIR /home/withy

@@ -31,22 +31,32 @@ services:
       - --gateway-url=http://gateway:7421
       - --config=/etc/withy
       - --first-tokens=/run/withy/tokens
+      - --metrics=0.0.0.0:7424
       - --trace-url=${JAEGER_URL:-http://localhost:16686}/trace/
     environment:
       OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://jaeger:4318/v1/traces
       OTEL_EXPORTER_OTLP_METRICS_ENDPOINT:
+      WITHY_TRACE_TITLES: ${WITHY_TRACE_TITLES:-true}
+      WITHY_DASHBOARD_URL: ${WITHY_DASHBOARD_URL:-http://localhost:7422}
+      WITHY_KEEP:
+      # A mirror that is named here is used by every job, and `setup` may reach it.
+      GOPROXY:
+      NPM_CONFIG_REGISTRY:
+      PIP_INDEX_URL:
+      UV_DEFAULT_INDEX:
       # For the health check, and for `docker compose exec coordinator withy …`.
       WITHY_SERVER: http://127.0.0.1:7420
       WITHY_TOKEN_FILE: /run/withy/tokens/admin/token
     volumes:
       - state:/var/lib/withy
       - admin-token:/run/withy/tokens/admin
+      - dashboard-token:/run/withy/tokens/dashboard
       - forge-token:/run/withy/tokens/forge
       - gateway-token:/run/withy/tokens/gateway
       - worker-token:/run/withy/tokens/worker
       - ./deploy/config:/etc/withy:ro
     networks: [inside, published]
-    ports: ["${WITHY_PUBLISH:-127.0.0.1:7420}:7420"]
+    ports: ["${WITHY_PUBLISH:-127.0.0.1:7420}:7420", "${WITHY_PUBLISH_METRICS:-127.0.0.1:7424}:7424"]
     read_only: true
     tmpfs: [/tmp]
     cpus: 2
@@ -100,7 +110,7 @@ services:
       resources:
         limits: { cpus: "2", memory: 4g, pids: 4096 }
 
-  # It has no token: each visitor signs in with their own.
+  # Each visitor has a token of their own. Its own only signs people in, with deploy/compose.oidc.yml.
   dashboard:
     <<: *withy
     pull_policy: never
@@ -179,6 +189,7 @@ networks:
 volumes:
   state:
   admin-token:
+  dashboard-token:
   forge-token:
   gateway-token:
   worker-token:

@@ -181,3 +181,17 @@ fn a_stopped_viewer_does_not_hold_up_a_run() {
     world.wait_for_run("failed");
     viewer.stop(Signal::CONT).exits(1).has("t39", "failed");
 }
+
+#[test]
+fn logs_follow_shows_each_turn_once_and_ends_with_the_task() {
+    let world = World::new();
+    let gate = world.gate();
+    let running =
+        world.start(world.agent("a", [bash("echo $((6*7))"), finish("All done.").behind(&gate)]));
+    gate.wait_for(1);
+    let logs = world.start_withy("logs last a --follow");
+    until("the first turn was shown", || logs.stdout().contains("42"));
+    gate.open();
+    running.wait().exits(0);
+    assert_eq!(logs.wait().exits(0).stdout, world.withy("logs last a").stdout);
+}

@@ -184,3 +184,37 @@ fn on_a_server_each_visitor_sees_and_does_what_their_own_token_may() {
     world.withy("ui --at http://dashboard.invalid").refuses(&["unencrypted"]);
     served.stop(Signal::TERM).exits(0);
 }
+
+#[test]
+fn a_task_is_tried_again_with_a_hint_and_its_result_is_applied() {
+    let world = World::new();
+    let stuck = call("Finish", json!({"ok": false, "summary": "**Which** name?"}));
+    world
+        .run(plan([world.agent("a", [stuck, write("a", "x"), finish("Done.")])]).check("true"))
+        .exits(1);
+    let (_ui, link) = open(&world, "");
+    let browser = Browser::enter(&link);
+    let page = browser.get("/runs/last").1;
+    assert_contains(&page, "<strong>Which</strong>");
+    assert_lacks(&page, ">passed<");
+
+    act(&browser, "retry", &[("task", "a"), ("text", "Call it a.")]);
+    world.wait_for_run("succeeded");
+    assert_contains(world.withy("logs last a"), "Call it a.");
+    act(&browser, "apply", &[]);
+    assert_eq!(world.repo.show("main", "a"), "x");
+}
+
+#[test]
+fn a_plan_is_answered_in_words() {
+    let world = World::new();
+    let propose = |id| submit([world.proposal(id, json!({}), [finish("Done.")])]);
+    world.model.learn(SUPERVISOR, [propose("first"), propose("second")]);
+    world.withy_with(&["run", "Add notes", "--json"]).exits(3);
+    let (_ui, link) = open(&world, "");
+
+    act(&Browser::enter(&link), "replan", &[("text", "Use one task.")]);
+
+    until("a new plan waited", || string(&world.withy("status --json")["plan"]).contains("second"));
+    assert_contains(world.withy("logs last supervisor"), "Use one task.");
+}

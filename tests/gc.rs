@@ -220,3 +220,17 @@ fn worktrees_are_kept_while_a_paused_runs_store_is_damaged() {
         path(&items(&world.withy(OLD).exits(0), "worktree")[0]).join("tree/repo/only").exists()
     );
 }
+
+#[test]
+fn old_runs_and_their_refs_go_after_a_later_run() {
+    let mut world = World::new();
+    let old = world.run(command("a", "touch a")).exits(0);
+    let unlanded = world.run(plan([command("b", "touch b")]).check("! test -e b")).exits(1).id();
+    world.set_env("WITHY_KEEP", "1ms");
+    world.run(command("c", "touch c")).exits(0);
+
+    let kept = format!("{}{}", world.withy("runs"), world.repo.git("for-each-ref refs/withy"));
+    assert_lacks(&kept, &old.id());
+    assert_contains(&kept, &unlanded);
+    assert_eq!(world.repo.show(&old.branch(), "a"), "");
+}

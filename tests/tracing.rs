@@ -165,3 +165,45 @@ fn spans_hold_content_when_the_user_asks() {
     assert_contains(&exported, "A sample.");
     assert_lacks(&exported, KEY);
 }
+
+#[test]
+fn a_run_that_pauses_exports_each_span_once_and_none_in_red() {
+    for last in ["resume", "cancel"] {
+        let world = World::new();
+        world.start_half_done(&world.gate()).stop(Signal::INT).exits(130);
+        assert!(world.collector.trace().named("invoke_workflow").is_empty());
+        world.withy(last).exits(0);
+
+        let trace = world.collector.trace();
+        assert_eq!(
+            BTreeSet::from_iter(trace.spans.iter().map(|it| &it.id)).len(),
+            trace.spans.len()
+        );
+        assert_eq!(trace.named("pause")[0].parent, trace.root().id);
+        let red = trace.spans.iter().filter(|it| it.attributes.contains_key("error.type"));
+        assert_eq!(red.count(), usize::from(last == "cancel"), "{:#?}", trace.spans);
+    }
+}
+
+#[test]
+fn a_run_can_be_found_by_its_facts_and_its_title_is_exported_only_if_asked_for() {
+    let mut world = World::new();
+    let red = || {
+        plan([command("a", "touch a")])
+            .set("goal", "Add the file")
+            .check("test -e a && exit 7; true")
+    };
+    world.run(red()).exits(1);
+    assert_lacks(world.collector.trace().raw, "Add the file");
+
+    world.set_env("WITHY_TRACE_TITLES", "true");
+    world.set_env("WITHY_DASHBOARD_URL", "https://withy.test/");
+    let id = world.run(red()).exits(1).id();
+    let trace = world.collector.trace();
+    let root = &trace.named("invoke_workflow")[1].attributes;
+    assert_eq!(
+        ["withy.repository", "withy.title", "withy.url"].map(|key| &*root[key]),
+        ["repo", "Add the file", &format!("https://withy.test/runs/{id}")]
+    );
+    assert!(trace.named("command").iter().any(|it| it.attributes["process.exit.code"] == "7"));
+}

@@ -37,11 +37,12 @@ spec:
             - --config=/etc/withy
             - --first-tokens=/run/withy/tokens
             - --kubernetes=withy-workers
+            - --metrics=0.0.0.0:7424
           env:
             # For the probe, and for `kubectl exec`.
             - { name: WITHY_SERVER, value: "http://127.0.0.1:7420" }
             - { name: WITHY_TOKEN_FILE, value: /run/withy/tokens/admin/token }
-          ports: [{ name: grpc, containerPort: 7420 }]
+          ports: [{ name: grpc, containerPort: 7420 }, { name: metrics, containerPort: 7424 }]
           readinessProbe:
             exec: { command: [withy, serve, health] }
             periodSeconds: 5

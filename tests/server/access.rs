@@ -48,6 +48,7 @@ fn every_method_refuses_every_token_but_those_of_its_role() {
         (team.first_token("admin"), &["Coordinator", "Access"]),
         (team.first_token("worker"), &["Jobs"]),
         (team.first_token("gateway"), &["Gate"]),
+        (team.token("web --role dashboard"), &["People"]),
     ];
     assert!(methods().len() > 30);
     for (service, path) in
@@ -170,7 +171,8 @@ fn tokens_are_stored_hashed_and_the_audit_names_them() {
     world.set_env("WITHY_TOKEN", &bob);
     world.set_env("USER", "somebody-else");
     world.withy(&format!("steer {id} a Hurry.")).exits(0);
-    world.withy(&format!("cancel {id}")).exits(0);
+    world.withy(&format!("cancel {id}")).refuses(&["belongs to `ada`"]);
+    team.admin(&format!("cancel {id}")).exits(0);
     running.wait().exits(1);
 
     let audit = world.withy(&format!("audit {id} --json --decision approved")).exits(0);
@@ -178,7 +180,7 @@ fn tokens_are_stored_hashed_and_the_audit_names_them() {
         .iter()
         .map(|it| format!("{} {}", string(&it["tool"]), string(&it["answered_by"])))
         .collect();
-    assert_eq!(orders, ["Start ada", "Steer bob", "Cancel bob"]);
+    assert_eq!(orders, ["Start ada", "Steer bob", "Cancel admin"]);
     assert!(!team.holds(&bob));
     assert_lacks(team.admin("token list --json").exits(0), &bob);
 }

@@ -6,4 +6,6 @@ mod apart;
 mod ceiling;
 mod history;
 mod operations;
+mod people;
 mod pool;
+mod upkeep;

@@ -23,6 +23,7 @@ mod loops;
 mod model_call;
 mod progress;
 mod render;
+mod retention;
 mod scheduler;
 mod server;
 mod start;

@@ -28,6 +28,7 @@ pub async fn run(repository: &Repository, spec: &Spec, as_json: bool) -> Result<
     let stopped = follower.settle_plan(stopped, &spec.inputs, false).await?;
     if stopped.run.status.has_ended() && !spec.is_trial {
         consolidate::after_run(client, repository, &stopped.run).await;
+        crate::retention::after_run(client, repository).await;
     }
     Ok(stopped)
 }

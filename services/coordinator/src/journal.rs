@@ -9,6 +9,7 @@
 //! - `t/` and a name: what is kept of a schedule;
 //! - `flushes`: see [`opening`].
 
+mod dump;
 mod opening;
 mod rewrite;
 mod series;
@@ -227,7 +228,14 @@ impl Log {
         summary::add(&mut batch, run, length);
         // These only count something, and can wait for the next sync.
         let is_count = |event: &Event| {
-            matches!(event, Event::Replied(_) | Event::Briefed { .. } | Event::ToolDecided { .. })
+            matches!(
+                event,
+                Event::Waiting(_)
+                    | Event::Placed(_)
+                    | Event::Replied(_)
+                    | Event::Briefed { .. }
+                    | Event::ToolDecided { .. }
+            )
         };
         self.journal.write_as(batch, !events.iter().all(is_count)).await?;
         self.length = length;

@@ -38,10 +38,12 @@ pub const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Runs {
     pub home: Home,
-    journal: Journal,
-    launcher: Arc<Launcher>,
+    pub journal: Journal,
+    pub launcher: Arc<Launcher>,
     passes: Arc<Passes>,
     idleness: Idleness,
+    /// Those of the runs that have ended and have been listed. A replay takes its run's out.
+    summaries: Mutex<HashMap<RunId, Arc<v1::RunSummary>>>,
     table: Mutex<Table>,
     run_locks: Locks<RunId>,
     store_locks: Locks<RepositoryId>,
@@ -72,6 +74,7 @@ impl Runs {
             passes,
             idleness,
             table: Mutex::default(),
+            summaries: Mutex::default(),
             run_locks: Locks::default(),
             store_locks: Locks::default(),
         }
@@ -152,7 +155,7 @@ impl Runs {
         crate::health::check(&self.home, &self.launcher, &self.passes).await
     }
 
-    /// Keeps a span with a run's own, and sends it to the owner's collector.
+    /// Keeps a span with a run's own, and sends it to the owner's collector, unless that has been done.
     pub async fn record_span(
         &self,
         id: &RunId,
@@ -162,7 +165,22 @@ impl Runs {
         let (tracer, _) =
             Tracer::start(&*self.get(id).await?.read().await, &self.services(run_owner));
         // The run has warned already of a collector that takes nothing.
-        tracer.finish(span).await;
+        if !tracer.has(span.context.span_id).await {
+            tracer.finish(span).await;
+        }
+        Ok(())
+    }
+
+    /// Exports the last spans of a run that has ended with no driver.
+    pub async fn close_trace(&self, id: &RunId, run_owner: RunOwner) -> Result<(), RunsError> {
+        let run = self.get(id).await?;
+        let Ok(_lock) = self.lock(id).await else { return Ok(()) };
+        let run = run.read().await;
+        let (tracer, _) = Tracer::start(&run, &self.services(run_owner));
+        if run.status.has_ended() && !tracer.has(run.trace.span_id).await {
+            tracer.catch_up(&run).await;
+            tracer.finish_run(&run).await;
+        }
         Ok(())
     }
 
@@ -204,6 +222,10 @@ impl Runs {
         table
     }
 
+    fn summaries(&self) -> MutexGuard<'_, HashMap<RunId, Arc<v1::RunSummary>>> {
+        self.summaries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Locks a run that has no driver, or gives its driver.
     async fn lock(&self, id: &RunId) -> Result<Guard, Arc<Driven>> {
         let lock = self.run_locks.lock(id).await;
@@ -221,6 +243,7 @@ impl Runs {
     /// The caller holds the run's lock, since this may write to its journal.
     async fn replay(&self, id: &RunId) -> Result<Replay, RunsError> {
         self.table().cached.retain(|(cached, _)| cached != id);
+        self.summaries().remove(id);
         let replay = self.journal.replay(id).await?;
         let mut replay = replay.ok_or_else(|| RunsError::Unknown(id.to_string()))?;
         cancel::catch_up(&self.home, &mut replay).await?;

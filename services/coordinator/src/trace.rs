@@ -3,12 +3,16 @@
 use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use withy_run::{Action, RunId, Task};
-use withy_telemetry::{FinishedSpan, SpanFile, SpanId, Spans, TraceParent, Value, names};
+use withy_run::{Action, RunId, Task, words};
+use withy_telemetry::{FinishedSpan, Settings, SpanFile, SpanId, Spans, TraceParent, Value, names};
 
 use crate::machine::{Lease, LeaseEnd, LeaseRecord, Purpose, Run, RunStatus, Stack, TaskIndex};
+
+const TITLE_CHARS: usize = 200;
+/// A shorter stretch between two spans gets none of its own.
+const LEAST_GAP: Duration = Duration::from_millis(20);
 
 type Attributes = Vec<(&'static str, Value)>;
 
@@ -31,32 +35,83 @@ pub fn missing_spans(run: &Run, kept: &Spans, now: SystemTime) -> Vec<FinishedSp
         run.leases.ended().iter().cloned().chain(open).map(|lease| lease_span(run, &lease));
     let kept: HashSet<_> = kept.rows().iter().map(|row| row.span_id).collect();
     leases
-        .chain([run_span(run, now)])
+        .chain([run_span(run, &Settings::from_env(|_| None).0, now)])
         .filter(|span| !kept.contains(&span.context.span_id))
         .collect()
 }
 
-pub fn run_span(run: &Run, now: SystemTime) -> FinishedSpan {
+pub fn run_span(run: &Run, settings: &Settings, now: SystemTime) -> FinishedSpan {
+    let spec = &run.spec;
+    let folder = || Some(spec.repository.root.file_name()?.to_string_lossy().into_owned());
+    let title = crate::page::title(run).or(spec.plan.goal().map(str::to_owned));
+    let known = [
+        (names::REPOSITORY, spec.hosting.as_ref().map(|it| it.name.to_string()).or_else(folder)),
+        (names::OWNER, spec.hosting.as_ref().map(|it| it.owner.clone())),
+        (names::ASKER, spec.change.asker.clone()),
+        (
+            names::TITLE,
+            title.filter(|_| settings.has_titles()).map(|it| words::headline(&it, TITLE_CHARS)),
+        ),
+        (names::URL, settings.page_of(spec.id.as_str())),
+    ];
+    let known = known.into_iter().filter_map(|(key, value)| Some((key, value?.into())));
     FinishedSpan {
         name: names::INVOKE_WORKFLOW.to_owned(),
         context: run.trace,
         parent: run.caller,
         start: run.started,
         end: run.stopped.unwrap_or(now),
-        attributes: vec![
+        attributes: [
             (names::RUN_ID, run.spec.id.as_str().into()),
+            (names::COST, run.budgets.usage().known().into()),
             (names::WORKFLOW_NAME, "withy".into()),
             (names::OUTCOME, run.status.to_string().into()),
             (names::COMMIT, run.train.head().as_str().into()),
             (names::INPUT_TOKENS, run.budgets.usage().input_tokens.into()),
             (names::OUTPUT_TOKENS, run.budgets.usage().output_tokens.into()),
-        ],
+        ]
+        .into_iter()
+        .chain(known)
+        .collect(),
         error_type: matches!(
             run.status,
             RunStatus::Partial | RunStatus::Failed | RunStatus::Cancelled
         )
         .then_some("tasks_did_not_land"),
     }
+}
+
+/// A span under `root` that has its facts.
+pub fn under(root: FinishedSpan, name: &str, start: SystemTime) -> FinishedSpan {
+    FinishedSpan {
+        name: name.to_owned(),
+        context: TraceParent { span_id: SpanId::random(), ..root.context },
+        parent: Some(root.context.span_id),
+        start,
+        ..root
+    }
+}
+
+/// A span for each stretch of `lease` that none of `children` covers.
+pub fn gaps(lease: &FinishedSpan, mut children: Vec<[SystemTime; 2]>) -> Vec<FinishedSpan> {
+    children.sort();
+    let mut covered = lease.start;
+    let mut gaps = Vec::new();
+    for [start, end] in children.into_iter().chain([[lease.end; 2]]) {
+        let start = start.min(lease.end);
+        if start.duration_since(covered).is_ok_and(|gap| gap >= LEAST_GAP) {
+            let attributes = lease
+                .attributes
+                .iter()
+                .filter(|(key, _)| [names::RUN_ID, names::TASK_ID].contains(key))
+                .cloned()
+                .collect();
+            let gap = FinishedSpan { end: start, error_type: None, attributes, ..lease.clone() };
+            gaps.push(under(gap, names::BOOKKEEPING, covered));
+        }
+        covered = covered.max(end);
+    }
+    gaps
 }
 
 pub fn lease_span(run: &Run, record: &LeaseRecord) -> FinishedSpan {

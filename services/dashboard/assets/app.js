@@ -20,7 +20,9 @@ function byId(id) {
  * @param {Element} fresh
  */
 function morph(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
+  // A diff has the reader's comments in it, and changes only with its commit.
+  const commit = old.getAttribute("data-still");
+  if ((commit && commit === fresh.getAttribute("data-still")) || old.isEqualNode(fresh)) return;
   const isReaders = (/** @type {string} */ name) => name === "open" || name === "aria-busy";
   for (const { name } of [...old.attributes]) {
     if (!fresh.hasAttribute(name) && !isReaders(name)) old.removeAttribute(name);
@@ -133,6 +135,7 @@ async function send(event) {
     const answer = await fetch(event.submitter?.getAttribute("formaction") ?? form.action, { method: "POST", body });
     const next = answer.headers.get("location");
     if (answer.ok) form.reset();
+    if (answer.ok) form.dispatchEvent(new Event("sent", { bubbles: true }));
     if (next) location.assign(next);
     else toast(await answer.text(), answer.ok);
   } catch {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use askama::Template;
-use axum::extract::{Form, FromRequestParts, Path, State};
+use axum::extract::{Form, FromRequestParts, Path, Query, State};
 use axum::http::header::{self, HeaderMap};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
@@ -13,12 +13,15 @@ use serde::Deserialize;
 use withy_client::view::Run;
 use withy_client::{Client, ClientError};
 
+use crate::oidc::{ProviderAnswer, SignedIn, Terminal};
 use crate::sessions::token_name;
 use crate::starter::{Hosted, Starter};
 use crate::state::{Dashboard, Place};
 use crate::{guard, html};
 
 const SESSION_LIFE: Duration = Duration::from_hours(7 * 24);
+const ATTEMPT_COOKIE: &str = "withy-sign-in=";
+const ATTEMPT_LIFE: Duration = Duration::from_mins(15);
 const GREETING_LIMIT: Duration = Duration::from_secs(20);
 
 /// Somebody who has signed in. Every call is made with their own token.
@@ -38,6 +41,7 @@ pub struct SignIn {
 #[template(path = "sign_in.html")]
 struct SignInPage<'a> {
     takes_tokens: bool,
+    has_provider: bool,
     problem: &'a str,
 }
 
@@ -49,6 +53,10 @@ impl Visitor {
 
     pub fn token_name(&self) -> Option<&str> {
         token_name(&self.client)
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.client.terms.as_ref().is_some_and(|terms| terms.is_admin)
     }
 
     pub fn starter(&self) -> &dyn Starter {
@@ -76,10 +84,7 @@ impl FromRequestParts<Arc<Dashboard>> for Visitor {
         dashboard: &Arc<Dashboard>,
     ) -> Result<Self, Response> {
         let name = cookie_name(&request.headers);
-        let lines =
-            request.headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
-        let mut cookies =
-            lines.flat_map(|line| line.split(';')).filter_map(|it| it.trim().strip_prefix(&name));
+        let mut cookies = cookies(&request.headers, &name);
         let known = cookies
             .find_map(|cookie| Some((dashboard.sessions.cookies.get(cookie)?, cookie.to_owned())));
         match known {
@@ -125,6 +130,60 @@ pub async fn sign_in(
     }
 }
 
+#[derive(Deserialize)]
+pub struct Exchange {
+    code: String,
+    verifier: String,
+}
+
+/// Sends the browser to the identity provider.
+pub async fn to_provider(
+    State(dashboard): State<Arc<Dashboard>>,
+    headers: HeaderMap,
+    Query(terminal): Query<Terminal>,
+) -> Response {
+    let Some(oidc) = dashboard.oidc() else {
+        return ask_to_sign_in(&dashboard, "This dashboard has no identity provider.");
+    };
+    match oidc.begin(&callback(&dashboard, &headers), terminal).await {
+        Ok((url, attempt)) => (
+            [(header::SET_COOKIE, cookie(&dashboard, ATTEMPT_COOKIE, &attempt, ATTEMPT_LIFE))],
+            Redirect::to(&url),
+        )
+            .into_response(),
+        Err(problem) => ask_to_sign_in(&dashboard, &html::sentence(&problem)),
+    }
+}
+
+pub async fn from_provider(
+    State(dashboard): State<Arc<Dashboard>>,
+    headers: HeaderMap,
+    Query(answer): Query<ProviderAnswer>,
+) -> Response {
+    let signed_in = async {
+        let oidc = dashboard.oidc().ok_or("this dashboard has no identity provider")?;
+        let attempt = cookies(&headers, ATTEMPT_COOKIE).next().unwrap_or_default();
+        Ok::<_, String>(match oidc.end(&callback(&dashboard, &headers), attempt, answer).await? {
+            SignedIn::Browser(secret) => {
+                admit(&dashboard, greet(&dashboard, &secret).await?, &headers)
+            }
+            SignedIn::Terminal(url) => Redirect::to(&url).into_response(),
+        })
+    };
+    signed_in.await.unwrap_or_else(|problem| ask_to_sign_in(&dashboard, &html::sentence(&problem)))
+}
+
+/// Gives `withy login` its secret.
+pub async fn exchange(
+    State(dashboard): State<Arc<Dashboard>>,
+    Query(form): Query<Exchange>,
+) -> Result<String, StatusCode> {
+    dashboard
+        .oidc()
+        .and_then(|oidc| oidc.exchange(&form.code, &form.verifier))
+        .ok_or(StatusCode::UNAUTHORIZED)
+}
+
 pub async fn sign_out(visitor: Visitor) -> Redirect {
     visitor.sign_out();
     Redirect::to("/")
@@ -133,7 +192,11 @@ pub async fn sign_out(visitor: Visitor) -> Redirect {
 pub fn ask_to_sign_in(dashboard: &Dashboard, problem: &str) -> Response {
     html::whole(
         StatusCode::UNAUTHORIZED,
-        &SignInPage { takes_tokens: dashboard.checkout().is_none(), problem },
+        &SignInPage {
+            takes_tokens: dashboard.checkout().is_none(),
+            has_provider: dashboard.oidc().is_some(),
+            problem,
+        },
     )
 }
 
@@ -150,17 +213,24 @@ async fn greet(dashboard: &Dashboard, token: &str) -> Result<Client, String> {
 
 fn admit(dashboard: &Dashboard, client: Client, headers: &HeaderMap) -> Response {
     let secret = dashboard.sessions.cookies.add(client, SESSION_LIFE);
-    let seconds = SESSION_LIFE.as_secs();
-    let secure = if dashboard.public_origin().is_some_and(|it| it.starts_with("https:")) {
-        "; Secure"
-    } else {
-        ""
-    };
-    let cookie = format!(
-        "{}{secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
-        cookie_name(headers)
-    );
+    let cookie = cookie(dashboard, &cookie_name(headers), &secret, SESSION_LIFE);
     ([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response()
+}
+
+fn cookie(dashboard: &Dashboard, name: &str, value: &str, life: Duration) -> String {
+    let is_secure = dashboard.public_origin().is_some_and(|it| it.starts_with("https:"));
+    let secure = if is_secure { "; Secure" } else { "" };
+    format!("{name}{value}; Path=/; Max-Age={}; HttpOnly; SameSite=Lax{secure}", life.as_secs())
+}
+
+fn cookies<'a>(headers: &'a HeaderMap, name: &'a str) -> impl Iterator<Item = &'a str> {
+    let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    lines.flat_map(|line| line.split(';')).filter_map(move |it| it.trim().strip_prefix(name))
+}
+
+fn callback(dashboard: &Dashboard, headers: &HeaderMap) -> String {
+    let own = format!("http://{}", guard::text(headers, header::HOST).unwrap_or_default());
+    format!("{}/oidc/callback", dashboard.public_origin().unwrap_or(&own))
 }
 
 /// With its `=`. It has the port in it, since a browser shares cookies between the dashboards on one host.

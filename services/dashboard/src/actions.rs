@@ -8,10 +8,11 @@ use serde::Deserialize;
 use withy_client::ClientError;
 use withy_client::view::background::Change;
 use withy_client::view::inbox::Answer;
-use withy_client::view::{Run, RunStatus};
+use withy_client::view::{Duty, Run, RunStatus};
 use withy_run::Budget;
 
 use crate::access::Visitor;
+use crate::feedback;
 use crate::html::sentence;
 
 #[derive(Clone, Copy, Deserialize)]
@@ -27,6 +28,10 @@ pub enum Action {
     Approve,
     Deny,
     Answer,
+    Replan,
+    Feedback,
+    Apply,
+    Publish,
 }
 
 /// The fields of every form. Each uses a few.
@@ -41,6 +46,8 @@ pub struct Fields {
     accept_known_failures: bool,
     max_tokens: String,
     max_usd: String,
+    /// The comments on lines, as JSON.
+    comments: String,
 }
 
 pub struct Refusal(String);
@@ -54,7 +61,7 @@ pub async fn on_run(
     visitor: Visitor,
     Path((run, action)): Path<(String, Action)>,
     Form(fields): Form<Fields>,
-) -> Result<&'static str, Refusal> {
+) -> Result<Response, Refusal> {
     let client = &visitor.client;
     let run = &visitor.run(&run).await?;
     let budget = fields.budget()?;
@@ -72,7 +79,43 @@ pub async fn on_run(
             client.accept(run, &fields.text()).await.map(|()| "The plan is accepted.")?
         }
         Action::Retry => {
-            client.retry(run, &fields.task).await.map(|()| "The task is being tried again.")?
+            client.retry(run, &fields.task).await?;
+            if !fields.text.trim().is_empty() {
+                client.steer(run, &fields.task, fields.text()).await?;
+            }
+            "The task is being tried again."
+        }
+        Action::Replan => {
+            let supervisor = run
+                .tasks
+                .iter()
+                .find(|it| it.duty == Duty::Supervisor)
+                .filter(|_| run.awaits_approval());
+            let supervisor = supervisor.ok_or("no plan waits in this run".to_owned())?;
+            client
+                .steer(run, &supervisor.id, fields.text())
+                .await
+                .map(|()| "It is being planned again.")?
+        }
+        Action::Feedback | Action::Apply | Action::Publish if !run.overall_status().has_ended() => {
+            return Err("the run has not ended".to_owned().into());
+        }
+        Action::Feedback => {
+            let goal = feedback::goal(&fields.text(), &fields.comments)?;
+            let whole = client.run(None, &run.id).await?;
+            let id = visitor.starter().feedback(client, &whole, goal).await?;
+            return Ok((StatusCode::CREATED, [(LOCATION, format!("/runs/{id}?tab=changes"))])
+                .into_response());
+        }
+        Action::Apply => {
+            return Ok(visitor
+                .starter()
+                .apply(client, &client.run(None, &run.id).await?)
+                .await?
+                .into_response());
+        }
+        Action::Publish => {
+            return Ok(visitor.starter().publish(client, run).await?.into_response());
         }
         Action::Steer => client
             .steer(run, &fields.task, fields.text())
@@ -90,13 +133,15 @@ pub async fn on_run(
     };
     let is_answer = matches!(action, Action::Approve | Action::Deny);
     let was_last_request = is_answer && run.status == RunStatus::Paused && run.requests.len() == 1;
-    if was_last_request || matches!(action, Action::Resume | Action::Accept | Action::Retry) {
+    if was_last_request
+        || matches!(action, Action::Resume | Action::Accept | Action::Retry | Action::Replan)
+    {
         if fields.accept_known_failures {
             client.accept_known_failures(run).await?;
         }
         visitor.starter().resume(client, run, budget).await?;
     }
-    Ok(said)
+    Ok(said.into_response())
 }
 
 pub async fn on_memory(

@@ -28,16 +28,15 @@ impl Sessions {
 
 impl Secrets {
     pub fn add(&self, client: Client, life: Duration) -> String {
-        let mut bytes = [0; 24];
-        getrandom::fill(&mut bytes).expect("the system has randomness");
+        let secret = new_secret();
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let now = Instant::now();
         let own = all.values().filter(|(other, _)| token_name(other) == token_name(&client));
         let ends = Vec::from_iter(own.map(|(_, end)| *end));
         let oldest = ends.iter().min().filter(|_| ends.len() >= MAX_SECRETS);
         all.retain(|_, (_, end)| *end > now && Some(&*end) != oldest);
-        all.insert(hex::encode(bytes), (client, now + life));
-        hex::encode(bytes)
+        all.insert(secret.clone(), (client, now + life));
+        secret
     }
 
     pub fn get(&self, secret: &str) -> Option<Client> {
@@ -53,4 +52,10 @@ impl Secrets {
 
 pub fn token_name(client: &Client) -> Option<&str> {
     client.terms.as_ref().map(|terms| terms.token.as_str())
+}
+
+pub fn new_secret() -> String {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).expect("the system has randomness");
+    hex::encode(bytes)
 }

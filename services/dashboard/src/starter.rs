@@ -24,6 +24,27 @@ pub trait Starter: Send + Sync {
         run: &'a Run,
         budget: Budget,
     ) -> BoxFuture<'a, Result<(), String>>;
+
+    /// Starts a round on the result of `run`, and gives its id. Its plan needs no yes.
+    fn feedback<'a>(
+        &'a self,
+        client: &'a Client,
+        run: &'a Run,
+        goal: String,
+    ) -> BoxFuture<'a, Result<String, String>>;
+
+    /// Says what it has done, as does `publish`.
+    fn apply<'a>(
+        &'a self,
+        client: &'a Client,
+        run: &'a Run,
+    ) -> BoxFuture<'a, Result<String, String>>;
+
+    fn publish<'a>(
+        &'a self,
+        client: &'a Client,
+        run: &'a Run,
+    ) -> BoxFuture<'a, Result<String, String>>;
 }
 
 /// Starts runs on a team's server, where there is no checkout to read settings from.
@@ -46,25 +67,40 @@ impl Starter for Hosted {
                     .id);
             }
             let like = client.run(None, like).await.map_err(|error| error.to_string())?;
-            let (default_model, server_prices) =
-                client.terms.clone().map(|it| (it.default_model, it.prices)).unwrap_or_default();
-            let sources = Sources {
-                goal: Some(Goal {
-                    text,
-                    planning: Planning { approver: Approver::Person, earlier: None },
-                }),
-                earlier: Some(client.plan(&like).await.map_err(|error| error.to_string())?),
-                flags: Flags { wait_for_approvals: true, ..Flags::default() },
-                is_for_server: true,
-                default_model,
-                server_prices,
-                ..Sources::default()
-            };
-            let plan = withy_config::load(&sources)
-                .map_err(|error| format!("{}: {}", error.cause(), error.remedy()))?;
-            Ok(client.start_like(&like, &plan).await.map_err(|error| error.to_string())?.id)
+            start_like(client, &like, text, Planning { approver: Approver::Person, earlier: None })
+                .await
         };
         start.boxed()
+    }
+
+    fn feedback<'a>(
+        &'a self,
+        client: &'a Client,
+        run: &'a Run,
+        goal: String,
+    ) -> BoxFuture<'a, Result<String, String>> {
+        start_like(
+            client,
+            run,
+            goal,
+            Planning { approver: Approver::Advance, earlier: Some(run.as_earlier()) },
+        )
+        .boxed()
+    }
+
+    fn apply<'a>(&'a self, _: &'a Client, run: &'a Run) -> BoxFuture<'a, Result<String, String>> {
+        async {
+            Err(format!("this dashboard has no checkout: run `withy apply {}` in yours", run.id))
+        }
+        .boxed()
+    }
+
+    fn publish<'a>(
+        &'a self,
+        client: &'a Client,
+        run: &'a Run,
+    ) -> BoxFuture<'a, Result<String, String>> {
+        client.open_pull_request(run).map(|said| said.map_err(|error| error.to_string())).boxed()
     }
 
     fn resume<'a>(
@@ -81,4 +117,26 @@ impl Starter for Hosted {
 /// The name of the repository that a template is for.
 pub fn name_of(template: &withy_proto::v1::RunSpec) -> &str {
     template.hosting.as_ref().map_or("", |hosting| &hosting.repository_name)
+}
+
+async fn start_like(
+    client: &Client,
+    like: &Run,
+    text: String,
+    planning: Planning,
+) -> Result<String, String> {
+    let (default_model, server_prices) =
+        client.terms.clone().map(|it| (it.default_model, it.prices)).unwrap_or_default();
+    let sources = Sources {
+        goal: Some(Goal { text, planning }),
+        earlier: Some(client.plan(like).await.map_err(|error| error.to_string())?),
+        flags: Flags { wait_for_approvals: true, ..Flags::default() },
+        is_for_server: true,
+        default_model,
+        server_prices,
+        ..Sources::default()
+    };
+    let plan = withy_config::load(&sources)
+        .map_err(|error| format!("{}: {}", error.cause(), error.remedy()))?;
+    Ok(client.start_like(like, &plan).await.map_err(|error| error.to_string())?.id)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use withy_client::Client;
 use withy_proto::Remote;
 
+use crate::oidc::Oidc;
 use crate::sessions::Sessions;
 use crate::starter::Starter;
 
@@ -24,7 +25,7 @@ pub struct Dashboard {
 
 pub(crate) enum Place {
     Own(Checkout),
-    Team { server: Box<Remote>, public_origin: Option<String> },
+    Team { server: Box<Remote>, public_origin: Option<String>, oidc: Option<Box<Oidc>> },
 }
 
 impl Dashboard {
@@ -34,8 +35,13 @@ impl Dashboard {
     }
 
     /// Each visitor brings a token of the server's. `public_origin` is its address behind a proxy.
-    pub fn of_server(server: Remote, public_origin: Option<String>) -> Arc<Self> {
-        let place = Place::Team { server: Box::new(server), public_origin };
+    pub fn of_server(
+        server: Remote,
+        public_origin: Option<String>,
+        oidc: Option<Oidc>,
+    ) -> Arc<Self> {
+        let place =
+            Place::Team { server: Box::new(server), public_origin, oidc: oidc.map(Box::new) };
         Arc::new(Self { place, sessions: Sessions::default() })
     }
 
@@ -49,6 +55,10 @@ impl Dashboard {
             Place::Own(checkout) => Some(checkout),
             Place::Team { .. } => None,
         }
+    }
+
+    pub(crate) fn oidc(&self) -> Option<&Oidc> {
+        if let Place::Team { oidc, .. } = &self.place { oidc.as_deref() } else { None }
     }
 
     pub(crate) fn public_origin(&self) -> Option<&str> {

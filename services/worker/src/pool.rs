@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -11,19 +12,26 @@ use tokio::net::unix::pipe;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use withy_git::Pool;
 use withy_system::Signals;
 
 /// How long a worker gets to hand its job back.
 const DRAIN_LIMIT: Duration = Duration::from_secs(45);
+const LOOK_INTERVAL: Duration = Duration::from_mins(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Keeps `size` processes of `member` running until SIGTERM or SIGINT, and then has them hand their jobs back.
-pub async fn keep_pool(size: usize, member: impl Fn() -> Command) -> io::Result<()> {
+/// What is in `folder` goes once no job has used it for `keep`.
+pub async fn keep_pool(
+    size: usize,
+    (folder, keep): (&Path, Duration),
+    member: impl Fn() -> Command,
+) -> io::Result<()> {
     let mut signals = Signals::listen()?;
     let draining = CancellationToken::new();
     let drain = async {
-        signals.next().await;
+        tokio::select! { () = signals.next() => {} () = keep_freeing(folder, keep) => {} }
         tracing::info!("draining");
         draining.cancel();
         Ok(())
@@ -37,6 +45,17 @@ pub async fn dismissal() {
         io::stdin().as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd)
     {
         let _ = input.read_u8().await;
+    }
+}
+
+async fn keep_freeing(folder: &Path, keep: Duration) {
+    loop {
+        sleep(keep.min(LOOK_INTERVAL)).await;
+        for pool in Pool::all(folder).unwrap_or_default() {
+            if let Err(error) = pool.free_unused(keep).await {
+                tracing::warn!(%error, "old worktrees could not be freed");
+            }
+        }
     }
 }
 

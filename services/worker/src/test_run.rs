@@ -50,7 +50,7 @@ pub async fn run(site: &mut Site<'_>, step: Step, script: &str) -> Result<Checke
         drop(held_open);
         Ok::<_, WorkerError>(output)
     };
-    let (mut output, _) = tokio::try_join!(running, async { Ok(reading.await?) })?;
+    let ((mut output, span), _) = tokio::try_join!(running, async { Ok(reading.await?) })?;
 
     // Suites that share a network fight over its ports.
     let is_apart = site.sandbox.strength() == Some(Strength::Namespaces)
@@ -81,6 +81,10 @@ pub async fn run(site: &mut Site<'_>, step: Step, script: &str) -> Result<Checke
     output.text = text;
     // The tests of a check that was stopped are only some of them.
     let tests = if matches!(output.end, End::Exited(_)) { tests } else { Default::default() };
+    if !tests.is_empty() {
+        span.record_count(withy_telemetry::names::FAILED_TESTS, tests.failed().count() as i64);
+    }
+    drop(span);
     let tests = denied::scrub_names(site, tests).await?;
     let failures = denied::scrub_failures(site, failures).await?;
     let red = site.judge(step, script, output).await?.map(|red| Red { failures, room, ..red });

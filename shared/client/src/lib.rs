@@ -11,6 +11,7 @@ pub mod words;
 
 pub use self::calls::OtherCommand;
 pub use calls::{
-    Attachment, Chunks, Client, ScheduleHold, StoredRun, Terms, Token, Updates, login_name,
+    Attachment, Chunks, Client, Listed, Publications, ScheduleHold, StoredRun, Terms, Token,
+    Updates, login_name, sign_in,
 };
 pub use error::ClientError;

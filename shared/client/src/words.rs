@@ -6,6 +6,18 @@ use withy_git::ObjectId;
 use withy_run::Scope;
 pub use withy_run::words::{count, dollars};
 
+/// What a held task waits for.
+pub fn held(run: &crate::view::Run) -> String {
+    use withy_run::TaskStatus::{Pending, Running};
+    let at_work = run.counted().filter(|task| matches!(task.status, Pending | Running));
+    match Vec::from_iter(at_work.map(|task| task.id.as_str())) {
+        ids if ids.is_empty() => "This is normal: it waits for the next check.".to_owned(),
+        ids => {
+            format!("This is normal: it may pass with other work, and waits for {}.", list(&ids, 5))
+        }
+    }
+}
+
 /// The first `limit` items, and how many are left out.
 pub fn list(items: &[impl AsRef<str>], limit: usize) -> String {
     let named = items.iter().take(limit).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");

@@ -4,12 +4,15 @@ use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use withy_system::blocking;
 
 use crate::error::AtPath;
 use crate::{GitError, git_dir};
 
+/// In a pool, the file that each job of a server locks and touches.
+const USE: &str = "in-use";
 /// The unit of `st_blocks`.
 const BLOCK_BYTES: u64 = 512;
 
@@ -109,6 +112,52 @@ impl Pool {
         slots.retain(|slot| !contents(&slot.path).is_ok_and(|paths| paths.is_empty()));
         slots.sort_by_key(|slot| (slot.kind.prefix(), slot.number));
         Ok(slots)
+    }
+
+    /// Keeps [`Self::free_unused`] away until the result is dropped.
+    pub async fn hold(&self) -> Result<File, GitError> {
+        let path = self.0.join(USE);
+        fs::create_dir_all(&self.0).at(&self.0)?;
+        blocking(move || {
+            File::create(&path).and_then(|file| file.lock_shared().map(|()| file)).at(&path)
+        })
+        .await
+    }
+
+    /// On a server's worker, frees what no job has used for `keep`. A slot with work that was never stored stays.
+    pub async fn free_unused(&self, keep: Duration) -> Result<(), GitError> {
+        let is_old = |path: &Path| {
+            path.metadata()
+                .and_then(|it| it.modified())
+                .is_ok_and(|it| it.elapsed().is_ok_and(|age| age > keep))
+        };
+        let path = self.0.join(USE);
+        let Some(_lock) = File::open(&path).ok().filter(|it| it.try_lock().is_ok()) else {
+            return Ok(());
+        };
+        let is_unused = is_old(&path);
+        if is_unused {
+            self.trim(0).await?;
+        }
+        let slots = self.slots()?;
+        let owners = Vec::from_iter(slots.iter().filter_map(|it| match it.state() {
+            Ok(SlotState::Owned(job)) => Some(job),
+            _ => None,
+        }));
+        let mut old = folders_in(&self.mirrors())?;
+        old.retain(|it| {
+            is_old(it)
+                && !owners.iter().any(|job| {
+                    it.file_stem().is_some_and(|run| job.starts_with(&*run.to_string_lossy()))
+                })
+        });
+        if is_unused && slots.is_empty() {
+            old.extend(self.histories());
+        }
+        for folder in old {
+            remove_all(&folder).await?;
+        }
+        Ok(())
     }
 
     /// Frees the idle slots beyond the first `cap` of each kind.

@@ -61,3 +61,6 @@ pub use status::{Duty, RunStatus, TaskStatus};
 pub use usage::Usage;
 pub use withy_proto::v1::{Change, PullRequest};
 pub use words::Names;
+
+/// The activity of a task whose job has no worker yet.
+pub const WAITING_FOR_A_WORKER: &str = "waiting for a worker";

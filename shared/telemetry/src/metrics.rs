@@ -1,6 +1,7 @@
 //! A team's server's metrics. Until [`Export::start`], recording one does nothing.
 
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use opentelemetry::metrics::{Counter, Histogram, UpDownCounter};
@@ -42,6 +43,9 @@ static INSTRUMENTS: LazyLock<Instruments> = LazyLock::new(|| {
         landings: meter.u64_counter(names::LANDINGS).with_unit("{task}").build(),
     }
 });
+
+/// How many runs, and how many tasks, have ended with each status.
+static OUTCOMES: Mutex<[BTreeMap<&str, u64>; 2]> = Mutex::new([BTreeMap::new(), BTreeMap::new()]);
 
 /// Sends the metrics over OTLP, and once more when it is dropped.
 pub struct Export(SdkMeterProvider);
@@ -119,6 +123,17 @@ pub fn check(took: Duration, has_passed: bool) {
 /// Counts a task that has ended, by its status.
 pub fn landing(outcome: &'static str) {
     INSTRUMENTS.landings.add(1, &[KeyValue::new(names::OUTCOME, outcome)]);
+    *OUTCOMES.lock().unwrap_or_else(PoisonError::into_inner)[1].entry(outcome).or_default() += 1;
+}
+
+/// Counts a run that has ended, by its status.
+pub fn ending(outcome: &'static str) {
+    *OUTCOMES.lock().unwrap_or_else(PoisonError::into_inner)[0].entry(outcome).or_default() += 1;
+}
+
+/// Those of runs, and those of tasks.
+pub fn outcomes() -> [Vec<(&'static str, u64)>; 2] {
+    OUTCOMES.lock().unwrap_or_else(PoisonError::into_inner).clone().map(Vec::from_iter)
 }
 
 pub fn queued_job() -> Counted {

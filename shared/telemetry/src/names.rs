@@ -18,8 +18,14 @@ pub const GUARD: &str = "guard";
 pub const PROOF: &str = "proof";
 /// The span of merging a task's work with the head.
 pub const MERGE: &str = "merge";
-/// The span of a job's wait for a worker, on a team's server.
+/// The span of a job's wait for a worker.
 pub const QUEUE: &str = "queue";
+/// The moment at which a run pauses. It has the facts of the root, which is exported only once the run has ended.
+pub const PAUSE: &str = "pause";
+/// What a run does after it has ended once.
+pub const RETRY: &str = "retry";
+/// A stretch of a job between its other spans, in which withy fetches, stores or measures.
+pub const BOOKKEEPING: &str = "bookkeeping";
 /// The span of making a job's worktree ready.
 pub const WORKTREE: &str = "worktree";
 /// The span of committing a worktree's files.
@@ -84,6 +90,19 @@ pub const SERVICE_NAME: &str = "service.name";
 pub const SERVICE_VERSION: &str = "service.version";
 
 pub const RUN_ID: &str = "withy.run.id";
+pub const REPOSITORY: &str = "withy.repository";
+/// The token that started a run.
+pub const OWNER: &str = "withy.owner";
+/// Who asked for it on a forge.
+pub const ASKER: &str = "withy.asker";
+/// Content: a run's title.
+pub const TITLE: &str = "withy.title";
+/// What a run's calls that have a price have cost, in US dollars.
+pub const COST: &str = "withy.cost.usd";
+/// A run's page on the dashboard.
+pub const URL: &str = "withy.url";
+pub const EXIT_CODE: &str = "process.exit.code";
+pub const FAILED_TESTS: &str = "withy.tests.failed";
 pub const TASK_ID: &str = "withy.task.id";
 /// The tasks of a span that serves several, such as a check.
 pub const TASK_IDS: &str = "withy.task.ids";

@@ -90,6 +90,15 @@ impl Span {
         }
     }
 
+    pub fn record_count(&self, key: &'static str, count: i64) {
+        self.set(key, count);
+    }
+
+    /// For a span that was cut short by a pause, which is no failure.
+    pub fn stop(&self) {
+        self.set(names::OUTCOME, "stopped");
+    }
+
     /// Marks the span as failed. It takes no message, since an error's text may quote content.
     pub fn fail(&self, error_type: &'static str) {
         self.set(names::ERROR_TYPE, error_type);

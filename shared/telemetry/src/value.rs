@@ -3,7 +3,7 @@
 use opentelemetry_proto::tonic::common::v1::any_value::Value as Kind;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, KeyValue};
 
-/// The value of an attribute: text, a count or a list of texts.
+/// The value of an attribute: text, a number or a list of texts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Value(AnyValue);
 
@@ -22,6 +22,12 @@ impl From<&str> for Value {
 impl From<u64> for Value {
     fn from(count: u64) -> Value {
         Value(AnyValue { value: Some(Kind::IntValue(signed(count))) })
+    }
+}
+
+impl From<f64> for Value {
+    fn from(number: f64) -> Value {
+        Value(AnyValue { value: Some(Kind::DoubleValue(number)) })
     }
 }
 

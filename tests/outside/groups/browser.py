@@ -1,23 +1,17 @@
-"""The dashboard works in Chromium. With $WITHY_SCREENSHOTS, pictures of its pages go there."""
+"""The dashboard works in Chromium."""
 
-import importlib
 import json
-import os
 import re
 import signal
-import sys
-import unittest
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-from harness import ROOT, install
-from harness.project import Project, project, toml, withy_binary
-from harness.server import leave_network, wait_for
+from harness import ROOT
+from harness.chromium import ChromiumCase
+from harness.project import toml
+from harness.server import wait_for
 
 QUICK = True
 
-PATIENCE_MS = 60_000
 DEMO = ROOT / "examples/demo"
 MARKUP = "<img src=x onerror=alert(1)><b id=planted>"
 
@@ -49,61 +43,20 @@ def finish(summary: str, **more: Any) -> Call:
 ASKS = 'permissions.ask = ["Bash(touch *)"]'
 
 
-class Browser(unittest.TestCase):
-    withy: ClassVar[Path]
-    chromium: ClassVar[Any]
-    playwright: ClassVar[Any]
-    made: Project
-    page: Any
-
-    @classmethod
-    def setUpClass(cls) -> None:
-        cls.withy, program = withy_binary(), install.debian("chromium")
-        sys.path.extend(map(str, install.pip("browser").parent.glob("lib/*/site-packages")))
-        leave_network()
-        cls.playwright = importlib.import_module("playwright.sync_api")
-        cls.playwright.expect.set_options(timeout=PATIENCE_MS)
-        driver = cls.enterClassContext(cls.playwright.sync_playwright())
-        cls.chromium = cls.enterClassContext(driver.chromium.launch(executable_path=program))
-
-    def prepare(self, files: Mapping[str, str]) -> None:
-        self.made = self.enterContext(project(self.withy, files))
-
+class Browser(ChromiumCase):
     def open(self, *flags: str) -> None:
-        """Starts the dashboard, and follows its link. An error in a page fails the test."""
+        """Starts the dashboard, and follows its link."""
         self.ui = self.enterContext(self.made.running("ui", "--json", *flags))
         assert self.ui.stdout
         link = json.loads(self.ui.stdout.readline())["url"]
         self.origin = link.split("/enter/")[0]
-        self.page = self.enterContext(self.chromium.new_context()).new_page()
-        self.page.set_default_timeout(PATIENCE_MS)
-        self.page.set_viewport_size({"width": 1280, "height": 900})
-        complaints: list[str] = []
-        self.page.on("pageerror", lambda error: complaints.append(str(error)))
-        self.page.on("console", lambda it: complaints.extend(re.findall(".*Policy.*", it.text)))
-        self.addCleanup(lambda: self.assertEqual(complaints, []))
-        self.page.goto(link)
+        self.visit(link)
         self.expect("html").to_have_attribute("data-link", "live")
 
-    def start(self) -> str:
+    def begin(self) -> str:
         run: str = self.made.json("run", "plan.toml", "--detach", "--wait-for-approvals")["run"]
         self.addCleanup(self.made.json, "kill", run)
         return run
-
-    def expect(self, selector: str) -> Any:
-        return self.playwright.expect(self.page.locator(selector))
-
-    def press(self, name: str) -> None:
-        self.page.get_by_role("button", name=name, exact=True).click()
-
-    def look(self, name: str) -> None:
-        """The page must fit each width, in both themes."""
-        for theme, width in [("dark", 375), ("dark", 1280), ("light", 375), ("light", 1280)]:
-            self.page.emulate_media(color_scheme=theme)
-            self.page.set_viewport_size({"width": width, "height": 900})
-            self.assertLessEqual(self.page.evaluate("document.body.scrollWidth"), width, name)
-            if folder := os.environ.get("WITHY_SCREENSHOTS"):
-                self.page.screenshot(path=f"{folder}/{name}-{theme}-{width}.png", full_page=True)
 
     def test_the_demo_is_started_and_followed_live_to_its_end(self) -> None:
         files = [file for file in DEMO.rglob("*") if file.is_file()]
@@ -157,7 +110,7 @@ class Browser(unittest.TestCase):
         keys = f'goal = "Export the notes"\nlimits.max_tokens = 500_000\n{ASKS}'
         self.prepare({"plan.toml": plan("api", "web", "ops", keys=keys), "script.toml": steps})
         self.open()
-        run = self.start()
+        run = self.begin()
         self.expect(".top .count").to_have_text("3")
         self.look("runs")
         self.page.get_by_role("link", name="Inbox").click()
@@ -191,8 +144,8 @@ class Browser(unittest.TestCase):
         self.assertEqual(
             [it["files"] for it in self.made.json("attach", run)["tasks"]], [["made"], [], []]
         )
-        self.assertIn("Commas.", self.made.call(self.withy, "logs", run, "web"))
-        self.assertIn("Not today.", self.made.call(self.withy, "logs", run, "ops"))
+        self.assertIn("Commas.", self.made.call(self.made.withy, "logs", run, "web"))
+        self.assertIn("Not today.", self.made.call(self.made.withy, "logs", run, "ops"))
 
     def test_the_page_reconnects_after_the_coordinator_restarts_and_the_run_goes_on(self) -> None:
         steps = script(a=[bash("touch one"), bash("echo > two"), finish("Done.")])
@@ -200,7 +153,7 @@ class Browser(unittest.TestCase):
         coordinator = self.enterContext(self.made.running("serve", "coordinator"))
         self.assertTrue(wait_for((self.made.state / "coordinator.sock").exists, 30))
         self.open()
-        self.page.goto(f"{self.origin}/runs/{self.start()}")
+        self.page.goto(f"{self.origin}/runs/{self.begin()}")
         self.expect(".heading .pill").to_have_text("needs you")
 
         # While the home is out of its reach, the dashboard can't start another.
@@ -226,7 +179,7 @@ class Browser(unittest.TestCase):
         steps = script(a=[write, finish(MARKUP, files=[MARKUP, "<i>other"])])
         self.prepare({"plan.toml": plan("a", keys=f'goal = "{MARKUP}"'), "script.toml": steps})
         self.open()
-        self.page.goto(f"{self.origin}/runs/{self.start()}/tasks/a?tab=changes")
+        self.page.goto(f"{self.origin}/runs/{self.begin()}/tasks/a?tab=changes")
 
         for _ in ["as it changes", "as it loads"]:
             for place in ["blockquote", "#evidence .files", ".file summary", ".patch", ".crumbs"]:
@@ -260,7 +213,7 @@ class Browser(unittest.TestCase):
             {"plan.toml": plan("a") + later, "script.toml": script(a=[bash("echo hello"), stuck])}
         )
         self.open()
-        run = self.start()
+        run = self.begin()
         self.expect(".matter").to_contain_text("No task landed")
         transcript = self.made.state / f"runs/{run}/transcripts/a.jsonl"
         brief, *turns = transcript.read_text().splitlines(keepends=True)
@@ -284,3 +237,26 @@ class Browser(unittest.TestCase):
         self.page.reload()
         self.expect("h1").to_have_text("Sign in to withy")
         self.look("sign-in")
+
+    def test_tries_are_compared_and_a_diff_is_read_side_by_side_with_more_context(self) -> None:
+        lines = "".join(f"def f{it}():\n    return {it}  # A number.\n" for it in range(30))
+        steps = script(
+            a=[bash("sed -i 's/return 15/return \"15\"/' src/app/f.py"), finish("Done.")]
+        )
+        files = {"plan.toml": plan("a", keys='check = "true"'), "script.toml": steps}
+        self.prepare(files | {"src/app/f.py": lines})
+        run = self.made.json("run", "plan.toml", "--best-of=2")["run"]
+        self.open()
+        self.page.goto(f"{self.origin}/runs/{run}")
+        self.expect("#tries tr").to_have_count(3)
+        self.look("tries")
+
+        self.page.locator("#tries").get_by_role("link", name="Changes").last.click()
+        self.expect(".tree").to_have_text("src/app/f.py")
+        self.expect(".file summary").to_contain_text("by a")
+        self.page.get_by_role("link", name="Side by side").click()
+        self.expect(".split tr:has(.add):has(.del) .s-keyword").to_have_text(["return"] * 2)
+        self.expect(".patch").not_to_contain_text("f10")
+        self.page.get_by_role("link", name="More").click()
+        self.expect(".split").to_contain_text("f10")
+        self.look("split")

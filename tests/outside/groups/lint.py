@@ -65,12 +65,14 @@ class Lint(unittest.TestCase):
         self.assert_passes(programs / "actionlint", "-shellcheck", shellcheck, *workflows)
         self.assert_passes(shellcheck, ROOT / "deploy/archive")
 
-    def test_the_dashboards_script_passes_its_linter_and_its_type_checker(self) -> None:
+    def test_the_dashboards_scripts_pass_their_linter_and_their_type_checker(self) -> None:
         programs = install.conda("javascript", "biome=2.4.10", "typescript=5.9.3")
-        script, path = ROOT / "services/dashboard/assets/app.js", f"PATH={programs}:{os.defpath}"
-        self.assert_passes(programs / "biome", "lint", "--error-on-warnings", script)
+        scripts = list((ROOT / "services/dashboard/assets").glob("*.js"))
+        path = f"PATH={programs}:{os.defpath}"
+        self.assert_passes(programs / "biome", "lint", "--error-on-warnings", *scripts)
         flags = ["--noEmit", "--allowJs", "--checkJs", "--strict", "--target", "es2022"]
-        self.assert_passes("env", path, f"CONDA_PREFIX={programs.parent}", "tsc", *flags, script)
+        flags += ["--moduleDetection", "force"]
+        self.assert_passes("env", path, f"CONDA_PREFIX={programs.parent}", "tsc", *flags, *scripts)
 
     def test_every_crate_has_an_allowed_licence_and_source(self) -> None:
         deny = install.conda("cargo-deny", "cargo-deny=0.19.0") / "cargo-deny"

@@ -54,6 +54,7 @@ class Stack:
             "WITHY_PUBLISH_DASHBOARD": self.dashboard,
             "WITHY_TLS_FOLDER": str(folder),
             "WITHY_PUBLISH_WEBHOOKS": f"{LOOPBACK}:{free_port()}",
+            "WITHY_PUBLISH_METRICS": f"{LOOPBACK}:{free_port()}",
             "GITEA_PUBLISH": f"{LOOPBACK}:{self.gitea_port}",
             "JAEGER_PUBLISH": f"{LOOPBACK}:{self.jaeger_port}",
             "JAEGER_URL": f"http://{LOOPBACK}:{self.jaeger_port}",

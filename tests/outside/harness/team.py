@@ -26,7 +26,7 @@ def model() -> Iterator[dict[str, str]]:
 class Team:
     def __init__(self, made: Project) -> None:
         self.made, self.folder = made, made.home / "server"
-        self.address = f"{LOOPBACK}:{free_port()}"
+        self.address, self.metrics = (f"{LOOPBACK}:{free_port()}" for _ in range(2))
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def as_role(self, role: str) -> dict[str, str]:
@@ -68,11 +68,13 @@ def team(made: Project, config: str) -> Iterator[Team]:
     """A coordinator, a gateway and a worker."""
     server, gateway = Team(made), f"{LOOPBACK}:{free_port()}"
     write(server.folder, {"config/config.toml": f'model = "anthropic/scripted"\n{config}'})
-    (server.folder / "tokens/forge").mkdir(parents=True)
+    for role in ("forge", "dashboard"):
+        (server.folder / "tokens" / role).mkdir(parents=True)
     with model() as keys:
         try:
             flags = f"--listen={server.address} --gateway-url=http://{gateway} --config=config"
-            server.serve("coordinator", f"{flags} --first-tokens={server.folder}/tokens", {})
+            flags += f" --first-tokens={server.folder}/tokens --metrics={server.metrics}"
+            server.serve("coordinator", flags, {})
             admin = server.as_role("admin")
             wait_for(
                 lambda: made.attempt(made.withy, "serve", "health", env=admin).returncode == 0, 30

@@ -1,6 +1,8 @@
 //! Reaches a team's server, with the token for it.
 
 use std::error::Error as _;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
@@ -22,7 +24,10 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const GREETING_LIMIT: Duration = Duration::from_secs(20);
 
 pub async fn connect_to_server() -> Result<Client> {
-    let remote = remote()?;
+    greet_server(&remote()?).await
+}
+
+pub async fn greet_server(remote: &Remote) -> Result<Client> {
     let greeted = timeout(GREETING_LIMIT, Client::greet(remote.link())).await;
     let greeted = greeted.unwrap_or_else(|_| Err(Status::deadline_exceeded("it gave no answer")));
     let (client, version) = greeted.map_err(|status| explain(remote.url(), &status))?;
@@ -101,14 +106,29 @@ pub fn token() -> Result<String> {
         (None, Some(path)) => {
             String::from_utf8_lossy(&read(TOKEN_FILE_VARIABLE, &path)?).into_owned()
         }
-        (None, None) => {
-            return Err(Error::new(format!(
-                "a server needs a token, and {TOKEN_VARIABLE} is not set"
-            ))
-            .hint("ask the server's operator for one; they make it with `withy token create`"));
-        }
+        (None, None) => fs::read_to_string(login_file()?).map_err(|_| {
+            Error::new(format!("a server needs a token, and {TOKEN_VARIABLE} is not set"))
+            .hint("sign in with `withy login`, or ask the server's operator for one; they make it with `withy token create`")
+        })?,
     };
     Ok(token.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
+/// For later commands with the same server.
+pub fn keep_token(secret: &str) -> Result<()> {
+    let path = login_file()?;
+    let written = fs::create_dir_all(path.with_file_name(""))
+        .and_then(|()| {
+            fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)
+        })
+        .and_then(|mut file| file.write_all(secret.as_bytes()));
+    written.map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))
+}
+
+fn login_file() -> Result<PathBuf> {
+    let server = server::url().unwrap_or_default().trim().trim_end_matches('/');
+    let name = String::from_iter(url::form_urlencoded::byte_serialize(server.as_bytes()));
+    Ok(withy_checkout::paths::open_home(None)?.path().join("logins").join(format!("{name}.token")))
 }
 
 fn path_in(variable: &str) -> Option<PathBuf> {

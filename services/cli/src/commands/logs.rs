@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::lookup::{self, Found};
 use crate::render;
 use crate::terminal::{self, Tone, first_line};
+use crate::view::RunStatus;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -21,17 +22,50 @@ pub struct Args {
     /// Print its tool calls with their results as JSON, for `[tools.NAME] recorded`
     #[arg(long, conflicts_with = "json")]
     calls: bool,
+    /// Keep showing what is added, until the task has ended or its run has stopped
+    #[arg(long, short, conflicts_with_all = ["json", "calls"])]
+    follow: bool,
 }
 
+const PACE: std::time::Duration = std::time::Duration::from_millis(500);
 const EXAMPLES: &str = "\
 Examples:
   withy logs last backend | less
+  withy logs last backend --follow
   withy logs k3x9 backend --json
   withy logs last backend --calls > calls.json";
 
 impl Args {
     pub async fn execute(self) -> Result<()> {
-        let Found { client, run, .. } = lookup::find(&self.run).await?;
+        let Found { client, mut run, .. } = lookup::find(&self.run).await?;
+        // What has been printed so far. Turns are numbered from the start, so all of it is drawn each time.
+        let mut printed = 0;
+        let mut add = |entries: &[Entry], output: Option<&str>| {
+            let text = terminal::rendered(&console::Term::stdout(), |page| {
+                render::transcript::render(page, entries, output)
+            });
+            terminal::write(
+                text.as_bytes()
+                    .get(std::mem::replace(&mut printed, text.len())..)
+                    .unwrap_or_default(),
+            )
+        };
+        let mut known = None;
+        while self.follow
+            && run.status == RunStatus::Running
+            && !lookup::task(&run, &self.task)?.status.has_ended()
+        {
+            let task = &lookup::task(&run, &self.task)?.id;
+            if let Some(excerpt) = client.task_detail(&run, task, None, known).await?.excerpt {
+                known = Some(excerpt.bytes);
+                let lines = client.transcript(&run, task).await?.gather().await?;
+                if add(Transcript::parse(&lines).map_err(Error::new)?.entries(), None)?.is_break() {
+                    return Ok(());
+                }
+            }
+            tokio::time::sleep(PACE).await;
+            run = client.run(None, &run.id).await?;
+        }
         let task = lookup::task(&run, &self.task)?;
         let lines = client.transcript(&run, &task.id).await?.gather().await?;
         let transcript = Transcript::parse(&lines).map_err(Error::new)?;
@@ -43,7 +77,7 @@ impl Args {
         if self.json {
             return terminal::show_json(&entries);
         }
-        terminal::show(|page| render::transcript::render(page, entries, check_output))?;
+        add(entries, check_output).map(drop)?;
         // A transcript does not say why a task stopped, or was never started.
         terminal::note(|page| {
             if !entries.is_empty() {

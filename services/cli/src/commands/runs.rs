@@ -8,11 +8,15 @@ use crate::{lookup, render};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Print the runs as a JSON array
+    /// Show every run, and not only the latest 20
+    #[arg(long)]
+    all: bool,
+    /// Print every run, as a JSON array
     #[arg(long)]
     json: bool,
 }
 
+const LATEST: u32 = 20;
 const EXAMPLES: &str = "\
 Examples:
   withy runs
@@ -21,8 +25,11 @@ Examples:
 impl Args {
     pub async fn execute(self) -> Result<()> {
         let (repository, client) = lookup::here().await?;
-        let (runs, unreadable) =
-            client.runs(&repository.id).await.map_err(|error| repository.explain(error))?;
+        let filter = crate::view::latest(if self.all || self.json { 0 } else { LATEST });
+        let withy_client::Listed { runs, total, unreadable } = client
+            .some_runs(&repository.id, filter)
+            .await
+            .map_err(|error| repository.explain(error))?;
         unreadable.iter().for_each(terminal::warn);
         if self.json {
             terminal::show_json(&runs.iter().map(json::listed).collect::<Vec<_>>())?;
@@ -31,6 +38,15 @@ impl Args {
             terminal::note_line(Tone::Plain, text);
         } else {
             terminal::show(|page| render::runs::render(page, &runs, Timestamp::now()))?;
+            if total > runs.len() {
+                terminal::note_line(
+                    Tone::Faint,
+                    &format!(
+                        "... and {} earlier: `withy runs --all` shows them",
+                        total - runs.len()
+                    ),
+                );
+            }
         }
         Ok(())
     }

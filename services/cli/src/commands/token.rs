@@ -1,6 +1,8 @@
+use jiff::Timestamp;
 use serde_json::json;
 use withy_checkout::paths;
 use withy_git::RepositoryName;
+use withy_proto::v1::ChangeTokenRequest;
 use withy_run::Budget;
 
 use crate::client::{self, TOKEN_VARIABLE, Token};
@@ -26,8 +28,8 @@ enum Action {
     Create {
         /// Whose it is; the audit shows this
         name: String,
-        /// What it may do: run plans, do jobs, pass model calls on, be the forge service, or manage the server
-        #[arg(long, default_value = "client", value_parser = ["client", "worker", "gateway", "forge", "admin"])]
+        /// What it may do: run plans, do jobs, pass model calls on, be the forge service or the dashboard, or manage the server
+        #[arg(long, default_value = "client", value_parser = ["client", "worker", "gateway", "forge", "dashboard", "admin"])]
         role: String,
         /// A repository that it is good for, by its name or its URL; give it once for each [default: all]
         #[arg(long = "repository", value_name = "NAME", value_parser = repository)]
@@ -35,6 +37,30 @@ enum Action {
         /// What its runs may spend in a calendar month
         #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
         monthly_usd: Option<f64>,
+        /// How long it lasts, such as 90d [default: never]
+        #[arg(long, value_name = "TIME", value_parser = end)]
+        expires: Option<String>,
+    },
+    /// Change a token's monthly limit, or when it expires
+    #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("change").required(true).multiple(true))]
+    Set {
+        /// Its name, as `withy token list` shows it
+        name: String,
+        /// What its runs may spend in a calendar month, or `none`
+        #[arg(long, value_name = "DOLLARS", group = "change", value_parser = limit)]
+        monthly_usd: Option<f64>,
+        /// How long it lasts from now, such as 90d, or `never`
+        #[arg(long, value_name = "TIME", group = "change", value_parser = end)]
+        expires: Option<String>,
+    },
+    /// Give a token a new secret and end its old one; its name, its runs and what it has spent stay
+    #[command(after_help = EXAMPLES)]
+    Rotate {
+        /// Its name, as `withy token list` shows it
+        name: String,
+        /// How long it lasts from now, such as 90d, or `never` [default: as before]
+        #[arg(long, value_name = "TIME", value_parser = end)]
+        expires: Option<String>,
     },
     /// List the tokens, with what each has spent this month
     #[command(after_help = EXAMPLES)]
@@ -51,6 +77,8 @@ const EXAMPLES: &str = "\
 Examples:
   withy token create ada --repository github.com/acme/shop --monthly-usd 200
   withy token create gpu-box --role worker
+  withy token set ada --monthly-usd 300 --expires 90d
+  withy token rotate ada
   withy token list
   withy token revoke ada";
 
@@ -62,24 +90,37 @@ impl Args {
                 .hint(format!("give --server URL, or set {}", server::SERVER_VARIABLE)));
         }
         match self.action {
-            Action::Create { name, role, repositories, monthly_usd } => {
-                let token = Token { name, role, repositories, monthly_usd, ..Token::default() };
-                let (token, secret) = client.create_token(token).await?;
-                if self.json {
-                    let json = json!({ "schema_version": SCHEMA_VERSION, "token": token, "secret": secret });
-                    return terminal::show_json(&json);
-                }
-                let text = format!(
-                    "Made the token `{}`. Its holder sets {TOKEN_VARIABLE} to this:",
-                    token.name
-                );
-                terminal::note_line(Tone::Plain, &text);
-                terminal::show_line(&secret)
+            Action::Create { name, role, repositories, monthly_usd, expires } => {
+                let expires = expires.filter(|it| !it.is_empty());
+                let token =
+                    Token { name, role, repositories, monthly_usd, expires, ..Token::default() };
+                show_secret("Made", client.create_token(token).await?, self.json)
+            }
+            Action::Set { name, monthly_usd, expires } => {
+                let change = ChangeTokenRequest { name, monthly_usd, expires, is_rotated: false };
+                show(&[client.change_token(change).await?.0], self.json)
+            }
+            Action::Rotate { name, expires } => {
+                let change =
+                    ChangeTokenRequest { name, monthly_usd: None, expires, is_rotated: true };
+                show_secret("Rotated", client.change_token(change).await?, self.json)
             }
             Action::List => show(&client.tokens().await?, self.json),
             Action::Revoke { name } => show(&[client.revoke_token(name).await?], self.json),
         }
     }
+}
+
+fn show_secret(verb: &str, (token, secret): (Token, String), as_json: bool) -> Result<()> {
+    if as_json {
+        return terminal::show_json(
+            &json!({ "schema_version": SCHEMA_VERSION, "token": token, "secret": secret }),
+        );
+    }
+    let text =
+        format!("{verb} the token `{}`. Its holder sets {TOKEN_VARIABLE} to this:", token.name);
+    terminal::note_line(Tone::Plain, &text);
+    terminal::show_line(&secret)
 }
 
 fn show(tokens: &[Token], as_json: bool) -> Result<()> {
@@ -100,10 +141,11 @@ fn render(page: &mut Page, tokens: &[Token]) {
         [
             Cell::new(Tone::Strong, &token.name),
             Cell::plain(&token.role),
-            if token.revoked_by.is_some() {
-                Cell::new(Tone::Bad, "revoked")
-            } else {
-                Cell::plain("active")
+            match token.expires.as_deref().and_then(|it| it.parse::<Timestamp>().ok()) {
+                _ if token.revoked_by.is_some() => Cell::new(Tone::Bad, "revoked"),
+                Some(end) if end <= Timestamp::now() => Cell::new(Tone::Bad, "expired"),
+                Some(end) => Cell::plain(format!("until {}", end.strftime("%F"))),
+                None => Cell::plain("active"),
             },
             Cell::plain(format!("${:.2}{limit}", token.spent_usd)),
             Cell::plain(if token.repositories.is_empty() {
@@ -127,4 +169,18 @@ fn repository(text: &str) -> Result<String, withy_git::GitError> {
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
     Budget::parse_usd(text).map_err(|_| "give a number of US dollars above 0, such as 200")
+}
+
+/// 0 stands for no limit.
+fn limit(text: &str) -> Result<f64, &'static str> {
+    if text == "none" { Ok(0.0) } else { dollars(text) }
+}
+
+/// In RFC 3339, or empty for never.
+fn end(text: &str) -> Result<String, &'static str> {
+    let end =
+        humantime::parse_duration(text).ok().and_then(|it| Timestamp::now().checked_add(it).ok());
+    end.map(|it| it.to_string())
+        .or((text == "never").then(String::new))
+        .ok_or("give a length of time, such as 90d, or `never`")
 }

@@ -46,7 +46,13 @@ fn row(task: &Task, frame: usize, now: Timestamp) -> [Cell; 7] {
     let notes = [&task.activity, &task.reason].into_iter().flatten().map(|text| first_line(text));
     [
         Cell::plain(&task.id),
-        Cell::new(tone_of_task(task.status), format!("{mark} {}", task.status.as_str())),
+        Cell::new(
+            tone_of_task(task.status),
+            format!(
+                "{mark} {}",
+                if task.waits_for_a_worker() { task.status_word() } else { task.status.as_str() }
+            ),
+        ),
         Cell::plain(task.elapsed(now).map(words::duration).unwrap_or_default()),
         Cell::new(Tone::Faint, turns),
         Cell::new(Tone::Faint, tokens(task.usage.total())),

@@ -42,8 +42,11 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
     page.gap();
     headline(page, run, now);
     result(page, run, delivery);
-    if run.draft.is_none() {
+    if run.draft.is_none() && (run.head != run.base || !matches!(run.check, Check::Passed { .. })) {
         proof::render(page, run, reasons);
+    }
+    if length == Length::Short {
+        warnings(page, run);
     }
     let series = if run.tries.is_empty() { "Its loop" } else { "Its series of tries" };
     if let Some(conclusion) = run.conclusion.as_ref().filter(|_| run.tries.is_empty()) {
@@ -72,6 +75,9 @@ pub fn result(page: &mut Page, run: &Run, delivery: &Delivery) {
     page.put(Tone::Plain, label).put(Tone::Strong, &delivery.revision(run));
     if *delivery == Delivery::NotFetched {
         page.put(Tone::Plain, " (not fetched)");
+    }
+    if run.head == run.base && matches!(run.check, Check::Passed { .. }) {
+        return page.line(Tone::Plain, " is still at the base.");
     }
     page.put(Tone::Plain, if run.head == run.base { " is still at the base, and " } else { " " });
     match &run.check {
@@ -174,6 +180,20 @@ fn table(page: &mut Page, run: &Run, limit: usize, now: Timestamp) {
     Table::new(columns, rows).render(page);
     if run.tasks.len() > limit {
         left_out(page, run, run.tasks.len() - limit);
+    }
+}
+
+/// They have scrolled away by now.
+fn warnings(page: &mut Page, run: &Run) {
+    let of_tasks = run.tasks.iter().filter(|task| task.replaced_by.is_empty());
+    let of_tasks =
+        of_tasks.flat_map(|task| task.warnings.iter().map(|it| format!("{}: {it}", task.id)));
+    let all = Vec::from_iter(run.warnings.iter().cloned().chain(of_tasks));
+    for warning in all.iter().take(SHORT_ROWS) {
+        page.put(Tone::Warning, "warning: ").line(Tone::Plain, &first_line(warning));
+    }
+    if all.len() > SHORT_ROWS {
+        left_out(page, run, all.len() - SHORT_ROWS);
     }
 }
 

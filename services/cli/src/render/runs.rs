@@ -23,9 +23,9 @@ pub fn render(page: &mut Page, runs: &[Run], now: Timestamp) {
             Cell::new(Tone::Strong, &run.id),
             Cell::new(tone_of_run(run.status), run.status.as_str()),
             match run.check {
-                Check::Passed { .. } => Cell::new(Tone::Good, "passed"),
+                Check::Passed { .. } if run.has_passed() => Cell::new(Tone::Good, "passed"),
                 Check::KnownFailures { .. } => Cell::new(Tone::Warning, "known failures"),
-                Check::NotPassed { .. } => Cell::new(Tone::Faint, "none"),
+                Check::Passed { .. } | Check::NotPassed { .. } => Cell::new(Tone::Faint, "none"),
                 Check::Unchecked => Cell::new(Tone::Warning, "unchecked"),
             },
             Cell::plain(format!("{}/{}", run.merged_count, run.task_count)),

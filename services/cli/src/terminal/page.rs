@@ -1,12 +1,14 @@
 //! Text on its way to a person.
 
-use console::Style;
+use console::{Style, measure_text_width};
 
 use super::clean::clean;
 use crate::error::Error;
 
 /// The width of what is laid out for a pipe.
 const PIPE_WIDTH: usize = 160;
+/// How much further in a line goes on.
+const HANGING: usize = 2;
 
 /// What a piece of text means to the eye.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,14 +27,18 @@ pub struct Page {
     text: String,
     width: Option<usize>,
     has_colour: bool,
+    /// What the current line has taken.
+    column: usize,
+    /// Where it goes on when it is too long.
+    indent: usize,
 }
 
 impl Page {
     pub(super) fn new(width: Option<usize>, has_colour: bool) -> Self {
-        Self { text: String::new(), width, has_colour }
+        Self { text: String::new(), width, has_colour, column: 0, indent: 0 }
     }
 
-    /// How many columns a table may take. Sentences are left to wrap.
+    /// How many columns a table may take.
     pub fn width(&self) -> usize {
         self.width.unwrap_or(PIPE_WIDTH)
     }
@@ -53,6 +59,7 @@ impl Page {
         for line in clean(text).trim_end().split('\n') {
             if !line.is_empty() {
                 self.text += &" ".repeat(indent);
+                (self.column, self.indent) = (self.column + indent, indent);
             }
             self.paint(tone, line);
             self.end();
@@ -68,6 +75,7 @@ impl Page {
 
     pub fn end(&mut self) {
         self.text.push('\n');
+        (self.column, self.indent) = (0, 0);
     }
 
     /// Leaves one empty line between what is on the page and what comes next.
@@ -81,7 +89,24 @@ impl Page {
         self.text
     }
 
+    /// A terminal would break a line inside a word. One that fits no line, such as a link, is left whole.
     fn paint(&mut self, tone: Tone, text: &str) {
+        let Some(width) = self.width else { return self.colour(tone, text) };
+        let mut line = String::new();
+        for word in text.split_inclusive(' ') {
+            let indent = self.indent + HANGING;
+            if self.column > indent && self.column + measure_text_width(word.trim_end()) > width {
+                self.colour(tone, std::mem::take(&mut line).trim_end());
+                self.text += &format!("\n{:indent$}", "");
+                self.column = indent;
+            }
+            line += word;
+            self.column += measure_text_width(word);
+        }
+        self.colour(tone, &line);
+    }
+
+    fn colour(&mut self, tone: Tone, text: &str) {
         let style = Style::new().force_styling(self.has_colour && !text.is_empty());
         let style = match tone {
             Tone::Plain => style,
@@ -115,6 +140,15 @@ mod tests {
         let lines: Vec<_> = text.lines().collect();
         assert!(lines[0].starts_with("error: ") && text.contains("4 | afer = []"), "{text}");
         assert!(lines[lines.len() - 1].starts_with("hint: "), "{text}");
+    }
+
+    #[test]
+    fn a_long_line_breaks_between_words_and_loses_none() {
+        let text = Page::sample(20, |page| {
+            page.put(Tone::Warning, "warning: ")
+                .line(Tone::Plain, "the check changes tracked files")
+        });
+        assert_eq!(text, "warning: the check\n  changes tracked\n  files\n");
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! One thing in the inbox.
 
-use std::collections::HashSet;
-
 use serde_json::{Value, json};
+use withy_client::Listed;
+use withy_proto::v1::RunFilter;
 
 use super::background::{Alert, Note};
 use super::inbox::Request;
@@ -19,18 +19,14 @@ pub enum Entry {
 
 impl Entry {
     pub async fn all(client: &Client, repository: &str) -> Result<Vec<Self>, ClientError> {
-        let (requests, (runs, _), notices) = tokio::try_join!(
+        let (requests, Listed { runs, .. }, notices) = tokio::try_join!(
             client.requests(repository),
-            client.runs(repository),
+            client.some_runs(repository, RunFilter { is_in_inbox: true, ..RunFilter::default() }),
             client.notices(repository)
         )?;
-        let continued: HashSet<_> = runs.iter().filter_map(|run| run.continues.clone()).collect();
-        let is_stuck = |run: &Run| {
-            run.overall_status() == RunStatus::Paused
-                && !continued.contains(&run.id)
-                && !run.is_dismissed
-                && schedule(run).is_some()
-        };
+
+        let is_stuck =
+            |run: &Run| run.overall_status() == RunStatus::Paused && schedule(run).is_some();
         let results = runs.into_iter().filter(|run| run.result_of().is_some() || is_stuck(run));
         let of_runs = requests
             .into_iter()

@@ -6,7 +6,7 @@ use tonic::{Request, Response, Status};
 use withy_proto::v1;
 
 use super::call::caller;
-use crate::team::{Grant, Token, Tokens};
+use crate::team::{Change, Grant, Token, Tokens};
 use crate::wire::{parse, parse_all};
 
 pub struct Access(pub Arc<Tokens>);
@@ -18,12 +18,14 @@ impl v1::access_server::Access for Access {
         request: Request<v1::AccessToken>,
     ) -> Result<Response<v1::CreateTokenResponse>, Status> {
         let by = caller(&request)?.name;
-        let v1::AccessToken { name, role, repositories, monthly_usd, .. } = request.into_inner();
+        let v1::AccessToken { name, role, repositories, monthly_usd, expires, .. } =
+            request.into_inner();
         let grant = Grant {
             name: name.clone(),
             role: parse(&role)?,
             repositories: parse_all(&repositories)?,
             monthly_usd,
+            expires: expires.as_deref().map(parse).transpose()?,
         };
         let (token, secret) = self.0.create(grant, &by).await?;
         tracing::info!(token = by, what = "CreateToken", name, role, "a token acted");
@@ -54,6 +56,45 @@ impl v1::access_server::Access for Access {
         tracing::info!(token = by, what = "RevokeToken", name, "a token acted");
         Ok(Response::new(write((name, token))))
     }
+
+    async fn change_token(
+        &self,
+        request: Request<v1::ChangeTokenRequest>,
+    ) -> Result<Response<v1::CreateTokenResponse>, Status> {
+        let by = caller(&request)?.name;
+        let v1::ChangeTokenRequest { name, monthly_usd, expires, is_rotated } =
+            request.into_inner();
+        // Its old secret's calls end at once, and this one with them.
+        if is_rotated && name == by {
+            return Err(Status::failed_precondition(
+                "a token can't rotate itself: use another administrator's",
+            ));
+        }
+        let expires =
+            expires.map(|it| (!it.is_empty()).then(|| parse(&it)).transpose()).transpose()?;
+        let change = Change {
+            monthly_usd: monthly_usd.map(|it| (it != 0.0).then_some(it)),
+            expires,
+            is_rotated,
+        };
+        let (token, secret) = self.0.amend(&name, change).await?;
+        tracing::info!(token = by, what = "ChangeToken", name, is_rotated, "a token acted");
+        Ok(Response::new(v1::CreateTokenResponse { token: Some(write((name, token))), secret }))
+    }
+}
+
+#[tonic::async_trait]
+impl v1::people_server::People for Access {
+    async fn sign_in(
+        &self,
+        request: Request<v1::SignInRequest>,
+    ) -> Result<Response<v1::CreateTokenResponse>, Status> {
+        let by = caller(&request)?.name;
+        let v1::SignInRequest { name, subject, monthly_usd } = request.into_inner();
+        let (token, secret) = self.0.sign_in(&name, subject, monthly_usd, &by).await?;
+        tracing::info!(token = by, what = "SignIn", name, "a token acted");
+        Ok(Response::new(v1::CreateTokenResponse { token: Some(write((name, token))), secret }))
+    }
 }
 
 fn write((name, token): (String, Token)) -> v1::AccessToken {
@@ -66,5 +107,6 @@ fn write((name, token): (String, Token)) -> v1::AccessToken {
         created: token.created,
         created_by: token.created_by,
         revoked_by: token.revoked_by,
+        expires: token.expires.map(|it| format!("{it:.0}")),
     }
 }

@@ -64,7 +64,7 @@ impl Call<'_> {
             repository.iter().try_for_each(|id| self.check_sees(id))?;
             return Ok(self.runs.list(repository.as_ref()).await?);
         }
-        let mut own = Vec::new();
+        let mut own = std::collections::HashSet::new();
         for id in self.caller.repositories.iter().flat_map(|name| [name.id(false), name.id(true)]) {
             own.extend(self.runs.list(Some(&id)).await?);
         }
@@ -87,6 +87,15 @@ impl Call<'_> {
     /// The run that an id, a unique prefix of one or `last` names. The id of a series names its latest run.
     pub async fn find(&self, name: Option<v1::RunName>) -> Result<RunId, Status> {
         let v1::RunName { repository, name } = name.unwrap_or_default();
+        let repository_id = spec::repository(&repository)?;
+        // A whole id needs no list.
+        if let Ok(id) = name.parse()
+            && let Ok(Some(of)) = self.runs.repository_of(&id).await
+            && repository_id.is_none_or(|asked| asked == of)
+            && self.caller.may_see(&of)
+        {
+            return Ok(id);
+        }
         let mut runs = self.list(&repository).await?;
         if name == "last" {
             let last = self.last(runs.clone()).await.ok_or(RunsError::NoRuns)?;
@@ -118,7 +127,33 @@ impl Call<'_> {
 
     /// A run as a list shows it.
     pub async fn outline(&self, id: &RunId) -> Result<v1::Run, RunsError> {
-        self.series.describe(self.runs.summary(id).await?.run.unwrap_or_default()).await
+        self.describe(self.runs.summary(id).await?.run.unwrap_or_default()).await
+    }
+
+    /// Adds what its series says of a run, and whether this caller has dismissed it.
+    pub async fn describe(&self, mut run: v1::Run) -> Result<v1::Run, RunsError> {
+        run.is_dismissed = self.has_dismissed(&run);
+        self.series.describe(run).await
+    }
+
+    pub fn is_owner(&self, run: &v1::Run) -> bool {
+        run.owner.as_ref().is_none_or(|owner| *owner == self.caller.name)
+    }
+
+    pub fn check_owner(&self, run: &v1::Run) -> Result<(), Status> {
+        if self.is_owner(run) || self.caller.role == Role::Admin {
+            return Ok(());
+        }
+        Err(Status::permission_denied(format!(
+            "run {} belongs to `{}`, and only its owner or an administrator may do that; anybody may pause it",
+            run.id,
+            run.owner()
+        )))
+    }
+
+    /// For the calls that only the forge service makes.
+    pub fn check_forge(&self) -> Result<(), Status> {
+        if self.caller.role == Role::Forge { Ok(()) } else { self.check_admin() }
     }
 
     pub async fn spec(&self, name: Option<v1::RunName>) -> Result<Arc<Spec>, Status> {

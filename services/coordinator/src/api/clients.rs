@@ -9,6 +9,7 @@ use withy_proto::v1;
 use withy_run::words;
 
 use super::call::{self, Call};
+use super::publications::Publications;
 use super::records::{self, Chunks};
 use super::updates::Updates;
 use super::{Answer, background, disk, hosting, inbox, memory};
@@ -25,6 +26,7 @@ pub struct Clients {
     pub team: Option<Arc<Team>>,
     pub health: background::Health,
     pub templates: hosting::Templates,
+    pub publications: Publications,
 }
 
 #[tonic::async_trait]
@@ -37,6 +39,8 @@ impl v1::coordinator_server::Coordinator for Clients {
     type GetTraceStream = Chunks;
     type GetPackStream = Chunks;
     type GetAuditStream = Chunks;
+    type GetBackupStream = Chunks;
+    type WatchPublicationsStream = BoxStream<'static, Result<v1::Publication, Status>>;
     type HoldScheduleStream = BoxStream<'static, Result<v1::Schedule, Status>>;
 
     async fn get_version(&self, request: Request<v1::GetVersionRequest>) -> Answer<v1::Version> {
@@ -70,14 +74,14 @@ impl v1::coordinator_server::Coordinator for Clients {
     }
 
     async fn cancel_run(&self, request: Request<v1::EndRunRequest>) -> Answer<v1::EndRunResponse> {
-        let (call, v1::EndRunRequest { run, by }) = self.open(request)?;
-        call.cancel(&call.find(run).await?, Cancellation::gentle(&call.name(by))).await?;
+        let (call, request) = self.open(request)?;
+        call.end(request, Cancellation::gentle).await?;
         Ok(Response::new(v1::EndRunResponse {}))
     }
 
     async fn kill_run(&self, request: Request<v1::EndRunRequest>) -> Answer<v1::EndRunResponse> {
-        let (call, v1::EndRunRequest { run, by }) = self.open(request)?;
-        call.cancel(&call.find(run).await?, Cancellation::kill(&call.name(by))).await?;
+        let (call, request) = self.open(request)?;
+        call.end(request, Cancellation::kill).await?;
         Ok(Response::new(v1::EndRunResponse {}))
     }
 
@@ -131,27 +135,19 @@ impl v1::coordinator_server::Coordinator for Clients {
         request: Request<v1::ListRunsRequest>,
     ) -> Answer<v1::ListRunsResponse> {
         let (call, request) = self.open(request)?;
-        let mut runs = Vec::new();
-        let mut unreadable = Vec::new();
-        for id in call.list(&request.repository).await? {
-            match call.outline(&id).await {
-                Ok(run) => runs.push(run),
-                Err(error) => unreadable.push(format!("run {id} is left out: {error}")),
-            }
-        }
-        Ok(Response::new(v1::ListRunsResponse { runs, unreadable }))
+        call.list_runs(request).await.map(Response::new)
     }
 
     async fn get_run(&self, request: Request<v1::RunName>) -> Answer<v1::Run> {
         let (call, name) = self.open(request)?;
         let run = view::whole(&*call.read(Some(name)).await?);
-        Ok(Response::new(self.series.describe(run).await?))
+        Ok(Response::new(call.describe(run).await?))
     }
 
     async fn get_run_detail(&self, request: Request<v1::RunName>) -> Answer<v1::RunDetail> {
         let (call, name) = self.open(request)?;
         let mut detail = view::detail(&*call.read(Some(name)).await?);
-        detail.run = Some(self.series.describe(detail.run.unwrap_or_default()).await?);
+        detail.run = Some(call.describe(detail.run.unwrap_or_default()).await?);
         Ok(Response::new(detail))
     }
 
@@ -171,7 +167,7 @@ impl v1::coordinator_server::Coordinator for Clients {
     async fn dismiss_run(&self, request: Request<v1::RunName>) -> Answer<v1::DismissRunResponse> {
         let (call, name) = self.open(request)?;
         let id = call.find(Some(name)).await?;
-        self.runs.dismiss(&id).await?;
+        call.dismiss(&id).await?;
         call.record(&id, None, "Dismiss", json!({})).await;
         Ok(Response::new(v1::DismissRunResponse {}))
     }
@@ -196,6 +192,40 @@ impl v1::coordinator_server::Coordinator for Clients {
     ) -> Answer<v1::ListTemplatesResponse> {
         let templates = self.templates.list(&self.open(request)?.0);
         Ok(Response::new(v1::ListTemplatesResponse { templates }))
+    }
+
+    async fn open_pull_request(&self, request: Request<v1::RunName>) -> Answer<v1::Publication> {
+        let (call, name) = self.open(request)?;
+        self.publications.ask(&call, name).await.map(Response::new)
+    }
+
+    async fn watch_publications(
+        &self,
+        request: Request<v1::ListRunsRequest>,
+    ) -> Answer<Self::WatchPublicationsStream> {
+        let (call, request) = self.open(request)?;
+        Ok(Response::new(self.publications.watch(&call, &request.repository)?.map(Ok).boxed()))
+    }
+
+    async fn end_publication(&self, request: Request<v1::Publication>) -> Answer<v1::Publication> {
+        let (call, publication) = self.open(request)?;
+        self.publications.end(&call, publication.clone()).await?;
+        Ok(Response::new(publication))
+    }
+
+    async fn get_fleet(&self, request: Request<v1::GetFleetRequest>) -> Answer<v1::Fleet> {
+        let call = self.open(request)?.0;
+        call.check_admin()?;
+        Ok(Response::new(crate::fleet::of(&self.runs.launcher, &call.team()?.tokens)))
+    }
+
+    async fn get_backup(&self, request: Request<v1::GetBackupRequest>) -> Answer<Chunks> {
+        let call = self.open(request)?.0;
+        call.check_admin()?;
+        tracing::info!(token = call.caller.name, what = "Backup", "a token acted");
+        let pieces = crate::backup::write(self.runs.home.clone(), self.runs.journal.clone());
+        let chunk = |piece: std::io::Result<Vec<u8>>| Ok(v1::Chunk { data: piece?.into() });
+        Ok(Response::new(pieces.map(chunk).boxed()))
     }
 
     async fn get_plan(&self, request: Request<v1::RunName>) -> Answer<v1::Plan> {
@@ -352,8 +382,11 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn remove_run(&self, request: Request<v1::RunName>) -> Answer<v1::RemoveRunResponse> {
         let (call, name) = self.open(request)?;
-        call.check_admin()?;
         let id = call.find(Some(name)).await?;
+        match self.runs.spec(&id).await {
+            Ok(spec) if spec.is_trial => call.check_owner(&call.outline(&id).await?)?,
+            _ => call.check_admin()?,
+        }
         self.series.remove_run(&id).await?;
         tracing::info!(run = %id, token = call.caller.name, what = "Remove", "a token acted");
         Ok(Response::new(v1::RemoveRunResponse {}))

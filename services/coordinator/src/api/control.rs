@@ -6,15 +6,17 @@ use std::sync::Arc;
 use serde_json::json;
 use tonic::Status;
 use withy_proto::v1::{self, SeriesEnding};
+use withy_run::job::JobInputs;
 use withy_run::{Pause, RunId};
 
 use super::call::Call;
 use super::hosting;
 use super::updates::{Role, Updates, updates};
 use crate::machine::Cancellation;
+use crate::owner::RunOwner;
 use crate::runs::RunsError;
-use crate::series::first_run;
-use crate::team::TeamError;
+use crate::series::{first_run, last_run};
+use crate::team::{Team, TeamError};
 use crate::wire::{Invalid, required, spec, view};
 
 impl Call<'_> {
@@ -136,7 +138,36 @@ impl Call<'_> {
         Ok(())
     }
 
-    pub async fn cancel(&self, id: &RunId, order: Cancellation) -> Result<(), Status> {
+    pub async fn end(
+        &self,
+        request: v1::EndRunRequest,
+        order: fn(&str) -> Cancellation,
+    ) -> Result<(), Status> {
+        let id = self.find(request.run).await?;
+        let run = self.outline(&id).await?;
+        self.check_owner(&run)?;
+        let was_paused =
+            run.series_status.unwrap_or(run.status) == i32::from(v1::RunStatus::Paused);
+        self.cancel(&id, order(&self.name(request.by))).await?;
+        if !was_paused {
+            return Ok(());
+        }
+        let environment =
+            request.tracing.into_iter().map(|(name, value)| (name.into(), value.into()));
+        let inputs = JobInputs {
+            environment: self.team.map_or(environment.collect(), Team::environment),
+            ..Default::default()
+        };
+        let owner = RunOwner { inputs, is_attended: false, account: None };
+        let mut open = id;
+        if let Some(series) = self.series.of(&run).await? {
+            self.series.close_trace(&series, owner.clone()).await?;
+            open = last_run(&series)?;
+        }
+        Ok(self.runs.close_trace(&open, owner).await?)
+    }
+
+    async fn cancel(&self, id: &RunId, order: Cancellation) -> Result<(), Status> {
         Ok(match self.series.in_control_of(id).await? {
             Some(series) => self.series.end(&series.id, SeriesEnding::Cancelled, order).await,
             None => self.runs.cancel(id, order).await,
@@ -151,7 +182,7 @@ impl Call<'_> {
         }
         let kills = ids.iter().map(async |id| {
             let is_seen = self.caller.may_see(&self.runs.spec(id).await?.repository.id);
-            if !is_seen || !self.owns(id, &self.outline(id).await?) && self.check_admin().is_err() {
+            if !is_seen || self.check_owner(&self.outline(id).await?).is_err() {
                 return Ok(None);
             }
             self.cancel(id, order.clone()).await?;

@@ -8,7 +8,7 @@ use tonic::Status;
 use withy_git::Place;
 use withy_proto::v1;
 
-use crate::machine::{Run, RunStatus};
+use crate::machine::RunStatus;
 use crate::runs::Runs;
 use crate::series::AllSeries;
 use crate::wire::{required, spec, view};
@@ -25,7 +25,7 @@ pub async fn list(runs: &Runs, series: &AllSeries) -> Result<Vec<v1::StoredRun>,
             let run = run.read().await;
             stored.run = series.describe(view::outline(&run)).await.ok();
             stored.root_path = run.spec.repository.root.clone().into_os_string().into_vec();
-            stored.has_unlanded_work = has_unlanded_work(&run);
+            stored.has_unlanded_work = run.has_unlanded_work();
             stored.is_store_damaged =
                 run.status == RunStatus::Paused && runs.check_store(&run).await.is_err();
         }
@@ -42,10 +42,4 @@ pub async fn claim(runs: &Runs, request: v1::ClaimRunsRequest) -> Result<(), Sta
         root: required(path(request.root_path), "absolute root_path")?,
     };
     Ok(runs.claim(&place, request.runs.iter().filter_map(|id| id.parse().ok()).collect()).await?)
-}
-
-fn has_unlanded_work(run: &Run) -> bool {
-    let mut unfinished = run.tasks.iter().filter(|task| !task.status.has_succeeded());
-    unfinished.any(|task| task.work.is_some() || task.sent_back.is_some())
-        || run.leases.jobs().any(|job| job.snapshot.is_some())
 }

@@ -18,7 +18,7 @@ use tower::{Layer, Service};
 use self::allowance::Allowances;
 use self::body::Guarded;
 use crate::launcher::Launcher;
-use crate::team::{Caller, Role, Tokens};
+use crate::team::{Caller, Role, Tokens, TokensError};
 
 #[derive(Clone)]
 pub struct Guard {
@@ -53,9 +53,7 @@ impl Guard {
                     "every call needs a token, as `authorization: Bearer TOKEN`",
                 )
             })?;
-        let (caller, revoked) = self
-            .identify(secret.trim())
-            .ok_or_else(|| Status::unauthenticated("the token is unknown, or has been revoked"))?;
+        let (caller, revoked) = self.identify(secret.trim())?;
         let service = request.uri().path().split('/').nth(1).unwrap_or_default();
         if !caller.role.may_call(service) {
             let name = &caller.name;
@@ -69,14 +67,18 @@ impl Guard {
     }
 
     /// A worker that was started for one lease has its ticket for a token.
-    fn identify(&self, secret: &str) -> Option<(Caller, CancellationToken)> {
-        self.tokens.identify(secret).or_else(|| {
+    fn identify(&self, secret: &str) -> Result<(Caller, CancellationToken), TokensError> {
+        self.tokens.identify(secret).or_else(|error| {
             let caller = Caller {
                 name: "(ticket)".to_owned(),
                 role: Role::Worker,
                 repositories: Vec::new(),
             };
-            self.launcher.tickets.is_expected(secret).then(|| (caller, CancellationToken::new()))
+            self.launcher
+                .tickets
+                .is_expected(secret)
+                .then(|| (caller, CancellationToken::new()))
+                .ok_or(error)
         })
     }
 }

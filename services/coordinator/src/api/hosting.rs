@@ -12,7 +12,7 @@ use withy_run::Spec;
 use withy_system::timeout;
 
 use super::call::Call;
-use crate::team::Role;
+
 use crate::wire::{Invalid, parse, parse_all, required};
 
 /// How long a client that is sending a pack may be silent.
@@ -25,9 +25,7 @@ pub struct Templates(Mutex<BTreeMap<String, Spec>>);
 impl Templates {
     /// Its hooks and its check would be those of other people's runs, so a client may not set one.
     pub fn set(&self, call: &Call<'_>, spec: v1::RunSpec) -> Result<(), Status> {
-        if call.caller.role != Role::Forge {
-            call.check_admin()?;
-        }
+        call.check_forge()?;
         let spec = Spec::try_from(Some(spec))?;
         call.check_sees(&spec.repository.id)?;
         let name = required(spec.hosting.as_ref(), "hosting")?.name.to_string();
@@ -43,7 +41,11 @@ impl Templates {
 
 pub async fn terms(call: &Call<'_>) -> Result<Option<v1::ServerTerms>, Status> {
     let Some(team) = call.team else { return Ok(None) };
-    let mut terms = v1::ServerTerms { token: call.caller.name.clone(), ..Default::default() };
+    let mut terms = v1::ServerTerms {
+        token: call.caller.name.clone(),
+        is_admin: call.check_admin().is_ok(),
+        ..Default::default()
+    };
     // A config that can't be read refuses new runs, and must not keep anybody from looking at theirs.
     if let Ok(ceiling) = team.ceiling(None).await {
         terms.default_model = ceiling.model.map(|model| model.to_string());
@@ -64,7 +66,16 @@ pub async fn admit(call: &Call<'_>, mut spec: Spec) -> Result<Spec, Status> {
     if call.team.is_none() && spec.hosting.is_none() && spec.repository.borrowed.objects.is_some() {
         return Ok(spec);
     }
-    Ok(call.team()?.admit(spec, &call.caller).await?)
+    // Feedback from the dashboard starts from a result, which no client has sent.
+    let earlier = spec.plan.planning().and_then(|it| it.earlier.as_ref()?.run.parse().ok());
+    let earlier = match earlier {
+        Some(id) => call.outline(&id).await.ok(),
+        None => None,
+    };
+    let has_base = earlier.is_some_and(|it| {
+        it.repository == spec.repository.id.to_string() && it.head == spec.base.as_str()
+    });
+    Ok(call.team()?.admit(spec, &call.caller, has_base).await?)
 }
 
 pub async fn holdings(

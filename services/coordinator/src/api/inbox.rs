@@ -15,9 +15,11 @@ pub async fn list(call: &Call<'_>, repository: &str) -> Result<Vec<v1::OpenReque
     let mut requests = Vec::new();
     for id in call.list(repository).await?.iter().rev() {
         // A list of runs says which can't be read.
-        let run = call.runs.summary(id).await.ok().and_then(|summary| summary.run);
-        requests
-            .extend(run.filter(|run| !run.is_dismissed).into_iter().flat_map(|run| run.requests));
+        let Ok(summary) = call.runs.listed(id).await else { continue };
+        let run = summary.run.iter().filter(|run| {
+            !run.requests.is_empty() && call.is_for_caller(run) && !call.has_dismissed(run)
+        });
+        requests.extend(run.flat_map(|run| run.requests.clone()));
     }
     Ok(requests)
 }

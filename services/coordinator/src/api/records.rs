@@ -59,7 +59,14 @@ pub async fn picture(
 pub async fn diff(call: &Call<'_>, request: v1::GetDiffRequest) -> Answer<Chunks> {
     let run = call.read(request.run).await?;
     let ends = match request.task.map(|task| find_task(&run, &task)).transpose()? {
-        None => Some((run.spec.base.clone(), run.train.head().clone())),
+        None => {
+            let earlier = run.spec.plan.planning().and_then(|it| it.earlier.as_ref());
+            let origin = earlier
+                .filter(|_| request.is_whole_change)
+                .map(|it| crate::wire::parse(&it.origin))
+                .transpose()?;
+            Some((origin.unwrap_or(run.spec.base.clone()), run.train.head().clone()))
+        }
         Some(task) => {
             let reported =
                 run.tasks[task].work.as_ref().map(|work| (work.start.clone(), work.commit.clone()));
@@ -71,8 +78,8 @@ pub async fn diff(call: &Call<'_>, request: v1::GetDiffRequest) -> Answer<Chunks
     let spec = run.spec.clone();
     drop(run);
     call.runs.check_base(&spec).await?;
-    spooled(Store::new(&call.runs.home, spec).bare.diff(&from, &to, !request.is_for_reading).await)
-        .await
+    let bare = Store::new(&call.runs.home, spec).bare;
+    spooled(bare.diff_around(&from, &to, !request.is_for_reading, request.context).await).await
 }
 
 /// For a run of a series, it is the trace of the whole series.

@@ -79,8 +79,15 @@ pub async fn check(
         LeaseEnd::Failed
     };
     let purpose = Purpose::Check(Candidate { tree: commit.clone(), tasks: Vec::new() });
-    let record =
-        LeaseRecord { lease, start: commit, purpose, began, ended: SystemTime::now(), end };
+    let record = LeaseRecord {
+        lease,
+        start: commit,
+        purpose,
+        began,
+        placed: Some(began),
+        ended: SystemTime::now(),
+        end,
+    };
     let span = trace::lease_span(&*run.read().await, &record);
     context.tracer.finish(span).await;
     verdict.map(|checked| Finding { checked, warnings })

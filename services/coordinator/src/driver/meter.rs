@@ -14,11 +14,15 @@ impl Context {
                 Event::TaskMoved { status, .. } if status.has_ended() => {
                     metrics::landing(status.as_str())
                 }
+                Event::RunMoved { status, .. } if status.has_ended() => {
+                    metrics::ending(status.as_str())
+                }
                 _ => {}
             }
         }
         if let Some(account) = self.services.run_owner.account.as_ref().filter(|_| usd > 0.0) {
-            account.charge(usd).await;
+            let hosting = self.store.spec().hosting.as_ref();
+            account.charge(hosting.map_or("", |it| it.name.as_str()), usd).await;
         }
     }
 

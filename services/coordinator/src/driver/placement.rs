@@ -34,23 +34,20 @@ impl Context {
             inputs,
             warn: &warn,
         };
-        if spec.hosting.is_none() {
-            return self.services.launcher.launch(&order, worker).await;
-        }
         let began = SystemTime::now();
+        // A process of this machine is there at once.
+        let is_hosted = spec.hosting.is_some();
         let _queued = metrics::queued_job();
-        self.tell(Input::Activity { lease, activity: "waiting for a worker".to_owned() }).await;
+        if is_hosted {
+            self.tell(Input::Placement { lease, is_placed: false }).await;
+        }
         let arrival = self.services.launcher.launch(&order, worker).await;
+        if is_hosted && arrival.is_ok() {
+            self.tell(Input::Placement { lease, is_placed: true }).await;
+        }
         let task = assignment.job.task();
-        self.tracer
-            .record_own(vec![trace::queue_span(
-                &spec.id,
-                task,
-                assignment.job.trace,
-                began,
-                arrival.is_ok(),
-            )])
-            .await;
+        let span = trace::queue_span(&spec.id, task, assignment.job.trace, began, arrival.is_ok());
+        self.tracer.record_own(vec![span]).await;
         arrival
     }
 }

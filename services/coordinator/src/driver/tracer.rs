@@ -1,10 +1,12 @@
 //! Keeps a run's spans with the run, and forwards them to its client's collector.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::{MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use tokio::sync::Mutex;
-use withy_telemetry::{Exporter, FinishedSpan, Settings, SpanFile, Spans, names};
+use withy_telemetry::{Exporter, FinishedSpan, Settings, SpanFile, SpanId, Spans, names};
 
 use super::Services;
 use crate::machine::Run;
@@ -15,6 +17,9 @@ pub struct Tracer {
     path: PathBuf,
     /// Its lock also keeps appends to the file apart.
     exporter: Mutex<Option<Exporter>>,
+    began: SystemTime,
+    /// The times of the spans under each that has not ended.
+    children: std::sync::Mutex<HashMap<SpanId, Vec<[SystemTime; 2]>>>,
 }
 
 impl Tracer {
@@ -23,7 +28,17 @@ impl Tracer {
         let (settings, warnings) =
             Settings::from_env(|name| services.run_owner.inputs.variable(name));
         let exporter = Mutex::new(Some(Exporter::start(&settings, run.trace.trace_id)));
-        (Self { settings, path: services.home.spans(&run.spec.id), exporter }, warnings)
+        let path = services.home.spans(&run.spec.id);
+        (
+            Self {
+                settings,
+                path,
+                exporter,
+                began: SystemTime::now(),
+                children: Default::default(),
+            },
+            warnings,
+        )
     }
 
     pub fn captures_content(&self) -> bool {
@@ -31,13 +46,22 @@ impl Tracer {
     }
 
     /// Tracing never fails a run, so spans that can't be kept are only logged.
-    pub async fn record(&self, mut spans: Spans) {
+    pub async fn record(&self, spans: Spans) {
+        for row in spans.rows() {
+            if let Some(parent) = row.parent {
+                self.children().entry(parent).or_default().push([row.start, row.end]);
+            }
+        }
+        self.keep(spans, true).await;
+    }
+
+    async fn keep(&self, mut spans: Spans, is_exported: bool) {
         if spans.is_empty() {
             return;
         }
         self.settings.label(&mut spans);
         let exporter = self.exporter.lock().await;
-        exporter.iter().for_each(|exporter| exporter.send(spans.clone()));
+        exporter.iter().filter(|_| is_exported).for_each(|exporter| exporter.send(spans.clone()));
         let file = SpanFile::new(self.path.clone());
         if let Ok(Err(error)) = tokio::task::spawn_blocking(move || file.append(&spans)).await {
             tracing::warn!(%error, path = %self.path.display(), "could not keep spans");
@@ -46,6 +70,43 @@ impl Tracer {
 
     pub async fn record_own(&self, spans: Vec<FinishedSpan>) {
         self.record(Spans::from_finished(names::COORDINATOR, spans)).await;
+    }
+
+    pub async fn record_leases(&self, leases: Vec<FinishedSpan>) {
+        let mut spans = Vec::new();
+        for lease in leases {
+            spans.extend(trace::gaps(
+                &lease,
+                self.children().remove(&lease.context.span_id).unwrap_or_default(),
+            ));
+            spans.push(lease);
+        }
+        self.record_own(spans).await;
+    }
+
+    /// Records that a run has paused or ended, and flushes. A collector takes a span once, so the root waits for the end.
+    pub async fn finish_run(&self, run: &Run) -> Option<String> {
+        let now = SystemTime::now();
+        let root = trace::run_span(run, &self.settings, now);
+        if !run.status.has_ended() {
+            return self
+                .finish(trace::under(FinishedSpan { end: now, ..root }, names::PAUSE, now))
+                .await;
+        }
+        if !self.has(root.context.span_id).await {
+            return self.finish(root).await;
+        }
+        self.keep(Spans::from_finished(names::COORDINATOR, vec![root.clone()]), false).await;
+        self.finish(trace::under(root, names::RETRY, self.began)).await
+    }
+
+    pub async fn has(&self, span: SpanId) -> bool {
+        let kept = trace::read(self.path.clone()).await.unwrap_or_default();
+        kept.rows().iter().any(|row| row.span_id == span)
+    }
+
+    fn children(&self) -> MutexGuard<'_, HashMap<SpanId, Vec<[SystemTime; 2]>>> {
+        self.children.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Records the spans of leases that ended with an earlier coordinator, so that their children have parents.

@@ -3,13 +3,14 @@
 mod kubernetes;
 mod pool;
 mod process;
+mod queue;
 mod tickets;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use withy_git::RepositoryId;
-use withy_proto::Pulse;
+use withy_proto::{Pulse, v1};
 use withy_run::Spec;
 use withy_run::job::JobInputs;
 use withy_telemetry::TraceId;
@@ -17,6 +18,7 @@ use withy_telemetry::TraceId;
 pub use self::kubernetes::Cluster;
 pub use self::pool::{Member, Pool};
 pub use self::process::Processes;
+pub use self::queue::Queue;
 pub use self::tickets::Tickets;
 use crate::failure::{Failure, FailureClass};
 use crate::machine::Lease;
@@ -26,6 +28,7 @@ pub struct Launcher {
     pub source: Source,
     pub pulse: Pulse,
     pub tickets: Tickets,
+    pub queue: Queue,
 }
 
 /// Where workers come from.
@@ -66,6 +69,7 @@ impl Launcher {
         order: &Order<'_>,
         worker: &mut Worker,
     ) -> Result<WorkerStream, Failure> {
+        let _place = self.queue.join(order.shown());
         let ticket = || self.tickets.issue().map_err(|cause| FailureClass::NoWorker.because(cause));
         match &self.source {
             Source::Processes(processes) => {
@@ -90,6 +94,21 @@ impl Launcher {
 }
 
 impl Order<'_> {
+    fn shown(&self) -> v1::FleetJob {
+        v1::FleetJob {
+            run: self.spec.id.to_string(),
+            owner: self.spec.hosting.as_ref().map(|it| it.owner.clone()).unwrap_or_default(),
+            repository: self
+                .spec
+                .hosting
+                .as_ref()
+                .map(|it| it.name.to_string())
+                .unwrap_or_default(),
+            label: self.label.map(str::to_owned),
+            seconds: 0,
+        }
+    }
+
     fn repository(&self) -> &RepositoryId {
         &self.spec.repository.id
     }

@@ -1,19 +1,19 @@
-//! Workers that have dialled in by themselves, shared fairly between runs.
+//! Workers that have dialled in by themselves, shared fairly between people, and then between each one's runs.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 use withy_git::RepositoryId;
-use withy_proto::Pulse;
+use withy_proto::{Pulse, v1};
 use withy_run::RunId;
 use withy_telemetry::{TraceId, metrics};
 
 use super::{Order, Worker};
 use crate::failure::{Failure, FailureClass};
-use crate::team::Caller;
+use crate::team::{Caller, Tokens};
 use crate::wire::job::WorkerStream;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
@@ -23,6 +23,7 @@ const QUIET_ABSENCE: Duration = Duration::from_secs(3);
 pub struct Pool {
     /// How long a job waits while no worker that could take it is connected, busy or not.
     patience: Duration,
+    tokens: Arc<Tokens>,
     state: Mutex<State>,
 }
 
@@ -52,11 +53,13 @@ struct State {
     queue: BTreeMap<u64, (Need, Handoff)>,
     /// When each run that still has a job waiting last got a worker.
     last_turn: HashMap<RunId, u64>,
+    /// The same for each owner.
+    owners_turn: HashMap<String, u64>,
 }
 
 enum WorkerState {
     Idle(oneshot::Sender<Handoff>),
-    Busy(RunId),
+    Busy(Need, Instant),
 }
 
 #[derive(Clone)]
@@ -65,15 +68,32 @@ struct Need {
     trace_id: TraceId,
     repository: RepositoryId,
     label: Option<String>,
+    owner: String,
+    shown: v1::FleetJob,
 }
 
 impl Pool {
-    pub fn new(patience: Duration) -> Self {
-        Self { patience, state: Mutex::default() }
+    pub fn new(patience: Duration, tokens: Arc<Tokens>) -> Self {
+        Self { patience, tokens, state: Mutex::default() }
     }
 
     pub fn is_empty(&self) -> bool {
         self.lock().workers.is_empty()
+    }
+
+    pub fn workers(&self) -> Vec<v1::FleetWorker> {
+        let shown = |(member, state): &(Member, WorkerState)| v1::FleetWorker {
+            name: member.name.clone(),
+            version: member.version.clone(),
+            labels: member.labels.clone(),
+            job: match state {
+                WorkerState::Idle(_) => None,
+                WorkerState::Busy(need, since) => {
+                    Some(v1::FleetJob { seconds: since.elapsed().as_secs(), ..need.shown.clone() })
+                }
+            },
+        };
+        self.lock().workers.values().map(shown).collect()
     }
 
     /// Keeps a worker until a lease takes it, or it goes away.
@@ -99,6 +119,8 @@ impl Pool {
             trace_id: order.trace_id,
             repository: order.repository().clone(),
             label: order.label.map(str::to_owned),
+            owner: order.shown().owner,
+            shown: order.shown(),
         };
         // Each poll adds its interval, so time in which this process was suspended does not count.
         let mut absence = Duration::ZERO;
@@ -131,10 +153,15 @@ impl Pool {
         let mut state = self.lock();
         let number = state.tick();
         enter(&mut state, number);
-        while let Some((job, worker)) = state.next_match() {
+        self.match_all(&mut state);
+        PoolEntry { pool: self.clone(), number }
+    }
+
+    fn match_all(&self, state: &mut State) {
+        let is_shared = self.tokens.is_shared();
+        while let Some((job, worker)) = state.next_match(is_shared) {
             state.assign(job, worker);
         }
-        PoolEntry { pool: self.clone(), number }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -148,28 +175,46 @@ impl State {
         self.clock
     }
 
-    /// The run with the fewest workers goes first, and then the one whose last turn is the longest ago. It gets a
-    /// warm worker if there is one, and of those the one that the fewest other jobs could ask for.
-    fn next_match(&self) -> Option<(u64, u64)> {
-        let mut held = HashMap::<_, usize>::new();
+    /// The owner with the fewest workers goes first, then the one whose last turn is the longest ago, and likewise among
+    /// their runs. The job gets a warm worker if there is one, and of those the one that the fewest other jobs could ask for.
+    fn next_match(&self, is_shared: bool) -> Option<(u64, u64)> {
+        let (mut of_run, mut of_owner) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
         let mut idle = Vec::new();
         for (number, (member, worker_state)) in &self.workers {
             match worker_state {
-                WorkerState::Busy(run) => *held.entry(run).or_default() += 1,
+                WorkerState::Busy(need, _) => {
+                    *of_run.entry(&need.run).or_default() += 1;
+                    *of_owner.entry(&need.owner).or_default() += 1;
+                }
                 WorkerState::Idle(_) => idle.push((*number, member)),
             }
         }
-        let jobs = self
-            .queue
-            .iter()
-            .filter(|(_, (need, _))| idle.iter().any(|(_, member)| member.meets(need)));
-        let (job, (need, _)) =
-            jobs.min_by_key(|(_, (need, _))| (held.get(&need.run), self.last_turn.get(&need.run)))?;
+        let jobs = self.queue.iter().filter(|(_, (need, _))| {
+            idle.iter().any(|(_, member)| member.meets(need))
+                && !(is_shared && self.would_hold_all(need))
+        });
+        let (job, (need, _)) = jobs.min_by_key(|(_, (Need { owner, run, .. }, _))| {
+            (
+                of_owner.get(owner),
+                self.owners_turn.get(owner),
+                of_run.get(run),
+                self.last_turn.get(run),
+            )
+        })?;
         let able = idle.iter().filter(|(_, member)| member.meets(need));
         let (worker, _) = able.min_by_key(|(_, member)| {
             (!member.warm.contains(&need.repository), member.labels.len())
         })?;
         Some((*job, *worker))
+    }
+
+    /// Whether one more would give its owner every worker that could do the job, of two or more.
+    fn would_hold_all(&self, need: &Need) -> bool {
+        let able = self.workers.values().filter(|(member, _)| member.meets(need));
+        let (own, others): (Vec<_>, Vec<_>) = able.partition(
+            |(_, state)| matches!(state, WorkerState::Busy(it, _) if it.owner == need.owner),
+        );
+        !own.is_empty() && others.len() == 1
     }
 
     fn assign(&mut self, job: u64, worker: u64) {
@@ -179,13 +224,14 @@ impl State {
         let Member { name: worker, version, token: Caller { name: token, .. }, .. } = &*member;
         tracing::info!(run = %need.run, trace_id = %need.trace_id, worker, version, token, "a worker was chosen");
         if let WorkerState::Idle(offer) =
-            std::mem::replace(worker_state, WorkerState::Busy(need.run.clone()))
+            std::mem::replace(worker_state, WorkerState::Busy(need.clone(), Instant::now()))
         {
             let _ = offer.send(handoff);
         }
         let turn = self.tick();
         self.last_turn.retain(|run, _| self.queue.values().any(|(need, _)| need.run == *run));
         self.last_turn.insert(need.run, turn);
+        self.owners_turn.insert(need.owner, turn);
     }
 }
 
@@ -212,5 +258,7 @@ impl Drop for PoolEntry {
         let mut state = self.pool.lock();
         state.workers.remove(&self.number);
         state.queue.remove(&self.number);
+        // Its owner may now have the worker that was kept for others.
+        self.pool.match_all(&mut state);
     }
 }

@@ -50,6 +50,9 @@ pub enum Event {
         snapshot: Option<ObjectId>,
     },
     Leased(JobId),
+    /// Its lease waits for a worker.
+    Waiting(JobId),
+    Placed(JobId),
     LeaseEnded {
         job: JobId,
         end: LeaseEnd,

@@ -53,9 +53,11 @@ impl Run {
             Event::JobOpened { purpose, beside, .. } => {
                 self.has_tasks(purpose.tasks().iter().chain(beside))
             }
-            Event::Leased(job) | Event::LeaseEnded { job, .. } | Event::Snapshotted { job, .. } => {
-                self.has_job(*job)
-            }
+            Event::Leased(job)
+            | Event::Waiting(job)
+            | Event::Placed(job)
+            | Event::LeaseEnded { job, .. }
+            | Event::Snapshotted { job, .. } => self.has_job(*job),
             Event::RunMoved { .. }
             | Event::JobClosed(_)
             | Event::RuleAdded(_)

@@ -39,6 +39,11 @@ pub enum Input {
         activity: String,
     },
     Replied(Lease),
+    /// A lease begins to wait for a worker, or has got one.
+    Placement {
+        lease: Lease,
+        is_placed: bool,
+    },
     /// An agent is given a brief of about so many tokens.
     Briefed(Lease, u64),
     /// What an outside agent with its own sign-in says that it has spent.

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use withy_git::{Changes, ObjectId};
 
+use super::clock::Clock;
 use super::event::{Event, LeaseEnd, Purpose};
 use super::ids::{JobId, Lease, TaskIndex};
 
@@ -15,6 +16,8 @@ pub struct Leases {
     /// How many jobs have been opened.
     opened: u32,
     ended: Vec<LeaseRecord>,
+    /// By task, and that of the whole run under `None`.
+    clocks: BTreeMap<Option<TaskIndex>, Clock>,
     /// The tasks whose start is being merged from held work. It is not stored.
     starting: BTreeSet<TaskIndex>,
     /// The jobs whose agents have been told that there is finished work. It is not stored.
@@ -33,6 +36,8 @@ pub struct OpenJob {
     pub lease: Lease,
     /// When that lease began, while it is held.
     pub leased: Option<SystemTime>,
+    /// When that lease got its worker.
+    pub placed: Option<SystemTime>,
     pub leases_lost: u32,
     pub is_briefed: bool,
     /// Whether its last lease ended before the calls of its agent's last reply were made, to wait for an answer.
@@ -45,6 +50,7 @@ pub struct LeaseRecord {
     pub start: ObjectId,
     pub purpose: Purpose,
     pub began: SystemTime,
+    pub placed: Option<SystemTime>,
     pub ended: SystemTime,
     pub end: LeaseEnd,
 }
@@ -66,6 +72,11 @@ impl Leases {
     /// Every lease that has ended, in that order.
     pub fn ended(&self) -> &[LeaseRecord] {
         &self.ended
+    }
+
+    /// That of a task, or of the whole run.
+    pub fn clock(&self, task: Option<TaskIndex>) -> Clock {
+        self.clocks.get(&task).copied().unwrap_or_default()
     }
 
     pub fn held(&self) -> Vec<Lease> {
@@ -118,6 +129,7 @@ impl Leases {
                     snapshot_entries: 0,
                     lease: Lease { job: *job, epoch: 0 },
                     leased: None,
+                    placed: None,
                     leases_lost: 0,
                     is_briefed: false,
                     is_suspended: false,
@@ -125,7 +137,10 @@ impl Leases {
                 self.opened = job.0;
                 self.jobs.insert(*job, open);
             }
+            Event::Waiting(job) => self.place(*job, false, at),
+            Event::Placed(job) => self.place(*job, true, at),
             Event::Leased(job) => {
+                self.place(*job, true, at);
                 let job = self.change(*job);
                 job.lease.epoch += 1;
                 job.leased = Some(at);
@@ -136,9 +151,11 @@ impl Leases {
                 job.leases_lost += u32::from(*end == LeaseEnd::Lost);
                 job.leased = None;
                 job.is_suspended = false;
+                self.place(record.lease.job, false, at);
                 self.ended.push(record);
             }
             Event::JobClosed(job) => {
+                self.place(*job, false, at);
                 self.jobs.remove(job);
                 self.told.remove(job);
             }
@@ -156,6 +173,16 @@ impl Leases {
                 own.for_each(|job| job.is_briefed = true);
             }
             _ => {}
+        }
+    }
+
+    fn place(&mut self, job: JobId, is_placed: bool, at: SystemTime) {
+        let job = self.jobs.get_mut(&job).filter(|job| job.placed.is_some() != is_placed);
+        let Some(job) = job else { return };
+        job.placed = is_placed.then_some(at);
+        for key in [None].into_iter().chain(job.purpose.task().map(Some)) {
+            let clock = self.clocks.entry(key).or_default();
+            if is_placed { clock.start(at) } else { clock.stop(at) }
         }
     }
 
@@ -177,6 +204,7 @@ impl OpenJob {
             start: self.start.clone(),
             purpose: self.purpose.clone(),
             began: self.leased.unwrap_or(now),
+            placed: self.placed,
             ended: now,
             end,
         }

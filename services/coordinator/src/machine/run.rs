@@ -34,6 +34,8 @@ pub struct Run {
     pub warnings: Vec<Warning>,
     pub is_dismissed: bool,
     pub pull_request: Option<PullRequest>,
+    /// Whether its own result has been pushed there.
+    pub is_published: bool,
     /// How its loop ended, if it was the last round.
     pub conclusion: Option<String>,
     pub started: SystemTime,
@@ -69,6 +71,13 @@ pub(super) struct Stopping {
 }
 
 impl Run {
+    /// Whether some task's work is not in the head.
+    pub fn has_unlanded_work(&self) -> bool {
+        let mut unfinished = self.tasks.iter().filter(|task| !task.status.has_succeeded());
+        unfinished.any(|task| task.work.is_some() || task.sent_back.is_some())
+            || self.leases.jobs().any(|job| job.snapshot.is_some())
+    }
+
     pub fn new(Start { spec, trace, caller, base_tree }: Start, at: SystemTime) -> Self {
         Self {
             trace,
@@ -79,6 +88,7 @@ impl Run {
             is_dismissed: false,
             conclusion: None,
             pull_request: spec.change.pull_request.clone(),
+            is_published: false,
             started: at,
             stopped: None,
             cancelling: None,
@@ -112,7 +122,9 @@ impl Run {
             Event::Warned { task: None, warning } => self.warnings.push(warning.clone()),
             Event::Concluded(text) => self.conclusion = Some(text.clone()),
             Event::Dismissed => self.is_dismissed = true,
-            Event::Published(pull_request) => self.pull_request = Some(pull_request.clone()),
+            Event::Published(it) => {
+                (self.pull_request, self.is_published) = (Some(it.clone()), true)
+            }
             Event::Cancelling(reason) => self.cancelling = Some(reason.clone()),
             _ => {}
         }

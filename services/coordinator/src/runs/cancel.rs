@@ -67,6 +67,7 @@ async fn without_driver(
     *last_at = SystemTime::now();
     let decision = run.step(Input::Cancel(order), *last_at);
     log.append(&decision.events, run, *last_at).await?;
+    withy_telemetry::metrics::ending(run.status.as_str());
     for effect in decision.effects {
         if let Effect::Audit { task, call } = effect {
             let line = audit::line(run, task, call, *last_at);

@@ -39,8 +39,35 @@ impl Runs {
         Ok(run)
     }
 
+    /// Gives nothing if that is not known without a replay.
+    pub async fn repository_of(&self, id: &RunId) -> Result<Option<RepositoryId>, RunsError> {
+        if let Some(driven) = self.driven(id) {
+            return Ok(Some(driven.run.read().await.spec.repository.id.clone()));
+        }
+        Ok(self.journal.summary(id).await?.and_then(|it| it.run?.repository.parse().ok()))
+    }
+
     pub async fn spec(&self, id: &RunId) -> Result<Arc<Spec>, RunsError> {
         Ok(self.get(id).await?.read().await.spec.clone())
+    }
+
+    /// As `summary`, for a list of thousands.
+    pub async fn listed(&self, id: &RunId) -> Result<Arc<v1::RunSummary>, RunsError> {
+        let known = self.summaries().get(id).cloned();
+        if let Some(known) = known {
+            return Ok(known);
+        }
+        let summary = Arc::new(self.summary(id).await?);
+        let status = summary.run.as_ref().map(v1::Run::status);
+        // The run may have been changed since, so what is kept is read under its lock.
+        if !matches!(status, Some(v1::RunStatus::Running | v1::RunStatus::Paused))
+            && let Ok(_lock) = self.lock(id).await
+            && let Some(stored) = self.journal.summary(id).await?
+            && stored.run == summary.run
+        {
+            self.summaries().insert(id.clone(), summary.clone());
+        }
+        Ok(summary)
     }
 
     /// A run that has no stored summary is replayed once, to make one.

@@ -86,6 +86,14 @@ impl AllSeries {
         Ok(())
     }
 
+    /// Exports the span of a series that has ended.
+    pub async fn close_trace(&self, series: &v1::Series, owner: RunOwner) -> Result<(), RunsError> {
+        if !rounds::is_over(series) {
+            return Ok(());
+        }
+        self.runs.record_span(&first_run(series)?, span(series)?, owner).await
+    }
+
     /// Gives nothing for a run that has not ended.
     pub(super) async fn outcome(
         &self,
@@ -126,7 +134,7 @@ impl Driver {
             }
         });
         let series = stopped.await?;
-        self.all.runs.record_span(&first_run(&series)?, span(&series)?, self.owner.clone()).await
+        self.all.close_trace(&series, self.owner.clone()).await
     }
 
     /// Returns when the series has ended or paused.
@@ -150,6 +158,7 @@ impl Driver {
                     }
                     if contest::of(&series).is_some() && is_review_unpaid(&*run.read().await) {
                         all.runs.cancel(&last, Cancellation::gentle("its budget")).await?;
+                        all.runs.close_trace(&last, self.owner.clone()).await?;
                     }
                     let Some(outcome) = all.outcome(&run).await? else { return Ok(()) };
                     let index = series.runs.len() - 1;

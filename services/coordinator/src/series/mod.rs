@@ -299,12 +299,13 @@ fn id_in(run: &v1::Run) -> Option<&String> {
     run.round.as_ref().map(|round| &round.loop_id).or(run.contest.as_ref())
 }
 
-fn last_run(series: &v1::Series) -> Result<RunId, RunsError> {
+pub fn last_run(series: &v1::Series) -> Result<RunId, RunsError> {
     Ok(parse(&required(series.runs.last(), "runs")?.id)?)
 }
 
 /// The span over all of a series' runs, up to now.
 pub fn span(series: &v1::Series) -> Result<FinishedSpan, RunsError> {
+    let usd: f64 = rounds::outcomes(series).flat_map(|it| it.usage).map(|it| it.known_usd).sum();
     let has_failed = rounds::is_over(series) && series.ending() != Ending::Success;
     Ok(FinishedSpan {
         name: format!(
@@ -316,7 +317,7 @@ pub fn span(series: &v1::Series) -> Result<FinishedSpan, RunsError> {
         parent: series.caller_span.as_deref().map(parse).transpose()?,
         start: SystemTime::UNIX_EPOCH + Duration::from_millis(series.started_ms),
         end: SystemTime::now(),
-        attributes: vec![(names::RUN_ID, series.id.as_str().into())],
+        attributes: vec![(names::RUN_ID, series.id.as_str().into()), (names::COST, usd.into())],
         error_type: has_failed.then_some("goal_not_reached"),
     })
 }

@@ -111,7 +111,12 @@ impl Core {
             .map_err(|error| ServeError::Journal(error.to_string()))?;
         let idleness = Idleness::default();
         let passes = Arc::new(Passes::new(gateway_url));
-        let launcher = Arc::new(Launcher { source, pulse, tickets: Default::default() });
+        let launcher = Arc::new(Launcher {
+            source,
+            pulse,
+            tickets: Default::default(),
+            queue: Default::default(),
+        });
         let runs = Arc::new(Runs::new(
             home.clone(),
             journal.clone(),

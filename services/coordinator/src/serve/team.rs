@@ -15,6 +15,7 @@ use super::{Core, Options, ServeError, grpc, socket};
 use crate::api::Guard;
 use crate::launcher::{Cluster, Pool, Source};
 use crate::team::{Role, Team, TeamError, Terms, Tokens};
+use crate::{fleet, retention};
 
 /// For one connection. A gateway has two for each job.
 const MAX_STREAMS: u32 = 4096;
@@ -29,6 +30,10 @@ pub struct TeamOptions {
     pub namespace: Option<String>,
     /// How long a job waits for a worker that is not there.
     pub worker_wait: Duration,
+    /// How long a run is kept after its end. With none, for good.
+    pub keep: Option<Duration>,
+    /// Where Prometheus reads its metrics.
+    pub metrics: Option<SocketAddr>,
 }
 
 pub struct Listener {
@@ -52,22 +57,24 @@ pub async fn serve_team(options: Options, own: TeamOptions) -> Result<(), ServeE
     let mut roles = vec![Role::Admin, Role::Gateway];
     roles.extend(own.namespace.is_none().then_some(Role::Worker));
     tokens.make_first(&own.first_tokens, &roles).await.map_err(unfit)?;
-    // Only a deployment with a forge service has a folder for its token, and a person's token may have its name.
-    let is_free = tokens.list().get(Role::Forge.as_str()).is_none_or(|it| it.role == Role::Forge);
-    if is_free
-        && own.first_tokens.join(Role::Forge.as_str()).is_dir()
-        && let Err(error) = tokens.make_first(&own.first_tokens, &[Role::Forge]).await
-    {
-        tracing::warn!(%error, "the forge service has no token");
+    // Only a deployment with such a service has a folder for its token, and a person's token may have its name.
+    for role in [Role::Forge, Role::Dashboard] {
+        let is_free = tokens.list().get(role.as_str()).is_none_or(|it| it.role == role);
+        if is_free
+            && own.first_tokens.join(role.as_str()).is_dir()
+            && let Err(error) = tokens.make_first(&own.first_tokens, &[role]).await
+        {
+            tracing::warn!(%error, service = role.as_str(), "a service has no token");
+        }
     }
     let source = match &own.namespace {
         Some(namespace) => Source::Cluster(Box::new(
             Cluster::connect(namespace, own.worker_wait).await.map_err(unfit)?,
         )),
-        None => Source::Pool(Arc::new(Pool::new(own.worker_wait))),
+        None => Source::Pool(Arc::new(Pool::new(own.worker_wait, tokens.clone()))),
     };
     let core = Core::open(options, source, Some(team.clone())).await?;
-    let guard = Guard::new(tokens, core.launcher.clone());
+    let guard = Guard::new(tokens.clone(), core.launcher.clone());
     let mut servers = Vec::new();
     for Listener { address, tls } in own.listeners {
         let mut server = Server::builder()
@@ -101,7 +108,22 @@ pub async fn serve_team(options: Options, own: TeamOptions) -> Result<(), ServeE
     // No call is answered before this, so no client sees its run as paused.
     core.series.restart(&team).await;
     core.runs.restart(&team).await;
-    core.serve(false, async { try_join_all(servers).await.map(drop).map_err(grpc) }).await
+    let (launcher, runs, series) = (core.launcher.clone(), core.runs.clone(), core.series.clone());
+    let metrics = async {
+        let Some(address) = own.metrics else { return Ok(()) };
+        let served = async {
+            fleet::serve_metrics(TcpListener::bind(address).await?, launcher, tokens).await
+        };
+        served.await.map_err(|error| unfit(format!("cannot serve metrics on {address}: {error}")))
+    };
+    let freeing = async {
+        if let Some(keep) = own.keep {
+            retention::keep_freeing(&runs, &series, keep).await;
+        }
+        Ok(())
+    };
+    let servers = async { try_join_all(servers).await.map_err(grpc) };
+    core.serve(false, async { tokio::try_join!(servers, metrics, freeing).map(drop) }).await
 }
 
 fn unfit(error: impl ToString) -> ServeError {

@@ -13,6 +13,8 @@ pub enum Role {
     Gateway,
     /// A client that also says what goals on the dashboard start from.
     Forge,
+    /// It signs people in.
+    Dashboard,
     Admin,
 }
 
@@ -46,6 +48,7 @@ impl Role {
             Self::Worker => "worker",
             Self::Gateway => "gateway",
             Self::Forge => "forge",
+            Self::Dashboard => "dashboard",
             Self::Admin => "admin",
         }
     }
@@ -56,6 +59,7 @@ impl Role {
             "withy.v1.Coordinator" => matches!(self, Self::Client | Self::Forge | Self::Admin),
             "withy.v1.Jobs" => self == Self::Worker,
             "withy.v1.Gate" => self == Self::Gateway,
+            "withy.v1.People" => self == Self::Dashboard,
             "withy.v1.Access" => self == Self::Admin,
             // Health and reflection.
             _ => service.starts_with("grpc."),
@@ -67,9 +71,10 @@ impl FromStr for Role {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let all = [Self::Client, Self::Worker, Self::Gateway, Self::Forge, Self::Admin];
+        let all =
+            [Self::Client, Self::Worker, Self::Gateway, Self::Forge, Self::Dashboard, Self::Admin];
         all.into_iter()
             .find(|role| role.as_str() == text)
-            .ok_or("a role is client, worker, gateway, forge or admin")
+            .ok_or("a role is client, worker, gateway, forge, dashboard or admin")
     }
 }

@@ -16,7 +16,7 @@ use withy_run::job::JobInputs;
 use withy_run::{Ceiling, Hosting, PlanError, Spec, words};
 
 pub use self::caller::{Caller, Role};
-pub use self::tokens::{Account, Grant, Token, Tokens, TokensError};
+pub use self::tokens::{Account, Change, Grant, Token, Tokens, TokensError};
 use crate::Home;
 use crate::store::Store;
 
@@ -32,8 +32,8 @@ pub struct Terms {
     pub trace_viewer: Option<String>,
     /// The package registries that `setup` may reach.
     pub package_hosts: Vec<String>,
-    /// The `OTEL_*` variables of every run.
-    pub tracing: BTreeMap<OsString, OsString>,
+    /// The variables of every run: those for tracing, and those that name packages' mirrors.
+    pub environment: BTreeMap<OsString, OsString>,
 }
 
 pub struct Team {
@@ -91,7 +91,12 @@ impl Team {
     }
 
     /// Makes what a client asks for into what the server runs. No path or program of the client's is left in it.
-    pub async fn admit(&self, mut spec: Spec, owner: &Caller) -> Result<Spec, TeamError> {
+    pub async fn admit(
+        &self,
+        mut spec: Spec,
+        owner: &Caller,
+        has_base: bool,
+    ) -> Result<Spec, TeamError> {
         let hosting = spec.hosting.as_mut().ok_or(TeamError::NotHosted)?;
         if hosting.name.id(spec.base.is_sha256()) != spec.repository.id {
             return Err(TeamError::WrongId);
@@ -100,7 +105,7 @@ impl Team {
         hosting.trace_viewer = self.terms.trace_viewer.clone();
         let holdings =
             self.home.sent_store(&spec.repository.id, spec.base.is_sha256()).haves().await?;
-        if !holdings.commits.contains(&spec.base) {
+        if !has_base && !holdings.commits.contains(&spec.base) {
             return Err(TeamError::NoBase);
         }
         let (plan, warnings) = self
@@ -138,12 +143,16 @@ impl Team {
             None => BTreeMap::new(),
         };
         Ok(JobInputs {
-            environment: Vec::from_iter(self.terms.tracing.clone()),
+            environment: self.environment(),
             files: Vec::new(),
             hook_files: self.hook_files(spec, hosting).await?,
             setup_secrets,
             is_from_server: true,
         })
+    }
+
+    pub fn environment(&self) -> Vec<(OsString, OsString)> {
+        Vec::from_iter(self.terms.environment.clone())
     }
 
     async fn hook_files(

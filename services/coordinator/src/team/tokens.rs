@@ -1,7 +1,9 @@
 //! The server's tokens, by the hashes of their secrets, and what each has spent.
 
+mod account;
 mod file;
 mod first;
+mod people;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,6 +17,8 @@ use tokio_util::sync::CancellationToken;
 use withy_git::RepositoryName;
 use withy_run::words;
 
+pub use self::account::Account;
+use self::people::Person;
 use super::{Caller, Role};
 use crate::secret;
 
@@ -26,6 +30,14 @@ pub struct Grant {
     pub role: Role,
     pub repositories: Vec<RepositoryName>,
     pub monthly_usd: Option<f64>,
+    pub expires: Option<Timestamp>,
+}
+
+/// What is to be other than it is.
+pub struct Change {
+    pub monthly_usd: Option<Option<f64>>,
+    pub expires: Option<Option<Timestamp>>,
+    pub is_rotated: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,8 +53,16 @@ pub struct Token {
     pub created: String,
     pub created_by: String,
     pub revoked_by: Option<String>,
+    /// The part of `spent_usd` whose repository is known, by month and then by repository.
+    #[serde(default)]
+    spent_on: BTreeMap<String, BTreeMap<String, f64>>,
+    pub expires: Option<Timestamp>,
+    person: Option<Person>,
     #[serde(skip)]
     revoked: CancellationToken,
+    /// Fires when its secrets end, as they do when it is rotated too.
+    #[serde(skip)]
+    closed: CancellationToken,
 }
 
 pub struct Tokens {
@@ -50,13 +70,6 @@ pub struct Tokens {
     by_name: Mutex<BTreeMap<String, Token>>,
     /// Held from a change until it is stored.
     writing: tokio::sync::Mutex<()>,
-}
-
-/// The token that pays for a run.
-#[derive(Clone)]
-pub struct Account {
-    pub name: String,
-    tokens: Arc<Tokens>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -69,6 +82,14 @@ pub enum TokensError {
     Unknown(String),
     #[error("the token `{0}` has been revoked")]
     Revoked(String),
+    #[error(
+        "the token `{0}` has expired: sign in again with `withy login`, or ask the server's operator to renew it"
+    )]
+    Expired(String),
+    #[error("the token is unknown, or has been revoked")]
+    NoSuchSecret,
+    #[error("the name `{0}` is that of another token, so ask the server's operator for one")]
+    Taken(String),
     #[error("could not use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
 }
@@ -92,35 +113,94 @@ impl Tokens {
                 tokens.get_mut(name).ok_or_else(|| TokensError::Unknown(name.to_owned()))?;
             token.revoked_by.get_or_insert_with(|| by.to_owned());
             token.revoked.cancel();
+            token.closed.cancel();
             Ok(token.clone())
         })
         .await
+    }
+
+    /// Gives the token, and its secret if that is new.
+    pub async fn amend(&self, name: &str, change: Change) -> Result<(Token, String), TokensError> {
+        let secret = if change.is_rotated { self.new_secret()? } else { String::new() };
+        let changed = self.change(|tokens| {
+            let token =
+                tokens.get_mut(name).ok_or_else(|| TokensError::Unknown(name.to_owned()))?;
+            let grant = Grant {
+                name: name.to_owned(),
+                role: token.role,
+                repositories: Vec::new(),
+                monthly_usd: change.monthly_usd.unwrap_or(token.monthly_usd),
+                expires: change.expires.unwrap_or(token.expires),
+            };
+            grant.check().map_err(TokensError::Invalid)?;
+            if token.revoked_by.is_some() {
+                return Err(TokensError::Invalid("that token has been revoked, which is for good"));
+            }
+            if change.is_rotated
+                && token.created_by == Caller::SOCKET
+                && name == token.role.as_str()
+            {
+                return Err(TokensError::Invalid(
+                    "a server's own token is rotated by removing its file, and a restart",
+                ));
+            }
+            (token.monthly_usd, token.expires) = (grant.monthly_usd, grant.expires);
+            if change.is_rotated {
+                token.sha256 = hash(&secret);
+                token.person.iter_mut().for_each(Person::sign_out);
+                std::mem::take(&mut token.closed).cancel();
+            }
+            Ok(token.clone())
+        });
+        Ok((changed.await?, secret))
+    }
+
+    /// Whether a token is the forge service's, or the one that the server's own schedules have.
+    pub fn is_service(&self, name: &str) -> bool {
+        let is_it = |token: &Token| token.role == Role::Forge || name == Role::Admin.as_str();
+        name == Caller::SOCKET || self.lock().get(name).is_some_and(is_it)
+    }
+
+    /// Whether more than one person can start runs.
+    pub fn is_shared(&self) -> bool {
+        let is_person = |it: &&Token| {
+            it.role == Role::Client && it.revoked_by.is_none() && !is_past(it.expires)
+        };
+        self.lock().values().filter(is_person).count() > 1
     }
 
     pub fn list(&self) -> BTreeMap<String, Token> {
         self.lock().clone()
     }
 
-    /// Whose secret this is, and what fires when it is revoked.
-    pub fn identify(&self, secret: &str) -> Option<(Caller, CancellationToken)> {
+    /// Whose secret this is, and what fires when that ends.
+    pub fn identify(&self, secret: &str) -> Result<(Caller, CancellationToken), TokensError> {
         let sha256 = hash(secret);
         let tokens = self.lock();
-        let (name, token) = tokens
+        let (name, token, ends) = tokens
             .iter()
-            .find(|(_, token)| token.sha256 == sha256 && token.revoked_by.is_none())?;
+            .filter(|(_, token)| token.revoked_by.is_none())
+            .find_map(|(name, token)| match token.sha256 == sha256 {
+                true => Some((name, token, None)),
+                false => Some((name, token, Some(token.person.as_ref()?.end_of(&sha256)?))),
+            })
+            .ok_or(TokensError::NoSuchSecret)?;
+        if is_past(token.expires) || is_past(ends) {
+            return Err(TokensError::Expired(name.clone()));
+        }
         let caller = Caller {
             name: name.clone(),
             role: token.role,
             repositories: token.repositories.clone(),
         };
-        Some((caller, token.revoked.clone()))
+        Ok((caller, token.closed.clone()))
     }
 
     pub fn account(self: &Arc<Self>, name: &str) -> Result<Account, TokensError> {
         if self.lock().get(name).is_some_and(|token| token.revoked_by.is_some()) {
             return Err(TokensError::Revoked(name.to_owned()));
         }
-        Ok(Account { name: name.to_owned(), tokens: self.clone() })
+        Ok(Account::new(name.to_owned(), self.clone()))
     }
 
     fn new_secret(&self) -> Result<String, TokensError> {
@@ -132,19 +212,8 @@ impl Tokens {
     }
 
     async fn add(&self, grant: Grant, secret: &str, by: &str) -> Result<Token, TokensError> {
-        grant.check().map_err(TokensError::Invalid)?;
-        let Grant { name, role, repositories, monthly_usd } = grant;
-        let token = Token {
-            role,
-            sha256: hash(secret),
-            repositories,
-            monthly_usd,
-            spent_usd: BTreeMap::new(),
-            created: format!("{:.0}", Timestamp::now()),
-            created_by: by.to_owned(),
-            revoked_by: None,
-            revoked: CancellationToken::new(),
-        };
+        let name = grant.name.clone();
+        let token = Token::new(grant, secret, by)?;
         self.change(|tokens| match tokens.contains_key(&name) {
             true => Err(TokensError::Exists(name)),
             false => Ok(tokens.entry(name).or_insert(token).clone()),
@@ -169,9 +238,9 @@ impl Tokens {
 
 impl Grant {
     fn check(&self) -> Result<(), &'static str> {
-        let is_plain = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c));
+        let is_plain = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@+".contains(c));
         if !is_plain || !(1..=MAX_NAME_BYTES).contains(&self.name.len()) {
-            return Err("a token's name is 1 to 64 letters, digits, `-`, `_`, `.` and `@`");
+            return Err("a token's name is 1 to 64 letters, digits, `-`, `_`, `.`, `+` and `@`");
         }
         if !self.repositories.is_empty()
             && !matches!(self.role, Role::Client | Role::Forge | Role::Worker)
@@ -191,49 +260,47 @@ impl Grant {
 }
 
 impl Token {
+    fn new(grant: Grant, secret: &str, by: &str) -> Result<Self, TokensError> {
+        grant.check().map_err(TokensError::Invalid)?;
+        let Grant { role, repositories, monthly_usd, expires, .. } = grant;
+        Ok(Self {
+            role,
+            sha256: hash(secret),
+            repositories,
+            monthly_usd,
+            expires,
+            spent_usd: BTreeMap::new(),
+            spent_on: BTreeMap::new(),
+            created: format!("{:.0}", Timestamp::now()),
+            created_by: by.to_owned(),
+            revoked_by: None,
+            person: None,
+            revoked: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        })
+    }
+
+    /// By repository, in this month or in all. What has none is under the empty name.
+    pub fn spend(&self, is_this_month: bool) -> BTreeMap<String, f64> {
+        let counts = |month: &String| !is_this_month || *month == this_month();
+        let mut spend = BTreeMap::<String, f64>::new();
+        for (repository, usd) in self.spent_on.iter().filter(|it| counts(it.0)).flat_map(|it| it.1)
+        {
+            *spend.entry(repository.clone()).or_default() += usd;
+        }
+        let all: f64 = self.spent_usd.iter().filter(|it| counts(it.0)).map(|it| it.1).sum();
+        let rest = all - spend.values().sum::<f64>();
+        spend.extend((rest > 1e-6).then_some((String::new(), rest)));
+        spend
+    }
+
     pub fn spent_this_month(&self) -> f64 {
         self.spent_usd.get(&this_month()).copied().unwrap_or_default()
     }
 }
 
-impl Account {
-    pub fn has_limit(&self) -> bool {
-        self.with_token(|token| token.monthly_usd).is_some()
-    }
-
-    /// Why its runs may make no more model calls, if they may not.
-    pub fn refusal(&self) -> Option<String> {
-        let limit = self.with_token(|token| {
-            token.monthly_usd.filter(|limit| token.spent_this_month() >= *limit)
-        })?;
-        Some(format!(
-            "the token `{}` has spent its {} for this month; resume next month, or with another token",
-            self.name,
-            words::dollars(limit)
-        ))
-    }
-
-    /// Resolves once the token is revoked.
-    pub async fn revoked(&self) {
-        self.with_token(|token| Some(token.revoked.clone())).unwrap_or_default().cancelled().await;
-    }
-
-    /// The charge counts from now on, even if it can't be stored.
-    pub async fn charge(&self, usd: f64) {
-        let charged = self.tokens.change(|tokens| {
-            if let Some(token) = tokens.get_mut(&self.name) {
-                *token.spent_usd.entry(this_month()).or_default() += usd;
-            }
-            Ok(())
-        });
-        if let Err(error) = charged.await {
-            tracing::error!(token = self.name, usd, %error, "a charge was not stored");
-        }
-    }
-
-    fn with_token<T>(&self, read: impl FnOnce(&Token) -> Option<T>) -> Option<T> {
-        self.tokens.lock().get(&self.name).and_then(read)
-    }
+fn is_past(time: Option<Timestamp>) -> bool {
+    time.is_some_and(|it| it <= Timestamp::now())
 }
 
 fn hash(secret: &str) -> String {

@@ -73,6 +73,8 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
             })
         }
         Event::Leased(job) => Wire::Leased(job.0),
+        Event::Waiting(job) => Wire::Waiting(job.0),
+        Event::Placed(job) => Wire::Placed(job.0),
         Event::LeaseEnded { job, end } => {
             Wire::LeaseEnded(v1::LeaseEnded { job: job.0, end: end.into() })
         }
@@ -235,6 +237,8 @@ pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
             }
         }
         Wire::Leased(job) => Event::Leased(JobId(job)),
+        Wire::Waiting(job) => Event::Waiting(JobId(job)),
+        Wire::Placed(job) => Event::Placed(JobId(job)),
         Wire::LeaseEnded(v1::LeaseEnded { job, end }) => {
             Event::LeaseEnded { job: JobId(job), end: end.try_into()? }
         }

@@ -9,7 +9,7 @@ use withy_run::{Reason, words};
 use super::inbox::write_requests;
 use super::record::micros;
 use super::values::write_files;
-use crate::machine::{Purpose, Run, TaskIndex, TaskStatus};
+use crate::machine::{Clock, Purpose, Run, TaskIndex, TaskStatus};
 use crate::page::{description, page, title};
 
 /// The run with every task and its report.
@@ -50,9 +50,9 @@ pub fn detail(run: &Run) -> v1::RunDetail {
     let ended = run.leases.ended().iter().map(|lease| v1::Stint {
         ended_ms: Some(millis(lease.ended)),
         end: lease.end.into(),
-        ..stint(&lease.purpose, lease.began)
+        ..stint(&lease.purpose, lease.placed.unwrap_or(lease.ended))
     });
-    let held = run.leases.jobs().filter_map(|job| Some(stint(&job.purpose, job.leased?)));
+    let held = run.leases.jobs().filter_map(|job| Some(stint(&job.purpose, job.placed?)));
     let clashes = run
         .overlaps
         .clashes()
@@ -85,6 +85,7 @@ pub fn outline(run: &Run) -> v1::Run {
             ..Default::default()
         }),
         check_count: run.train.check_count(),
+        work_time: Some(work_time(run.leases.clock(None))),
         repair_count: run.tasks.iter().map(|task| task.all_repairs).sum(),
         round: run.spec.round.clone().map(|round| v1::Round {
             progress: String::new(),
@@ -163,6 +164,7 @@ fn task_state(run: &Run, task: TaskIndex) -> v1::TaskState {
         started_ms: state.started.map(millis),
         stopped_ms: state.stopped.map(millis),
         check_output: state.check_output.clone(),
+        work_time: Some(work_time(run.leases.clock(Some(task)))),
         pictures: state.report.pictures().to_vec(),
         duty: state.duty.into(),
         parent: state.parent.map(id),
@@ -179,6 +181,10 @@ fn task_state(run: &Run, task: TaskIndex) -> v1::TaskState {
         }),
         program: state.planned.model().and_then(|model| model.agent()).map(str::to_owned),
     }
+}
+
+fn work_time(Clock { ended, since, .. }: Clock) -> v1::WorkTime {
+    v1::WorkTime { ended_ms: ended.as_millis() as u64, since_ms: since.map(millis) }
 }
 
 pub fn millis(time: SystemTime) -> u64 {

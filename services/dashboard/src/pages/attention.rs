@@ -1,6 +1,5 @@
 //! What needs a person: requests, questions, plans, results, runs that stopped short, alerts and notes.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use askama::Template;
@@ -47,9 +46,7 @@ enum Kind<'a> {
 
 /// Those that keep an agent waiting come first.
 pub fn items(Listing { runs, notices, .. }: &Listing) -> Vec<Item<'_>> {
-    let continued: HashSet<_> = runs.iter().filter_map(|run| run.continues.as_ref()).collect();
-    let open = runs.iter().filter(|run| !run.is_dismissed && !continued.contains(&run.id));
-    let mut of_runs = Vec::from_iter(open.flat_map(|run| of(run, false)));
+    let mut of_runs = Vec::from_iter(runs.iter().flat_map(|run| of(run, false)));
     of_runs.sort_by_key(|item| match item.kind {
         Kind::Request(_) => 0,
         Kind::Plan(_) => 1,

@@ -32,6 +32,7 @@ pub fn of_task(run: &Run, task: &Task) -> Mark {
     let tone = match task.status {
         _ if run.requests.iter().any(|request| request.task == task.id) => return NEEDS_YOU,
         _ if !task.replaced_by.is_empty() => return Mark { word: "replaced", tone: "idle" },
+        _ if task.waits_for_a_worker() => "idle",
         TaskStatus::CheckFailed => return Mark { word: "check failed", tone: "bad" },
         TaskStatus::OutOfScope => return Mark { word: "out of scope", tone: "bad" },
         TaskStatus::Conflict | TaskStatus::Failed => "bad",
@@ -59,10 +60,22 @@ pub fn prose(message: &str) -> Prose {
 }
 
 pub fn title(run: &Run) -> String {
-    run.goal.as_deref().map_or_else(
+    let of_ticket = run
+        .change
+        .title
+        .as_deref()
+        .filter(|_| run.change.issue.is_some() && run.continues.is_none());
+    of_ticket.or(run.goal.as_deref()).map_or_else(
         || format!("A plan of {}", words::count(run.task_count, "task")),
         clean::first_line,
     )
+}
+
+pub fn may_retry(run: &Run, task: &Task) -> bool {
+    let has_failed = task.status.has_ended()
+        && !task.status.has_succeeded()
+        && task.status != TaskStatus::Skipped;
+    task.is_counted() && has_failed && run.status != RunStatus::Running
 }
 
 /// What is being done for a task, or else why it is as it is.
@@ -99,5 +112,20 @@ pub fn length(length: Duration) -> String {
         0 => "<1s".to_owned(),
         seconds @ 1..60 => format!("{seconds}s"),
         _ => words::duration(length),
+    }
+}
+
+/// A name as a part of a path.
+pub fn segment(name: &str) -> String {
+    String::from_iter(url::form_urlencoded::byte_serialize(name.as_bytes())).replace('+', "%20")
+}
+
+/// How a try did on the others' tests.
+pub fn crossed(it: &withy_proto::v1::Try) -> String {
+    match it.passes.len() {
+        0 => "–".to_owned(),
+        count => {
+            format!("{} of {count} pass", it.passes.values().filter(|passes| **passes).count())
+        }
     }
 }

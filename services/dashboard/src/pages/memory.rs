@@ -40,9 +40,10 @@ pub async fn show(visitor: Visitor, Query(page): Query<Memory>, headers: HeaderM
 }
 
 impl Page for Memory {
-    async fn draw(&mut self, visitor: &Visitor, all: &Listing) -> Result<Drawn, ClientError> {
-        let named = all
-            .runs
+    async fn draw(&mut self, visitor: &Visitor, _: &Listing) -> Result<Drawn, ClientError> {
+        let filter = withy_proto::v1::RunFilter { is_latest: true, ..Default::default() };
+        let latest = visitor.client.some_runs(visitor.repository(), filter).await?.runs;
+        let named = latest
             .iter()
             .filter_map(|run| Some((run.repository.as_str(), run.repository_name.as_deref()?)));
         let repositories: BTreeMap<_, _> = named.collect();

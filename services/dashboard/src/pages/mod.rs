@@ -2,10 +2,12 @@
 
 mod attention;
 mod diff;
+pub mod fleet;
 mod graph;
 pub mod inbox;
 mod live;
 mod look;
+mod markdown;
 pub mod memory;
 mod paging;
 pub mod run;
@@ -22,12 +24,16 @@ use withy_client::ClientError;
 use withy_client::view::background::Notices;
 use withy_client::view::{Run, RunStatus};
 
+use withy_proto::v1::RunFilter;
+
 use crate::access::{self, Visitor};
 use crate::guard;
 use crate::html::{sentence, whole};
 
+const MAX_IN_INBOX: u32 = 500;
+
 pub trait Page: Send + 'static {
-    /// `all` is every run that the visitor may see, without its tasks.
+    /// `all` has the runs that may need the visitor, without their tasks.
     fn draw(
         &mut self,
         visitor: &Visitor,
@@ -37,15 +43,15 @@ pub trait Page: Send + 'static {
 
 pub struct Listing {
     runs: Vec<Run>,
-    unreadable: Vec<String>,
+
     notices: Notices,
 }
 
 pub struct Drawn {
     title: String,
     html: String,
-    /// The id of the run that the page is about.
-    run: Option<String>,
+    /// The run that the page is about.
+    run: Option<Run>,
 }
 
 #[derive(Template)]
@@ -55,6 +61,7 @@ struct App<'a> {
     waiting: usize,
     place: &'a str,
     token: Option<&'a str>,
+    is_admin: bool,
 }
 
 #[derive(Template)]
@@ -78,9 +85,9 @@ pub async fn draw(
     page: &mut impl Page,
     visitor: &Visitor,
 ) -> Result<(String, Vec<Run>), ClientError> {
-    let (runs, unreadable) = visitor.client.runs(visitor.repository()).await?;
-    let all =
-        Listing { runs, unreadable, notices: visitor.client.notices(visitor.repository()).await? };
+    let filter = RunFilter { is_in_inbox: true, limit: MAX_IN_INBOX, ..RunFilter::default() };
+    let runs = visitor.client.some_runs(visitor.repository(), filter).await?.runs;
+    let all = Listing { runs, notices: visitor.client.notices(visitor.repository()).await? };
     let page = page.draw(visitor, &all).await?;
     let place = visitor.dashboard.checkout().map_or("", |checkout| &checkout.name);
     let app = App {
@@ -88,15 +95,20 @@ pub async fn draw(
         waiting: attention::items(&all).len(),
         place,
         token: visitor.token_name(),
+        is_admin: visitor.is_admin(),
     };
-    let is_attended = |run: &Run| {
-        run.owner.as_deref() == visitor.token_name() || Some(&run.id) == page.run.as_ref()
-    };
+    let html = app.to_string();
+    let own = all.runs.into_iter().filter(|run| {
+        run.owner.as_deref() == visitor.token_name()
+            && page.run.as_ref().is_none_or(|it| it.id != run.id)
+    });
     Ok((
-        app.to_string(),
-        all.runs
+        html,
+        page.run
+            .clone()
             .into_iter()
-            .filter(|run| run.status == RunStatus::Running && is_attended(run))
+            .chain(own)
+            .filter(|run| run.status == RunStatus::Running)
             .collect(),
     ))
 }

@@ -13,10 +13,17 @@ pub struct Paging {
     last: usize,
 }
 
+impl Paging {
+    /// Page `number`, from 1, or the nearest that there is.
+    pub fn new(total: usize, number: usize, address: String) -> Self {
+        let last = total.div_ceil(SIZE).max(1);
+        Self { address, number: number.clamp(1, last), last }
+    }
+}
+
 /// Keeps page `number`, from 1, or the nearest that there is.
 pub fn cut<T>(mut items: Vec<T>, number: usize, address: String) -> (Vec<T>, Paging) {
-    let last = items.len().div_ceil(SIZE).max(1);
-    let number = number.clamp(1, last);
-    items.truncate(number * SIZE);
-    (items.split_off((number - 1) * SIZE), Paging { address, number, last })
+    let paging = Paging::new(items.len(), number, address);
+    items.truncate(paging.number * SIZE);
+    (items.split_off((paging.number - 1) * SIZE), paging)
 }

@@ -13,11 +13,11 @@ use withy_client::view::{Check, Run, RunStatus, Task, TaskStatus};
 use withy_client::{ClientError, clean, words};
 
 use super::attention::{self, RunItem};
-use super::diff::Cached;
+use super::diff::{Cached, View};
 use super::graph::Graph;
 use super::paging::{self, Paging};
 use super::timeline::Timeline;
-use super::{Drawn, Listing, Page, look};
+use super::{Drawn, Listing, Page, look, markdown};
 use crate::access::Visitor;
 
 /// How many tasks a card at the side names.
@@ -30,6 +30,9 @@ pub struct Choice {
     /// The state of the tasks to list. Empty means all.
     only: String,
     page: usize,
+    split: bool,
+    whole: bool,
+    context: Option<u32>,
 }
 
 struct RunPage {
@@ -45,6 +48,9 @@ struct Frame<'a> {
     trace_url: Option<String>,
     items: Vec<RunItem<'a>>,
     shows_changes: bool,
+    /// Whether the visitor may end it, and take its result out.
+    is_owner: bool,
+    has_checkout: bool,
     content: &'a str,
 }
 
@@ -78,8 +84,15 @@ impl Page for RunPage {
         let shows_changes = self.choice.tab == "changes";
         let content = match shows_changes {
             true => {
+                let Choice { split, whole, context, .. } = self.choice;
+                let view = View {
+                    address: format!("/runs/{}?tab=changes", run.id),
+                    is_split: split,
+                    is_whole: whole,
+                    context,
+                };
                 self.diff
-                    .of(Some(run.head.to_string()), visitor.client.diff_to_read(run, None))
+                    .of(&visitor.client, (run, None), Some(run.head.to_string()), &view)
                     .await?
             }
             false => Overview::new(&detail, &self.choice).to_string(),
@@ -95,10 +108,12 @@ impl Page for RunPage {
             trace_url,
             items: attention::of(run, true),
             shows_changes,
+            is_owner: visitor.is_admin() || run.owner.as_deref() == visitor.token_name(),
+            has_checkout: visitor.dashboard.checkout().is_some(),
             content: &content,
         }
         .to_string();
-        Ok(Drawn { title: look::title(run), html, run: Some(detail.run.id) })
+        Ok(Drawn { title: look::title(run), html, run: Some(detail.run) })
     }
 }
 
@@ -166,6 +181,10 @@ impl<'a> Overview<'a> {
         let agents = self.run.tasks.iter().filter(|task| task.tally.brief_tokens > 0);
         (self.run.usage.input_tokens, agents.map(|task| task.tally.report_tokens).sum())
     }
+}
+
+fn try_status(it: &withy_proto::v1::Try) -> &'static str {
+    RunStatus::try_from(it.status).map_or("", |status| status.as_str())
 }
 
 fn changed_files(run: &Run) -> String {

@@ -3,18 +3,19 @@
 use askama::Template;
 use axum::extract::{Path, Query};
 use axum::http::HeaderMap;
-use axum::response::Response;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use serde::Deserialize;
-use withy_client::view::{Check, Duty, Run, RunStatus, Task, TaskStatus};
+use withy_client::view::{Check, Duty, Run, Task, TaskStatus};
 use withy_client::{ClientError, clean, words};
 use withy_run::Action;
 use withy_run::transcript::{Finish, TodoStatus};
 
 use super::attention::{self, RunItem};
-use super::diff::Cached;
+use super::diff::{Cached, View};
 use super::transcript::Transcript;
-use super::{Drawn, Listing, Page, look};
+use super::{Drawn, Listing, Page, look, markdown};
 use crate::access::Visitor;
 
 const TABS: [(&str, &str); 4] =
@@ -28,6 +29,8 @@ pub struct Choice {
     tab: String,
     /// The first entry to show. With none, the page follows the end.
     from: Option<u64>,
+    split: bool,
+    context: Option<u32>,
 }
 
 struct TaskPage {
@@ -81,27 +84,39 @@ impl Page for TaskPage {
             .snapshot
             .or(task.commit.as_ref().map(ToString::to_string))
             .filter(|_| tab == "changes");
-        let diff = self.diff.of(commit, client.diff_to_read(&run, Some(&task.id))).await?;
+        let view = View {
+            address: "?tab=changes".to_owned(),
+            is_split: self.choice.split,
+            is_whole: false,
+            context: self.choice.context,
+        };
+        let diff = self.diff.of(client, (&run, Some(&task.id)), commit, &view).await?;
         let mut items = attention::of(&run, true);
         items.retain(|item| item.is_request_of(&task.id));
         let html = Body { run: &run, task, planned: &detail.planned, items, tab, transcript, diff }
             .to_string();
-        Ok(Drawn { title: task.id.clone(), html, run: Some(run.id) })
+        Ok(Drawn { title: task.id.clone(), html, run: Some(run) })
+    }
+}
+
+pub async fn picture(
+    visitor: Visitor,
+    Path((run, task, name)): Path<(String, String, String)>,
+) -> Response {
+    let found = async { visitor.client.picture(&visitor.run(&run).await?, &task, &name).await };
+    match found.await {
+        Ok(picture) => {
+            let kind =
+                if picture.data.starts_with(b"\x89PNG") { "image/png" } else { "image/jpeg" };
+            ([(CONTENT_TYPE, kind)], picture.data).into_response()
+        }
+        Err(_) => super::missing(visitor).await,
     }
 }
 
 impl Body<'_> {
     fn may_steer(&self) -> bool {
         self.planned.model().is_some() && !self.task.status.has_ended()
-    }
-
-    fn may_retry(&self) -> bool {
-        let Task { status, .. } = self.task;
-        self.task.is_counted()
-            && status.has_ended()
-            && !status.has_succeeded()
-            && *status != TaskStatus::Skipped
-            && self.run.status != RunStatus::Running
     }
 
     /// What is known of the check on its work.

@@ -10,6 +10,8 @@ use withy_policy::ToolName;
 use withy_run::transcript::{Compaction, Entry, Finish, OutsideEvent, Todo, ToolCall};
 use withy_run::words::keep_ends_in_bytes;
 
+use super::markdown;
+
 /// How much of one text is shown. `withy logs` has all of it.
 const SHOWN_BYTES: usize = 6_000;
 const GIST_CHARS: usize = 160;

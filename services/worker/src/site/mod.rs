@@ -118,7 +118,7 @@ impl Site<'_> {
 
     /// Runs a command, and says how it failed if it did. A task's transcript gets its output.
     pub async fn run(&mut self, step: Step, script: &str) -> Result<Option<Red>, WorkerError> {
-        let output = self.execute_traced(step, script, Vec::new()).await?;
+        let (output, _) = self.execute_traced(step, script, Vec::new()).await?;
         self.judge(step, script, output).await
     }
 
@@ -128,15 +128,20 @@ impl Site<'_> {
         step: Step,
         script: &str,
         mut env: Vec<(String, String)>,
-    ) -> Result<Output, WorkerError> {
+    ) -> Result<(Output, Span), WorkerError> {
         self.stream.show(step.label());
         let span = Span::step(self.job.trace, step.span());
         env.push(("TRACEPARENT".to_owned(), span.traceparent().to_string()));
         let output = self.execute(step, script, env).await?;
-        if !output.end.is_success() {
-            span.fail("command_failed");
+        if let End::Exited(code) = output.end {
+            span.record_count(names::EXIT_CODE, code.into());
         }
-        Ok(output)
+        match output.end {
+            End::Cancelled => span.stop(),
+            end if !end.is_success() => span.fail("command_failed"),
+            _ => {}
+        }
+        Ok((output, span))
     }
 
     /// Says how a command failed, if it did.

@@ -221,7 +221,9 @@ async fn answer(
         None => tools.call(made).await,
     };
     spans::record_call(&span, call, &outcome.output);
-    if outcome.is_error {
+    if outcome.is_error && stop.is_cancelled() {
+        span.stop();
+    } else if outcome.is_error {
         span.fail(if skip.is_some() { "not_run" } else { "tool_error" });
     }
     outcome

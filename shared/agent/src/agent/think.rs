@@ -143,8 +143,10 @@ pub(super) async fn traced(
     let answer = stop.run_until_cancelled(call).await;
     match &answer {
         Some(Ok(reply)) => spans::record_reply(&span, reply),
-        Some(Err(error)) => span.fail(error.kind()),
-        None => span.fail("stopped"),
+        Some(Err(error)) if !matches!(error.cause(), Cause::Paused | Cause::Quota) => {
+            span.fail(error.kind())
+        }
+        _ => span.stop(),
     }
     answer
 }

@@ -60,7 +60,7 @@ pub enum Evidence {
 
 impl Apply<'_> {
     /// `listen` is called just before the checkout is changed. Once its future is ready, the change is undone.
-    pub async fn execute<F: Future<Output = ()>>(
+    pub async fn execute<F: Future<Output = ()> + Send>(
         self,
         listen: impl FnOnce() -> io::Result<F>,
     ) -> Result<Outcome> {

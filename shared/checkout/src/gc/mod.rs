@@ -105,6 +105,18 @@ impl Sweep<'_> {
         Ok(items)
     }
 
+    /// Frees one repository's old runs with their refs, and leaves its worktrees warm.
+    pub async fn old_runs(&self, here: &Repository) -> Result<()> {
+        if self.client.terms.is_some() {
+            return self.refs_of_freed_runs(here).await;
+        }
+        let mut stored = self.client.stored_runs().await?;
+        stored.retain(|it| it.run.as_ref().is_some_and(|run| run.repository == here.id));
+        let worktrees = Sweep { is_dry_run: true, ..*self }.worktrees(&stored).await?;
+        self.runs(&stored, &worktrees).await;
+        Ok(())
+    }
+
     /// Awaits `free` unless there is a reason to keep the item or this is a dry run. One failure stops nothing else.
     async fn settle(
         &self,

@@ -1,13 +1,16 @@
 //! Removes old runs whose work the user has.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
-use withy_client::StoredRun;
 use withy_client::view::{Run, RunStatus, between};
+use withy_client::{ClientError, StoredRun};
 use withy_git::{RefUpdate, UserRepository};
 
 use super::{Action, Item, Kept, Sweep};
 use crate::error::Result;
 use crate::inputs::LaunchRecord;
+use crate::repository::Repository;
 use crate::{refs, series};
 
 impl Sweep<'_> {
@@ -76,12 +79,43 @@ impl Sweep<'_> {
         Some(self.settle(item, reason, self.remove_run(run)).await)
     }
 
+    /// Removes the refs of the runs that a server has freed, unless their result is on no branch or tag.
+    pub(super) async fn refs_of_freed_runs(&self, here: &Repository) -> Result<()> {
+        let known = HashSet::<_>::from_iter(
+            self.client.runs(&here.id).await?.0.into_iter().map(|run| run.id),
+        );
+        let top = refs::of_run("");
+        let top = top.trim_end_matches('/');
+        let all = here.git.refs(&[top.to_owned()]).await?;
+        let mut updates = Vec::new();
+        for (name, head) in &all {
+            let Some(id) =
+                name.strip_prefix(&format!("{top}/")).and_then(|it| it.strip_suffix("/head"))
+            else {
+                continue;
+            };
+            let is_gone = !known.contains(id)
+                && !self.home.runs().join(id).exists()
+                && matches!(self.client.run(None, id).await, Err(ClientError::NotFound(_)));
+            if is_gone && here.git.has_on_a_branch_or_tag(head).await? {
+                let own = all.keys().filter(|name| name.starts_with(&format!("{top}/{id}/")));
+                updates.extend(own.map(|name| RefUpdate::Delete { name: name.clone() }));
+            }
+        }
+        Ok(here.git.update_refs(&updates).await?)
+    }
+
     async fn remove_run(&self, run: &Run) -> Result<()> {
         // The refs go last: until the run is gone, they keep `git gc` from its base.
         self.client.remove_run(run).await?;
         LaunchRecord::remove(self.home, &run.id)?;
         let Some(here) = self.here.filter(|here| here.id == run.repository) else { return Ok(()) };
-        let names = here.git.refs(&[refs::of_run(&run.id)]).await?.into_keys();
+        let sent = run.change.branch.is_none().then(|| refs::sent(run));
+        let names = here
+            .git
+            .refs(&Vec::from_iter([refs::of_run(&run.id)].into_iter().chain(sent)))
+            .await?
+            .into_keys();
         let updates: Vec<_> = names.map(|name| RefUpdate::Delete { name }).collect();
         Ok(here.git.update_refs(&updates).await?)
     }

@@ -3,9 +3,7 @@
 use withy_client::Client;
 use withy_client::view::Run;
 use withy_git::{ObjectId, UserRepository};
-use withy_proto::v1;
-use withy_run::proof::Proof;
-use withy_run::{Change, EarlierRun, words};
+use withy_run::{Change, EarlierRun};
 
 use super::request::{Base, Request};
 use crate::error::{Error, Result};
@@ -14,7 +12,6 @@ use crate::repository::Repository;
 use crate::{delivery, paths, refs};
 
 const MAX_FILES: usize = 10_000;
-const GOAL_CHARS: usize = 200;
 
 impl Request {
     /// Goes on from a run that has ended, with its settings. Gives what the supervisor is told of it.
@@ -42,12 +39,7 @@ impl Request {
         self.change.branch = run.change.branch.clone().or(Some(run.branch.clone()));
         self.refs = client.refs(&run.id).await?;
         self.start_at(git, &tip, &run.origin).await?;
-        Ok(EarlierRun {
-            run: run.id,
-            report: run.description,
-            origin: run.origin.to_string(),
-            is_origin_dirty: run.is_origin_dirty,
-        })
+        Ok(run.as_earlier())
     }
 
     /// Takes the settings of the change's last run, and adds that run to its history.
@@ -58,7 +50,7 @@ impl Request {
         }
         self.sources.earlier = Some(plan);
         self.is_exposed |= run.tasks.iter().any(|task| task.is_exposed);
-        self.change = after(run);
+        self.change = Change { branch: None, ..run.next_change() };
         Ok(())
     }
 
@@ -73,39 +65,6 @@ impl Request {
         self.change.files =
             paths::texts(git.changed_files(origin, tip).await?.iter().take(MAX_FILES));
         Ok(())
-    }
-}
-
-fn after(run: &Run) -> Change {
-    let Change { goal, title, issue, pull_request, mut runs, mut undone, is_strangers, .. } =
-        run.change.clone();
-    undone.retain(|id| run.counted().all(|task| task.id != *id));
-    undone.extend(
-        run.counted().filter(|task| !task.status.has_succeeded()).map(|task| task.id.clone()),
-    );
-
-    runs.push(v1::PastRun {
-        id: run.id.clone(),
-        goal: words::headline(run.goal.as_deref().unwrap_or_default(), GOAL_CHARS),
-        status: run.status.into(),
-        usage: Some(run.usage.into()),
-    });
-
-    let proof = Proof {
-        new: run.proof.new.clone(),
-        changes: run.proof.changes.clone(),
-        ..Proof::default()
-    };
-    Change {
-        goal: goal.or(run.goal.clone().filter(|_| run.change.answers.is_empty())),
-        title,
-        issue,
-        pull_request,
-        runs,
-        undone,
-        is_strangers,
-        proof: Some(proof.into()),
-        ..Change::default()
     }
 }
 

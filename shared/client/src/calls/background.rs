@@ -78,7 +78,7 @@ impl Client {
     }
 
     pub async fn notices(&self, repository: &str) -> Result<Notices, ClientError> {
-        let request = v1::ListRunsRequest { repository: repository.to_owned() };
+        let request = v1::ListRunsRequest { repository: repository.to_owned(), filter: None };
         answer(ANSWER_LIMIT, self.api().list_notices(request)).await
     }
 

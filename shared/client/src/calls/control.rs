@@ -58,12 +58,13 @@ impl Client {
 
     /// A server names the caller's token in place of `by`.
     pub async fn cancel_as(&self, run: &Run, by: String) -> Result<(), ClientError> {
-        let request = v1::EndRunRequest { run: Some(run.into()), by };
+        let request = v1::EndRunRequest { run: Some(run.into()), tracing: self.tracing(), by };
         answer(ANSWER_LIMIT, self.api().cancel_run(request)).await.map(drop)
     }
 
     pub async fn kill(&self, run: &Run) -> Result<(), ClientError> {
-        let request = v1::EndRunRequest { run: Some(run.into()), by: login_name() };
+        let request =
+            v1::EndRunRequest { run: Some(run.into()), tracing: self.tracing(), by: login_name() };
         answer(ANSWER_LIMIT, self.api().kill_run(request)).await.map(drop)
     }
 
@@ -72,5 +73,16 @@ impl Client {
         let request = v1::KillAllRequest { by: login_name() };
         let list = answer(ANSWER_LIMIT, self.api().kill_all(request)).await?;
         list.runs.into_iter().map(Run::try_from).collect()
+    }
+
+    /// A server has its own, and is sent none.
+    fn tracing(&self) -> std::collections::BTreeMap<String, String> {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        std::env::vars_os()
+            .filter_map(text)
+            .filter(|(name, _)| self.terms.is_none() && withy_telemetry::Settings::reads(name))
+            .collect()
     }
 }

@@ -38,11 +38,18 @@ impl Client {
     }
 
     /// What has landed, or a task's changes, also while it is making them. Binary files are only named.
-    pub async fn diff_to_read(&self, run: &Run, task: Option<&str>) -> Result<Chunks, ClientError> {
+    pub async fn diff_to_read(
+        &self,
+        run: &Run,
+        task: Option<&str>,
+        (is_whole_change, context): (bool, Option<u32>),
+    ) -> Result<Chunks, ClientError> {
         let request = v1::GetDiffRequest {
             run: Some(run.into()),
             task: task.map(str::to_owned),
             is_for_reading: true,
+            is_whole_change,
+            context,
         };
         answer(GIT_LIMIT, self.api().get_diff(request)).await.map(Chunks)
     }

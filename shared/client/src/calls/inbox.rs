@@ -10,7 +10,7 @@ use crate::view::inbox::{Answer, Request};
 impl Client {
     /// The open requests of a repository's runs.
     pub async fn requests(&self, repository: &str) -> Result<Vec<Request>, ClientError> {
-        let request = v1::ListRunsRequest { repository: repository.to_owned() };
+        let request = v1::ListRunsRequest { repository: repository.to_owned(), filter: None };
         let list = answer(ANSWER_LIMIT, self.api().list_requests(request)).await?;
         list.requests.into_iter().map(Request::try_from).collect()
     }

@@ -4,6 +4,7 @@ mod background;
 mod control;
 mod detail;
 mod disk;
+mod fleet;
 mod inbox;
 mod recording;
 mod series;
@@ -22,10 +23,11 @@ use withy_run::job::Checked;
 
 pub use self::control::Attachment;
 pub use self::disk::StoredRun;
+pub use self::fleet::Publications;
 pub use self::inbox::login_name;
 pub use self::series::ScheduleHold;
 pub use self::server::Terms;
-pub use self::tokens::Token;
+pub use self::tokens::{Token, sign_in};
 use crate::ClientError;
 use crate::view::Run;
 
@@ -44,6 +46,15 @@ pub struct Client {
     pub terms: Option<Terms>,
     /// Whether the coordinator is of this build's kind.
     is_alike: bool,
+}
+
+/// A page of runs.
+pub struct Listed {
+    pub runs: Vec<Run>,
+    /// How many there are on all pages.
+    pub total: usize,
+    /// A sentence for each that can't be read.
+    pub unreadable: Vec<String>,
 }
 
 /// What to run on a commit in place of the check.
@@ -104,9 +115,21 @@ impl Client {
 
     /// A repository's runs, newest first, and a sentence for each that can't be read. With no id, it lists every repository's.
     pub async fn runs(&self, repository: &str) -> Result<(Vec<Run>, Vec<String>), ClientError> {
-        let request = v1::ListRunsRequest { repository: repository.to_owned() };
+        let Listed { runs, unreadable, .. } =
+            self.some_runs(repository, v1::RunFilter::default()).await?;
+        Ok((runs, unreadable))
+    }
+
+    pub async fn some_runs(
+        &self,
+        repository: &str,
+        filter: v1::RunFilter,
+    ) -> Result<Listed, ClientError> {
+        let request =
+            v1::ListRunsRequest { repository: repository.to_owned(), filter: Some(filter) };
         let list = answer(ANSWER_LIMIT, self.api().list_runs(request)).await?;
-        Ok((list.runs.into_iter().map(Run::try_from).collect::<Result<_, _>>()?, list.unreadable))
+        let runs: Vec<_> = list.runs.into_iter().map(Run::try_from).collect::<Result<_, _>>()?;
+        Ok(Listed { total: runs.len().max(list.total as usize), runs, unreadable: list.unreadable })
     }
 
     /// Looks a run up in one repository, or in all.
@@ -148,6 +171,7 @@ impl Client {
             run: Some(run.into()),
             task: task.map(str::to_owned),
             is_for_reading: false,
+            ..Default::default()
         };
         answer(GIT_LIMIT, self.api().get_diff(request)).await.map(Chunks)
     }

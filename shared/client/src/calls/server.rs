@@ -22,6 +22,7 @@ const RETURN_PAUSE: Duration = Duration::from_millis(500);
 pub struct Terms {
     /// The name of this client's token.
     pub token: String,
+    pub is_admin: bool,
     pub default_model: Option<String>,
     pub prices: BTreeMap<String, Price>,
 }
@@ -32,11 +33,11 @@ impl Client {
         let mut client = Self { link, terms: None, is_alike: true };
         let v1::Version { version, server, protocol } =
             client.api().get_version(v1::GetVersionRequest {}).await?.into_inner();
-        client.terms = server.map(|v1::ServerTerms { token, default_model, prices }| {
+        client.terms = server.map(|v1::ServerTerms { token, default_model, prices, is_admin }| {
             let prices = prices
                 .into_iter()
                 .filter_map(|(model, price)| Some((model, price.try_into().ok()?)));
-            Terms { token, default_model, prices: prices.collect() }
+            Terms { token, is_admin, default_model, prices: prices.collect() }
         });
         client.is_alike = version == env!("CARGO_PKG_VERSION") && protocol == withy_proto::PROTOCOL;
         let version = (!client.is_alike).then_some(version);
@@ -79,9 +80,10 @@ impl Client {
     }
 
     /// Starts `plan` on a server, detached, from the base of `like`. Hooks and MCP servers are those of `like`, since
-    /// their files and the user's trust in them came with that base.
+    /// their files and the user's trust in them came with that base. A plan of feedback starts from the result of `like`.
     pub async fn start_like(&self, like: &Run, plan: &Plan) -> Result<Run, ClientError> {
         let spec = answer(ANSWER_LIMIT, self.api().get_spec(v1::RunName::from(like))).await?;
+        let is_feedback = plan.planning().is_some_and(|it| it.earlier.is_some());
         let id = withy_run::new_id();
         let mut plan = v1::Plan::from(plan);
         if let Some((settings, earlier)) =
@@ -101,7 +103,10 @@ impl Client {
             round: None,
             is_trial: false,
             contest: None,
-            change: None,
+            change: is_feedback.then(|| like.next_change()),
+            base: if is_feedback { like.head.to_string() } else { spec.base },
+            is_base_dirty: false,
+            is_exposed: is_feedback && like.tasks.iter().any(|task| task.is_exposed),
             ..spec
         };
         Ok(self.start(spec, None, Attachment::Detached).await?.0)

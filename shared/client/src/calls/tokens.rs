@@ -22,7 +22,23 @@ impl Client {
         answer(ANSWER_LIMIT, self.access().revoke_token(v1::RevokeTokenRequest { name })).await
     }
 
+    /// Gives the token, and its secret if that is new.
+    pub async fn change_token(
+        &self,
+        change: v1::ChangeTokenRequest,
+    ) -> Result<(Token, String), ClientError> {
+        let made = answer(ANSWER_LIMIT, self.access().change_token(change)).await?;
+        Ok((made.token.unwrap_or_default(), made.secret))
+    }
+
     fn access(&self) -> AccessClient<Link> {
         AccessClient::new(self.link.clone())
     }
+}
+
+/// Gives a person's new secret. `link` has the dashboard's token.
+pub async fn sign_in(link: Link, person: v1::SignInRequest) -> Result<String, ClientError> {
+    Ok(answer(ANSWER_LIMIT, v1::people_client::PeopleClient::new(link).sign_in(person))
+        .await?
+        .secret)
 }

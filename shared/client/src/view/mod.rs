@@ -2,6 +2,7 @@
 
 pub mod background;
 pub mod detail;
+pub mod fleet;
 pub mod inbox;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use withy_git::ObjectId;
 use withy_policy::Rule;
+use withy_proto::v1::{self, WorkTime};
 pub use withy_run::job::Red;
 use withy_run::proof::Proof;
 use withy_run::{Amount, Budget, Pause};
@@ -63,7 +65,7 @@ pub struct Run {
     pub round: Option<withy_run::Round>,
     /// The id of the series of tries that it is part of, and those that have ended.
     pub contest: Option<String>,
-    pub tries: Vec<withy_proto::v1::Try>,
+    pub tries: Vec<v1::Try>,
     pub check_count: u32,
     pub repair_count: u32,
     /// How its loop ended, if it was the last round.
@@ -75,6 +77,8 @@ pub struct Run {
     pub repository_name: Option<String>,
     pub started: Timestamp,
     pub stopped: Option<Timestamp>,
+    /// A coordinator of an earlier build does not tell it.
+    pub work_time: Option<WorkTime>,
 }
 
 /// What is known of a run's head.
@@ -119,6 +123,7 @@ pub struct Task {
     pub activity: Option<String>,
     pub started: Option<Timestamp>,
     pub stopped: Option<Timestamp>,
+    pub work_time: Option<WorkTime>,
     pub check_output: Option<String>,
     /// The names of those that its agent attached.
     pub pictures: Vec<String>,
@@ -246,9 +251,66 @@ impl Run {
         self.status == RunStatus::Paused && self.draft.is_some()
     }
 
+    /// Its time at work.
     pub fn elapsed(&self, now: Timestamp) -> Duration {
         let stopped = self.stopped.filter(|_| self.status != RunStatus::Running);
-        between(self.started, stopped.unwrap_or(now))
+        self.work_time.map_or(between(self.started, stopped.unwrap_or(now)), |it| worked(it, now))
+    }
+
+    /// What a run of feedback on this one is part of.
+    pub fn next_change(&self) -> withy_run::Change {
+        let withy_run::Change {
+            goal,
+            title,
+            issue,
+            pull_request,
+            mut runs,
+            mut undone,
+            is_strangers,
+            ..
+        } = self.change.clone();
+        undone.retain(|id| self.counted().all(|task| task.id != *id));
+        undone.extend(
+            self.counted().filter(|task| !task.status.has_succeeded()).map(|task| task.id.clone()),
+        );
+        runs.push(v1::PastRun {
+            id: self.id.clone(),
+            goal: withy_run::words::headline(self.goal.as_deref().unwrap_or_default(), 200),
+            status: self.status.into(),
+            usage: Some(self.usage.into()),
+        });
+        let proof = Proof {
+            new: self.proof.new.clone(),
+            changes: self.proof.changes.clone(),
+            ..Proof::default()
+        };
+        withy_run::Change {
+            goal: goal.or(self.goal.clone().filter(|_| self.change.answers.is_empty())),
+            undone,
+            is_strangers,
+            title,
+            issue,
+            pull_request,
+            runs,
+            proof: Some(proof.into()),
+            branch: self.change.branch.clone().or(Some(self.branch.clone())),
+            ..Default::default()
+        }
+    }
+
+    /// What the supervisor of such a run is told of this one.
+    pub fn as_earlier(&self) -> withy_run::EarlierRun {
+        withy_run::EarlierRun {
+            run: self.id.clone(),
+            report: self.description.clone(),
+            origin: self.origin.to_string(),
+            is_origin_dirty: self.is_origin_dirty,
+        }
+    }
+
+    /// Whether its check has passed on work of its own, and not on the base alone.
+    pub fn has_passed(&self) -> bool {
+        matches!(self.check, Check::Passed { .. }) && self.head != self.base
     }
 }
 
@@ -263,14 +325,29 @@ impl Task {
 
     /// A helper that has done its job is `done`: it had nothing to merge or to leave unchanged.
     pub fn status_word(&self) -> &'static str {
-        if self.is_helper() && self.status.has_succeeded() { "done" } else { self.status.as_str() }
+        match self.status {
+            _ if self.waits_for_a_worker() => "waiting",
+            status if self.is_helper() && status.has_succeeded() => "done",
+            status => status.as_str(),
+        }
     }
 
-    /// The time from its first attempt's start to its last attempt's end, if both are known.
+    pub fn waits_for_a_worker(&self) -> bool {
+        self.status == TaskStatus::Running
+            && self.activity.as_deref() == Some(withy_run::WAITING_FOR_A_WORKER)
+    }
+
+    /// Its time at work, if it has begun.
     pub fn elapsed(&self, now: Timestamp) -> Option<Duration> {
         let stopped = if self.status == TaskStatus::Running { now } else { self.stopped? };
-        Some(between(self.started?, stopped))
+        Some(self.work_time.map_or(between(self.started?, stopped), |it| worked(it, now)))
     }
+}
+
+fn worked(WorkTime { ended_ms, since_ms }: WorkTime, now: Timestamp) -> Duration {
+    let open =
+        since_ms.map_or(0, |since| now.as_millisecond().unsigned_abs().saturating_sub(since));
+    Duration::from_millis(ended_ms.saturating_add(open))
 }
 
 /// A clock that was set back gives zero.

@@ -96,11 +96,23 @@ impl Bare {
         to: &ObjectId,
         with_binary: bool,
     ) -> Result<Spool, GitError> {
+        self.diff_around(from, to, with_binary, None).await
+    }
+
+    /// As `diff`, with `context` lines around each change.
+    pub async fn diff_around(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+        with_binary: bool,
+        context: Option<u32>,
+    ) -> Result<Spool, GitError> {
         let patch = Spool::on_disk(&self.path)?;
         let call = self
             .git
             .call("diff-tree --patch --find-renames")
             .args(with_binary.then_some("--binary"))
+            .args(context.map(|lines| format!("--unified={}", lines.min(1_000_000))))
             .args([from.as_str(), to.as_str()]);
         call.output_file(patch.handle().await?).run().await?;
         Ok(patch)
@@ -132,6 +144,12 @@ impl Bare {
         texts: BTreeSet<Vec<u8>>,
     ) -> Result<BTreeSet<Vec<u8>>, GitError> {
         texts_in(&self.git, commit, texts).await
+    }
+
+    /// Whether the history of one of `tips` has `commit`.
+    pub async fn is_reached(&self, commit: &ObjectId, tips: &[ObjectId]) -> Result<bool, GitError> {
+        let call = self.git.call("rev-list --max-count=1").args([commit.as_str(), "--not"]);
+        Ok(call.args(tips.iter().map(ObjectId::as_str)).run().await?.is_empty())
     }
 
     /// Points a ref at a commit. The last writer wins, and none waits for a lock.

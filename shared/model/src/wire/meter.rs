@@ -82,7 +82,9 @@ impl Meter {
         if !is_counted {
             usage.input_tokens = estimated_input;
         }
-        if !(is_counted && self.is_final) || usage.output_tokens == 0 {
+        // Some that speak OpenAI's formats count only the input.
+        let lacks_output = usage.output_tokens == 0 && self.format != Format::Anthropic;
+        if !(is_counted && self.is_final) || lacks_output {
             usage.output_tokens = usage.output_tokens.max(self.written.div_ceil(BYTES_PER_TOKEN));
         }
         usage

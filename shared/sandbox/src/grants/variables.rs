@@ -82,7 +82,7 @@ pub(super) fn allowed(user: &User<'_>, readable: &mut Readable) -> Variables {
     env
 }
 
-pub(super) fn is_mirror(name: &str) -> bool {
+pub fn is_mirror(name: &str) -> bool {
     MIRRORS.contains(&name) || (name.starts_with("CARGO_REGISTRIES_") && name.ends_with("_INDEX"))
 }
 

@@ -38,14 +38,19 @@ struct Config {
     denied: Vec<Privilege>,
 }
 
-/// Every finding, and the settings in force if they can be read.
-pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
+/// Every finding, each shown as soon as it is made, and the settings in force if they can be read.
+pub async fn all(is_quick: bool, show: impl Fn(&Finding)) -> (Vec<Finding>, Option<Settings>) {
     let (git, repository) = tokio::join!(withy_git::check_version(), lookup::repository_if_any());
-    let mut findings = vec![Finding::new("git", git.map(fine).map_err(Error::from))];
+    let mut findings = Vec::new();
+    let shown = |finding| {
+        show(&finding);
+        finding
+    };
+    findings.push(shown(Finding::new("git", git.map(fine).map_err(Error::from))));
     let repository = repository.unwrap_or_else(|error| {
         // A fault of git's has been reported already.
         if findings[0].health != Health::Broken {
-            findings.push(Finding::new("checkout", Err(error)));
+            findings.push(shown(Finding::new("checkout", Err(error))));
         }
         None
     });
@@ -55,14 +60,17 @@ pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
         Ok((config, seen)) => (Some(config), Ok(seen)),
         Err(error) => (None, Err(error)),
     };
-    findings.extend([
-        Finding::new("state", home),
-        match server::url() {
-            Some(url) => Finding::new("server", server(url, repository).await),
-            None => sandbox(config.as_ref().map(|it| &it.settings)).await,
-        },
-        Finding::new("settings", read),
-    ]);
+    findings.extend(
+        [
+            Finding::new("state", home),
+            match server::url() {
+                Some(url) => Finding::new("server", server(url, repository).await),
+                None => sandbox(config.as_ref().map(|it| &it.settings)).await,
+            },
+            Finding::new("settings", read),
+        ]
+        .map(shown),
+    );
     let can_run = findings.iter().all(|finding| finding.health != Health::Broken) && !is_quick;
     // A server has keys and a collector of its own.
     if let Some(config) = config.as_ref().filter(|_| !server::is_chosen()) {
@@ -77,19 +85,20 @@ pub async fn all(is_quick: bool) -> (Vec<Finding>, Option<Settings>) {
                 models.push(model);
             }
         }
-        findings.push(Finding::new("key", key));
+        findings.push(shown(Finding::new("key", key)));
         for model in models {
-            findings.push(Finding::new(
+            findings.push(shown(Finding::new(
                 "model",
                 trials::model(model, &config.settings).await.map(fine),
-            ));
+            )));
         }
     }
     if let Some((config, repository)) = config.as_ref().zip(repository).filter(|_| can_run) {
-        findings.push(Finding::new("check", trials::check(repository, &config.settings).await));
+        findings
+            .push(shown(Finding::new("check", trials::check(repository, &config.settings).await)));
     }
     if !server::is_chosen() {
-        findings.push(Finding::new("collector", collector().await));
+        findings.push(shown(Finding::new("collector", collector().await)));
     }
     (findings, config.map(|config| config.settings))
 }
@@ -176,7 +185,10 @@ async fn server(url: &str, repository: Option<&Repository>) -> Result<Seen> {
     let mut summary =
         format!("{url}, as `{}`", client.terms.as_ref().map_or("", |terms| &terms.token));
     if let Some((repository, name)) = repository.and_then(|it| Some((it, it.name.as_ref()?))) {
-        client.runs(&repository.id).await.map_err(|error| repository.explain(error))?;
+        client
+            .some_runs(&repository.id, crate::view::latest(1))
+            .await
+            .map_err(|error| repository.explain(error))?;
         summary += &format!("; this repository is `{name}` there");
     }
     Ok(fine(summary))

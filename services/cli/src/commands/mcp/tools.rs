@@ -273,7 +273,7 @@ async fn diff(Diff { run, task, offset }: Diff) -> Result<String> {
             .hint("read the branch with git"));
     }
     let (patch, has_more) = client
-        .diff_to_read(&run, task.map(|task| task.id.as_str()))
+        .diff_to_read(&run, task.map(|task| task.id.as_str()), (false, None))
         .await?
         .start(offset + MAX_BYTES)
         .await?;

@@ -1,5 +1,5 @@
 use std::net::{Ipv4Addr, SocketAddr};
-use std::os::unix::ffi::OsStrExt;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -57,6 +57,9 @@ pub struct Args {
     /// How long a job waits for a worker that is not there, before its run pauses
     #[arg(long, value_name = "TIME", default_value = "10m", requires = "tcp", value_parser = wait)]
     worker_wait: Duration,
+    /// Where Prometheus reads /metrics, with no token
+    #[arg(long, value_name = "ADDRESS", requires = "tcp")]
+    metrics: Option<SocketAddr>,
 }
 
 pub const EXAMPLES: &str = "\
@@ -147,14 +150,20 @@ impl Args {
                 config: self.config,
                 trace_viewer: self.trace_url.filter(|url| !url.is_empty()),
                 package_hosts: grants::package_sources(&environment).hosts,
-                tracing: environment
+                environment: environment
                     .into_iter()
-                    .filter(|(name, _)| name.as_bytes().starts_with(b"OTEL_"))
+                    .filter(|(name, _)| {
+                        name.to_str().is_some_and(|it| {
+                            withy_telemetry::Settings::reads(it) || grants::is_mirror(it)
+                        })
+                    })
                     .collect(),
             },
             first_tokens: self.first_tokens.unwrap_or_else(|| home.path().join("tokens")),
             namespace: self.kubernetes,
             worker_wait: self.worker_wait,
+            keep: crate::retention::keep().map_err(Error::new)?,
+            metrics: self.metrics,
         };
         let _metrics = metrics::Export::start().map_err(Error::new)?;
         withy_coordinator::serve_team(Options { home, gateway_url, pulse: pulse()? }, own)

@@ -10,6 +10,7 @@ use super::{Log, pulse};
 use crate::client;
 use crate::error::{Error, Result};
 
+const LONGEST_KEEP: std::time::Duration = std::time::Duration::from_hours(7 * 24);
 const LABELS_VARIABLE: &str = "WITHY_LABELS";
 
 /// Do jobs for a team's server, with a worker's token, until SIGTERM or Ctrl-C has them handed back
@@ -77,7 +78,10 @@ impl Args {
     async fn keep_pool(self) -> Result<()> {
         let program = paths::program()?;
         withy_git::check_version().await?;
-        self.folder()?;
+        let folder = self.folder()?;
+        // All of it can be sent again.
+        let keep =
+            crate::retention::keep().map_err(Error::new)?.unwrap_or(LONGEST_KEEP).min(LONGEST_KEEP);
         pulse()?;
         let in_force = withy_sandbox::probe(&program).await.map_err(|error| {
             Error::new(error)
@@ -98,7 +102,7 @@ impl Args {
             command.args(env::args_os().skip(1)).arg("--in-pool");
             command
         };
-        withy_worker::keep_pool(self.jobs.into(), member).await.map_err(Error::new)
+        withy_worker::keep_pool(self.jobs.into(), (&folder, keep), member).await.map_err(Error::new)
     }
 
     fn folder(&self) -> Result<PathBuf> {

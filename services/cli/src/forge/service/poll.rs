@@ -60,21 +60,57 @@ pub async fn keep(repo: &Repo, listed: &[Repo], bell: &Bell, polling: Polling) {
         is_settling: false,
     };
     let mut scheduler = None;
-    loop {
-        // A new default branch may have other loops.
-        let loops = async {
-            match &scheduler {
-                Some(scheduler) => Scheduler::keep_loops(scheduler).await,
-                None => std::future::pending().await,
+    let poll = async {
+        loop {
+            // A new default branch may have other loops.
+            let loops = async {
+                match &scheduler {
+                    Some(scheduler) => Scheduler::keep_loops(scheduler).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                () = loops => {}
+                () = poller.until_moved(bell, scheduler.as_ref().is_some_and(Scheduler::has_loops)) => {}
             }
-        };
-        tokio::select! {
-            () = loops => {}
-            () = poller.until_moved(bell, scheduler.as_ref().is_some_and(Scheduler::has_loops)) => {}
+            scheduler = Scheduler::of_clone(&session.repository)
+                .inspect_err(|error| log(repo, None, error))
+                .ok();
         }
-        scheduler = Scheduler::of_clone(&session.repository)
-            .inspect_err(|error| log(repo, None, error))
-            .ok();
+    };
+    tokio::select! { () = poll => {} () = publish_on_request(&session) => {} }
+}
+
+/// Opens the pull requests that people ask for on the dashboard. It never ends.
+async fn publish_on_request(session: &Session) {
+    let serve = async || -> Result<()> {
+        let client = client::connect_to_server().await?;
+        let mut wishes = client.publications(&session.repository.id).await?;
+        loop {
+            let id = wishes.next().await?;
+            let publish = async {
+                let run = client.run(Some(&session.repository.id), &id).await?;
+                let route = session
+                    .route(
+                        session.repo.clone(),
+                        run.change.pull_request.as_ref().map(|it| it.number),
+                    )
+                    .await?;
+                Ok::<_, Error>(
+                    route
+                        .publish(&client, &session.repository, &run, None, session.care)
+                        .await?
+                        .to_string(),
+                )
+            };
+            let end = publish.await.map_err(|error| error.to_text());
+            client.end_publication(id, end).await?;
+        }
+    };
+    loop {
+        // The next look at the forge logs why the server is out of reach.
+        let _ = serve().await;
+        sleep(5 * SHORTEST_PAUSE).await;
     }
 }
 

@@ -27,7 +27,7 @@ impl Allowances {
     pub fn open_call(&self, caller: &Caller) -> Result<OwnedSemaphorePermit, Status> {
         // All workers may share a token, and a gateway holds two streams for each job.
         let (max_open, a_second) = match caller.role {
-            Role::Client | Role::Forge | Role::Admin => (100, 50.0),
+            Role::Client | Role::Forge | Role::Dashboard | Role::Admin => (100, 50.0),
             Role::Worker | Role::Gateway => (20_000, 5000.0),
         };
         let burst = a_second * BURST_SECONDS;

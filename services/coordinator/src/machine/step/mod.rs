@@ -46,6 +46,7 @@ impl Run {
         let mut step = Step { run: self, now, decision: Decision::default() };
         let may_free_work = match input {
             Input::Activity { .. }
+            | Input::Placement { .. }
             | Input::Replied(_)
             | Input::Briefed(..)
             | Input::Call(_)
@@ -75,6 +76,7 @@ impl Run {
             Input::Interrupted => step.interrupted(),
             Input::Warn(warning) => step.warn(None, warning),
             Input::Activity { lease, activity } => step.on_activity(lease, activity),
+            Input::Placement { lease, is_placed } => step.on_placement(lease, is_placed),
             Input::Rebudget(budget) => step.rebudget(budget),
             Input::Replied(lease) => step.on_reply(lease),
             Input::Briefed(lease, tokens) => step.on_briefed(lease, tokens),

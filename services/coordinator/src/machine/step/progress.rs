@@ -18,6 +18,14 @@ impl Step<'_> {
         }
     }
 
+    pub(super) fn on_placement(&mut self, lease: Lease, is_placed: bool) {
+        if self.run.leases.held_job(lease).is_some() {
+            self.emit(if is_placed { Event::Placed(lease.job) } else { Event::Waiting(lease.job) });
+            let activity = if is_placed { "worktree" } else { withy_run::WAITING_FOR_A_WORKER };
+            self.on_activity(lease, activity.to_owned());
+        }
+    }
+
     /// Counts what a job tells its agent, once for all of its leases, and says what the agent's role goes without.
     pub(super) fn on_briefed(&mut self, lease: Lease, tokens: u64) {
         let job = self.run.leases.held_job(lease).filter(|job| !job.is_briefed);

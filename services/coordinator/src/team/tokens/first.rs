@@ -24,8 +24,13 @@ impl Tokens {
                 continue;
             }
             let old = self.lock().remove(name);
-            let grant =
-                Grant { name: name.to_owned(), role, repositories: Vec::new(), monthly_usd: None };
+            let grant = Grant {
+                name: name.to_owned(),
+                role,
+                repositories: Vec::new(),
+                monthly_usd: None,
+                expires: None,
+            };
             self.add(grant, &secret, Caller::SOCKET).await?;
             tracing::info!(token = name, file = %path.display(), is_rotated = old.is_some(), "made a token");
         }

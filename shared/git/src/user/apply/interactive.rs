@@ -23,7 +23,7 @@ pub struct HookWait<'a> {
     /// With a terminal they may ask for a passphrase, and what they say goes straight to the user.
     pub has_terminal: bool,
     /// Ends when the user asks to stop.
-    pub interrupt: Pin<&'a mut dyn Future<Output = ()>>,
+    pub interrupt: Pin<&'a mut (dyn Future<Output = ()> + Send)>,
 }
 
 /// A git command that did not succeed.

@@ -1,68 +1,35 @@
-//! A patch, file by file, with line numbers and the words that changed.
+//! Reads a patch into files and numbered lines.
 
-use askama::Template;
-use similar::{ChangeTag, TextDiff};
-use withy_client::{Chunks, ClientError, clean};
+use withy_client::clean;
 
-const MAX_BYTES: usize = 1 << 20;
-const MAX_LINES: usize = 3_000;
 const MAX_LINE_CHARS: usize = 1_000;
-/// Two lines that are less alike than this are not the same line, changed.
-const LEAST_LIKENESS: f32 = 0.5;
 
-/// The diff of one commit, drawn once.
 #[derive(Default)]
-pub struct Cached(Option<(String, String)>);
-
-#[derive(Default, Template)]
-#[template(path = "diff.html")]
-struct Diff {
-    files: Vec<File>,
-    is_cut: bool,
+pub struct Patch {
+    pub files: Vec<File>,
+    pub is_cut: bool,
 }
 
 #[derive(Default)]
-struct File {
-    name: String,
+pub struct File {
+    pub name: String,
     /// What git says of it, such as that it is new.
-    notes: Vec<String>,
-    lines: Vec<Line>,
+    pub notes: Vec<String>,
+    pub lines: Vec<Line>,
 }
 
-struct Line {
+pub struct Line {
     /// The class of its look: `hunk`, `same`, `add` or `del`.
-    kind: &'static str,
-    numbers: [Option<u64>; 2],
-    /// Each with whether it is what changed.
-    pieces: Vec<(bool, String)>,
+    pub kind: &'static str,
+    pub numbers: [Option<u64>; 2],
+    pub text: String,
 }
 
-impl Cached {
-    /// `patch` is asked for only if `commit` is new.
-    pub async fn of(
-        &mut self,
-        commit: Option<String>,
-        patch: impl Future<Output = Result<Chunks, ClientError>>,
-    ) -> Result<String, ClientError> {
-        let Some(commit) = commit else { return Ok(Diff::default().to_string()) };
-        if let Some((_, html)) = self.0.as_ref().filter(|(known, _)| *known == commit) {
-            return Ok(html.clone());
-        }
-        let (patch, has_more) = patch.await?.start(MAX_BYTES).await?;
-        let diff = Diff::parse(&String::from_utf8_lossy(&patch));
-        Ok(self
-            .0
-            .insert((commit, Diff { is_cut: diff.is_cut || has_more, ..diff }.to_string()))
-            .1
-            .clone())
-    }
-}
-
-impl Diff {
-    fn parse(patch: &str) -> Self {
+impl Patch {
+    pub fn parse(patch: &str, most_lines: usize) -> Self {
         let mut diff = Self::default();
         let mut next = [0; 2];
-        let mut room = MAX_LINES;
+        let mut room = most_lines;
         for line in patch.split_terminator('\n') {
             if room == 0 {
                 diff.is_cut = true;
@@ -76,7 +43,6 @@ impl Diff {
                 room -= usize::from(file.read(line, &mut next));
             }
         }
-        diff.files.iter_mut().for_each(File::mark_words);
         diff
     }
 }
@@ -110,7 +76,7 @@ impl File {
         )
         .join("\t");
         shown.extend(text.chars().nth(MAX_LINE_CHARS).map(|_| '…'));
-        self.lines.push(Line { kind, numbers, pieces: vec![(false, shown)] });
+        self.lines.push(Line { kind, numbers, text: shown });
         true
     }
 
@@ -134,33 +100,8 @@ impl File {
         }
     }
 
-    fn count(&self, kind: &str) -> usize {
+    pub fn count(&self, kind: &str) -> usize {
         self.lines.iter().filter(|line| line.kind == kind).count()
-    }
-
-    /// Pairs each run of removed lines with the added ones that follow it.
-    fn mark_words(&mut self) {
-        for change in self.lines.chunk_by_mut(|one, next| {
-            matches!((one.kind, next.kind), ("del", "del" | "add") | ("add", "add"))
-        }) {
-            let (removed, added) =
-                change.split_at_mut(change.iter().take_while(|line| line.kind == "del").count());
-            for (old, new) in removed.iter_mut().zip(added) {
-                let before = old.pieces[0].1.clone();
-                let after = new.pieces[0].1.clone();
-                let words = TextDiff::from_words(&before, &after);
-                let side = |left_out| {
-                    let changes =
-                        words.iter_all_changes().filter(|change| change.tag() != left_out);
-                    changes
-                        .map(|change| (change.tag() != ChangeTag::Equal, change.value().to_owned()))
-                        .collect()
-                };
-                if words.ratio() >= LEAST_LIKENESS {
-                    (old.pieces, new.pieces) = (side(ChangeTag::Insert), side(ChangeTag::Delete));
-                }
-            }
-        }
     }
 }
 
@@ -200,7 +141,7 @@ mod tests {
         let patch = "diff --git a/a b.txt b/a b.txt\nnew file mode 100644\n\
             diff --git \"a/\\303\\251\\\"\\n\" \"b/\\303\\251\\\"\\n\"\nBinary files differ\n\
             diff --git a/old b/newer\nrename from old\nrename to newer\n";
-        let files = Diff::parse(patch)
+        let files = Patch::parse(patch, 100)
             .files
             .into_iter()
             .map(|it| (it.name, it.notes.concat(), it.lines.len()));
@@ -212,24 +153,23 @@ mod tests {
     }
 
     #[test]
-    fn lines_have_their_numbers_and_changed_words_and_hide_nothing() {
+    fn lines_have_their_numbers_and_hide_nothing() {
         let patch = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -7,2 +9,3 @@\n same\n-let a = 1;\n+let b = 1;\n++++ \u{202e}\n";
-        let lines = Diff::parse(patch).files.remove(0).lines;
+        let lines = Patch::parse(patch, 100).files.remove(0).lines;
         let numbers = Vec::from_iter(lines.iter().skip(1).map(|line| line.numbers));
         assert_eq!(
             numbers,
             [[Some(7), Some(9)], [Some(8), None], [None, Some(10)], [None, Some(11)]]
         );
-        assert_eq!(Vec::from_iter(lines[3].pieces.iter().filter(|it| it.0).map(|it| &it.1)), ["b"]);
-        assert_eq!(lines[4].pieces[0].1, "+++ \\u{202e}");
+        assert_eq!(lines[4].text, "+++ \\u{202e}");
     }
 
     #[test]
     fn a_long_patch_is_cut_and_says_so() {
-        let diff = Diff::parse(&format!(
-            "diff --git a/f b/f\n@@ -0,0 +1 @@\n{}",
-            "+x\n".repeat(MAX_LINES)
-        ));
-        assert!(diff.is_cut && diff.files[0].lines.len() < MAX_LINES);
+        let diff = Patch::parse(
+            &format!("diff --git a/f b/f\n@@ -0,0 +1 @@\n{}", "+x\n".repeat(100)),
+            100,
+        );
+        assert!(diff.is_cut && diff.files[0].lines.len() < 100);
     }
 }

@@ -1,23 +1,21 @@
+mod starter;
+
 use std::net::Ipv4Addr;
 use std::process::Stdio;
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use serde_json::json;
 use tokio::net::TcpListener;
 use url::Url;
-use withy_checkout::{LocalInputs, Repository};
-use withy_dashboard::{Checkout, Dashboard, Starter};
-use withy_run::{Approver, Budget};
+use withy_dashboard::{Checkout, Dashboard};
 
-use crate::client::{self, Attachment, Client};
+use self::starter::FromCheckout;
+use crate::client;
 use crate::error::{Error, Result};
-use crate::flags::{StartFlags, goal_text};
+use crate::flags::StartFlags;
 use crate::follow::{is_interactive, listen_for_signals};
 use crate::terminal::{self, Tone, keyboard};
-use crate::view::Run;
-use crate::{lookup, server, start};
+use crate::{lookup, server};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -50,11 +48,6 @@ Examples:
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 const LINK_LIMIT: Duration = Duration::from_secs(30);
 
-struct FromCheckout {
-    repository: Repository,
-    flags: StartFlags,
-}
-
 impl Args {
     pub async fn execute(mut self) -> Result<()> {
         let is_at_hand = is_interactive(self.json);
@@ -68,7 +61,10 @@ impl Args {
         let home = repository.home()?;
         let mut signals = listen_for_signals()?;
         let client = lookup::connect(Some(&repository)).await?;
-        client.runs(&repository.id).await.map_err(|error| repository.explain(error))?;
+        client
+            .some_runs(&repository.id, crate::view::latest(1))
+            .await
+            .map_err(|error| repository.explain(error))?;
 
         let cannot_listen = |error| {
             Error::new(format!("cannot listen on that port: {error}"))
@@ -113,38 +109,7 @@ impl Args {
     }
 }
 
-impl Starter for FromCheckout {
-    fn start<'a>(
-        &'a self,
-        _: &'a Client,
-        text: String,
-        _: &'a str,
-    ) -> BoxFuture<'a, Result<String, String>> {
-        let start = async move {
-            let text = goal_text(text.as_ref())?;
-            let request = self.flags.for_goal(&self.repository, text, Approver::Person)?;
-            Ok(start::detach(&self.repository, request).await?.id)
-        };
-        start.map(|started: Result<_>| started.map_err(|error| error.to_text())).boxed()
-    }
-
-    fn resume<'a>(
-        &'a self,
-        client: &'a Client,
-        run: &'a Run,
-        budget: Budget,
-    ) -> BoxFuture<'a, Result<(), String>> {
-        let resume = async move {
-            withy_checkout::series::of(client, &self.repository.home()?, run).await?;
-            let inputs = LocalInputs::to_resume(Some(&self.repository), run, false).await?;
-            client.resume(run, inputs.to_wire(), budget, Attachment::Detached).await?;
-            Ok(())
-        };
-        resume.map(|resumed: Result<_>| resumed.map_err(|error| error.to_text())).boxed()
-    }
-}
-
-fn offer(link: &str, opens: bool, as_json: bool) -> Result<()> {
+pub fn offer(link: &str, opens: bool, as_json: bool) -> Result<()> {
     if opens {
         let mut opener = tokio::process::Command::new(if cfg!(target_os = "macos") {
             "open"
@@ -167,6 +132,16 @@ fn offer(link: &str, opens: bool, as_json: bool) -> Result<()> {
 }
 
 async fn link_to(dashboard: &Url) -> Result<String> {
+    let path = post(dashboard, "/links", &client::token()?).await?;
+    let is_link = path.starts_with("/enter/");
+    let link = is_link.then(|| dashboard.origin().ascii_serialization() + &path);
+    link.ok_or_else(|| {
+        Error::new(format!("{dashboard} is no dashboard of withy's")).hint("check the address")
+    })
+}
+
+/// Gives the text of a team's dashboard's answer.
+pub async fn post(dashboard: &Url, path: &str, token: &str) -> Result<String> {
     let origin = dashboard.origin().ascii_serialization();
     let is_loopback = dashboard.host_str().is_some_and(withy_system::is_loopback);
     if dashboard.scheme() != "https" && !is_loopback && !server::is_insecure() {
@@ -182,16 +157,10 @@ async fn link_to(dashboard: &Url) -> Result<String> {
     let http =
         roots.trust(withy_model::client_builder().timeout(LINK_LIMIT)).map_err(Error::new)?;
     let http = if is_loopback { http.no_proxy() } else { http }.build().map_err(failed)?;
-    let answer = http
-        .post(format!("{origin}/links"))
-        .bearer_auth(client::token()?)
-        .send()
-        .await
-        .map_err(failed)?;
+    let answer =
+        http.post(format!("{origin}{path}")).bearer_auth(token).send().await.map_err(failed)?;
     match (answer.status(), answer.text().await.map_err(failed)?) {
-        (status, path) if status.is_success() && path.starts_with("/enter/") => {
-            Ok(format!("{origin}{path}"))
-        }
+        (status, text) if status.is_success() => Ok(text),
         (status, said) => Err(Error::new(format!(
             "{origin} answered {status}: {:.300}",
             terminal::first_line(&said)

@@ -1,0 +1,26 @@
+//! Counts time at work.
+
+use std::time::{Duration, SystemTime};
+
+/// It runs while any of its jobs has a worker.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clock {
+    /// The stretches that have ended.
+    pub ended: Duration,
+    pub since: Option<SystemTime>,
+    jobs: u32,
+}
+
+impl Clock {
+    pub(super) fn start(&mut self, at: SystemTime) {
+        self.jobs += 1;
+        self.since.get_or_insert(at);
+    }
+
+    pub(super) fn stop(&mut self, at: SystemTime) {
+        self.jobs -= 1;
+        if let Some(since) = self.since.take_if(|_| self.jobs == 0) {
+            self.ended += at.duration_since(since).unwrap_or_default();
+        }
+    }
+}

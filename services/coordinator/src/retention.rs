@@ -1,0 +1,71 @@
+//! Frees a server's old runs, with no command. One that is paused, or has work that is nowhere else, stays.
+
+use std::collections::HashSet;
+use std::time::{Duration, SystemTime};
+
+use withy_proto::v1;
+use withy_run::RunId;
+
+use crate::runs::{Runs, RunsError};
+use crate::series::AllSeries;
+use crate::store::Store;
+use crate::wire::view::millis;
+
+const LONGEST_PAUSE: Duration = Duration::from_hours(1);
+
+/// Never ends.
+pub async fn keep_freeing(runs: &Runs, series: &AllSeries, keep: Duration) {
+    loop {
+        tokio::time::sleep(keep.min(LONGEST_PAUSE)).await;
+        let before = millis(SystemTime::now()).saturating_sub(keep.as_millis() as u64);
+        // The series and the changes that have a later run which stays.
+        let mut needed = HashSet::new();
+        for id in runs.list(None).await.unwrap_or_default() {
+            let Ok(summary) = runs.listed(&id).await else { continue };
+            let Some(run) = &summary.run else { continue };
+            let own = run.round.as_ref().map(|it| &it.loop_id).or(run.contest.as_ref());
+            let is_due = run.stopped_ms.is_some_and(|it| it < before)
+                && !needed.contains(own.unwrap_or(&run.id));
+            let freed = if is_due { free(runs, series, &id, run).await } else { Ok(false) };
+            match freed {
+                Ok(true) => {
+                    tracing::info!(run = %id, "an old run was freed");
+                    continue;
+                }
+                Ok(false) => {}
+                Err(error) => tracing::warn!(run = %id, %error, "an old run could not be freed"),
+            }
+            needed.extend(
+                own.cloned().into_iter().chain(run.earlier.as_ref().map(|it| it.run.clone())),
+            );
+        }
+    }
+}
+
+async fn free(
+    runs: &Runs,
+    series: &AllSeries,
+    id: &RunId,
+    listed: &v1::Run,
+) -> Result<bool, RunsError> {
+    if series.describe(listed.clone()).await?.series_status.is_some() {
+        return Ok(false);
+    }
+    let (spec, head, is_pushed) = {
+        let run = runs.get(id).await?;
+        let run = run.read().await;
+        if !run.status.has_ended() || run.has_unlanded_work() {
+            return Ok(false);
+        }
+        (run.spec.clone(), run.train.head().clone(), run.is_published)
+    };
+
+    if head != spec.base && !is_pushed {
+        // What a client has sent since, it has.
+        let bare = Store::new(&runs.home, spec).bare;
+        if !bare.is_reached(&head, &bare.haves().await?.commits).await? {
+            return Ok(false);
+        }
+    }
+    series.remove_run(id).await.map(|()| true)
+}

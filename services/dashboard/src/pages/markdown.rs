@@ -1,0 +1,63 @@
+//! What an agent wrote, as Markdown that can do nothing: its tags stay text, and it loads no picture.
+
+use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd, html};
+use withy_client::clean;
+
+pub fn html(text: &str) -> String {
+    let text = clean::clean(text);
+    let mut targets = Vec::new();
+    let events = Parser::new_ext(&text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
+        .filter_map(|event| {
+            Some(match event {
+                Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
+                Event::SoftBreak => Event::HardBreak,
+                // A link's words could say anything, so its address is shown, and is not one to click.
+                Event::Start(
+                    Tag::Link { dest_url, link_type, .. } | Tag::Image { dest_url, link_type, .. },
+                ) => {
+                    let is_bare = matches!(
+                        link_type,
+                        pulldown_cmark::LinkType::Autolink | pulldown_cmark::LinkType::Email
+                    );
+                    targets.push((!is_bare).then_some(dest_url));
+                    return None;
+                }
+                Event::End(TagEnd::Link | TagEnd::Image) => {
+                    Event::Text(format!(" ({})", targets.pop()??).into())
+                }
+                Event::Start(Tag::Heading { .. }) => Event::Start(Tag::Heading {
+                    level: HeadingLevel::H4,
+                    id: None,
+                    classes: Vec::new(),
+                    attrs: Vec::new(),
+                }),
+                Event::End(TagEnd::Heading(_)) => Event::End(TagEnd::Heading(HeadingLevel::H4)),
+                // Its language would become a class, and a column's alignment a style.
+                Event::Start(Tag::CodeBlock(_)) => {
+                    Event::Start(Tag::CodeBlock(pulldown_cmark::CodeBlockKind::Indented))
+                }
+                Event::Start(Tag::Table(_)) => Event::Start(Tag::Table(Vec::new())),
+                event => event,
+            })
+        });
+    let mut page = r#"<div class="markdown">"#.to_owned();
+    html::push_html(&mut page, events);
+    page + "</div>"
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn it_is_rendered_and_has_no_tag_link_or_picture_of_its_own() {
+        let page = super::html(
+            "**Done** <img src=x> [a](javascript:b) ![c](http://d/e)\n\n<script>f</script>\n\n```x\" y\ng\n```",
+        );
+        assert!(
+            page.contains("<strong>Done</strong>") && page.contains("a (javascript:b)"),
+            "{page}"
+        );
+        for harm in ["<img", "<a ", "<script", "language-"] {
+            assert!(!page.contains(harm), "{page}");
+        }
+    }
+}
