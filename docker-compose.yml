@@ -98,6 +98,7 @@ services:
     environment:
       <<: *inside
       WITHY_TOKEN_FILE: /run/withy/tokens/worker/token
+      WITHY_KEEP:
     volumes:
       - worker-token:/run/withy/tokens/worker:ro
       # Each container's own mirrors and worktrees.

@@ -114,7 +114,7 @@ fn a_run_that_is_terminated_still_exports_its_trace() {
     assert_eq!(running.stop(Signal::TERM)["status"], "paused");
 
     let trace = world.collector.trace();
-    assert_eq!(trace.root().attributes["withy.outcome"], "paused");
+    assert_eq!(trace.named("pause")[0].attributes["withy.outcome"], "paused");
     assert_eq!([trace.named("chat").len(), trace.named("execute_tool").len()], [1, 1]);
 }
 

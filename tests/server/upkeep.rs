@@ -9,6 +9,10 @@ fn old_runs_go_by_themselves_unless_they_are_paused_or_their_work_is_nowhere_els
     let applied = world.run(command("a", "touch a")).exits(0).id();
     world.withy("apply").exits(0);
     let unapplied = world.run(command("b", "touch b")).exits(0).id();
+    world
+        .model
+        .learn(SUPERVISOR, [submit([world.proposal("idle", json!({}), [finish("Nothing.")])])]);
+    world.withy_with(&["run", "--continue", "last", "--yes", "Look again"]);
     let unlanded = world.run(plan([command("c", "touch c")]).check("! test -e c")).exits(1).id();
     world.start_half_done(&world.gate()).stop(Signal::INT).exits(130);
     let paused = world.withy("status --json").id();
@@ -18,16 +22,23 @@ fn old_runs_go_by_themselves_unless_they_are_paused_or_their_work_is_nowhere_els
     team.start_coordinator();
 
     // It is the oldest, so the others have been looked at.
-    until("it was freed", || !team.logged("coordinator", "an old run was freed").is_empty());
+    until("it was freed", || {
+        team.logged("coordinator", "an old run was freed").iter().any(|it| it["run"] == *applied)
+    });
     let runs = world.withy("runs --json");
     assert_eq!(
         Vec::from_iter(items(runs.json()).iter().map(|it| string(&it["run"]))),
         [paused, unlanded, unapplied]
     );
 
+    world.repo.sh(
+        "for name in base head tasks/e; do git update-ref refs/withy/v1/stray/$name HEAD; done",
+    );
     world.set_env("WITHY_KEEP", "1ms");
     world.run(command("d", "touch d")).exits(0);
-    assert_lacks(world.repo.git("for-each-ref refs/withy"), &applied);
+    let refs = world.repo.git("for-each-ref refs/withy");
+    assert_lacks(&refs, &applied);
+    assert_contains(&refs, "stray/tasks/e");
 }
 
 #[test]

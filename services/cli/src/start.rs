@@ -37,7 +37,9 @@ pub async fn run(repository: &Repository, spec: &Spec, as_json: bool) -> Result<
 pub async fn detach(repository: &Repository, request: Request) -> Result<Run> {
     let spec = prepare(repository, request).await?;
     let client = connect(repository, &spec).await?;
-    Ok(start(&client, repository, &spec, Attachment::Detached).await?.0)
+    let (run, ..) = start(&client, repository, &spec, Attachment::Detached).await?;
+    crate::retention::after_run(&client, repository).await;
+    Ok(run)
 }
 
 /// Reaches the coordinator, and sends it the base.

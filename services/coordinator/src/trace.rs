@@ -94,6 +94,8 @@ pub fn under(root: FinishedSpan, name: &str, start: SystemTime) -> FinishedSpan 
 
 /// A span for each stretch of `lease` that none of `children` covers.
 pub fn gaps(lease: &FinishedSpan, mut children: Vec<[SystemTime; 2]>) -> Vec<FinishedSpan> {
+    // A job that has had a worker has the span of its wait for that.
+    let name = if children.is_empty() { names::QUEUE } else { names::BOOKKEEPING };
     children.sort();
     let mut covered = lease.start;
     let mut gaps = Vec::new();
@@ -107,7 +109,7 @@ pub fn gaps(lease: &FinishedSpan, mut children: Vec<[SystemTime; 2]>) -> Vec<Fin
                 .cloned()
                 .collect();
             let gap = FinishedSpan { end: start, error_type: None, attributes, ..lease.clone() };
-            gaps.push(under(gap, names::BOOKKEEPING, covered));
+            gaps.push(under(gap, name, covered));
         }
         covered = covered.max(end);
     }

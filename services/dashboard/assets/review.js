@@ -25,6 +25,13 @@ function isSamePlace(one, other) {
 function save(remark) {
   const all = [...load().filter((it) => !isSamePlace(it, remark)), remark].filter((it) => it.text.trim());
   localStorage.setItem(storageKey() ?? "", JSON.stringify(all));
+  showPending();
+}
+
+/** Some may be on lines that this view does not draw. */
+function showPending() {
+  const places = load().map((it) => `${it.file}:${it.line}`);
+  document.getElementById("pending")?.replaceChildren(places.length ? `With comments at ${places.join(", ")}` : "");
 }
 
 /**
@@ -65,7 +72,9 @@ function fieldAt(number) {
 }
 
 addEventListener("click", ({ target }) => {
-  if (target instanceof HTMLElement && target.dataset.line && storageKey()) fieldAt(target).focus();
+  if (!(target instanceof HTMLElement && target.dataset.line && storageKey())) return;
+  fieldAt(target).focus();
+  fieldAt(target).scrollIntoView({ block: "nearest" });
 });
 addEventListener("formdata", (event) => {
   const isFeedback = event.target instanceof HTMLElement && event.target.id === "feedback";
@@ -79,3 +88,4 @@ const saved = storageKey() ? load() : [];
 for (const number of saved.length ? document.querySelectorAll("[data-line]") : []) {
   if (number instanceof HTMLElement && saved.some((it) => isSamePlace(it, remarkAt(number)))) fieldAt(number);
 }
+showPending();

@@ -68,6 +68,8 @@ struct Provider {
 #[derive(Deserialize)]
 struct Granted {
     access_token: String,
+    #[serde(default)]
+    id_token: String,
 }
 
 #[derive(Deserialize)]
@@ -139,9 +141,12 @@ impl Oidc {
             .basic_auth(&self.client_id, Some(&self.client_secret));
         let granted: Granted =
             json(ask.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form)).await?;
-        let person: Person =
+        let mut person: Person =
             json(self.http.get(provider.userinfo_endpoint).bearer_auth(granted.access_token))
                 .await?;
+        // Some say this only in the ID token.
+        let claims = claims(&granted.id_token).filter(|it| it.email == person.email);
+        person.email_verified = person.email_verified.or(claims.and_then(|it| it.email_verified));
         let name = admitted(&self.allowed, &person)?;
         let request = v1::SignInRequest {
             name,
@@ -180,6 +185,10 @@ pub fn challenge(verifier: &str) -> String {
     URL_SAFE_NO_PAD.encode(Sha256::digest(verifier))
 }
 
+fn claims(id_token: &str) -> Option<Person> {
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(id_token.split('.').nth(1)?).ok()?).ok()
+}
+
 /// Gives the person's address, if they may sign in.
 fn admitted(allowed: &[String], person: &Person) -> Result<String, String> {
     let email = person.email.as_ref().filter(|_| person.email_verified != Some(false));
@@ -187,6 +196,7 @@ fn admitted(allowed: &[String], person: &Person) -> Result<String, String> {
         email.ok_or("the identity provider has no verified address for you")?.to_lowercase();
     let allows = |rule: &String| match rule.strip_prefix(GROUP) {
         Some(group) => person.groups.iter().flatten().any(|it| it == group),
+        None if person.email_verified.is_none() => false,
         None if rule.starts_with('@') => email.ends_with(&rule.to_lowercase()),
         None => rule.eq_ignore_ascii_case(&email),
     };
@@ -224,14 +234,15 @@ mod tests {
             admitted(&allowed, &person).is_ok()
         };
         assert!(
-            is_in("Ada@Example.com", None, "")
+            is_in("Ada@Example.com", Some(true), "")
                 && is_in("bo@other.test", Some(true), "")
                 && is_in("c@d.test", None, "staff")
         );
         assert!(
             !is_in("ada@example.com", Some(false), "")
-                && !is_in("eve@notexample.com", None, "")
-                && !is_in("eve@other.test", None, "guests")
+                && !is_in("ada@example.com", None, "")
+                && !is_in("eve@notexample.com", Some(true), "")
+                && !is_in("eve@other.test", Some(true), "guests")
         );
     }
 }

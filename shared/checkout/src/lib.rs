@@ -8,6 +8,7 @@
 //! reached is its caller's business.
 
 pub mod apply;
+pub mod change;
 pub mod delivery;
 pub mod demo;
 mod detect;

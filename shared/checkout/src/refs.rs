@@ -18,7 +18,7 @@ pub fn task(run: &str, task: &str) -> String {
 
 /// Holds a ref for each commit that has been pushed for the change of `run`, or been seen on its remote branch.
 pub fn sent(run: &withy_client::view::Run) -> String {
-    format!("refs/withy/sent/{}", run.change.runs.first().map_or(&run.id, |first| &first.id))
+    format!("refs/withy/sent/{}", run.change.branch.as_ref().unwrap_or(&run.branch))
 }
 
 pub fn branch(name: &str) -> String {

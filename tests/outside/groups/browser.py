@@ -128,8 +128,9 @@ class Browser(ChromiumCase):
         self.page.locator("summary", has_text="ls; exit 2").click()
         self.look("task")
         self.page.get_by_label("A message to the agent").fill("Use tabs.")
-        # The page changes each second, and must keep what is typed and what is open.
-        self.expect(".facts").not_to_have_text(self.page.locator(".facts").text_content())
+        # When the page changes, it must keep what is typed and what is open.
+        self.begin()
+        self.expect(".top .count").to_have_text("4")
         self.page.keyboard.press("Enter")
         self.expect("#toast").to_contain_text("Sent")
         self.page.get_by_label("A message to the agent").fill("Too late.")

@@ -84,6 +84,7 @@ class Teamwork(ChromiumCase):
             self.page.keyboard.type("Here, make-mended.")
             self.page.reload()
             self.expect(".comment textarea").to_have_value("Here, make-mended.")
+            self.expect("#pending").to_contain_text("feature.2:1")
             self.look("comment")
             self.press("Send as feedback")
             self.expect("#diff").to_contain_text("mended.5")
@@ -93,6 +94,9 @@ class Teamwork(ChromiumCase):
             self.press("Open a pull request")
             self.expect("#toast").to_contain_text("Opened")
             self.look("revised")
+
+            self.page.locator(".facts div", has_text="Feedback on").get_by_role("link").click()
+            self.expect("#later").to_contain_text("has gone on")
 
             admin = server.as_role("admin")
             last = self.made.json("runs", env=admin)[0]

@@ -14,6 +14,7 @@ from harness.project import withy_binary
 
 DEBIAN = "withy-test/debian"
 RUST = "withy-test/rust"
+RUNTIME = "withy-test/runtime"
 WITHY = "withy-test/withy"
 WORKER = "withy-test/worker"
 STAND_INS = "withy-test/stand-ins"
@@ -30,7 +31,8 @@ def build_all() -> None:
         build_rust()
     else:
         build_rust_that_copies()
-    docker_build(WITHY, ROOT, BUILD_IMAGE=RUST, RUNTIME_IMAGE=DEBIAN)
+    build(RUNTIME, f"FROM {DEBIAN}\nCOPY roots.pem /etc/\nENV PIP_CERT=/etc/roots.pem", roots())
+    docker_build(WITHY, ROOT, BUILD_IMAGE=RUST, RUNTIME_IMAGE=RUNTIME)
     docker_build(WORKER, ROOT / "deploy/toolchain", WITHY_IMAGE=WITHY)
     jaeger = conda("jaeger", "jaeger-all-in-one=1.31.0") / "jaeger-all-in-one"
     lines = f"""FROM {DEBIAN}
@@ -41,6 +43,12 @@ def build_all() -> None:
         ENTRYPOINT ["python3", "/stand_ins/jaeger.py"]"""
     programs = {"jaeger-all-in-one": jaeger, "gitea": gitea.programs() / "gitea"}
     build(STAND_INS, lines, {**programs, "stand_ins": HERE / "stand_ins"})
+
+
+def roots() -> dict[str, Path]:
+    """The authorities that this machine trusts when it fetches packages."""
+    file = ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
+    return {"roots.pem": Path(file)}
 
 
 def import_debian() -> None:
@@ -54,16 +62,15 @@ def import_debian() -> None:
 
 
 def build_rust() -> None:
-    """It has this machine's toolchain, and trusts what this machine does to fetch crates."""
+    """It has this machine's toolchain."""
     sysroot = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip()
-    roots = ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
     lines = f"""FROM {DEBIAN}
         {APT} gcc libc6-dev
         COPY rust /usr/local
         COPY roots.pem /etc/
         ENV CARGO_HTTP_CAINFO=/etc/roots.pem"""
     toolchain = {f"rust/{part}": Path(sysroot, part) for part in ("bin", "lib")}
-    build(RUST, lines, {**toolchain, "roots.pem": Path(roots)})
+    build(RUST, lines, toolchain | roots())
 
 
 def build_rust_that_copies() -> None:

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use withy_client::view::fleet::{by_person, by_repository};
+use withy_client::view::fleet::{by_person, by_repository, why_idle};
 use withy_proto::v1::{Fleet, FleetJob};
 
 use crate::client;
@@ -69,6 +69,7 @@ fn render(page: &mut Page, fleet: &Fleet) {
     });
     table(page, ["MACHINE", "VERSION", "LABELS", "RUN", "FOR", "TIME", "REPOSITORY"], workers);
     page.line(Tone::Strong, &format!("{} in the queue", words::count(fleet.queue.len(), "job")));
+    why_idle(fleet).into_iter().for_each(|it| page.line(Tone::Faint, it));
     let queue = fleet.queue.iter().take(SHOWN_JOBS);
     let queue = queue.map(|it| {
         [it.run.clone(), it.owner.clone(), time(it), it.label().to_owned(), it.repository.clone()]

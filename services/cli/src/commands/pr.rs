@@ -1,5 +1,6 @@
+use withy_checkout::change::sent;
 use withy_checkout::launch::Spec;
-use withy_checkout::push::{Care, sent};
+use withy_checkout::push::Care;
 use withy_checkout::{Consent, Repository};
 use withy_git::ObjectId;
 
@@ -79,8 +80,7 @@ pub async fn catch_up(
     run: &Run,
     consent: Consent,
 ) -> Result<Option<[ObjectId; 2]>> {
-    let is_out =
-        run.change.pull_request.is_some() || !sent::read(&repository.git, run).await?.is_empty();
+    let is_out = run.change.pull_request.is_some() || !sent(&repository.git, run).await?.is_empty();
     if !is_out || !run.status.has_ended() {
         return Ok(None);
     }

@@ -382,11 +382,9 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn remove_run(&self, request: Request<v1::RunName>) -> Answer<v1::RemoveRunResponse> {
         let (call, name) = self.open(request)?;
+        call.check_admin()?;
         let id = call.find(Some(name)).await?;
-        match self.runs.spec(&id).await {
-            Ok(spec) if spec.is_trial => call.check_owner(&call.outline(&id).await?)?,
-            _ => call.check_admin()?,
-        }
+
         self.series.remove_run(&id).await?;
         tracing::info!(run = %id, token = call.caller.name, what = "Remove", "a token acted");
         Ok(Response::new(v1::RemoveRunResponse {}))

@@ -32,7 +32,9 @@ impl Call<'_> {
                 }
             };
             let Some(run) = &summary.run else { continue };
-            continued.extend(run.earlier.as_ref().map(|it| it.run.clone()));
+            continued.extend(
+                run.earlier.iter().filter(|_| self.is_for_caller(run)).map(|it| it.run.clone()),
+            );
             let is_picked = filter.status.is_none_or(|status| status == run.status)
                 && (!filter.is_own || self.is_owner(run))
                 && has_words(run, &words)
@@ -108,7 +110,13 @@ impl Call<'_> {
 fn has_words(run: &v1::Run, words: &[String]) -> bool {
     let change = run.change.as_ref();
     let of_change = [change.map(v1::Change::title), change.map(v1::Change::asker)];
-    let texts = [&run.id, run.goal(), run.repository_name(), run.owner()];
+    let texts = [
+        run.id.as_str(),
+        run.goal(),
+        run.repository_name(),
+        run.owner(),
+        run.earlier.as_ref().map_or("", |it| &it.run),
+    ];
     let texts = || texts.into_iter().chain(of_change.into_iter().flatten());
     words.iter().all(|word| texts().any(|text| text.to_lowercase().contains(word)))
 }

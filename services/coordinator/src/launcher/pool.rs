@@ -59,7 +59,7 @@ struct State {
 
 enum WorkerState {
     Idle(oneshot::Sender<Handoff>),
-    Busy(Need, Instant),
+    Busy(Box<Need>, Instant),
 }
 
 #[derive(Clone)]
@@ -224,7 +224,7 @@ impl State {
         let Member { name: worker, version, token: Caller { name: token, .. }, .. } = &*member;
         tracing::info!(run = %need.run, trace_id = %need.trace_id, worker, version, token, "a worker was chosen");
         if let WorkerState::Idle(offer) =
-            std::mem::replace(worker_state, WorkerState::Busy(need.clone(), Instant::now()))
+            std::mem::replace(worker_state, WorkerState::Busy(need.clone().into(), Instant::now()))
         {
             let _ = offer.send(handoff);
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use withy_git::ObjectId;
 use withy_run::proof::{AllowedChange, Proof};
 use withy_run::{
     Approver, Duty, EXPLORER, Pause, PullRequest, Reason, Role, RunStatus, Spec, Task, TaskStatus,
@@ -34,8 +35,8 @@ pub struct Run {
     pub warnings: Vec<Warning>,
     pub is_dismissed: bool,
     pub pull_request: Option<PullRequest>,
-    /// Whether its own result has been pushed there.
-    pub is_published: bool,
+    /// The head that has been pushed there.
+    pub published: Option<ObjectId>,
     /// How its loop ended, if it was the last round.
     pub conclusion: Option<String>,
     pub started: SystemTime,
@@ -88,7 +89,7 @@ impl Run {
             is_dismissed: false,
             conclusion: None,
             pull_request: spec.change.pull_request.clone(),
-            is_published: false,
+            published: None,
             started: at,
             stopped: None,
             cancelling: None,
@@ -123,7 +124,8 @@ impl Run {
             Event::Concluded(text) => self.conclusion = Some(text.clone()),
             Event::Dismissed => self.is_dismissed = true,
             Event::Published(it) => {
-                (self.pull_request, self.is_published) = (Some(it.clone()), true)
+                (self.pull_request, self.published) =
+                    (Some(it.clone()), Some(self.train.head().clone()))
             }
             Event::Cancelling(reason) => self.cancelling = Some(reason.clone()),
             _ => {}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use askama::Template;
 use axum::http::HeaderMap;
 use axum::response::Response;
-use withy_client::view::fleet::{by_person, by_repository};
+use withy_client::view::fleet::{by_person, by_repository, why_idle};
 use withy_client::{ClientError, words};
 use withy_proto::v1;
 

@@ -7,8 +7,17 @@ pub fn html(text: &str) -> String {
     let text = clean::clean(text);
     let mut targets = Vec::new();
     let events = Parser::new_ext(&text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
-        .filter_map(|event| {
+        .into_offset_iter()
+        .filter_map(|(event, place)| {
+            let (before, source) =
+                (text.get(..place.start).unwrap_or_default(), text.get(place).unwrap_or_default());
+            // As in `__init__.py` and `2*3*4`.
+            let is_code = !source.contains(' ')
+                && (source.starts_with("__") || before.ends_with(char::is_alphanumeric));
+            let marks = |count| Event::Text(source.get(..count).unwrap_or_default().into());
             Some(match event {
+                Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if is_code => marks(1),
+                Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_code => marks(2),
                 Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
                 Event::SoftBreak => Event::HardBreak,
                 // A link's words could say anything, so its address is shown, and is not one to click.
@@ -56,6 +65,7 @@ mod tests {
             page.contains("<strong>Done</strong>") && page.contains("a (javascript:b)"),
             "{page}"
         );
+        assert!(super::html("__init__.py is 2*3*4").contains("__init__.py is 2*3*4"));
         for harm in ["<img", "<a ", "<script", "language-"] {
             assert!(!page.contains(harm), "{page}");
         }

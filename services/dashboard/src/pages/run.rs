@@ -51,6 +51,8 @@ struct Frame<'a> {
     /// Whether the visitor may end it, and take its result out.
     is_owner: bool,
     has_checkout: bool,
+    /// The run of feedback that has gone on from it.
+    later: Option<String>,
     content: &'a str,
 }
 
@@ -82,6 +84,11 @@ impl Page for RunPage {
         let detail = visitor.client.run_detail(visitor.repository(), &self.id).await?;
         let run = &detail.run;
         let shows_changes = self.choice.tab == "changes";
+        let filter = withy_proto::v1::RunFilter { words: run.id.clone(), ..Default::default() };
+        let mut named = visitor.client.some_runs(&run.repository, filter).await?.runs.into_iter();
+        let later = named
+            .find(|it| it.continues.as_ref() == Some(&run.id) && it.round.is_none())
+            .map(|it| it.id);
         let content = match shows_changes {
             true => {
                 let Choice { split, whole, context, .. } = self.choice;
@@ -110,6 +117,7 @@ impl Page for RunPage {
             shows_changes,
             is_owner: visitor.is_admin() || run.owner.as_deref() == visitor.token_name(),
             has_checkout: visitor.dashboard.checkout().is_some(),
+            later,
             content: &content,
         }
         .to_string();

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use withy_client::view::{Run, RunStatus, between};
 use withy_client::{ClientError, StoredRun};
-use withy_git::{RefUpdate, UserRepository};
+use withy_git::{ObjectId, RefUpdate, UserRepository};
 
 use super::{Action, Item, Kept, Sweep};
 use crate::error::Result;
@@ -79,7 +79,7 @@ impl Sweep<'_> {
         Some(self.settle(item, reason, self.remove_run(run)).await)
     }
 
-    /// Removes the refs of the runs that a server has freed, unless their result is on no branch or tag.
+    /// Removes the refs of the runs that a server has freed, if all of their work is on a branch or a tag.
     pub(super) async fn refs_of_freed_runs(&self, here: &Repository) -> Result<()> {
         let known = HashSet::<_>::from_iter(
             self.client.runs(&here.id).await?.0.into_iter().map(|run| run.id),
@@ -97,10 +97,17 @@ impl Sweep<'_> {
             let is_gone = !known.contains(id)
                 && !self.home.runs().join(id).exists()
                 && matches!(self.client.run(None, id).await, Err(ClientError::NotFound(_)));
-            if is_gone && here.git.has_on_a_branch_or_tag(head).await? {
-                let own = all.keys().filter(|name| name.starts_with(&format!("{top}/{id}/")));
-                updates.extend(own.map(|name| RefUpdate::Delete { name: name.clone() }));
+            let own =
+                Vec::from_iter(all.keys().filter(|name| name.starts_with(&format!("{top}/{id}/"))));
+            let mut may_go = is_gone && here.git.has_on_a_branch_or_tag(head).await?;
+            for task in own.iter().filter_map(|name| name.strip_prefix(&refs::task(id, ""))) {
+                may_go = may_go && has_landed(here, all.get(&refs::base(id)), head, task).await?;
             }
+            updates.extend(
+                own.into_iter()
+                    .filter(|_| may_go)
+                    .map(|name| RefUpdate::Delete { name: name.clone() }),
+            );
         }
         Ok(here.git.update_refs(&updates).await?)
     }
@@ -110,15 +117,35 @@ impl Sweep<'_> {
         self.client.remove_run(run).await?;
         LaunchRecord::remove(self.home, &run.id)?;
         let Some(here) = self.here.filter(|here| here.id == run.repository) else { return Ok(()) };
-        let sent = run.change.branch.is_none().then(|| refs::sent(run));
-        let names = here
-            .git
-            .refs(&Vec::from_iter([refs::of_run(&run.id)].into_iter().chain(sent)))
-            .await?
-            .into_keys();
-        let updates: Vec<_> = names.map(|name| RefUpdate::Delete { name }).collect();
+        let mut names = here.git.refs(&[refs::of_run(&run.id)]).await?;
+        let sent = here.git.refs(&[refs::sent(run)]).await?;
+        if !sent.is_empty()
+            && self
+                .client
+                .runs(&here.id)
+                .await?
+                .0
+                .iter()
+                .all(|it| refs::sent(it) != refs::sent(run))
+        {
+            names.extend(sent);
+        }
+        let updates: Vec<_> = names.into_keys().map(|name| RefUpdate::Delete { name }).collect();
         Ok(here.git.update_refs(&updates).await?)
     }
+}
+
+async fn has_landed(
+    here: &Repository,
+    base: Option<&ObjectId>,
+    head: &ObjectId,
+    task: &str,
+) -> Result<bool> {
+    let Some(base) = base else { return Ok(false) };
+    let commits = here.git.messages(base, head).await?;
+    Ok(commits
+        .iter()
+        .any(|it| it.lines().any(|line| line.strip_prefix("Withy-Task: ") == Some(task))))
 }
 
 /// A run that nobody fetched has its result in the store alone. If git fails, the result counts as not delivered.

@@ -6,10 +6,10 @@ use withy_git::{ObjectId, UserRepository};
 use withy_run::{Change, EarlierRun};
 
 use super::request::{Base, Request};
+use crate::change::tip_of;
 use crate::error::{Error, Result};
-use crate::push::sent;
 use crate::repository::Repository;
-use crate::{delivery, paths, refs};
+use crate::{delivery, paths};
 
 const MAX_FILES: usize = 10_000;
 
@@ -65,28 +65,5 @@ impl Request {
         self.change.files =
             paths::texts(git.changed_files(origin, tip).await?.iter().take(MAX_FILES));
         Ok(())
-    }
-}
-
-/// Where the change is now. People may have added to the run's branch or to the change's, or rewritten one.
-pub(crate) async fn tip_of(git: &UserRepository, run: &Run) -> Result<ObjectId> {
-    let sent = sent::read(git, run).await?;
-    // A branch with nothing but what was pushed before this run has been left behind.
-    let own = git
-        .resolve(&refs::branch(&run.branch))
-        .await?
-        .filter(|it| !sent.contains(it) || sent.contains(&run.head));
-    let tip = match own.clone() {
-        // One that was checked out has been left at the run's base.
-        Some(own) if own != run.base => own,
-        _ => run.head.clone(),
-    };
-    let Some(name) = &run.change.branch else { return Ok(tip) };
-    match git.resolve(&refs::branch(name)).await? {
-        Some(first) if git.has_ancestor(&tip, &first).await? || first == run.base => Ok(tip),
-        Some(first) if sent.contains(&first) && !git.has_ancestor(&first, &tip).await? => Ok(tip),
-        Some(first) if own.is_none() || git.has_ancestor(&first, &tip).await? => Ok(first),
-        Some(_) => Err(Error::Diverged(name.clone(), run.branch.clone())),
-        None => Ok(tip),
     }
 }

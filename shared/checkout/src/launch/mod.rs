@@ -17,7 +17,6 @@ use withy_git::{ObjectId, Profile, Refs, RepositoryName, UserRepository};
 use withy_run::{Change, Plan, job, new_id};
 use withy_sandbox::grants;
 
-pub(crate) use self::change::tip_of;
 use self::checks::require_folder;
 pub use self::request::{Base, Request, command_in};
 use self::uncommitted::{SourceFiles, Uncommitted};

@@ -1,7 +1,6 @@
 //! Pushes a run's result: through the user's hooks and signer, with the check passed, and never by force.
 
 mod hooks;
-pub mod sent;
 
 use std::path::PathBuf;
 
@@ -11,10 +10,10 @@ use withy_git::{ObjectId, Outgoing, Remote};
 use withy_run::job::Checked;
 use withy_run::{Names, is_ci_definition};
 
+use crate::change::{note_sent, sent, tip_of};
 use crate::delivery;
 use crate::error::{Error, Refusal, Result};
 use crate::inputs::{LaunchRecord, LocalInputs};
-use crate::launch::tip_of;
 use crate::repository::Repository;
 use crate::user::Notice;
 use crate::warning::Warning;
@@ -68,7 +67,7 @@ impl Push<'_> {
             }
         };
         if let Some(tip) = &pushed.tip {
-            sent::note(git, run, vec![&result, &run.head, tip]).await?;
+            note_sent(git, run, vec![&result, &run.head, tip]).await?;
         }
         Ok(pushed)
     }
@@ -93,7 +92,7 @@ impl Push<'_> {
                 .await?
                 .map_err(|files| Refusal::Conflict(Names::of(files)))?;
         }
-        sent::note(git, run, vec![&theirs]).await?;
+        note_sent(git, run, vec![&theirs]).await?;
         Ok(Some(tip))
     }
 
@@ -105,8 +104,7 @@ impl Push<'_> {
     ) -> Result<Option<Outgoing>> {
         let git = &self.repository.git;
         // A branch that has been deleted is pushed whole.
-        let mut known =
-            if theirs.is_some() { sent::read(git, self.run).await? } else { Vec::new() };
+        let mut known = if theirs.is_some() { sent(git, self.run).await? } else { Vec::new() };
         known.extend(since.cloned());
         let outgoing = git.outgoing(result, theirs, self.target, &known).await?;
         match outgoing.as_ref().and_then(|it| it.amended.as_ref()) {

@@ -20,3 +20,11 @@ fn sums(fleet: &Fleet, key: fn(&Spend) -> &str) -> Vec<(&str, f64)> {
     sums.sort_by(|one, other| other.1.total_cmp(&one.1));
     sums
 }
+
+/// Why jobs wait beside an idle worker, if they do.
+pub fn why_idle(fleet: &Fleet) -> Option<&'static str> {
+    let is_odd = !fleet.queue.is_empty() && fleet.workers.iter().any(|it| it.job.is_none());
+    is_odd.then_some(
+        "An idle worker is kept free for other people, or is not one that these jobs can use.",
+    )
+}

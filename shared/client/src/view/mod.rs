@@ -81,6 +81,8 @@ pub struct Run {
     pub work_time: Option<WorkTime>,
 }
 
+const PAST_GOAL_CHARS: usize = 200;
+
 /// What is known of a run's head.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Check {
@@ -275,7 +277,10 @@ impl Run {
         );
         runs.push(v1::PastRun {
             id: self.id.clone(),
-            goal: withy_run::words::headline(self.goal.as_deref().unwrap_or_default(), 200),
+            goal: withy_run::words::headline(
+                self.goal.as_deref().unwrap_or_default(),
+                PAST_GOAL_CHARS,
+            ),
             status: self.status.into(),
             usage: Some(self.usage.into()),
         });

@@ -45,6 +45,16 @@ impl UserRepository {
         Ok(!call.arg(format!("{other}..{tip}")).run().await?.is_empty())
     }
 
+    /// Those of the commits that `to` has and `from` lacks.
+    pub async fn messages(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<String>, GitError> {
+        Ok(self
+            .commits(&[&format!("{from}..{to}")])
+            .await?
+            .into_iter()
+            .map(|it| it.message)
+            .collect())
+    }
+
     pub async fn changed_files(
         &self,
         from: &ObjectId,

@@ -90,12 +90,17 @@ async fn publish_on_request(session: &Session) {
             let id = wishes.next().await?;
             let publish = async {
                 let run = client.run(Some(&session.repository.id), &id).await?;
-                let route = session
-                    .route(
-                        session.repo.clone(),
-                        run.change.pull_request.as_ref().map(|it| it.number),
-                    )
-                    .await?;
+                let number = run.change.pull_request.as_ref().map(|it| it.number);
+                // Whoever asks may have no right to write there, and a client says which pull request a run has.
+                if let Some(number) = number
+                    && !session.repo.pull(number).await?.user.is(session.repo.forge.login().await?)
+                {
+                    return Err(Error::new(format!(
+                        "the server did not open #{number}, so it does not push there from here"
+                    ))
+                    .hint(format!("run `withy pr {id}` in a clone")));
+                }
+                let route = session.route(session.repo.clone(), number).await?;
                 Ok::<_, Error>(
                     route
                         .publish(&client, &session.repository, &run, None, session.care)
