@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use withy_proto::v1;
 use withy_system::blocking;
@@ -79,10 +80,14 @@ impl Bare {
 
     async fn hold(&self, commit: &ObjectId) -> Result<(), GitError> {
         let held = self.haves().await?.commits;
-        for old in held.iter().skip(MAX_HELD - 1).chain([commit]) {
+        for old in held.iter().filter(|it| *it != commit).skip(MAX_HELD - 1) {
             git_dir::remove(&self.path.join(HELD_REFS).join(old.as_str()))?;
         }
-        self.set_ref(&format!("{HELD_REFS}/{commit}"), commit).await
+        let name = format!("{HELD_REFS}/{commit}");
+        self.set_ref(&name, commit).await?;
+        // It becomes the newest without being gone for a moment, in which another client may start a run from it.
+        let path = self.path.join(name);
+        fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now())).at(&path)
     }
 
     /// The history stops at a commit only while a parent of it is missing, so one sender mends what another cut short.

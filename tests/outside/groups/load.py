@@ -1,14 +1,16 @@
 """The compose stack holds 30 tokens and 300 runs at once through kills, and 10,000 stored runs."""
 
+import io
 import json
-import re
+import subprocess
+import tarfile
 import time
 import unittest
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
-from urllib import parse, request
+from urllib import request
 
+from harness.images import WITHY
 from harness.project import Project, project, withy_binary
 from harness.stack import Stack, docker, stack
 
@@ -21,7 +23,6 @@ PATIENCE_SECONDS = 30 * 60
 QUICK_SECONDS = 1
 FILES = {
     "plan.toml": 'check = "test -e plan.toml"\n[[task]]\nid = "a"\nrun = "echo x > a"\n',
-    "waits.toml": 'worker = "none"\n[[task]]\nid = "a"\nrun = "true"\n',
 }
 
 
@@ -72,31 +73,26 @@ class Load(unittest.TestCase):
         self.assertLess(last_first_turn, len(turns) / 3)
 
     def test_the_list_of_runs_stays_quick(self) -> None:
-        """The dashboard starts the runs, which takes no process for each."""
+        """The stored runs are copies of a real one, which come in by a backup."""
+        made, [coordinator] = self.people[0], self.stack.containers("coordinator")
+        run = made.run_plan({})["run"]
+        backup = subprocess.check_output(["docker", "exec", coordinator, "withy", "backup", "-"])
+        docker("stop", coordinator)
+        beside = ["docker", "run", "--rm", "--interactive", f"--volumes-from={coordinator}"]
+        empty = ["--entrypoint=find", WITHY, "/var/lib/withy", "-mindepth", "1", "-delete"]
+        subprocess.run([*beside, *empty], stdin=subprocess.DEVNULL, check=True)
+        subprocess.run([*beside, WITHY, "restore", "-"], input=with_copies(backup, run), check=True)
+        docker("start", coordinator)
+        self.stack.wait_until_healthy()
+
         origin = f"http://{self.stack.dashboard}"
-
-        def visitor(made: Project) -> Callable[..., Any]:
-            made.json("run", "waits.toml", "--detach")
-            browser = request.build_opener(request.ProxyHandler({}), request.HTTPCookieProcessor())
-            browser.addheaders = [("origin", origin)]
-            page = browser.open(made.json("ui", "--at", origin)["url"]).read().decode()
-            form = {"text": "Wait.", "like": re.findall(r'<option value="(\w+)"', page)[0]}
-            return lambda path, starts=False: browser.open(
-                origin + path, parse.urlencode(form).encode() if starts else None
-            ).read()
-
-        visitors = [visitor(it) for it in self.people]
-        with ThreadPoolExecutor(8) as threads:
-            for _ in range(0, STORED, PEOPLE * RUNS_EACH):
-                list(threads.map(lambda it: it("/runs", True), visitors * RUNS_EACH))
-                self.stack.withy("kill", "--all")
-
-        made = self.people[0]
+        browser = request.build_opener(request.ProxyHandler({}), request.HTTPCookieProcessor())
+        browser.open(made.json("ui", "--at", origin)["url"]).read()
         self.assertGreaterEqual(len(made.json("runs")), STORED)
         looks: dict[str, Callable[[], object]] = {
             "withy runs": lambda: made.call(made.withy, "runs"),
-            "the dashboard's list": lambda: visitors[0]("/"),
-            "a search": lambda: visitors[0]("/?q=person-7+wait"),
+            "the dashboard's list": lambda: browser.open(origin).read(),
+            "a search": lambda: browser.open(f"{origin}/?q=person-0+c00012").read(),
         }
         for name, look in looks.items():
             began = time.monotonic()
@@ -104,3 +100,21 @@ class Load(unittest.TestCase):
             seconds = time.monotonic() - began
             print(f"{name} took {seconds:.2f} s")
             self.assertLess(seconds, QUICK_SECONDS, name)
+
+
+def with_copies(backup: bytes, run: str) -> bytes:
+    """A run's id has a fixed length, so another can take its place in the run's records."""
+    larger = io.BytesIO()
+    with (
+        tarfile.open(fileobj=io.BytesIO(backup)) as old,
+        tarfile.open(fileobj=larger, mode="w:gz") as new,
+    ):
+        for entry in old:
+            file = old.extractfile(entry)
+            data = file.read() if file else b""
+            new.addfile(entry, io.BytesIO(data))
+            if entry.name.startswith("withy-records") and f"r/{run}/".encode() in data:
+                for copy in (f"c{it:07}" for it in range(STORED)):
+                    renamed = entry.replace(name=entry.name + copy)
+                    new.addfile(renamed, io.BytesIO(data.replace(run.encode(), copy.encode())))
+    return larger.getvalue()

@@ -14,24 +14,48 @@ struct Dump {
     values: Vec<Vec<u8>>,
 }
 
+impl Dump {
+    fn add(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        self.keys.push(key);
+        self.values.push(value);
+    }
+}
+
 impl Journal {
     /// Gives `write` all of it, a piece at a time, while it is written to. It blocks.
     ///
     /// A run's records are only added to, so each is as a crash at some moment would have left it. Series go first,
     /// since one may lag behind its runs but must name none that is missing.
     pub fn dump(&self, mut write: impl FnMut(Vec<u8>) -> io::Result<()>) -> io::Result<()> {
-        let mut piece = |prefix: &[u8]| {
+        let read = |prefix: &[u8]| {
             let mut dump = Dump::default();
             for entry in self.database.scan_prefix(prefix) {
                 let (key, value) = entry?;
-                dump.keys.push(key.to_vec());
-                dump.values.push(value.to_vec());
+                dump.add(key.to_vec(), value.to_vec());
             }
-            write(dump.encode_to_vec()).map(|()| dump.values)
+            io::Result::Ok(dump)
         };
-        piece(b"s/")?;
-        piece(b"t/")?;
-        piece(b"i/")?.iter().try_for_each(|run| piece(&[b"r/", &run[..], b"/"].concat()).map(drop))
+        write(read(b"s/")?.encode_to_vec())?;
+        write(read(b"t/")?.encode_to_vec())?;
+        let Dump { keys, values } = read(b"i/")?;
+        for (key, run) in keys.into_iter().zip(values) {
+            let summary_key = [b"o/", &run[..]].concat();
+            let summary = self.database.get(&summary_key)?;
+            let mut dump = read(&[b"r/", &run[..], b"/"].concat())?;
+            // It has been removed meanwhile.
+            if dump.keys.is_empty() {
+                continue;
+            }
+            // A summary fits the records only if the run has not gone on while they were read.
+            if self.database.get(&summary_key)? == summary
+                && let Some(summary) = summary
+            {
+                dump.add(summary_key, summary.to_vec());
+            }
+            dump.add(key, run);
+            write(dump.encode_to_vec())?;
+        }
+        Ok(())
     }
 
     /// Takes in one of those pieces.
