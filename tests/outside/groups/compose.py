@@ -217,7 +217,8 @@ class Compose(unittest.TestCase):
 
         services = [name for name in grpcurl("-H", self.token, "list").split() if "withy" in name]
         self.assertEqual(
-            services, [f"withy.v1.{name}" for name in ("Access", "Coordinator", "Gate", "Jobs")]
+            services,
+            [f"withy.v1.{name}" for name in ("Access", "Coordinator", "Gate", "Jobs", "People")],
         )
         self.assertEqual(
             json.loads(grpcurl("-H", self.token, "withy.v1.Coordinator.GetVersion"))["server"][

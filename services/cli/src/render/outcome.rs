@@ -292,7 +292,8 @@ mod tests {
         backend   merged  1 (+12 -3)   12.8k  42.0s  Add the backend part
         frontend  merged  1 (+12 -3)   12.8k  42.0s  Add the frontend part
 
-        Run k3x9m2ab: succeeded (2 of 2 tasks merged, 1m35s, 25.6k tokens, 75% of input cached)
+        Run k3x9m2ab: succeeded (2 of 2 tasks merged, 1m35s, 25.6k tokens, 75% of input
+          cached)
         Branch withy/k3x9m2ab passed the check: make test
           Tests: 12 passed, 0 failed, 1 skipped.
 
@@ -327,7 +328,8 @@ mod tests {
 
         Skipped, after a task that did not land: tests
 
-        Run k3x9m2ab: partial (1 of 3 tasks merged, 1m35s, 25.6k tokens, 75% of input cached)
+        Run k3x9m2ab: partial (1 of 3 tasks merged, 1m35s, 25.6k tokens, 75% of input
+          cached)
         Branch withy/k3x9m2ab passed the check: make test
           Tests: 12 passed, 0 failed, 1 skipped.
 
@@ -357,7 +359,8 @@ mod tests {
         a is paused
           its own budget is spent; raise it with `withy resume --max-usd`
 
-        Run k3x9m2ab: paused (0 of 1 task merged, 1m35s, 25.6k tokens, $1.50 of $2.00, 75% of input cached)
+        Run k3x9m2ab: paused (0 of 1 task merged, 1m35s, 25.6k tokens, $1.50 of $2.00,
+          75% of input cached)
           It paused because no task can go on
         Branch withy/k3x9m2ab passed the check: make test
           Tests: 12 passed, 0 failed, 1 skipped.

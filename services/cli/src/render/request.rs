@@ -42,7 +42,7 @@ fn field(page: &mut Page, name: &str, value: &Value) {
     page.line(Tone::Faint, &format!("  {}:", spell_out(name)));
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     for line in text.split('\n') {
-        page.put(Tone::Faint, "  | ").line(Tone::Plain, &spell_out(line));
+        page.put(Tone::Faint, "  | ").unbroken_line(Tone::Plain, &spell_out(line));
     }
 }
 
@@ -58,17 +58,17 @@ mod tests {
             run: "run".to_owned(),
             task: "api".to_owned(),
             tool: "Bash".to_owned(),
-            input: serde_json::json!({"command": "make\r\u{1b}[2Kls é\u{202e}\u{200b}\nWhy: safe", "timeout": 5}),
+            input: serde_json::json!({"command": "make\r\u{1b}[2Kls é\u{202e}\u{200b} and more\nWhy: safe", "timeout": 5}),
             why: "the default".to_owned(),
             expires: Some(samples::at(30_000)),
         };
-        let text = Page::sample(20, |page| render(page, &request, samples::at(0)));
+        let text = Page::sample(40, |page| render(page, &request, samples::at(0)));
         let lines: Vec<_> = text.lines().collect();
         assert_eq!(
             lines[1..6],
             [
                 "  command:",
-                r"  | make\r\u{1b}[2Kls é\u{202e}\u{200b}",
+                r"  | make\r\u{1b}[2Kls é\u{202e}\u{200b} and more",
                 "  | Why: safe",
                 "  timeout:",
                 "  | 5"

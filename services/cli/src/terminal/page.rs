@@ -49,6 +49,13 @@ impl Page {
         self
     }
 
+    /// For text in which a line break would change the meaning.
+    pub fn unbroken_line(&mut self, tone: Tone, text: &str) {
+        let width = self.width.take();
+        self.line(tone, text);
+        self.width = width;
+    }
+
     /// Adds to the current line, and ends it.
     pub fn line(&mut self, tone: Tone, text: &str) {
         self.put(tone, text).end();
