@@ -24,7 +24,7 @@ def names(model: Any) -> list[str]:
 
 def row(provider: str, model: Any) -> list[object] | None:
     price = model.get_prices(datetime.now(UTC))
-    rates = [getattr(price, name, None) for name in RATES]
+    rates: list[Any] = [getattr(price, name, None) for name in RATES]
     if rates[0] is None or rates[1] is None:
         return None
     rates = [rates[0] if rate is None else rate for rate in rates]
