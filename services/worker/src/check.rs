@@ -6,8 +6,7 @@ use withy_git::SlotKind;
 use withy_run::job::{Check, Checked, Red};
 
 use crate::site::checkout::Contents;
-use crate::site::seed::{self, Needs};
-use crate::site::{Site, Sites, Step, denied, end_of, hooks};
+use crate::site::{Site, Sites, Step, denied, end_of, hooks, seed};
 use crate::stream::Stream;
 use crate::{WorkerError, diagnosis, left_out, test_run};
 
@@ -37,24 +36,30 @@ async fn once(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Verdict 
         return sites.visit(slot, contents, stream, work).await.map(|()| Checked::default());
     }
     if let Some(script) = settings.fix.as_ref().filter(|_| matches!(check, Check::Candidate)) {
-        match seed::visit(sites, contents, stream, async |site| fix(site, script).await).await? {
+        match seed::visit_check(sites, contents, stream, async |site| fix(site, script).await)
+            .await?
+        {
             Ok(fixed) if settings.check.is_some() => contents = fixed,
             fixed => return Ok(fixed.err().into()),
         }
     }
     let script = settings.check.as_deref();
     if contents.start != job.base {
-        return seed::visit(sites, contents, stream, async |site| {
+        return seed::visit_check(sites, contents, stream, async |site| {
             run(site, Step::Check, script).await
         })
         .await;
     }
+    let is_lone = matches!(check, Check::Lone);
+    if !is_lone {
+        // The run's tasks wait for this, and not for the base's tests.
+        seed::build_once(sites, stream).await?;
+    }
     let work = async |site: &mut Site<'_>| {
-        let checked = of_base(site, script, matches!(check, Check::Lone)).await?;
+        let checked = of_base(site, script, is_lone).await?;
         Ok((!checked.red.as_ref().is_some_and(|red| red.never_began), checked))
     };
-    seed::renew(sites, sites.acquire(SlotKind::Check).await?, &Needs::of(sites)?, stream, work)
-        .await
+    seed::visit_base(sites, sites.acquire(SlotKind::Check).await?, stream, work).await
 }
 
 /// Runs a task's own check on its work.
@@ -102,7 +107,7 @@ async fn of_commit(
     let mut kills = 0;
     loop {
         let work = async |site: &mut Site<'_>| run(site, step, script).await;
-        let checked = seed::visit(sites, contents.clone(), stream, work).await?;
+        let checked = seed::visit_check(sites, contents.clone(), stream, work).await?;
         if !is_to_repeat(&checked, &mut kills, stream).await? {
             return Ok(checked);
         }

@@ -2,13 +2,12 @@
 
 use std::future::pending;
 
-use withy_git::SlotKind;
 use withy_run::job::{Job, JobKind, JobResult};
 
 use crate::error::WorkerError;
 use crate::options::Options;
 use crate::site::checkout::Contents;
-use crate::site::{Site, Sites};
+use crate::site::{Site, Sites, seed};
 use crate::stream::Stream;
 use crate::{attempt, check, rebase};
 
@@ -46,8 +45,7 @@ async fn work(sites: &Sites<'_>, stream: &mut Stream) -> Result<JobResult, Worke
         JobKind::Resolve { work, .. } => Ok((rebase::resolve(site, work).await?, None)),
         JobKind::Check(_) => unreachable!("a check has sites of its own"),
     };
-    let slot = sites.acquire(SlotKind::Task).await?;
-    let (mut claim, to_check) = sites.visit(slot, contents, stream, work).await?;
+    let (mut claim, to_check) = seed::visit_task(sites, contents, stream, work).await?;
     if let Some(contents) = to_check {
         claim.own_check = check::of_task(sites, contents, stream).await?;
     }

@@ -124,7 +124,7 @@ impl Mirror {
         &self.path
     }
 
-    pub(crate) async fn base_reaches(&self, commit: &str) -> bool {
+    pub async fn base_reaches(&self, commit: &str) -> bool {
         let call =
             self.source.git.call("merge-base --is-ancestor").args([commit, self.base.as_str()]);
         commit == self.base.as_str() || call.run().await.is_ok()

@@ -114,6 +114,17 @@ impl Pool {
         Ok(slots)
     }
 
+    /// The folders of the slots for checks, in use or not.
+    pub fn check_slots(&self) -> Vec<PathBuf> {
+        let slots = folders_in(&self.0).into_iter().flatten().filter_map(UsedSlot::at);
+        slots.filter(|slot| slot.kind == SlotKind::Check).map(|slot| slot.path).collect()
+    }
+
+    /// Those that are dedicated to `tenant`. One that is being emptied is not.
+    pub fn check_slots_of(&self, tenant: &str) -> Vec<PathBuf> {
+        self.check_slots().into_iter().filter(|slot| last_base(slot, tenant).is_some()).collect()
+    }
+
     /// Keeps [`Self::free_unused`] away until the result is dropped.
     pub async fn hold(&self) -> Result<File, GitError> {
         let path = self.0.join(USE);
@@ -171,6 +182,12 @@ impl Pool {
         }
         Ok(())
     }
+}
+
+/// The base of the slot's last job, if the slot is this tenant's.
+pub(crate) fn last_base(slot: &Path, tenant: &str) -> Option<String> {
+    let note = fs::read_to_string(slot.join(TENANT)).ok()?;
+    note.split_once(' ').filter(|(_, last)| *last == tenant).map(|(base, _)| base.to_owned())
 }
 
 pub(crate) fn try_lock(slot: &Path) -> Result<Option<File>, GitError> {

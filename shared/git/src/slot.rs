@@ -53,9 +53,8 @@ impl Slot {
     pub async fn dedicate_to(&self, tenant: &str, mirror: &Mirror) -> Result<(), GitError> {
         let slot = self.path.clone();
         let is_own = self.is_own;
-        let last = tokio::fs::read_to_string(slot.join(TENANT)).await.unwrap_or_default();
-        let is_fit = match last.split_once(' ').filter(|(_, last)| *last == tenant) {
-            Some((base, _)) => self.kind == SlotKind::Check || mirror.base_reaches(base).await,
+        let is_fit = match pool::last_base(&slot, tenant) {
+            Some(base) => self.kind == SlotKind::Check || mirror.base_reaches(&base).await,
             None => false,
         };
         let note = format!("{} {tenant}", mirror.base);

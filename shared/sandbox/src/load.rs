@@ -31,3 +31,11 @@ fn busy_ticks() -> Option<u64> {
     // The user's time, that of niced processes, and the kernel's.
     stat.split_whitespace().skip(1).take(3).map(|ticks| ticks.parse::<u64>().ok()).sum()
 }
+
+/// Whether a command of this process's runs a program whose name begins with one of `names`. Yes, where that can't be told.
+pub fn is_running(names: &[&str]) -> bool {
+    #[cfg(target_os = "linux")]
+    return crate::procfs::has_descendant_named(names);
+    #[cfg(not(target_os = "linux"))]
+    return !names.is_empty();
+}

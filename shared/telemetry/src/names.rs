@@ -34,7 +34,9 @@ pub const SNAPSHOT: &str = "snapshot";
 pub const COMMAND: &str = "command";
 /// The span of the plan's `setup` command.
 pub const SETUP: &str = "setup";
-/// The span of fetching and building, on the base, what a worktree's checks need.
+/// The span of copying to a task's worktree what the base has installed and built.
+pub const SEED: &str = "seed";
+/// The span of fetching and building, on the base, what tasks and checks need.
 pub const WARM_UP: &str = "warm_up";
 /// The span of the plan's `fix` command.
 pub const FIX: &str = "fix";

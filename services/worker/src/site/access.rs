@@ -123,6 +123,7 @@ impl Access {
             read: [common.read, worktree.open_to_git(), links].concat(),
             write: [common.write, worktree.folders()].concat(),
             closed: common.closed,
+            aliases: None,
             fakes_writes: false,
             ports: [ports, settings.ports.clone()].concat(),
             limits: ResourceLimits {

@@ -5,6 +5,7 @@ mod agent_home;
 pub mod checkout;
 pub mod denied;
 pub mod environment;
+mod fixed_path;
 pub mod hooks;
 mod ports;
 pub mod seed;

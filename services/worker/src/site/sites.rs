@@ -13,7 +13,9 @@ use super::Site;
 use super::access::{self, Access};
 use super::checkout::{self, Contents};
 use super::environment::{self, Environment};
+use super::fixed_path::FixedPath;
 use super::ports::Ports;
+use super::seed::{Lenders, Needs};
 use super::services::Services;
 use crate::stream::Stream;
 use crate::{Options, WorkerError};
@@ -24,8 +26,9 @@ const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 pub struct Sites<'a> {
     pub job: &'a Job,
     pub mirror: Mirror,
+    pub(super) needs: Needs,
+    pub(super) lenders: Lenders,
     options: &'a Options,
-    pool: Pool,
 }
 
 /// A worktree that is ready.
@@ -35,6 +38,7 @@ struct Prepared<'a> {
     kind: SlotKind,
     worktree: Worktree,
     access: Access,
+    fixed_path: Option<FixedPath>,
     ports: &'a Ports,
 }
 
@@ -47,18 +51,19 @@ impl<'a> Sites<'a> {
         std::fs::create_dir_all(&options.folder)?;
         let pool = Pool(options.folder.canonicalize()?.join(job.repository.id.to_string()));
         let mirror = checkout::open_mirror(job, &pool, stream).await?;
-        Ok(Self { job, mirror, options, pool })
+        let needs = Needs::of(job, &mirror, &pool, &options.program).await?;
+        // Caches, kept folders and the seed are not synced, so a power cut may have spoilt those of an earlier boot.
+        let boot = tokio::fs::read_to_string(BOOT_ID).await.unwrap_or_default();
+        // A run's code writes them, and a server's next run may be anyone's.
+        let run = if job.is_on_server() { job.run.as_str() } else { "" };
+        Ok(Self { job, mirror, needs, lenders: Lenders { pool, tenant: boot + run }, options })
     }
 
     pub async fn acquire(&self, kind: SlotKind) -> Result<Slot, WorkerError> {
         let of_repair = self.job.name_of_repair().filter(|_| self.job.goes_on_in_place());
         let names: Vec<_> = [self.job.name()].into_iter().chain(of_repair).collect();
-        let slot = Slot::acquire(&self.pool.0, kind, &names).await?;
-        // Caches, kept folders and the seed are not synced, so a power cut may have spoilt those of an earlier boot.
-        let boot = tokio::fs::read_to_string(BOOT_ID).await.unwrap_or_default();
-        // A run's code writes them, and a server's next run may be anyone's.
-        let run = if self.job.is_on_server() { self.job.run.as_str() } else { "" };
-        slot.dedicate_to(&(boot + run), &self.mirror).await?;
+        let slot = Slot::acquire(&self.lenders.pool.0, kind, &names).await?;
+        slot.dedicate_to(&self.lenders.tenant, &self.mirror).await?;
         Ok(slot)
     }
 
@@ -72,6 +77,8 @@ impl<'a> Sites<'a> {
     ) -> Result<T, WorkerError> {
         let Self { job, options, .. } = *self;
         let kind = contents.kind;
+        let fixed_path =
+            self.needs.has_fixed_path.then(|| FixedPath::of(&self.lenders.pool, &slot));
         let span = Span::step(job.trace, names::WORKTREE);
         let made = async {
             let access =
@@ -84,7 +91,7 @@ impl<'a> Sites<'a> {
         drop(span);
 
         let ports = Ports::reserve(&options.folder, worktree.root())?;
-        let prepared = Prepared { job, options, kind, worktree, access, ports: &ports };
+        let prepared = Prepared { job, options, kind, worktree, access, fixed_path, ports: &ports };
         let outside_env =
             job.inputs.environment.iter().cloned().chain(prepared.own_variables()).collect();
         let services = match job.attempt().is_some_and(|it| !it.duty.needs_setup()) {
@@ -119,7 +126,7 @@ impl Prepared<'_> {
         let root = self.worktree.root().to_owned();
         let added = environment::proxy_variables(job, &job.gateway.token);
         let added = added.into_iter().chain(variables.iter().cloned());
-        let env: Environment = environment::for_commands(job, self.access.env.clone(), &root)
+        let mut env: Environment = environment::for_commands(job, self.access.env.clone(), &root)
             .into_iter()
             .chain(self.own_variables())
             .chain(added.map(|(name, value)| (name.into(), value.into())))
@@ -143,6 +150,9 @@ impl Prepared<'_> {
                 if let Some(own) = super::hooks::read_only(job, &confinement) {
                     read_only =
                         Some(Sandbox::confined(program, root.clone(), env.clone(), own).await?);
+                }
+                if let Some(fixed_path) = &self.fixed_path {
+                    fixed_path.apply(&mut confinement, &mut env);
                 }
                 confinement.write.extend((self.kind == SlotKind::Check).then(|| probes.clone()));
                 confinement.write.extend(agent_home.iter().map(|it| it.folder.clone()));

@@ -59,7 +59,8 @@ impl Worktree {
         self.closed_mark(Path::new("")).exists()
     }
 
-    pub(super) fn hides(&self, file: &Path) -> bool {
+    /// Whether a deny rule keeps this file from the job.
+    pub fn hides(&self, file: &Path) -> bool {
         self.checkout.hides.as_ref().is_some_and(|hides| hides(file))
     }
 

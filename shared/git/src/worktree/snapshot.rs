@@ -47,10 +47,13 @@ impl Worktree {
 
     /// The files in which the last snapshot differs from the job's start.
     pub async fn changed_files(&self) -> Result<Vec<PathBuf>, GitError> {
+        self.changed_since(self.checkout.start.as_str()).await
+    }
+
+    /// The files in which the last snapshot differs from a commit.
+    pub async fn changed_since(&self, commit: &str) -> Result<Vec<PathBuf>, GitError> {
         let call = self.git.call("diff-tree -r -z --name-only --no-renames");
-        Ok(fields(&call.args([self.checkout.start.as_str(), self.stored.as_str()]).run().await?)
-            .map(path_of)
-            .collect())
+        Ok(fields(&call.args([commit, self.stored.as_str()]).run().await?).map(path_of).collect())
     }
 
     /// Makes the next snapshot read the job's index anew, and take in the work in submodules.

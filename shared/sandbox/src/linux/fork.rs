@@ -13,7 +13,7 @@ use super::{
     monitor::Monitor,
     namespaces, view,
 };
-use crate::{Confinement, Orphans, Strength, reach::Reach};
+use crate::{Aliases, Confinement, Orphans, Strength, reach::Reach};
 
 /// Which of the two processes this has become.
 pub(crate) enum Side {
@@ -36,7 +36,8 @@ pub(crate) fn confine(
         let orphans = Orphans::adopt()?;
         let mut granted = confinement.clone();
         granted.write.extend((strength != Strength::Namespaces).then(|| temporary.to_owned()));
-        let reach = files::reach(&granted);
+        let mut reach = files::reach(&granted);
+        reach.links.extend(granted.aliases.iter().flat_map(Aliases::links));
         let (outer, inner) = link::pair()?;
         if !fork()? {
             drop(inner);
@@ -56,10 +57,9 @@ pub(crate) fn confine(
     // Only the monitor can fake a write.
     let strongest = if confinement.fakes_writes { Strength::Landlock } else { strongest };
     // Only trying tells: some systems allow the namespaces, and then refuse every mount in them.
+    let may_do_without = strongest == Strength::Namespaces && confinement.aliases.is_none();
     match attempt(strongest) {
-        Err(error) if strongest == Strength::Namespaces && error.kind() != BAD_GRANT => {
-            attempt(Strength::Landlock)
-        }
+        Err(error) if may_do_without && error.kind() != BAD_GRANT => attempt(Strength::Landlock),
         side => side,
     }
 }

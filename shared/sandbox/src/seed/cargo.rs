@@ -24,6 +24,11 @@ pub(super) fn is_build_folder(folder: &Path) -> bool {
     folder.join(".rustc_info.json").is_file()
 }
 
+/// rustc keys these on the folder that it runs in, so they are of no use in another slot. They are also large.
+pub(super) fn drop_incremental(target: &Path) -> io::Result<()> {
+    folders(target).iter().try_for_each(|profile| private::remove(&profile.join("incremental")))
+}
+
 /// Gives the vendored packages whose builds it has kept.
 pub(super) fn keep_dependencies(
     target: &Path,
@@ -90,11 +95,19 @@ impl Pruning<'_> {
             return false;
         };
         let root = PathBuf::from(root.replace('\0', " "));
-        let Ok(inside) = root.strip_prefix(self.worktree) else { return root.is_absolute() };
+        let Ok(inside) = root.strip_prefix(self.worktree) else {
+            return root.is_absolute() && !is_in_another_worktree(&root, self.worktree);
+        };
         let package = inside.ancestors().find(|it| self.worktree.join(it).join(CHECKSUMS).exists());
         let known = package.and_then(|package| Some((package.to_owned(), (self.id_of)(package)?)));
         known.map(|(package, id)| self.vendored.insert(package, id)).is_some()
     }
+}
+
+/// As a vendored package is, in a build that another slot's seed brought. Worktrees are `POOL/SLOT/tree/NAME`.
+fn is_in_another_worktree(file: &Path, worktree: &Path) -> bool {
+    let pool = worktree.ancestors().nth(3);
+    file.ancestors().any(|it| it.ends_with("tree") && it.ancestors().nth(2) == pool)
 }
 
 /// The name and the hash in `NAME-HASH` or `NAME-HASH.ENDING`.

@@ -1,54 +1,117 @@
-//! Makes one folder like another, and copies only what differs.
+//! Copies folders from a seed to a slot.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
+use std::time::SystemTime;
+
+use memchr::{memchr, memmem};
 
 use crate::grants::private;
+
+/// No script or list of paths that an installer writes is larger.
+const MAX_REWRITTEN_BYTES: u64 = 256 << 10;
 
 /// An inode's time of change, which no command can set.
 type Changed = (i64, i64);
 
-/// For a file that is missing, a time before all others.
-pub(super) fn changed_at(file: &Path) -> Changed {
-    file.symlink_metadata().map_or((i64::MIN, 0), |found| changed(&found))
+/// A copy from the seed of one slot, for use in another or the same. Links into the first lead into the second.
+#[derive(Clone, Copy)]
+pub(super) struct Transfer<'a> {
+    pub from: &'a Path,
+    pub to: &'a Path,
+    pub files: Files,
 }
 
-/// A file of `copy` that has changed `since` is not believed, however it looks. Cargo goes by times, so they are kept.
-pub(super) fn make_like(original: &Path, copy: &Path, since: Changed) -> io::Result<()> {
-    let mut folders = vec![(original.to_owned(), copy.to_owned())];
-    while let Some((original, copy)) = folders.pop() {
-        private::folder(&copy, Path::new(""))?;
-        let wanted = list(&original)?;
-        let mut present = list(&copy)?;
-        for (name, theirs) in wanted {
-            let from = original.join(&name);
-            let to = copy.join(&name);
-            let ours = present.remove(&name);
-            let facts = |it: &Metadata| (it.mode(), it.len(), it.mtime(), it.mtime_nsec());
-            if theirs.is_dir() {
-                folders.push((from, to));
-            } else if !ours.is_some_and(|it| facts(&it) == facts(&theirs) && changed(&it) < since) {
-                private::remove(&to)?;
-                copy_file(&from, &theirs, &to)?;
+/// What becomes of regular files. They keep their times unless it says otherwise, since Cargo and Python go by those.
+#[derive(Clone, Copy)]
+pub(super) enum Files {
+    /// One that is there already is kept if it looks the same, and has not changed since then.
+    Copied {
+        since: Changed,
+    },
+    Linked,
+    Dated(SystemTime),
+    /// Text that names the first slot names the second.
+    Relocated,
+}
+
+impl Files {
+    pub(super) const COPIED: Self = Self::Copied { since: (i64::MIN, 0) };
+
+    /// Trusts the copies that are older than `mark`, if that exists.
+    pub(super) fn copied_before(mark: &Path) -> Self {
+        mark.symlink_metadata().map_or(Self::COPIED, |it| Self::Copied { since: changed(&it) })
+    }
+}
+
+impl Transfer<'_> {
+    /// Leaves `copy` with what `original` has, and nothing else.
+    pub(super) fn make_like(&self, original: &Path, copy: &Path) -> io::Result<()> {
+        let mut folders = vec![(original.to_owned(), copy.to_owned())];
+        while let Some((original, copy)) = folders.pop() {
+            private::folder(&copy, Path::new(""))?;
+            let mut present = list(&copy)?;
+            for (name, theirs) in list(&original)? {
+                let (from, to) = (original.join(&name), copy.join(&name));
+                match present.remove(&name) {
+                    _ if theirs.is_dir() => folders.push((from, to)),
+                    Some(ours) if self.is_current(&ours, &theirs) => {}
+                    Some(_) => {
+                        private::remove(&to).and_then(|()| self.file(&from, &theirs, &to))?
+                    }
+                    None => self.file(&from, &theirs, &to)?,
+                }
             }
+            present.keys().try_for_each(|name| private::remove(&copy.join(name)))?;
         }
-        present.keys().try_for_each(|name| private::remove(&copy.join(name)))?;
+        Ok(())
     }
-    Ok(())
-}
 
-fn copy_file(from: &Path, found: &Metadata, to: &Path) -> io::Result<()> {
-    if found.is_symlink() {
-        symlink(fs::read_link(from)?, to)?;
-    } else if found.is_file() {
-        fs::copy(from, to)?;
-        File::open(to)?.set_modified(found.modified()?)?;
+    fn is_current(&self, ours: &Metadata, theirs: &Metadata) -> bool {
+        let facts = |it: &Metadata| (it.mode(), it.len(), it.mtime(), it.mtime_nsec());
+        matches!(self.files, Files::Copied { since } if changed(ours) < since)
+            && facts(ours) == facts(theirs)
     }
-    Ok(())
+
+    fn file(&self, from: &Path, found: &Metadata, to: &Path) -> io::Result<()> {
+        if found.is_symlink() {
+            let target = fs::read_link(from)?;
+            let moved = self.relocated(target.as_os_str().as_bytes());
+            return symlink(moved.as_deref().map_or(target.as_os_str(), OsStr::from_bytes), to);
+        }
+        let time = match self.files {
+            _ if !found.is_file() => return Ok(()),
+            Files::Linked => return fs::hard_link(from, to),
+            Files::Dated(time) => time,
+            Files::Relocated if found.len() <= MAX_REWRITTEN_BYTES => {
+                // It gets a new time, so that Python compiles it again.
+                if let Some(text) = self.relocated(&fs::read(from)?) {
+                    fs::write(to, text)?;
+                    return fs::set_permissions(to, found.permissions());
+                }
+                found.modified()?
+            }
+            _ => found.modified()?,
+        };
+        fs::copy(from, to)?;
+        File::open(to)?.set_modified(time)
+    }
+
+    /// Gives nothing if `text` does not name the first slot, or is not text.
+    fn relocated(&self, text: &[u8]) -> Option<Vec<u8>> {
+        let [old, new] = [self.from, self.to].map(|it| [it.as_os_str().as_bytes(), b"/"].concat());
+        let (mut moved, mut done) = (Vec::new(), 0);
+        for start in memmem::find_iter(text, &old) {
+            moved.extend([&text[done..start], &new].concat());
+            done = start + old.len();
+        }
+        (done > 0 && memchr(0, text).is_none()).then(|| [&moved, &text[done..]].concat())
+    }
 }
 
 /// A folder that is missing is empty.

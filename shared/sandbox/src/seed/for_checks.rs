@@ -1,0 +1,67 @@
+//! Gives a check what is keyed on content, and Cargo's builds of dependencies.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::copy::{Files, Transfer};
+use super::{CACHES, IdOf, Seed, TARGETS, is_real_folder, numbered};
+use crate::grants::caches::{COMPILED, PRE_COMMIT};
+use crate::grants::cargo::TARGET;
+use crate::grants::private;
+
+/// Written once the copies match the seed. Whatever has changed since is a job's.
+const MARK: &str = "restored";
+
+impl Seed {
+    /// Makes the caches of `slot` what the seed has, and nothing else.
+    pub fn restore(&self, slot: &Path) -> io::Result<()> {
+        let mark = slot.join(MARK);
+        let transfer = Transfer { from: &self.slot, to: slot, files: Files::copied_before(&mark) };
+        for name in [CACHES, TARGETS] {
+            transfer.make_like(&self.part(name), &slot.join(name))?;
+        }
+        if slot != self.slot {
+            private::remove(&slot.join(CACHES).join(PRE_COMMIT))?;
+        }
+        fs::write(mark, "restored")?;
+        expire_go_tests(slot)
+    }
+
+    /// Removes what compilers have cached of the project's code, from a slot that has just been restored.
+    pub fn forget_compiled(slot: &Path) -> io::Result<()> {
+        COMPILED.iter().try_for_each(|name| private::remove(&slot.join(CACHES).join(name)))
+    }
+
+    /// Moves the restored build folders into a worktree that has just been checked out.
+    pub fn lay_out(&self, slot: &Path, worktree: &Path, id_of: IdOf<'_>) -> io::Result<()> {
+        if !self.has_same_vendored(id_of) {
+            return private::remove(&slot.join(CACHES).join(TARGET));
+        }
+        for (stored, place) in numbered(slot.join(TARGETS), &self.record.targets) {
+            let place = worktree.join(place);
+            let is_free = place.symlink_metadata().is_err();
+            if is_free && place.parent().is_some_and(is_real_folder) && stored.exists() {
+                fs::rename(stored, place)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the build folders back after a candidate's check, so that the next restores only what it changed.
+    pub fn put_away(&self, slot: &Path, worktree: &Path) -> io::Result<()> {
+        for (stored, place) in numbered(slot.join(TARGETS), &self.record.targets) {
+            if is_real_folder(&worktree.join(place)) && !stored.exists() {
+                fs::rename(worktree.join(place), stored)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// As `go clean -testcache` does. Go keys a test's result on less than all that the test may run or read.
+pub(super) fn expire_go_tests(slot: &Path) -> io::Result<()> {
+    let now = format!("{}\n", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
+    private::write(&slot.join(CACHES), Path::new("go-build/testexpire.txt"), now.as_bytes())
+}

@@ -1,0 +1,115 @@
+//! Gives a task all that the base has downloaded, installed and built. Nothing is decided in its worktree, so it can be warm.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::copy::{Files, Transfer};
+use super::for_checks::expire_go_tests;
+use super::{CACHES, IdOf, OUTPUTS, Seed, TARGETS, cargo, is_real_folder, numbered};
+use crate::grants::caches::{COMPILED, DOWNLOADS};
+use crate::grants::cargo::TARGET;
+use crate::grants::private;
+
+/// In a task's slot, the key of the seed that it has had.
+const SEEDED: &str = "seeded";
+
+/// A task's worktree, in which no command has run yet.
+pub struct Recipient {
+    pub slot: PathBuf,
+    pub worktree: PathBuf,
+    /// The folders that an earlier job has left in it, which may be replaced.
+    pub kept: Vec<PathBuf>,
+    /// The files in which it differs from the seed's commit.
+    pub differing: Vec<PathBuf>,
+    /// Whether its commands will find their own files at the paths where the seed was built.
+    pub has_fixed_path: bool,
+}
+
+impl Seed {
+    /// Whether a task's slot has had a seed for `key`.
+    pub fn was_given(slot: &Path, key: &str) -> bool {
+        fs::read_to_string(slot.join(SEEDED)).is_ok_and(|given| given == key)
+    }
+
+    /// Half a cache is worse than none, so all of the copy is removed unless it ends well and the seed `is_intact` after it.
+    pub fn give(
+        &self,
+        to: &Recipient,
+        id_of: IdOf<'_>,
+        is_intact: impl Fn() -> bool,
+    ) -> io::Result<()> {
+        private::remove(&to.slot.join(SEEDED))?;
+        let mut copies = Vec::new();
+        match (self.copy_all(to, id_of, &mut copies), self.record.keys.first()) {
+            (Ok(()), Some((key, _))) if is_intact() => fs::write(to.slot.join(SEEDED), key),
+            _ => copies.iter().try_for_each(|copy| private::remove(copy)),
+        }
+    }
+
+    fn copy_all(
+        &self,
+        to: &Recipient,
+        id_of: IdOf<'_>,
+        copies: &mut Vec<PathBuf>,
+    ) -> io::Result<()> {
+        let mut copy = |original: &Path, place: PathBuf, files| {
+            copies.push(place.clone());
+            Transfer { from: &self.slot, to: &to.slot, files }.make_like(original, &place)
+        };
+        let has_builds = to.has_fixed_path && self.has_same_vendored(id_of);
+        for name in DOWNLOADS.iter().chain(COMPILED).chain(has_builds.then_some(&TARGET)) {
+            let original = self.part(CACHES).join(name);
+            if original.exists() {
+                let place = private::folder(&to.slot.join(CACHES), Path::new(name))?;
+                copy(&original, place, Files::COPIED)?;
+            }
+        }
+        expire_go_tests(&to.slot)?;
+
+        // Cargo then takes every file of the worktree for built, but for those that are touched afterwards.
+        let as_just_built = Files::Dated(SystemTime::now());
+        let touched = to.to_touch();
+        let mut built = Vec::new();
+        for (original, place) in numbered(self.part(OUTPUTS), &self.record.outputs) {
+            if !to.has_room_for(place) {
+                continue;
+            }
+            if !cargo::is_build_folder(&original) {
+                copy(&original, to.worktree.join(place), Files::Relocated)?;
+            } else if has_builds && touched.is_some() {
+                copy(&original, to.worktree.join(place), as_just_built)?;
+                built.push(place);
+            }
+        }
+        for (original, place) in numbered(self.part(TARGETS), &self.record.targets) {
+            let is_kept = self.record.kept.contains(place);
+            if has_builds && is_kept && !built.contains(&place) && to.has_room_for(place) {
+                copy(&original, to.worktree.join(place), Files::COPIED)?;
+            }
+        }
+        let mut touched = touched.into_iter().flatten().filter(|_| !built.is_empty());
+        touched.try_for_each(|path| File::open(path)?.set_modified(SystemTime::now()))
+    }
+}
+
+impl Recipient {
+    fn has_room_for(&self, folder: &PathBuf) -> bool {
+        let place = self.worktree.join(folder);
+        place.parent().is_some_and(is_real_folder)
+            && (place.symlink_metadata().is_err() || self.kept.contains(folder))
+    }
+
+    /// The differing files, and the folders of those that are gone. Nothing if a link or a submodule differs, since
+    /// no time tells of that.
+    fn to_touch(&self) -> Option<Vec<PathBuf>> {
+        let touched = |file: &PathBuf| {
+            let path = self.worktree.join(file);
+            let found = path.ancestors().find(|it| it.symlink_metadata().is_ok())?;
+            let is_plain = found.canonicalize().ok()? == found && (found != path || path.is_file());
+            is_plain.then(|| found.to_owned())
+        };
+        self.differing.iter().map(touched).collect()
+    }
+}

@@ -1,0 +1,145 @@
+//! Makes a new seed of what a job of the base has left in its slot.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::copy::{Files, Transfer};
+use super::{
+    CACHES, IdOf, LOCK, OUTPUTS, RECORD, Record, SEED, Seed, TARGETS, cargo, entries, folders,
+    is_real_folder, numbered,
+};
+use crate::grants::caches::{COMPILED, DOWNLOADS, PRE_COMMIT};
+use crate::grants::cargo::TARGET;
+use crate::grants::private;
+
+const MAX_KEYS: usize = 8;
+
+/// A slot in which the base has been set up or checked, and nothing runs any more. Its lists are of paths in the worktree.
+pub struct Filled {
+    pub key: String,
+    pub commit: String,
+    pub slot: PathBuf,
+    pub worktree: PathBuf,
+    /// What the job's commands have added or changed. A new folder is one entry.
+    pub written: Vec<PathBuf>,
+    /// The folders among that which tasks keep.
+    pub kept: Vec<PathBuf>,
+}
+
+impl Seed {
+    /// Replaces the seed of the slot that was restored from this one.
+    pub fn renew(self, filled: &Filled, id_of: IdOf<'_>) -> io::Result<()> {
+        let Filled { slot, worktree, .. } = filled;
+        let (caches, draft) = (slot.join(CACHES), slot.join("seed.new"));
+        private::remove(&draft)?;
+        private::folder(&draft, Path::new(""))?;
+        let take = |from: &Path, to: &Path| {
+            private::folder(&draft, to.parent().expect("it is in the seed"))?;
+            fs::rename(from, draft.join(to)).map(|()| draft.join(to))
+        };
+        let names = DOWNLOADS.iter().chain(COMPILED).chain([&PRE_COMMIT]);
+        for name in names.filter(|name| is_real_folder(&caches.join(name))) {
+            take(&caches.join(name), &Path::new(CACHES).join(name))?;
+        }
+        drop_own_packages(&draft.join(CACHES))?;
+
+        let (targets, outputs) = (filled.targets(), filled.outputs());
+        for (stored, place) in numbered(OUTPUTS.into(), &outputs) {
+            let folder = worktree.join(place);
+            if targets.contains(place) {
+                cargo::drop_incremental(&folder)?;
+                let links = Transfer { from: slot, to: slot, files: Files::Linked };
+                links.make_like(&folder, &draft.join(stored))?;
+            } else {
+                take(&folder, &stored)?;
+            }
+        }
+        let places = numbered(TARGETS.into(), &targets).map(|(to, from)| (to, worktree.join(from)));
+        let shared = (Path::new(CACHES).join(TARGET), caches.join(TARGET));
+        let mut vendored = Vec::new();
+        for (to, from) in places.chain([shared]).filter(|(_, from)| is_real_folder(from)) {
+            vendored.extend(cargo::keep_dependencies(&take(&from, &to)?, worktree, id_of)?);
+        }
+
+        let older = self.record.keys.into_iter().filter(|(known, _)| *known != filled.key);
+        let keys = [(filled.key.clone(), SystemTime::now())].into_iter().chain(older);
+        let (commit, kept) = (filled.commit.clone(), filled.kept.clone());
+        let record = Record {
+            keys: keys.take(MAX_KEYS).collect(),
+            commit,
+            targets,
+            outputs,
+            kept,
+            vendored,
+        };
+        fs::write(draft.join(RECORD), serde_json::to_vec(&record)?)?;
+        replace(slot, &draft)
+    }
+}
+
+impl Filled {
+    fn targets(&self) -> Vec<PathBuf> {
+        let is_target = |it: &&PathBuf| self.is_folder(it) && cargo::is_build_folder(&self.at(it));
+        self.written.iter().filter(is_target).cloned().collect()
+    }
+
+    /// The kept folders that are known to work in another slot.
+    fn outputs(&self) -> Vec<PathBuf> {
+        let is_movable = |folder: &&PathBuf| {
+            folder.ends_with("node_modules")
+                || self.at(folder).join("pyvenv.cfg").is_file()
+                || self.targets().contains(folder) && !self.may_have_generated_sources()
+        };
+        self.kept.iter().filter(|it| self.is_folder(it)).filter(is_movable).cloned().collect()
+    }
+
+    /// A build script that wrote among the sources would not run again, and a task would lack what it wrote.
+    fn may_have_generated_sources(&self) -> bool {
+        self.written.iter().filter(|path| !self.kept.contains(path)).any(|path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            !(name.starts_with('.') || name == "Cargo.lock" || name == "__pycache__")
+        })
+    }
+
+    fn at(&self, path: &Path) -> PathBuf {
+        self.worktree.join(path)
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        is_real_folder(&self.at(path))
+    }
+}
+
+fn replace(slot: &Path, draft: &Path) -> io::Result<()> {
+    let (seed, old) = (slot.join(SEED), slot.join("seed.old"));
+    private::remove(&old)?;
+    let lock = File::create(slot.with_file_name(LOCK))?;
+    lock.lock()?;
+    if seed.exists() {
+        fs::rename(&seed, &old)?;
+    }
+    fs::rename(draft, seed)?;
+    lock.unlock()?;
+    private::remove(&old)
+}
+
+/// uv and Maven cache the project's own packages too, by their paths and names.
+fn drop_own_packages(caches: &Path) -> io::Result<()> {
+    for bucket in folders(&caches.join("uv")) {
+        ["editable", "path"].iter().try_for_each(|name| private::remove(&bucket.join(name)))?;
+    }
+    let mut unvisited = folders(&caches.join("maven"));
+    while let Some(folder) = unvisited.pop() {
+        if folder.join("maven-metadata-local.xml").exists() {
+            private::remove(&folder)?;
+        }
+        unvisited.extend(folders(&folder));
+        // These record a download that failed, which Maven would not try again for a day.
+        let failures =
+            entries(&folder).filter(|it| it.extension().is_some_and(|it| it == "lastUpdated"));
+        Vec::from_iter(failures).iter().try_for_each(|failure| private::remove(failure))?;
+    }
+    Ok(())
+}
