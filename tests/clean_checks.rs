@@ -118,7 +118,7 @@ fn fix_is_held_to_an_agents_rules_and_limits() {
     for (fix, cause) in [
         ("truncate -s 2M cache", "max_file_mib"),
         ("touch 1 2 3", "max_new_files"),
-        ("rm a", "undoes all that a task did"),
+        ("rm a", "undoes all of another task's changes"),
         ("echo x >> vendor/lib", "a rule denies"),
         ("mkdir .withy; touch .withy/config.toml", "withy's own settings"),
     ] {

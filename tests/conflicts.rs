@@ -115,11 +115,11 @@ fn delete_against_edit() {
 #[test]
 fn taking_one_side_whole_is_no_resolution() {
     for (clash, side, cause) in [
-        (TEXT, TEXT.own, "wholly undoes the change of head"),
-        (Clash { own: "rm f", ..TEXT }, "rm f", "wholly undoes the change of head"),
-        (TEXT, "echo own > f; echo '# resolved' >> f", "wholly undoes the change of head"),
-        (FLAGS, FLAGS.own, "wholly undoes the change of head"),
-        (TEXT, TEXT.head, "none of its own changes were left"),
+        (TEXT, TEXT.own, "discards the change of head"),
+        (Clash { own: "rm f", ..TEXT }, "rm f", "discards the change of head"),
+        (TEXT, "echo own > f; echo '# resolved' >> f", "discards the change of head"),
+        (FLAGS, FLAGS.own, "discards the change of head"),
+        (TEXT, TEXT.head, "its repair removed all of its changes"),
     ] {
         let (world, repair) = (World::new(), [bash(side), finish("Resolved.")]);
         let run = clash.run(&world, "limits.repairs = 1", &repair).exits(1).has("own", "conflict");

@@ -66,9 +66,11 @@ fn a_thousand_turns_fit_a_small_window_in_flat_memory() {
     growth.sort_unstable();
     assert!(growth[growth.len() / 2] < 100, "KiB at each hundred turns: {memory:?}");
     let logs = world.withy("logs last reader").exits(0).stdout;
-    for stage in
-        ["Old results became references", "Old turns became a summary", "The summaries were merged"]
-    {
+    for stage in [
+        "Old tool results were replaced by references",
+        "Old turns were summarised",
+        "The summaries were merged",
+    ] {
         assert_contains(&logs, stage);
     }
 }

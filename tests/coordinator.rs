@@ -125,7 +125,7 @@ fn a_coordinator_of_another_build_shows_its_runs_but_gets_no_new_one() {
     );
 
     world.withy("runs").exits(0);
-    world.run(command("a", "touch a")).refuses(&["another build of withy", "does not leave"]);
+    world.run(command("a", "touch a")).refuses(&["different build of withy", "did not exit"]);
     let questions = BTreeSet::from_iter(std::iter::from_fn(|| questions.try_recv().ok()));
     assert_eq!(Vec::from_iter(questions), ["GetVersion", "ListRuns"]);
 

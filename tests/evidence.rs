@@ -14,7 +14,7 @@ fn a_run_that_leaves_the_base_red_has_failed() {
     for idle in [world.agent("a", [finish("All tests pass.")]), command("a", "true")] {
         let run = world.run(plan([idle]).check("exit 4")).exits(1).has("a", "unchanged");
         assert_eq!(run["status"], "failed");
-        assert_contains(&run["reason"], "the base is red");
+        assert_contains(&run["reason"], "already fails on the base");
         assert_contains(&run["reason"], "withy run --continue");
     }
 

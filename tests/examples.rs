@@ -41,6 +41,6 @@ fn the_workflows_commands_take_their_flags() {
     assert_eq!(commands.len(), 2);
     for line in commands {
         let line = line.replace("\"$URL\"", "https://example.com/acme/shop/issues/1");
-        world.withy(&line).refuses(&["no issue or pull request of a forge"]);
+        world.withy(&line).refuses(&["not an issue or pull request on a configured forge"]);
     }
 }

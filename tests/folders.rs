@@ -18,7 +18,7 @@ fn a_check_typed_in_a_folder_runs_there() {
 fn a_check_typed_in_a_folder_that_is_not_committed_is_refused() {
     let mut world = World::new();
     world.enter("repo/build");
-    world.run_with(command("a", "touch a"), &["--check", "true"]).refuses(&["runs in build"]);
+    world.run_with(command("a", "touch a"), &["--check", "true"]).refuses(&["would run in build"]);
 }
 
 #[test]

@@ -164,7 +164,7 @@ fn a_run_whose_base_is_gone_says_so_and_new_runs_work() {
     world.repo.commit(&[("other", "Another history.\n")]);
 
     for command in ["resume", "diff", "fetch"] {
-        world.withy(command).refuses(&["is gone", "cloned anew"]);
+        world.withy(command).refuses(&["is gone", "re-cloned"]);
     }
 
     assert_eq!(world.run(command("c", "touch c")).exits(0).files(), ["c", "other"]);

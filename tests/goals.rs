@@ -166,7 +166,9 @@ fn plan_writes_a_file_that_runs_and_never_writes_over_one() {
 
     world.withy("plan Export -o export.toml --check true").exits(0);
     world.withy("plan Export -o export.toml").refuses(&["already exists"]);
-    world.withy("plan Export -o missing/export.toml").refuses(&["no folder"]);
+    world
+        .withy("plan Export -o missing/export.toml")
+        .refuses(&["the folder for", "does not exist"]);
 
     assert_eq!(world.model.turns(SUPERVISOR), [0]);
     assert!(world.model.requests("api").is_empty());

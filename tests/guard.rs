@@ -107,7 +107,7 @@ fn a_test_that_the_goal_outdates_is_reviewed_alone_and_listed() {
     assert_lacks(&brief, "diff-canary");
     assert_lacks(&brief, "summary-canary");
     for report in ["status", "report", "report --format markdown"] {
-        assert_contains(world.withy(report), "`tests::test_sum` fails in its old form");
+        assert_contains(world.withy(report), "`tests::test_sum` was edited");
     }
     assert_contains(world.withy("report --format markdown"), "remark-canary");
 }

@@ -145,7 +145,7 @@ fn edits_that_come_with_a_no_do_not_land() {
     let run = world.run(plan([tests, api]).check(check)).exits(0);
 
     assert_eq!(run.task("tests")["files"].as_array().unwrap().len(), 1);
-    assert_contains(&run.task("tests")["warnings"], "which were left out");
+    assert_contains(&run.task("tests")["warnings"], "during that repair were left out");
 }
 
 #[test]

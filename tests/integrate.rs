@@ -57,7 +57,7 @@ fn work_that_took_in_a_part_which_never_lands_goes_back_to_its_agent_for_free() 
 
         assert_contains(
             world.model.everything_from("web"),
-            "it took in the work of `api`, which did not land",
+            "it merged in the work of `api`, which did not land",
         );
         assert_eq!(run.files(), ["README.md", "web"]);
     }

@@ -95,7 +95,7 @@ fn a_server_needs_trust_and_one_that_cannot_be_used_says_why() {
 
     let run = world.run_with(&agent, &["--trust"]).exits(0);
     assert_contains(&run.stderr, "no-such-program: not found");
-    assert_contains(world.model.told("a", 3), "name it in `sandbox.env`");
+    assert_contains(world.model.told("a", 3), "add it to `sandbox.env`");
     assert_contains(world.model.told("a", 4), "has no tool `none`");
 }
 

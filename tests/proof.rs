@@ -53,7 +53,7 @@ fn a_report_that_is_committed_linked_or_broken_gives_no_table() {
         assert!(run["proof"]["tests"].is_null(), "{run}");
         assert_contains(string(&run["summary"]), "Only the check's exit code is known");
         assert_eq!(
-            run["warnings"].to_string().contains("broken.xml is no JUnit XML"),
+            run["warnings"].to_string().contains("broken.xml is not JUnit XML"),
             check.contains("broken")
         );
     }

@@ -47,7 +47,7 @@ fn a_task_out_of_repairs_can_be_split_and_no_longer_counts() {
         (vec!["docs".into(), "one".into(), "two".into()], vec!["big".into()])
     );
     assert_contains(world.model.told(SUPERVISOR, 0), "big: check_failed");
-    assert_contains(&run["summary"], "put one, two in its place");
+    assert_contains(&run["summary"], "replaced it with one, two");
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_failure_cannot_be_replaced_with_nothing() {
 
     let run = world.run(plan([export]).with("limits.replans = 2")).exits(1).has("again", "failed");
 
-    assert_contains(&run.task("again")["reason"], "stands in for `look`");
+    assert_contains(&run.task("again")["reason"], "replaces `look`");
 }
 
 #[test]

@@ -210,10 +210,10 @@ fn a_bad_entry_is_explained() {
     let world = World::new();
     let faults = [
         ("", "either `every` or `cron`"),
-        ("cron = '61 * * * *'", "is no schedule"),
+        ("cron = '61 * * * *'", "is not a valid cron schedule"),
         ("cron = '0 2 * * *'\ntimezone = 'Berlin'", "Europe/Berlin"),
         ("every = '1h'\nrounds = 0", "1 to 100"),
-        ("every = '1h'\nrepository = '/'", "can't name a `repository`"),
+        ("every = '1h'\nrepository = '/'", "can't have a `repository`"),
         ("evry = '1h'", "`every`"),
     ];
     for (entry, cause) in faults {

@@ -47,7 +47,7 @@ fn a_question_waits_in_the_inbox_and_an_answer_approves_no_call() {
     assert_contains(world.withy("inbox").stdout, &format!("`withy answer {id} TEXT`"));
     world.withy(&format!("answer {id} Tabs, please")).exits(0);
     let id = open_request(&world);
-    assert_contains(world.withy(&format!("answer {id} no")).stderr, "no question");
+    assert_contains(world.withy(&format!("answer {id} no")).stderr, "not a question");
     world.withy(&format!("deny {id}")).exits(0);
 
     running.wait().exits(0).has("b", "unchanged");
@@ -138,7 +138,7 @@ fn a_rehearsal_gets_recorded_and_fixed_answers_and_runs_none_of_those_tools() {
 
     let run = world.run(plan.clone().set("tools.mcp__db__query.answer", "3 rows")).exits(0);
 
-    assert_contains(&run.has("a", "unchanged").stderr, "in place of Bash, mcp__db__query");
+    assert_contains(&run.has("a", "unchanged").stderr, "instead of running Bash, mcp__db__query");
     for (turn, told) in (1..).zip([
         "1\n[The command",
         "2\n[The command",

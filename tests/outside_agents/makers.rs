@@ -99,7 +99,7 @@ fn a_sign_in_is_used_where_it_lies_and_the_report_says_so() {
     assert!(world.stored("refresh-token-1").is_empty());
     assert_lacks(run.landed("env"), "ANTHROPIC_API_KEY");
     assert_eq!(run["usage"]["usd"], 2.0);
-    ["self-reported", "within its reach"]
+    ["self-reported", "could read and change the folder"]
         .iter()
         .for_each(|it| assert_contains(&run["summary"], it));
 }

@@ -78,7 +78,7 @@ fn a_token_neither_sees_nor_steers_nor_borrows_from_another_repository() {
     let token = team.token("guest --repository https://git.example.com/acme/Open.git");
     world.set_env("WITHY_TOKEN", &token);
 
-    world.withy("runs").refuses(&["not for this repository", "this one is `repo`"]);
+    world.withy("runs").refuses(&["not for this repository", "this repository is `repo`"]);
     world.run(command("a", "true")).refuses(&["not for this repository"]);
     world.enter("nowhere");
     for command in ["status", "diff", "trace", "audit", "pause", "kill", "resume"] {
@@ -159,7 +159,7 @@ fn revoking_a_token_ends_its_calls_and_pauses_its_runs() {
     until("the run had paused", || {
         team.admin(&format!("status {id} --json"))["reason"] == "its token was revoked"
     });
-    team.admin("token create ada").refuses(&["never used twice"]);
+    team.admin("token create ada").refuses(&["can't be reused"]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn a_plan_can_neither_leave_the_sandbox_nor_say_where_a_provider_is() {
     world.run_with(command("a", "true"), &["--no-sandbox"]).refuses(&["outside the sandbox"]);
     let elsewhere =
         plan([spender(&world, "a", 1)]).set("providers.anthropic.base_url", world.model.url());
-    world.run(elsewhere).refuses(&["can't say where the provider `anthropic` is"]);
+    world.run(elsewhere).refuses(&["can't set the address of the provider `anthropic`"]);
     assert_eq!(world.repo.refs(), ["refs/heads/main"]);
 
     let (token, escaped) =
@@ -31,7 +31,7 @@ fn a_plan_can_neither_leave_the_sandbox_nor_say_where_a_provider_is() {
     let run = world.run(widened).exits(0);
     assert_eq!(run.landed("a"), "");
     assert!(!escaped.exists());
-    assert_contains(&run["warnings"], "in place of yours: services, sandbox.read");
+    assert_contains(&run["warnings"], "override yours: services, sandbox.read");
 }
 
 #[test]

@@ -53,9 +53,9 @@ fn a_backup_that_was_made_during_a_run_restores_it_and_the_tokens() {
 
     team.stop_coordinator(Signal::KILL);
     team.folder.sh("mv coordinator lost; head -c 2000 all.tar.gz > cut.tar.gz");
-    team.admin("restore cut.tar.gz").refuses(&["a whole file"]);
+    team.admin("restore cut.tar.gz").refuses(&["a complete file"]);
     team.admin("restore all.tar.gz").exits(0);
-    team.admin("restore all.tar.gz").refuses(&["nothing is written over"]);
+    team.admin("restore all.tar.gz").refuses(&["never overwrites"]);
     team.folder.sh("mv admin coordinator; cp -r lost/tokens coordinator");
     team.start_coordinator();
 

@@ -84,7 +84,7 @@ async fn ask(
     let spent = reply.usage.input_tokens + reply.usage.output_tokens;
     terminal::note_line(
         Tone::Faint,
-        &format!("{model} has gone over the memory, for {spent} tokens."),
+        &format!("{model} has consolidated the memory, using {spent} tokens."),
     );
     let text = reply.text();
     let list = text

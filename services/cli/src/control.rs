@@ -16,13 +16,13 @@ use crate::{progress, server};
 pub struct ResumeFlags {
     #[command(flatten)]
     pub budget: BudgetFlags,
-    /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
+    /// Trust the repository's current settings, hooks and .worktreeinclude
     #[arg(long)]
     pub trust: bool,
-    /// Let work land if only tests that fail on the base fail
+    /// Let work land if the only failing tests already fail on the base
     #[arg(long)]
     pub accept_known_failures: bool,
-    /// Print the run and exit, while it goes on; `withy attach` watches it
+    /// Continue the run in the background; `withy attach` watches it
     #[arg(long)]
     pub detach: bool,
     /// Print the result as JSON
@@ -58,7 +58,7 @@ pub fn show_detached(run: &Run, as_json: bool) -> Result<Exit> {
     terminal::show_either(as_json, &json::result(run, &Delivery::NotFetched), |page| {
         page.line(
             Tone::Plain,
-            &format!("{subject} {id} is detached: it goes on without this command."),
+            &format!("{subject} {id} is detached: it continues in the background."),
         );
         let steps = [
             (format!("withy attach {id}"), "watch it, and fetch its result"),
@@ -88,7 +88,7 @@ pub async fn inputs(
     let inputs = LocalInputs::to_resume(repository, run, trust).await?;
     if repository.is_none() {
         terminal::warn(
-            "outside its repository, a run goes on without any files of .worktreeinclude",
+            "you are outside the run's repository, so it continues without the files in .worktreeinclude",
         );
     }
     Ok(inputs)

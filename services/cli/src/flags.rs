@@ -13,7 +13,7 @@ use crate::terminal::keyboard;
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct BudgetFlags {
-    /// Pause the run when it has spent this many tokens in all, input plus output [default: 100 million of models with no price]
+    /// Pause the run after this many tokens, input plus output [default: 100 million, for models with no price]
     #[arg(long, value_name = "N", value_parser = Budget::parse_tokens)]
     pub max_tokens: Option<u64>,
     /// Pause the run when it has spent this many US dollars in all [default: 20]
@@ -32,10 +32,10 @@ pub struct StartFlags {
     /// The model of every agent: PROVIDER/ID, such as anthropic/ID, or script/FILE
     #[arg(long)]
     pub model: Vec<String>,
-    /// Who does the tasks that name nobody: claude, codex, or another agent or role that `withy agents` lists
+    /// The agent for tasks that name none: claude, codex, or another agent or role from `withy agents`
     #[arg(long, value_name = "NAME")]
     pub agent: Vec<String>,
-    /// Let Claude Code or Codex use your own sign-in, which is then within its reach
+    /// Let Claude Code or Codex use your own sign-in, which its commands can then read
     #[arg(long)]
     login: bool,
     /// How many tasks run at once
@@ -52,16 +52,16 @@ pub struct StartFlags {
     /// Start from your uncommitted changes, which stay as they are
     #[arg(long, conflicts_with = "base")]
     pub include_dirty: bool,
-    /// Agree to what the repository's settings, hooks and .worktreeinclude ask for now
+    /// Trust the repository's current settings, hooks and .worktreeinclude
     #[arg(long)]
     pub trust: bool,
-    /// Let commands run as you, with your files and the network in reach
+    /// Run commands as you, with full access to your files and the network
     #[arg(long)]
     no_sandbox: bool,
     /// Keep requests for approval waiting even when nobody is attached to answer
     #[arg(long)]
     pub wait_for_approvals: bool,
-    /// Let work land if only tests that fail on the base fail
+    /// Let work land if the only failing tests already fail on the base
     #[arg(long)]
     pub accept_known_failures: bool,
 }
@@ -74,7 +74,7 @@ impl StartFlags {
             return Ok(());
         }
         Err(Error::new(format!("--model or --agent is given {most} times"))
-            .hint(format!("give it once, or try each with `withy run --best-of {most}`")))
+            .hint(format!("give it once, or try them all with `withy run --best-of {most}`")))
     }
 
     /// The flags of one of several tries, which take the models and the agents in turn.
@@ -144,11 +144,11 @@ pub fn goal_text(argument: &OsStr) -> Result<String> {
         return Ok(text.to_owned());
     }
     if text.to_lowercase().ends_with(".toml") {
-        return Err(Error::new(format!("`{text}` looks like a plan, and a goal is wanted here"))
+        return Err(Error::new(format!("`{text}` looks like a plan, but a goal is expected here"))
             .hint("`withy run` takes a plan, and with --dry-run it only checks and shows it"));
     }
     Err(Error::new(format!(
-        "`{text}` looks like a path, and is not a plan: a plan's name ends in .toml"
+        "`{text}` looks like a path, but is not a plan: a plan's name ends in .toml"
     ))
     .hint(format!("a goal is a sentence, such as \"Do what {text} describes\"")))
 }

@@ -77,7 +77,7 @@ impl Goal {
                 let issue = repo.issue(number).await?;
                 if issue.is_pull() {
                     return Err(Error::new(format!("{url} is a pull request"))
-                        .hint(format!("mend it with `withy follow {url}`")));
+                        .hint(format!("work on it with `withy follow {url}`")));
                 }
                 let Change { title, issue: address, .. } = ticket::change(&issue);
                 request.change.title = request.change.title.take().or(title);

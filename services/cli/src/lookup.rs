@@ -125,7 +125,7 @@ pub async fn find(name: &str) -> Result<Found> {
     Err(match error {
         ClientError::NotFound(_) if name == LAST && client.terms.is_some() => {
             Error::new("your token has started no run in this repository")
-                .hint("`withy runs` lists everybody's")
+                .hint("`withy runs` lists all users' runs")
         }
         ClientError::NotFound(_) if name == LAST => {
             Error::new("this repository has no runs").hint("start one with `withy run \"a goal\"`")

@@ -19,7 +19,7 @@ pub async fn ask(
     let endpoint = models::endpoint(settings, model.provider(), &[])?;
     if endpoint.key_command.is_some() || endpoint.is_vertex {
         return Err(Error::new(format!("{model} can be reached only from a run"))
-            .hint("name a `memory_model` whose provider has its key in a variable"));
+            .hint("name a `memory_model` whose provider has its key in an environment variable"));
     }
     let request = Request { messages: vec![Message::User(question)], ..Default::default() };
     let call = async {

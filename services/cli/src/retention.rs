@@ -18,11 +18,11 @@ pub fn keep() -> Result<Option<Duration>, String> {
     match std::env::var(VARIABLE).unwrap_or_default().trim() {
         "" => Ok(Some(USUAL)),
         "forever" => Ok(None),
-        text => {
-            humantime::parse_duration(text).ok().filter(|it| !it.is_zero()).map(Some).ok_or(
-                format!("{VARIABLE} is no length of time: give one such as 30d, or `forever`"),
-            )
-        }
+        text => humantime::parse_duration(text)
+            .ok()
+            .filter(|it| !it.is_zero())
+            .map(Some)
+            .ok_or(format!("{VARIABLE} is not a duration: give one such as 30d, or `forever`")),
     }
 }
 

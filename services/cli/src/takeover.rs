@@ -37,11 +37,11 @@ pub async fn take_over(own: Option<&RunName>) -> Result<()> {
         .filter(|run| run.overall_status() == RunStatus::Running)
         .partition(|run| own.as_ref().is_some_and(|own| work(own) == work(run)));
     let cause = format!(
-        "a coordinator of another build of withy, {version}, serves {}",
+        "a coordinator from a different build of withy, {version}, is using {}",
         home.path().display()
     );
     if let Some(run) = others.first() {
-        return Err(Error::new(format!("{cause}, and run {} is at work there", run.id)).hint(
+        return Err(Error::new(format!("{cause}, and run {} is running there", run.id)).hint(
             format!("`withy pause {0}` and then `withy resume {0}` move it to this build", run.id),
         ));
     }
@@ -59,7 +59,8 @@ pub async fn take_over(own: Option<&RunName>) -> Result<()> {
         }
     };
     timeout(LEAVING_LIMIT, left).await.map_err(|_| {
-        Error::new(format!("{cause}, and does not leave"))
-            .hint("end the `withy ui`, `withy mcp` or `withy serve coordinator` that keeps it, then try again")
+        Error::new(format!("{cause}, and did not exit"))
+            .hint("stop the `withy ui`, `withy mcp` or `withy serve coordinator` that keeps it running, then try \
+                again")
     })
 }

@@ -52,7 +52,7 @@ fn render_question(page: &mut Page, question: &Question<'_>) {
         Question::SandboxGaps(gaps) => {
             page.line(Tone::Strong, "This kernel leaves gaps in the sandbox:");
             gaps.iter().for_each(|gap| page.line(Tone::Plain, &format!("  {gap}")));
-            page.put(Tone::Strong, "Run with them, now and from here on? [y/N] ");
+            page.put(Tone::Strong, "Run with these gaps, now and in future? [y/N] ");
         }
         Question::UseSuggestion(found) => {
             suggestion(page, found);
@@ -70,10 +70,14 @@ fn render_question(page: &mut Page, question: &Question<'_>) {
 }
 
 fn suggestion(page: &mut Page, found: &Suggestion) {
-    let lead = format!("There is no {PROJECT_CONFIG}. Going by its files, this repository needs:");
+    let lead =
+        format!("There is no {PROJECT_CONFIG}. Judging by its files, this repository needs:");
     page.line(Tone::Plain, &lead);
     render::settings::suggestion(page, found);
-    page.line(Tone::Faint, "`withy init` keeps these for good, and --check gives another check.");
+    page.line(
+        Tone::Faint,
+        "`withy init` saves these settings, and --check sets a different check.",
+    );
 }
 
 fn fits(asked: &[Privilege]) -> bool {
@@ -115,7 +119,7 @@ fn trust_question(page: &mut Page, root: &Path, asked: &[Privilege], scripts: &[
         page.line(Tone::Plain, &format!("  The hooks come with these files: {scripts}"));
     }
     page.gap();
-    page.put(Tone::Strong, "Trust it? If not, withy goes on without these. [y/N] ");
+    page.put(Tone::Strong, "Trust it? If not, withy continues without these settings. [y/N] ");
 }
 
 #[cfg(test)]
@@ -134,7 +138,7 @@ mod tests {
           | echo 'é'\u{1b}]0;; touch hidden\u{7}\rfine\u{202e}
           | Trust it?
 
-        Trust it? If not, withy goes on without these. [y/N]
+        Trust it? If not, withy continues without these settings. [y/N]
         ");
     }
 }

@@ -45,7 +45,8 @@ pub async fn restore(home: &Home, backup: impl Read + Send + 'static) -> io::Res
     if let Some(used) =
         PARTS.iter().map(|it| top.join(it)).chain([home.journal()]).find(|it| is_used(it))
     {
-        let cause = format!("{} is in use, and nothing is written over", used.display());
+        let cause =
+            format!("{} already holds data, and a restore never overwrites it", used.display());
         return Err(io::Error::new(ErrorKind::AlreadyExists, cause));
     }
     let stage = tempfile::tempdir_in(top)?;
@@ -59,7 +60,7 @@ pub async fn restore(home: &Home, backup: impl Read + Send + 'static) -> io::Res
     .await?;
     let records = stage.path().join(RECORDS).read_dir();
     let records =
-        records.map_err(|_| io::Error::other("it is no backup of this version of withy"))?;
+        records.map_err(|_| io::Error::other("it is not a backup from this version of withy"))?;
     for part in PARTS.into_iter().filter(|it| stage.path().join(it).exists()) {
         fs::rename(stage.path().join(part), top.join(part))?;
     }

@@ -48,7 +48,13 @@ async fn workers(launcher: &Launcher) -> Option<String> {
             let mut command = tokio::process::Command::new(&processes.program);
             let tried = timeout(LIMIT, command.arg("--version").kill_on_drop(true).output()).await;
             let works = matches!(tried, Ok(Ok(output)) if output.status.success());
-            (!works).then(|| format!("{} can't be started as a worker: start the coordinator again from a withy that is there", processes.program.display()))
+            (!works).then(|| {
+                format!(
+                    "{} can't be started as a worker: start the coordinator again from a withy \
+                binary that exists",
+                    processes.program.display()
+                )
+            })
         }
         Source::Pool(pool) => pool
             .is_empty()

@@ -37,20 +37,20 @@ pub enum JournalError {
     #[error("could not open the journal at {}: {cause}", path.display())]
     Open { path: PathBuf, cause: String },
     #[error(
-        "the journal at {} has format {format}, which a later withy wrote: upgrade, or set WITHY_HOME to another \
+        "the journal at {} has format {format}, which a newer withy wrote: upgrade, or set WITHY_HOME to another \
          folder",
         path.display()
     )]
     Newer { path: PathBuf, format: u32 },
     #[error(
         "the journal is damaged ({cause}), and has been set aside as {}. Its runs are no longer listed, but their \
-         branches, commits and transcripts are kept. Type the command again to go on with a new journal",
+         branches, commits and transcripts are kept. Run the command again to continue with a new journal",
         kept.display()
     )]
     SetAside { cause: String, kept: PathBuf },
     #[error(
-        "the journal at {} has lost its latest records, to a power cut or to damage, so recent runs may be \
-         missing or behind. Type the command again to go on with the rest",
+        "the journal at {} has lost its latest records, to a power cut or to damage, so recent runs may be missing \
+         or behind. Run the command again to continue with the rest",
         path.display()
     )]
     Shortened { path: PathBuf },

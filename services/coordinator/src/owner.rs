@@ -21,10 +21,13 @@ pub struct RunOwner {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ModelError {
-    #[error("{0} has no price in this run, so a limit in dollars can't be kept: use --max-tokens")]
+    #[error(
+        "{0} has no price in this run, so a limit in dollars can't be enforced: use --max-tokens"
+    )]
     NoPrice(String),
     #[error(
-        "{0} has no price on this server, so your token's monthly limit can't be kept: have its operator add one"
+        "{0} has no price on this server, so your token's monthly limit can't be enforced: ask the server's \
+         operator to add a price"
     )]
     NoMonthlyPrice(String),
     #[error(transparent)]

@@ -202,7 +202,7 @@ pub fn ask_to_sign_in(dashboard: &Dashboard, problem: &str) -> Response {
 
 async fn greet(dashboard: &Dashboard, token: &str) -> Result<Client, String> {
     let Place::Team { server, .. } = &dashboard.place else {
-        return Err("This dashboard takes no tokens.".to_owned());
+        return Err("This dashboard does not accept tokens.".to_owned());
     };
     let server = server.with_token(token.trim()).map_err(|error| html::sentence(&error))?;
     let greeted = tokio::time::timeout(GREETING_LIMIT, Client::greet(server.link())).await;

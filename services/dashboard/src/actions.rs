@@ -74,7 +74,7 @@ pub async fn on_run(
         Action::Resume if run.overall_status() != RunStatus::Paused => {
             return Err(format!("the run is not paused, but {}", run.overall_status()).into());
         }
-        Action::Resume => "The run goes on.",
+        Action::Resume => "The run has resumed.",
         Action::Accept => {
             client.accept(run, &fields.text()).await.map(|()| "The plan is accepted.")?
         }
@@ -91,7 +91,8 @@ pub async fn on_run(
                 .iter()
                 .find(|it| it.duty == Duty::Supervisor)
                 .filter(|_| run.awaits_approval());
-            let supervisor = supervisor.ok_or("no plan waits in this run".to_owned())?;
+            let supervisor =
+                supervisor.ok_or("this run has no plan waiting to be accepted".to_owned())?;
             client
                 .steer(run, &supervisor.id, fields.text())
                 .await

@@ -51,7 +51,7 @@ fn refusal(request: &Request, public_origin: Option<&str>) -> Option<&'static st
         host.parse::<Authority>().is_ok_and(|it| withy_system::is_loopback(it.host()));
     if !is_loopback && Some(host) != public_host {
         return Some(
-            "This dashboard does not answer to that host name. Use localhost, or the address in its --url.",
+            "This dashboard does not accept that host name. Use localhost, or the address in its --url.",
         );
     }
     // To a cookie, every port of localhost is the same site, so the cookie alone proves nothing.

@@ -88,7 +88,7 @@ impl Oidc {
         terminal: Terminal,
     ) -> Result<(String, String), String> {
         if !terminal.challenge.chars().all(|it| it.is_ascii_alphanumeric() || "-_".contains(it)) {
-            return Err("that link is not one of `withy login`".to_owned());
+            return Err("that link did not come from `withy login`".to_owned());
         }
         let (state, verifier) = (new_secret(), new_secret());
         let has_groups = self.allowed.iter().any(|it| it.starts_with(GROUP));
@@ -193,7 +193,7 @@ fn claims(id_token: &str) -> Option<Person> {
 fn admitted(allowed: &[String], person: &Person) -> Result<String, String> {
     let email = person.email.as_ref().filter(|_| person.email_verified != Some(false));
     let email =
-        email.ok_or("the identity provider has no verified address for you")?.to_lowercase();
+        email.ok_or("the identity provider has no verified email address for you")?.to_lowercase();
     let allows = |rule: &String| match rule.strip_prefix(GROUP) {
         Some(group) => person.groups.iter().flatten().any(|it| it == group),
         None if person.email_verified.is_none() => false,

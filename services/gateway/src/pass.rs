@@ -42,9 +42,9 @@ pub(crate) struct Pass {
 /// Why a token got no pass.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unidentified {
-    #[error("the token is not that of a running withy job")]
+    #[error("the token does not belong to a running withy job")]
     Unknown,
-    #[error("withy's coordinator could not be asked: {}", .0.message())]
+    #[error("withy's coordinator could not be reached: {}", .0.message())]
     Coordinator(Status),
 }
 

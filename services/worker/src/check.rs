@@ -145,8 +145,8 @@ async fn of_base(site: &mut Site<'_>, script: Option<&str>, is_lone: bool) -> Ve
         edited.retain(|file| !before.contains(file));
         if !edited.is_empty() {
             let warning = format!(
-                "the check changes tracked files, so an agent that runs it changes them too: {}; have it leave them \
-                 alone, or let `fix` write them",
+                "the check changes tracked files, so an agent that runs it changes them too: {}; make the check \
+                 leave them alone, or let `fix` write them",
                 left_out::list(&edited)
             );
             site.stream.warn(warning).await?;

@@ -53,27 +53,27 @@ fn only_in_checkout(site: &Site<'_>, path: &str) -> Option<String> {
     let missing = missing.display();
     Some(match path.components().next()? {
         Component::ParentDir => format!(
-            "{missing} is beside your checkout, and closed to jobs: add {} to `sandbox.read`",
+            "{missing} is outside your checkout, where jobs can't read: add {} to `sandbox.read`",
             in_full.display()
         ),
         _ => format!(
-            "{missing} is in your checkout but not in a fresh clone: have `setup` make it, list it in \
+            "{missing} is in your checkout but not in a fresh clone: have `setup` create it, list it in \
              .worktreeinclude, or commit it"
         ),
     })
 }
 
 fn editable(site: &Site<'_>, output: &str) -> Option<String> {
-    let cause = "your Python has an editable install of the checkout, which is closed to jobs: have `setup` install \
-                 the project in a virtual environment of the job's own, and the check use that";
+    let cause = "your Python has an editable install of the checkout, which jobs can't read: have `setup` install \
+        the project in a new virtual environment, and use that environment in the check";
     let is_installed =
         || !grants::editable_roots(&site.job.inputs.environment, &site.places.checkout).is_empty();
     (output.contains("No module named") && is_installed()).then(|| cause.to_owned())
 }
 
 fn closed_tmp(site: &Site<'_>, output: &str) -> Option<String> {
-    let cause = "without user namespaces /tmp is closed to jobs: if the tests name it, have them use $TMPDIR, or see what \
-                 `withy doctor` says of namespaces";
+    let cause = "without user namespaces, jobs can't use /tmp: make the tests use $TMPDIR, or see what `withy \
+        doctor` says about namespaces";
     (site.sandbox.strength() == Some(Strength::Landlock) && output.contains("Permission denied"))
         .then(|| cause.to_owned())
 }
@@ -82,7 +82,7 @@ fn withheld(site: &Site<'_>, name: &str) -> Option<String> {
     let has = |env: &[(std::ffi::OsString, _)]| env.iter().any(|(key, _)| key == name);
     let is_name = name.len() > 3 && name == name.to_uppercase() && name != "SHLVL";
     (is_name && has(&site.job.inputs.environment) && !has(&site.env))
-        .then(|| format!("{name} is set in your shell but not in a job: name it in `sandbox.env`"))
+        .then(|| format!("{name} is set in your shell but not in a job: add it to `sandbox.env`"))
 }
 
 /// The runs of letters, digits and `others` in a line.

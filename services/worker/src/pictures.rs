@@ -24,7 +24,10 @@ pub fn collect(worktree: &Path, warnings: &mut Vec<String>) -> Vec<Picture> {
     let pictures = Vec::from_iter(files.iter().filter_map(read).take(Picture::MAX_COUNT));
     if pictures.len() < files.len() {
         let (count, mib) = (Picture::MAX_COUNT, Picture::MAX_BYTES >> 20);
-        warnings.push(format!("some of its pictures were left out: a report takes {count} PNG or JPEG files, of {mib} MiB each"));
+        warnings.push(format!(
+            "some of its pictures were left out: a report can have up to {count} PNG or JPEG \
+            files, of up to {mib} MiB each"
+        ));
     }
     pictures
 }

@@ -161,7 +161,7 @@ fn read_reports(
             && let Err(why) = reader.junit(&xml)
         {
             faults.push(format!(
-                "{} is no JUnit XML ({why}): have `test_reports` name only such files",
+                "{} is not JUnit XML ({why}): `test_reports` must match only JUnit XML files",
                 file.display()
             ));
         }

@@ -12,7 +12,8 @@ const REMINDERS: u32 = 2;
 const REFUSAL_CHARS: usize = 500;
 const NO_BRIEF: &str = "the agent was given no brief";
 const REFUSED: &str = "the model refused to go on with the task";
-pub(crate) const NO_CALLS: &str = "the model has never called a tool, and an agent can do nothing else: choose a model that is trained to, and have its server parse the calls (for llama.cpp, `--jinja`)";
+pub(crate) const NO_CALLS: &str = "the model has never called a tool, and an agent works only through tools: choose \
+    a model that supports tool calling, and enable that on its server (for llama.cpp, `--jinja`)";
 const UNPAIRED: &str = "the transcript is damaged: its tool calls and results do not match";
 
 #[derive(Debug, PartialEq)]

@@ -49,8 +49,8 @@ pub enum Error {
     #[error("this kernel leaves gaps in the sandbox\n{}", .0.join("\n"))]
     SandboxGaps(Vec<String>),
     #[error(
-        "your Python has an editable install of {0}, which a check with no sandbox would import in place of \
-         the work that it is to judge"
+        "your Python has an editable install of {0}, so a check without the sandbox would import your checkout \
+         instead of the agents' work"
     )]
     EditableInstall(String),
 
@@ -65,7 +65,7 @@ pub enum Error {
     UnknownProvider(String),
     #[error("{0} is not set")]
     NoKey(String),
-    #[error("{0} holds characters that no key has")]
+    #[error("{0} contains characters that are not valid in an API key")]
     BadKey(String),
     #[error(transparent)]
     Endpoint(EndpointError),
@@ -87,7 +87,7 @@ pub enum Error {
     NoCheckoutForEdits,
     #[error("--include-dirty: {0}")]
     EditsNotCommitted(GitError),
-    #[error("a command that you type here runs in {}, which the base does not have", .0.display())]
+    #[error("commands given here would run in {}, but that folder is not in the base commit", .0.display())]
     FolderNotInBase(PathBuf),
     #[error(
         "this is a partial clone, and it lacks {} of the base, which withy does not fetch",
@@ -98,15 +98,13 @@ pub enum Error {
         "this repository uses Git LFS, and your git requires its filter, but {0} is not installed"
     )]
     NoLfs(String),
-    #[error("no file may skip your git's filter `{}`: {cause}", names.join("`, `"))]
+    #[error("your git filter `{}` is required, but failed: {cause}", names.join("`, `"))]
     FilterFailed { names: Vec<String>, cause: ClientError },
-    #[error("a server can't be sent what your git's filter `{0}` makes of this repository's files")]
+    #[error("this repository uses your git filter `{0}`, whose output can't be sent to a server")]
     Unportable(String),
     #[error("this clone lacks {} of Git LFS that the base needs", words::count(*missing, "file"))]
     LfsNotFetched { base: ObjectId, missing: usize },
-    #[error(
-        "the branches `{0}` and `{1}` are of one change, and each has commits that the other lacks"
-    )]
+    #[error("the branches `{0}` and `{1}` belong to the same change, but have diverged")]
     Diverged(String, String),
     #[error("run {0} has not ended, so it can't be continued")]
     NotEnded(String),
@@ -116,7 +114,9 @@ pub enum Error {
     BadBranch(String),
     #[error("the branch `{0}` already exists")]
     BranchExists(String),
-    #[error("git cannot have a branch `{branch}` beside your branch `{other}`")]
+    #[error(
+        "git cannot have a branch `{branch}` because the name conflicts with your branch `{other}`"
+    )]
     BranchClash { branch: String, other: String },
 
     // The files that go along with a run.
@@ -129,7 +129,8 @@ pub enum Error {
     #[error("the run's hooks need scripts from its repository")]
     HooksNeedRepository,
     #[error(
-        "the run has this repository's hooks, and their scripts or its settings have changed since you trusted them"
+        "the run uses this repository's hooks, and their scripts or the repository's settings have changed since \
+         you trusted them"
     )]
     HooksChanged,
 
@@ -144,7 +145,7 @@ pub enum Error {
 
     // Its result.
     #[error(
-        "the base of run {run}, {}, is gone from this repository: it was cloned anew or garbage-collected",
+        "the base of run {run}, {}, is gone from this repository: it was re-cloned or garbage-collected",
         words::commit(base)
     )]
     BaseGone { run: String, base: ObjectId },
@@ -174,13 +175,13 @@ pub enum Error {
 pub enum Refusal {
     #[error("the run began from uncommitted edits")]
     Dirty,
-    #[error("the work changes what CI runs, which takes a person's word: {0}")]
+    #[error("the work changes what CI runs, so a person must review it: {0}")]
     CiDefinitions(Names),
     #[error("the branch has moved, and the work now conflicts with it in {0}")]
     Conflict(Names),
-    #[error("the remote has a branch `{0}` already, which is not this change's")]
+    #[error("the remote already has an unrelated branch `{0}`")]
     Taken(String),
-    #[error("commit {0:.12} was changed after it had been pushed, and withy never forces a push")]
+    #[error("commit {0:.12} was changed after it had been pushed, and withy never force-pushes")]
     Amended(ObjectId),
     #[error("conflict markers are left in {0}")]
     Markers(Names),
@@ -188,7 +189,7 @@ pub enum Refusal {
     Red(Box<Red>),
     #[error("a git hook refused it\n{}", end_of(output, SHOWN_CHARS))]
     Hook { output: String },
-    #[error("the git hooks are larger than {0} KiB, so they can't be run beside the work")]
+    #[error("the git hooks are larger than {0} KiB, which is too large to run them in the sandbox")]
     HooksTooLarge(usize),
 }
 

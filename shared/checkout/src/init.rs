@@ -85,7 +85,7 @@ impl FirstConfig {
             );
             if login {
                 text += &format!(
-                    "# It uses your sign-in, which is then within its reach.\n{mark}agents.{name}.login = true\n"
+                    "# It uses your sign-in, which its commands can then read.\n{mark}agents.{name}.login = true\n"
                 );
             }
         }

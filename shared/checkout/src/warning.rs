@@ -24,12 +24,12 @@ pub enum Warning {
     Config(String),
     #[error("{}", missing_scripts(left_out, in_home))]
     MissingScripts { left_out: Vec<String>, in_home: Vec<String> },
-    #[error("{cause}, so `{agent}` has no model to ask: {}", match takes_token {
+    #[error("{cause}, so `{agent}` can't call a model: {}", match takes_token {
         true => "set it, or put what `claude setup-token` prints in CLAUDE_CODE_OAUTH_TOKEN, or add --login",
         false => "set it, or add --login",
     })]
     AgentHasNoKey { agent: String, takes_token: bool, cause: String },
-    #[error("agents get the answers in `[tools]` in place of {}", .0.join(", "))]
+    #[error("agents get the canned answers in `[tools]` instead of running {}", .0.join(", "))]
     ToolsReplaced(Vec<String>),
     #[error("ignored files never go to a server, so {INCLUDE_LIST} has no effect")]
     IncludeListUnused,
@@ -39,7 +39,7 @@ pub enum Warning {
         tasks[0], tasks[1], patterns[0], patterns[1]
     )]
     Overlap { tasks: [String; 2], patterns: [String; 2] },
-    #[error("more tasks than these {named} pairs have overlapping `writes`")]
+    #[error("besides these {named} pairs, more tasks have overlapping `writes`")]
     MoreOverlaps { named: usize },
     #[error("this is a replay of run {0}")]
     Replay(String),
@@ -61,9 +61,7 @@ pub enum Warning {
         list(.0, NAMED_FILES)
     )]
     Uncommitted(Vec<String>),
-    #[error(
-        "it is unknown whether you have uncommitted changes, which agents would not see: {cause}"
-    )]
+    #[error("could not check for uncommitted changes, which agents would not see: {cause}")]
     UncommittedUnknown { cause: String },
     #[error(
         "--include-dirty does not reach into other repositories, so agents will not see your changes in {}",
@@ -71,8 +69,8 @@ pub enum Warning {
     )]
     NestedRepositories(Vec<String>),
     #[error(
-        "--include-dirty commits no key, so agents will not see your changes to {}: if they need such a file, have \
-         git ignore it, and list it in {INCLUDE_LIST}",
+        "--include-dirty never commits files that hold secrets, so agents will not see your changes to {}: if they \
+         need such a file, have git ignore it, and list it in {INCLUDE_LIST}",
         list(.0, NAMED_FILES)
     )]
     SecretsWithheld(Vec<String>),
@@ -102,14 +100,15 @@ pub enum Warning {
         .0.name, .0.email
     )]
     UnknownAuthor(Identity),
-    #[error("{name} is not needed, but could not be removed: {cause}")]
+    #[error("{name} is no longer needed, but could not be removed: {cause}")]
     RefNotRemoved { name: String, cause: String },
-    #[error("could not look for runs from before a move: {cause}")]
+    #[error("could not look for runs from before the repository was moved: {cause}")]
     RunsNotClaimed { cause: String },
     #[error("the branch {branch} {why}, so it was left alone; the result is {result}")]
     BranchLeft { branch: String, why: Obstacle, result: String },
     #[error(
-        "the branch and the tasks' refs may be missing or old until you run `withy fetch {run}` in the run's repository"
+        "the branch and the tasks' refs may be missing or out of date until you run `withy fetch {run}` in the \
+         run's repository"
     )]
     NotFetched { run: String },
     #[error("your hook refused the message `{subject}`, so the work is squashed")]
@@ -125,7 +124,7 @@ pub enum Obstacle {
     Moved,
     #[error("has been deleted")]
     Deleted,
-    #[error("cannot stand beside {0}")]
+    #[error("has a name that conflicts with {0}")]
     Clash(String),
     #[error("is checked out")]
     CheckedOut,
@@ -134,9 +133,9 @@ pub enum Obstacle {
 fn untrusted(file: &str, settings: &[String], has_hooks: bool) -> String {
     let ignored = format!("ignored {} in {file}", settings.join(", "));
     match (settings, has_hooks) {
-        ([], _) => format!("the hooks in {file} can only object"),
+        ([], _) => format!("the hooks in {file} can only block calls"),
         (_, false) => ignored,
-        (_, true) => format!("{ignored}, and its hooks can only object"),
+        (_, true) => format!("{ignored}, and its hooks can only block calls"),
     }
 }
 
@@ -151,7 +150,7 @@ fn missing_scripts(left_out: &[String], in_home: &[String]) -> String {
     }
     if !in_home.is_empty() {
         parts.push(format!(
-            "hooks will not find {} in the sandbox, which has a home of its own: move such a script into the \
+            "hooks will not find {} in the sandbox, which has its own home folder: move such a script into the \
              project, or name it by its full path and add that to `sandbox.read`",
             list(in_home, NAMED_SCRIPTS)
         ));

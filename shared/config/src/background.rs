@@ -74,10 +74,10 @@ pub fn ask(config: &File, gate: &mut Gate) -> Result<(), PlanError> {
     let mut own = Background::default();
     own.apply(config, Some(Path::new(".")), None)?;
     if !own.loops.is_empty() {
-        let effect = "start these loops on a schedule, and run each `when` as you";
+        let effect = "start these loops on a schedule, and run their `when` commands as you";
         gate.allows("loop", effect, loops_as_written(&config.source.text));
     }
-    let effect = "run this as you, or post to it, when something needs you";
+    let effect = "run this command as you, or post to this URL, when something needs you";
     gate.allows_all("notify", effect, own.notify);
     let period = own.health_every.map(humantime::format_duration);
     gate.allows_all("health_every", "check withy's health every", period);
@@ -194,11 +194,11 @@ fn repository(
         (None, Some(project)) => Ok(project.to_owned()),
         (Some(path), None) if path.is_absolute() || path.starts_with("~") => Ok(path),
         (Some(_), Some(_)) => {
-            Err(refuse("is a project's, and so can't name a `repository`", "remove it"))
+            Err(refuse("is in a project's config, so it can't have a `repository`", "remove it"))
         }
         (_, None) => Err(refuse(
-            "is not a project's, and so needs a `repository`",
-            "give the whole path of a checkout",
+            "is not in a project's config, so it needs a `repository`",
+            "give the absolute path of a checkout",
         )),
     }
 }
@@ -228,5 +228,5 @@ fn zone(name: &str) -> Result<TimeZone, PlanError> {
 fn period(time: &Time) -> Result<Duration, PlanError> {
     Some(time.duration()?)
         .filter(|time| *time >= LEAST_PERIOD)
-        .ok_or_else(|| PlanError::new("that is under a second", "give a time such as \"30m\""))
+        .ok_or_else(|| PlanError::new("that is under a second", "give a duration such as \"30m\""))
 }

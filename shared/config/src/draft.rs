@@ -64,7 +64,7 @@ impl Draft {
         fields.insert("task".to_owned(), tasks.into());
         let text = toml::to_string(&fields).map_err(|_| {
             PlanError::new(
-                "the plan has a null or a number where none can be",
+                "the plan has a null or a number where neither is allowed",
                 "give only texts and lists of texts",
             )
         })?;

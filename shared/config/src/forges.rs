@@ -70,13 +70,18 @@ impl ForgeSettings {
             }
             _ => {
                 return Err(refuse(
-                    "is no GitHub App",
-                    "give one `kind = \"github\"`, `app_id`, a whole path as `app_key_file`, and no `token_env`",
+                    "is not set up correctly as a GitHub App",
+                    "a GitHub App needs `kind = \"github\"`, `app_id`, an absolute path as `app_key_file`, and no \
+                     `token_env`",
                 ));
             }
         };
         if !is_github && keys.token_env.is_none() {
-            return Err(refuse("has no `token_env`", "name the variable that holds its token"));
+            return Err(refuse(
+                "has no `token_env`",
+                "set it to the name of the environment variable that holds the \
+                token",
+            ));
         }
         let is_name = |part: &str| {
             !part.trim_matches('.').is_empty()
@@ -87,7 +92,7 @@ impl ForgeSettings {
         };
         if let Some(bad) = keys.repositories.iter().find(is_bad) {
             return Err(refuse(
-                &format!("can have no repository {}", quote(bad)),
+                &format!("has the invalid repository name {}", quote(bad)),
                 "write each as OWNER/NAME",
             ));
         }
@@ -118,7 +123,7 @@ fn variable(key: &str, name: Option<&str>) -> Result<Option<String>, PlanError> 
     name.map(key_env).transpose().map_err(|_| {
         PlanError::new(
             format!("`{key}` must be the name of an environment variable"),
-            "put the secret in a variable, and name that",
+            "put the secret in an environment variable, and give that variable's name here",
         )
     })
 }

@@ -98,9 +98,12 @@ pub fn settings_warnings(sources: &Sources) -> Result<Vec<String>, PlanError> {
     let servers = sources.root().map(McpFile::of_project).unwrap_or_default();
     let mut owners = [Owner::Organisation, Owner::Project, Owner::User].into_iter();
     let mode = match owners.find_map(|owner| claude::asking(&files, owner)) {
-        Some(file) if read_configs(sources)?.settings.permissions.rules.ask_by_default => Some(
-            format!("{}: by its `defaultMode`, every call that no rule allows asks", file.name),
-        ),
+        Some(file) if read_configs(sources)?.settings.permissions.rules.ask_by_default => {
+            Some(format!(
+                "{}: because of its `defaultMode`, every call that no rule allows needs approval",
+                file.name
+            ))
+        }
         _ => None,
     };
     let warnings = files.into_iter().flat_map(|file| file.warnings).chain(mode);

@@ -27,7 +27,7 @@ impl McpFile {
         if is_present(&path)
             && let Err(why) = file.read(&path)
         {
-            file.warnings.push(format!("{MCP_FILE} is passed over: {why}"));
+            file.warnings.push(format!("{MCP_FILE} is skipped: {why}"));
         }
         file
     }
@@ -41,7 +41,7 @@ impl McpFile {
                     ("run this MCP server in each job's sandbox", format!("{words:?}"), env)
                 }
                 McpServer::Address { url, headers } => (
-                    "send calls, with any variables of yours that it names, to this MCP server",
+                    "send calls, with any of your environment variables that it names, to this MCP server",
                     url.clone(),
                     headers,
                 ),
@@ -81,7 +81,7 @@ impl McpFile {
         {
             if let Err(why) = self.add(given, entry) {
                 self.warnings
-                    .push(format!("{MCP_FILE}: the server {} is passed over: {why}", quote(given)));
+                    .push(format!("{MCP_FILE}: the server {} is skipped: {why}", quote(given)));
             }
         }
         Ok(())
@@ -118,7 +118,7 @@ fn server(entry: &Value) -> Result<McpServer, String> {
         "http" | "streamable-http" => {
             Ok(McpServer::Address { url: required("url")?, headers: texts(entry, "headers")? })
         }
-        other => Err(format!("withy speaks `stdio` and `http`, and not {}", quote(other))),
+        other => Err(format!("withy supports `stdio` and `http`, and not {}", quote(other))),
     }
 }
 

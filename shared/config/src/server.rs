@@ -42,7 +42,7 @@ pub fn load_ceiling(files: &[PathBuf]) -> Result<Ceiling, PlanError> {
 fn refuse_sandbox_switches(File { source, keys }: &File) -> Result<(), PlanError> {
     for (key, value, cause) in [
         ("enabled", &keys.sandbox.enabled, "a server's sandbox is always on"),
-        ("accept_gaps", &keys.sandbox.accept_gaps, "a server asks nobody about its sandbox"),
+        ("accept_gaps", &keys.sandbox.accept_gaps, "a server never asks about gaps in its sandbox"),
     ] {
         if let Some(value) = value {
             return Err(source.blame(value, PlanError::new(cause, format!("remove `{key}`"))));

@@ -78,7 +78,11 @@ impl Skills {
                 continue;
             };
             if self.found.len() == MAX_SKILLS || self.bytes > MAX_BYTES {
-                return self.warnings.push(format!("the skills from {} on are passed over, as a run takes {MAX_SKILLS} or 2 MiB: remove some", quote_path(&own)));
+                return self.warnings.push(format!(
+                    "the skills from {} on are skipped, because a run is limited to \
+                    {MAX_SKILLS} skills and 2 MiB: remove some",
+                    quote_path(&own)
+                ));
             }
             let place =
                 if project.is_some() { own.strip_prefix(top).unwrap_or(&own) } else { &own };
@@ -90,7 +94,7 @@ impl Skills {
                 }
                 Ok(_) => {}
                 Err(error) => self.warnings.push(format!(
-                    "the skill {} is passed over: {}",
+                    "the skill {} is skipped: {}",
                     quote(&place.to_string_lossy()),
                     error.cause()
                 )),

@@ -98,7 +98,7 @@ impl Gate {
 
     /// The hooks, marked so that they can only object if they are not trusted.
     pub fn hooks(&mut self, hooks: Vec<Hook>) -> Vec<Hook> {
-        let effect = "let these hooks allow calls, and change them and files";
+        let effect = "let these hooks allow calls, change their input, and change files";
         let is_untrusted = !self.allows_all(HOOKS, effect, hooks.iter().map(hook_line));
         hooks.into_iter().map(|hook| Hook { is_untrusted, ..hook }).collect()
     }

@@ -70,7 +70,7 @@ fn read_key(file: &Path) -> std::result::Result<RsaKeyPair, String> {
         PrivateKeyDer::Pkcs1(key) => RsaKeyPair::from_der(key.secret_pkcs1_der()),
         other => RsaKeyPair::from_pkcs8(other.secret_der()),
     };
-    key.map_err(|error| format!("it is no RSA key: {error}"))
+    key.map_err(|error| format!("it is not an RSA key: {error}"))
 }
 
 async fn of_gh(host: &str) -> Option<String> {

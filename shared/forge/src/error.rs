@@ -10,7 +10,7 @@ pub enum ForgeError {
     BadKey(String),
     #[error("cannot reach {forge}: {cause}")]
     Unreachable { forge: String, cause: String },
-    #[error("{forge} takes no more calls for {} s", wait.as_secs())]
+    #[error("{forge} is rate-limiting requests for another {} s", wait.as_secs())]
     Limited { forge: String, wait: Duration },
     #[error("{call} was answered with {status}: {message}")]
     Refused { call: String, status: u16, message: String },

@@ -79,8 +79,7 @@ impl Http {
         let unreadable =
             |cause: &str| ForgeError::Unreadable { call: call.clone(), cause: cause.to_owned() };
         let first = self.api.join(path).map_err(|_| unreadable("its address is not valid"))?;
-        let (mut url, mut failure) =
-            (first.clone(), unreadable("it is redirected again and again"));
+        let (mut url, mut failure) = (first.clone(), unreadable("there are too many redirects"));
         let is_read = method == Method::GET;
         for attempt in 0..ATTEMPTS {
             self.await_turn(is_read).await?;

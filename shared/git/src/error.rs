@@ -35,18 +35,18 @@ pub enum GitError {
     #[error("the description of a repository is not valid: {0}")]
     BadProfile(&'static str),
     #[error(
-        "a repository's name is up to 200 letters, digits and `-_.~`, in parts between slashes"
+        "a repository's name must be up to 200 letters, digits and `-_.~`, with `/` between its parts"
     )]
     BadName,
-    #[error("a pack is larger than {} MiB", limit >> 20)]
+    #[error("a git pack is larger than {} MiB", limit >> 20)]
     PackTooLarge { limit: u64 },
-    #[error("your git's filter `{name}` can't run in a worktree: {cause}")]
+    #[error("your git filter `{name}` can't run in a worktree: {cause}")]
     Filter { name: String, cause: String },
     #[error(
         "this repository uses Git LFS, and git-lfs is not on the PATH of the server's services: add it to their image"
     )]
     NoLfs,
-    #[error("a pack is cut short or damaged")]
+    #[error("a git pack is truncated or damaged")]
     BadPack,
     #[error("could not use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },

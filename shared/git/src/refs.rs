@@ -26,7 +26,7 @@ impl Refs {
     ) -> Result<Self, GitError> {
         let is_known = |name: &String| [HEADS, ORIGIN, TAGS].iter().any(|it| name.starts_with(it));
         if !tips.keys().all(is_known) || !tips.keys().chain(&default_branch).all(|it| is_word(it)) {
-            return Err(GitError::BadProfile("a ref in it is no branch or tag"));
+            return Err(GitError::BadProfile("a ref in it is not a branch or tag"));
         }
         let tips = tips.into_iter().map(|(name, id)| Ok((name, id.parse()?)));
         Ok(Self { tips: tips.collect::<Result<_, GitError>>()?, default_branch })

@@ -44,7 +44,7 @@ pub enum MemoryError {
     Io { path: PathBuf, cause: io::Error },
     #[error("there is no note `{0:.64}`")]
     Unknown(String),
-    #[error("a note has 1 to {MAX_PINNED_CHARS} characters")]
+    #[error("a note must have 1 to {MAX_PINNED_CHARS} characters")]
     Length,
     #[error("there is no consolidation to undo")]
     NothingToUndo,

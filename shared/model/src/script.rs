@@ -159,7 +159,7 @@ impl TryFrom<String> for Delay {
     fn try_from(text: String) -> Result<Delay, Self::Error> {
         humantime::parse_duration(&text)
             .map(Delay)
-            .map_err(|_| "a delay is a length of time, such as \"300ms\"")
+            .map_err(|_| "a delay must be a duration, such as \"300ms\"")
     }
 }
 

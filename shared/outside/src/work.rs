@@ -58,7 +58,8 @@ impl<H: Host> Attempt<'_, H> {
         if self.runner.agent.login {
             let name = self.runner.name;
             let warning = format!(
-                "`{name}` used your own sign-in, which was within its reach with the rest of its folder; its spend is self-reported"
+                "`{name}` used your own sign-in, and could read and change the folder that holds it; its spend is \
+                 self-reported"
             );
             self.runner.tools.warn(warning).await;
         }
@@ -268,7 +269,9 @@ fn fault(End { report, exit, .. }: &End) -> Option<Result<String, String>> {
     };
     let how = match end {
         Exit::Exited(0) => "ended without saying how its work went".to_owned(),
-        Exit::Exited(127) => format!("{end}, as when its program is not on the sandbox's PATH"),
+        Exit::Exited(127) => {
+            format!("{end}, probably because its program is not on the sandbox's PATH")
+        }
         end => end.to_string(),
     };
     let said = join([&report.text, text].map(|text| end_of(text, REASON_CHARS / 2)));

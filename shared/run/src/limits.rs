@@ -18,7 +18,7 @@ macro_rules! task_limits {
         $declare! {
             /// How many times an agent may call its model in one attempt.
             max_turns: u32 { default: 90, range: 1..=10_000, ceiling: Capped, trust: RAISE }
-            /// How many times the task is sent back after a conflict or a red check.
+            /// How many times a task goes back to its agent after a conflict or a failed check.
             repairs: u32 { default: 2, range: 0..=20, ceiling: Capped, trust: RAISE }
             /// The longest summary that other tasks and the report receive, in characters.
             summary_chars: usize { default: 2000, range: 100..=100_000, ceiling: Capped, trust: RAISE }
@@ -34,7 +34,7 @@ macro_rules! task_limits {
             context_tokens: Option<u32> {
                 default: None, range: 4_000..=100_000_000, ceiling: Capped, trust: SET_OR_RAISE
             }
-            /// How long one attempt may take.
+            /// The timeout for one attempt at a task.
             timeout as timeout_ms: Duration {
                 default: Duration::from_mins(30), range: TIMES, ceiling: Capped, trust: RAISE
             }
@@ -126,7 +126,7 @@ impl<T: Quantity> Limit<T> {
             Err(error) if T::IS_TIME => {
                 let [min, max] = [self.range.start(), self.range.end()]
                     .map(|it| Self::show(*it).replace("days", "d"));
-                let remedy = format!("give a time from {min:?} to {max:?}, such as \"30m\"");
+                let remedy = format!("give a duration from {min:?} to {max:?}, such as \"30m\"");
                 Err(PlanError::new(error.cause(), remedy))
             }
             checked => checked.map(T::of),

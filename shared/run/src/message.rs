@@ -72,7 +72,7 @@ macro_rules! wire_enum {
             fn from_str(word: &str) -> Result<Self, Self::Err> {
                 match word {
                     $($word => Ok(Self::$variant),)+
-                    _ => Err(Self::Err::new(concat!("that is no ", stringify!($name)))),
+                    _ => Err(Self::Err::new(concat!("that is not a valid ", stringify!($name)))),
                 }
             }
         }

@@ -24,7 +24,7 @@ impl Schedule {
     pub fn cron(text: &str, zone: TimeZone) -> Result<Self, PlanError> {
         let refuse = |why: String| {
             PlanError::new(
-                format!("{} is no schedule: {why}", quote(text)),
+                format!("{} is not a valid cron schedule: {why}", quote(text)),
                 "give the minute, hour, day, month and weekday, as in \"30 2 * * 1-5\"",
             )
         };
@@ -37,7 +37,7 @@ impl Schedule {
         schedule
             .next_after(Timestamp::UNIX_EPOCH)
             .map(|_| schedule.clone())
-            .ok_or_else(|| refuse("that day never comes".to_owned()))
+            .ok_or_else(|| refuse("that date never occurs".to_owned()))
     }
 
     /// A time of day that the clocks skip comes as much later as they jump. One that they repeat comes the first time.

@@ -79,12 +79,12 @@ pub enum SandboxError {
     #[error("the command contains a NUL character, which a shell cannot be given")]
     Nul,
     #[error(
-        "the command ({bytes} bytes) and its environment are more than the system can give a shell"
+        "the command ({bytes} bytes) and its environment are too large for the system to pass to a shell"
     )]
     TooLong { bytes: usize },
     #[error("could not start {} in {}: {cause}", shell.display(), worktree.display())]
     Start { shell: PathBuf, worktree: PathBuf, cause: io::Error },
-    #[error("could not follow the command to its end: {0}")]
+    #[error("could not wait for the command to finish: {0}")]
     Follow(io::Error),
     #[error("could not start {} as the keeper of the job's commands: {cause}", program.display())]
     KeeperStart { program: PathBuf, cause: io::Error },

@@ -68,7 +68,7 @@ pub async fn greet_collector(settings: &Settings) -> Result<Option<String>, Stri
     let sent = async { Transport::new(collector)?.send(&Spans::default()).await };
     match sent.await {
         Ok(_) => Ok(Some(collector.origin())),
-        Err(failure) => Err(format!("{} takes no spans: {failure}", collector.origin())),
+        Err(failure) => Err(format!("{} does not accept spans: {failure}", collector.origin())),
     }
 }
 

@@ -156,7 +156,7 @@ class Forge(ProjectCase):
         said = [it for it in hosted.comments(1, "owner") if not it.startswith("@")]
         self.assertEqual(len(said), 3, said)
         for comment, part in zip(
-            said, ("fails on `main` too", "2 comments", "stands down"), strict=True
+            said, ("fails on `main` too", "2 comments", "stopped working"), strict=True
         ):
             self.assertIn(part, comment)
         self.assertEqual(hosted.api("GET", "pulls/1")["body"], "By hand.")
@@ -238,11 +238,11 @@ class Forge(ProjectCase):
 
         with team(self.made, self.listing(hosted)) as server:
             self.serve_forge(server, "1s")
-            hosted.wait_for_comment(3, "is at work")
+            hosted.wait_for_comment(3, "is working on")
             hosted.api("PATCH", "issues/3", state="closed")
             hosted.wait_for_comment(3, "was closed before")
             hosted.wait_for_comment(1, "may have changed")
             hosted.wait_for_comment(2, "is in #4")
             hosted.api("POST", "issues/2/comments", body="@withy make-more")
-            hosted.wait_for_comment(2, "#4 is open for this")
+            hosted.wait_for_comment(2, "#4 is already open")
         self.assertEqual(len(hosted.api("GET", "pulls")), 1)

@@ -17,7 +17,7 @@ def from_label_to_merge(
     hosted.api("POST", f"issues/{issue}/comments", by="stranger", body="@withy make-zombie")
     hosted.api("POST", f"issues/{issue}/labels", labels=[label])
     fault()
-    hosted.wait_for_comment(issue, "is at work")
+    hosted.wait_for_comment(issue, "is working on")
     fault()
     [pull] = until("a pull request", lambda: hosted.api("GET", "pulls"))
     fault()

@@ -71,7 +71,7 @@ pub async fn greet(home: &Home) -> Option<(Client, Option<String>)> {
 
 fn unreachable(home: &Home) -> Error {
     Error::new(format!("no coordinator answers at {}", home.socket().display())).hint(format!(
-        "see {}; if a `withy serve coordinator` process is stuck, end it and try again",
+        "see {}; if a `withy serve coordinator` process is stuck, stop it and try again",
         home.log_file().display()
     ))
 }

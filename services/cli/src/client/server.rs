@@ -29,11 +29,11 @@ pub async fn connect_to_server() -> Result<Client> {
 
 pub async fn greet_server(remote: &Remote) -> Result<Client> {
     let greeted = timeout(GREETING_LIMIT, Client::greet(remote.link())).await;
-    let greeted = greeted.unwrap_or_else(|_| Err(Status::deadline_exceeded("it gave no answer")));
+    let greeted = greeted.unwrap_or_else(|_| Err(Status::deadline_exceeded("it did not respond")));
     let (client, version) = greeted.map_err(|status| explain(remote.url(), &status))?;
     if let Some(version) = version {
         terminal::warn(format!(
-            "this is withy {VERSION}, and the server is another build, of {version}"
+            "this is withy {VERSION}, and the server is a different build, of version {version}"
         ));
     }
     Ok(client)
@@ -75,7 +75,7 @@ pub fn remote() -> Result<Remote> {
 
 pub fn with_token(token: impl FnOnce() -> Result<String>) -> Result<Remote> {
     let url = server::url().ok_or_else(|| {
-        Error::new("no server is named")
+        Error::new("no server is configured")
             .hint(format!("give --server URL, or set {SERVER_VARIABLE}"))
     })?;
     let roots = path_in(ROOTS_VARIABLE).map(|path| read(ROOTS_VARIABLE, &path)).transpose()?;
@@ -108,7 +108,8 @@ pub fn token() -> Result<String> {
         }
         (None, None) => fs::read_to_string(login_file()?).map_err(|_| {
             Error::new(format!("a server needs a token, and {TOKEN_VARIABLE} is not set"))
-            .hint("sign in with `withy login`, or ask the server's operator for one; they make it with `withy token create`")
+            .hint("sign in with `withy login`, or ask the server's operator to create a token with `withy token \
+                create`")
         })?,
     };
     Ok(token.trim_start_matches('\u{feff}').trim().to_owned())

@@ -24,7 +24,7 @@ pub struct Approve {
 pub struct Deny {
     #[command(flatten)]
     subject: Subject,
-    /// What the agent is told
+    /// The reason to give the agent
     reason: Vec<String>,
 }
 
@@ -33,7 +33,7 @@ pub struct Deny {
 pub struct Reply {
     #[command(flatten)]
     subject: Subject,
-    /// What the agent is told
+    /// Your answer to the agent
     #[arg(required = true)]
     text: Vec<String>,
 }
@@ -120,7 +120,7 @@ impl Subject {
         let answered = client.answer(&self.id, &answer).await;
         let request = answered.map_err(|error| match error {
             ClientError::NotFound(_) => {
-                Error::new(error).hint("`withy inbox` lists those that are open")
+                Error::new(error).hint("`withy inbox` lists the open requests")
             }
             _ => error.into(),
         })?;
@@ -132,7 +132,7 @@ impl Subject {
         terminal::show_either(self.json, &request.to_json(), |page| {
             page.line(Tone::Plain, &what_was_done(&request, &answer));
             if is_free {
-                next_steps(page, &[(format!("withy resume {}", request.run), "go on without it")]);
+                next_steps(page, &[(format!("withy resume {}", request.run), "continue the run")]);
             }
         })?;
         Ok(None)

@@ -40,7 +40,7 @@ impl Args {
         let (mut entries, unreadable) = audit::parse(&client.audit(&run).await?.gather().await?)?;
         if unreadable > 0 {
             terminal::warn(format!(
-                "{} of the audit can't be read",
+                "{} of the audit log can't be read",
                 words::count(unreadable, "line")
             ));
         }

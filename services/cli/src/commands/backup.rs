@@ -27,7 +27,7 @@ Examples:
   withy backup withy.tar.gz     # with an administrator's token
   withy restore withy.tar.gz    # into an empty WITHY_HOME, before its coordinator starts
 
-A backup has every repository's code and transcripts, so keep it as you keep those.";
+A backup has every repository's code and transcripts, so store it as securely as those.";
 
 impl Backup {
     pub async fn execute(self) -> Result<()> {
@@ -71,7 +71,7 @@ impl Restore {
                 io::ErrorKind::AlreadyExists => {
                     "set WITHY_HOME to an empty folder, or use a new volume"
                 }
-                _ => "name a whole file that `withy backup` wrote",
+                _ => "give a complete file written by `withy backup`",
             };
             Error::new(format!("cannot restore {}: {error}", self.file.display())).hint(hint)
         })?;

@@ -19,9 +19,9 @@ pub struct Args {
 const EXAMPLES: &str = "\
 Examples:
   withy fetch          # what the last run has landed so far
-  withy fetch k3x9     # make a deleted result branch again
+  withy fetch k3x9     # restore a deleted result branch
 
-`withy run` and `withy resume` fetch by themselves when the run stops.";
+`withy run` and `withy resume` fetch automatically when the run stops.";
 
 impl Args {
     pub async fn execute(self) -> Result<()> {

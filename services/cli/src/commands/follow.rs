@@ -15,15 +15,15 @@ use crate::{control, lookup};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The pull request's address
+    /// The pull request's URL
     #[arg(value_name = "PR_URL", conflicts_with_all = ["base", "include_dirty"])]
     url: String,
-    /// Deal with what is there now, and exit
+    /// Handle the current feedback, then exit
     #[arg(long)]
     once: bool,
     #[command(flatten)]
     polling: Polling,
-    /// Run none of your git hooks
+    /// Skip your git hooks
     #[arg(long)]
     no_verify: bool,
     #[command(flatten)]
@@ -35,13 +35,13 @@ Examples:
   withy follow https://github.com/acme/shop/pull/7
   withy follow https://github.com/acme/shop/pull/7 --once --max-usd 5
 
-The rounds and the budget are for all of the pull request's life.
+The rounds and the budget are totals for the whole life of the pull request.
 
 Exit codes:
-  0    it is merged or closed; with --once, nothing is left to answer
-  1    it has stood down; with --once, also if a round did not mend what it was for
+  0    the pull request is merged or closed; with --once, nothing is left to answer
+  1    withy has given up; with --once, also if a round did not fix its problem
   2    nothing was started
-  3    a round has paused, and this command goes on with it when it is run again
+  3    a round has paused; run this command again to resume it
   130  Ctrl-C stopped it";
 
 impl Args {
@@ -103,7 +103,7 @@ impl Args {
                         run.id,
                         run.reason.unwrap_or_default()
                     ))
-                    .hint("mend that, and run this command again")
+                    .hint("fix that, and run this command again")
                     .with_exit(Exit::Resumable));
                 }
                 Ok((Step::Working(run), client)) => {
@@ -155,6 +155,6 @@ async fn unless_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut signals = listen_for_signals()?;
     tokio::select! {
         done = work => done,
-        () = signals.next() => Err(Error::new("stopped").hint("the same command goes on from here").with_exit(Exit::Interrupted)),
+        () = signals.next() => Err(Error::new("stopped").hint("run the same command again to continue").with_exit(Exit::Interrupted)),
     }
 }

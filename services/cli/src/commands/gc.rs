@@ -11,10 +11,10 @@ pub struct Args {
     /// Show what would be freed, and free nothing
     #[arg(long)]
     dry_run: bool,
-    /// How long ago a run must have stopped, such as 12h or 7d
+    /// Free only runs that stopped at least this long ago, such as 12h or 7d
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = humantime::parse_duration)]
     older_than: Duration,
-    /// Also free work that has not landed, and old runs that are paused; it can't be brought back
+    /// Also free work that has not landed, and old paused runs; this can't be undone
     #[arg(long)]
     unlanded: bool,
     /// Print the list as JSON
@@ -24,7 +24,7 @@ pub struct Args {
 
 const EXAMPLES: &str = "\
 Examples:
-  withy gc --dry-run          # sizes, and what would go
+  withy gc --dry-run          # sizes, and what would be freed
   withy gc                    # idle worktrees, and runs that ended over 30 days ago
   withy gc --older-than 7d
 

@@ -7,7 +7,7 @@ const GROUPS: [(&str, &str); 8] = [
     ("Begin", "demo"),
     ("Start work", "run"),
     ("Watch and steer a run", "attach"),
-    ("Answer what waits for you", "inbox"),
+    ("Answer requests", "inbox"),
     ("Review and take a result", "runs"),
     ("Find out what happened", "logs"),
     ("Manage agents and state", "rules"),

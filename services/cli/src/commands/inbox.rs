@@ -8,7 +8,7 @@ use crate::{lookup, render};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Print them as a JSON array
+    /// Print the entries as a JSON array
     #[arg(long)]
     json: bool,
 }

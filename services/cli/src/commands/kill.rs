@@ -106,7 +106,7 @@ impl Args {
             labels = vec![pick(labels, repository, self.run.as_str())?];
         }
         terminal::warn(
-            "the coordinator does not answer, so the order is left in a file: workers exit on it \
+            "the coordinator does not answer, so the kill request was written to a file: workers see it and exit \
              within a second, and the coordinator records it when it next reads the run",
         );
         // One run that can't be marked must not spare the others.
@@ -133,7 +133,9 @@ fn pick(mut labels: Vec<Label>, repository: Option<&Repository>, name: &str) -> 
         labels.into_iter().find(|label| is_unique || label.id() == name)
     };
     picked.ok_or_else(|| {
-        Error::new(format!("the coordinator does not answer, and `{name}` names no one run here"))
-            .hint("give the run's whole id, or use `withy kill --all`")
+        Error::new(format!(
+            "the coordinator does not answer, and `{name}` does not match exactly one run here"
+        ))
+        .hint("give the run's full id, or use `withy kill --all`")
     })
 }

@@ -51,8 +51,8 @@ impl Args {
         };
         let exchange = async {
             let query = withy_system::timeout(LIMIT, queries.recv()).await.ok().flatten();
-            let query =
-                query.ok_or_else(|| Error::new("nobody has signed in").hint("try again"))?;
+            let query = query
+                .ok_or_else(|| Error::new("the sign-in was not completed").hint("try again"))?;
             ui::post(&self.dashboard, &format!("/oidc/secret?{query}&verifier={verifier}"), "none")
                 .await
         };

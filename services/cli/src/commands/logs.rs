@@ -22,7 +22,7 @@ pub struct Args {
     /// Print its tool calls with their results as JSON, for `[tools.NAME] recorded`
     #[arg(long, conflicts_with = "json")]
     calls: bool,
-    /// Keep showing what is added, until the task has ended or its run has stopped
+    /// Keep printing new entries until the task ends or its run stops
     #[arg(long, short, conflicts_with_all = ["json", "calls"])]
     follow: bool,
 }

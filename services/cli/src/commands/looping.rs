@@ -17,30 +17,30 @@ use crate::{control, loops};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What you want: a sentence in quotes, an issue's address, or - for standard input
+    /// The goal: a sentence in quotes, an issue's URL, or - for standard input
     #[arg(required_unless_present_any = ["schedule", "goal_file"], conflicts_with = "goal_file")]
     goal: Option<OsString>,
     #[command(flatten)]
     file: GoalFile,
-    /// The command that passes once the goal is reached [default: a round in which every task lands]
+    /// A command that passes once the goal is reached [default: stop after a round in which every task lands]
     #[arg(long, value_name = "COMMAND", value_parser = NonEmptyStringValueParser::new())]
     until: Option<String>,
-    /// The most rounds that it may have
+    /// The maximum number of rounds
     #[arg(long, visible_alias = "max-rounds", value_name = "N", default_value_t = loops::DEFAULT_ROUNDS)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_ROUNDS)))]
     rounds: u32,
-    /// How long all of them may take, such as 2h
+    /// The time limit for all rounds together, such as 2h
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     max_time: Option<Duration>,
-    /// Accept each round's plan unseen
+    /// Accept each round's plan without asking
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
     start: StartFlags,
-    /// Run the config's [[loop]] entries and the checks of health, until Ctrl-C
+    /// Run the config's [[loop]] entries and health checks, until Ctrl-C
     #[arg(long, conflicts_with_all = OF_ONE_LOOP)]
     schedule: bool,
-    /// Print the first round and exit, while the loop goes on; `withy attach` watches it
+    /// Start the loop in the background; `withy attach` watches it
     #[arg(long)]
     detach: bool,
     /// Print the result as JSON
@@ -75,8 +75,8 @@ Examples:
   withy loop \"get the lint warnings to zero\" --until \"make lint\" --yes --max-usd 10
   withy loop --schedule
 
-A budget is for all rounds together. The exit codes are those of `withy run`: 0 means that the goal holds.
-Ctrl-C pauses the loop, and `withy resume` goes on with it. Closing the terminal leaves it running.";
+The budget covers all rounds together. The exit codes are those of `withy run`: 0 means that the goal was reached.
+Ctrl-C pauses the loop, and `withy resume` continues it. Closing the terminal leaves it running.";
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {

@@ -41,7 +41,7 @@ enum Action {
         #[arg(required = true, value_name = "ID|TEXT")]
         note: Vec<String>,
     },
-    /// Keep a note that waits, or let one that is pinned fade again
+    /// Approve a waiting note, or unpin a pinned one
     #[command(visible_alias = "unpin", after_help = "Example:\n  withy memory keep 3f9a1c2e")]
     Keep {
         /// The note's id, as `withy memory` lists it
@@ -53,13 +53,13 @@ enum Action {
         /// The note's id, as `withy memory` lists it
         id: String,
     },
-    /// Print the notes as Markdown, without those that wait
+    /// Print the notes as Markdown, except those waiting for approval
     #[command(after_help = "Example:\n  withy memory export")]
     Export,
-    /// Consolidate now, with `memory_model` if that is set
+    /// Consolidate the notes now, with `memory_model` if that is set
     #[command(after_help = "Example:\n  withy memory dream")]
     Dream,
-    /// Take back the last consolidation
+    /// Undo the last consolidation
     #[command(after_help = "Example:\n  withy memory undo")]
     Undo,
 }

@@ -18,7 +18,7 @@ use crate::{lookup, start};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What you want: a sentence in quotes, an issue's address, or - for standard input
+    /// The goal: a sentence in quotes, an issue's URL, or - for standard input
     #[arg(required_unless_present = "goal_file", conflicts_with = "goal_file")]
     goal: Option<OsString>,
     #[command(flatten)]
@@ -108,11 +108,11 @@ fn check_is_free(path: &Path) -> Result<()> {
             .hint("name another file, or remove that one"));
     }
     if path.parent().is_some_and(|folder| folder != Path::new("") && !folder.is_dir()) {
-        return Err(Error::new(format!("there is no folder for {name}"))
-            .hint("make it, or name another file"));
+        return Err(Error::new(format!("the folder for {name} does not exist"))
+            .hint("create it, or name another file"));
     }
     if !path.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("toml")) {
-        return Err(Error::new(format!("`withy run` would not take {name} for a plan"))
+        return Err(Error::new(format!("`withy run` would not recognise {name} as a plan file"))
             .hint("end its name in .toml"));
     }
     Ok(())

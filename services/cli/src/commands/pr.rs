@@ -17,13 +17,13 @@ use crate::{loops, start};
 pub struct Args {
     #[command(flatten)]
     run: RunName,
-    /// The branch that a new pull request is for [default: the one that the run began on, or else the default branch]
+    /// The target branch of a new pull request [default: the branch that the run began on, or else the default branch]
     #[arg(long, value_name = "BRANCH")]
     into: Option<String>,
-    /// Run none of your git hooks
+    /// Skip your git hooks
     #[arg(long)]
     no_verify: bool,
-    /// Agree to what the repository's settings ask for now
+    /// Trust the repository's current settings
     #[arg(long)]
     trust: bool,
     /// Print the run as JSON
@@ -41,7 +41,7 @@ Your hooks run as you, and on the agents' code, so read `withy diff` first.
 Exit codes:
   0    pushed, or there was nothing to push
   1    refused, or the push or the forge failed; the result is kept
-  2    the usage is at fault";
+  2    usage error";
 
 impl Args {
     pub async fn execute(self) -> Result<Exit> {
@@ -119,7 +119,7 @@ pub async fn run_and_publish(
             if let Some(pull_request) = published.pull_request() {
                 steps = vec![(
                     format!("withy follow {}", pull_request.url),
-                    "mend it after reviews and red CI",
+                    "fix it after reviews and CI failures",
                 )];
             }
             stopped.show_with(Some(&published.to_string()), &steps, as_json)

@@ -13,7 +13,7 @@ use crate::view::{Run, json};
 pub struct Args {
     #[command(flatten)]
     run: RunName,
-    /// The form to print it in
+    /// The output format
     #[arg(long, value_enum, default_value_t = Format::Text, conflicts_with = "json")]
     format: Format,
     /// Print the run as JSON, with the report as its `summary`
@@ -30,7 +30,7 @@ enum Format {
     Text,
     /// A pull request's description
     Markdown,
-    /// The plan file of a run whose tasks wait to be accepted, or that `withy plan` started
+    /// The proposed plan file, for a run that awaits acceptance or that `withy plan` started
     Toml,
 }
 
@@ -76,7 +76,7 @@ async fn save_pictures(Found { client, run, .. }: &Found, folder: &Path) -> Resu
 
 fn show_plan(run: &Run) -> Result<()> {
     let tasks = run.draft.as_deref().ok_or_else(|| {
-        Error::new(format!("run {} has no plan on offer", run.id))
+        Error::new(format!("run {} has no proposed plan to print", run.id))
             .hint("`withy plan` makes one from a goal")
     })?;
     let keys = [("goal", run.goal.as_deref()), ("check", run.check.command())];

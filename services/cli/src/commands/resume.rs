@@ -23,7 +23,7 @@ const EXAMPLES: &str = "\
 Examples:
   withy resume                 # this repository's last run
   withy resume k3x9            # the run whose id starts with k3x9
-  withy resume --yes           # accept the plan that it waits with
+  withy resume --yes           # accept its proposed plan
   withy resume --max-usd 40    # with a new limit, which counts what is already spent
 
 The exit codes are those of `withy run`.";

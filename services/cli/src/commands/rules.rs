@@ -18,7 +18,7 @@ use crate::view::settings::rule as to_json;
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
-    /// The run to add a rule to [default: last], or whose added rules count too
+    /// The run to add a rule to [default: last], or whose added rules to include
     #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
     run: Option<String>,
     /// Print the result as JSON
@@ -37,7 +37,7 @@ enum Action {
         #[arg(default_value = "", hide_default_value = true)]
         argument: String,
     },
-    /// Add a rule to a running run, for the rest of it
+    /// Add a rule to a running run, until that run ends
     #[command(after_help = EXAMPLES)]
     Add {
         /// What the rule does to a call that it matches
@@ -86,9 +86,10 @@ impl Args {
             [effect_cell(rule.effect()), Cell::plain(rule.text()), Cell::plain(&rule.source().name)]
         });
         let default = if rules.ask_by_default {
-            "A call that no rule matches is asked about."
+            "A call that no rule matches needs approval."
         } else {
-            "A call that no rule matches is allowed if it can be undone and stays in the sandbox, and else asked about."
+            "A call that no rule matches is allowed if it can be undone and stays in the sandbox. Otherwise it \
+             needs approval."
         };
         terminal::show(|page| {
             if rules.rules.is_empty() {
@@ -135,8 +136,8 @@ impl Args {
             }
             _ if argument.is_empty() => Request::Other(tool),
             _ => {
-                return Err(Error::new(format!("rules do not look at an argument of `{tool}`"))
-                    .hint("they do for commands, paths, URLs, roles and skills"));
+                return Err(Error::new(format!("rules can't match on an argument of `{tool}`"))
+                    .hint("leave the argument out: rules match only commands, paths, URLs, roles and skills"));
             }
         };
         let decision = settings.permissions.rules.decide(&request, &repository.places(&settings));

@@ -18,7 +18,7 @@ use crate::{client, control, loops, render, start, terminal};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What you want: a sentence in quotes, an issue's address, - for standard input, or a plan whose name ends in .toml
+    /// A goal in quotes, an issue's URL, - for standard input, or a plan file ending in .toml
     #[arg(
         value_name = "GOAL|PLAN.toml",
         required_unless_present = "goal_file",
@@ -27,10 +27,10 @@ pub struct Args {
     work: Option<OsString>,
     #[command(flatten)]
     file: GoalFile,
-    /// Accept the supervisor's plan unseen
+    /// Accept the supervisor's plan without asking
     #[arg(long, short)]
     yes: bool,
-    /// Go on from this run's branch as it now is, with its settings, and take the goal as feedback on it
+    /// Continue from this run's branch with its settings, treating the goal as feedback on it
     #[arg(long = "continue", value_name = "RUN", conflicts_with_all = ["base", "include_dirty"])]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     earlier: Option<String>,
@@ -39,14 +39,14 @@ pub struct Args {
     /// The result branch, which must not exist yet [default: withy/RUN]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// Try it this many times under one budget, and keep the best; --model and --agent may then be repeated
+    /// Try the goal this many times under one budget, and keep the best; --model and --agent may then be repeated
     #[arg(long, value_name = "N", conflicts_with_all = ["branch", "dry_run"])]
     #[arg(value_parser = clap::value_parser!(u32).range(2..=i64::from(withy_run::plan::MAX_TRIES)))]
     best_of: Option<u32>,
     /// Push the result, and open or update its pull request
     #[arg(long, conflicts_with_all = ["best_of", "detach", "dry_run", "include_dirty"])]
     pr: bool,
-    /// Print the run and exit, while it goes on; `withy attach` watches it
+    /// Start the run in the background; `withy attach` watches it
     #[arg(long, conflicts_with = "dry_run")]
     detach: bool,
     /// Validate and show the plan, and start nothing
@@ -127,7 +127,7 @@ impl Args {
                 Err(error) if !self.pr => {
                     terminal::warn(
                         error
-                            .context("this goes on from your own branch, and not from the remote's")
+                            .context("continuing from your local branch instead of the remote's")
                             .cause(),
                     );
                     None
@@ -150,7 +150,7 @@ impl Args {
         if is_plan && self.earlier.is_none() {
             if work.as_bytes().contains(&b' ') && !Path::new(work).exists() {
                 return Err(Error::new(format!("there is no plan `{}`", work.display()))
-                    .hint("check its path; if that is a goal, end it with a full stop"));
+                    .hint("check its path; if you meant it as a goal, end it with a full stop"));
             }
             return Ok(None);
         }

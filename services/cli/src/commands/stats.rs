@@ -12,7 +12,7 @@ use crate::view::json::{SCHEMA_VERSION, usage};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Only the runs of the last while, such as 7d
+    /// Only runs in this recent period, such as 7d
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     since: Option<Duration>,
     /// Print JSON
@@ -44,7 +44,7 @@ impl Args {
         let json = json!({"schema_version": SCHEMA_VERSION, "runs": runs, "total": as_json(&total), "rows": as_rows});
         terminal::show_either(self.json, &json, |page| {
             if rows.is_empty() {
-                return page.line(Tone::Plain, "No agent's task has been tried to its end yet.");
+                return page.line(Tone::Plain, "No agent's task has finished yet.");
             }
             let titles =
                 ["ROLE", "MODEL", "TASKS", "LANDED", "FIRST TRY", "REPAIRS", "COST PER LANDED"];
@@ -57,7 +57,7 @@ impl Args {
             Table::new(columns, rows).render(page);
             page.gap();
             let runs = words::count(runs as usize, "run");
-            let remark = "The cost includes tasks that did not land, and no planning.";
+            let remark = "The cost includes tasks that did not land, but not planning.";
             page.line(Tone::Faint, &format!("Of {runs}. {remark}"));
         })
     }

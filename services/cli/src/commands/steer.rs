@@ -13,7 +13,7 @@ pub struct Args {
     run: String,
     /// A task's id
     task: String,
-    /// What the agent is told, in 4000 characters at most
+    /// The message, up to 4000 characters
     #[arg(required = true)]
     text: Vec<String>,
 }
@@ -29,7 +29,8 @@ impl Args {
         client.steer(&run, &task.id, self.text.join(" ")).await?;
         let when = match (task.status, run.status) {
             (TaskStatus::Queued | TaskStatus::Held, _) => {
-                "has finished, so it gets the message only if it is sent back".to_owned()
+                "has finished, so it gets the message only if it is sent back for a repair"
+                    .to_owned()
             }
             (_, RunStatus::Paused) => format!("gets the message after `withy resume {}`", run.id),
             _ => "gets the message at its next turn".to_owned(),

@@ -26,18 +26,18 @@ enum Action {
     /// Make a token and print its secret, which is never shown again
     #[command(after_help = EXAMPLES)]
     Create {
-        /// Whose it is; the audit shows this
+        /// The token's name, which the audit log shows
         name: String,
         /// What it may do: run plans, do jobs, pass model calls on, be the forge service or the dashboard, or manage the server
         #[arg(long, default_value = "client", value_parser = ["client", "worker", "gateway", "forge", "dashboard", "admin"])]
         role: String,
-        /// A repository that it is good for, by its name or its URL; give it once for each [default: all]
+        /// A repository that it may use, by name or URL; can be repeated [default: all]
         #[arg(long = "repository", value_name = "NAME", value_parser = repository)]
         repositories: Vec<String>,
-        /// What its runs may spend in a calendar month
+        /// Its spending limit per calendar month, in US dollars
         #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
         monthly_usd: Option<f64>,
-        /// How long it lasts, such as 90d [default: never]
+        /// When it expires, such as 90d [default: never]
         #[arg(long, value_name = "TIME", value_parser = end)]
         expires: Option<String>,
     },
@@ -46,14 +46,14 @@ enum Action {
     Set {
         /// Its name, as `withy token list` shows it
         name: String,
-        /// What its runs may spend in a calendar month, or `none`
+        /// Its spending limit per calendar month, in US dollars, or `none`
         #[arg(long, value_name = "DOLLARS", group = "change", value_parser = limit)]
         monthly_usd: Option<f64>,
         /// How long it lasts from now, such as 90d, or `never`
         #[arg(long, value_name = "TIME", group = "change", value_parser = end)]
         expires: Option<String>,
     },
-    /// Give a token a new secret and end its old one; its name, its runs and what it has spent stay
+    /// Replace a token's secret; its name, runs and spending are kept
     #[command(after_help = EXAMPLES)]
     Rotate {
         /// Its name, as `withy token list` shows it
@@ -65,7 +65,7 @@ enum Action {
     /// List the tokens, with what each has spent this month
     #[command(after_help = EXAMPLES)]
     List,
-    /// Refuse a token from now on, end its open calls and pause its runs
+    /// Revoke a token, end its open calls and pause its runs
     #[command(after_help = EXAMPLES)]
     Revoke {
         /// Its name, as `withy token list` shows it
@@ -86,7 +86,7 @@ impl Args {
     pub async fn execute(self) -> Result<()> {
         let client = client::connect(&paths::open_home(None)?).await?;
         if client.terms.is_none() {
-            return Err(Error::new("tokens are for a team's server, and none is named")
+            return Err(Error::new("tokens are for a team's server, and no server is configured")
                 .hint(format!("give --server URL, or set {}", server::SERVER_VARIABLE)));
         }
         match self.action {
@@ -182,5 +182,5 @@ fn end(text: &str) -> Result<String, &'static str> {
         humantime::parse_duration(text).ok().and_then(|it| Timestamp::now().checked_add(it).ok());
     end.map(|it| it.to_string())
         .or((text == "never").then(String::new))
-        .ok_or("give a length of time, such as 90d, or `never`")
+        .ok_or("give a duration, such as 90d, or `never`")
 }

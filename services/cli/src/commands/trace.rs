@@ -35,7 +35,10 @@ impl Args {
             let count = words::count(spans.len(), "span");
             page.line(Tone::Faint, &format!("Run {}, trace {}: {count}", run.id, run.trace_id));
             if run.status == RunStatus::Running {
-                page.line(Tone::Faint, "The run is going on. A span appears when it has ended.");
+                page.line(
+                    Tone::Faint,
+                    "The run is still running. Each span appears once it has ended.",
+                );
             }
         })
     }

@@ -81,14 +81,15 @@ fn refusal_hint(refusal: &Refusal) -> &'static str {
             "read the change with `withy diff`, then push it with `withy pr`"
         }
         Refusal::Amended(_) => {
-            "make that change a commit of its own, or push the branch yourself with `git push --force-with-lease`"
+            "make that change in a new commit, or push the branch yourself with `git push --force-with-lease`"
         }
         Refusal::Taken(_) => "push the result branch under another name with git",
         Refusal::Conflict(_) | Refusal::Markers(_) | Refusal::Red(_) => {
-            "the result is kept: merge the remote's branch into it, mend it, and run `withy pr`"
+            "the result is kept: merge the remote's branch into it, fix it, and run `withy pr`"
         }
         Refusal::Hook { .. } | Refusal::HooksTooLarge(_) => {
-            "the result is kept: `withy pr` runs the hooks as you, outside the sandbox, and with --no-verify not at all; a message can be reworded on the result branch, with `git rebase -i`"
+            "the result is kept: `withy pr` runs the hooks as you, outside the sandbox, and `withy pr --no-verify` \
+             skips them; to reword a commit message, use `git rebase -i` on the result branch"
         }
     }
 }
@@ -107,17 +108,17 @@ fn hint(error: &withy_checkout::Error) -> Option<String> {
         File { .. } => CHECK_DISK,
 
         Home(_) => &format!("set {HOME_VARIABLE} to a folder of your own"),
-        NoHome => &format!("set {HOME_VARIABLE} to a folder for it"),
+        NoHome => &format!("set {HOME_VARIABLE} to the folder that withy should use"),
         HomeInCheckout(_) => "set it to a folder outside the repository, or unset it",
         NoSandbox(_) => {
             "to let commands run as you, unconfined, start the run with --no-sandbox, or set \
              `sandbox.enabled = false` in the plan or your config"
         }
         NoSandboxToResume(_) => {
-            "`withy doctor` says more; a new run can go without it, by --no-sandbox"
+            "`withy doctor` says more; to start a new run without the sandbox, use --no-sandbox"
         }
         SandboxGaps(_) => {
-            "to run all the same, agree once at a terminal, or set `sandbox.accept_gaps = true` in the plan or your config"
+            "to run anyway, agree once at a terminal, or set `sandbox.accept_gaps = true` in the plan or your config"
         }
         EditableInstall(_) => {
             "leave the sandbox on, or `deactivate` that environment and have `setup` make one for each job"
@@ -147,7 +148,9 @@ fn hint(error: &withy_checkout::Error) -> Option<String> {
 
         NoCommit => "commit your files first: git add -A && git commit -m \"Start\"",
         UnknownBase(_) | BadBase { .. } => "fetch it first, or give another branch, tag or commit",
-        NoCheckoutForEdits => "go to one of its worktrees, or leave the flag out",
+        NoCheckoutForEdits => {
+            "go to one of the repository's worktrees, or leave out --include-dirty"
+        }
         FolderNotInBase(_) => "commit that folder, or go to one that is committed",
         // To compare a commit with nothing, git fetches all of its files at once.
         PartialClone { base, .. } => &format!(
@@ -157,7 +160,7 @@ fn hint(error: &withy_checkout::Error) -> Option<String> {
         FilterFailed { .. } => {
             "install its program outside the checkout, such as with pipx, and grant what else it reads with `sandbox.read`"
         }
-        Unportable(_) => "run the plan on your own machine, with --server ''",
+        Unportable(_) => "run the plan on your own machine instead, with --server ''",
         LfsNotFetched { base, .. } => &format!("fetch them: git lfs fetch origin {base}"),
         Diverged(..) => "merge one into the other, or delete the one that you don't want",
         NotPushed(refusal) => refusal_hint(refusal),
@@ -180,18 +183,18 @@ fn hint(error: &withy_checkout::Error) -> Option<String> {
         HooksChanged => "read the changes, then agree with --trust",
 
         Forbidden { repository, .. } => &format!(
-            "this one is `{repository}`: ask for a token for that, or give it another name with \
-             `git config withy.repository NAME`"
+            "this repository is `{repository}`: ask for a token that covers it, or change its name with `git config \
+             withy.repository NAME`"
         ),
         BaseGone { .. } => "fetch that commit from a copy that has it, or start a new run",
         BaseIncomplete(_) => "fetch that commit from a copy that has it",
         RedMerge { commit, .. } => &format!(
-            "nothing was changed; `git diff HEAD {}` shows what was checked; mend your branch, or run the plan \
-             again on it",
+            "nothing was changed; `git diff HEAD {}` shows what was checked; fix your branch, or run the plan again \
+             on it",
             words::commit(commit)
         ),
 
-        NoCheckout => "go to one of its worktrees",
+        NoCheckout => "go to one of the repository's worktrees",
         ConfigExists => "`withy init --dry-run` prints what would be written",
         ConfigNotWritten { .. } => "check its folder, and that the disk has room",
         DemoNotMade { .. } => "check that the disk has room, or set WITHY_HOME to another folder",
@@ -232,7 +235,7 @@ fn client_hint(error: &ClientError) -> Option<&'static str> {
         Failed(_) | Lost | Silent { .. } => {
             "try again; the coordinator's log in withy's state folder may say more"
         }
-        Unreadable { .. } => "use the withy that started the coordinator",
+        Unreadable { .. } => "use the same withy binary that started the coordinator",
         NotFound(_) | Refused(_) | TooLarge { .. } => return None,
     })
 }

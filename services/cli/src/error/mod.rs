@@ -38,7 +38,7 @@ impl Error {
     /// An error that leaves the run for `withy resume` to finish.
     pub fn resumable(run: &str, cause: impl ToString) -> Self {
         Self::new(cause)
-            .hint(format!("the work so far is kept; go on with `withy resume {run}`"))
+            .hint(format!("the work so far is kept; continue with `withy resume {run}`"))
             .with_exit(Exit::Resumable)
     }
 

@@ -15,7 +15,8 @@ use crate::terminal::{self, Page, Tone, keyboard};
 use crate::view::Run;
 
 const CHOICES: &str = "Run it? y: yes, e: edit it first, n: no, or say what to change > ";
-const ACCEPTS: &str = "A yes lets work land while they still fail, unless they must pass.";
+const ACCEPTS: &str =
+    "If you accept, work can land while these tests still fail, except for those in `must_pass`.";
 const HEADER: &str = "\
 # Change, add or remove tasks, then save and quit. A task has an id and a prompt, and may have agent, writes, after,
 # acceptance and plan_first. For commands and settings, use `withy plan`, which writes a whole plan file.
@@ -154,7 +155,7 @@ async fn edit(draft: &mut String) -> Result<()> {
     let mut command = tokio::process::Command::new("sh");
     let status = command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&file).status().await;
     if !status.map_err(failed)?.success() {
-        return Err(Error::new(format!("`{editor}` failed, so the plan is as it was"))
+        return Err(Error::new(format!("`{editor}` failed, so the plan is unchanged"))
             .hint("name your editor in VISUAL or EDITOR"));
     }
     *draft = withy_config::read_text(&file)?;

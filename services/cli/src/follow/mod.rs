@@ -84,7 +84,7 @@ impl<'a> Follower<'a> {
         tokio::select! {
             stopped = following => stopped,
             () = second_signal => {
-                let cause = "left without waiting for the run to pause";
+                let cause = "exited without waiting for the run to pause";
                 Err(Error::resumable(id, cause).with_exit(Exit::Interrupted))
             }
         }
@@ -145,7 +145,7 @@ impl Stopped {
         match failure.or(shown.err()) {
             None => Ok(exit),
             Some(error) => Err(error
-                .hint(format!("the result is kept; mend that, then run `withy fetch {}`", run.id))
+                .hint(format!("the result is kept; fix that, then run `withy fetch {}`", run.id))
                 .with_exit(if exit == Exit::Interrupted { exit } else { Exit::Resumable })),
         }
     }
@@ -163,7 +163,7 @@ async fn watch(
     };
     if is_interrupted {
         progress.go_plain();
-        terminal::note_line(Tone::Warning, "Pausing. Press Ctrl-C again to leave now.");
+        terminal::note_line(Tone::Warning, "Pausing. Press Ctrl-C again to exit now.");
         let pausing = async {
             // The run may have just ended. Either way its stream says what became of it.
             let _ = client.pause(progress.run()).await;
@@ -180,7 +180,7 @@ async fn watch(
     if run.status == RunStatus::Running {
         let error = match end.err().unwrap_or(ClientError::Lost) {
             error @ ClientError::Forbidden(_) => Error::new(error)
-                .hint(format!("with another token, go on with `withy resume {}`", run.id)),
+                .hint(format!("with another token, continue with `withy resume {}`", run.id)),
             error => Error::resumable(&run.id, error),
         };
         return Err(error.with_exit(exit));
@@ -225,7 +225,7 @@ async fn show_updates(
                 if let Some((id, answer)) = progress.poll_answer()
                     && let Err(error) = client.answer(&id, &answer).await
                 {
-                    progress.warn(&format!("your answer was not taken: {error}"));
+                    progress.warn(&format!("your answer was not accepted: {error}"));
                 }
                 progress.redraw();
             }

@@ -39,8 +39,9 @@ impl Forges {
             forge.page_at(url).map(|(path, number)| (Repo { forge: forge.clone(), path }, number))
         };
         self.0.iter().find_map(on).ok_or_else(|| {
-            Error::new(format!("{url} is no issue or pull request of a forge that withy knows")).hint(
-                "add its `kind`, `url` and `token_env` under [forges.NAME] in your config; from another tracker, give the text with --goal-file",
+            Error::new(format!("{url} is not an issue or pull request on a configured forge")).hint(
+                "add its `kind`, `url` and `token_env` under [forges.NAME] in your config; for another issue \
+                 tracker, pass the text with --goal-file",
             )
         })
     }

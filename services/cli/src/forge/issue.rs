@@ -16,8 +16,8 @@ use crate::view::{Run, RunStatus};
 /// A forge stamps an issue a moment after the label or the comment that has changed it.
 const SLACK: SignedDuration = SignedDuration::from_secs(2);
 
-const CHANGED: &str = "No run was started: this issue may have changed since it was given to withy, and its author may not write to the \
-    repository. Read it again, then add the label anew or mention withy.";
+const CHANGED: &str = "No run was started: this issue may have changed since it was given to withy, and its author \
+    has no write access to the repository. Read it again, then add the label again or mention withy.";
 
 /// A label or a mention from someone who may write.
 pub struct Order {
@@ -42,7 +42,7 @@ pub async fn step(session: &Session, client: &Client, number: u64) -> Result<Opt
                 .say_once(
                     &thread,
                     format!("started-{}", run.id),
-                    &format!("Run `{}` is at work on this.", run.id),
+                    &format!("Run `{}` is working on this.", run.id),
                 )
                 .await?
         }
@@ -123,7 +123,7 @@ async fn begin(
     let answers = orders.into_iter().map(|order| order.key).collect();
     let refusal = match open_pull(session, client, thread).await? {
         Some(number) => Some(format!(
-            "No run was started, since #{number} is open for this. Mention withy there."
+            "No run was started, since #{number} is already open for this issue. Mention withy there."
         )),
         None if repo.may_write(&issue.user).await? => None,
         None => repo.may_be_edited(&issue, time + SLACK).await?.then(|| CHANGED.to_owned()),

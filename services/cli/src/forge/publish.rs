@@ -281,7 +281,8 @@ impl fmt::Display for Published {
             }
             Self::Pushed { branch, link: None } => write!(
                 formatter,
-                "Pushed {branch}. With its host under [forges] in your config, withy opens the pull request too."
+                "Pushed {branch}. To have withy open the pull request too, add the remote's host under [forges] in \
+                 your config."
             ),
         }
     }

@@ -87,7 +87,7 @@ impl Watch {
         let known = feedback.take_known(&session.repo, [&tips.base, &tips.fork]).await?;
         if !known.is_empty() {
             let text = format!(
-                "This fails on `{}` too, so it is not mended here: {}.",
+                "This fails on `{}` too, so it is not fixed here: {}.",
                 reply::line(&pull.base.branch),
                 reply::line(&known.failed())
             );
@@ -108,7 +108,7 @@ impl Watch {
                 .say_once(
                     &thread,
                     format!("down-{}", thread.rounds.len()),
-                    &format!("withy stands down: {why}. What is still open is for a person."),
+                    &format!("withy has stopped working on this: {why}. A person needs to handle what is still open."),
                 )
                 .await?;
             return Ok(Step::StoodDown(why));
@@ -187,7 +187,7 @@ async fn conclude(
         Some(Err(Unpublished::Refused(Refusal::Conflict(_)))) => {
             note.answers.clear();
             (
-                "The branch has moved, and the work conflicts with it, so this is taken up again."
+                "The branch has moved, and the work conflicts with it, so withy will try again."
                     .to_owned(),
                 true,
             )
@@ -219,7 +219,7 @@ async fn tips(session: &Session, route: &Route, pull: &Pull) -> Result<Tips> {
         .await?
         .ok_or_else(|| gone(&pull.base.branch))?;
     let apart = || {
-        Error::new("this clone has no commit that the pull request and its base share")
+        Error::new("this clone has no common ancestor of the pull request and its base")
             .hint("fetch all of its history: git fetch --unshallow")
     };
     Ok(Tips { fork: git.merge_base(&head, &base).await?.ok_or_else(apart)?, head, base })
@@ -228,7 +228,7 @@ async fn tips(session: &Session, route: &Route, pull: &Pull) -> Result<Tips> {
 fn limit_reached(session: &Session, thread: &Thread) -> Result<Option<String>> {
     if thread.rounds.len() >= session.max_rounds as usize {
         return Ok(Some(format!(
-            "this pull request has had {}",
+            "this pull request has reached its limit of {}",
             words::count(thread.rounds.len(), "round")
         )));
     }

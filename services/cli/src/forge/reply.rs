@@ -70,7 +70,7 @@ pub fn refused(run: &Run, refusal: &Refusal) -> String {
 
 pub fn paused(run: &Run) -> String {
     format!(
-        "Run `{0}` has paused: {1}. `withy resume {0}` goes on with it, and `withy cancel {0}` ends it.",
+        "Run `{0}` has paused: {1}. `withy resume {0}` continues it, and `withy cancel {0}` ends it.",
         run.id,
         line(run.reason.as_deref().unwrap_or_default())
     )

@@ -25,10 +25,10 @@ const LONGEST_QUIET: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Polling {
-    /// The most rounds that one pull request gets
+    /// The maximum number of rounds for one pull request
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100))]
     pub rounds: u32,
-    /// The time between two looks at the forge
+    /// How often to poll the forge
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = interval)]
     pub every: Duration,
 }
@@ -124,7 +124,7 @@ impl Session {
             client.cancel(&run).await?;
         }
         let text = format!(
-            "This was closed before run `{0}` had pushed its work. `withy diff {0}` shows what that has done.",
+            "This was closed before run `{0}` had pushed its work. `withy diff {0}` shows that work.",
             run.id
         );
         self.repo.comment(number, &reply::note(&run).after(&text)).await?;
@@ -218,13 +218,16 @@ impl Session {
             .or(forges::named_remote(&self.repository, &head).await?)
             .is_none()
         {
-            return Err(Error::new(format!("no remote of this repository is {}", self.repo.url()))
-                .hint("go to a clone of it"));
+            return Err(Error::new(format!(
+                "no remote of this repository points to {}",
+                self.repo.url()
+            ))
+            .hint("go to a clone of it"));
         }
         lock(
             &self.repository.home()?,
             &marks::key(&pull.html_url),
-            "another `withy follow` has this pull request",
+            "another `withy follow` is following this pull request",
         )
     }
 }
@@ -241,5 +244,5 @@ pub fn lock(home: &withy_home::Home, name: &str, taken: &str) -> Result<File> {
 fn interval(text: &str) -> Result<Duration, &'static str> {
     let time = humantime::parse_duration(text).ok();
     time.filter(|it| (Duration::from_secs(1)..=Duration::from_hours(24)).contains(it))
-        .ok_or("give a time from 1s to 24h, such as 30s")
+        .ok_or("give a duration from 1s to 24h, such as 30s")
 }

@@ -82,7 +82,7 @@ pub(super) async fn show(
     run.status = run.overall_status();
     // Its own reason would name its share, and not the whole budget.
     let spent = (run.is_out_of_usd() || run.is_out_of_tokens())
-        .then(|| "the budget of all the tries has no room for another call".to_owned());
+        .then(|| "the budget shared by all tries is too small for another model call".to_owned());
     run.reason = series.fault.clone().or(spent).or(run.reason);
     if let Some(repository) = repository.as_ref().filter(|_| run.status.has_ended()) {
         consolidate::after_run(client, repository, &run).await;

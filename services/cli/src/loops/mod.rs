@@ -46,7 +46,8 @@ pub async fn start(
         spec.warnings.iter().for_each(terminal::warn);
     } else if is_check_too {
         terminal::warn(
-            "--until is the check too, so no work lands before a round reaches the whole goal: give a weaker --check",
+            "--until is also the check, so no work can land until one round reaches the whole goal: give a less \
+             strict --check",
         );
     }
     Ok((client, spec, series))
@@ -104,7 +105,7 @@ pub async fn watch(found: &Found, as_json: bool) -> Result<Exit> {
             biased;
             () = signals.next() => {
                 if std::mem::replace(&mut is_interrupted, true) {
-                    let cause = "left without waiting for the loop to pause";
+                    let cause = "exited without waiting for the loop to pause";
                     return Err(Error::resumable(&run.id, cause).with_exit(Exit::Interrupted));
                 }
                 client.pause(run).await.map_err(|error| Error::resumable(&run.id, error))?;
@@ -183,7 +184,7 @@ pub async fn warn_of_later_rounds(Found { client, run, .. }: &Found) -> Result<(
         && series.runs.last().is_some_and(|last| last.id != run.id)
     {
         terminal::warn(format!(
-            "run {} is only round {} of {}: the loop's id, {}, names the latest",
+            "run {} is only round {} of {}: for the latest round, use the loop's id, {}",
             run.id,
             round.number,
             series.runs.len(),

@@ -236,7 +236,7 @@ impl Stopped {
                 Ending::Budget => " --max-tokens N",
                 _ => "",
             };
-            steps.push((format!("withy resume {}{flag}", last.id), "go on with the loop"));
+            steps.push((format!("withy resume {}{flag}", last.id), "continue the loop"));
         }
         if last.head != last.origin && last.status.has_ended() {
             steps.push((

@@ -36,7 +36,7 @@ pub fn render(page: &mut Page, entries: &[Entry], now: Timestamp) {
         });
         if !ways.is_empty() {
             let ways = Vec::from_iter(ways.iter().map(|way| format!("`withy {way} {id}`")));
-            page.line(Tone::Accent, &format!("Go on with {}.", ways.join(" or ")));
+            page.line(Tone::Accent, &format!("Continue with {}.", ways.join(" or ")));
         }
     }
 }

@@ -20,7 +20,7 @@ pub fn list(page: &mut Page, Listing { notes, folder, .. }: &Listing) {
     page.line(
         Tone::Faint,
         &format!(
-            "{}, {indexed} in every brief. The files are in {folder}",
+            "{}, {indexed} shown to every agent. The files are in {folder}",
             words::count(notes.len(), "note")
         ),
     );
@@ -40,7 +40,7 @@ pub fn found(page: &mut Page, Listing { notes, reports, .. }: &Listing) {
 }
 
 pub fn note(page: &mut Page, note: &Note) {
-    let place = if note.is_in_index { "in every brief" } else { "not in the index" };
+    let place = if note.is_in_index { "shown to every agent" } else { "found only by search" };
     page.put(Tone::Strong, &note.id).line(
         Tone::Plain,
         &format!(": {}, score {:.2}, about {}, {place}", tier(note), note.score, note.topic),

@@ -112,8 +112,10 @@ pub fn steps(run: &Run, delivery: &Delivery) -> Vec<Step> {
         steps.push((format!("withy report {id} --format toml"), "print the plan as a file"));
     }
     if let Some(Pause::TestChange { request, .. }) = &run.pause {
-        steps
-            .push((format!("withy approve {request}"), "allow the change to the tests, and go on"));
+        steps.push((
+            format!("withy approve {request}"),
+            "allow the change to the tests, and continue",
+        ));
         steps.push((format!("withy deny {request}"), "refuse it"));
     } else if run.awaits_acceptance() {
         steps.push((format!("withy resume {id} --accept-known-failures"), "let the work land"));
@@ -366,7 +368,7 @@ mod tests {
           Tests: 12 passed, 0 failed, 1 skipped.
 
         Next:
-          withy resume k3x9m2ab --max-usd 4.00  # go on with a higher limit
+          withy resume k3x9m2ab --max-usd 4.00  # continue with a higher limit
           withy diff k3x9m2ab                   # review the changes
           withy report k3x9m2ab                 # read the full report
         ");

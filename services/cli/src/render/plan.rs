@@ -52,7 +52,7 @@ pub fn render(page: &mut Page, spec: &Spec) {
             "Sign-in",
             (!sign_ins.is_empty()).then(|| {
                 format!(
-                    "{} can use yours, change its folder, and reach its maker's hosts",
+                    "{} can use your sign-in, change the folder that holds it, and reach its vendor's hosts",
                     sign_ins.join(" or ")
                 )
             }),
@@ -91,9 +91,7 @@ pub fn render(page: &mut Page, spec: &Spec) {
     }
     page.gap();
     let verdict = match plan.planning() {
-        Some(_) => {
-            "The settings are valid. Nothing was started: `withy plan` has the tasks written."
-        }
+        Some(_) => "The settings are valid. Nothing was started: `withy plan` writes the tasks.",
         None => "The plan is valid. Nothing was started.",
     };
     page.line(Tone::Plain, verdict);

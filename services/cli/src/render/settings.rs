@@ -30,7 +30,10 @@ pub fn facts(
         ("MCP", joined(tools.servers.keys().cloned())),
         ("Skills", joined(tools.skills.iter().map(|skill| skill.name.clone()))),
         ("Default", permissions.rules.ask_by_default.then(|| "ask about every call".to_owned())),
-        ("Requests", permissions.wait.then(|| format!("wait {expiry}, also with nobody attached"))),
+        (
+            "Requests",
+            permissions.wait.then(|| format!("wait {expiry}, even when nobody is attached")),
+        ),
     ];
     facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
@@ -66,7 +69,7 @@ pub fn rules_and_hooks(page: &mut Page, settings: &Settings) {
         let rows = settings.hooks.iter().map(|hook| {
             let when = format!("{} {}", hook.event, hook.matcher).trim_end().to_owned();
             let from = match hook.is_untrusted {
-                true => format!("{} (can only object)", hook.source),
+                true => format!("{} (can only block)", hook.source),
                 false => source(&hook.source, true),
             };
             [when, from, first_line(&hook.command)].map(Cell::plain)

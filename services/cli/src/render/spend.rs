@@ -68,10 +68,10 @@ pub fn resume(run: &Run) -> Step {
             usd.map_or("USD".to_owned(), |usd| format!("{:.2}", usd.max(0.01))),
         ),
     ];
-    let mut step = (format!("withy resume {}", run.id), "go on with the run");
+    let mut step = (format!("withy resume {}", run.id), "continue the run");
     for (is_reached, unit, value) in flags {
         if is_reached {
-            step = (format!("{} --max-{unit} {value}", step.0), "go on with a higher limit");
+            step = (format!("{} --max-{unit} {value}", step.0), "continue with a higher limit");
         }
     }
     step

@@ -70,13 +70,11 @@ fn render_deed(page: &mut Page, event: &OutsideEvent) {
 
 fn render_compaction(page: &mut Page, compaction: &Compaction) {
     let (title, text) = match compaction {
-        Compaction::References { .. } => ("Old results became references", ""),
+        Compaction::References { .. } => ("Old tool results were replaced by references", ""),
         Compaction::Summary { summary, .. } if !summary.items.is_empty() => {
             ("Old turns were compacted by the provider", "")
         }
-        Compaction::Summary { summary, .. } => {
-            ("Old turns became a summary", summary.text.as_str())
-        }
+        Compaction::Summary { summary, .. } => ("Old turns were summarised", summary.text.as_str()),
         Compaction::Merge { summary } => ("The summaries were merged", summary.text.as_str()),
         Compaction::Images => ("Images were left out, as the provider refused them", ""),
     };

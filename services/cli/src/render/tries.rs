@@ -44,7 +44,7 @@ pub fn render(page: &mut Page, run: &Run) {
         if run.tries.iter().any(|it| it.files > 0 && !it.is_chosen) {
             page.line(
                 Tone::Faint,
-                "`withy diff TRY` shows another, and `withy apply TRY` takes it.",
+                "`withy diff TRY` shows another try, and `withy apply TRY` applies it.",
             );
         }
     }

@@ -51,7 +51,7 @@ pub async fn keep(
                 .await
         };
         if let Err(error) = kept.await {
-            tracing::warn!(name = entry.name, cause = error.cause(), "a schedule was cut off");
+            tracing::warn!(name = entry.name, cause = error.cause(), "a schedule was interrupted");
         }
         stopping.run_until_cancelled(tokio::time::sleep(TICK)).await;
     }
@@ -81,9 +81,9 @@ impl Firings<'_> {
             }
             let fired = self.fire().await;
             let failure = fired.as_ref().err().map(Error::to_text);
-            failure
-                .as_ref()
-                .inspect(|cause| tracing::warn!(name = entry.name, cause, "a firing has failed"));
+            failure.as_ref().inspect(|cause| {
+                tracing::warn!(name = entry.name, cause, "a scheduled loop failed")
+            });
             if !stopping.is_cancelled() {
                 record = client.end_firing(name.clone(), failure).await?;
             }

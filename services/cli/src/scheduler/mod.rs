@@ -132,7 +132,7 @@ impl Scheduler {
                 }
             }
             alerts.iter().for_each(|Alert { subject, text }| {
-                tracing::warn!(subject, text, "a check of health failed")
+                tracing::warn!(subject, text, "a health check failed")
             });
             sleep(self.health_every()).await;
         }

@@ -68,11 +68,11 @@ impl Entry {
                 (name, None) => format!("The loop {name} has paused, in run {}.", run.id),
             },
             Self::Note(note) => format!(
-                "The note {} waits to be kept, as its agent had read outside content.",
+                "The note {} needs your approval, because its agent had read outside content.",
                 note.id
             ),
             Self::Alert(Alert { subject, text }) => {
-                format!("A check of the {subject} has failed: {text}.")
+                format!("A health check of the {subject} has failed: {text}.")
             }
         }
     }

@@ -49,7 +49,7 @@ impl v1::access_server::Access for Access {
         let name = request.into_inner().name;
         if name == by {
             return Err(Status::failed_precondition(
-                "a token can't revoke itself: make another administrator's first",
+                "a token can't revoke itself: use another administrator's token",
             ));
         }
         let token = self.0.revoke(&name, &by).await?;
@@ -67,7 +67,7 @@ impl v1::access_server::Access for Access {
         // Its old secret's calls end at once, and this one with them.
         if is_rotated && name == by {
             return Err(Status::failed_precondition(
-                "a token can't rotate itself: use another administrator's",
+                "a token can't rotate itself: use another administrator's token",
             ));
         }
         let expires =

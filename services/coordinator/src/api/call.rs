@@ -42,7 +42,7 @@ impl Call<'_> {
     }
 
     pub fn check_admin(&self) -> Result<(), Status> {
-        let refusal = || Status::permission_denied("that takes an administrator's token");
+        let refusal = || Status::permission_denied("that needs an administrator's token");
         (self.caller.role == Role::Admin).then_some(()).ok_or_else(refusal)
     }
 
@@ -213,7 +213,7 @@ impl Call<'_> {
         let order = ToolCall::order(what, details, self.caller.name.clone());
         let line = audit::line(&*run.read().await, task, order, SystemTime::now());
         if let Err(error) = audit::append(self.runs.home.audit(id), line).await {
-            tracing::error!(run = %id, %error, "could not write the audit");
+            tracing::error!(run = %id, %error, "could not write the audit log");
         }
     }
 

@@ -396,7 +396,7 @@ impl v1::coordinator_server::Coordinator for Clients {
     ) -> Answer<v1::ClaimRunsResponse> {
         if self.team.is_some() {
             return Err(Status::failed_precondition(
-                "on a team's server, a repository goes by its name and not its place",
+                "on a team's server, a repository is identified by its name, not its path",
             ));
         }
         disk::claim(&self.runs, request.into_inner()).await?;

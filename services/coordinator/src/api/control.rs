@@ -105,8 +105,9 @@ impl Call<'_> {
         let id =
             self.find(Some(v1::RunName { repository: String::new(), name: request.run })).await?;
         let series = self.series.of(&self.outline(&id).await?).await?;
-        let series =
-            series.ok_or_else(|| Status::not_found(format!("run {id} is part of no series")))?;
+        let series = series.ok_or_else(|| {
+            Status::not_found(format!("run {id} is not part of a loop or a --best-of run"))
+        })?;
         let series = self.series.view(&series.id, request.known_runs).await?;
         self.check_not_restarting()?;
         Ok(series)

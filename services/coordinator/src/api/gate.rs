@@ -70,6 +70,8 @@ impl v1::gate_server::Gate for Gate {
 
 impl Gate {
     fn find(&self, token: &str) -> Result<Arc<Pass>, Status> {
-        self.0.find(token).ok_or_else(|| Status::unauthenticated("that token is for no lease"))
+        self.0
+            .find(token)
+            .ok_or_else(|| Status::unauthenticated("that token does not belong to a running job"))
     }
 }

@@ -53,7 +53,7 @@ pub async fn answer(
         };
         if is_to_question && request.tool != ToolName::AskUser.as_str() {
             return Err(Status::failed_precondition(format!(
-                "request {} is a call of {}, and no question: approve it or deny it",
+                "request {} is a call of {}, not a question: approve it or deny it",
                 request.id, request.tool
             )));
         }
@@ -68,7 +68,7 @@ pub async fn add_rule(call: &Call<'_>, spec: &Spec, rule: Rule) -> Result<(), St
         && call.ceiling(spec).await?.is_some_and(|ceiling| !ceiling.lets_runs_allow())
     {
         return Err(Status::permission_denied(
-            "this server asks about every call that its own rules do not allow",
+            "this server requires approval for every call that its own rules do not allow",
         ));
     }
     let details =

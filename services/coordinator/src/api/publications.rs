@@ -55,7 +55,7 @@ impl Publications {
         let wish = Publication { run: run.id.clone(), ..Publication::default() };
         let gone = || {
             Status::failed_precondition(format!(
-                "no forge service has this repository: run `withy pr {id}` in a clone of it"
+                "no forge service handles this repository: run `withy pr {id}` in a clone of it"
             ))
         };
         let service = service.filter(|it| it.try_send(wish).is_ok()).ok_or_else(gone)?;

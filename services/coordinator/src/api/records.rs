@@ -130,7 +130,9 @@ pub async fn note_pull_request(
     let url = &pull_request.url;
     // Pages show it as a link.
     if !url.starts_with("https://") && !url.starts_with("http://") || url.len() > 2000 {
-        return Err(Status::invalid_argument("a pull request has an http:// or https:// address"));
+        return Err(Status::invalid_argument(
+            "a pull request's URL must start with http:// or https://",
+        ));
     }
     let id = call.find(request.run).await?;
     call.record(&id, None, "PullRequest", serde_json::json!({ "url": url })).await;

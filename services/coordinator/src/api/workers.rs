@@ -56,7 +56,7 @@ impl v1::jobs_server::Jobs for Workers {
                 Ok(Response::new(to_worker.boxed()))
             }
             _ => Err(Status::permission_denied(
-                "that ticket is for no lease, and this coordinator has no pool",
+                "that ticket does not belong to a job, and this coordinator has no worker pool",
             )),
         }
     }

@@ -31,7 +31,7 @@ impl Context {
         let account = self.services.run_owner.account.as_ref()?;
         if account.has_limit() && self.store.spec().plan.settings().price(model).is_none() {
             return Some(Admission::Forbidden(format!(
-                "{model} has no price on this server, so a monthly limit can't be kept"
+                "{model} has no price on this server, so a monthly limit can't be enforced"
             )));
         }
         account.refusal().map(Admission::Paused)

@@ -28,7 +28,7 @@ impl Requests {
     /// Gives a request its id, or the denial of one that can't be put to anybody.
     pub fn open(&mut self, ask: &Ask) -> Result<RequestId, Approval> {
         if ask.input.len() > MAX_INPUT_BYTES {
-            return Err(Approval::unanswered(ask.number, "it is too long for a person to read"));
+            return Err(Approval::unanswered(ask.number, "it is too long to show for approval"));
         }
         if self.open == MAX_OPEN {
             return Err(Approval::unanswered(ask.number, "too many requests are open"));

@@ -113,7 +113,7 @@ fn inspect(path: &Path) -> Result<(sled::Db, FlushCount), Fault> {
         database.get(FLUSHES_KEY).map(|flushes| (database, flushes))
     }));
     let (database, flushes) =
-        opened.map_err(|_| Fault::Damaged("its files make no sense".to_owned()))??;
+        opened.map_err(|_| Fault::Damaged("its files are corrupt".to_owned()))??;
     let flushes = flushes.and_then(|bytes| bytes.as_ref().try_into().ok());
     let flushes = flushes.map_or(0, u64::from_be_bytes);
     if expected > 0 && database.is_empty() {

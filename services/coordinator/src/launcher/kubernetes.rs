@@ -110,7 +110,7 @@ impl Cluster {
             let cause = match self.state(name).await {
                 PodState::Ended(how) => {
                     return FailureClass::WorkerLost
-                        .because(format!("its Pod ended before it dialled in: {how}"));
+                        .because(format!("its Pod ended before it connected: {how}"));
                 }
                 PodState::Stuck(cause) => {
                     (order.warn)(format!("a job is waiting, since {cause}"));

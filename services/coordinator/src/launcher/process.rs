@@ -60,8 +60,9 @@ impl Processes {
         let Worker::Process(process) = worker else { unreachable!("it was just put there") };
         let lost = |cause: &str| FailureClass::WorkerLost.because(cause.to_owned());
         tokio::select! {
-            stream = timeout(ARRIVAL_LIMIT, ticket.arrival()) => stream.map_err(|_| lost("it never dialled in")),
-            _ = process.wait() => Err(lost("it exited before it dialled in")),
+            stream = timeout(ARRIVAL_LIMIT, ticket.arrival()) => stream.map_err(|_| lost("it never connected to the \
+                coordinator")),
+            _ = process.wait() => Err(lost("it exited before it connected to the coordinator")),
         }
     }
 }

@@ -59,7 +59,7 @@ pub fn description(run: &Run) -> String {
         section("For the reviewer", of_tasks.chain(of_run)),
         section("What the agents say", verdict.into_iter().chain(claims)),
         Some(format!(
-            "---\n\nMade by withy, run `{}`. What is quoted is a model's own words, and no evidence.",
+            "---\n\nMade by withy, run `{}`. Quoted text was written by a model, and is not evidence.",
             run.spec.id
         )),
     ];

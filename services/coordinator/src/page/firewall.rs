@@ -5,8 +5,7 @@ use withy_run::words;
 use super::MAX_TASKS;
 use crate::machine::Run;
 
-const INTRODUCTION: &str =
-    "Tokens that each agent read, against those that crossed (estimated), and its tool calls.";
+const INTRODUCTION: &str = "For each agent: the tokens that it read, the estimated tokens passed to it and from it, and its tool calls.";
 
 /// Gives nothing if no agent has started.
 pub fn section(run: &Run) -> Option<String> {
@@ -16,7 +15,7 @@ pub fn section(run: &Run) -> Option<String> {
         let state = &run.tasks[task];
         let tally = run.tasks[task].tally;
         format!(
-            "- {}: read {}; {} crossed in and {} out; {} allowed, {} approved, {} denied",
+            "- {}: read {}; {} passed in and {} out; {} allowed, {} approved, {} denied",
             run.planned(task).id,
             state.usage.input_tokens,
             tally.brief_tokens,

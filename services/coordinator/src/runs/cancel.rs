@@ -72,7 +72,7 @@ async fn without_driver(
         if let Effect::Audit { task, call } = effect {
             let line = audit::line(run, task, call, *last_at);
             if let Err(error) = audit::append(home.audit(&run.spec.id), line).await {
-                tracing::warn!(run = %run.spec.id, %error, "could not write the audit");
+                tracing::warn!(run = %run.spec.id, %error, "could not write the audit log");
             }
         }
     }

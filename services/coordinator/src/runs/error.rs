@@ -24,7 +24,7 @@ pub enum RunsError {
     #[error("run {0} is still running; `withy attach {0}` watches it")]
     Running(RunId),
     #[error(
-        "the base of run {}, {}, is gone from {}: the repository was moved, cloned anew or garbage-collected",
+        "the base of run {}, {}, is gone from {}: the repository was moved, re-cloned or garbage-collected",
         .0.id, .0.base, .0.repository.root.display()
     )]
     BaseGone(Arc<Spec>),

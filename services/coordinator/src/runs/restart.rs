@@ -16,7 +16,7 @@ impl Runs {
             if self.driven(&id).is_none()
                 && let Err(error) = self.restart_one(team, &id, &token).await
             {
-                tracing::warn!(run = %id, %error, "a run could not go on");
+                tracing::warn!(run = %id, %error, "a run could not be resumed");
             }
             if self.driven(&id).is_none() {
                 payer::clear(&self.home, &id);

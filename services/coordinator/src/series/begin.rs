@@ -84,7 +84,7 @@ impl AllSeries {
             let spec = self.runs.spec(&id).await?;
             let is_round = spec.round.as_ref().is_some_and(|round| round.loop_id == series.id);
             if !is_round || spec.repository.id != first.repository.id {
-                return Err(Invalid::new(format!("run {id} is no round of that loop")).into());
+                return Err(Invalid::new(format!("run {id} is not a round of that loop")).into());
             }
             run.outcome = self.outcome(&*self.runs.get(&id).await?).await?;
         }

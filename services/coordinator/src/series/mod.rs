@@ -243,7 +243,7 @@ impl AllSeries {
                 )
             };
             if let Err(error) = resumed.await {
-                tracing::warn!(series = series.id, %error, "a series could not go on");
+                tracing::warn!(series = series.id, %error, "a series could not be resumed");
                 let _ = self.update(&series.id, |series| series.payer = None).await;
             }
         }

@@ -27,7 +27,7 @@ pub fn conclusion(series: &v1::Series) -> Option<String> {
                 None => format!("every task has landed after {rounds}"),
             });
         }
-        Ending::Rounds => format!("it has had its {rounds}"),
+        Ending::Rounds => format!("it has reached its limit of {rounds}"),
         Ending::Budget => "its budget is spent".to_owned(),
         Ending::Time => "its time is up".to_owned(),
         Ending::NoProgress => format!("{MAX_IDLE_ROUNDS} rounds in a row made no progress"),

@@ -45,12 +45,12 @@ pub struct Team {
 #[derive(Debug, thiserror::Error)]
 pub enum TeamError {
     #[error(
-        "this coordinator is a team's server, which runs no laptop's runs: name it with --server"
+        "this coordinator is a team's server, and takes no local runs: connect to it with --server"
     )]
     NotHosted,
-    #[error("the repository's id is not the one that its name gives")]
+    #[error("the repository's id does not match its name")]
     WrongId,
-    #[error("the server has not been sent the base")]
+    #[error("the base commit has not been sent to the server")]
     NoBase,
     #[error("on a server, hooks take their files from the base, which lacks {0}: commit them")]
     NoHookFiles(String),

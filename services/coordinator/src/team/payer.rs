@@ -9,7 +9,7 @@ use crate::Home;
 
 pub fn write(home: &Home, run: &RunId, token: &str) {
     if let Err(error) = fs::write(path(home, run), token) {
-        tracing::warn!(%run, %error, "a run will not go on by itself after a restart");
+        tracing::warn!(%run, %error, "a run will not resume automatically after a restart");
     }
 }
 

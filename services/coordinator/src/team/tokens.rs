@@ -76,7 +76,7 @@ pub struct Tokens {
 pub enum TokensError {
     #[error("{0}")]
     Invalid(&'static str),
-    #[error("there is already a token `{0}`, and a name is never used twice")]
+    #[error("there is already a token `{0}`, and names can't be reused")]
     Exists(String),
     #[error("there is no token `{}`", words::one_line(.0, MAX_NAME_BYTES))]
     Unknown(String),
@@ -88,7 +88,7 @@ pub enum TokensError {
     Expired(String),
     #[error("the token is unknown, or has been revoked")]
     NoSuchSecret,
-    #[error("the name `{0}` is that of another token, so ask the server's operator for one")]
+    #[error("the name `{0}` belongs to another token: ask the server's operator for a token")]
     Taken(String),
     #[error("could not use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
@@ -134,14 +134,14 @@ impl Tokens {
             };
             grant.check().map_err(TokensError::Invalid)?;
             if token.revoked_by.is_some() {
-                return Err(TokensError::Invalid("that token has been revoked, which is for good"));
+                return Err(TokensError::Invalid("that token has been revoked, which can't be undone"));
             }
             if change.is_rotated
                 && token.created_by == Caller::SOCKET
                 && name == token.role.as_str()
             {
                 return Err(TokensError::Invalid(
-                    "a server's own token is rotated by removing its file, and a restart",
+                    "to rotate one of the server's own tokens, remove its file and restart the server",
                 ));
             }
             (token.monthly_usd, token.expires) = (grant.monthly_usd, grant.expires);
@@ -240,7 +240,9 @@ impl Grant {
     fn check(&self) -> Result<(), &'static str> {
         let is_plain = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@+".contains(c));
         if !is_plain || !(1..=MAX_NAME_BYTES).contains(&self.name.len()) {
-            return Err("a token's name is 1 to 64 letters, digits, `-`, `_`, `.`, `+` and `@`");
+            return Err(
+                "a token's name must be 1 to 64 letters, digits, `-`, `_`, `.`, `+` and `@`",
+            );
         }
         if !self.repositories.is_empty()
             && !matches!(self.role, Role::Client | Role::Forge | Role::Worker)
@@ -252,7 +254,7 @@ impl Grant {
                 Err("only a client's token can have a monthly limit")
             }
             Some(limit) if !limit.is_finite() || limit <= 0.0 => {
-                Err("a monthly limit is a number of US dollars above 0")
+                Err("a monthly limit must be a number of US dollars above 0")
             }
             _ => Ok(()),
         }

@@ -24,7 +24,7 @@ pub fn keep(
     let listen = async move {
         loop {
             match pulse.hear_worker(raw.next()).await {
-                Err(silence) => return format!("it was silent for {silence:?}"),
+                Err(silence) => return format!("it sent no heartbeat for {silence:?}"),
                 Ok(Some(Ok(v1::FromWorker { message: Some(Up::Heartbeat(_)) }))) => {}
                 Ok(Some(message)) => drop(pass_on.send(message).await),
                 Ok(None) => break,

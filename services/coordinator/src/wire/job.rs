@@ -201,5 +201,5 @@ fn bound(text: &str, limit: usize, redactor: &Redactor) -> String {
 }
 
 fn gone() -> Failure {
-    Failure::lost("it went away")
+    Failure::lost("it disconnected")
 }

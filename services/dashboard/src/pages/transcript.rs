@@ -83,7 +83,7 @@ impl Transcript {
             }),
             Entry::Compaction(
                 Compaction::Summary { summary, .. } | Compaction::Merge { summary },
-            ) => self.note("Old turns became a summary", &summary.text),
+            ) => self.note("Old turns were summarised", &summary.text),
             Entry::Compaction(_) => self.note("The context was shortened", ""),
             Entry::Steer { text } => self.say("user", "From the user", &text),
             Entry::Outside(OutsideEvent::Said { text }) => self.say("said", "Agent", &text),

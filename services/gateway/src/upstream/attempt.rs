@@ -65,7 +65,7 @@ fn unanswered(call: &Call, error: reqwest::Error) -> AttemptError {
     let status = StatusCode::BAD_GATEWAY;
     // rustls's error lies under layers that hide its type.
     if why.contains("invalid peer certificate") {
-        let remedy = "if a CA of your own signed it, name that in SSL_CERT_FILE";
+        let remedy = "if your own CA signed the certificate, set SSL_CERT_FILE to that CA's file";
         AttemptError::lasting(status, format!("{host} is not trusted ({why}): {remedy}"))
     } else if is_connect {
         AttemptError::passing(status, format!("could not connect to {host}: {why}"))
@@ -82,7 +82,9 @@ async fn refused(call: &Call, headers: HeaderMap, mut response: Response) -> Att
         let place = location.filter(|place| !redactor.finds_key(place.as_bytes()));
         let host = call.host();
         let place = place.unwrap_or("another address");
-        let message = format!("{host} redirects to {place}, and keys are not sent on");
+        let message = format!(
+            "{host} redirects to {place}, and withy does not send API keys to a redirect's target"
+        );
         return AttemptError::lasting(status, message);
     }
     let mut body = Vec::new();

@@ -57,15 +57,17 @@ impl AttemptError {
 
     pub(super) fn late(call: &Call) -> AttemptError {
         let limit = humantime::format_duration(call.first_byte_limit);
-        let message =
-            format!("{} began no reply within {limit} (the provider's `timeout`)", call.host());
+        let message = format!(
+            "{} did not start replying within {limit} (the provider's `timeout`)",
+            call.host()
+        );
         AttemptError::passing(StatusCode::GATEWAY_TIMEOUT, message)
     }
 
     /// A call that is not sent, since the provider's refusal with `status` holds for `left` more.
     pub(super) fn absent(status: StatusCode, left: Duration) -> AttemptError {
         let left = humantime::format_duration(Duration::from_secs(left.as_secs().max(1)));
-        let message = format!("the provider asked for no calls to this model for another {left}");
+        let message = format!("the provider asked withy not to call this model for another {left}");
         AttemptError::lasting(status, message)
     }
 

@@ -201,7 +201,7 @@ fn claim(ending: Ending, run: &str, task: &Task, duty: Duty) -> Result<Claim, Wo
         }
         Ending::Unfinished { last_text } if duty == Duty::Work => {
             let failure = format!(
-                "the agent stopped without calling Finish, so nothing says that the task is done: {}",
+                "the agent stopped without calling Finish, so the task may not be done: {}",
                 withy_run::way_on(run, task.id.as_str())
             );
             Claim::failed(last_text, failure)
@@ -212,7 +212,7 @@ fn claim(ending: Ending, run: &str, task: &Task, duty: Duty) -> Result<Claim, Wo
         ),
         Ending::Unfinished { last_text } => {
             let warning =
-                "the agent never called Finish, so its last text stands as its summary".to_owned();
+                "the agent never called Finish, so its last text is used as its summary".to_owned();
             Claim { summary: last_text, warnings: vec![warning], ..Claim::default() }
         }
         Ending::MaxTurns { last_text } => Claim::failed(

@@ -10,7 +10,8 @@ use crate::ending::Abort;
 use crate::window::Budget;
 use crate::{Link, archive, call, prompt};
 
-const REMEDY: &str = "raise `limits.context_tokens` if the model has more, or shorten the task and the instruction files";
+const REMEDY: &str = "raise `limits.context_tokens` if the model's context window is larger, or shorten the task \
+    and the instruction files";
 
 impl<L: Link> Attempt<L> {
     pub(super) fn budget(&self) -> Budget {
@@ -147,7 +148,7 @@ impl<L: Link> Attempt<L> {
         let fixed = self.window.corrected(fixed);
         Abort::Fatal(format!(
             "compaction frees too little: the task, the instructions and the tools take about {fixed} tokens, and a \
-             window of {} has room for {limit} beside the reply; {REMEDY}",
+             window of {} leaves only {limit} once the reply is reserved; {REMEDY}",
             self.window.size(&self.agent.models[0])
         ))
     }

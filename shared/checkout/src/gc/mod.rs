@@ -81,9 +81,9 @@ pub enum Kept {
     WorkedIn(PathBuf),
     #[error("one of its runs is kept")]
     HasRun,
-    #[error("it has a run that the journal no longer knows")]
+    #[error("it has a run that the journal no longer lists")]
     HasForgottenRun,
-    #[error("you are in it")]
+    #[error("it is your current directory")]
     Current,
 }
 

@@ -46,7 +46,7 @@ impl Client {
 
     /// On this machine, a coordinator of another build only shows, pauses and ends runs.
     pub(super) fn may_give_work(&self) -> Result<(), ClientError> {
-        let why = "the coordinator is of another build of withy: pause its runs, and start this command again";
+        let why = "the coordinator is from a different build of withy: pause its runs, and start this command again";
         (self.is_alike || self.terms.is_some())
             .then_some(())
             .ok_or_else(|| ClientError::Refused(why.to_owned()))

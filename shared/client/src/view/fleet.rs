@@ -25,6 +25,6 @@ fn sums(fleet: &Fleet, key: fn(&Spend) -> &str) -> Vec<(&str, f64)> {
 pub fn why_idle(fleet: &Fleet) -> Option<&'static str> {
     let is_odd = !fleet.queue.is_empty() && fleet.workers.iter().any(|it| it.job.is_none());
     is_odd.then_some(
-        "An idle worker is kept free for other people, or is not one that these jobs can use.",
+        "An idle worker is either reserved for other users, or does not match what these jobs need.",
     )
 }

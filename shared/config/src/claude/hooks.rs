@@ -16,7 +16,8 @@ impl Reader<'_> {
     pub(super) fn desktop_hooks(&self, events: &Value, file: &mut ClaudeFile) {
         let event = HookEvent::PreToolUse.to_string();
         let guards = BTreeSet::from_iter((!items(&events[&event]).is_empty()).then_some(event));
-        let what = "these hooks are for your desktop, and guard no agent until you copy them to withy's config";
+        let what = "these hooks are your personal Claude Code hooks, and don't apply to withy's agents until you \
+            copy them to withy's config";
         file.warnings.extend(self.warning(what, &guards));
     }
 
@@ -47,7 +48,8 @@ impl Reader<'_> {
                 }
             }
         }
-        file.warnings.extend(self.warning("skipped hooks of kinds that withy lacks", &skipped));
+        file.warnings
+            .extend(self.warning("skipped hooks of kinds that withy does not support", &skipped));
         let widened =
             self.warning("hooks run for all tools, as withy cannot read their matchers", &widened);
         file.warnings.extend(widened);

@@ -124,7 +124,7 @@ impl Reader<'_> {
                 }
             }
         }
-        let what = "withy can't obey these keys, so say what they restrict with a deny rule";
+        let what = "withy can't enforce these keys, so write their restrictions as deny rules";
         // Each is named, however many there are.
         file.warnings
             .extend(unheeded.into_iter().filter_map(|key| self.warning(what, &[key].into())));

@@ -215,7 +215,7 @@ impl Reader<'_> {
         if self.text.trim().is_empty() {
             return Ok(Value::Null);
         }
-        let remedy = "mend the file, since going on without it would drop its deny rules and hooks";
+        let remedy = "fix the file: continuing without it would drop its deny rules and hooks";
         match serde_json::from_str(&self.text) {
             Ok(top @ Value::Object(_)) => Ok(top),
             Ok(_) => Err(self.blame(0, PlanError::new("the settings are not an object", remedy))),
@@ -277,7 +277,7 @@ impl Reader<'_> {
                 let modes = [&ASKING_MODES[..], &OTHER_MODES].concat().join(", ");
                 return Err(self.refuse(
                     "defaultMode",
-                    "is no mode",
+                    "is not a valid mode",
                     &format!("write one of {modes}"),
                 ));
             }

@@ -32,7 +32,7 @@ impl Closed {
     pub fn check(&self, Settings { sandbox, hosts, .. }: &Settings) -> Result<(), PlanError> {
         let refuse = |setting: &str, what: String, by: &str| {
             let cause = format!("`sandbox.{setting}` opens {what}, which {by} closes");
-            Err(PlanError::new(cause, "narrow one of the two"))
+            Err(PlanError::new(cause, "narrow one of the two settings"))
         };
         for (setting, grants, closed) in [
             ("read", &sandbox.read, &self.unreadable),

@@ -42,7 +42,7 @@ impl Project {
             Ok(inside) if !inside.iter().any(|part| part.eq_ignore_ascii_case(".git")) => Ok(()),
             _ => Err(PlanError::new(
                 format!(
-                    "{} leads outside the project's files, where its config may not read",
+                    "{} leads outside the project's files, and a project's config may not read from there",
                     quote_path(path)
                 ),
                 "move the file into the project, or put the setting in a plan or in your own config",

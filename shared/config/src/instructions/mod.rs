@@ -149,8 +149,8 @@ impl<S: InstructionFiles> InstructionLoader<S> {
             let name_in_quotes = quote_path(&real);
             if text.len() > room {
                 self.warnings.push(format!(
-                    "{name_in_quotes} was cut: an agent is given 64 KiB of \
-                    instructions at once, and 256 KiB in all"
+                    "{name_in_quotes} was truncated: an agent gets at most 64 KiB of instructions at once, and 256 \
+                     KiB in all"
                 ));
                 shown = text.split_at(text.floor_char_boundary(room)).0.to_owned() + CUT_MARK;
             }

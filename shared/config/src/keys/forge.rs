@@ -15,21 +15,21 @@ pub enum ForgeKind {
 #[serde(deny_unknown_fields)]
 #[schemars(title = "a forge")]
 pub struct ForgeKeys {
-    /// Which API it has.
+    /// The kind of forge.
     pub kind: Option<ForgeKind>,
-    /// The address of its pages. That of the kind "github" is https://github.com unless one is given.
+    /// The forge's web address. For "github", the default is https://github.com.
     pub url: Option<String>,
-    /// The variable that holds its token.
+    /// The environment variable that holds the forge's token.
     pub token_env: Option<String>,
     /// The id of a GitHub App to act as, in place of a token.
     pub app_id: Option<u64>,
-    /// The whole path of that App's private key.
+    /// The absolute path of the GitHub App's private key.
     pub app_key_file: Option<String>,
-    /// For `serve forge`: the repositories that it works on, as OWNER/NAME.
+    /// For `serve forge`: the repositories to work on, as OWNER/NAME.
     #[serde(default)]
     pub repositories: Vec<String>,
     /// For `serve forge`: the label that starts a run. The default is "withy".
     pub label: Option<String>,
-    /// For `serve forge`: the variable that holds the secret which signs its webhooks.
+    /// For `serve forge`: the environment variable that holds the webhook secret.
     pub webhook_secret_env: Option<String>,
 }

@@ -48,17 +48,16 @@ macro_rules! limit_keys {
                 #[schemars(transform = limit(TASK.$name))]
                 $name: Option<At<<$type as Written>::As>>,
             )*
-            /// How many times the supervisor may be woken: 2 for a goal, 0 for a plan file.
+            /// How many times the supervisor may revise the plan. The default is 2 for a goal, and 0 for a plan file.
             #[schemars(transform = range(REPLANS.range))]
             pub replans: Option<At<i128>>,
-            /// Input plus output tokens.
+            /// The budget in tokens, input plus output.
             #[schemars(transform = range(budget::TOKENS))]
             max_tokens: Option<At<i128>>,
-            /// US dollars.
+            /// The budget in US dollars.
             #[schemars(extend("exclusiveMinimum" = 0))]
             max_usd: Option<At<f64>>,
-            /// False lifts the $20, and the 100 million tokens for models with no price, at which a run pauses unless
-            /// it has such a limit.
+            /// False removes the default budget: $20, and 100 million tokens for models with no price.
             pub default_budget: Option<At<bool>>,
         }
 

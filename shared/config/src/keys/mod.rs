@@ -55,108 +55,108 @@ impl File {
 #[serde(deny_unknown_fields)]
 #[schemars(title = "A withy plan or config file")]
 pub struct FileKeys {
-    /// What the tasks add up to.
+    /// The overall goal of the plan's tasks.
     pub goal: Option<String>,
     /// The tasks.
     #[serde(default)]
     #[schemars(length(max = withy_run::plan::MAX_TASKS))]
     pub task: Vec<At<Table<TaskKeys>>>,
-    /// The model of prompts that name none.
+    /// The default model, as PROVIDER/ID.
     #[schemars(pattern(MODEL))]
     pub model: Option<At<String>>,
-    /// The models that agent files mean by words such as `sonnet`.
+    /// Maps the model aliases in agent files, such as `sonnet`, to models.
     #[serde(default)]
     #[schemars(extend("additionalProperties" = { "type": "string", "pattern": MODEL }))]
     pub models: BTreeMap<String, At<String>>,
-    /// The outside agent or the role of tasks that name none.
+    /// The default outside agent or role for tasks.
     pub agent: Option<At<String>>,
-    /// Outside agents, by their names.
+    /// Outside agents, by name.
     #[serde(default)]
     pub agents: BTreeMap<String, At<Table<AgentKeys>>>,
-    /// Whether a second agent reviews the work, or the model that does.
+    /// True has a second agent review each task. A model's name also chooses the reviewer's model.
     pub review: Option<At<ReviewKey>>,
     /// The supervisor's model.
     #[schemars(pattern(MODEL))]
     pub supervisor_model: Option<At<String>>,
-    /// The models to try when a task's own is out of reach.
+    /// The models to try when a task's model is unavailable.
     #[schemars(inner(pattern(MODEL)))]
     pub fallback: Option<At<Vec<At<String>>>>,
     /// The model that takes over once a task's first repair has failed.
     #[schemars(pattern(MODEL))]
     pub escalate: Option<At<String>>,
-    /// How hard the models think. The default is medium, and high for the supervisor and reviewers.
+    /// The models' reasoning effort. The default is medium, and high for the supervisor and reviewers.
     pub effort: Option<Effort>,
-    /// Prepares each worktree.
+    /// A command that prepares each worktree, such as by installing dependencies.
     pub setup: Option<At<String>>,
-    /// Runs before each check. What it changes lands.
+    /// A command that runs before each check, such as a formatter. Its changes land with the work.
     pub fix: Option<At<String>>,
-    /// Must pass on the merged tree.
+    /// The command that must pass on the merged tree before work lands.
     pub check: Option<At<String>>,
-    /// JUnit XML that the check writes, where withy can't find it by itself.
+    /// JUnit XML files that the check writes, if withy can't find them itself.
     pub test_reports: Option<Vec<At<String>>>,
-    /// Tests that are red on the base, and that the run is to mend.
+    /// Tests that fail on the base, and that the run must make pass.
     pub must_pass: Option<At<Vec<At<String>>>>,
-    /// True lets work land if only tests that fail on the base fail.
+    /// True lets work land if the only failing tests already fail on the base.
     pub accept_known_failures: Option<bool>,
-    /// False lets agents change tests and the check unasked.
+    /// False lets agents change tests and the check without review or approval.
     pub guard: Option<bool>,
-    /// Whether new tests are tried on the base's code, and whether one must fail there. The default is "report".
+    /// Whether new tests are run against the base, and whether one must fail there. The default is "report".
     pub proof: Option<Proving>,
-    /// False leaves out the review of a goal's whole result.
+    /// False skips the final review of the result against the goal.
     pub last_review: Option<bool>,
-    /// How many more times a red tree is checked.
+    /// How many times a failed check is retried.
     #[schemars(transform = limit(CHECK_RETRIES))]
     pub check_retries: Option<At<i128>>,
-    /// How long each of `setup`, `fix` and a check may take. The default is `limits.timeout`.
+    /// The timeout for each of `setup`, `fix` and a check. The default is `limits.timeout`.
     pub check_timeout: Option<At<Time>>,
-    /// Tasks at once.
+    /// How many tasks run at once.
     #[schemars(transform = limit(PARALLEL))]
     pub parallel: Option<At<i128>>,
-    /// Commands that run at points of an agent's work.
+    /// Commands that run on events such as an agent's tool calls.
     #[serde(default)]
     pub hooks: Table<HookEvents>,
     /// `max_tokens`, `max_usd`, `default_budget` and `replans` are for the whole run, and the rest for each task.
     #[serde(default)]
     pub limits: Table<LimitKeys>,
-    /// What is done about conflicts.
+    /// How merge conflicts are handled.
     #[serde(default)]
     pub merge: Table<MergeKeys>,
     /// Which tool calls are allowed.
     #[serde(default)]
     pub permissions: Table<PermissionKeys>,
-    /// US dollars for a million tokens, by model.
+    /// Prices by model, in US dollars per million tokens.
     #[serde(default)]
     pub prices: BTreeMap<String, At<Table<PriceKeys>>>,
-    /// Providers that are added or changed, by name.
+    /// Custom model providers, or changes to built-in ones, by name.
     #[serde(default)]
     pub providers: BTreeMap<String, At<Table<ProviderKeys>>>,
-    /// What commands may reach beyond the defaults.
+    /// What commands may access beyond the defaults.
     #[serde(default)]
     pub sandbox: Table<SandboxKeys>,
-    /// Where `WebSearch` asks.
+    /// The search engine for the `WebSearch` tool.
     pub search: Option<At<Table<SearchKeys>>>,
-    /// What runs beside each job, outside the sandbox.
+    /// Services, such as a database, that run beside each job, outside the sandbox.
     #[serde(default)]
     pub services: Table<ServiceKeys>,
-    /// What the agents' `Bash` tool runs. The default is "bash".
+    /// The shell that the agents' `Bash` tool uses. The default is "bash".
     pub shell: Option<Shell>,
-    /// Answers that stand in for tools, by their names.
+    /// Canned answers that replace tools, by tool name.
     #[serde(default)]
     pub tools: BTreeMap<String, At<Table<ToolKeys>>>,
     /// On a server, the label that workers must have.
     pub worker: Option<At<String>>,
-    /// What worktrees keep.
+    /// Folders that are kept when a worktree is reused.
     #[serde(default)]
     pub worktree: Table<WorktreeKeys>,
-    /// Where issues and pull requests are, by name. github.com is built in.
+    /// Hosts of issues and pull requests, by name. github.com is built in.
     #[serde(default)]
     pub forges: BTreeMap<String, At<Table<ForgeKeys>>>,
     /// Loops that run on a schedule.
     #[serde(default, rename = "loop")]
     pub loops: Vec<At<Table<LoopKeys>>>,
-    /// A command, or a webhook's URL, that is told when something needs a person.
+    /// A command to run, or a webhook URL to post to, when something needs a person.
     pub notify: Option<At<String>>,
-    /// The time between checks of health.
+    /// The interval between health checks.
     pub health_every: Option<At<Time>>,
     /// The model that merges and shortens the memory's notes.
     #[schemars(pattern(MODEL))]

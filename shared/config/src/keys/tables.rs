@@ -45,49 +45,49 @@ pub struct MergeKeys {
 pub struct WorktreeKeys {
     /// Folders that a task's worktree keeps from one job to the next.
     pub keep: Option<Vec<At<String>>>,
-    /// Folders that a check's worktree keeps, at the risk of passing what fails on a fresh clone.
+    /// Folders that a check's worktree keeps. A check may then pass that fails on a fresh clone.
     pub keep_in_checks: Option<Vec<At<String>>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceKeys {
-    /// Starts them, and prints NAME=value lines.
+    /// A command that starts the services, and prints their variables as NAME=value lines.
     pub up: Option<At<String>>,
-    /// Stops them.
+    /// A command that stops the services.
     pub down: Option<At<String>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SandboxKeys {
-    /// False runs commands as you.
+    /// False turns the sandbox off, so commands run with all your access.
     pub enabled: Option<At<bool>>,
-    /// True starts runs unasked where the kernel leaves gaps in the sandbox.
+    /// True starts runs without asking when the kernel leaves gaps in the sandbox.
     pub accept_gaps: Option<At<bool>>,
-    /// Paths that they may read.
+    /// Extra paths that commands may read.
     #[serde(default)]
     pub read: Vec<At<String>>,
-    /// Paths that they may change.
+    /// Extra paths that commands may write.
     #[serde(default)]
     pub write: Vec<At<String>>,
-    /// Hosts that they may reach.
+    /// Hosts that commands may connect to.
     #[serde(default)]
     pub hosts: Vec<At<String>>,
-    /// Ports of this machine's loopback that they may reach.
+    /// Localhost ports that commands may connect to.
     #[serde(default)]
     #[schemars(inner(range(min = *sandbox::PORTS.start(), max = *sandbox::PORTS.end())))]
     pub ports: Vec<At<i128>>,
-    /// Variables that they see.
+    /// Environment variables that are passed to commands.
     #[serde(default)]
     pub env: Vec<At<String>>,
-    /// Memory of one process.
+    /// The memory limit of each process, in MiB.
     #[schemars(transform = limit(MEMORY_MIB))]
     pub memory_mib: Option<At<i128>>,
-    /// CPU time of one process.
+    /// The CPU time limit of each process, in seconds.
     #[schemars(transform = limit(CPU_SECONDS))]
     pub cpu_seconds: Option<At<i128>>,
-    /// Processes of one job.
+    /// The maximum number of processes in a job.
     #[schemars(transform = limit(PROCESSES))]
     pub processes: Option<At<i128>>,
 }
@@ -95,20 +95,20 @@ pub struct SandboxKeys {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PermissionKeys {
-    /// Calls that are refused.
+    /// Rules for tool calls that are refused.
     #[serde(default)]
     pub deny: Vec<At<String>>,
-    /// Calls that a person decides.
+    /// Rules for tool calls that need approval.
     #[serde(default)]
     pub ask: Vec<At<String>>,
-    /// Calls that are made unasked.
+    /// Rules for tool calls that are allowed without asking.
     #[serde(default)]
     pub allow: Vec<At<String>>,
-    /// What becomes of a call that no rule matches.
+    /// What happens to a call that no rule matches.
     pub default: Option<Unmatched>,
-    /// Whether requests wait when nobody is attached.
+    /// True keeps approval requests waiting when nobody is attached.
     pub wait: Option<bool>,
-    /// How long a request waits.
+    /// How long an approval request waits before it expires.
     #[schemars(transform = limit(EXPIRY))]
     pub expiry: Option<At<Time>>,
 }
@@ -131,9 +131,9 @@ pub struct HookEvents {
 struct HookKeys {
     /// The shell command.
     command: Option<At<String>>,
-    /// The tools that it is for.
+    /// The tools that the hook applies to.
     matcher: Option<At<String>>,
-    /// How long it may take.
+    /// The hook's timeout.
     timeout: Option<At<Time>>,
 }
 
@@ -174,14 +174,14 @@ impl HookEvents {
 #[serde(deny_unknown_fields)]
 #[schemars(title = "an agent")]
 pub struct AgentKeys {
-    /// A program and its arguments. Without {prompt}, it reads the brief on standard input.
+    /// The agent's program and arguments. Without {prompt}, the prompt is sent on standard input.
     command: Option<Vec<String>>,
     /// A program that speaks the Agent Client Protocol, and its arguments.
     acp: Option<Vec<String>>,
-    /// More arguments for its program.
+    /// Extra arguments for the agent's program.
     #[serde(default)]
     args: Vec<String>,
-    /// Whether claude or codex uses its own sign-in.
+    /// True lets claude or codex use your sign-in.
     #[serde(default)]
     login: bool,
 }
@@ -208,24 +208,24 @@ impl AgentKeys {
 #[serde(deny_unknown_fields)]
 #[schemars(title = "a provider")]
 pub struct ProviderKeys {
-    /// Its wire format.
+    /// The API format that the provider uses.
     #[schemars(extend("enum" = provider::APIS))]
     api: Option<At<String>>,
-    /// Where its API is.
+    /// The base URL of the provider's API.
     base_url: Option<At<String>>,
-    /// The variable that holds its key.
+    /// The environment variable that holds the API key.
     key_env: Option<At<String>>,
-    /// A shell command that prints its key, and is run again when that expires.
+    /// A shell command that prints the API key. It is run again when the key expires.
     key_command: Option<At<String>>,
-    /// Sent with each call. ${NAME} stands for a variable.
+    /// HTTP headers to send with each call. ${NAME} expands an environment variable.
     #[serde(default)]
     headers: BTreeMap<String, At<String>>,
-    /// How long a reply may take to begin.
+    /// How long to wait for a reply to start.
     timeout: Option<At<Time>>,
-    /// Calls at once.
+    /// The maximum number of calls at once.
     #[schemars(transform = range(provider::CONCURRENCY))]
     concurrency: Option<At<i128>>,
-    /// Further tries after a passing fault.
+    /// How many times a call is retried after a temporary error.
     #[schemars(transform = range(provider::RETRIES))]
     retries: Option<At<i128>>,
 }
@@ -259,16 +259,16 @@ impl ProviderKeys {
 #[serde(deny_unknown_fields)]
 #[schemars(title = "a price", extend("required" = ["input", "output"]))]
 pub struct PriceKeys {
-    /// Input.
+    /// US dollars per million input tokens.
     #[schemars(range(min = 0))]
     input: Option<At<f64>>,
-    /// Output.
+    /// US dollars per million output tokens.
     #[schemars(range(min = 0))]
     output: Option<At<f64>>,
-    /// Input that is read from the cache.
+    /// US dollars per million input tokens read from the cache.
     #[schemars(range(min = 0))]
     cache_read: Option<At<f64>>,
-    /// Input that is written to the cache.
+    /// US dollars per million input tokens written to the cache.
     #[schemars(range(min = 0))]
     cache_write: Option<At<f64>>,
 }
@@ -279,7 +279,7 @@ impl PriceKeys {
         let (Some(input), Some(output)) = (rate(&self.input)?, rate(&self.output)?) else {
             return Err(PlanError::new(
                 "a price needs both `input` and `output`",
-                "give each in US dollars for a million tokens",
+                "give each in US dollars per million tokens",
             ));
         };
         Ok(Price {
@@ -300,9 +300,9 @@ pub struct SearchKeys {
     #[serde(default)]
     #[schemars(extend("enum" = ["searxng", "brave"]))]
     api: String,
-    /// Its address. SearXNG needs one.
+    /// The search engine's URL. Required for SearXNG.
     base_url: Option<String>,
-    /// The variable that holds its key.
+    /// The environment variable that holds the search engine's key.
     key_env: Option<String>,
 }
 
@@ -321,7 +321,7 @@ pub struct ToolKeys {
     /// Whether `answer` is an error.
     #[serde(default)]
     is_error: bool,
-    /// A file that `withy logs --calls` printed.
+    /// A file of recorded calls, from `withy logs --calls`.
     recorded: Option<At<String>>,
 }
 

@@ -17,41 +17,41 @@ pub const MAX_ROUNDS: u32 = 100;
 #[schemars(title = "a task", extend("required" = ["id"]))]
 #[schemars(extend("oneOf" = [{ "required": ["prompt"] }, { "required": ["run"] }]))]
 pub struct TaskKeys {
-    /// Unique whatever its case.
+    /// The task's id. It must be unique, ignoring case.
     #[schemars(pattern(ID))]
     pub id: Option<At<String>>,
     /// What the agent is to do.
     pub prompt: Option<At<String>>,
-    /// A command in place of a prompt.
+    /// A shell command to run instead of an agent.
     pub run: Option<At<String>>,
-    /// The tasks that it starts from.
+    /// The tasks that it depends on. It starts from their work.
     #[serde(default)]
     #[schemars(inner(pattern(ID)))]
     pub after: Vec<At<String>>,
-    /// The paths that it may change, in gitignore's syntax. [] is read-only.
+    /// The paths that the task may change, in gitignore syntax. [] makes it read-only.
     pub writes: Option<Vec<At<String>>>,
-    /// Must pass in its own tree.
+    /// A command that must pass in the task's own tree.
     pub check: Option<At<String>>,
-    /// Its agent's model.
+    /// The model of the task's agent.
     #[schemars(pattern(MODEL))]
     pub model: Option<At<String>>,
-    /// How hard its agent's model thinks.
+    /// The reasoning effort of the task's model.
     pub effort: Option<At<Effort>>,
     /// This task's own limits.
     #[serde(default)]
     #[schemars(title = "a task's `limits`", transform = of_task)]
     pub limits: Table<LimitKeys>,
-    /// On a server, the label that its worker must have.
+    /// On a server, the label that the task's worker must have.
     pub worker: Option<At<String>>,
     /// An outside agent, a role, or withy for the built-in agent.
     pub agent: Option<At<String>>,
-    /// Its agent's role.
+    /// The role of the task's agent.
     pub role: Option<At<String>>,
-    /// What must be true when it is done.
+    /// What must be true when the task is done.
     pub acceptance: Option<At<String>>,
-    /// Whether its agent must state a plan before it may change anything.
+    /// True makes the agent state a plan before it may change anything.
     pub plan_first: Option<At<bool>>,
-    /// Whether a second agent reviews the work, or the model that does.
+    /// True has a second agent review the task. A model's name also chooses the reviewer's model.
     pub review: Option<At<ReviewKey>>,
 }
 
@@ -85,39 +85,39 @@ pub struct ProposalKeys {
 #[serde(deny_unknown_fields)]
 #[schemars(title = "a loop", extend("required" = ["name", "goal"]))]
 pub struct LoopKeys {
-    /// What it is called in the inbox.
+    /// The loop's name, as shown in the inbox.
     #[schemars(pattern(ID))]
     pub name: Option<At<String>>,
-    /// What its agents are to do.
+    /// The goal that the loop works on.
     pub goal: Option<At<String>>,
     /// A command that passes once the goal is reached.
     pub until: Option<At<String>>,
-    /// The time between firings, such as 6h.
+    /// How often the loop starts, such as 6h.
     pub every: Option<At<Time>>,
-    /// The minute, hour, day, month and weekday.
+    /// When the loop starts, in cron format: minute, hour, day, month and weekday.
     pub cron: Option<At<String>>,
     /// The time zone of `cron`, such as Europe/Berlin.
     pub timezone: Option<At<String>>,
-    /// A command that passes if there is anything to do.
+    /// A command that passes if there is work to do. If it fails, the loop does not start.
     pub when: Option<At<String>>,
-    /// The most rounds that one firing may have.
+    /// The maximum number of rounds each time the loop starts.
     #[schemars(range(min = 1, max = MAX_ROUNDS))]
     pub rounds: Option<At<i128>>,
-    /// How long one firing may take.
+    /// The time limit each time the loop starts.
     pub max_time: Option<At<Time>>,
-    /// The tokens that one firing may spend.
+    /// The budget in tokens each time the loop starts.
     #[schemars(transform = range(budget::TOKENS))]
     max_tokens: Option<At<i128>>,
-    /// The dollars that one firing may spend.
+    /// The budget in US dollars each time the loop starts.
     max_usd: Option<At<f64>>,
-    /// Its check, in place of the config's.
+    /// The loop's check, which overrides the config's.
     pub check: Option<String>,
-    /// Its model, in place of the config's.
+    /// The loop's model, which overrides the config's.
     #[schemars(pattern(MODEL))]
     pub model: Option<String>,
-    /// The commit that it starts from, such as origin/main.
+    /// The commit to start from, such as origin/main.
     pub base: Option<String>,
-    /// The path of its checkout, unless this is that project's config.
+    /// The path of the checkout to work on. Leave it out in a project's config.
     pub repository: Option<String>,
 }
 

@@ -82,21 +82,21 @@ impl Layers {
                 "accept_known_failures",
                 keys.accept_known_failures,
                 true,
-                "land work though tests fail",
+                "land work even though tests fail",
                 &mut tests.accepts_known_failures,
             ),
             (
                 "guard",
                 keys.guard,
                 false,
-                "let agents weaken tests unasked",
+                "let agents weaken tests without approval",
                 &mut tests.is_unguarded,
             ),
             (
                 "last_review",
                 keys.last_review,
                 false,
-                "leave out the last review",
+                "skip the last review",
                 &mut self.skips_last_review,
             ),
         ] {
@@ -127,7 +127,7 @@ impl Layers {
         let Some(list) = &keys.worktree.keep_in_checks else { return Ok(()) };
         let kept = source.scope("keep_in_checks", list)?.patterns().to_vec();
         let effect =
-            "keep these folders between checks, which can then pass what a fresh clone would not";
+            "keep these folders between checks, so a check could pass that fails on a fresh clone";
         // The order of patterns counts, so only an empty list is sure to keep less.
         if kept == own.keep_in_checks || gate.allows_all("worktree.keep_in_checks", effect, &kept) {
             own.keep_in_checks = kept;
@@ -154,7 +154,7 @@ impl Layers {
                 if own.default_budget != none
                     && gate.allows(
                         "limits.default_budget",
-                        "let a run spend with no ceiling",
+                        "let a run spend without a limit",
                         false,
                     ) =>
             {

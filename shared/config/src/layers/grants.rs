@@ -88,7 +88,7 @@ impl Layers {
         for (name, entry) in &file.keys.agents {
             let agent = file.source.at(entry, |keys| keys.read(&outside::name(name)?))?;
             let effect = match agent.login {
-                true => "run this program as an agent, with your sign-in within its reach",
+                true => "run this program as an agent, with access to your sign-in",
                 false => "run this program as an agent, in each job's sandbox",
             };
             if gate.allows(&format!("agents.{name}"), effect, format!("{:?}", agent.words)) {
@@ -133,7 +133,7 @@ impl Layers {
             let model = source.at(entry, |_| name.parse::<ModelName>())?;
             new.insert(model.to_string(), source.at(entry, |keys| keys.read(source))?);
         }
-        let effect = "count spending at these dollars for a million tokens";
+        let effect = "count spending at these prices, in dollars per million tokens";
         if gate.allows_all("prices", effect, new.iter().map(price_line)) {
             self.settings.prices.extend(new);
         }
@@ -221,7 +221,7 @@ impl Layers {
             }
         }
         let names = source.texts(&keys.env, sandbox::variable)?;
-        if gate.allows_all("sandbox.env", "show commands these variables of yours", names) {
+        if gate.allows_all("sandbox.env", "pass these environment variables to commands", names) {
             source.texts(&keys.env, |name| sandbox::add("env", &mut own.env, name.to_owned()))?;
         }
         Ok(())

@@ -45,8 +45,8 @@ fn read(
                 && layers.settings.agent_of(&model).is_some_and(|it| it.login)
             {
                 return Err(source.blame(keys, refuse(
-                    "has a budget, but an agent with its own sign-in tells its spend only at the end",
-                    "bound the task with `timeout`, or give the agent a key or a subscription's token",
+                    "has a budget, but an agent that uses its own sign-in reports its spending only at the end",
+                    "limit the task with `timeout`, or give the agent a key or a subscription's token",
                 )));
             }
             let review = layers.models.review.with(source, &keys.review)?;
@@ -126,7 +126,7 @@ fn check_fit(
     match (model.agent(), own, &keys.plan_first) {
         (None, Some(own), _) => Err(source.blame(own, outside::unsuited(agent, model))),
         (Some(_), _, Some(plan_first)) if **plan_first => {
-            let cause = format!("the agent `{agent}` can't be held to `plan_first`");
+            let cause = format!("the agent `{agent}` does not support `plan_first`");
             let remedy = "remove it, or give the task `agent = \"withy\"`";
             Err(source.blame(plan_first, PlanError::new(cause, remedy)))
         }

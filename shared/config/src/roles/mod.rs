@@ -86,7 +86,7 @@ impl Roles {
         let names = BTreeSet::from_iter(names.filter(|name| guarded.contains(name.as_str())));
         let models = BTreeSet::from_iter(files().filter_map(|file| file.model.as_ref()));
         let mut gate = Gate::closed(folder);
-        gate.allows_all("roles", "put its own roles in the place of your", names);
+        gate.allows_all("roles", "replace these roles of yours with its own", names);
         gate.allows_all("model", "give its roles these models", models);
         gate.allows_all("maxTurns", "give a role this many turns", turns);
         gate.asked
@@ -128,9 +128,7 @@ impl Roles {
         let admit = |path: &Path| project.map_or(Ok(()), |project| project.admit(path));
         let Some(paths) = markdown_files(top.to_owned(), |path| admit(path).is_ok()) else {
             let folder = quote_path(top);
-            return self
-                .problems
-                .push(format!("{folder} is passed over: it has over 5,000 entries"));
+            return self.problems.push(format!("{folder} is skipped: it has over 5,000 entries"));
         };
         let mut own = BTreeMap::new();
         for path in paths {
@@ -145,7 +143,7 @@ impl Roles {
                 let first = own.entry(role.name.clone()).or_insert_with(|| source.clone());
                 if *first != source {
                     self.problems.push(format!(
-                        "{} is passed over: {} has the same name",
+                        "{} is skipped: {} has the same name",
                         quote(&source),
                         quote(first)
                     ));
@@ -163,10 +161,7 @@ impl Roles {
             ));
         }
         if !path.is_file() {
-            return Err(PlanError::new(
-                "it is not an ordinary file",
-                "remove it, or mend the link",
-            ));
+            return Err(PlanError::new("it is not an ordinary file", "remove it, or fix the link"));
         }
         read_text(path).inspect(|text| self.bytes += text.len())
     }
@@ -178,7 +173,7 @@ impl Roles {
                 self.files.entry(file.role.name.clone()).or_insert(file);
             }
             Err(Unread { name, error }) => {
-                self.problems.push(format!("{} is passed over: {error}", quote(source)));
+                self.problems.push(format!("{} is skipped: {error}", quote(source)));
                 if !self.files.contains_key(&name) {
                     self.broken.entry(name).or_insert(error);
                 }

@@ -66,15 +66,12 @@ pub(super) fn grant(
         grant.tools.extend(served.into_iter().filter(|tool| !overlaps(tool)).map(Into::into));
     }
     if !unknown.is_empty() {
-        grant
-            .warnings
-            .push(format!("it goes without {}, which withy does not have", names(&unknown)));
+        grant.warnings.push(format!("it lists {}, which withy does not have", names(&unknown)));
     }
     if !narrowed.is_empty() {
         let patterns = names(&narrowed);
         grant.warnings.push(format!(
-            "a role has a tool whole or not at all, so for {patterns} it has \
-            none: use a permission rule"
+            "a role gets a whole tool or none of it, so {patterns} grants nothing: use a permission rule instead"
         ));
     }
     grant

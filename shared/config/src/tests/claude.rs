@@ -69,7 +69,7 @@ fn what_withy_cannot_use_is_skipped_with_a_line_for_each_kind() {
     assert_eq!(settings.hooks[0].condition.as_deref(), Some("Bash(git *)"));
     insta::assert_snapshot!(settings_warnings(&files.sources).unwrap().join("\n"), @r"
     .claude/settings.json: skipped allow rules that withy cannot use: `7`, `Bash(oops`
-    .claude/settings.json: skipped hooks of kinds that withy lacks: `PreToolUse (prompt)`, `SessionStart`, `preEditHook`
+    .claude/settings.json: skipped hooks of kinds that withy does not support: `PreToolUse (prompt)`, `SessionStart`, `preEditHook`
     .claude/settings.json: hooks run for all tools, as withy cannot read their matchers: `^(?!Read)`
     ");
 }
@@ -90,7 +90,7 @@ fn what_would_drop_a_protection_is_an_error_with_its_line_but_not_its_text() {
         ("{\"sandbox\": {\"filesystem\": {\n\"denyRead\": [7]}}}", "a list of text"),
         ("{\"hooks\": {\n\"pre_tool_use\": []}}", "`hooks.PreToolUse`"),
         ("{\"hooks\": {\"Stop\": [{\"hooks\": [{\n\"timeout\": \"soon\"}]}]}}", "not a number"),
-        ("{\"permissions\": {\n\"defaultMode\": \"Plan\"}}", "is no mode"),
+        ("{\"permissions\": {\n\"defaultMode\": \"Plan\"}}", "is not a valid mode"),
         ("{\n\"deniedMcpServers\": [{\"name\": \"a\"}]}", "can't be read"),
     ] {
         let error = Files::new().write(PLAN, COMMAND).write(LOCAL, text).error();

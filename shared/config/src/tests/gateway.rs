@@ -124,7 +124,7 @@ fn providers_merge_key_by_key_and_hosts_add_up() {
 #[test]
 fn a_bad_setting_is_explained() {
     for (line, part) in [
-        ("providers.script.retries = 1", "kept for withy's own use"),
+        ("providers.script.retries = 1", "reserved for withy's own use"),
         ("providers.'a/b'.retries = 1", "letters, digits"),
         ("providers.p.api = 'gemini'", "\"openai-chat\""),
         ("providers.p.base_url = 'localhost:8080'", "http://"),

@@ -66,11 +66,13 @@ pub enum EndpointError {
     /// `url_env` is the variable or the setting that holds the address.
     #[error("{url_env} is not a usable address: {reason}")]
     BadUrl { url_env: String, reason: &'static str },
-    #[error("{key_env} holds characters that no key has: set it to the key alone, on one line")]
+    #[error(
+        "{key_env} contains characters that are not valid in an API key: set it to the key alone, on one line"
+    )]
     BadKey { key_env: String },
     #[error("{variable} is not set, and a header of the provider needs it")]
     NoHeader { variable: String },
-    #[error("{place} can't be sent: a header is a name, a colon and one line of ASCII")]
+    #[error("{place} can't be sent: a header must be a name, a colon and one line of ASCII")]
     BadHeader { place: String },
 }
 

@@ -18,7 +18,7 @@ pub(super) fn explain(fault: &Fault, endpoint: &Endpoint, model: &str) -> ModelE
     };
     let mut message = excerpt(&format!("{}/{model}", endpoint.provider), MAX_NAME_CHARS);
     let remedy = remedy(fault, endpoint);
-    message += if remedy.is_some() { " failed" } else { " was not asked" };
+    message += if remedy.is_some() { " failed" } else { " was not called" };
     if let Some(status) = fault.status {
         message += &format!(" with HTTP {status}");
     }
@@ -38,7 +38,9 @@ fn remedy(fault: &Fault, Endpoint { provider, key_env, .. }: &Endpoint) -> Optio
             format!("Name it in ANTHROPIC_CUSTOM_HEADERS, or in providers.{provider}.headers.")
         }
         Cause::BadKey if key_env.is_empty() => {
-            format!("The server wants a key: name its variable in providers.{provider}.key_env.")
+            format!(
+                "The server requires an API key: set providers.{provider}.key_env to the variable that holds it."
+            )
         }
         Cause::BadKey => format!("Check that {key_env} holds a valid key that may use this model."),
         Cause::Quota if key_env.is_empty() => "Add credit or raise the spending limit.".into(),
@@ -46,7 +48,7 @@ fn remedy(fault: &Fault, Endpoint { provider, key_env, .. }: &Endpoint) -> Optio
             format!("Add credit or raise the spending limit of the account behind {key_env}.")
         }
         Cause::Overflow => {
-            "Set `limits.context_tokens` to the model's window, or shorten the task.".into()
+            "Set `limits.context_tokens` to the model's context window, or shorten the task.".into()
         }
         Cause::Passing => {
             "Check that the provider is up and can be reached, then try again.".into()

@@ -112,7 +112,7 @@ impl Http {
     async fn begin(&self, route: &str, body: Bytes) -> Result<(Response, Piece), Fault> {
         let sending = self.client.post(format!("{}/{route}", self.base)).body(body);
         let mut response = sending.send().await.map_err(|error| {
-            Fault::passing(format!("withy's gateway gave no answer: {}", failure_of(error)))
+            Fault::passing(format!("withy's gateway did not respond: {}", failure_of(error)))
         })?;
         if let Some(tokens) =
             response.headers().get(WINDOW_HEADER).and_then(|it| it.to_str().ok()?.parse().ok())

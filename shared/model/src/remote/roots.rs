@@ -32,7 +32,7 @@ impl Roots {
         let (folders, none): (Vec<PathBuf>, _) = match (&self.file, &self.folders) {
             (None, None) => (
                 openssl_probe::candidate_cert_dirs().map(Path::to_owned).collect(),
-                "this machine has no CA certificates: install them, or name a file in SSL_CERT_FILE",
+                "this machine has no CA certificates: install them, or set SSL_CERT_FILE to a file that has them",
             ),
             (_, folders) => (
                 folders.iter().flat_map(split_paths).collect(),

@@ -165,7 +165,7 @@ async fn the_gateways_own_refusals_are_told_from_the_providers() {
         answer.headers_mut().insert(crate::REFUSAL_HEADER, word.parse().unwrap());
         let server = Server::start([answer]).await;
         let error = ask(&server.model(Api::OpenAi)).await.unwrap_err();
-        assert_eq!((error.cause(), &*error.to_string()), (cause, "p/m was not asked: why."));
+        assert_eq!((error.cause(), &*error.to_string()), (cause, "p/m was not called: why."));
     }
 }
 

@@ -31,8 +31,8 @@ impl Ceiling {
             *turns = most.max_turns.min(*turns);
         }
         let warnings = [
-            ("the server's own settings stand in place of yours", replaced),
-            ("the server's limits are lower, and hold", lowered),
+            ("the server's own settings override yours", replaced),
+            ("the server's limits are lower, so they apply", lowered),
         ];
         let warnings = warnings.into_iter().filter(|(_, keys)| !keys.is_empty());
         let warnings = warnings.map(|(what, keys)| format!("{what}: {}", keys.join(", ")));
@@ -57,7 +57,7 @@ impl Ceiling {
         };
         Err(PlanError::new(
             format!("the server allows a run {limit} at most"),
-            "ask for no more, or have its operator raise that",
+            "lower your limit, or ask the server's operator to raise the server's",
         ))
     }
 
@@ -100,7 +100,7 @@ impl Ceiling {
                 .filter(|own| *own != Default::default());
             if own.is_some() && own != self.settings.providers.get(name).map(place) {
                 return Err(PlanError::new(
-                    format!("a plan can't say where the provider `{name}` is on a server"),
+                    format!("a plan can't set the address of the provider `{name}` on a server"),
                     format!("remove [providers.{name}], and have the server's operator define it"),
                 ));
             }

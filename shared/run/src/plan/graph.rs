@@ -141,7 +141,7 @@ fn cycle_fault(cycle: &[Step], tasks: &[Task]) -> GraphError {
     names.push(name(first));
     let error = PlanError::new(
         format!("tasks wait for each other in a cycle: {}", names.join(" after ")),
-        "remove one of these from an `after`, so that some task can start",
+        "remove one of these tasks from another's `after`, to break the cycle",
     );
     GraphError { error, task: first.task, after: Some(first.entry) }
 }

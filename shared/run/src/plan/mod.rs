@@ -292,7 +292,7 @@ impl Plan {
         }
         let agent = self.parts.settings.agent_of(model)?;
         let cause =
-            "a limit in dollars can't be kept, since Codex does not say which model it uses";
+            "a limit in dollars can't be enforced, since Codex does not say which model it uses";
         (agent.login && agent.kind == AgentKind::Codex)
             .then(|| PlanError::new(cause, "name its model, or use `limits.max_tokens`"))
     }

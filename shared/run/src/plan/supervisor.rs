@@ -80,7 +80,7 @@ impl Plan {
             .map(|name| role::find(&self.parts.roles, name, &OutsideAgent::KNOWN))
             .transpose()?;
         let usual = supervisor.model.as_ref().ok_or_else(|| {
-            PlanError::new("this run has no supervisor", "give it `limits.replans`")
+            PlanError::new("this run has no supervisor", "set `limits.replans` to 1 or more")
         })?;
         let model =
             self.parts.settings.choose_model(usual, role.and_then(|role| role.model.as_ref()));

@@ -69,9 +69,9 @@ impl fmt::Display for TestChange {
         let what = match self.kind {
             TestChangeKind::Removed => "is gone, or no longer run",
             TestChangeKind::Skipped => "is skipped now",
-            TestChangeKind::Edited => "fails in its old form",
-            TestChangeKind::Loosened => "fails in its old form, and demands less in its new one",
-            TestChangeKind::Check => "is part of the check, which fails with its old form",
+            TestChangeKind::Edited => "was edited, and its old version fails",
+            TestChangeKind::Loosened => "was edited to check less, and its old version fails",
+            TestChangeKind::Check => "is part of the check, which fails with its old version",
         };
         write!(formatter, "`{}` {what}", self.name.replace('`', "'"))
     }

@@ -39,8 +39,8 @@ pub enum Cause {
     #[error("it conflicts with other work in {files}, and {failure}")]
     NotRegenerated { files: Names, failure: String },
     #[error(
-        "it conflicts with other work in {files}, and its resolution wholly undoes the change of {tasks}, where both \
-         must hold"
+        "it conflicts with other work in {files}, and its resolution discards the change of {tasks} instead of \
+         keeping both"
     )]
     Undoes { files: Names, tasks: Names },
     #[error("it adds one of the user's keys, or a private key, which may never land, to {files}")]
@@ -58,20 +58,20 @@ pub enum Cause {
     TooManyFiles { count: usize, limit: u32, folder: Names },
     #[error("it changed files in the submodule {folder}, which can't land from here")]
     Submodule { folder: Names },
-    #[error("{0}; its ref has them as plain files")]
+    #[error("{0}; its ref keeps them as plain files")]
     KeptAsFiles(Box<Cause>),
     #[error("it changed withy's own settings: {files}")]
     ChangesSettings { files: Names },
-    #[error("it undoes all that a task did, in {files}")]
+    #[error("it undoes all of another task's changes, in {files}")]
     UndoesTask { files: Names },
     #[error("the check fails, though only in tests that fail on the base too: {tests}")]
     KnownFailures { tests: Names },
     #[error(
-        "it changes what tests demand, and a reviewer found that the goal does not call for that: {tests}"
+        "it changes what tests check, and a reviewer found that the goal does not call for that: {tests}"
     )]
     TestChangeRefused { tests: Names },
     #[error(
-        "it removes or silences tests, or alters the check, which needs a person's leave here: {tests}"
+        "it removes or silences tests, or alters the check, which needs a person's approval here: {tests}"
     )]
     TestChangeNeedsPerson { tests: Names },
     #[error("{by} did not allow its changes to tests or to the check: {tests}")]
@@ -85,13 +85,13 @@ pub enum Cause {
     #[error("the user sent a message while it was being reviewed")]
     MessageDuringReview,
 
-    #[error("{0}, and after it was sent back none of its own changes were left")]
+    #[error("{0}, and its repair removed all of its changes")]
     NothingLeft(Box<Cause>),
     #[error("its agent says that it changed files, but git shows no change")]
     ClaimsChanges,
-    #[error("the supervisor had it tried again, and it changed nothing")]
+    #[error("the supervisor retried it, but it changed nothing")]
     RetryChangedNothing,
-    #[error("it stands in for `{task}`, which did not land, and changed nothing")]
+    #[error("it replaces `{task}`, which did not land, but it changed nothing")]
     ReplacementChangedNothing { task: String },
     #[error("{cause}; {}", way_on(.run, .task))]
     Retriable { cause: Box<Cause>, run: String, task: String },
@@ -100,9 +100,9 @@ pub enum Cause {
     AfterFailure { task: String },
     #[error("it comes after `{task}`, which conflicts with other work")]
     AfterConflict { task: String },
-    #[error("it took in the work of `{task}`, which did not land")]
+    #[error("it merged in the work of `{task}`, which did not land")]
     LostPart { task: String },
-    #[error("it takes in other tasks' work")]
+    #[error("it is merging in other tasks' work")]
     Integrating,
     #[error("it waits for an answer")]
     AwaitsAnswer,
@@ -113,11 +113,11 @@ pub enum Cause {
     #[error("`{task}` has ended")]
     ParentEnded { task: String },
 
-    #[error("{count} workers were lost; of the last: {last}")]
+    #[error("{count} workers were lost; the last one because {last}")]
     WorkersLost { count: u32, last: String },
     #[error("the worker sent the result of another kind of job")]
     WrongResult,
-    #[error("its start could not be merged: {error}")]
+    #[error("the work that it starts from could not be merged: {error}")]
     StartNotMerged { error: String },
     #[error("it could not be merged: {error}")]
     NotMerged { error: String },
@@ -137,8 +137,8 @@ pub enum Cause {
     #[error("the base could not be checked, so the run was stopped: {error}")]
     BaseNotChecked { error: String },
     #[error(
-        "no task changed anything, and the base is red: {failure}; `withy logs {run}` shows what was done, and \
-         `withy run --continue {run} \"WHAT TO MEND\"` goes on"
+        "no task changed anything, and the check already fails on the base: {failure}; `withy logs {run}` shows \
+         what was done, and `withy run --continue {run} \"WHAT TO FIX\"` continues"
     )]
     BaseRed { failure: String, run: String },
     #[error("the supervisor made no plan: {0}")]
@@ -191,9 +191,7 @@ impl fmt::Display for Reason {
 
 /// What a person can type about a task that has not landed.
 pub fn way_on(run: &str, task: &str) -> String {
-    format!(
-        "`withy diff {run} {task}` shows its work, and `withy retry {run} {task}` has it try again"
-    )
+    format!("`withy diff {run} {task}` shows its work, and `withy retry {run} {task}` retries it")
 }
 
 fn by_whom(name: &str) -> String {

@@ -33,7 +33,7 @@ pub enum Pause {
     CoordinatorDied,
     #[error("its plan waits to be accepted")]
     AwaitsApproval,
-    #[error("its plan was accepted, and has not begun")]
+    #[error("its plan was accepted, but has not started yet")]
     Accepted,
     #[error(
         "the work adds no failure, but these tests fail on the base too: {tests}; `withy resume \
@@ -45,24 +45,27 @@ pub enum Pause {
          and `withy deny {request}` refuses it"
     )]
     TestChange { task: String, tests: Names, request: String },
-    #[error("its request was answered, and it has not gone on yet")]
+    #[error("its request was answered, but it has not been resumed yet")]
     Answered,
-    #[error("its plan was answered, and has not been made again yet")]
+    #[error("its plan got feedback, and has not been revised yet")]
     PlanAnswered,
     #[error("`{task}` is to be tried again")]
     Retried { task: String },
 
     #[error("the disk is full ({0}): free some space (`withy gc` may help), {RESUME}")]
     DiskFull(String),
-    #[error("git was killed ({0}): check that the machine has memory to spare, {RESUME}")]
+    #[error("git was killed ({0}): check that the machine has enough free memory, {RESUME}")]
     GitKilled(String),
     #[error(
-        "its base can't be read, as when the repository is moved ({0}): go to where the repository is now, {RESUME}"
+        "its base can't be read, perhaps because the repository was moved ({0}): go to where the repository is now, \
+         {RESUME}"
     )]
     BaseGone(String),
     #[error("no worker can be started ({0}): check that withy is still installed, {RESUME}")]
     NoWorker(String),
-    #[error("no worker took its job ({0}): have the server's operator see to that, {RESUME}")]
+    #[error(
+        "no worker took its job ({0}): ask the server's operator to start a suitable worker, {RESUME}"
+    )]
     Unplaced(String),
 }
 

@@ -25,9 +25,11 @@ pub enum Warning {
     Flaky { failures: usize, tasks: Names },
     #[error("these tests are flaky, as they both failed and passed on the same tree: {0}")]
     FlakyTests(Names),
-    #[error("its agent handed a red check on, and says: {0}")]
+    #[error("its agent blames another task for the failed check, and says: {0}")]
     HandedOn(String),
-    #[error("its agent also made edits in the repair that it handed on, which were left out")]
+    #[error(
+        "its agent blamed another task, so the edits that it made during that repair were left out"
+    )]
     EditsDropped,
     #[error("its first repair failed, so {model} took over")]
     Escalated { model: String },
@@ -39,7 +41,7 @@ pub enum Warning {
     NotWidened { files: Names, silence: NoAnswer },
     #[error("`{first}` and `{second}` have made changes that conflict, in {files}")]
     Clash { first: String, second: String, files: Names },
-    #[error("its conflicts could not be tried without an agent: {error}")]
+    #[error("its conflicts could not be resolved without an agent: {error}")]
     NotResolved { error: String },
     #[error("another task had already made the same changes")]
     AlreadyMade,
@@ -58,7 +60,7 @@ pub enum Warning {
 
     #[error("{percent}% of {} budget of {limit} is spent", if *.is_own { "its own" } else { "the run's" })]
     NearLimit { is_own: bool, percent: u8, limit: Amount },
-    #[error("{model} was out of reach or refused the key, so it went on with {fallback}")]
+    #[error("{model} was unreachable or refused the key, so it continued with {fallback}")]
     Fallback { model: String, fallback: String },
     #[error("a connection to {target} was refused: {why}")]
     ConnectionRefused { target: String, why: String },
@@ -69,12 +71,14 @@ pub enum Warning {
     #[error("your message came during its last review, and its agent never got it")]
     MessageUnheard,
 
-    #[error("`must_pass` names no test of the base: {0}; name one as `withy report` does")]
+    #[error(
+        "`must_pass` names tests that the base does not have: {0}; use the names that `withy report` shows"
+    )]
     UnknownTests(Names),
     #[error("the new tests could not be tried on the base's code: {error}")]
     NotProved { error: String },
     #[error(
-        "the last review gave no verdict, so nobody has held the result against the goal: {error}"
+        "the last review gave no verdict, so the result was not compared with the goal: {error}"
     )]
     NoLastReview { error: String },
     #[error("the supervisor failed: {0}")]
@@ -84,12 +88,12 @@ pub enum Warning {
     #[error("`{task}` of your plan did not land, and the supervisor replaced it with {by}")]
     Replaced { task: String, by: Names },
 
-    #[error("the transcript of `{task}` was damaged or lost, so it went on from the part that is left{}",
-        .kept.as_ref().map(|kept| format!("; the whole is kept as {kept}")).unwrap_or_default())]
+    #[error("the transcript of `{task}` was damaged or lost, so it continued from the part that is left{}",
+        .kept.as_ref().map(|kept| format!("; the original is kept as {kept}")).unwrap_or_default())]
     TranscriptDamaged { task: String, kept: Option<String> },
-    #[error("agents go without their memory: {error}")]
+    #[error("agents run without the repository's memory: {error}")]
     NoMemory { error: String },
-    #[error("nothing of this run is remembered: {error}")]
+    #[error("this run's notes were not saved to memory: {error}")]
     NotRemembered { error: String },
 }
 
@@ -114,7 +118,7 @@ impl NoAnswer {
         match self {
             Self::NobodyThere if is_question => "set `permissions.wait` to have questions wait",
             Self::NobodyThere => "allow it with a rule, or set `permissions.wait`",
-            Self::Expired => "`permissions.expiry` sets how long one waits",
+            Self::Expired => "`permissions.expiry` sets how long a request waits",
         }
     }
 }

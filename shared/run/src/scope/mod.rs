@@ -84,7 +84,8 @@ impl Scope {
             };
             let rule = Rule::parse(pattern).map_err(refuse)?;
             if position == 0 && rule.excludes {
-                let remedy = "put what it is taken out of before it: \"**\" is everything";
+                let remedy =
+                    "put a pattern that includes files before it, such as \"**\" for everything";
                 return Err(refuse(Flaw {
                     fault: "has nothing to exclude from".to_owned(),
                     remedy,
@@ -177,7 +178,7 @@ fn check_spelling(pattern: &str, path: &str) -> Result<(), Flaw> {
     let (fault, remedy) = if path.is_empty() {
         (
             "is empty",
-            "name a file or a folder; only an empty list, such as a read-only task's, names none",
+            "name a file or a folder; to match nothing, as for a read-only task, use an empty list",
         )
     } else if !path.split('\\').skip(1).all(is_escape) || pattern.contains(char::is_control) {
         (

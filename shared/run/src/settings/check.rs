@@ -140,7 +140,7 @@ fn check_folder(folder: &Path) -> Result<(), PlanError> {
     }
     Err(PlanError::new(
         format!("{} is not a folder of the checkout", quote_path(folder)),
-        "give its path from the top, such as \"services/pay\"",
+        "give its path from the repository's root, such as \"services/pay\"",
     ))
 }
 

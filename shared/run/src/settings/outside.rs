@@ -52,7 +52,7 @@ impl OutsideAgent {
         if self.login && self.kind.maker().is_none() {
             return Err(PlanError::new(
                 "withy knows only the sign-ins of `claude` and `codex`",
-                "give this one its own with `sandbox.write` and `sandbox.hosts`",
+                "give this agent access to its sign-in with `sandbox.write` and `sandbox.hosts`",
             ));
         }
         Ok(self)
@@ -129,6 +129,6 @@ pub fn name(text: &str) -> Result<String, PlanError> {
 pub fn unsuited(agent: &str, model: &ModelName) -> PlanError {
     PlanError::new(
         format!("the agent `{agent}` can't use the model `{model}`"),
-        "name a model of its own maker, or none",
+        "name a model from the agent's own vendor, or leave the model out",
     )
 }

@@ -74,7 +74,10 @@ pub fn add_hook(hooks: &mut Vec<Hook>, hook: Hook) -> Result<(), PlanError> {
         return Ok(());
     }
     if hooks.len() >= MAX_HOOKS {
-        return Err(PlanError::new("there are over 200 hooks in all", "join some in one script"));
+        return Err(PlanError::new(
+            "there are over 200 hooks in all",
+            "combine some into one script",
+        ));
     }
     hooks.push(hook);
     Ok(())
@@ -90,6 +93,9 @@ pub fn bad_hook(error: &dyn std::fmt::Display) -> PlanError {
 pub fn hook_timeout(milliseconds: u64) -> Result<Duration, PlanError> {
     let time = Duration::from_millis(milliseconds);
     Some(time).filter(|time| !time.is_zero() && *time <= MAX_HOOK_TIMEOUT).ok_or_else(|| {
-        PlanError::new("a hook's `timeout` is out of range", "give a time from \"1ms\" to \"1h\"")
+        PlanError::new(
+            "a hook's `timeout` is out of range",
+            "give a duration from \"1ms\" to \"1h\"",
+        )
     })
 }

@@ -104,7 +104,7 @@ pub fn timeout(milliseconds: u64) -> Result<Duration, PlanError> {
 pub fn name(text: &str) -> Result<String, PlanError> {
     if text == SCRIPT || text == AGENT {
         return Err(PlanError::new(
-            format!("the provider name `{text}` is kept for withy's own use"),
+            format!("the provider name `{text}` is reserved for withy's own use"),
             "choose another name",
         ));
     }
@@ -124,7 +124,7 @@ pub fn api(text: &str) -> Result<String, PlanError> {
     }
     Err(PlanError::new(
         format!("there is no `api` called {}", quote(text)),
-        "use \"anthropic\", \"openai-responses\" or \"openai-chat\", which most other servers speak",
+        "use \"anthropic\", \"openai-responses\" or \"openai-chat\", which most other servers support",
     ))
 }
 
@@ -171,8 +171,8 @@ pub fn fallback(name: &str) -> Result<ModelName, PlanError> {
     let model = ModelName::typed(name)?;
     if model.is_script() {
         return Err(PlanError::new(
-            "a script cannot be a fallback, since it cannot go on from another model's turns",
-            "name a model of a provider",
+            "a script cannot be a fallback, since it cannot continue from another model's turns",
+            "name a real model, as PROVIDER/ID",
         ));
     }
     Ok(model)

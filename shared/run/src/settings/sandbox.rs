@@ -52,7 +52,7 @@ pub fn path(path: PathBuf) -> Result<PathBuf, PlanError> {
         return Ok(path);
     }
     Err(PlanError::new(
-        format!("the sandbox cannot be opened for {}", quote_path(&path)),
+        format!("the sandbox cannot give access to {}", quote_path(&path)),
         "give an absolute path in UTF-8, without a NUL character",
     ))
 }

@@ -110,7 +110,7 @@ pub fn replaceable(name: &str) -> Result<String, PlanError> {
         |tool: ToolName| tool.facts().offer == Offer::Essential && tool != ToolName::ReadReport;
     if ToolName::of(name).is_some_and(is_needed) {
         return Err(PlanError::new(
-            format!("`{name}` can't be replaced, as no agent could go on without it"),
+            format!("`{name}` can't be replaced, because every agent needs it"),
             "remove this table",
         ));
     }

@@ -49,7 +49,7 @@ pub(super) async fn ask(
     // A deny rule may have been added while the call waited.
     let decided = judge(tool_state, valid).await?;
     if decided.context.target.relative() != context.target.relative() {
-        let why = "its path has come to lead elsewhere since it was asked about";
+        let why = "its path points somewhere else than when approval was requested";
         call_log.decide(Verdict::Denied, why);
         return Err(ToolError::Denied(why.into()));
     }
@@ -67,7 +67,7 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
         let permission = &valid.invocation.permission;
         let places = workspace.places.clone();
         if valid.mode.may_write() && !tool_state.may_act.load(Ordering::Relaxed) {
-            call_log.decide(Verdict::Denied, "the task is to plan first");
+            call_log.decide(Verdict::Denied, "the task must plan first");
             return Err(ToolError::Unplanned);
         }
         let target = match permission.decide(workspace) {

@@ -51,7 +51,10 @@ pub fn warnings(run: &Run, outcome: &Outcome) -> Vec<String> {
     let missing: Vec<_> = missing.collect();
     let mut warnings = Vec::new();
     if !missing.is_empty() {
-        warnings.push(format!("the result lacks {}", words::list(&missing, NAMED_TASKS)));
+        warnings.push(format!(
+            "the result leaves out these tasks: {}",
+            words::list(&missing, NAMED_TASKS)
+        ));
     }
     if run.status == RunStatus::Paused {
         warnings.push(format!("the run is paused; after `withy resume {}`, apply again", run.id));
@@ -61,12 +64,12 @@ pub fn warnings(run: &Run, outcome: &Outcome) -> Vec<String> {
     {
         let files = Vec::from_iter(hook_files.iter().map(|file| file.to_string_lossy()));
         warnings.push(format!(
-            "the work changes files of your hooks, so none was run after it had landed: {}",
+            "your git hooks were not run after the commit, because the result changes their files: {}",
             words::list(&files, NAMED_TASKS)
         ));
     }
     if let Outcome::Applied { landed: Landed { aftermath: Some(failure), .. }, .. } = outcome {
-        warnings.push(format!("after HEAD had moved, {failure}"));
+        warnings.push(format!("the result was applied, but {failure}"));
     }
     warnings
 }

@@ -34,17 +34,18 @@ pub fn explain(error: ApplyError, repository: &Repository, run: &Run) -> Error {
         }
         ApplyError::Moved => "apply again".to_owned(),
         ApplyError::Message { .. } => format!(
-            "nothing was changed; give one that it takes: withy apply {} --squash --message \"...\"",
+            "nothing was changed; give a message that the hook accepts: withy apply {} --squash --message \"...\"",
             run.id
         ),
         ApplyError::Stopped(failure) => match failure.how {
             Ending::Failed => {
-                "HEAD, the index and your files are as they were; mend that and apply again. --message gives another \
-                 message, `withy run --continue` has the work mended, and a formatter belongs in `fix`"
+                "HEAD, the index and your files are as they were; fix the problem and apply again. Use --message to \
+                 change the commit message, or `withy run --continue` to have agents fix the code; put a formatter \
+                 in the `fix` setting"
             }
             Ending::TimedOut(_) => {
-                "HEAD, the index and your files are as they were; if a hook or your signer needs \
-                 longer, give --timeout, and if it needs a passphrase, apply from a terminal"
+                "HEAD, the index and your files are as they were; if a hook or your signer needs longer, raise \
+                 --timeout; if it needs a passphrase, apply from a terminal"
             }
             Ending::Interrupted => "HEAD, the index and your files are as they were",
         }

@@ -14,8 +14,8 @@ const INSTALLED: &str = "/etc/apparmor.d/withy";
 pub fn advice(program: &Path) -> Option<String> {
     fs::read_to_string(SWITCH).ok().filter(|value| value.trim() == "1")?;
     Some(format!(
-        "AppArmor keeps withy from using namespaces, with which jobs are faster and further apart. To allow them:\n\
-         {} | sudo tee {INSTALLED} >/dev/null && sudo apparmor_parser -r {INSTALLED}",
+        "AppArmor stops withy from using user namespaces, which make jobs faster and better isolated. To allow \
+         them:\n{} | sudo tee {INSTALLED} >/dev/null && sudo apparmor_parser -r {INSTALLED}",
         print_profile(program.to_str()?)
     ))
 }

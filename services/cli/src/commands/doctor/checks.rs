@@ -201,7 +201,8 @@ async fn collector() -> Result<Seen> {
         Ok(Some(origin)) => format!("{origin} takes spans"),
         Ok(None) => "none is set; `withy trace` shows a run's trace without one".to_owned(),
         Err(cause) => {
-            warnings.push("start it, or mend OTEL_EXPORTER_OTLP_ENDPOINT and _PROTOCOL".to_owned());
+            warnings
+                .push("start it, or correct OTEL_EXPORTER_OTLP_ENDPOINT and _PROTOCOL".to_owned());
             cause
         }
     };
@@ -216,7 +217,7 @@ fn config(repository: Option<&Repository>) -> Result<(Config, Seen)> {
     let mut warnings = Vec::from_iter(of_trust.map(|warning| warning.to_string()));
     let standing = match (&trust.granted[..], &trust.denied[..]) {
         _ if repository.is_none() => "",
-        ([], []) => "; this repository asks for no trust",
+        ([], []) => "; this repository has no settings that need trust",
         (_, []) => "; this repository is trusted",
         _ => "; this repository is not trusted",
     };

@@ -70,7 +70,7 @@ pub async fn model(name: &ModelName, settings: &Settings) -> Result<String> {
         )),
         task => {
             let reason = task.and_then(|it| it.reason.clone()).or(run.reason).unwrap_or_default();
-            Err(Error::new(format!("{model} could not do a task of two turns\n{reason}")))
+            Err(Error::new(format!("{model} could not complete a two-turn test task\n{reason}")))
         }
     }
 }
@@ -79,13 +79,10 @@ pub async fn model(name: &ModelName, settings: &Settings) -> Result<String> {
 pub async fn check(repository: &Repository, settings: &Settings) -> Result<Seen> {
     let Some(check) = &settings.check else {
         let remedy = "`withy init` looks for one, or set `check` in the config".to_owned();
-        return Ok(("there is none, so results are unchecked".to_owned(), vec![remedy]));
+        return Ok(("no check is set, so results are unchecked".to_owned(), vec![remedy]));
     };
     let command = first_line(check);
-    terminal::note_line(
-        Tone::Faint,
-        &format!("Running `{command}` on HEAD; --quick leaves that out."),
-    );
+    terminal::note_line(Tone::Faint, &format!("Running `{command}` on HEAD; --quick skips this."));
     let spec = trial(repository).await?;
     let client = start::connect(repository, &spec).await?;
     let mut signals = listen_for_signals()?;
@@ -105,7 +102,7 @@ pub async fn check(repository: &Repository, settings: &Settings) -> Result<Seen>
         [&*failure].into_iter().chain(end).chain(warnings.iter().map(String::as_str)),
     );
     Err(Error::new(format!("`{command}` did not pass on {base}\n{}", said.join("\n")))
-        .hint("no work lands until it does: mend it, or give it what it lacks with `setup` and `[sandbox]`"))
+        .hint("no work can land until the check passes: fix it, or provide what it needs with `setup` and `[sandbox]`"))
 }
 
 /// A run of the project's settings that is never started.

@@ -102,7 +102,7 @@ impl Eval {
         if setup.is_counted && run.usage.total() == 0 && run.status == RunStatus::Failed {
             let why = run.tasks.iter().find_map(|it| it.reason.as_ref()).or(run.reason.as_ref());
             terminal::warn(format!(
-                "no model has answered, so this attempt is not graded: {}",
+                "no model responded, so this attempt is not graded: {}",
                 why.map_or("", String::as_str)
             ));
             return self.ledger.forget(&key).map(|()| None);

@@ -104,7 +104,7 @@ impl Eval {
             return Err(Error::new(format!(
                 "none of the last {depth} commits has test files that fail before it and pass after"
             ))
-            .hint("see that the check passes with `withy doctor`, or raise --depth"));
+            .hint("confirm that the check passes with `withy doctor`, or raise --depth"));
         }
         if cases.len() < count {
             terminal::warn(format!(

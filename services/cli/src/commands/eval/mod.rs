@@ -24,22 +24,22 @@ const USUAL_SHARE: Budget = Budget { max_usd: Some(2.0), max_tokens: Some(10_000
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// `solo` for one agent, `team` for a supervisor's team, or a file of settings whose name ends in .toml
+    /// What to compare: `solo` (one agent), `team` (a supervisor and its agents), or a .toml settings file
     #[arg(value_name = "SETUP", default_values = ["solo", "team"])]
     setups: Vec<PathBuf>,
     /// How many commits to try
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1000))]
     commits: u32,
-    /// How far back in the history to look for them
+    /// How many commits of history to search
     #[arg(long, value_name = "N", default_value_t = 1000)]
     depth: usize,
     /// Find and show the commits, and spend nothing
     #[arg(long)]
     list: bool,
-    /// Make every attempt anew
+    /// Repeat attempts that already have a result
     #[arg(long, conflicts_with = "list")]
     fresh: bool,
-    /// Start without being asked about the budget
+    /// Accept the budget without being asked
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
@@ -55,7 +55,7 @@ Examples:
   withy eval solo team --max-usd 60
   withy eval sonnet.toml codex.toml --commits 50 --yes --json
 
-A budget is for all attempts together, which get equal shares. The same command goes on from where it was stopped.";
+The budget is split equally among all attempts. To resume a stopped eval, run the same command again.";
 
 /// What every step needs.
 struct Eval {
@@ -91,7 +91,7 @@ impl Args {
             && (eval.request.sources.flags.model.is_some()
                 || eval.request.sources.flags.agent.is_some())
         {
-            terminal::warn("--model and --agent hold for every set-up, whatever its file says");
+            terminal::warn("--model and --agent override the file of every set-up");
         }
         let mut setups = Vec::new();
         for name in self.setups.iter().filter(|_| !self.list) {
@@ -144,7 +144,8 @@ impl Args {
             }
         }
         if open.iter().any(|(case, setup)| eval.ledger.score(&setup.key(case)).is_none()) {
-            let advice = "The eval is not finished, and only the commits that every set-up has had count. The same command goes on with it.";
+            let advice = "The eval is not finished: only commits that every set-up has attempted are counted. Run \
+                the same command to continue.";
             terminal::note_line(Tone::Warning, advice);
             exit = if exit == Exit::Success { Exit::Resumable } else { exit };
         }
@@ -163,14 +164,17 @@ impl Args {
         };
         let limits = match share == Budget::default() {
             true => format!(
-                "{}. Of models with no price, {}",
+                "{}. For models with no price, {}",
                 limits(Budget { max_tokens: None, ..USUAL_SHARE }),
                 limits(Budget { max_usd: None, ..USUAL_SHARE })
             ),
             false => limits(share),
         };
         let attempts = words::count(count, "attempt");
-        terminal::note_line(Tone::Plain, &format!("{attempts} to make, of {limits}."));
+        terminal::note_line(
+            Tone::Plain,
+            &format!("{attempts} to make, with a budget of {limits}."),
+        );
         let agrees = || {
             terminal::note(|page| {
                 page.put(Tone::Strong, "Start? [y/N] ");

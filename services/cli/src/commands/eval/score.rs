@@ -15,8 +15,8 @@ use crate::view::json::{self, SCHEMA_VERSION};
 
 /// Standard deviations, for 95%.
 const Z: f64 = 1.96;
-const LEGEND: &str = "Each figure is for all of a set-up's attempts. Where ranges overlap, more commits may turn the \
-    order round.";
+const LEGEND: &str = "Each figure covers all of a set-up's attempts. Where ranges overlap, more commits could \
+    change the ranking.";
 
 struct Total<'a> {
     name: &'a str,
@@ -65,7 +65,7 @@ pub fn show(ledger: &Ledger, cases: &[Case], setups: &[Setup], as_json: bool) ->
             let short = total.sum(|it| usize::from(it.spent_share.is_some()));
             if short > 0 {
                 let (name, short) = (total.name, words::count(short, "attempt"));
-                let advice = "a larger one makes them again";
+                let advice = "run again with a larger budget to repeat them";
                 page.line(
                     Tone::Warning,
                     &format!("The budget cut {short} of {name} short; {advice}."),

@@ -38,8 +38,9 @@ impl Args {
         self.start.settle_trust(&repository)?;
         let serving = Tools { repository, flags: self.start }.serve(rmcp::transport::stdio()).await;
         let serving = serving.map_err(|error| {
-            Error::new(error)
-                .hint("this command is for an MCP client to start: see `withy mcp --help`")
+            Error::new(error).hint(
+                "this command is meant to be started by an MCP client: see `withy mcp --help`",
+            )
         })?;
         serving.waiting().await.map(drop).map_err(Error::new)
     }

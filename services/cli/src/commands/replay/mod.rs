@@ -27,7 +27,7 @@ const LOSER_LAG: Duration = Duration::from_secs(2);
 pub struct Args {
     #[command(flatten)]
     run: RunName,
-    /// Agree to what the repository's hooks and .worktreeinclude ask for now
+    /// Trust the repository's current hooks and .worktreeinclude
     #[arg(long)]
     trust: bool,
     /// Print the comparison as JSON
@@ -51,7 +51,8 @@ impl Args {
     pub async fn execute(self) -> Result<Exit> {
         let Found { client, repository, run } = self.run.find().await?;
         let repository = repository.ok_or_else(|| {
-            Error::new("a replay needs the run's repository").hint("go to a folder of it")
+            Error::new("a replay needs the run's repository")
+                .hint("go to a folder of that repository")
         })?;
         if !run.status.has_ended() {
             return Err(Error::new(format!("run {} has not ended", run.id))
@@ -115,7 +116,7 @@ async fn recorded_plan(client: &Client, run: &Run, noise: &Noise) -> Result<Plan
     let plan = client.plan(run).await?;
     if let Some(agent) = plan.needed_models().find_map(|model| model.agent()) {
         return Err(Error::new(format!(
-            "run {} can't be replayed, since withy does not see the replies that `{agent}` gets",
+            "run {} can't be replayed, since withy does not record the model replies of `{agent}`",
             run.id
         ))
         .hint(format!("`withy logs {} TASK` shows what it did", run.id)));
@@ -161,7 +162,7 @@ fn verdict(run: &Run, is_same: bool, first: Option<&Difference>) -> String {
         None => format!("The replay is the same as run {id}."),
         Some(first) if is_same => {
             format!(
-                "The replay ends with the tree and statuses of run {id}, but differs in {first}"
+                "The replay ends with the same tree and statuses as run {id}, but differs in {first}"
             )
         }
         Some(first) => format!("The replay differs from run {id}, first in {first}"),

@@ -24,19 +24,19 @@ const START_TIME: Duration = Duration::from_secs(1);
 #[command(after_help = EXAMPLES)]
 #[command(group = clap::ArgGroup::new("tcp").args(["listen", "listen_tls"]).multiple(true).requires("gateway_url"))]
 pub struct Args {
-    /// Leave the terminal, and exit when idle
+    /// Detach from the terminal, and exit when idle
     #[arg(long, hide = true, conflicts_with = "tcp")]
     on_demand: bool,
-    /// Be a team's server at this address, such as 127.0.0.1:7420; every call there needs a token
+    /// Serve a team at this address, such as 127.0.0.1:7420; every call needs a token
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
-    /// The same with TLS, alone or beside --listen
+    /// Like --listen, but with TLS; both can be given
     #[arg(long, env = "WITHY_LISTEN_TLS", value_name = "ADDRESS", requires_all = ["tls_cert", "tls_key"])]
     listen_tls: Option<SocketAddr>,
     /// The certificate chain, in PEM
     #[arg(long, env = "WITHY_TLS_CERT", value_name = "FILE", requires = "listen_tls")]
     tls_cert: Option<PathBuf>,
-    /// Its private key, in PEM
+    /// The certificate's private key, in PEM
     #[arg(long, env = "WITHY_TLS_KEY", value_name = "FILE", requires = "listen_tls")]
     tls_key: Option<PathBuf>,
     /// Where workers reach the gateway, such as http://gateway:7421
@@ -48,16 +48,16 @@ pub struct Args {
     /// Where the first tokens are written, as NAME/token [default: tokens/ in WITHY_HOME]
     #[arg(long, value_name = "FOLDER", requires = "tcp")]
     first_tokens: Option<PathBuf>,
-    /// What a trace's id is added to for its link, such as http://localhost:16686/trace/
+    /// The URL prefix of trace links, to which the trace id is appended, such as http://localhost:16686/trace/
     #[arg(long, value_name = "URL", requires = "tcp")]
     trace_url: Option<String>,
-    /// Make a Kubernetes Job in this namespace for each lease, in place of a pool of workers
+    /// Run each job as a Kubernetes Job in this namespace, instead of on a pool of workers
     #[arg(long, value_name = "NAMESPACE", requires = "tcp")]
     kubernetes: Option<String>,
-    /// How long a job waits for a worker that is not there, before its run pauses
+    /// How long a job waits when no suitable worker is available, before its run pauses
     #[arg(long, value_name = "TIME", default_value = "10m", requires = "tcp", value_parser = wait)]
     worker_wait: Duration,
-    /// Where Prometheus reads /metrics, with no token
+    /// The address at which to serve Prometheus /metrics, without authentication
     #[arg(long, value_name = "ADDRESS", requires = "tcp")]
     metrics: Option<SocketAddr>,
 }

@@ -12,22 +12,22 @@ use crate::follow::listen_for_signals;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Where browsers reach it
+    /// The address to listen on
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7422")]
     listen: SocketAddr,
-    /// Its address behind a proxy that adds TLS; without one, it answers only to localhost
+    /// The public URL, behind a TLS proxy; without it, only localhost is served
     #[arg(long, env = "WITHY_DASHBOARD_URL")]
     url: Option<Url>,
-    /// The address of your OpenID Connect provider; the client's secret is WITHY_OIDC_CLIENT_SECRET, and WITHY_TOKEN has the role dashboard
+    /// Your OpenID Connect provider's URL; also set WITHY_OIDC_CLIENT_SECRET, and a dashboard token in WITHY_TOKEN
     #[arg(long, env = "WITHY_OIDC_ISSUER", value_name = "URL", requires_all = ["oidc_client_id", "oidc_allow"])]
     oidc_issuer: Option<Url>,
-    /// The id that it has given the dashboard
+    /// The dashboard's OpenID Connect client id
     #[arg(long, env = "WITHY_OIDC_CLIENT_ID", value_name = "ID")]
     oidc_client_id: Option<String>,
-    /// Who may sign in: addresses, @DOMAIN or group:NAME, with commas between them
+    /// Who may sign in: a comma-separated list of email addresses, @DOMAIN or group:NAME
     #[arg(long, env = "WITHY_OIDC_ALLOW", value_name = "WHO", value_delimiter = ',')]
     oidc_allow: Vec<String>,
-    /// The monthly limit that a new person's token begins with
+    /// The monthly spending limit of each new user, in US dollars
     #[arg(long, env = "WITHY_OIDC_MONTHLY_USD", value_name = "DOLLARS", value_parser = withy_run::Budget::parse_usd)]
     oidc_monthly_usd: Option<f64>,
 }
@@ -42,13 +42,13 @@ impl Args {
     fn oidc(&self, issuer: &Url) -> Result<Oidc> {
         if issuer.scheme() != "https" && !issuer.host_str().is_some_and(withy_system::is_loopback) {
             return Err(Error::new(
-                "whoever is on the way to an http:// provider could sign in as anybody",
+                "an http:// identity provider is unsafe: anyone who intercepts the traffic could sign in as any user",
             )
             .hint("give its https:// address"));
         }
         let secret = std::env::var(SECRET_VARIABLE).map_err(|_| {
             Error::new(format!("{SECRET_VARIABLE} is not set"))
-                .hint("set it to the secret that the provider has given the dashboard")
+                .hint("set it to the dashboard's client secret from the identity provider")
         })?;
         Ok(Oidc {
             issuer: issuer.as_str().trim_end_matches('/').to_owned(),

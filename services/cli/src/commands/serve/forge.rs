@@ -7,11 +7,11 @@ use crate::error::Result;
 use crate::follow::listen_for_signals;
 use crate::forge::{Polling, Service};
 
-/// Start runs from a forge's issues, open their pull requests and follow those; it takes a token of the role forge
+/// Start runs from a forge's issues, then open and follow their pull requests; needs a forge token
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Where the forge's webhooks reach it
+    /// The address to listen on for the forge's webhooks
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7423")]
     listen: SocketAddr,
     /// The folder with the server's config.toml, for its [forges]

@@ -8,11 +8,11 @@ use crate::client;
 use crate::error::{Error, Result};
 use crate::follow::listen_for_signals;
 
-/// Hold a team's provider keys, and be its workers' only way out; it takes a gateway's token
+/// Hold a team's provider keys, and proxy its workers' outbound traffic; needs a gateway token
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Where workers reach it
+    /// The address to listen on for workers
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7421")]
     listen: SocketAddr,
     /// The folder with the server's config.toml, for its [providers]

@@ -11,11 +11,11 @@ use crate::{client, server};
 
 const LIMIT: Duration = Duration::from_secs(4);
 
-/// Exit with 0 if the server answers to this token, and else with 1, as a container's health check
+/// A container's health check: exit with 0 if the server accepts this token, or else with 1
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A port of this machine that must be open too, such as the gateway's; with no server, all that is checked
+    /// A local port that must be open too, such as the gateway's; with no server, only this is checked
     #[arg(long)]
     port: Option<u16>,
 }
@@ -40,8 +40,9 @@ impl Args {
                 .await;
             answer.map(|_| Exit::Success).map_err(|status| Error::new(status.message()))
         };
-        let checked =
-            timeout(LIMIT, check).await.unwrap_or_else(|_| Err(Error::new("no answer came")));
+        let checked = timeout(LIMIT, check)
+            .await
+            .unwrap_or_else(|_| Err(Error::new("there was no response")));
         checked.map_err(|error| error.with_exit(Exit::NotAllLanded))
     }
 }

@@ -24,7 +24,7 @@ const CONFIG_VARIABLE: &str = "WITHY_CONFIG_DIR";
 pub struct Args {
     #[command(subcommand)]
     service: Service,
-    /// The form of the log, which goes to standard error
+    /// The format of the log, which goes to standard error
     #[arg(long, global = true, env = LOG_VARIABLE, value_name = "FORM", default_value = "text")]
     log: Log,
 }
@@ -37,13 +37,13 @@ enum Service {
     Dashboard(dashboard::Args),
     Forge(forge::Args),
     Health(health::Args),
-    /// Run a worker's commands, and end them all when the worker goes
+    /// Run a worker's commands, and end them all when the worker exits
     #[command(hide = true, after_help = "Example, as a worker starts it:\n  withy serve keeper")]
     Keeper,
     /// Print the text of the PDF or the web page on standard input
     #[command(hide = true, after_help = "Example:\n  withy serve extractor < paper.pdf")]
     Extractor,
-    /// Ask the worker about the call of an outside agent's that is on standard input
+    /// Ask the worker to decide on an outside agent's tool call, read from standard input
     #[command(hide = true, after_help = "Example, as the agent starts it:\n  withy serve hook")]
     Hook,
 }

@@ -13,14 +13,14 @@ use crate::error::{Error, Result};
 const LONGEST_KEEP: std::time::Duration = std::time::Duration::from_hours(7 * 24);
 const LABELS_VARIABLE: &str = "WITHY_LABELS";
 
-/// Do jobs for a team's server, with a worker's token, until SIGTERM or Ctrl-C has them handed back
+/// Run jobs for a team's server, and hand them back on SIGTERM or Ctrl-C; needs a worker token
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// How many jobs it does at once
+    /// How many jobs to run at once
     #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=1000))]
     jobs: u16,
-    /// What a plan's `worker` can ask for it by, such as rust; give it once for each
+    /// A label that a plan's `worker` can ask for, such as rust; can be repeated
     #[arg(long = "label", env = LABELS_VARIABLE, value_name = "LABEL", value_delimiter = ',', value_parser = label)]
     labels: Vec<String>,
     /// Where to keep mirrors and worktrees [default: worktrees/ in WITHY_HOME]
@@ -29,7 +29,7 @@ pub struct Args {
     /// The socket of a coordinator that has started it for one job
     #[arg(long, hide = true)]
     socket: Option<PathBuf>,
-    /// A file whose appearance makes it exit at once
+    /// Exit at once when this file appears
     #[arg(long, hide = true)]
     kill_marker: Option<PathBuf>,
     /// Where outside agents keep their conversations
@@ -86,7 +86,7 @@ impl Args {
         let in_force = withy_sandbox::probe(&program).await.map_err(|error| {
             Error::new(error)
                 .context("the sandbox does not work here")
-                .hint("a worker needs Linux 5.19 with Landlock turned on")
+                .hint("a worker needs Linux 5.19 with Landlock enabled")
         })?;
         let sandbox = in_force.strength.to_string();
         let gaps = in_force.gaps.join(" ");

@@ -20,13 +20,13 @@ use crate::{lookup, server};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The port on this machine's loopback [default: any that is free]
+    /// The localhost port to listen on [default: any free port]
     #[arg(long)]
     port: Option<u16>,
     /// Print the link, and open no browser
     #[arg(long)]
     no_open: bool,
-    /// Where a trace viewer shows a trace, up to its id [default: Jaeger's, on the host of your OTLP endpoint]
+    /// The URL prefix of trace links [default: Jaeger's, on the host of your OTLP endpoint]
     #[arg(long, env = crate::trace_viewer::VARIABLE, value_name = "URL")]
     trace_url: Option<Url>,
     /// Get a one-time link to a team's dashboard instead, with the token in WITHY_TOKEN
@@ -86,7 +86,7 @@ impl Args {
         if is_at_hand {
             terminal::note_line(
                 Tone::Faint,
-                "The link works once. Enter prints another, and Ctrl-C closes the dashboard; runs go on.",
+                "The link works once. Press Enter for a new link, or Ctrl-C to close the dashboard; runs keep going.",
             );
         }
         let watch = async {
@@ -136,7 +136,7 @@ async fn link_to(dashboard: &Url) -> Result<String> {
     let is_link = path.starts_with("/enter/");
     let link = is_link.then(|| dashboard.origin().ascii_serialization() + &path);
     link.ok_or_else(|| {
-        Error::new(format!("{dashboard} is no dashboard of withy's")).hint("check the address")
+        Error::new(format!("{dashboard} is not a withy dashboard")).hint("check the address")
     })
 }
 

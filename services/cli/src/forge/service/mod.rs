@@ -34,7 +34,7 @@ impl Service {
         let _lock = lock(
             &paths::open_home(None)?,
             "forge",
-            "another `withy serve forge` has this state folder",
+            "another `withy serve forge` is using this state folder",
         )?;
         let mut repos = Vec::new();
         for forge in

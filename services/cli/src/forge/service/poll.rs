@@ -96,7 +96,7 @@ async fn publish_on_request(session: &Session) {
                     && !session.repo.pull(number).await?.user.is(session.repo.forge.login().await?)
                 {
                     return Err(Error::new(format!(
-                        "the server did not open #{number}, so it does not push there from here"
+                        "the server did not open #{number}, so it will not push to it"
                     ))
                     .hint(format!("run `withy pr {id}` in a clone")));
                 }
@@ -235,7 +235,7 @@ impl Poller<'_> {
             || !issue::orders(self.session, issue, &thread).await?.is_empty();
         if is_ordered {
             let text = format!(
-                "withy can't go on with this, and will keep trying: {}. Its log says more.",
+                "withy is stuck on this, but will keep trying: {}. Its log says more.",
                 reply::line(error.cause())
             );
             self.session
@@ -306,6 +306,6 @@ fn log(repo: &Repo, number: Option<u64>, error: &Error) {
         number,
         cause = error.cause(),
         remedy = error.remedy(),
-        "a look at the forge failed"
+        "polling the forge failed"
     );
 }

@@ -56,7 +56,9 @@ pub fn state(pod: Option<&Pod>) -> PodState {
             "its Pod has not started: {}",
             say(&wait.reason, &wait.message)
         )),
-        (None, None) => PodState::Waiting("its Pod has not dialled in".to_owned()),
+        (None, None) => {
+            PodState::Waiting("its Pod has not connected to the coordinator".to_owned())
+        }
     }
 }
 

@@ -19,7 +19,7 @@ impl Step<'_> {
         let own = self.run.tasks[self.run.tasks.root(task)].budget;
         if call.estimate.usd.is_none() && of_run.or(own).max_usd.is_some() {
             let why = format!(
-                "{} has no price, so a limit in dollars can't be kept: add it to `[prices]`",
+                "{} has no price, so a limit in dollars can't be enforced: add it to `[prices]`",
                 call.model
             );
             return self.perform(Effect::Answer(call.id, Admission::Forbidden(why)));

@@ -19,21 +19,23 @@ pub enum Refusal {
         "`{0}` has had {MAX_MESSAGES} messages, which is the limit: put the rest in a new plan"
     )]
     TooMany(String),
-    #[error("`{0}` is a command, with no agent to tell: change its `run` in the plan")]
+    #[error(
+        "`{0}` is a command, so it has no agent to send a message to: change its `run` in the plan"
+    )]
     Command(String),
     #[error("`{task}` has ended as {status}: put what is left to do in a new plan")]
     Succeeded { task: String, status: TaskStatus },
     #[error("`{task}` has ended as {status}: `withy retry {run} {task}` starts it again")]
     Ended { run: String, task: String, status: TaskStatus },
-    #[error("`{task}` has not ended: `withy resume {run}` goes on with it")]
+    #[error("`{task}` has not ended: `withy resume {run}` continues it")]
     NotEnded { run: String, task: String },
     #[error("`{task}` comes after `{need}`, which did not land: use `withy retry {run} {need}`")]
     Needs { run: String, task: String, need: String },
     #[error("`{0}` is a helper, and has no work of its own: name a task, or start a new run")]
     Helper(String),
-    #[error("the supervisor has put `{by}` in the place of `{task}`: name that one")]
+    #[error("the supervisor has replaced `{task}` with `{by}`: use that task instead")]
     Replaced { task: String, by: String },
-    #[error("run {0} has no plan that waits to be accepted")]
+    #[error("run {0} has no plan waiting to be accepted")]
     NoDraft(String),
     #[error("{0}")]
     BadDraft(String),

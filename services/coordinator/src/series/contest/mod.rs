@@ -101,12 +101,12 @@ fn choice(contest: &v1::Contest) -> Option<(&Try, String)> {
     let best = *left.iter().min_by_key(|it| (doubts(it), it.lines))?;
     let why = match (soundest(tries).len(), left.len()) {
         _ if best.files == 0 => "nothing has landed in any of them",
-        (1, _) => "the check and the guard speak best of it",
+        (1, _) => "it has the best results from the check and the test guard",
         (_, 1) => "it fails the fewest of the other tries' tests",
         _ if left.iter().any(|it| doubts(it) != doubts(best)) => {
-            "no reviewer has named one, and the guard and the other tries' tests say least against it"
+            "no reviewer picked one, and it does best on the test guard and the other tries' tests"
         }
-        _ => "no reviewer has named one, and it is the smallest of the best",
+        _ => "no reviewer picked one, and it is the smallest of the best tries",
     };
     Some((best, why.to_owned()))
 }
@@ -118,7 +118,7 @@ pub fn chosen(series: &v1::Series) -> Option<&str> {
 
 pub fn conclusion(series: &v1::Series, contest: &v1::Contest) -> Option<String> {
     let (best, why) = choice(contest).filter(|_| rounds::is_over(series))?;
-    Some(format!("{} is chosen of {} tries: {why}", best.run, contest.tries.len()))
+    Some(format!("{} was chosen from {} tries: {why}", best.run, contest.tries.len()))
 }
 
 /// Adds the tries to one of their runs, and to its report.

@@ -25,7 +25,7 @@ pub fn read(path: &Path) -> io::Result<BTreeMap<String, Token>> {
     };
     let damaged = |error| {
         io::Error::other(format!(
-            "it is damaged ({error}): put a copy back, or remove it and make all tokens anew"
+            "it is damaged ({error}): restore it from a backup, or remove it and create all tokens again"
         ))
     };
     let Stored { version, tokens } = serde_json::from_slice(&bytes).map_err(damaged)?;

@@ -41,7 +41,7 @@ impl Tokens {
 async fn read_or_write(path: &Path, new: String) -> io::Result<String> {
     match fs::read_to_string(path).await.map(|text| text.trim().to_owned()) {
         Ok(given) if given.len() < MIN_SECRET_BYTES => {
-            Err(io::Error::other("a token has 32 random characters or more"))
+            Err(io::Error::other("a token must have at least 32 random characters"))
         }
         Err(error) if error.kind() == ErrorKind::NotFound => {
             fs::create_dir_all(path.parent().expect("the file is in a folder")).await?;

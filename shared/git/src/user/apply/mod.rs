@@ -42,7 +42,7 @@ pub enum ApplyError {
     Bare,
     #[error("the current branch has no commit yet")]
     Unborn,
-    #[error("another `withy apply` is at work")]
+    #[error("another `withy apply` is running")]
     Busy,
     #[error("{0} is unfinished")]
     Unfinished(&'static str),

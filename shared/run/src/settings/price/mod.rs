@@ -96,7 +96,7 @@ pub fn rate(number: f64) -> Result<f64, PlanError> {
     }
     Err(PlanError::new(
         "the price is out of range",
-        "give US dollars for a million tokens, from 0 to 1000000",
+        "give US dollars per million tokens, from 0 to 1000000",
     ))
 }
 
@@ -105,8 +105,8 @@ pub(crate) fn unknown(model: &ModelName) -> PlanError {
     PlanError::new(
         format!("there is a limit in dollars, but the model {} has no price", quote(&name)),
         format!(
-            "limit tokens instead, or add its price to the plan or your config, in dollars for a million tokens:\n\
-             [prices.{name:?}]\ninput = ...\noutput = ..."
+            "limit tokens instead, or add its price to the plan or your config, in dollars per million \
+             tokens:\n[prices.{name:?}]\ninput = ...\noutput = ..."
         ),
     )
 }

@@ -78,7 +78,7 @@ async fn begin(
                     text,
                     &workspace.variables.of_commands,
                     workspace,
-                    "commands don't have: name it in `sandbox.env`",
+                    "is not passed to commands: add it to `sandbox.env`",
                 )
             };
             let words = words.iter().map(fill).collect::<Result<Vec<_>, _>>()?;
