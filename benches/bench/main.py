@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import processes
-from bench.cases import agent, checks, crowd, tasks, tree
+from bench import processes, projects
+from bench.cases import agent, builds, checks, crowd, tasks, tree
 from bench.figure import HEADING, Figure, NotDoneError
 from bench.peers import Peers
 from bench.withy import Withy
@@ -20,6 +20,8 @@ Case = Callable[[Withy], Iterator[Figure]]
 # Each first fetches what it needs, as there is no network while it is measured.
 CASES: dict[str, Callable[[], Case]] = {
     "agent": lambda: partial(agent.measure, peers=Peers.install()),
+    "cargo": lambda: partial(builds.measure, peers=Peers.install(), project=projects.cargo()),
+    "uv": lambda: partial(builds.measure, peers=Peers.install(), project=projects.uv()),
     "tree": lambda: partial(tree.measure, linux=tree.fetch()),
     "three": lambda: tasks.three,
     "train": lambda: tasks.train,

@@ -16,6 +16,10 @@ from stand_ins.scripted_model import Call, completion, event_stream, message, re
 Script = Callable[[str, int], str | Call]
 """Gives the reply to an agent at a turn, counted from 0. Its prompt names it as `job-NAME`."""
 
+SUPERVISOR = "supervisor"
+REVIEWER = "reviewer"
+AGREES = Call("SubmitReview", {"ok": True, "reason": "It is all there."})
+
 
 @dataclass
 class Turn:
@@ -53,7 +57,10 @@ class Mock:
             return "application/json", "{}"
         asked, named = time.monotonic(), re.search(rb"job-(\w+)", body)
         agent = named[1].decode() if named else ""
-        step = self.script(agent, len(self.turns[agent]))
+        # These two are shown the prompts of others.
+        agent = SUPERVISOR if b'"name":"SubmitPlan"' in body else agent
+        agent = REVIEWER if b'"name":"SubmitReview"' in body else agent
+        step = AGREES if agent == REVIEWER else self.script(agent, len(self.turns[agent]))
         await asyncio.sleep(self.latency)
         if path.endswith("chat/completions"):
             reply = "application/json", json.dumps(completion(step))

@@ -39,12 +39,17 @@ class Peers:
         return cls(install.pip("agents"), install.conda("bubblewrap", "bubblewrap"))
 
     def codex(self, stage: Stage, model: Mock, task: str) -> Measured:
+        command, env = self.codex_command(stage, model)
+        return stage.measure([*command, task], env)
+
+    def codex_command(self, stage: Stage, model: Mock) -> tuple[list[str], dict[str, str]]:
+        """What runs Codex on the task that is added to it, and the variables that it needs."""
         [program] = self.programs.parent.glob("lib/*/site-packages/codex_cli_bin/bin/codex")
-        (stage.home / ".codex").mkdir()
+        (stage.home / ".codex").mkdir(exist_ok=True)
         config = CODEX_CONFIG.format(url=json.dumps(f"{model.url}/v1"))
         (stage.home / ".codex/config.toml").write_text(config)
         env = {"KEY": "dummy", "PATH": f"{stage.env['PATH']}:{self.bubblewrap}"}
-        return stage.measure([program, "exec", "--json", "-s", "workspace-write", task], env)
+        return [str(program), "exec", "--json", "-s", "workspace-write"], env
 
     def mini(self, stage: Stage, model: Mock, task: str) -> Measured:
         flags = ["-m", "openai/mock", "-y", "--exit-immediately", "-o", f"{stage.home}/log.json"]

@@ -10,11 +10,12 @@ from bench.mock import Mock
 from bench.stage import Measured, Stage
 from stand_ins.scripted_model import Call
 
+MODEL = "anthropic/mock"
 FINISH = Call("Finish", {"ok": True, "summary": "Done."})
 
 
-def bash(command: str) -> Call:
-    return Call("Bash", {"command": command})
+def bash(command: str, **more: int) -> Call:
+    return Call("Bash", {"command": command, **more})
 
 
 def write_one_file(agent: str, turn: int) -> Call:
@@ -64,11 +65,20 @@ class Withy:
     ) -> Measured:
         plan = stage.home / "plan.toml"
         entries = "".join(f'[[task]]\nid = "{it}"\nprompt = "Do job-{it}."\n' for it in tasks)
-        plan.write_text(f'model = "anthropic/mock"\n{settings}\n{entries}')
-        env = {
-            "ANTHROPIC_BASE_URL": model.url,
-            "ANTHROPIC_API_KEY": "dummy-key-0123456789",
-            "OTEL_EXPORTER_OTLP_ENDPOINT": model.url,
-            "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
-        }
-        return stage.measure([self.program, "run", plan, "--json"], env, sample_every, exit_code)
+        plan.write_text(f'model = "{MODEL}"\n{settings}\n{entries}')
+        command: list[str | Path] = [self.program, "run", plan, "--json"]
+        return stage.measure(command, variables(model), sample_every, exit_code)
+
+    def pursue(self, stage: Stage, model: Mock, goal: str) -> Measured:
+        """Has the supervisor plan, and accepts its plan."""
+        flags = ["--model", MODEL, "--yes", "--json"]
+        return stage.measure([self.program, "run", goal, *flags], variables(model))
+
+
+def variables(model: Mock) -> dict[str, str]:
+    return {
+        "ANTHROPIC_BASE_URL": model.url,
+        "ANTHROPIC_API_KEY": "dummy-key-0123456789",
+        "OTEL_EXPORTER_OTLP_ENDPOINT": model.url,
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+    }

@@ -54,9 +54,9 @@ def measure(withy: Withy, peers: Peers) -> Iterator[Figure]:
     rounds = [[work_once(agent) for agent in agents] for _ in range(REPEATS)]
     ours, codex, mini = (middle(runs) for runs in zip(*rounds, strict=True))
     start, turn = "command to first model request", "one turn with a shell call"
-    yield Figure(start, "ms", ours.start_ms, "Codex", codex.start_ms, 1 / 3)
+    yield Figure(start, "ms", ours.start_ms, "Codex", codex.start_ms, 1 / 5)
     yield Figure(start, "ms", ours.start_ms, "mini-swe-agent", mini.start_ms, 1)
-    yield Figure(turn, "ms", ours.turn_ms, "Codex, sandboxed", codex.turn_ms, 1 / 8)
+    yield Figure(turn, "ms", ours.turn_ms, "Codex, sandboxed", codex.turn_ms, 1 / 10)
     yield Figure(turn, "ms", ours.turn_ms, "mini-swe-agent", mini.turn_ms, 1)
     yield Figure("peak memory of a worker", "MiB", ours.mib, "Codex", codex.mib, 1 / 7)
     yield Figure("its memory that no file backs", "MiB", ours.own_mib, "Codex", codex.own_mib, 1)

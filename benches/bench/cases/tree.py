@@ -54,7 +54,7 @@ def measure(withy: Withy, linux: Path) -> Iterator[Figure]:
             cold.append(until_ready(withy, stage))
             warm.extend(until_ready(withy, stage) for _ in range(REPEATS))
     peer = "git worktree add", median(git)
-    yield Figure("agent ready on the Linux tree, warm", "s", median(warm), *peer, 1 / 15)
+    yield Figure("agent ready on the Linux tree, warm", "s", median(warm), *peer, 1 / 20)
     yield Figure("agent ready on the Linux tree, cold", "s", median(cold), *peer, 1)
 
 

@@ -51,10 +51,15 @@ pub async fn dismissal() {
 async fn keep_freeing(folder: &Path, keep: Duration) {
     loop {
         sleep(keep.min(LOOK_INTERVAL)).await;
-        for pool in Pool::all(folder).unwrap_or_default() {
-            if let Err(error) = pool.free_unused(keep).await {
-                tracing::warn!(%error, "old worktrees could not be freed");
-            }
+        free_unused(folder, keep).await;
+    }
+}
+
+/// Frees what no job has used for `keep`, of all the repositories in a server's worker's folder.
+pub async fn free_unused(folder: &Path, keep: Duration) {
+    for pool in Pool::all(folder).unwrap_or_default() {
+        if let Err(error) = pool.free_unused(keep).await {
+            tracing::warn!(%error, "old worktrees could not be freed");
         }
     }
 }

@@ -96,7 +96,7 @@ impl Profile {
             let commit = commit.as_deref().map(str::parse).transpose()?;
             Ok(Submodule { path: inner_path(&path)?, borrowed, commit })
         };
-        let v1::CheckoutSettings { config, excludes, global_attributes, local_attributes } =
+        let v1::CheckoutSettings { config, excludes, global_attributes, local_attributes, sparse } =
             wire.checkout.unwrap_or_default();
         let root = path_of(&wire.root_path);
         Ok(Self {
@@ -114,7 +114,13 @@ impl Profile {
                 .into_iter()
                 .map(submodule)
                 .collect::<Result<_, GitError>>()?,
-            checkout: CheckoutSettings { config, excludes, global_attributes, local_attributes },
+            checkout: CheckoutSettings {
+                config,
+                excludes,
+                global_attributes,
+                local_attributes,
+                sparse,
+            },
             identity: wire
                 .identity
                 .map(|v1::Identity { name, email }| Identity { name, email })
@@ -125,7 +131,7 @@ impl Profile {
 
 impl From<&Profile> for v1::Repository {
     fn from(profile: &Profile) -> Self {
-        let CheckoutSettings { config, excludes, global_attributes, local_attributes } =
+        let CheckoutSettings { config, excludes, global_attributes, local_attributes, sparse } =
             profile.checkout.clone();
         let Identity { name, email } = profile.identity.clone();
         let (refs, default_branch) = profile.refs.to_wire();
@@ -144,6 +150,7 @@ impl From<&Profile> for v1::Repository {
                 excludes,
                 global_attributes,
                 local_attributes,
+                sparse,
             }),
             identity: Some(v1::Identity { name, email }),
         }

@@ -37,14 +37,10 @@ UV_FILES = {
 }
 
 
-def uv() -> Path:
-    return install.conda("uv", "uv=0.12.21", "make=4.4.1")
-
-
 def setUpModule() -> None:
     withy_binary()
     programs.python()
-    uv()
+    programs.uv()
     leave_network()
 
 
@@ -78,7 +74,7 @@ class StaleLockFile(ProjectCase):
     """The version was raised after `uv lock`, so a plain `uv run` writes uv.lock again."""
 
     def setUp(self) -> None:
-        self.prepare(UV_FILES, uv(), programs.python())
+        self.prepare(UV_FILES, programs.uv(), programs.python())
         self.made.call("uv", "lock")
         raised = UV_FILES["pyproject.toml"].replace('"1.0"', '"1.1"')
         self.made.commit("Raise the version", {"pyproject.toml": raised})

@@ -19,6 +19,10 @@ def java() -> Path:
     return install.conda("java", "openjdk=17", "maven=3.8.7", "gradle=9.3.1", "openssl=3")
 
 
+def uv() -> Path:
+    return install.conda("uv", "uv=0.12.21", "make=4.4.1")
+
+
 def go() -> Path:
     return install.conda("go", "go-nocgo=1.24")
 

@@ -13,6 +13,7 @@ const BROWSERS: [&str; 5] =
     ["chromium", "chromium-browser", "google-chrome", "chrome-headless-shell", "firefox"];
 /// An agent is warned with a fifth of its time left, and with as much of its turns or this many.
 const LAST_TURNS: u32 = 5;
+const SPARSE: &str = "The worktree is a sparse checkout, so some tracked files are not on disk and searches miss them. `git ls-files` and `git grep --cached` cover them all, and `git sparse-checkout add FOLDER` brings more in. The check has every file.";
 const WIND_UP: &str = "If you are stopped, nothing that you know is passed on. Bring your work to an end and make your last call now, saying what is still open.";
 
 /// Warns an agent once before its turns run out, and once before its time does.
@@ -32,6 +33,9 @@ pub async fn describe(
     let mut lines = Vec::new();
     if attempt.duty.runs_commands() {
         lines.extend([setup(site, is_set_up).await?, network(site)]);
+    }
+    if site.worktree.is_sparse() {
+        lines.push(SPARSE.to_owned());
     }
     if attempt.duty == Duty::Work {
         lines.push("Ten ports from $WITHY_PORT up are yours, for servers on 127.0.0.1.".to_owned());

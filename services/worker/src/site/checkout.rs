@@ -99,6 +99,13 @@ pub async fn make_worktree(
         .iter()
         .flat_map(|file| secret_values(&file.path, &String::from_utf8_lossy(&file.content)));
     let keys = Redactor::new(included.collect());
+    let mut repository = mirror.with_sent_submodules(job.repository.clone());
+    // Earlier work, and the conflicts in it, may lie anywhere. So may what a reviewer must read.
+    let is_fresh = files == start && own_objects.is_none();
+    let is_reviewer = job.attempt().is_some_and(|attempt| attempt.duty.is_reviewer());
+    if !(job.settings.is_sparse && is_agent && is_fresh) || is_reviewer {
+        repository.checkout.sparse = None;
+    }
     let checkout = Checkout {
         launchers: access.for_git(job, &slot, mirror)?,
         hides: hides(job, &slot).filter(|_| is_agent),
@@ -107,7 +114,7 @@ pub async fn make_worktree(
         start,
         files,
         own_objects,
-        repository: mirror.with_sent_submodules(job.repository.clone()),
+        repository,
         keep: match kind {
             SlotKind::Task => job.settings.keep.clone(),
             SlotKind::Check => job.settings.keep_in_checks.clone(),

@@ -47,6 +47,8 @@ pub struct WorktreeKeys {
     pub keep: Option<Vec<At<String>>>,
     /// Folders that a check's worktree keeps. A check may then pass that fails on a fresh clone.
     pub keep_in_checks: Option<Vec<At<String>>>,
+    /// Make agents' worktrees as sparse as your checkout. Checks still get every file.
+    pub sparse: Option<bool>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

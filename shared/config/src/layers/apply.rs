@@ -60,6 +60,7 @@ impl Layers {
         for (pattern, command) in &keys.merge.regenerate {
             source.at(command, |command| own.regenerate.set(pattern, command))?;
         }
+        own.is_sparse = keys.worktree.sparse.unwrap_or(own.is_sparse);
         if let Some(list) = &keys.worktree.keep {
             own.keep = source.scope("keep", list)?.patterns().to_vec();
         }

@@ -88,7 +88,9 @@ impl Worktree {
         git_dir::remove(&index)?;
         git.call("read-tree").arg(self.stored.as_str()).run().await?;
         let listed = git.call("ls-files --modified --others --exclude-standard -z").run().await?;
-        let mut files: Vec<_> = fields(&listed).map(path_of).collect();
+        let skipped = self.skipped().await?;
+        let mut files: Vec<_> =
+            fields(&listed).filter(|file| !skipped.contains(*file)).map(path_of).collect();
         self.disowned.forget_rewritten(&self.root);
         let spared = [self.disowned.paths(), self.oversized_among(&git, &files).await?].concat();
         let spared = HashSet::<_>::from_iter(spared);

@@ -36,7 +36,7 @@ impl Worktree {
         if has_tracked {
             let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
             let call = git.call(
-                "restore --staged --worktree --pathspec-from-file=- --pathspec-file-nul --source",
+                "restore --staged --worktree --ignore-skip-worktree-bits --pathspec-from-file=- --pathspec-file-nul --source",
             );
             call.arg(self.stored.as_str()).input(paths).run().await?;
         }

@@ -54,7 +54,8 @@ impl Worktree {
         let at_start = self.slot.path.join(INDEX_AT_START);
         // To an index that snapshots have refreshed, a file with a new mode or new line endings looks untouched.
         let is_rewound = is_used && fs::rename(&at_start, &index).is_ok();
-        let may_name = is_rewound && self.is_large() && checkout.repository.submodules.is_empty();
+        let is_plain = checkout.repository.submodules.is_empty() && !self.is_sparse();
+        let may_name = is_rewound && self.is_large() && is_plain;
         let restored = if may_name { self.restore_few().await? } else { None };
         let mut is_restored = restored.is_some();
         if !is_restored {
@@ -86,6 +87,9 @@ impl Worktree {
             tokio::fs::copy(&index, &jobs_index).await.at(&jobs_index)?;
         } else {
             on_jobs_index.call("read-tree").arg(head.as_str()).run().await?;
+            if self.is_sparse() {
+                on_jobs_index.call("sparse-checkout reapply").run().await?;
+            }
         }
         self.shield_smudged_files(&on_jobs_index).await
     }

@@ -23,9 +23,12 @@ impl Worktree {
         self.oversized = Vec::new();
         let is_rewritten = self.disowned.forget_rewritten(&self.root);
         let was_stored = std::mem::take(&mut self.is_index_stored) && !is_rewritten;
+        let is_followed = self.followed == self.tracking_stamp();
+        if !is_followed {
+            self.follow_widening().await?;
+        }
         let changed = self.add().await?;
-        let may_differ = self.followed != self.tracking_stamp()
-            || memmem::find(&changed, b".gitignore").is_some();
+        let may_differ = !is_followed || memmem::find(&changed, b".gitignore").is_some();
         let has_followed = may_differ && self.follow_tracking().await?;
         self.is_index_stored = was_stored && changed.is_empty() && !has_followed;
         Ok(!self.is_index_stored)
@@ -67,8 +70,10 @@ impl Worktree {
         // The index takes what it can, so that one path that git refuses does not cost the rest.
         let exclude =
             |file: &PathBuf| OsString::from_iter([":(exclude,literal)".as_ref(), file.as_os_str()]);
-        let call =
-            self.git.call("add --all --ignore-errors -- .").args(kept_out.iter().map(exclude));
+        let call = self
+            .git
+            .call("add --all --sparse --ignore-errors -- .")
+            .args(kept_out.iter().map(exclude));
         if let (_, false, cause) = call.run_telling().await? {
             self.omitted = Some(cause);
         }

@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::disown::stamp;
+use super::sparse::{PATTERNS, SKIPPED, skipped_in};
 use crate::program::{fields, joined, path_of};
 use crate::{GitError, Worktree, inner_path};
-
-/// How `ls-files -t` marks a file that git keeps though it is not on disk.
-const SKIPPED: &[u8] = b"S ";
 
 impl Worktree {
     /// Changes whenever the job's index or its ignore list does.
@@ -23,8 +21,9 @@ impl Worktree {
         let own: BTreeSet<_> = fields(&own).collect();
         let jobs: BTreeSet<_> = fields(&marked).filter_map(|it| it.get(SKIPPED.len()..)).collect();
 
-        if self.jobs_git_dir().join("info/sparse-checkout").exists() {
-            let skipped = fields(&marked).filter_map(|it| it.strip_prefix(SKIPPED)).map(path_of);
+        if self.jobs_git_dir().join(PATTERNS).exists() {
+            let by_withy = self.skipped().await?;
+            let skipped = skipped_in(&marked).filter(|it| !by_withy.contains(*it)).map(path_of);
             let absent: Vec<_> = skipped.filter(|file| !self.root.join(file).exists()).collect();
             self.disown_until_written(absent)?;
         }

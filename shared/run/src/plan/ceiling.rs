@@ -145,6 +145,7 @@ impl Ceiling {
             regenerate: _,
             keep: _,
             keep_in_checks: _,
+            is_sparse: _,
             folder: _,
             env: _,
             fallback: _,

@@ -28,6 +28,7 @@ impl Settings {
             services: Services { up, down },
             keep,
             keep_in_checks,
+            is_sparse: _,
             folder,
             env,
             budget,

@@ -50,6 +50,8 @@ pub struct Settings {
     pub keep: Vec<String>,
     /// Those that a check's worktree keeps. With any, a check is not that of a fresh clone.
     pub keep_in_checks: Vec<String>,
+    /// Whether agents' worktrees are as sparse as the user's checkout.
+    pub is_sparse: bool,
     /// The folder that the user typed the command in, from the top of the checkout. Empty for the top.
     pub folder: PathBuf,
     /// The variables that the project's settings files give to commands.
@@ -137,6 +139,7 @@ impl Default for Settings {
             services: Services::default(),
             keep: ["target", "node_modules", ".venv"].map(str::to_owned).into(),
             keep_in_checks: Vec::new(),
+            is_sparse: false,
             folder: PathBuf::new(),
             env: BTreeMap::new(),
             budget: Budget::default(),

@@ -42,7 +42,7 @@ crate::task_limits!(limits_message);
 
 message!(Settings => v1::Settings {
     check, parallel, setup, fix, check_retries, regenerate, keep, keep_in_checks, folder, env,
-    providers, fallback, prices, hosts, hooks, worker, agents, effort, escalate, is_sealed,
+    providers, fallback, prices, hosts, hooks, worker, agents, effort, escalate, is_sealed, is_sparse,
     check_timeout as check_timeout_ms,
     limits or return Err(PlanError::missing("its limits")),
     budget or Budget::default(),

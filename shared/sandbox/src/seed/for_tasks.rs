@@ -12,7 +12,7 @@ use crate::grants::caches::{COMPILED, DOWNLOADS};
 use crate::grants::cargo::TARGET;
 use crate::grants::private;
 
-/// In a task's slot, the key of the seed that it has had.
+/// In a task's slot, the key of the seed that it has had, and the folders that this brought.
 const SEEDED: &str = "seeded";
 
 /// A task's worktree, in which no command has run yet.
@@ -28,9 +28,11 @@ pub struct Recipient {
 }
 
 impl Seed {
-    /// Whether a task's slot has had a seed for `key`.
+    /// Whether a task's slot has had a seed for `key`, and still has its folders.
     pub fn was_given(slot: &Path, key: &str) -> bool {
-        fs::read_to_string(slot.join(SEEDED)).is_ok_and(|given| given == key)
+        let saved = fs::read(slot.join(SEEDED)).unwrap_or_default();
+        serde_json::from_slice::<(String, Vec<PathBuf>)>(&saved)
+            .is_ok_and(|(given, copies)| given == key && copies.iter().all(|it| it.exists()))
     }
 
     /// Half a cache is worse than none, so all of the copy is removed unless it ends well and the seed `is_intact` after it.
@@ -43,7 +45,10 @@ impl Seed {
         private::remove(&to.slot.join(SEEDED))?;
         let mut copies = Vec::new();
         match (self.copy_all(to, id_of, &mut copies), self.record.keys.first()) {
-            (Ok(()), Some((key, _))) if is_intact() => fs::write(to.slot.join(SEEDED), key),
+            (Ok(()), Some((key, _))) if is_intact() => fs::write(
+                to.slot.join(SEEDED),
+                serde_json::to_vec(&(key, copies)).unwrap_or_default(),
+            ),
             _ => copies.iter().try_for_each(|copy| private::remove(copy)),
         }
     }

@@ -1,5 +1,6 @@
 use std::env;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tokio::process::Command;
 use withy_checkout::paths;
@@ -60,9 +61,11 @@ impl Args {
         if ticket.is_none() && !self.in_pool {
             return self.keep_pool().await;
         }
+        let is_pod = matches!(coordinator, Address::Server(_)) && !self.in_pool;
+        let folder = self.folder()?;
         let options = Options {
             coordinator,
-            folder: self.folder()?,
+            folder: folder.clone(),
             ticket: ticket.unwrap_or_default(),
             name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             labels: self.labels,
@@ -72,16 +75,19 @@ impl Args {
             pulse: pulse()?,
             program: paths::program()?,
         };
-        withy_worker::work(options).await.map_err(Error::new)
+        withy_worker::work(options).await.map_err(Error::new)?;
+        if is_pod {
+            // Pods may share their folder, and no pool looks after it.
+            withy_worker::free_unused(&folder, keep()?).await;
+        }
+        Ok(())
     }
 
     async fn keep_pool(self) -> Result<()> {
         let program = paths::program()?;
         withy_git::check_version().await?;
         let folder = self.folder()?;
-        // All of it can be sent again.
-        let keep =
-            crate::retention::keep().map_err(Error::new)?.unwrap_or(LONGEST_KEEP).min(LONGEST_KEEP);
+        let keep = keep()?;
         pulse()?;
         let in_force = withy_sandbox::probe(&program).await.map_err(|error| {
             Error::new(error)
@@ -114,6 +120,11 @@ impl Args {
         std::fs::create_dir_all(&folder).map_err(unusable)?;
         Ok(folder)
     }
+}
+
+/// How long unused worktrees stay. All of it can be sent again.
+fn keep() -> Result<Duration> {
+    Ok(crate::retention::keep().map_err(Error::new)?.unwrap_or(LONGEST_KEEP).min(LONGEST_KEEP))
 }
 
 fn label(text: &str) -> Result<String, String> {

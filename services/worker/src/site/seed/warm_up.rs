@@ -2,7 +2,7 @@
 
 use std::env::consts::{ARCH, OS};
 use std::fs::{File, TryLockError};
-use std::io::Write;
+use std::io::{self, Write};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -14,7 +14,7 @@ use crate::WorkerError;
 use crate::site::{Site, Sites, Step};
 use crate::stream::Stream;
 
-/// In a run's mirror. It is locked during the run's warm-up, and no longer empty after it.
+/// In a run's mirror. It is locked during a warm-up, and lists the tenants that have had one.
 const LOCK: &str = "warm-up";
 const POLL: Duration = Duration::from_millis(20);
 
@@ -30,8 +30,11 @@ pub async fn build_once(sites: &Sites<'_>, stream: &mut Stream) -> Result<(), Wo
         return Ok(());
     }
     stream.show("warm-up");
-    let mut lock =
-        File::options().create(true).append(true).open(sites.mirror.path().join(LOCK))?;
+    let mut lock = File::options()
+        .create(true)
+        .read(true)
+        .append(true)
+        .open(sites.mirror.path().join(LOCK))?;
     // That is the most that `setup` and the build may take.
     let deadline = Instant::now() + 2 * sites.job.settings.check_timeout;
     let cancel = stream.cancellation();
@@ -41,9 +44,10 @@ pub async fn build_once(sites: &Sites<'_>, stream: &mut Stream) -> Result<(), Wo
         }
         cancel.run_until_cancelled(sleep(POLL)).await.ok_or(WorkerError::Cancelled)?;
     }
-    if lock.metadata()?.len() == 0 {
+    let served = format!("[{}]", sites.lenders.tenant);
+    if !io::read_to_string(&lock)?.contains(&served) {
         in_slot(sites, sites.acquire(SlotKind::Check).await?, stream).await?;
-        lock.write_all(b"done")?;
+        lock.write_all(served.as_bytes())?;
     }
     Ok(lock.unlock()?)
 }
