@@ -33,7 +33,7 @@ fn tasks_share_one_install_and_each_sees_its_own_code_in_it() {
     let run = run.wait().exits(0);
 
     assert_eq!(run.landed("a.id"), run.landed("b.id"));
-    assert_eq!([run.landed("a.saw"), run.landed("b.saw")], ["a\na", "b\nb"]);
+    assert_eq!([run.landed("a.saw"), run.landed("b.saw")], ["a\na\n", "b\nb\n"]);
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn tasks_do_not_wait_for_the_tests_of_the_base() {
     let world = project();
     let gate = world.gate();
 
-    let task = command("a", format!("{gate}; touch done"));
+    let task = world.agent("a", [bash(format!("{gate}; touch done")), finish("Done.")]);
     let run = world.start(with_setup([task]).check(format!("test -e done || {{ {gate}; }}")));
     gate.wait_for(2).open();
 
@@ -78,14 +78,15 @@ fn a_task_gets_nothing_that_was_built_from_another_branch() {
 
     let run = world.run(with_setup([command("b", "cp .venv/built saw")]).check("true")).exits(0);
 
-    assert_eq!(run.landed("saw"), "base");
+    assert_eq!(run.landed("saw"), "base\n");
 }
 
 #[test]
 fn an_agent_gets_nothing_that_was_built_from_a_denied_file() {
     let world = project();
     let check = "mkdir -p .venv; touch .venv/pyvenv.cfg; cp code .venv/built";
-    world.run(plan([command("a", "touch a")]).check(check)).exits(0);
+    let first = world.agent("first", [bash("touch first"), finish("Done.")]);
+    world.run(plan([first]).check(check)).exits(0);
     world.wait_until_idle();
     let look = |id| {
         world.agent(id, [bash(format!("cat .venv/built > {id} || touch {id}")), finish("Done.")])
@@ -96,7 +97,7 @@ fn an_agent_gets_nothing_that_was_built_from_a_denied_file() {
     world.wait_until_idle();
     let open = world.run(plan([look("open")]).check(check)).exits(0);
 
-    assert_eq!([denied.landed("denied"), open.landed("open")], ["", "base"]);
+    assert_eq!([denied.landed("denied"), open.landed("open")], ["", "base\n"]);
 }
 
 #[test]

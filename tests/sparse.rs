@@ -25,7 +25,7 @@ fn an_agent_has_the_files_of_the_checkout_and_the_check_has_all() {
 
         let run = world.run(sparse(world.agent(id, [look, widen, finish("Done.")]))).exits(0);
 
-        assert_eq!(run.landed(&format!("near/{id}")), "near/");
+        assert_eq!(run.landed(&format!("near/{id}")), "near/\n");
         assert_eq!(run.task(id)["files"], serde_json::json!([format!("near/{id}")]));
         world.wait_until_idle();
     }
@@ -43,7 +43,7 @@ fn what_an_agent_does_outside_the_sparse_folders_lands() {
     let run = world.run(sparse(world.agent("a", steps))).exits(0);
 
     let landed = ["other/added", "other/kept", "far/edited", "far/kept"].map(|it| run.landed(it));
-    assert_eq!(landed, ["new", "blind", "new", "old"]);
+    assert_eq!(landed, ["new\n", "blind\n", "new\n", "old\n"]);
     assert!(!run.files().contains(&"far/deleted".to_owned()));
 }
 
@@ -64,7 +64,7 @@ fn a_command_has_every_file_and_so_has_an_agent_by_default() {
 
     let run = world.run(world.agent("b", [bash("cp far/kept b"), finish("Done.")])).exits(0);
 
-    assert_eq!(run.landed("b"), "old");
+    assert_eq!(run.landed("b"), "old\n");
 }
 
 #[test]
@@ -75,6 +75,6 @@ fn a_denied_file_outside_the_sparse_folders_is_neither_shown_nor_lost() {
 
     let run = world.run(plan.set("setup", "true")).exits(0);
 
-    assert_eq!(run.landed("near/seen"), "deleted\nedited");
+    assert_eq!(run.landed("near/seen"), "deleted\nedited\n");
     assert_eq!(run.task("a")["files"], serde_json::json!(["near/seen"]));
 }

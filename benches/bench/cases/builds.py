@@ -61,9 +61,18 @@ def steps(project: Project, agent: str, name: str) -> list[str]:
 
 
 def by_hand(peers: Peers, project: Project, stage: Stage, name: str) -> float:
-    def script(agent: str, turn: int) -> str | Call:
-        calls = [codex_shell(it) for it in steps(project, agent, name)]
-        return [*calls, "Done."][turn]
+    begun: set[Path] = set()
+
+    def script(agent: str, _turn: int) -> str | Call:
+        # Codex answers after 30 s at most, and leaves the command running.
+        for number, command in enumerate(steps(project, agent, name)):
+            ended = stage.home / f"{name}-{agent}-{number}.ended"
+            if ended not in begun:
+                begun.add(ended)
+                return codex_shell(f"{command}; touch {ended}")
+            if not ended.exists():
+                return codex_shell(f"until [ -e {ended} ]; do sleep 0.1; done")
+        return "Done."
 
     text = BY_HAND.format(agents=" ".join(AGENTS), setup=project.setup, check=project.check)
     with mock(script) as model:
@@ -75,7 +84,7 @@ def by_hand(peers: Peers, project: Project, stage: Stage, name: str) -> float:
 
 
 def codex_shell(command: str) -> Call:
-    return Call("shell_command", {"command": command, "login": False, "timeout_ms": 1_800_000})
+    return Call("exec_command", {"cmd": command, "login": False, "yield_time_ms": 30_000})
 
 
 def with_withy(withy: Withy, project: Project, stage: Stage, name: str) -> float:

@@ -6,6 +6,7 @@ mod awake;
 pub mod durable;
 mod proxy;
 mod signals;
+mod trash;
 
 use std::ffi::OsStr;
 use std::net::IpAddr;
@@ -15,6 +16,7 @@ pub use awake::{expiry, timeout};
 pub use proxy::{PROXY_VARIABLES, Proxy};
 use rustix::fs::{Access, access};
 pub use signals::Signals;
+pub use trash::Trash;
 
 /// Runs work that blocks off the async threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

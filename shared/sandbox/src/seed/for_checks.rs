@@ -12,7 +12,7 @@ use crate::grants::cargo::TARGET;
 use crate::grants::private;
 
 /// Written once the copies match the seed. Whatever has changed since is a job's.
-const MARK: &str = "restored";
+pub(super) const MARK: &str = "restored";
 
 impl Seed {
     /// Makes the caches of `slot` what the seed has, and nothing else.

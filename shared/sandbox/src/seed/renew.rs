@@ -5,7 +5,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use withy_system::Trash;
+
 use super::copy::{Files, Transfer};
+use super::for_checks::MARK;
 use super::{
     CACHES, IdOf, LOCK, OUTPUTS, RECORD, Record, SEED, Seed, TARGETS, cargo, entries, folders,
     is_real_folder, numbered,
@@ -122,7 +125,13 @@ fn replace(slot: &Path, draft: &Path) -> io::Result<()> {
     }
     fs::rename(draft, seed)?;
     lock.unlock()?;
-    private::remove(&old)
+    // The next check then has only the differences to restore.
+    for name in [CACHES, TARGETS].into_iter().filter(|name| old.join(name).exists()) {
+        private::remove(&slot.join(name))?;
+        fs::rename(old.join(name), slot.join(name))?;
+    }
+    fs::write(slot.join(MARK), "restored")?;
+    Trash::of(slot).take(&old).or_else(|_| private::remove(&old))
 }
 
 /// uv and Maven cache the project's own packages too, by their paths and names.

@@ -11,7 +11,7 @@ use super::{Log, pulse};
 use crate::client;
 use crate::error::{Error, Result};
 
-const LONGEST_KEEP: std::time::Duration = std::time::Duration::from_hours(7 * 24);
+const LONGEST_KEEP: Duration = Duration::from_hours(7 * 24);
 const LABELS_VARIABLE: &str = "WITHY_LABELS";
 
 /// Run jobs for a team's server, and hand them back on SIGTERM or Ctrl-C; needs a worker token
