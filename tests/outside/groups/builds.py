@@ -92,6 +92,31 @@ class Cargo(ProjectCase):
         self.check_twice()
         self.assertEqual(self.registry.served.count("/built"), builds)
 
+    def test_tasks_start_from_the_build_of_the_base(self) -> None:
+        self.made.commit("Need a new seed", {"Cargo.toml": CARGO_FILES["Cargo.toml"] + "# new\n"})
+        builds = self.registry.served.count("/built")
+        tasks = [command(f"cargo build 2> {it}", id=it) for it in ("a", "b", "c")]
+        result = self.lands(*tasks, **self.settings)
+        self.assertEqual(self.registry.served.count("/built"), builds)
+        for task in tasks:
+            self.assertNotIn("Compiling", self.landed(result, task["id"]))
+
+    def test_a_task_builds_what_differs_from_the_seed_and_finds_its_own_files(self) -> None:
+        tool = """fn main() {
+            let notes = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/notes"));
+            print!("WORD {}", notes.unwrap_or_default());
+        }"""
+        manifest = CARGO_FILES["Cargo.toml"] + "# new\n"
+        self.made.commit("Read a file", {"Cargo.toml": manifest, "tool.rs": tool})
+        look = "echo own > notes; cargo run -q > {0}; rm notes"
+        first = self.lands(command(look.format("seen")), **self.settings)
+        self.assertEqual(self.landed(first, "seen"), "WORD own\n")
+
+        self.made.commit("Change the code", {"tool.rs": tool.replace("WORD", "NEW")})
+        tasks = [command(f"{look.format(it)}; sleep 1", id=it) for it in ("a", "b")]
+        second = self.lands(*tasks, **self.settings)
+        self.assertEqual([self.landed(second, it) for it in ("a", "b")], ["NEW own\n"] * 2)
+
     def test_a_deleted_binary_cannot_be_run(self) -> None:
         remove = command(r"rm tool.rs && sed -i '/\[\[bin/,$d' Cargo.toml")
         self.assert_red(self.play(remove, **self.settings), "target/debug/tool: No such file")

@@ -1,4 +1,4 @@
-"""Go's remembered results pass no check."""
+"""Go's remembered results pass no check, and its builds are shared."""
 
 from harness.case import ProjectCase, command
 from harness.programs import go
@@ -29,6 +29,12 @@ def setUpModule() -> None:
 
 
 class Go(ProjectCase):
+    def test_tasks_compile_nothing_that_the_base_has_compiled_of_the_library(self) -> None:
+        self.prepare(FILES, go())
+        tasks = [command(f"go build -v testing 2> {it}", id=it) for it in ("a", "b")]
+        result = self.lands(*tasks, check="go test ./...")
+        self.assertEqual([self.landed(result, it) for it in ("a", "b")], ["", ""])
+
     def test_a_deleted_script_is_missed_though_its_test_passed_on_the_base(self) -> None:
         self.prepare(FILES, go())
         self.assertEqual(self.play(command("true"), check="go test ./...")["check"], "passed")

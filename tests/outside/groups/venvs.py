@@ -70,6 +70,20 @@ class EditableInstall(ProjectCase):
         self.assertIn("editable", done.stderr)
 
 
+class SeededEnvironment(ProjectCase):
+    def test_each_task_imports_its_own_code_though_setup_does_not_install_again(self) -> None:
+        self.prepare(SRC_LAYOUT, programs.python())
+        site = ".venv/bin/python -c 'import site; print(site.getsitepackages()[0])'"
+        make = f"python -m venv .venv; echo $PWD/src > $({site})/app.pth; date +%N > .venv/id"
+        look = "echo 'ANSWER = \"{0}\"' > src/app/__init__.py; . .venv/bin/activate; "
+        look += "python -c 'import app; print(app.ANSWER)' > {0}; cp .venv/id {0}.id; "
+        look += 'pip --version | grep -F "$PWD"; git checkout src'
+        tasks = [command(look.format(it), id=it) for it in ("a", "b")]
+        result = self.lands(*tasks, setup=f"if [ ! -e .venv ]; then {make}; fi")
+        self.assertEqual([self.landed(result, it) for it in ("a", "b")], ["a\n", "b\n"])
+        self.assertEqual(self.landed(result, "a.id"), self.landed(result, "b.id"))
+
+
 class StaleLockFile(ProjectCase):
     """The version was raised after `uv lock`, so a plain `uv run` writes uv.lock again."""
 
