@@ -52,6 +52,13 @@ class Lint(unittest.TestCase):
             python / "mypy", "--cache-dir", cache, "--ignore-missing-imports", script
         )
 
+    def test_the_script_that_generates_the_reference_passes_its_linters(self) -> None:
+        python, script = install.pip("lint"), ROOT / "docs/generate"
+        rules = ["--config", str(HERE / "pyproject.toml"), "--no-cache"]
+        self.assert_passes(python / "ruff", "check", *rules, script)
+        self.assert_passes(python / "ruff", "format", "--check", *rules, script)
+        self.assert_passes(python / "mypy", "--cache-dir", python.parent / "mypy-cache", script)
+
     if CI_SCRIPT.exists():
 
         def test_shellcheck_finds_nothing_in_the_ci_script(self) -> None:
