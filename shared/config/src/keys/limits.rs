@@ -57,7 +57,7 @@ macro_rules! limit_keys {
             /// The budget in US dollars.
             #[schemars(extend("exclusiveMinimum" = 0))]
             max_usd: Option<At<f64>>,
-            /// False removes the default budget: $20, and 100 million tokens for models with no price.
+            /// False removes the default budget: $20, and 100 million tokens for models with no price. The default is true.
             pub default_budget: Option<At<bool>>,
         }
 

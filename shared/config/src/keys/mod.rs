@@ -73,9 +73,9 @@ pub struct FileKeys {
     /// Outside agents, by name.
     #[serde(default)]
     pub agents: BTreeMap<String, At<Table<AgentKeys>>>,
-    /// True has a second agent review each task. A model's name also chooses the reviewer's model.
+    /// True has a second agent review each task. A model's name also chooses the reviewer's model. The default is false.
     pub review: Option<At<ReviewKey>>,
-    /// The supervisor's model.
+    /// The supervisor's model. The default is `model`.
     #[schemars(pattern(MODEL))]
     pub supervisor_model: Option<At<String>>,
     /// The models to try when a task's model is unavailable.
@@ -98,11 +98,11 @@ pub struct FileKeys {
     pub must_pass: Option<At<Vec<At<String>>>>,
     /// True lets work land if the only failing tests already fail on the base.
     pub accept_known_failures: Option<bool>,
-    /// False lets agents change tests and the check without review or approval.
+    /// False lets agents change tests and the check without review or approval. The default is true.
     pub guard: Option<bool>,
     /// Whether new tests are run against the base, and whether one must fail there. The default is "report".
     pub proof: Option<Proving>,
-    /// False skips the final review of the result against the goal.
+    /// False skips the final review of the result against the goal. The default is true.
     pub last_review: Option<bool>,
     /// How many times a failed check is retried.
     #[schemars(transform = limit(CHECK_RETRIES))]
@@ -156,7 +156,7 @@ pub struct FileKeys {
     pub loops: Vec<At<Table<LoopKeys>>>,
     /// A command to run, or a webhook URL to post to, when something needs a person.
     pub notify: Option<At<String>>,
-    /// The interval between health checks.
+    /// The interval between health checks. The default is 5m.
     pub health_every: Option<At<Time>>,
     /// The model that merges and shortens the memory's notes.
     #[schemars(pattern(MODEL))]

@@ -43,7 +43,7 @@ pub struct MergeKeys {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WorktreeKeys {
-    /// Folders that a task's worktree keeps from one job to the next.
+    /// Folders that a task's worktree keeps from one job to the next. The default is `target`, `node_modules` and `.venv`.
     pub keep: Option<Vec<At<String>>>,
     /// Folders that a check's worktree keeps. A check may then pass that fails on a fresh clone.
     pub keep_in_checks: Option<Vec<At<String>>>,
@@ -63,7 +63,7 @@ pub struct ServiceKeys {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SandboxKeys {
-    /// False turns the sandbox off, so commands run with all your access.
+    /// False turns the sandbox off, so commands run with all your access. The default is true.
     pub enabled: Option<At<bool>>,
     /// True starts runs without asking when the kernel leaves gaps in the sandbox.
     pub accept_gaps: Option<At<bool>>,
@@ -106,7 +106,7 @@ pub struct PermissionKeys {
     /// Rules for tool calls that are allowed without asking.
     #[serde(default)]
     pub allow: Vec<At<String>>,
-    /// What happens to a call that no rule matches.
+    /// What happens to a call that no rule matches. The default is "allow".
     pub default: Option<Unmatched>,
     /// True keeps approval requests waiting when nobody is attached.
     pub wait: Option<bool>,
@@ -133,9 +133,9 @@ pub struct HookEvents {
 struct HookKeys {
     /// The shell command.
     command: Option<At<String>>,
-    /// The tools that the hook applies to.
+    /// The tools that the hook applies to. The default is all tools.
     matcher: Option<At<String>>,
-    /// The hook's timeout.
+    /// The hook's timeout. The default is 10m.
     timeout: Option<At<Time>>,
 }
 
@@ -224,10 +224,10 @@ pub struct ProviderKeys {
     headers: BTreeMap<String, At<String>>,
     /// How long to wait for a reply to start.
     timeout: Option<At<Time>>,
-    /// The maximum number of calls at once.
+    /// The maximum number of calls at once. The default is 256, or a local server's slots.
     #[schemars(transform = range(provider::CONCURRENCY))]
     concurrency: Option<At<i128>>,
-    /// How many times a call is retried after a temporary error.
+    /// How many times a call is retried after a temporary error. The default is 5.
     #[schemars(transform = range(provider::RETRIES))]
     retries: Option<At<i128>>,
 }
@@ -267,10 +267,10 @@ pub struct PriceKeys {
     /// US dollars per million output tokens.
     #[schemars(range(min = 0))]
     output: Option<At<f64>>,
-    /// US dollars per million input tokens read from the cache.
+    /// US dollars per million input tokens read from the cache. The default is `input`.
     #[schemars(range(min = 0))]
     cache_read: Option<At<f64>>,
-    /// US dollars per million input tokens written to the cache.
+    /// US dollars per million input tokens written to the cache. The default is `input`.
     #[schemars(range(min = 0))]
     cache_write: Option<At<f64>>,
 }

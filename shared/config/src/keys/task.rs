@@ -100,7 +100,7 @@ pub struct LoopKeys {
     pub timezone: Option<At<String>>,
     /// A command that passes if there is work to do. If it fails, the loop does not start.
     pub when: Option<At<String>>,
-    /// The maximum number of rounds each time the loop starts.
+    /// The maximum number of rounds each time the loop starts. The default is 5.
     #[schemars(range(min = 1, max = MAX_ROUNDS))]
     pub rounds: Option<At<i128>>,
     /// The time limit each time the loop starts.
