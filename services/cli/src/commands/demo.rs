@@ -41,13 +41,16 @@ impl Args {
             let _ = fs::remove_dir_all(&folder);
         })?;
         self.introduce(&folder);
-        let stopped = start::run(&repository, &spec, self.json).await?;
+        let is_scripted = self.model.is_none();
+        // At a terminal the guard would ask whether the script's skipped test may land, and wait.
+        let asks_nothing = self.json || is_scripted;
+        let stopped = start::run(&repository, &spec, asks_nothing).await?;
         let mut steps = vec![(
             format!("cd {}", words::shell_word(&folder.to_string_lossy())),
             "the demo's repository",
         )];
         steps.extend(if stopped.exit == Exit::Success { tour() } else { stopped.steps() });
-        let story = story(&stopped.run.tasks);
+        let story = story(&stopped.run.tasks, is_scripted);
         stopped.show_with(story.as_deref(), &steps, self.json)
     }
 
@@ -94,13 +97,23 @@ impl Args {
 }
 
 /// What the train did for the tasks that landed, if any did.
-fn story(tasks: &[Task]) -> Option<String> {
+fn story(tasks: &[Task], is_scripted: bool) -> Option<String> {
     let merged = || tasks.iter().filter(|task| task.status == TaskStatus::Merged);
     let ids = |wanted: fn(&Task) -> bool| {
         let ids: Vec<_> = merged().filter(|task| wanted(task)).map(|task| &*task.id).collect();
         (!ids.is_empty()).then(|| ids.join(" and "))
     };
     merged().next()?;
+    // A result does not say why a task was sent back, but in the script its attempts do.
+    if is_scripted
+        && let Some(conflicted) = ids(|task| task.attempts == 2)
+        && let Some(refused) = ids(|task| task.attempts == 3)
+    {
+        return Some(format!(
+            "What happened: {conflicted} had a merge conflict, and landed after a repair. The agent of `{refused}` \
+             broke an old test and skipped it; withy refused the skip, and the agent then fixed the cause."
+        ));
+    }
     // A red check marks every task that was in it, so only a lone mark shows whose fault it was.
     let was_red_alone = tasks.iter().filter(|task| task.check_output.is_some()).count() == 1;
     let red = ids(|task| task.check_output.is_some() && task.attempts == 1).map(|ids| {
@@ -128,7 +141,7 @@ fn tour() -> Vec<Step> {
         ("withy report", "what they said, beside the facts"),
         ("withy trace", "where the time went"),
         ("withy logs last supervisor", "how the goal became tasks"),
-        ("withy logs last backend", "all that one agent did"),
+        ("withy logs last tests", "all that one agent did"),
         ("withy apply", "take the result into the checkout"),
     ]
     .map(|(command, remark)| (command.to_owned(), remark))
