@@ -1,4 +1,4 @@
-# A tag such as v1.2.3 makes a release, with an archive for each system, and pushes the image.
+# A tag such as v1.2.3 makes a release, with an archive and a wheel for each system, and pushes the image.
 # Set the repository's variable IMAGE_REGISTRY to the host of GitHub's container registry.
 name: release
 
@@ -57,7 +57,9 @@ jobs:
           persist-credentials: false
       - if: runner.os == 'macOS'
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: deploy/archive dist
+      - run: |
+          archive=$(deploy/archive dist)
+          deploy/wheel "$archive"
       - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.runner }}
