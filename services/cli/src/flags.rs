@@ -13,10 +13,10 @@ use crate::terminal::keyboard;
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct BudgetFlags {
-    /// Pause the run after this many tokens, input plus output [default: 100 million, for models with no price]
+    /// Pause the run after this many tokens, input plus output [default for a new run: 100 million, for models with no price]
     #[arg(long, value_name = "N", value_parser = Budget::parse_tokens)]
     pub max_tokens: Option<u64>,
-    /// Pause the run when it has spent this many US dollars in all [default: 20]
+    /// Pause the run when it has spent this many US dollars in all [default for a new run: 20]
     #[arg(long, value_name = "USD", value_parser = Budget::parse_usd)]
     pub max_usd: Option<f64>,
 }

@@ -9,6 +9,9 @@ use withy_git::CommitFiles;
 use crate::pattern;
 
 const MAX_STEPS: usize = 256;
+/// These run none of the files that they are given.
+const READERS: &[&str] =
+    &["echo", "printf", "cat", "diff", "grep", "shellcheck", "shfmt", "test", "wc"];
 const MAKEFILES: &[&str] = &["GNUmakefile", "makefile", "Makefile"];
 const JUSTFILES: &[&str] = &["justfile", "Justfile", ".justfile"];
 const PYTEST_SETTINGS: [&str; 5] =
@@ -78,7 +81,7 @@ impl Walk<'_> {
             let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
             match words[..] {
                 ["cd" | "pushd", to, ..] => folder = inside(&folder, to).unwrap_or(folder),
-                ["echo" | "printf", ..] => {}
+                [first, ..] if READERS.contains(&first.trim_start_matches('@')) => {}
                 _ => self.command(&words, &folder, home),
             }
             let is_judge = |it: &Path| {
@@ -327,7 +330,7 @@ mod tests {
             ["web/app.js", "web/package.json"].map(Path::new)
         );
         assert!(
-            found("grep -q done app.py; test ! -e app.py; test $(wc -l < count) -ge 3")
+            found("grep -q done app.py ci/test.sh; test ! -e app.py; test $(wc -l < count) -ge 3")
                 .files
                 .is_empty()
         );

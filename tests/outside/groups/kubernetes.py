@@ -4,6 +4,7 @@ import base64
 import functools
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import threading
@@ -66,6 +67,14 @@ class Kubernetes(unittest.TestCase):
             WITHY_TOKEN_FILE=str(cls.folder / "state/tokens/gateway/token"),
             ANTHROPIC_BASE_URL=f"http://{LOOPBACK}:{PORT}",
         )
+
+    def test_the_cache_component_gives_the_pods_a_volume_that_is_accepted(self) -> None:
+        copy = Path(shutil.copytree(MANIFESTS, self.folder / "with-cache"))
+        with (copy / "kustomization.yaml").open("a") as kustomization:
+            kustomization.write("components: [cache]\n")
+        flags = ("--dry-run=server", "--warnings-as-errors", "--output=yaml")
+        made = self.cluster.kubectl("apply", "--kustomize", str(copy), *flags)
+        self.assertIn("claimName: withy-cache", made)
 
     @classmethod
     def serve(cls, line: str, **env: str) -> None:
