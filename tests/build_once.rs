@@ -109,3 +109,51 @@ fn a_seeded_folder_does_not_land_though_git_does_not_ignore_it() {
 
     assert_eq!(run.files(), [".gitignore", "a", "code", "requirements.txt"]);
 }
+
+#[test]
+fn a_task_gets_no_package_that_was_made_of_another_branch() {
+    let world = project();
+    let setup = "mkdir -p $PIP_CACHE_DIR; cat code >> $PIP_CACHE_DIR/packed";
+    let look = || plan([command("a", "cp $PIP_CACHE_DIR/packed saw")]).set("setup", setup);
+    world.repo.git("switch -qc private");
+    world.repo.commit(&[("code", "private\n")]);
+    world.run(look()).exits(0);
+    world.wait_until_idle();
+    world.repo.git("switch -q -");
+
+    assert_lacks(world.run(look()).exits(0).landed("saw"), "private");
+}
+
+#[test]
+fn a_slot_that_was_seeded_gives_no_agent_what_a_denied_file_built() {
+    let world = project();
+    let setup = "if [ -e code ]; then mkdir -p .venv; touch .venv/pyvenv.cfg; fi";
+    let check = "mkdir -p .venv; cp code .venv/built";
+    let plan = |task| plan([task]).set("setup", setup).check(check);
+    world.run(plan(world.agent("first", [bash("touch a"), finish("Done.")]))).exits(0);
+    world.wait_until_idle();
+    // This makes the next task take the seed that the base's check has left.
+    world.run(plan(command("clean", "rm -r .venv; touch b"))).exits(0);
+    world.wait_until_idle();
+    world.run(plan(command("seeded", "cp .venv/built c"))).exits(0);
+    world.wait_until_idle();
+
+    let look = world.agent("look", [bash("cat .venv/built > saw"), finish("Done.")]);
+    let run = world.run(plan(look).with("permissions.deny = ['Read(code)']")).exits(0);
+
+    assert_eq!(run.landed("saw"), "");
+}
+
+#[test]
+fn another_checkout_of_the_repository_gets_paths_of_its_own() {
+    let mut world = project();
+    let look = || with_setup([command("a", "sh .venv/bin/tool > saw")]);
+    world.run(look()).exits(0);
+    for name in ["second", "third"] {
+        world.wait_until_idle();
+        world.repo.git(&format!("worktree add -q ../{name}"));
+        world.enter(name);
+
+        assert_eq!(world.run(look()).exits(0).landed("saw"), "base\n");
+    }
+}

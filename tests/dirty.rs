@@ -127,3 +127,18 @@ fn other_repositories_in_the_checkout_stay_out_and_are_named() {
     assert_eq!(run["base"], world.repo.head());
     assert_contains(&run["warnings"], "module, copy/, empty/");
 }
+
+#[test]
+fn a_large_checkout_is_told_of_its_edits_though_the_run_does_not_wait_for_that() {
+    let world = World::new();
+    // Long names make its index as large as that of many more files.
+    let folder = ["x".repeat(250).as_str(); 3].join("/");
+    world.repo.sh(&format!("mkdir -p {folder}; (cd {folder}; seq 2700 | xargs touch); git add ."));
+    world.repo.commit(&[("edited", "old")]);
+    world.repo.write("edited", "new");
+
+    let run = world.run(command("a", "touch a")).exits(0);
+
+    assert_contains(&run.stderr, "uncommitted changes to edited");
+    assert_lacks(&run["warnings"], "uncommitted");
+}

@@ -78,3 +78,27 @@ fn a_denied_file_outside_the_sparse_folders_is_neither_shown_nor_lost() {
     assert_eq!(run.landed("near/seen"), "deleted\nedited\n");
     assert_eq!(run.task("a")["files"], serde_json::json!(["near/seen"]));
 }
+
+#[test]
+fn what_git_changes_outside_the_sparse_folders_lands_and_nothing_else() {
+    let world = monorepo();
+    world.repo.git("sparse-checkout disable");
+    world.repo.commit(&[("near/a", "new\n"), ("far/edited", "new\n"), ("far/new", "")]);
+    world.repo.git("sparse-checkout set near");
+    let narrowed = "git sparse-checkout add far; echo own > far/edited; git commit -qam Edit; git sparse-checkout set near";
+    let cases: [(&[&str], &[&str]); 4] = [
+        (&["git checkout -q HEAD~1", "git checkout -q -"], &[]),
+        (&["git read-tree HEAD"], &[]),
+        (&["git revert --no-edit HEAD"], &["far/edited", "far/new", "near/a"]),
+        (&[narrowed], &["far/edited"]),
+    ];
+    for (number, (commands, changed)) in cases.into_iter().enumerate() {
+        let steps = commands.iter().map(bash).chain([bash("touch near/z"), finish("Done.")]);
+        let id = format!("case-{number}");
+
+        let run = world.run(sparse(world.agent(&id, steps))).exits(0);
+
+        let expected = [changed, &["near/z"]].concat();
+        assert_eq!(run.task(&id)["files"], serde_json::json!(expected), "{commands:?}");
+    }
+}

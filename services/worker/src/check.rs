@@ -57,7 +57,12 @@ async fn once(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Verdict 
     }
     let work = async |site: &mut Site<'_>| {
         let checked = of_base(site, script, is_lone).await?;
-        Ok((!checked.red.as_ref().is_some_and(|red| red.never_began), checked))
+        let progress = match &checked.red {
+            Some(red) if red.never_began => seed::Progress::NotSetUp,
+            Some(_) => seed::Progress::SetUp,
+            None => seed::Progress::Complete,
+        };
+        Ok((progress, checked))
     };
     seed::visit_base(sites, sites.acquire(SlotKind::Check).await?, stream, work).await
 }

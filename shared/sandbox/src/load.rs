@@ -32,10 +32,11 @@ fn busy_ticks() -> Option<u64> {
     stat.split_whitespace().skip(1).take(3).map(|ticks| ticks.parse::<u64>().ok()).sum()
 }
 
-/// Whether a command of this process's runs a program whose name begins with one of `names`. Yes, where that can't be told.
-pub fn is_running(names: &[&str]) -> bool {
+/// Whether this process's commands run a program with such a name. Nothing where that can't be told.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn is_running(is_wanted: fn(&str) -> bool) -> Option<bool> {
     #[cfg(target_os = "linux")]
-    return crate::procfs::has_descendant_named(names);
+    return Some(crate::procfs::has_descendant_named(is_wanted));
     #[cfg(not(target_os = "linux"))]
-    return !names.is_empty();
+    return None;
 }

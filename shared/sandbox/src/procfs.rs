@@ -42,12 +42,12 @@ pub(crate) fn is_descendant(id: i32) -> bool {
     line.skip(1).take(MAX_DEPTH).any(|parent| u32::try_from(parent) == Ok(process::id()))
 }
 
-/// Whether the name of a process below this one begins with one of `names`.
-pub(crate) fn has_descendant_named(names: &[&str]) -> bool {
+/// Whether a process below this one has such a name.
+pub(crate) fn has_descendant_named(is_wanted: fn(&str) -> bool) -> bool {
     let ids = fs::read_dir("/proc").into_iter().flatten().flatten();
     ids.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).any(|id: i32| {
-        let name = fs::read(format!("/proc/{id}/comm")).unwrap_or_default();
-        names.iter().any(|start| name.starts_with(start.as_bytes())) && is_descendant(id)
+        let name = fs::read_to_string(format!("/proc/{id}/comm")).unwrap_or_default();
+        is_wanted(name.trim_end()) && is_descendant(id)
     })
 }
 

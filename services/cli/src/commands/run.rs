@@ -3,6 +3,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use clap::builder::NonEmptyStringValueParser;
+use futures::FutureExt;
 use withy_checkout::Repository;
 use withy_checkout::launch::{Request, Spec};
 use withy_run::{Approver, Planning};
@@ -98,14 +99,16 @@ impl Args {
             return control::show_detached(&start::detach(&repository, request).await?, self.json);
         }
         let consent = request.consent;
-        let spec = start::prepare(&repository, request).await?;
+        let may_warn_late = !self.dry_run && !self.pr;
+        let spec = start::prepare(&repository, Request { may_warn_late, ..request }).await?;
         if self.dry_run {
             return show_plan(&spec, self.json).map(Exit::from);
         }
         if self.pr {
             return super::pr::run_and_publish(&repository, &spec, consent, self.json).await;
         }
-        start::run(&repository, &spec, self.json).await?.show(self.json)
+        let run = start::run(&repository, &spec, self.json);
+        tokio::try_join!(run, spec.warn_of_edits(&repository).map(Ok))?.0.show(self.json)
     }
 
     async fn request(

@@ -8,6 +8,7 @@ mod start;
 mod uncommitted;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use futures::future::{FutureExt, OptionFuture};
 use withy_client::Terms;
@@ -27,6 +28,8 @@ use crate::trust::Trust;
 use crate::warning::Warning;
 use crate::{models, outside, paths, sandbox};
 
+const SEARCH_DELAY: Duration = Duration::from_secs(1);
+
 /// All that the coordinator needs for a run, checked.
 pub struct Spec {
     pub id: String,
@@ -45,6 +48,8 @@ pub struct Spec {
     pub change: Change,
     /// Whether it only tries something out, so that nothing of it is remembered or counted.
     pub is_trial: bool,
+    /// Set if the checkout is still to be searched for uncommitted edits.
+    unsearched: Option<SourceFiles>,
 }
 
 impl Spec {
@@ -71,7 +76,8 @@ impl Spec {
         let is_probed = is_local && !plan.settings().sandbox.is_off && !consent.is_dry_run;
         let commits_edits = request.base == Base::Checkout && !consent.is_dry_run;
         let source_files = SourceFiles::of(&sources, &plan);
-        let listing = (!commits_edits).then(|| Uncommitted::find(git, &source_files));
+        let is_late = request.may_warn_late && request.base != Base::Checkout && git.is_large();
+        let listing = (!commits_edits && !is_late).then(|| Uncommitted::find(git, &source_files));
         let (uncommitted, probed, (mut base, refs, identity, described), (), inputs) = tokio::try_join!(
             // These two take longest, so they begin first.
             OptionFuture::from(listing).map(Ok),
@@ -157,6 +163,7 @@ impl Spec {
             is_exposed: request.is_exposed,
             change: request.change,
             is_trial: false,
+            unsearched: is_late.then_some(source_files),
         })
     }
 
@@ -192,7 +199,17 @@ impl Spec {
             is_exposed: false,
             change: run.change.clone(),
             is_trial: true,
+            unsearched: None,
         })
+    }
+
+    /// Tells the user of their uncommitted edits, if the spec could not.
+    pub async fn warn_of_edits(&self, repository: &Repository) {
+        let Some(source_files) = &self.unsearched else { return };
+        // The search takes every core, and the first worktrees are made now.
+        tokio::time::sleep(SEARCH_DELAY).await;
+        let found = Uncommitted::find(&repository.git, source_files).await;
+        found.warnings.iter().for_each(|warning| repository.user.warn(warning));
     }
 
     /// The paths of the files that `.worktreeinclude` names.

@@ -30,6 +30,8 @@ pub struct Request {
     pub is_sandbox_optional: bool,
     /// Whether a person is there to be offered an outside agent, or a check.
     pub may_ask: bool,
+    /// Whether the caller will await [`super::Spec::warn_of_edits`], so that a large checkout need not be searched first.
+    pub may_warn_late: bool,
 }
 
 /// What a run starts from.

@@ -59,8 +59,7 @@ impl Worktree {
         self.closed_mark(Path::new("")).exists()
     }
 
-    /// Whether a deny rule keeps this file from the job.
-    pub fn hides(&self, file: &Path) -> bool {
+    pub(super) fn hides(&self, file: &Path) -> bool {
         self.checkout.hides.as_ref().is_some_and(|hides| hides(file))
     }
 

@@ -85,6 +85,12 @@ impl Worktree {
         Ok(fields(&self.git.call("ls-files --modified -z").run().await?).map(path_of).collect())
     }
 
+    /// Those files, and the ones that have been written with the same content.
+    pub async fn touched(&self) -> Result<Vec<PathBuf>, GitError> {
+        let listed = self.git.call("diff-files --name-only --ignore-submodules -z").run().await?;
+        Ok(fields(&listed).map(path_of).collect())
+    }
+
     /// Writes files anew as withy's index has them.
     pub async fn restore(&self, files: &[PathBuf]) -> Result<(), GitError> {
         if !files.is_empty() {

@@ -25,7 +25,7 @@ impl Worktree {
         let was_stored = std::mem::take(&mut self.is_index_stored) && !is_rewritten;
         let is_followed = self.followed == self.tracking_stamp();
         if !is_followed {
-            self.follow_widening().await?;
+            self.follow_sparse_index().await?;
         }
         let changed = self.add().await?;
         let may_differ = !is_followed || memmem::find(&changed, b".gitignore").is_some();

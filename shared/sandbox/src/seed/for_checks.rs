@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::copy::{Files, Transfer};
 use super::{CACHES, IdOf, Seed, TARGETS, is_real_folder, numbered};
-use crate::grants::caches::{COMPILED, PRE_COMMIT};
+use crate::grants::caches::{COMPILED, MAY_HAVE_OWN_PACKAGES, PRE_COMMIT};
 use crate::grants::cargo::TARGET;
 use crate::grants::private;
 
@@ -29,9 +29,10 @@ impl Seed {
         expire_go_tests(slot)
     }
 
-    /// Removes what compilers have cached of the project's code, from a slot that has just been restored.
-    pub fn forget_compiled(slot: &Path) -> io::Result<()> {
-        COMPILED.iter().try_for_each(|name| private::remove(&slot.join(CACHES).join(name)))
+    /// Removes the caches that may hold the project's own code, from a slot that has just been restored.
+    pub fn forget_own_code(slot: &Path) -> io::Result<()> {
+        let mut names = COMPILED.iter().chain(MAY_HAVE_OWN_PACKAGES);
+        names.try_for_each(|name| private::remove(&slot.join(CACHES).join(name)))
     }
 
     /// Moves the restored build folders into a worktree that has just been checked out.

@@ -5,6 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
+
 use super::copy::{Files, Transfer};
 use super::for_checks::expire_go_tests;
 use super::{CACHES, IdOf, OUTPUTS, Seed, TARGETS, cargo, is_real_folder, numbered};
@@ -12,7 +14,6 @@ use crate::grants::caches::{COMPILED, DOWNLOADS};
 use crate::grants::cargo::TARGET;
 use crate::grants::private;
 
-/// In a task's slot, the key of the seed that it has had, and the folders that this brought.
 const SEEDED: &str = "seeded";
 
 /// A task's worktree, in which no command has run yet.
@@ -21,41 +22,64 @@ pub struct Recipient {
     pub worktree: PathBuf,
     /// The folders that an earlier job has left in it, which may be replaced.
     pub kept: Vec<PathBuf>,
-    /// The files in which it differs from the seed's commit.
-    pub differing: Vec<PathBuf>,
     /// Whether its commands will find their own files at the paths where the seed was built.
     pub has_fixed_path: bool,
 }
 
-impl Seed {
-    /// Whether a task's slot has had a seed for `key`, and still has its folders.
-    pub fn was_given(slot: &Path, key: &str) -> bool {
-        let saved = fs::read(slot.join(SEEDED)).unwrap_or_default();
-        serde_json::from_slice::<(String, Vec<PathBuf>)>(&saved)
-            .is_ok_and(|(given, copies)| given == key && copies.iter().all(|it| it.exists()))
+/// What a task's slot has had from a seed.
+#[derive(Serialize, Deserialize)]
+pub struct Given {
+    key: String,
+    pub needs_fixed_path: bool,
+    copies: Vec<PathBuf>,
+}
+
+impl Given {
+    pub fn to(slot: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(slot.join(SEEDED)).ok()?).ok()
     }
 
-    /// Half a cache is worse than none, so all of the copy is removed unless it ends well and the seed `is_intact` after it.
+    /// Whether it was a seed for `key`, and the slot still has all of it.
+    pub fn is_current(&self, key: &str) -> bool {
+        self.key == key && self.copies.iter().all(|copy| copy.exists())
+    }
+
+    /// Removes the copies, and whatever tasks have added to them.
+    pub fn withdraw(&self, from: &Recipient) -> io::Result<()> {
+        let is_removable = |copy: &&PathBuf| match copy.strip_prefix(&from.worktree) {
+            Ok(folder) => from.has_room_for(&folder.to_owned()),
+            Err(_) => copy.parent().is_some_and(is_real_folder),
+        };
+        self.copies.iter().filter(is_removable).try_for_each(|copy| private::remove(copy))?;
+        private::remove(&from.slot.join(SEEDED))
+    }
+}
+
+impl Seed {
+    /// `differing` are the files in which the worktree differs from the seed's commit. Half a cache is worse than none,
+    /// so all of the copy is removed unless it ends well and the seed `is_intact` after it.
     pub fn give(
         &self,
         to: &Recipient,
+        differing: &[PathBuf],
         id_of: IdOf<'_>,
         is_intact: impl Fn() -> bool,
     ) -> io::Result<()> {
         private::remove(&to.slot.join(SEEDED))?;
         let mut copies = Vec::new();
-        match (self.copy_all(to, id_of, &mut copies), self.record.keys.first()) {
-            (Ok(()), Some((key, _))) if is_intact() => fs::write(
-                to.slot.join(SEEDED),
-                serde_json::to_vec(&(key, copies)).unwrap_or_default(),
-            ),
-            _ => copies.iter().try_for_each(|copy| private::remove(copy)),
+        match (self.copy_all(to, differing, id_of, &mut copies), self.record.keys.first()) {
+            (Ok(()), Some((key, _))) if is_intact() => {
+                let given = Given { key: key.clone(), needs_fixed_path: to.has_fixed_path, copies };
+                fs::write(to.slot.join(SEEDED), serde_json::to_vec(&given)?)
+            }
+            (copied, _) => copies.iter().try_for_each(|copy| private::remove(copy)).and(copied),
         }
     }
 
     fn copy_all(
         &self,
         to: &Recipient,
+        differing: &[PathBuf],
         id_of: IdOf<'_>,
         copies: &mut Vec<PathBuf>,
     ) -> io::Result<()> {
@@ -75,7 +99,7 @@ impl Seed {
 
         // Cargo then takes every file of the worktree for built, but for those that are touched afterwards.
         let as_just_built = Files::Dated(SystemTime::now());
-        let touched = to.to_touch();
+        let touched = to.to_touch(differing);
         let mut built = Vec::new();
         for (original, place) in numbered(self.part(OUTPUTS), &self.record.outputs) {
             if !to.has_room_for(place) {
@@ -94,8 +118,13 @@ impl Seed {
                 copy(&original, to.worktree.join(place), Files::COPIED)?;
             }
         }
-        let mut touched = touched.into_iter().flatten().filter(|_| !built.is_empty());
-        touched.try_for_each(|path| File::open(path)?.set_modified(SystemTime::now()))
+        if built.is_empty() {
+            return Ok(());
+        }
+        touched
+            .iter()
+            .flatten()
+            .try_for_each(|path| File::open(path)?.set_modified(SystemTime::now()))
     }
 }
 
@@ -108,13 +137,13 @@ impl Recipient {
 
     /// The differing files, and the folders of those that are gone. Nothing if a link or a submodule differs, since
     /// no time tells of that.
-    fn to_touch(&self) -> Option<Vec<PathBuf>> {
+    fn to_touch(&self, differing: &[PathBuf]) -> Option<Vec<PathBuf>> {
         let touched = |file: &PathBuf| {
             let path = self.worktree.join(file);
             let found = path.ancestors().find(|it| it.symlink_metadata().is_ok())?;
             let is_plain = found.canonicalize().ok()? == found && (found != path || path.is_file());
             is_plain.then(|| found.to_owned())
         };
-        self.differing.iter().map(touched).collect()
+        differing.iter().map(touched).collect()
     }
 }

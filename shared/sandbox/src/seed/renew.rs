@@ -18,6 +18,9 @@ use crate::grants::cargo::TARGET;
 use crate::grants::private;
 
 const MAX_KEYS: usize = 8;
+/// What checks often write, and no build reads as a source.
+const NO_SOURCES: &[&str] =
+    &["Cargo.lock", "__pycache__", ".coverage", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
 
 /// A slot in which the base has been set up or checked, and nothing runs any more. Its lists are of paths in the worktree.
 pub struct Filled {
@@ -29,17 +32,25 @@ pub struct Filled {
     pub written: Vec<PathBuf>,
     /// The folders among that which tasks keep.
     pub kept: Vec<PathBuf>,
+    /// Whether the commands ended well. If not, they may have left half an install.
+    pub is_complete: bool,
 }
 
 impl Seed {
     /// Replaces the seed of the slot that was restored from this one.
     pub fn renew(self, filled: &Filled, id_of: IdOf<'_>) -> io::Result<()> {
-        let Filled { slot, worktree, .. } = filled;
-        let (caches, draft) = (slot.join(CACHES), slot.join("seed.new"));
+        let draft = filled.slot.join("seed.new");
         private::remove(&draft)?;
-        private::folder(&draft, Path::new(""))?;
+        let renewed = self.fill(&draft, filled, id_of).and_then(|()| replace(&filled.slot, &draft));
+        renewed.and(private::remove(&draft))
+    }
+
+    fn fill(self, draft: &Path, filled: &Filled, id_of: IdOf<'_>) -> io::Result<()> {
+        let Filled { slot, worktree, .. } = filled;
+        let caches = slot.join(CACHES);
+        private::folder(draft, Path::new(""))?;
         let take = |from: &Path, to: &Path| {
-            private::folder(&draft, to.parent().expect("it is in the seed"))?;
+            private::folder(draft, to.parent().expect("it is in the seed"))?;
             fs::rename(from, draft.join(to)).map(|()| draft.join(to))
         };
         let names = DOWNLOADS.iter().chain(COMPILED).chain([&PRE_COMMIT]);
@@ -68,17 +79,16 @@ impl Seed {
 
         let older = self.record.keys.into_iter().filter(|(known, _)| *known != filled.key);
         let keys = [(filled.key.clone(), SystemTime::now())].into_iter().chain(older);
-        let (commit, kept) = (filled.commit.clone(), filled.kept.clone());
         let record = Record {
             keys: keys.take(MAX_KEYS).collect(),
-            commit,
+            line_began: self.record.line_began.or(Some(SystemTime::now())),
+            commit: filled.commit.clone(),
             targets,
             outputs,
-            kept,
+            kept: filled.kept.clone(),
             vendored,
         };
-        fs::write(draft.join(RECORD), serde_json::to_vec(&record)?)?;
-        replace(slot, &draft)
+        fs::write(draft.join(RECORD), serde_json::to_vec(&record)?)
     }
 }
 
@@ -91,18 +101,20 @@ impl Filled {
     /// The kept folders that are known to work in another slot.
     fn outputs(&self) -> Vec<PathBuf> {
         let is_movable = |folder: &&PathBuf| {
-            folder.ends_with("node_modules")
-                || self.at(folder).join("pyvenv.cfg").is_file()
+            let is_install =
+                folder.ends_with("node_modules") || self.at(folder).join("pyvenv.cfg").is_file();
+            is_install && self.is_complete
                 || self.targets().contains(folder) && !self.may_have_generated_sources()
         };
         self.kept.iter().filter(|it| self.is_folder(it)).filter(is_movable).cloned().collect()
     }
 
-    /// A build script that wrote among the sources would not run again, and a task would lack what it wrote.
+    /// A build script that wrote among the sources would not run again, and a task would lack what it wrote. The same
+    /// goes for a build from sources that the check had changed.
     fn may_have_generated_sources(&self) -> bool {
         self.written.iter().filter(|path| !self.kept.contains(path)).any(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            !(name.starts_with('.') || name == "Cargo.lock" || name == "__pycache__")
+            !NO_SOURCES.contains(&&*name)
         })
     }
 

@@ -41,12 +41,21 @@ pub async fn visit_check<T>(
     sites.visit(slot, contents, stream, work).await
 }
 
-/// Does `work` on the base. If it says that it came far enough, what it fetched and built is the slot's new seed.
+/// How far a job of the base has come.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Progress {
+    NotSetUp,
+    /// The check failed, or was stopped.
+    SetUp,
+    Complete,
+}
+
+/// Does `work` on the base. If that gets it set up, what it fetched and built is the slot's new seed.
 pub async fn visit_base<T>(
     sites: &Sites<'_>,
     slot: Slot,
     stream: &mut Stream,
-    work: impl AsyncFnOnce(&mut Site<'_>) -> Result<(bool, T), WorkerError>,
+    work: impl AsyncFnOnce(&mut Site<'_>) -> Result<(Progress, T), WorkerError>,
 ) -> Result<T, WorkerError> {
     let (folder, seed) = (slot.path().to_owned(), restore(sites, &slot).await?);
     if let Some(commit) = seed.commit()
@@ -54,16 +63,20 @@ pub async fn visit_base<T>(
     {
         // Agents get the new seed, and must not see the user's other work.
         let folder = folder.clone();
-        blocking(move || Seed::forget_compiled(&folder)).await?;
+        blocking(move || Seed::forget_own_code(&folder)).await?;
     }
     let work = async |site: &mut Site<'_>| {
         lay_out(site, &seed, &folder).await?;
-        let (is_filled, done) = work(site).await?;
-        if is_filled {
+        let (progress, done) = work(site).await?;
+        if progress != Progress::NotSetUp {
             site.sandbox.stop_all().await;
-            let filled = filled(sites, site, folder).await?;
+            let filled = filled(sites, site, folder, progress).await?;
             let files = site.worktree.start_files()?;
-            blocking(move || seed.renew(&filled, &|path| files.id(path))).await?;
+            if let Err(error) = blocking(move || seed.renew(&filled, &|path| files.id(path))).await
+            {
+                let effect = "the base's build could not be saved, so each job builds for itself";
+                site.stream.warn(format!("{effect}: {error}")).await?;
+            }
         }
         Ok(done)
     };
@@ -117,13 +130,18 @@ async fn lay_out(site: &mut Site<'_>, seed: &Seed, slot: &Path) -> Result<(), Wo
     Ok(blocking(move || seed.lay_out(&slot, &root, &|path| files.id(path))).await?)
 }
 
-async fn filled(sites: &Sites<'_>, site: &Site<'_>, slot: PathBuf) -> Result<Filled, WorkerError> {
+async fn filled(
+    sites: &Sites<'_>,
+    site: &Site<'_>,
+    slot: PathBuf,
+    progress: Progress,
+) -> Result<Filled, WorkerError> {
     let (job, worktree) = (site.job, &site.worktree);
     // What a check keeps may be a candidate's.
     let is_clean = job.settings.keep_in_checks.is_empty();
     let keep = if is_clean && sites.needs.has_manifests { &job.settings.keep[..] } else { &[] };
     let (untracked, edited, kept) =
-        tokio::try_join!(worktree.untracked(), worktree.edited(), worktree.folders_named(keep))?;
+        tokio::try_join!(worktree.untracked(), worktree.touched(), worktree.folders_named(keep))?;
     // Git ends a folder's name with a slash, which would have a link followed.
     let plain = |paths: Vec<PathBuf>| Vec::from_iter(paths.iter().map(|it| it.iter().collect()));
     let mut written: Vec<PathBuf> = plain([untracked, edited].concat());
@@ -135,5 +153,6 @@ async fn filled(sites: &Sites<'_>, site: &Site<'_>, slot: PathBuf) -> Result<Fil
         worktree: worktree.root().to_owned(),
         written,
         kept: plain(kept),
+        is_complete: progress == Progress::Complete,
     })
 }

@@ -1,9 +1,9 @@
 //! Starts a task's worktree from what the base has installed and built.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use withy_git::SlotKind;
-use withy_sandbox::{Recipient, Seed};
+use withy_sandbox::{Given, Recipient, Seed};
 use withy_system::blocking;
 use withy_telemetry::{Span, names};
 
@@ -21,23 +21,32 @@ pub async fn visit_task<T>(
     work: impl AsyncFnOnce(&mut Site<'_>) -> Result<T, WorkerError>,
 ) -> Result<T, WorkerError> {
     let slot = sites.acquire(SlotKind::Task).await?;
-    let folder = slot.path().to_owned();
-    let is_cold = sites.needs.has_manifests
-        && sites.job.attempt().is_none_or(|attempt| attempt.duty.needs_setup())
-        && !slot.holds_own_work()
-        && !Seed::was_given(&folder, &sites.needs.key);
-    let mut lender = None;
-    if is_cold {
-        warm_up::build_once(sites, stream).await?;
-        lender = find(sites).await.map(|seed| seed.slot().to_owned());
+    if slot.holds_own_work() {
+        return sites.visit(slot, contents, stream, work).await;
     }
+    let folder = slot.path().to_owned();
+    let is_wanted = sites.needs.has_manifests
+        && sites.job.attempt().is_none_or(|attempt| attempt.duty.needs_setup());
+    if is_wanted && !is_warm(sites, &folder) {
+        warm_up::build_once(sites, stream).await?;
+    }
+    // The job's fixed path won't cover a slot that is made from now on.
+    let lenders = sites.lenders.pool.check_slots();
     let work = async |site: &mut Site<'_>| {
-        if let Some(lender) = lender {
-            give(sites, site, lender, folder).await?;
+        withdraw_if_unfit(sites, site, &folder).await?;
+        if is_wanted
+            && !is_warm(sites, &folder)
+            && let Some(seed) = find(sites).await.filter(|it| lenders.contains(&it.slot().into()))
+        {
+            give(sites, site, seed.slot(), &folder).await?;
         }
         work(site).await
     };
     sites.visit(slot, contents, stream, work).await
+}
+
+fn is_warm(sites: &Sites<'_>, slot: &Path) -> bool {
+    Given::to(slot).is_some_and(|given| given.is_current(&sites.needs.key))
 }
 
 /// The newest seed that the run's tasks may have.
@@ -58,41 +67,70 @@ async fn is_fit(sites: &Sites<'_>, seed: &Seed) -> bool {
     }
 }
 
+/// An earlier job may have been given what this one can't use, or may not see.
+async fn withdraw_if_unfit(
+    sites: &Sites<'_>,
+    site: &Site<'_>,
+    slot: &Path,
+) -> Result<(), WorkerError> {
+    let Some(given) = Given::to(slot) else { return Ok(()) };
+    if given.needs_fixed_path && !sites.needs.has_fixed_path || has_denied_files(site, &[]).await? {
+        let recipient = recipient(sites, site, slot).await?;
+        blocking(move || given.withdraw(&recipient)).await?;
+    }
+    Ok(())
+}
+
 async fn give(
     sites: &Sites<'_>,
     site: &mut Site<'_>,
-    lender: PathBuf,
-    slot: PathBuf,
+    lender: &Path,
+    slot: &Path,
 ) -> Result<(), WorkerError> {
     let _span = Span::step(site.job.trace, names::SEED);
     let lenders = sites.lenders.clone();
     let pool = lenders.pool.0.clone();
     let _held = blocking(move || Seed::hold_all(&pool)).await?;
-    // The base's check may have replaced it while the worktree was made.
-    let seed = Seed::of(&lender);
+    // The base's check may have replaced it just now.
+    let seed = Seed::of(lender);
     let (Some(commit), true) = (seed.commit(), is_fit(sites, &seed).await) else { return Ok(()) };
-    let worktree = &site.worktree;
-    let (differing, kept) = tokio::try_join!(
-        worktree.changed_since(commit),
-        worktree.folders_named(&site.job.settings.keep)
-    )?;
-    // The base was built with every file, and what was built from a denied one tells of it.
-    let included = site.job.inputs.files.iter().map(|file| &file.path);
-    if worktree.hidden().iter().chain(included).chain(&differing).any(|it| worktree.hides(it)) {
+    let differing = site.worktree.changed_since(commit).await?;
+    if has_denied_files(site, &differing).await? {
         return Ok(());
     }
-    let files = worktree.start_files()?;
-    let recipient = Recipient {
-        slot,
-        worktree: worktree.root().to_owned(),
-        kept,
-        differing,
+    let (recipient, files) = (recipient(sites, site, slot).await?, site.worktree.start_files()?);
+    let give = move || {
+        seed.give(&recipient, &differing, &|path| files.id(path), || lenders.still_have(&seed))
+    };
+    if let Err(error) = blocking(give).await {
+        let effect = "the base's build could not be copied, so this task builds for itself";
+        site.stream.warn(format!("{effect}: {error}")).await?;
+    }
+    Ok(site.worktree.note_kept().await?)
+}
+
+/// The base was built with every file, and what was built from a denied one tells of it. A command's slot may be an
+/// agent's next, so this holds for every task.
+async fn has_denied_files(site: &Site<'_>, more: &[PathBuf]) -> Result<bool, WorkerError> {
+    let rules = &site.job.settings.permissions.rules;
+    if !rules.hides_files() {
+        return Ok(false);
+    }
+    let tracked = site.worktree.stored_files().await?;
+    let included = site.job.inputs.files.iter().map(|file| &file.path);
+    let mut files = tracked.iter().chain(included).chain(more);
+    Ok(files.any(|file| rules.hiding(file, &site.places).is_some()))
+}
+
+async fn recipient(
+    sites: &Sites<'_>,
+    site: &Site<'_>,
+    slot: &Path,
+) -> Result<Recipient, WorkerError> {
+    Ok(Recipient {
+        slot: slot.to_owned(),
+        worktree: site.worktree.root().to_owned(),
+        kept: site.worktree.folders_named(&site.job.settings.keep).await?,
         has_fixed_path: sites.needs.has_fixed_path,
-    };
-    let is_intact = {
-        let seed = seed.clone();
-        move || lenders.still_have(&seed)
-    };
-    blocking(move || seed.give(&recipient, &|path| files.id(path), is_intact)).await?;
-    Ok(worktree.note_kept().await?)
+    })
 }

@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 use withy_git::Pool;
 use withy_sandbox::Seed;
 
-pub use self::for_checks::{visit_base, visit_check};
+pub use self::for_checks::{Progress, visit_base, visit_check};
 pub use self::for_tasks::visit_task;
 pub use self::needs::Needs;
 pub use self::warm_up::build_once;

@@ -40,17 +40,21 @@ impl Needs {
         let mut manifests = mirror.base_files()?.near_top();
         manifests.retain(|(name, _)| MANIFESTS.iter().any(|start| name.starts_with(start)));
         let check = settings.check.as_deref().or_else(|| job.task()?.check.as_deref());
-        let build = check
-            .filter(|_| manifests.iter().any(|(name, _)| name == "Cargo.toml" || name == "go.mod"));
+        let is_compiled =
+            manifests.iter().any(|(name, _)| name == "Cargo.toml" || name == "go.mod");
+        let build = check.filter(|_| is_compiled);
         // Such a grant shows the pool's real folder, which has no room for a job's own links.
         let shows_pool = |it: &PathBuf| it.canonicalize().is_ok_and(|it| pool.0.starts_with(it));
-        let has_fixed_path = build.is_some()
+        let has_fixed_path = is_compiled
             && !settings.sandbox.is_off
             && !settings.sandbox.read.iter().chain(&settings.sandbox.write).any(shows_pool)
             && withy_sandbox::has_namespaces(program).await;
 
         let mut hasher = DefaultHasher::new();
-        (&manifests, &settings.setup, build, &settings.keep).hash(&mut hasher);
+        (&manifests, &settings.setup, &settings.keep, &job.repository.folder_name)
+            .hash(&mut hasher);
+        // Tasks' own checks differ, and mostly need the same dependencies.
+        build.map(|_| &settings.check).hash(&mut hasher);
         (settings.sandbox.is_off, has_fixed_path).hash(&mut hasher);
         let has_manifests = !manifests.is_empty();
         Ok(Self {

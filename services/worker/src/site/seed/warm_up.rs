@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use withy_git::{Slot, SlotKind};
 use withy_telemetry::{Span, names};
 
-use super::{for_checks, for_tasks};
+use super::{Progress, for_checks, for_tasks};
 use crate::WorkerError;
 use crate::site::{Site, Sites, Step};
 use crate::stream::Stream;
@@ -18,7 +18,6 @@ use crate::stream::Stream;
 const LOCK: &str = "warm-up";
 const POLL: Duration = Duration::from_millis(20);
 
-const BUILD_TOOLS: [&str; 2] = ["cargo", "go"];
 /// Once no build tool has run for this long, the check has gone on to what other jobs should not wait for.
 const QUIET: Duration = Duration::from_secs(10);
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
@@ -61,25 +60,27 @@ pub(super) async fn in_slot(
     Box::pin(for_checks::visit_base(sites, slot, stream, work)).await
 }
 
-/// Says whether `setup` got through.
-async fn warm_up(sites: &Sites<'_>, site: &mut Site<'_>) -> Result<bool, WorkerError> {
+async fn warm_up(sites: &Sites<'_>, site: &mut Site<'_>) -> Result<Progress, WorkerError> {
     let _span = Span::step(site.job.trace, names::WARM_UP);
     site.stream.show("warm-up");
     site.worktree.include(&site.job.inputs.files).await?;
-    let mut is_set_up = true;
+    let mut progress = Progress::Complete;
     if let Some(setup) = &site.job.settings.setup {
-        is_set_up = site.execute(Step::Setup, setup, Vec::new()).await?.end.is_success();
+        if !site.execute(Step::Setup, setup, Vec::new()).await?.end.is_success() {
+            progress = Progress::NotSetUp;
+        }
         site.sandbox.stop_all().await;
     }
-    if let Some(check) = sites.needs.build.as_ref().filter(|_| is_set_up) {
-        tokio::select! {
-            built = site.execute(Step::Check, check, without_running_tests()) => drop(built?),
-            () = builds_end(), if sites.needs.is_movable() => {}
-        }
+    if let Some(check) = sites.needs.build.as_ref().filter(|_| progress == Progress::Complete) {
+        let has_passed = tokio::select! {
+            built = site.execute(Step::Check, check, without_running_tests()) => built?.end.is_success(),
+            () = builds_end(), if sites.needs.is_movable() => false,
+        };
+        progress = if has_passed { Progress::Complete } else { Progress::SetUp };
     }
     match site.stream.cancellation().is_cancelled() {
         true => Err(WorkerError::Cancelled),
-        false => Ok(is_set_up),
+        false => Ok(progress),
     }
 }
 
@@ -94,7 +95,9 @@ async fn builds_end() {
     let mut last_seen = Instant::now();
     while last_seen.elapsed() < QUIET {
         sleep(LOOK_INTERVAL).await;
-        if withy_sandbox::is_running(&BUILD_TOOLS) {
+        let is_build_tool =
+            |name: &str| matches!(name, "cargo" | "go") || name.starts_with("cargo-");
+        if withy_sandbox::is_running(is_build_tool) != Some(false) {
             last_seen = Instant::now();
         }
     }
