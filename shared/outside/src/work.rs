@@ -30,7 +30,7 @@ impl<H: Host> Runner<'_, H> {
         transcript: Transcript,
         opening: Option<String>,
     ) -> Result<Ending, H::Error> {
-        let timeout = withy_system::expiry(self.limits.timeout);
+        let timeout = self.limits.timeout;
         let stop = self.cancel.child_token();
         let mut attempt =
             Attempt { runner: self, stop: stop.clone(), briefing: Briefing::default() };
@@ -38,13 +38,8 @@ impl<H: Host> Runner<'_, H> {
         let is_new = !transcript.entries().iter().any(|entry| matches!(entry, Entry::Brief { .. }));
         let opening = opening
             .map(|text| if is_new { Entry::Brief { text } } else { Entry::Opening { text } });
-        let mut work = std::pin::pin!(attempt.work(opening));
-        tokio::select! {
-            biased;
-            () = timeout => stop.cancel(),
-            ending = &mut work => return ending,
-        }
-        work.await
+        let work = std::pin::pin!(attempt.work(opening));
+        withy_system::stop_after(timeout, || stop.cancel(), work).await
     }
 }
 

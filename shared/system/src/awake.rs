@@ -1,6 +1,6 @@
 //! Time limits that don't count the time for which this process was frozen.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use tokio::time::error::Elapsed;
@@ -26,6 +26,22 @@ pub async fn timeout<F: IntoFuture>(limit: Duration, work: F) -> Result<F::Outpu
 /// Resolves once a time limit has run out.
 pub async fn expiry(limit: Duration) {
     let _ = timeout(limit, std::future::pending::<()>()).await;
+}
+
+/// Awaits `work`, and calls `stop` if `limit` runs out first. The work is never dropped, so it can finish cleanly.
+///
+/// The caller pins the work, because a large future that is passed by value would be stored twice.
+pub async fn stop_after<F: Future>(
+    limit: Duration,
+    stop: impl FnOnce(),
+    mut work: Pin<&mut F>,
+) -> F::Output {
+    tokio::select! {
+        biased;
+        () = expiry(limit) => stop(),
+        output = &mut work => return output,
+    }
+    work.await
 }
 
 #[cfg(test)]

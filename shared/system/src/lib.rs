@@ -12,7 +12,7 @@ use std::ffi::OsStr;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-pub use awake::{expiry, timeout};
+pub use awake::{expiry, stop_after, timeout};
 pub use proxy::{PROXY_VARIABLES, Proxy};
 use rustix::fs::{Access, access};
 pub use signals::Signals;
