@@ -11,7 +11,7 @@ use withy_run::job::Job;
 use withy_sandbox::{Command, Output, Sandbox};
 use withy_telemetry::{Span, names};
 
-use super::{MAX_OUTPUT_BYTES, end_of};
+use super::commands::{MAX_OUTPUT_BYTES, end_of};
 use crate::WorkerError;
 
 pub struct Services<'a> {

@@ -1,0 +1,56 @@
+//! Prepares a site's worktree: copies the user's included files in, and runs `setup`.
+
+use std::path::{Path, PathBuf};
+
+use withy_run::job::Red;
+
+use super::{Site, Step};
+use crate::WorkerError;
+
+impl Site<'_> {
+    /// Copies the user's included files in and runs `setup`. Neither is any part of the job's work.
+    pub async fn set_up(&mut self) -> Result<Option<Red>, WorkerError> {
+        self.worktree.include(&self.job.inputs.files).await?;
+        let Some(setup) = &self.job.settings.setup else { return Ok(None) };
+        // What is there already is the job's own, and must be told apart from what `setup` changes.
+        self.snapshot().await?;
+        let is_revealing = self.worktree.reveal(&self.job.inputs.files).await?;
+        let red = self.run_setup(setup, is_revealing).await;
+        if is_revealing {
+            self.worktree.conceal(&self.job.inputs.files).await?;
+        }
+        // A lock file that `setup` has refreshed would look done to the job, and yet not land.
+        let may_write =
+            |file: &PathBuf| self.job.task().is_none_or(|it| it.may_write(file).is_ok());
+        let mut locks = self.worktree.edited().await?;
+        locks.retain(|file| is_lock_file(file) && may_write(file));
+        self.worktree.restore(&locks).await?;
+        self.worktree.disown_changes().await?;
+        red
+    }
+
+    /// The same, where no snapshot is to come.
+    pub async fn set_up_for_check(&mut self) -> Result<Option<Red>, WorkerError> {
+        self.worktree.include(&self.job.inputs.files).await?;
+        let Some(setup) = &self.job.settings.setup else { return Ok(None) };
+        self.run_setup(setup, false).await
+    }
+
+    async fn run_setup(
+        &mut self,
+        setup: &str,
+        is_revealing: bool,
+    ) -> Result<Option<Red>, WorkerError> {
+        let red = self.run(Step::Setup, setup).await;
+        // What it left running has the secrets or the denied files, where later commands could read them.
+        if is_revealing || !self.job.inputs.setup_secrets.is_empty() {
+            self.sandbox.stop_all().await;
+        }
+        red
+    }
+}
+
+fn is_lock_file(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    [".lock", "-lock.json", "-lock.yaml", "go.sum"].iter().any(|end| name.ends_with(end))
+}
