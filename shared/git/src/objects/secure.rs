@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use git2::{FileMode, Oid};
 use withy_system::{blocking, durable};
 
-use super::{differences, id, oid};
+use super::diff::differences;
+use super::{id, oid};
 use crate::error::AtPath;
 use crate::{Bare, GitError, ObjectId};
 

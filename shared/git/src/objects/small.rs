@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use git2::{Buf, Error, Index, ObjectType, Oid, Repository, Signature};
 
-use super::{differing_files, id, oid, write_commit};
+use super::diff::differing_files;
+use super::{id, oid, write_commit};
 use crate::spool::MAX_BYTES_IN_MEMORY;
 use crate::{Identity, ObjectId};
 

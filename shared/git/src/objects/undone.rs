@@ -5,7 +5,8 @@ use std::path::Path;
 
 use git2::Repository;
 
-use super::{MAX_READ_BYTES, differing_files, oid, read_blob};
+use super::diff::differing_files;
+use super::{MAX_READ_BYTES, oid, read_blob};
 use crate::{Bare, Changes, GitError, ObjectId};
 
 /// How often each line stands in some files.
