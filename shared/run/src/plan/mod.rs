@@ -3,6 +3,7 @@
 mod ceiling;
 mod check;
 mod graph;
+mod models;
 mod overlap;
 mod protected;
 mod supervisor;
@@ -14,10 +15,7 @@ pub use self::graph::{GraphError, check_graph};
 pub use self::overlap::Overlap;
 pub use self::protected::{WHY_WIDEN, WIDEN_WRITES, is_ci_definition, is_setting, is_unlocked_by};
 pub use self::supervisor::{Approver, EarlierRun, Planning, Proposal, Round, goal, review_model};
-use crate::settings::price;
-use crate::{
-    AgentKind, Budget, Effort, Limits, ModelName, PlanError, Role, Scope, Settings, TaskId,
-};
+use crate::{Budget, Effort, Limits, ModelName, PlanError, Role, Scope, Settings, TaskId};
 
 pub const MAX_TRIES: u32 = 8;
 pub const MAX_TASKS: usize = 10_000;
@@ -143,59 +141,6 @@ impl Plan {
         &self.parts.settings
     }
 
-    /// The models that `task` may ask, in order: its own, then the fallbacks, each once.
-    pub fn models_of<'a>(&'a self, task: &'a Task) -> Vec<&'a ModelName> {
-        task.model().map(|model| self.with_fallbacks(model)).unwrap_or_default()
-    }
-
-    /// The models that must be within reach if `task` is to land: its own and its reviewer's, with the fallbacks.
-    pub fn models_for<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a ModelName> {
-        task.model()
-            .into_iter()
-            .chain(self.test_reviewer(task))
-            .chain(self.escalate(task))
-            .flat_map(|model| self.with_fallbacks(model))
-    }
-
-    /// The model that takes over from that of `task`. No model can go on from a script's turns.
-    pub fn escalate(&self, task: &Task) -> Option<&ModelName> {
-        task.model().filter(|own| !own.is_script()).and(self.parts.settings.escalate.as_ref())
-    }
-
-    /// The models that the supervisor and the tasks that it adds need, unless their roles have others.
-    pub fn supervisor_models(&self) -> impl Iterator<Item = &ModelName> {
-        let supervisor = &self.parts.settings.supervisor;
-        let models = [&supervisor.model, &supervisor.supervisor_model, &supervisor.review_model];
-        let reviewer = supervisor.model.as_ref().and(supervisor.reviewer.as_ref());
-        models
-            .into_iter()
-            .flatten()
-            .chain(reviewer)
-            .chain(
-                supervisor
-                    .model
-                    .as_ref()
-                    .filter(|it| !it.is_script())
-                    .and(self.parts.settings.escalate.as_ref()),
-            )
-            .flat_map(|model| self.with_fallbacks(model))
-    }
-
-    /// The models that must be within reach before a run starts.
-    pub fn needed_models(&self) -> impl Iterator<Item = &ModelName> {
-        self.parts
-            .tasks
-            .iter()
-            .flat_map(|task| self.models_for(task))
-            .chain(self.supervisor_models())
-    }
-
-    /// Every model that the run could come to ask.
-    fn all_models(&self) -> impl Iterator<Item = &ModelName> {
-        let of_roles = self.parts.roles.values().filter_map(|role| role.model.as_ref());
-        self.needed_models().chain(of_roles.flat_map(|model| self.with_fallbacks(model)))
-    }
-
     /// The roles that the run may need, by name.
     pub fn roles(&self) -> &BTreeMap<String, Role> {
         &self.parts.roles
@@ -208,16 +153,6 @@ impl Plan {
     /// Set if the supervisor is to make the tasks.
     pub fn planning(&self) -> Option<&Planning> {
         self.parts.planning.as_ref()
-    }
-
-    fn with_fallbacks<'a>(&'a self, model: &'a ModelName) -> Vec<&'a ModelName> {
-        let mut models = vec![model];
-        for fallback in &self.parts.settings.fallback {
-            if !model.is_script() && model.agent().is_none() && !models.contains(&fallback) {
-                models.push(fallback);
-            }
-        }
-        models
     }
 
     /// Makes it the plan of a later run of a series, which has what the others have left of the budgets.
@@ -268,45 +203,6 @@ impl Plan {
 
     pub fn set_check(&mut self, command: String) {
         self.parts.settings.check = Some(command);
-    }
-
-    /// Refuses a limit in dollars that could not be kept, were `budget` the run's.
-    pub fn check_prices(&self, budget: Budget) -> Result<(), PlanError> {
-        let unpriced = (self.parts.tasks.iter())
-            .filter(|task| budget.max_usd.or(task.budget.max_usd).is_some())
-            .flat_map(|task| self.models_for(task))
-            .chain(self.supervisor_models().filter(|_| budget.max_usd.is_some()))
-            .find_map(|model| self.unpriced(model));
-        unpriced.map_or(Ok(()), Err)
-    }
-
-    /// The gateway learns which model an outside agent picks, and so does withy from Claude Code's own output.
-    fn unpriced(&self, model: &ModelName) -> Option<PlanError> {
-        if let Some(model) = model.served() {
-            return self
-                .parts
-                .settings
-                .price(&model.to_string())
-                .is_none()
-                .then(|| price::unknown(&model));
-        }
-        let agent = self.parts.settings.agent_of(model)?;
-        let cause =
-            "a limit in dollars can't be enforced, since Codex does not say which model it uses";
-        (agent.login && agent.kind == AgentKind::Codex)
-            .then(|| PlanError::new(cause, "name its model, or use `limits.max_tokens`"))
-    }
-
-    /// Copies the price of each model into the settings, and checks that every limit in dollars can be kept.
-    pub fn priced(mut self) -> Result<Self, PlanError> {
-        let prices: BTreeMap<_, _> = self
-            .all_models()
-            .filter_map(|model| Some(model.served()?.to_string()))
-            .filter_map(|name| self.parts.settings.price(&name).map(|price| (name, price)))
-            .collect();
-        self.parts.settings.prices.extend(prices);
-        self.check_prices(self.parts.settings.budget)?;
-        Ok(self)
     }
 
     /// The text of the model `script/FILE`, by the [`ModelName::id`] of a task's model.
