@@ -9,7 +9,8 @@ use withy_policy::{Effect, Rule};
 use withy_run::settings::permissions::{self, HOOK_TIMEOUT, MAX_HOOK_TIMEOUT};
 use withy_run::{PlanError, command};
 
-use super::{ClaudeFile, Reader, items};
+use super::ClaudeFile;
+use super::reader::{Reader, items};
 
 impl Reader<'_> {
     /// The user's own hooks need their desktop and their home, which a job has not. Those that guard are named.

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use withy_run::PlanError;
 
-use super::{ClaudeFile, Reader};
+use super::ClaudeFile;
+use super::reader::Reader;
 
 /// One object of a settings file.
 struct Level {

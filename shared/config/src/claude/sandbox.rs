@@ -8,7 +8,8 @@ use withy_run::error::{quote, quote_path};
 use withy_run::settings::permissions;
 use withy_run::{PlanError, Settings};
 
-use super::{ClaudeFile, Owner, Reader};
+use super::reader::Reader;
+use super::{ClaudeFile, Owner};
 
 /// What files close, each with the key and the file that say so.
 #[derive(Clone, Default)]

@@ -4,7 +4,7 @@ use serde_json::Value;
 use withy_run::settings::tools;
 use withy_run::{McpServer, PlanError};
 
-use super::{Reader, items};
+use super::reader::{Reader, items};
 
 /// The file of an organisation's own servers.
 pub(super) const MANAGED: &str = "managed-mcp.json";
