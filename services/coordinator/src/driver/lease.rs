@@ -1,5 +1,7 @@
 //! One lease: starts a worker, answers it, and tells the machine how it went.
 
+mod storage;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,13 +9,13 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::sync::RwLock;
 use tokio::time::Instant;
-use withy_git::{Changes, ObjectId, Spool};
+use withy_git::{ObjectId, Spool};
 use withy_policy::Rule;
 use withy_proto::v1;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_run::job::{Check, Job, JobKind, JobResult, write_advice};
 use withy_run::{Warning, words};
-use withy_system::{blocking, durable, expiry};
+use withy_system::expiry;
 use withy_telemetry::metrics;
 
 use super::Context;
@@ -27,7 +29,7 @@ use super::requests::Requests;
 use crate::failure::{Failure, FailureClass};
 use crate::launcher::Worker;
 use crate::machine::{Input, Run};
-use crate::transcript::{self, Transcript};
+use crate::transcript::Transcript;
 use crate::wire::job::{FromWorker, WorkerStream};
 
 /// A worker keeps its own time limits. This is what it gets on top, for its worktree and its last snapshot.
@@ -290,91 +292,6 @@ impl Session {
         Ok(None)
     }
 
-    /// Gives what an agent is to go on from, and whether that is less than its files reflect.
-    async fn open_transcript(&mut self) -> Result<(Vec<u8>, bool), Failure> {
-        let Some(task) = self.assignment.job.task() else { return Ok((Vec::new(), false)) };
-        let path = self.context.services.home.transcript(&self.assignment.spec.id, &task.id);
-        let unusable =
-            |error| Failure::broken(format!("could not open {}: {error}", path.display()));
-        if let Some(landed) = self.assignment.recalled.as_ref().filter(|_| !path.exists()) {
-            let earlier = transcript::read(
-                &self.context.services.home.transcript(&self.assignment.spec.id, landed),
-            )
-            .await
-            .map_err(unusable)?;
-            let path = path.clone();
-            blocking(move || durable::replace(&path, &earlier)).await.map_err(unusable)?;
-        }
-        let kept = transcript::mend(&path).await.map_err(unusable)?;
-        let (transcript, stored) = Transcript::open(&path).await.map_err(unusable)?;
-        let is_short =
-            kept.is_some() || transcript.entries() < self.assignment.job.snapshot_entries as u64;
-        if is_short {
-            let kept = kept.map(|kept| kept.display().to_string());
-            let warning = Warning::TranscriptDamaged { task: task.id.to_string(), kept };
-            self.context.tell(Input::Warn(warning)).await;
-        }
-        self.transcript = Some(transcript);
-        Ok((if self.assignment.job.has_agent() { stored } else { Vec::new() }, is_short))
-    }
-
-    /// A reply has been paid for, and is synced at once. Other entries are synced with the next reply or snapshot.
-    async fn store_entry(&mut self, line: String, is_reply: bool) -> Result<(), Failure> {
-        let transcript =
-            self.transcript.as_mut().ok_or(Failure::lost("it sent a transcript for a check"))?;
-        transcript.append(line).await.map_err(unstored)?;
-        if is_reply {
-            transcript.sync().await.map_err(unstored)?;
-        }
-        Ok(())
-    }
-
-    async fn store_snapshot(&mut self, commit: ObjectId) -> Result<(), Failure> {
-        let store = &self.context.store;
-        let pack = self.pack.take();
-        let bare = &store.bare;
-        if let Some(pack) = &pack {
-            bare.receive(pack).await?;
-        }
-        if commit != self.files {
-            if bare.parent_of(&commit).await?.as_ref() != Some(&self.files) {
-                return Err(Failure::lost(
-                    "it named a snapshot that does not follow from its job's files",
-                ));
-            }
-            // A damaged object that stood in a new one's place is gone after the first try.
-            if let Err(error) = bare.secure(&commit).await {
-                bare.receive(&pack.ok_or(error)?).await?;
-                bare.secure(&commit).await?;
-            }
-            let since = if store.is_withheld(&self.files) {
-                &self.assignment.job.start
-            } else {
-                &self.files
-            };
-            let change = Changes { start: since.clone(), commit: commit.clone() };
-            if !store.leaks(&change, &self.context.keys.kept_from_landing).await?.is_empty() {
-                store.withhold(&commit).await?;
-            }
-        }
-        if let Some(transcript) = &mut self.transcript {
-            transcript.sync().await.map_err(unstored)?;
-        }
-        let paths = bare.changed_paths(&self.assignment.job.start, &commit).await?;
-        let entries = self.transcript.as_ref().map_or(0, Transcript::entries);
-        let snapshotted = Input::Snapshotted {
-            lease: self.assignment.lease,
-            commit: commit.clone(),
-            entries,
-            paths,
-        };
-        if !self.context.tell_and_store(snapshotted).await {
-            return Err(Failure::lost("its run was stopped"));
-        }
-        self.files = commit;
-        Ok(())
-    }
-
     async fn end(&self, result: Result<JobResult, Failure>) {
         let Context { store, keys, .. } = &*self.context;
         let measure = Measure {
@@ -387,8 +304,4 @@ impl Session {
         let outcome = self.context.outcome(&measure, result).await;
         self.context.tell(Input::LeaseOver { lease: self.assignment.lease, outcome }).await;
     }
-}
-
-fn unstored(error: std::io::Error) -> Failure {
-    Failure::broken(format!("could not store the transcript: {error}"))
 }
