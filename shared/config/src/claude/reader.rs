@@ -54,7 +54,7 @@ impl Reader<'_> {
         }
         let mut unusable = BTreeSet::new();
         for effect in [Effect::Deny, Effect::Ask, Effect::Allow] {
-            let key = permissions::key(effect);
+            let key = effect.as_str();
             let mut rules = Vec::new();
             for item in items(&lists[key]) {
                 let added = match item.as_str() {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use withy_policy::hooks::Hook;
-use withy_policy::{Effect, Rule, Rules};
+use withy_policy::{Rule, Rules};
 
 use crate::error::{PlanError, shorten};
 use crate::{command, limits};
@@ -28,15 +28,6 @@ pub struct Permissions {
 impl Default for Permissions {
     fn default() -> Self {
         Self { rules: Rules::default(), wait: false, expiry: limits::EXPIRY.default }
-    }
-}
-
-/// The key that lists the rules with `effect`.
-pub fn key(effect: Effect) -> &'static str {
-    match effect {
-        Effect::Deny => "deny",
-        Effect::Ask => "ask",
-        Effect::Allow => "allow",
     }
 }
 
