@@ -87,17 +87,21 @@ impl ModelName {
     }
 }
 
+/// Whether the text has only the characters that a provider's or an agent's name may have.
+pub(crate) fn has_only_name_characters(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
+}
+
 impl FromStr for ModelName {
     type Err = PlanError;
 
     fn from_str(name: &str) -> Result<Self, PlanError> {
         let (provider, id) = name.trim().split_once('/').unwrap_or(("", name.trim()));
-        let is_word = provider.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
         let fault = if name.len() > MAX_BYTES {
             "is too long"
         } else if provider.is_empty() {
             "names no provider"
-        } else if !is_word {
+        } else if !has_only_name_characters(provider) {
             "does not start with a provider"
         } else if id.is_empty() {
             "has nothing after the `/`"

@@ -1,6 +1,7 @@
 //! The agents that are other people's programs, and which models each can be given.
 
 use crate::error::{PlanError, quote};
+use crate::model::has_only_name_characters;
 use crate::{ModelName, Settings};
 
 /// The name of withy's own agent.
@@ -116,7 +117,7 @@ impl Settings {
 }
 
 pub fn name(text: &str) -> Result<String, PlanError> {
-    let is_word = text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
+    let is_word = has_only_name_characters(text);
     if is_word && (1..=MAX_NAME_BYTES).contains(&text.len()) && text != BUILT_IN {
         return Ok(text.to_owned());
     }

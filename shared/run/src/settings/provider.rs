@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::error::{PlanError, quote};
-use crate::model::{AGENT, SCRIPT};
+use crate::model::{AGENT, SCRIPT, has_only_name_characters};
 use crate::{ModelName, limits};
 
 pub const CONCURRENCY: RangeInclusive<u64> = 1..=1000;
@@ -108,7 +108,7 @@ pub fn name(text: &str) -> Result<String, PlanError> {
             "choose another name",
         ));
     }
-    let is_word = text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
+    let is_word = has_only_name_characters(text);
     if !is_word || !(1..=MAX_NAME_BYTES).contains(&text.len()) {
         return Err(PlanError::new(
             format!("{} cannot be the name of a provider", quote(text)),
