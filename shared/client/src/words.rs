@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use withy_git::ObjectId;
+use withy_proto::v1::Try;
 use withy_run::Scope;
 pub use withy_run::words::{count, dollars};
 
@@ -25,6 +26,17 @@ pub fn list(items: &[impl AsRef<str>], limit: usize) -> String {
         0 => named,
         more => format!("{named} ... and {more} more"),
     }
+}
+
+/// The status of a try's run. It is empty if this build does not know the status.
+pub fn try_status(it: &Try) -> &'static str {
+    withy_run::RunStatus::try_from(it.status).map_or("", withy_run::RunStatus::as_str)
+}
+
+/// How a try did on the other tries' tests, if it was checked against any.
+pub fn others_tests(it: &Try) -> Option<String> {
+    let passed = it.passes.values().filter(|passes| **passes).count();
+    (!it.passes.is_empty()).then(|| format!("{passed} of {} pass", it.passes.len()))
 }
 
 /// What a task may change.

@@ -2,10 +2,9 @@
 
 use withy_proto::v1::Try;
 
-use super::spend;
+use super::{spend, words};
 use crate::terminal::{Cell, Column, Page, Table, Tone};
 use crate::view::Run;
-use crate::view::json::try_status;
 
 pub fn render(page: &mut Page, run: &Run) {
     if run.tries.is_empty() {
@@ -21,18 +20,12 @@ pub fn render(page: &mut Page, run: &Run) {
         Column::right("COST"),
     ];
     let row = |it: &Try| {
-        let passed = it.passes.values().filter(|passes| **passes).count();
-        let crossed = if it.passes.is_empty() {
-            String::new()
-        } else {
-            format!("{passed} of {} pass", it.passes.len())
-        };
         let cells = [
             it.run.clone(),
             it.agent.clone(),
-            try_status(it).to_owned(),
+            words::try_status(it).to_owned(),
             it.lines.to_string(),
-            crossed,
+            words::others_tests(it).unwrap_or_default(),
             if it.changes_tests { "changed" } else { "" }.to_owned(),
             spend::cost(it.usage.unwrap_or_default().into()),
         ];

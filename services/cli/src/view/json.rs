@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use withy_checkout::delivery::Delivery;
 use withy_checkout::launch::Spec;
 use withy_checkout::refs;
+use withy_client::words::try_status;
 use withy_run::proof::{Allowance, AllowedChange, Proof};
 use withy_run::{Action, Budget, Duty};
 
@@ -29,10 +30,6 @@ pub fn result(run: &Run, delivery: &Delivery) -> Value {
     let of_try = |it: &withy_proto::v1::Try| json!({"run": it.run, "status": try_status(it), "chosen": it.is_chosen, "agent": it.agent, "files": it.files, "lines": it.lines, "changes_tests": it.changes_tests, "passes_tests_of": it.passes, "usage": usage(it.usage.unwrap_or_default().into())});
     value["tries"] = run.tries.iter().map(of_try).collect();
     value
-}
-
-pub fn try_status(it: &withy_proto::v1::Try) -> &'static str {
-    withy_run::RunStatus::try_from(it.status).map_or("", withy_run::RunStatus::as_str)
 }
 
 /// A run in a list, which has no tasks or report.

@@ -121,11 +121,6 @@ pub fn segment(name: &str) -> String {
 }
 
 /// How a try did on the others' tests.
-pub fn crossed(it: &withy_proto::v1::Try) -> String {
-    match it.passes.len() {
-        0 => "–".to_owned(),
-        count => {
-            format!("{} of {count} pass", it.passes.values().filter(|passes| **passes).count())
-        }
-    }
+pub fn others_tests(it: &withy_proto::v1::Try) -> String {
+    words::others_tests(it).unwrap_or_else(|| "–".to_owned())
 }

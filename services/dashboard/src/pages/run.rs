@@ -191,10 +191,6 @@ impl<'a> Overview<'a> {
     }
 }
 
-fn try_status(it: &withy_proto::v1::Try) -> &'static str {
-    RunStatus::try_from(it.status).map_or("", |status| status.as_str())
-}
-
 fn changed_files(run: &Run) -> String {
     let merged = run.tasks.iter().filter(|task| task.status == TaskStatus::Merged);
     let paths = BTreeSet::from_iter(merged.flat_map(|task| &task.files).map(|file| &file.path));
