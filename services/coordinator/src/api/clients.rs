@@ -75,7 +75,7 @@ impl v1::coordinator_server::Coordinator for Clients {
 
     async fn cancel_run(&self, request: Request<v1::EndRunRequest>) -> Answer<v1::EndRunResponse> {
         let (call, request) = self.open(request)?;
-        call.end(request, Cancellation::gentle).await?;
+        call.end(request, Cancellation::graceful).await?;
         Ok(Response::new(v1::EndRunResponse {}))
     }
 

@@ -17,7 +17,7 @@ use crate::wire::{parse, required};
 
 const FOUND_SECTIONS: usize = 20;
 /// An index that is fuller than this is near its limits.
-const CROWDED: f64 = 0.9;
+const NEARLY_FULL: f64 = 0.9;
 
 pub async fn get(
     call: &Call<'_>,
@@ -41,7 +41,8 @@ pub async fn get(
                 .collect(),
             reports: reports.into_iter().map(|(name, text)| v1::Archived { name, text }).collect(),
             folder,
-            wants_dream: memory.fullness() > CROWDED && memory.dreamt()? != Some(memory::today()),
+            wants_dream: memory.fullness() > NEARLY_FULL
+                && memory.dreamt()? != Some(memory::today()),
         })
     })
     .await

@@ -49,7 +49,7 @@ pub(super) fn brief(
         diagnoses(run, task).filter(|_| has_company),
         state.new_instructions().map(|it| format!("The supervisor says:\n{it}\n\n{scope}")),
         red_base(run, Duty::Work).filter(|_| fault.status == TaskStatus::CheckFailed),
-        fellows(run, task).filter(|_| has_company),
+        other_agents_note(run, task).filter(|_| has_company),
         Some(advice(&fault.cause).to_owned()),
         has_company.then(|| HAND_ON.to_owned()),
     ]
@@ -105,7 +105,7 @@ fn diagnoses(run: &Run, task: TaskIndex) -> Option<String> {
     latest.reduce(|one, other| format!("{one}\n\n{other}"))
 }
 
-fn fellows(run: &Run, task: TaskIndex) -> Option<String> {
+fn other_agents_note(run: &Run, task: TaskIndex) -> Option<String> {
     let is_at_work = |it: &TaskIndex| {
         *it != task && run.tasks[*it].is_mending() && !run.tasks[*it].status.is_waiting()
     };

@@ -184,7 +184,7 @@ impl Budgets {
         self.calls.stalled.get(&task).cloned()
     }
 
-    pub(super) fn unstall(&mut self, task: TaskIndex) {
+    pub(super) fn clear_stall(&mut self, task: TaskIndex) {
         self.calls.stalled.remove(&task);
     }
 

@@ -192,12 +192,12 @@ pub struct Cancellation {
 }
 
 impl Cancellation {
-    pub fn gentle(by: &str) -> Self {
+    pub fn graceful(by: &str) -> Self {
         Self { by: words::one_line(by, 64), is_kill: false }
     }
 
     pub fn kill(by: &str) -> Self {
-        Self { is_kill: true, ..Self::gentle(by) }
+        Self { is_kill: true, ..Self::graceful(by) }
     }
 }
 

@@ -157,7 +157,7 @@ impl Driver {
                         driven.finished().await;
                     }
                     if contest::of(&series).is_some() && is_review_unpaid(&*run.read().await) {
-                        all.runs.cancel(&last, Cancellation::gentle("its budget")).await?;
+                        all.runs.cancel(&last, Cancellation::graceful("its budget")).await?;
                         all.runs.close_trace(&last, self.owner.clone()).await?;
                     }
                     let Some(outcome) = all.outcome(&run).await? else { return Ok(()) };
@@ -240,7 +240,9 @@ impl Driver {
             ticks.tick().await;
             series = self.all.update(&self.id, |series| series.elapsed_ms += step).await?;
         }
-        self.all.end(&self.id, Ending::Time, Cancellation::gentle("its loop's time limit")).await?;
+        self.all
+            .end(&self.id, Ending::Time, Cancellation::graceful("its loop's time limit"))
+            .await?;
         pending().await
     }
 }

@@ -19,7 +19,7 @@ impl Step<'_> {
         (start, entries): (ObjectId, u64),
         mut attempt: Attempt,
     ) {
-        self.run.budgets.unstall(task);
+        self.run.budgets.clear_stall(task);
         if self.run.tasks[task].is_helper() {
             return self.on_helped(task, start, attempt);
         }

@@ -78,7 +78,7 @@ impl Step<'_> {
     pub(super) fn end_job_of(&mut self, task: TaskIndex) {
         self.dismiss_helpers(task);
         self.take_requests(|request| request.task == task);
-        self.run.budgets.unstall(task);
+        self.run.budgets.clear_stall(task);
         match self.run.leases.job_of(task) {
             Some(job) if job.leased.is_some() => self.perform(Effect::Cancel(job.lease)),
             Some(job) => self.emit(Event::JobClosed(job.lease.job)),

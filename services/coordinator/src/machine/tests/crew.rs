@@ -89,7 +89,7 @@ impl Simulation {
                 10..14 => self.world.step(Input::Pause(withy_run::Pause::Asked)),
                 14 => {
                     self.seen.insert("cancelled");
-                    self.world.step(Input::Cancel(Cancellation::gentle("")));
+                    self.world.step(Input::Cancel(Cancellation::graceful("")));
                 }
                 _ => self.go_on(),
             }

@@ -107,7 +107,7 @@ impl Train {
     }
 
     /// Finds the bad tasks among some that pass only together, and then any task that passes alone.
-    pub(super) fn comb(&mut self, held: &Held<'_>) -> Option<Vec<Move>> {
+    pub(super) fn search_held(&mut self, held: &Held<'_>) -> Option<Vec<Move>> {
         let Held { tasks, suspects, .. } = held;
         let singles = suspects.iter().map(|&task| vec![task]).take(MAX_SINGLES);
         let pairs = (1..suspects.len()).flat_map(|second| {

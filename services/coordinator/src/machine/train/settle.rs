@@ -72,7 +72,7 @@ impl Train {
             .or_else(|| repair(held.to_ask_first(fault.as_ref()?, &mentions)))
             .or_else(|| self.narrow(&held))
             .or_else(|| repair(held.to_ask(fault.as_ref()?)))
-            .or_else(|| self.comb(&held))
+            .or_else(|| self.search_held(&held))
             .or_else(|| {
                 self.recheck(&held, held.suspects.iter().any(|&task| tasks[task].is_agent()))
             })
