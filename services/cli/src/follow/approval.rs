@@ -22,7 +22,7 @@ const HEADER: &str = "\
 # acceptance and plan_first. For commands and settings, use `withy plan`, which writes a whole plan file.
 
 ";
-const SLIP_BYTES: usize = 12;
+const MAX_TYPO_BYTES: usize = 12;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 enum Choice {
@@ -135,7 +135,7 @@ async fn choose() -> Result<Choice> {
             "e" | "edit" => return Ok(Choice::Edit),
             "n" | "no" => return Ok(Choice::Refuse),
             // One word is likelier a slip than an answer, and planning again costs money.
-            words if words.contains(' ') || words.len() > SLIP_BYTES => {
+            words if words.contains(' ') || words.len() > MAX_TYPO_BYTES => {
                 return Ok(Choice::Answer(line.trim().to_owned()));
             }
             _ => terminal::note(offer),

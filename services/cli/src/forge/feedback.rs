@@ -36,7 +36,7 @@ impl Feedback {
             if !thread.has_answered(&comment.key)
                 && !visible(&comment.body).is_empty()
                 && (comment.is_review || session.is_addressed(&comment.body).await?)
-                && session.heeds(&comment.author).await?
+                && session.takes_orders_from(&comment.author).await?
             {
                 comments.push(comment);
             }

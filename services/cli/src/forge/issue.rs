@@ -85,7 +85,7 @@ pub async fn orders(session: &Session, issue: &Issue, thread: &Thread) -> Result
     }
     let mut orders = Vec::new();
     for order in said {
-        if session.heeds(&order.by).await? {
+        if session.takes_orders_from(&order.by).await? {
             orders.push(order);
         }
     }

@@ -97,7 +97,7 @@ impl Session {
     }
 
     /// Whether a user gives orders. At a terminal the token is the user's own, and on a server it is withy's.
-    pub async fn heeds(&self, user: &User) -> Result<bool> {
+    pub async fn takes_orders_from(&self, user: &User) -> Result<bool> {
         if user.is(self.repo.forge.login().await?) {
             return Ok(self.listed.is_none() && !user.is_bot());
         }

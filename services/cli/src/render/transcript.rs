@@ -23,7 +23,7 @@ pub fn render(page: &mut Page, entries: &[Entry], check_output: Option<&str>) {
                 tools = reply.calls().map(|call| (&call.id, call.resolved().name)).collect();
                 render_reply(page, turn, reply);
             }
-            Entry::Outside(event) => render_deed(page, event),
+            Entry::Outside(event) => render_outside_event(page, event),
             Entry::Compaction(compaction) => render_compaction(page, compaction),
             Entry::Instructions { files } => {
                 for file in files {
@@ -55,7 +55,7 @@ pub fn render(page: &mut Page, entries: &[Entry], check_output: Option<&str>) {
     }
 }
 
-fn render_deed(page: &mut Page, event: &OutsideEvent) {
+fn render_outside_event(page: &mut Page, event: &OutsideEvent) {
     match event {
         OutsideEvent::Session { .. } | OutsideEvent::Planned { .. } => {}
         OutsideEvent::Printed { text } => body(page, 2, Tone::Faint, text),

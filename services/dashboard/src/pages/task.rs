@@ -131,7 +131,7 @@ impl Body<'_> {
     }
 
     /// Whether git shows a change to a file or folder that the agent has named.
-    fn is_borne_out(&self, claimed: &str) -> bool {
+    fn is_confirmed_by_git(&self, claimed: &str) -> bool {
         let claimed = claimed.trim().trim_start_matches("./");
         self.task.files.iter().any(|file| std::path::Path::new(&file.path).starts_with(claimed))
     }
