@@ -85,7 +85,7 @@ impl Budget {
         self.limit.saturating_sub(self.fixed)
     }
 
-    pub(crate) fn is_cramped(self) -> bool {
+    pub(crate) fn has_too_little_room(self) -> bool {
         self.room() < LEAST_ROOM
     }
 

@@ -109,7 +109,9 @@ impl Calls {
         };
         let outcome = Outcome { output: output.to_owned(), is_error, ..Outcome::default() };
         for action in &actions {
-            self.tools.witness(&self.call(id, action, &span), began.elapsed(), &outcome).await;
+            self.tools
+                .audit_unasked(&self.call(id, action, &span), began.elapsed(), &outcome)
+                .await;
         }
         end(span, actions.first(), output, is_error);
         Closed {

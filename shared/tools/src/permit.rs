@@ -32,7 +32,7 @@ impl Toolbox {
     }
 
     /// Audits a call that an outside agent has made without asking.
-    pub async fn witness(&self, call: &Call, duration: Duration, outcome: &Outcome) {
+    pub async fn audit_unasked(&self, call: &Call, duration: Duration, outcome: &Outcome) {
         let call_log = CallLog::of(call);
         call_log.decide(Verdict::Allowed, "the agent did not ask");
         let input = serde_json::from_str(&call.arguments).unwrap_or_default();

@@ -25,7 +25,7 @@ impl<L: Link> Attempt<L> {
         if tokens <= budget.limit {
             return Ok(Ok(()));
         }
-        if budget.is_cramped() {
+        if budget.has_too_little_room() {
             return Ok(Err(self.no_room()));
         }
         let compacted = self.compact(budget).await?;

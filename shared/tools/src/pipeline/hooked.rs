@@ -13,7 +13,7 @@ use withy_telemetry::TraceParent;
 
 use super::{
     Decided, Handled, Stage, ToolState,
-    permit::{discreet, judge},
+    permit::{hide_checkout_path, judge},
 };
 use crate::{Duty, Verdict, error::ToolError, permission::Permission};
 
@@ -139,7 +139,7 @@ pub(crate) async fn may_stop(
             Err(ToolError::NotFinished(reason))
         }
         (None, Some(reason)) => {
-            let by = discreet(&found.by, &tool_state.workspace.places);
+            let by = hide_checkout_path(&found.by, &tool_state.workspace.places);
             Err(ToolError::Halted(format!(
                 "{by} still objected after {CORRECTIONS} corrections: {reason}"
             )))
@@ -176,6 +176,7 @@ fn halted(tool_state: &ToolState, by: &str, reason: &str) -> ToolError {
 }
 
 fn why_halted(tool_state: &ToolState, by: &str, reason: &str) -> String {
-    let stopped = format!("{} stopped the agent", discreet(by, &tool_state.workspace.places));
+    let stopped =
+        format!("{} stopped the agent", hide_checkout_path(by, &tool_state.workspace.places));
     if reason.is_empty() { stopped } else { format!("{stopped}: {reason}") }
 }

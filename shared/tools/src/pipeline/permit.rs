@@ -42,7 +42,7 @@ pub(super) async fn ask(
             reason => reason.to_owned(),
         };
         return Err(ToolError::Unapproved {
-            why: discreet(&why, &tool_state.workspace.places),
+            why: hide_checkout_path(&why, &tool_state.workspace.places),
             reason,
         });
     }
@@ -88,7 +88,7 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
         let decision = by_rules(&rules, &call.name, permission, target.as_ref().ok(), &places);
         if decision.effect == Effect::Deny {
             call_log.decide(Verdict::Denied, &decision.why);
-            return Err(ToolError::Denied(discreet(&decision.why, &places)));
+            return Err(ToolError::Denied(hide_checkout_path(&decision.why, &places)));
         }
         let target = target.inspect_err(|error| match error {
             ToolError::Outside { .. } => call_log.decide(Verdict::Denied, "outside the worktree"),
@@ -154,7 +154,7 @@ pub(super) fn by_rules(
 }
 
 /// Keeps the place of the user's checkout, which a rule's source may name, from the model.
-pub(super) fn discreet(text: &str, places: &Places) -> String {
+pub(super) fn hide_checkout_path(text: &str, places: &Places) -> String {
     match places.checkout.parent() {
         Some(_) => text.replace(&format!("{}/", places.checkout.display()), ""),
         None => text.to_owned(),

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// How long a request waits before its agent's worker is wanted elsewhere.
-const PATIENCE: Duration = Duration::from_secs(3);
+const WAIT_BEFORE_YIELDING: Duration = Duration::from_secs(3);
 
 /// What the tools and the layers above them share, from one call to the next.
 pub(crate) struct ToolState {
@@ -43,7 +43,7 @@ impl ToolState {
     /// Waits for a person's answer.
     pub(crate) async fn ask(&self, question: Question) -> Approval {
         let mut answer = self.workspace.run_link.ask(question);
-        if let Ok(answer) = tokio::time::timeout(PATIENCE, &mut answer).await {
+        if let Ok(answer) = tokio::time::timeout(WAIT_BEFORE_YIELDING, &mut answer).await {
             return answer;
         }
         // These would end with the worker, and the call may well need them.

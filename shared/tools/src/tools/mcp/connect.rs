@@ -30,7 +30,11 @@ pub(super) struct Connection {
 }
 
 /// Takes the values of the user's variables out of what a server, or the way to it, has said.
-pub(super) fn discreet(mut text: String, server: &str, workspace: &Workspace) -> String {
+pub(super) fn hide_variable_values(
+    mut text: String,
+    server: &str,
+    workspace: &Workspace,
+) -> String {
     let McpServer::Address { url, headers } = &workspace.settings.servers[server] else {
         return text;
     };

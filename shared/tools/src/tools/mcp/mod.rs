@@ -90,7 +90,7 @@ async fn connection(context: &Context, server: &str) -> Result<Arc<Connection>, 
     match connect::connect(server, workspace).await {
         Ok(connection) => Ok(kept.insert(Arc::new(connection)).clone()),
         Err(why) => {
-            let why = connect::discreet(why, server, workspace);
+            let why = connect::hide_variable_values(why, server, workspace);
             workspace
                 .run_link
                 .warn(format!("the MCP server `{server}` can't be used: {why}"))
@@ -128,7 +128,8 @@ async fn call(
                 .into()
         }
     };
-    let output = connect::discreet(outcome.output, server, &context.tool_state.workspace);
+    let output =
+        connect::hide_variable_values(outcome.output, server, &context.tool_state.workspace);
     Ok(Outcome { output: quoted(server, &output), ..outcome })
 }
 
