@@ -30,7 +30,7 @@ use crate::WorkerError;
 pub const ANSWER_LIMIT: Duration = Duration::from_secs(20 * 60);
 
 /// How long to wait for the coordinator to take the result.
-pub const FAREWELL_LIMIT: Duration = Duration::from_secs(30);
+pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Notices past this many, between two turns of the agent, are dropped.
 const MAX_NOTICES: usize = 64;
@@ -66,7 +66,7 @@ impl Stream {
             Ok(job) => job,
             Err(error) => {
                 send(&up, Up::Result(JobResult::Broken(error.to_string()).into())).await?;
-                let _ = timeout(FAREWELL_LIMIT, down.message()).await;
+                let _ = timeout(CLOSE_TIMEOUT, down.message()).await;
                 return Err(error);
             }
         };

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 const MAX_CONNECTIONS: usize = 1024;
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 /// Long enough for a gateway to finish its open calls and restart.
-const PATIENCE: Duration = Duration::from_secs(90);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(90);
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// Gives the address to use in place of `url`, and the future that serves it.
@@ -38,7 +38,7 @@ pub async fn open(url: &str) -> io::Result<(String, impl Future<Output = Infalli
 }
 
 async fn carry(mut near: TcpStream, gateway: String) -> io::Result<()> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + RECONNECT_TIMEOUT;
     let mut far = loop {
         match timeout(CONNECT_LIMIT, TcpStream::connect(&gateway))
             .await

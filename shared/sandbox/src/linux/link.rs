@@ -16,7 +16,7 @@ use rustix::net::{
 
 use super::BAD_GRANT;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(20);
 const MESSAGE_BYTES: usize = 4096;
 const PORT: &[u8] = b"port";
 const CALLS: &[u8] = b"calls";
@@ -50,7 +50,7 @@ pub(super) fn report_failure(link: &OwnedFd, error: &io::Error) {
 }
 
 pub(super) fn await_report(link: &OwnedFd) -> io::Result<Duties> {
-    set_socket_timeout(link, Timeout::Recv, Some(PATIENCE))?;
+    set_socket_timeout(link, Timeout::Recv, Some(REPORT_TIMEOUT))?;
     let mut duties = Duties::default();
     loop {
         let (message, file) = receive(link)?;

@@ -40,7 +40,7 @@ pub(super) enum Reply {
 }
 
 /// Has a caller and the monitor hand the processor straight to each other. Linux 6.6 can.
-pub(super) fn hasten(listener: &OwnedFd) {
+pub(super) fn wake_synchronously(listener: &OwnedFd) {
     // SAFETY: this request takes a number.
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
 }
