@@ -12,7 +12,7 @@ use crate::launcher::{Launcher, Source};
 const LEAST_FREE_BYTES: u64 = 1 << 30;
 const LIMIT: Duration = Duration::from_secs(10);
 
-/// Each subject that is unwell, with what is the matter.
+/// Returns each unhealthy component, with a description of its problem.
 pub async fn check(
     home: &Home,
     launcher: &Launcher,

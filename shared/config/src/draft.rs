@@ -68,7 +68,7 @@ impl Draft {
                 "give only texts and lists of texts",
             )
         })?;
-        // What is stored is the tidy form, so that is what must fit the limit and be read back.
+        // The draft is stored in its reformatted form, so that form must also fit the limit and parse.
         Self::parse(&Self::parse(&text)?.to_toml())
     }
 

@@ -90,7 +90,8 @@ impl Bare {
         fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now())).at(&path)
     }
 
-    /// The history stops at a commit only while a parent of it is missing, so one sender mends what another cut short.
+    /// Records where the history is shallow. A commit stays on that list only while one of its parents is missing, so a
+    /// later pack can complete what an earlier one cut short.
     async fn note_cuts(&self, mut cuts: Vec<ObjectId>) -> Result<(), GitError> {
         let path = self.path.clone();
         let lock = blocking(move || {

@@ -210,7 +210,7 @@ impl Memory {
             }
             let is_stale = !note.files.iter().all(|file| present.contains(file));
             if is_stale != note.is_stale {
-                // It fades at another pace from today on.
+                // A stale note's score decays at a different rate, so record today's score before the rate changes.
                 note.set_score(note.score_on(self.today), self.today);
                 note.is_stale = is_stale;
             }

@@ -251,7 +251,7 @@ impl<H: Host> Attempt<'_, H> {
     }
 }
 
-/// What went wrong, as the end of a sentence about the agent. It is an error if no repair could mend it.
+/// What went wrong, as the end of a sentence about the agent: `Ok` for a failure, `Err` if no repair could fix it.
 fn fault(End { report, exit, .. }: &End) -> Option<Result<String, String>> {
     let Output { end, text, .. } = match (&report.fault, exit) {
         (Some(Fault::Halted(why)), _) => return Some(Err(why.clone())),

@@ -134,7 +134,7 @@ async fn choose() -> Result<Choice> {
             "y" | "yes" => return Ok(Choice::Accept),
             "e" | "edit" => return Ok(Choice::Edit),
             "n" | "no" => return Ok(Choice::Refuse),
-            // One word is likelier a slip than an answer, and planning again costs money.
+            // One short word is more likely a typo than an answer, and planning again costs money.
             words if words.contains(' ') || words.len() > MAX_TYPO_BYTES => {
                 return Ok(Choice::Answer(line.trim().to_owned()));
             }

@@ -185,7 +185,7 @@ fn table(page: &mut Page, run: &Run, limit: usize, now: Timestamp) {
     }
 }
 
-/// They have scrolled away by now.
+/// Repeats the warnings, since those printed during the run have scrolled away.
 fn warnings(page: &mut Page, run: &Run) {
     let of_tasks = run.tasks.iter().filter(|task| task.replaced_by.is_empty());
     let of_tasks =

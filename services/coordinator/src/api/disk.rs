@@ -20,7 +20,7 @@ pub async fn list(runs: &Runs, series: &AllSeries) -> Result<Vec<v1::StoredRun>,
         let bytes = withy_git::disk_usage(&folder).await;
         let folder = folder.into_os_string().into_vec();
         let mut stored = v1::StoredRun { id: id.to_string(), folder, bytes, ..Default::default() };
-        // The client removes runs on this word, so each is read from its records and not from its summary.
+        // The client deletes runs based on this answer, so each is read from its records and not from its summary.
         if let Ok(run) = runs.get(&id).await {
             let run = run.read().await;
             stored.run = series.describe(view::outline(&run)).await.ok();

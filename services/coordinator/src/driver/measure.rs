@@ -149,7 +149,7 @@ impl Measure<'_> {
     async fn attempt(&self, mut claim: Claim) -> Result<Attempt, GitError> {
         let Some(task) = self.assignment.job.task() else { return Ok(Attempt::default()) };
         let start = &self.assignment.job.start;
-        // What a helper's tree has beyond its start is the work of the task that it serves.
+        // A helper makes no changes of its own: any in its tree belong to the task that it serves.
         let files = match self.assignment.job.is_for_helper() {
             true => Vec::new(),
             false => self.store.bare.changes(start, self.files).await?,

@@ -40,9 +40,9 @@ pub struct Pass {
 
 #[derive(PartialEq)]
 pub enum Holder {
-    /// It may read what it fetches.
+    /// An agent, which may read the content that it fetches.
     Agent,
-    /// What it fetches is the user's choice.
+    /// The `setup` command, which fetches only what the user chose.
     Setup,
 }
 

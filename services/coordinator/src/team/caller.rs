@@ -13,7 +13,7 @@ pub enum Role {
     Gateway,
     /// A client that also says what goals on the dashboard start from.
     Forge,
-    /// It signs people in.
+    /// The dashboard, which signs people in.
     Dashboard,
     Admin,
 }

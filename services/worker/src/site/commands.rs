@@ -100,12 +100,12 @@ impl Site<'_> {
         script: &str,
         mut output: Output,
     ) -> Result<Option<Red>, WorkerError> {
-        // An agent can read its transcript.
+        // Scrub any output that may reach an agent, which can also read its own transcript.
         if !output.end.is_success() || self.job.task().is_some() && step != Step::Task {
             output.text = denied::scrub(self, output.text).await?;
         }
         if step != Step::Task {
-            // Whoever reads it has the same files in another worktree.
+            // Make paths relative, since the output is read by agents that work in other worktrees.
             output.text = output.text.replace(&format!("{}/", self.worktree.root().display()), "");
         }
         if let Some(denial) = withy_sandbox::explain_denial(&output.text)

@@ -12,7 +12,7 @@ impl Site<'_> {
     pub async fn set_up(&mut self) -> Result<Option<Red>, WorkerError> {
         self.worktree.include(&self.job.inputs.files).await?;
         let Some(setup) = &self.job.settings.setup else { return Ok(None) };
-        // What is there already is the job's own, and must be told apart from what `setup` changes.
+        // Store the job's own changes first, so that they can be told apart from those that `setup` makes.
         self.snapshot().await?;
         let is_revealing = self.worktree.reveal(&self.job.inputs.files).await?;
         let red = self.run_setup(setup, is_revealing).await;
@@ -29,7 +29,7 @@ impl Site<'_> {
         red
     }
 
-    /// The same, where no snapshot is to come.
+    /// Like `set_up`, for a job that will take no snapshot.
     pub async fn set_up_for_check(&mut self) -> Result<Option<Red>, WorkerError> {
         self.worktree.include(&self.job.inputs.files).await?;
         let Some(setup) = &self.job.settings.setup else { return Ok(None) };
@@ -42,7 +42,7 @@ impl Site<'_> {
         is_revealing: bool,
     ) -> Result<Option<Red>, WorkerError> {
         let red = self.run(Step::Setup, setup).await;
-        // What it left running has the secrets or the denied files, where later commands could read them.
+        // A process that `setup` left running could show the secrets or the denied files to later commands.
         if is_revealing || !self.job.inputs.setup_secrets.is_empty() {
             self.sandbox.stop_all().await;
         }

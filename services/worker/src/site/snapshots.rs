@@ -35,7 +35,7 @@ impl Site<'_> {
         Ok(())
     }
 
-    /// Says that the last snapshot has all that the transcript speaks of, if it has.
+    /// Tells the coordinator that the last snapshot is up to date with the transcript, unless it omitted files.
     pub async fn confirm_snapshot(&mut self) -> Result<(), WorkerError> {
         match self.worktree.omitted() {
             None => self.stream.confirm_snapshot(self.worktree.stored()).await,

@@ -77,7 +77,7 @@ pub struct Run {
     pub repository_name: Option<String>,
     pub started: Timestamp,
     pub stopped: Option<Timestamp>,
-    /// A coordinator of an earlier build does not tell it.
+    /// `None` if the coordinator is of an earlier build, which does not send it.
     pub work_time: Option<WorkTime>,
 }
 

@@ -69,7 +69,7 @@ pub fn files(sources: &Sources) -> Result<Vec<ClaudeFile>, PlanError> {
         )?);
     }
     if let Some(folder) = sources.claude_folder.as_ref().filter(|it| Some(*it) != usual.as_ref()) {
-        // The usual file is then not Claude Code's, but what it protects may be protected nowhere else.
+        // Claude Code then ignores `~/.claude/settings.json`. Its restrictions still apply here, but not its allow rules.
         files.iter_mut().for_each(|file| file.allowed.clear());
         let name = "$CLAUDE_CONFIG_DIR/settings.json".to_owned();
         files.push(read(folder.join("settings.json"), name, Owner::User)?);

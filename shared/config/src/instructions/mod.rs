@@ -78,7 +78,7 @@ impl<S: InstructionFiles> InstructionLoader<S> {
         std::mem::take(&mut self.batch)
     }
 
-    /// Those that bear on `files`. What there is no room for now is left for when one of its files is read.
+    /// The instructions that apply to `files`. Any that don't fit in this batch wait until one of their files is read.
     pub fn bearing_on<'a>(
         &mut self,
         files: impl IntoIterator<Item = &'a Path>,

@@ -1,4 +1,4 @@
-//! Where a provider is, and which key opens it.
+//! A provider's address, key and headers.
 
 mod headers;
 #[cfg(test)]

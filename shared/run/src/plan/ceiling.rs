@@ -189,7 +189,7 @@ impl Ceiling {
         *default = default.min(server.default_budget);
     }
 
-    /// What reaches beyond a worktree is the server's alone to give. Returns the keys in which the plan asked for more.
+    /// Only the server may grant access beyond a worktree. Returns the keys in which the plan asked for more.
     fn replace_grants(&self, own: &mut Settings) -> Vec<&'static str> {
         fn exceeds<T: PartialEq>(own: &[T], server: &[T]) -> bool {
             own.iter().any(|entry| !server.contains(entry))

@@ -161,7 +161,7 @@ impl Plan {
         self.set_budgets(budget, default_budget);
     }
 
-    /// For a lone check that runs another command.
+    /// Turns the sandbox off, for a command that the user runs as a lone check.
     pub fn leave_sandbox(&mut self) {
         self.parts.settings.sandbox.is_off = true;
     }
@@ -182,14 +182,14 @@ impl Plan {
         self
     }
 
-    /// Closes every way by which an agent could come by a later version of the project. `setup` keeps its hosts.
+    /// Keeps agents from fetching a later version of the project, for `withy eval`. `setup` keeps its hosts.
     pub fn seal_off(&mut self) {
         let own = &mut self.parts.settings;
         own.sandbox.setup_hosts.append(&mut own.hosts);
         own.keep.clear();
         own.is_sealed = true;
         own.tools.servers.clear();
-        // The project's are today's.
+        // The project's own skills come from the current checkout, which is such a later version.
         own.tools.skills.retain(|skill| std::path::Path::new(&skill.folder).is_absolute());
         let source = withy_policy::Source { name: "withy eval".to_owned(), anchor: None };
         let deny =

@@ -52,7 +52,7 @@ pub enum Warning {
     ClaimedOnly(Names),
     #[error("the agent also changed files that it did not name: {0}")]
     Unclaimed(Names),
-    /// Only stored runs have this and the next.
+    /// No longer raised. This and the next variant are kept so that stored runs can be read.
     #[error("tests were deleted from: {0}")]
     TestsDeleted(Names),
     #[error("it changed files that the check uses: {0}")]

@@ -53,7 +53,7 @@ pub(super) async fn ask(tool_state: Arc<ToolState>, valid: Valid, next: Stage<Va
     }
 }
 
-/// The file, if only the task's scope stands against the write. It blocks.
+/// The target file, if the write is refused only because of the task's scope. It blocks.
 fn refused(tool_state: &ToolState, tool: &str, permission: &Permission) -> Option<Target> {
     let workspace = &tool_state.workspace;
     let Err(ToolError::Refused { .. }) = permission.decide(workspace) else { return None };

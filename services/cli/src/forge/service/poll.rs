@@ -228,7 +228,7 @@ impl Poller<'_> {
         Ok(!issue::orders(session, pull, &thread).await?.is_empty())
     }
 
-    /// Says once what keeps an order from being carried out. It is tried again at every look.
+    /// Comments once on why an order cannot be carried out. The order is retried at every poll.
     async fn say_trouble(&self, issue: &Issue, error: &Error) -> Result<()> {
         let thread = self.session.thread(issue.number).await?;
         let is_ordered = self.followed.contains_key(&issue.number)

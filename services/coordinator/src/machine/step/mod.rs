@@ -133,7 +133,7 @@ impl Step<'_> {
         self.emit(Event::TaskMoved { task, status, reason: Some(reason.into()) });
     }
 
-    /// Says a thing once. Sentences are compared, as a warning of format 1 has nothing else.
+    /// Adds a warning unless it is a repeat. Texts are compared, since a warning of format 1 has no other fields.
     fn warn(&mut self, task: Option<TaskIndex>, warning: Warning) {
         let said = task.map_or(&self.run.warnings, |task| &self.run.tasks[task].warnings);
         let sentence = warning.to_string();

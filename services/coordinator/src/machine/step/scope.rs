@@ -69,7 +69,8 @@ impl Step<'_> {
         }
     }
 
-    /// Puts a request that no person has answered to the supervisor, and gives its helper. It is not for every request.
+    /// Passes a request that no person has answered to the supervisor, and returns the helper that will decide it.
+    /// Returns `None` if the supervisor may not decide this request.
     pub(super) fn ask_supervisor(&mut self, request: &Request) -> Option<TaskIndex> {
         let helper = self.scope_reviewer(request.task, &request.ask.files)?;
         let job = self.run.leases.job(request.lease.job)?;

@@ -1,4 +1,4 @@
-//! Reads a red check, and what agents have said of it, for who is to be asked to mend it.
+//! Chooses the tasks to repair after a failed check, from its result and from what agents have said about it.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;

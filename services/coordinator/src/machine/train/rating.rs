@@ -42,7 +42,7 @@ impl Standard {
         self.is_head_red = head.red.is_some();
     }
 
-    /// An exit code of 0 does not mend the tests that make the head red.
+    /// How the check failed, if it did. When the head is red, a failed test counts even if the check exited with 0.
     pub fn failure(&self, checked: &Checked) -> Option<Red> {
         checked.failure(&if self.is_head_red { Tests::default() } else { self.head.clone() })
     }
