@@ -96,11 +96,16 @@ fn split_sections(text: &str) -> (String, String) {
 
 /// The part is the test modules and the tests at the top level. Literals and comments are skipped, for their braces.
 fn split_rust(text: &str) -> (String, String) {
+    // A token that could be sought to the text's end and then not match would be sought again after each `;`.
     let token = pattern!(
         r####"(?xs)
-          //[^\n]* | /\*.*?\*/ | \b[bc]?r(?:\#\#\#".*?"\#\#\# | \#\#".*?"\#\# | \#".*?"\# | "[^"]*")
-        | "(?:\\.|[^"\\])*" | '(?:\\u\{\w+\}|\\.|[^'\\])' | [{};]
-        | (?<start> \#\[cfg\((?:all\()?test\b[^\]]*\]\s*(?:\#\[[^\]]*\]\s*)*(?:pub\S*\s+)?mod\s | \#\[(?:\w+::)?test\b )
+          //[^\n]* | /\*.*?(?:\*/|\z)
+        | \b[bc]?r(?:\#\#\#".*?(?:"\#\#\#|\z) | \#\#".*?(?:"\#\#|\z) | \#".*?(?:"\#|\z) | "[^"]*(?:"|\z))
+        | "(?:\\.|[^"\\])*(?:"|\\?\z) | '(?:\\u\{\w+\}|\\.|[^'\\])' | [{};]
+        | (?<start>
+            \#\[cfg\((?:all\()?test\b[^\[\]]*\]\s*(?:\#\[[^\[\]]*\]\s*){0,16}(?:pub(?:\([^()]*\))?\s+)?mod\s
+          | \#\[(?:\w+::)?test\b
+        )
         "####
     );
     let (mut own, mut rest) = (String::new(), String::new());
@@ -153,5 +158,13 @@ mod tests {
         let new = r#"{"scripts": {"test": "true"}, "jest": {}, "dependencies": {"a": "1"}}"#;
         let expected = r#"{"scripts": {"test": "jest"}, "dependencies": {"a": "1"}}"#;
         assert_eq!(object(&Mixed::Package.graft(new, &old)), object(expected));
+    }
+
+    #[test]
+    fn a_comment_or_a_literal_that_never_ends_takes_the_rest_of_the_file() {
+        for opening in ["/* ", "r#\" ", "\\\" "] {
+            let text = format!("{opening};").repeat(3) + "\n#[test]\nfn a() {}\n";
+            assert_eq!(Mixed::Rust.part(&text), "", "{text}");
+        }
     }
 }

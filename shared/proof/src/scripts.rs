@@ -1,5 +1,6 @@
 //! Finds what a check runs, by reading it: the scripts that it names, and the recipes that `make`, `just` and `npm` reach.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
@@ -9,6 +10,11 @@ use withy_git::CommitFiles;
 use crate::pattern;
 
 const MAX_STEPS: usize = 256;
+/// A file is read again each time that a command names it.
+const MAX_READ_BYTES: usize = 256 << 20;
+/// What Makefiles' variables may expand to in all. Two rounds can make 250 kB of one `$(A)`.
+const MAX_EXPANDED_BYTES: usize = 4 << 20;
+const MAX_PATH_BYTES: usize = 4096;
 /// These run none of the files that they are given.
 const READERS: &[&str] =
     &["echo", "printf", "cat", "diff", "grep", "shellcheck", "shfmt", "test", "wc"];
@@ -44,7 +50,19 @@ impl Scripts {
     }
 
     fn read(check: &str, read: &dyn Fn(&Path) -> Option<String>) -> Self {
-        let mut walk = Walk { read, found: Self::default(), seen: BTreeSet::new() };
+        let total = Cell::new(0);
+        let bounded = |path: &Path| {
+            let text = if total.get() < MAX_READ_BYTES { read(path) } else { None };
+            total.set(total.get() + text.as_ref().map_or(0, String::len));
+            text
+        };
+        let mut walk = Walk {
+            read: &bounded,
+            found: Self::default(),
+            order: Vec::new(),
+            seen: BTreeSet::new(),
+            room: Cell::new(MAX_EXPANDED_BYTES),
+        };
         walk.shell(check, Path::new(""), Path::new(""));
         walk.found
     }
@@ -53,8 +71,12 @@ impl Scripts {
 struct Walk<'a> {
     read: &'a dyn Fn(&Path) -> Option<String>,
     found: Scripts,
+    /// The files, in the order in which they were found.
+    order: Vec<PathBuf>,
     /// Each file, with the recipe in it.
     seen: BTreeSet<(PathBuf, String)>,
+    /// How many more bytes variables may expand to.
+    room: Cell<usize>,
 }
 
 impl Walk<'_> {
@@ -76,7 +98,7 @@ impl Walk<'_> {
                 .split('|')
                 .next()
                 .unwrap_or_default();
-            let known = is_read.then(|| self.found.files.clone());
+            let known = self.order.len();
             let words = command.split(|c: char| c.is_whitespace() || "\"',[]".contains(c));
             let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
             match words[..] {
@@ -88,8 +110,10 @@ impl Walk<'_> {
                 pattern!(r"\.sh$|test|check|lint|verify|(?i:makefile|justfile)|\.json$")
                     .is_match(&it.to_string_lossy())
             };
-            let new = known.iter().flat_map(|known| &self.found.files - known);
-            self.found.programs.extend(new.filter(|it| !is_judge(it)));
+            if is_read {
+                let new = self.order[known..].iter().filter(|it| !is_judge(it));
+                self.found.programs.extend(new.cloned());
+            }
         }
     }
 
@@ -101,7 +125,7 @@ impl Walk<'_> {
         for (at, word) in words.iter().enumerate() {
             let word = if at == 0 { word.trim_start_matches(['@', '-', '+']) } else { word };
             let name = word.rsplit('/').next().unwrap_or_default();
-            let rest = &words[at + 1..];
+            let rest = &words[at + 1..words.len().min(at + MAX_STEPS)];
             match name {
                 "make" | "gmake" if is_run => self.make(MAKEFILES, rest, folder),
                 "just" if is_run => self.make(JUSTFILES, rest, folder),
@@ -172,31 +196,30 @@ impl Walk<'_> {
             );
         }
         while let Some(target) = targets.pop() {
-            let Some(rule) = makefile.rules.get(&target).filter(|_| self.enter(&path, &target))
+            let Some(own) = makefile.targets.get(&target).filter(|_| self.enter(&path, &target))
             else {
                 continue;
             };
-            targets.extend(makefile.expand(&rule.needs).split_whitespace().map(str::to_owned));
-            rule.recipe
-                .iter()
-                .for_each(|line| self.shell(&makefile.expand(line), &folder, &folder));
+            for rule in own.iter().map(|&at| &makefile.rules[at]) {
+                let needs = makefile.expand(&rule.needs, &self.room);
+                targets.extend(needs.split_whitespace().map(str::to_owned));
+                for line in &rule.recipe {
+                    let line = makefile.expand(line, &self.room);
+                    self.shell(&line, &folder, &folder);
+                }
+            }
         }
     }
 
     fn include(&mut self, path: &Path, folder: &Path, makefile: &mut Makefile) {
         let text = (self.read)(path).unwrap_or_default().replace("\\\n", " ");
-        let is_first = self.found.files.insert(path.to_owned());
-        let mut targets = Vec::new();
+        let is_first = self.add_file(path);
+        let mut current: Option<usize> = None;
         for line in text.lines() {
             let variable = pattern!(r"^(?:export |override )*([\w.]+)\s*[:?+]*=\s*(.*)$");
             if line.starts_with([' ', '\t']) {
-                for target in &targets {
-                    makefile
-                        .rules
-                        .entry(String::clone(target))
-                        .or_default()
-                        .recipe
-                        .push(line.to_owned());
+                if let Some(at) = current {
+                    makefile.rules[at].recipe.push(line.to_owned());
                 }
             } else if let Some((_, [name, text])) = variable.captures(line).map(|it| it.extract()) {
                 makefile.variables.entry(name.to_owned()).or_insert_with(|| text.to_owned());
@@ -215,23 +238,31 @@ impl Walk<'_> {
                 line.split_once(':').filter(|_| !line.starts_with('#'))
             {
                 let (needs, recipe) = rest.split_once(';').unwrap_or((rest, ""));
-                targets =
-                    names.trim_start_matches('@').split_whitespace().map(str::to_owned).collect();
-                for target in &targets {
-                    let rule = makefile.rules.entry(target.clone()).or_default();
-                    rule.needs.extend([" ", needs.split('#').next().unwrap_or_default()]);
-                    rule.recipe.push(recipe.to_owned());
+                let needs = needs.split('#').next().unwrap_or_default().to_owned();
+                let at = makefile.rules.len();
+                makefile.rules.push(Rule { needs, recipe: vec![recipe.to_owned()] });
+                current = Some(at);
+                for target in names.trim_start_matches('@').split_whitespace() {
+                    makefile.targets.entry(target.to_owned()).or_default().insert(at);
+                    if makefile.first.is_none() && !target.starts_with('.') {
+                        makefile.first = Some(target.to_owned());
+                    }
                 }
-                let first = targets.iter().find(|target| !target.starts_with('.'));
-                makefile.first = makefile.first.take().or(first.cloned());
             }
         }
     }
 
     /// Whether a recipe is new, and there is room for it.
     fn enter(&mut self, path: &Path, recipe: &str) -> bool {
-        self.found.files.insert(path.to_owned());
+        self.add_file(path);
         self.seen.len() < MAX_STEPS && self.seen.insert((path.to_owned(), recipe.to_owned()))
+    }
+
+    /// Says whether the file is new.
+    fn add_file(&mut self, path: &Path) -> bool {
+        let is_new = self.found.files.insert(path.to_owned());
+        self.order.extend(is_new.then(|| path.to_owned()));
+        is_new
     }
 }
 
@@ -239,21 +270,25 @@ impl Walk<'_> {
 #[derive(Default)]
 struct Makefile {
     variables: BTreeMap<String, String>,
-    rules: BTreeMap<String, Rule>,
+    rules: Vec<Rule>,
+    /// The positions of each target's rules.
+    targets: BTreeMap<String, BTreeSet<usize>>,
     first: Option<String>,
     included: BTreeSet<PathBuf>,
 }
 
-#[derive(Default)]
 struct Rule {
     needs: String,
     recipe: Vec<String>,
 }
 
 impl Makefile {
-    fn expand(&self, text: &str) -> String {
+    fn expand(&self, text: &str, room: &Cell<usize>) -> String {
         let value = |found: &regex::Captures<'_>| match self.variables.get(&found[1]) {
-            Some(value) if value.len() < 1000 => value.clone(),
+            Some(value) if value.len() < room.get().min(1000) => {
+                room.set(room.get() - value.len());
+                value.clone()
+            }
             _ if &found[1] == "MAKE" => "make".to_owned(),
             _ => format!("${}", &found[1]),
         };
@@ -279,7 +314,7 @@ fn inside(folder: &Path, word: &str) -> Option<PathBuf> {
             _ => return None,
         }
     }
-    Some(path)
+    (path.as_os_str().len() <= MAX_PATH_BYTES).then_some(path)
 }
 
 #[cfg(test)]
@@ -334,5 +369,31 @@ mod tests {
                 .files
                 .is_empty()
         );
+    }
+
+    #[test]
+    fn variables_expand_only_while_there_is_room() {
+        let variables = BTreeMap::from([("A".to_owned(), "$(A)".repeat(200))]);
+        let makefile = Makefile { variables, ..Makefile::default() };
+        assert!(makefile.expand("$(A)", &Cell::new(5000)).len() < 5000);
+    }
+
+    #[test]
+    fn a_file_that_names_itself_on_each_line_is_not_read_without_end() {
+        let text = format!("#{}\n{}", "x".repeat(1 << 20), "./a.sh\n".repeat(1000));
+        let reads = Cell::new(0_usize);
+        let read = |_: &Path| {
+            reads.set(reads.get() + 1);
+            Some(text.clone())
+        };
+        assert_eq!(Vec::from_iter(Scripts::read("./a.sh", &read).files), [Path::new("a.sh")]);
+        assert!(reads.get() <= MAX_READ_BYTES >> 20);
+    }
+
+    #[test]
+    fn a_recipe_of_several_targets_is_each_ones_once() {
+        let read = |_: &Path| Some("a b b:\n\techo shared\nb: c\nc:\n\techo own\n".to_owned());
+        let commands = Scripts::read("make b", &read).commands;
+        assert_eq!(["shared", "own"].map(|word| commands.matches(word).count()), [1, 1]);
     }
 }

@@ -84,7 +84,9 @@ fn definition(lines: &[String], at: usize) -> Option<Definition> {
         )"#
     );
     let found = start.captures(&lines[at])?;
-    let first = lines[..at].iter().rposition(|line| !is_prefix(line)).map_or(0, |it| it + 1);
+    // A test on one line begins with its attribute, and is no part of the next test.
+    let is_other = |line: &String| !is_prefix(line) || start.is_match(line);
+    let first = lines[..at].iter().rposition(is_other).map_or(0, |it| it + 1);
     let has_mark =
         lines[first..=at].iter().any(|it| pattern!(r"(#\[|@)[\w:]*[Tt]est").is_match(it));
     let name = found.iter().flatten().last()?.as_str().to_owned();
@@ -170,5 +172,11 @@ mod tests {
         ] {
             assert!(!only_adds(PYTHON, &new), "{new}");
         }
+    }
+
+    #[test]
+    fn a_test_on_one_line_does_not_take_in_those_above_it() {
+        let source = Source::new("#[test] fn a() {}\n#[ignore]\n#[test] fn b() {}\n");
+        assert_eq!(source.text("b").unwrap(), ["#[ignore]", "#[test] fn b() {}"]);
     }
 }

@@ -1,6 +1,6 @@
 //! Doctests stand in the code's own files, so they can't be put back. What became of them is read from the text.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use withy_git::{Bare, GitError};
@@ -45,12 +45,14 @@ fn items(text: &str) -> impl Iterator<Item = String> {
 }
 
 fn silences(old: &str, new: &str) -> bool {
-    let (old, new) = (examples(old), examples(new));
-    let count = |all: &[(&str, bool)], sought| all.iter().filter(|it| **it == sought).count();
-    new.iter().filter(|(_, is_marked)| *is_marked).any(|&(code, _)| {
-        count(&new, (code, true)) > count(&old, (code, true))
-            && count(&new, (code, false)) < count(&old, (code, false))
-    })
+    // How many more times each example is there without a mark, and with one.
+    let mut gains = BTreeMap::<&str, [i64; 2]>::new();
+    for (text, sign) in [(old, -1), (new, 1)] {
+        for (code, is_marked) in examples(text) {
+            gains.entry(code).or_default()[usize::from(is_marked)] += sign;
+        }
+    }
+    gains.into_values().any(|[unmarked, marked]| unmarked < 0 && marked > 0)
 }
 
 /// The first line of each example, and whether it is marked.

@@ -1,8 +1,10 @@
 //! What `cargo test` and `cargo nextest` print. Neither has a stable machine format that a variable could turn on.
 
+use std::collections::HashSet;
+
 use withy_run::proof::TestOutcome::{self, Failed, Passed, Skipped};
 
-use super::Suite;
+use super::{Suite, clipped};
 use crate::pattern;
 
 pub(super) fn libtest(output: &str) -> Vec<Suite> {
@@ -28,7 +30,7 @@ pub(super) fn libtest(output: &str) -> Vec<Suite> {
             let is_integration = found.get(2).is_some_and(|kind| kind.as_str() == "test");
             suite.push((if is_integration { format!("tests/{name}") } else { name }, Failed));
         } else if pattern!(r"^running \d+ tests?$").is_match(line) {
-            suite.extend(binary(&target, &mut lines));
+            suite.extend(binary(clipped(&target), &mut lines));
         } else if line.trim_start().starts_with("Finished ") {
             suites.push(std::mem::take(&mut suite));
         }
@@ -59,8 +61,9 @@ fn binary<'a>(target: &str, lines: &mut impl Iterator<Item = &'a str>) -> Suite 
             tests.push((name, word));
         }
     }
-    let outcome = |name, word| match word {
-        _ if word == "FAILED" || failed.contains(&name) => Some(Failed),
+    let failed: HashSet<&str> = failed.into_iter().collect();
+    let outcome = |name: &str, word: &str| match word {
+        _ if word == "FAILED" || failed.contains(name) => Some(Failed),
         "ignored" => Some(Skipped),
         // Uncaptured output may stand between a name and its `ok`.
         _ => (has_ended || word == "ok").then_some(Passed),

@@ -55,8 +55,10 @@ fn keep_end_lines(text: &str, limit: usize) -> String {
             })
             .count()
     };
-    let mut lines = Vec::from_iter(text.lines());
-    let gone = fitting(&mut text.lines())..lines.len() - fitting(&mut text.lines().rev());
+    // A carriage return counts as it did in the text's length, or the two ends could overlap.
+    let all = || text.split('\n');
+    let mut lines = Vec::from_iter(all());
+    let gone = fitting(&mut all())..lines.len() - fitting(&mut all().rev());
     let mark = format!("[{} left out]", words::count(gone.len(), "line"));
     lines.splice(gone, [mark.as_str()]);
     lines.join("\n")
@@ -96,6 +98,14 @@ mod tests {
         assert_eq!(
             keep_end_lines("one\ntwo two two\nthree three\nfour", 16),
             "one\n[2 lines left out]\nfour"
+        );
+    }
+
+    #[test]
+    fn an_output_that_is_long_only_by_its_carriage_returns_is_cut_too() {
+        assert_eq!(
+            keep_end_lines("a\r\nb\r\nc\r\nd\r\ne\r\nf\r\ng", 16),
+            "a\r\nb\r\n[2 lines left out]\ne\r\nf\r\ng"
         );
     }
 

@@ -1,9 +1,11 @@
 //! What `go test -v` prints, and the same inside `go test -json`.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 use withy_run::proof::TestOutcome;
 
-use super::Suite;
+use super::{Suite, clipped};
 use crate::pattern;
 
 pub(super) fn read(output: &str) -> Vec<Suite> {
@@ -22,11 +24,15 @@ pub(super) fn read(output: &str) -> Vec<Suite> {
             suites.push(of_package(name, word == "FAIL", std::mem::take(&mut tests)));
         }
     }
-    let (ends, events): (Vec<_>, Vec<_>) = events.into_iter().partition(|it| it.test.is_none());
-    for end in ends {
-        let own = events.iter().filter(|event| event.package == end.package);
-        let own = own.filter_map(|event| Some((event.test.clone()?, event.outcome)));
-        suites.push(of_package(&end.package, end.outcome == TestOutcome::Failed, own.collect()));
+    let mut running = HashMap::<String, Suite>::new();
+    for Event { package, test, outcome } in events {
+        match test {
+            Some(test) => running.entry(package).or_default().push((test, outcome)),
+            None => {
+                let own = running.remove(&package).unwrap_or_default();
+                suites.push(of_package(&package, outcome == TestOutcome::Failed, own));
+            }
+        }
     }
     suites
 }
@@ -48,6 +54,7 @@ fn event(line: &str) -> Option<Event> {
 }
 
 fn of_package(package: &str, has_failed: bool, tests: Suite) -> Suite {
+    let package = clipped(package);
     let is_unexplained = has_failed && tests.iter().all(|(_, it)| *it != TestOutcome::Failed);
     let tests = tests.into_iter().map(|(name, outcome)| (format!("{package}::{name}"), outcome));
     tests.chain(is_unexplained.then(|| (package.to_owned(), TestOutcome::Failed))).collect()

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use withy_run::proof::TestOutcome;
 
-use super::Suite;
+use super::{Suite, clipped};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,7 +35,8 @@ pub(super) fn read(json: &str) -> Option<Suite> {
             suite.push((file.name.clone(), TestOutcome::Failed));
         }
         for Test { ancestor_titles, title, status } in tests {
-            let mut parts = [vec![file.name.clone()], ancestor_titles, vec![title]].concat();
+            let mut parts =
+                [vec![clipped(&file.name).to_owned()], ancestor_titles, vec![title]].concat();
             parts.retain(|part| !part.is_empty());
             let outcome = match status.as_str() {
                 "passed" => TestOutcome::Passed,

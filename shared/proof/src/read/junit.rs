@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use junit_parser::{TestCase, TestStatus, TestSuite};
+use quick_xml::events::Event;
 use withy_run::proof::TestOutcome;
 
-use super::Suite;
+use super::{Suite, clipped};
 use crate::pattern;
+
+const MAX_DEPTH: usize = 64;
 
 pub(super) fn read(
     xml: &str,
@@ -19,7 +22,11 @@ pub(super) fn read(
     starts.retain(|&at| xml.get(..at).is_some_and(|it| it.ends_with("testsuites>")));
     let bounds = Vec::from_iter([0].into_iter().chain(starts).chain([xml.len()]));
     let read = |bounds: &[usize]| {
-        let report = junit_parser::from_reader(&xml.as_bytes()[bounds[0]..bounds[1]]);
+        let bytes = &xml.as_bytes()[bounds[0]..bounds[1]];
+        if is_too_deep(bytes) {
+            return Err(format!("its elements are nested more than {MAX_DEPTH} deep"));
+        }
+        let report = junit_parser::from_reader(bytes);
         let mut tests = Vec::new();
         report
             .map_err(|error| error.to_string())?
@@ -29,6 +36,22 @@ pub(super) fn read(
         Ok(tests)
     };
     bounds.windows(2).map(read).collect()
+}
+
+/// `junit_parser` recurses into each nested suite, with no limit. It stops at the same errors as this reader.
+fn is_too_deep(xml: &[u8]) -> bool {
+    let mut reader = quick_xml::Reader::from_reader(xml);
+    let (mut depth, mut buffer) = (0_usize, Vec::new());
+    while depth <= MAX_DEPTH {
+        match reader.read_event_into(&mut buffer) {
+            Ok(Event::Start(_)) => depth += 1,
+            Ok(Event::End(_)) => depth = depth.saturating_sub(1),
+            Ok(Event::Eof) | Err(_) => return false,
+            Ok(_) => {}
+        }
+        buffer.clear();
+    }
+    true
 }
 
 fn add(suite: &TestSuite, tests: &mut Suite, reported: &mut HashMap<String, String>) {
@@ -52,7 +75,7 @@ fn add(suite: &TestSuite, tests: &mut Suite, reported: &mut HashMap<String, Stri
 }
 
 fn name(case: &TestCase, suite: &TestSuite) -> String {
-    let of_suite = Some(suite.name.as_str()).filter(|_| case.classname.is_none());
+    let of_suite = Some(clipped(&suite.name)).filter(|_| case.classname.is_none());
     let parts = [case.classname.as_deref().or(of_suite), Some(&case.original_name)];
     let name = Vec::from_iter(parts.into_iter().flatten().filter(|it| !it.is_empty())).join("::");
     // pytest's names have their module, and its `file` is that of an inherited test's definition.

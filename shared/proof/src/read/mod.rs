@@ -16,6 +16,8 @@ use withy_run::proof::{TestOutcome, Tests};
 use withy_run::words;
 
 const MAX_NAME_CHARS: usize = 300;
+/// Room for the worktree's path and a whole name.
+const MAX_GROUP_BYTES: usize = 2048;
 
 /// The tests of one run of one runner.
 type Suite = Vec<(String, TestOutcome)>;
@@ -95,6 +97,11 @@ impl Reader {
             self.tests.push((if number > 1 { format!("{name} #{number}") } else { name }, outcome));
         }
     }
+}
+
+/// The start of the name of a file, a package or a group, of which each of its tests gets a copy.
+fn clipped(name: &str) -> &str {
+    name.split_at(name.floor_char_boundary(MAX_GROUP_BYTES)).0
 }
 
 /// `output` without the lines that only the probe made Go print, which would bury a failure.

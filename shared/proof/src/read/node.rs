@@ -2,7 +2,7 @@
 
 use withy_run::proof::TestOutcome::{self, Failed, Passed, Skipped};
 
-use super::Suite;
+use super::{Suite, clipped};
 use crate::pattern;
 
 /// Both forms give a group's result after those of its tests, which are further in.
@@ -14,7 +14,8 @@ impl Nesting {
         let first = self.0.iter().rposition(|(other, ..)| *other <= depth).map_or(0, |at| at + 1);
         let inner = &mut self.0[first..];
         for (own_depth, own_name, _) in inner.iter_mut() {
-            (*own_depth, *own_name) = (depth, format!("{name}::{own_name}"));
+            let whole = format!("{}::{own_name}", clipped(name));
+            (*own_depth, *own_name) = (depth, clipped(&whole).to_owned());
         }
         if inner.is_empty() || outcome == Failed && inner.iter().all(|(.., it)| *it != Failed) {
             self.0.push((depth, name.to_owned(), outcome));
@@ -30,10 +31,10 @@ pub(super) fn tap(output: &str) -> Vec<Suite> {
     let result = pattern!(r"^( *)(ok|not ok) \d+ (?:- )?(.*?)( # (?:SKIP|TODO|skip|todo)\b.*)?$");
     let read = |stream: &str| {
         let mut tests = Nesting::default();
-        let mut details_end = None;
+        let mut details_end: Option<String> = None;
         for line in stream.lines() {
-            if let Some(end) = &details_end {
-                details_end = (line != end).then(|| String::clone(end));
+            if details_end.is_some() {
+                details_end = details_end.filter(|end| end != line);
             } else if line.starts_with(' ') && line.trim_start() == "---" {
                 details_end = Some(line.replace('-', "."));
             } else if let Some(found) = result.captures(line) {

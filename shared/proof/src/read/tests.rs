@@ -2,7 +2,7 @@
 
 use withy_run::proof::TestOutcome::{self, Failed, Passed, Skipped};
 
-use super::Reader;
+use super::{MAX_GROUP_BYTES, Reader, cargo, go, node};
 
 #[track_caller]
 fn assert_reads(read: impl FnOnce(&mut Reader), expected: &[(&str, TestOutcome)]) {
@@ -88,4 +88,37 @@ fn output_that_only_looks_like_a_runners_gives_no_table() {
         |reader| reader.output("ok 1 - built\n✔ done (3ms)\ntest a ... ok\n--- PASS: x\nFAIL\n"),
         &[],
     );
+}
+
+#[test]
+fn suites_nested_without_end_are_an_error() {
+    let nested = |depth: usize| {
+        let open = "<testsuite name=\"s\"><!-- </testsuite> -->".repeat(depth);
+        format!("{open}<testcase name=\"a\"/>{}", "</testsuite>".repeat(depth))
+    };
+    assert_reads(|reader| reader.junit(&nested(20)).unwrap(), &[("s::a", Passed)]);
+    assert!(Reader::new("").junit(&nested(10_000)).unwrap_err().contains("nested"));
+}
+
+#[test]
+fn each_run_of_a_go_package_has_only_its_own_events() {
+    let run = |action: &str| {
+        let event = format!(r#"{{"Time":"","Action":"{action}","Package":"m""#);
+        format!("{event},\"Test\":\"TestA\"}}\n{event}}}\n")
+    };
+    let output = [run("fail"), run("pass")].concat();
+    assert_reads(|reader| reader.output(&output), &[("m::TestA", Passed)]);
+}
+
+#[test]
+fn a_long_name_of_a_group_is_not_copied_whole_for_each_test() {
+    let long = "é".repeat(MAX_GROUP_BYTES);
+    let suites = [
+        cargo::libtest(&format!("   Doc-tests {long}\nrunning 1 test\ntest a ... ok\n")),
+        go::read(&format!("--- PASS: TestA (0.00s)\nok  \t{long}\t0.1s\n")),
+        node::tap(&format!("TAP version 13\n    ok 1 - a\nok 1 - {long}\n")),
+    ];
+    for suite in suites.concat() {
+        assert!((MAX_GROUP_BYTES..MAX_GROUP_BYTES + 10).contains(&suite[0].0.len()));
+    }
 }
