@@ -1,5 +1,6 @@
 //! What a person sees of a forge's text.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
@@ -19,7 +20,7 @@ static STAMP: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^\u{feff}?\d{4}-\d\
 pub fn visible(markdown: &str) -> String {
     let (mut text, mut html) = (String::new(), String::new());
     let (mut links, mut pictures, mut is_unused) = (Vec::new(), 0, false);
-    let (mut hidden_until, mut footnotes) = (None, Vec::new());
+    let (mut hidden_until, mut footnotes) = (None, HashSet::<String>::new());
     for event in Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES) {
         let piece: String = match event {
             Event::Start(Tag::Image { .. }) => {
@@ -53,7 +54,7 @@ pub fn visible(markdown: &str) -> String {
             Event::InlineHtml(tag) => outside_markup(&tag, &mut hidden_until),
             // A footnote is on the page only if something refers to it.
             Event::Start(Tag::FootnoteDefinition(name)) => {
-                is_unused = !footnotes.contains(&name);
+                is_unused = !footnotes.contains(&*name);
                 "A footnote: ".to_owned()
             }
             Event::End(TagEnd::FootnoteDefinition) => {
@@ -62,7 +63,7 @@ pub fn visible(markdown: &str) -> String {
             }
             _ if hidden_until.is_some() || is_unused => continue,
             Event::FootnoteReference(name) => {
-                footnotes.push(name);
+                footnotes.insert(name.into_string());
                 "[a footnote]".to_owned()
             }
             Event::Text(words) => words.into_string(),
@@ -93,7 +94,10 @@ fn outside_markup(mut html: &str, end: &mut Option<String>) -> String {
     let mut text = String::new();
     loop {
         if let Some(mark) = end {
-            let Some(at) = html.to_ascii_lowercase().find(mark.as_str()) else { return text };
+            let is_mark = |bytes: &[u8]| bytes.eq_ignore_ascii_case(mark.as_bytes());
+            let Some(at) = html.as_bytes().windows(mark.len()).position(is_mark) else {
+                return text;
+            };
             (html, *end) = (html.split_at(at + mark.len()).1, None);
         }
         let Some(found) = MARKUP.captures(html) else { return text + html };
@@ -189,6 +193,12 @@ mod tests {
             visible("a <noscript>b</noscript>c[^1]\n\n[^1]: d e"),
             "a c[a footnote]\n\nA footnote: d e"
         );
+    }
+
+    #[test]
+    fn each_of_many_hidden_parts_ends_at_its_own_mark_in_any_case() {
+        let html = format!("<div>{}", "<!-- é -->a<svg>é</SVG>".repeat(2000));
+        assert_eq!(visible(&html), "a".repeat(2000));
     }
 
     #[test]
