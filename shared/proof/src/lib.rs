@@ -4,6 +4,8 @@
 //! This crate runs nothing. It makes commits for others to check, and reads their verdicts.
 
 mod edit;
+#[cfg(fuzzing)]
+pub mod fuzz;
 pub mod guard;
 mod matching;
 mod mixed;

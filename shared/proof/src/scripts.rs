@@ -49,7 +49,7 @@ impl Scripts {
         Self::of(check, files).commands + report.map_or("", |it| it.as_str())
     }
 
-    fn read(check: &str, read: &dyn Fn(&Path) -> Option<String>) -> Self {
+    pub(crate) fn read(check: &str, read: &dyn Fn(&Path) -> Option<String>) -> Self {
         let total = Cell::new(0);
         let bounded = |path: &Path| {
             let text = if total.get() < MAX_READ_BYTES { read(path) } else { None };

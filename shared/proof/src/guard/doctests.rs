@@ -44,7 +44,7 @@ fn items(text: &str) -> impl Iterator<Item = String> {
     item.captures_iter(text).map(|found| found[1].to_owned())
 }
 
-fn silences(old: &str, new: &str) -> bool {
+pub(crate) fn silences(old: &str, new: &str) -> bool {
     // How many more times each example is there without a mark, and with one.
     let mut gains = BTreeMap::<&str, [i64; 2]>::new();
     for (text, sign) in [(old, -1), (new, 1)] {

@@ -3,9 +3,9 @@
 //! The cheapest evidence comes first: the tables of the head and of the candidate, and then the edits, most of which only
 //! add tests. Any other edit is put back, and the check says whether its old form still passes.
 
-mod doctests;
+pub(crate) mod doctests;
 mod findings;
-mod loosening;
+pub(crate) mod loosening;
 mod suspects;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -11,7 +11,7 @@ struct Hunk<'a> {
 }
 
 /// Lines that stay keep their bytes, and new ones get the file's line ending.
-pub(super) fn apply(old: &[u8], patch: &str) -> Result<Vec<u8>, String> {
+pub(crate) fn apply(old: &[u8], patch: &str) -> Result<Vec<u8>, String> {
     let lines = Vec::from_iter(old.split_inclusive(|byte| *byte == b'\n'));
     let ending: &[u8] =
         if lines.first().is_some_and(|it| it.ends_with(b"\r\n")) { b"\r\n" } else { b"\n" };
