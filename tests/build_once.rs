@@ -107,7 +107,7 @@ fn a_seeded_folder_does_not_land_though_git_does_not_ignore_it() {
 
     let run = world.run(with_setup([command("a", "cp .venv/built a")]).check("true")).exits(0);
 
-    assert_eq!(run.files(), [".gitignore", "a", "code", "requirements.txt"]);
+    assert_eq!(run.files(), [".gitignore", "README.md", "a", "code", "requirements.txt"]);
 }
 
 #[test]

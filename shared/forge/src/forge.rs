@@ -65,7 +65,8 @@ impl Forge {
             _ => remote.to_owned(),
         };
         let [owner, name] = &self.parts_of(&remote)?[..] else { return None };
-        Some(format!("{owner}/{}", name.strip_suffix(".git").unwrap_or(name)))
+        let name = name.strip_suffix(".git").unwrap_or(name);
+        (!matches!(name, "" | "." | "..")).then(|| format!("{owner}/{name}"))
     }
 
     /// The OWNER/NAME and the number of the issue or the pull request that a page of this forge shows.

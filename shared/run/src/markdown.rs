@@ -22,7 +22,8 @@ pub fn escape(text: &str) -> String {
         parts.collect()
     };
     // A forge may make a commit's message of it, where a code span is no shield.
-    withy_policy::inert(text).lines().map(escape_line).collect::<Vec<_>>().join("\n")
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    withy_policy::inert(&text).lines().map(escape_line).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]
