@@ -2,12 +2,13 @@
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::process::Command;
+use std::sync::{Arc, LazyLock};
 
-use withy_git::{Launcher, Launchers, Mirror, Slot, SlotKind, Worktree};
+use withy_git::{Launchers, Mirror, Slot, SlotKind, Worktree};
 use withy_run::job::Job;
 use withy_sandbox::grants::{self, Inputs};
-use withy_sandbox::{Closed, Confinement, ProgramSandbox, ResourceLimits, Seed};
+use withy_sandbox::{Closed, Confinement, ProgramSandbox, ResourceLimits, SandboxError, Seed};
 
 use super::environment::Environment;
 use crate::WorkerError;
@@ -90,22 +91,19 @@ impl Access {
         let objects = vec![mirror.modules(), mirror.path().to_owned()];
         let own = |more: Vec<PathBuf>| {
             let write = lfs.iter().cloned().chain([slot.path().to_owned()]).collect();
-            let confined =
-                ProgramSandbox::new(&with([&objects[..], &filters, &more].concat(), write))?;
-            Ok::<Launcher, WorkerError>(Arc::new(move |program| confined.command(program)))
+            with([&objects[..], &filters, &more].concat(), write)
         };
-        let borrowing = own(mirror.source_folders())?;
-        let own = own(Vec::new())?;
+        let borrowing = ProgramSandbox::new(&own(mirror.source_folders()))?;
+        // A set of rules takes milliseconds to make, and no first model request needs the other two.
+        let own = own(Vec::new());
+        let own = LazyLock::new(move || ProgramSandbox::new(&own));
         let (written, lists) = Worktree::git_folders_in(slot, &job.repository);
         let untrusted = with([objects, vec![lists]].concat(), written.into());
-        let strictest = ProgramSandbox::new(&with(Vec::new(), Vec::new()))?;
         Ok(Some(Launchers {
-            own,
-            borrowing,
+            own: Arc::new(move |program| confined(&own, program)),
+            borrowing: Arc::new(move |program| borrowing.command(program)),
             // A grant holds for the folder that is there when it is made, and checking out makes these anew.
-            untrusted: Arc::new(move |program| {
-                ProgramSandbox::new(&untrusted).as_ref().unwrap_or(&strictest).command(program)
-            }),
+            untrusted: Arc::new(move |program| confined(&ProgramSandbox::new(&untrusted), program)),
         }))
     }
 
@@ -133,6 +131,11 @@ impl Access {
             },
         })
     }
+}
+
+/// If the rules could not be made, the command fails to start.
+fn confined(sandbox: &Result<ProgramSandbox, SandboxError>, program: &str) -> Command {
+    sandbox.as_ref().map_or_else(|_| Command::new(""), |sandbox| sandbox.command(program))
 }
 
 /// Makes each granted folder beside the checkout lie beside the worktree too, and gives the paths that lead there.
