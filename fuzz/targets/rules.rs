@@ -14,7 +14,7 @@ fn check(input: &str) {
     let (lines, subject) = input.split_once("\n\n").unwrap_or(("", input));
     let all = Rules {
         rules: lines.lines().filter_map(rule).collect(),
-        ask_by_default: input.len() % 3 == 0,
+        ask_by_default: input.len().is_multiple_of(3),
         is_default_firm: false,
     };
     let (mut allowing, mut restricting) = (all.clone(), all.clone());
@@ -24,7 +24,7 @@ fn check(input: &str) {
         worktree: "/nowhere/me/slot".into(),
         checkout: "/nowhere/me/project".into(),
         home: Some("/nowhere/me".into()),
-        is_sandboxed: input.len() % 2 == 0,
+        is_sandboxed: input.len().is_multiple_of(2),
     };
 
     let path = Path::new(subject);
