@@ -63,6 +63,9 @@ impl Args {
 async fn save_pictures(Found { client, run, .. }: &Found, folder: &Path) -> Result<()> {
     let failed =
         |error| Error::new(error).context(&format!("cannot write to {}", folder.display()));
+    if run.tasks.iter().all(|task| task.pictures.is_empty()) {
+        terminal::warn(format!("no agent of run {} attached a picture, so none was saved", run.id));
+    }
     for (task, name) in
         run.tasks.iter().flat_map(|task| task.pictures.iter().map(|name| (&task.id, name)))
     {
