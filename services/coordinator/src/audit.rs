@@ -31,7 +31,7 @@ pub fn line(run: &Run, task: Option<TaskIndex>, call: ToolCall, at: SystemTime) 
     format!("{}\n", json!(entry))
 }
 
-/// Nothing is ever taken out, so a line that a crash tore is ended and left.
+/// The log is append-only, so a line that a crash cut short is kept and ended with a newline.
 pub async fn append(path: PathBuf, mut lines: String) -> io::Result<()> {
     tokio::task::spawn_blocking(move || {
         let mut file = File::options().create(true).read(true).append(true).open(path)?;

@@ -1,6 +1,6 @@
-//! Copies the state folder while runs go on, and puts a copy back.
+//! Backs up the state folder while runs continue, and restores a backup.
 //!
-//! The journal is read first. Transcripts and stores are only added to, so the copy has all that its records name.
+//! The journal is read first. Transcripts and stores only grow, so the backup has everything that its records refer to.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
@@ -21,7 +21,7 @@ use crate::journal::Journal;
 
 /// The folder of an archive that has the journal's pieces. Another format would get another name.
 const RECORDS: &str = "withy-records-1";
-/// In the order in which they are copied, and then put back.
+/// The parts of the state folder, in the order in which they are backed up and restored.
 const PARTS: [&str; 4] = ["tokens.json", "memory", "runs", "stores"];
 
 struct Pipe(mpsc::Sender<io::Result<Vec<u8>>>);
@@ -37,7 +37,7 @@ pub fn write(home: Home, journal: Journal) -> impl Stream<Item = io::Result<Vec<
     stream::select(ReceiverStream::new(pieces), stream::once(writing).filter_map(async |()| None))
 }
 
-/// Fills a state folder that has nothing in it yet. A backup that is not whole leaves it so.
+/// Restores into an empty state folder. An incomplete backup leaves the folder empty.
 pub async fn restore(home: &Home, backup: impl Read + Send + 'static) -> io::Result<()> {
     let top = home.path();
     let is_used =
@@ -54,7 +54,7 @@ pub async fn restore(home: &Home, backup: impl Read + Send + 'static) -> io::Res
     blocking(move || {
         let mut archive = Archive::new(GzDecoder::new(backup));
         archive.unpack(folder)?;
-        // Its checksum is at its very end.
+        // Read to the end, where gzip's checksum is.
         io::copy(&mut archive.into_inner(), &mut io::sink())
     })
     .await?;
@@ -86,7 +86,7 @@ fn pack(home: &Path, journal: &Journal, to: impl Write) -> io::Result<()> {
     archive.into_inner()?.finish()?.flush()
 }
 
-/// What has gone since it was listed is left out.
+/// Adds a file or a folder. Anything deleted since it was listed is skipped.
 fn add(archive: &mut Builder<impl Write>, home: &Path, name: &Path) -> io::Result<()> {
     let path = home.join(name);
     let added = path.symlink_metadata().and_then(|metadata| {
@@ -94,7 +94,7 @@ fn add(archive: &mut Builder<impl Write>, home: &Path, name: &Path) -> io::Resul
         header.set_metadata(&metadata);
         if metadata.is_dir() {
             let mut names = Vec::from_iter(path.read_dir()?.flatten().map(|it| it.file_name()));
-            // A ref must not name an object that came too late to be copied.
+            // Copy `objects` last, so that no copied ref names an object that is missing from the backup.
             names.sort_by_key(|it| it == "objects");
             header.set_size(0);
             archive.append_data(&mut header, name, io::empty())?;
@@ -102,7 +102,7 @@ fn add(archive: &mut Builder<impl Write>, home: &Path, name: &Path) -> io::Resul
         } else if !metadata.is_file() {
             Ok(())
         } else if name.iter().any(|it| it == "objects") {
-            // These may be large, and never change.
+            // Objects may be large and never change, so they are streamed.
             archive.append_data(&mut header, name, File::open(&path)?.take(metadata.len()))
         } else {
             let bytes = fs::read(&path)?;

@@ -17,7 +17,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// What holds where nobody has set such a limit. Its tokens are only those of models with no price.
+    /// The limits that apply when none is set. Its token limit counts only models with no price.
     pub const DEFAULT: Self = Self { max_tokens: Some(100_000_000), max_usd: Some(20.0) };
 
     /// Reads a limit in tokens as it is typed after a flag: `5000000` or `5_000_000`.
@@ -58,7 +58,7 @@ impl Budget {
         }
     }
 
-    /// Only those of these limits that allow more than `other` does.
+    /// Keeps only the limits that are higher than those of `other`.
     pub fn above(self, other: Self) -> Self {
         Self {
             max_tokens: self.max_tokens.filter(|own| other.max_tokens.is_some_and(|it| *own > it)),

@@ -1,4 +1,4 @@
-//! Which texts can be given to a shell.
+//! Checks that a text can be run as a shell command.
 
 use crate::error::{PlanError, quote};
 
@@ -21,7 +21,7 @@ pub fn required(text: &str) -> Result<String, PlanError> {
     Ok(text.to_owned())
 }
 
-/// A blank command is none, which is how a layer turns off one that it inherits.
+/// A blank command gives `None`, which is how a config layer turns off a command that it inherits.
 pub fn optional(text: &str) -> Result<Option<String>, PlanError> {
     if text.trim().is_empty() { Ok(None) } else { required(text).map(Some) }
 }

@@ -71,7 +71,7 @@ impl PlanError {
         }
     }
 
-    /// Says where a value came from when it has no line: a flag, say.
+    /// Prefixes the cause with where the value came from, for a value that is on no line of a file, such as a flag's.
     pub fn about(mut self, subject: &str) -> Self {
         self.cause = format!("{subject}: {}", self.cause);
         self
@@ -125,7 +125,7 @@ impl Excerpt {
     }
 }
 
-/// Makes a user's text fit for a message.
+/// Shortens a user's text, makes it printable and puts it in backticks, for use in a message.
 pub fn quote(text: &str) -> String {
     format!("`{}`", shorten(text))
 }
@@ -134,7 +134,7 @@ pub fn quote_path(path: &Path) -> String {
     quote(&path.to_string_lossy())
 }
 
-/// The candidate that `word` is most likely a slip for, if any is close.
+/// The candidate that `word` is most likely a typo of, if any is close.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = shorten(word).to_lowercase();
     let scored = candidates

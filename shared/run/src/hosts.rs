@@ -161,7 +161,7 @@ fn unbracketed(text: &str) -> &str {
     text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text)
 }
 
-/// The usual slip that a refused entry shows, and the entry without it.
+/// Guesses the common mistake in a refused entry. Returns the mistake and the corrected entry.
 fn meant(entry: &str) -> Option<(&'static str, String)> {
     if entry.starts_with('.') {
         return Some(("starts with a dot", format!("*{entry}")));

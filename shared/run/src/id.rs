@@ -7,7 +7,7 @@ use crate::error::{PlanError, quote};
 
 const MAX_CHARS: usize = 64;
 
-/// Without `l`, no id is a prefix of `last`. `0`, `1`, `i` and `o` are as easily misread.
+/// Has no `l`, so no id is a prefix of `last`. `0`, `1`, `i` and `o` are left out because they are easily misread.
 const RUN_ID_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstuvwxyz";
 const RUN_ID_LENGTH: usize = 8;
 

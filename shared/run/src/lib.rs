@@ -1,11 +1,11 @@
-//! The words that every service shares: a run's [`Spec`] and [`Plan`], its statuses, [`Reason`]s and [`Usage`], a
-//! [`job`] and a [`transcript`].
+//! The types that every service shares: a run's [`Spec`] and [`Plan`], its statuses, [`Reason`]s and [`Usage`], a [`job`] and a
+//! [`transcript`].
 //!
-//! Each has one conversion to and from proto, which only decodes. A plan that a client sends is then
-//! [`Plan::checked`], and a stored one is not, so a stricter rule can't lock out an old run.
+//! Each has one conversion to and from proto, which only decodes. A plan that a client sends is then [`Plan::checked`], and a
+//! stored one is not, so a stricter rule can't lock out an old run.
 //!
-//! This crate does no I/O, and knows nothing of the files that users write, of how a provider is called or of how a
-//! task runs. Of git and telemetry it takes only plain values, such as ids.
+//! This crate does no I/O, and knows nothing of the files that users write, of how a provider is called or of how a task runs.
+//! From git and telemetry it takes only plain values, such as ids.
 
 pub mod audit;
 pub mod budget;

@@ -48,7 +48,7 @@ pub const CHECK_RETRIES: Limit<u32> =
     Limit { key: "check_retries", default: 0, range: 0..=10, ceiling: Free, trust: RAISE };
 /// Where no file sets it, it follows `limits.timeout`.
 pub const CHECK_TIMEOUT: Limit<Duration> = Limit { key: "check_timeout", ..TASK.timeout };
-/// The default is a goal's. A plan file's is 0.
+/// The default applies to goals. For a plan file it is 0.
 pub const REPLANS: Limit<u32> = Limit {
     key: "limits.replans",
     default: 2,
@@ -85,16 +85,16 @@ pub const PROCESSES: Limit<Option<u64>> = Limit {
     trust: ToRaise("raise your limit on processes to"),
 };
 
-/// What a user who trusts a project with a higher limit agrees to.
+/// The wording that asks a user to trust a project with a higher limit.
 pub const RAISES: &str = "raise this limit of yours to";
 const RAISE: Trust = ToRaise(RAISES);
 const SET_OR_RAISE: Trust = ToSetOrRaise(RAISES);
 /// From a millisecond to a week.
 const TIMES: RangeInclusive<u64> = 1..=7 * 24 * 60 * 60 * 1000;
 
-/// All that is declared of one limit.
+/// The declaration of one limit.
 pub struct Limit<T> {
-    /// Its name in a file, after that of its table.
+    /// Its key in a config file, prefixed with its table's name.
     pub key: &'static str,
     pub default: T,
     /// In milliseconds, for a time.
@@ -103,18 +103,18 @@ pub struct Limit<T> {
     trust: Trust,
 }
 
-/// Whether a team's server holds plans to its own value.
+/// Whether a team's server caps plans at its own value.
 #[derive(PartialEq)]
 enum OnServer {
     Capped,
     Free,
 }
 
-/// What a project must be trusted for. The text tells the user what they agree to, and the value follows it.
+/// When a project needs trust to change a limit. The text, followed by the value, tells the user what they agree to.
 enum Trust {
-    /// To go above the user's value. A user who has none has no limit.
+    /// Trust is needed to exceed the user's value. If the user has set none, there is no limit to exceed.
     ToRaise(&'static str),
-    /// The same, but what holds for a user who has none depends on the run, so any value but 0 may be above it.
+    /// The same, but if the user has set none the limit depends on the run, so any value except 0 needs trust.
     ToSetOrRaise(&'static str),
 }
 
@@ -143,7 +143,7 @@ impl<T: Quantity> Limit<T> {
         new.number().filter(|new| *new > most).map(|new| (effect, Self::show(new)))
     }
 
-    /// A value as a file has it.
+    /// Formats a value as it is written in a config file.
     pub fn show(number: u64) -> String {
         match T::IS_TIME {
             true => humantime::format_duration(Duration::of(number)).to_string(),
@@ -155,7 +155,7 @@ impl<T: Quantity> Limit<T> {
         value.number().map_or(Ok(()), |number| self.read(number).map(drop))
     }
 
-    /// Holds `own` to the server's value, and notes the key in `lowered` unless nobody asked for more.
+    /// Caps `own` at the server's value. Adds the key to `lowered`, unless `own` was only the default.
     pub(crate) fn cap(&self, own: &mut T, server: T, lowered: &mut Vec<&'static str>) {
         let Some(most) = server.number().filter(|_| self.ceiling == Capped) else { return };
         if own.number().is_none_or(|own| own > most) {
@@ -191,7 +191,7 @@ macro_rules! declare_limits {
         }
 
         impl Limits {
-            /// Those of a server that sets none.
+            /// The limits of a server that sets none.
             pub const UNLIMITED: Self = Self { $($name: <$type>::UNLIMITED,)* };
 
             pub(crate) fn check(&self) -> Result<(), PlanError> {

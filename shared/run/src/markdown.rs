@@ -21,7 +21,7 @@ pub fn escape(text: &str) -> String {
             .map(|(at, part)| if at % 2 == 0 { escape_prose(part) } else { format!("`{part}`") });
         parts.collect()
     };
-    // A forge may make a commit's message of it, where a code span is no shield.
+    // A forge may turn the text into a commit message, where code spans protect nothing.
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     withy_policy::inert(&text).lines().map(escape_line).collect::<Vec<_>>().join("\n")
 }

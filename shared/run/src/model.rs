@@ -39,7 +39,7 @@ impl ModelName {
         self.id.split('/').next().filter(|_| self.provider == AGENT)
     }
 
-    /// The provider's model that is asked, if that is known.
+    /// The provider's model that is actually called, if that is known.
     pub fn served(&self) -> Option<Self> {
         match self.provider.as_str() {
             SCRIPT => None,
@@ -48,7 +48,7 @@ impl ModelName {
         }
     }
 
-    /// As a person would say it.
+    /// The name as it is shown to people.
     pub fn describe(&self) -> String {
         match (self.agent(), self.served()) {
             (Some(agent), Some(model)) => format!("{agent} ({model})"),
@@ -62,7 +62,7 @@ impl ModelName {
         Self { provider: AGENT.to_owned(), id }
     }
 
-    /// Reads a name that someone wrote as a model's.
+    /// Parses a model name that a user wrote, and refuses an outside agent's.
     pub fn typed(name: &str) -> Result<Self, PlanError> {
         let model: Self = name.parse()?;
         match model.agent() {
@@ -74,7 +74,7 @@ impl ModelName {
         }
     }
 
-    /// Takes a stored name apart, and holds it to no rule.
+    /// Splits a stored name without validating it.
     pub(crate) fn stored(name: &str) -> Result<Self, PlanError> {
         match name.trim().split_once('/') {
             Some((provider, id)) => Ok(Self { provider: provider.to_owned(), id: id.to_owned() }),

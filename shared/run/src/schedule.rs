@@ -15,7 +15,7 @@ pub enum Schedule {
     Cron {
         pattern: Box<Cron>,
         zone: TimeZone,
-        /// Whether it names hours of the day, and so follows the wall clock and not the time that passes.
+        /// Whether the pattern names hours of the day, and so follows the wall clock rather than elapsed time.
         has_hours: bool,
     },
 }
@@ -40,7 +40,7 @@ impl Schedule {
             .ok_or_else(|| refuse("that date never occurs".to_owned()))
     }
 
-    /// A time of day that the clocks skip comes as much later as they jump. One that they repeat comes the first time.
+    /// The next firing. A time that a clock change skips is delayed by the jump; a repeated time fires the first time.
     pub fn next_after(&self, last: Timestamp) -> Option<Timestamp> {
         let (pattern, zone) = match self {
             Self::Every(period) => return last.checked_add(*period).ok(),
@@ -54,7 +54,7 @@ impl Schedule {
             }
             Self::Cron { pattern, zone, .. } => (pattern, zone),
         };
-        // In UTC, a wall clock has every time of day once.
+        // Search the wall-clock time as if it were UTC, where every time of day occurs exactly once.
         let mut wall = zone.to_datetime(last).to_zoned_datetime(TimeZone::UTC).ok()?;
         loop {
             wall = pattern.find_next_occurrence(&wall, false).ok()?;

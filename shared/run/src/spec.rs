@@ -27,7 +27,7 @@ pub struct Spec {
     pub warnings: Vec<String>,
     pub hosting: Option<Hosting>,
     pub round: Option<Round>,
-    /// The id of the series of tries that it is part of.
+    /// The id of the contest that the run is part of.
     pub contest: Option<String>,
     /// Whether it only tries something out, so that nothing of it is remembered or counted.
     pub is_trial: bool,

@@ -28,7 +28,7 @@ wire_enum!(TaskStatus {
 });
 
 wire_enum!(
-    /// All but work are helpers, which change nothing that is kept.
+    /// Every duty except `Work` is a helper's. A helper's changes are never kept.
     #[derive(Default)]
     Duty {
         #[default]
@@ -38,7 +38,7 @@ wire_enum!(
         Subagent = "subagent",
         TestReviewer = "test_reviewer",
         LastReviewer = "last_reviewer",
-    /// It decides, for the supervisor, whether a task may change more.
+    /// Decides, on the supervisor's behalf, whether a task may change more files.
     ScopeReviewer = "scope_reviewer",
     }
 );
@@ -57,7 +57,7 @@ impl Duty {
         self.needs_setup() || self == Self::Supervisor
     }
 
-    /// Whether `setup` and the services come before its first turn. A supervisor may never run a command.
+    /// Whether `setup` and the services run before its first turn. Not for a supervisor, which might run no command.
     pub fn needs_setup(self) -> bool {
         matches!(self, Self::Work | Self::LastReviewer)
     }

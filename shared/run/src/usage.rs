@@ -14,7 +14,7 @@ pub struct Usage {
     pub input_tokens: u64,
     pub cached_tokens: u64,
     pub cache_write_tokens: u64,
-    /// The part of those that is kept for an hour.
+    /// The part of `cache_write_tokens` that is cached for an hour.
     #[serde(skip_serializing_if = "is_default")]
     pub long_write_tokens: u64,
     /// All output, including reasoning.
@@ -34,13 +34,13 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// The tokens of one model, with what they cost if that is known.
+    /// Sets the cost of one model's tokens, if that is known.
     pub fn costing(self, usd: Option<f64>) -> Self {
         let unpriced_tokens = if usd.is_none() { self.total() } else { 0 };
         Self { usd, known_usd: usd.unwrap_or(0.0), unpriced_tokens, ..self }
     }
 
-    /// One that has tokens and no price leaves the sum with none.
+    /// Adds two usages. If either has tokens but no price, the sum has no price.
     pub fn plus(self, more: Self) -> Self {
         let is_priced = |it: Self| it.usd.is_some() || it.total() == 0;
         let has_price = self.usd.or(more.usd).is_some() && is_priced(self) && is_priced(more);
@@ -53,7 +53,7 @@ impl Usage {
         }
     }
 
-    /// The tokens by which a running total has grown. One that has shrunk was begun anew.
+    /// The tokens by which a running total has grown. A total that has shrunk was reset, and counts in full.
     pub fn since(self, earlier: Self) -> Self {
         if self.input_tokens < earlier.input_tokens {
             return self;
@@ -61,12 +61,12 @@ impl Usage {
         self.with_tokens_of(earlier, u64::saturating_sub)
     }
 
-    /// What the calls that have a price cost, which is what `max_usd` bounds.
+    /// The cost of the calls that have a price, which is what `max_usd` limits.
     pub fn known(self) -> f64 {
         self.usd.unwrap_or(self.known_usd)
     }
 
-    /// What `max_tokens` bounds.
+    /// Input plus output tokens, which is what `max_tokens` limits.
     pub fn total(self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }

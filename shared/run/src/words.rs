@@ -5,7 +5,7 @@ use std::path::Path;
 
 pub use withy_policy::cut;
 
-/// Enough for the mark of a cut, whatever number it holds.
+/// Room for the mark of a cut, whatever number it holds.
 const MARK_CHARS: usize = 48;
 
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ pub fn keep_ends(text: String, limit: usize) -> String {
     cut(&text, kept + mark.len(), &mark)
 }
 
-/// The same for about `limit` bytes, which say more than characters do about a model's tokens.
+/// As [`keep_ends`], with a limit of about `limit` bytes, which predict a model's tokens better than characters do.
 pub fn keep_ends_in_bytes(text: String, limit: usize) -> String {
     let chars = limit.saturating_mul(text.chars().count()) / text.len().max(1);
     keep_ends(text, chars)
@@ -113,7 +113,7 @@ pub fn list(items: impl IntoIterator<Item = impl AsRef<Path>>) -> String {
     Names::of(items).to_string()
 }
 
-/// Small sums get more digits, so that one which was paid never reads as nothing.
+/// Small sums get more digits, so that a cost above zero never shows as zero.
 pub fn dollars(usd: f64) -> String {
     match usd {
         0.1.. | 0.0 => format!("${usd:.2}"),

@@ -1,4 +1,4 @@
-//! What an administrator asks about tokens.
+//! The services that manage tokens and sign people in.
 
 use std::sync::Arc;
 
@@ -64,7 +64,7 @@ impl v1::access_server::Access for Access {
         let by = caller(&request)?.name;
         let v1::ChangeTokenRequest { name, monthly_usd, expires, is_rotated } =
             request.into_inner();
-        // Its old secret's calls end at once, and this one with them.
+        // Rotating a token ends all calls made with its old secret, including this one.
         if is_rotated && name == by {
             return Err(Status::failed_precondition(
                 "a token can't rotate itself: use another administrator's token",

@@ -13,7 +13,7 @@ use crate::machine::Usage;
 
 const MAX_ALERTS: usize = 20;
 
-/// What each scheduler's last check of health found, and until when that stands.
+/// The alerts from each scheduler's last health check, and when they expire.
 #[derive(Default)]
 pub struct Health(Mutex<HashMap<String, (SystemTime, Vec<v1::Alert>)>>);
 
@@ -52,7 +52,7 @@ pub async fn stats(call: &Call<'_>, request: v1::GetStatsRequest) -> Result<v1::
     let mut rows = BTreeMap::<_, (v1::StatsRow, Usage)>::new();
     let mut runs = 0;
     for id in call.list(&request.repository).await? {
-        // `withy runs` says which can't be read.
+        // Skip a run that can't be read; `withy runs` reports it.
         let Ok(run) = call.runs.get(&id).await else { continue };
         let run = run.read().await;
         if run.started < since {

@@ -26,7 +26,7 @@ pub struct Call<'a> {
     pub caller: Caller,
 }
 
-/// Who makes a call, as the listener's layer found.
+/// The caller, as the listener's layer identified it.
 pub fn caller<T>(request: &Request<T>) -> Result<Caller, Status> {
     request
         .extensions()
@@ -130,7 +130,7 @@ impl Call<'_> {
         self.describe(self.runs.summary(id).await?.run.unwrap_or_default()).await
     }
 
-    /// Adds what its series says of a run, and whether this caller has dismissed it.
+    /// Adds the details from the run's series, and whether this caller has dismissed the run.
     pub async fn describe(&self, mut run: v1::Run) -> Result<v1::Run, RunsError> {
         run.is_dismissed = self.has_dismissed(&run);
         self.series.describe(run).await
@@ -176,7 +176,7 @@ impl Call<'_> {
         run.owner.as_ref().is_none_or(|owner| *owner == self.caller.name || pays())
     }
 
-    /// Whose name goes on an order. On a server it is the token's, whatever the client says.
+    /// The name to record for an order. On a server it is the token's, whatever the client claims.
     pub fn name(&self, claimed: String) -> String {
         if self.team.is_some() { self.caller.name.clone() } else { claimed }
     }

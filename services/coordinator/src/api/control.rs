@@ -1,4 +1,4 @@
-//! The calls that start, resume, pause and end work. An order for a run of a series is one for the whole series.
+//! The calls that start, resume, pause and end work. An order for a run in a series applies to the whole series.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -121,7 +121,7 @@ impl Call<'_> {
         }
         let ceiling = self.ceiling(&first).await?;
         let budget = spec::budget(asked.budget)?.checked().map_err(Invalid::new)?;
-        // It then has its first round's budget, which the server has admitted.
+        // Ignore a budget above the server's ceiling. The series then uses its first round's, which was admitted.
         asked.budget.take_if(|_| ceiling.is_some_and(|ceiling| ceiling.check(budget).is_err()));
         self.series.adopt(asked).await?;
         self.record(&first.id, None, "Adopt", json!({})).await;
@@ -189,7 +189,7 @@ impl Call<'_> {
             self.cancel(id, order.clone()).await?;
             Ok(Some(self.outline(id).await?))
         });
-        // One run that fails must not spare the others.
+        // A failure to kill one run must not keep the others from being killed.
         futures::future::join_all(kills).await.into_iter().filter_map(Result::transpose).collect()
     }
 
@@ -198,7 +198,7 @@ impl Call<'_> {
         Ok(Box::pin(futures::stream::iter([Ok(self.series.describe(run).await?)])))
     }
 
-    /// What a stopping server has paused goes on with its next coordinator, and its clients wait for that.
+    /// Fails while a server is stopping: its next coordinator resumes the paused runs, and clients wait for that.
     fn check_not_restarting(&self) -> Result<(), RunsError> {
         if self.team.is_some() && self.runs.is_stopping() {
             Err(RunsError::Stopping)

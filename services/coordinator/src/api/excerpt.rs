@@ -9,10 +9,10 @@ use withy_proto::v1;
 use crate::transcript;
 
 const PAGE: usize = 100;
-/// Inside a JSON string these quotes would be escaped, so no text can pass for one of these keys.
+/// Keys that mark notable entries. Inside a JSON string the quotes would be escaped, so no text can imitate them.
 const LANDMARKS: [&str; 3] = [r#""kind":"brief""#, r#""todos":["#, r#""claim":{"#];
 
-/// Gives nothing if the transcript is `known_bytes` long. With no `first`, it gives the last page.
+/// Returns `None` if the transcript is still `known_bytes` long. With no `first`, returns the last page.
 pub async fn read(
     path: &Path,
     first: Option<u64>,

@@ -1,4 +1,4 @@
-//! What the gateway asks. On a laptop it gives out keys, so there it is served in memory and on no socket.
+//! The service that the gateway calls. On a laptop it gives out keys, so there it is served in memory and on no socket.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The one layer that every call on TCP passes: its token, its role and its token's limits.
+//! The layer that every TCP call passes through. It checks the call's token, role and rate limits.
 
 mod allowance;
 mod body;
@@ -66,7 +66,7 @@ impl Guard {
         Ok((caller, revoked, open))
     }
 
-    /// A worker that was started for one lease has its ticket for a token.
+    /// A worker that was started for one lease uses its ticket as its token.
     fn identify(&self, secret: &str) -> Result<(Caller, CancellationToken), TokensError> {
         self.tokens.identify(secret).or_else(|error| {
             let caller = Caller {

@@ -23,7 +23,7 @@ const PIECE_LIMIT: Duration = Duration::from_secs(120);
 pub struct Templates(Mutex<BTreeMap<String, Spec>>);
 
 impl Templates {
-    /// Its hooks and its check would be those of other people's runs, so a client may not set one.
+    /// A client may not set a template, since its hooks and check would run in other people's runs.
     pub fn set(&self, call: &Call<'_>, spec: v1::RunSpec) -> Result<(), Status> {
         call.check_forge()?;
         let spec = Spec::try_from(Some(spec))?;
@@ -59,7 +59,7 @@ pub async fn terms(call: &Call<'_>) -> Result<Option<v1::ServerTerms>, Status> {
     Ok(Some(terms))
 }
 
-/// Checks a spec that a client has sent. What is stored is only decoded.
+/// Checks a spec that a client has sent. Stored specs are only decoded, and never checked again.
 pub async fn admit(call: &Call<'_>, mut spec: Spec) -> Result<Spec, Status> {
     spec.plan = spec.plan.checked().map_err(Invalid::new)?;
     call.check_sees(&spec.repository.id)?;

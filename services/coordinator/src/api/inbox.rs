@@ -14,7 +14,7 @@ use crate::wire::inbox::write_requests;
 pub async fn list(call: &Call<'_>, repository: &str) -> Result<Vec<v1::OpenRequest>, Status> {
     let mut requests = Vec::new();
     for id in call.list(repository).await?.iter().rev() {
-        // A list of runs says which can't be read.
+        // Skip a run that can't be read; the list of runs reports it.
         let Ok(summary) = call.runs.listed(id).await else { continue };
         let run = summary.run.iter().filter(|run| {
             !run.requests.is_empty() && call.is_for_caller(run) && !call.has_dismissed(run)

@@ -58,7 +58,7 @@ impl Call<'_> {
         Ok(list)
     }
 
-    /// Whether a run's requests are for the caller: it is theirs, or that of a service, which is nobody's.
+    /// Whether a run's requests are for the caller: the caller owns the run, or a service does rather than a person.
     pub fn is_for_caller(&self, run: &v1::Run) -> bool {
         self.is_owner(run) || self.team.is_some_and(|team| team.tokens.is_service(run.owner()))
     }
@@ -82,7 +82,7 @@ impl Call<'_> {
         }
     }
 
-    /// The file that says that the caller has dismissed somebody else's run. It holds until the run goes on.
+    /// The marker file that says the caller has dismissed somebody else's run. It applies until the run resumes.
     fn mark(&self, run: &v1::Run) -> Option<PathBuf> {
         let stopped = run.stopped_ms.filter(|_| run.status() != RunStatus::Running)?;
         let folder = self.runs.home.run_folder(&run.id.parse().ok()?);

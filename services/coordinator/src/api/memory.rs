@@ -1,4 +1,4 @@
-//! What a person asks of a repository's memory.
+//! The calls that read and change a repository's memory.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -90,7 +90,7 @@ pub async fn change(
     .await
 }
 
-/// The notes that wait, in one repository or in all that the caller may see.
+/// The notes that wait for approval, in one repository or in all that the caller may see.
 pub fn waiting(call: &Call<'_>, only: Option<RepositoryId>) -> Vec<v1::Note> {
     let folders = withy_git::folders_in(&call.runs.home.memories()).unwrap_or_default();
     let of_folder = |folder: std::path::PathBuf| {

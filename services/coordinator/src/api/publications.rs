@@ -1,4 +1,4 @@
-//! Takes a person's wish for a pull request to the forge service, which alone can push, and its answer back.
+//! Relays a person's request for a pull request to the forge service, which alone can push, and relays its answer back.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -14,12 +14,12 @@ use withy_system::timeout;
 use super::call::Call;
 use crate::wire::parse;
 
-/// A push may need a check first.
+/// How long to wait for the forge service. It is long because a push may need a check first.
 const LIMIT: Duration = Duration::from_mins(15);
 const MAX_WAITING: usize = 64;
 
 pub struct Publications {
-    /// By repository.
+    /// The channel to each repository's forge service.
     services: Mutex<HashMap<String, mpsc::Sender<Publication>>>,
     ended: broadcast::Sender<Publication>,
 }

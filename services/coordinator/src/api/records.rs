@@ -128,7 +128,7 @@ pub async fn note_pull_request(
 ) -> Answer<v1::NotePullRequestResponse> {
     let pull_request = crate::wire::required(request.pull_request, "pull_request")?;
     let url = &pull_request.url;
-    // Pages show it as a link.
+    // Web pages show the URL as a link, so other schemes are refused.
     if !url.starts_with("https://") && !url.starts_with("http://") || url.len() > 2000 {
         return Err(Status::invalid_argument(
             "a pull request's URL must start with http:// or https://",

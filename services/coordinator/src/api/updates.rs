@@ -19,11 +19,11 @@ const PACE: Duration = Duration::from_millis(25);
 
 pub type Updates = BoxStream<'static, Result<v1::Run, Status>>;
 
-/// What a client is to the run that it watches.
+/// A client's relation to the run that it watches.
 pub struct Role {
     /// The run pauses when this client goes away.
     pub is_owner: bool,
-    /// It puts the run's requests to a person.
+    /// The client shows the run's requests to a person.
     pub is_attendant: bool,
 }
 
@@ -52,7 +52,7 @@ impl Viewer {
             let end = self.changes.borrow_and_update().clone();
             let run = self.driven.run.read().await;
             if let Some(end) = end {
-                // The server's next coordinator goes on with the run, and the client finds it there.
+                // The server's next coordinator resumes the run, and the client reconnects to it.
                 if run.spec.hosting.is_some()
                     && run.status == RunStatus::Paused
                     && self.driven.is_stopped_with_coordinator()

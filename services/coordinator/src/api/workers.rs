@@ -44,7 +44,7 @@ impl v1::jobs_server::Jobs for Workers {
                     warm: parse_all(&hello.warm)?,
                     token,
                 };
-                // The answer owns the wait, so a worker that hangs up leaves the pool at once.
+                // The response stream owns the wait, so a worker that hangs up leaves the pool at once.
                 let wait = pool
                     .clone()
                     .keep(member, stream, self.0.pulse)

@@ -14,15 +14,15 @@ use crate::machine::{Lease, Purpose, Run, TaskIndex};
 use crate::report::Report;
 use crate::trace;
 
-/// A job, and what the coordinator keeps to itself of its lease.
+/// A job, and the facts about its lease that only the coordinator needs.
 pub struct Assignment {
-    /// Its inputs, its way to the models and its subject are added once it has a worker.
+    /// Its inputs, model access and subject are added once it has a worker.
     pub job: Job,
     pub spec: Arc<Spec>,
     pub lease: Lease,
-    /// The head when it began.
+    /// The head when the lease began.
     pub head: ObjectId,
-    /// Its task's last report, which merged work keeps.
+    /// The task's last report, which is kept when its work is only merged.
     pub report: Report,
     /// The task that a reviewer or a sub-agent serves.
     pub parent: Option<TaskIndex>,
@@ -31,14 +31,14 @@ pub struct Assignment {
     pub to_mend: Option<Changes>,
     /// The task whose transcript its agent goes on from, if it has none of its own yet.
     pub recalled: Option<TaskId>,
-    /// What its variants are to be made from, until they are.
+    /// What the job's variants will be made from. It is taken when they are made.
     pub to_compare: Option<Subject>,
 }
 
-/// Work that is being made again on a start that has others' changes to the same files.
+/// Work that is being redone on a start that has other tasks' changes to the same files.
 pub struct Rework {
     pub own: Changes,
-    /// By task.
+    /// The other tasks' changes to those files.
     pub rivals: Vec<(TaskIndex, Changes)>,
 }
 
@@ -57,7 +57,7 @@ impl Assignment {
             Purpose::Guard(_) | Purpose::Prove => JobKind::Check(Check::Variants(Vec::new())),
         };
         let mut new = Self::of(run, run.spec.clone(), lease, open.start.clone(), kind);
-        // An agent goes on from where it was, but anything else can only be done again from the start.
+        // An agent resumes from its snapshot. Any other job must start over.
         new.job.snapshot = open.snapshot.clone().filter(|_| new.job.has_agent());
         new.to_compare = Subject::of(run, &open.purpose, &open.start);
         new.job.snapshot_entries = open.snapshot_entries as usize;
@@ -120,7 +120,7 @@ impl Assignment {
         self.job.task().map_or(&self.job.settings.worker, |task| &task.worker).as_deref()
     }
 
-    /// Whether the job was told of a commit. Its worker is given no other.
+    /// Whether the job refers to this commit. Its worker is given no other commits.
     pub fn names(&self, commit: &ObjectId) -> bool {
         self.commits().any(|it| it == commit)
     }

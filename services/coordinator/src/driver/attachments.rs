@@ -1,4 +1,4 @@
-//! What a job gives that is too large for the journal: the whole output of a check, and an agent's pictures.
+//! Job output that is too large for the journal: the whole output of a check, and an agent's pictures.
 
 use std::io;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ const MAX_OUTPUT_CHARS: usize = 32_000;
 const MAX_NAME_CHARS: usize = 80;
 
 impl Context {
-    /// Leaves the start and the end of the output. If the whole can't be stored, a repair gets those.
+    /// Stores the whole output and cuts `red` to its start and end. If storing fails, a repair gets only those.
     pub(super) async fn keep_log(&self, red: &mut Red) {
         let ends = words::cut(&red.output, MAX_OUTPUT_CHARS, "\n…\n");
         let whole = std::mem::replace(&mut red.output, ends);
@@ -23,12 +23,12 @@ impl Context {
         }
     }
 
-    /// The whole of an output that `keep_log` has left.
+    /// The whole output, given the cut one that `keep_log` left.
     pub(super) async fn log(&self, output: String) -> String {
         tokio::fs::read_to_string(self.log_path(&output)).await.unwrap_or(output)
     }
 
-    /// Gives the names of those that were stored.
+    /// Returns the names of the pictures that were stored.
     pub(super) async fn keep_pictures(&self, task: &TaskId, pictures: Vec<Picture>) -> Vec<String> {
         let folder = self.services.home.pictures(self.store.run(), task);
         let mut names = Vec::new();

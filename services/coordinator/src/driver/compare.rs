@@ -14,7 +14,7 @@ use withy_run::proof::Tests;
 use crate::machine::{Outcome, Purpose, Run, TaskIndex, Work};
 use crate::store::Store;
 
-/// What such a job needs of its run.
+/// What a comparison job needs from its run.
 pub struct Subject {
     start: ObjectId,
     known: HashMap<ObjectId, Checked>,
@@ -33,7 +33,7 @@ pub enum Comparison {
 }
 
 impl Subject {
-    /// Gives nothing for another job, or for the guard's once its trial is over.
+    /// Returns `None` for any other kind of job, or for a guard job whose trial is over.
     pub fn of(run: &Run, purpose: &Purpose, start: &ObjectId) -> Option<Self> {
         let train = &run.train;
         let kind = match purpose {

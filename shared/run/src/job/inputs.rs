@@ -12,13 +12,13 @@ use crate::message::Invalid;
 #[derive(Clone, Default)]
 pub struct JobInputs {
     pub environment: Vec<(OsString, OsString)>,
-    /// Those of `.worktreeinclude`.
+    /// The files that `.worktreeinclude` lists.
     pub files: Vec<IncludedFile>,
     /// The hooks' scripts, as the user has them.
     pub hook_files: Vec<IncludedFile>,
     pub setup_secrets: BTreeMap<String, String>,
-    /// Whether a team's server made them, and no client. Its workers have their own environment, and its
-    /// gateway the keys.
+    /// Whether these come from a team's server rather than a client. There, workers have their own environment and the gateway
+    /// has the keys.
     pub is_from_server: bool,
 }
 

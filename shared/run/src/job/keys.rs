@@ -12,7 +12,7 @@ use crate::settings::provider::{ANTHROPIC_HEADERS, KEY_VARIABLES, OPENAI_HEADERS
 /// A shorter key is a placeholder, such as `none`, and may well be part of an unrelated value.
 const MIN_KEY_BYTES: usize = 12;
 
-/// Variables that say where the client stood, or that would let a command act as withy.
+/// Variables that jobs don't get: they give the client's directory or trace, or would let a command act as withy.
 const CLIENTS_OWN: [&str; 6] = [
     "PWD",
     "OLDPWD",
@@ -26,16 +26,16 @@ const CLIENTS_OWN: [&str; 6] = [
 const MIN_SECRET_BYTES: usize = 8;
 
 pub struct Keys {
-    /// For all that is stored or shown.
+    /// Redacts keys from everything that is stored or shown.
     pub hidden: Redactor,
-    /// For work. What the user handed to commands with `sandbox.env` is theirs to have written down.
+    /// Finds the keys that must not land in a task's work. Values that the user passed with `sandbox.env` may land.
     pub kept_from_landing: Redactor,
-    /// Those of included files, which commands can read and print.
+    /// The secrets in included files, which commands can read and print.
     pub kept_from_models: Vec<String>,
 }
 
 impl Keys {
-    /// `included` are those of [`JobInputs::included_secrets`] that count.
+    /// `included` holds the values from [`JobInputs::included_secrets`] that are to be treated as secrets.
     pub fn new(inputs: &JobInputs, settings: &Settings, mut included: Vec<String>) -> Self {
         let of_providers = inputs.provider_keys(settings);
         let names = inputs.environment.iter().filter_map(|(name, _)| name.to_str());

@@ -31,15 +31,15 @@ pub struct Job {
     pub settings: Settings,
     /// The result branch.
     pub branch: String,
-    /// For the commit of its work or of `fix`, unless an agent gives one.
+    /// The subject line for the commit of the job's work or of `fix`, unless an agent gives one.
     pub subject: String,
     /// The coordinator's store, unless that is on another machine.
     pub store: Option<PathBuf>,
     pub base: ObjectId,
     pub start: ObjectId,
-    /// The files to go on from, if they are not those of `start`.
+    /// The snapshot to resume from, if the files differ from those of `start`.
     pub snapshot: Option<ObjectId>,
-    /// How much of the transcript `snapshot` reflects.
+    /// How many transcript entries `snapshot` reflects.
     pub snapshot_entries: usize,
     pub inputs: JobInputs,
     pub gateway: Gateway,
@@ -50,7 +50,7 @@ pub struct Job {
 
 pub enum JobKind {
     Attempt(Box<Attempt>),
-    /// A merge of a task's work with whatever needs no agent.
+    /// Merges a task's work, resolving the conflicts that need no agent.
     Resolve {
         task: Box<Task>,
         work: Changes,
@@ -59,15 +59,15 @@ pub enum JobKind {
 }
 
 pub enum Check {
-    /// Of the base, as it is: nothing that `fix` made of it would land.
+    /// Checks the base as it is, without `fix`, whose changes would not land.
     Base,
-    /// Of tasks' work on the head, after `fix`.
+    /// Checks tasks' work on top of the head, after running `fix`.
     Candidate,
-    /// One that a client has asked for, of a commit that no other job may see.
+    /// A check that a client asked for, of a commit that no other job may see.
     Lone,
-    /// Only whether these git filters run.
+    /// Checks only that these git filters run.
     Filters(Vec<String>),
-    /// Of these, in order, and not of the job's start.
+    /// Checks these variants in order, instead of the job's start.
     Variants(Vec<Variant>),
 }
 
@@ -76,25 +76,25 @@ pub enum Check {
 pub struct Variant {
     pub commit: ObjectId,
     pub script: String,
-    /// If there are any, it is checked only if one of the variants at these positions was red.
+    /// If not empty, this variant is checked only if one of the variants at these positions was red.
     pub if_red: Vec<u32>,
 }
 
 pub struct Attempt {
     pub task: Task,
     pub duty: Duty,
-    /// A command's is empty.
+    /// Empty for a command task.
     pub brief: String,
     /// A built-in agent's own model, and then the fallbacks.
     pub models: Vec<Model>,
     /// The providers that an outside agent may call, by name.
     pub routes: BTreeMap<String, Route>,
-    /// What the task's agent has said and done so far. It may be long, and so travels apart.
+    /// What the task's agent has said and done so far. It may be long, so it is sent separately from the job.
     pub transcript: Transcript,
     pub repair: Option<Repair>,
     /// The task's work so far, if that is to be merged into the job's start.
     pub work: Option<Changes>,
-    /// Whether the run has other tasks, whose work it may ask for.
+    /// Whether the run has other tasks, whose work the agent may ask for.
     pub can_integrate: bool,
     /// Whether the calls of the transcript's last reply are known not to have been made.
     pub is_suspended: bool,
@@ -108,7 +108,7 @@ pub struct Attempt {
     /// The name and the description of each role that it may ask.
     pub delegates: Vec<(String, String)>,
     pub subagents_left: u32,
-    /// The sub-agents' reports, and the number of the reply that asked for them.
+    /// The number of the reply that asked sub-agents, and their reports.
     pub answers: Option<(u64, Vec<Result<String, String>>)>,
 }
 
@@ -128,17 +128,17 @@ impl Job {
         self.repository.borrowed.objects.is_none()
     }
 
-    /// Names the job among those of all runs.
+    /// A name that is unique among the jobs of all runs.
     pub fn name(&self) -> String {
         format!("{}-{}", self.run, self.number)
     }
 
-    /// Names whichever job goes on with this one's task in the tree that it leaves.
+    /// The name for a repair that continues this job's task in the worktree that this job leaves behind.
     pub fn name_of_repair(&self) -> Option<String> {
         Some(format!("{}-{}-{}", self.run, self.attempt()?.task.id, self.start))
     }
 
-    /// Whether it is a repair that goes on in the tree that its task left.
+    /// Whether this is a repair that continues in the worktree that its task left behind.
     pub fn goes_on_in_place(&self) -> bool {
         self.attempt().is_some_and(|it| it.repair.is_some() && it.work.is_none())
     }
@@ -162,7 +162,7 @@ impl Job {
         if let JobKind::Check(Check::Variants(variants)) = &self.kind { variants } else { &[] }
     }
 
-    /// Whether its agent has no work to store.
+    /// Whether the job is a helper's, and so has no work to store.
     pub fn is_for_helper(&self) -> bool {
         self.attempt().is_some_and(|attempt| attempt.duty != Duty::Work)
     }
@@ -181,7 +181,7 @@ impl Job {
         }
     }
 
-    /// Whether an agent does it, and so can go on from where an earlier lease was.
+    /// Whether an agent does the job, so that it can resume where an earlier lease stopped.
     pub fn has_agent(&self) -> bool {
         self.attempt().is_some_and(|attempt| attempt.task.model().is_some())
     }

@@ -1,4 +1,4 @@
-//! How a job went, by its worker's word.
+//! A job's result, as its worker reports it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use crate::proof::Tests;
 pub enum JobResult {
     Attempted(Claim),
     Checked(Checked),
-    /// By the position of each variant that was checked.
+    /// The result of each variant that was checked, by its position.
     Compared(BTreeMap<u32, Checked>),
     /// The worker was told to stop, or is shutting down.
     Stopped,
@@ -31,15 +31,15 @@ pub enum JobResult {
     Broken(String),
 }
 
-/// What an attempt says of itself. Nothing in it is believed.
+/// What an attempt reports about itself. None of it is trusted.
 #[derive(Debug, Default)]
 pub struct Claim {
     pub summary: String,
     /// The files that the agent says it changed, if it said.
     pub files: Option<Vec<String>>,
-    /// For its commit.
+    /// The subject line for its commit.
     pub subject: Option<String>,
-    /// Of the whole change, from the last reviewer.
+    /// The last reviewer's description of the whole change.
     pub description: Option<String>,
     /// Why the task was not done.
     pub failure: Option<String>,
@@ -50,7 +50,7 @@ pub struct Claim {
     pub oversized: Vec<PathBuf>,
     pub own_check: Option<Red>,
     pub pictures: Vec<Picture>,
-    /// Whether `failure` is the agent's own word.
+    /// Whether the agent itself reported `failure`.
     pub is_refusal: bool,
 }
 
@@ -74,7 +74,7 @@ pub struct Red {
     pub failures: Vec<FailedTest>,
     /// How many such checks its worker's machine could run side by side.
     pub room: u32,
-    /// Whether it was ended from outside, or for want of memory. Only its worker knows.
+    /// Whether it was killed from outside or ran out of memory. Only the worker knows: this is not sent.
     pub was_killed: bool,
 }
 
@@ -86,7 +86,7 @@ pub struct Question {
 }
 
 impl Question {
-    /// What a call of `Integrate` has for a role. No role has this name.
+    /// The `role` of a question that stands for a call of `Integrate`. No real role has this name.
     pub const FOR_WORK: &str = "";
 
     pub fn is_for_work(&self) -> bool {
@@ -99,7 +99,7 @@ impl Red {
         Self { failure: failure.into(), output, ..Self::default() }
     }
 
-    /// Gives nothing for a verdict that is green.
+    /// Returns `None` for a green verdict.
     pub fn of(
         v1::Verdict { failure, output, never_began, failures, room, .. }: v1::Verdict,
     ) -> Option<Self> {
@@ -108,9 +108,9 @@ impl Red {
 }
 
 impl Checked {
-    /// Why it is red, by its exit code or by tests that did not fail in `earlier`.
+    /// Why the check is red, if it is: its exit code, or tests that fail now and did not in `earlier`.
     pub fn failure(&self, earlier: &Tests) -> Option<Red> {
-        // A suite that is green with failures, as one that tests a test runner is, may add more of them.
+        // If the suite was already green with failures (as a test runner's own suite is), new tests may fail too.
         let is_tolerant = earlier.failed().next().is_some();
         let failed = self.tests.newly_failed(earlier);
         let failed = Names::of(failed.filter(|name| !is_tolerant || earlier.get(name).is_some()));

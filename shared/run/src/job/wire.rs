@@ -1,4 +1,4 @@
-//! A job as a message.
+//! Converts a job to and from proto.
 
 use withy_git::{Changes, Profile};
 use withy_proto::v1;

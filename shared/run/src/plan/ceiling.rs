@@ -1,4 +1,4 @@
-//! What a team's server allows, and a plan as it is under that.
+//! What a team's server allows, and how a plan is restricted to that.
 
 use withy_policy::Effect;
 
@@ -41,7 +41,7 @@ impl Ceiling {
 
     /// As `admit`, for a plan that has been through it under settings which may have changed since.
     pub fn admit_again(&self, mut plan: Plan) -> Result<(Plan, Vec<String>), PlanError> {
-        // They are the server's, and would be refused as the plan's own.
+        // The providers are the server's, from the first admission, and would now be refused as the plan's own.
         plan.parts.settings.providers.clear();
         self.admit(plan)
     }
@@ -61,7 +61,7 @@ impl Ceiling {
         ))
     }
 
-    /// Whether a run may have rules of its own that allow. They would get round a server that asks by default.
+    /// Whether a run may have its own allow rules. Not if the server asks by default, as they would bypass that.
     pub fn lets_runs_allow(&self) -> bool {
         !self.settings.permissions.rules.ask_by_default
     }
@@ -128,17 +128,17 @@ impl Ceiling {
                     reviewer: _,
                     skips_last_review: _,
                 },
-            // `add_rules` has the rest of these, and the hooks.
+            // `add_rules` handles the other permissions, and the hooks.
             permissions: Permissions { expiry, rules: _, wait: _ },
             hooks: _,
-            // `replace_grants` has the rest of these, and the next five.
+            // `replace_grants` handles the other sandbox settings, and the next five fields.
             sandbox: SandboxSettings { memory_mib, cpu_seconds, processes, .. },
             services: _,
             hosts: _,
             providers: _,
             prices: _,
             tools: ToolSettings { search: _, is_powershell: _, servers: _, skills: _, stand_ins: _ },
-            // These are the plan's own, as they reach no further than its sandbox and the server's providers.
+            // The plan keeps these, as they reach no further than its sandbox and the server's providers.
             check: _,
             setup: _,
             fix: _,

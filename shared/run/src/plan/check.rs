@@ -1,11 +1,11 @@
-//! Holds the plan that a client sends to the rules of a file, since the coordinator trusts no client.
+//! Checks a client's plan by the same rules as a plan file, since the coordinator trusts no client.
 
 use super::{Parts, goal, prompt, script_bytes, task_count};
 use crate::error::{PlanError, quote};
 use crate::{Action, ModelName, Plan, Scope, Task, command, label, limits};
 
 impl Plan {
-    /// Checks a plan that has arrived over gRPC. A stored one passed the checks of its day, and is not checked again.
+    /// Checks a plan that has arrived over gRPC. A stored plan was checked when it arrived, and is not checked again.
     pub fn checked(self) -> Result<Self, PlanError> {
         let mut parts = self.parts;
         let Parts { goal: text, tasks, settings, scripts, roles, planning } = &mut parts;
@@ -33,7 +33,7 @@ impl Plan {
         plan.priced()
     }
 
-    /// Checks that each role, script and outside agent that is named has come along.
+    /// Checks that the plan includes every role, script and outside agent that it names.
     fn check_names(&self) -> Result<(), PlanError> {
         let missing = |what, name| Err(PlanError::missing(&format!("{what} {}", quote(name))));
         let settings = self.settings();

@@ -13,7 +13,7 @@ pub struct GraphError {
     pub error: PlanError,
     /// The position of the task.
     pub task: usize,
-    /// The position in the task's `after`. Without one, the mistake is its id.
+    /// The position in the task's `after`. `None` if the mistake is in the task's id.
     pub after: Option<usize>,
 }
 
@@ -44,7 +44,7 @@ pub(super) fn edges(
     (0..tasks.len()).map(|task| edges_of(task, tasks, positions)).collect()
 }
 
-/// Ids name files and refs, and some file systems ignore case.
+/// Ids must differ by more than case: they name files and refs, and some file systems ignore case.
 fn check_unique(tasks: &[Task]) -> Result<(), GraphError> {
     let mut seen = HashMap::new();
     for (task, Task { id, .. }) in tasks.iter().enumerate() {

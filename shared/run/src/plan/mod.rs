@@ -70,7 +70,7 @@ pub struct Task {
     pub plan_first: bool,
     /// The model that reviews its work, if one does.
     pub review: Option<ModelName>,
-    /// If the supervisor added it to a plan file, it may change only what one of these allows.
+    /// For a task that the supervisor added to a plan file: it may change only what one of these scopes allows.
     pub bounds: Vec<Scope>,
     /// How hard its model thinks, if the task, its role or the run says.
     pub effort: Option<Effort>,
@@ -114,14 +114,14 @@ impl Plan {
         Ok(Self { parts, positions })
     }
 
-    /// Asks only that each `after` names another task, since no graph could be built otherwise.
+    /// Builds a stored plan. Checks only that each `after` names another task, since no graph could be built otherwise.
     pub(crate) fn stored(parts: Parts) -> Result<Self, PlanError> {
         let positions = graph::positions(&parts.tasks);
         graph::edges(&parts.tasks, &positions).map_err(|fault| fault.error)?;
         Ok(Self { parts, positions })
     }
 
-    /// What the tasks add up to, in the user's words.
+    /// The overall goal of the tasks, in the user's words.
     pub fn goal(&self) -> Option<&str> {
         self.parts.goal.as_deref()
     }
@@ -136,7 +136,7 @@ impl Plan {
         self.positions.get(id).copied()
     }
 
-    /// What holds for the whole run.
+    /// The settings of the whole run.
     pub fn settings(&self) -> &Settings {
         &self.parts.settings
     }
@@ -155,7 +155,7 @@ impl Plan {
         self.parts.planning.as_ref()
     }
 
-    /// Makes it the plan of a later run of a series, which has what the others have left of the budgets.
+    /// Turns this into the plan for a later run of a series, with what the earlier runs have left of the budgets.
     pub fn follow_up(&mut self, planning: Planning, budget: Budget, default_budget: Budget) {
         self.parts.planning = Some(planning);
         self.set_budgets(budget, default_budget);
@@ -210,7 +210,7 @@ impl Plan {
         self.parts.scripts.get(file).map(String::as_str)
     }
 
-    /// The same plan with one script in place of every model, and nobody to wait for.
+    /// The same plan with one script in place of every model, and with no wait for a person's approval.
     pub fn scripted(mut self, text: String) -> Result<Self, PlanError> {
         script_bytes(text.len())?;
         let script = ModelName::script("replay")?;

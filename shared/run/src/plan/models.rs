@@ -12,7 +12,7 @@ impl Plan {
         task.model().map(|model| self.with_fallbacks(model)).unwrap_or_default()
     }
 
-    /// The models that must be within reach if `task` is to land: its own and its reviewer's, with the fallbacks.
+    /// The models that must be reachable for `task` to land: its own, its reviewer's and `escalate`, with their fallbacks.
     pub fn models_for<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a ModelName> {
         task.model()
             .into_iter()
@@ -21,7 +21,7 @@ impl Plan {
             .flat_map(|model| self.with_fallbacks(model))
     }
 
-    /// The model that takes over from that of `task`. No model can go on from a script's turns.
+    /// The model that takes over from `task`'s own. `None` for a script, since no model can continue from its turns.
     pub fn escalate(&self, task: &Task) -> Option<&ModelName> {
         task.model().filter(|own| !own.is_script()).and(self.parts.settings.escalate.as_ref())
     }
@@ -45,7 +45,7 @@ impl Plan {
             .flat_map(|model| self.with_fallbacks(model))
     }
 
-    /// The models that must be within reach before a run starts.
+    /// The models that must be reachable before a run starts.
     pub fn needed_models(&self) -> impl Iterator<Item = &ModelName> {
         self.parts
             .tasks
@@ -54,7 +54,7 @@ impl Plan {
             .chain(self.supervisor_models())
     }
 
-    /// Every model that the run could come to ask.
+    /// Every model that the run might call.
     pub(super) fn all_models(&self) -> impl Iterator<Item = &ModelName> {
         let of_roles = self.parts.roles.values().filter_map(|role| role.model.as_ref());
         self.needed_models().chain(of_roles.flat_map(|model| self.with_fallbacks(model)))
@@ -70,7 +70,7 @@ impl Plan {
         models
     }
 
-    /// Refuses a limit in dollars that could not be kept, were `budget` the run's.
+    /// Fails if a dollar limit could not be enforced with `budget` as the run's budget, because a model has no price.
     pub fn check_prices(&self, budget: Budget) -> Result<(), PlanError> {
         let unpriced = (self.parts.tasks.iter())
             .filter(|task| budget.max_usd.or(task.budget.max_usd).is_some())
@@ -80,7 +80,7 @@ impl Plan {
         unpriced.map_or(Ok(()), Err)
     }
 
-    /// The gateway learns which model an outside agent picks, and so does withy from Claude Code's own output.
+    /// The error if `model` can't be priced. An outside agent's own choice is learned from the gateway or Claude Code's output.
     fn unpriced(&self, model: &ModelName) -> Option<PlanError> {
         if let Some(model) = model.served() {
             return self
@@ -97,7 +97,7 @@ impl Plan {
             .then(|| PlanError::new(cause, "name its model, or use `limits.max_tokens`"))
     }
 
-    /// Copies the price of each model into the settings, and checks that every limit in dollars can be kept.
+    /// Copies the price of each model into the settings, and checks that every dollar limit can be enforced.
     pub fn priced(mut self) -> Result<Self, PlanError> {
         let prices: BTreeMap<_, _> = self
             .all_models()

@@ -5,11 +5,11 @@ use std::path::{Component, Path, PathBuf};
 use crate::error::quote_path;
 use crate::{Scope, Task};
 
-/// What a request to change files outside a task's `writes` has in place of a tool's name, and its reason.
+/// The tool name and the reason in a request to change files outside a task's `writes`.
 pub const WIDEN_WRITES: &str = "WidenWrites";
 pub const WHY_WIDEN: &str = "the files are outside the task's `writes`";
 
-/// How the names at the top of a repository begin that say what its CI runs.
+/// Prefixes of the top-level names in a repository that define its CI.
 #[rustfmt::skip]
 const CI: &[&str] = &[
     ".appveyor", ".argo", ".azure", ".bitrise", ".buildkite", ".builds", ".ci", ".codebuild", ".drone", ".forgejo", ".gitea",
@@ -41,7 +41,7 @@ impl Task {
         self.bounds.is_empty() || self.bounds.iter().any(|scope| scope.allows(file))
     }
 
-    /// The task with exactly these files added to its `writes`, if it has those and they can say that.
+    /// The task with exactly these files added to its `writes`. `None` if it has no `writes`, or they can't allow the files.
     pub fn widened(&self, files: &[PathBuf]) -> Option<Self> {
         let escape = |c: char| "\\*?[]{}! #".contains(c).then_some('\\').into_iter().chain([c]);
         let patterns = files.iter().map(|file| {

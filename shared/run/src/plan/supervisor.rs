@@ -10,7 +10,7 @@ use crate::{Action, Budget, ModelName, OutsideAgent, Plan, Role, Scope, Settings
 
 const MAX_GOAL_CHARS: usize = 20_000;
 
-/// All that a model may say of a task. There is no place for a command, a check, a model or a limit.
+/// Everything that a model may specify for a task. It can't set a command, a check, a model or a limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Proposal {
     pub id: TaskId,
@@ -20,7 +20,7 @@ pub struct Proposal {
     pub after: Vec<TaskId>,
     pub acceptance: Option<String>,
     pub plan_first: bool,
-    /// The tasks that did not land, and that this one stands in for.
+    /// The tasks that did not land, and that this one replaces.
     pub replaces: Vec<TaskId>,
 }
 
@@ -36,7 +36,7 @@ pub struct Planning {
 pub struct EarlierRun {
     pub run: String,
     pub report: String,
-    /// The base of the first run in the line, and whether that is a commit of uncommitted edits.
+    /// The base of the first run in the chain, and whether that is a commit of uncommitted edits.
     pub origin: String,
     pub is_origin_dirty: bool,
 }
@@ -60,16 +60,16 @@ pub struct Round {
 /// Who accepts the supervisor's plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Approver {
-    /// The run pauses for one.
+    /// The run pauses until a person accepts the plan.
     Person,
-    /// The user has accepted it unseen.
+    /// The user has accepted the plan in advance.
     Advance,
-    /// The run ends with the plan.
+    /// The run ends once the plan is made.
     Nobody,
 }
 
 impl Plan {
-    /// Gives a model's proposal this plan's models, limits and review. Nothing in it can change those.
+    /// Makes a task from a model's proposal, with this plan's models, limits and review, which a proposal can't change.
     pub fn task_of(&self, proposal: &Proposal) -> Result<Task, PlanError> {
         let Proposal { id, prompt, agent, writes, after, acceptance, plan_first, .. } =
             proposal.clone();
@@ -91,7 +91,7 @@ impl Plan {
         Ok(Task { after, writes, acceptance, plan_first, review, bounds: self.bounds(), ..task })
     }
 
-    /// A plan whose one agent changes nothing. Of `settings` it keeps the way to the models, the rules and the limits.
+    /// A plan with one read-only agent. It keeps the model access, rules and limits of `settings`.
     pub fn of_one_question(
         settings: Settings,
         id: &str,
@@ -129,7 +129,7 @@ impl Plan {
         Some(self.agents_task(id, prompt.to_owned(), None, model.clone()))
     }
 
-    /// The model that reviews the changes of `task` to tests. A command has none.
+    /// The model that reviews `task`'s changes to tests. A command task has none.
     pub fn test_reviewer<'a>(&'a self, task: &'a Task) -> Option<&'a ModelName> {
         let own = task.model()?;
         let named = self.parts.settings.supervisor.reviewer.as_ref();
@@ -188,7 +188,7 @@ impl Plan {
         }
     }
 
-    /// What the user let this plan's own tasks change, unless one of them may change anything.
+    /// The `writes` of this plan's own tasks, or none if one of them may change anything.
     fn bounds(&self) -> Vec<Scope> {
         let scopes: Option<Vec<_>> =
             self.parts.tasks.iter().map(|task| task.writes.clone()).collect();
@@ -199,7 +199,7 @@ impl Plan {
     }
 }
 
-/// The model that is `named` for reviews, or else the reviewer's own.
+/// The model that is `named` for reviews, or else that of the reviewer role.
 pub fn review_model<'a>(
     named: Option<&'a ModelName>,
     roles: &'a BTreeMap<String, Role>,

@@ -1,4 +1,4 @@
-//! Changes in what tests demand, and leave for them.
+//! Changes to what tests demand, and who allowed them.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use withy_proto::v1::allowance::By;
 use crate::message::{Invalid, read_path, required, write_path};
 use crate::wire_enum;
 
-/// What a request for leave has in place of a tool's name.
+/// The tool name in a request for permission to change tests.
 pub const CHANGE_TESTS: &str = "ChangeTests";
 
 wire_enum!(TestChangeKind {
@@ -18,7 +18,7 @@ wire_enum!(TestChangeKind {
     Edited = "edited",
     /// Edited so that it demands less.
     Loosened = "loosened",
-    /// A script or a setting of the check, and no test.
+    /// A script or a setting of the check, rather than a test.
     Check = "check",
 });
 
@@ -29,7 +29,7 @@ pub struct TestChange {
     pub name: String,
     pub files: Vec<PathBuf>,
     pub needs_person: bool,
-    /// Stands for the edits, so that leave for one edit is none for the next.
+    /// A digest of the edits, so that permission for one edit does not cover the next.
     pub digest: String,
 }
 
@@ -42,7 +42,7 @@ pub enum Allowance {
     Person {
         name: String,
     },
-    /// The script of a rehearsal has no replies for a reviewer.
+    /// Nobody reviewed it: the run is a rehearsal whose script has no replies for a reviewer.
     Rehearsal,
 }
 
@@ -58,7 +58,7 @@ impl TestChange {
         matches!(self.kind, TestChangeKind::Removed | TestChangeKind::Skipped)
     }
 
-    /// Whether leave for this change holds for `other`.
+    /// Whether permission for this change also covers `other`.
     pub fn covers(&self, other: &Self) -> bool {
         (&self.name, self.is_loss(), &self.digest) == (&other.name, other.is_loss(), &other.digest)
     }

@@ -1,4 +1,4 @@
-//! What a run's tests show, and the sentences that every report has of that.
+//! What a run's tests show, and the sentences that reports use for it.
 
 mod change;
 mod table;

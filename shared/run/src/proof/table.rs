@@ -70,7 +70,7 @@ impl Tests {
         inside.map(|(name, _, outcome)| (name.as_str(), *outcome))
     }
 
-    /// The tests that an entry of `must_pass` names: those whose names have its words in a row.
+    /// The tests that an entry of `must_pass` names: those whose names contain its words consecutively.
     pub fn named<'a>(&'a self, entry: &'a str) -> impl Iterator<Item = (&'a str, TestOutcome)> {
         let sought = words(entry);
         self.iter().filter(move |(name, _)| {
@@ -109,7 +109,7 @@ impl Tests {
     }
 }
 
-/// A test that is run again ends as it did the last time. That it was skipped somewhere says less than that it ran.
+/// If a test appears more than once, its last outcome wins, except that a skip never replaces a pass or a failure.
 impl FromIterator<(String, TestOutcome)> for Tests {
     fn from_iter<I: IntoIterator<Item = (String, TestOutcome)>>(tests: I) -> Self {
         let mut outcomes = BTreeMap::new();
@@ -129,7 +129,7 @@ impl FromIterator<(String, TestOutcome)> for Tests {
     }
 }
 
-/// Runners disagree on separators and on whether a file keeps its extension.
+/// Splits a test's name into words, since runners disagree on separators and on whether a file keeps its extension.
 fn words(name: &str) -> Vec<&str> {
     let words = name.split(|c: char| !c.is_alphanumeric() && c != '_');
     words.filter(|word| !matches!(*word, "" | "py" | "rs" | "java" | "kt")).collect()

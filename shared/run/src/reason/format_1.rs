@@ -1,6 +1,6 @@
-//! Format 1 stored a reason only as a sentence. This finds the facts of those that a decision rests on.
+//! Format 1 stored a reason only as a sentence. This recovers the facts of the reasons that decisions depend on.
 //!
-//! The sentences here are that format's, and stay as they are whatever withy says today.
+//! The sentences here belong to that format, and must not change when withy's wording does.
 
 use super::{Amount, Cause, Pause, Reason};
 

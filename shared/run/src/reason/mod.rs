@@ -189,7 +189,7 @@ impl fmt::Display for Reason {
     }
 }
 
-/// What a person can type about a task that has not landed.
+/// The commands that a person can run for a task that has not landed.
 pub fn way_on(run: &str, task: &str) -> String {
     format!("`withy diff {run} {task}` shows its work, and `withy retry {run} {task}` retries it")
 }

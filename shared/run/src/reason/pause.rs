@@ -17,7 +17,7 @@ pub enum Pause {
     OverBudget { is_own: bool, limit: Amount, spent: Amount, next: Amount },
     #[error("{error}")]
     NoModel { error: String },
-    /// Nothing else in the run can go on.
+    /// A task is paused, and nothing else in the run can proceed.
     #[error("`{task}` is paused: {pause}")]
     Task { task: String, pause: Box<Pause> },
 
@@ -71,7 +71,7 @@ pub enum Pause {
 
 const RESUME: &str = "then `withy resume`";
 
-/// So much of what a budget bounds.
+/// An amount of tokens or dollars, as a budget counts them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Amount {
@@ -84,7 +84,7 @@ pub enum Amount {
 }
 
 impl Pause {
-    /// How the error of a call ends that a provider has stopped for what the agent did.
+    /// The ending of the error for a call that a provider stopped because of what the agent did.
     pub const SAFETY_STOP: &str = "The provider's safety system stopped it. Read what the agent did, with `withy logs`, \
         before you resume.";
 

@@ -1,4 +1,4 @@
-//! What a person should know of a run or a task, though it decides nothing.
+//! What a person should know about a run or a task. No decision depends on it.
 
 use serde::{Deserialize, Serialize};
 

@@ -23,12 +23,12 @@ pub struct Role {
     pub instructions: String,
     /// The names of its tools, without `Finish`, which every role has.
     pub tools: Vec<String>,
-    /// The roles that its `Agent` tool may ask. None means all.
+    /// The roles that its `Agent` tool may ask. Empty means all.
     pub delegates: Vec<String>,
     pub model: Option<ModelName>,
     pub max_turns: Option<u32>,
     pub effort: Option<Effort>,
-    /// What its file asks for and does not get.
+    /// Warnings about what the role's file asks for and does not get.
     pub warnings: Vec<String>,
 }
 
@@ -38,12 +38,12 @@ impl Role {
         self.tools.iter().any(|tool| tool == ToolName::Agent.as_str())
     }
 
-    /// Whether it has just what a role has if its file lists no tools.
+    /// Whether it has exactly the default tools, which a role gets if its file lists none.
     pub fn has_usual_tools(&self) -> bool {
         tools::are_usual(&self.tools)
     }
 
-    /// The role's warnings, each with its name.
+    /// The role's warnings, each prefixed with the role's name.
     pub fn named_warnings(&self) -> impl Iterator<Item = String> {
         self.warnings.iter().map(|warning| format!("the role {}: {warning}", quote(&self.name)))
     }

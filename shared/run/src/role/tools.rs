@@ -7,7 +7,7 @@ use crate::error::{PlanError, nearest, quote};
 
 pub const EVERY_SERVER: &str = "mcp__*";
 
-/// What a role has if its file lists no tools, with [`EVERY_SERVER`].
+/// The default tools, which a role gets along with [`EVERY_SERVER`] if its file lists none.
 pub fn usual() -> impl Iterator<Item = ToolName> {
     ToolName::ALL.iter().copied().filter(|tool| tool.facts().grant == Grant::Usual)
 }

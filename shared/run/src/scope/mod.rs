@@ -15,7 +15,7 @@ use crate::error::{PlanError, quote};
 const MAX_PATTERNS: usize = 1000;
 const MAX_BYTES: usize = 32 * 1024;
 const MAX_BRACES: usize = 16;
-/// No longer path can be opened, and matching costs the square of a path's depth.
+/// A longer path can't be opened, and matching is quadratic in a path's depth.
 const MAX_PATH_BYTES: usize = 4096;
 
 /// A set of paths, as patterns in gitignore's syntax.

@@ -1,4 +1,4 @@
-//! Holds the settings that a client sends to the rules of a file.
+//! Checks a client's settings by the same rules as a config file.
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Settings {
-    /// Also drops what a file's reader would: blank commands, repeats and variables that may not be set.
+    /// Also drops what the config reader would drop: blank commands, duplicates and variables that may not be set.
     pub(crate) fn check(&mut self) -> Result<(), PlanError> {
         // Every field is named, so that a new one can't go unchecked.
         let Self {

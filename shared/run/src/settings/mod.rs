@@ -1,4 +1,4 @@
-//! What holds for a whole run.
+//! The settings of a whole run.
 
 mod check;
 pub mod outside;
@@ -25,7 +25,7 @@ use crate::{
 
 const MAX_HOSTS: usize = 1000;
 
-/// What holds for a whole run.
+/// The settings of a whole run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     /// The command that must pass on a tree before it lands. Without one, the result is unchecked.
@@ -48,7 +48,7 @@ pub struct Settings {
     pub services: Services,
     /// The folders that a task's worktree keeps from one job to the next, in gitignore's syntax.
     pub keep: Vec<String>,
-    /// Those that a check's worktree keeps. With any, a check is not that of a fresh clone.
+    /// The folders that a check's worktree keeps. If there are any, a check no longer matches a fresh clone.
     pub keep_in_checks: Vec<String>,
     /// Whether agents' worktrees are as sparse as the user's checkout.
     pub is_sparse: bool,
@@ -58,7 +58,7 @@ pub struct Settings {
     pub env: BTreeMap<String, String>,
     /// What the whole run may spend.
     pub budget: Budget,
-    /// What holds where `budget` has no such limit. Its tokens are only those of models with no price.
+    /// The limits that apply where `budget` sets none. Its token limit counts only models with no price.
     pub default_budget: Budget,
     /// The providers that the user has added or changed, by name.
     pub providers: BTreeMap<String, Provider>,
@@ -68,7 +68,7 @@ pub struct Settings {
     pub escalate: Option<ModelName>,
     /// How hard the models think, unless a task or a role says.
     pub effort: Option<Effort>,
-    /// The user's prices and those of the plan's models, by `PROVIDER/ID`. A stored run thus outlasts the dated table.
+    /// The user's prices and those of the plan's models, by `PROVIDER/ID`, so a stored run survives changes to the price table.
     pub prices: BTreeMap<String, Price>,
     /// The hosts that commands may reach through the gateway, each the text of a [`HostPattern`].
     pub hosts: Vec<String>,
@@ -78,9 +78,9 @@ pub struct Settings {
     pub permissions: Permissions,
     /// The hooks of every source, in the order in which they were found.
     pub hooks: Vec<Hook>,
-    /// On a team's server, the label that the worker of a check must have, and of a task that names none.
+    /// On a team's server, the worker label for checks, and for tasks that name none.
     pub worker: Option<String>,
-    /// What holds for the agents that the run adds by itself.
+    /// The settings of the agents that the run adds by itself.
     pub supervisor: SupervisorSettings,
     /// What agents' tools are given.
     pub tools: ToolSettings,
@@ -88,11 +88,11 @@ pub struct Settings {
     pub agents: BTreeMap<String, OutsideAgent>,
     /// What is learned from the check's tests, and what is demanded of them.
     pub tests: TestSettings,
-    /// Whether the repository's memory is kept from its agents.
+    /// Whether the run's agents are denied the repository's memory.
     pub is_sealed: bool,
 }
 
-/// The commands that give a job a database of its own, say. They run in the user's checkout.
+/// The commands that start and stop a job's services, such as its own database. They run in the user's checkout.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Services {
     /// Starts them, and prints `NAME=value` lines for the job's environment.
@@ -101,7 +101,7 @@ pub struct Services {
     pub down: Option<String>,
 }
 
-/// What holds for the agents that a run adds.
+/// The settings of the agents that a run adds by itself.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SupervisorSettings {
     /// The model of the tasks that the supervisor adds. It is set if, and only if, there is a supervisor.
@@ -178,8 +178,8 @@ pub fn add_host(hosts: &mut Vec<String>, host: &str) -> Result<(), PlanError> {
     Ok(())
 }
 
-/// Whether a project's settings file may give commands this variable. Those for Claude Code itself often hold keys, and
-/// the others would move what withy has set up, or run code in the user's own hooks.
+/// Whether a project's settings file may give commands this variable. Claude Code's own variables often hold keys, and the others
+/// that are refused would override what withy has set up, or run code in the user's own hooks.
 pub fn may_set(name: &str, value: &str) -> bool {
     const NAMES: [&str; 8] =
         ["BASHOPTS", "BASH_ENV", "ENV", "HOME", "LD_PRELOAD", "PATH", "SHELLOPTS", "TMPDIR"];

@@ -18,7 +18,7 @@ pub struct OutsideAgent {
     pub login: bool,
 }
 
-/// How a program is spoken to.
+/// The protocol that withy uses with a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AgentKind {
     Claude,
@@ -28,7 +28,7 @@ pub enum AgentKind {
 }
 
 impl OutsideAgent {
-    /// Those that need no config.
+    /// The agents that need no config.
     pub const KNOWN: [&str; 2] = ["claude", "codex"];
 
     pub fn known(name: &str) -> Option<Self> {
@@ -59,7 +59,7 @@ impl OutsideAgent {
         Ok(self)
     }
 
-    /// The hosts that it reaches by itself.
+    /// The hosts that it connects to for its own sign-in and models.
     pub fn hosts(&self) -> &'static [&'static str] {
         match (self.kind, self.login) {
             (AgentKind::Claude, true) => {
@@ -106,7 +106,7 @@ impl Settings {
         speaks.then(|| ModelName::of_agent(name, Some(&model)))
     }
 
-    /// `usual`, unless a model is `named`. That goes to the same outside agent if it can, and else to the built-in one.
+    /// `usual`, unless a model is `named`. A named model runs in `usual`'s outside agent if it can, else in the built-in one.
     pub fn choose_model(&self, usual: &ModelName, named: Option<&ModelName>) -> ModelName {
         let Some(named) = named else { return usual.clone() };
         usual

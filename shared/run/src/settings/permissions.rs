@@ -10,7 +10,7 @@ use crate::{command, limits};
 
 const MAX_RULES: usize = 10_000;
 const MAX_HOOKS: usize = 200;
-/// What a hook gets if it names no time, as in Claude Code.
+/// The default timeout of a hook, as in Claude Code.
 pub const HOOK_TIMEOUT: Duration = Duration::from_mins(10);
 pub const MAX_HOOK_TIMEOUT: Duration = Duration::from_hours(1);
 

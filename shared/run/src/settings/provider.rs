@@ -33,10 +33,10 @@ pub(crate) const KEY_VARIABLES: &[&str] =
 const MAX_NAME_BYTES: usize = 64;
 const MAX_URL_BYTES: usize = 2048;
 const MAX_FALLBACKS: usize = 10;
-/// No word in a variable's name is this long, and the random part of a key is longer.
+/// A word this long is taken for the random part of a key. Words in variable names are shorter.
 const SECRET_WORD_BYTES: usize = 20;
 
-/// Settings for one provider. What is unset is as it is built in.
+/// Settings for one provider. Unset fields keep their built-in values.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provider {
     /// One of [`APIS`].
@@ -47,7 +47,7 @@ pub struct Provider {
     pub key_env: Option<String>,
     /// How many calls it gets at once.
     pub concurrency: Option<u32>,
-    /// How many times a call is tried again after a passing fault.
+    /// How many times a call is retried after a transient failure.
     pub retries: Option<u32>,
     /// Sent with each call. `${NAME}` stands for a variable.
     pub headers: BTreeMap<String, String>,
@@ -100,7 +100,7 @@ pub fn timeout(milliseconds: u64) -> Result<Duration, PlanError> {
     }
 }
 
-/// A name becomes a segment of the gateway's URLs, so it needs no escaping there.
+/// Checks a provider's name. It becomes a segment of the gateway's URLs, so it must not need escaping.
 pub fn name(text: &str) -> Result<String, PlanError> {
     if text == SCRIPT || text == AGENT {
         return Err(PlanError::new(

@@ -67,7 +67,7 @@ impl Regenerate {
     }
 }
 
-/// How many characters of a path `pattern` fixes. A class or a list of alternatives fixes none.
+/// How many literal characters `pattern` has. Those in a class or a list of alternatives don't count.
 fn spelled_out(pattern: &str) -> usize {
     let mut depth = 0_usize;
     let is_literal = |character: &char| {

@@ -14,7 +14,7 @@ const MAX_ENTRIES: usize = 1000;
 pub struct SandboxSettings {
     /// Whether commands run with no sandbox at all.
     pub is_off: bool,
-    /// Whether a run may start unasked where the kernel leaves gaps in it. Only the client needs to know.
+    /// Whether a run may start without asking when the kernel leaves gaps in the sandbox. Only the client needs this.
     pub accepts_gaps: bool,
     /// Absolute paths that they may read.
     pub read: Vec<PathBuf>,

@@ -23,7 +23,7 @@ pub struct ToolSettings {
     pub stand_ins: BTreeMap<String, StandIn>,
 }
 
-/// Where `WebSearch` asks.
+/// The search engine that `WebSearch` uses.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Search {
     /// `searxng` or `brave`.
@@ -52,7 +52,7 @@ pub struct Skill {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StandIn {
     pub recorded: Vec<RecordedCall>,
-    /// For a call that was not recorded.
+    /// The answer to a call that was not recorded.
     pub answer: Option<String>,
     pub is_error: bool,
 }
@@ -96,7 +96,7 @@ impl McpServer {
         matches!(self, Self::Program { .. })
     }
 
-    /// The host and port of one that has an address, in the form of `sandbox.hosts`.
+    /// The server's host and port in the form of `sandbox.hosts`, if it is reached by URL.
     pub fn host(&self, variable: impl Fn(&str) -> Option<String>) -> Option<String> {
         let Self::Address { url, .. } = self else { return None };
         let url = url::Url::parse(&expand(url, variable).ok()?).ok()?;

@@ -20,7 +20,7 @@ pub struct Reply {
     /// The API that made the reply, and so the only one that is sent its opaque parts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub format: Option<Format>,
-    /// The provider that made it. One refuses what another has sealed, though their API is the same.
+    /// The provider that made the reply. A provider refuses another's opaque parts, even if their API is the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider: Option<String>,
     /// Why it was refused, if the provider has said.
@@ -86,7 +86,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// The route that takes it, below an API's `/v1`.
+    /// The format's URL path, relative to an API's `/v1`.
     pub fn route(self) -> &'static str {
         match self {
             Format::Anthropic => "messages",
@@ -121,11 +121,11 @@ pub struct Image {
     pub base64: String,
 }
 
-/// What stands for turns that have left the history.
+/// A summary that replaces turns which were removed from the history.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Summary {
     pub text: String,
-    /// What `/responses/compact` made of them. That API gets these, and any other the text.
+    /// The turns as `/responses/compact` compacted them. That API is sent these items, and any other is sent `text`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<Value>,
     /// The provider that made `items`.
@@ -158,7 +158,7 @@ impl Reply {
 }
 
 impl ToolCall {
-    /// The call itself, or the one that it carries if it is of `UseTool`. Rules, hooks and the audit see only that.
+    /// The call itself, or the inner call if this is `UseTool`. Rules, hooks and the audit see only the resolved call.
     pub fn resolved(&self) -> ToolCall {
         #[derive(Deserialize)]
         struct Carried {
@@ -171,7 +171,7 @@ impl ToolCall {
             && let Ok(Carried { name, input }) = serde_json::from_str(&call.arguments)
         {
             call.name = name;
-            // Some models send an object inside an object as text.
+            // Some models send a nested object as a JSON string.
             call.arguments = input.as_str().map_or_else(|| input.to_string(), str::to_owned);
         }
         call

@@ -31,7 +31,7 @@ pub enum Entry {
     Notice {
         text: String,
     },
-    /// Tells the agent which calls' effects its files have lost. No earlier `Finish` stands.
+    /// Tells the agent which calls' effects were lost from its files. It voids any earlier `Finish`.
     Rollback {
         text: String,
     },
@@ -87,7 +87,7 @@ pub enum Entry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "deed", rename_all = "snake_case")]
 pub enum OutsideEvent {
-    /// It has a conversation that it can go on with, and has reported `spent` for it so far, by model.
+    /// The agent has a session that it can resume, and has reported `spent` for it so far, by model.
     Session {
         id: String,
         spent: BTreeMap<String, Usage>,
@@ -95,7 +95,7 @@ pub enum OutsideEvent {
     Said {
         text: String,
     },
-    /// What a plain program has printed since the last of these.
+    /// What a plain program has printed since the previous `Printed` event.
     Printed {
         text: String,
     },
@@ -111,8 +111,8 @@ pub enum OutsideEvent {
     },
 }
 
-/// One stage of making room. `kept` is how many of the latest turns stay as they are, and `file` is where the agent is
-/// told to find the others.
+/// One stage of compaction. `kept` is how many of the latest turns stay as they are, and `file` is where the agent is told to
+/// find the others.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "stage", rename_all = "snake_case")]
 pub enum Compaction {
@@ -122,7 +122,7 @@ pub enum Compaction {
     Summary { kept: usize, file: String, summary: Summary },
     /// The summaries become one.
     Merge { summary: Summary },
-    /// The images go, as the provider has refused the request.
+    /// Images are dropped, because the provider refused the request.
     Images,
 }
 
@@ -210,7 +210,7 @@ pub enum TranscriptError {
 }
 
 impl Entry {
-    /// Results with nothing beside them.
+    /// A `Results` entry with every other field empty.
     pub fn results(results: Vec<ToolResult>) -> Entry {
         Entry::Results {
             results,

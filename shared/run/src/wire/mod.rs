@@ -1,4 +1,4 @@
-//! The one conversion of each word to and from proto. It decodes, and checks no rule.
+//! The one conversion of each type to and from proto. It only decodes, and validates nothing.
 
 mod plan;
 

@@ -1,4 +1,4 @@
-//! An answer that ends when its token is revoked.
+//! A response body that ends when its token is revoked.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};

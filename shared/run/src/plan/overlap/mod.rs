@@ -21,7 +21,7 @@ pub struct Overlap<'a> {
     pub patterns: [&'a str; 2],
 }
 
-/// One way in which a task's `writes` lets a file in.
+/// One pattern of a task's `writes`, with the shape of one of its alternatives.
 struct Claim<'a> {
     task: usize,
     scope: &'a Scope,
@@ -81,7 +81,7 @@ impl Plan {
 }
 
 impl Claim<'_> {
-    /// The scopes have the last word, since a later `!` pattern can take a path out again.
+    /// Whether both allow some path. The scopes decide, since a later `!` pattern can exclude a path again.
     fn meets(&self, other: &Self) -> bool {
         let one = &self.shape;
         let two = &other.shape;
@@ -90,7 +90,7 @@ impl Claim<'_> {
     }
 }
 
-/// The claims, sorted by how their paths start. One is also listed under each bare name that it passes through.
+/// The claims, sorted by path prefix. A claim is also listed under each bare name that its path passes through.
 fn index<'c, 'a>(claims: &'c [Claim<'a>]) -> Vec<(String, &'c Claim<'a>)> {
     let bare: HashSet<_> = claims.iter().filter_map(|claim| claim.shape.bare_name()).collect();
     let mut index = Vec::new();
@@ -103,7 +103,7 @@ fn index<'c, 'a>(claims: &'c [Claim<'a>]) -> Vec<(String, &'c Claim<'a>)> {
     index
 }
 
-/// Two claims can share a path only if the start of one begins the start of the other.
+/// The pairs to compare. Two claims can share a path only if one's prefix starts with the other's.
 fn candidates<T: Copy>(index: &[(String, T)]) -> impl Iterator<Item = (T, T)> {
     index.iter().enumerate().flat_map(|(position, (start, one))| {
         let later = index[position + 1..].iter();

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 
 /// How many of the alternatives in one pattern's braces are looked at.
 const MAX_ALTERNATIVES: usize = 16;
-/// No longer pattern is looked at.
+/// Longer patterns are ignored.
 const MAX_BYTES: usize = 512;
-/// Stands where any character would do.
+/// Used where any character would match.
 const FILLER: char = 'x';
 
 pub(super) struct Shape {
@@ -87,7 +87,7 @@ impl Shape {
         path(&self.names, &other.names)
     }
 
-    /// A path of this shape, if it spells out the bare name that `other` is.
+    /// A path of this shape, if `other` is a bare name that this shape spells out below the top.
     pub fn path_through(&self, other: &Self) -> Option<PathBuf> {
         let bare = other.bare_name()?;
         self.inner_names().find(|name| *name == bare).and_then(|_| path(&self.names, &[Part::Many]))
@@ -111,7 +111,7 @@ fn character(one: &Character, other: Option<&Character>) -> Option<char> {
     }
 }
 
-/// A sequence that both match. `both` gives an element that two accept, or that one does where the other takes any.
+/// A sequence that both match. `both` picks an element that fits two parts, or one part if the other is a wildcard.
 fn shared<T, E: Clone>(
     one: &[Part<T>],
     other: &[Part<T>],
@@ -174,7 +174,7 @@ fn literal(part: &Part<Name>) -> Option<String> {
     name.iter().map(exact).collect()
 }
 
-/// Writes out what braces list, innermost first.
+/// Expands the alternatives in braces, innermost first.
 fn alternatives(pattern: &str) -> Vec<String> {
     let mut done = Vec::new();
     let mut open = vec![pattern.to_owned()];

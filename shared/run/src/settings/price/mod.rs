@@ -36,7 +36,7 @@ const FREE: Price =
 const LONG_WRITE: f64 = 2.0;
 
 impl Price {
-    /// In US dollars. Calls that are counted together are taken to be of one size.
+    /// The cost in US dollars. To pick the tier, all calls in `usage` are assumed to be the same size.
     pub fn of(self, usage: Usage) -> f64 {
         let size = usage.input_tokens / u64::from(usage.calls.max(1));
         let (input, output, cache_read, cache_write) = match self.tier {
@@ -71,7 +71,7 @@ impl Settings {
         if let Some(own) = self.prices.get(model).or_else(|| self.prices.get(base)) {
             return Some(*own);
         }
-        // Another server that goes by a provider's name charges what it likes.
+        // The table's prices don't apply to a provider whose `base_url` points at another server.
         let is_moved = self.providers.get(name.provider()).is_some_and(|it| it.base_url.is_some());
         table::price(model).filter(|_| !is_moved)
     }

@@ -18,7 +18,7 @@ pub(super) fn price(model: &str) -> Option<Price> {
     Some(Price { input, output, cache_read, cache_write, tier })
 }
 
-/// The tokens of input that `PROVIDER/ID` takes, if that is listed.
+/// The context window of `PROVIDER/ID` in tokens, if it is listed.
 pub fn window(model: &str) -> Option<usize> {
     Some(*figures(model)?.first()? as usize).filter(|tokens| *tokens > 0)
 }
