@@ -11,7 +11,7 @@ const NAME: &str = "transcript.txt";
 
 pub(crate) struct Archive {
     pub(crate) path: String,
-    /// Without room for it on the disk, the agent only can't look back.
+    /// `None` after a write error, such as a full disk. The agent carries on, but can't look up old turns.
     file: Option<File>,
     lines: usize,
 }

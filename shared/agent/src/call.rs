@@ -5,7 +5,7 @@ use withy_run::transcript::ToolCall;
 
 const ARGUMENT_CHARS: usize = 160;
 
-/// It goes by name, as a stored call may be of a tool that this job lacks.
+/// Whether the call may have changed files. Judged by name, since a stored call may use a tool that this job lacks.
 pub(crate) fn may_write(call: &ToolCall) -> bool {
     ToolName::of(&call.name).is_none_or(|tool| tool.facts().mode.may_write())
 }

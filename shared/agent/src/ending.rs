@@ -20,17 +20,17 @@ pub enum Ending {
     },
     /// The transcript is whole, and a later run can go on from it.
     Cancelled,
-    /// It has questions for sub-agents, in its reply number `turn`. A later run goes on with their reports.
-    /// With none, a call of that reply waits for an answer, and a later run makes its calls.
+    /// The agent asked sub-agents `questions` in reply number `turn`, and a later run resumes with their reports. If `questions`
+    /// is empty, a call of that reply is waiting for a person, and a later run makes the reply's calls.
     Waiting {
         turn: u64,
         questions: Vec<Asked>,
     },
-    /// No model can be reached for now, or none may be. A later run can go on from the transcript.
+    /// No model can be reached for now, or model calls are paused or blocked. A later run can resume from the transcript.
     Halted {
         cause: String,
     },
-    /// The model failed or refused, or the transcript cannot be gone on from.
+    /// The model failed or refused, or the transcript can't be resumed.
     Fatal {
         error: String,
         last_text: String,

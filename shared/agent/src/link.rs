@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use withy_run::transcript::{Entry, Instruction, Todo};
 
-/// What came of a question. An error is for the agent to read too.
+/// A sub-agent's report, or why there is none. The agent is shown either.
 pub type Report = Result<String, String>;
 
-/// The job's side of the agent. An error from it ends the agent at once.
+/// What the agent needs from its job. An error from any method ends the agent at once.
 pub trait Link {
     type Error;
 
@@ -30,7 +30,7 @@ pub trait Link {
     /// All that the user has ever said to the agent, oldest first. The transcript tells which are new.
     fn user_messages(&self) -> Vec<String>;
 
-    /// The repository's instructions that the agent has not had, and that bear on its task or on files that it has `read`.
+    /// The repository's instruction files that apply to the task or to the files in `read`, and that the agent has not had yet.
     fn instructions(&mut self, read: Vec<PathBuf>)
     -> impl Future<Output = Vec<Instruction>> + Send;
 
@@ -38,6 +38,6 @@ pub trait Link {
     /// `is_for_work` says that the one question is a call of `Integrate`.
     fn reports(&self, turn: u64, is_for_work: bool) -> Option<Vec<Report>>;
 
-    /// Whether the agent's last worker left to wait for an answer, before it made the calls of the last reply.
+    /// Whether the previous worker was released to wait for an answer, before it had made the last reply's calls.
     fn is_suspended(&self) -> bool;
 }

@@ -80,7 +80,7 @@ pub(crate) const WHOSE_FAULT: &str = "Not finished: with ok set to false, none o
 pub(crate) const CALL_NO_ROOM: &str =
     "Not run: no room for more results in this turn. Make it again.";
 
-/// The results of calls that say nothing about how the agent is doing.
+/// Results of calls that were skipped through no fault of the agent. They don't count as repeats or failures.
 pub(crate) const NOT_ITS_FAULT: [&str; 5] =
     [CALL_BESIDE_INTEGRATE, CALL_NO_ROOM, CALL_INTERRUPTED, CALL_STOPPED, CALL_AFTER_FAILURE];
 
@@ -140,7 +140,7 @@ pub(crate) fn failing(failures: u32, limit: u32) -> String {
     )
 }
 
-/// What is left of an old result.
+/// The pointer into the archive that replaces an old result.
 pub(crate) fn reference(file: &str, line: usize) -> String {
     format!("[Moved out to save room: Read `{file}` with offset {line}.]")
 }
@@ -150,7 +150,7 @@ pub(crate) fn summary(notes: &str) -> String {
     format!("# Notes on your earlier turns{quoted}")
 }
 
-/// What follows the summaries.
+/// The note that follows the summaries: where the full transcript is, and the to-do list.
 pub(crate) fn after_summaries(file: &str, todos: &[Todo]) -> String {
     let item = |Todo { content, status }: &Todo| match status {
         TodoStatus::Pending => format!("\n- [ ] {content}"),

@@ -21,9 +21,9 @@ struct Bounds {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Verdict {
-    /// For the agent.
+    /// Warn the agent with this text.
     Warn(String),
-    /// For the user.
+    /// Stop the agent, and give the user this reason.
     Stop(String),
 }
 
@@ -76,7 +76,7 @@ impl RepeatDetector {
         })
     }
 
-    /// A new change, or news of a command, is progress: to run the same test after each of many edits is no repeat.
+    /// Counts a call. A new change or new command output resets all counts, so rerunning a test after each edit is no repeat.
     fn count(&mut self, digest: u64, is_progress: bool) -> u32 {
         let place = self.recent.iter().position(|(known, _)| *known == digest);
         let known = place.and_then(|place| self.recent.remove(place));
@@ -97,7 +97,8 @@ impl Count {
         Count { times: self.times + 1, ..self }
     }
 
-    /// `None` if not even a warning is due. No agent is stopped without one, however many calls a turn has.
+    /// `Some(true)` to stop, `Some(false)` to warn, `None` for neither. A warning always comes first, however many calls a turn
+    /// has.
     fn is_to_stop(&mut self, bounds: &Bounds) -> Option<bool> {
         (self.times >= bounds.warning)
             .then(|| std::mem::replace(&mut self.is_warned, true) && self.times >= bounds.stop)

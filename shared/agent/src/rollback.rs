@@ -9,9 +9,9 @@ const MAX_LISTED: usize = 100;
 const CALL_LOST: &str = "The agent was interrupted during this turn, and its worktree was lost. \
     This call may have run, but nothing that it did to your files is there.";
 
-/// The entries to add if the files reflect only the first `kept`. There are none if no later call could have changed one.
+/// The entries to append when the restored files reflect only the first `kept` entries. Empty if no later call may have written.
 pub fn roll_back(entries: &[Entry], kept: usize) -> Vec<Entry> {
-    // An opening begins from stored files, and an earlier rollback has told of what came before it.
+    // Look no further back than the last opening, which began from stored files, or rollback, which reported earlier losses.
     let is_start = |entry: &Entry| {
         matches!(entry, Entry::Brief { .. } | Entry::Opening { .. } | Entry::Rollback { .. })
     };

@@ -6,7 +6,7 @@ use crate::ending::{Abort, Ending};
 use crate::prompt::Reminder;
 use crate::repeats::{RepeatDetector, Verdict};
 
-/// Replies in a row that may call nothing and be answered with a reminder.
+/// How many replies in a row without a tool call get a reminder before the agent is stopped.
 const REMINDERS: u32 = 2;
 
 const REFUSAL_CHARS: usize = 500;
@@ -20,7 +20,7 @@ const UNPAIRED: &str = "the transcript is damaged: its tool calls and results do
 pub(crate) enum Step {
     Think,
     CallTools,
-    /// For the reports on these.
+    /// Wait for the reports on these questions.
     Await(Vec<Asked>),
     Remind(Reminder),
     Finish(Finish),
@@ -32,7 +32,7 @@ pub(crate) enum Step {
 pub(crate) struct State {
     /// The last reply's calls, until their results come.
     unanswered: Vec<ToolCall>,
-    /// A provider refuses such a history for good, so it is never sent.
+    /// Set if calls and results don't match. Providers always reject such a history, so it is never sent.
     unpaired: bool,
     /// How many of the user's messages the agent has been given.
     steers: usize,
@@ -49,10 +49,10 @@ struct Round {
     silent_turns: u32,
     has_integrated: bool,
     is_repair: bool,
-    /// Always set while the last message is a reply without calls, on which a request may not end.
+    /// Always set while the last message is a reply without calls, since a request may not end on the model's own message.
     reminder: Option<Reminder>,
     repeats: RepeatDetector,
-    /// Why it is stopped, unless it has finished in the same turn.
+    /// Why the repeat detector stopped the agent. Ignored if the agent finished in the same turn.
     stuck: Option<String>,
     refusal: Option<String>,
     halt: Option<String>,
@@ -175,7 +175,7 @@ impl State {
         self.steers
     }
 
-    /// Whether what fails in its worktree may be another task's fault, with no repair to hand that on in.
+    /// Whether a failure may be another task's fault: the agent has integrated others' work, and this round is not a repair.
     pub(crate) fn may_blame_others(&self) -> bool {
         self.round.has_integrated && !self.round.is_repair
     }
@@ -184,7 +184,7 @@ impl State {
         self.round.claim.is_some()
     }
 
-    /// `is_unproven` says that the model is not one that is known to call tools.
+    /// Turns `abort` into an ending. `is_unproven` means that the model is not known to support tool calls.
     pub(crate) fn ending(&self, abort: Abort, is_unproven: bool) -> Ending {
         let sent_back = self.round.claim.as_ref().map(|claim| claim.finish.clone());
         let abort = match abort {

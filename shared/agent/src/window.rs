@@ -1,6 +1,6 @@
 //! How much of the model's context window is left, and how it is shared out.
 //!
-//! Sizes here are estimates by bytes. It is the limit that is corrected by the provider's own counts.
+//! Sizes here are estimated from bytes. The provider's real token counts correct the limit, not the sizes.
 
 use withy_model::{BYTES_PER_TOKEN, Model};
 
@@ -11,15 +11,16 @@ const REPLY_TOKENS: usize = 32_000;
 /// With less room than this, an agent would only read summaries of results that it never saw.
 const LEAST_ROOM: usize = 1_000;
 const SUMMARY_TOKENS: std::ops::RangeInclusive<usize> = 100..=3_000;
-/// No text has more tokens than bytes, and a count far below the estimate is not of all that was sent.
+/// Bounds on `correction`. No text has more tokens than bytes, and a count far below the estimate covers only part of the
+/// request.
 const CORRECTIONS: (f64, f64) = (0.75, BYTES_PER_TOKEN as f64);
-/// No server's window is smaller than this, so nothing shorter is cut.
+/// No server's window is smaller than this, so a shorter request is never suspected of having been truncated.
 const LEAST_CUT: usize = 4_096;
 
 pub(crate) struct Window {
     /// `limits.context_tokens`, if it is set.
     tokens: Option<usize>,
-    /// The provider's tokens for each estimated one.
+    /// The ratio of the provider's token count to our estimate.
     correction: f64,
     /// What an overflow has shown to be the real limit.
     learnt: Option<usize>,
@@ -47,7 +48,7 @@ impl Window {
         Budget { limit: limit.min(self.learnt.unwrap_or(limit)), fixed: history.fixed_tokens() }
     }
 
-    /// Learns from a request that was estimated at `sent`. A server that does not count says 0.
+    /// Updates the correction from a request estimated at `sent` tokens. `counted` is 0 if the server does not count.
     pub(crate) fn correct(&mut self, sent: usize, counted: u64) {
         if counted > 0 {
             self.correction = (counted as f64 / sent as f64).clamp(CORRECTIONS.0, CORRECTIONS.1);
@@ -59,7 +60,7 @@ impl Window {
         self.size(model).saturating_sub(self.corrected(sent)).max(1)
     }
 
-    /// An estimate in the provider's tokens.
+    /// Converts an estimate to the provider's tokens.
     pub(crate) fn corrected(&self, estimate: usize) -> usize {
         (estimate as f64 * self.correction) as usize
     }
@@ -104,7 +105,7 @@ impl Budget {
         turn_tokens.iter().enumerate().take_while(fits).count()
     }
 
-    /// Each compaction costs the cache, so one that leaves more than this is not worth making.
+    /// The size that compaction aims for. Each one invalidates the cache, so one that leaves more is not worth making.
     pub(crate) fn goal(self) -> usize {
         self.fixed + self.room() * 3 / 5
     }
@@ -118,7 +119,7 @@ impl Budget {
         self.room() / 4
     }
 
-    /// The bytes of a request for a summary. Lines and quotes make them more tokens than usual.
+    /// The byte limit of a request for a summary. Its newlines and quotes take more tokens per byte than usual.
     pub(crate) fn record_bytes(self) -> usize {
         self.limit * BYTES_PER_TOKEN * 2 / 3
     }

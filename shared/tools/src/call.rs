@@ -1,4 +1,4 @@
-//! What goes into the toolbox, and what comes out.
+//! The toolbox's input and output: a tool call and its outcome.
 
 use std::path::PathBuf;
 
@@ -20,7 +20,7 @@ pub struct Call {
     pub room: usize,
 }
 
-/// What came of a call.
+/// The result of a tool call.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     /// Bounded text for the model, never empty.
@@ -29,11 +29,11 @@ pub struct Outcome {
     pub finish: Option<Finish>,
     /// A destructive tool ran, whether or not it succeeded.
     pub may_have_written: bool,
-    /// Why a hook has ended the agent's work, which is then a failure.
+    /// Set if a hook stopped the agent, with the reason. The agent's work then counts as failed.
     pub halt: Option<String>,
     /// The file that `Read` has shown, from the worktree's root.
     pub read: Option<PathBuf>,
-    /// A question whose answer is to take the place of `output`.
+    /// A question for a sub-agent, whose report will replace `output`.
     pub delegation: Option<Delegation>,
     /// The agent has stated its plan.
     pub is_plan: bool,

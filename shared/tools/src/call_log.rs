@@ -1,4 +1,4 @@
-//! The audit's record of one call, while it is being made.
+//! Builds the audit record of one tool call while the call runs.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -38,7 +38,7 @@ impl CallLog {
         self.record().answered_by = person;
     }
 
-    /// Starts again from the input that a hook has put in place of the model's.
+    /// Replaces the recorded input with a hook's rewritten one, and forgets the files noted so far.
     pub(crate) fn replace_input(&self, input: Value) {
         let mut record = self.record();
         record.input = shortened(input);
@@ -66,7 +66,7 @@ impl CallLog {
     }
 }
 
-/// Shortens fields and not the whole where it can, so that the input keeps its shape.
+/// Shortens individual fields rather than the whole JSON where possible, so that the input keeps its shape.
 fn shortened(mut input: Value) -> String {
     for field in input.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
         if let Value::String(long) = field {

@@ -1,4 +1,4 @@
-//! Finds the files that a command changed, to tell the agent early of those that can't land.
+//! Finds the files that a command changed, to warn the agent early about changes that can't land.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -16,8 +16,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(20);
 const LIST_BYTES: usize = 1 << 20;
 const FILES_NAMED: usize = 20;
 
-/// Prints the commit that it compares with, and then the files. The commit stays the same from one
-/// look to the next, so that a command can't hide a change by committing it.
+/// Prints the base commit, then the files that differ from it. The base stays the same from one scan to the next, so that a
+/// command can't hide a change by committing it.
 const LIST: &str = r#"export GIT_OPTIONAL_LOCKS=0
     base=${WITHY_BASE:-$(git rev-parse HEAD)} && printf '%s\0' "$base" &&
     git diff --name-only --no-renames -z "$base" -- && exec git ls-files --others --exclude-standard -z"#;
@@ -28,12 +28,12 @@ type Stamp = Option<String>;
 #[derive(Default)]
 pub(crate) struct ChangeTracker {
     base: String,
-    /// The watched files as they last were. `None` before the first look.
+    /// The watched files' stamps at the last scan. `None` before the first scan.
     seen: Option<HashMap<PathBuf, Stamp>>,
     named: HashSet<PathBuf>,
 }
 
-/// What it takes to look for changes. It is still there when the call's context has gone to the tool.
+/// What a scan for changes needs. Kept apart from the call's context, which is moved into the tool.
 pub(crate) struct Scan {
     pub(crate) top: Target,
     pub(crate) sandbox: Sandbox,
@@ -64,7 +64,7 @@ impl ChangeTracker {
         changed
     }
 
-    /// As [`ChangeTracker::look`] at everything, with the files that have gone or are again as they were at the start.
+    /// Like [`ChangeTracker::look`] on all files, but also returns those that were deleted or restored to their original state.
     pub(crate) async fn differences(&mut self, scan: &Scan) -> Vec<PathBuf> {
         let before: Vec<_> = self.seen.iter().flat_map(HashMap::keys).cloned().collect();
         let changed = self.look(&Watch::Everything, scan).await;
@@ -73,14 +73,14 @@ impl ChangeTracker {
         before.into_iter().filter(is_gone).chain(changed).collect()
     }
 
-    /// Notes what a file tool has written, so that the next command is not thought to have.
+    /// Records a file tool's write, so that it is not blamed on the next command.
     pub(crate) fn note(&mut self, written: &Target) {
         if let Some(seen) = &mut self.seen {
             seen.insert(written.relative().into(), stamp(written));
         }
     }
 
-    /// One line on those of `changed` that may not be written, and have not been named before.
+    /// A one-line warning about the `changed` files that the task may not write. Each file is reported only once.
     pub(crate) fn remark(&mut self, changed: &[PathBuf], may_write: &MayWrite) -> Option<String> {
         let refused: Vec<(&Path, String)> = changed
             .iter()
@@ -98,7 +98,7 @@ impl ChangeTracker {
         ))
     }
 
-    /// What differs from the commit of the first look. `None` if git cannot say.
+    /// The files that differ from the first scan's base commit. `None` if git fails.
     async fn list(&mut self, scan: &Scan) -> Option<BTreeSet<PathBuf>> {
         let command = Command {
             env: vec![("WITHY_BASE".into(), self.base.clone())],

@@ -41,7 +41,7 @@ pub(crate) fn open(target: &Target) -> Result<(File, u64), ToolError> {
     Ok((file, found.st_size.unsigned_abs()))
 }
 
-/// Opens what was just seen to be an ordinary file, and is safe if it has become a pipe or a link.
+/// Opens a file that was just checked to be ordinary. Still safe if it has since been swapped for a pipe or a link.
 pub(crate) fn open_found(target: &Target) -> io::Result<File> {
     let (folder, name) = parent(target, Missing::Fail)?;
     Ok(fs::openat(folder, name, SAFELY, Mode::empty())?.into())

@@ -8,13 +8,13 @@ use withy_run::words::keep_ends;
 
 use crate::error::ToolError;
 
-/// A complaint quotes the value that it is about, which may be of any length.
+/// Bounds an error message, which quotes the bad value and so could be of any length.
 const PROBLEM_CHARS: usize = 300;
 
-/// Fields that models are used to sending, for a person to read.
+/// Purely descriptive fields that models send out of habit. A tool that lacks them ignores them.
 const DESCRIPTIONS: [&str; 3] = ["description", "activeForm", "prompt"];
 
-/// The smallest schema that says the same, since it is sent with every request.
+/// The JSON schema of `T`, made as small as possible because it is sent with every request.
 pub(crate) fn schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07()
         .with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true))
@@ -49,7 +49,7 @@ pub(crate) fn typed<T: DeserializeOwned>(arguments: Value) -> Result<T, String> 
         Value::Object(fields),
         &mut note,
     ));
-    // What only describes the call, or an item of its list, asks for nothing.
+    // Unknown fields that only describe the call, or a list item, don't affect it and are not an error.
     unknown.retain(|field| !DESCRIPTIONS.contains(&field.rsplit('.').next().unwrap_or_default()));
     let tool = read.map_err(|error| {
         let problem = keep_ends(error.inner().to_string(), PROBLEM_CHARS);
@@ -64,7 +64,7 @@ pub(crate) fn typed<T: DeserializeOwned>(arguments: Value) -> Result<T, String> 
     }
 }
 
-/// Models leave the quotes off text that looks like a number.
+/// Accepts a number where text is expected, since models leave the quotes off text that looks like a number.
 pub(crate) fn text_or_number<'de, D: Deserializer<'de>, T: From<String>>(
     field: D,
 ) -> Result<T, D::Error> {

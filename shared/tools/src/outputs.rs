@@ -11,9 +11,9 @@ use withy_run::words::keep_ends_in_bytes;
 
 use crate::{Outcome, content, file, target::Target};
 
-/// The name of their folder.
+/// The name of the folder that holds saved outputs.
 pub const OUTPUTS: &str = "outputs";
-/// Past this, the oldest are removed.
+/// When saved outputs exceed this total, the oldest are removed.
 const KEPT_BYTES: usize = 128 << 20;
 
 pub(crate) struct Outputs {
@@ -22,7 +22,7 @@ pub(crate) struct Outputs {
     saved: Mutex<VecDeque<(PathBuf, usize)>>,
 }
 
-/// The file that a path names in a folder of outputs. It may be an earlier worker's folder, which a history still names.
+/// The file name, if `path` is in an outputs folder. That includes an earlier worker's, which the transcript may still name.
 pub(crate) fn name_in(path: &Path) -> Option<&OsStr> {
     let is_output = path.is_absolute() && path.parent()?.ends_with(OUTPUTS);
     path.file_name().filter(|_| is_output)
@@ -33,7 +33,7 @@ impl Outputs {
         Outputs { folder, saved: Mutex::default() }
     }
 
-    /// Saves the output, and leaves `room` bytes of it and the file's name. It blocks.
+    /// Saves the whole output to a file, cuts it to `room` bytes and appends the file's path. It blocks.
     pub(crate) fn spill(&self, mut outcome: Outcome, room: usize) -> Outcome {
         // A name that comes from the content is the same in a replay, and never stands for two outputs.
         let name = format!("{:016x}.txt", content::digest(outcome.output.as_bytes()));
@@ -59,7 +59,7 @@ impl Outputs {
         while saved.iter().map(|(_, bytes)| bytes).sum::<usize>() > KEPT_BYTES
             && let Some((oldest, _)) = saved.pop_front()
         {
-            // What is left goes with the folder.
+            // If this fails, the file is deleted later with its folder.
             let _ = std::fs::remove_file(oldest);
         }
     }

@@ -21,9 +21,9 @@ pub(crate) enum Permission {
     Served {
         is_local: bool,
     },
-    /// What only a rule about the whole tool decides.
+    /// A call that only a rule about the whole tool can decide.
     Other,
-    /// What needs no approval, though a rule can deny it.
+    /// A call that needs no approval, though a rule can deny it.
     Harmless,
     /// To ask a sub-agent with this role.
     Delegate(String),
@@ -76,7 +76,7 @@ impl Permission {
         }
     }
 
-    /// Blocks, as it follows links.
+    /// Resolves the call's path and checks that it may be used. It blocks, as it follows links.
     pub(crate) fn decide(&self, workspace: &Workspace) -> Result<Target, ToolError> {
         let places = &workspace.places;
         match self {

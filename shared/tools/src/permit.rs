@@ -1,4 +1,4 @@
-//! The calls that an outside agent makes with tools of its own.
+//! Decides and audits the calls that an outside agent makes with its own tools.
 
 use std::time::Duration;
 
@@ -9,19 +9,19 @@ use withy_run::words::keep_ends;
 
 use crate::{Call, Outcome, Record, Toolbox, Verdict, call_log::CallLog, pipeline::foreign::class};
 
-/// How much of a result hooks are shown. It is less than the pipeline's own bound, which thus only adds to it.
+/// How much of a result hooks are shown. Below the pipeline's own limit, so the pipeline only appends to it and never cuts it.
 const RESULT_CHARS: usize = 16_000;
 
 /// Permission to make one call. It is audited when it is closed.
 pub struct Permit {
-    /// As the hooks have left it.
+    /// The call's input, after any changes by hooks.
     pub input: Value,
     result: oneshot::Sender<Outcome>,
     rest: BoxFuture<'static, Outcome>,
 }
 
 impl Toolbox {
-    /// Decides a call that an outside agent is about to make. An error is what to tell it in place of the result.
+    /// Decides a call that an outside agent is about to make. `Err` is the refusal to give the agent in place of a result.
     pub async fn permit(&self, call: Call) -> Result<Permit, Outcome> {
         let (handover, mut handed) = mpsc::channel(1);
         let mut rest = self.begin(call, Some(handover));
@@ -44,7 +44,7 @@ impl Toolbox {
 }
 
 impl Permit {
-    /// Takes the call's result, and gives what withy and the hooks have to add to it, which may be nothing.
+    /// Reports the call's result, and returns only the remarks that withy and the hooks add to it, which may be empty.
     pub async fn close(self, output: String, is_error: bool) -> Outcome {
         let output = keep_ends(output, RESULT_CHARS);
         let _ =

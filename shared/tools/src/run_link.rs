@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::BoxFuture;
 use withy_policy::Rules;
 
-/// The run's side of the tools. Each method may be called by several calls at once.
+/// What the tools need from the run. Its methods may be called concurrently.
 pub trait RunLink: Send + Sync {
     /// The rules as they stand now.
     fn rules(&self) -> Arc<Rules>;
@@ -36,7 +36,7 @@ pub struct Approval {
     pub is_approved: bool,
     /// `None` if nobody answered.
     pub by: Option<String>,
-    /// Why not.
+    /// The reason for a refusal, or the answer to an `AskUser` question.
     pub reason: String,
 }
 
@@ -61,12 +61,12 @@ pub struct Record {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Verdict {
     Allowed,
-    /// By a person.
+    /// Approved by a person.
     Approved,
     Denied,
-    /// By a hook.
+    /// Blocked by a hook.
     Blocked,
-    /// It never came to a decision.
+    /// The call failed or was skipped before any decision.
     #[default]
     Invalid,
 }

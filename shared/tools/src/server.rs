@@ -6,7 +6,7 @@ use tokio::{task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 use withy_sandbox::{Command, Output, Pipes, Sandbox, SandboxError, explain_denial};
 
-/// It ends with its job, long before this.
+/// A nominal timeout: the server ends with its job, long before this.
 const LIFE: Duration = Duration::from_hours(7 * 24);
 const ERROR_BYTES: usize = 1_000;
 /// How long after its pipes have closed it may take to end.
@@ -29,7 +29,7 @@ impl Server {
         Ok((Server(task), pipes))
     }
 
-    /// How it failed, if it has.
+    /// Waits briefly for the program to exit, and describes its failure, if any.
     pub(crate) async fn last_words(&mut self) -> Option<String> {
         match timeout(EXIT_LIMIT, self.0.join_next()).await.ok()??.ok()? {
             Ok(Output { end, .. }) if end.is_success() => None,

@@ -1,4 +1,4 @@
-//! Gives the answers that the config has in place of a tool.
+//! Answers calls with the canned or recorded results from the config, instead of running the tool.
 
 use std::{
     collections::HashMap,
@@ -10,7 +10,7 @@ use withy_run::StandIn;
 
 use crate::{Outcome, error::ToolError};
 
-/// How often each recorded call has been made, by its tool and its first place in the recording.
+/// How often each recorded call has been replayed, keyed by its tool and the index of its first occurrence in the recording.
 #[derive(Default)]
 pub(crate) struct StandIns(Mutex<HashMap<(String, usize), usize>>);
 

@@ -66,7 +66,7 @@ impl Target {
         self.root.iter().chain(&self.relative).collect()
     }
 
-    /// What the model is to call it.
+    /// The path to show the model: relative to the worktree, or absolute for a saved output.
     pub(crate) fn name(&self) -> String {
         if self.is_output {
             return self.absolute().display().to_string();
@@ -114,7 +114,7 @@ impl Target {
     }
 }
 
-/// What the worktree calls a resolved path that lies in the user's checkout.
+/// The worktree-relative equivalent of a resolved path in the user's checkout.
 fn in_checkout(places: &Places, resolved: &Path) -> Option<String> {
     let relative = resolved.strip_prefix(places.checkout.canonicalize().ok()?).ok()?;
     Some(if relative == Path::new("") { ".".into() } else { relative.display().to_string() })

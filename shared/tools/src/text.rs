@@ -2,12 +2,12 @@
 
 /// The most that one call gives the model.
 pub(crate) const OUTPUT_CHARS: usize = 30_000;
-/// Kept back from a tool's content, so that remarks never take it over the bound.
+/// Space reserved for remarks, so that content and remarks together stay within `OUTPUT_CHARS`.
 pub(crate) const REMARK_CHARS: usize = 1_000;
-/// The bytes that a result may have, however little room there is.
+/// The minimum size limit of a result in bytes, however little room the context window has.
 pub const LEAST_ROOM: usize = 2_500;
 
-/// What a tool may fill with content, if the model has this much room for its result.
+/// How many bytes of content a tool may return when the model has `room` bytes for its result.
 pub(crate) fn content_bytes(room: usize) -> usize {
     room.clamp(LEAST_ROOM, OUTPUT_CHARS - REMARK_CHARS)
 }
@@ -33,7 +33,7 @@ pub(crate) fn line(bytes: &[u8], limit: usize) -> String {
     shown
 }
 
-/// How much of a line it takes to show `limit` characters and to know whether more follow.
+/// How many bytes of a line must be read to show `limit` characters and to know whether more follow.
 pub(crate) const fn line_bytes(limit: usize) -> usize {
     (limit + 2) * char::MAX_LEN_UTF8
 }

@@ -68,7 +68,7 @@ impl Toolbox {
             && !(ToolName::of(name) == Some(ToolName::Bash) && only_reads())
     }
 
-    /// Whether the call only reads, so that it is worth making whatever came of the calls before it.
+    /// Whether the call only reads, so that it is worth making even if an earlier call failed.
     pub fn only_looks(&self, name: &str, arguments: &str) -> bool {
         self.is_concurrent(name)
             || ToolName::of(name) == Some(ToolName::Bash) && !self.is_change(name, arguments)
@@ -79,7 +79,7 @@ impl Toolbox {
         self.tool_state.long_wait.notified().await;
     }
 
-    /// A name that is safe for spans and progress lines: any other is the model's text.
+    /// The tool's name if it is a known one, else a placeholder, so that spans and progress lines never show the model's text.
     pub fn label<'a>(&self, name: &'a str) -> &'a str {
         match self.tool_state.catalogue.built_in(name) {
             Some(_) => name,
@@ -89,12 +89,12 @@ impl Toolbox {
         }
     }
 
-    /// Takes note of what an earlier worker's agent had read.
+    /// Restores the record that the agent has read a file, when it resumes on a new worker.
     pub fn recall(&self, seen: &Seen) {
         self.tool_state.contents.note(seen);
     }
 
-    /// The folder of files that the agent can read beside its worktree.
+    /// The folder of saved outputs, which the agent can read although it is outside the worktree.
     pub fn outputs(&self) -> &Path {
         &self.tool_state.workspace.outputs
     }
@@ -129,7 +129,7 @@ impl Toolbox {
         pipeline::skip(&self.tool_state, call, reason).await
     }
 
-    /// What `Finish` would be refused with, for an agent that stops without calling it.
+    /// Runs the Stop hooks for an agent that stops without calling `Finish`, and returns their objection, if any.
     pub async fn object_to_stopping(
         &self,
         last_text: &str,

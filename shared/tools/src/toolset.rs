@@ -25,7 +25,8 @@ pub struct Delegate {
 }
 
 impl Toolset {
-    /// Whether the agent's duty and role let it have a tool. One that withy lacks is for work, and must be listed.
+    /// Whether the agent's duty and role allow a tool. One that withy does not know needs `Duty::Work`, and the role must allow
+    /// it.
     pub(crate) fn has(&self, name: &str) -> bool {
         let facts = ToolName::of(name).map(ToolName::facts);
         let is_for_duty = match facts.map_or(Duties::Work, |facts| facts.duties) {

@@ -1,4 +1,4 @@
-//! The tools' way to the web, which is through the gateway.
+//! Web access for tools, which always goes through the gateway.
 
 use std::{error::Error, sync::Arc};
 
@@ -65,7 +65,7 @@ pub(crate) async fn body(
     Ok((bytes, true))
 }
 
-/// The outermost error says only that the request failed.
+/// Reports the whole chain of causes, since the outermost error says only that the request failed.
 pub(crate) fn failed(error: reqwest::Error) -> ToolError {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());

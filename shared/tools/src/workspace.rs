@@ -36,20 +36,20 @@ pub struct Workspace {
 /// What a `${NAME}` in `.mcp.json` can stand for.
 #[derive(Clone, Default)]
 pub struct Variables {
-    /// For a server's address and headers, which no command sees.
+    /// The user's variables, for a remote server's address and headers, which no command sees.
     pub of_user: BTreeMap<String, String>,
-    /// For a program, which runs beside the agent's commands.
+    /// The variables that commands get, for a local server, which runs in the same sandbox as they do.
     pub of_commands: BTreeMap<String, String>,
 }
 
 /// Where to look, after each command, for changes that [`MayWrite`] would have refused.
 #[derive(Clone)]
 pub enum Watch {
-    /// At all that git sees, which costs a process.
+    /// Check every file that git sees, which costs a git process each time.
     Everything,
-    /// At these files alone.
+    /// Check only these files.
     Files(Vec<PathBuf>),
 }
 
-/// Decides on a resolved path, relative to the root. The model is told the reason for a refusal.
+/// Decides whether a resolved path, relative to the root, may be written. The model is told the reason for a refusal.
 pub type MayWrite = Arc<dyn Fn(&Path) -> Result<(), String> + Send + Sync>;

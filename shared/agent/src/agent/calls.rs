@@ -26,7 +26,7 @@ pub(super) enum Origin {
 
 pub(super) enum Calls {
     Answered,
-    /// One waits for a person, and none has changed anything, so another worker can make them all again.
+    /// A call is waiting for a person and none has changed anything, so another worker can safely repeat them all.
     Suspended,
 }
 
@@ -73,7 +73,7 @@ impl<L: Link> Attempt<L> {
                 ToolResult { call_id: call.id.clone(), output, is_error, images: Vec::new() };
             attach(pictures, &mut result, &mut images_left);
             match finish {
-                // It claims success without having seen that another of its calls came to nothing.
+                // The agent claims success without having seen that another call failed, or the report that it asked for.
                 Some(finish)
                     if finish.ok
                         && has_unseen
@@ -151,7 +151,7 @@ impl<L: Link> Attempt<L> {
         Some((calls, outcomes))
     }
 
-    /// Sends a long summary back once, and a no that may be about the work of others, if there is a turn left.
+    /// Rejects `Finish` once, if a turn is left, for a long summary or for a failure that may be another task's fault.
     fn judge(&self, finish: Finish, result: &mut ToolResult) -> Claim {
         let limits = self.agent.limits;
         let length = finish.summary.chars().count();
@@ -187,9 +187,9 @@ fn batches<'a>(calls: &'a [ToolCall], tools: &Toolbox, at_once: usize) -> Vec<&'
         .collect()
 }
 
-/// What the reply itself has against running the call at `position`.
+/// Why the call at `position` must not run, if the reply was refused, cut off or interrupted.
 fn unfit(reply: &Reply, calls: &[ToolCall], position: usize, origin: Origin) -> Option<Skip> {
-    // These have no effect that could happen twice, but beside other calls they depend on those.
+    // These are safe to repeat, but only alone: beside other calls they depend on those calls' results.
     let repeatable = matches!(calls, [call] if matches!(ToolName::of(&call.name), Some(ToolName::Finish | ToolName::SubmitPlan | ToolName::SubmitReview)));
     match reply.stop {
         Stop::Refusal => Some(Skip::Refused),

@@ -1,4 +1,4 @@
-//! Makes room in the window before a model call, by the mildest stage that frees enough.
+//! Frees space in the context window before a model call, with the mildest compaction that is enough.
 
 use withy_model::{Cause, Message, Request};
 use withy_run::transcript::{Compaction, Entry, Summary, ToolCall};
@@ -33,7 +33,7 @@ impl<L: Link> Attempt<L> {
         Ok(compacted.and_then(|()| if is_over { Err(self.no_room()) } else { Ok(()) }))
     }
 
-    /// The provider has refused the history as too long, in the words of `error`.
+    /// Compacts after the provider has rejected the history as too long. `error` is the provider's message.
     pub(super) async fn make_room_after(
         &mut self,
         error: String,
@@ -42,7 +42,7 @@ impl<L: Link> Attempt<L> {
         let tokens = self.history.request().tokens();
         // A fallback may have a smaller window than the model before it.
         let budget = Budget { limit: refused.limit.min(self.budget().limit), ..refused };
-        // There is one retry, and the real limit is unknown, so references alone will not do.
+        // Summarise at once: there is only one retry and the real limit is unknown, so references might not free enough.
         let kept = budget.kept(&self.history.turn_tokens());
         if self.history.old_turns(kept).next().is_some()
             && let Err(abort) = self.summarise(budget, kept).await?
@@ -96,7 +96,7 @@ impl<L: Link> Attempt<L> {
         }
     }
 
-    /// The provider's own, where it makes one that fits.
+    /// Summarises the old turns: by the provider's own compaction if it has one and the result fits, else by asking the model.
     async fn summary(&mut self, budget: Budget, kept: usize) -> Result<Summary, Abort> {
         let model = &self.agent.models[0];
         let request = self.history.before(kept);
@@ -180,7 +180,7 @@ fn framed(notes: String, budget: Budget) -> Summary {
     }
 }
 
-/// A summary that takes no model.
+/// A summary made without a model: the earlier notes and a list of the calls.
 fn outline<'a>(messages: impl Iterator<Item = &'a Message>) -> String {
     let lines = messages.flat_map(|message| match message {
         Message::Summary(summary) => {

@@ -12,13 +12,13 @@ use crate::{Link, spans, window};
 
 /// Why no reply came.
 pub(super) enum NoReply {
-    /// The fault is in this request or its reply, and no cause to spend on another model.
+    /// The fault is in this request or its reply, so a fallback model is not worth paying for.
     Request(ModelError),
     Final(Abort),
 }
 
 impl<L: Link> Attempt<L> {
-    /// Gives the model the news and stores its reply. The inner error says why none came.
+    /// Sends the model the new messages and stores its reply. The inner error says why no reply came.
     pub(super) async fn think(&mut self) -> Result<Result<(), Abort>, L::Error> {
         self.hear_user().await?;
         for text in self.agent.link.notices() {
@@ -56,7 +56,7 @@ impl<L: Link> Attempt<L> {
         let history = &self.history;
         link.progress(self.state.turns() + 1, None, history.todos());
         let unsaved = std::mem::take(&mut self.unsaved);
-        // The files stand still while the model thinks, so the snapshot costs the turn no time.
+        // No tool runs during the model call, so the snapshot is taken at the same time and adds no delay.
         let snapshot = async { if unsaved { link.snapshot().await } else { Ok(()) } };
         let answer = async {
             Ok(ask_in_turn(models, history.request(), history.news(), *trace, &self.stop).await)
@@ -65,7 +65,7 @@ impl<L: Link> Attempt<L> {
         Ok(answer.unwrap_or_else(|| Err(NoReply::Final(self.stop_cause()))))
     }
 
-    /// Whether its model is not one that is known to call tools.
+    /// Whether the agent's model is not known to support tool calls.
     pub(super) fn is_unproven(&self) -> bool {
         let model = &self.agent.models[0];
         !model.is_scripted()
@@ -93,7 +93,7 @@ impl<L: Link> Attempt<L> {
     }
 }
 
-/// Asks the first model that is within reach. Gives nothing if `stop` fires first.
+/// Asks the first model that can be reached, dropping those that can't. `None` if `stop` fires first.
 pub(super) async fn ask_in_turn(
     models: &mut Vec<Model>,
     request: &Request,

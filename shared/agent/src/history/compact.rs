@@ -35,7 +35,7 @@ impl History {
         }
     }
 
-    /// What no compaction can free, in tokens.
+    /// The tokens that no compaction can free.
     pub(crate) fn fixed_tokens(&self) -> usize {
         self.request.tokens() - self.passing(self.marks.len()).map(Message::tokens).sum::<usize>()
     }
@@ -59,7 +59,7 @@ impl History {
         long.map(|result| result_tokens(result) - REFERENCE_TOKENS).sum()
     }
 
-    /// What a summary would stand for.
+    /// The messages that a summary would replace: the unpinned ones before the latest `kept` turns.
     pub(crate) fn old_turns(&self, kept: usize) -> impl Iterator<Item = &Message> {
         self.passing(self.cut(kept)).filter(|message| !is_summary(message))
     }
@@ -115,7 +115,7 @@ impl History {
         self.marks.splice(end..end, [Mark::Passing(Vec::new()), Mark::Note]);
     }
 
-    /// Replaces or removes the messages before `end`, and gives where that is afterwards.
+    /// Replaces or removes the messages before `end`, and returns the new index of `end`.
     fn rewrite(
         &mut self,
         end: usize,

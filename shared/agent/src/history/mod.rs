@@ -1,4 +1,4 @@
-//! What the model is sent.
+//! The conversation that is sent to the model.
 
 mod compact;
 
@@ -15,7 +15,7 @@ pub(crate) struct History {
     /// One for each message.
     marks: Vec<Mark>,
     todos: Vec<Todo>,
-    /// The model has refused the first images that it was sent.
+    /// Set once the model has rejected the first images that it was sent. Later images are then left out.
     is_blind: bool,
     archive: Archive,
 }
@@ -25,11 +25,11 @@ pub(crate) struct History {
 enum Mark {
     /// It stays word for word: the task, the instructions and what the user said.
     Pinned,
-    /// The latest repair, which is pinned until the next.
+    /// The latest repair prompt, which is pinned until the next one.
     Opening,
-    /// What follows the summaries, and is written anew with each.
+    /// The note that follows the summaries. It is rewritten with each new summary.
     Note,
-    /// With the line of the archive at which each of its parts begins.
+    /// May be compacted away. Holds the archive line at which each of its parts begins.
     Passing(Vec<usize>),
 }
 
@@ -78,7 +78,7 @@ impl History {
         self.request.messages.push(message);
     }
 
-    /// No request has been made since these results, so the cache is none the wiser.
+    /// Puts sub-agents' reports in place of their placeholders. Those were never sent, so the provider's cache stays valid.
     fn fill_in(&mut self, reports: Vec<ToolResult>) {
         let places = self.archive.append(&Message::Results(reports.clone()));
         let mut marked = self.request.messages.iter_mut().zip(&mut self.marks);
@@ -96,7 +96,8 @@ impl History {
         }
     }
 
-    /// The system prompt grows only until the first reply, as the cache and all thinking are bound to it.
+    /// Adds instruction files. The system prompt may grow only until the first reply, as the cache and thinking blocks depend on
+    /// it.
     fn instruct(&mut self, files: Vec<Instruction>) {
         let is_early =
             self.request.earlier_replies == 0 && self.news().len() == self.request.messages.len();

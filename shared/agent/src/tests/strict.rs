@@ -33,7 +33,7 @@ pub struct State {
     pub is_blind: bool,
     /// The agent's own requests that were answered.
     pub requests: Vec<Value>,
-    /// Those for a summary.
+    /// The requests for a summary.
     pub asides: Vec<Value>,
     pub refusals: usize,
     pub faults: Vec<String>,

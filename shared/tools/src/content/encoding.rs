@@ -1,11 +1,11 @@
-//! Tells how a text file is encoded, and goes between its bytes and its text.
+//! Detects a text file's encoding, and converts between its bytes and its text.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
 /// As for git, a file is binary if there is a NUL this near its start.
 const SNIFF_BYTES: usize = 8_000;
-/// How much of the lines that are not ASCII a guess is made from.
+/// How many bytes of non-ASCII lines are sampled to guess the encoding.
 const SAMPLE_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +38,7 @@ impl Encoding {
         self.kind.decode_with_bom_removal(bytes).0.into_owned()
     }
 
-    /// An error is the first character that the encoding lacks.
+    /// Fails with the first character that the encoding can't represent.
     pub(crate) fn encode(self, text: &str) -> Result<Vec<u8>, char> {
         let mark = if self.has_mark && !text.starts_with('\u{feff}') { "\u{feff}" } else { "" };
         let text = [mark, text].concat();

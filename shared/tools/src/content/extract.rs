@@ -18,7 +18,7 @@ use crate::{Workspace, file, target::Target};
 
 const TIME_LIMIT: Duration = Duration::from_secs(45);
 const TEXT_BYTES: usize = 8 << 20;
-/// A Mac can't limit memory.
+/// `ulimit` may fail silently, because macOS can't limit memory.
 const SCRIPT: &str =
     r#"ulimit -v 2000000 2>/dev/null; exec "$WITHY_PROGRAM" serve extractor <"$WITHY_DOCUMENT""#;
 const PAGE_BREAK: &str = "\u{c}";
@@ -48,7 +48,7 @@ pub(crate) fn pages(
         ..Command::new(SCRIPT, TIME_LIMIT, TEXT_BYTES)
     };
     let output = Handle::current().block_on(workspace.sandbox.run(command, cancel));
-    // What is left goes with the folder.
+    // If this fails, the file is deleted later with its folder.
     let _ = std::fs::remove_file(copy.absolute());
     let output = output.map_err(|error| error.to_string())?;
     match output.end {
@@ -58,7 +58,7 @@ pub(crate) fn pages(
     }
 }
 
-/// The other process's `main`, from standard input to standard output. An error is for a model to read.
+/// The extractor process's `main`: reads a document on stdin and writes its text to stdout. Errors are worded for the model.
 pub fn extract() -> Result<(), String> {
     let mut document = Vec::new();
     io::stdin().read_to_end(&mut document).map_err(|error| error.to_string())?;

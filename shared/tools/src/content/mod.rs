@@ -1,4 +1,4 @@
-//! What a file holds, in the form in which a model is shown it, and what the agent has seen of it.
+//! Decodes files into the form that the model is shown, and tracks which version of each the agent has read.
 
 mod encoding;
 pub(crate) mod extract;
@@ -25,7 +25,7 @@ const CACHED_BYTES: usize = 25_000_000;
 
 pub(crate) enum Content {
     Text(String, Encoding),
-    /// With a sentence about it.
+    /// An image and its caption.
     Picture(Image, String),
     /// The text of each page.
     Pdf(Vec<String>),
@@ -33,13 +33,13 @@ pub(crate) enum Content {
 }
 
 pub(crate) struct Contents {
-    /// By the digest of a file's bytes. Those are read every time, so no clock or missed change can make it stale.
+    /// Decoded files by the digest of their bytes. The bytes are read every time, so an entry can never be stale.
     cache: Mutex<LruCache<u64, Arc<Content>>>,
     /// The digest of each file that the agent has read, as it last knew the file.
     seen: Mutex<HashMap<String, u64>>,
 }
 
-/// Stays the same within one build of withy. With another, files only seem to have changed.
+/// Stable only within one build of withy. After an upgrade, the worst case is that unchanged files look changed.
 pub(crate) fn digest(bytes: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
     hasher.write(bytes);
@@ -124,7 +124,7 @@ impl Contents {
         seen
     }
 
-    /// Whether the agent knows the file as it is. `None` if it has never read it.
+    /// Whether the file is unchanged since the agent last saw it. `None` if the agent has never read it.
     pub(crate) fn is_known(&self, target: &Target, bytes: &[u8]) -> Option<bool> {
         let known = lock(&self.seen).get(&target.name()).copied();
         known.map(|known| known == digest(bytes))

@@ -9,7 +9,7 @@ use withy_run::transcript::Image;
 /// Providers scale anything larger down themselves.
 const LONGEST_SIDE: u32 = 1_568;
 const MAX_BYTES: usize = 600_000;
-/// The most memory for its pixels.
+/// The memory limit for an image's decoded pixels.
 const DECODED_BYTES: u64 = 256 << 20;
 
 pub(crate) fn is_one(bytes: &[u8]) -> bool {
@@ -19,7 +19,7 @@ pub(crate) fn is_one(bytes: &[u8]) -> bool {
     )
 }
 
-/// The picture, and a sentence about it. It is always encoded anew, since a provider refuses a damaged one for good.
+/// The scaled image and its caption. Always re-encoded, since a damaged image makes the provider refuse every later request.
 pub(crate) fn fit(bytes: &[u8]) -> Result<(Image, String), String> {
     let fitted = decode(bytes).and_then(|whole| {
         let mut caption = format!("An image of {} by {} pixels", whole.width(), whole.height());

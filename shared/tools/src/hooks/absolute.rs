@@ -1,8 +1,8 @@
-//! Points a command that names the user's checkout at the worktree.
+//! Rewrites paths to the user's checkout in a hook's command, so that they point to the worktree.
 
 use withy_policy::Places;
 
-/// Puts `$CLAUDE_PROJECT_DIR` for the checkout's path wherever a word begins with it.
+/// Replaces the checkout's path with `$CLAUDE_PROJECT_DIR` wherever a word begins with it.
 pub(super) fn to_worktree(command: &str, places: &Places) -> String {
     let spellings = spellings(places);
     let mut mapped = String::new();

@@ -1,4 +1,4 @@
-//! Makes a worktree hold the user's scripts for as long as hooks run.
+//! Temporarily puts the user's versions of the hook scripts in the worktree while hooks run.
 
 use std::{
     collections::BTreeSet,
@@ -14,18 +14,17 @@ use crate::{file, target::Target};
 
 const NAMES_PER_FOLDER: usize = 10_000;
 
-/// These hold the user's code alone, as a new file beside a script can stand in for one that the
-/// script imports.
+/// In these folders only the user's code is left visible, since a new file beside a script could shadow one of its imports.
 const SEALED: [&str; 2] = [".claude/hooks", ".withy/hooks"];
 
-/// What hooks and `setup` keep in those folders.
+/// Names that stay visible in sealed folders, because hooks and `setup` keep their data there.
 const KEPT: [&str; 3] = ["logs", "node_modules", ".venv"];
 const KEPT_ENDINGS: [&str; 4] = ["log", "txt", "json", "jsonl"];
 
 const SCRIPT_ENDINGS: [&str; 10] =
     ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "awk"];
 
-/// A file of a hook, as the user has it.
+/// The user's version of a file that a hook uses.
 pub struct Script {
     /// From the top of the project, with no `..` in it.
     pub path: PathBuf,
@@ -65,7 +64,7 @@ pub(super) struct Scripts {
 
 impl Scripts {
     pub(super) fn new(shelf: PathBuf, mut scripts: Vec<Script>, places: Places) -> Scripts {
-        // Data that lies apart from any script, such as a changelog, is the work that a hook checks.
+        // Skip data files that are not near a script, such as a changelog: they are the work that the hook checks.
         let homes = scripts.iter().filter(|file| file.can_run()).filter_map(Script::folder);
         let homes: BTreeSet<PathBuf> = homes.map(PathBuf::from).collect();
         scripts.retain(|file| {
@@ -83,7 +82,7 @@ impl Scripts {
         Swap::begin(top.root().into(), self.shelf.clone())
     }
 
-    /// Puts the user's copy wherever the worktree has something else. It blocks.
+    /// Swaps in the user's copy of each script that differs in the worktree. It blocks.
     pub(super) fn install(&self) -> io::Result<Swap> {
         let top = Target::top(&self.places).map_err(io::Error::other)?;
         let mut swap = self.restore()?;

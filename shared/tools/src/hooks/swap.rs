@@ -17,8 +17,8 @@ const SAFELY: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW).union(OFlags::NON
 const FOLDER: OFlags = SAFELY.union(OFlags::DIRECTORY);
 const NEW: OFlags = SAFELY.union(OFlags::WRONLY).union(OFlags::CREATE).union(OFlags::EXCL);
 
-/// Each change is noted on the shelf before it is made, so that it can be undone even after this
-/// process has died. Dropping the value undoes them too.
+/// Temporary changes to a worktree. Each is logged in `shelf` before it is made, so that it can be undone even after this process
+/// has died. Dropping the value undoes them too.
 pub(super) struct Swap {
     root: PathBuf,
     /// Holds the notes, and what was moved out of the way.
@@ -27,7 +27,7 @@ pub(super) struct Swap {
     notes: usize,
 }
 
-/// The first byte of a note, which the path follows.
+/// The kinds of change. A note is one of these bytes followed by the path.
 const SHELVED: u8 = b's';
 const WROTE: u8 = b'w';
 const MADE_FOLDER: u8 = b'f';
@@ -89,7 +89,7 @@ impl Swap {
         Ok(())
     }
 
-    /// It is safe if the change was never made, or has been undone already.
+    /// Undoes one note's change. Safe to call if the change was never made, or has been undone already.
     fn revert(&self, note: &Path) -> io::Result<()> {
         let text = std::fs::read(note)?;
         let Some((&change, path)) = text.split_first() else { return Ok(()) };

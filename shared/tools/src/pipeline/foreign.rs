@@ -1,6 +1,6 @@
 //! Makes an outside agent's call of its own tool look like a call of withy's.
 //!
-//! They take the same pipeline as any other. Where a tool would run, the call is handed over, and waits for its result.
+//! Such calls go through the usual pipeline. Where the tool would run, the call is handed to the agent and waits for its result.
 
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
@@ -14,11 +14,11 @@ use crate::{
     tools::{Context, Invocation},
 };
 
-/// Claude Code's tools with which an agent only arranges its own work, beside those that are harmless in withy too.
+/// Claude Code tools that only organise the agent's own work. Harmless tools that withy also has are not listed here.
 const HARMLESS: [&str; 7] =
     ["TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskStop", "TaskUpdate", "ToolSearch"];
 
-/// Takes the final input of a call that may be made, and the way back for its result.
+/// Carries a permitted call's final input to the outside agent, with a channel for its result.
 pub(crate) type Handover = mpsc::Sender<(Value, oneshot::Sender<Outcome>)>;
 
 pub(crate) fn bind(
@@ -35,7 +35,7 @@ pub(crate) fn bind(
     };
     let is_given = match &permission {
         Permission::Harmless => true,
-        // Some agents have no other way to read.
+        // Read-only commands are allowed in any role, since some agents have no other way to read files.
         Permission::Run(command) if withy_policy::only_reads(command, &workspace.places) => true,
         _ => workspace.toolset.has(own_name),
     };

@@ -60,7 +60,7 @@ pub(super) async fn before(
             decision.effect = Effect::Ask;
             decision.why = format!("{}: {reason}", found.by);
         }
-        // It stands in for a default, and never for a rule.
+        // A hook's approval can override a default `ask`, but never a rule.
         (Some(HookDecision::Allow), Decision { effect: effect @ Effect::Ask, rule: None, .. })
             if !decided.context.rules.is_default_firm =>
         {
@@ -120,7 +120,7 @@ pub(crate) async fn may_stop(
     cancel: &CancellationToken,
 ) -> Result<(), ToolError> {
     let hooks = tool_state.workspace.hooks.on(&[HookEvent::Stop, HookEvent::SubagentStop]);
-    // A helper has no means to correct anything.
+    // Helpers skip Stop hooks, since they can't change anything to satisfy them.
     if hooks.is_empty() || tool_state.workspace.toolset.duty != Duty::Work {
         return Ok(());
     }
@@ -131,7 +131,7 @@ pub(crate) async fn may_stop(
         _ if cancel.is_cancelled() => Err(ToolError::Cancelled),
         (Some(reason), _) if !reason.is_empty() => Err(halted(tool_state, &found.by, &reason)),
         (Some(_), Some(reason)) => Err(halted(tool_state, &found.by, &reason)),
-        // To say only that the agent should not go on is to agree with it.
+        // No objection. A halt without a reason only tells the agent to stop, which it is doing already.
         (_, None) => Ok(()),
         (None, Some(reason))
             if tool_state.objections.fetch_add(1, Ordering::Relaxed) < CORRECTIONS =>
@@ -147,7 +147,7 @@ pub(crate) async fn may_stop(
     }
 }
 
-/// `Finish` has the Stop hooks instead, as scripts that were written for tool calls don't know it.
+/// The hooks for this call. `Finish` gets the Stop hooks instead, since scripts written for tool calls don't know it.
 fn matching(tool_state: &ToolState, event: HookEvent, decided: &Decided) -> Vec<Hook> {
     let tool = &decided.valid.tracked.call.name;
     match &decided.valid.invocation.permission {
@@ -156,7 +156,8 @@ fn matching(tool_state: &ToolState, event: HookEvent, decided: &Decided) -> Vec<
     }
 }
 
-/// Scripts expect an absolute path. It is also resolved, so that no link hides a file from them.
+/// The call as JSON for hooks. Its path is made absolute, as scripts expect, and resolved, so that no link hides a file from
+/// them.
 fn facts(decided: &Decided) -> Value {
     let call = &decided.valid.tracked.call;
     let mut input = decided.valid.input.clone();

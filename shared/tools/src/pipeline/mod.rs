@@ -33,7 +33,7 @@ use crate::{
     tools::{Context, Definition, Invocation, ToolState},
 };
 
-/// The pipeline from some height down. An error is a refusal: the tool has not run.
+/// The pipeline from some layer down to the tool. An error is a refusal: the tool has not run.
 pub(crate) type Stage<Request> = BoxCloneSyncService<Request, Outcome, ToolError>;
 
 type Handled = Result<Outcome, ToolError>;
@@ -67,22 +67,22 @@ pub(crate) fn build(tool_state: &Arc<ToolState>) -> Stage<Tracked> {
         .layer(around(tool_state, bound))
         // Above the permission, which is decided on typed fields and not on raw text.
         .layer(around(tool_state, validate))
-        // Above the decision, which then has the wider scope.
+        // Above the permission decision, so that it sees the widened scope.
         .layer(around(tool_state, widen::ask))
         // Above the hooks, which can't lift a denial.
         .layer(around(tool_state, permit::decide))
-        // Above the question, so that a person sees the final input, and no call that a hook blocks.
+        // Above the approval request, so that a person sees the final input, and no call that a hook blocks.
         .layer(around(tool_state, hooked::before))
         .layer(around(tool_state, permit::ask))
         .layer(around(tool_state, hooked::after))
-        // Just above the tool, so that what a hook changes is not put down to this call.
+        // Below the hooks, so that files that a hook changes are not blamed on this call.
         .layer(around(tool_state, remarks::add))
         // Lowest, so that what is saved is the tool's own output, and no remark is cut.
         .layer(around(tool_state, spill))
         .service(BoxCloneSyncService::new(service_fn(run)))
 }
 
-/// A layer that is given the rest of the pipeline, to hand the request on to or not.
+/// Makes a layer from `step`, which is given the rest of the pipeline and decides whether to call it.
 fn around<In: 'static, Out: 'static, Work>(
     tool_state: &Arc<ToolState>,
     step: fn(Arc<ToolState>, In, Stage<Out>) -> Work,
@@ -134,7 +134,7 @@ async fn bound(_: Arc<ToolState>, tracked: Tracked, next: Stage<Tracked>) -> Han
 }
 
 async fn validate(tool_state: Arc<ToolState>, tracked: Tracked, next: Stage<Valid>) -> Handled {
-    // An unknown tool is the greater fault, whatever its arguments are.
+    // Report an unknown tool before any error in its arguments.
     if tracked.handover.is_none() {
         tool_state.definition(&tracked.call.name)?;
     }

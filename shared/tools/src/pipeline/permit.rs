@@ -57,7 +57,7 @@ pub(super) async fn ask(
     next.oneshot(decided).await
 }
 
-/// Refuses a call that is denied. Following links and parsing shell text both block.
+/// Checks a call against the rules and scope, and fails if it is denied. Uses a blocking thread to follow links and parse shell.
 pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<Decided, ToolError> {
     spawn_blocking(move || {
         let workspace = &tool_state.workspace;
@@ -100,7 +100,7 @@ pub(super) async fn judge(tool_state: Arc<ToolState>, valid: Valid) -> Result<De
         let sandbox = workspace.sandbox.clone();
         let trace = call.trace;
         let cancel = call.cancel.clone();
-        // Rules about paths are about the project's files.
+        // Path rules apply to the project's files, not to saved outputs.
         let rules = if target.is_output() { Arc::default() } else { rules };
         let room = text::content_bytes(call.room);
         let context = Context {
@@ -153,7 +153,7 @@ pub(super) fn by_rules(
     }
 }
 
-/// Keeps the place of the user's checkout, which a rule's source may name, from the model.
+/// Strips the checkout's path, which a rule's source may contain, from text that the model will see.
 pub(super) fn hide_checkout_path(text: &str, places: &Places) -> String {
     match places.checkout.parent() {
         Some(_) => text.replace(&format!("{}/", places.checkout.display()), ""),

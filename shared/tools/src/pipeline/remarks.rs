@@ -71,7 +71,7 @@ async fn run_command(
     Ok(outcome)
 }
 
-/// Names the worktree's copy of a path in the user's checkout, if the command has one.
+/// If the command names a path in the user's checkout, a remark that points the agent to the worktree's copy.
 fn about_checkout(command: &str, places: &Places) -> Option<String> {
     let checkout = places.checkout.parent().and(places.checkout.to_str())?;
     let ends_word = |c: char| c.is_whitespace() || "\"'`;&|<>()=:".contains(c);

@@ -1,4 +1,4 @@
-//! Makes a request of a write outside the task's `writes`.
+//! Asks for approval to widen the task's scope when a tool writes a file outside its `writes`.
 
 use std::sync::{Arc, PoisonError, atomic::Ordering};
 

@@ -16,7 +16,7 @@ pub(super) struct Desk {
     pub(super) questions: Mutex<Vec<Question>>,
     pub(super) records: Mutex<Vec<Record>>,
     pub(super) warnings: Mutex<Vec<String>>,
-    /// With none, a question waits for ever.
+    /// The answer to every question. If `None`, questions wait for ever.
     pub(super) answer: Mutex<Option<bool>>,
     pub(super) is_waiting: Notify,
 }

@@ -76,7 +76,7 @@ impl Tool for Agent {
 }
 
 impl Delegation {
-    /// The result of a call until its report has come.
+    /// The placeholder result of a call until the sub-agent's report arrives.
     pub const NO_REPORT: &str = "The sub-agent has not reported.";
     pub const NONE_LEFT: &str =
         "Your task has had all the sub-agents that it may. Find this out yourself.";

@@ -1,4 +1,4 @@
-//! Puts a question in the inbox, and waits for a person's words.
+//! Puts a question in the inbox, and waits for a person's answer.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

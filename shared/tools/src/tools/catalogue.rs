@@ -17,10 +17,10 @@ pub(crate) struct Catalogue {
     core: Vec<Arc<Definition>>,
     /// Found with `ToolSearch`.
     deferred: Vec<Arc<Definition>>,
-    /// Those without which the agent could not do its duty.
+    /// Tools that are always offered, because the agent can't do its duty without them.
     essential: Vec<Arc<Definition>>,
     finders: Vec<Arc<Definition>>,
-    /// The names of the MCP servers of which it may use some tool, each with whether it is on this machine.
+    /// The MCP servers whose tools the agent may use: each one's name, and whether it runs on this machine.
     servers: Vec<(String, bool)>,
     toolset: Toolset,
 }
@@ -28,7 +28,7 @@ pub(crate) struct Catalogue {
 impl Catalogue {
     pub(crate) fn new(Workspace { toolset, settings, hooks, .. }: &Workspace) -> Catalogue {
         let offered = |offer| -> Vec<Arc<Definition>> {
-            // A supervisor asks before it plans, or not at all.
+            // A supervisor can only ask the user before it plans, so it gets `AskUser` from the start.
             let is_brought_forward =
                 |name: &ToolName| *name == ToolName::AskUser && toolset.duty == Duty::Supervisor;
             let names = ToolName::ALL.iter().filter(|name| {
@@ -40,11 +40,11 @@ impl Catalogue {
                 .collect()
         };
         let mut deferred = offered(Offer::Deferred);
-        // `Recall` alone is not worth the tokens of the two finders.
+        // `Recall` alone is not worth the tokens that `ToolSearch` and `UseTool` cost.
         if deferred.iter().all(|tool| tool.spec.name == ToolName::Recall.as_str()) {
             deferred.clear();
         }
-        // What guards or replaces a tool must not be got round by another form of it.
+        // Drop a tool's variants (such as `MultiEdit` for `Edit`) if they would bypass its hook or stand-in.
         let hooks = hooks.on(&[HookEvent::PreToolUse, HookEvent::PostToolUse]);
         let is_replaced = |tool| settings.stand_ins.contains_key(tool);
         for name in ToolName::ALL {
@@ -107,7 +107,7 @@ impl Catalogue {
         all.find(|tool| tool.spec.name == name)
     }
 
-    /// A server is not started to look a tool up, so any name of its own is taken for one.
+    /// Looks up a tool. MCP servers are not started for this, so any name with a known server's prefix is accepted.
     pub(crate) fn find(&self, name: &str) -> Option<Arc<Definition>> {
         self.built_in(name).cloned().or_else(|| {
             let (server, _) = mcp::parts(name).filter(|_| is_listed(&self.toolset, name))?;
@@ -126,7 +126,7 @@ fn shown<'a>(tools: &'a [Arc<Definition>], rules: &'a Rules) -> impl Iterator<It
     tools.iter().map(|tool| &tool.spec).filter(|spec| !rules.hides_tool(&spec.name))
 }
 
-/// Whether the role lists a tool of an MCP server. It names them as rules do.
+/// Whether the role lists this MCP tool. The list's entries use the syntax of permission rules.
 fn is_listed(toolset: &Toolset, tool: &str) -> bool {
     let covers = |entry: &String| {
         let rule = Rule::parse(Effect::Deny, entry, Source { name: String::new(), anchor: None });

@@ -61,9 +61,9 @@ enum Mode {
     Count,
 }
 
-/// Which files are searched.
+/// Selects the files to search.
 struct Filter {
-    /// With whether it names those to leave out.
+    /// The glob, and whether it is negated (names the files to leave out).
     glob: Option<(GlobSet, bool)>,
     types: Option<Types>,
 }
@@ -118,7 +118,7 @@ impl Grep {
         self.output_mode.unwrap_or(Mode::Content)
     }
 
-    /// It blocks.
+    /// Compiles the pattern. It blocks.
     fn matcher(&self) -> Result<RegexMatcher, ToolError> {
         let is_multiline = self.multiline == Some(true);
         let built = RegexMatcherBuilder::new()

@@ -1,4 +1,4 @@
-//! Asks for the work that other tasks have finished. The agent's job then ends, and goes on from a start that has it.
+//! Asks for the work that other tasks have finished. The agent's job then ends, and resumes from a commit that includes it.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -81,7 +81,7 @@ impl Read {
         Ok(outcome)
     }
 
-    /// A file that is too large to hold is taken for UTF-8.
+    /// Pages through a saved output, or a file too large to hold in memory, assuming UTF-8.
     fn stream(&self, context: &Context, stop: &Stop) -> Result<String, ToolError> {
         let target = &context.target;
         let (file, bytes) = file::open(target)?;

@@ -12,7 +12,7 @@ use crate::{
     tools::{Context, Definition, Tool},
 };
 
-/// All descriptions share this much of every request.
+/// The total size of the skills' descriptions, which are sent with every request.
 const LISTING_CHARS: usize = 4_000;
 const DESCRIPTION_CHARS: usize = 250;
 /// A description that is cut shorter than this says nothing.

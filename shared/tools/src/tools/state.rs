@@ -14,7 +14,7 @@ use crate::{
     stand_in::StandIns,
 };
 
-/// How long a request waits before its agent's worker is wanted elsewhere.
+/// How long an agent waits for a person's answer before it gives up its worker.
 const WAIT_BEFORE_YIELDING: Duration = Duration::from_secs(3);
 
 /// What the tools and the layers above them share, from one call to the next.
@@ -27,14 +27,14 @@ pub(crate) struct ToolState {
     pub(crate) outputs: Outputs,
     pub(crate) stand_ins: StandIns,
     pub(crate) workspace: Workspace,
-    /// Whether the agent has a plan, if it needs one.
+    /// False until an agent that must plan first has stated its plan.
     pub(crate) may_act: AtomicBool,
     /// How many sub-agents it has asked for.
     pub(crate) delegations: AtomicU32,
     pub(crate) changes: Mutex<ChangeTracker>,
     /// How often hooks have kept the agent from stopping.
     pub(crate) objections: AtomicU32,
-    /// The files that its task has been widened by.
+    /// The files outside the task's `writes` that have been approved since.
     pub(crate) widened: Arc<std::sync::Mutex<HashSet<PathBuf>>>,
     pub(crate) long_wait: Notify,
 }
@@ -46,7 +46,7 @@ impl ToolState {
         if let Ok(answer) = tokio::time::timeout(WAIT_BEFORE_YIELDING, &mut answer).await {
             return answer;
         }
-        // These would end with the worker, and the call may well need them.
+        // Keep the worker if background commands or local MCP servers would die with it: the call may need them.
         if !self.background.is_busy()
             && !self.workspace.settings.servers.values().any(|it| it.is_local())
         {

@@ -14,7 +14,7 @@ use crate::{
     tools::{Context, Tool},
 };
 
-/// Its input is passed on whole, so that a key that may not be there is refused and not dropped.
+/// The raw input is passed on, so that the coordinator rejects unknown keys instead of their being silently dropped.
 #[derive(Deserialize)]
 pub(super) struct SubmitPlan(Value);
 

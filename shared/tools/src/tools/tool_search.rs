@@ -1,7 +1,7 @@
-//! Finds the tools that the model is not told of from the start, and calls them.
+//! Finds and calls the tools that the model is not told of from the start.
 //!
-//! A tool's schema comes as a result, and `UseTool` carries its calls. So the list of tools, with which every cached
-//! prefix begins, never changes.
+//! `ToolSearch` returns a tool's schema as a result, and `UseTool` carries its calls. So the list of tools, which begins every
+//! cached prompt prefix, never changes.
 
 use std::cmp::Reverse;
 
@@ -59,7 +59,7 @@ impl Tool for ToolSearch {
             .filter(|word| word.len() > 1)
             .collect();
         let mut tools: Vec<ToolSpec> = catalogue.deferred(rules).cloned().collect();
-        // A server is started if it is named, or unless the query is only names of other tools.
+        // Start the servers that the query names. If it names none, start all, unless it is only names of built-in tools.
         let is_built_in =
             |word: &&str| tools.iter().any(|tool| tool.name.eq_ignore_ascii_case(word));
         let is_named = |server: &&str| {

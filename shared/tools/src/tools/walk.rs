@@ -21,7 +21,7 @@ const RESULTS: u64 = 500;
 /// A file or a link that the walk has come to.
 pub(crate) struct Visit<'a> {
     pub(crate) entry: &'a DirEntry,
-    /// The walk goes by paths, which a new link can lead astray. What is shown must be found here.
+    /// Open the file through this, which follows no link. The walk uses paths, which a new link could redirect.
     pub(crate) target: Target,
     /// Its path from the worktree's root.
     pub(crate) name: &'a Path,

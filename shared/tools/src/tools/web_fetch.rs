@@ -41,7 +41,7 @@ impl TryFrom<String> for Address {
     fn try_from(text: String) -> Result<Address, Self::Error> {
         match Url::parse(text.trim()) {
             _ if text.len() > URL_BYTES => Err("it is longer than 2000 bytes"),
-            // Before an `@` it could show a person one host, and lead to another.
+            // A URL with `user@` could seem to a person to name one host, and lead to another.
             Ok(url) if url.authority().contains('@') => Err("it may not hold a name or a password"),
             Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Address(url)),
             _ => Err("it must be a whole http:// or https:// address"),
@@ -94,7 +94,7 @@ impl WebFetch {
         Err(ToolError::Advice(format!("The page redirects more than {REDIRECTS} times.")))
     }
 
-    /// Where a person or a hook has a say, the new address takes a call of its own.
+    /// Fails unless the redirect may be followed. One that needs a person's or a hook's decision takes a new WebFetch call.
     fn check_redirect(&self, address: &Address, context: &Context) -> Result<(), ToolError> {
         let request = Request::Fetch(address.host());
         let workspace = &context.tool_state.workspace;

@@ -39,7 +39,7 @@ impl Tool for Write {
 
 impl Write {
     fn save(self, target: &Target, contents: &Contents) -> Result<Outcome, ToolError> {
-        // What can't be read here can't have been read by the agent, and may still be replaced.
+        // An unreadable file can't have been read by the agent either, so it may be replaced without the staleness check.
         let old = content::bytes_of(target).ok().flatten();
         let is_known = old.as_ref().and_then(|old| contents.is_known(target, old));
         if is_known == Some(false) {

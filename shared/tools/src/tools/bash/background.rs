@@ -21,13 +21,13 @@ use crate::{
 };
 
 const MAX_RUNNING: usize = 16;
-/// Of those that have ended, this many can still be asked about.
+/// A finished command can be queried until this many newer ones have started.
 const MAX_KEPT: usize = 64;
-/// Of output that has not been asked for, the newest is kept.
+/// The limit on buffered unread output. The oldest bytes are dropped first.
 const UNREAD_BYTES: usize = 512 << 10;
-/// They end with their job, long before this.
+/// A nominal timeout: background commands end with their job, long before this.
 const LIFE: Duration = Duration::from_hours(7 * 24);
-/// How long the rest of an ended command's output may take to come.
+/// How long to wait for the remaining output after a command has ended.
 const DRAIN: Duration = Duration::from_millis(100);
 
 #[derive(Default)]

@@ -9,7 +9,7 @@ const SLOW_PROGRAMS: &str = "ant apk apt apt-get bazel bazelisk brew bun bundle 
     rails rake rspec rustc rustup sbt stack swift task tox tsc turbo unittest uv uvx venv vite \
     vitest webpack xcodebuild yarn yum zig";
 
-/// Words that stand before the program that matters.
+/// Wrappers, interpreters and keywords that are skipped to find the real program.
 const LEADERS: &str = "! bash command dash do elif else env eval exec if nice node nohup perl php \
     python ruby setsid sh stdbuf sudo then time timeout until while xargs xvfb-run zsh";
 
@@ -42,7 +42,7 @@ fn is_preamble(word: &str) -> bool {
         || is_among(LEADERS, word)
 }
 
-/// Looks past a folder and a version, as in `.venv/bin/pip3.12`.
+/// Whether `program` is in `names`, ignoring its folder and version, as in `.venv/bin/pip3.12`.
 fn is_among(names: &str, program: &str) -> bool {
     let name = program.rsplit('/').next().unwrap_or(program);
     let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');

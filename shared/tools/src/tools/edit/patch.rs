@@ -1,9 +1,9 @@
 //! Applies the hunks of OpenAI's patch format, which places a change by the lines around it.
 
-/// A run of lines, as it is and as it is to be.
+/// One change: consecutive lines of context, removals and additions.
 #[derive(Default)]
 struct Hunk<'a> {
-    /// Lines that come somewhere before it, such as a function's first.
+    /// The `@@` lines that locate the hunk, such as the first line of the enclosing function.
     anchors: Vec<&'a str>,
     /// Each with its mark: a space, `-` or `+`.
     lines: Vec<(char, &'a str)>,
@@ -61,7 +61,7 @@ fn hunks(patch: &str) -> Result<Vec<Hunk<'_>>, String> {
 }
 
 impl Hunk<'_> {
-    /// Its first place at or after the line `from`.
+    /// The index of the first line at or after `from` where the hunk matches.
     fn find(&self, lines: &[&[u8]], mut from: usize) -> Result<usize, String> {
         let old = Vec::from_iter(
             self.lines.iter().filter(|(mark, _)| *mark != '+').map(|(_, text)| text.as_bytes()),

@@ -7,7 +7,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::{EditError, FILE_BYTES, nearest, source::Source};
 
-/// After this the diff is only rougher, which matters only among mixed endings.
+/// The diff's time limit. Past it the diff is less exact, which matters only in files with mixed line endings.
 const DIFF_TIME: Duration = Duration::from_secs(1);
 const PLACES_NAMED: usize = 10;
 
@@ -38,7 +38,7 @@ impl Replacement {
     pub(super) fn once(&self, content: &[u8]) -> Result<Edited, EditError> {
         let source = Source::new(content);
         let mut matches = self.matches(&source)?;
-        // Two matches that overlap leave it just as unclear which was meant.
+        // Overlapping matches are ambiguous too, and `find_iter` skips them.
         if let [only] = matches[..] {
             let next = memmem::find(&source.plain[only + 1..], self.old.as_bytes());
             matches.extend(next.map(|at| only + 1 + at));

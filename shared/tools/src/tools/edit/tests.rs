@@ -90,7 +90,7 @@ fn bytes_outside_the_match_never_change() {
         let middle = str::from_utf8(middle.unwrap_or_else(|| panic!("seed {seed}"))).unwrap();
         assert_eq!(middle.replace("\r\n", "\n"), new, "seed {seed}");
         assert!(content.contains(&b'\r') || !middle.contains('\r'), "seed {seed}");
-        // The miss path sees the same bytes.
+        // The not-found path must cope with the same bytes.
         assert!(matches!(edit(&content, &format!("{old}?"), &new), Err(EditError::NotFound(_))));
     }
 }

@@ -22,7 +22,7 @@ pub(super) enum Answer {
     Diagnostics(Vec<Diagnostic>),
 }
 
-/// It blocks.
+/// Formats the answer for the model. It blocks.
 pub(super) fn describe(answer: Option<Answer>, context: &Context) -> String {
     let if_empty = match answer {
         Some(Answer::Diagnostics(_)) => "The language server reports no problem in this file.",
@@ -134,7 +134,7 @@ impl Lines<'_> {
         }
     }
 
-    /// What to call a file, and where it is if that is in the worktree. Gives nothing if a rule withholds it.
+    /// A file's display name, and its target if it is in the worktree. `None` if a rule withholds the file.
     fn file(&self, uri: &Url) -> Option<(String, Option<Target>)> {
         let Context { rules, places, .. } = self.context;
         let path = uri.to_file_path().ok()?.display().to_string();
@@ -146,12 +146,12 @@ impl Lines<'_> {
     }
 }
 
-/// From 1.
+/// The range's first line, counted from 1.
 fn line_of(range: Range) -> usize {
     range.start.line as usize + 1
 }
 
-/// The protocol's own name for one of its numbers.
+/// The LSP name of a symbol kind or severity, in lower case.
 fn word(kind: impl Debug) -> String {
     format!("{kind:?}").to_lowercase()
 }

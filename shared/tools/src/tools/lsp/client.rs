@@ -1,4 +1,4 @@
-//! One conversation with a language server. It is listened to only while something is asked of it.
+//! A connection to a language server. Its output is read only during a tool call.
 
 use std::{collections::HashSet, path::Path, time::Duration};
 
@@ -26,7 +26,7 @@ const HEADER_BYTES: u64 = 1_000;
 const MESSAGE_BYTES: usize = 32 << 20;
 /// A server that is not at work and has said nothing for this long has caught up.
 const QUIET: Duration = Duration::from_millis(250);
-/// After this it is asked although it is still at work.
+/// How long to wait for a busy server before sending the request anyway.
 const BUSY_LIMIT: Duration = Duration::from_secs(120);
 const DIAGNOSTICS_LIMIT: Duration = Duration::from_secs(20);
 const TRIES: usize = 5;
@@ -34,7 +34,7 @@ const TRIES: usize = 5;
 pub(super) enum LspError {
     /// The server can't be used any more.
     Broken(String),
-    /// It has no answer to this request.
+    /// The server could not answer this request, but is still usable.
     Refused(String),
 }
 
@@ -42,12 +42,12 @@ pub(super) struct Client {
     server: Server,
     input: Sender,
     output: BufReader<Receiver>,
-    /// Numbers both requests and versions of files.
+    /// A counter for both request ids and document versions.
     serial: i32,
     gives_diagnostics: bool,
-    /// What it has said that it is working on.
+    /// The work that the server has reported as in progress.
     work: HashSet<String>,
-    /// The file that is open, and what has been published about it since.
+    /// The open file. `published` holds the diagnostics published for it since it was opened.
     open: Option<Url>,
     published: Option<Vec<Diagnostic>>,
     files: ChangeTracker,
@@ -79,12 +79,12 @@ impl Client {
         }
     }
 
-    /// The server's own last words say more than a closed pipe does.
+    /// Explains a failure with the server's own error output if it has any, which says more than `why` (often a closed pipe).
     pub(super) async fn fault(mut self, why: String) -> String {
         self.server.last_words().await.unwrap_or(why)
     }
 
-    /// Tells the server which files have changed, opens the call's own, and lets it catch up.
+    /// Tells the server which files have changed, opens the call's file, and waits for the server to catch up.
     pub(super) async fn open(
         &mut self,
         context: &Context,
@@ -127,7 +127,7 @@ impl Client {
         self.notify::<notification::DidCloseTextDocument>(params).await
     }
 
-    /// Asks for them if the server can be asked, and adds those that it publishes by itself.
+    /// The file's diagnostics: those that the server publishes, plus those that it returns on request if it supports that.
     pub(super) async fn diagnostics(
         &mut self,
         text_document: TextDocumentIdentifier,
@@ -224,7 +224,7 @@ impl Client {
         while let Some(left) = deadline.checked_duration_since(Instant::now())
             && self.hear_within(if self.work.is_empty() { quiet } else { left }).await?
         {}
-        // Work that never ends is waited for only once.
+        // Forget unfinished work, so that work that never ends is waited for only once.
         self.work.clear();
         Ok(())
     }
@@ -258,7 +258,7 @@ impl Client {
                 }
             }
             method if !method.is_empty() && !message["id"].is_null() => {
-                // It wants a setting for each item, and any other request needs only an answer.
+                // `workspace/configuration` needs one value for each item. Any other request gets a null result.
                 let settings =
                     params["items"].as_array().map(|items| vec![Value::Null; items.len()]);
                 self.send(json!({"id": message["id"], "result": settings})).await?;

@@ -20,7 +20,7 @@ use crate::{Workspace, server::Server};
 /// A server that is run through a package manager may have to be unpacked first.
 const START_LIMIT: Duration = Duration::from_secs(60);
 const MESSAGE_BYTES: usize = 16 << 20;
-/// A shorter value is a port or a word, and would be found by chance.
+/// Shorter values, such as ports or plain words, are not redacted: they would match by chance.
 const SECRET_BYTES: usize = 8;
 
 pub(super) struct Connection {
@@ -29,7 +29,7 @@ pub(super) struct Connection {
     _process: Option<Server>,
 }
 
-/// Takes the values of the user's variables out of what a server, or the way to it, has said.
+/// Redacts the values of the user's variables from a server's output or a connection error.
 pub(super) fn hide_variable_values(
     mut text: String,
     server: &str,
@@ -55,7 +55,7 @@ pub(super) fn plain(error: impl ToString) -> String {
     cause.split(" for url (").next().unwrap_or(cause).to_owned()
 }
 
-/// The protocol's revisions begin in two ways, and a server may die of the one that it does not know.
+/// Tries both MCP handshakes, each on a fresh connection, since a server may crash on the one that it does not know.
 pub(super) async fn connect(name: &str, workspace: &Workspace) -> Result<Connection, String> {
     let stateless =
         ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
@@ -131,7 +131,7 @@ async fn greet<E: std::error::Error + Send + Sync + 'static, A>(
     Ok(Connection { service, tools: tools.collect(), _process: None })
 }
 
-/// `lack` ends the sentence about a variable that is not among `variables`.
+/// Expands `${NAME}` in `text`. `lack` ends the error message for a variable that is not in `variables`.
 fn fill_in(
     text: &str,
     variables: &BTreeMap<String, String>,

@@ -35,7 +35,7 @@ pub(crate) fn parts(name: &str) -> Option<(&str, &str)> {
     name.strip_prefix(PREFIX)?.split_once("__")
 }
 
-/// The server checks the input itself. Its word that a tool only reads is not relied on.
+/// Defines an MCP tool. The server validates the input itself, and its claim that a tool is read-only is not trusted.
 pub(crate) fn definition(name: &str, is_local: bool) -> Definition {
     let spec = ToolSpec {
         name: name.into(),
@@ -80,7 +80,7 @@ impl Servers {
     }
 }
 
-/// One that has been lost is made anew.
+/// The server's connection, opened on first use and again if it has closed.
 async fn connection(context: &Context, server: &str) -> Result<Arc<Connection>, ToolError> {
     let workspace = &context.tool_state.workspace;
     let mut kept = context.tool_state.servers.0[server].lock().await;

@@ -1,4 +1,4 @@
-//! What a model is given of an MCP tool's result.
+//! Converts an MCP tool's result into text and images for the model.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
@@ -7,7 +7,7 @@ use crate::{Outcome, content::picture};
 
 const MAX_PICTURES: usize = 4;
 
-/// It blocks.
+/// Converts the result. It blocks, as it scales images.
 pub(super) fn outcome(result: &Value) -> Outcome {
     let mut texts = Vec::new();
     let mut pictures = Vec::new();
