@@ -1,4 +1,4 @@
-//! Consolidates a repository's memory, with a model if one is set. The coordinator calls none, so this does.
+//! Consolidates a repository's memory, with a model if one is set. It is done here because the coordinator never calls a model.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ the same thing or belong together, and notes that could be much shorter. Answer 
 that it stands for, have under 500 characters, keep every command and path, and add nothing. Leave out notes that are \
 fine as they are.";
 
-/// `left` bounds the model's call, as does the config's budget.
+/// Consolidates the memory. The model call must fit both `left` and the config's budget.
 pub async fn consolidate(
     client: &Client,
     repository: &Repository,

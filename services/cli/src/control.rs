@@ -1,4 +1,4 @@
-//! What the commands share that go on with a run, or leave one to itself.
+//! Code shared by the commands that resume or detach a run.
 
 use withy_checkout::delivery::Delivery;
 use withy_checkout::{LocalInputs, Repository};
@@ -31,7 +31,7 @@ pub struct ResumeFlags {
 }
 
 impl ResumeFlags {
-    /// Stores what must be settled before a run goes on.
+    /// Accepts the known failures if the flags say so, which must happen before the run resumes.
     pub async fn prepare(&self, client: &Client, run: &Run) -> Result<()> {
         if self.accept_known_failures {
             client.accept_known_failures(run).await?;
@@ -48,7 +48,7 @@ impl ResumeFlags {
     }
 }
 
-/// Prints a run that has just been left to itself.
+/// Prints a run that has just been detached.
 pub fn show_detached(run: &Run, as_json: bool) -> Result<Exit> {
     progress::warn_of_all(run);
     let (subject, id) = match run.round.as_ref().filter(|_| run.series_status.is_some()) {
@@ -69,7 +69,7 @@ pub fn show_detached(run: &Run, as_json: bool) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-/// With `--yes`, accepts the plan that a run waits with.
+/// With `--yes`, accepts the run's plan if it awaits approval.
 pub async fn accept_plan(client: &Client, run: &Run, yes: bool) -> Result<()> {
     match run.draft.as_deref().filter(|_| yes && run.awaits_approval()) {
         Some(draft) => Ok(client.accept(run, draft).await?),

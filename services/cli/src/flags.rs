@@ -67,7 +67,7 @@ pub struct StartFlags {
 }
 
 impl StartFlags {
-    /// Only a command that makes `tries` runs has use for that many models or agents.
+    /// Refuses more `--model` or `--agent` flags than the command has `tries` to use them for.
     pub fn check_count(&self, tries: usize) -> Result<()> {
         let most = self.model.len().max(self.agent.len());
         if most <= tries {
@@ -77,7 +77,7 @@ impl StartFlags {
             .hint(format!("give it once, or try them all with `withy run --best-of {most}`")))
     }
 
-    /// The flags of one of several tries, which take the models and the agents in turn.
+    /// The flags for the try at `position`. Tries cycle through the given models and agents.
     pub fn of_try(&self, position: usize) -> Self {
         let pick = |all: &[String]| Vec::from_iter(all.iter().cycle().nth(position).cloned());
         Self { model: pick(&self.model), agent: pick(&self.agent), ..self.clone() }
@@ -123,14 +123,14 @@ impl StartFlags {
     /// Settles trust now, for a command that starts runs later, when nobody can be asked.
     pub fn settle_trust(&mut self, repository: &Repository) -> Result<()> {
         Trust::settle(repository, &repository.folder, Consent::given(self.trust))?;
-        // The flag agrees to the settings as they are now, and to no later change.
+        // `--trust` covers the settings as they are now, and not later changes to them.
         self.trust = false;
         keyboard::never_ask();
         Ok(())
     }
 }
 
-/// The goal in an argument. What looks like a path is refused, so that no run is paid for with a mistyped one as its goal.
+/// Reads a goal from an argument. Text that looks like a path is refused, so that a mistyped path does not start a paid run.
 pub fn goal_text(argument: &OsStr) -> Result<String> {
     let not_text =
         || Error::new("the goal is not UTF-8 text").hint("set your terminal's encoding to UTF-8");

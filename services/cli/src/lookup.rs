@@ -1,4 +1,4 @@
-//! From the working folder, and the RUN and TASK that a user types, to the repository, the run and the task.
+//! Resolves the working folder, and the RUN and TASK that a user types, to a repository, a run and a task.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct RunName {
     run: String,
 }
 
-/// A run, with the ways to ask more about it.
+/// A run, with the client and the repository that it was found through.
 pub struct Found {
     pub client: Client,
     /// The run's repository, unless the working folder is in none.
@@ -49,7 +49,7 @@ impl RunName {
 }
 
 impl Found {
-    /// Where the result is. A fault in fetching it is only a warning: a read-only repository can still show a run.
+    /// Fetches the result and says where it is. A failed fetch is only a warning, so that a read-only repository can show a run.
     pub async fn locate(&self) -> Delivery {
         let git = self.repository.as_ref().map(|repository| &repository.git);
         delivery::locate(&self.client, git, &self.run).await.unwrap_or_else(|error| {
@@ -58,7 +58,7 @@ impl Found {
         })
     }
 
-    /// For a command that `verb`s the result to the repository.
+    /// The repository, for a command that needs one. `verb` names the command's action in the error.
     pub fn repository_to(&self, verb: &str) -> Result<&Repository> {
         self.repository.as_ref().ok_or_else(|| {
             Error::new(format!(
@@ -144,7 +144,7 @@ pub async fn find(name: &str) -> Result<Found> {
     })
 }
 
-/// Ids are unique whatever their case, so the case need not be typed.
+/// Finds a task by its id, ignoring case: no two ids differ only in case.
 pub fn task<'a>(run: &'a Run, id: &str) -> Result<&'a Task> {
     run.tasks.iter().find(|task| task.id.eq_ignore_ascii_case(id)).ok_or_else(|| {
         let ids: Vec<_> = run.tasks.iter().map(|task| task.id.as_str()).collect();

@@ -9,7 +9,7 @@ use withy_run::{ModelName, Settings};
 
 use crate::error::{Error, Result};
 
-/// The call is not tried again, so the budget in `settings` only has to have room for it once.
+/// Asks the model one question. There are no retries, so the budget in `settings` needs room for only one call.
 pub async fn ask(
     model: &ModelName,
     settings: &Settings,

@@ -1,4 +1,4 @@
-//! How long what has ended is kept, and the freeing of a repository's old runs and refs that needs no command.
+//! How long ended runs are kept, and the automatic cleanup of a repository's old runs and refs.
 
 use std::fs::{self, File};
 use std::time::Duration;
@@ -13,7 +13,7 @@ const VARIABLE: &str = "WITHY_KEEP";
 const USUAL: Duration = Duration::from_hours(30 * 24);
 const LONGEST_PAUSE: Duration = Duration::from_hours(24);
 
-/// Gives nothing for ever.
+/// The retention period, or `None` to keep everything forever.
 pub fn keep() -> Result<Option<Duration>, String> {
     match std::env::var(VARIABLE).unwrap_or_default().trim() {
         "" => Ok(Some(USUAL)),
@@ -26,7 +26,7 @@ pub fn keep() -> Result<Option<Duration>, String> {
     }
 }
 
-/// It looks once a day at most, and first a day after the repository's first run.
+/// Frees old runs, at most once per day or retention period, whichever is shorter. The first run only starts that clock.
 pub async fn after_run(client: &Client, repository: &Repository) {
     let keep = keep().inspect_err(|error| terminal::warn(error));
     let (Ok(Some(keep)), Ok(home)) = (keep, repository.home()) else { return };

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 pub const SERVER_VARIABLE: &str = "WITHY_SERVER";
 const INSECURE_VARIABLE: &str = "WITHY_INSECURE";
 
-/// Like the environment, it holds for the whole process.
+/// Global, like the environment: the choice applies to the whole process.
 static CHOSEN: OnceLock<Flags> = OnceLock::new();
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ impl Flags {
     }
 }
 
-/// The server's address. An empty one is none, which is how one command leaves out `WITHY_SERVER`.
+/// The server's address. An empty one means none, so that `--server ''` overrides `WITHY_SERVER` for one command.
 pub fn url() -> Option<&'static str> {
     CHOSEN.get()?.server.as_deref().filter(|url| !url.trim().is_empty())
 }

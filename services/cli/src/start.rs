@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::follow::{Follower, Stopped, is_interactive};
 use crate::view::Run;
 
-/// For a spec that is wanted only for its settings.
+/// A placeholder plan, for a spec that is needed only for its settings.
 pub const IDLE_PLAN: &str = "limits.replans = 0\n[[task]]\nid = 'check'\nrun = 'true'\n";
 
 pub async fn prepare(repository: &Repository, request: Request) -> Result<Spec> {
@@ -33,7 +33,7 @@ pub async fn run(repository: &Repository, spec: &Spec, as_json: bool) -> Result<
     Ok(stopped)
 }
 
-/// Starts the run, and leaves it to itself.
+/// Starts the run without following it.
 pub async fn detach(repository: &Repository, request: Request) -> Result<Run> {
     let spec = prepare(repository, request).await?;
     let client = connect(repository, &spec).await?;

@@ -1,7 +1,7 @@
-//! Has a coordinator of another build make way, before this one starts or resumes any work.
+//! Makes a coordinator of another build exit, before this build starts or resumes any work.
 //!
-//! Such a coordinator can show, pause and end its runs for any client. But it would drop what it does not know of a new
-//! run, and start workers from a program that is no longer its own.
+//! Such a coordinator can show, pause and end its runs for any client. But it would drop the fields of a new run that it does not
+//! know, and start workers from a binary that is no longer its own.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::{follow, server};
 const LEAVING_LIMIT: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// `own` is a run that the command is about to go on with, and so may pause.
+/// `own` is the run that the command is about to resume, and so may pause. Any other running run prevents the takeover.
 pub async fn take_over(own: Option<&RunName>) -> Result<()> {
     if server::is_chosen() || !paths::home_path(None).is_ok_and(|path| path.is_dir()) {
         return Ok(());
@@ -49,7 +49,7 @@ pub async fn take_over(own: Option<&RunName>) -> Result<()> {
         client.pause(run).await?;
         follow::until_stopped(&client, run).await?;
     }
-    // It leaves once it has no client. Connecting would keep it up, so its socket's file is watched.
+    // The coordinator exits once it has no client. Connecting would keep it alive, so watch its socket file instead.
     drop(client);
     let socket = || std::fs::metadata(home.socket()).and_then(|it| it.modified()).ok();
     let theirs = socket();

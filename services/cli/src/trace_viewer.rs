@@ -6,7 +6,7 @@ use url::Url;
 
 pub const VARIABLE: &str = "WITHY_TRACE_URL";
 
-/// The address to which a trace's id is added: the user's choice, or else Jaeger's on the host of their OTLP endpoint.
+/// The URL prefix for a trace id: the user's choice, or else Jaeger's on the host of their OTLP endpoint.
 pub fn usual() -> Option<String> {
     let jaeger = || {
         let endpoint =
@@ -16,7 +16,7 @@ pub fn usual() -> Option<String> {
     chosen().or_else(jaeger)
 }
 
-/// For a page that others read, where a guess must not name a host.
+/// Only the user's explicit choice, for pages that others read: a guessed URL must not reveal a host there.
 pub fn chosen() -> Option<String> {
     Url::parse(&var(VARIABLE).ok()?).ok().map(String::from)
 }

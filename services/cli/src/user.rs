@@ -1,4 +1,4 @@
-//! Puts a checkout's questions and warnings to the person at the terminal.
+//! Shows a checkout's questions and warnings to the person at the terminal.
 
 use std::path::Path;
 
@@ -9,10 +9,10 @@ use withy_config::{PROJECT_CONFIG, Privilege, Suggestion};
 use crate::render::{self, words};
 use crate::terminal::{self, Page, Tone, keyboard};
 
-/// More than this could push what matters off the screen, so it is not offered at a prompt.
+/// A longer trust question could push what matters off the screen, so it is declined without a prompt.
 const MAX_SHOWN_LINES: usize = 100;
 const MAX_SHOWN_BYTES: usize = 8000;
-/// Allow rules and scripts come by the hundred, so only some of them are shown.
+/// There can be hundreds of allow rules or scripts, so only this many are shown.
 const SHOWN_OF_MANY: usize = 10;
 
 pub struct AtTerminal;

@@ -9,15 +9,15 @@ use serde_json::Value;
 use crate::refusal::Refusal;
 
 const BYTES_PER_TOKEN: u64 = 4;
-/// Providers scale a picture down to about this, however many bytes it has.
+/// Providers scale an image down to about this many tokens, however many bytes it has.
 const TOKENS_PER_ATTACHMENT: u64 = 1600;
-/// The name goes into the bill.
+/// Bounded, since the model's name is stored in the bill.
 const MAX_MODEL_BYTES: usize = 512;
 
 const LEAST_CACHED_BYTES: usize = 4096;
 const THOUSAND: u64 = 1000;
 
-/// How many thousandths more than the estimate by size the provider counted in a lease's last call.
+/// By how many thousandths the provider's token count exceeded the size-based estimate, in a lease's last call.
 #[derive(Default)]
 pub(crate) struct Correction(AtomicU64);
 
@@ -38,7 +38,7 @@ pub(crate) struct Summary {
     pub model: String,
     pub is_streamed: bool,
     pub input_tokens: u64,
-    /// A digest of the model, the tools and the system text, if those are enough to be cached.
+    /// A digest of the model, the tools and the system text, if those are long enough to be cached.
     pub prefix: Option<u64>,
 }
 

@@ -18,7 +18,7 @@ pub struct Keyring {
 }
 
 impl Keyring {
-    /// Puts this gateway's own providers, search engine and network in a pass. Gives those providers that it lacks, each with why.
+    /// Puts this gateway's own providers, search engine and network in a pass. Returns the providers that it lacks, with reasons.
     pub(crate) fn fill(&self, pass: &mut v1::Pass) -> BTreeMap<String, String> {
         let variable = |name: &str| self.variables.get(name).cloned();
         pass.network = withy_model::network(variable);

@@ -14,9 +14,9 @@ use withy_home::Home;
 use crate::error::{Error, Result};
 use crate::server;
 
-/// Long enough for one coordinator to leave and the next to read a large journal.
+/// Long enough for one coordinator to exit and the next to read a large journal.
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
-/// Every command waits for the start, so the socket is tried often.
+/// Short, since every command waits for the coordinator to start.
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 const MAX_STARTS: usize = 20;
 
@@ -36,7 +36,7 @@ async fn reach(home: &Home) -> Result<Client> {
     if let Some((client, _)) = greet(home).await {
         return Ok(client);
     }
-    // A coordinator exits with 0 if another one serves the home, and that one may have left since.
+    // A new coordinator exits with 0 if another one serves the home. That one may have exited since, so start again.
     for _ in 0..MAX_STARTS {
         let (mut child, log_start) = spawn(home).map_err(|error| {
             Error::new(format!("cannot start the coordinator: {error}"))
@@ -63,7 +63,7 @@ async fn reach(home: &Home) -> Result<Client> {
     Err(unreachable(home))
 }
 
-/// The coordinator, if one answers, and its version if it is of another build.
+/// Connects to the coordinator, if one answers. Also returns its version if it is a different build.
 pub async fn greet(home: &Home) -> Option<(Client, Option<String>)> {
     let channel = withy_proto::dial(home.socket()).await.ok()?;
     Client::greet(withy_proto::without_token(channel)).await.ok()
@@ -76,11 +76,11 @@ fn unreachable(home: &Home) -> Error {
     ))
 }
 
-/// Starts a coordinator, which outlives this process and leaves when it is idle. Also gives where its log begins.
+/// Starts a coordinator, which outlives this process and exits when idle. Also returns the offset at which its log begins.
 fn spawn(home: &Home) -> io::Result<(Child, u64)> {
     let log = open_log(&home.log_file())?;
     let log_start = log.metadata()?.len();
-    // It gets no process group, since it starts a session of its own, which a group's leader cannot do.
+    // No new process group: the coordinator calls `setsid`, which fails for a group's leader.
     let child = Command::new(std::env::current_exe()?)
         .args(["serve", "coordinator", "--on-demand"])
         .current_dir(home.path())
@@ -95,7 +95,7 @@ fn spawn(home: &Home) -> io::Result<(Child, u64)> {
     Ok((child, log_start))
 }
 
-/// Opens the log for appending. A full one is set aside first, in place of the one before it.
+/// Opens the log for appending. A full log is first renamed to `.old`, replacing the previous one.
 fn open_log(path: &Path) -> io::Result<File> {
     if fs::metadata(path).is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
         // Another client may have just done the same.

@@ -39,7 +39,7 @@ pub async fn greet_server(remote: &Remote) -> Result<Client> {
     Ok(client)
 }
 
-/// For commands that show settings without asking the server.
+/// Warns that a server's own limits are left out, for commands that show settings without asking the server.
 pub fn warn_of_ceiling() {
     if server::is_chosen() {
         terminal::warn(
@@ -68,7 +68,7 @@ fn explain(url: &str, status: &Status) -> Error {
     Error::new(format!("cannot reach {url}: {cause}")).hint(hint).passing(true)
 }
 
-/// The way to the server, which must have been chosen.
+/// The address and credentials of the chosen server. Fails if none was chosen.
 pub fn remote() -> Result<Remote> {
     with_token(token)
 }
@@ -115,7 +115,7 @@ pub fn token() -> Result<String> {
     Ok(token.trim_start_matches('\u{feff}').trim().to_owned())
 }
 
-/// For later commands with the same server.
+/// Saves the token for later commands to the same server.
 pub fn keep_token(secret: &str) -> Result<()> {
     let path = login_file()?;
     let written = fs::create_dir_all(path.with_file_name(""))

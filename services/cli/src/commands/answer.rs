@@ -74,7 +74,7 @@ impl Reply {
 }
 
 impl Approve {
-    /// A run that had paused for this request alone goes on.
+    /// Approves the request, and resumes the run if it had paused for this request alone.
     pub async fn execute(self) -> Result<Exit> {
         let json = self.subject.json;
         match self.subject.decide(true, String::new()).await? {
@@ -95,7 +95,7 @@ impl Subject {
         self.answer(Answer { is_approved, for_run: false, reason, is_to_question: false }).await
     }
 
-    /// Gives the run, if it is to go on. Nothing has been printed then.
+    /// Sends the answer. Returns the run's id if the caller should resume it, and in that case prints nothing.
     async fn answer(self, answer: Answer) -> Result<Option<String>> {
         let repository = lookup::repository_if_any().await?;
         let answer = Answer { for_run: self.for_run, ..answer };

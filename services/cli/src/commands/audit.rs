@@ -44,7 +44,7 @@ impl Args {
                 words::count(unreadable, "line")
             ));
         }
-        // A filter must not make a burst, or hide one.
+        // Find anomalies before filtering, so that a filter can neither create a burst of denials nor hide one.
         let mut anomalies = audit::anomalies(&entries, &run.tasks);
         anomalies.retain(|anomaly| is_of_task(&anomaly.task));
         entries.retain(|entry| {

@@ -37,7 +37,7 @@ impl Backup {
             return Err(Error::new("standard output is a terminal").hint("name a file"));
         }
         let mut chunks = client::connect(&paths::open_home(None)?).await?.backup().await?;
-        // An earlier backup of that name stays until this one is whole.
+        // Write to a temporary file, so that an earlier backup of that name survives until this one is complete.
         let file = (!is_piped).then(|| {
             tempfile::NamedTempFile::new_in(paths::resolve(&self.file).with_file_name(""))
         });

@@ -70,7 +70,7 @@ impl Args {
             },
             ..Sources::default()
         };
-        // The repository's settings are withy's own.
+        // The demo's settings are written by withy, so they are trusted without asking.
         let consent = Consent::given(true);
         let is_sandbox_optional = self.model.is_none();
         let request = Request { sources, consent, is_sandbox_optional, ..Request::default() };
@@ -104,7 +104,7 @@ fn story(tasks: &[Task], is_scripted: bool) -> Option<String> {
         (!ids.is_empty()).then(|| ids.join(" and "))
     };
     merged().next()?;
-    // A result does not say why a task was sent back, but in the script its attempts do.
+    // A result does not say why a task was sent back, but in the scripted demo the number of attempts tells.
     if is_scripted
         && let Some(conflicted) = ids(|task| task.attempts == 2)
         && let Some(refused) = ids(|task| task.attempts == 3)
@@ -114,7 +114,7 @@ fn story(tasks: &[Task], is_scripted: bool) -> Option<String> {
              broke an old test and skipped it; withy refused the skip, and the agent then fixed the cause."
         ));
     }
-    // A red check marks every task that was in it, so only a lone mark shows whose fault it was.
+    // A failed check marks every task in it, so the culprit is known only if exactly one task is marked.
     let was_red_alone = tasks.iter().filter(|task| task.check_output.is_some()).count() == 1;
     let red = ids(|task| task.check_output.is_some() && task.attempts == 1).map(|ids| {
         if was_red_alone {

@@ -54,7 +54,7 @@ async fn paint(mut patch: Chunks) -> Result<()> {
     terminal::show(|page| painter.finish_line(page))
 }
 
-/// `git apply` needs every byte as it is.
+/// Copies the patch to standard output unchanged, since `git apply` needs the exact bytes.
 async fn copy(mut patch: Chunks) -> Result<()> {
     while let Some(piece) = patch.next().await? {
         if terminal::write(&piece)?.is_break() {

@@ -126,7 +126,7 @@ impl Args {
     }
 }
 
-/// Shows a round until it stops. One that has paused goes on first.
+/// Follows a round until it stops, resuming it first if it is paused.
 async fn see_through(
     client: &Client,
     repository: &Repository,
@@ -150,7 +150,7 @@ async fn see_through(
     Ok(follower.follow(&run.id, open).await?.exit)
 }
 
-/// Every step is safe to cut short.
+/// Runs `work` until a signal arrives. Every step is safe to interrupt.
 async fn unless_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut signals = listen_for_signals()?;
     tokio::select! {

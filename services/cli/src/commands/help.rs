@@ -1,4 +1,4 @@
-//! Lists the commands by what people come to do, which clap can't.
+//! Groups the commands in `--help` by purpose, which clap can't do.
 
 use std::fmt::Write;
 

@@ -13,7 +13,7 @@ use crate::terminal::{self, Tone};
 use crate::view::json::SCHEMA_VERSION;
 use crate::{follow, server};
 
-/// How long the coordinator gets to take the order, before it goes to the workers by marker.
+/// How long the coordinator gets to accept the kill, before a marker file is left for the workers instead.
 const ORDER_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -62,7 +62,7 @@ impl Args {
         })
     }
 
-    /// A server has no folder that a marker could be left in.
+    /// Kills through the API only: this process cannot leave a marker file on a server.
     async fn on_server(&self) -> Result<Vec<String>> {
         if self.all {
             let runs = client::connect_to_server().await?.kill_all().await?;
@@ -76,7 +76,7 @@ impl Args {
         Ok(vec![follow::until_stopped(&client, &run).await?.id])
     }
 
-    /// Gives the ids of the runs that were killed, or nothing if the coordinator did not take the order.
+    /// Returns the ids of the killed runs, or `None` if the coordinator did not accept the kill.
     async fn by_coordinator(&self, home: &Home) -> Result<Option<Vec<String>>> {
         let order = async {
             let Ok(client) = client::connect(home).await else { return Ok::<_, Error>(None) };
@@ -109,7 +109,7 @@ impl Args {
             "the coordinator does not answer, so the kill request was written to a file: workers see it and exit \
              within a second, and the coordinator records it when it next reads the run",
         );
-        // One run that can't be marked must not spare the others.
+        // Mark every run before reporting an error, so that one failure does not leave the others running.
         let results: Vec<_> = labels.iter().map(|label| mark(home, label)).collect();
         results.into_iter().collect()
     }
@@ -122,7 +122,7 @@ fn mark(home: &Home, label: &Label) -> Result<String> {
     })
 }
 
-/// The run that `name` stands for, as the coordinator would have found it.
+/// Resolves `name` to a run, as the coordinator would have.
 fn pick(mut labels: Vec<Label>, repository: Option<&Repository>, name: &str) -> Result<Label> {
     labels.retain(|label| repository.map_or(name != LAST, |it| it.id == label.repository));
     let picked = if name == LAST {

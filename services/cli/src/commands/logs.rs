@@ -38,7 +38,7 @@ Examples:
 impl Args {
     pub async fn execute(self) -> Result<()> {
         let Found { client, mut run, .. } = lookup::find(&self.run).await?;
-        // What has been printed so far. Turns are numbered from the start, so all of it is drawn each time.
+        // How many bytes have been printed. Turns are numbered from the start, so each update renders the whole transcript.
         let mut printed = 0;
         let mut add = |entries: &[Entry], output: Option<&str>| {
             let text = terminal::rendered(&console::Term::stdout(), |page| {

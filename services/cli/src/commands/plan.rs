@@ -52,7 +52,7 @@ impl Args {
         let run = &mut stopped.run;
         let Some(tasks) = run.draft.as_deref().filter(|_| run.status == RunStatus::Succeeded)
         else {
-            // What is piped into a file must be a plan, or nothing.
+            // Standard output may be piped into a plan file, so without `--json` the outcome goes to standard error.
             return if self.json { stopped.show(true) } else { Ok(stopped.note()) };
         };
         let draft = Draft::parse(tasks)?;
@@ -88,11 +88,11 @@ impl Args {
     }
 }
 
-/// The plan, with those settings of this command that no config file would give it.
+/// The plan file's text, including the settings from this command that no config file would supply.
 fn file(Sources { goal, flags, suggestion, .. }: &Sources, draft: &Draft) -> String {
     draft.to_plan(&[
         ("goal", goal.as_ref().map(|goal| goal.text.as_str())),
-        // A script's path would mean another file from the plan's folder.
+        // A script's path would resolve to a different file from the plan's folder.
         ("model", flags.model.as_deref().filter(|model| !model.starts_with("script/"))),
         ("agent", flags.agent.as_deref()),
         ("setup", suggestion.setup.as_deref()),
@@ -100,7 +100,7 @@ fn file(Sources { goal, flags, suggestion, .. }: &Sources, draft: &Draft) -> Str
     ])
 }
 
-/// Finds out before the plan is paid for, not after, that it has no place.
+/// Checks that the plan can be saved at `path`, before any money is spent on planning.
 fn check_is_free(path: &Path) -> Result<()> {
     let name = path.display();
     if path.symlink_metadata().is_ok() {

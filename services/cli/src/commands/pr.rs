@@ -73,7 +73,7 @@ impl Args {
     }
 }
 
-/// Where the change of `run` is and where it begins, if it has been pushed.
+/// If the run's change has been pushed, returns its tip on the remote and its merge base with the target branch.
 pub async fn catch_up(
     client: &Client,
     repository: &Repository,
@@ -89,7 +89,7 @@ pub async fn catch_up(
     route.catch_up(client, repository, run).await
 }
 
-/// `withy run --pr`. A result with no way out is refused before it is paid for.
+/// `withy run --pr`. If the result could not be published, the run is refused before any money is spent.
 pub async fn run_and_publish(
     repository: &Repository,
     spec: &Spec,

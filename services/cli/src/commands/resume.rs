@@ -29,7 +29,7 @@ Examples:
 The exit codes are those of `withy run`.";
 
 impl Args {
-    /// As `withy resume RUN`.
+    /// The arguments of a plain `withy resume RUN`.
     pub fn of(run: &str, json: bool) -> Self {
         Self {
             run: RunName::of(run),
@@ -47,7 +47,7 @@ impl Args {
         }
         let Found { client, repository, run } = &found;
         let inputs = if run.status.has_ended() {
-            // Its result is only fetched and printed.
+            // The run has ended, so its result is only fetched and printed.
             self.flags.detach = false;
             LocalInputs::without_files(server::is_chosen())
         } else {

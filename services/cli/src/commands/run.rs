@@ -146,7 +146,7 @@ impl Args {
         Ok(request)
     }
 
-    /// Gives nothing for a plan file.
+    /// The goal to run, or `None` if the argument is a plan file.
     fn goal(&self) -> Result<Option<Goal>> {
         let work = self.work.as_deref().unwrap_or_default();
         let is_plan = work.as_bytes().to_ascii_lowercase().ends_with(b".toml");

@@ -29,7 +29,7 @@ struct Subject {
 }
 
 impl Subject {
-    /// While a loop may go on, an order is for its latest round.
+    /// Finds the run to stop. For a loop that has not ended, that is its latest round.
     async fn find(&self) -> Result<Found> {
         let mut found = self.run.find().await?;
         if let Some(series) = loops::find(&mut found).await?

@@ -171,12 +171,12 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
     Budget::parse_usd(text).map_err(|_| "give a number of US dollars above 0, such as 200")
 }
 
-/// 0 stands for no limit.
+/// Parses a limit in dollars. `none` becomes 0, which means no limit.
 fn limit(text: &str) -> Result<f64, &'static str> {
     if text == "none" { Ok(0.0) } else { dollars(text) }
 }
 
-/// In RFC 3339, or empty for never.
+/// Parses a duration from now into an RFC 3339 time, or `never` into an empty string.
 fn end(text: &str) -> Result<String, &'static str> {
     let end =
         humantime::parse_duration(text).ok().and_then(|it| Timestamp::now().checked_add(it).ok());

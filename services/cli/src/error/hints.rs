@@ -1,4 +1,4 @@
-//! What the user can do about each error of a library.
+//! The hint that tells the user what to do about each library error.
 
 use withy_checkout::paths::HOME_VARIABLE;
 use withy_checkout::{Offer, Refusal};
@@ -94,7 +94,7 @@ fn refusal_hint(refusal: &Refusal) -> &'static str {
     }
 }
 
-/// The flags that take up an offer.
+/// The flags that select the offered agent.
 pub fn offer_flags(Offer { name, login }: Offer) -> String {
     format!("--agent {name}{}", if login { " --login" } else { "" })
 }
@@ -152,7 +152,7 @@ fn hint(error: &withy_checkout::Error) -> Option<String> {
             "go to one of the repository's worktrees, or leave out --include-dirty"
         }
         FolderNotInBase(_) => "commit that folder, or go to one that is committed",
-        // To compare a commit with nothing, git fetches all of its files at once.
+        // Diffing a commit against the empty tree makes git fetch all of its files at once.
         PartialClone { base, .. } => &format!(
             "have git fetch them: git diff --shortstat $(git hash-object -t tree /dev/null) {base}"
         ),

@@ -50,7 +50,7 @@ impl Error {
         Self { exit, ..self }
     }
 
-    /// Marks a fault of the network or of a server, which trying again later may mend.
+    /// Sets whether the error is transient: a network or server fault that may go away on a retry.
     pub fn passing(self, may_pass: bool) -> Self {
         Self { may_pass, ..self }
     }
@@ -59,7 +59,7 @@ impl Error {
         self.may_pass
     }
 
-    /// Says what was being done when the cause came up.
+    /// Prefixes the cause with what was being done.
     pub fn context(self, what: &str) -> Self {
         Self { cause: format!("{what}: {}", self.cause), ..self }
     }
@@ -82,7 +82,7 @@ impl Error {
     }
 }
 
-/// The exit code of a command that followed a run this far.
+/// The exit code of a command that followed a run until it had this status.
 impl From<RunStatus> for Exit {
     fn from(status: RunStatus) -> Self {
         match status {

@@ -1,4 +1,4 @@
-//! Puts the supervisor's plan to the user, who accepts, edits, answers or refuses it.
+//! Shows the supervisor's plan to the user, who accepts, edits, comments on or refuses it.
 
 use std::fs;
 use std::time::Duration;
@@ -28,14 +28,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 enum Choice {
     Accept,
     Edit,
-    /// What the supervisor is to change.
+    /// Feedback for the supervisor to revise the plan with.
     Answer(String),
     Refuse,
     Leave,
 }
 
 impl Follower<'_> {
-    /// If the run waits with a plan, accepts it or asks the user about it, and then follows the run from there.
+    /// If the run's plan awaits approval, accepts it or asks the user about it, and then keeps following the run.
     pub async fn settle_plan(
         self,
         mut stopped: Stopped,
@@ -143,7 +143,7 @@ async fn choose() -> Result<Choice> {
     }
 }
 
-/// An edit that is no valid plan is kept all the same, for the next try.
+/// Opens the draft in the user's editor. An invalid edit is still kept, so that the user can correct it.
 async fn edit(draft: &mut String) -> Result<()> {
     let mut editors = ["VISUAL", "EDITOR"].into_iter().flat_map(std::env::var);
     let editor = editors.find(|editor| !editor.trim().is_empty()).unwrap_or("vi".to_owned());

@@ -1,4 +1,4 @@
-//! Stays with a run until it ends or pauses, then fetches it and prints the result.
+//! Follows a run until it ends or pauses, then fetches it and prints the result.
 
 mod approval;
 
@@ -35,12 +35,12 @@ pub struct Stopped {
     fetch_error: Option<Error>,
 }
 
-/// Whether a command that follows a run is to put its requests to the user.
+/// Whether a command that follows a run should prompt the user with the run's requests.
 pub fn is_interactive(as_json: bool) -> bool {
     !as_json && keyboard::can_ask()
 }
 
-/// A command's way of staying with a run.
+/// What a command needs to follow a run.
 #[derive(Clone, Copy)]
 pub struct Follower<'a> {
     pub client: &'a Client,
@@ -90,7 +90,7 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Resumes a run that is paused, so that a failure leaves it for `withy resume`.
+    /// Resumes a paused run. A failure is reported as one that `withy resume` can recover from.
     pub async fn resume(
         self,
         run: &Run,
@@ -112,7 +112,7 @@ impl Stopped {
         self.show_with(None, &steps, as_json)
     }
 
-    /// Says on standard error how the run stands.
+    /// Prints the run's outcome to standard error.
     pub fn note(self) -> Exit {
         terminal::note(|page| {
             outcome::render(page, &self.run, &self.delivery, Length::Short, Timestamp::now());
@@ -121,7 +121,7 @@ impl Stopped {
         self.exit
     }
 
-    /// Prints the result, and ends with a `remark` on it and with `steps` as what to type next.
+    /// Prints the result, then `remark`, then `steps` as the commands to type next.
     pub fn show_with(self, remark: Option<&str>, steps: &[Step], as_json: bool) -> Result<Exit> {
         let Self { run, delivery, exit, fetch_error } = self;
         delivery.warning(&run).into_iter().for_each(terminal::warn);
@@ -140,7 +140,7 @@ impl Stopped {
                 next_steps(page, steps);
             })
         };
-        // A script must not take it for success that it has no branch or no result. Resuming gives it both.
+        // A result that was not fetched or printed must not look like success to a script. Resuming does both again.
         let failure = fetch_error.map(|error| error.context("the result was not fetched"));
         match failure.or(shown.err()) {
             None => Ok(exit),
@@ -165,7 +165,7 @@ async fn watch(
         progress.go_plain();
         terminal::note_line(Tone::Warning, "Pausing. Press Ctrl-C again to exit now.");
         let pausing = async {
-            // The run may have just ended. Either way its stream says what became of it.
+            // Pausing fails if the run has just ended. Either way, its stream reports the final status.
             let _ = client.pause(progress.run()).await;
             show_updates(client, &mut updates, &mut progress).await
         };
@@ -188,7 +188,7 @@ async fn watch(
     Ok((run, exit))
 }
 
-/// A server goes on with its runs when it has been restarted, so its client waits for it.
+/// Shows updates, and reconnects if a team's server restarts, since the server then continues its runs.
 async fn show_through_restarts(
     client: &Client,
     attachment: Attachment,
@@ -237,7 +237,7 @@ pub fn listen_for_signals() -> Result<Signals> {
     Signals::listen().map_err(|error| Error::new(error).context("cannot catch Ctrl-C"))
 }
 
-/// A run that has been told to stop, once it has, and its series too.
+/// Waits for a run that has been told to stop, and for its series, and returns the stopped run.
 pub async fn until_stopped(client: &Client, run: &Run) -> Result<Run> {
     let last_update = async {
         if run.series_status.is_some() {

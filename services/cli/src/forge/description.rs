@@ -9,14 +9,14 @@ use crate::error::Result;
 use crate::trace_viewer;
 use crate::view::{Run, RunStatus};
 
-/// GitHub takes 65,536 characters, and people need room for their own.
+/// GitHub allows 65,536 characters, and people need room for their own text.
 const REPORT_CHARS: usize = 50_000;
 const TITLE_CHARS: usize = 240;
 
-/// Renews what withy wrote. Where that would lose a person's words or an earlier run's, the report is a comment.
+/// Updates withy's part of the description. If that would lose a person's edits or an earlier run's report, comments instead.
 pub async fn describe(repo: &Repo, pull: &Pull, run: &Run, tip: &ObjectId) -> Result<()> {
     let mut wanted = proposal(repo, run, tip);
-    // A round answers a few comments, and says nothing of whether the rest is done.
+    // A draft stays one after a feedback round, which answers a few comments and does not show that the rest is done.
     wanted.is_draft |= pull.draft && !run.change.answers.is_empty();
     let covers = |id: &str| id == run.id || run.change.runs.iter().any(|past| past.id == id);
     let old = Description::of(&pull.body).filter(|old| covers(old.run()));
@@ -39,7 +39,7 @@ pub async fn describe(repo: &Repo, pull: &Pull, run: &Run, tip: &ObjectId) -> Re
     Ok(())
 }
 
-/// `tip` is the commit that was pushed, which hooks and a signer make another than the run's.
+/// The title and description for a run. `tip` is the pushed commit, which hooks or signing can make differ from the run's head.
 pub fn proposal(repo: &Repo, run: &Run, tip: &ObjectId) -> Proposal {
     let report = run.description.split_once('\n').map_or("", |(_, below_title)| below_title.trim());
     let report = report.replacen(&format!("as `{:.12}`", run.head), &format!("as `{tip:.12}`"), 1);
@@ -66,7 +66,7 @@ pub fn proposal(repo: &Repo, run: &Run, tip: &ObjectId) -> Proposal {
     }
 }
 
-/// The number of the issue that withy's description closes, if that is of the same repository.
+/// The number of the issue that withy's description closes, if it is in the same repository.
 pub fn closed_issue(pull: &Pull) -> Option<u64> {
     Description::of(&pull.body)?
         .text()

@@ -1,4 +1,4 @@
-//! What a pull request has that nobody has answered, and the goal that this makes.
+//! A pull request's unanswered comments and CI failures, and the goal that is built from them.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use super::session::{Session, Thread};
 use super::ticket::{self, AS_DATA};
 use crate::error::Result;
 
-/// With the words around them, these fit in a goal. More comments and failures wait for the next round.
+/// These limits keep the feedback and its framing text within a goal's size. The rest waits for the next round.
 const TEXT_CHARS: usize = 13_000;
 const MAX_COMMENTS: usize = 30;
 const MAX_FAILURES: usize = 5;
@@ -66,7 +66,8 @@ impl Feedback {
         self.comments.iter().map(|it| it.key.clone()).chain(failures).collect()
     }
 
-    /// Takes out the failures that the first of `bases` with a verdict on them has too.
+    /// Removes and returns the failures that the base has too. Each is judged by the first of `bases` on which its check has
+    /// ended.
     pub async fn take_known(&mut self, repo: &Repo, bases: [&ObjectId; 2]) -> Result<Self> {
         let (mut known, mut judged) = (Vec::new(), BTreeSet::new());
         for base in bases {

@@ -1,4 +1,4 @@
-//! The forges that the user has named, and which of them an address or a remote is on.
+//! The configured forges, and which of them a URL or a remote belongs to.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::http;
 pub struct Forges(pub Vec<Arc<Forge>>);
 
 impl Forges {
-    /// Those of the user's config and of a project that is trusted, and github.com.
+    /// The forges in the user's config and in a trusted project's config, plus github.com.
     pub fn of(repository: &Repository, consent: Consent) -> Result<Self> {
         let trusted = Trust::settle(repository, &repository.folder, consent)?.granted;
         Self::read(&Sources { trusted, ..repository.sources() })
@@ -29,7 +29,7 @@ impl Forges {
         };
         let named: Result<Vec<_>> =
             withy_config::load_background(sources)?.forges.into_values().map(open).collect();
-        // A machine with no certificates can still use a forge on its own network.
+        // Skip github.com if it can't be opened: a machine with no certificates can still use a forge on its own network.
         Ok(Self(named?.into_iter().chain(open(ForgeSettings::github())).collect()))
     }
 
@@ -46,7 +46,7 @@ impl Forges {
         })
     }
 
-    /// The repository that a remote with these URLs is.
+    /// The forge repository that a remote's URLs point to.
     pub fn repo(&self, urls: &[String]) -> Option<Repo> {
         self.0.iter().find_map(|forge| {
             Some(Repo {
@@ -70,7 +70,7 @@ pub async fn named_remote(repository: &Repository, repo: &Repo) -> Result<Option
         .map(|(address, _)| Remote { address, ..Remote::default() }))
 }
 
-/// That remote, or else the repository's address.
+/// The user's own remote for `repo`, or else the repository's URL.
 pub async fn remote(repository: &Repository, repo: &Repo) -> Result<Remote> {
     Ok(named_remote(repository, repo)
         .await?

@@ -13,20 +13,20 @@ use crate::error::Result;
 use crate::start;
 use crate::view::{Run, RunStatus};
 
-/// A forge stamps an issue a moment after the label or the comment that has changed it.
+/// A forge updates an issue's timestamp a moment after the label or comment that changed it.
 const SLACK: SignedDuration = SignedDuration::from_secs(2);
 
 const CHANGED: &str = "No run was started: this issue may have changed since it was given to withy, and its author \
     has no write access to the repository. Read it again, then add the label again or mention withy.";
 
-/// A label or a mention from someone who may write.
+/// A request for withy to work: a label or a mention from someone with write access.
 pub struct Order {
     key: String,
     by: User,
     time: Timestamp,
 }
 
-/// Gives the issue's run while that has not ended.
+/// Takes the issue's next step. Returns its run if that has not ended.
 pub async fn step(session: &Session, client: &Client, number: u64) -> Result<Option<Run>> {
     let thread = session.thread(number).await?;
     let run = match session.next_run(client, &thread).await? {

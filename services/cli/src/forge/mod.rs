@@ -1,8 +1,8 @@
 //! Tickets in and pull requests out, for `run`, `pr`, `follow` and `serve forge`.
 //!
-//! Nothing here waits for a run or keeps state that it needs. Each step looks at the forge and at the coordinator, and
-//! does the one thing that is next. A run's id follows from what it answers, and a reply notes what it has answered, so a
-//! step that is cut short is simply taken again.
+//! Nothing here waits for a run or depends on state of its own. Each step reads the forge and the coordinator, and does the one
+//! thing that comes next. A run's id is derived from what it answers, and each reply records what it has answered, so an
+//! interrupted step can simply be repeated.
 
 mod description;
 mod feedback;

@@ -21,13 +21,13 @@ use crate::view::Run;
 pub struct Route {
     pub head: Remote,
     pub base: Remote,
-    /// Those two on a forge that withy knows.
+    /// The head and base repositories, if they are on a forge that withy knows.
     pub repos: Option<[Repo; 2]>,
     /// The change's pull request, if it has one.
     pub number: Option<u64>,
 }
 
-/// A change's branch on the remote, and the one that it is for.
+/// A change's branch on the remote, and the branch that it is to be merged into.
 struct Place {
     pull: Option<Pull>,
     branch: String,
@@ -39,24 +39,24 @@ pub enum Published {
     Nothing,
     Opened(PullRequest),
     Updated(PullRequest),
-    /// It had all the commits already.
+    /// The pull request already had all the commits.
     UpToDate(PullRequest),
-    /// On a host that withy does not know, with a link if that gave one.
+    /// Pushed to a host that withy does not know. `link` is the URL that the host printed, if any.
     Pushed {
         branch: String,
         link: Option<String>,
     },
 }
 
-/// Why a result is not out.
+/// Why a result was not published.
 pub enum Unpublished {
-    /// It will be refused again, until a person acts.
+    /// Retrying will not help until a person acts.
     Refused(Refusal),
     Failed(Error),
 }
 
 impl Route {
-    /// From `remote.pushDefault` or `origin`, to the repository that the clone is a fork of, or else to the same.
+    /// The head is `remote.pushDefault` or `origin`. The base is that repository's parent if it is a fork, or else the same.
     pub async fn of_checkout(
         forges: &Forges,
         repository: &Repository,
@@ -79,7 +79,7 @@ impl Route {
             let remote = Remote { address: name, ..Remote::default() };
             return Ok(Self { head: remote.clone(), base: remote, repos: None, number: None });
         };
-        // Many a fork is a team's own, so its parent counts only if the clone or the ticket points there.
+        // Many forks are a team's main repository, so the parent is the base only if a remote or the ticket points to it.
         let of_remotes =
             ["upstream", "origin"].into_iter().filter_map(|name| forges.repo(urls_of(name)?));
         let of_issue = change.issue.iter().filter_map(|url| Some(forges.page(url).ok()?.0));
@@ -101,7 +101,7 @@ impl Route {
         Ok(Self { head, base, repos: Some(repos), number })
     }
 
-    /// It is safe to repeat.
+    /// Pushes the result, and opens or updates its pull request. It is safe to repeat.
     pub async fn publish(
         &self,
         client: &Client,
@@ -110,7 +110,7 @@ impl Route {
         into: Option<String>,
         care: Care,
     ) -> Result<Published, Unpublished> {
-        // An update of a run has only the outline of its change.
+        // Reload the run: a streamed update has only an outline of its change.
         let run = &client.run(None, &run.id).await?;
         if run.head == run.origin {
             return Ok(Published::Nothing);
@@ -138,7 +138,7 @@ impl Route {
                 Published::Opened(address(&base.open_pull(head, &branch, &into, &proposal).await?))
             }
             (Some([_, base]), Some(pull)) => {
-                // People may have edited it while the check and the hooks ran.
+                // Reload the pull request, which people may have edited while the check and the hooks ran.
                 describe(base, &base.pull(pull.number).await?, run, &tip).await?;
                 if said.is_some() {
                     Published::Updated(address(&pull))
@@ -153,7 +153,7 @@ impl Route {
         Ok(published)
     }
 
-    /// Where a run that goes on from `run` starts, and where its change begins, if the remote has the change's branch.
+    /// If the remote has the change's branch, returns the commit that a follow-up run starts from, and its merge base.
     pub async fn catch_up(
         &self,
         client: &Client,
@@ -167,7 +167,7 @@ impl Route {
         Ok(repository.git.merge_base(&tip, target).await?.map(|origin| [tip, origin]))
     }
 
-    /// Refuses a new change that would take commits of the user's along unasked.
+    /// Refuses a new change whose base has unpushed commits, which the pull request would publish without asking.
     pub async fn refuse_unpushed(&self, repository: &Repository, spec: &Spec) -> Result<()> {
         if !spec.change.runs.is_empty() {
             return Ok(());
@@ -253,7 +253,7 @@ fn open(pull: Pull) -> Result<Pull> {
     }))
 }
 
-/// Hosts answer a push with the page on which to open a pull request.
+/// Finds the link for opening a pull request, which hosts print in reply to a push.
 fn link_in(said: &str) -> Option<String> {
     said.split_whitespace()
         .find(|word| word.starts_with("https://") || word.starts_with("http://"))

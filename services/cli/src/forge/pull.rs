@@ -18,16 +18,16 @@ use crate::view::{Run, RunStatus};
 
 pub struct Watch {
     number: u64,
-    /// How long a burst of comments must have been over. With none, what is there is taken at once.
+    /// How long to wait after a burst of comments before acting. With `None`, comments are handled at once.
     quiet: Option<Duration>,
-    /// The comments that waited at the last step, and since when those have been all.
+    /// The comments that were pending at the last step, and when that list last changed.
     burst: Option<(Vec<String>, Instant)>,
     /// What the rounds so far have spent.
     pub spent: Vec<Spent>,
 }
 
 pub enum Step {
-    /// With what has become of a round that was at work.
+    /// `left` says what happened to a round that was in progress.
     Closed {
         is_merged: bool,
         left: Option<String>,
@@ -63,7 +63,7 @@ impl Watch {
             return conclude(session, client, &route, &thread, run).await;
         }
         let mut feedback = Feedback::read(session, &pull, &mut thread).await?;
-        // What a stranger pushes, and what CI then says of it, must start nothing by itself.
+        // A push by someone without write access, or its CI result, must not start a round by itself.
         let is_strangers = session.is_strangers(&pull).await?;
         if is_strangers && feedback.comments.is_empty() {
             return Ok(Step::Quiet);
@@ -82,7 +82,7 @@ impl Watch {
         }
         let git = &session.repository.git;
         let tips = tips(session, &route, &pull).await?;
-        // The forge has not caught up with a push, so its failures are of another commit.
+        // If the forge has not caught up with a push, its failures belong to another commit, so drop them.
         feedback.failures.retain(|_| pull.head.sha == tips.head.as_str());
         let known = feedback.take_known(&session.repo, [&tips.base, &tips.fork]).await?;
         if !known.is_empty() {
@@ -147,7 +147,7 @@ impl Watch {
     }
 }
 
-/// Pushes and answers a round once it has ended.
+/// Once a round has ended, pushes its work and replies on the pull request.
 async fn conclude(
     session: &Session,
     client: &Client,
@@ -156,7 +156,7 @@ async fn conclude(
     run: Run,
 ) -> Result<Step> {
     if !run.status.has_ended() {
-        // A pause that has no cause is a person's, who knows of it.
+        // Except on a server, report only a pause at a limit: the person who paused a run knows of it already.
         if run.pause.as_ref().is_some_and(|it| it.limit().is_some())
             || run.status == RunStatus::Paused && session.listed.is_some()
         {
@@ -166,7 +166,7 @@ async fn conclude(
     }
     let purpose = reply::line(run.goal.as_deref().unwrap_or_default());
     let has_succeeded = run.status == RunStatus::Succeeded;
-    // Half a resolution is worse than none.
+    // Push a conflict resolution only if it succeeded: half of one is worse than none.
     let has_work =
         if run.change.conflicts.is_empty() { run.head != run.base } else { has_succeeded };
     let published = match has_work {

@@ -1,4 +1,4 @@
-//! What withy says on a forge about a run. All that an agent or a tool has written stays text.
+//! The comments that withy posts on a forge about a run. Text from an agent or a tool is escaped.
 
 use withy_checkout::Refusal;
 use withy_forge::marks::{Note, Spent};
@@ -10,7 +10,7 @@ use crate::view::{Check, Run, TaskStatus};
 const MAX_TASKS: usize = 12;
 const SAID_CHARS: usize = 2000;
 
-/// What a run that has ended did, or why not. `outcome` says where its work is.
+/// The comment for a run that has ended: what it did, or why it failed. `outcome` says where its work is.
 pub fn of_run(run: &Run, outcome: &str) -> String {
     let quote = |text: &str| words::quote(&escape(&words::cut(text.trim(), SAID_CHARS, " … ")));
     let tasks = run.counted().take(MAX_TASKS).map(|task| match (task.status, &task.reason) {
@@ -50,7 +50,7 @@ pub fn of_run(run: &Run, outcome: &str) -> String {
     .join("\n\n")
 }
 
-/// The note that ends a run's round.
+/// The note that marks a run's round as finished, with what it answered and spent.
 pub fn note(run: &Run) -> Note {
     let spent = Spent {
         usd: run.usage.known(),
@@ -76,7 +76,7 @@ pub fn paused(run: &Run) -> String {
     )
 }
 
-/// Only the first line, since what follows is a command's output, and the page may be public.
+/// Escapes the first line and drops the rest, which is a command's output: the page may be public.
 pub fn line(text: &str) -> String {
     escape(words::headline(text, 500).trim_end_matches('.'))
 }

@@ -1,4 +1,4 @@
-//! Starts a round of work on a pull request's branch as it now is.
+//! Starts a round of work on the current tip of a pull request's branch.
 
 use std::path::PathBuf;
 
@@ -22,7 +22,7 @@ use crate::view::Run;
 pub struct Tips {
     pub head: ObjectId,
     pub base: ObjectId,
-    /// Where the two part.
+    /// The merge base of `head` and `base`.
     pub fork: ObjectId,
 }
 
@@ -30,14 +30,14 @@ pub struct Round {
     pub id: String,
     pub goal: String,
     pub start: ObjectId,
-    /// Where the change begins, seen from `start`.
+    /// The commit on which the change is based, as seen from `start`.
     pub origin: ObjectId,
-    /// Its `answers`, `asker`, `conflicts` and `is_strangers`.
+    /// Only `answers`, `asker`, `conflicts` and `is_strangers` are used.
     pub purpose: Change,
 }
 
 impl Session {
-    /// A round that starts from the merge of the base, with the markers of its conflicts in `tree`.
+    /// A round that resolves conflicts. It starts from a merge of the base branch, with the conflict markers in `tree`.
     pub async fn merge_round(
         &self,
         id: String,
@@ -107,7 +107,7 @@ impl Session {
                 });
             }
         }
-        // A server's settings are those of the default branch as it now is.
+        // On a server, use the default branch's current settings and not the earlier run's.
         request.sources.earlier.take_if(|_| self.listed.is_some());
         let Change { answers, asker, conflicts, is_strangers, .. } = purpose;
         request.change.title.get_or_insert(ticket::title(pull.title()));
@@ -152,7 +152,7 @@ impl Session {
         Ok((own, default))
     }
 
-    /// The latest run that has ended, of those that this clone knows to be of the pull request.
+    /// The latest ended run that this clone has for the pull request.
     async fn last_run(&self, client: &Client, pull: &Pull) -> Result<Option<Run>> {
         let (runs, _) = client.runs(&self.repository.id).await?;
         let is_its =

@@ -1,4 +1,4 @@
-//! A clone, its repository on a forge, and the terms on which runs are started for that.
+//! A clone, its repository on a forge, and the settings for the runs that are started for it.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -43,10 +43,10 @@ pub struct Session {
     pub listed: Option<Vec<Repo>>,
 }
 
-/// The comments on an issue or a pull request, and what withy's own say of it.
+/// The comments on an issue or a pull request, and the state that withy's own comments record.
 pub struct Thread {
     pub number: u64,
-    /// Without withy's.
+    /// The comments that are not withy's.
     pub comments: Vec<Comment>,
     answered: HashSet<String>,
     pub rounds: Vec<Spent>,
@@ -73,7 +73,8 @@ impl Session {
         for comment in self.repo.comments(number).await? {
             match Note::of(&comment.body) {
                 None => thread.comments.push(comment),
-                // A colleague may have followed it with their own token. A stranger's note would silence a review.
+                // Trust writers' notes too, since a colleague may run withy with their own token. A stranger's could silence a
+                // review.
                 Some(note)
                     if comment.author.is(login) || self.repo.may_write(&comment.author).await? =>
                 {
@@ -86,7 +87,7 @@ impl Session {
         Ok(thread)
     }
 
-    /// Comments, unless a comment with this key is there.
+    /// Posts a comment, unless one with this key has been posted already.
     pub async fn say_once(&self, thread: &Thread, key: String, text: &str) -> Result<()> {
         if !thread.has_answered(&key) {
             self.repo
@@ -96,7 +97,7 @@ impl Session {
         Ok(())
     }
 
-    /// Whether a user gives orders. At a terminal the token is the user's own, and on a server it is withy's.
+    /// Whether withy obeys `user`. The token's own account counts only at a terminal: on a server that account is withy's.
     pub async fn takes_orders_from(&self, user: &User) -> Result<bool> {
         if user.is(self.repo.forge.login().await?) {
             return Ok(self.listed.is_none() && !user.is_bot());
@@ -104,7 +105,7 @@ impl Session {
         Ok(self.repo.may_write(user).await?)
     }
 
-    /// Whether someone who may not write can push to a pull request.
+    /// Whether someone without write access can push to the pull request's branch.
     pub async fn is_strangers(&self, pull: &Pull) -> Result<bool> {
         let is_here = pull.head.repository().is_some_and(|it| self.repo.beside(it).is(&self.repo));
         Ok(!is_here
@@ -112,7 +113,7 @@ impl Session {
             && !self.repo.may_write(&pull.user).await?)
     }
 
-    /// Ends the run, if there is one, of an issue or a pull request that has been closed, and says so.
+    /// Cancels the run, if any, of a closed issue or pull request, and posts a comment about it.
     pub async fn give_up(
         &self,
         client: &Client,
@@ -141,7 +142,7 @@ impl Session {
         if let Some(listed) = &self.listed {
             let fork = Some(repo).filter(|repo| !listed.iter().any(|it| it.is(repo)));
             for repo in listed.iter().chain(fork) {
-                // An App is seldom installed on a fork, which can still be read.
+                // A GitHub App is seldom installed on a fork, but the fork can still be read without it.
                 match repo.git_config().await {
                     Err(error) if error.status() == Some(404) => {}
                     config => remote.config.extend(config?),
@@ -201,7 +202,7 @@ impl Session {
 
     pub async fn start(&self, client: &Client, spec: &Spec) -> Result<Run> {
         spec.send_base(client, &self.repository).await?;
-        // A start that was cut short may have left its pin.
+        // An interrupted start may have left the ref that pins its base.
         self.repository
             .git
             .update_refs(&[RefUpdate::Delete { name: refs::base(&spec.id) }])
@@ -209,7 +210,7 @@ impl Session {
         Ok(start::start(client, &self.repository, spec, Attachment::Detached).await?.0)
     }
 
-    /// Refuses a pull request that is not of this clone, or that another command of this machine follows.
+    /// Locks a pull request for following. Fails if it does not belong to this clone, or if another local command follows it.
     pub async fn claim(&self, number: u64) -> Result<File> {
         let pull = self.repo.pull(number).await?;
         let head = super::publish::head_of(&self.repo, &pull).unwrap_or(self.repo.clone());
@@ -232,7 +233,7 @@ impl Session {
     }
 }
 
-/// Held until it is dropped, or its process ends.
+/// Takes a file lock, which is held until the file is dropped or the process ends. `taken` is the error if it is in use.
 pub fn lock(home: &withy_home::Home, name: &str, taken: &str) -> Result<File> {
     let path = home.path().join("locks").join(name);
     let file = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| File::create(&path));

@@ -1,4 +1,4 @@
-//! Takes webhooks. One only makes the service look at the forge sooner, so nothing in it is believed.
+//! Receives webhooks. A webhook only makes the service poll the forge sooner, so its content is never trusted.
 
 use std::sync::Arc;
 

@@ -80,7 +80,7 @@ pub(super) async fn show(
     let default = withy_run::Budget { max_tokens: None, ..budget(series.default_budget) };
     run.budget = budget(series.budget).or(default);
     run.status = run.overall_status();
-    // Its own reason would name its share, and not the whole budget.
+    // The run's own reason would name its share of the budget, and not the whole.
     let spent = (run.is_out_of_usd() || run.is_out_of_tokens())
         .then(|| "the budget shared by all tries is too small for another model call".to_owned());
     run.reason = series.fault.clone().or(spent).or(run.reason);

@@ -22,7 +22,7 @@ use crate::{control, start};
 
 pub const DEFAULT_ROUNDS: u32 = 5;
 
-/// Starts a loop of the request's goal. It has no round if the goal holds already, or if `interrupt` comes first.
+/// Starts a loop for the request's goal. It has no rounds if the goal is already met, or if `interrupt` comes first.
 pub async fn start(
     repository: &Repository,
     request: Request,
@@ -42,7 +42,7 @@ pub async fn start(
     let reconnect = async { client::connect(&repository.home().ok()?).await.ok() };
     let series = spec.start_series(&client, repository, asked, interrupt, reconnect).await?;
     if series.runs.is_empty() {
-        // No run will show them, and one may say why the goal seems to hold.
+        // There is no run to show the warnings, and one of them may explain why the goal seems to be met.
         spec.warnings.iter().for_each(terminal::warn);
     } else if is_check_too {
         terminal::warn(
@@ -53,11 +53,11 @@ pub async fn start(
     Ok((client, spec, series))
 }
 
-/// The loop that a command on `found` means, if any. A round that was retried after it had ended is on its own.
+/// The loop that a command on `found` applies to, if any. A round that was retried after it had ended is a run of its own.
 pub async fn find(found: &mut Found) -> Result<Option<v1::Series>> {
     let home = lookup::home(found.repository.as_ref())?;
     let Some(series) = series::of(&found.client, &home, &found.run).await? else { return Ok(None) };
-    // A loop of format 1 may only now have become a series.
+    // Reload the run: `series::of` may have just converted a loop of format 1 to a series.
     found.run = found.client.run(None, &found.run.id).await?;
     let run = &found.run;
     let is_open = run.series_status.is_some()
@@ -65,7 +65,7 @@ pub async fn find(found: &mut Found) -> Result<Option<v1::Series>> {
     Ok((is_open || run.status.has_ended()).then_some(series))
 }
 
-/// Goes on with a loop, under a budget for the whole of it. One that runs is only joined.
+/// Resumes a loop, with a budget that covers all of its rounds. A loop that is already running is only joined.
 pub async fn resume(
     mut found: Found,
     series: &v1::Series,
@@ -151,7 +151,7 @@ async fn watch_round(found: &Found, series: &v1::Series, round: &Run, as_json: b
             },
         );
     }
-    // It is written again with the result, where a failure is reported.
+    // Ignore a failure: the progress file is written again with the result, and an error is reported then.
     if round.round.is_some() {
         let _ = series::write_progress(&lookup::home(repository)?, series);
     }
@@ -177,7 +177,7 @@ pub async fn latest_round(client: &Client, series: &v1::Series) -> Result<Run> {
     Ok(client.run(None, series.runs.last().map_or(&series.id, |run| &run.id)).await?)
 }
 
-/// A round has only the work up to its own, which is seldom what somebody who names it after a loop wants.
+/// Warns if the run is not its loop's latest round: it lacks the later rounds' work, which is seldom what the user wants.
 pub async fn warn_of_later_rounds(Found { client, run, .. }: &Found) -> Result<()> {
     let series = client.series(run).await?;
     if let Some((series, round)) = series.zip(run.round.as_ref())

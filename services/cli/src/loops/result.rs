@@ -1,4 +1,4 @@
-//! A loop's result: a run's, for all of its rounds together.
+//! A loop's result, which has the form of a run's and covers all of its rounds.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -59,7 +59,7 @@ impl Stopped {
         })
     }
 
-    /// For a loop that started no round, and so has only `spec` to say what it was about.
+    /// Prints the result of a loop that started no round. The goal and the base come from `spec`.
     pub fn show_unstarted(&self, spec: &Spec, as_json: bool) -> Result<Exit> {
         let mut json = self.json();
         json["goal"] = spec.plan.goal().into();

@@ -1,4 +1,4 @@
-//! The lines at the foot of a terminal that are drawn again and again.
+//! The live view: the lines at the bottom of a terminal that are redrawn in place.
 
 use console::Term;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
@@ -19,7 +19,7 @@ pub struct Live {
 }
 
 impl Live {
-    /// Gives nothing unless standard error is a terminal that can move its cursor.
+    /// Returns `None` unless standard error is a terminal that can move its cursor.
     pub fn start() -> Option<Self> {
         let target = ProgressDrawTarget::stderr_with_hz(MAX_DRAWS_PER_SECOND);
         let style = ProgressStyle::with_template("{msg}").expect("the template is valid");

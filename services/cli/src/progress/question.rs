@@ -1,4 +1,4 @@
-//! One request, put to the person at the terminal.
+//! Prompts the person at the terminal to answer one request.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::view::{Run, Task};
 
 const CHOICES: &str = "Allow it? y: once, a: always in this run, n [reason]: no > ";
 
-/// While it is open, news of the run is held back, so that nothing is printed over the answer.
+/// An open prompt. The run's updates are held back meanwhile, so that nothing is printed over the answer.
 pub struct Question {
     pub id: String,
     takes_text: bool,

@@ -11,9 +11,9 @@ use super::words;
 use crate::terminal::{Cell, Column, Page, Table, Tone};
 use crate::view::audit::Anomaly;
 
-/// What stands for the task of a job that has none.
+/// Shown in the TASK column for a job that has no task.
 const CHECK: &str = "(check)";
-/// What stands for it in a person's order to the whole run.
+/// Shown in the TASK column for a person's order to the whole run.
 const RUN: &str = "(run)";
 
 pub fn render(page: &mut Page, entries: &[Entry], anomalies: &[Anomaly]) {

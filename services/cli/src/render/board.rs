@@ -18,7 +18,7 @@ pub fn render(page: &mut Page, run: &Run, height: usize, frame: usize, now: Time
     let mut tasks: Vec<_> = run.tasks.iter().filter(is_shown).collect();
     if tasks.len() > room {
         tasks.retain(|task| task.status.is_active() || task.status == TaskStatus::Held);
-        // A long queue must not hide those that work, or the one that is being checked.
+        // Sort first, so that a long queue cannot hide the running tasks, or the one that is being checked.
         tasks.sort_by_key(|task| (task.status, task.activity.is_none()));
         tasks.truncate(room);
     }
@@ -66,7 +66,7 @@ fn counts(run: &Run, now: Timestamp) -> String {
     for task in run.counted() {
         *counts.entry(task.status).or_default() += 1;
     }
-    // A narrow window cuts off the end, which is best spent on what has not begun.
+    // The pending count goes last, since a narrow window cuts off the end and it matters least.
     let pending = counts.remove_entry(&TaskStatus::Pending);
     let counts = counts
         .into_iter()
@@ -75,7 +75,7 @@ fn counts(run: &Run, now: Timestamp) -> String {
     let counts = counts.collect::<Vec<_>>().join(", ");
     let spent = spend::against_budget(run).join(", ");
     let mut parts = [words::duration(run.elapsed(now)), counts, spent];
-    // How near a limit is matters more than the counts do.
+    // With a budget, spending matters more than the counts, so it goes before them.
     if run.budget != Budget::default() {
         parts.swap(1, 2);
     }

@@ -11,7 +11,7 @@ const NAMED_TESTS: usize = 30;
 
 pub fn render(page: &mut Page, run: &Run, toml: &str) {
     page.gap();
-    // A server may be newer than its client.
+    // Show a plan that does not parse as it is: a server may be newer than its client.
     let Ok(draft) = Draft::parse(toml) else { return page.lines(0, Tone::Plain, toml) };
     let tasks = words::count(draft.tasks().len(), "task");
     page.line(Tone::Strong, &format!("The plan has {tasks}."));

@@ -1,4 +1,4 @@
-//! What `withy gc` says of each thing that it found.
+//! The output of `withy gc`.
 
 use serde_json::{Value, json};
 use withy_checkout::gc::{Action, Item};
@@ -55,7 +55,7 @@ pub fn render(page: &mut Page, items: &[Item], is_dry_run: bool) {
     page.line(Tone::Strong, &format!("{verb} {}, leaving {}.", size(freed), size(kept)));
 }
 
-/// The bytes that go, and those that stay.
+/// The bytes that are freed, and the bytes that are kept.
 fn totals(items: &[Item]) -> (u64, u64) {
     let sum = |is_freed| {
         let chosen = items.iter().filter(|item| (item.action == Action::Free) == is_freed);

@@ -1,4 +1,4 @@
-//! All that waits for a person, each with the command that settles it.
+//! The inbox: everything that waits for a person, each with the command that resolves it.
 
 use jiff::Timestamp;
 

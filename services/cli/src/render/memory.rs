@@ -1,4 +1,4 @@
-//! Notes, and what has been done to them.
+//! Memory notes, and changes to them.
 
 use super::request::spell_out;
 use super::words;

@@ -1,4 +1,4 @@
-//! How a run stands: its tasks, why some did not land, the result, and what to type next.
+//! A run's outcome: its tasks, why some did not land, the result, and what to type next.
 
 use jiff::Timestamp;
 use withy_checkout::delivery::Delivery;
@@ -66,7 +66,7 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
     }
 }
 
-/// Names the result, and says what is known of it.
+/// Prints the result's branch or ref, and whether it passed the check.
 pub fn result(page: &mut Page, run: &Run, delivery: &Delivery) {
     if *delivery == Delivery::NoTasks {
         return page.line(Tone::Plain, "It has no tasks, and so no branch.");

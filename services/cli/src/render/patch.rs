@@ -2,7 +2,7 @@
 
 use crate::terminal::{Page, Tone};
 
-/// A longer line is shown in parts, so that a file without line ends costs no memory.
+/// A longer line is shown in parts, so that a file without line ends cannot use unbounded memory.
 const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// Colours a patch that arrives in pieces, which can end anywhere.
@@ -23,7 +23,7 @@ impl Painter {
     }
 
     pub fn finish_line(&mut self, page: &mut Page) {
-        // In a hunk, `--- a` is a removed line and no file's name.
+        // In a hunk, `--- a` is a removed line and not a file header.
         let tone = match (self.unfinished.first(), self.is_in_hunk) {
             (None, _) => return,
             (Some(b'@'), _) => Tone::Accent,

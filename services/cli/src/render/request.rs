@@ -1,4 +1,4 @@
-//! A request, in full. A person approves what they see, so nothing is cut, dropped or left for a terminal to obey.
+//! A request, in full. A person approves what they see, so nothing is cut or dropped, and control characters are spelled out.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -37,7 +37,7 @@ pub fn how_to_answer(page: &mut Page, request @ Request { id, .. }: &Request) {
     page.line(Tone::Accent, &format!("Answer with {ways}."));
 }
 
-/// Each line of a value is behind a bar, so that none can pass for withy's own.
+/// Prefixes each line of a value with a bar, so that none can be mistaken for withy's own output.
 fn field(page: &mut Page, name: &str, value: &Value) {
     page.line(Tone::Faint, &format!("  {}:", spell_out(name)));
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);

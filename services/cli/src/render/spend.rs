@@ -1,4 +1,4 @@
-//! What has been spent, what may be, and how to allow more.
+//! What has been spent, the budget, and how to raise it.
 
 use withy_run::Budget;
 
@@ -6,7 +6,7 @@ use super::Step;
 use super::words::{self, dollars};
 use crate::view::{Run, Usage};
 
-/// Nothing where the price is unknown.
+/// The cost in dollars, or an empty string if the price is unknown.
 pub fn cost(usage: Usage) -> String {
     usage.usd.map(dollars).unwrap_or_default()
 }
@@ -49,13 +49,13 @@ pub fn limits(Budget { max_tokens, max_usd }: Budget) -> Option<String> {
     (!limits.is_empty()).then(|| limits.join(" and "))
 }
 
-/// How to go on with a paused run. It raises each limit that the run's reason, or a paused task's, says to raise.
+/// The command that resumes a paused run. It raises each limit that the run, or a paused task, has reached.
 pub fn resume(run: &Run) -> Step {
     // Replies in flight can take the bill past the limit, even past twice a small one.
     let budget = run.overall_budget();
     let tokens = budget.max_tokens.map(|limit| limit.max(run.usage.total()).saturating_mul(2));
     let usd = budget.max_usd.map(|limit| limit.max(run.usage.known()) * 2.0);
-    // Where only a task has a limit, the flag gives the whole run one, so the figure is the user's to choose.
+    // If only a task has a limit, the flag would set one for the whole run, so a placeholder leaves the value to the user.
     let flags = [
         (
             run.is_out_of_tokens(),

@@ -42,7 +42,7 @@ fn in_tree_order(spans: &[SpanRow]) -> Vec<(usize, &SpanRow)> {
     }
     let mut is_shown = vec![false; spans.len()];
     let mut order = Vec::with_capacity(spans.len());
-    // No root leads to spans that are in a cycle, so each span is tried as one afterwards.
+    // Spans in a parent cycle are unreachable from any root, so every span is then tried as a root too.
     for root in roots.into_iter().chain(0..spans.len()) {
         let mut stack = vec![(0, root)];
         while let Some((depth, position)) = stack.pop() {
@@ -72,7 +72,7 @@ fn bar(span: &SpanRow, (start, end): (SystemTime, SystemTime), width: usize) -> 
     let offset = |time: SystemTime| time.duration_since(start).unwrap_or_default().as_secs_f64();
     let column = |time| offset(time) / offset(end).max(f64::MIN_POSITIVE) * width as f64;
     let first = (column(span.start).round() as usize).min(width - 1);
-    // A span too short for a column of its own gets a thin mark, not a length that it didn't have.
+    // A span shorter than a column gets a thin mark, so that its length is not overstated.
     let bar = match (column(span.end).round() as usize).min(width).saturating_sub(first) {
         length if length > 0 && column(span.end) - column(span.start) >= 0.5 => "█".repeat(length),
         _ => "▏".to_owned(),

@@ -93,7 +93,7 @@ impl Firings<'_> {
         }
     }
 
-    /// For a schedule that the coordinator does not know yet. Format 1 kept its time and its failure in files.
+    /// The initial record of a schedule that is new to the coordinator. It imports the time and failure from format 1's files.
     fn first_record(&self, folder: &Path) -> v1::Schedule {
         let path = folder.join(format!("{}-{}", self.name.name, self.name.checkout));
         let seconds =
@@ -110,7 +110,7 @@ impl Firings<'_> {
         }
     }
 
-    /// Gives the first round of the loop, if there is something to do.
+    /// Starts the loop and returns its first round, or `None` if there is nothing to do.
     async fn fire(&self) -> Result<Option<(Repository, Run)>> {
         let Self { client, entry, stopping, .. } = self;
         if !entry.repository.is_dir() {
@@ -122,7 +122,7 @@ impl Firings<'_> {
         }
         let repository = lookup::repository_at(&entry.repository).await?;
         repository.claim_runs(client).await;
-        // The same commit is not paid for again while the result for it waits.
+        // Don't pay for another run on the same commit while the last result is still in the inbox.
         let base = repository.git.resolve(entry.base.as_deref().unwrap_or("HEAD")).await?;
         let (runs, _) = client.runs(&repository.id).await?;
         let waits =

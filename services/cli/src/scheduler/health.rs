@@ -1,4 +1,4 @@
-//! The checks of health that take this process's own keys and settings. None of them costs anything.
+//! The health checks that need this process's own keys and settings. None of them costs money.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub async fn check(sources: Option<&Sources>) -> Vec<Alert> {
         .collect()
 }
 
-/// Any answer but a server's error will do. A key that is refused shows in real calls.
+/// Checks that the default provider answers with anything but a 5xx. A refused key shows up in real calls.
 async fn provider(sources: &Sources) -> Result<()> {
     let Some(model) = withy_config::default_model(sources)?.as_ref().and_then(ModelName::served)
     else {

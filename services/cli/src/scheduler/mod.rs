@@ -1,4 +1,4 @@
-//! What goes on between runs: schedules fire, health is checked, and a person is told when something needs them.
+//! Background work between runs: it fires schedules, checks health, and notifies a person when something needs them.
 
 mod firing;
 mod health;
@@ -34,7 +34,7 @@ pub struct Scheduler {
 #[derive(Clone, Copy, PartialEq)]
 pub enum OnStop {
     PauseLoops,
-    /// Their coordinator is stopping too, and sees to them.
+    /// Their coordinator is stopping too, and handles them itself.
     LeaveLoops,
 }
 
@@ -56,7 +56,7 @@ impl Scheduler {
         )
     }
 
-    /// Only the loops of a clone that the forge service keeps. A `when` would run the repository's code beside its token.
+    /// The loops of a forge service's clone. Those with `when` are dropped: it would run the repository's code beside the token.
     pub fn of_clone(repository: &Repository) -> Result<Self> {
         let mut scheduler =
             Self::new(Sources { user: None, ..Trust::sources(Some(repository))?.0 }, false)?;
@@ -113,7 +113,8 @@ impl Scheduler {
         tokio::join!(schedules, watch);
     }
 
-    /// Connecting starts a coordinator that has gone, and the connection keeps it and its alerts until the next check.
+    /// Checks health periodically. Connecting restarts a coordinator that has exited, and the open connection keeps it and its
+    /// alerts alive until the next check.
     async fn watch_health(&self, delay: Duration) {
         sleep(delay).await;
         let reporter = std::env::current_dir().unwrap_or_default().display().to_string();

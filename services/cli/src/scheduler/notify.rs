@@ -1,4 +1,4 @@
-//! Tells a command or a webhook, once, of each new thing in the inbox.
+//! Notifies a command or a webhook, once, of each new entry in the inbox.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -15,16 +15,16 @@ use crate::error::{Error, Result};
 use crate::view::entry::Entry;
 
 const LIMIT: Duration = Duration::from_secs(30);
-/// At one look. The rest follow at the next.
+/// The most notifications per poll. The rest are sent at the next one.
 const MAX_SENT: usize = 5;
 
-/// What has been told is kept in `folder`. One that fails is not sent again: it stays in the inbox.
+/// Notifies `target` of new entries, and records them in `folder`. A failed send is not retried: the entry stays in the inbox.
 pub async fn of_news(client: &Client, target: &str, folder: &Path) -> Result<()> {
     let file = folder.join(format!("told-{}.json", hex::encode(&Sha256::digest(target)[..6])));
     fs::create_dir_all(folder).map_err(Error::new)?;
     let lock = fs::File::create(file.with_extension("lock")).map_err(Error::new)?;
     if lock.try_lock().is_err() {
-        // Another scheduler is telling the same news.
+        // Another scheduler is sending the same notifications.
         return Ok(());
     }
     let told: BTreeSet<String> = fs::read(&file)
@@ -32,7 +32,7 @@ pub async fn of_news(client: &Client, target: &str, folder: &Path) -> Result<()>
         .and_then(|text| serde_json::from_slice(&text).ok())
         .unwrap_or_default();
     let entries = Entry::all(client, "").await?;
-    // An alert's figures change while it lasts.
+    // An alert's numbers change while it lasts, so they are left out of its key.
     let key = |entry: &Entry| {
         if let Entry::Alert(alert) = entry {
             alert.text.replace(char::is_numeric, "")
@@ -67,7 +67,7 @@ async fn send(target: &str, entry: &Entry, folder: &Path) -> Result<(), String> 
             .timeout(LIMIT)
             .send()
             .await;
-        // A webhook's address is its secret.
+        // A webhook's URL is a secret, so it is kept out of the error.
         return sent
             .and_then(reqwest::Response::error_for_status)
             .map(drop)

@@ -15,7 +15,7 @@ pub fn can_ask() -> bool {
     stdin().is_terminal() && stderr().is_terminal() && !NEVER_ASKS.load(Ordering::Relaxed)
 }
 
-/// For a command whose user is looking at something else, and would never see a question.
+/// Turns off prompts, for a command whose user is looking elsewhere and would never see one.
 pub fn never_ask() {
     NEVER_ASKS.store(true, Ordering::Relaxed);
 }
@@ -35,7 +35,7 @@ pub fn answer() -> Option<String> {
     read.is_ok_and(|length| length > 0).then(|| answer.trim().to_lowercase())
 }
 
-/// The next whole line, if there is one. It never waits, so that a question can be taken back.
+/// The next whole line, if there is one. It never blocks, so that a question can be withdrawn.
 pub fn line() -> Option<String> {
     if !is_ours() || rustix::io::ioctl_fionread(stdin()).ok()? == 0 {
         return None;
@@ -45,7 +45,7 @@ pub fn line() -> Option<String> {
     Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
 }
 
-/// A job in the background that touches its terminal's input is stopped.
+/// Whether this process is in the foreground. A background job that touches its terminal's input is stopped.
 fn is_ours() -> bool {
     tcgetpgrp(stdin()).ok().is_none_or(|group| group == rustix::process::getpgrp())
 }

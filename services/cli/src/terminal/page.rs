@@ -1,16 +1,16 @@
-//! Text on its way to a person.
+//! A buffer that cleans, colours and wraps text for a person to read.
 
 use console::{Style, measure_text_width};
 
 use super::clean::clean;
 use crate::error::Error;
 
-/// The width of what is laid out for a pipe.
+/// The layout width when the output is a pipe.
 const PIPE_WIDTH: usize = 160;
-/// How much further in a line goes on.
+/// The extra indent of a wrapped line's continuation.
 const HANGING: usize = 2;
 
-/// What a piece of text means to the eye.
+/// The style of a piece of text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
     Plain,
@@ -27,9 +27,9 @@ pub struct Page {
     text: String,
     width: Option<usize>,
     has_colour: bool,
-    /// What the current line has taken.
+    /// How many columns of the current line are used.
     column: usize,
-    /// Where it goes on when it is too long.
+    /// The current line's indent, which is kept when it wraps.
     indent: usize,
 }
 
@@ -49,7 +49,7 @@ impl Page {
         self
     }
 
-    /// For text in which a line break would change the meaning.
+    /// Like `line`, but never wraps: for text in which a line break would change the meaning.
     pub fn unbroken_line(&mut self, tone: Tone, text: &str) {
         let width = self.width.take();
         self.line(tone, text);
@@ -96,7 +96,7 @@ impl Page {
         self.text
     }
 
-    /// A terminal would break a line inside a word. One that fits no line, such as a link, is left whole.
+    /// Wraps at spaces, since a terminal would break inside a word. A word longer than a line, such as a link, is left whole.
     fn paint(&mut self, tone: Tone, text: &str) {
         let Some(width) = self.width else { return self.colour(tone, text) };
         let mut line = String::new();

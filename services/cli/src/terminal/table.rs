@@ -103,7 +103,7 @@ impl<const N: usize> Table<N> {
         let mut written = 0;
         for ((column, cell), &full) in self.columns.iter().zip(cells).zip(widths) {
             let width = full.min(page.width().saturating_sub(start));
-            // Part of a number would mislead.
+            // A number that does not fit is left out, since part of one would mislead.
             if width == 0 || (column.is_right_aligned && width < full) {
                 start += if full > 0 { full + GUTTER } else { 0 };
                 continue;
@@ -131,7 +131,7 @@ fn clip(text: &str, width: usize, kept_end: usize) -> String {
     let end: String = text.chars().skip(text.chars().count().saturating_sub(kept_end)).collect();
     let width = width.saturating_sub(measure_text_width(&end));
     let mut kept = String::new();
-    // Combining marks take no room, so the count needs a bound of its own.
+    // Combining marks have no width, so the number of characters needs its own bound.
     for character in text.chars().take(4 * width) {
         kept.push(character);
         if measure_text_width(&kept) >= width {

@@ -1,4 +1,4 @@
-//! A run's audit, and what stands out in it.
+//! A run's audit log, and the anomalies in it.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ pub struct Anomaly {
     pub detail: String,
 }
 
-/// Gives the entries, and how many lines could not be read, such as one that a crash tore.
+/// Returns the entries, and the number of unreadable lines, such as one that a crash cut short.
 pub fn parse(lines: &[u8]) -> Result<(Vec<Entry>, usize)> {
     let mut entries = Vec::new();
     let mut unreadable = 0;
@@ -43,7 +43,7 @@ pub fn parse(lines: &[u8]) -> Result<(Vec<Entry>, usize)> {
     Ok((entries, unreadable))
 }
 
-/// At most one of each kind for each task.
+/// Finds anomalies: at most one of each kind for each task.
 pub fn anomalies(entries: &[Entry], tasks: &[Task]) -> Vec<Anomaly> {
     let mut by_task: BTreeMap<_, Vec<_>> = BTreeMap::new();
     entries.iter().for_each(|entry| by_task.entry(&entry.task).or_default().push(entry));

@@ -11,7 +11,7 @@ use crate::client::{Client, ClientError};
 
 pub enum Entry {
     Request(Request),
-    /// Of a `[[loop]]` that has ended or paused.
+    /// The run of a `[[loop]]` that has ended or paused.
     Result(Box<Run>),
     Note(Note),
     Alert(Alert),

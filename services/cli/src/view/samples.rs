@@ -16,7 +16,7 @@ fn commit(digit: &str) -> ObjectId {
     digit.repeat(40).parse().unwrap()
 }
 
-/// What the coordinator sends of a run and a task that have nothing set.
+/// A default run with one default task, as the coordinator would send it.
 fn blank() -> Run {
     let task = v1::TaskState {
         status: v1::TaskStatus::Pending.into(),

@@ -15,7 +15,7 @@ use crate::pass::{Pass, Unidentified};
 use crate::refusal::Refusal;
 use crate::upstream::Call;
 
-/// About what a turn writes. Reserving a request's `max_tokens` would leave most of a budget unused.
+/// About one turn's output tokens. Reserving a request's `max_tokens` would leave most of a budget unused.
 pub const RESERVED_OUTPUT: u64 = 1000;
 const SETTLE_LIMIT: Duration = Duration::from_secs(30);
 
@@ -39,7 +39,7 @@ impl Bill {
         input_by_size: u64,
     ) -> Result<Bill, Refusal> {
         let estimated_input = pass.correction.apply(input_by_size);
-        // None of it is taken as cached: a cache can lapse between any two calls.
+        // Assume that no input is cached: a cache can expire between any two calls.
         let estimate =
             v1::Tokens { input: estimated_input, output: RESERVED_OUTPUT, ..v1::Tokens::default() };
         let request = v1::AdmitRequest {
@@ -66,7 +66,7 @@ impl Bill {
     /// Charges for the reply that `meter` saw, if one began, and for the input of each attempt that was lost.
     pub async fn settle(mut self, meter: Option<Meter>) {
         let usage = meter.map(|meter| meter.finish(self.estimated_input));
-        // Where the provider gave no count, the meter gives the estimate back, which teaches nothing.
+        // If the provider gave no count, the meter returns the estimate, which must not be learned from.
         if let Some(usage) =
             usage.as_ref().filter(|usage| usage.input_tokens != self.estimated_input)
         {

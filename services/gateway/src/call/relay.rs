@@ -19,7 +19,7 @@ use crate::upstream::{Answer, Call, Slot};
 
 /// How long the provider may be silent, or the client may leave the reply unread. A model can think for minutes.
 const IDLE_LIMIT: Duration = Duration::from_secs(5 * 60);
-/// Ends a stream that keeps itself alive and never finishes.
+/// The limit on a whole reply, which ends a stream that sends keep-alives but never finishes.
 const STREAM_LIMIT: Duration = Duration::from_secs(60 * 60);
 const QUEUED_PIECES: usize = 16;
 
@@ -60,7 +60,7 @@ pub(super) async fn relay(
                 slot.overloaded(&call.model);
             }
         }
-        // A client acts on the last event at once, and its next call must find this one on the bill.
+        // Settle before sending the last event: the client's next call follows at once, and must find this one billed.
         if let Some((bill, meter)) = unsettled.take_if(|(_, meter)| meter.is_done()) {
             if !is_overloaded {
                 slot.completed();
@@ -79,7 +79,7 @@ pub(super) async fn relay(
     if is_whole {
         outlet.send(redactor.finish()).await;
     } else {
-        // The client must not take a reply that broke for one that ended.
+        // Abort the body, so that the client does not mistake a broken reply for a complete one.
         let broken = Err(io::ErrorKind::ConnectionAborted.into());
         let _ = timeout(IDLE_LIMIT, outlet.pieces.send(broken)).await;
     }
@@ -87,7 +87,7 @@ pub(super) async fn relay(
 
 fn body(queue: mpsc::Receiver<io::Result<Bytes>>) -> Body {
     Body::from_stream(ReceiverStream::new(queue).then(|piece| async {
-        // hyper drops what it has not written when a body fails, and writes only when a body has to wait.
+        // Yield so that hyper flushes: it writes only when a body is pending, and drops unwritten data when one fails.
         if piece.is_err() {
             tokio::task::yield_now().await;
         }

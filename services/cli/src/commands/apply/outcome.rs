@@ -1,4 +1,4 @@
-//! What applying did, for a person and for a program.
+//! The outcome of `withy apply`, as text and as JSON.
 
 use serde_json::{Value, json};
 use withy_checkout::apply::{Evidence, Outcome};

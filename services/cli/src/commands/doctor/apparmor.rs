@@ -1,4 +1,4 @@
-//! The command that gives withy namespaces where AppArmor keeps them from it.
+//! The command that lets withy use user namespaces where AppArmor restricts them.
 
 use std::fs;
 use std::path::Path;
@@ -10,7 +10,7 @@ const USUAL_PATH: &str = "/usr/local/bin/withy";
 const SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 const INSTALLED: &str = "/etc/apparmor.d/withy";
 
-/// `None` unless this machine has that restriction.
+/// How to lift the restriction, or `None` if this machine does not have it.
 pub fn advice(program: &Path) -> Option<String> {
     fs::read_to_string(SWITCH).ok().filter(|value| value.trim() == "1")?;
     Some(format!(
@@ -21,7 +21,7 @@ pub fn advice(program: &Path) -> Option<String> {
 }
 
 fn print_profile(program: &str) -> String {
-    // A profile's path is a pattern.
+    // AppArmor reads a profile's path as a glob, so special characters are escaped.
     let literal = |c: char| r#"\"*?[]{}^@,"#.contains(c).then_some('\\').into_iter().chain([c]);
     let profile =
         PROFILE.replace(USUAL_PATH, &String::from_iter(program.chars().flat_map(literal)));

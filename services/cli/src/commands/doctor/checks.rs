@@ -30,15 +30,15 @@ pub enum Health {
     Broken,
 }
 
-/// What the config files add up to.
+/// The merged config files.
 struct Config {
     settings: Settings,
     model: Option<ModelName>,
-    /// What the project asks for and does not get.
+    /// The privileges that the project asks for but is not trusted with.
     denied: Vec<Privilege>,
 }
 
-/// Every finding, each shown as soon as it is made, and the settings in force if they can be read.
+/// Runs every check, and calls `show` on each finding as it is made. Also returns the settings in force, if they can be read.
 pub async fn all(is_quick: bool, show: impl Fn(&Finding)) -> (Vec<Finding>, Option<Settings>) {
     let (git, repository) = tokio::join!(withy_git::check_version(), lookup::repository_if_any());
     let mut findings = Vec::new();
@@ -48,7 +48,7 @@ pub async fn all(is_quick: bool, show: impl Fn(&Finding)) -> (Vec<Finding>, Opti
     };
     findings.push(shown(Finding::new("git", git.map(fine).map_err(Error::from))));
     let repository = repository.unwrap_or_else(|error| {
-        // A fault of git's has been reported already.
+        // If git itself is broken, that has been reported already.
         if findings[0].health != Health::Broken {
             findings.push(shown(Finding::new("checkout", Err(error))));
         }
@@ -171,7 +171,7 @@ async fn sandbox(settings: Option<&Settings>) -> Finding {
         Err(error) => return finding(Err(error.into())),
     };
     let abi = landlock_abi.map(|abi| format!(", Landlock ABI {abi}")).unwrap_or_default();
-    // Only a gap makes it a warning.
+    // Only gaps make the finding a warning, so remarks are added afterwards.
     let mut finding = finding(Ok((format!("{strength}{abi}"), gaps)));
     finding.notes.extend(remarks);
     if strength == Strength::Landlock {

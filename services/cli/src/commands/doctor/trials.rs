@@ -22,7 +22,7 @@ const MODEL_TURNS: u32 = 6;
 const MODEL_LIMIT: Duration = Duration::from_secs(5 * 60);
 const OUTPUT_LINES: usize = 15;
 
-/// What a check saw, and its warnings.
+/// A doctor check's summary and warnings.
 pub type Seen = (String, Vec<String>);
 
 /// Gives an agent a task of two turns, in a run of its own on the demo's app, which is then removed.
@@ -105,7 +105,7 @@ pub async fn check(repository: &Repository, settings: &Settings) -> Result<Seen>
         .hint("no work can land until the check passes: fix it, or provide what it needs with `setup` and `[sandbox]`"))
 }
 
-/// A run of the project's settings that is never started.
+/// A spec with the project's settings and a placeholder plan.
 async fn trial(repository: &Repository) -> Result<Spec> {
     let folder = tempfile::tempdir().map_err(Error::new)?;
     let plan = folder.path().join("doctor.toml");

@@ -1,4 +1,4 @@
-//! One set-up's try at one commit's goal.
+//! One set-up's attempt at one commit's goal.
 
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ const SOLO: &str = "[[task]]\nid = 'solo'\nprompt = '{goal}'\n";
 pub struct Setup {
     pub name: String,
     plan: PathBuf,
-    /// Of all that its settings come to.
+    /// A hash of its resolved settings.
     digest: String,
     /// Whether the built-in agent does all of its work, so that every answer of a model is counted.
     is_counted: bool,
@@ -57,7 +57,7 @@ impl Setup {
 }
 
 impl Eval {
-    /// Gives an exit code if the attempt has paused, and the eval with it.
+    /// Runs or resumes one attempt. Returns an exit code if it paused, which stops the eval too.
     pub(super) async fn attempt(
         &mut self,
         case: &Case,
@@ -73,7 +73,7 @@ impl Eval {
             None => None,
         };
         let attachment = Attachment::Owner { is_interactive: false };
-        // Its result stays out of the user's branches.
+        // No repository, so that the result is not fetched into the user's branches.
         let follower = Follower { client: &self.client, repository: None, attachment };
         let stopped = match earlier {
             Some(run) => {
@@ -147,7 +147,7 @@ impl Eval {
     }
 }
 
-/// Whether a run has paused for what an attempt does not get: more money, or a person.
+/// Whether the run has paused for something that an attempt never gets: more budget, or a person's decision.
 fn is_at_its_end(run: &Run) -> bool {
     run.is_out_of_usd()
         || run.is_out_of_tokens()

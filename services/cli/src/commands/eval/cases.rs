@@ -14,7 +14,7 @@ use crate::start;
 use crate::terminal::{self, Tone, first_line};
 use crate::view::Trial;
 
-/// A larger commit is no one goal.
+/// A commit that changes more files is unlikely to be a single goal.
 const MAX_FILES: usize = 30;
 const MAX_GOAL_CHARS: usize = 10_000;
 
@@ -25,12 +25,12 @@ pub struct Case {
     pub demand: Demand,
 }
 
-/// What a commit's tests ask of any code.
+/// What a solution must achieve on a commit's tests.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Demand {
-    /// The tests that pass on the commit. With none, only the exit code is known.
+    /// The tests that pass on the commit. If this is empty, only the check's exit code is known.
     passing: Vec<String>,
-    /// How many of them do not on its parent's code.
+    /// How many of those tests do not pass on the parent's code.
     pub failing_before: usize,
     /// Whether the whole check passes on the commit.
     is_green: bool,
@@ -55,7 +55,7 @@ impl Demand {
 }
 
 impl Eval {
-    /// Newest first.
+    /// Finds up to `count` usable commits among the last `depth`, newest first.
     pub(super) async fn find_cases(&mut self, count: usize, depth: usize) -> Result<Vec<Case>> {
         let tip = self.checker(self.request.base.clone()).await?;
         let settings = tip.plan.settings();
@@ -134,7 +134,7 @@ impl Eval {
             return Ok(None);
         }
         if !demand.is_green {
-            // A commit that brings a red test of its own would not land.
+            // Skip a commit that has a newly failing test: it could not land.
             let known = self.checker(Base::Revision(parent.to_string())).await?;
             let known = known.try_tests_on(&self.client, parent).await?;
             if after.tests.newly_failed(&known.tests).next().is_some() {
@@ -142,10 +142,10 @@ impl Eval {
             }
         }
         let before = checker.try_tests_on(&self.client, parent).await?;
-        // A test that is only missing there, such as a doctest whose line has moved, shows no fault.
+        // A test that is merely missing on the parent, such as a doctest whose line has moved, does not count as failing.
         let has_fault = before.red.is_some()
             && (after.red.is_none() || before.tests.newly_failed(&after.tests).next().is_some());
-        // Tests that stand in the code itself can't be asked of other code.
+        // Tests that live inside the source files can't be required of a different solution.
         let is_loaded = before.tests.failed().all(|name| after.tests.get(name).is_some())
             && !before.tests.is_empty();
         demand.passing.retain(|name| {
@@ -155,7 +155,7 @@ impl Eval {
         Ok((has_fault && !demand.is_met_by(&before)).then_some(demand))
     }
 
-    /// The project's own settings, whatever a set-up has, in a run that is never started.
+    /// A spec for running checks, with the project's own settings and not a set-up's. Its run is never started.
     async fn checker(&self, base: Base) -> Result<Spec> {
         let mut request = Request { base, ..self.request.clone() };
         request.sources.plan = self.plan_file("check.toml", start::IDLE_PLAN)?;

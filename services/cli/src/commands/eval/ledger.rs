@@ -1,6 +1,6 @@
 //! What a repository's evals have found out so far, so that nothing is paid for twice.
 //!
-//! It is a file of JSON lines, to which entries are only added. A later one replaces an earlier of its kind and key.
+//! It is an append-only file of JSON lines. A later entry replaces an earlier one of the same kind and key.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -31,12 +31,12 @@ pub struct Score {
     pub seconds: f64,
     pub checks: u32,
     pub repairs: u32,
-    /// The limits that cut it short, if any did: dollars, then tokens.
+    /// The budget limits that cut the attempt short, if any did: dollars, then tokens.
     pub spent_share: Option<(Option<f64>, Option<u64>)>,
 }
 
 impl Score {
-    /// Whether it might have gone further with `share`.
+    /// Whether the attempt ran out of a budget smaller than `share`, and so might get further now.
     pub fn was_short_of(&self, share: Budget) -> bool {
         self.spent_share.is_some_and(|(usd, tokens)| {
             usd.is_some_and(|had| share.max_usd.is_none_or(|now| now > had))
@@ -48,14 +48,14 @@ impl Score {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Entry {
-    /// With none, the commit is of no use.
+    /// `None` marks a commit that is unusable as a case.
     Demand(String, Option<Demand>),
     Run(String, String),
     Score(String, Score),
     Forgotten(String),
 }
 
-/// Each version of withy gives another, so that its results are measured anew.
+/// Hashes the settings with withy's version, so that each version's results are measured anew.
 pub fn digest(settings: impl Debug) -> String {
     let mut hasher = DefaultHasher::new();
     format!("{} {settings:?}", env!("CARGO_PKG_VERSION")).hash(&mut hasher);

@@ -57,11 +57,11 @@ Examples:
 
 The budget is split equally among all attempts. To resume a stopped eval, run the same command again.";
 
-/// What every step needs.
+/// The state that all steps of an eval share.
 struct Eval {
     repository: Repository,
     client: Client,
-    /// With the project's settings and the flags.
+    /// The base request, with the project's settings and the flags.
     request: Request,
     ledger: Ledger,
     scratch: tempfile::TempDir,
@@ -189,7 +189,7 @@ impl Args {
 }
 
 impl Eval {
-    /// A file of settings that is removed with the eval.
+    /// Writes a plan file to the scratch folder, which is removed when the eval ends.
     fn plan_file(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.scratch.path().join(name);
         std::fs::write(&path, text).map(|()| path).map_err(Error::new)

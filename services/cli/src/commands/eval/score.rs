@@ -13,7 +13,7 @@ use crate::render::{spend, words};
 use crate::terminal::{self, Cell, Column, Table, Tone};
 use crate::view::json::{self, SCHEMA_VERSION};
 
-/// Standard deviations, for 95%.
+/// The z-score of a 95% confidence interval.
 const Z: f64 = 1.96;
 const LEGEND: &str = "Each figure covers all of a set-up's attempts. Where ranges overlap, more commits could \
     change the ranking.";
@@ -30,7 +30,7 @@ pub fn show_cases(cases: &[Case], as_json: bool) -> Result<()> {
     })
 }
 
-/// Only the commits that every set-up has had count, so that an unfinished eval still compares like with like.
+/// Prints the scores. Only commits that every set-up has attempted count, so that an unfinished eval still compares fairly.
 pub fn show(ledger: &Ledger, cases: &[Case], setups: &[Setup], as_json: bool) -> Result<()> {
     let done = || {
         cases
@@ -83,7 +83,7 @@ fn commits(cases: &[Case]) -> Value {
     cases.iter().map(commit).collect()
 }
 
-/// Wilson's interval for the share that would be solved of many such commits.
+/// The Wilson score interval for the solve rate.
 fn interval(solved: usize, count: usize) -> [f64; 2] {
     let (solved, count) = (solved as f64, count as f64);
     let spread = Z * (solved * (count - solved) / count.max(1.0) + Z * Z / 4.0).sqrt();

@@ -21,7 +21,7 @@ use crate::terminal::first_line;
 use crate::view::{self, Run, Task};
 use crate::{follow, start};
 
-/// The most that one answer puts in the parent's context.
+/// The most that one tool result adds to the parent agent's context.
 pub const MAX_BYTES: usize = 20_000;
 const LISTED: usize = 30;
 /// Under the minute that many clients allow a call.
@@ -137,7 +137,7 @@ pub fn all() -> Vec<Tool> {
 }
 
 impl Tools {
-    /// Only waiting ends at `cancelled`: a start that was cut short could leave a run that nobody knows of.
+    /// Calls a tool. Only `wait` stops at `cancelled`: an interrupted `start` could leave a run that nobody knows of.
     pub async fn call(
         &self,
         tool: &str,
@@ -185,7 +185,8 @@ impl Tools {
             ))
             .hint("name a role, or none"));
         }
-        // A plan file is the user's own word, so this one has only what the supervisor may say.
+        // A plan file is trusted as the user's own, so pass the tasks through `Draft`, which allows only what a supervisor may
+        // set.
         let plan = Draft::from_json(&json!({"tasks": tasks}).to_string())?
             .to_plan(&[("goal", goal.as_deref())]);
         let folder = tempfile::tempdir().map_err(Error::new)?;
@@ -228,7 +229,7 @@ async fn wait(
     fresh_status(&run.id).await
 }
 
-/// A run that has stopped is fetched, so that its branch is there.
+/// Returns a run's current status. A stopped run is fetched first, so that its branch exists.
 async fn fresh_status(run: &str) -> Result<String> {
     let found = lookup::find(run).await?;
     Ok(status(&found.run, &found.locate().await))

@@ -1,4 +1,4 @@
-//! Finds where a replay parts from its run.
+//! Finds where a replay diverges from the recorded run.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -12,7 +12,7 @@ use crate::view::{Run, Task};
 
 const SHOWN_CHARS: usize = 300;
 
-/// A place, and the first line there that is not alike. A side that has no such line is `None`.
+/// Where two runs differ, and the first differing line there. A side that has no such line is `None`.
 #[derive(Serialize)]
 pub struct Difference {
     #[serde(flatten)]
@@ -41,7 +41,7 @@ enum Place {
     },
 }
 
-/// Only calls that both made are compared: a task that stopped early shows in its status.
+/// Compares only the calls that both runs made: a task that stopped early shows up as a difference in status.
 pub fn in_calls(
     task: &str,
     recorded: &[Entry],
@@ -60,7 +60,7 @@ pub fn in_calls(
 }
 
 pub fn in_statuses(run: &Run, replay: &Run) -> Option<Difference> {
-    // A supervisor may have given the two different tasks.
+    // A supervisor may have given the two runs different tasks.
     let [recorded, replayed] = [run, replay].map(|run| {
         HashMap::<_, _>::from_iter(run.counted().map(|task| (&task.id, task.status.as_str())))
     });
@@ -79,7 +79,7 @@ pub fn in_files(run: &Run, replay: &Run) -> Option<Difference> {
     })
 }
 
-/// Two patches from one base are alike exactly if their trees are.
+/// Compares the final trees by their patches: from one base, equal patches mean equal trees.
 pub fn in_trees(recorded: &[u8], replayed: &[u8]) -> Option<Difference> {
     if recorded == replayed {
         return None;
@@ -92,7 +92,7 @@ pub fn in_trees(recorded: &[u8], replayed: &[u8]) -> Option<Difference> {
     let file = unmatched(&old, &new).or_else(|| unmatched(&new, &old)).unwrap_or_default();
     let [old, new] = [old, new].map(|parts| {
         let part = parts.into_iter().find(|part| file_of(part) == file).unwrap_or_default();
-        // A line of the file says more than its hash.
+        // Skip the patch's header: a differing line says more than a differing blob hash.
         part.split_once("\n@@ ").map_or(part.to_owned(), |(_, hunks)| format!("@@ {hunks}"))
     });
     let place = || Place::Tree { file: shown(&file) };

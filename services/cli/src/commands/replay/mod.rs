@@ -18,8 +18,8 @@ use crate::lookup::{Found, RunName};
 use crate::view::Run;
 use crate::{start, terminal};
 
-/// Recorded replies come at once, so without this a task that lost a race to land could win it. Such tasks
-/// begin this far apart, in the order in which they ended.
+/// Recorded replies arrive instantly, so a task that lost a race to land could win it in the replay. To prevent that, such tasks
+/// start this far apart, in the order in which they ended.
 const LOSER_LAG: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -125,7 +125,7 @@ async fn recorded_plan(client: &Client, run: &Run, noise: &Noise) -> Result<Plan
     plan.map_err(|error| Error::new(error.cause()).context("the run's replies can't be replayed"))
 }
 
-/// Tasks are taken in the order in which they began, since a later one may differ only as a consequence.
+/// Finds the first differing tool call. Tasks go in start order, since a later one may differ only as a consequence.
 async fn first_in_calls(
     client: &Client,
     run: &Run,

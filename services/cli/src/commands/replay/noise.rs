@@ -1,4 +1,4 @@
-//! What must differ between any two runs: worktrees, ids and times.
+//! Masks what differs between any two runs: worktree paths, ids and times.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ pub struct Noise {
 }
 
 impl Noise {
-    /// `folder_name` is that of the runs' worktrees. Those of format 1 were `tree` itself.
+    /// `folder_name` is the name of the runs' worktree folder, under `tree`. In format 1 the worktree was `tree` itself.
     pub fn new(home: &Path, folder_name: &Path, runs: &[&str]) -> Self {
         let home = regex::escape(&home.to_string_lossy());
         let name = regex::escape(&folder_name.to_string_lossy());
@@ -31,7 +31,7 @@ impl Noise {
         self.varying.replace_all(&self.worktree.replace_all(text, "."), "_").into_owned()
     }
 
-    /// Makes a call's paths into its worktree relative, since the replay may be given another.
+    /// Makes the worktree paths in a call's arguments relative, since the replay may get a different worktree.
     pub fn unpin(&self, arguments: &str) -> String {
         let parsed = self.worktree.is_match(arguments).then(|| serde_json::from_str(arguments));
         let Some(Ok(Value::Object(mut input))) = parsed else { return arguments.to_owned() };

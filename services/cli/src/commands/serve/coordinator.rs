@@ -68,8 +68,8 @@ Examples:
   withy serve coordinator --listen 127.0.0.1:7420 --gateway-url http://127.0.0.1:7421";
 
 impl Args {
-    /// In a session of its own, neither Ctrl-C nor a closed terminal reaches it, and its workers' commands cannot open
-    /// that terminal.
+    /// Moves an on-demand coordinator to its own session, so that neither Ctrl-C nor a closed terminal reaches it, and its
+    /// workers' commands cannot open that terminal.
     pub fn leave_terminal(&self) {
         if self.on_demand {
             // The call fails only if it already leads a process group.
@@ -96,9 +96,9 @@ impl Args {
                 None => self.serve_user().await,
             }
         };
-        // Workers and the gateway get time to dial in before they are missed.
+        // Wait, so that workers and the gateway can connect before a health check reports them missing.
         let background = async {
-            // A loop that found no coordinator would start one of its own.
+            // A scheduled loop that fired before the coordinator was up would start a second one.
             if stopped.run_until_cancelled(tokio::time::sleep(START_TIME)).await.is_some() {
                 scheduler
                     .keep(

@@ -81,7 +81,7 @@ impl Args {
             }
             Service::Hook => std::process::exit(withy_outside::run_hook().into()),
             Service::Keeper => {
-                // An owner that has gone, as a client does that refuses a run while it probes, is no failure.
+                // A broken pipe is not a failure: the owner has exited, as a client does when it refuses a run during the probe.
                 if let Err(error) = withy_sandbox::keep()
                     && error.kind() != io::ErrorKind::BrokenPipe
                 {
@@ -123,7 +123,7 @@ fn pulse() -> Result<Pulse> {
     Pulse::from_setting(std::env::var(HEARTBEAT_VARIABLE).ok().as_deref()).map_err(Error::new)
 }
 
-/// A config folder that is missing would read as one that sets no limits.
+/// Rejects a missing config folder, which would otherwise be read as a config with no limits.
 fn folder(text: &str) -> Result<PathBuf, &'static str> {
     Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or("there is no such folder")
 }

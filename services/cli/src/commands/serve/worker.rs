@@ -77,7 +77,7 @@ impl Args {
         };
         withy_worker::work(options).await.map_err(Error::new)?;
         if is_pod {
-            // Pods may share their folder, and no pool looks after it.
+            // Pods may share their folder, and no pool cleans it up.
             withy_worker::free_unused(&folder, keep()?).await;
         }
         Ok(())
@@ -122,7 +122,7 @@ impl Args {
     }
 }
 
-/// How long unused worktrees stay. All of it can be sent again.
+/// How long unused worktrees are kept. Everything in them can be sent again.
 fn keep() -> Result<Duration> {
     Ok(crate::retention::keep().map_err(Error::new)?.unwrap_or(LONGEST_KEEP).min(LONGEST_KEEP))
 }

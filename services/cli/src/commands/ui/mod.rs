@@ -92,7 +92,7 @@ impl Args {
         let watch = async {
             loop {
                 tokio::time::sleep(WATCH_INTERVAL).await;
-                // Only a new client starts a coordinator, and the dashboard's own link then finds it.
+                // Only a new connection starts a coordinator. The dashboard's own client then reconnects to it.
                 if !server::is_chosen() && client.is_lost().await {
                     let _ = client::connect(&home).await;
                 }
@@ -116,7 +116,7 @@ pub fn offer(link: &str, opens: bool, as_json: bool) -> Result<()> {
         } else {
             "xdg-open"
         });
-        // With no browser, the printed link serves.
+        // If no browser opens, the user can still use the printed link.
         let _ = opener
             .arg(link)
             .stdin(Stdio::null())
@@ -140,7 +140,7 @@ async fn link_to(dashboard: &Url) -> Result<String> {
     })
 }
 
-/// Gives the text of a team's dashboard's answer.
+/// Posts to a team's dashboard, and returns the response body.
 pub async fn post(dashboard: &Url, path: &str, token: &str) -> Result<String> {
     let origin = dashboard.origin().ascii_serialization();
     let is_loopback = dashboard.host_str().is_some_and(withy_system::is_loopback);

@@ -1,4 +1,4 @@
-//! Keeps the service's clone of one repository fresh, and the server's template of it.
+//! Keeps the service's clone of one repository up to date, and also the server's run template for it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,7 +19,7 @@ use crate::start;
 /// The server remembers only the latest commits that it was sent, so a template's base is sent again this often.
 const TEMPLATE_LIFE: Duration = Duration::from_mins(10);
 
-/// Nobody is there to ask.
+/// A `User` for the service, where nobody can be asked: it declines every question, and logs warnings.
 struct Logged;
 
 /// What the clone had when it was last refreshed.
@@ -52,7 +52,7 @@ pub async fn open(repo: &Repo, listed: &[Repo], polling: Polling) -> Result<Sess
 }
 
 impl Freshness {
-    /// Gives the clone the default branch as it now is, and says whether that has moved.
+    /// Updates the clone to the default branch's current tip, and returns whether that has moved.
     pub async fn refresh(&mut self, session: &Session) -> Result<bool> {
         let Session { repository, repo, .. } = session;
         let origin = session.remote(repo).await?;
@@ -68,7 +68,7 @@ impl Freshness {
         Ok(true)
     }
 
-    /// Tells the server what the dashboard's goals start from. It forgets that when it restarts.
+    /// Sends the server the template for goals that are started on the dashboard. The server forgets it on a restart.
     pub async fn set_template(&mut self, session: &Session, client: &Client) -> Result<()> {
         let template = match self.template.take().filter(|(_, made)| made.elapsed() < TEMPLATE_LIFE)
         {

@@ -1,4 +1,4 @@
-//! `withy serve forge`: keeps a clone of each repository that the operator lists, and sees to its issues and pull requests.
+//! `withy serve forge`: keeps a clone of each repository that the operator lists, and handles its issues and pull requests.
 
 mod clone;
 mod poll;

@@ -1,4 +1,4 @@
-//! Looks at one repository again and again, and takes the next step for each issue and pull request.
+//! Polls one repository, and takes the next step for each issue and pull request.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::forge::{issue, reply};
 use crate::scheduler::Scheduler;
 use crate::view::{Run, RunStatus};
 
-/// After a start, what has no label is looked into only if it has changed within this time.
+/// After a start, an issue or pull request without the label is examined only if it has changed within this time.
 const LOOK_BACK: SignedDuration = SignedDuration::from_hours(30 * 24);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -27,19 +27,19 @@ struct Poller<'a> {
     session: &'a Session,
     polling: Polling,
     freshness: Freshness,
-    /// When each issue that needs nothing had last changed.
+    /// The `updated_at` of each issue that needed no action, so that it is skipped until it changes.
     idle: HashMap<u64, Timestamp>,
     followed: HashMap<u64, Watch>,
     /// The issues that have a run.
     at_work: HashSet<u64>,
-    /// The schedules' results that have been dealt with.
+    /// The results of scheduled loops that have been handled.
     published: HashSet<String>,
-    /// What the next look should not wait long for.
+    /// The runs in progress. The next poll comes early if one of them stops.
     running: Vec<Run>,
     is_settling: bool,
 }
 
-/// Never ends.
+/// Clones the repository, and polls it forever.
 pub async fn keep(repo: &Repo, listed: &[Repo], bell: &Bell, polling: Polling) {
     let session = loop {
         match clone::open(repo, listed, polling).await {
@@ -62,7 +62,7 @@ pub async fn keep(repo: &Repo, listed: &[Repo], bell: &Bell, polling: Polling) {
     let mut scheduler = None;
     let poll = async {
         loop {
-            // A new default branch may have other loops.
+            // The scheduler is rebuilt whenever the default branch moves, since its loops may have changed.
             let loops = async {
                 match &scheduler {
                     Some(scheduler) => Scheduler::keep_loops(scheduler).await,
@@ -91,7 +91,7 @@ async fn publish_on_request(session: &Session) {
             let publish = async {
                 let run = client.run(Some(&session.repository.id), &id).await?;
                 let number = run.change.pull_request.as_ref().map(|it| it.number);
-                // Whoever asks may have no right to write there, and a client says which pull request a run has.
+                // The requester may lack write access, and any client can set a run's pull request, so check its author.
                 if let Some(number) = number
                     && !session.repo.pull(number).await?.user.is(session.repo.forge.login().await?)
                 {
@@ -113,7 +113,7 @@ async fn publish_on_request(session: &Session) {
         }
     };
     loop {
-        // The next look at the forge logs why the server is out of reach.
+        // Ignore the error: the next poll logs why the server is unreachable.
         let _ = serve().await;
         sleep(5 * SHORTEST_PAUSE).await;
     }
@@ -150,7 +150,7 @@ impl Poller<'_> {
             log(&session.repo, None, &error);
         }
         let open = session.repo.open_issues().await?;
-        // One that has closed gets a last step, which ends its round.
+        // A pull request that has closed gets one last step, which ends its round.
         let closed =
             self.followed.extract_if(|number, _| open.iter().all(|it| it.number != *number));
         for (_, mut watch) in Vec::from_iter(closed) {
@@ -185,7 +185,7 @@ impl Poller<'_> {
 
     async fn see_to(&mut self, client: &Client, issue: &Issue) -> Result<()> {
         let (session, number) = (self.session, issue.number);
-        // Times count in seconds, so a change may yet come under the stamp that was just read.
+        // Timestamps are in whole seconds, so a further change could still get the one that was just read.
         let is_settled =
             Timestamp::now().duration_since(issue.updated_at) > SignedDuration::from_secs(2);
         let run = if !issue.is_pull() {
@@ -288,7 +288,7 @@ impl Poller<'_> {
     }
 }
 
-/// Gives nothing at once if no run is at work.
+/// Waits until one of the runs stops. Returns `None` at once if there are no runs.
 async fn until_one_stops(client: Option<&Client>, runs: &[Run]) -> Option<()> {
     let client = client.filter(|_| !runs.is_empty())?;
     let until_stopped = async |run| {
