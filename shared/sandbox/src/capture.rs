@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-/// Enough for the mark of a cut, whatever number it holds.
+/// Room for the `[N bytes left out]` marker, whatever N is.
 const MARK_BYTES: usize = 48;
 
 pub(crate) struct Capture {
@@ -31,7 +31,7 @@ impl Capture {
             return String::from_utf8_lossy(&[&self.head, &*tail].concat()).into_owned();
         }
         let side = self.limit.saturating_sub(MARK_BYTES) / 2;
-        // A character has at most three bytes after its first, so invalid text loses no more.
+        // A UTF-8 character has at most three continuation bytes, so the search for a boundary stops there, even in invalid text.
         let head_end = (side.saturating_sub(3)..=side)
             .rfind(|&at| starts_character(&self.head, at))
             .unwrap_or(side);

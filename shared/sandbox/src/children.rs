@@ -28,7 +28,7 @@ type Leaders = BTreeMap<ProcessId, Weak<()>>;
 
 static LEADERS: Mutex<Leaders> = Mutex::new(BTreeMap::new());
 
-/// The id of one process. It is above 1, as `kill` gives the others wider meanings.
+/// A pid above 1. `kill` treats 0 and negative ids as groups, and -1 as every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ProcessId(i32);
 
@@ -64,7 +64,7 @@ impl Leader {
             command.pre_exec(|| setsid().map(drop).map_err(io::Error::from));
         }
         let mut leaders = leaders();
-        // A leader that was dropped while it ran had not died yet, and could not be reaped then.
+        // Reap the leaders that were still alive when they were dropped, and have died since.
         leaders.retain(|&id, holder| holder.strong_count() > 0 || !reap(id));
         let id = i32::try_from(command.spawn()?.id()).ok().and_then(ProcessId::new);
         let id = id.ok_or_else(|| io::Error::other("the shell has no process id of its own"))?;
@@ -101,7 +101,7 @@ impl Leader {
         }
     }
 
-    /// Lets the group run on. Once the leader has died, a later spawn reaps it.
+    /// Drops the leader without killing its group. Once it has died, a later spawn reaps it.
     pub(crate) fn release(mut self) {
         self.identity = Arc::new(());
     }
@@ -118,7 +118,7 @@ impl Leader {
             .is_some_and(|_leaders| rustix::process::test_kill_process_group(self.id.pid()).is_ok())
     }
 
-    /// Takes the lock if the leader is still our unreaped child, which it then remains.
+    /// Takes the lock if the leader is still our unreaped child. Nothing else can reap it while the lock is held.
     fn hold(&self) -> Option<MutexGuard<'static, Leaders>> {
         let leaders = leaders();
         let same = leaders.get(&self.id)?.ptr_eq(&Arc::downgrade(&self.identity));
@@ -150,7 +150,7 @@ fn send(kill: fn(Pid, Signal) -> rustix::io::Result<()>, id: ProcessId, signal: 
 pub(crate) fn kill_child(id: ProcessId) {
     let mut leaders = leaders();
     if is_child(id) {
-        // It may lead no group, or have become another user's. Neither leaves anything to do.
+        // Failure is harmless: it may lead no group, or now belong to another user.
         send(kill_process_group, id, Signal::KILL);
         send(kill_process, id, Signal::KILL);
     }
@@ -214,7 +214,7 @@ mod tests {
         let mut command = process::Command::new("sleep");
         command.arg("600");
         let current = Leader::spawn(command).unwrap();
-        // This is what is left of a reaped leader once its id has gone to a new command.
+        // Simulates a reaped leader whose pid has been reused by a new command.
         let stale = Leader { id: current.id, identity: Arc::new(()) };
         assert!(!stale.signal(Signal::KILL));
         assert!(stale.end().is_err());

@@ -1,4 +1,4 @@
-//! What goes into a sandbox, and what comes out.
+//! A command to run in a sandbox, its output, and the errors.
 
 use std::{fmt, io, path::PathBuf, time::Duration};
 
@@ -11,7 +11,7 @@ pub struct Command {
     pub timeout: Duration,
     /// Variables added to the sandbox's own, replacing any of the same name.
     pub env: Vec<(String, String)>,
-    /// The most bytes of output to keep. The mark of a cut counts too, but is never itself cut.
+    /// The most bytes of output to keep, including the truncation marker, which is never itself cut.
     pub max_output: usize,
     /// Puts standard output in [`Output::stdout`], with a bound of its own of `max_output`.
     pub split_stdout: bool,
@@ -41,7 +41,7 @@ pub fn quoted(words: &[impl AsRef<str>]) -> String {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Output {
     pub end: End,
-    /// Standard output and error, in the order written. If too long, its start and end around a mark.
+    /// Standard output and error, in the order written. If too long, the middle is replaced by a marker.
     pub text: String,
     /// With [`Command::split_stdout`], standard output, which `text` then lacks. Otherwise empty.
     pub stdout: String,

@@ -9,14 +9,14 @@ use crate::children::Leader;
 
 /// The time that a process has to tidy up, as git does with its lock files.
 const GRACE: Duration = Duration::from_millis(500);
-/// A process that is stuck in the kernel outlasts even SIGKILL, and is not waited for.
+/// How long to wait after SIGKILL, which a process stuck in the kernel can outlast.
 const KILL_WAIT: Duration = Duration::from_secs(2);
 /// No event says that a process other than a child has died, so it takes polling.
 const POLL: Duration = Duration::from_millis(5);
 
 /// Asks the groups to end, kills what remains, and waits until it has gone.
 pub(crate) async fn end(mut leaders: Vec<Leader>) {
-    // A stopped process acts on TERM only once it goes on.
+    // A stopped process handles SIGTERM only after SIGCONT.
     let steps = [(&[Signal::TERM, Signal::CONT][..], GRACE), (&[Signal::KILL], KILL_WAIT)];
     for (signals, wait) in steps {
         leaders.retain(|leader| {

@@ -14,7 +14,7 @@ impl Limits {
         // A limit on address space would stop Node and Java, which reserve far more than they use.
         let memory = asked.memory_mib.filter(|_| cfg!(target_os = "linux"));
         let memory = memory.map(|mib| limit(Resource::Data, mib.saturating_mul(1 << 20), 0));
-        // The spare second lets SIGXCPU, which says why, come before SIGKILL.
+        // The extra second lets SIGXCPU, which names the cause, arrive before SIGKILL.
         let cpu = asked.cpu_seconds.map(|seconds| limit(Resource::Cpu, seconds, 1));
         // The kernel counts all of the user's threads, and not only the job's.
         #[cfg(target_os = "linux")]

@@ -15,7 +15,7 @@ impl Load {
         Self { began: Instant::now(), ticks: busy_ticks() }
     }
 
-    /// How many times all that has run since then would fit on the cores. It is 1 where that can't be told.
+    /// How many copies of the machine's load since `begin` would fit on its cores. It is 1 if that is unknown.
     pub fn room(&self) -> u32 {
         let cores = std::thread::available_parallelism().map_or(1, usize::from) as f64;
         let Some((before, now)) = self.ticks.zip(busy_ticks()) else { return 1 };
@@ -32,7 +32,7 @@ fn busy_ticks() -> Option<u64> {
     stat.split_whitespace().skip(1).take(3).map(|ticks| ticks.parse::<u64>().ok()).sum()
 }
 
-/// Whether this process's commands run a program with such a name. Nothing where that can't be told.
+/// Whether a descendant of this process has a name that `is_wanted` accepts. `None` except on Linux.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub fn is_running(is_wanted: fn(&str) -> bool) -> Option<bool> {
     #[cfg(target_os = "linux")]

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::children;
 
-/// A process that is stuck in the kernel, or has become another user's, is not waited for longer.
+/// How long to keep trying. A process that is stuck in the kernel, or now another user's, may never die.
 const LIMIT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(2);
 
@@ -15,7 +15,7 @@ const POLL: Duration = Duration::from_millis(2);
 pub struct Orphans(());
 
 impl Orphans {
-    /// Has each descendant whose parent dies handed to this process, which only Linux can do.
+    /// Makes this process a subreaper, which inherits its orphaned descendants. It does nothing except on Linux.
     ///
     /// This holds for the whole process, so only the `main` of a worker or a keeper calls it.
     pub fn adopt() -> io::Result<Orphans> {

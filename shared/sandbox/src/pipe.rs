@@ -10,7 +10,7 @@ use tokio::{
 
 use crate::capture::Capture;
 
-/// How long a helper of the shell, such as `tee`, has to print its last words.
+/// How long a helper of the shell, such as `tee`, has to finish printing.
 const DRAIN: Duration = Duration::from_millis(50);
 const CHUNK: usize = 64 * 1024;
 /// The most that an ordinary user can make a pipe hold.
@@ -71,7 +71,7 @@ impl Pipe {
     }
 }
 
-/// Reads on for background processes, which a full pipe would block and a closed one would kill.
+/// Discards background processes' output. A full pipe would block them, and a closed one would kill them.
 pub(crate) async fn discard(mut reader: Receiver) {
     let _ = tokio::io::copy(&mut reader, &mut tokio::io::sink()).await;
 }

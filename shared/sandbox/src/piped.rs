@@ -1,7 +1,7 @@
-//! A command that is talked to while it runs.
+//! Runs a command whose input and output are streamed while it runs.
 //!
-//! Its input and output are named pipes in the commands' temporary folder. So it is an ordinary command to the keeper,
-//! which confines it and ends it like any other, and a reader that falls behind slows it down.
+//! Its input and output are named pipes in the commands' temporary folder. So it is an ordinary command to the keeper, which
+//! confines it and ends it like any other, and a reader that falls behind slows it down.
 
 use std::{ffi::CString, io, os::unix::ffi::OsStrExt, path::Path};
 
@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Command, Output, Sandbox, SandboxError};
 
-/// With namespaces, commands see that folder as `/tmp`. It is one line, so that the command's own keep their numbers.
+/// Redirects output to the pipe, which is under `/tmp` with namespaces. No newline, so the script keeps its line numbers.
 const PLUMBING: &str = concat!(
     r#"[ -d "$WITHY_PIPES" ] || WITHY_PIPES=/tmp/${WITHY_PIPES##*/}; "#,
     r#"exec >"$WITHY_PIPES/out" || exit; "#,
@@ -25,8 +25,8 @@ pub struct Pipes {
 }
 
 impl Sandbox {
-    /// As [`Sandbox::run`], with pipes to the command. It runs while the future is polled, and that gives its
-    /// standard error. A command with a [`Command::input`] reads that, and not its pipe.
+    /// As [`Sandbox::run`], with pipes to the command. It runs while the future is polled, whose output is its standard error. A
+    /// command with a [`Command::input`] reads that instead of its pipe.
     pub fn piped(
         &self,
         mut command: Command,
@@ -42,7 +42,7 @@ impl Sandbox {
         command.env.push(("WITHY_PIPES".into(), folder.path().to_string_lossy().into_owned()));
         let sandbox = self.clone();
         let run = async move {
-            // Without these, the pipes would seem closed until the shell had opened them.
+            // Hold the other ends open, or the pipes would seem closed until the shell had opened them.
             let _held = (held_input, held_output, folder);
             sandbox.run(command, &cancel).await
         };

@@ -25,7 +25,7 @@ pub(crate) fn children() -> Vec<ProcessId> {
     unconfined::run(|| listed_children().unwrap_or_else(scanned_children))
 }
 
-/// Whether a child must have been handed to this process, so that no other code waits for it.
+/// Whether a child is certainly an adopted orphan, so that no other code waits for it.
 ///
 /// A child that this process started is in this process's session, or else leads its own.
 pub(crate) fn was_adopted(child: ProcessId) -> bool {
@@ -34,15 +34,15 @@ pub(crate) fn was_adopted(child: ProcessId) -> bool {
     })
 }
 
-/// Whether a process or a thread is below this process.
+/// Whether a process or a thread is a descendant of this process.
 pub(crate) fn is_descendant(id: i32) -> bool {
-    // Ids that are used again meanwhile could make a circle.
+    // Pid reuse during the walk could make a cycle.
     const MAX_DEPTH: usize = 4096;
     let line = iter::successors(Some(id), |id| Some(stat(id)?.parent));
     line.skip(1).take(MAX_DEPTH).any(|parent| u32::try_from(parent) == Ok(process::id()))
 }
 
-/// Whether a process below this one has such a name.
+/// Whether a descendant of this process has a name that `is_wanted` accepts.
 pub(crate) fn has_descendant_named(is_wanted: fn(&str) -> bool) -> bool {
     let ids = fs::read_dir("/proc").into_iter().flatten().flatten();
     ids.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).any(|id: i32| {
@@ -75,7 +75,7 @@ pub(crate) fn user_threads() -> u64 {
     folders.filter(|tasks| tasks.uid() == user).map(|tasks| tasks.nlink().saturating_sub(2)).sum()
 }
 
-/// The quick way, which a kernel may be built without.
+/// Reads each thread's `children` file. It is fast, but a kernel may be built without it.
 fn listed_children() -> Option<Vec<ProcessId>> {
     let mut children = Vec::new();
     for thread in fs::read_dir("/proc/self/task").ok()? {

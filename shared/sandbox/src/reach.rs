@@ -1,4 +1,4 @@
-//! Turns granted paths into the files that they lead to.
+//! Resolves granted paths to real paths, following symlinks.
 
 use std::{
     fs,
@@ -13,11 +13,11 @@ const MAX_LINKS: usize = 40;
 /// Granted files and folders that exist, by paths that hold no link.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Reach {
-    /// A folder comes before what is in it, which is listed only if it has more rights or would be closed.
+    /// Parents come first. A path inside another is listed only if it has more rights or would otherwise be closed.
     pub(crate) places: Vec<Place>,
-    /// Each link on the way to a place, and its text.
+    /// Each symlink on the way to a place, and its target.
     pub(crate) links: Vec<(PathBuf, PathBuf)>,
-    /// Only what lies in a place that can be read, and is not itself one.
+    /// Only the closed paths that lie inside a read-only place, and are not themselves granted.
     pub(crate) closed: Closed,
     pub(crate) fakes_writes: bool,
 }
@@ -41,7 +41,7 @@ impl Reach {
             .collect();
         let writable = found.iter().filter(|(place, _)| place.is_writable);
         let writable: Vec<_> = writable.map(|(place, _)| place.path.clone()).collect();
-        // An earlier job may have planted such a link, to lead a grant wherever it liked.
+        // Drop grants that pass through a symlink in a writable folder: an earlier job could have pointed it anywhere.
         let is_planted = |link: &Path| writable.iter().any(|folder| link.starts_with(folder));
         found.retain(|(_, links)| !links.iter().any(|(link, _)| is_planted(link)));
         found.sort_by(|(one, _), (other, _)| one.path.cmp(&other.path));

@@ -1,8 +1,7 @@
 //! An unconfined thread, which reads `/proc` and sends signals for a keeper without namespaces.
 //!
-//! Its other threads need the monitor for that, and it must end its commands even when the monitor has
-//! died. Commands are forked from a confined thread, and can't trace the keeper, so this
-//! one is of no use to them.
+//! The keeper's other threads need the monitor for that, but it must end its commands even when the monitor has died. Commands
+//! are forked from a confined thread, and can't trace the keeper, so they can't use this one to escape.
 
 use std::{
     io,

@@ -18,7 +18,7 @@ pub(super) fn copy_locked(user: &User<'_>, projects: &[&Path], caches: &Path) {
     if registries.is_empty() {
         return;
     }
-    // The folder around the caches is withy's state, where jobs write.
+    // Skip withy's state folder, which contains the caches: jobs can write there.
     let projects = projects.iter().filter(|project| !caches.starts_with(project));
     let locks: Vec<_> = projects.flat_map(|project| lock_files(project)).collect();
     let packages: Vec<_> = locks.iter().flat_map(|lock| packages(lock)).collect();
@@ -44,7 +44,7 @@ fn lock_files(project: &Path) -> impl Iterator<Item = String> {
         .filter_map(|folder| read_text(&folder.join("Cargo.lock")))
 }
 
-/// Names and versions. Cargo writes them on lines of their own, and a full parse is far slower.
+/// The names and versions in a lock file. Cargo writes each on its own line, and a full parse is far slower.
 fn packages(lock: &str) -> impl Iterator<Item = (&str, &str)> {
     fn value<'a>(line: &'a str, start: &str) -> Option<&'a str> {
         let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_.+".contains(it);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::user::{User, entries, read_text};
 
-/// The folders of `checkout`, from its top, that the user's `python` has packages imported from. It blocks.
+/// The folders in `checkout`, relative to its root, from which the user's `python` imports packages. It blocks.
 pub fn editable_roots(user_env: &[(OsString, OsString)], checkout: &Path) -> BTreeSet<PathBuf> {
     let user = User::new(user_env);
     let packages = prefixes(&user).into_iter().flat_map(|prefix| entries(&prefix.join("lib")));

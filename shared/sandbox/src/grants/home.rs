@@ -9,7 +9,7 @@ use super::readable::Readable;
 use super::user::{User, entries, read_text};
 use super::variables::{Variables, grant_named};
 
-/// The identity is for repositories that tests make. The slot's own config has the user's.
+/// This identity is for repositories that tests create. The slot's own git config has the user's.
 const GIT_CONFIG: &str = "\
 [user]
 \tname = withy
@@ -20,7 +20,7 @@ const GIT_CONFIG: &str = "\
 /// Files that hold only patterns and version numbers.
 const COPIED: &[&str] = &[".config/git/ignore", ".tool-versions"];
 
-/// Makes the home anew, and returns the variables that lead to it.
+/// Recreates the job's home, and returns the variables that point to it.
 pub(super) fn make(user: &User<'_>, home: &Path, readable: &mut Readable) -> io::Result<Variables> {
     let write = |name: &str, text: &str| private::write(home, Path::new(name), text.as_bytes());
     private::empty(home)?;

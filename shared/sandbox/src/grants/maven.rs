@@ -1,4 +1,4 @@
-//! Gives Maven the user's mirrors and the way to the gateway. Java reads no proxy variables.
+//! Writes Maven's settings: the user's mirrors, and the gateway as proxy, since Java reads no proxy variables.
 
 use std::io;
 use std::path::Path;

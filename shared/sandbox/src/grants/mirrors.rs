@@ -9,7 +9,7 @@ use super::user::{User, read_text};
 
 /// One tool's settings file.
 pub(super) struct SettingsFile {
-    /// The variable that moves the file.
+    /// The variable that overrides the file's path.
     variable: &'static str,
     /// Where the tool looks in a home. The first is where a job's copy goes.
     in_home: &'static [&'static str],
@@ -70,7 +70,7 @@ pub(super) const SETTINGS_FILES: &[SettingsFile] = &[
     },
 ];
 
-/// What is left of a settings file.
+/// A settings file, filtered down to the keys that are safe to keep.
 #[derive(Default)]
 pub(super) struct Kept {
     pub text: String,
@@ -124,7 +124,7 @@ fn keep_toml(text: &str, keys: &[&str]) -> Option<Kept> {
     Some(Kept { text: toml::to_string(&table).ok()?, values })
 }
 
-/// Filters `key = value` lines, under `[sections]` and with indented lines that go on a value.
+/// Keeps the `key = value` lines for `keys`, with their indented continuation lines and the `[section]` headers.
 fn keep_lines(text: &str, keys: &[&str]) -> Kept {
     let mut kept = Kept::default();
     let mut is_keeping = false;
@@ -155,7 +155,7 @@ fn keep_lines(text: &str, keys: &[&str]) -> Kept {
     kept
 }
 
-/// Drops npm's `@scope:`, and the differences of spelling that pip allows.
+/// Normalizes a key: drops npm's `@scope:`, lowercases it and turns `_` into `-`, as pip allows either.
 fn plain_key(key: &str) -> String {
     let key = key.trim();
     let unscoped = key.strip_prefix('@').and_then(|key| key.split_once(':'));

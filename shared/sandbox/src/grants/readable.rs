@@ -1,4 +1,4 @@
-//! The read grants. Every one passes through here, so this is where the limits on them are kept.
+//! Collects the read grants. Every one passes through here, so the limits on them are enforced here.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -23,11 +23,11 @@ const CREDENTIAL_FILES: &[&str] = &[
 
 pub(super) struct Readable {
     granted: BTreeSet<PathBuf>,
-    /// Names with a link in them, of what is granted. With namespaces, a link exists only if it is asked for.
+    /// Symlinked paths to what is granted. With namespaces, a symlink exists in the sandbox only if it is listed.
     aliases: BTreeSet<PathBuf>,
     /// Neither these nor a folder above them is granted.
     guarded: Vec<PathBuf>,
-    /// Nor is anything inside these.
+    /// Nothing inside these is granted.
     closed: Vec<PathBuf>,
 }
 

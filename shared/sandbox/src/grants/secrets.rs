@@ -46,7 +46,8 @@ pub(super) fn without_credentials(text: &str) -> String {
 /// Removes every value with a secret's name, and the credentials of every address.
 pub(super) fn scrub(table: &mut Table) {
     table.retain(|key, value| {
-        // A table with such a name is a registry or a crate, unless it is a variable's long form.
+        // A table with a secret-like name is a registry or a crate, and is kept, unless it is a variable's `{ value = ... }`
+        // form.
         !is_secret_name(key) || value.as_table().is_some_and(|it| !it.contains_key("value"))
     });
     table.iter_mut().for_each(|(_, value)| scrub_value(value));

@@ -8,8 +8,8 @@ use super::readable::Readable;
 use super::user::{User, entries, read_text};
 use super::variables::Variables;
 
-/// Version managers' folders. Their shims look for them in the home, which has moved, so the
-/// variable is set even where the user relies on the default.
+/// Version managers' variables and default folders. Their shims look in `HOME`, which is different in a job, so the variable is
+/// set even where the user relies on the default.
 const MANAGED: &[(&str, &str)] = &[
     ("ASDF_DATA_DIR", ".asdf"),
     ("FNM_DIR", ".local/share/fnm"),
@@ -30,9 +30,9 @@ const STORES: &[&str] = &["/gnu/store", "/nix/store", "/snap"];
 /// The system's own programs, which are many, and granted to every job.
 const SYSTEM: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 
-/// What marks a folder as one toolchain and nothing else: conda, Homebrew, a JDK, Go, Maven.
+/// Paths that show a folder to be a single toolchain, safe to grant whole: conda, Homebrew, a JDK, Go, Maven.
 const MARKS: &[&str] = &["conda-meta", "Cellar", "lib/jvm.cfg", "pkg/tool", "bin/m2.conf"];
-/// What programs use beside their `bin`, in a folder that may hold other things too.
+/// The parts to grant of an installation prefix that may hold other things too.
 const PARTS: &[&str] = &["bin", "include", "lib", "lib64", "libexec", "pyvenv.cfg", "share"];
 
 /// Grants the user's toolchains, and returns the variables that lead to them.
@@ -50,7 +50,7 @@ pub(super) fn grant(user: &User<'_>, home: &Path, readable: &mut Readable) -> Va
         }
     }
 
-    // A folder that is closed has to go: a shell would find a program there, and fail to run it.
+    // Drop unreadable folders from PATH: a shell would find a program there, and fail to run it.
     let path = user.variable("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref());
     let open = split_paths(path).filter(|folder| folder.is_relative() || search.programs(folder));
     // `pip install` puts programs there when it can't write to the interpreter's own folder.
@@ -75,7 +75,7 @@ pub(super) fn grant_files(files: &[PathBuf], readable: &mut Readable) {
 
 struct Search<'a> {
     readable: &'a mut Readable,
-    /// The installations that have been looked at, since they can refer to each other in a ring.
+    /// The installations already visited, since they can refer to each other in a cycle.
     seen: BTreeSet<PathBuf>,
 }
 
@@ -102,11 +102,11 @@ impl Search<'_> {
         true
     }
 
-    /// Grants what a link leads to. A lone script does not open the folder that it lies in.
+    /// Grants a symlink's target and its installation. A standalone script's folder is not granted.
     fn program(&mut self, link: &Path) {
         let Ok(target) = link.canonicalize() else { return };
         let is_new = !self.readable.covers(&target);
-        // One that leads out of its folder may pass other links on its way.
+        // A link that leaves its folder may pass through other links, which must be granted too.
         let is_far = link.read_link().is_ok_and(|text| text.components().count() > 1);
         let is_granted = (is_new || is_far) && target.is_file() && self.readable.grant(link);
         if is_granted && is_new {

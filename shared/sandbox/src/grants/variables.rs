@@ -50,7 +50,7 @@ const MIRRORS: &[&str] = &[
     "UV_INDEX", "UV_INDEX_URL", "YARN_NPM_REGISTRY_SERVER", "YARN_REGISTRY", "npm_config_registry",
 ];
 
-/// The user's variables that a job sees unasked. None holds a password or leads somewhere closed.
+/// The user's variables that a job gets by default. None holds a password or points to a closed path.
 pub(super) fn allowed(user: &User<'_>, readable: &mut Readable) -> Variables {
     let mut env = Variables::new();
     for (name, value) in user.env {

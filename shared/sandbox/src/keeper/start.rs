@@ -1,4 +1,4 @@
-//! How a keeper begins: it hears what is wanted, and is confined before it has a thread or a child.
+//! A keeper's startup: it reads the `Start` request, and is confined before it has a thread or a child.
 
 use std::{
     io,
@@ -24,7 +24,7 @@ pub(super) struct Setting {
     pub(super) temporary: PathBuf,
     pub(super) strength: Option<Strength>,
     pub(super) limits: ResourceLimits,
-    /// The link to the process that removes the temporary folder in the keeper's stead.
+    /// The link to the monitor, if there is one, which then removes the temporary folder instead of the keeper.
     pub(super) monitor: Option<OwnedFd>,
 }
 
@@ -87,7 +87,7 @@ fn run(life: impl Future<Output = io::Result<()>>) -> io::Result<()> {
     ended
 }
 
-/// Commands inherit neither this copy, which closes on exec, nor the standard input itself.
+/// Duplicates the owner's socket from standard input. Commands inherit neither the copy (close-on-exec) nor the original.
 fn owner_socket() -> io::Result<UnixStream> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     match socket.local_addr() {

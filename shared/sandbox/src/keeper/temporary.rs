@@ -37,7 +37,7 @@ fn open_up(root: &Path) {
     let mut paths = vec![root.to_owned()];
     while let Some(path) = paths.pop() {
         if path.symlink_metadata().is_ok_and(|file| file.is_dir()) {
-            // What cannot be opened up makes the removal fail, which says so.
+            // If this fails, so does the removal, which reports it.
             let _ = fs::set_permissions(&path, Permissions::from_mode(PRIVATE));
             let entries = fs::read_dir(&path).into_iter().flatten().flatten();
             paths.extend(entries.map(|entry| entry.path()));

@@ -25,7 +25,7 @@ pub(crate) enum Side {
     Monitor(Monitor),
 }
 
-/// Returns twice, or fails once, outside. No other thread may be at work in this process.
+/// Forks, and returns in both processes. An error is returned only in the unconfined one. No other thread may be running.
 pub(crate) fn confine(
     confinement: &Confinement,
     temporary: &Path,
@@ -92,7 +92,7 @@ fn enter(
     Ok(duties)
 }
 
-/// Whether this is the child.
+/// Returns `true` in the child.
 #[allow(unsafe_code)]
 fn fork() -> io::Result<bool> {
     // SAFETY: no runtime has been built yet, so no other thread can hold a lock.

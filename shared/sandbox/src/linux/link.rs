@@ -21,15 +21,15 @@ const MESSAGE_BYTES: usize = 4096;
 const PORT: &[u8] = b"port";
 const CALLS: &[u8] = b"calls";
 const READY: &[u8] = b"ready";
-/// Any other message is an error's text, after this byte if a grant is to blame.
+/// Any other message is an error's text. This byte precedes it if a grant caused the error.
 const GRANT: u8 = 0;
 
-/// What a keeper leaves to its monitor.
+/// The descriptors that a keeper hands to its monitor to serve.
 #[derive(Default)]
 pub(super) struct Duties {
     /// Listeners on the job's own loopback.
     pub(super) ports: Vec<TcpListener>,
-    /// Where the job's calls for the monitor arrive.
+    /// The seccomp listener, which receives the job's suspended system calls.
     pub(super) calls: Option<OwnedFd>,
 }
 

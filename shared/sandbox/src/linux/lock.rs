@@ -50,7 +50,7 @@ impl Lock {
         command
     }
 
-    /// Confines this thread. Returns where the calls for its monitor arrive, if it makes any.
+    /// Confines this thread. Returns the seccomp listener for its monitor, if the filter has one.
     pub(super) fn apply(&self) -> io::Result<Option<OwnedFd>> {
         set_no_new_privs(true)?;
         drop_capabilities()?;
@@ -65,7 +65,7 @@ impl Lock {
         // SAFETY: the only pointer is to `program`, which the kernel copies and does not change.
         // With the flag, the last call returns a new descriptor that nothing else owns.
         unsafe {
-            // No rule applies to a file that withy inherited already open.
+            // Close inherited descriptors on exec, since Landlock does not apply to files that are already open.
             libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
             checked(libc::syscall(libc::SYS_landlock_restrict_self, self.ruleset.as_raw_fd(), 0))?;
             let mode = libc::SECCOMP_SET_MODE_FILTER;
@@ -75,9 +75,9 @@ impl Lock {
     }
 }
 
-/// Holds for this thread alone.
+/// Drops every capability, for this thread only.
 pub(super) fn drop_capabilities() -> io::Result<()> {
-    // This takes a capability itself. Where it fails, `no_new_privs` keeps the others from returning.
+    // Shrinking the bounding set needs a capability. If it fails, `no_new_privs` still prevents regaining any.
     for bit in 0..u64::BITS {
         let _ = remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit));
     }

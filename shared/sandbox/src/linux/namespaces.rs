@@ -1,4 +1,4 @@
-//! A job's own users, mounts, processes, shared memory and network.
+//! A job's own user, mount, PID, IPC and network namespaces.
 
 #![allow(unsafe_code)]
 
@@ -37,7 +37,7 @@ pub(super) fn enter() -> io::Result<()> {
     raise_loopback().map_err(could_not("bring the loopback device up"))
 }
 
-/// Takes the ports on the job's loopback that stand for the machine's.
+/// Listens on `ports` on the job's loopback, to be relayed to the same ports of the machine's.
 pub(super) fn listen(ports: &[u16]) -> io::Result<Vec<TcpListener>> {
     let ports: BTreeSet<_> = ports.iter().copied().filter(|port| *port != 0).collect();
     let bind = |port| {

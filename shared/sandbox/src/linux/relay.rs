@@ -16,7 +16,7 @@ use tokio::{
 /// Further connections wait in the listener's queue.
 const MAX_CONNECTIONS: usize = 256;
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
-/// Accepting fails when descriptors have run out, which takes a moment to pass.
+/// The wait after a failed `accept`, which happens while descriptors have run out.
 const PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) async fn serve(listener: net::TcpListener) -> io::Result<()> {

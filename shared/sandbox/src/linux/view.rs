@@ -48,12 +48,12 @@ pub(super) fn enter(reach: &Reach, temporary: &Path) -> io::Result<()> {
     for place in reach.places.iter().filter(|place| !place.path.starts_with("/proc")) {
         match Tree::copy(&place.path, place.is_writable) {
             Ok(tree) => trees.push((place.path.as_path(), tree)),
-            // Root has just lost its way into other users' folders.
+            // In the new user namespace, root can no longer enter other users' folders.
             Err(error) if is_out_of_reach(&error) => {}
             Err(error) => return Err(cannot_grant(place.path.display(), &error)),
         }
     }
-    // A grant of the machine's `/tmp` covers the job's own, and must not take `TMPDIR` with it.
+    // A grant of the machine's `/tmp` is mounted over the job's own, which would hide `TMPDIR`.
     if reach.places.iter().any(|place| place.path == Path::new("/tmp")) {
         trees.push((temporary, Tree::copy(temporary, true)?));
     }
@@ -69,7 +69,7 @@ pub(super) fn enter(reach: &Reach, temporary: &Path) -> io::Result<()> {
     let mut covers = Vec::new();
     for (path, tree) in trees {
         tree.attach(path).map_err(|error| cannot_grant(path.display(), &error))?;
-        // An empty folder covers each closed one, and takes the grants that lie in it.
+        // Mount an empty tmpfs over each closed folder. Grants inside it are mounted on top.
         let folders = reach.closed.folders.iter().filter(|folder| folder.starts_with(path));
         for folder in folders.filter(|folder| folder.is_dir()) {
             mount("tmpfs", folder, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=0755")?;
@@ -77,7 +77,7 @@ pub(super) fn enter(reach: &Reach, temporary: &Path) -> io::Result<()> {
         }
     }
     for (link, text) in reach.links.iter().filter(|(link, _)| !link.is_symlink()) {
-        // Without its link, a place is still there by its own path.
+        // Failure is harmless: the place can still be reached by its real path.
         let _ = link.parent().map(fs::create_dir_all);
         let _ = symlink(text, link);
     }
@@ -87,7 +87,7 @@ pub(super) fn enter(reach: &Reach, temporary: &Path) -> io::Result<()> {
     covers.iter().try_for_each(|cover| make_read_only(cover, 0))
 }
 
-/// Leaves the machine's files behind, for an empty root with a fresh `/proc`.
+/// Switches to an empty root with a fresh `/proc`, and detaches the machine's files.
 fn change_root(scaffold: &Path) -> io::Result<()> {
     mount("tmpfs", scaffold, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=0755")?;
     env::set_current_dir(scaffold)?;

@@ -15,7 +15,7 @@ const FINGERPRINTS: &str = ".fingerprint";
 const TAG: &str = "CACHEDIR.TAG";
 /// Marks a package that `cargo vendor` has copied.
 const CHECKSUMS: &str = ".cargo-checksum.json";
-/// As in `target/llvm-cov-target/TRIPLE/debug`.
+/// How deep a profile's folder can be, as in `target/llvm-cov-target/TRIPLE/debug`.
 const MAX_DEPTH: usize = 3;
 
 type Vendored = BTreeMap<PathBuf, String>;
@@ -24,12 +24,12 @@ pub(super) fn is_build_folder(folder: &Path) -> bool {
     folder.join(".rustc_info.json").is_file()
 }
 
-/// rustc keys these on the folder that it runs in, so they are of no use in another slot. They are also large.
+/// Removes the incremental caches. They are large, and useless in another slot since rustc keys them on its working folder.
 pub(super) fn drop_incremental(target: &Path) -> io::Result<()> {
     folders(target).iter().try_for_each(|profile| private::remove(&profile.join("incremental")))
 }
 
-/// Gives the vendored packages whose builds it has kept.
+/// Removes all but the builds of dependencies from `target`. Returns the vendored packages whose builds it kept.
 pub(super) fn keep_dependencies(
     target: &Path,
     worktree: &Path,
@@ -47,7 +47,7 @@ struct Pruning<'a> {
 }
 
 impl Pruning<'_> {
-    /// Says whether there is a profile's folder in `folder`.
+    /// Prunes every profile folder at or below `folder`, and says whether there was one.
     fn profiles(&mut self, folder: &Path, depth: usize) -> io::Result<bool> {
         let inner = folders(folder);
         if inner.contains(&folder.join(FINGERPRINTS)) {
@@ -71,7 +71,7 @@ impl Pruning<'_> {
             lists.filter(|file| file.extension().is_some_and(|it| it == "d") && file.is_file());
         let lists: HashMap<_, _> = lists.filter_map(|it| Some((unit(&it)?.1, it))).collect();
         let units: Vec<_> = entries(fingerprints).filter_map(|it| unit(&it)).collect();
-        // The run of a build script has no list of sources, and goes with its package's other units.
+        // A build script's run has no `.d` file, so it is kept or removed with its package's other units.
         let mut foreign = HashSet::new();
         let mut own = HashSet::new();
         for (package, list) in units.iter().filter_map(|(it, hash)| Some((it, lists.get(hash)?))) {
@@ -87,7 +87,7 @@ impl Pruning<'_> {
         parts.iter().try_for_each(|part| retain(part, is_kept))
     }
 
-    /// Whether the unit with this list of sources, whose first is its crate's root, is no part of the workspace.
+    /// Whether the unit with this `.d` file is a dependency, not workspace code. The first source listed is its crate's root.
     fn is_dependencys(&mut self, list: &Path) -> bool {
         let text = fs::read_to_string(list).unwrap_or_default().replace("\\ ", "\0");
         let Some(root) = text.split_once(": ").and_then(|(_, it)| it.split_whitespace().next())
@@ -104,7 +104,7 @@ impl Pruning<'_> {
     }
 }
 
-/// As a vendored package is, in a build that another slot's seed brought. Worktrees are `POOL/SLOT/tree/NAME`.
+/// True of a vendored package in a build that came from another slot's seed. Worktrees are `POOL/SLOT/tree/NAME`.
 fn is_in_another_worktree(file: &Path, worktree: &Path) -> bool {
     let pool = worktree.ancestors().nth(3);
     file.ancestors().any(|it| it.ends_with("tree") && it.ancestors().nth(2) == pool)

@@ -13,13 +13,13 @@ use memchr::{memchr, memmem};
 
 use crate::grants::private;
 
-/// No script or list of paths that an installer writes is larger.
+/// Larger files are not searched for slot paths: no script or path list that an installer writes is this big.
 const MAX_REWRITTEN_BYTES: u64 = 256 << 10;
 
-/// An inode's time of change, which no command can set.
+/// An inode's ctime, which no command can set.
 type Changed = (i64, i64);
 
-/// A copy from the seed of one slot, for use in another or the same. Links into the first lead into the second.
+/// A copy from the seed in slot `from` to slot `to`, which may be the same. Symlinks into `from` are redirected into `to`.
 #[derive(Clone, Copy)]
 pub(super) struct Transfer<'a> {
     pub from: &'a Path,
@@ -27,16 +27,16 @@ pub(super) struct Transfer<'a> {
     pub files: Files,
 }
 
-/// What becomes of regular files. They keep their times unless it says otherwise, since Cargo and Python go by those.
+/// How regular files are copied. They keep their mtimes unless the variant says otherwise, since Cargo and Python rely on those.
 #[derive(Clone, Copy)]
 pub(super) enum Files {
-    /// One that is there already is kept if it looks the same, and has not changed since then.
+    /// An existing copy is kept if its mode, size and mtime match, and its ctime is before `since`.
     Copied {
         since: Changed,
     },
     Linked,
     Dated(SystemTime),
-    /// Text that names the first slot names the second.
+    /// In text files, the source slot's path is replaced with the destination slot's.
     Relocated,
 }
 
@@ -50,7 +50,7 @@ impl Files {
 }
 
 impl Transfer<'_> {
-    /// Leaves `copy` with what `original` has, and nothing else.
+    /// Makes the folder `copy` mirror `original`, removing anything extra.
     pub(super) fn make_like(&self, original: &Path, copy: &Path) -> io::Result<()> {
         let mut folders = vec![(original.to_owned(), copy.to_owned())];
         while let Some((original, copy)) = folders.pop() {
@@ -102,7 +102,7 @@ impl Transfer<'_> {
         File::open(to)?.set_modified(time)
     }
 
-    /// Gives nothing if `text` does not name the first slot, or is not text.
+    /// `text` with the source slot's path replaced by the destination's. `None` if it has no such path, or is binary.
     fn relocated(&self, text: &[u8]) -> Option<Vec<u8>> {
         let [old, new] = [self.from, self.to].map(|it| [it.as_os_str().as_bytes(), b"/"].concat());
         let (mut moved, mut done) = (Vec::new(), 0);

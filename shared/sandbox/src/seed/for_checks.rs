@@ -1,4 +1,4 @@
-//! Gives a check what is keyed on content, and Cargo's builds of dependencies.
+//! Restores a check's slot from a seed: only content-keyed caches, and Cargo's builds of dependencies.
 
 use std::fs;
 use std::io;
@@ -11,7 +11,7 @@ use crate::grants::caches::{COMPILED, MAY_HAVE_OWN_PACKAGES, PRE_COMMIT};
 use crate::grants::cargo::TARGET;
 use crate::grants::private;
 
-/// Written once the copies match the seed. Whatever has changed since is a job's.
+/// A marker file, written once the copies match the seed. Anything changed after it was changed by a job.
 pub(super) const MARK: &str = "restored";
 
 impl Seed {
@@ -50,7 +50,7 @@ impl Seed {
         Ok(())
     }
 
-    /// Takes the build folders back after a candidate's check, so that the next restores only what it changed.
+    /// Moves the build folders out of the worktree after a candidate's check, so the next restore copies only what changed.
     pub fn put_away(&self, slot: &Path, worktree: &Path) -> io::Result<()> {
         for (stored, place) in numbered(slot.join(TARGETS), &self.record.targets) {
             if is_real_folder(&worktree.join(place)) && !stored.exists() {
@@ -61,7 +61,7 @@ impl Seed {
     }
 }
 
-/// As `go clean -testcache` does. Go keys a test's result on less than all that the test may run or read.
+/// Expires Go's cached test results, as `go clean -testcache` does. Their key misses some of what a test may run or read.
 pub(super) fn expire_go_tests(slot: &Path) -> io::Result<()> {
     let now = format!("{}\n", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
     private::write(&slot.join(CACHES), Path::new("go-build/testexpire.txt"), now.as_bytes())

@@ -1,4 +1,4 @@
-//! Gives a task all that the base has downloaded, installed and built. Nothing is decided in its worktree, so it can be warm.
+//! Gives a task all that the base has downloaded, installed and built. That is safe, as its worktree never decides what lands.
 
 use std::fs::{self, File};
 use std::io;
@@ -26,7 +26,7 @@ pub struct Recipient {
     pub has_fixed_path: bool,
 }
 
-/// What a task's slot has had from a seed.
+/// The record of what a task's slot was given from a seed.
 #[derive(Serialize, Deserialize)]
 pub struct Given {
     key: String,
@@ -39,7 +39,7 @@ impl Given {
         serde_json::from_slice(&fs::read(slot.join(SEEDED)).ok()?).ok()
     }
 
-    /// Whether it was a seed for `key`, and the slot still has all of it.
+    /// Whether the copies came from a seed for `key`, and all still exist.
     pub fn is_current(&self, key: &str) -> bool {
         self.key == key && self.copies.iter().all(|copy| copy.exists())
     }
@@ -56,8 +56,8 @@ impl Given {
 }
 
 impl Seed {
-    /// `differing` are the files in which the worktree differs from the seed's commit. Half a cache is worse than none,
-    /// so all of the copy is removed unless it ends well and the seed `is_intact` after it.
+    /// Copies the seed to a task's slot. `differing` are the files in which the worktree differs from the seed's commit. A
+    /// partial cache is worse than none, so every copy is removed unless copying succeeds and `is_intact` holds afterwards.
     pub fn give(
         &self,
         to: &Recipient,
@@ -97,7 +97,7 @@ impl Seed {
         }
         expire_go_tests(&to.slot)?;
 
-        // Cargo then takes every file of the worktree for built, but for those that are touched afterwards.
+        // Dating the builds now makes Cargo treat every source file as up to date, except those touched afterwards.
         let as_just_built = Files::Dated(SystemTime::now());
         let touched = to.to_touch(differing);
         let mut built = Vec::new();
@@ -135,8 +135,8 @@ impl Recipient {
             && (place.symlink_metadata().is_err() || self.kept.contains(folder))
     }
 
-    /// The differing files, and the folders of those that are gone. Nothing if a link or a submodule differs, since
-    /// no time tells of that.
+    /// The paths to touch so that Cargo rebuilds: each differing file, or its folder if it is gone. `None` if a symlink or a
+    /// submodule differs, since no mtime would show that.
     fn to_touch(&self, differing: &[PathBuf]) -> Option<Vec<PathBuf>> {
         let touched = |file: &PathBuf| {
             let path = self.worktree.join(file);

@@ -1,4 +1,4 @@
-//! Makes a new seed of what a job of the base has left in its slot.
+//! Makes a new seed from what a job of the base has left in its slot.
 
 use std::fs::{self, File};
 use std::io;
@@ -22,7 +22,7 @@ const MAX_KEYS: usize = 8;
 const NO_SOURCES: &[&str] =
     &["Cargo.lock", "__pycache__", ".coverage", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
 
-/// A slot in which the base has been set up or checked, and nothing runs any more. Its lists are of paths in the worktree.
+/// A slot in which the base has been set up or checked, and nothing runs any more. Its lists hold paths in the worktree.
 pub struct Filled {
     pub key: String,
     pub commit: String,
@@ -30,14 +30,14 @@ pub struct Filled {
     pub worktree: PathBuf,
     /// What the job's commands have added or changed. A new folder is one entry.
     pub written: Vec<PathBuf>,
-    /// The folders among that which tasks keep.
+    /// The folders in `written` that tasks keep.
     pub kept: Vec<PathBuf>,
-    /// Whether the commands ended well. If not, they may have left half an install.
+    /// Whether the commands succeeded. If not, they may have left a partial install.
     pub is_complete: bool,
 }
 
 impl Seed {
-    /// Replaces the seed of the slot that was restored from this one.
+    /// Replaces the seed of `filled.slot`, a slot that was restored from this seed.
     pub fn renew(self, filled: &Filled, id_of: IdOf<'_>) -> io::Result<()> {
         let draft = filled.slot.join("seed.new");
         private::remove(&draft)?;
@@ -109,8 +109,8 @@ impl Filled {
         self.kept.iter().filter(|it| self.is_folder(it)).filter(is_movable).cloned().collect()
     }
 
-    /// A build script that wrote among the sources would not run again, and a task would lack what it wrote. The same
-    /// goes for a build from sources that the check had changed.
+    /// Whether the job wrote outside the kept folders. If so, its builds can't be reused: a build script that generated sources
+    /// would not run again for a task, which would lack them, and the check may have changed the sources it built.
     fn may_have_generated_sources(&self) -> bool {
         self.written.iter().filter(|path| !self.kept.contains(path)).any(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -137,7 +137,7 @@ fn replace(slot: &Path, draft: &Path) -> io::Result<()> {
     }
     fs::rename(draft, seed)?;
     lock.unlock()?;
-    // The next check then has only the differences to restore.
+    // Reuse the old seed's folders as the slot's caches, so that the next check has only the differences to restore.
     for name in [CACHES, TARGETS].into_iter().filter(|name| old.join(name).exists()) {
         private::remove(&slot.join(name))?;
         fs::rename(old.join(name), slot.join(name))?;

@@ -1,4 +1,4 @@
-//! One system call that the job's filter has held up: its arguments, its caller and its reply.
+//! One system call that the job's seccomp filter has suspended: its arguments, its caller and its reply.
 
 #![allow(unsafe_code)]
 
@@ -18,7 +18,7 @@ use rustix::io::Errno;
 
 use crate::linux::checked;
 
-/// No page is smaller, so a read that stays in such a block never runs into an unmapped one.
+/// The smallest page size, so a read within one aligned block never runs into an unmapped page.
 const BLOCK: u64 = 4096;
 const SYNC_WAKE_UP: libc::c_ulong = 1;
 
@@ -35,11 +35,11 @@ pub(super) enum Reply {
     Value(i64),
     /// The kernel makes the call, with whatever its arguments point to by then.
     Proceed,
-    /// It has had its reply, or will from another thread.
+    /// The reply has already been sent, or another thread will send it.
     Given,
 }
 
-/// Has a caller and the monitor hand the processor straight to each other. Linux 6.6 can.
+/// Asks the kernel to switch directly between a caller and the monitor on one CPU. Needs Linux 6.6.
 pub(super) fn wake_synchronously(listener: &OwnedFd) {
     // SAFETY: this request takes a number.
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
@@ -68,7 +68,7 @@ impl Call {
                         listener,
                     }));
                 }
-                // A signal has come, to this thread or to the caller.
+                // A signal interrupted this thread or the caller.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EINTR | libc::ENOENT)) => {}
                 Err(error) => return Err(error),
             }
@@ -108,7 +108,7 @@ impl Call {
             .map(|number| number as RawFd)
     }
 
-    /// Fails if the caller has died, since what was read by its id may then be another process's.
+    /// Fails if the caller has died: its pid may have been reused, so what was read through it can't be trusted.
     pub(super) fn confirm(&self) -> io::Result<()> {
         let listener = self.listener.as_raw_fd();
         // SAFETY: this request reads an id.
@@ -133,7 +133,7 @@ impl Call {
         if usize::try_from(count) == Ok(bytes.len()) {
             return Ok(());
         }
-        // Some containers refuse the quick way.
+        // Some containers refuse `process_vm_readv`.
         let memory = File::open(format!("/proc/{}/mem", self.thread))?;
         memory.read_exact_at(bytes, address).map_err(|_| Errno::FAULT.into())
     }

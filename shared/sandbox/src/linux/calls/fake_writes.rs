@@ -1,4 +1,4 @@
-//! Lets a job that may write nothing believe that it has, as a hook does that keeps a log before it judges.
+//! Fakes successful writes for a job that may write nothing, such as a hook that writes a log before it gives its verdict.
 
 use std::{
     collections::HashMap,
@@ -15,7 +15,8 @@ use super::{
     paths,
 };
 
-/// The calls that make, move or remove a name, each with the argument that has it. Any but the first follows its folder's descriptor.
+/// The calls that create, rename or remove a path, each with the index of its path argument. If that is not 0, the argument
+/// before it is the folder's descriptor.
 pub(in crate::linux) const CALLS: &[(c_long, usize)] = &[
     (libc::SYS_mkdirat, 1),
     (libc::SYS_renameat2, 1),
@@ -32,9 +33,9 @@ pub(in crate::linux) const CALLS: &[(c_long, usize)] = &[
 const MAX_FILES: usize = 256;
 
 pub(super) struct FakeWrites {
-    /// The one folder that it really writes.
+    /// The only folder where writes are real.
     temporary: PathBuf,
-    /// The new files, which it can open again. What it writes to one that exists is dropped, so that it reads the real one.
+    /// In-memory new files, which the job can reopen. Writes to an existing file are dropped, so reads see the real one.
     files: HashMap<PathBuf, OwnedFd>,
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 const LISTENING: &str = "0A";
-/// Listeners come first, and the rest of a table is slow to make. So little is read ahead.
+/// A small buffer: listeners come first in a table, and the kernel is slow to generate the rest.
 const READ_AHEAD: usize = 256;
 
 /// The inode of every listener that could get a connection meant for `address`.
@@ -28,12 +28,12 @@ pub(super) fn on(address: SocketAddrV4) -> io::Result<Vec<u64>> {
     Ok(found)
 }
 
-/// Its address, if IPv4 can reach that, its port and its inode.
+/// Parses a listener's row into its address (if IPv4 can reach it), port and inode.
 fn listener(row: &str) -> Option<(Option<Ipv4Addr>, u16, u64)> {
     let mut columns = row.split_whitespace();
     let (host, port) = columns.nth(1)?.split_once(':')?;
     columns.nth(1).filter(|state| *state == LISTENING)?;
-    // Each group of four bytes is written as this machine's number.
+    // Each group of four bytes is printed as a native-endian number.
     let group =
         |n: usize| Some(u32::from_str_radix(host.get(8 * n..8 * (n + 1))?, 16).ok()?.to_ne_bytes());
     let bytes: Vec<u8> = (0..4).map_while(group).flatten().collect();

@@ -1,6 +1,6 @@
-//! Changes the mode, owner, times and attributes of a job's own files. Landlock sees none of that.
+//! Changes the mode, owner, times and attributes of a job's own files, and refuses others. Landlock does not check these calls.
 //!
-//! Nor, before Linux 6.2, does it see `truncate`.
+//! Before Linux 6.2 it does not check `truncate` either.
 
 use std::{
     fs, io,
@@ -72,7 +72,7 @@ enum Change {
 
 impl Modes {
     pub(super) fn new(reach: &Reach) -> Modes {
-        // A device that takes the job's writes is not the job's.
+        // Leave out devices: the job may write to them, but not change their mode or owner.
         let places = reach.places.iter().filter(|place| place.is_writable);
         let paths = places.map(|place| place.path.clone());
         Modes { writable: paths.filter(|path| path.is_dir() || path.is_file()).collect() }
@@ -168,7 +168,7 @@ fn decode(call: &Call, shared: &SharedMemory) -> io::Result<(OwnedFd, Change)> {
     })
 }
 
-/// Two times, each as seconds and a fraction in units of `nanoseconds`. No address means now.
+/// Reads two timestamps, each as seconds and a fraction in units of `nanoseconds`. A null address means now.
 fn times(
     address: u64,
     read: impl FnOnce() -> io::Result<[i64; 4]>,

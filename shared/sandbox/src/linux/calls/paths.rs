@@ -1,4 +1,4 @@
-//! Follows a caller's paths, in which `.` and `/proc/self` are not the monitor's.
+//! Resolves paths as the caller would, since `.` and `/proc/self` mean something else in the monitor.
 
 use std::{
     fs, io,
@@ -22,7 +22,7 @@ pub(super) fn held(call: &Call, descriptor: RawFd) -> io::Result<OwnedFd> {
     })?)
 }
 
-/// The file that the caller means by a path from `folder`.
+/// Resolves `path` relative to the caller's descriptor `folder`, and pins the file.
 pub(super) fn locate(
     call: &Call,
     folder: RawFd,
@@ -37,7 +37,7 @@ pub(super) fn locate(
     }
 }
 
-/// How a path from `folder` reads from the root. It is only a name, and proves nothing.
+/// Makes `path`, relative to `folder`, absolute. The result is only a name: it does not prove which file the call reaches.
 pub(super) fn spell_out(call: &Call, folder: RawFd, path: PathBuf) -> io::Result<PathBuf> {
     match through_descriptor(&path) {
         Some((descriptor, rest)) => {
@@ -48,7 +48,7 @@ pub(super) fn spell_out(call: &Call, folder: RawFd, path: PathBuf) -> io::Result
     }
 }
 
-/// Holds a file without opening it. The links of `/proc` would lead to other processes' files.
+/// Opens a file with `O_PATH`. Refuses the magic links of `/proc`, which could lead to other processes' files.
 pub(super) fn pin(folder: impl AsFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     let flags = flags | OFlags::PATH | OFlags::CLOEXEC;
     Ok(openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS)?)

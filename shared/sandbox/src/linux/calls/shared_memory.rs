@@ -1,6 +1,6 @@
 //! A job's own `/dev/shm`, for the calls that `shm_open` and `sem_open` make.
 //!
-//! Its files lie in the job's temporary folder. So they go with that, and never fill the machine's.
+//! Its files are kept in the job's temporary folder, so they are removed with it and never fill the real `/dev/shm`.
 
 use std::{
     fs, io,

@@ -1,7 +1,7 @@
 //! Makes a job's TCP sockets, and connects them only to its own servers and to granted ports.
 //!
-//! Docker refuses `pidfd_getfd`, so the monitor keeps a copy of each socket that it makes. A copy keeps
-//! the socket open, and so it goes as soon as that connects or listens.
+//! Docker refuses `pidfd_getfd`, so the monitor keeps a copy of each socket that it makes. A copy keeps the socket open, so it is
+//! dropped as soon as the socket connects or listens.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -27,14 +27,14 @@ use crate::{
     procfs,
 };
 
-/// Beyond this many, copies of sockets that were closed unused are looked for.
+/// Above this many copies, those of sockets that the job closed without using are dropped.
 const SPARE_COPIES: usize = 256;
 
 pub(super) struct Sockets {
     granted: Vec<u16>,
     /// Whether Landlock refuses a TCP connection that the job makes itself.
     has_port_rules: bool,
-    /// By inode, as are the servers.
+    /// Keyed by inode, as `servers` is.
     copies: BTreeMap<u64, Copy>,
     servers: BTreeSet<u64>,
 }
@@ -69,7 +69,7 @@ impl Sockets {
             (libc::SYS_bind, Some((inode, address))) => self.bind(call, inode, address),
             (libc::SYS_bind, None) => Ok(Reply::Proceed),
             (_, Some((inode, address))) => self.connect(call, inode, address),
-            // It seems to be a Unix socket's, but the job could yet swap that for a TCP one.
+            // It looks like a Unix socket, but the job could still swap in a TCP one. Proceed only if Landlock would refuse that.
             _ if self.has_port_rules => Ok(Reply::Proceed),
             _ => Err(Errno::ACCESS.into()),
         }
@@ -88,7 +88,7 @@ impl Sockets {
 
     fn bind(&mut self, call: &Call, inode: u64, address: SocketAddrV4) -> io::Result<Reply> {
         let copy = self.copies.get_mut(&inode).ok_or(Errno::INVAL)?;
-        // With `SO_REUSEPORT`, the kernel would let the job take a share of another server's callers.
+        // With `SO_REUSEPORT`, the kernel would let the job take a share of another server's connections.
         if address.port() != 0
             && listeners::on(address)?.iter().any(|it| !self.servers.contains(it))
         {
@@ -105,7 +105,7 @@ impl Sockets {
         self.admit(address)?;
         let flags = fcntl_getfl(socket)?;
         fcntl_setfl(socket, flags | OFlags::NONBLOCK)?;
-        // On the loopback device, the outcome is nearly always known when it is asked for again.
+        // On loopback, a second `connect` nearly always returns the final result.
         let outcome = connect(socket, &address).or_else(|error| match error {
             Errno::INPROGRESS => connect(socket, &address),
             other => Err(other),
@@ -123,7 +123,7 @@ impl Sockets {
         let Some(Copy { socket, .. }) = copy.filter(|_| outcome.is_err()) else {
             return Ok(Reply::Value(0));
         };
-        // The server's queue is full, and it may need the monitor to empty it.
+        // The server's backlog is full, and the server may need the monitor to drain it. So wait on another thread.
         let call = call.clone();
         thread::Builder::new().spawn(move || {
             let outcome = wait_for_connection(socket);
@@ -138,17 +138,17 @@ impl Sockets {
         if host.is_loopback() && self.granted.contains(&address.port()) {
             return Ok(());
         }
-        // Only an address of this machine's can be bound.
+        // A trial bind tells whether the address is one of this machine's.
         if !host.is_loopback() && UdpSocket::bind((host, 0)).is_err() {
             return Err(Errno::NETUNREACH.into());
         }
-        // A socket that is bound to one address takes "any" to mean that one.
+        // Pass the original address: a bound socket that connects to 0.0.0.0 reaches the address that it is bound to.
         let all = listeners::on(address)?;
         let is_own = !all.is_empty() && all.iter().all(|it| self.servers.contains(it));
         if is_own { Ok(()) } else { Err(Errno::CONNREFUSED.into()) }
     }
 
-    /// A program finds a free port by binding and closing a socket, whose copy would keep the port.
+    /// Drops the copies of closed sockets. Programs find a free port by binding and closing, and a copy would keep it taken.
     fn drop_closed(&mut self) {
         let is_crowded = self.copies.len() > SPARE_COPIES;
         self.copies.retain(|inode, Copy { seen: (process, descriptor), is_bound, .. }| {
@@ -177,7 +177,7 @@ fn address(call: &Call) -> Option<SocketAddrV4> {
         .then(|| SocketAddrV4::new(Ipv4Addr::new(a, b, c, d), u16::from_be_bytes([high, low])))
 }
 
-/// Another `connect` could begin a new connection, long after the address was admitted.
+/// Polls, because calling `connect` again could start a new connection long after the address was admitted.
 #[allow(unsafe_code)]
 fn wait_for_connection(socket: OwnedFd) -> io::Result<()> {
     let mut poll = libc::pollfd { fd: socket.as_raw_fd(), events: libc::POLLOUT, revents: 0 };

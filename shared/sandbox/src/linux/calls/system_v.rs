@@ -1,6 +1,6 @@
-//! A job's own System V memory, semaphores and queues. PostgreSQL, for one, can't start without.
+//! A job's own System V shared memory, semaphores and queues. PostgreSQL, for one, can't start without them.
 //!
-//! The monitor makes each with no key, and keeps the job's keys itself. So no other program's is found.
+//! The monitor creates each as `IPC_PRIVATE` and tracks the job's keys itself, so a key never finds another program's object.
 
 #![allow(unsafe_code, non_upper_case_globals)]
 
@@ -30,7 +30,7 @@ enum Kind {
     Queue,
 }
 
-/// The key of each, by its id.
+/// Maps the kind and id of each of the job's objects to its key.
 #[derive(Default)]
 pub(super) struct SystemV(BTreeMap<(Kind, c_int), c_int>);
 

@@ -12,7 +12,7 @@ use rustix::fs::{CWD, Mode, OFlags, fstat, open};
 use super::paths;
 use crate::linux::checked;
 
-/// The far end of each, pinned, since its number goes to the next terminal that anyone makes.
+/// The slave end of each terminal, pinned, because its number can be reused for anyone's next terminal.
 #[derive(Default)]
 pub(super) struct Terminals(BTreeMap<PathBuf, OwnedFd>);
 

@@ -96,7 +96,7 @@ impl World {
         self.job_with(Confinement::default()).await
     }
 
-    /// Takes the ports and limits of `extra`, and what it reads and closes.
+    /// Starts a job with the ports, limits, read grants and closed paths of `extra`.
     pub(super) async fn job_with(&self, extra: Confinement) -> Confined {
         let name = format!("{:?} as {:?} at {}", self.strength, self.user, self.abi);
         Confined { sandbox: Sandbox::of(self.handle(extra).await), name }

@@ -1,4 +1,4 @@
-//! What is the user's and lies within sight of a job: modes, closed folders, terminals and memory.
+//! The user's things that a job can see but must not touch: modes, closed folders, terminals and memory.
 
 use std::{
     io::{BufRead, BufReader},
