@@ -10,7 +10,7 @@ use crate::site::checkout::Contents;
 use crate::site::{Site, Step, denied, end_of, hooks};
 use crate::{WorkerError, left_out, pictures};
 
-/// Also gives the work, if its task's own check is still to judge it.
+/// Runs the attempt. Returns its claim, and also its work if the task's own check still has to run on that.
 pub async fn attempt(
     site: &mut Site<'_>,
     attempt: &Attempt,
@@ -27,7 +27,7 @@ pub async fn attempt(
     let mut notes = Vec::from_iter(rebase.as_ref().and_then(Rebase::describe));
     if let Some(red) = site.set_up().await? {
         let failure = format!("{}\n{}", red.failure, end_of(&red.output));
-        // Work that is not in the head may be the cause, and this task the cure.
+        // Continue if there is unlanded work: it may have broken `setup`, and this task may be the fix.
         if !attempt.has_unlanded_work && site.job.snapshot.is_none() {
             return Ok((Claim::failed(String::new(), failure), None));
         }
@@ -40,7 +40,7 @@ pub async fn attempt(
         tokio::fs::write(&file, &repair.log).await?;
         notes.push(format!("The whole output is in `{}`, for Read, Grep or Bash.", file.display()));
     }
-    // On a server the next lease may go to any machine, so the files that one leaves here would be stale if it came back.
+    // Don't keep the slot on a server: the next lease may go to any machine, so these files could be stale on return.
     if !site.job.is_on_server() {
         site.worktree.keep_for(&site.job.name())?;
     }
@@ -52,7 +52,7 @@ pub async fn attempt(
         return Err(error);
     }
     site.last_snapshot().await?;
-    // A job that asks for other tasks' work ends here, and the next has a new start.
+    // A job that asks for other tasks' work is not waiting: it ends here, and the next job has a new start.
     let is_waiting = matches!(&claim, Err(WorkerError::Waiting { questions, .. }) if !questions.iter().any(Question::is_for_work));
     let strayed = if is_waiting { None } else { rebase::rejoin(site).await? };
     let is_agent = matches!(attempt.task.action, Action::Prompt { .. });
@@ -61,7 +61,7 @@ pub async fn attempt(
     }
     let named = claim.iter().filter(|it| it.failure.is_none()).flat_map(|it| it.files.clone());
     let mut missing = left_out::find(site, &named.flatten().collect::<Vec<_>>()).await?;
-    // A job that is to go on comes back to its slot if that has files, a stash or commits which no snapshot has.
+    // A job that will continue returns to its slot if that has files, a stash or commits which no snapshot has.
     let is_cut_short = claim.as_ref().is_err_and(|it| !matches!(it, WorkerError::Waiting { .. }));
     let goes_on_here = is_waiting || is_cut_short && missing.is_some();
     if !site.job.is_on_server() && !goes_on_here {
@@ -99,7 +99,7 @@ fn hand_over(site: &Site<'_>, missing: Option<&mut Red>) -> Result<(), WorkerErr
     Ok(site.worktree.keep_for(&repair)?)
 }
 
-/// An attempt whose files are not kept.
+/// Runs a helper's attempt, whose file changes are not kept.
 pub async fn help(site: &mut Site<'_>, attempt: &Attempt) -> Result<Claim, WorkerError> {
     // Hooks may need what `setup` installs, even where the agent only reads.
     let is_about_calls = |event| matches!(event, HookEvent::PreToolUse | HookEvent::PostToolUse);

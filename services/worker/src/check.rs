@@ -10,7 +10,7 @@ use crate::site::{Site, Sites, Step, denied, end_of, hooks, seed};
 use crate::stream::Stream;
 use crate::{WorkerError, diagnosis, left_out, test_run};
 
-/// How often a check that was killed is run again.
+/// How many times a check that was killed is run again.
 const MAX_KILLS: u32 = 2;
 
 type Verdict = Result<Checked, WorkerError>;
@@ -52,7 +52,7 @@ async fn once(sites: &Sites<'_>, check: &Check, stream: &mut Stream) -> Verdict 
     }
     let is_lone = matches!(check, Check::Lone);
     if !is_lone {
-        // The run's tasks wait for this, and not for the base's tests.
+        // Build the seed first, so that the run's tasks wait only for the build and not for the base's tests.
         seed::build_once(sites, stream).await?;
     }
     let work = async |site: &mut Site<'_>| {
@@ -77,7 +77,7 @@ pub async fn of_task(
     Ok(of_commit(sites, contents, (Step::OwnCheck, script), stream).await?.red)
 }
 
-/// Checks each of the job's variants that is needed, by its position.
+/// Checks each of the job's variants that is needed. The results are keyed by the variant's index.
 pub async fn of_variants(
     sites: &Sites<'_>,
     stream: &mut Stream,
@@ -95,7 +95,7 @@ pub async fn of_variants(
             let contents = Contents::to_check(variant.commit.clone(), Some(pack));
             let mut checked =
                 of_commit(sites, contents, (Step::Check, Some(&variant.script)), stream).await?;
-            // Nobody is shown it, and all the variants go in one message.
+            // Keep only the end of the output: nobody is shown it, and all the variants go in one message.
             checked.red = checked.red.map(|red| Red::new(red.failure, end_of(&red.output)));
             verdicts.insert(position, checked);
         }
@@ -119,7 +119,7 @@ async fn of_commit(
     }
 }
 
-/// A check that was killed says nothing of the work, unless that happens every time.
+/// Whether to run a check again because it was killed. That says nothing about the work, unless it happens every time.
 async fn is_to_repeat(
     checked: &Checked,
     kills: &mut u32,
@@ -145,7 +145,7 @@ async fn run(site: &mut Site<'_>, step: Step, script: Option<&str>) -> Verdict {
     }
 }
 
-/// Nobody's work is at fault here, so the user is told what may be.
+/// Checks the base. No task can have caused a failure here, so the user is told the likely cause.
 async fn of_base(site: &mut Site<'_>, script: Option<&str>, is_lone: bool) -> Verdict {
     let mut checked = Checked::from(site.set_up_for_check().await?);
     if let (None, Some(script)) = (&checked.red, script) {
@@ -170,7 +170,7 @@ async fn of_base(site: &mut Site<'_>, script: Option<&str>, is_lone: bool) -> Ve
     Ok(checked)
 }
 
-/// Gives the commit to check. What `fix` changes lands, so it is held to the same rules as an agent's work.
+/// Runs `fix`, and returns the commit to check. Its changes land, so they are held to the same rules as an agent's work.
 async fn fix(site: &mut Site<'_>, script: &str) -> Result<Result<Contents, Red>, WorkerError> {
     let mut red = site.set_up().await?;
     if red.is_none() {

@@ -1,6 +1,6 @@
-//! Guesses why the base fails in a job where it may well pass in the user's checkout, and names the setting.
+//! Guesses why the base fails in a job when it may pass in the user's checkout, and names the setting that would fix it.
 //!
-//! It compares what the output and the commands name with what the checkout has. It gives names, and never a value.
+//! It compares the paths and variables in the output and the commands with the user's. It reports names, and never a value.
 
 use std::path::{Component, Path};
 
@@ -12,7 +12,7 @@ use crate::site::Site;
 const MAX_LINES: usize = 400;
 const MISSING: [&str; 8] =
     ["no such", "not found", "cannot", "can't", "could not", "enoent", "not exist", "missing"];
-/// What projects often need, and git seldom has.
+/// Files that projects often need, but seldom commit.
 const USUAL: [&str; 4] = ["node_modules", ".venv", "venv", ".env"];
 
 pub fn likely_cause(site: &Site<'_>, output: &str) -> Option<String> {

@@ -1,4 +1,4 @@
-//! Why a job came to no result of its own.
+//! The errors that end a job before it has a result.
 
 use std::io;
 use std::path::PathBuf;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Resolves once the marker exists, and never if there is no place for one.
+/// Resolves once the marker file exists, or never if `marker` is `None`.
 pub async fn appears(marker: Option<&Path>) {
     let Some(marker) = marker else { return std::future::pending().await };
     while !marker.exists() {

@@ -9,7 +9,8 @@ use crate::site::Site;
 
 const MAX_NAMED: usize = 10;
 
-/// What the last snapshot lacks: whatever git could not add, what was moved under an ignored name, and those of the `named` files that it passes over.
+/// Reports what the last snapshot lacks: files that git could not add, files moved to an ignored name, and any of the `named`
+/// files that it skips.
 pub async fn find(site: &Site<'_>, named: &[String]) -> Result<Option<Red>, WorkerError> {
     if let Some(red) = unstored(site) {
         return Ok(Some(red));
@@ -32,7 +33,7 @@ pub async fn find(site: &Site<'_>, named: &[String]) -> Result<Option<Red>, Work
     Ok((!files.is_empty()).then(|| Red::new(failure, String::new())))
 }
 
-/// What git could not add, or is too large.
+/// Reports the files that git could not add, or that are too large.
 pub fn unstored(site: &Site<'_>) -> Option<Red> {
     if let Some(said) = site.worktree.omitted() {
         let failure =

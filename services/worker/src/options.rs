@@ -8,11 +8,11 @@ pub struct Options {
     pub coordinator: Address,
     /// Where this machine's mirrors and slots are.
     pub folder: PathBuf,
-    /// What the coordinator knows this worker by, if it was started for one lease.
+    /// Identifies this worker to the coordinator, if it was started for one lease.
     pub ticket: String,
-    /// What it is called in a server's logs.
+    /// The worker's name in a server's logs.
     pub name: String,
-    /// What jobs can ask for it by.
+    /// The labels by which jobs can ask for this worker.
     pub labels: Vec<String>,
     /// Whether `keep_pool` started it.
     pub is_in_pool: bool,
@@ -21,7 +21,7 @@ pub struct Options {
     pub program: PathBuf,
     /// A file whose appearance means that the run was killed.
     pub kill_marker: Option<PathBuf>,
-    /// Where outside agents' conversations outlast the job. Without it, each lease starts a new one.
+    /// Where outside agents' conversations are kept between jobs. Without it, each lease starts a new one.
     pub sessions: Option<PathBuf>,
 }
 

@@ -19,7 +19,7 @@ pub async fn perform(
     stream.show("worktree");
     let sites = Sites::open(job, options, stream).await?;
     let copy = async {
-        // Whoever needs the history tries again, and reports the error.
+        // Ignore a failure: whatever needs the history tries again, and reports the error.
         let _ = sites.mirror.fill().await;
         pending().await
     };

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use withy_run::job::Picture;
 
-/// Commands can write here and `Read` can look, and no snapshot has it.
+/// Where an agent saves pictures. Commands can write here and `Read` can read, but no snapshot includes it.
 pub const FOLDER: &str = ".git/pictures";
 
-/// Nothing of the agent's may be running, or it could put a link in a file's place.
+/// Reads the pictures. None of the agent's processes may be running, or one could swap a file for a symlink.
 pub fn collect(worktree: &Path, warnings: &mut Vec<String>) -> Vec<Picture> {
     // A link could lead the worker to what the agent may not read.
     let folder = worktree.join(FOLDER);

@@ -21,8 +21,8 @@ const LOOK_INTERVAL: Duration = Duration::from_mins(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// Keeps `size` processes of `member` running until SIGTERM or SIGINT, and then has them hand their jobs back.
-/// What is in `folder` goes once no job has used it for `keep`.
+/// Keeps `size` processes of `member` running until SIGTERM or SIGINT, and then has them hand their jobs back. Whatever in
+/// `folder` no job has used for `keep` is removed.
 pub async fn keep_pool(
     size: usize,
     (folder, keep): (&Path, Duration),
@@ -39,7 +39,7 @@ pub async fn keep_pool(
     tokio::try_join!(drain, try_join_all((0..size).map(|_| keep_one(&member, &draining)))).map(drop)
 }
 
-/// In a member, resolves once its pool is draining, or gone. Either closes its standard input, so no signal is sent.
+/// In a pool's worker, resolves once the pool is draining or gone. Either closes its standard input, so no signal is needed.
 pub async fn dismissal() {
     if let Ok(mut input) =
         io::stdin().as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd)
@@ -55,7 +55,7 @@ async fn keep_freeing(folder: &Path, keep: Duration) {
     }
 }
 
-/// Frees what no job has used for `keep`, of all the repositories in a server's worker's folder.
+/// Frees what no job has used for `keep`, in every repository's pool under a server worker's `folder`.
 pub async fn free_unused(folder: &Path, keep: Duration) {
     for pool in Pool::all(folder).unwrap_or_default() {
         if let Err(error) = pool.free_unused(keep).await {

@@ -20,7 +20,7 @@ pub struct Rebase<'a> {
     generated: Vec<PathBuf>,
 }
 
-/// The job of merging with no agent at all.
+/// Does a merge job, which has no agent.
 pub async fn resolve(site: &mut Site<'_>, work: &Changes) -> Result<Claim, WorkerError> {
     let rebase = Rebase::new(site, work).await?;
     let mut unresolved = rebase.merged.files.clone();
@@ -38,7 +38,7 @@ pub async fn resolve(site: &mut Site<'_>, work: &Changes) -> Result<Claim, Worke
     Ok(Claim { unresolved, ..Claim::default() })
 }
 
-/// Puts back what a job has dropped by moving its HEAD to older history, and then gives the fault.
+/// If the job moved its HEAD to older history, restores the commits that it dropped, and returns that as a failure.
 pub async fn rejoin(site: &mut Site<'_>) -> Result<Option<Red>, WorkerError> {
     let Some(merged) = site.worktree.rejoin().await? else { return Ok(None) };
     site.worktree.adopt(&merged, &[]).await?;
@@ -51,7 +51,7 @@ pub async fn rejoin(site: &mut Site<'_>) -> Result<Option<Red>, WorkerError> {
     Ok(Some(Red::new(failure, conflicts.collect::<String>())))
 }
 
-/// Lays held work that is built on the task's own over it, as far as that merges, and disowns it.
+/// Merges held work that builds on this task's into the worktree, where it merges cleanly. It does not count as the job's.
 pub async fn show_later_work(site: &mut Site<'_>) -> Result<(), WorkerError> {
     if site.job.later_work().is_empty() {
         return Ok(());
@@ -72,7 +72,7 @@ pub async fn show_later_work(site: &mut Site<'_>) -> Result<(), WorkerError> {
 }
 
 impl<'a> Rebase<'a> {
-    /// Merges, and changes no file.
+    /// Computes the merge, without changing the worktree.
     pub async fn new(site: &mut Site<'a>, work: &Changes) -> Result<Self, WorkerError> {
         site.stream.show("merge");
         let job = site.job;

@@ -32,7 +32,7 @@ const UNSEARCHED: [&str; 5] =
 pub async fn run(site: &mut Site<'_>, step: Step, script: &str) -> Result<Checked, WorkerError> {
     let folder = site.probes.clone();
     let (env, began) = install(site, script).await?;
-    // Each pytest of the check writes its report to this name, and in a file only the last would be left.
+    // Use a FIFO: every pytest run in the check writes its report here, and a file would keep only the last.
     let fifo = folder.join(PYTEST_REPORT);
     tokio::process::Command::new("mkfifo").arg(&fifo).status().await?;
     let mut reports = pipe::OpenOptions::new().open_receiver(&fifo)?;
@@ -52,7 +52,7 @@ pub async fn run(site: &mut Site<'_>, step: Step, script: &str) -> Result<Checke
     };
     let ((mut output, span), _) = tokio::try_join!(running, async { Ok(reading.await?) })?;
 
-    // Suites that share a network fight over its ports.
+    // Report room for parallel checks only if they are isolated: suites that share a network fight over its ports.
     let is_apart = site.sandbox.strength() == Some(Strength::Namespaces)
         && site.job.settings.sandbox.ports.is_empty()
         && site.job.settings.sandbox.write.is_empty();
@@ -79,7 +79,7 @@ pub async fn run(site: &mut Site<'_>, step: Step, script: &str) -> Result<Checke
         site.stream.warn(fault).await?;
     }
     output.text = text;
-    // The tests of a check that was stopped are only some of them.
+    // A check that was stopped has results for only some tests, so drop them.
     let tests = if matches!(output.end, End::Exited(_)) { tests } else { Default::default() };
     if !tests.is_empty() {
         span.record_count(withy_telemetry::names::FAILED_TESTS, tests.failed().count() as i64);
@@ -91,7 +91,7 @@ pub async fn run(site: &mut Site<'_>, step: Step, script: &str) -> Result<Checke
     Ok(Checked { red, tests })
 }
 
-/// Gives the check's added variables, and the time by the disk's own clock.
+/// Installs the test runners' probes. Returns the variables to add, and the current time by the file system's clock.
 async fn install(
     site: &Site<'_>,
     script: &str,
@@ -124,8 +124,7 @@ fn read_probes(reader: &mut Reader, folder: &Path, of_pytest: &[u8]) -> Vec<Stri
     )
 }
 
-/// Reads the JUnit XML among `written`, which may be folders. A file that is committed, or older than the check, is no
-/// report of the check's.
+/// Reads the JUnit XML among `written`, which may be folders. Files that are committed, or older than the check, are skipped.
 fn read_reports(
     reader: &mut Reader,
     root: &Path,
@@ -169,7 +168,7 @@ fn read_reports(
     faults
 }
 
-/// A link could lead the worker to what the check may not read.
+/// Reads a report, but not through a symlink, which could lead the worker to what the check may not read.
 fn read(file: &Path) -> String {
     let is_plain =
         file.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_REPORT_BYTES);

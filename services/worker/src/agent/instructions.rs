@@ -1,7 +1,7 @@
-//! Finds the repository's instructions for an agent: in the commit that its job started from, and among the files that
-//! git ignores in the user's checkout.
+//! Finds the repository's instructions for an agent: in the commit that its job started from, and among the files that git
+//! ignores in the user's checkout.
 //!
-//! In the worktree, an agent could write its reviewer's instructions, or import a file that a hook keeps from it.
+//! The worktree is not read: there an agent could write its reviewer's instructions, or import a file that a hook keeps from it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,12 +18,12 @@ use crate::WorkerError;
 use crate::site::Site;
 
 pub struct Instructions {
-    /// It is away while it reads, which blocks.
+    /// `None` while the loader is on a blocking thread, reading files.
     loader: Option<InstructionLoader<StartFiles>>,
     has_begun: bool,
 }
 
-/// A larger file is not one of instructions.
+/// An ignored file larger than this is not read as instructions.
 const MAX_IGNORED_BYTES: u64 = 1 << 20;
 
 struct StartFiles {
@@ -50,7 +50,7 @@ impl Instructions {
         Ok(Self { loader: Some(InstructionLoader::new(files, given)), has_begun: false })
     }
 
-    /// Those that bear on the files that were `read`. The first time, also the root's and those within `writes`.
+    /// The instructions that apply to the files in `read`. The first call also returns the root's and those within `writes`.
     pub async fn next(&mut self, site: &Site<'_>, read: Vec<PathBuf>) -> Vec<Instruction> {
         let Some(mut loader) = self.loader.take() else { return Vec::new() };
         let is_first = !std::mem::replace(&mut self.has_begun, true);
@@ -124,7 +124,7 @@ impl InstructionFiles for StartFiles {
 }
 
 impl StartFiles {
-    /// Only Markdown, so that an import can't bring `.env` to a model. A server has no checkout, and so finds nothing.
+    /// Reads a git-ignored file from the user's checkout (a server has none). Markdown only, so an import can't leak `.env`.
     fn read_ignored(&self, path: &Path) -> Option<(PathBuf, Vec<u8>)> {
         let checkout = &self.places.checkout;
         let file = checkout.join(path).canonicalize().ok()?;

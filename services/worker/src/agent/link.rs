@@ -1,4 +1,4 @@
-//! The job's side of its agent.
+//! The agent's `Link` to its job: stores its transcript and snapshots, and passes it messages.
 
 use std::path::PathBuf;
 
@@ -28,13 +28,13 @@ impl Link for SiteLink<'_, '_> {
     type Error = WorkerError;
 
     async fn store(&mut self, entry: &Entry) -> Result<(), WorkerError> {
-        // A reply has been paid for, so it is stored whatever has become of the worktree.
+        // A reply has been paid for, so it is stored even if the worktree is lost.
         if !matches!(entry, Entry::Reply(_)) {
             self.site.check_intact()?;
         }
         self.site.stream.store_entry(entry).await?;
         match entry {
-            // No first request waits for the history, but the first command does. Most helpers run none.
+            // Attach the history now: commands need it, but the first request need not wait. Most helpers run no command.
             Entry::Reply(_) if !self.site.job.is_for_helper() => {
                 self.site.check_intact()?;
                 Ok(self.site.worktree.attach().await?)
@@ -53,7 +53,7 @@ impl Link for SiteLink<'_, '_> {
                 Ok(())
             }
             Entry::Reply(_) => self.site.check_intact(),
-            // More turns would be paid for in vain. The agent gets the error when the run goes on.
+            // Stop if a tool ran out of room, as more turns would be wasted. The agent sees the error when the run resumes.
             Entry::Results { results, .. } => {
                 let errors: Vec<_> =
                     results.iter().filter(|it| it.is_error).map(|it| it.output.as_str()).collect();
@@ -67,7 +67,7 @@ impl Link for SiteLink<'_, '_> {
 
     async fn snapshot(&mut self) -> Result<(), WorkerError> {
         match self.site.snapshot().await {
-            // A build in the background may have pulled a file from under git. Only the last snapshot must succeed.
+            // A background build may have removed a file while git read it. Only the last snapshot must succeed.
             Err(WorkerError::Snapshot { cause, .. })
                 if !matches!(cause, GitError::Killed { .. }) =>
             {
@@ -111,7 +111,7 @@ impl Link for SiteLink<'_, '_> {
     }
 
     fn reports(&self, turn: u64, is_for_work: bool) -> Option<Vec<Report>> {
-        // The next worktree would lack these.
+        // Refuse to merge if some files can't be stored: the next worktree would lack them.
         if is_for_work && let Some(red) = left_out::unstored(self.site) {
             return Some(vec![Err(format!(
                 "Nothing was merged, as your worktree can't be stored whole: {}\n{}",

@@ -29,7 +29,7 @@ use crate::site::hooks;
 
 const WORKER_GIVEN_UP: &str = "While you waited for the answer, your background processes ended and your temporary files were removed.";
 
-/// The usual files of withy's own settings. Any other is still caught before it lands.
+/// The usual paths of withy's own settings. A change to any other is still caught before it lands.
 const SETTINGS: [&str; 5] = [
     ".withy/config.toml",
     ".claude/settings.json",
@@ -38,7 +38,7 @@ const SETTINGS: [&str; 5] = [
     ".mcp.json",
 ];
 
-/// `notes` are what the worker has to add to the agent's brief, to the message of its repair or to the result of `Integrate`.
+/// Runs the attempt's agent. `notes` are added to its brief, its repair message or the result of `Integrate`.
 pub async fn run(
     site: &mut Site<'_>,
     attempt: &Attempt,
@@ -106,14 +106,14 @@ pub async fn run(
     claim(ending, job.run.as_str(), task, attempt.duty)
 }
 
-/// The brief or the repair's message, unless an earlier lease has given it.
+/// The brief or the repair's message, unless the agent got it under an earlier lease.
 pub fn opening(attempt: &Attempt) -> Option<&String> {
     let mut entries = attempt.transcript.entries().iter();
     let Some(repair) = &attempt.repair else {
         let is_given = entries.any(|entry| matches!(entry, Entry::Brief { .. }));
         return (!is_given).then_some(&attempt.brief);
     };
-    // Openings can't be counted, since a repair may have failed before its agent was told of it.
+    // Match by first line. Counting openings would be wrong, since a repair can fail before its agent is told of it.
     let heading = repair.message.lines().next();
     let is_given = entries
         .any(|entry| matches!(entry, Entry::Brief { text } | Entry::Opening { text } if text.lines().next() == heading));
@@ -164,7 +164,7 @@ fn may_write(task: &Task, submodules: &[Submodule]) -> MayWrite {
     })
 }
 
-/// A task with no `writes` can stray only into withy's settings, which take no process to watch.
+/// A task with no `writes` may change anything but withy's settings, and those files can be watched without running git.
 fn watch(task: &Task, hook_files: &[IncludedFile]) -> Watch {
     if task.writes.is_some() {
         return Watch::Everything;
@@ -173,7 +173,7 @@ fn watch(task: &Task, hook_files: &[IncludedFile]) -> Watch {
     Watch::Files(SETTINGS.into_iter().map(PathBuf::from).chain(scripts).collect())
 }
 
-/// What the agent's ending says of the task, unless it was only interrupted.
+/// Turns the agent's ending into its claim about the task. An interruption becomes an error instead.
 fn claim(ending: Ending, run: &str, task: &Task, duty: Duty) -> Result<Claim, WorkerError> {
     Ok(match ending {
         Ending::Cancelled => return Err(WorkerError::Cancelled),

@@ -11,7 +11,7 @@ use crate::{WorkerError, pictures};
 
 const BROWSERS: [&str; 5] =
     ["chromium", "chromium-browser", "google-chrome", "chrome-headless-shell", "firefox"];
-/// An agent is warned with a fifth of its time left, and with as much of its turns or this many.
+/// An agent is warned when a fifth of its time is left, and when a fifth of its turns are, or this many if that is fewer.
 const LAST_TURNS: u32 = 5;
 const SPARSE: &str = "The worktree is a sparse checkout, so some tracked files are not on disk and searches miss them. `git ls-files` and `git grep --cached` cover them all, and `git sparse-checkout add FOLDER` brings more in. The check has every file.";
 const WIND_UP: &str = "If you are stopped, nothing that you know is passed on. Bring your work to an end and make your last call now, saying what is still open.";

@@ -6,7 +6,7 @@ use withy_run::transcript::Transcript;
 use crate::site::Site;
 use crate::{WorkerError, agent};
 
-/// Gives the transcript to go on from. If the files lack some of its calls' effects, it now says which.
+/// Returns the transcript to continue from, with a note of any calls whose effects the files have lost.
 ///
 /// This must come before the slot is kept or a snapshot is taken, as either hides the loss from a later lease.
 pub async fn reconcile(site: &mut Site<'_>, attempt: &Attempt) -> Result<Transcript, WorkerError> {

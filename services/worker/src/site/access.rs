@@ -14,14 +14,14 @@ use super::environment::Environment;
 use crate::WorkerError;
 
 pub struct Access {
-    /// The commands' environment, before the job's own variables.
+    /// The commands' environment, before the job's own variables are added.
     pub env: Environment,
     /// The system's toolchains, the private home and the user's own grants. `None` if the sandbox is off.
     common: Option<Confinement>,
 }
 
 impl Access {
-    /// `state` is the folder of all of this machine's slots.
+    /// `state` is the folder that holds all of this machine's slots.
     pub async fn new(job: &Job, slot: &Slot, state: &Path) -> Result<Self, WorkerError> {
         // Caches stay with their slot, so that no task can leave something in a check's.
         let settings = &job.settings.sandbox;
@@ -94,7 +94,7 @@ impl Access {
             with([&objects[..], &filters, &more].concat(), write)
         };
         let borrowing = ProgramSandbox::new(&own(mirror.source_folders()))?;
-        // A set of rules takes milliseconds to make, and no first model request needs the other two.
+        // Build the other two rulesets lazily: each takes milliseconds, and the first model request needs neither.
         let own = own(Vec::new());
         let own = LazyLock::new(move || ProgramSandbox::new(&own));
         let (written, lists) = Worktree::git_folders_in(slot, &job.repository);
@@ -102,12 +102,12 @@ impl Access {
         Ok(Some(Launchers {
             own: Arc::new(move |program| confined(&own, program)),
             borrowing: Arc::new(move |program| borrowing.command(program)),
-            // A grant holds for the folder that is there when it is made, and checking out makes these anew.
+            // Rebuilt for each command: a grant applies to the folder that exists then, and a checkout recreates these.
             untrusted: Arc::new(move |program| confined(&ProgramSandbox::new(&untrusted), program)),
         }))
     }
 
-    /// What the job's commands may reach, with `links` and with `ports` of this machine's loopback beside the plan's.
+    /// The confinement for the job's commands. `links` and the loopback `ports` are granted on top of the plan's grants.
     pub fn for_commands(
         &self,
         job: &Job,
@@ -138,7 +138,7 @@ fn confined(sandbox: &Result<ProgramSandbox, SandboxError>, program: &str) -> Co
     sandbox.as_ref().map_or_else(|_| Command::new(""), |sandbox| sandbox.command(program))
 }
 
-/// Makes each granted folder beside the checkout lie beside the worktree too, and gives the paths that lead there.
+/// Symlinks each granted sibling of the checkout beside the worktree, so that `../NAME` works. Returns the paths to grant.
 pub fn link_siblings(job: &Job, access: &Access, worktree: &Path) -> Vec<PathBuf> {
     let checkout = &job.repository.root;
     let settings = &job.settings.sandbox;
@@ -154,13 +154,13 @@ pub fn link_siblings(job: &Job, access: &Access, worktree: &Path) -> Vec<PathBuf
             let beside = theirs.read_dir().into_iter().flatten().flatten().map(|it| it.path());
             beside.filter(|path| !is_closed(path)).collect()
         }
-        // One that is a link is known by its own name.
+        // Keep the path as written too, since a sibling that is a symlink goes by its own name.
         real => Vec::from_iter(real.into_iter().chain([path.clone()])),
     });
     let link = |path: PathBuf| {
         let inside = path.strip_prefix(theirs).ok().filter(|_| !path.starts_with(checkout))?;
         let name = inside.iter().next()?;
-        // It is there already if two grants lie in it.
+        // The link exists already if two grants are in the same sibling.
         let _ = symlink(theirs.join(name), ours.join(name));
         Some(ours.join(inside))
     };

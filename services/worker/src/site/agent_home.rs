@@ -1,4 +1,4 @@
-//! What an outside agent needs that must be there before its sandbox is.
+//! The folder and hook listener of an outside agent, which must exist before its sandbox is made.
 
 use std::fs;
 use std::path::PathBuf;

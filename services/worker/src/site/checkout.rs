@@ -19,7 +19,7 @@ pub struct Contents {
     /// The commit that is its HEAD.
     pub start: ObjectId,
     pub files: ObjectId,
-    /// What those need beyond the mirror.
+    /// The objects that `start` and `files` need and the mirror lacks.
     pub own_objects: Option<Arc<Spool>>,
 }
 
@@ -31,7 +31,7 @@ impl Contents {
         Self { kind: SlotKind::Check, start, files: commit, own_objects }
     }
 
-    /// For a task's job, with what it has of earlier work.
+    /// For a task's job. Fetches its snapshot and any work that it must merge.
     pub async fn of_task(
         job: &Job,
         mirror: &Mirror,
@@ -51,7 +51,7 @@ impl Contents {
     }
 }
 
-/// Opens the run's mirror. On a server, what it is to copy must first be sent.
+/// Opens the run's mirror. On a server, it first fetches the history from the coordinator.
 pub async fn open_mirror(
     job: &Job,
     pool: &Pool,
@@ -100,7 +100,7 @@ pub async fn make_worktree(
         .flat_map(|file| secret_values(&file.path, &String::from_utf8_lossy(&file.content)));
     let keys = Redactor::new(included.collect());
     let mut repository = mirror.with_sent_submodules(job.repository.clone());
-    // Earlier work, and the conflicts in it, may lie anywhere. So may what a reviewer must read.
+    // Only a fresh agent's worktree is sparse: earlier work, conflicts and what a reviewer must read may be anywhere.
     let is_fresh = files == start && own_objects.is_none();
     let is_reviewer = job.attempt().is_some_and(|attempt| attempt.duty.is_reviewer());
     if !(job.settings.is_sparse && is_agent && is_fresh) || is_reviewer {
@@ -125,7 +125,7 @@ pub async fn make_worktree(
         secrets: Arc::new(move |content| keys.secrets(content)),
         env: access.env.clone(),
     };
-    // An agent goes on from what its last worker left, but anything else can only be done again from the start.
+    // An agent continues from the files that its last worker left. Any other job starts again from a clean checkout.
     let worktree = match slot.holds_own_work() && is_agent {
         true => {
             let (worktree, aside) = Worktree::recover(slot, &checkout).await?;

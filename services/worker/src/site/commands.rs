@@ -19,7 +19,7 @@ pub const MAX_LOG_BYTES: usize = 8 << 20;
 /// How much of a failed command's output goes into a reason.
 const REASON_OUTPUT_CHARS: usize = 1500;
 
-/// How many of an output's last lines may say that its program was killed.
+/// How many of an output's last lines are searched for signs that its program was killed.
 const LAST_LINES: usize = 20;
 
 /// How a shell reports a program that wrote to a pipe whose reader had gone.

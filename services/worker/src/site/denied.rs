@@ -1,4 +1,4 @@
-//! Holds the rules about files where no tool call is there to refuse.
+//! Enforces the deny rules on files where there is no tool call to refuse: in commands' output and in a job's changes.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use crate::WorkerError;
 /// How many denied files are read to find their lines in an output.
 const MAX_FILES: usize = 500;
 
-/// A shorter line tells nothing, and would match by chance.
+/// A shorter line reveals nothing, and would match by chance.
 const MIN_LINE_BYTES: usize = 6;
 
 const MARK: &str = "[a line of a denied file]";
@@ -26,7 +26,7 @@ pub async fn scrub(site: &Site<'_>, output: String) -> Result<String, WorkerErro
     }
 }
 
-/// Tests may be named after their data. Such a name gives way to its place among them.
+/// Replaces each test name that holds a line of a denied file with a numbered placeholder. Tests may be named after their data.
 pub async fn scrub_names(site: &Site<'_>, tests: Tests) -> Result<Tests, WorkerError> {
     if !site.job.settings.permissions.rules.hides_files() {
         return Ok(tests);

@@ -9,7 +9,7 @@ use withy_sandbox::grants::PROXY_PASSWORD;
 
 pub type Environment = Vec<(OsString, OsString)>;
 
-/// `passed` with the project's own variables, and with the job's files wherever it names the checkout's.
+/// Adds the project's own variables to `passed`, and redirects paths in the checkout to the worktree.
 pub fn for_commands(job: &Job, mut passed: Environment, worktree: &Path) -> Environment {
     let slot = worktree.ancestors().nth(2).unwrap_or(worktree).to_string_lossy().into_owned();
     let value_of = |env: &Environment, name: &str| {
@@ -18,18 +18,18 @@ pub fn for_commands(job: &Job, mut passed: Environment, worktree: &Path) -> Envi
             .map(|(_, value)| value.to_string_lossy().into_owned())
     };
     for (name, value) in &job.settings.env {
-        // What leads to the job's own caches must stay, and so must what the user has passed by name.
+        // Don't override a variable that points to the job's own caches, or one that the user listed in `sandbox.env`.
         let is_set = |it: String| it.contains(&slot) || job.settings.sandbox.env.contains(name);
         if !value_of(&passed, name).is_some_and(is_set) {
             passed.push((name.into(), value.into()));
         }
     }
-    // Test runners watch for changes, and installers ask questions, unless they are told.
+    // Without `CI`, test runners watch for changes, and installers ask questions.
     if value_of(&passed, "CI").is_none_or(|value| value.is_empty()) {
         passed.push(("CI".into(), "true".into()));
     }
     if !job.settings.sandbox.is_off {
-        // mise asks before it runs a folder's code, which is what a job is for.
+        // mise prompts before it trusts a folder's config, but running that folder's code is the job's purpose.
         passed.push(("MISE_TRUSTED_CONFIG_PATHS".into(), worktree.into()));
     }
     for (_, value) in &mut passed {
@@ -70,7 +70,7 @@ pub fn proxy_variables(job: &Job, token: &str) -> Vec<(String, String)> {
     variables
 }
 
-/// A list of paths with those of the checkout moved to the worktree, where that has them. Nothing if there are none.
+/// Rewrites a path list so that paths in the checkout point to the worktree, where they exist. `None` if none changes.
 fn in_worktree(value: &OsStr, checkout: &Path, worktree: &Path) -> Option<OsString> {
     let moved = |path: &Path| {
         let inside = path.strip_prefix(checkout).ok().filter(|_| checkout.file_name().is_some())?;

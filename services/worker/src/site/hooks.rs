@@ -13,12 +13,12 @@ use crate::WorkerError;
 /// The hooks of the job's agent.
 pub fn of(site: &Site<'_>) -> Hooks {
     let Some(attempt) = site.job.attempt() else { return with_shelf(site, site.project.clone()) };
-    // An attempt's next worker goes on with these files, so it must find what hooks had moved aside.
+    // The shelf is per task: an attempt's next worker continues with these files, and must find what hooks moved aside.
     let name = format!("{}-{}", site.job.run, attempt.task.id);
     with_shelf(site, site.project.with_file_name("shelves").join(name))
 }
 
-/// What untrusted hooks may reach, if the job has any: what its commands may, but with no writing and no ports.
+/// The confinement for untrusted hooks, if the job has any: that of its commands, but with faked writes and no ports.
 pub fn read_only(job: &Job, commands: &Confinement) -> Option<Confinement> {
     job.settings.hooks.iter().any(|hook| hook.is_untrusted).then(|| {
         let mut own = commands.clone();
@@ -48,7 +48,7 @@ fn with_shelf(site: &Site<'_>, project: PathBuf) -> Hooks {
     })
 }
 
-/// What the PreCommit hooks have against the job's work, if there is any work.
+/// Runs the PreCommit hooks, if the job has changed anything, and returns their objection.
 pub async fn before_commit(site: &Site<'_>) -> Result<Option<Red>, WorkerError> {
     if *site.worktree.stored() == site.job.start {
         return Ok(None);

@@ -37,7 +37,7 @@ pub struct Site<'a> {
     pub read_only: Option<Sandbox>,
     pub worktree: Worktree,
     pub places: Places,
-    /// Where files wait while hooks run with the user's copies in their place.
+    /// Where worktree files are moved aside while hooks run with the user's copies in their place.
     pub project: PathBuf,
     /// Where an agent's transcript and its large results are, for it to read.
     pub outputs: PathBuf,
@@ -45,14 +45,14 @@ pub struct Site<'a> {
     pub probes: PathBuf,
     /// The commands' environment.
     pub env: Environment,
-    /// withy itself.
+    /// The path of the withy binary.
     pub program: &'a Path,
     /// Set if the job is an outside agent's.
     pub agent_home: Option<&'a AgentHome>,
 }
 
 impl Site<'_> {
-    /// Fails if the worktree or the keeper is gone. What was seen since then says nothing of the job's work.
+    /// Fails if the worktree or the keeper is gone, since any result seen after that says nothing about the job's work.
     pub fn check_intact(&self) -> Result<(), WorkerError> {
         if self.worktree.is_lost() {
             return Err(WorkerError::WorktreeLost);

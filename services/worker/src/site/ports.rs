@@ -1,4 +1,4 @@
-//! Gives each job ten ports of its own, so that two agents' test servers don't meet.
+//! Gives each job ten ports of its own, so that two agents' test servers don't collide.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -22,7 +22,7 @@ impl Ports {
     pub fn reserve(folder: &Path, worktree: &Path) -> io::Result<Self> {
         let folder = folder.join("ports");
         fs::create_dir_all(&folder)?;
-        // Workers of another home don't share these locks, so each worktree begins at a place of its own.
+        // Workers of another `WITHY_HOME` don't share these locks, so each worktree starts its search at a different block.
         let mut hasher = DefaultHasher::new();
         worktree.hash(&mut hasher);
         let offset = (hasher.finish() % u64::from(BLOCKS)) as u16;

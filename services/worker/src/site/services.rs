@@ -22,7 +22,7 @@ pub struct Services<'a> {
 }
 
 impl<'a> Services<'a> {
-    /// Gives nothing if the plan has no services. From here on `down` runs, even if this process is killed.
+    /// `None` if the plan has no services. From here on `down` is sure to run, even if this process is killed.
     pub async fn open(
         job: &'a Job,
         keeper: &Path,
@@ -49,7 +49,7 @@ impl<'a> Services<'a> {
             return Ok(());
         }
         span.fail("command_failed");
-        // The variables may be passwords.
+        // Leave the variables out of the error: they may be passwords.
         let chatter: Vec<_> =
             stdout.lines().filter(|line| variable(line).is_none()).chain(text.lines()).collect();
         Err(WorkerError::Services(format!("`services.up` {end}\n{}", end_of(&chatter.join("\n")))))

@@ -8,7 +8,7 @@ use super::{Site, Step};
 use crate::WorkerError;
 
 impl Site<'_> {
-    /// Copies the user's included files in and runs `setup`. Neither is any part of the job's work.
+    /// Copies the user's included files in and runs `setup`. Neither counts as the job's work.
     pub async fn set_up(&mut self) -> Result<Option<Red>, WorkerError> {
         self.worktree.include(&self.job.inputs.files).await?;
         let Some(setup) = &self.job.settings.setup else { return Ok(None) };
@@ -19,7 +19,7 @@ impl Site<'_> {
         if is_revealing {
             self.worktree.conceal(&self.job.inputs.files).await?;
         }
-        // A lock file that `setup` has refreshed would look done to the job, and yet not land.
+        // Undo `setup`'s changes to lock files: they would look up to date to the job, but the update would not land.
         let may_write =
             |file: &PathBuf| self.job.task().is_none_or(|it| it.may_write(file).is_ok());
         let mut locks = self.worktree.edited().await?;

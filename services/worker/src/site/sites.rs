@@ -22,7 +22,7 @@ use crate::{Options, WorkerError};
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
-/// What makes a job's sites. It has one for its work, and a new one for each commit that it checks.
+/// Makes a job's sites: one for its work, and a new one for each commit that it checks.
 pub struct Sites<'a> {
     pub job: &'a Job,
     pub mirror: Mirror,
@@ -52,9 +52,9 @@ impl<'a> Sites<'a> {
         let pool = Pool(options.folder.canonicalize()?.join(job.repository.id.to_string()));
         let mirror = checkout::open_mirror(job, &pool, stream).await?;
         let needs = Needs::of(job, &mirror, &pool, &options.program).await?;
-        // Caches, kept folders and the seed are not synced, so a power cut may have spoilt those of an earlier boot.
+        // Caches, kept folders and seeds are not fsynced, so those from an earlier boot may be corrupt after a power cut.
         let boot = tokio::fs::read_to_string(BOOT_ID).await.unwrap_or_default();
-        // A run's code writes them, and a server's next run may be anyone's.
+        // A run's code can write them, and a server's next run may be anyone's, so there they are per run.
         let run = if job.is_on_server() { job.run.as_str() } else { "" };
         Ok(Self { job, mirror, needs, lenders: Lenders { pool, tenant: boot + run }, options })
     }
@@ -133,7 +133,7 @@ impl Prepared<'_> {
             .collect();
         let program = &self.options.program;
         let project = self.worktree.empty_folder("project")?;
-        // A port of the job's own that is in use by now is one of its services'.
+        // Any of the job's ports that is already in use belongs to one of its services.
         let gateway = job.gateway_address().map(|(_, port)| port);
         let ports = gateway.into_iter().chain(self.ports.in_use()).collect();
         let outputs = self.worktree.empty_folder(OUTPUTS)?;
@@ -187,7 +187,7 @@ impl Prepared<'_> {
             // If this fails too, the agent is rolled back by one turn.
             let _ = site.worktree.vouch().await;
         }
-        // Keys are not redacted there. If this fails, the slot's next job empties it.
+        // The outputs hold unredacted keys, so remove them. If this fails, the slot's next job does it.
         let _ = site.worktree.empty_folder(OUTPUTS);
         result
     }

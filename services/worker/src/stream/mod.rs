@@ -53,8 +53,8 @@ enum Answer {
 }
 
 impl Stream {
-    /// Takes the job that has come. The future that comes with it reads the stream and sends the heartbeats, and
-    /// must be polled. It resolves when the stream ends, or with an error if the coordinator falls silent.
+    /// Decodes the received job. The returned future reads the stream and sends the heartbeats, and must be polled. It resolves
+    /// when the stream ends, or with an error if the coordinator falls silent.
     pub async fn open(
         Dialled { job, transcript, up, mut down }: Dialled,
         pulse: Pulse,
@@ -109,12 +109,12 @@ impl Stream {
         self.cancel.clone()
     }
 
-    /// The part of the stream that tools and hooks use, which several may at once.
+    /// The part of the stream that tools and hooks use. Several can use it at once.
     pub fn tools(&self) -> Arc<ToolChannel> {
         self.tools.clone()
     }
 
-    /// Collects in `pack` what `wants` need beyond `haves`.
+    /// Fetches into `pack` the objects that `wants` need and `haves` lack.
     pub async fn fetch(
         &mut self,
         wants: &[&ObjectId],
@@ -127,7 +127,7 @@ impl Stream {
         self.receive(pack).await.map(drop)
     }
 
-    /// Collects in `pack` what the job's start and its refs need beyond `own`, and gives the commits at which its history stops.
+    /// Fetches into `pack` what the job's start and its refs need beyond `own`. Returns the shallow boundary commits.
     pub async fn fetch_history(
         &mut self,
         own: &Haves,
@@ -143,7 +143,7 @@ impl Stream {
             .collect::<Result<_, GitError>>()?)
     }
 
-    /// Collects in `pack` the objects of Git LFS that the job needs beyond `own`.
+    /// Fetches into `pack` the Git LFS objects that the job needs beyond `own`.
     pub async fn fetch_lfs(
         &mut self,
         own: &[ObjectId],
@@ -199,7 +199,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Says that the last snapshot still has the files, so that no entry since then is taken for lost work.
+    /// Tells the coordinator that the last snapshot is still current, so that later entries are not treated as lost work.
     pub async fn confirm_snapshot(&mut self, commit: &ObjectId) -> Result<(), WorkerError> {
         if self.is_past_snapshot { self.name_snapshot(commit).await } else { Ok(()) }
     }
@@ -210,7 +210,7 @@ impl Stream {
         self.answer().await.map(drop)
     }
 
-    /// Says what the job is doing. It is only for show, so it never waits.
+    /// Reports what the job is doing. It is only for display, so it is dropped if the queue is full.
     pub fn show(&self, activity: &str) {
         let _ =
             self.up.try_send(v1::FromWorker { message: Some(Up::Activity(activity.to_owned())) });
@@ -270,11 +270,11 @@ pub async fn send(up: &mpsc::Sender<v1::FromWorker>, message: Up) -> Result<(), 
     sent.ok().and_then(Result::ok).ok_or(WorkerError::StreamEnded)
 }
 
-/// The sender is weak, so that the stream still ends when its owner drops it.
+/// Sends heartbeats for ever. The sender is weak, so that the stream still ends when its owner drops it.
 pub async fn beat(pulse: Pulse, up: mpsc::WeakSender<v1::FromWorker>) -> std::convert::Infallible {
     let send = || {
         if let Some(up) = up.upgrade() {
-            // A full queue has enough for the coordinator to hear.
+            // If the queue is full, the queued messages will show that the worker is alive.
             let _ = up.try_send(v1::FromWorker { message: Some(Up::Heartbeat(v1::Heartbeat {})) });
         }
     };
@@ -304,7 +304,7 @@ async fn listen(
             Some(Down::Rule(rule)) => tools.add_rule(rule).await,
             Some(Down::Cancel(_)) => cancel.cancel(),
             Some(Down::Heartbeat(_)) => {}
-            // A later coordinator may say more than this worker knows.
+            // Ignore unexpected messages: a newer coordinator may send kinds that this worker doesn't know.
             Some(Down::Transcript(_) | Down::Job(_)) | None => {}
         }
     }

@@ -1,4 +1,4 @@
-//! Brings a gateway on another machine to this one's loopback, which is all that a sandbox can reach.
+//! Relays a loopback port to a gateway on another machine, since a sandbox can reach only loopback.
 
 use std::convert::Infallible;
 use std::io;

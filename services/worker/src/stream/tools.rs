@@ -16,10 +16,10 @@ use withy_tools::{Approval, Question, Record, RunLink, Verdict};
 
 use super::{ANSWER_LIMIT, send};
 
-/// The coordinator lets a request expire. This is how much longer to wait for it to say so.
+/// How long to wait past a request's expiry for the coordinator to report that it has expired.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
 
-/// Different warnings past this many are dropped.
+/// The most distinct warnings to send. Further ones are dropped.
 const MAX_WARNINGS: usize = 32;
 
 pub struct ToolChannel {

@@ -1,4 +1,4 @@
-//! Gives a check's site its caches from a seed, and fills that from the base.
+//! Restores a check's caches from a seed, and fills seeds from the base.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -50,7 +50,7 @@ pub enum Progress {
     Complete,
 }
 
-/// Does `work` on the base. If that gets it set up, what it fetched and built is the slot's new seed.
+/// Does `work` on the base. If `setup` succeeds, what it fetched and built becomes the slot's new seed.
 pub async fn visit_base<T>(
     sites: &Sites<'_>,
     slot: Slot,
@@ -61,7 +61,7 @@ pub async fn visit_base<T>(
     if let Some(commit) = seed.commit()
         && !sites.mirror.base_reaches(commit).await
     {
-        // Agents get the new seed, and must not see the user's other work.
+        // The old seed is from another branch. Agents get the new one, and must not see the user's other work.
         let folder = folder.clone();
         blocking(move || Seed::forget_own_code(&folder)).await?;
     }
@@ -96,7 +96,7 @@ impl Choice {
         Self { slot: slot.path().to_owned(), key: sites.needs.key.clone(), lenders }
     }
 
-    /// One that is out of date still has most of what is needed.
+    /// The newest seed for this key, or else the newest of all: an outdated one still has most of what is needed.
     fn best(&self) -> Seed {
         let own = Seed::of(&self.slot);
         let rank = |seed: &Seed| (seed.is_for(&self.key), seed.filled_at());
@@ -137,12 +137,12 @@ async fn filled(
     progress: Progress,
 ) -> Result<Filled, WorkerError> {
     let (job, worktree) = (site.job, &site.worktree);
-    // What a check keeps may be a candidate's.
+    // With `keep_in_checks`, a kept folder may hold a candidate's files, so none is passed on to tasks.
     let is_clean = job.settings.keep_in_checks.is_empty();
     let keep = if is_clean && sites.needs.has_manifests { &job.settings.keep[..] } else { &[] };
     let (untracked, edited, kept) =
         tokio::try_join!(worktree.untracked(), worktree.touched(), worktree.folders_named(keep))?;
-    // Git ends a folder's name with a slash, which would have a link followed.
+    // Drop the slash that git puts after a folder's name, which would make a symlink be followed.
     let plain = |paths: Vec<PathBuf>| Vec::from_iter(paths.iter().map(|it| it.iter().collect()));
     let mut written: Vec<PathBuf> = plain([untracked, edited].concat());
     written.retain(|path| !job.inputs.files.iter().any(|file| file.path == *path));

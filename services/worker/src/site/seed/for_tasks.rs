@@ -30,7 +30,7 @@ pub async fn visit_task<T>(
     if is_wanted && !is_warm(sites, &folder) {
         warm_up::build_once(sites, stream).await?;
     }
-    // The job's fixed path won't cover a slot that is made from now on.
+    // List the lenders now: the job's fixed path won't cover a slot that is created later.
     let lenders = sites.lenders.pool.check_slots();
     let work = async |site: &mut Site<'_>| {
         withdraw_if_unfit(sites, site, &folder).await?;
@@ -59,7 +59,7 @@ pub(super) async fn find(sites: &Sites<'_>) -> Option<Seed> {
     None
 }
 
-/// One that another branch has filled would show an agent the user's other work.
+/// Whether tasks may have `seed`. One that another branch has filled would show an agent the user's other work.
 async fn is_fit(sites: &Sites<'_>, seed: &Seed) -> bool {
     match seed.commit().filter(|_| seed.is_last_for(&sites.needs.key)) {
         Some(commit) => sites.mirror.base_reaches(commit).await,
@@ -67,7 +67,7 @@ async fn is_fit(sites: &Sites<'_>, seed: &Seed) -> bool {
     }
 }
 
-/// An earlier job may have been given what this one can't use, or may not see.
+/// Removes what an earlier job got from a seed, if this job can't use it or may not see it.
 async fn withdraw_if_unfit(
     sites: &Sites<'_>,
     site: &Site<'_>,
@@ -91,7 +91,7 @@ async fn give(
     let lenders = sites.lenders.clone();
     let pool = lenders.pool.0.clone();
     let _held = blocking(move || Seed::hold_all(&pool)).await?;
-    // The base's check may have replaced it just now.
+    // Reload the seed: the base's check may have just replaced it.
     let seed = Seed::of(lender);
     let (Some(commit), true) = (seed.commit(), is_fit(sites, &seed).await) else { return Ok(()) };
     let differing = site.worktree.changed_since(commit).await?;
@@ -109,8 +109,8 @@ async fn give(
     Ok(site.worktree.note_kept().await?)
 }
 
-/// The base was built with every file, and what was built from a denied one tells of it. A command's slot may be an
-/// agent's next, so this holds for every task.
+/// Whether a deny rule hides any file. If so, no task is seeded: the base's build used every file, and could reveal a denied one.
+/// This goes for command tasks too, since an agent may get their slot next.
 async fn has_denied_files(site: &Site<'_>, more: &[PathBuf]) -> Result<bool, WorkerError> {
     let rules = &site.job.settings.permissions.rules;
     if !rules.hides_files() {

@@ -19,7 +19,7 @@ pub use self::warm_up::build_once;
 #[derive(Clone)]
 pub struct Lenders {
     pub pool: Pool,
-    /// What the job has in common with all that used those slots.
+    /// The boot id, plus the run on a server. A job may copy only from slots that have the same tenant.
     pub tenant: String,
 }
 
@@ -32,7 +32,7 @@ impl Lenders {
         seeds
     }
 
-    /// Another run or `withy gc` may empty a slot while its seed is copied.
+    /// Whether `seed` is unchanged. Another run or `withy gc` may empty a slot while its seed is copied.
     fn still_have(&self, seed: &Seed) -> bool {
         self.seeds().contains(seed)
     }

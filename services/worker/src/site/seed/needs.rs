@@ -8,7 +8,7 @@ use withy_run::job::Job;
 
 use crate::WorkerError;
 
-/// How the files begin that say which packages and toolchains a project needs.
+/// Name prefixes of the files that say which packages and toolchains a project needs.
 #[rustfmt::skip]
 const MANIFESTS: &[&str] = &[
     "Cargo.", "build.gradle", "bun.lock", "composer.", "go.", "package-lock.json", "package.json",
@@ -17,12 +17,12 @@ const MANIFESTS: &[&str] = &[
 ];
 
 pub struct Needs {
-    /// Changes whenever they may.
+    /// A hash of the manifests and settings, which changes whenever the needs may have.
     pub(super) key: String,
     pub(super) has_manifests: bool,
     /// Whether a warm-up has anything to do.
     pub(super) has_packages: bool,
-    /// The check, if it is Cargo's or Go's to build.
+    /// The check's command, if this is a Cargo or Go project.
     pub(super) build: Option<String>,
     /// Cargo and Go key their builds on the paths of the dependencies' sources. For those projects every job sees its
     /// own slot at one path, where namespaces allow.
@@ -43,7 +43,7 @@ impl Needs {
         let is_compiled =
             manifests.iter().any(|(name, _)| name == "Cargo.toml" || name == "go.mod");
         let build = check.filter(|_| is_compiled);
-        // Such a grant shows the pool's real folder, which has no room for a job's own links.
+        // A grant above the pool shows its real folder, where the job's own links can't be created.
         let shows_pool = |it: &PathBuf| it.canonicalize().is_ok_and(|it| pool.0.starts_with(it));
         let has_fixed_path = is_compiled
             && !settings.sandbox.is_off
@@ -53,7 +53,7 @@ impl Needs {
         let mut hasher = DefaultHasher::new();
         (&manifests, &settings.setup, &settings.keep, &job.repository.folder_name)
             .hash(&mut hasher);
-        // Tasks' own checks differ, and mostly need the same dependencies.
+        // Hash the plan's check, not the task's: tasks' own checks differ, but mostly need the same dependencies.
         build.map(|_| &settings.check).hash(&mut hasher);
         (settings.sandbox.is_off, has_fixed_path).hash(&mut hasher);
         let has_manifests = !manifests.is_empty();

@@ -1,4 +1,4 @@
-//! Sets the base up and builds it, for a seed and no verdict.
+//! Sets up and builds the base only to fill a seed. It gives no verdict.
 
 use std::env::consts::{ARCH, OS};
 use std::fs::{File, TryLockError};
@@ -14,11 +14,11 @@ use crate::WorkerError;
 use crate::site::{Site, Sites, Step};
 use crate::stream::Stream;
 
-/// In a run's mirror. It is locked during a warm-up, and lists the tenants that have had one.
+/// A file in the run's mirror. It is locked during a warm-up, and lists the tenants that have had one.
 const LOCK: &str = "warm-up";
 const POLL: Duration = Duration::from_millis(20);
 
-/// Once no build tool has run for this long, the check has gone on to what other jobs should not wait for.
+/// Once no build tool has run for this long, the build counts as done, so other jobs don't wait for the rest of the check.
 const QUIET: Duration = Duration::from_secs(10);
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -34,7 +34,7 @@ pub async fn build_once(sites: &Sites<'_>, stream: &mut Stream) -> Result<(), Wo
         .read(true)
         .append(true)
         .open(sites.mirror.path().join(LOCK))?;
-    // That is the most that `setup` and the build may take.
+    // `setup` and the build may each take up to `check_timeout`.
     let deadline = Instant::now() + 2 * sites.job.settings.check_timeout;
     let cancel = stream.cancellation();
     while let Err(TryLockError::WouldBlock) = lock.try_lock() {
