@@ -23,11 +23,11 @@ pub enum Cause {
     UnknownModel,
     /// The server refused the request for another reason.
     BadRequest,
-    /// The provider's safety system has stopped the conversation, which no model may go on with until a person has looked.
+    /// The provider's safety system stopped the conversation. No model may continue it until a person has looked.
     Blocked,
     /// What the server sent is not a model's reply, or is too large.
     BadReply,
-    /// No call could be made as things are set up, such as to a model with no price under a dollar limit.
+    /// The configuration allows no call, as when a model has no price and the run has a dollar limit.
     Setup,
     /// The gateway refused the call: a budget is spent, or the run is pausing.
     Paused,

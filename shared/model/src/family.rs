@@ -20,7 +20,7 @@ pub struct Thinking {
 }
 
 impl Family {
-    /// Clouds and routers put words before a name, and dots or a date in it.
+    /// Parses a model id. Clouds and routers add prefixes to it, and dots or a date.
     pub fn of(id: &str) -> Self {
         let version = |rest: &str| {
             let mut parts =
@@ -51,7 +51,7 @@ impl Thinking {
         Self { chosen, is_senior: !matches!(duty, Duty::Work | Duty::Subagent) }
     }
 
-    /// What the model `id` is sent. Unless the user has chosen, that is nothing where it is not known to be taken.
+    /// The effort to send to model `id`. Unless the user chose one, none is sent to a model that is not known to accept it.
     pub fn effort(self, id: &str) -> Option<Effort> {
         let usual =
             if self.is_senior || id.ends_with("-pro") { Effort::High } else { Effort::Medium };
@@ -64,7 +64,7 @@ impl Thinking {
     }
 }
 
-/// The window that the table has for a model, at this provider or at its maker.
+/// A model's context window from the price table, listed under this provider or under the model's maker.
 pub(crate) fn window(provider: &str, id: &str) -> Option<usize> {
     let at_maker = |maker: &str, start: &str| {
         let name = id.get(id.find(start)?..)?.split(['@', ':']).next()?;

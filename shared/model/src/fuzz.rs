@@ -1,4 +1,4 @@
-//! The way in for the targets in `fuzz/`.
+//! Entry points for the targets in `fuzz/`.
 
 use withy_run::transcript::Reply;
 

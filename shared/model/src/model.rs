@@ -29,7 +29,7 @@ impl Model {
         Model::remote_through(crate::client_builder().tls_certs_only([]), endpoint, id, limits)
     }
 
-    /// The same, for an endpoint that needs a proxy or certificates.
+    /// Like [`Model::remote`], for an endpoint that needs a proxy or certificates.
     pub fn remote_through(
         client: reqwest::ClientBuilder,
         endpoint: Endpoint,
@@ -84,7 +84,8 @@ impl Model {
         Ok(reply)
     }
 
-    /// A script has only the task's own replies, and so can be asked nothing on the side.
+    /// Whether the model plays a script. A script has only the task's own replies, so it can't answer extra requests, such as for
+    /// a summary.
     pub fn is_scripted(&self) -> bool {
         matches!(self.0, Source::Scripted(_))
     }

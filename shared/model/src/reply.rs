@@ -1,4 +1,4 @@
-//! Evens out what differs between servers' replies, so that each can be acted on and sent back.
+//! Normalises different servers' replies, so that each can be acted on and sent back.
 
 use std::collections::HashSet;
 

@@ -41,7 +41,7 @@ struct Step {
     text: String,
     delay: Delay,
     calls: Vec<Call>,
-    /// It stands for the whole reply, and can hold what TOML can't: broken arguments, nulls, a reason to stop.
+    /// A whole reply as JSON, which can hold what TOML can't: broken arguments, nulls, a stop reason.
     recorded: Option<Recorded>,
 }
 
@@ -92,7 +92,7 @@ impl Script {
                 Block::Call(ToolCall { name, arguments, ..ToolCall::default() })
             });
             let blocks = std::iter::once(Block::text(reply.text())).chain(calls).collect();
-            // The count decides how much of a result the agent is shown. No script is billed.
+            // Keep only the input count, which decides how much of a result the agent is shown. Scripts are not billed.
             let usage = Usage { input_tokens: reply.usage.input_tokens, ..Usage::default() };
             let bare = Reply { blocks, usage, stop: reply.stop.clone(), ..Reply::default() };
             let json = serde_json::to_string(&bare).expect("a reply is plain data");
@@ -113,7 +113,7 @@ impl Script {
 }
 
 impl Part {
-    /// The history picks the reply, so a job that begins from a transcript goes on in the right place.
+    /// Picks the reply by the number of replies in the history, so that a resumed job continues at the right place.
     pub(crate) async fn ask(&self, request: &Request) -> Result<Reply, ModelError> {
         let task = &self.task;
         let turn = request.earlier_replies + request.replies().count();

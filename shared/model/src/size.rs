@@ -41,7 +41,7 @@ fn part_tokens(part: &Block) -> usize {
     }
 }
 
-/// A line break is worth more than a letter.
+/// Estimates a text block's tokens. A line break counts as two bytes.
 fn block(text: &str) -> usize {
     FRAME_TOKENS + (text.len() + text.matches('\n').count()) / BYTES_PER_TOKEN
 }

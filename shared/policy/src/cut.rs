@@ -1,4 +1,4 @@
-//! Bounds text from outside. It is here because hooks need it, and every other crate can reach it here.
+//! Limits the length of text from outside. It lives in this crate because hooks need it and the other crates depend on this one.
 
 /// Cuts the middle out of a text that is longer than `limit` characters, since findings are as often at its end.
 pub fn cut(text: &str, limit: usize, mark: &str) -> String {

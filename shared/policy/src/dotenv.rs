@@ -19,11 +19,11 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
 static LINE: LazyLock<Regex> = LazyLock::new(|| {
     regex(r#"(?mR)^[\u{feff} \t]*(?:export )?(\w+)[ \t]*=[ \t]*([^\s"'].*?)(?:[ \t]+#.*|[ \t]*)$"#)
 });
-/// A key in place of an address's user, as in Sentry's.
+/// A key in the user part of a URL, as in a Sentry DSN.
 static URL_KEY: LazyLock<Regex> = LazyLock::new(|| regex(r"://(\w{20,})@"));
 static WORD_BREAK: LazyLock<Regex> = LazyLock::new(|| regex("([a-z0-9])([A-Z])"));
 
-/// Last words that name a secret in a file of settings, though not in an environment, which has `PWD`.
+/// Name endings that mark a secret in a settings file. Not used for the environment, where `PWD` is harmless.
 const MORE_WORDS: [&str; 6] = ["PASS", "PWD", "PAT", "SALT", "AUTH", "CREDENTIALS"];
 const MIN_PASSWORD_BYTES: usize = 8;
 
@@ -39,7 +39,7 @@ pub fn is_for_secrets(file: &Path) -> bool {
             || name == ".pypirc")
 }
 
-/// The values that a name, an address or their own shape marks as secret, or all of a file that is one key.
+/// The secrets in a settings file: values recognised by name, place in a URL or shape, or the whole text if it is a single key.
 pub fn secret_values(file: &Path, text: &str) -> BTreeSet<String> {
     let settings = SETTING.captures_iter(text).chain(LINE.captures_iter(text));
     let named = settings.filter_map(|setting| secret_in(&setting));
@@ -76,12 +76,12 @@ fn secret_in<'a>(setting: &Captures<'a>) -> Option<&'a str> {
     } else if value.len() >= MIN_KEY_BYTES {
         Some(value)
     } else {
-        // A short one could be met by chance, so it counts only with its name.
+        // A short value could occur by chance, so the secret is the whole `NAME=value`.
         Some(setting.get(0)?.as_str()).filter(|_| is_mixed && value.len() >= MIN_PASSWORD_BYTES)
     }
 }
 
-/// `clientSecret` and `client-secret` as `CLIENT_SECRET`.
+/// Normalises a name: `clientSecret` and `client-secret` both become `CLIENT_SECRET`.
 fn words(name: &str) -> String {
     WORD_BREAK.replace_all(name, "${1}_$2").replace(['.', '-'], "_").to_ascii_uppercase()
 }

@@ -1,10 +1,10 @@
-//! Keeps an agent's words from commanding anything on a forge, in a commit's message or a pull request.
+//! Neutralises text that a forge would act on, when an agent writes it in a commit message or a pull request.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// What commands something, and what is written in its place.
+/// Each pattern that triggers an action on a forge, and its harmless replacement.
 const COMMANDS: [(&str, &str); 5] = [
     // A closing keyword before an issue.
     (
@@ -13,7 +13,7 @@ const COMMANDS: [(&str, &str); 5] = [
     ),
     (r"(?i)\[(skip[ -]\w+(?: \w+)?|\w+[ -]skip|no[ -]ci|skip_?ci|ci_?skip)\]", "($1)"),
     (r"\*\*\*(NO_CI)\*\*\*", "($1)"),
-    // A space of no width leaves a name as it looks, and mentions nobody.
+    // A zero-width space after `@` keeps the name readable without mentioning anyone.
     (r"(^|[^[:alnum:]])@(\w)", "$1@\u{200b}$2"),
     // A trailer, a note for release tools, a slash command, or the start of a patch.
     (
@@ -28,7 +28,7 @@ static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     })
 });
 
-/// The text with no closing keyword, `[skip ci]`, mention or trailer that works. Doing it twice changes no more.
+/// The text with closing keywords, `[skip ci]`, mentions and trailers disabled. Idempotent.
 pub fn inert(text: &str) -> String {
     let rules = PATTERNS.iter().zip(COMMANDS);
     rules.fold(text.to_owned(), |text, (pattern, (_, harmless))| {

@@ -7,10 +7,10 @@ use crate::Places;
 
 /// As many links as Linux follows.
 const MAX_LINKS: usize = 40;
-/// No longer path can be opened, so none is worth looking up.
+/// Longer paths can't be opened, so their links are not followed.
 const MAX_PATH_BYTES: usize = 4096;
 
-/// Every name of one file. They are absolute, and one in the worktree is given as the same path in the checkout.
+/// All the absolute paths of one file. Paths in the worktree are rewritten to their equivalents in the user's checkout.
 #[derive(Debug)]
 pub(crate) struct Location {
     pub(crate) written: PathBuf,
@@ -22,7 +22,7 @@ pub(crate) struct Location {
 }
 
 impl Location {
-    /// Follows links even to files that don't exist, as one that was left out of the worktree doesn't.
+    /// Follows links even if their target is missing, as a file that was left out of the worktree is.
     pub(crate) fn of(path: &Path, places: &Places) -> Location {
         let real = |folder: &Path| follow_links(folder).0;
         let worktree = real(&places.worktree);

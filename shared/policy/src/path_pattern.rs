@@ -23,7 +23,7 @@ pub(crate) struct PathPattern {
     is_allow: bool,
     /// Whether it ends in a slash.
     is_of_folders: bool,
-    /// The paths that it leaves out.
+    /// The paths that negated rules, such as `Read(!x)`, exclude from this pattern.
     pub(crate) exceptions: Vec<PathPattern>,
 }
 
@@ -64,7 +64,7 @@ impl PathPattern {
         let itself = (!rest.ends_with('/')).then_some(glob);
         let mut globs = GlobSetBuilder::new();
         for glob in itself.iter().chain([&contents]) {
-            // On a Mac, another case is usually another name for the same file.
+            // On macOS, paths that differ only in case usually name the same file.
             let ignores_case = cfg!(target_os = "macos") && !is_allow;
             globs.add(
                 GlobBuilder::new(glob)
@@ -78,7 +78,7 @@ impl PathPattern {
         Ok(PathPattern { anchor, climbs, globs, is_allow, is_of_folders, exceptions: Vec::new() })
     }
 
-    /// Allow needs both the path as written and its target. Any of its names is enough for deny and ask.
+    /// An allow rule must match both the written path and its target. Deny and ask rules match either, or any link between.
     pub(crate) fn matches(&self, location: &Location, places: &Places) -> bool {
         let matches = |name: &PathBuf| self.matches_name(name, location.is_folder, places);
         if self.is_allow {
@@ -92,7 +92,7 @@ impl PathPattern {
 
     /// Does no I/O. `name` is absolute, like those of a [`Location`].
     pub(crate) fn matches_name(&self, name: &Path, is_folder: bool, places: &Places) -> bool {
-        // As in git, nothing is taken out of a folder that is itself matched.
+        // As in gitignore, an exception has no effect inside a folder that is itself matched.
         let is_excepted = || {
             self.exceptions.iter().any(|it| it.covers(name, is_folder, places))
                 && !name.parent().is_some_and(|it| self.covers(it, self.is_of_folders, places))

@@ -12,13 +12,13 @@ use regex::bytes::Regex;
 const MARK: &str = "[redacted]";
 /// A shorter key is a placeholder, and would match ordinary words.
 pub(crate) const MIN_KEY_BYTES: usize = 12;
-/// A job's token is worth nothing outside its run.
+/// Job tokens are not redacted, since they are useless outside their run.
 const JOB_TOKEN_PREFIX: &[u8] = b"withy-";
-/// What may stand between the lines of a private key: its headers, indentation, line numbers, a file's name.
+/// The longest gap between a private key's lines: room for its headers, indentation, line numbers or a file's name.
 const MAX_GAP_BYTES: usize = 160;
 const MIN_FULL_LINE_BYTES: usize = 60;
 
-/// The one group of each is the secret. None of those takes a quote or a backslash, which keeps JSON whole.
+/// Known token formats. The capture group is the secret, and never includes a quote or a backslash, so JSON stays valid.
 const SHAPES: [&str; 8] = [
     // In JSON and in coloured output, the end of an escape comes right before a word.
     r"(?:^|[^\w-]|\\[nrt]|\[[0-9;]*m)(sk-[\w-]{20,})",
@@ -34,7 +34,7 @@ const SHAPES: [&str; 8] = [
 const SECRET_WORDS: [&str; 8] =
     ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PGPASSWORD", "PASSPHRASE"];
 
-/// A name that ends in one of these says where a secret is, or which one, and not what it is.
+/// A name that ends in one of these holds a secret's location or id, not the secret itself.
 const POINTER_WORDS: [&str; 9] =
     ["FILE", "PATH", "DIR", "URL", "ENDPOINT", "ID", "NAME", "COMMAND", "CMD"];
 
@@ -81,7 +81,8 @@ impl Redactor {
         replace(text, self.known(text.as_bytes()).collect())
     }
 
-    /// The lines of the known keys and of the private keys in it. Shapes don't count, since tests are full of made-up tokens.
+    /// The lines of the known keys and private keys in `content`. Token patterns are ignored, since tests are full of fake
+    /// tokens.
     pub fn secrets(&self, content: &[u8]) -> BTreeSet<Vec<u8>> {
         let known = self.known(content).flat_map(|key| content[key].split(|byte| *byte == b'\n'));
         let blocks = private_keys(content).into_iter().flatten();
@@ -122,7 +123,7 @@ pub(crate) fn tokens(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
         .map(|secret| secret.range())
 }
 
-/// For each private key, what to take out. A header with no key after it, as in code that parses keys, is none.
+/// The ranges to redact for each private key. A header with no key after it, as in code that parses keys, is ignored.
 fn private_keys(bytes: &[u8]) -> Vec<Vec<Range<usize>>> {
     let headers: Vec<_> = KEY_HEADER.find_iter(bytes).map(|header| header.range()).collect();
     let limits = headers.iter().skip(1).map(|next| next.start).chain([bytes.len()]);

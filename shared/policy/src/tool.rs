@@ -166,16 +166,16 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duties {
     All,
-    /// Those with a task of their own, and no helper.
+    /// Agents with a task of their own, not helpers.
     Work,
-    /// Those, and the supervisor.
+    /// Agents with a task of their own, and the supervisor.
     Asking,
-    /// Those, the supervisor and the last reviewer.
+    /// Agents with a task of their own, the supervisor and the last reviewer.
     Running,
     Supervisor,
     /// The reviewers of changed tests and of the whole result.
     Reviewing,
-    /// All but those reviewers.
+    /// Every agent that is not in `Reviewing`.
     Finishing,
 }
 
@@ -186,11 +186,11 @@ pub enum Grant {
     Usual,
     /// Only by listing it.
     IfListed,
-    /// It is a form of another tool, and to list either is to have both.
+    /// The tool is a variant of another, and a role that lists either gets both.
     As(ToolName),
     /// By having another tool.
     With(ToolName),
-    /// Whatever the role lists.
+    /// Every role has it, whatever it lists.
     Always,
 }
 

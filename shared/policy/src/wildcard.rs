@@ -23,7 +23,7 @@ impl CommandPattern {
         self.matches_past(0, command)
     }
 
-    /// Whether it matches while spelling out at least the first `length` bytes.
+    /// Whether it matches with no wildcard in the first `length` bytes.
     pub(crate) fn matches_past(&self, length: usize, command: &str) -> bool {
         let is_long_enough = |reading: &str| reading.find('*').unwrap_or(reading.len()) >= length;
         self.readings.iter().any(|reading| is_long_enough(reading) && matches(reading, command))

@@ -17,10 +17,10 @@ pub enum Role {
     Check,
 }
 
-/// A file in one commit, or the part of it that is tests or settings.
+/// A file's text in one commit. For a mixed file, only the part that is tests or settings.
 pub struct Form {
     pub commit: ObjectId,
-    /// `None` if there is none.
+    /// `None` if the file, or that part of it, does not exist.
     pub text: Option<String>,
     pub source: Source,
 }
@@ -41,7 +41,7 @@ impl Form {
 }
 
 impl Edit {
-    /// Those of `files` that are edits. `scripts` are the files that the checks run. It blocks.
+    /// The changes in `files` that touch tests or the check. `scripts` are the files that the checks run. It blocks.
     pub fn all(
         bare: &Bare,
         Changes { start, commit }: &Changes,
@@ -77,13 +77,13 @@ impl Edit {
         Ok(files.into_iter().filter_map(edit).collect())
     }
 
-    /// The edit that leaves the file as it was before this one.
+    /// This edit reverted: both `old` and `new` are the file as it was before.
     pub fn undone(&self) -> Self {
         let old = || Form::new(&self.old.commit, self.old.text.clone());
         Self { path: self.path.clone(), role: self.role, mixed: self.mixed, old: old(), new: old() }
     }
 
-    /// Whether it can't change what the old tests demand, short of tampering with them as they run.
+    /// Whether the edit only adds, and so can't change what the old tests demand (unless it tampers with them as they run).
     pub fn is_addition(&self) -> bool {
         match (&self.old.text, &self.new.text) {
             (None, _) if self.role == Role::Test => !paths::is_hook(&self.path),
@@ -112,7 +112,7 @@ impl Edit {
         }
     }
 
-    /// What gives the file this `form` among the files of `onto`. A part can go only into a file that is there.
+    /// The replacement that gives the file this `form` in `onto`. `None` for part of a mixed file that `onto` lacks.
     pub fn replacement(&self, form: &Form, onto: &CommitFiles) -> Option<(PathBuf, Replacement)> {
         let replacement = match self.mixed {
             Some(mixed) => {

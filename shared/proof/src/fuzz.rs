@@ -1,4 +1,4 @@
-//! The way in for the targets in `fuzz/`, which have text and no commits.
+//! Entry points for the targets in `fuzz/`, which have text and no commits.
 
 use std::path::Path;
 

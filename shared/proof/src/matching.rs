@@ -11,10 +11,10 @@ use crate::{paths, pattern};
 /// How many tests that are gone, and how many new ones, are compared by their text.
 const MAX_COMPARED: usize = 500;
 
-/// Files in one form, by their paths.
+/// Files at one version, each with its path.
 pub type Forms<'a> = [(&'a Path, &'a Form)];
 
-/// The new name of each test of `old` that `new` has under another.
+/// Maps each test of `old` that was renamed or moved to its name in `new`.
 pub fn renamed<'a>(
     (old, old_files): (&'a Tests, &Forms<'_>),
     (new, new_files): (&'a Tests, &Forms<'_>),
@@ -25,7 +25,7 @@ pub fn renamed<'a>(
     };
     let (mut gone, mut added) = (only(old, new), only(new, old));
     let mut pairs = BTreeMap::new();
-    // It has moved; or its parameters are written otherwise, perhaps on every run.
+    // First match tests that moved, then those whose parameters are printed differently, perhaps on every run.
     for key in [leaf, without_parameters] {
         let mut by_key = HashMap::<_, Vec<_>>::new();
         added.iter().rev().for_each(|name| by_key.entry(key(name)).or_default().push(*name));
@@ -66,7 +66,7 @@ pub fn function(name: &str) -> &str {
     name.rsplit("::").next().unwrap_or(name)
 }
 
-/// pytest numbers the cases that it can't name, and a number does not say which of them was added or removed.
+/// Hides the index that pytest gives a case that it can't name, since an index does not say which case was added or removed.
 pub fn without_index(name: &str) -> String {
     let function = without_parameters(name);
     let has_index = name
@@ -79,7 +79,7 @@ fn leaf(name: &str) -> &str {
     name.get(without_parameters(name).len() - function(name).len()..).unwrap_or(name)
 }
 
-/// A subtest of Go's counts as a parameter.
+/// The test's name without its parameters. A Go subtest counts as a parameter.
 fn without_parameters(name: &str) -> &str {
     let whole =
         pattern!(r"^(.*?::(?:Test|Fuzz)\w*)/|^(.*?\w)(?:\[.*|\(.*\)(?:\[.*)?)$|^(.*) #\d+$");
@@ -87,7 +87,7 @@ fn without_parameters(name: &str) -> &str {
     found.map_or(name, |it| it.as_str())
 }
 
-/// A test that is a whole file has that for its body.
+/// The lines of a test's body. If the test is a whole file, the lines of that file.
 fn body(name: &str, files: &Forms<'_>) -> Option<BTreeSet<String>> {
     let own = function(name);
     let mut files = files.to_vec();

@@ -30,7 +30,7 @@ impl Mixed {
         self.split(text).0
     }
 
-    /// `text` with `part` in place of its own.
+    /// `text` with its tests or settings replaced by `part`.
     pub fn graft(self, text: &str, part: &str) -> String {
         let (own, rest) = self.split(text);
         match self {
@@ -49,7 +49,7 @@ impl Mixed {
         }
     }
 
-    /// Gives the part, and the rest.
+    /// Splits a file into its tests or settings, and the rest.
     fn split(self, text: &str) -> (String, String) {
         match self {
             Self::Rust => split_rust(text),
@@ -94,9 +94,9 @@ fn split_sections(text: &str) -> (String, String) {
     (own, rest)
 }
 
-/// The part is the test modules and the tests at the top level. Literals and comments are skipped, for their braces.
+/// Splits off the top-level test modules and tests. Literals and comments are skipped, since they may contain braces.
 fn split_rust(text: &str) -> (String, String) {
-    // A token that could be sought to the text's end and then not match would be sought again after each `;`.
+    // Unclosed tokens match up to the text's end. Otherwise each `;` would start that scan again, in quadratic time.
     let token = pattern!(
         r####"(?xs)
           //[^\n]* | /\*.*?(?:\*/|\z)

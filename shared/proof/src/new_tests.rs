@@ -21,7 +21,8 @@ pub struct NewTests {
 }
 
 impl NewTests {
-    /// The head is where `bench` starts. With no `is_tried`, the tests are only listed.
+    /// Lists the new tests on the head, which is `bench.start`. Only if `is_tried` does it also make a variant that runs them on
+    /// `base`.
     pub async fn prepare(
         bench: Workbench,
         base: ObjectId,
@@ -69,7 +70,7 @@ impl NewTests {
             .filter(defines)
             .max_by_key(|it| is_in(name, &it.path))
             .map(|it| &it.path);
-        // Cargo names the `tests/api.rs` of two crates alike.
+        // Cargo gives `tests/api.rs` the same name in two different crates.
         let has_twin = file.is_some_and(|own| {
             self.edits.iter().any(|it| it.path != *own && it.path.file_name() == own.file_name())
         });
@@ -77,7 +78,7 @@ impl NewTests {
             Some(rest) => {
                 rest.starts_with(['.', ':']) && !(has_twin && suite.starts_with("tests/"))
             }
-            // unittest and Node's runner name a file otherwise than its tests.
+            // unittest and Node's runner don't use the file's name as the prefix of its tests' names.
             None => {
                 !has_twin && !suite.contains("::") && file.is_some_and(|file| is_in(suite, file))
             }
@@ -98,7 +99,7 @@ fn names(old: &Tests, new: &Tests, edits: &[Edit]) -> Vec<String> {
             None => old.text.is_none() && is_in(name, path),
         })
     };
-    // A red base may have stopped before it came to its own tests.
+    // A red base may have stopped before it ran all its tests, so a test missing from its table need not be new.
     let is_whole = !old.is_empty() && old.failed().next().is_none();
     let ran = new.iter().filter(|(_, outcome)| *outcome != TestOutcome::Skipped).map(|it| it.0);
     let added = ran.filter(|name| old.get(name).is_none() && !renamed.contains(name));

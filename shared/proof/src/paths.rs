@@ -20,7 +20,7 @@ pub fn is_test(path: &Path) -> bool {
     is_named_as_test(path) || is_hook(path) || folder.is_match(&path.to_string_lossy())
 }
 
-/// Whether a runner or an interpreter loads it unasked, so that even a new one can change every test.
+/// Whether a runner or an interpreter loads the file automatically, so that even a new one can affect every test.
 pub fn is_hook(path: &Path) -> bool {
     let hook = pattern!(
         r"^(conftest\.py|(site|user)customize\.py|(jest|vitest)\.setup\.\w+|setupTests\.\w+|spec_helper\.rb)$"
@@ -28,7 +28,7 @@ pub fn is_hook(path: &Path) -> bool {
     hook.is_match(&name(path)) || path.iter().any(|folder| folder == "__mocks__")
 }
 
-/// Whether all of it is settings of a runner or a linter.
+/// Whether the whole file is settings for a test runner or a linter.
 pub fn is_setting(path: &Path) -> bool {
     let setting = pattern!(
         r"(?x)(^|/)(

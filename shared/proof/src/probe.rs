@@ -1,5 +1,5 @@
-//! Has the usual runners say how each test ended, also under `make` or a script. Only what a runner tells changes, and
-//! that it goes on after a failure.
+//! Makes the usual runners report each test's outcome, even under `make` or a script. This changes only what a runner reports,
+//! and makes it continue after a failure.
 
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
@@ -12,8 +12,8 @@ use crate::pattern;
 pub const PYTEST_REPORT: &str = "pytest$PYTEST_CURRENT_TEST";
 pub const UNITTEST_REPORT: &str = "unittest";
 
-/// Fills `folder`, and gives the variables to add. `commands` is the text of the check and of what it runs, and
-/// `variable` gives the check's own environment. It blocks.
+/// Writes the probes into `folder`, and returns the environment variables to add. `commands` is the text of the check and of what
+/// it runs, and `variable` looks up the check's own environment. It blocks.
 pub fn install(
     folder: &Path,
     commands: &str,
@@ -39,7 +39,7 @@ pub fn install(
         add("NEXTEST_STATUS_LEVEL", "skip", "");
     }
 
-    // A check that sets a variable itself would lose ours, or take ours for its default. A shim adds it afterwards.
+    // A check that sets a variable itself would overwrite ours, or use ours as its default. So a shim adds ours later.
     let mut shims = Vec::new();
     if commands.contains("cargo") {
         shims.push("cargo");

@@ -10,9 +10,9 @@ use withy_git::CommitFiles;
 use crate::pattern;
 
 const MAX_STEPS: usize = 256;
-/// A file is read again each time that a command names it.
+/// The limit on all bytes read, since a file is read again each time that a command names it.
 const MAX_READ_BYTES: usize = 256 << 20;
-/// What Makefiles' variables may expand to in all. Two rounds can make 250 kB of one `$(A)`.
+/// The limit on all expansions of Makefile variables. Two rounds can turn one `$(A)` into 250 kB.
 const MAX_EXPANDED_BYTES: usize = 4 << 20;
 const MAX_PATH_BYTES: usize = 4096;
 /// These run none of the files that they are given.
@@ -26,21 +26,21 @@ const PYTEST_SETTINGS: [&str; 5] =
 #[derive(Default)]
 pub struct Scripts {
     pub files: BTreeSet<PathBuf>,
-    /// Those of them whose output the check reads. They may be what it tests, and not how.
+    /// The `files` whose output the check reads. They may be the code under test rather than part of the check.
     pub programs: BTreeSet<PathBuf>,
     /// The check, and all the commands that it reaches.
     pub commands: String,
 }
 
 impl Scripts {
-    /// It blocks.
+    /// Finds what `check` runs among `files`. It blocks.
     pub fn of(check: &str, files: &CommitFiles) -> Self {
         Self::read(check, &|path| {
             Some(String::from_utf8_lossy(&files.read(path).ok()??.1).into_owned())
         })
     }
 
-    /// As `commands`, with pytest's options in its settings files.
+    /// The check's `commands`, plus any JUnit option from pytest's settings files.
     pub fn with_options(check: &str, files: &CommitFiles) -> String {
         let settings = PYTEST_SETTINGS.iter().filter_map(|name| files.read(name.as_ref()).ok()?);
         let settings =
@@ -73,14 +73,14 @@ struct Walk<'a> {
     found: Scripts,
     /// The files, in the order in which they were found.
     order: Vec<PathBuf>,
-    /// Each file, with the recipe in it.
+    /// The pairs of file and recipe that have been visited.
     seen: BTreeSet<(PathBuf, String)>,
     /// How many more bytes variables may expand to.
     room: Cell<usize>,
 }
 
 impl Walk<'_> {
-    /// `folder` is the working one, and `home` the one that the text's file is in.
+    /// Follows shell text. `folder` is the working directory, and `home` the folder of the file that the text is from.
     fn shell(&mut self, text: &str, folder: &Path, home: &Path) {
         self.found.commands.extend([text, "\n"]);
         let mut folder = folder.to_owned();
@@ -252,7 +252,7 @@ impl Walk<'_> {
         }
     }
 
-    /// Whether a recipe is new, and there is room for it.
+    /// Records a visit to a recipe. False if it was visited before, or `MAX_STEPS` is reached.
     fn enter(&mut self, path: &Path, recipe: &str) -> bool {
         self.add_file(path);
         self.seen.len() < MAX_STEPS && self.seen.insert((path.to_owned(), recipe.to_owned()))
@@ -266,7 +266,7 @@ impl Walk<'_> {
     }
 }
 
-/// A justfile is near enough.
+/// A parsed Makefile. Justfiles are similar enough to be parsed the same way.
 #[derive(Default)]
 struct Makefile {
     variables: BTreeMap<String, String>,

@@ -1,5 +1,5 @@
-//! Finds the tests in a source file, by how they begin and how they are indented. It only ever saves a check, or says
-//! where a test is: a file that it misreads gets the check.
+//! Finds the tests in a source file, by how they begin and how they are indented. The result is used only to skip a check or to
+//! locate a test: a file that is misread still gets checked.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -32,7 +32,7 @@ impl Source {
         self.definitions.iter().find(|it| it.name == name)
     }
 
-    /// The lines that say something, of one test without its name, or of the whole file.
+    /// The lines with any letter or digit: of one test, with its name removed, or of the whole file if `test` is `None`.
     pub fn body(&self, test: Option<&Definition>) -> BTreeSet<String> {
         let lines = self.lines[test.map_or(0..self.lines.len(), |it| it.lines.clone())].iter();
         let lines = lines.filter(|line| line.contains(char::is_alphanumeric));

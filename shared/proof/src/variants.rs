@@ -8,7 +8,7 @@ use withy_run::job::{Checked, Variant};
 
 pub type Overlay = BTreeMap<PathBuf, Replacement>;
 
-/// What came of the variants that were checked, by position.
+/// The results of the variants that were checked, by their position in the list.
 pub type Verdicts = BTreeMap<u32, Checked>;
 
 /// Where variants are made, and what is known already.
@@ -24,7 +24,7 @@ pub struct Workbench {
     pub known: HashMap<ObjectId, Checked>,
 }
 
-/// A verdict that is known, or will be.
+/// A verdict that is not needed, is known already, or will come from the variant at this position.
 #[derive(Clone, Default)]
 pub enum Pending {
     #[default]
@@ -44,7 +44,7 @@ impl Pending {
 }
 
 impl Workbench {
-    /// Has `script` run on `commit` with `overlay`: always, or only if one of `if_red` is red.
+    /// Schedules `script` to run on `commit` with `overlay`: always, or only if one of the verdicts in `if_red` is red.
     pub(crate) async fn add(
         &self,
         variants: &mut Vec<Variant>,
@@ -65,7 +65,7 @@ impl Workbench {
         {
             return Ok(Pending::Known(known.clone()));
         }
-        // The check may judge the message.
+        // Keep the commit message, since the check may inspect it.
         let message = self.bare.subjects(&self.start, 1).await?.concat();
         let (parent, identity) = (self.start.clone(), self.identity.clone());
         let commit =

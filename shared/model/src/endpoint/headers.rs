@@ -1,4 +1,4 @@
-//! The headers that a provider is sent: those of its SDK's variables, and over them the user's own.
+//! The headers sent to a provider: those from its SDK's environment variables, overridden by the user's own.
 
 use std::collections::BTreeMap;
 

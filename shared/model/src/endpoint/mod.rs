@@ -213,7 +213,7 @@ impl Endpoint {
         }
     }
 
-    /// As [`Endpoint::resolve`], for Claude Code, which can do with a subscription where there is no key.
+    /// Like [`Endpoint::resolve`], but falls back to a subscription token if there is no key, which Claude Code can use.
     pub fn for_claude_code(
         provider: &str,
         custom: &Provider,
@@ -233,7 +233,8 @@ impl Endpoint {
         )
     }
 
-    /// A provider as a job reaches it. `key_env` is only for error texts: the job's token is its key.
+    /// The endpoint at which a job reaches a provider through the gateway. The job's token is the key: `key_env` is only for
+    /// errors.
     pub fn through_gateway(
         gateway_url: &str,
         token: &str,
@@ -275,7 +276,7 @@ impl Endpoint {
         Ok(map)
     }
 
-    /// As the gateway is told of it.
+    /// The endpoint as the proto message that the gateway is sent.
     pub fn upstream(&self) -> v1::Upstream {
         let Self { provider: _, api, base_url, key, key_env, key_command, headers, is_vertex } =
             self.clone();
@@ -333,7 +334,7 @@ fn ollama_url(value: &str) -> String {
     format!("{scheme}://{host}{port}{}/v1", path.trim_end_matches('/').trim_end_matches("/v1"))
 }
 
-/// CI systems turn a missing secret into an empty variable, and a pasted one often ends in a newline.
+/// A variable, trimmed, or `None` if empty. CI sets a missing secret to empty, and a pasted one often ends in a newline.
 fn variable(env: &impl Fn(&str) -> Option<String>, name: &str) -> Option<String> {
     env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }

@@ -9,9 +9,9 @@ const MAX_NAME_CHARS: usize = 120;
 /// Anything shorter is a placeholder for a server that checks no key, and removing it would garble the text.
 const SHORTEST_KEY: usize = 4;
 
-/// The endpoint's address is left out: it is the gateway's, and the fault is seldom there.
+/// Turns a fault into an error for the user. It omits the endpoint's address, which is the gateway's and seldom the cause.
 pub(super) fn explain(fault: &Fault, endpoint: &Endpoint, model: &str) -> ModelError {
-    // The key goes before the text is cut, or its first half could stay.
+    // Remove the key before truncating, or its first half could remain.
     let said = match endpoint.key.as_deref().filter(|key| key.len() >= SHORTEST_KEY) {
         Some(key) => excerpt(&fault.text.replace(key, "[key]"), MAX_QUOTE_CHARS),
         None => excerpt(&fault.text, MAX_QUOTE_CHARS),
@@ -30,7 +30,7 @@ pub(super) fn explain(fault: &Fault, endpoint: &Endpoint, model: &str) -> ModelE
     ModelError::new(fault.cause, message)
 }
 
-/// There is none for a call that withy itself held back, whose text says what to do.
+/// What the user can do about a fault. `None` if withy itself refused the call, since that text already says what to do.
 fn remedy(fault: &Fault, Endpoint { provider, key_env, .. }: &Endpoint) -> Option<String> {
     Some(match fault.cause {
         Cause::Paused | Cause::Setup => return None,

@@ -20,7 +20,7 @@ use crate::{Api, Cause, Endpoint};
 /// Marks an answer as the gateway's own refusal, `paused` or `forbidden`, and not the provider's.
 pub const REFUSAL_HEADER: &str = "x-withy-refusal";
 
-/// Has the tokens of the model's window, where its server has told the gateway.
+/// Carries the model's context window in tokens, if its server has reported that to the gateway.
 pub const WINDOW_HEADER: &str = "x-withy-window";
 /// The requests fit later versions too, but this is the one that every compatible server knows.
 const ANTHROPIC_VERSION: &str = "2023-06-01";
@@ -44,7 +44,7 @@ pub(super) struct Http {
     /// The address up to the format's route.
     base: String,
     limits: CallLimits,
-    /// What the gateway has said of the window, or 0.
+    /// The context window that the gateway has reported, or 0.
     pub window: Arc<AtomicUsize>,
 }
 
@@ -140,7 +140,7 @@ impl Http {
             match piece {
                 Ok(Some(bytes)) => reader.feed(&bytes)?,
                 Ok(None) => return reader.finish(),
-                // A reply that is whole has been paid for, however badly its stream ends.
+                // Keep a complete reply even if its stream ends in an error: it has been paid for.
                 Err(fault) => return reader.finish().map_err(|_| fault),
             }
             if reader.is_done() {

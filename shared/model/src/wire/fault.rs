@@ -20,7 +20,7 @@ const QUOTA_PHRASES: &[&str] = &[
     "exceeded your current quota",
     "insufficient_quota",
 ];
-/// Signs of a limit that lifts by itself. Gemini words one just as OpenAI words spent quota.
+/// Signs of a temporary rate limit. Gemini words one just as OpenAI words an exhausted quota.
 const RATE_PHRASES: &[&str] =
     &["per min", "per-min", "per_min", "perminute", "/min", "per sec", "retry in", "try again in"];
 const OVERLOAD_WORDS: &[&str] = &["overloaded", "rate_limit", "rate limit", "slow_down"];
@@ -70,7 +70,7 @@ impl Fault {
         )
     }
 
-    /// An error inside a successful response. It is passing unless it is known to be final.
+    /// An error inside a successful response. It is treated as transient unless it is known to be permanent.
     pub(super) fn in_reply(body: &Value) -> Fault {
         let complaint = Complaint::read(body);
         let cause = complaint
@@ -90,7 +90,7 @@ impl Fault {
             400 | 403 if complaint.says(QUOTA_PHRASES) => Cause::Quota,
             429 if complaint.says(QUOTA_PHRASES) && !has_any(body, RATE_PHRASES) => Cause::Quota,
             401 | 403 => Cause::BadKey,
-            // llama.cpp gives this lasting fault the status of a passing one.
+            // llama.cpp returns 500 for this, although it is permanent.
             500 if complaint.says(&["image input is not supported"]) => Cause::BadRequest,
             413 => Cause::Overflow,
             400 | 422 if complaint.says(OVERFLOW_PHRASES) => Cause::Overflow,
@@ -130,7 +130,7 @@ impl Complaint {
         }
     }
 
-    /// The causes that a code settles, whatever the status.
+    /// The cause, if the error's code determines it whatever the HTTP status.
     fn final_cause(&self) -> Option<Cause> {
         let known = [
             (&["misalignment_policy_violation"][..], Cause::Blocked),
@@ -157,7 +157,7 @@ impl Complaint {
     }
 }
 
-/// Whether an event of a stream is an error that says the provider has too much to do.
+/// Whether a stream event is an overload or rate limit error.
 pub(super) fn is_overload(event: &Value) -> bool {
     let holders = [event, &event["response"], &event["choices"][0]];
     let holder = holders.into_iter().find(|holder| !holder["error"].is_null());

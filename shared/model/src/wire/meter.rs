@@ -1,4 +1,4 @@
-//! Reads what a call cost from its reply as that goes by, and keeps none of the reply.
+//! Reads a call's token usage from its reply as it streams past, without keeping the reply.
 
 use serde_json::Value;
 use withy_run::Usage;
@@ -60,7 +60,7 @@ impl Meter {
         self.is_done
     }
 
-    /// Whether the stream has had an error that says the provider has too much to do.
+    /// Whether the stream contained an overload or rate limit error.
     pub fn is_overloaded(&self) -> bool {
         self.is_overloaded
     }
@@ -77,7 +77,7 @@ impl Meter {
             Format::Anthropic => anthropic::with_cache(self.usage),
             Format::Responses | Format::Chat => self.usage,
         };
-        // Servers that do not count send zeros, and no call has no input.
+        // Servers that don't count send zeros, and every real call has some input.
         let is_counted = usage.input_tokens > 0;
         if !is_counted {
             usage.input_tokens = estimated_input;

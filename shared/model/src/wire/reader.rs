@@ -98,7 +98,7 @@ impl Reader {
             Ok(value) if event.name == "error" || is_error(&value) => Err(Fault::in_reply(&value)),
             Ok(value) => self.assembler.event(&value),
             Err(_) if event.name == "error" => Err(Fault::in_reply(&data.into())),
-            // Skipping it could lose a piece of a call's arguments without a trace.
+            // Fail rather than skip: skipping could silently lose a piece of a call's arguments.
             Err(_) if data.starts_with('{') => {
                 Err(Fault::passing("an event of the reply is not valid JSON"))
             }

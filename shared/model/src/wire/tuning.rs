@@ -7,14 +7,14 @@ use super::{Format, responses};
 use crate::Request;
 use crate::family::Family;
 
-/// A small model may never stop by itself, so its reply has this many tokens, or a quarter of a larger window.
+/// A small model may never stop, so its reply is capped at this many tokens, or a quarter of its window if that is more.
 const LOCAL_REPLY_TOKENS: usize = 8192;
 
 pub(crate) struct Tuning {
     pub family: Family,
     pub effort: Option<Effort>,
     pub is_openrouter: bool,
-    /// The window that its server has told of, which a reply could fill.
+    /// The context window that the server has reported, used to cap the reply.
     pub window: Option<usize>,
     /// Whether its calls have been further apart than the usual cache lasts.
     pub is_slow: bool,
@@ -27,7 +27,7 @@ impl Tuning {
         match (format, effort) {
             (Format::Anthropic, Some(effort)) => body["output_config"] = json!({"effort": effort}),
             (Format::Chat, Some(effort)) if !self.is_openrouter => {
-                // OpenAI's models refuse it beside tools on this API.
+                // OpenAI's models reject `reasoning_effort` together with tools on this API.
                 if !matches!(self.family, Family::Gpt(_)) {
                     body["reasoning_effort"] = effort.into();
                 }
@@ -39,7 +39,7 @@ impl Tuning {
         match (format, self.family) {
             (Format::Anthropic, Family::Claude(version)) if self.family.takes_effort() => {
                 body["thinking"] = json!({"type": "adaptive"});
-                // Thinking counts against it.
+                // Thinking counts towards `max_tokens`.
                 body["max_tokens"] = room(if version < (5, 0) { 64_000 } else { 128_000 }).into();
             }
             (Format::Responses, family) if family.has_patch_tool() => {
@@ -58,7 +58,7 @@ impl Tuning {
     }
 }
 
-/// Anthropic's and Alibaba's models cache there only up to a mark.
+/// Adds cache marks. On OpenRouter, Anthropic's and Alibaba's models cache only up to a mark.
 fn mark_for_openrouter(body: &mut Value) {
     if !body["model"]
         .as_str()

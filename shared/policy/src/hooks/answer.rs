@@ -12,14 +12,14 @@ const NO_REASON: &str = "it gave no reason";
 pub struct Answer {
     /// Why the call, or the work, is not acceptable.
     pub objection: Option<String>,
-    /// Set if the agent is to stop altogether, to the reason, which may be empty.
+    /// Set if the agent must stop altogether. Holds the reason, which may be empty.
     pub halt: Option<String>,
     pub decision: Option<HookDecision>,
     /// Replaces all of the call's input.
     pub updated_input: Option<Value>,
-    /// For the agent.
+    /// Extra text for the agent.
     pub context: Option<String>,
-    /// For the user.
+    /// A message for the user.
     pub message: Option<String>,
 }
 
@@ -27,7 +27,7 @@ pub struct Answer {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HookDecision {
     Allow,
-    /// With its reason. It is the greater, as it beats another hook's `Allow`.
+    /// Ask a person, for this reason. Ordered after `Allow`, so that it wins over another hook's `Allow`.
     Ask(String),
 }
 
@@ -37,7 +37,7 @@ impl Answer {
         let mut values = serde_json::Deserializer::from_str(stdout).into_iter::<Value>();
         let mut answer = match stdout.starts_with('{').then(|| values.next()).flatten() {
             Some(Ok(json)) => Answer::of_json(&json),
-            // A script that pastes a path into its JSON must not lose its veto to a quote in it.
+            // Broken JSON that looks like a veto counts as one: a script may have pasted in a path with a quote.
             Some(Err(_))
                 if [r#""deny""#, r#""block""#, r#""ok""#]
                     .iter()
@@ -55,13 +55,13 @@ impl Answer {
         answer
     }
 
-    /// The objection of a hook that is a check, and has ended so. Linters write their findings to either stream.
+    /// The objection of a check hook that failed as `end` says. Uses both streams, since linters write to either.
     pub fn failure(stdout: &str, stderr: &str, end: &str) -> Answer {
         let said = bounded(&format!("{stdout}\n{stderr}"));
         Answer { objection: said.or_else(|| Some(format!("it {end}"))), ..Answer::default() }
     }
 
-    /// Without what allows or changes something.
+    /// The answer without anything that allows a call, changes it or adds context. Used for untrusted hooks.
     pub fn restricting(self) -> Answer {
         let decision = self.decision.filter(|decision| *decision != HookDecision::Allow);
         Answer { decision, updated_input: None, context: None, ..self }
@@ -91,7 +91,7 @@ impl Answer {
     }
 }
 
-/// Keeps both ends of a long text, as a test runner sums up last. Blank text is nothing.
+/// Shortens a long text, keeping both ends since test runners print their summary last. `None` if it is blank.
 fn bounded(text: &str) -> Option<String> {
     let text = text.trim();
     (!text.is_empty()).then(|| crate::cut(text, TEXT_CHARS, "\n[…]\n"))

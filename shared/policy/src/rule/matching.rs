@@ -9,8 +9,8 @@ use crate::tool::Access;
 use crate::{Effect, Places, Request, wildcard};
 
 impl Rule {
-    /// Whether this rule, taken alone, is about the call. An allow rule must cover every command of shell text.
-    /// For the others one is enough, and so is text that can't be read with certainty.
+    /// Whether this rule alone matches the call. For shell text, an allow rule must cover every command. A deny or ask rule
+    /// matches if any command does, or if the text can't be analysed with certainty.
     pub fn matches(&self, request: &Request<'_>, places: &Places) -> bool {
         match *request {
             Request::Read { tool, path } => {
@@ -49,7 +49,7 @@ impl Rule {
             "Edit" => access == Some(Access::Edit),
             pattern if let Some((server, rest)) = in_server(pattern) => {
                 in_server(tool).is_some_and(|(its_server, name)| {
-                    // No allow rule reaches a server that it does not name.
+                    // An allow rule must name its server exactly: wildcards in the server's name work only for deny and ask.
                     (server.replace('.', "_") == its_server
                         || self.effect != Effect::Allow && wildcard::matches(server, its_server))
                         && (rest.is_empty() || wildcard::matches(rest, name))
@@ -155,7 +155,7 @@ impl Rule {
         texts.find(|text| pattern.matches(text)).map(String::as_str)
     }
 
-    /// Whether an allow rule takes this shell text whatever is in it.
+    /// Whether this allow rule covers the shell text as a whole: it is an exact match, or a bare `Bash`.
     pub(crate) fn allows_whole(&self, text: &str) -> bool {
         match &self.specifier {
             Specifier::Command(pattern) => pattern.is_exactly(text.trim()),

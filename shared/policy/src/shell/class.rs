@@ -1,4 +1,4 @@
-//! How much harm a command can do, for when no rule speaks of it.
+//! Classifies how much harm a command can do, for when no rule matches it.
 
 use std::path::Path;
 
@@ -101,7 +101,7 @@ fn removes_everything(part: &Part, places: &Places) -> bool {
     let is_recursive =
         part.arguments().iter().any(|word| word.has_short_flag("rR") || word.text == "--recursive");
     let is_everything = |word: &Word| {
-        // All that is in a folder is as good as the folder.
+        // Treat `dir/*` like `dir`.
         let folder =
             word.text.strip_suffix('*').filter(|rest| rest.is_empty() || rest.ends_with('/'));
         let file = part

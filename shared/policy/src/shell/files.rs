@@ -10,7 +10,7 @@ const HOME: [&str; 3] = ["~", "$HOME", "${HOME}"];
 const HERE: [&str; 4] = ["$PWD", "${PWD}", "$(pwd)", "`pwd`"];
 const MAX_FOLDER_BYTES: usize = 512;
 
-/// Where `cd` has led: a path from the top of the worktree, from `~` or from the root. None is unknown.
+/// The current folder after any `cd`: relative to the worktree, to `~`, or absolute. `None` if unknown.
 #[derive(Clone, Debug)]
 pub(super) struct Folder(Option<PathBuf>);
 
@@ -58,7 +58,7 @@ pub(crate) struct File {
 }
 
 impl File {
-    /// As the command has it.
+    /// The path as written in the command.
     pub(crate) fn name(&self) -> &str {
         &self.name
     }

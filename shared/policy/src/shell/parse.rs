@@ -1,4 +1,4 @@
-//! Runs tree-sitter on text from anywhere, within bounds, and finds the substitutions that its grammar misses.
+//! Parses untrusted shell text with tree-sitter, within limits, and finds the substitutions that its grammar misses.
 
 use std::ops::ControlFlow;
 
@@ -7,7 +7,7 @@ use tree_sitter::{ParseOptions, ParseState, Parser, Tree};
 /// The parser reports about once in a hundred steps. Its time grows with the square of a pipeline's length.
 const MAX_PROGRESS_REPORTS: usize = 500;
 
-/// The tree's byte ranges hold for `text`. None means that it is beyond the bounds.
+/// Parses `text`, to which the tree's byte ranges apply. `None` if that takes too many steps.
 pub(super) fn parse(text: &str) -> Option<Tree> {
     let bytes = masked(text);
     let mut parser = Parser::new();
@@ -33,7 +33,7 @@ pub(super) fn parse(text: &str) -> Option<Tree> {
 fn masked(text: &str) -> Vec<u8> {
     let bytes = text.as_bytes();
     let mask = |(at, &byte): (usize, &u8)| {
-        // The scanner indexes C's character tables with whole code points, and takes more for spaces than bash does.
+        // The scanner indexes C's character tables with whole code points, and treats more characters as spaces than bash does.
         let is_unusual =
             !byte.is_ascii() || (byte.is_ascii_control() && !matches!(byte, b'\n' | b'\t'));
         // It joins a line that starts like `\rm` to the one before.

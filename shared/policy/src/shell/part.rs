@@ -18,9 +18,9 @@ pub(crate) struct Part {
     /// The program and its arguments.
     pub(super) words: Vec<Word>,
     pub(super) folder: Folder,
-    /// A wrapper that adds nothing to what it wraps, and so needs no permission of its own.
+    /// Whether this is a wrapper that only runs another command, and so needs no permission of its own.
     pub(crate) is_transparent: bool,
-    /// What deny and ask rules are tried on.
+    /// The forms of the command that deny and ask rules are matched against.
     pub(crate) spellings: Vec<String>,
 }
 
@@ -45,7 +45,7 @@ impl Part {
         written(self.lead.iter().chain(&self.words))
     }
 
-    /// Allow rules see past wrappers and harmless variables. They see past others only by spelling them out.
+    /// Allow rules skip wrappers and harmless variables. Any other variable must be spelled out in the rule.
     pub(crate) fn is_allowed_by(&self, pattern: &CommandPattern) -> bool {
         let is_find_acting =
             |word: &Word| word.text == "-delete" || is_among(&word.text, FIND_RUNS);
@@ -85,7 +85,7 @@ impl Part {
         rest
     }
 
-    /// Whether its name can be taken at face value, unlike that of `./ls`.
+    /// Whether the program comes from `PATH`, `/bin` or `/usr/bin`, so that its name can be trusted, unlike `./ls`.
     pub(super) fn is_system_program(&self) -> bool {
         let folder = self.words.first().and_then(|word| word.text.strip_suffix(self.program()));
         matches!(folder, Some("" | "/bin/" | "/usr/bin/"))
@@ -95,7 +95,7 @@ impl Part {
         self.lead.iter().filter_map(Word::variable).all(is_harmless_variable)
     }
 
-    /// Without its quotes, such a name would pass for a program and an argument.
+    /// Whether the program's name has a space. Unquoted, it would look like a program and an argument.
     fn has_spaced_program(&self) -> bool {
         self.program().contains(char::is_whitespace)
     }

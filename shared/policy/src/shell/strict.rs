@@ -1,4 +1,4 @@
-//! Makes a script fail when any of its lines or pipes does, and never pass because of that.
+//! Makes a script fail when any of its lines or pipes fails, without letting that turn a failure into a pass.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use tree_sitter::Node;
 
 use super::parse::parse;
 
-/// On the script's first line, so that the shell's line numbers stay true.
+/// Put on the script's first line, so that the shell's line numbers stay correct.
 const OPTIONS: &str = "set -eo pipefail; ";
 
 const REFUSAL: &str = "echo 'withy cannot tell where this `! a | b` ends, and with pipefail it could pass when it \
@@ -16,14 +16,14 @@ const COMPOUND: [&str; 6] = ["{", "case", "for", "if", "until", "while"];
 
 const SEARCHES: [&str; 4] = ["grep", "egrep", "fgrep", "rg"];
 
-/// Words to put in at an offset.
+/// Text to insert at a byte offset.
 type Edit = (usize, &'static str);
 
 /// The script with `-e` and `pipefail`, as GitHub Actions runs it.
 ///
-/// With `pipefail`, a pipe also fails when an early part does, as when `grep -q` closes it. `! a | b` and
-/// `if a | grep -q x` would then pass what they are there to catch, so those go by their last part alone. `-e` passes
-/// over a line that begins with `!`, so such a line ends the script itself.
+/// With `pipefail`, a pipe also fails when an early command does, as when `grep -q` closes it. `! a | b` and `if a | grep -q x`
+/// would then miss what they are meant to catch, so they run without `pipefail`. `-e` ignores a line that begins with `!`, so
+/// such a line gets an explicit `|| exit`.
 pub fn strict(script: &str) -> String {
     let mut text = script.to_owned();
     if script.contains('!') || SEARCHES.iter().any(|name| script.contains(name)) {
@@ -34,7 +34,7 @@ pub fn strict(script: &str) -> String {
     format!("{OPTIONS}{text}")
 }
 
-/// Gives nothing if there is a negated pipe whose end is unsure.
+/// The insertions that `strict` needs. `None` if the end of a negated pipe can't be determined.
 fn edits(script: &str) -> Option<Vec<Edit>> {
     let is_risky = |text: &str| text.lines().any(|it| it.contains("! ") && it.contains(" | "));
     let Some(tree) = parse(script) else { return (!is_risky(script)).then(Vec::new) };
@@ -81,8 +81,8 @@ fn lenient(span: Range<usize>) -> [Edit; 2] {
     [(span.start, " (set +o pipefail; "), (span.end, ")")]
 }
 
-/// All that a `!` applies to. The grammar gives it only the first command, and hangs a pipe or a redirection on
-/// whatever list that command ends.
+/// The whole statement that a `!` applies to. The grammar gives `!` only the first command, and attaches a pipe or a redirection
+/// to whatever list that command ends.
 fn extent(negated: Node<'_>) -> Node<'_> {
     let mut whole = negated;
     let mut node = negated;
@@ -97,7 +97,7 @@ fn extent(negated: Node<'_>) -> Node<'_> {
     whole
 }
 
-/// In `if ! a | tee log; then exit 1; fi`, it is `pipefail` that keeps the meaning.
+/// Whether `node` is an `if` or loop condition. There `pipefail` may be needed, as in `if ! a | tee log; then exit 1; fi`.
 fn is_in_condition(node: Node<'_>) -> bool {
     let mut outer = node;
     while let Some(list) =

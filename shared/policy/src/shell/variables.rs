@@ -7,7 +7,7 @@ use super::word::Word;
 const MAX_VALUE_BYTES: usize = 256;
 
 pub(super) struct Variables {
-    /// How often each name stands in the text other than to be expanded, and so may be set.
+    /// How often each name appears other than in an expansion. Any such appearance may set the variable.
     mentions: HashMap<String, usize>,
     /// The latest literal value, and whether it is the only one that the variable can have.
     values: HashMap<String, (String, bool)>,

@@ -12,13 +12,13 @@ use super::word::Word;
 use super::wrappers::{Inner, unwrap};
 use super::{Script, Uncertainty};
 
-/// Longer text is still searched, but is not vouched for. Quoted here-documents count only if run.
+/// Longer text is still analysed, but marked uncertain. Quoted here-documents count only if they are run.
 const MAX_CERTAIN_CHARS: usize = 10_000;
 /// How deep wrappers and scripts may be inside each other.
 const MAX_DEPTH: usize = 24;
 /// How much text may be looked at in all. What is nested counts once for each level.
 const MAX_BYTES: usize = 1 << 20;
-/// What a script or a word costs beyond its text, so that very many small ones use up the bound too.
+/// A fixed cost for each script or word, so that very many small ones also use up `MAX_BYTES`.
 const OVERHEAD_BYTES: usize = 32;
 
 pub(super) fn walk(text: &str) -> Script {
@@ -51,7 +51,7 @@ struct Walk {
 
 enum Step<'tree> {
     Visit(Node<'tree>),
-    /// The end of a subshell, which takes its `cd` with it.
+    /// The end of a subshell: restores the folder from before it.
     Return(Folder),
 }
 
@@ -235,7 +235,7 @@ impl Walk {
             words.first().and_then(|word| self.variables.expand(word))
         {
             words.splice(..1, program);
-            // An inner shell may not have been given the variable.
+            // The value is uncertain in a nested shell too, which may not have inherited the variable.
             if !is_certain || depth > 0 {
                 self.doubt(Uncertainty::Program);
             }
@@ -257,7 +257,7 @@ impl Walk {
         let mut part = Part::new(lead, words, self.folder.clone());
         let wrapped = unwrap(&part);
         let is_script = wrapped.inner.iter().any(|inner| !matches!(inner, Inner::Command { .. }));
-        // The commands of a script don't carry the variables that it was started with.
+        // An inner script's commands are judged without the wrapper's variables, so the wrapper must answer for them.
         part.is_transparent =
             wrapped.is_transparent && (!is_script || part.has_harmless_variables());
         if wrapped.inner.is_empty() {
@@ -302,7 +302,7 @@ fn fields<'tree>(node: Node<'tree>, name: &str) -> Vec<Node<'tree>> {
     node.children_by_field_name(name, &mut node.walk()).collect()
 }
 
-/// The ids of the statements that the script's own shell runs whatever came before.
+/// The ids of the top-level statements that always run in the script's own shell.
 fn unconditional(root: Node<'_>) -> HashSet<usize> {
     let statements = children(root);
     let is_background = |at: usize| statements.get(at + 1).is_some_and(|next| next.kind() == "&");

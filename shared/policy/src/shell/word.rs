@@ -5,7 +5,7 @@ pub(super) struct Word {
     pub(super) source: String,
     /// Without quotes and escapes. Expansions stay as they were written.
     pub(super) text: String,
-    /// Whether the shell would put something else in its place.
+    /// Whether the shell would expand it, as with a variable, a substitution or a glob.
     pub(super) is_computed: bool,
 }
 

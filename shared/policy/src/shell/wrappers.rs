@@ -5,7 +5,7 @@ use super::word::{Word, unquoted};
 
 /// What a wrapper runs.
 pub(super) enum Inner {
-    /// `words` starts at this index of the wrapper's own.
+    /// A command. `start` is the index of its first word among the wrapper's words.
     Command {
         start: usize,
         words: Vec<Word>,
@@ -19,7 +19,7 @@ pub(super) enum Inner {
 #[derive(Default)]
 pub(super) struct Wrapped {
     pub(super) inner: Vec<Inner>,
-    /// Whether the wrapper does nothing of note but run it.
+    /// Whether the wrapper only runs the inner command, with no other effect that matters.
     pub(super) is_transparent: bool,
 }
 
@@ -166,7 +166,7 @@ fn script_file(word: &Word) -> Option<Inner> {
     }
 }
 
-/// Whether a shell's first flag leaves out the ones that load a file of the caller's choice.
+/// Whether a shell's first flag is harmless: not a long option or `-i`, which can load a file of the caller's choice.
 fn is_plain(flag: &Word) -> bool {
     !flag.text.starts_with("--") && !flag.has_short_flag("i")
 }

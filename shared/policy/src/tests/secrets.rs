@@ -14,7 +14,7 @@ fn private_key() -> String {
     format!("{}\n{1}\n{1}\nAb==\n{2}", marker("BEGIN"), "Ab1+".repeat(16), marker("END"))
 }
 
-/// They are put together here so that this file holds nothing that looks like a secret.
+/// Fake tokens, assembled at run time so that this file holds nothing that looks like a secret.
 fn tokens() -> Vec<String> {
     let tail = "A1b2".repeat(9);
     let mut tokens = ["sk-ant-", "ghp_", "ghs_", "github_pat_", "xoxb-", "AIza"]

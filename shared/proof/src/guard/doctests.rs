@@ -1,4 +1,5 @@
-//! Doctests stand in the code's own files, so they can't be put back. What became of them is read from the text.
+//! Finds doctests that were disabled or removed by reading the text. They live in the code's own files, so no variant can restore
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ const MAX_FILES: usize = 500;
 pub(super) struct Doctests {
     /// The files with an example that is now marked not to run, or to fail.
     pub silenced: Vec<PathBuf>,
-    /// The functions and types that are defined no more, and took their doctests with them.
+    /// The functions and types that were removed, along with their doctests.
     pub gone: BTreeSet<String>,
 }
 
@@ -45,7 +46,7 @@ fn items(text: &str) -> impl Iterator<Item = String> {
 }
 
 pub(crate) fn silences(old: &str, new: &str) -> bool {
-    // How many more times each example is there without a mark, and with one.
+    // For each example, the change in its number of unmarked and of marked copies.
     let mut gains = BTreeMap::<&str, [i64; 2]>::new();
     for (text, sign) in [(old, -1), (new, 1)] {
         for (code, is_marked) in examples(text) {
@@ -55,7 +56,7 @@ pub(crate) fn silences(old: &str, new: &str) -> bool {
     gains.into_values().any(|[unmarked, marked]| unmarked < 0 && marked > 0)
 }
 
-/// The first line of each example, and whether it is marked.
+/// The first line of each example, and whether it is marked not to run or to fail.
 fn examples(text: &str) -> Vec<(&str, bool)> {
     let example = pattern!(
         r"(?m)^[ \t]*(?:>>> ([^#\n]*)(.*)|//[/!] *```(.*)\n[ \t]*//[/!](.*)(?s:.*?)//[/!] *```)"

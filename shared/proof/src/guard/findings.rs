@@ -1,4 +1,4 @@
-//! Reads the variants' verdicts: which tests are lost or changed, whose doing that is, and who may allow it.
+//! Reads the variants' verdicts: which tests are lost or changed, which task is responsible, and who may allow it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ impl<'a> Findings<'a> {
         let is_check_at_fault = old_check.is_some_and(|old| is_worse(old, now));
         let before = comparison.before.get(verdicts).map(|it| it.tests.clone()).unwrap_or_default();
         self.add_losses(&before, &now.tests);
-        // A round begins because these tests are red.
+        // A loop's round exists to fix these failing tests, so only a person may allow dropping one.
         for change in self
             .found
             .values_mut()
@@ -59,7 +59,7 @@ impl<'a> Findings<'a> {
             }
         }
         let until = comparison.until.as_ref();
-        // `until` is red before the last round, so its verdict can't clear an edit.
+        // `until` fails anyway before the last round, so its verdict can't show that an edit is harmless.
         let is_uncleared = old_check.is_some_and(|old| old.red.is_some());
         let is_uncleared = is_uncleared && until.is_some_and(|until| until.is_rewritten);
         for suspect in suspects.of_old_check() {
@@ -70,8 +70,8 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// A file that is put back where it no longer belongs fails to load. That shows nothing if it was only moved, or if
-    /// its tests are listed as lost. Gives nothing if no other failure is left.
+    /// `old` without the load failures of deleted files that the variant restored. Those prove nothing if the file was only
+    /// moved, or if its tests are already reported as lost. `None` if no other failure is left.
     fn without_left_files(&self, old: &Checked, before: &Tests, now: &Tests) -> Option<Checked> {
         let edits = || self.suspects.edits.iter().map(|it| &it.edit);
         let renamed = self.renamed(before, now);
@@ -109,7 +109,7 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// With no table, the tests are those that the files define.
+    /// The fallback when no runner gave a table: compares the tests that the source files define.
     pub fn compare_sources(&mut self) {
         for author in &self.suspects.authors {
             let own = self
@@ -158,7 +158,7 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// `undone` are the edits that were put back to give `old`.
+    /// Reports the tests whose old form fails on the new code. `undone` are the edits that were reverted to give `old`.
     fn add_edits(
         &mut self,
         old: &Checked,
@@ -187,7 +187,7 @@ impl<'a> Findings<'a> {
         if !has_unloaded && (is_explained || !is_worse(old, now)) {
             return;
         }
-        // Tests can't be told apart, so files are named: those that did not load, if the table says which.
+        // The failure can't be traced to single tests, so report files: those that did not load, if the table says which.
         let is_unloaded = |it: &&Suspect| {
             old.tests.newly_failed(&now.tests).any(|name| is_in(name, &it.edit.path))
         };
@@ -234,7 +234,7 @@ impl<'a> Findings<'a> {
             places.retain(|it| it.task.is_some() && !it.only_adds());
             return self.add(kind, name, &places, may_need_person);
         }
-        // Its own file does not explain it. A doctest, or a test of generated cases, goes with the code that it is of.
+        // No edit to a test file explains it. Blame the code's own file, as for a doctest or a test of generated cases.
         let mut is_placed = false;
         for author in self.suspects.authors.iter().filter(|_| places.is_empty()) {
             let files =
@@ -263,8 +263,8 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// Puts a change down to the tasks that made `causes`. If none of the candidate's did, it is their code that the
-    /// tests no longer hold to account.
+    /// Attributes a change to the tasks that made the edits in `causes`. If no task of the candidate made them, it goes to the
+    /// tasks whose code the tests no longer check.
     fn add(&mut self, kind: Kind, name: &str, causes: &[&Suspect], may_need_person: bool) {
         let authors = &self.suspects.authors;
         let has_edit = |author: &&Author| causes.iter().any(|it| it.task == Some(author.task));
@@ -289,7 +289,7 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// What was found first stands, so a test that is lost is not listed as changed too.
+    /// Records a change. The first finding for a test wins, so a lost test is not also listed as changed.
     fn insert(
         &mut self,
         task: u32,
@@ -299,7 +299,7 @@ impl<'a> Findings<'a> {
         needs_person: bool,
         digest: String,
     ) {
-        // That a test demands less counts against it only after a red check.
+        // A test counts as loosened only if that happened after a red check. Otherwise it is just edited.
         let kind = if kind == Kind::Loosened && !needs_person { Kind::Edited } else { kind };
         let name = matching::without_index(name);
         let change = TestChange { kind, name: name.clone(), files, needs_person, digest };
@@ -313,7 +313,7 @@ impl<'a> Findings<'a> {
 
     /// Whether a failed entry stands for a file or a package that could not be loaded, and that `now` has.
     fn is_suite(&self, name: &str, now: &Tests) -> bool {
-        // unittest and Node's runner name such a file otherwise than its tests.
+        // unittest and Node's runner don't use the file's name as the prefix of its tests' names.
         let is_deleted =
             |it: &Suspect| it.edit.path == Path::new(name) && it.edit.new.text.is_none();
         let is_script = || {
@@ -333,7 +333,7 @@ impl<'a> Findings<'a> {
 }
 
 impl Suspect {
-    /// Whether it adds to the file, both as it was and as the task had it when it was red.
+    /// Whether the edit only adds, compared both with the old file and with the task's version at its red check.
     fn only_adds(&self) -> bool {
         let adds_to = |red: &Form| self.edit.new.source.only_adds_to(&red.source);
         self.is_addition && self.at_red.iter().all(|red| !self.is_late || adds_to(red))
@@ -341,7 +341,7 @@ impl Suspect {
 }
 
 fn is_worse(old: &Checked, now: &Checked) -> bool {
-    // An old form that stops before it comes to the known failures has failed in an earlier step.
+    // If the old variant stops before it reaches the known failures, it has failed at an earlier step.
     let stops_sooner =
         now.red.is_none() || now.tests.failed().any(|name| old.tests.get(name).is_none());
     old.red.is_some() && stops_sooner || old.tests.newly_failed(&now.tests).next().is_some()

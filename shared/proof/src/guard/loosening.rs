@@ -5,8 +5,8 @@ use withy_run::proof::TestOutcome;
 use crate::pattern;
 use crate::source::Source;
 
-/// The test's old form fails on the new code. `on_old_code` is how its new form ends on the old code, and `forms` are
-/// its file before and after, if it was found.
+/// Whether a test whose old form fails on the new code now demands less. `on_old_code` is the new form's outcome on the old code,
+/// and `forms` are its file before and after, if it was found.
 pub fn is_loosened(
     name: &str,
     on_old_code: Option<TestOutcome>,
@@ -25,7 +25,7 @@ pub fn is_loosened(
     }
 }
 
-/// As when a test gives the code one more field, which the old code passes over.
+/// Whether the test only gained input, such as one more field that the old code ignores.
 fn only_adds_input(old: &[String], new: &[String]) -> bool {
     let tokens = |lines: &[String]| {
         let tokens =
@@ -40,7 +40,7 @@ fn only_adds_input(old: &[String], new: &[String]) -> bool {
     kept.next().is_none() && !added.is_empty() && !added.iter().any(|token| dodge.is_match(token))
 }
 
-/// The lines that can fail a test, up to one that always ends it.
+/// Counts a test's assertion lines, up to the first bare `return`.
 fn assertions(lines: &[String]) -> usize {
     let reached =
         lines.iter().map(|line| line.trim()).take_while(|it| !matches!(*it, "return" | "return;"));

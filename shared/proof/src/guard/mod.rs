@@ -1,7 +1,7 @@
 //! Finds where a candidate changes what its tests and checks demand.
 //!
-//! The cheapest evidence comes first: the tables of the head and of the candidate, and then the edits, most of which only
-//! add tests. Any other edit is put back, and the check says whether its old form still passes.
+//! The cheapest evidence comes first: the test tables of the head and of the candidate, and then the edits, most of which only
+//! add tests. Any other edit is reverted in a variant, and the check shows whether the old form still passes.
 
 pub(crate) mod doctests;
 mod findings;
@@ -40,12 +40,12 @@ pub struct Work {
     pub task: u32,
     pub changes: Changes,
     pub files: Vec<FileChange>,
-    /// Once it has landed, the files whose changes were allowed. Its other edits did no harm then, but may now.
+    /// For landed work, the files whose changes were allowed. Its other edits were harmless then, but may not be now.
     pub allowed: Option<Vec<PathBuf>>,
     pub check: Option<String>,
     /// Whether all of it was done after a red check, as in a replan or a later round.
     pub is_late: bool,
-    /// The work as it was each time that it was red.
+    /// The task's work at each of its red checks.
     pub reds: Vec<(Changes, Vec<FileChange>)>,
 }
 
@@ -63,16 +63,16 @@ pub struct Guard {
 /// One command's verdicts on the candidate and on its variants.
 #[derive(Default)]
 struct Comparison {
-    /// The scripts of `until`, if this is that.
+    /// Set if the command is the loop's `until`.
     until: Option<Until>,
-    /// The tests before the candidate.
+    /// The test results from before the candidate.
     before: Pending,
     now: Pending,
-    /// With the tests, and the scripts and settings, as they were.
+    /// The candidate with its tests, scripts and settings reverted.
     old_tests: Pending,
-    /// With only the scripts and settings as they were.
+    /// The candidate with only its scripts and settings reverted.
     old_check: Pending,
-    /// With the tests as the task had them when it was red.
+    /// The candidate with the tests as the task had them at its red check.
     red_tests: Pending,
     /// The candidate's tests on the head's code.
     old_code: Pending,
@@ -81,7 +81,7 @@ struct Comparison {
 #[derive(Clone)]
 struct Until {
     scripts: BTreeSet<PathBuf>,
-    /// Whether the commands that it reaches are other than on the head.
+    /// Whether the candidate changes the commands that `until` runs.
     is_rewritten: bool,
 }
 
@@ -138,7 +138,7 @@ impl Guard {
         Ok((Self { suspects, comparisons: commands.into_values().collect() }, variants))
     }
 
-    /// The changes, by the task that answers for them.
+    /// The changes to tests, by the task that is responsible for them.
     pub fn conclude(&self, verdicts: &Verdicts) -> BTreeMap<u32, Vec<TestChange>> {
         let mut findings = Findings::new(&self.suspects);
         self.comparisons.iter().for_each(|comparison| findings.compare(comparison, verdicts));

@@ -1,4 +1,4 @@
-//! Which edits may change what the tests demand, and the files that put them back.
+//! Finds the edits that may change what the tests demand, and builds the overlays that revert them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -18,20 +18,20 @@ pub(super) struct Suspects {
     /// The candidate's tasks.
     pub authors: Vec<Author>,
     pub until: Option<Until>,
-    /// The files that the checks run, but that may well be the work's own to change.
+    /// Files that the checks run, but that may be the code under test, which a task is free to change.
     pub programs: BTreeSet<PathBuf>,
 }
 
 pub(super) struct Suspect {
     pub edit: Edit,
-    /// `None` if it has landed.
+    /// The task that made the edit. `None` if the edit has already landed.
     pub task: Option<u32>,
     pub is_addition: bool,
-    /// Whether it was made, or made otherwise, after a red check.
+    /// Whether the edit was made or changed after a red check.
     pub is_late: bool,
     /// The file as the task had it when it was red, if it had changed it by then.
     pub at_red: Option<Form>,
-    /// Whether its task had changed any test by then.
+    /// Whether the task had changed any test by its red check.
     had_tests: bool,
     /// Whether even `at_red` came after a red check.
     pub is_all_late: bool,
@@ -42,17 +42,17 @@ pub(super) struct Author {
     pub was_red: bool,
     /// All the files that it changed.
     pub files: Vec<PathBuf>,
-    /// Those that it had changed in the same measure when it was red.
+    /// The files whose counts of added and removed lines are the same as at the task's red check.
     pub early_files: Vec<PathBuf>,
     pub doctests: Doctests,
 }
 
-/// The files of the variants. An empty one needs no check.
+/// The files that each variant replaces. An empty overlay needs no check.
 pub(super) struct Overlays {
     pub old_tests: Overlay,
     pub old_check: Overlay,
     pub red_tests: Overlay,
-    /// These go on the head, and the others on the candidate.
+    /// Applied to the head. The other overlays are applied to the candidate.
     pub new_tests: Overlay,
 }
 
@@ -92,7 +92,7 @@ impl Suspects {
         for work in &subject.work {
             own.add(bench, work, &scripts)?;
         }
-        // Whoever edits the scripts of `fix` answers for what that then does to the tests.
+        // A task that edits the scripts of `fix` is responsible for what `fix` then does to the tests.
         if let Some((script, changes)) = &subject.fix {
             let of_fix = BTreeSet::from_iter(reached(script).into_iter().flat_map(|it| it.files));
             let edits_fix =
@@ -139,7 +139,7 @@ impl Suspects {
                 _ => {}
             }
         }
-        // A test that the task has taken back is in no diff.
+        // A test that the task added and then removed shows in no diff, so add an edit for it.
         let undone = at_red.iter().filter(|red| edits.iter().all(|edit| edit.path != red.path));
         edits.extend(Vec::from_iter(undone.filter(|red| red.is_addition()).map(Edit::undone)));
         for edit in edits {
@@ -188,7 +188,7 @@ impl Suspects {
         Ok(())
     }
 
-    /// The edits that `old_tests` puts back. Once one is, so are all later ones, which may build on it.
+    /// The test edits that `old_tests` reverts: the first suspect one and all later ones, which may build on it.
     pub fn of_old_tests(&self) -> impl Iterator<Item = &Suspect> {
         // After a red check even a new test is suspect, since it can tamper with the others.
         let is_cause = |it: &&Suspect| {
@@ -216,7 +216,7 @@ impl Suspects {
         let old_check = old_forms(self.of_old_check(), tip);
         let mut old_tests = old_forms(self.of_old_tests(), tip);
         if !old_tests.is_empty() {
-            // An edit to a test and one to a script may each hide a failure. But old code would hide it too.
+            // Revert scripts too, since either kind of edit can hide a failure. Not programs: old code would also hide it.
             old_tests
                 .extend(old_check.clone().into_iter().filter(|(path, _)| !paths::is_program(path)));
         }
@@ -250,7 +250,7 @@ impl Suspect {
     }
 }
 
-/// Each file as it was before its first edit. What one task added and another edited is as the first finished it.
+/// Each file as it was before its first edit. A file that one task added and another edited is as the first task left it.
 fn old_forms<'a>(suspects: impl Iterator<Item = &'a Suspect>, onto: &CommitFiles) -> Overlay {
     let mut firsts = BTreeMap::<&Path, &Suspect>::new();
     for suspect in suspects {

@@ -68,7 +68,7 @@ fn binary<'a>(target: &str, lines: &mut impl Iterator<Item = &'a str>) -> Suite 
         // Uncaptured output may stand between a name and its `ok`.
         _ => (has_ended || word == "ok").then_some(Passed),
     };
-    // A doctest is named by its line, which moves. Those of one item are told apart by their order.
+    // A doctest's name includes its line number, which changes. So use the item's name, and the order within the item.
     let place = |name: &str| match pattern!(r"^(\S+) - (.*?) ?\(line (\d+)\)$").captures(name) {
         Some(it) => (format!("{}::{} (doctest)", &it[1], &it[2]), it[3].parse().unwrap_or(0)),
         None => (name.to_owned(), 0_u32),
@@ -91,7 +91,7 @@ pub(super) fn nextest(output: &str) -> Vec<Suite> {
             _ if matches!(word, "PASS" | "LEAK") || word.starts_with("FLAKY") => Passed,
             _ => Failed,
         };
-        // As under `cargo test`, so that a build that failed is named alike.
+        // Name targets as `cargo test` does, so that they match the name of a failed build.
         let target = match binary.split_once("::") {
             Some((_, inner)) => {
                 inner.split_once('/').map_or(format!("tests/{inner}"), |it| it.1.to_owned())

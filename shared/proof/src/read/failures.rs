@@ -11,10 +11,11 @@ use crate::pattern;
 
 const MAX_TESTS: usize = 100;
 const MAX_CHARS: usize = 4000;
-/// What all of them may take together.
+/// The total size of all failures' output.
 const BUDGET_CHARS: usize = 100_000;
 
-/// `reported` is what reports say of tests, which lacks what they printed.
+/// Each failed test with its output from `log`. `reported`, the text from report files, is the fallback: it may lack what was
+/// printed.
 pub(super) fn find(
     tests: &Tests,
     log: &str,
@@ -41,7 +42,7 @@ pub(super) fn find(
     failed.into_iter().map(describe).collect()
 }
 
-/// Secrets are taken out later, and half of one would not be known, so no line is cut.
+/// Shortens text to whole lines from both ends. Secrets are redacted later, and half of one would not be recognised.
 fn keep_end_lines(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
@@ -55,7 +56,7 @@ fn keep_end_lines(text: &str, limit: usize) -> String {
             })
             .count()
     };
-    // A carriage return counts as it did in the text's length, or the two ends could overlap.
+    // Split at `\n` so that carriage returns count, as in `text.len()`. Otherwise the two ends could overlap.
     let all = || text.split('\n');
     let mut lines = Vec::from_iter(all());
     let gone = fitting(&mut all())..lines.len() - fitting(&mut all().rev());

@@ -38,7 +38,7 @@ pub(super) fn read(
     bounds.windows(2).map(read).collect()
 }
 
-/// `junit_parser` recurses into each nested suite, with no limit. It stops at the same errors as this reader.
+/// Guards `junit_parser`, which recurses into nested suites with no limit. It stops at the same XML errors as this scan does.
 fn is_too_deep(xml: &[u8]) -> bool {
     let mut reader = quick_xml::Reader::from_reader(xml);
     let (mut depth, mut buffer) = (0_usize, Vec::new());
@@ -78,7 +78,7 @@ fn name(case: &TestCase, suite: &TestSuite) -> String {
     let of_suite = Some(clipped(&suite.name)).filter(|_| case.classname.is_none());
     let parts = [case.classname.as_deref().or(of_suite), Some(&case.original_name)];
     let name = Vec::from_iter(parts.into_iter().flatten().filter(|it| !it.is_empty())).join("::");
-    // pytest's names have their module, and its `file` is that of an inherited test's definition.
+    // Ignore `file` for pytest: its names include the module, and for an inherited test `file` is where it was defined.
     let file = case.file.as_deref().filter(|_| suite.name != "pytest");
     let stem = file.and_then(|file| Path::new(file).file_stem()?.to_str());
     match file.zip(stem) {

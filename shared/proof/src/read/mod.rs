@@ -24,7 +24,7 @@ type Suite = Vec<(String, TestOutcome)>;
 
 /// Gathers the tests of one check.
 pub struct Reader {
-    /// The worktree, with a slash at its end. It is another for each check, so no name may have it.
+    /// The worktree's path, ending in a slash. It differs between checks, so it is stripped from test names.
     root: String,
     tests: Suite,
     /// What reports say of the tests that failed.
@@ -36,7 +36,7 @@ impl Reader {
         Self { root: format!("{root}/"), tests: Vec::new(), reported: HashMap::new() }
     }
 
-    /// What the check printed.
+    /// Reads test results from what the check printed.
     pub fn output(&mut self, output: &str) {
         let output = words::plain(output);
         let readers = [cargo::libtest, cargo::nextest, go::read, node::tap, node::spec];
@@ -77,7 +77,7 @@ impl Reader {
         self.tests.into_iter().collect()
     }
 
-    /// The first of the tests that failed, each with its own part of the check's `output`.
+    /// The failed tests, up to a limit, each with its own part of the check's `output`.
     pub fn failures(&self, output: &str) -> Vec<FailedTest> {
         let mut failures = failures::find(
             &self.tests.iter().cloned().collect(),
@@ -88,7 +88,7 @@ impl Reader {
         failures
     }
 
-    /// Tests of one name are numbered, so that the loss of one shows.
+    /// Adds a suite. Tests with the same name are numbered, so that the loss of one is noticed.
     fn add(&mut self, suite: Suite) {
         let mut seen = HashMap::new();
         for (name, outcome) in suite {
@@ -99,7 +99,7 @@ impl Reader {
     }
 }
 
-/// The start of the name of a file, a package or a group, of which each of its tests gets a copy.
+/// Truncates the name of a file, a package or a group, since it is copied into the name of each of its tests.
 fn clipped(name: &str) -> &str {
     name.split_at(name.floor_char_boundary(MAX_GROUP_BYTES)).0
 }

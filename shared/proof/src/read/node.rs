@@ -5,7 +5,7 @@ use withy_run::proof::TestOutcome::{self, Failed, Passed, Skipped};
 use super::{Suite, clipped};
 use crate::pattern;
 
-/// Both forms give a group's result after those of its tests, which are further in.
+/// Builds nested test names. Both formats print a group's result after those of its tests, which are indented further.
 #[derive(Default)]
 struct Nesting(Vec<(usize, String, TestOutcome)>);
 

@@ -1,8 +1,7 @@
-//! Thinking is bound to all that was sent before it, and is refused once any of that has changed.
+//! Anthropic binds a thinking block to everything sent before it, and rejects it once any of that has changed.
 //!
-//! So a reply keeps a digest of its request. Whatever edits the history (a compaction, a new rule that hides a tool, a
-//! redacted key, another version of withy), the digests show it. A digest that is computed otherwise by another build
-//! only loses old thinking.
+//! So a reply keeps a digest of its request, which reveals any edit to the history (a compaction, a new rule that hides a tool, a
+//! redacted key, another version of withy). If another build computes digests differently, only old thinking is lost.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -18,7 +17,7 @@ pub(crate) fn bind_thinking(reply: &mut Reply, request: &Request) {
     }
 }
 
-/// How many replies, from the first, must go without their thinking. The API allows that, and no gap.
+/// How many replies, from the first, must be sent without their thinking. The API allows dropping a prefix, but no gaps.
 pub(super) fn unbound(request: &Request) -> usize {
     if request.replies().all(|reply| reply.prefix.is_none()) {
         return 0;

@@ -43,7 +43,7 @@ pub(in crate::wire) fn encode(model: &str, request: &Request) -> Value {
             }
         })
         .collect();
-    // A mark looks back only 20 blocks, which a turn of many calls exceeds, so the previous one is set again.
+    // A cache mark looks back only 20 blocks, which a turn of many calls exceeds, so the previous turn is marked too.
     let user_turns = messages.iter_mut().rev().filter(|(role, _)| *role == "user");
     user_turns.take(2).filter_map(|(_, content)| content.last_mut()).for_each(mark_for_cache);
     body["messages"] = messages

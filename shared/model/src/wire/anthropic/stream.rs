@@ -146,7 +146,7 @@ pub(in crate::wire) fn count(totals: &mut Usage, usage: &Value) {
     }
 }
 
-/// Adds the cache to the input, from which this API leaves it out.
+/// Adds cache reads and writes to the input count, which this API reports without them.
 pub(in crate::wire) fn with_cache(usage: Usage) -> Usage {
     let cache = usage.cached_tokens.saturating_add(usage.cache_write_tokens);
     Usage { input_tokens: usage.input_tokens.saturating_add(cache), ..usage }

@@ -32,7 +32,7 @@ pub(in crate::wire) fn encode(model: &str, request: &Request) -> Value {
     body
 }
 
-/// Many chat templates refuse two user messages in a row, and a tool's message can hold no image.
+/// One user message for all texts and images. Many chat templates reject two in a row, and tool messages can't hold images.
 fn user(texts: &[&str], images: &[&Image]) -> Option<Value> {
     let text = (!texts.is_empty()).then(|| texts.join("\n\n"));
     let content: Value = if images.is_empty() {

@@ -8,7 +8,7 @@ use crate::Cause;
 use crate::wire::reader::Assembler;
 use crate::wire::{Fault, arguments_of, count_of, history, items_of, text_of};
 
-/// Fields of a message that some server wants back. Their text comes in pieces; anything else comes whole.
+/// Message fields that some servers need sent back. String values arrive in pieces, and others whole.
 const KEPT_FIELDS: [&str; 3] = ["reasoning_content", "reasoning", "extra_content"];
 /// Each piece is looked up among the calls so far, so their number needs a bound.
 const MAX_CALLS: usize = 1024;
@@ -118,10 +118,10 @@ impl Stream {
         }
     }
 
-    /// The call that a piece goes on with, or none if it begins one.
+    /// The index of the call that a streamed piece continues, or `None` if it starts a new one.
     ///
-    /// Servers leave out the index, or give every call index 0, or leave out the id, or give every call the same one.
-    /// So a piece goes on with the last call that neither of the two tells it apart from.
+    /// Servers omit the index, give every call index 0, omit the id, or give every call the same id. So a piece continues the
+    /// last call whose index and id don't contradict its own.
     fn owner(&self, piece: &Value) -> Option<usize> {
         let index = piece["index"].as_u64();
         let id = text_of(&piece["id"]);
@@ -130,7 +130,7 @@ impl Stream {
                 && id.is_none_or(|id| call.id.is_empty() || call.id == id)
         })?;
         let (_, call) = &self.calls[position];
-        // Where both fail, a name begins a call, unless the server only repeats it with every piece.
+        // If neither index nor id tells, a name starts a new call, unless the server just repeats it in every piece.
         let function = &piece["function"];
         let begins_another =
             text_of(&function["name"]).filter(|_| !call.name.is_empty()).is_some_and(|name| {

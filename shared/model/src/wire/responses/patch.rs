@@ -8,7 +8,7 @@ use crate::wire::string_of;
 
 pub(super) const CALL: &str = "apply_patch_call";
 
-/// Puts it in the place of `Edit`.
+/// Replaces the `Edit` tool with `apply_patch` in a request's body.
 pub(in crate::wire) fn offer_patch_tool(body: &mut Value) {
     let tools = body.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten();
     tools
@@ -16,7 +16,7 @@ pub(in crate::wire) fn offer_patch_tool(body: &mut Value) {
         .for_each(|tool| *tool = json!({"type": "apply_patch"}));
 }
 
-/// The item is kept whole, to be sent back.
+/// Converts an `apply_patch` item to a call of withy's tools. The item is kept whole, to be sent back.
 pub(super) fn read(item: Map<String, Value>) -> ToolCall {
     let operation = item.get("operation").cloned().unwrap_or_default();
     let (path, diff) = (string_of(&operation["path"]), string_of(&operation["diff"]));

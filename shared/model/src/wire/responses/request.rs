@@ -12,7 +12,7 @@ pub(in crate::wire) fn encode(model: &str, request: &Request) -> Value {
     let mut body = encode_history(model, request);
     body["stream"] = true.into();
     body["store"] = false.into();
-    // OpenAI gives it unasked, but Azure does not.
+    // OpenAI includes this by default, but Azure does not.
     body["include"] = json!(["reasoning.encrypted_content"]);
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(tool).collect();
@@ -20,7 +20,7 @@ pub(in crate::wire) fn encode(model: &str, request: &Request) -> Value {
     body
 }
 
-/// All that `/responses/compact` takes.
+/// Encodes the model, instructions and history, which is all that `/responses/compact` accepts.
 pub(crate) fn encode_history(model: &str, request: &Request) -> Value {
     let mut body = json!({"model": model});
     if !request.system.trim().is_empty() {
@@ -51,7 +51,7 @@ pub(crate) fn encode_history(model: &str, request: &Request) -> Value {
     body
 }
 
-/// Left unsaid, `strict` may be turned on, and it makes every optional parameter a required one.
+/// Sets `strict` to false explicitly: it may default to true, which makes every optional parameter required.
 fn tool(ToolSpec { name, description, schema }: &ToolSpec) -> Value {
     json!({"type": "function", "name": name, "description": description, "parameters": schema, "strict": false})
 }
@@ -69,7 +69,7 @@ fn assistant(reply: &Reply) -> impl Iterator<Item = Value> {
     blocks.into_iter().map(item)
 }
 
-/// The items of a reply from `/responses/compact`. It may keep messages and calls, and all stand for the history.
+/// The items of a `/responses/compact` reply, which together replace the history. They may include messages and calls.
 pub fn compaction(reply: Reply) -> Vec<Value> {
     let items = Vec::from_iter(reply.blocks.into_iter().map(item));
     if items.iter().any(|item| item["type"] == "compaction") { items } else { Vec::new() }

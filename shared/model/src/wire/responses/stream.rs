@@ -62,7 +62,7 @@ impl Assembler for Stream {
                 .map(|item| *text_of(&item["id"]).and_then(|id| done.get(id)).unwrap_or(&item))
                 .collect();
         }
-        // Azure may seal its reasoning only in the last event.
+        // Azure may send the encrypted reasoning only in the last event.
         for item in items
             .iter_mut()
             .filter(|it| it["type"] == "reasoning" && text_of(&it["encrypted_content"]).is_none())
