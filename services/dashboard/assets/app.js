@@ -20,7 +20,7 @@ function byId(id) {
  * @param {Element} fresh
  */
 function morph(old, fresh) {
-  // A diff has the reader's comments in it, and changes only with its commit.
+  // A diff holds the reader's comments, so it is replaced only when its commit changes.
   const commit = old.getAttribute("data-still");
   if ((commit && commit === fresh.getAttribute("data-still")) || old.isEqualNode(fresh)) return;
   const isReaders = (/** @type {string} */ name) => name === "open" || name === "aria-busy";
@@ -30,10 +30,10 @@ function morph(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value && !isReaders(name)) old.setAttribute(name, value);
   }
-  // Moving a node would take its focus, so whatever stands before one that stays is removed first.
+  // Moving a node would lose its focus, so the nodes before a kept one are removed instead.
   const key = (/** @type {Node} */ node) => node.nodeName + (node instanceof Element ? `#${node.id}` : "");
   const keyed = new Map([...old.children].filter((it) => it.id).map((it) => [key(it), it]));
-  // A task can end while its agent is being written to.
+  // Keep a form with a draft in it: a task can end while the user is typing to its agent.
   for (const child of keyed.values()) {
     const isDraft = child instanceof HTMLFormElement && child.querySelector("textarea")?.value;
     if (isDraft && !fresh.children.namedItem(child.id)) fresh.append(child.cloneNode(true));
@@ -86,7 +86,7 @@ function matters() {
 
 function listen() {
   source?.close();
-  // A browser has six connections for each host, so a hidden tab gives up its own.
+  // A browser allows six connections per host, so a hidden tab closes its stream.
   if (document.hidden || !("live" in byId("app").dataset)) return;
   const events = new EventSource(location.pathname + location.search);
   source = events;
@@ -105,7 +105,7 @@ function listen() {
   events.addEventListener("gone", () => location.reload());
   events.addEventListener("trouble", ({ data }) => setTrouble(JSON.parse(data)));
   events.addEventListener("error", () => {
-    // It gives up only when it is refused, and the page then says why.
+    // EventSource gives up only when it is refused, and the reloaded page then says why.
     if (events.readyState === EventSource.CLOSED) location.reload();
     else setTrouble("The dashboard does not answer.");
   });
@@ -162,7 +162,7 @@ addEventListener("click", ({ target }) => {
 addEventListener("keydown", (event) => {
   const { target, key } = event;
   if (key === "Escape") byId("toast").replaceChildren();
-  // In a field of one line, Enter sends and Shift+Enter begins another.
+  // In a one-line field, Enter submits and Shift+Enter starts a new line.
   if (key === "Enter" && !event.shiftKey && !event.isComposing && target instanceof HTMLTextAreaElement && target.rows === 1) {
     event.preventDefault();
     target.form?.requestSubmit();

@@ -1,4 +1,4 @@
-//! Who is looking: a one-time link or a token, and then a cookie.
+//! Signing in: a one-time link or a token is exchanged for a session cookie.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,7 +46,7 @@ struct SignInPage<'a> {
 }
 
 impl Visitor {
-    /// The id of the one repository that is shown, or nothing for all that the token may see.
+    /// The id of the one repository that is shown, or empty for all that the token may see.
     pub fn repository(&self) -> &str {
         self.dashboard.checkout().map_or("", |checkout| &checkout.id)
     }
@@ -173,7 +173,7 @@ pub async fn from_provider(
     signed_in.await.unwrap_or_else(|problem| ask_to_sign_in(&dashboard, &html::sentence(&problem)))
 }
 
-/// Gives `withy login` its secret.
+/// Exchanges the one-time code of `withy login` for the user's secret.
 pub async fn exchange(
     State(dashboard): State<Arc<Dashboard>>,
     Query(form): Query<Exchange>,
@@ -233,7 +233,7 @@ fn callback(dashboard: &Dashboard, headers: &HeaderMap) -> String {
     format!("{}/oidc/callback", dashboard.public_origin().unwrap_or(&own))
 }
 
-/// With its `=`. It has the port in it, since a browser shares cookies between the dashboards on one host.
+/// The cookie's name and its `=`. It includes the port, since a browser shares cookies between the dashboards on one host.
 fn cookie_name(headers: &HeaderMap) -> String {
     let port = guard::text(headers, header::HOST)
         .and_then(|host| host.rsplit(':').next()?.parse::<u16>().ok());

@@ -1,4 +1,4 @@
-//! What the buttons do. The answer is a sentence for the page to show, or where to go next.
+//! The handlers of the buttons. Each returns a sentence for the page to show, or a location to go to.
 
 use axum::extract::{Form, Path};
 use axum::http::StatusCode;
@@ -168,7 +168,7 @@ async fn answer(
     fields: &Fields,
     answer: Answer,
 ) -> Result<(), Refusal> {
-    // The coordinator would take the id of any repository's request.
+    // Check that the request is this run's: the coordinator would accept one from any repository.
     if !run.requests.iter().any(|request| request.id == fields.request) {
         return Err("that request has been answered, or has expired".to_owned().into());
     }
@@ -176,7 +176,7 @@ async fn answer(
 }
 
 impl Fields {
-    /// A browser sends every line end as CRLF.
+    /// The `text` field with LF line ends. A browser sends them as CRLF.
     fn text(&self) -> String {
         self.text.replace("\r\n", "\n")
     }

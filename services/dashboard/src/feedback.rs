@@ -1,4 +1,4 @@
-//! A review's comments as the goal of one round.
+//! Turns a review's comments into the goal of a feedback round.
 
 use serde::Deserialize;
 use withy_run::words;

@@ -1,4 +1,4 @@
-//! The one layer that every request passes: its Host, its Origin, and the headers of its answer.
+//! The layer that every request passes through: it checks Host and Origin, and adds security headers to the response.
 
 use std::sync::Arc;
 
@@ -46,7 +46,7 @@ fn refusal(request: &Request, public_origin: Option<&str>) -> Option<&'static st
     let headers = request.headers();
     let public_host = public_origin.and_then(|it| it.split("://").nth(1));
     let host = text(headers, header::HOST).unwrap_or_default();
-    // Any other name may be a stranger's, pointed at this machine.
+    // Any other host name could be an attacker's that resolves to this machine (DNS rebinding).
     let is_loopback =
         host.parse::<Authority>().is_ok_and(|it| withy_system::is_loopback(it.host()));
     if !is_loopback && Some(host) != public_host {
@@ -54,7 +54,7 @@ fn refusal(request: &Request, public_origin: Option<&str>) -> Option<&'static st
             "This dashboard does not accept that host name. Use localhost, or the address in its --url.",
         );
     }
-    // To a cookie, every port of localhost is the same site, so the cookie alone proves nothing.
+    // Cookies treat every port of localhost as the same site, so the Origin must be checked too.
     let is_own = match text(headers, header::ORIGIN) {
         Some(origin) => {
             Some(origin) == public_origin

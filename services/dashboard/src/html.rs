@@ -1,4 +1,4 @@
-//! What every answer's text goes through.
+//! Helpers for the text of every response.
 
 use std::fmt::Display;
 

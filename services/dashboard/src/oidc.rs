@@ -1,6 +1,6 @@
 //! Signs people in with the team's OpenID Connect provider: the code flow with PKCE, and then its `userinfo`.
 //!
-//! Who they are comes straight from the provider, over a connection of the dashboard's own, so no signature is read.
+//! The identity comes straight from the provider, over the dashboard's own connection, so no signature is verified.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -25,17 +25,17 @@ pub struct Oidc {
     pub issuer: String,
     pub client_id: String,
     pub client_secret: String,
-    /// Addresses, `@DOMAIN` and `group:NAME`.
+    /// Who may sign in: email addresses, `@DOMAIN` and `group:NAME`.
     pub allowed: Vec<String>,
     pub monthly_usd: Option<f64>,
     pub http: reqwest::Client,
-    /// With the dashboard's own token.
+    /// The team's server, with the dashboard's own token.
     pub server: Remote,
-    /// The secrets that terminals are to fetch, by their codes and challenges.
+    /// The secrets that `withy login` has yet to fetch, by code and challenge.
     pub waiting: Mutex<HashMap<[String; 2], (String, Instant)>>,
 }
 
-/// Where `withy login` waits, if that has begun the sign-in.
+/// The port and challenge of `withy login`, if that began the sign-in.
 #[derive(Deserialize)]
 pub struct Terminal {
     port: Option<u16>,
@@ -52,9 +52,9 @@ pub struct ProviderAnswer {
 }
 
 pub enum SignedIn {
-    /// With the person's secret.
+    /// A sign-in from a browser, with the person's secret.
     Browser(String),
-    /// With the address that takes its code to it.
+    /// A sign-in from `withy login`, with the loopback URL that delivers its code.
     Terminal(String),
 }
 
@@ -81,7 +81,7 @@ struct Person {
 }
 
 impl Oidc {
-    /// Gives where to send the browser, and what it must bring back in a cookie.
+    /// Returns the URL to send the browser to, and the state that it must bring back in a cookie.
     pub(crate) async fn begin(
         &self,
         callback: &str,
@@ -144,7 +144,7 @@ impl Oidc {
         let mut person: Person =
             json(self.http.get(provider.userinfo_endpoint).bearer_auth(granted.access_token))
                 .await?;
-        // Some say this only in the ID token.
+        // Some providers put `email_verified` only in the ID token.
         let claims = claims(&granted.id_token).filter(|it| it.email == person.email);
         person.email_verified = person.email_verified.or(claims.and_then(|it| it.email_verified));
         let name = admitted(&self.allowed, &person)?;
@@ -180,7 +180,7 @@ impl Oidc {
     }
 }
 
-/// What may be shown of a secret that will later be proved.
+/// The PKCE challenge for a verifier (S256).
 pub fn challenge(verifier: &str) -> String {
     URL_SAFE_NO_PAD.encode(Sha256::digest(verifier))
 }
@@ -189,7 +189,7 @@ fn claims(id_token: &str) -> Option<Person> {
     serde_json::from_slice(&URL_SAFE_NO_PAD.decode(id_token.split('.').nth(1)?).ok()?).ok()
 }
 
-/// Gives the person's address, if they may sign in.
+/// Returns the person's email address, if they may sign in.
 fn admitted(allowed: &[String], person: &Person) -> Result<String, String> {
     let email = person.email.as_ref().filter(|_| person.email_verified != Some(false));
     let email =

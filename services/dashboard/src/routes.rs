@@ -1,4 +1,4 @@
-//! Every address.
+//! The dashboard's routes.
 
 use std::io;
 use std::sync::Arc;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use withy_client::Client;
 
 const LINK_LIFE: Duration = Duration::from_mins(10);
-/// How many one token may have. Past that, its oldest is dropped.
+/// How many secrets one token may have. Past that, its oldest is dropped.
 const MAX_SECRETS: usize = 100;
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Sessions {
     pub cookies: Secrets,
 }
 
-/// Each secret stands for a client until a time.
+/// Maps each secret to its client and its expiry.
 #[derive(Default)]
 pub struct Secrets(Mutex<HashMap<String, (Client, Instant)>>);
 

@@ -9,8 +9,8 @@ use withy_run::{Approver, Budget, Planning};
 
 /// Starts and resumes runs, and leaves them detached. An error is a sentence for the user.
 pub trait Starter: Send + Sync {
-    /// Gives the new run's id. Where there is no checkout, `like` names a repository of the forge service, or else the
-    /// run whose commit and settings it takes.
+    /// Starts a run, and returns its id. Where there is no checkout, `like` names a repository of the forge service, or else a
+    /// run whose commit and settings are reused.
     fn start<'a>(
         &'a self,
         client: &'a Client,
@@ -25,7 +25,7 @@ pub trait Starter: Send + Sync {
         budget: Budget,
     ) -> BoxFuture<'a, Result<(), String>>;
 
-    /// Starts a round on the result of `run`, and gives its id. Its plan needs no yes.
+    /// Starts a feedback round on the result of `run`, and returns its id. Its plan is accepted without asking.
     fn feedback<'a>(
         &'a self,
         client: &'a Client,
@@ -33,7 +33,7 @@ pub trait Starter: Send + Sync {
         goal: String,
     ) -> BoxFuture<'a, Result<String, String>>;
 
-    /// Says what it has done, as does `publish`.
+    /// Applies the run's result. Like `publish`, it returns a message that says what was done.
     fn apply<'a>(
         &'a self,
         client: &'a Client,

@@ -29,12 +29,12 @@ pub(crate) enum Place {
 }
 
 impl Dashboard {
-    /// Only [`Self::invite`] lets anybody in.
+    /// A dashboard for the user's own checkout. The only way to sign in is a link from [`Self::invite`].
     pub fn of_checkout(checkout: Checkout) -> Arc<Self> {
         Arc::new(Self { place: Place::Own(checkout), sessions: Sessions::default() })
     }
 
-    /// Each visitor brings a token of the server's. `public_origin` is its address behind a proxy.
+    /// A dashboard for a team's server, where each visitor has their own token. `public_origin` is its address behind a proxy.
     pub fn of_server(
         server: Remote,
         public_origin: Option<String>,

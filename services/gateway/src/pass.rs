@@ -1,4 +1,4 @@
-//! Learns from the coordinator what a job's token is good for, and when it stops being good.
+//! Asks the coordinator what a job's token allows, and learns when it expires.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -23,7 +23,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 pub(crate) struct Pass {
     pub token: String,
     pub providers: BTreeMap<String, v1::Upstream>,
-    /// The providers that it may call but this gateway can't, each with why.
+    /// The providers that the lease may call but this gateway can't, each with the reason.
     pub lacking: BTreeMap<String, String>,
     pub trace_id: String,
     pub search: Option<v1::Upstream>,
@@ -31,11 +31,11 @@ pub(crate) struct Pass {
     pub hosts: Vec<String>,
     /// The user's proxy and certificate variables.
     pub network: BTreeMap<String, String>,
-    /// For the secrets that its commands can read.
+    /// Redacts the secrets that the job's commands can read.
     pub redactor: Redactor,
     /// Cancelled when the lease ends, or the coordinator or the gateway does.
     pub ended: CancellationToken,
-    /// What its calls have shown about estimates of their input.
+    /// Corrects input token estimates, from the counts of the lease's earlier calls.
     pub correction: Correction,
 }
 

@@ -1,4 +1,4 @@
-//! Passes a job's search on to the user's search engine, with a key that the job never has.
+//! Forwards a job's search to the user's search engine, with a key that the job never sees.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ impl Searches {
         Searches { passes, clients: Arc::default() }
     }
 
-    /// Gives the engine's own JSON.
+    /// Runs the search, and returns the engine's JSON unchanged.
     pub async fn answer(self, headers: HeaderMap, query: String) -> Result<Vec<u8>, AttemptError> {
         let token =
             headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
@@ -64,7 +64,7 @@ impl Searches {
             |error| format!("the search engine did not answer: {}", failure_of(error));
         let mut response =
             request(&client, engine, url, query).send().await.map_err(unreachable)?;
-        // Its own words are left out, as they may repeat the key.
+        // The engine's error body is left out, as it may repeat the key.
         match response.status() {
             status if status.is_success() => {}
             StatusCode::FORBIDDEN if engine.api == "searxng" => {
@@ -95,7 +95,7 @@ fn request(
 ) -> reqwest::RequestBuilder {
     let is_brave = engine.api == "brave";
     let route = if is_brave { "/res/v1/web/search" } else { "/search" };
-    // People give the whole address as often as its start.
+    // Accept both the base URL and the full search URL, since people configure either.
     let base = url.path().trim_end_matches('/').trim_end_matches(route).to_owned();
     url.set_path(&(base + route));
     url.query_pairs_mut()

@@ -30,9 +30,10 @@ use crate::search::Searches;
 use crate::tasks::Owner;
 use crate::tunnel;
 
-/// It also closes idle connections, so it is longer than clients keep them: a call must not race the closing.
+/// The limit on reading a request's head. It also closes idle connections, so it is longer than clients keep them, or a call
+/// could race with the close.
 const HEAD_LIMIT: Duration = Duration::from_secs(10 * 60);
-/// A call that is cut off has been paid for in vain.
+/// How long open calls get to finish at shutdown. A call that is cut off is still paid for.
 const DRAIN_LIMIT: Duration = Duration::from_secs(50);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -71,7 +72,7 @@ pub async fn serve(
             Ok((stream, _)) => {
                 owner.tasks().spawn(handlers.clone().serve_connection(stream, stopping.subscribe()))
             }
-            // The usual cause is a lack of file descriptors, which passes as calls end.
+            // The usual cause is a lack of file descriptors, which clears up as calls end.
             Err(error) => {
                 tracing::warn!(%error, "the gateway could not accept a connection");
                 tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -85,7 +86,7 @@ pub async fn serve(
     Ok(())
 }
 
-/// The provider's route is made anew from this list. No path is ever passed on.
+/// The model routes. The provider's URL is built from this list, so a client's path is never passed on.
 fn models(calls: Calls) -> Router {
     let mut router = Router::new();
     let routes = [Format::Anthropic, Format::Responses, Format::Chat].map(|it| (it, it.route()));

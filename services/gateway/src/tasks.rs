@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 #[derive(Default)]
 pub(crate) struct Owner(Arc<Mutex<JoinSet<()>>>);
 
-/// Starts tasks for an `Owner`. It does not keep them alive, so they can hold one themselves.
+/// Starts tasks for an `Owner`. It is a weak handle, so a task can hold one without keeping itself alive.
 #[derive(Clone)]
 pub(crate) struct Tasks(Weak<Mutex<JoinSet<()>>>);
 

@@ -1,4 +1,4 @@
-//! Takes out of text whatever a terminal would obey, or a reader would not see.
+//! Removes from text the escape sequences that a terminal would act on, and the characters that a reader would not see.
 
 use std::iter::Peekable;
 use std::str::Chars;
@@ -12,7 +12,7 @@ pub fn clean(text: &str) -> String {
     while let Some(character) = rest.next() {
         match character {
             ESCAPE => skip_sequence(&mut rest),
-            // A terminal would write over the line, so both versions of it are shown.
+            // A terminal would overwrite the line, so show both versions on separate lines.
             '\r' if !matches!(rest.peek(), None | Some('\r' | '\n')) => cleaned.push('\n'),
             '\n' | '\t' => cleaned.push(character),
             _ if is_obeyed(character) => {}
@@ -36,7 +36,7 @@ pub fn spell_out(text: &str) -> String {
     text.chars().map(spell).collect()
 }
 
-/// The same JSON value, with the controls that JSON lets stand in a string written as escapes.
+/// The same JSON, with the control characters that JSON allows raw in a string written as escapes.
 pub fn escape_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
@@ -56,7 +56,7 @@ fn is_obeyed(character: char) -> bool {
 
 fn skip_sequence(rest: &mut Peekable<Chars<'_>>) {
     if rest.next_if(|next| matches!(next, ']' | 'P' | 'X' | '^' | '_')).is_some() {
-        // A string ends at any control here, so one that is left open hides no more than its line.
+        // End an OSC or similar string at any control character, so that an unterminated one hides no more than its line.
         while rest.next_if(|next| !next.is_control()).is_some() {}
         return;
     }

@@ -9,7 +9,7 @@ use tonic::{Code, Status};
 pub enum ClientError {
     #[error("{0}")]
     NotFound(String),
-    /// The coordinator understood, and says why not.
+    /// The coordinator refused the call, with this reason.
     #[error("{0}")]
     Refused(String),
     /// The token does not allow it.
@@ -30,7 +30,7 @@ pub enum ClientError {
 }
 
 impl ClientError {
-    /// Whether the coordinator may be there again soon.
+    /// Whether the error is transient: the coordinator may be back soon.
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::Lost | Self::Silent { .. } | Self::Unavailable(_))
     }

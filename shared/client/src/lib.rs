@@ -1,6 +1,6 @@
 //! The coordinator's API for the CLI and the dashboard: its calls, and runs and tasks as they come back.
 //!
-//! It knows nothing of terminals, pages or the user's files, and how a link is made is its caller's business.
+//! It knows nothing of terminals, pages or the user's files, and the caller makes the connection.
 
 mod calls;
 pub mod clean;

@@ -1,4 +1,4 @@
-//! Numbers, times and names in few characters.
+//! Compact formatting of numbers, times and names.
 
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ pub fn commit(id: &ObjectId) -> String {
     format!("{id:.10}")
 }
 
-/// Nothing for none, as a command or a script spends no tokens.
+/// A short token count. Empty for zero, as a command or a script spends no tokens.
 pub fn tokens(number: u64) -> String {
     match number {
         0 => String::new(),
@@ -70,7 +70,7 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
-/// The same, with milliseconds below a second.
+/// Like `duration`, but in milliseconds below a second.
 pub fn fine_duration(length: Duration) -> String {
     match length.as_millis() {
         0 => "<1ms".to_owned(),

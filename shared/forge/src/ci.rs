@@ -1,4 +1,4 @@
-//! What CI says of a commit.
+//! A commit's CI results.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ use crate::types::or_default;
 pub struct Failure {
     pub name: String,
     pub summary: String,
-    /// The id of its job of GitHub Actions.
+    /// The id of its GitHub Actions job.
     job: Option<u64>,
 }
 
@@ -45,7 +45,7 @@ impl CheckRun {
 }
 
 impl Repo {
-    /// What has failed on a commit, and the names of all that has a verdict on it.
+    /// A commit's failures, and the names of all its checks that have ended.
     pub async fn failures(&self, commit: &str) -> Result<(Vec<Failure>, HashSet<String>)> {
         let (mut failures, mut ended) = (Vec::new(), HashSet::new());
         let statuses: Vec<Status> =

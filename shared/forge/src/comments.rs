@@ -18,14 +18,14 @@ const THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $af
 
 /// A comment, a review's own text, or a comment on a line.
 pub struct Comment {
-    /// Names it among all of an issue's or a pull request's.
+    /// Unique among the comments of its issue or pull request.
     pub key: String,
     pub author: User,
     pub body: String,
     pub created: Timestamp,
     /// Its file, and its line if it has one.
     pub place: Option<(String, Option<u64>)>,
-    /// Whether it asks for a change by being there, and needs to mention nobody.
+    /// Whether it counts as a request for changes even without mentioning withy.
     pub is_review: bool,
 }
 
@@ -38,14 +38,14 @@ struct Written {
     body: String,
     #[serde(default, alias = "submitted_at", deserialize_with = "time")]
     created_at: Timestamp,
-    // Of a review.
+    // Fields of a review.
     #[serde(default)]
     state: String,
     #[serde(default)]
     dismissed: bool,
     #[serde(default)]
     comments_count: u64,
-    // Of a comment on a line.
+    // Fields of a comment on a line.
     path: Option<String>,
     line: Option<u64>,
     original_line: Option<u64>,
@@ -82,7 +82,8 @@ impl Repo {
             .map(drop)
     }
 
-    /// What stands of a pull request's reviews: none that is unsent, dismissed or followed by its author's approval.
+    /// The comments of a pull request's reviews, except reviews that are unsent, dismissed or followed by their author's
+    /// approval.
     pub async fn reviews(&self, number: u64) -> Result<Vec<Comment>> {
         let all: Vec<Written> = self.list(&format!("pulls/{number}/reviews"), None).await?;
         let approvals = Vec::from_iter(

@@ -45,7 +45,7 @@ impl Credential {
 
 /// A JSON Web Token with which an App asks for tokens.
 pub fn sign(id: u64, key: &RsaKeyPair) -> Result<String> {
-    // GitHub's clock may be behind.
+    // Backdated, since GitHub's clock may be behind.
     let now = Timestamp::now().as_second() - 60;
     let parts = [
         json!({"alg": "RS256", "typ": "JWT"}),

@@ -31,7 +31,7 @@ impl ForgeError {
         if let Self::Refused { status, .. } = self { Some(*status) } else { None }
     }
 
-    /// Whether what was asked for is not there, or not for this token.
+    /// Whether the resource is missing, or hidden from this token.
     pub(crate) fn is_closed(&self) -> bool {
         matches!(self.status(), Some(403 | 404 | 410))
     }

@@ -1,4 +1,4 @@
-//! One forge: its addresses, and who withy is there.
+//! One forge: its URLs, and the account that withy uses there.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -15,9 +15,9 @@ use crate::error::{ForgeError, Result};
 use crate::http::Http;
 use crate::types::User;
 
-/// GitHub allows 80 new things a minute.
+/// GitHub allows 80 content-creating requests a minute.
 const GITHUB_SPACING: Duration = Duration::from_secs(1);
-/// An App's token lasts an hour, and a push or a check may come between taking one and using it.
+/// How long an App's token is reused. It lasts an hour, but a push or a check may come between taking it and using it.
 const TOKEN_LIFE: Duration = Duration::from_mins(15);
 const ACTIONS_USER: &str = "github-actions[bot]";
 
@@ -91,7 +91,7 @@ impl Forge {
             }
             Credential::Token(token) => {
                 match self.http.call(Method::GET, "user", None, token).await {
-                    // A workflow's token may not ask who it is.
+                    // A GitHub Actions token is not allowed to look up its own user.
                     Err(error) if self.is_github() && error.status() == Some(403) => {
                         Ok(ACTIONS_USER.to_owned())
                     }
@@ -142,7 +142,7 @@ impl Forge {
         self.credential.get_or_try_init(|| Credential::of(&self.settings, self.host())).await
     }
 
-    /// What follows this forge's own address. Over SSH, only the host says whose it is.
+    /// The path segments after this forge's base URL, if `address` is on it. For SSH, only the host is compared.
     fn parts_of(&self, address: &str) -> Option<Vec<String>> {
         let url = Url::parse(address.trim()).ok().filter(|it| {
             it.host_str().is_some_and(|host| host.eq_ignore_ascii_case(self.host()))

@@ -1,4 +1,4 @@
-//! Makes calls within a forge's limits: conditional, spaced out, and not at all while it has asked for a pause.
+//! Makes calls within a forge's rate limits: conditional, spaced out, and none while it has asked for a pause.
 
 use std::num::NonZero;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,14 +23,14 @@ const ATTEMPTS: u32 = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(90);
 const USUAL_WAIT: Duration = Duration::from_secs(60);
 const CACHED_PAGES: NonZero<usize> = NonZero::new(2000).expect("it is not zero");
-/// Of a longer answer, which can only be a log, the end is kept.
+/// A longer response can only be a log, so its end is kept.
 const MAX_BYTES: usize = 16 << 20;
 
 pub struct Http {
-    /// Where the API begins.
+    /// The API's base URL.
     pub api: Url,
     client: Client,
-    /// The time between two calls that change something.
+    /// The minimum time between two calls that change something.
     spacing: Duration,
     state: Mutex<State>,
 }
@@ -67,7 +67,7 @@ impl Http {
         Self { api, client, spacing, state: Mutex::new(state) }
     }
 
-    /// `path` is from where the API begins.
+    /// `path` is relative to the API's base URL.
     pub async fn call(
         &self,
         method: Method,
@@ -89,7 +89,7 @@ impl Http {
                 .await
             {
                 Ok(answered) => answered,
-                // A change may have been made though its answer was lost, so only a read is made again.
+                // Only reads are retried: a write may have taken effect although its response was lost.
                 Err(error) if !is_read => return Err(error),
                 Err(error) => {
                     failure = error;
@@ -121,7 +121,7 @@ impl Http {
                     self.state().paused_until = Instant::now() + wait;
                     failure = ForgeError::Limited { forge: self.origin(), wait };
                 }
-                // A link to a log lasts a minute, and asking again gives a new one.
+                // A redirect to a log expires after a minute, so start over to get a new one.
                 (400..=499, _) if !self.is_own(&url) => (url, failure) = (first.clone(), refused),
                 (500.., _) if is_read => {
                     failure = refused;
@@ -207,7 +207,7 @@ async fn read(mut response: Response) -> reqwest::Result<(u16, HeaderMap, Vec<u8
     Ok((response.status().as_u16(), response.headers().clone(), bytes))
 }
 
-/// How long to make no call, if a refusal is for a limit and not for want of a permission.
+/// How long to pause all calls, if the refusal is a rate limit and not a missing permission.
 fn asked_wait(status: u16, headers: &HeaderMap, message: &str) -> Option<Duration> {
     let number = |name: &str| headers.get(name)?.to_str().ok()?.parse::<u64>().ok();
     let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));

@@ -58,7 +58,7 @@ impl Repo {
         Ok(is_renamed || said["repository"]["issue"].get("lastEditedAt").is_none_or(is_later))
     }
 
-    /// With the pull requests.
+    /// The open issues, including pull requests.
     pub async fn open_issues(&self) -> Result<Vec<Issue>> {
         self.list("issues?state=open", None).await
     }

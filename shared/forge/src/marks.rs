@@ -1,5 +1,5 @@
-//! What withy hides in its own comments and descriptions. It is all that a follower must remember, so one that starts
-//! with no state, as in CI, answers nothing twice.
+//! The hidden markers in withy's own comments and descriptions. They hold all the state that following needs, so a process that
+//! starts with none, as in CI, answers nothing twice.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -30,7 +30,7 @@ pub struct Spent {
     pub unpriced_tokens: u64,
 }
 
-/// What withy last wrote in a pull request, by which it tells people's edits.
+/// A record of what withy last wrote in a pull request, used to detect people's edits.
 #[derive(Serialize, Deserialize)]
 struct Stamp {
     run: String,
@@ -79,7 +79,7 @@ impl<'a> Description<'a> {
         key(self.own) != self.stamp.body
     }
 
-    /// `wanted`, but for each part of `now` that people have changed.
+    /// Returns `wanted`, but keeps each part of `now` that people have edited.
     pub fn updated(&self, now: &Proposal, run: &str, wanted: &Proposal) -> Proposal {
         let title = if key(&now.title) == self.stamp.title { &wanted.title } else { &now.title };
         let is_draft =
@@ -93,7 +93,7 @@ impl<'a> Description<'a> {
     }
 }
 
-/// A new pull request's words, marked as withy's.
+/// A new pull request's proposal, with its description marked as withy's.
 pub fn stamped(run: &str, wanted: &Proposal) -> Proposal {
     Proposal {
         title: wanted.title.clone(),
@@ -102,7 +102,7 @@ pub fn stamped(run: &str, wanted: &Proposal) -> Proposal {
     }
 }
 
-/// A short name for any text, whatever a browser has done to its line ends.
+/// A short hash of a text, which ignores a browser's changes to its line ends.
 pub fn key(text: &str) -> String {
     hex::encode(&Sha256::digest(text.replace('\r', "").trim())[..6])
 }

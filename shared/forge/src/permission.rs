@@ -8,13 +8,13 @@ use crate::repo::Repo;
 use crate::types::User;
 
 impl Repo {
-    /// Whether a user is a person who may write. One whose permission the token can't see may not.
+    /// Whether the user is a person with write access. If the token can't see their permission, the answer is no.
     pub async fn may_write(&self, user: &User) -> Result<bool> {
         if user.is_bot() || user.login.is_empty() {
             return Ok(false);
         }
         match self.get::<Value>(&format!("collaborators/{}/permission", user.login)).await {
-            // Gitea tells only administrators of another's permission.
+            // Gitea shows another user's permission only to administrators.
             Err(error) if error.is_closed() => {
                 Ok(!self.forge.is_github() && self.is_seen_to_write(user).await?)
             }
@@ -22,13 +22,13 @@ impl Repo {
         }
     }
 
-    /// Those who can be assigned are those who may write, and the members of teams that may only read.
+    /// Infers write access on Gitea from the assignees, who are the writers plus the members of read-only teams.
     async fn is_seen_to_write(&self, user: &User) -> Result<bool> {
         if !self.get::<Vec<User>>("assignees").await?.iter().any(|it| it.is(&user.login)) {
             return Ok(false);
         }
         let teams = match self.get::<Vec<Value>>("teams").await {
-            // No organisation owns it.
+            // No organisation owns the repository, so it has no teams.
             Err(error) if error.status() == Some(405) => return Ok(true),
             Err(error) if error.is_closed() => return Ok(false),
             teams => teams?,

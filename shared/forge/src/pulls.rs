@@ -14,7 +14,7 @@ use crate::types::{DRAFT_PREFIX, Pull};
 const OPEN_ATTEMPTS: u32 = 6;
 const OPEN_PAUSE: Duration = Duration::from_secs(1);
 
-/// What a pull request is to say.
+/// A pull request's title, description and draft state.
 #[derive(Debug, PartialEq)]
 pub struct Proposal {
     pub title: String,
@@ -37,7 +37,7 @@ impl Repo {
     pub async fn pull_from(&self, head: &Repo, branch: &str) -> Result<Option<Pull>> {
         let name =
             String::from_iter(byte_serialize(format!("{}:{branch}", head.owner()).as_bytes()));
-        // Gitea passes over `head`.
+        // Gitea ignores the `head` filter, so the list is filtered below too.
         let pulls: Vec<Pull> = match self.list(&format!("pulls?state=open&head={name}"), None).await
         {
             Err(error) if error.status() == Some(404) => Vec::new(),

@@ -40,7 +40,7 @@ impl Repo {
         self.path.split('/').next().unwrap_or_default()
     }
 
-    /// The config with which git shows the token to this repository, and to no other.
+    /// The git config that sends the token to this repository, and to no other.
     pub async fn git_config(&self) -> Result<Vec<(String, String)>> {
         let login =
             STANDARD.encode(format!("x-access-token:{}", self.forge.token(&self.path).await?));
@@ -76,14 +76,14 @@ impl Repo {
         self.call(Method::GET, path, None).await?.json()
     }
 
-    /// Every page of a list, which is the answer itself or its `field`.
+    /// Reads every page of a list, which is the response itself or its `field`.
     pub(crate) async fn list<T: DeserializeOwned>(
         &self,
         path: &str,
         field: Option<&str>,
     ) -> Result<Vec<T>> {
-        // A cached page does not know of a new one after it. Gitea links some lists to no next page, drops items from
-        // pages of others, and gives a few whole on every page.
+        // The `next` link is not enough: a cached page lacks it even if a page has been added since. Gitea also omits it for some
+        // lists, returns short pages for others, and repeats a few whole on every page.
         let (size, full) =
             if self.forge.is_github() { ("per_page=100", 100) } else { ("limit=50", 20) };
         let (mut items, mut last) = (Vec::new(), Vec::new());
@@ -111,13 +111,13 @@ impl Repo {
         Ok(items)
     }
 
-    /// Those by which a query finds an issue or a pull request.
+    /// The GraphQL variables that select an issue or a pull request.
     pub(crate) fn variables(&self, number: u64) -> Value {
         json!({"owner": self.owner(), "name": self.path.rsplit('/').next(), "number": number})
     }
 
     pub(crate) async fn graphql(&self, query: &str, variables: Value) -> Result<Value> {
-        // Enterprise Server has it beside `v3`, and github.com at the top.
+        // The GraphQL endpoint is beside `v3` on Enterprise Server, and at the root on github.com.
         let body = json!({"query": query, "variables": variables});
         let answer = self
             .forge

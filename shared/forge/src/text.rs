@@ -1,4 +1,4 @@
-//! What a person sees of a forge's text.
+//! Reduces a forge's text to what a person sees on the page.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -16,7 +16,7 @@ static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
 /// The time before each line of a job's log.
 static STAMP: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^\u{feff}?\d{4}-\d\d-\d\dT[\d:.]+Z "));
 
-/// Markdown without what its page hides: comments, tags, pictures' and links' other texts, and characters of no width.
+/// Markdown without what its page hides: comments, tags, alt texts, link titles and zero-width characters.
 pub fn visible(markdown: &str) -> String {
     let (mut text, mut html) = (String::new(), String::new());
     let (mut links, mut pictures, mut is_unused) = (Vec::new(), 0, false);
@@ -89,7 +89,8 @@ pub fn visible(markdown: &str) -> String {
     text.trim().to_owned()
 }
 
-/// The text of some HTML. What begins to hide in it goes on hiding, also in the Markdown after it, until `end` comes.
+/// The visible text of some HTML. `end` is the closing mark of an open comment or hidden element, which also hides later
+/// Markdown.
 fn outside_markup(mut html: &str, end: &mut Option<String>) -> String {
     let mut text = String::new();
     loop {
@@ -108,7 +109,7 @@ fn outside_markup(mut html: &str, end: &mut Option<String>) -> String {
     }
 }
 
-/// For text that is not Markdown, such as a title.
+/// Removes invisible characters. Use it for text that is not Markdown, such as a title.
 pub fn without_hidden(text: &str) -> String {
     let is_hidden = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t')
@@ -132,7 +133,7 @@ pub fn mentions(markdown: &str, name: &str) -> bool {
     words.filter_map(|word| word.strip_prefix('@')).any(|it| it.eq_ignore_ascii_case(name))
 }
 
-/// A job's log up to its last error, since what follows that is its cleaning up.
+/// A job's log up to its last error, since the rest is cleanup.
 pub fn up_to_failure(log: &str) -> String {
     let log = STAMP.replace_all(log, "");
     let lines = Vec::from_iter(log.lines());

@@ -1,4 +1,4 @@
-//! What both APIs say alike.
+//! The types that both APIs share.
 
 use jiff::Timestamp;
 use serde::de::{Error, IgnoredAny};
@@ -52,7 +52,7 @@ pub struct Pull {
     pub merged: bool,
     #[serde(default)]
     pub draft: bool,
-    /// GitHub may not know yet, and Gitea says no of every draft.
+    /// GitHub may not know yet, and Gitea reports false for every draft.
     pub mergeable: Option<bool>,
     #[serde(default)]
     pub(crate) node_id: String,
@@ -76,7 +76,7 @@ pub(crate) struct Named {
 }
 
 impl User {
-    /// Gitea has no kind for bots, and gives its own a negative id.
+    /// Gitea has no account type for bots, and gives its own a negative id.
     pub fn is_bot(&self) -> bool {
         self.r#type == "Bot"
             || self.id < 0

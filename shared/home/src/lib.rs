@@ -82,7 +82,7 @@ impl Home {
         self.stores().join(format!("{repository}.git"))
     }
 
-    /// The store of a repository whose objects are all sent to it.
+    /// The store of a repository whose objects are all uploaded, so that it borrows none.
     pub fn sent_store(&self, repository: &RepositoryId, is_sha256: bool) -> Bare {
         Bare::at(self.store(repository), Borrowed { objects: None, shallow: Vec::new(), is_sha256 })
     }
@@ -166,7 +166,7 @@ fn short_socket(home: &Path) -> Result<PathBuf, HomeError> {
         .with_extension("sock"))
 }
 
-/// A folder that all may write, such as `/tmp`, is not withy's to close. Nor can another user's be.
+/// Removes other users' access. A shared (sticky) folder such as `/tmp` is left alone, and another user's can't be changed.
 fn close_to_others(path: &Path) {
     const STICKY: u32 = 0o1000;
     if let Ok(mode) = fs::metadata(path).map(|it| it.mode())

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use tokio::time::error::Elapsed;
 
-/// A limit is waited for in this many steps, and a freeze of any length costs it one.
+/// A limit is waited out in this many steps, so a freeze of any length uses up only one.
 const STEPS: u32 = 16;
 const SHORTEST_STEP: Duration = Duration::from_millis(100);
 
-/// As [`tokio::time::timeout`].
+/// Like [`tokio::time::timeout`], but a freeze of the process uses up at most one step of the limit.
 pub async fn timeout<F: IntoFuture>(limit: Duration, work: F) -> Result<F::Output, Elapsed> {
     let mut work = pin!(work.into_future());
     let mut left = limit;

@@ -7,7 +7,7 @@ use std::thread;
 
 const MAX_THREADS: usize = 8;
 
-/// Syncs files and folders side by side, so that the file system can commit them together.
+/// Syncs files and folders in parallel, so that the file system can commit them together.
 pub fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
     let sync = |paths: &[PathBuf]| paths.iter().try_for_each(|path| File::open(path)?.sync_all());
     thread::scope(|scope| {
@@ -17,7 +17,7 @@ pub fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
     })
 }
 
-/// Gives a file its content in one step, so that even after a power cut it has the old or the new.
+/// Replaces a file atomically, so that even after a power cut it has the old content or the new.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().expect("a file is in a folder");
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -18,7 +18,7 @@ use rustix::fs::{Access, access};
 pub use signals::Signals;
 pub use trash::Trash;
 
-/// Runs work that blocks off the async threads.
+/// Runs blocking work on a thread outside the async pool.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await {
         Ok(value) => value,

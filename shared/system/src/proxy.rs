@@ -18,19 +18,19 @@ pub const PROXY_VARIABLES: [&str; 8] = [
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Proxy {
     pub address: String,
-    /// The hosts that do without it, as `NO_PROXY` lists them. The HTTP libraries match these.
+    /// The hosts that bypass the proxy, as `NO_PROXY` lists them. The HTTP libraries do the matching.
     pub exceptions: String,
 }
 
 impl Proxy {
-    /// Upper case wins over lower, and this machine is always reached directly.
+    /// The proxy for a request, if any. Upper-case variables win over lower-case, and this machine is always reached directly.
     pub fn chosen(scheme: &str, host: &str, env: impl Fn(&str) -> Option<String>) -> Option<Proxy> {
         let variable = |name: &str| {
             let values = [env(name), env(&name.to_lowercase())].into_iter().flatten();
             values.map(|value| value.trim().to_owned()).find(|value| !value.is_empty())
         };
         let exceptions = variable("NO_PROXY").unwrap_or_default();
-        // The libraries take `*` to mean every name, but no address.
+        // Handle `*` here: the libraries match it against every name, but not against IP addresses.
         if exceptions == "*" || is_this_machine(host) {
             return None;
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, io, thread};
 
-/// With this many folders in it, deleting has fallen behind.
+/// With this many folders in the trash, deletion has fallen behind, and no more are accepted.
 const CAPACITY: usize = 16;
 
 /// A folder of folders that wait to be deleted.
@@ -15,7 +15,7 @@ impl Trash {
         Self(slot.join("trash"))
     }
 
-    /// Fails if it is full. The caller must then delete the folder itself.
+    /// Moves a folder into the trash. Fails if that is full, and the caller must then delete the folder itself.
     pub fn take(&self, folder: &Path) -> io::Result<()> {
         fs::create_dir_all(&self.0)?;
         if fs::read_dir(&self.0)?.count() >= CAPACITY {
@@ -25,7 +25,7 @@ impl Trash {
         fs::rename(folder, self.0.join(name.to_string()))
     }
 
-    /// Deletes what it has now, for as long as this process lives.
+    /// Deletes the current contents on a background thread, which stops if the process exits.
     pub fn empty_meanwhile(&self, remove: fn(&Path)) {
         let folders = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|it| it.path());
         let folders = Vec::from_iter(folders);

@@ -12,7 +12,7 @@ use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 
 use crate::TelemetryError;
 
-/// The length of a `traceparent` of version 0. The propagator would fill shorter ids up with zeros.
+/// The length of a version 0 `traceparent`. It is checked here, since the propagator would pad shorter ids with zeros.
 const TRACEPARENT_CHARS: usize = 55;
 
 /// A span as the parent of others. It reads and prints as a W3C `traceparent`.

@@ -27,7 +27,7 @@ use failure::ExportError;
 use queue::Queue;
 use transport::Transport;
 
-/// A collector may delay the end of a run by 2 s, and a busy machine needs some of that.
+/// A collector may delay the end of a run by 2 s at most. This leaves a margin for a busy machine.
 const FINISH_WITHIN: Duration = Duration::from_millis(1500);
 
 /// Sends one run's spans over OTLP. Dropping it abandons those that are still waiting.

@@ -35,7 +35,7 @@ impl SpanFile {
         file.write_all(format!("{start}{}\n", spans.to_json()).as_bytes())
     }
 
-    /// Every span, once: of two with the same id, the later. Torn lines are skipped.
+    /// Reads every span. Of two with the same id, only the later is kept. Torn lines are skipped.
     pub fn read(&self) -> io::Result<Spans> {
         let file = match File::open(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Spans::default()),

@@ -50,7 +50,7 @@ static OUTCOMES: Mutex<[BTreeMap<&str, u64>; 2]> = Mutex::new([BTreeMap::new(), 
 /// Sends the metrics over OTLP, and once more when it is dropped.
 pub struct Export(SdkMeterProvider);
 
-/// Something that is counted for as long as this is kept.
+/// Adds one to a counter until it is dropped.
 pub struct Counted(&'static UpDownCounter<i64>, Vec<KeyValue>);
 
 impl Export {
@@ -83,7 +83,7 @@ impl Export {
             .with_periodic_exporter(exporter)
             .build();
         global::set_meter_provider(provider.clone());
-        // A series that has never changed would otherwise be missing, and not zero.
+        // Touch each counter, so that a series that has never changed reads as zero and is not missing.
         drop((queued_job(), idle_worker(), busy_worker()));
         Ok(Some(Self(provider)))
     }
@@ -131,7 +131,7 @@ pub fn ending(outcome: &'static str) {
     *OUTCOMES.lock().unwrap_or_else(PoisonError::into_inner)[0].entry(outcome).or_default() += 1;
 }
 
-/// Those of runs, and those of tasks.
+/// The counts by status: first of runs, then of tasks.
 pub fn outcomes() -> [Vec<(&'static str, u64)>; 2] {
     OUTCOMES.lock().unwrap_or_else(PoisonError::into_inner).clone().map(Vec::from_iter)
 }

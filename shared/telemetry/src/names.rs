@@ -12,17 +12,17 @@ pub const CHAT: &str = "chat";
 pub const EXECUTE_TOOL: &str = "execute_tool";
 /// The span of one check of one commit.
 pub const CHECK: &str = "check";
-/// The guard's look at a candidate that has passed.
+/// The span of the guard's inspection of a candidate that has passed.
 pub const GUARD: &str = "guard";
-/// The new tests, on the base's code.
+/// The span of running the new tests on the base's code.
 pub const PROOF: &str = "proof";
 /// The span of merging a task's work with the head.
 pub const MERGE: &str = "merge";
 /// The span of a job's wait for a worker.
 pub const QUEUE: &str = "queue";
-/// The moment at which a run pauses. It has the facts of the root, which is exported only once the run has ended.
+/// The span that marks a pause. It carries the root's attributes, since the root is exported only once the run has ended.
 pub const PAUSE: &str = "pause";
-/// What a run does after it has ended once.
+/// The span of a run's further work after it has ended once.
 pub const RETRY: &str = "retry";
 /// A stretch of a job between its other spans, in which withy fetches, stores or measures.
 pub const BOOKKEEPING: &str = "bookkeeping";

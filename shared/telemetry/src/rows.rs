@@ -14,7 +14,7 @@ pub struct SpanRow {
     pub name: String,
     pub service: String,
     pub span_id: SpanId,
-    /// It may name no row: the caller's span, or one that has not ended.
+    /// May match no row, if the parent is the caller's span or has not ended.
     pub parent: Option<SpanId>,
     pub start: SystemTime,
     /// Never before `start`.

@@ -83,7 +83,7 @@ impl Span {
         }
     }
 
-    /// Records the start of some content. Unless the user asked for content, it is not even made.
+    /// Records the start of some content. `content` is called only if the user asked for content to be captured.
     pub fn record_content(&self, key: &'static str, content: impl FnOnce() -> String) {
         if Recorder::installed().is_some_and(|recorder| recorder.captures_content) {
             self.set(key, text::content(content()));
@@ -117,7 +117,7 @@ impl Span {
             tracer.span_builder(name.to_owned()).with_kind(kind).with_attributes(common.clone());
         let inner = Context::new().with_span(builder.start_with_context(tracer, &parent.remote()));
         let span_id = SpanId(inner.span().span_context().span_id());
-        // The parent's flag goes on, so that commands sample as the run does.
+        // Keep the parent's `sampled` flag, so that commands sample as the run does.
         Span { inner, context: TraceParent { span_id, ..parent } }
     }
 }

@@ -43,8 +43,7 @@ impl Spans {
     /// The batch as OTLP JSON, on one line.
     pub fn to_json(&self) -> String {
         let json = serde_json::to_string(&self.to_request()).expect("OTLP's keys are all strings");
-        // Some readers take an empty id for a parent. A string's own quotes are escaped, so this
-        // matches only the field.
+        // Some readers mistake an empty id for a parent. Quotes inside strings are escaped, so this matches only the field.
         json.replace(r#""parentSpanId":"","#, "")
     }
 

@@ -66,8 +66,7 @@ impl Feedback {
         self.comments.iter().map(|it| it.key.clone()).chain(failures).collect()
     }
 
-    /// Removes and returns the failures that the base has too. Each is judged by the first of `bases` on which its check has
-    /// ended.
+    /// Removes and returns the failures that a base has too. For each, the first of `bases` with a verdict on it decides.
     pub async fn take_known(&mut self, repo: &Repo, bases: [&ObjectId; 2]) -> Result<Self> {
         let (mut known, mut judged) = (Vec::new(), BTreeSet::new());
         for base in bases {

@@ -73,8 +73,7 @@ impl Session {
         for comment in self.repo.comments(number).await? {
             match Note::of(&comment.body) {
                 None => thread.comments.push(comment),
-                // Trust writers' notes too, since a colleague may run withy with their own token. A stranger's could silence a
-                // review.
+                // Notes by writers count too: a colleague may use their own token. A stranger's could silence a review.
                 Some(note)
                     if comment.author.is(login) || self.repo.may_write(&comment.author).await? =>
                 {

@@ -24,7 +24,7 @@ pub enum Item<'a> {
 pub struct RunItem<'a> {
     run: &'a Run,
     kind: Kind<'a>,
-    /// Whether it stands on its run's own page.
+    /// Whether the item is shown on its run's own page.
     is_at_home: bool,
 }
 
@@ -39,12 +39,12 @@ pub struct NoteItem<'a>(&'a Note);
 enum Kind<'a> {
     Request(&'a Request),
     Plan(&'a str),
-    /// Of the `[[loop]]` with this name.
+    /// The result of the `[[loop]]` with this name.
     Result(&'a str),
     Stopped,
 }
 
-/// Those that keep an agent waiting come first.
+/// Everything that needs a person. Among the runs' items, those that keep an agent waiting come first.
 pub fn items(Listing { runs, notices, .. }: &Listing) -> Vec<Item<'_>> {
     let mut of_runs = Vec::from_iter(runs.iter().flat_map(|run| of(run, false)));
     of_runs.sort_by_key(|item| match item.kind {

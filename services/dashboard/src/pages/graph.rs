@@ -12,12 +12,12 @@ const HEIGHT: usize = 48;
 const GAP: usize = 48;
 const COLUMN: usize = WIDTH + GAP;
 const ROW: usize = HEIGHT + 12;
-/// Where the first stage begins, right of the base.
+/// The x position of the first stage, to the right of the base.
 const LEFT: usize = 96;
 const LABEL_CHARS: usize = 18;
-/// The width of its card on a wide screen.
+/// The width of the graph's card on a wide screen.
 const ROOM: usize = 800;
-/// A graph with a larger stage, or more of them, is drawn as dots with no edges.
+/// A graph with more stages than this, or more tasks in one, is drawn as dots with no edges.
 const MAX_DRAWN: usize = 8;
 
 #[derive(Template)]
@@ -28,7 +28,7 @@ pub struct Graph<'a> {
 }
 
 struct Drawing<'a> {
-    /// Where the result stands.
+    /// The x position of the result.
     end: usize,
     height: usize,
     nodes: Vec<(&'a Task, usize, usize)>,
@@ -89,7 +89,7 @@ impl<'a> Graph<'a> {
             let bend = |x: usize, from_y, y| {
                 format!("C{0} {from_y} {0} {y} {1} {y}", x + GAP / 2, x + GAP)
             };
-            // One that passes a stage runs between its rows, so that it seems to touch no task there.
+            // An edge that skips a stage runs between its rows, so that it does not seem to touch a task there.
             let lane = (from_y / ROW + 1) * ROW;
             edges.push(match x - from_x > GAP {
                 true => format!(
@@ -117,14 +117,14 @@ impl<'a> Graph<'a> {
 }
 
 impl Drawing<'_> {
-    /// A wide one is shrunk a little before it must be scrolled.
+    /// A wide graph is shrunk by up to 30% before it has to be scrolled.
     fn shown_width(&self) -> usize {
         let width = self.end + GAP + 8;
         width.min(ROOM.max(width * 7 / 10))
     }
 }
 
-/// SVG does not cut a text that is too long.
+/// Shortens a long id, since SVG does not truncate text.
 fn label(id: &str) -> String {
     if id.len() > LABEL_CHARS { format!("{id:.*}…", LABEL_CHARS - 1) } else { id.to_owned() }
 }

@@ -1,4 +1,4 @@
-//! All that needs a person.
+//! The inbox page: everything that needs a person.
 
 use askama::Template;
 use axum::extract::Query;

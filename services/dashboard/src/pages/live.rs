@@ -1,4 +1,4 @@
-//! Keeps a page live: draws it again and again, and sends it whenever it has changed.
+//! Keeps a page live: renders it periodically, and sends it whenever it has changed.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -16,14 +16,14 @@ use crate::html::sentence;
 
 const PACE: Duration = Duration::from_secs(1);
 const PACE_OF_A_RUNNING_RUN: Duration = Duration::from_millis(400);
-/// A token may have only so many calls open.
+/// The most runs that one page holds streams for, since a token's open calls are limited.
 const MAX_ATTENDED: usize = 10;
 
 struct Feed<P> {
     page: P,
     visitor: Visitor,
     sent: Option<(&'static str, String)>,
-    /// While a run's stream is held, its requests wait for this visitor.
+    /// The open streams, by run. While one is held, that run's requests wait for this visitor's answer.
     attendance: HashMap<String, Updates>,
 }
 
@@ -31,7 +31,7 @@ pub fn follow(page: impl Page, visitor: Visitor) -> Response {
     let feed = Feed { page, visitor, sent: None, attendance: HashMap::new() };
     let events = stream::unfold(feed, async |mut feed| {
         let (name, text) = feed.next().await?;
-        // An event's data can't hold every line end, and JSON has none.
+        // Sent as a JSON string, since an event's data can't preserve every kind of line end.
         let event = Event::default()
             .event(name)
             .data(serde_json::Value::from(text).to_string())
@@ -42,7 +42,7 @@ pub fn follow(page: impl Page, visitor: Visitor) -> Response {
 }
 
 impl<P: Page> Feed<P> {
-    /// Gives nothing once the visitor is signed out.
+    /// The next event that differs from the last, or `None` once the visitor is signed out.
     async fn next(&mut self) -> Option<(&'static str, String)> {
         loop {
             if self.sent.is_some() {

@@ -54,7 +54,7 @@ pub struct Prose(Vec<String>);
 
 pub fn prose(message: &str) -> Prose {
     let text = crate::html::sentence(&message);
-    // Further lines are a command's output, whose backticks are its own.
+    // A message of several lines includes a command's output, whose backticks are not markup.
     let is_paired = !text.contains('\n') && text.matches('`').count().is_multiple_of(2);
     Prose(if is_paired { text.split('`').map(str::to_owned).collect() } else { vec![text] })
 }
@@ -78,7 +78,7 @@ pub fn may_retry(run: &Run, task: &Task) -> bool {
     task.is_counted() && has_failed && run.status != RunStatus::Running
 }
 
-/// What is being done for a task, or else why it is as it is.
+/// A task's replacements, current activity and reason, on one line.
 pub fn note(task: &Task) -> String {
     let replaced = (!task.replaced_by.is_empty())
         .then(|| format!("replaced by {}", task.replaced_by.join(", ")));
@@ -106,7 +106,7 @@ pub fn age(time: &Timestamp) -> String {
     }
 }
 
-/// In whole seconds, so that a page changes no more often.
+/// A duration in whole seconds, so that a live page changes at most once a second.
 pub fn length(length: Duration) -> String {
     match length.as_secs() {
         0 => "<1s".to_owned(),
@@ -115,7 +115,7 @@ pub fn length(length: Duration) -> String {
     }
 }
 
-/// A name as a part of a path.
+/// Percent-encodes a name as a URL path segment.
 pub fn segment(name: &str) -> String {
     String::from_iter(url::form_urlencoded::byte_serialize(name.as_bytes())).replace('+', "%20")
 }

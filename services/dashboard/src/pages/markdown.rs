@@ -1,4 +1,4 @@
-//! What an agent wrote, as Markdown that can do nothing: its tags stay text, and it loads no picture.
+//! Renders an agent's Markdown harmlessly: HTML tags stay text, and no image is loaded.
 
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd, html};
 use withy_client::clean;
@@ -11,7 +11,7 @@ pub fn html(text: &str) -> String {
         .filter_map(|(event, place)| {
             let (before, source) =
                 (text.get(..place.start).unwrap_or_default(), text.get(place).unwrap_or_default());
-            // As in `__init__.py` and `2*3*4`.
+            // Not emphasis, as in `__init__.py` and `2*3*4`.
             let is_code = !source.contains(' ')
                 && (source.starts_with("__") || before.ends_with(char::is_alphanumeric));
             let marks = |count| Event::Text(source.get(..count).unwrap_or_default().into());
@@ -20,7 +20,7 @@ pub fn html(text: &str) -> String {
                 Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_code => marks(2),
                 Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
                 Event::SoftBreak => Event::HardBreak,
-                // A link's words could say anything, so its address is shown, and is not one to click.
+                // A link's text could mislead, so its URL is shown, as text that can't be clicked.
                 Event::Start(
                     Tag::Link { dest_url, link_type, .. } | Tag::Image { dest_url, link_type, .. },
                 ) => {
@@ -41,7 +41,7 @@ pub fn html(text: &str) -> String {
                     attrs: Vec::new(),
                 }),
                 Event::End(TagEnd::Heading(_)) => Event::End(TagEnd::Heading(HeadingLevel::H4)),
-                // Its language would become a class, and a column's alignment a style.
+                // Drop a code block's language and a table's alignments, which would become a class and a style.
                 Event::Start(Tag::CodeBlock(_)) => {
                     Event::Start(Tag::CodeBlock(pulldown_cmark::CodeBlockKind::Indented))
                 }

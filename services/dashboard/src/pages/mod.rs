@@ -1,4 +1,4 @@
-//! The pages. Each has one address, which gives it whole, or as a stream of events to a client that asks for one.
+//! The pages. Each has one URL, which returns HTML, or a stream of events to a client that asks for one.
 
 mod attention;
 mod diff;
@@ -75,12 +75,12 @@ struct Document<'a> {
 struct Problem {
     title: &'static str,
     text: String,
-    /// Whether the page is to wait for the coordinator.
+    /// Whether the error is transient, so that the page should wait for the coordinator.
     may_pass: bool,
 }
 
-/// Gives all that changes of a page, and the running runs whose requests are to wait for this visitor: their own, and
-/// the one that the page is about.
+/// Returns the page's live HTML, and the running runs whose requests should wait for this visitor: the visitor's own, and the one
+/// that the page is about.
 pub async fn draw(
     page: &mut impl Page,
     visitor: &Visitor,

@@ -20,7 +20,7 @@ use super::timeline::Timeline;
 use super::{Drawn, Listing, Page, look, markdown};
 use crate::access::Visitor;
 
-/// How many tasks a card at the side names.
+/// How many tasks a side card lists.
 const NAMED: usize = 8;
 
 #[derive(Default, Deserialize)]
@@ -48,10 +48,10 @@ struct Frame<'a> {
     trace_url: Option<String>,
     items: Vec<RunItem<'a>>,
     shows_changes: bool,
-    /// Whether the visitor may end it, and take its result out.
+    /// Whether the visitor may end the run, and apply or publish its result.
     is_owner: bool,
     has_checkout: bool,
-    /// The run of feedback that has gone on from it.
+    /// The feedback run that continues this one.
     later: Option<String>,
     content: &'a str,
 }
@@ -138,7 +138,7 @@ impl<'a> Overview<'a> {
                 .iter()
                 .filter(|task| only.is_empty() || look::of_task(run, task).word == only),
         );
-        // Rows keep their places, unless what matters would be on a later page.
+        // Rows keep their order, unless there are several pages: then the urgent ones go first.
         if tasks.len() > paging::SIZE {
             let urgency = |task: &&Task| {
                 ["ask", "bad", "warn", "busy", "idle", "good"]
@@ -160,7 +160,7 @@ impl<'a> Overview<'a> {
         }
     }
 
-    /// The tasks whose work the check has now, if it is running.
+    /// The tasks whose work is being checked, if a check is running.
     fn in_check(&self) -> Option<&'a [String]> {
         let open =
             self.detail.leases.iter().find(|lease| lease.is_check && lease.ended.is_none())?;
@@ -184,7 +184,7 @@ impl<'a> Overview<'a> {
         self.tasks.iter().copied().filter(|task| task.tally.brief_tokens > 0).collect()
     }
 
-    /// The tokens that all agents have read, and those of their reports.
+    /// The input tokens of all agents, and the tokens of their reports.
     fn kept_and_passed(&self) -> (u64, u64) {
         let agents = self.run.tasks.iter().filter(|task| task.tally.brief_tokens > 0);
         (self.run.usage.input_tokens, agents.map(|task| task.tally.report_tokens).sum())

@@ -14,7 +14,7 @@ use super::paging::{self, Paging};
 use super::{Drawn, Listing, Page, look};
 use crate::access::Visitor;
 
-/// The rest are in the inbox.
+/// How many inbox items this page shows. The rest are on the inbox page.
 const SHOWN_ITEMS: usize = 3;
 const STATUSES: [RunStatus; 6] = [
     RunStatus::Running,

@@ -20,7 +20,7 @@ use crate::access::Visitor;
 
 const TABS: [(&str, &str); 4] =
     [("transcript", "Transcript"), ("changes", "Changes"), ("check", "Check"), ("brief", "Brief")];
-/// How many files each side of the claims names.
+/// How many files are listed on each side of the claims.
 const NAMED: usize = 20;
 
 #[derive(Default, Deserialize)]
@@ -119,7 +119,7 @@ impl Body<'_> {
         self.planned.model().is_some() && !self.task.status.has_ended()
     }
 
-    /// What is known of the check on its work.
+    /// A sentence on how the task's work did in the check.
     fn verdict(&self) -> &'static str {
         match (self.task.status, &self.run.check) {
             (TaskStatus::CheckFailed, _) => "A check failed with this work in the tree.",

@@ -1,4 +1,4 @@
-//! A bar for each attempt and each check, on a clock that stands still while the run does.
+//! A bar for each attempt and each check, on a time axis that leaves out the run's idle time.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -14,7 +14,7 @@ use withy_client::words;
 const MAX_BARS: usize = 300;
 /// A longer time with no job, such as a pause, is drawn as this long.
 const MAX_GAP: Duration = Duration::from_secs(1);
-/// In percent. A short lease must still be seen.
+/// A bar's minimum width in percent, so that a short lease is still visible.
 const LEAST_WIDTH: f64 = 0.8;
 
 pub struct Timeline<'a> {

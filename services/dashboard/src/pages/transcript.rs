@@ -30,9 +30,9 @@ pub struct Transcript {
 }
 
 struct Block {
-    /// It stays the same as the page moves on, so that what a reader has opened stays open.
+    /// Stable as the transcript grows, so that a block that the reader has opened stays open.
     key: String,
-    /// The class of its look: `said` and `user` are shown whole, and the rest folded.
+    /// Its CSS class: `said` and `user` are shown whole, and the rest folded.
     kind: &'static str,
     title: String,
     gist: String,
@@ -71,7 +71,7 @@ impl Transcript {
         page
     }
 
-    /// `open` has the place of each call, by its id.
+    /// Adds an entry's blocks. `open` maps each call's id to the index of its block.
     fn add(&mut self, entry: Entry, open: &mut HashMap<String, usize>) {
         match entry {
             Entry::Brief { text } => self.note("Brief", &text),
@@ -161,7 +161,7 @@ impl Block {
     }
 }
 
-/// One line that can't be read must not hide the others.
+/// Parses each line alone, so that an unreadable one does not hide the others.
 fn entries(lines: &[u8]) -> impl Iterator<Item = Option<Entry>> {
     let lines = lines.split_inclusive(|byte| *byte == b'\n');
     lines

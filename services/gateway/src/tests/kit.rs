@@ -1,4 +1,4 @@
-//! A gateway, its coordinator and a provider, all in the test's hands.
+//! A gateway, its coordinator and a provider, all controlled by the test.
 
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -148,7 +148,7 @@ impl World {
         let mut tasks = JoinSet::new();
         let (arrive, arrivals) = mpsc::channel(64);
         let provider = axum::Router::new().fallback(move |head: Parts, body: Bytes| async move {
-            // The gateway asks for the server's window, which this one does not tell.
+            // The gateway asks for the model's context window, which this server does not report.
             if head.method != axum::http::Method::POST {
                 return Response::builder().status(404).body(Body::empty()).unwrap();
             }

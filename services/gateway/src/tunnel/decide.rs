@@ -7,14 +7,14 @@ use withy_run::{Host, HostPattern};
 
 const LOCALHOST: &str = "localhost";
 
-/// Where a job asks to go.
+/// The host and port that a job asks to connect to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Target {
     pub host: Host,
     pub port: u16,
 }
 
-/// Why a job may not go there, and the setting that would let it.
+/// Why a job may not connect to a target, and the setting that would allow it.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum Refused {
     #[error("{0} is not an allowed host; to allow it, add \"{0}\" to `sandbox.hosts`")]
@@ -75,7 +75,7 @@ impl fmt::Display for Target {
     }
 }
 
-/// What an address is, if it is not an ordinary one on the internet.
+/// The kind of a special address, or `None` for an ordinary public one.
 fn special_kind(address: IpAddr) -> Option<&'static str> {
     match address {
         IpAddr::V4(address) => special_v4_kind(address),
@@ -109,7 +109,7 @@ fn special_v6_kind(address: Ipv6Addr) -> Option<&'static str> {
         [0xfe80..=0xfebf, ..] => "link-local",
         [0xff00..=0xffff, ..] => "multicast",
         [0x2000..=0x3fff, ..] => return None,
-        // This takes in site-local, IPv4-compatible and a network's own NAT64 prefix.
+        // This covers site-local and IPv4-compatible addresses, and a network's own NAT64 prefix.
         _ => "reserved",
     })
 }

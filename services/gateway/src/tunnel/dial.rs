@@ -60,7 +60,7 @@ pub(super) async fn dial(
         Err(error) => return Err(TunnelError::Resolve(error)),
     };
     listed.vet(&addresses)?;
-    // A proxy's loopback is not this machine's.
+    // Loopback targets skip the proxy, whose loopback is not this machine's.
     let proxy = proxy.filter(|_| !addresses.iter().any(IpAddr::is_loopback));
     let stream = match &proxy {
         Some(proxy) => connect_to_proxy(proxy.uri()).await?,
@@ -81,7 +81,7 @@ pub(super) async fn tunnel_through(
         request = request.header(PROXY_AUTHORIZATION, credentials);
     }
     let request = request.body(Body::empty()).map_err(|_| TunnelError::BadTarget)?;
-    // hyper-util's own tunnel drops a greeting that arrives together with the proxy's answer.
+    // Done by hand: hyper-util's tunnel drops the server's first bytes if they arrive together with the proxy's answer.
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     let asking = async move {
         let response = sender.send_request(request).await?;
@@ -127,7 +127,7 @@ async fn connect(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
 }
 
 async fn connect_to_proxy(proxy: &Uri) -> Result<TcpStream, TunnelError> {
-    // Going around a proxy that we can't speak to would defeat the user's choice.
+    // Fail if the proxy's kind is unsupported: bypassing it would defeat the user's choice.
     if proxy.scheme() != Some(&Scheme::HTTP) {
         return Err(TunnelError::ProxyKind(proxy.scheme_str().unwrap_or_default().to_owned()));
     }

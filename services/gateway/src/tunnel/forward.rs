@@ -13,7 +13,7 @@ use hyper_util::client::proxy::matcher::Intercept;
 use super::TunnelError;
 use super::decide::Target;
 
-/// The headers that are about one connection, and so stop here. The job's token is in one of them.
+/// The hop-by-hop headers, which are not forwarded. The job's token is in one of them.
 const HOP_HEADERS: [&str; 9] = [
     "connection",
     "keep-alive",
@@ -26,7 +26,7 @@ const HOP_HEADERS: [&str; 9] = [
     "upgrade",
 ];
 
-/// The request as `target`, or the user's proxy, is to get it.
+/// Rewrites a request for `target`, or for the user's proxy.
 pub(super) fn outbound(
     request: Request,
     target: &Target,
@@ -50,7 +50,7 @@ pub(super) fn outbound(
     Ok(Request::from_parts(head, body))
 }
 
-/// The response as the job is to get it. A redirect is the job's to follow, so it is vetted in its turn.
+/// Rewrites a response for the job. Redirects are left for the job to follow, so that their targets are vetted too.
 pub(super) fn inbound(mut response: Response<Incoming>) -> Response {
     remove_hop_headers(response.headers_mut());
     *response.version_mut() = Version::HTTP_11;
@@ -58,7 +58,7 @@ pub(super) fn inbound(mut response: Response<Incoming>) -> Response {
 }
 
 fn remove_hop_headers(headers: &mut HeaderMap) {
-    // A length beside an encoding was not the body's length.
+    // With a `Transfer-Encoding`, a `Content-Length` is not the body's real length.
     if headers.contains_key(TRANSFER_ENCODING) {
         headers.remove(CONTENT_LENGTH);
     }

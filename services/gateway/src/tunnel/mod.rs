@@ -1,4 +1,4 @@
-//! The road out: an HTTP proxy to the hosts that a job's pass lists, and to no others.
+//! An HTTP proxy to the hosts that a job's pass lists, and to no others.
 
 mod decide;
 mod dial;
@@ -91,7 +91,7 @@ async fn pass_on(
     target: &Target,
     request: Request,
 ) -> Result<Response, TunnelError> {
-    // The plan has checked these. One that does not parse allows nothing.
+    // The patterns were validated with the plan. One that does not parse allows nothing.
     let patterns: Vec<HostPattern> = pass.hosts.iter().flat_map(|entry| entry.parse()).collect();
     let listed = Listed::new(&patterns, target)?;
     let slot = Slot::reserve(&pass.token, pass.ended.clone()).ok_or(TunnelError::Full)?;
@@ -149,14 +149,14 @@ async fn exchange(
     let (mut sender, connection) = http1::handshake(TokioIo::new(slot.watch(stream))).await?;
     passes.spawn(slot.carry(connection));
     let response = sender.send_request(request).await?;
-    // Passed on, this would read as a demand for the job's token.
+    // Don't forward the user's proxy's 407: the job would read it as a demand for its own token.
     if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED && proxy.is_some() {
         return Err(TunnelError::ProxyRefused(response.status()));
     }
     Ok(forward::inbound(response))
 }
 
-/// The password of Basic credentials. The user's name does not matter.
+/// The job's token, which is the password of the Basic credentials. The user name is ignored.
 fn token(headers: &HeaderMap) -> Option<String> {
     let (scheme, encoded) = headers.get(PROXY_AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let credentials = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
@@ -179,7 +179,7 @@ fn target(request: &Request) -> Option<Target> {
     (port != 0).then_some(Target { host: Host::parse(host)?, port })
 }
 
-/// The refusal stands whether or not it could be recorded.
+/// Records a refusal with the coordinator. The connection is refused even if this fails.
 async fn record(mut gate: GateClient<Link>, refusal: Refusal) {
     if !matches!(timeout(RECORD_TIME, gate.record_refusal(refusal)).await, Ok(Ok(_))) {
         tracing::warn!("a refused connection was not recorded");

@@ -30,7 +30,7 @@ pub(crate) struct Answer {
 pub(super) async fn attempt(call: Arc<Call>) -> Result<Answer, AttemptError> {
     let request = call.target.client.post(call.url.clone());
     let request = request.headers(call.headers.clone()).body(call.body.clone());
-    // It is counted as lost until it is known not to be, since this future may be dropped at any point.
+    // Count the attempt as lost until it is known not to be, since this future may be dropped at any point.
     call.lost_attempts.fetch_add(1, Ordering::Relaxed);
     let accounted_for = || call.lost_attempts.fetch_sub(1, Ordering::Relaxed);
     let mut response = request.send().await.map_err(|error| {
@@ -50,7 +50,7 @@ pub(super) async fn attempt(call: Arc<Call>) -> Result<Answer, AttemptError> {
     Ok(Answer { status, headers, first, rest: response })
 }
 
-/// After any other error the provider may have read the whole request, and begun to work on it.
+/// Whether the request certainly never left. After any other error, the provider may have read it and begun work.
 fn was_never_sent(error: &reqwest::Error) -> bool {
     // hyper cancels a request whose connection closed before any of it was written.
     let mut causes = successors(error.source(), |&cause| cause.source());
@@ -63,7 +63,7 @@ fn unanswered(call: &Call, error: reqwest::Error) -> AttemptError {
     let is_connect = error.is_connect();
     let why = failure_of(error);
     let status = StatusCode::BAD_GATEWAY;
-    // rustls's error lies under layers that hide its type.
+    // Match on the text, since rustls's error is wrapped in layers that hide its type.
     if why.contains("invalid peer certificate") {
         let remedy = "if your own CA signed the certificate, set SSL_CERT_FILE to that CA's file";
         AttemptError::lasting(status, format!("{host} is not trusted ({why}): {remedy}"))

@@ -1,4 +1,4 @@
-//! Asks a server how large a model's window is, and how many calls it serves at once.
+//! Asks a server how large a model's context window is, and how many calls it serves at once.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Target;
 
-/// A server may be started again with other settings.
+/// How long an answer is cached. A server may be restarted with other settings.
 const LIFETIME: Duration = Duration::from_secs(60);
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 
@@ -23,14 +23,14 @@ pub(super) struct Facts {
 
 type Answer = (Instant, Arc<OnceCell<Facts>>);
 
-/// By address and model.
+/// The cached answers, by base URL and model.
 #[derive(Default)]
 pub(super) struct Learnt(Mutex<HashMap<(Url, String), Answer>>);
 
 impl Learnt {
     pub async fn of(&self, target: &Target, model: &str) -> Facts {
         let provider = &target.endpoint.provider;
-        // Ollama tells only of a model that it has loaded.
+        // Ollama reports only models that it has loaded, so an answer with no window is asked for again.
         let is_open = |it: &Facts| provider == "ollama" && it.window.is_none();
         let cell = {
             let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -88,7 +88,7 @@ async fn ask(target: &Target, model: &str) -> Facts {
     Facts { window, slots: None }
 }
 
-/// Gives null if the server does not answer with JSON.
+/// Returns null if the server does not answer with JSON.
 async fn get(target: &Target, path: String) -> Value {
     let mut url = target.base.clone();
     url.set_path(&path);

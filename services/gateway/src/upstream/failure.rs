@@ -13,9 +13,9 @@ use withy_model::{Cause, Fault, Format};
 use super::Call;
 use crate::refusal::{Refusal, SHOULD_RETRY};
 
-/// A provider that asks for more than this is down, and a fallback model or the user should hear of it now.
+/// A provider that asks for a longer wait counts as down, so that a fallback model or the user takes over at once.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
-/// One wrong header must not shut a model off for as long as the gateway lives.
+/// Caps `absence`, so that one wrong header cannot disable a model for as long as the gateway lives.
 const LONGEST_ABSENCE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -24,11 +24,11 @@ pub(crate) struct AttemptError {
     origin: Origin,
     pub(super) is_worth_retrying: bool,
     pub(super) is_about_key: bool,
-    /// Whether the provider has too much to do, which concerns every call to it.
+    /// Whether the provider is overloaded, which affects every call to it.
     pub(super) is_overload: bool,
-    /// How long the provider asked to be left alone, if that can be waited for.
+    /// The wait that the provider asked for, if it is short enough to retry after.
     pub(super) retry_after: Option<Duration>,
-    /// How long it asked to be left alone, if that is too long to wait for.
+    /// The wait that the provider asked for, if it is too long to retry after.
     pub(super) absence: Option<Duration>,
 }
 
@@ -64,21 +64,21 @@ impl AttemptError {
         AttemptError::passing(StatusCode::GATEWAY_TIMEOUT, message)
     }
 
-    /// A call that is not sent, since the provider's refusal with `status` holds for `left` more.
+    /// The error for a call that is not sent, because an earlier refusal with `status` still applies for the time `left`.
     pub(super) fn absent(status: StatusCode, left: Duration) -> AttemptError {
         let left = humantime::format_duration(Duration::from_secs(left.as_secs().max(1)));
         let message = format!("the provider asked withy not to call this model for another {left}");
         AttemptError::lasting(status, message)
     }
 
-    /// An overload that was told inside a reply, and is to be waited out for `wait`.
+    /// An overload that was reported inside a streamed reply. Calls back off for `wait`.
     pub(super) fn overload_in_stream(wait: Duration) -> AttemptError {
         let message = "the provider is overloaded".to_owned();
         let failure = AttemptError::passing(StatusCode::SERVICE_UNAVAILABLE, message);
         AttemptError { is_overload: true, retry_after: Some(wait), ..failure }
     }
 
-    /// A response with an error status. The key must be out of it already.
+    /// A response with an error status. The key must already have been redacted from it.
     pub(super) fn refused(
         status: StatusCode,
         headers: HeaderMap,
@@ -116,7 +116,7 @@ impl AttemptError {
         AttemptError { is_worth_retrying: false, ..self }
     }
 
-    /// The last word on a call. A client that retried it would multiply the gateway's own retries.
+    /// The final response to a failed call. It tells the client not to retry, which would multiply the gateway's own retries.
     pub fn into_response(self, format: Format) -> Response {
         match self.origin {
             Origin::Provider(response) => {
@@ -142,7 +142,7 @@ fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let seconds = millis.map(|millis| millis / 1000.0).or_else(|| {
         text(headers, "retry-after").and_then(|text| text.parse().ok().or_else(|| until(text)))
     });
-    // A time that has passed gives no advice, and the usual back-off applies.
+    // A time in the past is ignored, and the usual back-off applies.
     seconds.filter(|s| *s >= 0.0).map(|s| Duration::try_from_secs_f64(s).unwrap_or(Duration::MAX))
 }
 

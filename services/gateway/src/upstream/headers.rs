@@ -5,7 +5,7 @@ use axum::http::{HeaderMap, HeaderValue};
 
 use super::redact::Redactor;
 
-/// Codex's own go with what its requests hold.
+/// Codex's own headers are included, since they belong with the content of its requests.
 const TO_PROVIDER: &[&str] = &[
     "accept",
     "anthropic-",
@@ -23,7 +23,7 @@ const TO_PROVIDER: &[&str] = &[
     "x-openai-",
     "x-stainless-",
 ];
-/// These say who pays, which is not a job's to choose.
+/// These select the account that pays, which a job may not choose.
 const OF_PAYER: [&str; 2] = ["anthropic-workspace-id", "anthropic-organization-id"];
 const TO_CLIENT: &[&str] = &[
     "anthropic-ratelimit-",

@@ -1,4 +1,4 @@
-//! Keys that a command prints, and that expire.
+//! Short-lived keys that come from a provider's `key_command`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::process::Stdio;
@@ -20,7 +20,7 @@ pub(super) struct KeyCommands(Mutex<HashMap<Source, Arc<KeyCommand>>>);
 
 pub(super) struct KeyCommand {
     source: Source,
-    /// Held while the command runs, so that calls which are refused together run it once.
+    /// The last key, and when it was printed. Locked while the command runs, so that calls refused together run it only once.
     printed: tokio::sync::Mutex<Option<(String, Instant)>>,
 }
 
@@ -40,7 +40,7 @@ impl KeyCommands {
 }
 
 impl KeyCommand {
-    /// `refused` is a key that the provider has just turned down.
+    /// The cached key, or a new one if that has expired or is `refused`, the key that the provider has just rejected.
     pub async fn key(&self, refused: Option<&str>) -> Result<String, String> {
         let mut printed = self.printed.lock().await;
         if let Some((key, at)) = &*printed

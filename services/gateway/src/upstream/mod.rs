@@ -1,4 +1,4 @@
-//! The way from an admitted call to the first byte of a provider's reply.
+//! Takes an admitted call as far as the first byte of the provider's reply.
 
 mod attempt;
 mod facts;
@@ -38,10 +38,10 @@ use self::throttle::{Throttle, Throttled, Throttles};
 use crate::estimate::Summary;
 use crate::refusal::Refusal;
 
-/// High enough to stay out of the way. A provider that wants less says so with a 429, which slows every agent.
+/// High enough not to be the bottleneck. A provider that wants fewer calls says so with a 429, which slows every agent.
 const DEFAULT_CONCURRENCY: u32 = 256;
 const FIRST_EVENT_LIMIT: Duration = Duration::from_secs(3 * 60);
-/// A server of one's own may send nothing while it queues, loads the model and reads the prompt.
+/// A self-hosted server may send nothing while it queues, loads the model and reads the prompt.
 const LOCAL_FIRST_EVENT_LIMIT: Duration = Duration::from_secs(20 * 60);
 const VERTEX_VERSION: &str = "vertex-2023-10-16";
 /// A reply that is not streamed has no first byte until all of it has been written.
@@ -66,7 +66,7 @@ pub(crate) struct Target {
     key_command: Option<Arc<KeyCommand>>,
     siblings: Arc<Siblings>,
     timeout: Option<Duration>,
-    /// The model's, if the server has told it.
+    /// The model's context window, if the server has reported it.
     window: Option<u64>,
     client: Client,
     throttle: Arc<Throttle>,
@@ -215,8 +215,8 @@ impl Target {
 }
 
 impl Call {
-    /// Gets a reply as far as its first byte. Nothing has gone to the client until then, so faults can be retried.
-    /// With a key that has expired, `this` becomes the call that has a new one.
+    /// Makes the call, up to the reply's first byte. Nothing has gone to the client until then, so failures can be retried. If
+    /// the key has expired, `this` is replaced by a call with a new key.
     pub async fn make(this: &mut Arc<Self>) -> Result<(Answer, Slot), AttemptError> {
         let _first = match this.prefix {
             Some(prefix) => this.target.siblings.take_turn(prefix).await,
@@ -240,7 +240,7 @@ impl Call {
         stack(this).oneshot(this.clone()).await
     }
 
-    /// Tells the client of the model's window, if the server has told it.
+    /// Adds a header with the model's context window, if the server has reported it.
     pub fn add_window(&self, headers: &mut HeaderMap) {
         headers.extend(self.target.window.map(|it| {
             (axum::http::HeaderName::from_static(withy_model::WINDOW_HEADER), it.into())

@@ -1,7 +1,6 @@
 //! HTTP clients that follow a user's proxy and certificate variables.
 //!
-//! The gateway may have been started by another client than the one whose run it serves, so its own variables are
-//! never used.
+//! The gateway's own variables are never used, since it may have been started by a different client than the run's.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,7 +14,7 @@ const MAX_CLIENTS: usize = 64;
 #[derive(Default)]
 pub(crate) struct Clients(Mutex<HashMap<Setting, Client>>);
 
-/// What the variables mean for one provider. A proxy's address may hold a password, so there is no `Debug`.
+/// The proxy and root certificates for one provider. A proxy's address may hold a password, so there is no `Debug`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Setting {
     proxy: Option<withy_system::Proxy>,
@@ -23,7 +22,7 @@ struct Setting {
     roots: Option<Roots>,
 }
 
-/// The start of a client that reaches `url` as the gateway would, with these variables. It blocks.
+/// A builder for a client that reaches `url` as the gateway would, with these variables. It blocks.
 pub fn client_to(url: &str, network: &BTreeMap<String, String>) -> Result<ClientBuilder, String> {
     Setting::of(&Url::parse(url).map_err(|error| error.to_string())?, network).builder()
 }

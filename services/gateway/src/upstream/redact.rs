@@ -1,6 +1,6 @@
-//! Takes the real key, and the values of the user's headers, out of a provider's errors, which often quote them.
+//! Removes the real key, and the values of the user's headers, from a provider's errors, which often quote them.
 //!
-//! A good reply is left alone: a local server's key may be a word that the model has every right to write.
+//! A successful reply is left alone: a local server's key may be an ordinary word that the model could write.
 
 use bytes::Bytes;
 use memchr::memmem;
@@ -18,15 +18,15 @@ const ERROR_MARKS: &[&str] = &[
     r#"":"error""#,
     r#"": "error""#,
 ];
-/// No mark is longer.
+/// How many bytes are kept to find a mark that spans two pieces. No mark is longer.
 const OVERLAP: usize = 16;
 
-/// Reads one body, in whatever pieces it comes.
+/// Redacts one body, however it is split into pieces.
 pub(crate) struct Redactor {
     /// Longest first.
     keys: Vec<Vec<u8>>,
     is_error: bool,
-    /// Before an error, the last bytes that were passed on. In one, the bytes held back as a key's possible start.
+    /// Before an error, the last bytes that were passed on. Inside one, the bytes held back because they may start a key.
     tail: Vec<u8>,
 }
 
@@ -48,7 +48,7 @@ impl Redactor {
         self.keys.iter().any(|key| memmem::find(bytes, key).is_some())
     }
 
-    /// What can be passed on now.
+    /// Takes the next piece, and returns the bytes that are safe to pass on now.
     pub fn pass(&mut self, piece: Bytes) -> Bytes {
         if self.keys.is_empty() {
             return piece;
@@ -82,7 +82,7 @@ impl Redactor {
         clean.into()
     }
 
-    /// What was held back, once the body has ended and shown that it is not the key.
+    /// Returns the held-back bytes once the body has ended, since they can no longer be the start of a key.
     pub fn finish(&mut self) -> Bytes {
         if self.is_error { std::mem::take(&mut self.tail).into() } else { Bytes::new() }
     }

@@ -47,10 +47,10 @@ impl<Req: Clone, Res> Policy<Req, Res, AttemptError> for Backoff {
     }
 }
 
-/// The wait after a failure that has `earlier` ones before it. `jitter` is between 0 and 1.
+/// The wait after a failure that followed `earlier` others. `jitter` is between 0 and 1.
 pub(super) fn wait(asked: Option<Duration>, earlier: u32, jitter: f64) -> Duration {
     let doubled = FIRST_WAIT.saturating_mul(2u32.saturating_pow(earlier)).min(LONGEST_WAIT);
-    // The jitter only adds: calls that failed together come back apart, and none comes back early.
+    // Jitter only adds time: calls that failed together retry at different times, and none retries early.
     asked.unwrap_or(doubled).mul_f64(1.0 + jitter / 4.0)
 }
 

@@ -1,4 +1,4 @@
-//! Has calls that begin alike wait for the first, since a provider's cache has nothing until a reply has begun.
+//! Makes calls with the same prompt prefix wait for the first one, since a provider caches a prefix only once a reply has begun.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -15,7 +15,7 @@ const CACHE_LIFETIME: Duration = Duration::from_secs(5 * 60);
 pub(super) struct Siblings(Mutex<HashMap<u64, (Instant, CancellationToken)>>);
 
 impl Siblings {
-    /// The first call gets a guard, and lets the others go by dropping it.
+    /// Returns a guard to the first call with this prefix. Later calls wait until it is dropped, or until `LONGEST_WAIT`.
     pub async fn take_turn(&self, prefix: u64) -> Option<DropGuard> {
         let begun = {
             let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,4 +1,4 @@
-//! Memory, health and figures.
+//! Memory, health and statistics.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::view::{Red, Trial};
 use crate::wire;
 
 impl Client {
-    /// With no `query` it gives every note. Their files are looked for in `commit`.
+    /// Searches a repository's memory. An empty `query` returns every note. The notes' files are looked up in `commit`.
     pub async fn memory(
         &self,
         repository: &str,
@@ -82,7 +82,7 @@ impl Client {
         answer(ANSWER_LIMIT, self.api().list_notices(request)).await
     }
 
-    /// `found` is what the caller has seen itself. It gives that and what the coordinator finds.
+    /// Reports the alerts that the caller has `found`, and returns them together with the coordinator's own.
     pub async fn check_health(
         &self,
         reporter: &str,
@@ -97,7 +97,7 @@ impl Client {
         Ok(answer(ANSWER_LIMIT, self.api().check_health(request)).await?.alerts)
     }
 
-    /// Gives the number of runs too.
+    /// Returns the statistics, and the number of runs.
     pub async fn stats(
         &self,
         repository: &str,

@@ -5,7 +5,7 @@ use withy_proto::v1;
 use super::{ANSWER_LIMIT, Client, ClientError, Updates, answer, login_name};
 use crate::view::Run;
 
-/// What a client is to a run.
+/// How a client is attached to a run.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Attachment {
     /// The run pauses if the client goes away.
@@ -26,7 +26,7 @@ impl Attachment {
 }
 
 impl Client {
-    /// Gives a run as it stands, and its updates. Dropping those does nothing to the run.
+    /// Returns a run's current state, and its updates. Dropping the updates does not affect the run.
     pub async fn watch(
         &self,
         run: &Run,
@@ -56,7 +56,7 @@ impl Client {
         self.cancel_as(run, login_name()).await
     }
 
-    /// A server names the caller's token in place of `by`.
+    /// Cancels a run in the name of `by`. A server records the caller's token instead.
     pub async fn cancel_as(&self, run: &Run, by: String) -> Result<(), ClientError> {
         let request = v1::EndRunRequest { run: Some(run.into()), tracing: self.tracing(), by };
         answer(ANSWER_LIMIT, self.api().cancel_run(request)).await.map(drop)
@@ -75,7 +75,7 @@ impl Client {
         list.runs.into_iter().map(Run::try_from).collect()
     }
 
-    /// A server has its own, and is sent none.
+    /// This process's tracing variables. A server has its own, and is sent none.
     fn tracing(&self) -> std::collections::BTreeMap<String, String> {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))

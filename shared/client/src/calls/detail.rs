@@ -1,4 +1,4 @@
-//! A close look at a run or a task.
+//! The details of a run or a task.
 
 use withy_proto::v1;
 
@@ -7,7 +7,7 @@ use crate::view::Run;
 use crate::view::detail::{RunDetail, TaskDetail};
 
 impl Client {
-    /// With no `repository`, the run is looked for in all.
+    /// With an empty `repository`, the run is looked up in all repositories.
     pub async fn run_detail(&self, repository: &str, name: &str) -> Result<RunDetail, ClientError> {
         let request = v1::RunName { repository: repository.to_owned(), name: name.to_owned() };
         answer(ANSWER_LIMIT, self.api().get_run_detail(request)).await?.try_into()
@@ -37,7 +37,7 @@ impl Client {
         })
     }
 
-    /// What has landed, or a task's changes, also while it is making them. Binary files are only named.
+    /// The diff of the landed work, or of a task's changes, even while it runs. Binary files are only named.
     pub async fn diff_to_read(
         &self,
         run: &Run,

@@ -10,7 +10,7 @@ use withy_proto::v1;
 use super::{Client, ClientError, GIT_LIMIT, answer};
 use crate::view::Run;
 
-/// What it takes to decide whether a run can go.
+/// What is needed to decide whether a run can be deleted.
 pub struct StoredRun {
     pub id: String,
     pub folder: PathBuf,
@@ -45,7 +45,7 @@ impl Client {
         answer(GIT_LIMIT, self.api().remove_run(v1::RunName::from(run))).await.map(drop)
     }
 
-    /// Says that the repository `id` has refs of these runs.
+    /// Tells the coordinator that the repository `id` has the refs of these runs.
     pub async fn claim_runs(
         &self,
         id: &str,

@@ -6,7 +6,7 @@ use withy_proto::v1::{self, Publication};
 use super::{ANSWER_LIMIT, Chunks, Client, ClientError, GIT_LIMIT, answer};
 use crate::view::Run;
 
-/// The runs whose pull requests people ask for.
+/// A stream of the runs for which someone has asked for a pull request.
 pub struct Publications(Streaming<Publication>);
 
 impl Client {
@@ -18,7 +18,7 @@ impl Client {
         answer(ANSWER_LIMIT, self.api().get_backup(v1::GetBackupRequest {})).await.map(Chunks)
     }
 
-    /// Has the forge service do it, and gives what that says.
+    /// Has the forge service open the run's pull request, and returns its message.
     pub async fn open_pull_request(&self, run: &Run) -> Result<String, ClientError> {
         let ended = answer(GIT_LIMIT, self.api().open_pull_request(v1::RunName::from(run))).await?;
         if ended.has_failed { Err(ClientError::Refused(ended.said)) } else { Ok(ended.said) }
@@ -43,7 +43,7 @@ impl Client {
 }
 
 impl Publications {
-    /// Gives a run's id.
+    /// Waits for the next run's id.
     pub async fn next(&mut self) -> Result<String, ClientError> {
         Ok(self.0.message().await?.ok_or(ClientError::Lost)?.run)
     }

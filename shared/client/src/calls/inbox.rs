@@ -15,7 +15,7 @@ impl Client {
         list.requests.into_iter().map(Request::try_from).collect()
     }
 
-    /// Answers a request in the user's name, and gives it back.
+    /// Answers a request in the user's name, and returns the request.
     pub async fn answer(&self, id: &str, given: &Answer) -> Result<Request, ClientError> {
         let request = v1::AnswerRequestRequest {
             id: id.to_owned(),
@@ -40,7 +40,7 @@ impl Client {
     }
 }
 
-/// A container often has no name for its user.
+/// The user's login name, or else their uid, since a container often has no name for its user.
 pub fn login_name() -> String {
     let mut names = ["LOGNAME", "USER"].into_iter().filter_map(|name| std::env::var(name).ok());
     let name = names.find(|name| !name.is_empty());

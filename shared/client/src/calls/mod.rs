@@ -31,9 +31,9 @@ pub use self::tokens::{Token, sign_in};
 use crate::ClientError;
 use crate::view::Run;
 
-/// How long the coordinator may take over a question that its memory answers.
+/// How long the coordinator may take over a call that it answers from memory.
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
-/// How long it may be silent while git works for it.
+/// How long the coordinator may be silent during a call that runs git.
 const GIT_LIMIT: Duration = Duration::from_mins(20);
 /// The most that is gathered in memory as one transcript or trace.
 const MAX_GATHERED_BYTES: usize = 1 << 30;
@@ -44,7 +44,7 @@ pub struct Client {
     link: Link,
     /// Set if the coordinator is a team's server.
     pub terms: Option<Terms>,
-    /// Whether the coordinator is of this build's kind.
+    /// Whether the coordinator has this build's version and protocol.
     is_alike: bool,
 }
 
@@ -53,7 +53,7 @@ pub struct Listed {
     pub runs: Vec<Run>,
     /// How many there are on all pages.
     pub total: usize,
-    /// A sentence for each that can't be read.
+    /// A message for each run that can't be read.
     pub unreadable: Vec<String>,
 }
 
@@ -89,7 +89,7 @@ impl Client {
         Updates::open(answer(GIT_LIMIT, self.api().start_run(request)).await?).await
     }
 
-    /// Goes on with a run, under each limit that `budget` has.
+    /// Resumes a run. Each limit that is set in `budget` replaces the run's own.
     pub async fn resume(
         &self,
         run: &Run,
@@ -113,7 +113,7 @@ impl Client {
         answer(ANSWER_LIMIT, self.api().pause_run(v1::RunName::from(run))).await.map(drop)
     }
 
-    /// A repository's runs, newest first, and a sentence for each that can't be read. With no id, it lists every repository's.
+    /// A repository's runs, newest first, and a message for each unreadable one. An empty id lists every repository's.
     pub async fn runs(&self, repository: &str) -> Result<(Vec<Run>, Vec<String>), ClientError> {
         let Listed { runs, unreadable, .. } =
             self.some_runs(repository, v1::RunFilter::default()).await?;

@@ -7,11 +7,11 @@ use withy_run::Budget;
 use super::{ANSWER_LIMIT, Client, ClientError, GIT_LIMIT, answer};
 use crate::view::Run;
 
-/// This client has a schedule until it drops this.
+/// The client holds a schedule until it drops this.
 pub struct ScheduleHold(Streaming<v1::Schedule>);
 
 impl Client {
-    /// It waits for the first check of the goal, for as long as the run's own limits allow.
+    /// Starts a series. It waits for the first check of the goal, for as long as the run's own limits allow.
     pub async fn start_series(
         &self,
         request: v1::StartSeriesRequest,
@@ -20,7 +20,7 @@ impl Client {
         Ok(self.api().start_series(request).await?.into_inner())
     }
 
-    /// Goes on with the series that a run is part of, under each limit that `budget` has.
+    /// Resumes the series that a run is part of. Each limit that is set in `budget` replaces the series' own.
     pub async fn resume_series(
         &self,
         run: &Run,
@@ -77,7 +77,7 @@ impl Client {
         answer(GIT_LIMIT, self.api().adopt_loop(series)).await.map(drop)
     }
 
-    /// Waits until no other scheduler has a schedule, and gives what is stored of it, or else `first`.
+    /// Waits until no other scheduler holds the schedule, and takes it. Returns its stored record, or else `first`.
     pub async fn hold_schedule(
         &self,
         first: v1::Schedule,

@@ -17,7 +17,7 @@ use crate::view::Run;
 const RETURN_LIMIT: Duration = Duration::from_mins(5);
 const RETURN_PAUSE: Duration = Duration::from_millis(500);
 
-/// What a server says that a plan needs to know.
+/// What a team's server tells a client, which it needs to prepare a plan.
 #[derive(Clone)]
 pub struct Terms {
     /// The name of this client's token.
@@ -28,7 +28,7 @@ pub struct Terms {
 }
 
 impl Client {
-    /// Also gives the coordinator's version, if it is not of this build's kind.
+    /// Makes a client. Also returns the coordinator's version, if its version or protocol differs from this build's.
     pub async fn greet(link: Link) -> Result<(Self, Option<String>), Status> {
         let mut client = Self { link, terms: None, is_alike: true };
         let v1::Version { version, server, protocol } =
@@ -44,7 +44,7 @@ impl Client {
         Ok((client, version))
     }
 
-    /// On this machine, a coordinator of another build only shows, pauses and ends runs.
+    /// Refuses to give work to a local coordinator of another build, which may only show, pause and end runs.
     pub(super) fn may_give_work(&self) -> Result<(), ClientError> {
         let why = "the coordinator is from a different build of withy: pause its runs, and start this command again";
         (self.is_alike || self.terms.is_some())
@@ -56,7 +56,7 @@ impl Client {
         answer(ANSWER_LIMIT, self.api().get_version(v1::GetVersionRequest {})).await.is_err()
     }
 
-    /// What the server has of a repository, and which of these objects of Git LFS it lacks.
+    /// What the server has of a repository, and which of these Git LFS objects it lacks.
     pub async fn holdings(
         &self,
         repository: &str,
@@ -66,7 +66,7 @@ impl Client {
         answer(ANSWER_LIMIT, self.api().get_holdings(request)).await
     }
 
-    /// A slow line may take any time, and a dead one fails by its keep-alive.
+    /// Uploads history with no time limit: a slow connection may take any time, and a dead one fails its keep-alive.
     pub async fn send_history(
         &self,
         history: v1::History,
@@ -123,7 +123,7 @@ impl Client {
             .templates)
     }
 
-    /// Starts a goal from one of those, detached.
+    /// Starts a detached run of `goal` from one of the server's templates.
     pub async fn start_from(
         &self,
         mut template: v1::RunSpec,
@@ -135,7 +135,7 @@ impl Client {
         Ok(self.start(template, None, Attachment::Detached).await?.0)
     }
 
-    /// Takes up a run's updates again, once its server is back.
+    /// Reconnects to a run's updates, once its server is back.
     pub async fn rejoin(
         &self,
         run: &Run,
@@ -145,7 +145,7 @@ impl Client {
     }
 }
 
-/// Makes a call again and again, until the server is back to answer it.
+/// Retries a call until the server is back, for `RETURN_LIMIT` at most.
 pub(super) async fn when_back<T, F: Future<Output = Result<T, ClientError>>>(
     call: impl Fn() -> F,
 ) -> Result<T, ClientError> {

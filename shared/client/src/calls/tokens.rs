@@ -8,7 +8,7 @@ use super::{ANSWER_LIMIT, Client, ClientError, answer};
 pub type Token = v1::AccessToken;
 
 impl Client {
-    /// Gives the token and its secret.
+    /// Returns the new token and its secret.
     pub async fn create_token(&self, token: Token) -> Result<(Token, String), ClientError> {
         let made = answer(ANSWER_LIMIT, self.access().create_token(token)).await?;
         Ok((made.token.unwrap_or_default(), made.secret))
@@ -22,7 +22,7 @@ impl Client {
         answer(ANSWER_LIMIT, self.access().revoke_token(v1::RevokeTokenRequest { name })).await
     }
 
-    /// Gives the token, and its secret if that is new.
+    /// Returns the token, and its secret if that is new.
     pub async fn change_token(
         &self,
         change: v1::ChangeTokenRequest,
@@ -36,7 +36,7 @@ impl Client {
     }
 }
 
-/// Gives a person's new secret. `link` has the dashboard's token.
+/// Signs a person in, and returns their new secret. `link` has the dashboard's token.
 pub async fn sign_in(link: Link, person: v1::SignInRequest) -> Result<String, ClientError> {
     Ok(answer(ANSWER_LIMIT, v1::people_client::PeopleClient::new(link).sign_in(person))
         .await?

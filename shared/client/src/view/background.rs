@@ -1,4 +1,4 @@
-//! What outlasts a run: memory, health and figures.
+//! What outlasts a run: memory, health and statistics.
 
 pub use withy_proto::v1::change_memory_request::Change;
 pub use withy_proto::v1::{
@@ -8,7 +8,7 @@ pub use withy_proto::v1::{
 
 use super::Usage;
 
-/// The tasks of one role and model that were tried to their end.
+/// Totals for the finished tasks of one role and model.
 #[derive(Default)]
 pub struct StatsRow {
     pub role: String,

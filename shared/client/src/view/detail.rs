@@ -1,4 +1,4 @@
-//! What only a close look at a run or a task needs.
+//! The types that only a run's or a task's detailed view needs.
 
 use jiff::Timestamp;
 pub use withy_proto::v1::{Clash, Excerpt, Tally};
@@ -25,6 +25,6 @@ pub struct TaskDetail {
     pub planned: withy_run::Task,
     /// The latest snapshot of an attempt that is under way.
     pub snapshot: Option<String>,
-    /// `None` if the transcript is as the caller knew it.
+    /// `None` if the transcript has not changed since the caller last read it.
     pub excerpt: Option<Excerpt>,
 }

@@ -12,7 +12,7 @@ pub fn by_repository(fleet: &Fleet) -> Vec<(&str, f64)> {
     sums(fleet, |it| if it.repository.is_empty() { "(unknown)" } else { &it.repository })
 }
 
-/// The largest first.
+/// The spend summed by `key`, largest first.
 fn sums(fleet: &Fleet, key: fn(&Spend) -> &str) -> Vec<(&str, f64)> {
     let mut sums = BTreeMap::<_, f64>::new();
     fleet.spend.iter().for_each(|it| *sums.entry(key(it)).or_default() += it.usd);
@@ -21,7 +21,7 @@ fn sums(fleet: &Fleet, key: fn(&Spend) -> &str) -> Vec<(&str, f64)> {
     sums
 }
 
-/// Why jobs wait beside an idle worker, if they do.
+/// An explanation, if jobs are queued although a worker is idle.
 pub fn why_idle(fleet: &Fleet) -> Option<&'static str> {
     let is_odd = !fleet.queue.is_empty() && fleet.workers.iter().any(|it| it.job.is_none());
     is_odd.then_some(

@@ -1,9 +1,9 @@
-//! A tool call or a question that waits for a person, and what they say to it.
+//! A tool call or a question that waits for a person, and their answer.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-/// What the coordinator passes on.
+/// The longest answer that the coordinator passes on.
 const MAX_REPLY_CHARS: usize = 2000;
 
 #[derive(Clone, Debug)]
@@ -14,17 +14,17 @@ pub struct Request {
     pub tool: String,
     pub input: Value,
     pub why: String,
-    /// `None` if it never does.
+    /// `None` if it never expires.
     pub expires: Option<Timestamp>,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Answer {
     pub is_approved: bool,
-    /// It also holds for the same call by any task of the run.
+    /// Whether the answer also covers the same call by any task of the run.
     pub for_run: bool,
     pub reason: String,
-    /// It is words for a question, and must not approve a call.
+    /// Whether this is a text answer to a question, which must not approve a tool call.
     pub is_to_question: bool,
 }
 
@@ -51,7 +51,7 @@ impl Request {
         self.tool == withy_run::proof::CHANGE_TESTS
     }
 
-    /// What its task does, as a predicate.
+    /// What the task is asking, as a phrase to follow its name, such as "has a question".
     pub fn subject(&self) -> String {
         match self {
             _ if self.is_question() => "has a question".to_owned(),

@@ -24,7 +24,7 @@ pub struct Run {
     pub goal: Option<String>,
     pub status: RunStatus,
     pub reason: Option<String>,
-    /// The facts of `reason`, if that is a pause.
+    /// The structured form of `reason`, if that is a pause.
     pub pause: Option<Pause>,
     pub check: Check,
     pub proof: Proof,
@@ -46,31 +46,31 @@ pub struct Run {
     /// By `PROVIDER/ID`.
     pub usage_by_model: BTreeMap<String, Usage>,
     pub budget: Budget,
-    /// All that wait for an answer, oldest first.
+    /// The requests that wait for an answer, oldest first.
     pub requests: Vec<inbox::Request>,
     pub added_rules: Vec<Rule>,
-    /// With the helpers. Empty in a list of runs. In an update, only those that changed.
+    /// Includes the helpers. Empty in a list of runs. In an update, only those that changed.
     pub tasks: Vec<Task>,
     pub task_count: usize,
     pub merged_count: usize,
-    /// The supervisor's tasks, as TOML, while they wait to be accepted or if they are all that the run was to make.
+    /// The supervisor's tasks as TOML, while they await approval, or if the run was only to plan.
     pub draft: Option<String>,
     /// The id of the run that it continues.
     pub continues: Option<String>,
-    /// The base of the first run in its line, which is where the work that it offers begins.
+    /// The base of the first run in its chain of continuations, which is where the whole change begins.
     pub origin: ObjectId,
     pub is_origin_dirty: bool,
     pub change: withy_run::Change,
     pub is_dismissed: bool,
     pub round: Option<withy_run::Round>,
-    /// The id of the series of tries that it is part of, and those that have ended.
+    /// The id of the contest that it is part of. `tries` has that contest's ended tries.
     pub contest: Option<String>,
     pub tries: Vec<v1::Try>,
     pub check_count: u32,
     pub repair_count: u32,
     /// How its loop ended, if it was the last round.
     pub conclusion: Option<String>,
-    /// Running or paused, while it is part of a series that is.
+    /// The status of its series, while that is running or paused.
     pub series_status: Option<RunStatus>,
     pub series_budget: Option<Budget>,
     /// On a team's server, the name of its repository.
@@ -83,12 +83,12 @@ pub struct Run {
 
 const PAST_GOAL_CHARS: usize = 200;
 
-/// What is known of a run's head.
+/// The check's verdict on a run's head.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Check {
     /// The plan has no check.
     Unchecked,
-    /// The plan has one, and there is no pass on the head.
+    /// The plan has a check, which has not passed on the head.
     NotPassed {
         command: String,
     },
@@ -127,7 +127,7 @@ pub struct Task {
     pub stopped: Option<Timestamp>,
     pub work_time: Option<WorkTime>,
     pub check_output: Option<String>,
-    /// The names of those that its agent attached.
+    /// The names of the pictures that its agent attached.
     pub pictures: Vec<String>,
     pub duty: Duty,
     /// The task that a reviewer or a sub-agent serves, or whose agent it has called back.
@@ -161,7 +161,7 @@ impl Check {
         }
     }
 
-    /// As JSON has it.
+    /// The verdict's name in JSON output.
     pub fn as_str(&self) -> &'static str {
         match self {
             Self::Passed { .. } => "passed",
@@ -176,7 +176,7 @@ impl Run {
         self.round.as_ref().map(|round| &round.loop_id).or(self.contest.as_ref())
     }
 
-    /// On a team's server, who started it: a token, and the person on a forge whom that acted for.
+    /// On a team's server, who started the run: a token, and the forge user that it acted for, if any.
     pub fn starter(&self) -> Option<String> {
         let owner = self.owner.as_ref()?;
         Some(
@@ -192,7 +192,7 @@ impl Run {
         self.tasks.iter().filter(|task| task.is_counted())
     }
 
-    /// Whether the limit in dollars must be raised for it, or for a paused task, to go on.
+    /// Whether the dollar limit must be raised for the run, or a paused task, to continue.
     pub fn is_out_of_usd(&self) -> bool {
         self.spent_limits().any(Amount::is_usd)
     }
@@ -215,12 +215,12 @@ impl Run {
             .filter(|_| self.conclusion.is_some() && !self.is_dismissed)
     }
 
-    /// Its status, or once it has ended, that of a series which may go on after it.
+    /// The run's status, or, once it has ended, that of its series if that has not.
     pub fn overall_status(&self) -> RunStatus {
         self.series_status.filter(|_| self.status.has_ended()).unwrap_or(self.status)
     }
 
-    /// The budget that a resume changes: its series', while that may go on.
+    /// The budget that a resume changes: that of its series while that has not ended, or else its own.
     pub fn overall_budget(&self) -> Budget {
         self.series_budget.unwrap_or(self.budget)
     }
@@ -235,7 +235,7 @@ impl Run {
         }
     }
 
-    /// Whether these tests of a red check fail only where the run's own were allowed to.
+    /// Whether all the failures of a failed check are known failures that this run has accepted.
     pub fn has_accepted(&self, tests: &withy_run::proof::Tests) -> bool {
         matches!(self.check, Check::KnownFailures { .. })
             && tests.failed().next().is_some()
@@ -253,13 +253,13 @@ impl Run {
         self.status == RunStatus::Paused && self.draft.is_some()
     }
 
-    /// Its time at work.
+    /// How long the run has worked.
     pub fn elapsed(&self, now: Timestamp) -> Duration {
         let stopped = self.stopped.filter(|_| self.status != RunStatus::Running);
         self.work_time.map_or(between(self.started, stopped.unwrap_or(now)), |it| worked(it, now))
     }
 
-    /// What a run of feedback on this one is part of.
+    /// The `Change` for a feedback run that continues this one.
     pub fn next_change(&self) -> withy_run::Change {
         let withy_run::Change {
             goal,
@@ -303,7 +303,7 @@ impl Run {
         }
     }
 
-    /// What the supervisor of such a run is told of this one.
+    /// What the supervisor of a feedback run is told about this one.
     pub fn as_earlier(&self) -> withy_run::EarlierRun {
         withy_run::EarlierRun {
             run: self.id.clone(),
@@ -342,7 +342,7 @@ impl Task {
             && self.activity.as_deref() == Some(withy_run::WAITING_FOR_A_WORKER)
     }
 
-    /// Its time at work, if it has begun.
+    /// How long the task has worked, if it has begun.
     pub fn elapsed(&self, now: Timestamp) -> Option<Duration> {
         let stopped = if self.status == TaskStatus::Running { now } else { self.stopped? };
         Some(self.work_time.map_or(between(self.started?, stopped), |it| worked(it, now)))
@@ -355,7 +355,7 @@ fn worked(WorkTime { ended_ms, since_ms }: WorkTime, now: Timestamp) -> Duration
     Duration::from_millis(ended_ms.saturating_add(open))
 }
 
-/// A clock that was set back gives zero.
+/// The time from `start` to `end`, or zero if the clock was set back.
 pub fn between(start: Timestamp, end: Timestamp) -> Duration {
     end.duration_since(start).try_into().unwrap_or_default()
 }

@@ -10,7 +10,7 @@ use tonic::Code;
 
 const CAUSE_CHARS: usize = 200;
 
-/// None of these quotes the collector, which may repeat a header, or the URL, which may hold a key.
+/// No variant quotes the collector's reply, which may repeat a header, or the URL, which may hold a key.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum ExportError {
     #[error("the exporter could not start ({0})")]

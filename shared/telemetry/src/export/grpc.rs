@@ -33,7 +33,7 @@ impl Grpc {
             Request::from_parts(self.metadata.clone(), Extensions::new(), batch.to_request());
         match self.client.clone().export(request).await {
             Ok(reply) => Ok(reply.into_inner().partial_success.unwrap_or_default().rejected_spans),
-            // Only a status that was made on this side has a cause.
+            // Only a status that the local transport made has a source.
             Err(status) => Err(status
                 .source()
                 .map_or(ExportError::Grpc(status.code()), ExportError::connection)),

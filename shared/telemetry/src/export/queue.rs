@@ -26,7 +26,7 @@ pub(super) struct Queue {
 pub(super) struct Tally {
     pub offered: usize,
     pub delivered: usize,
-    /// What has gone wrong with the batch on its way, which a retry may yet deliver.
+    /// The last error of the batch in flight, which a retry may still deliver.
     trouble: Option<ExportError>,
     /// Why spans were last lost.
     loss: Option<ExportError>,
@@ -53,7 +53,7 @@ impl Queue {
                 if state.bytes + size > QUEUE_BYTES
                     || state.waiting.len() >= self.batching.queue_spans
                 {
-                    // If the collector has failed, that is the better explanation.
+                    // Keep an earlier collector failure as the cause, since it explains the loss better.
                     state.tally.loss.get_or_insert(ExportError::QueueFull);
                 } else {
                     state.bytes += size;

@@ -35,7 +35,7 @@ impl Labels {
     fn labelled(&self, resource: &Resource) -> Resource {
         let mut resource = resource.clone();
         if let Some(chosen) = &self.service {
-            // The root's service gets the very name, since that is what the user will search for.
+            // The root's service gets the exact name, since that is what the user will search for.
             let name = match service_name(&resource).as_str() {
                 names::COORDINATOR => chosen.clone(),
                 other => format!("{chosen}-{}", other.trim_start_matches("withy-")),

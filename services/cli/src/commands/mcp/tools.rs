@@ -185,8 +185,7 @@ impl Tools {
             ))
             .hint("name a role, or none"));
         }
-        // A plan file is trusted as the user's own, so pass the tasks through `Draft`, which allows only what a supervisor may
-        // set.
+        // A plan file is trusted as the user's own, so build it with `Draft`, which allows only what a supervisor may set.
         let plan = Draft::from_json(&json!({"tasks": tasks}).to_string())?
             .to_plan(&[("goal", goal.as_deref())]);
         let folder = tempfile::tempdir().map_err(Error::new)?;

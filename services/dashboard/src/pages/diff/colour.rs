@@ -5,7 +5,7 @@ use synoptic::TokOpt;
 
 use super::patch::{File, Line};
 
-/// Two lines that are less alike than this are not the same line, changed.
+/// Below this similarity, two lines count as unrelated, and their changed words are not marked.
 const LEAST_LIKENESS: f32 = 0.5;
 
 #[derive(Debug, PartialEq)]
@@ -36,7 +36,7 @@ pub fn pieces(file: &File) -> Vec<Vec<Piece>> {
     file.lines.iter().zip(classes(file).into_iter().zip(changes(&file.lines))).map(line).collect()
 }
 
-/// Of each character. Each side of each hunk is read alone, as it may begin inside a string.
+/// The syntax class of each character. Each side of each hunk is highlighted alone, as it may begin inside a string.
 fn classes(file: &File) -> Vec<Vec<String>> {
     let mut classes = vec![Vec::new(); file.lines.len()];
     let Some(mut syntax) =
@@ -86,7 +86,7 @@ fn changes(lines: &[Line]) -> Vec<Vec<bool>> {
     changes
 }
 
-/// The positions of the lines that stand side by side: each run of removed ones is beside the added ones that follow it.
+/// The line indices of each side-by-side row: a run of removed lines is paired with the added ones that follow it.
 pub fn pairs(lines: &[Line]) -> Vec<[Option<usize>; 2]> {
     let (mut pairs, mut start) = (Vec::new(), 0);
     for run in lines.chunk_by(|one, next| {

@@ -14,18 +14,18 @@ const MAX_BYTES: usize = 1 << 20;
 const MAX_LINES: usize = 5_000;
 const USUAL_CONTEXT: u32 = 3;
 
-/// How the reader wants it.
+/// The reader's options for showing a diff.
 #[derive(Clone, Default)]
 pub struct View {
-    /// The page's address, up to the parameters of this.
+    /// The page's URL, up to where these options are appended.
     pub address: String,
     pub is_split: bool,
-    /// Whether it has the work of the runs that this one continues.
+    /// Whether the diff includes the work of the runs that this one continues.
     pub is_whole: bool,
     pub context: Option<u32>,
 }
 
-/// The diff of one commit, drawn once.
+/// The rendered diff of one commit, cached with that commit's id.
 #[derive(Default)]
 pub struct Cached(Option<(String, String)>);
 
@@ -42,7 +42,7 @@ struct Diff<'a> {
 struct Branch<'a> {
     depth: usize,
     name: &'a str,
-    /// A file's position.
+    /// For a file, its index in the patch.
     file: Option<usize>,
 }
 
@@ -51,7 +51,7 @@ struct Branch<'a> {
 struct Code<'a>(&'a [Piece]);
 
 impl Cached {
-    /// The work of a task, or all that has landed. It is asked for only if `commit` is new.
+    /// Renders a task's diff, or that of all landed work. The patch is fetched only if `commit` has changed.
     pub async fn of(
         &mut self,
         client: &Client,

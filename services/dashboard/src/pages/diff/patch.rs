@@ -13,13 +13,13 @@ pub struct Patch {
 #[derive(Default)]
 pub struct File {
     pub name: String,
-    /// What git says of it, such as that it is new.
+    /// What git's header says about the file, such as that it is new.
     pub notes: Vec<String>,
     pub lines: Vec<Line>,
 }
 
 pub struct Line {
-    /// The class of its look: `hunk`, `same`, `add` or `del`.
+    /// Its CSS class: `hunk`, `same`, `add` or `del`.
     pub kind: &'static str,
     pub numbers: [Option<u64>; 2],
     pub text: String,
@@ -35,7 +35,7 @@ impl Patch {
                 diff.is_cut = true;
                 break;
             }
-            // Every line of a hunk begins with a sign or a space, so none can pass for this.
+            // Every line of a hunk begins with a sign or a space, so none can be mistaken for this header.
             if let Some(names) = line.strip_prefix("diff --git ") {
                 diff.files.push(File { name: name_in(names), ..File::default() });
                 room -= 1;
@@ -48,7 +48,7 @@ impl Patch {
 }
 
 impl File {
-    /// `next` has the numbers of the next old and new line. Says whether the line is shown.
+    /// Reads one line, and returns whether it is shown. `next` has the next old and new line numbers.
     fn read(&mut self, line: &str, next: &mut [u64; 2]) -> bool {
         let (kind, sides, text) = match line.split_at_checked(1) {
             Some(("@", _)) => {
@@ -105,7 +105,7 @@ impl File {
     }
 }
 
-/// `a/NAME b/NAME`. A name may have spaces, but the two halves are alike unless a later line renames the file.
+/// The name in `a/NAME b/NAME`. It may have spaces, but the halves are equal, except for a rename, which a later line corrects.
 fn name_in(names: &str) -> String {
     let name = unquote(names.get(names.len() / 2 + 1..).unwrap_or(names));
     name.strip_prefix("b/").unwrap_or(&name).to_owned()

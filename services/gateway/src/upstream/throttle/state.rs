@@ -1,7 +1,7 @@
-//! Decides whose turn it is at one provider. Time and chance come in as arguments.
+//! Decides which call to a provider may go next. Time and randomness come in as arguments.
 //!
-//! Back-off goes in rounds. The first overload begins one; calls that were already under way belong to it, so their
-//! failing too adds nothing. When its time is up one call probes, and that failing begins the next round.
+//! Back-off works in rounds. The first overload begins one. Calls that were already in flight belong to it, so their failures add
+//! nothing. When its time is up, one call goes as a probe, and if that fails the next round begins.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use crate::upstream::failure::AttemptError;
 use crate::upstream::retry::wait;
 
-/// Refusals come quickly. A probe that is silent for this long lets the next call try.
+/// Overload errors come quickly, so if a probe is silent for this long, the next call may try.
 const PROBE_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -20,10 +20,10 @@ pub(super) struct State {
     under_way: u32,
     round: u64,
     hold: Option<Hold>,
-    /// The rounds that an overload inside a stream has begun since a reply was last whole. Such a stream's first
-    /// byte ends the hold, so the hold cannot count them.
+    /// How many rounds were begun by an overload inside a stream, since the last complete reply. `Hold` cannot count them,
+    /// because such a stream's first byte ends the hold.
     broken_rounds: u32,
-    /// The models that are not to be called, until when, and the status that said so.
+    /// The models that must not be called, each with the deadline and the status that set it.
     absent: HashMap<String, (Instant, StatusCode)>,
 }
 
@@ -32,7 +32,7 @@ struct Hold {
     until: Instant,
     /// The rounds that have failed in a row.
     rounds: u32,
-    /// Set while a probe is out.
+    /// Set while a probe call is in flight.
     probe_until: Option<Instant>,
     /// The model that was refused last, and how.
     last: (String, AttemptError),
@@ -68,7 +68,7 @@ impl State {
         self.is_held(now) || self.absent.values().any(|(until, _)| *until > now)
     }
 
-    /// Fails while the provider wants no calls to `model`.
+    /// Fails while the provider has asked for no calls to `model`.
     pub fn check_presence(&self, model: &str, now: Instant) -> Result<(), AttemptError> {
         match self.absent.get(model) {
             Some(&(until, status)) if until > now => Err(AttemptError::absent(status, until - now)),
@@ -76,7 +76,7 @@ impl State {
         }
     }
 
-    /// Keeps the deadline of a failure that asks for more than can be waited for.
+    /// Blocks `model` until the failure's deadline, if the provider asked for a wait that is too long to retry after.
     pub fn note_absence(&mut self, model: &str, failure: &AttemptError, now: Instant) {
         let Some(absence) = failure.absence else { return };
         self.absent.retain(|_, (until, _)| *until > now);
@@ -93,8 +93,8 @@ impl State {
             return Turn::GiveUp(failure);
         }
         if let Some(Hold { until, rounds, probe_until, last: (model, failure) }) = &self.hold {
-            // A probe fails for all who wait on it, or five calls would take five times as long to give up. It says
-            // nothing of another model, which may be the fallback.
+            // A failed probe counts as a retry for every waiting call, or five calls would take five times as long to give up. It
+            // does not count for another model, which may be the fallback.
             let failed = u64::from(*rounds).min(self.round - waiter.first_round);
             if failed > u64::from(waiter.retries) && model == waiter.model {
                 return Turn::GiveUp(failure.clone().given_up());
@@ -153,7 +153,7 @@ impl State {
         self.broken_rounds = 0;
     }
 
-    /// Takes note of any outcome but an overload. Only a probe's shows that the overload is over.
+    /// Records any outcome but an overload. Only a probe's outcome shows that the overload is over.
     pub fn answered(&mut self, ticket: Ticket, now: Instant) {
         if ticket.0 == self.round && !self.is_held(now) {
             self.hold = None;
