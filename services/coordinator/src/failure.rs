@@ -3,7 +3,7 @@
 use withy_git::GitError;
 use withy_run::{Pause, words};
 
-/// Why a job, or a merge, came to no result.
+/// Why a job or a merge produced no result.
 pub struct Failure {
     pub class: FailureClass,
     pub cause: String,
@@ -32,7 +32,7 @@ pub enum Response {
     GiveToAgent,
     /// Lease the job again, from its last snapshot.
     RollBack,
-    /// Pause the run, until a person has mended the cause. It uses up no attempt.
+    /// Pause the run until a person has fixed the cause. It uses up no attempt.
     Pause(fn(String) -> Pause),
     /// Pause the task, and the run once nothing else can go on.
     PauseTask,
@@ -72,18 +72,18 @@ impl FailureClass {
 }
 
 impl Failure {
-    /// Another worker may do better.
+    /// A lost worker. Another worker may succeed.
     pub fn lost(cause: impl Into<String>) -> Self {
         FailureClass::WorkerLost.because(cause)
     }
 
-    /// An error of withy's own. Git tells of a full disk only in words.
+    /// An error in withy itself, or a full disk, which git reports only in the text of its message.
     pub fn broken(cause: String) -> Self {
         let is_full = withy_git::says_disk_is_full(&cause);
         if is_full { FailureClass::DiskFull } else { FailureClass::Unworkable }.because(cause)
     }
 
-    /// `what` is the start of the cause, up to the error.
+    /// `what` is the prefix to put before the error's message.
     pub fn of_git(what: &str, error: GitError) -> Self {
         let cause = format!("{what}{error}");
         match error {
@@ -92,7 +92,7 @@ impl Failure {
         }
     }
 
-    /// Gives nothing if the response is not to pause the run.
+    /// Returns `None` unless the response is to pause the run.
     pub fn pause(&self) -> Option<Pause> {
         let Response::Pause(pause) = self.class.response() else { return None };
         Some(pause(words::one_line(&self.cause, 300)))

@@ -1,4 +1,4 @@
-//! How a server stands: for its operator, and for Prometheus.
+//! A server's status, for its operator and for Prometheus.
 
 use std::fmt::Write;
 use std::sync::Arc;

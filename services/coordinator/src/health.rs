@@ -1,4 +1,4 @@
-//! What the coordinator can see of its own health. A worker that falls silent is replaced by its lease, and not here.
+//! The coordinator's checks of its own health. A worker that falls silent is replaced by its lease, not here.
 
 use std::time::Duration;
 
@@ -59,7 +59,7 @@ async fn workers(launcher: &Launcher) -> Option<String> {
         Source::Pool(pool) => pool
             .is_empty()
             .then(|| "no worker is connected: start one, and look at its log".to_owned()),
-        // A Job is made only for a lease, and a run pauses if none can be.
+        // Nothing to check: a Job is made only for a lease, and the run pauses if that fails.
         Source::Cluster(_) => None,
     }
 }

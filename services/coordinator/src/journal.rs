@@ -1,6 +1,6 @@
 //! The event log. Only this module and its children use sled.
 //!
-//! A write survives the death of the process, and one that anything rests on a power cut too. Keys:
+//! Every write survives a crash of the process. A write that anything depends on is synced, and survives a power cut too. Keys:
 //!
 //! - `r/RUN/` and a big-endian sequence number: one record;
 //! - `i/REPOSITORY/`, a big-endian start time and `RUN`: the id of a run of that repository;
@@ -74,7 +74,7 @@ pub struct Log {
     length: u64,
 }
 
-/// A run as its records leave it.
+/// A run as rebuilt from its records.
 pub struct Replay {
     pub run: Run,
     pub log: Log,
@@ -112,7 +112,7 @@ impl Journal {
         }
     }
 
-    /// Stores the beginning of a run, and in the same write the series that has gained it.
+    /// Stores a run's first record and, in the same write, the series that the run joins.
     pub async fn begin(
         &self,
         start: &Start,
@@ -210,7 +210,7 @@ impl Journal {
 }
 
 impl Log {
-    /// Stores all of the events or none. `run` is as they leave it.
+    /// Stores all of the events or none. `run` is the state after them.
     pub async fn append(
         &mut self,
         events: &[Event],
@@ -226,7 +226,7 @@ impl Log {
         }
         let length = self.length + events.len() as u64;
         summary::add(&mut batch, run, length);
-        // These only count something, and can wait for the next sync.
+        // These events only update counts, so they can wait for the next sync.
         let is_count = |event: &Event| {
             matches!(
                 event,

@@ -16,13 +16,13 @@ use crate::machine::{Cancellation, Run};
 const MAX_FILE_BYTES: u64 = 1024;
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// What a run's folder says of it.
+/// What a run's folder records about the run.
 pub struct Label {
     id: RunId,
     pub repository: String,
     /// In microseconds since the Unix epoch.
     pub started_us: u128,
-    /// Whether a coordinator that is alive, if perhaps frozen, is driving the run.
+    /// Whether a live (though perhaps frozen) coordinator is driving the run.
     pub is_running: bool,
 }
 
@@ -39,10 +39,10 @@ impl Label {
         self.id.as_str()
     }
 
-    /// Leaves the marker, in the name of `by`.
+    /// Writes the kill marker, naming `by` as the killer.
     pub fn kill(&self, home: &Home, by: &str) -> io::Result<()> {
         let mut marker = File::create(path(home, &self.id))?;
-        // An empty marker counts too, so a full disk costs only the name.
+        // An empty marker counts too, so on a full disk only the name is lost.
         let _ = marker.write_all(by.as_bytes());
         Ok(())
     }
@@ -60,7 +60,7 @@ impl Label {
     }
 }
 
-/// Labels a run, which counts as running until the file that this gives is closed.
+/// Labels a run, which counts as running until the returned file is closed.
 pub fn label(home: &Home, run: &Run) -> io::Result<File> {
     let mut file = File::create(label_path(home, &run.spec.id))?;
     write!(file, "{} {}", run.spec.repository.id, microseconds(run.started))?;
@@ -84,7 +84,7 @@ pub async fn appears(marker: &Path) {
     }
 }
 
-/// Takes away a marker that has been honoured.
+/// Removes a marker that has been acted on.
 pub fn clear(home: &Home, run: &RunId) {
     let _ = fs::remove_file(path(home, run));
 }

@@ -21,7 +21,7 @@ pub fn today() -> Date {
     Offset::UTC.to_datetime(Timestamp::now()).date()
 }
 
-/// Opens a memory off the async threads. With a `commit` that can be read, its notes are marked stale by that.
+/// Opens a memory off the async threads. Notes that name files missing from `commit`, if it is readable, are marked stale.
 pub async fn with<T: Send + 'static>(
     folder: PathBuf,
     commit: Option<(&Bare, &ObjectId)>,
@@ -37,7 +37,7 @@ pub async fn with<T: Send + 'static>(
     blocking(move || work(memory)).await
 }
 
-/// The index, as it holds for a run's base.
+/// The memory's index, with stale notes judged against the run's base.
 pub async fn index(home: &Home, store: &Store) -> Result<MemoryText, MemoryError> {
     let spec = store.spec();
     let folder = home.memory(&store.spec().repository.id);
@@ -51,7 +51,7 @@ pub async fn index(home: &Home, store: &Store) -> Result<MemoryText, MemoryError
     .await
 }
 
-/// `own` is the name of the run's own report, which would tell an agent of its siblings.
+/// Searches the memory, except the run's own report (named `own`), which would tell an agent about its siblings.
 pub async fn recall(
     home: &Home,
     store: &Store,

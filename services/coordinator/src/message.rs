@@ -54,7 +54,7 @@ pub fn task_subject(style: Style, task: &Task, gave: Option<&str>) -> String {
         Action::Prompt { prompt, .. } => first_sentence(prompt).to_owned(),
         Action::Command { run } => format!("Run `{}`", run.trim()),
     };
-    // A subject is no trailer, whatever it begins with, but withy's own are looked for in every line.
+    // Refuse a subject that looks like one of withy's trailers, since those are searched for in every line.
     let own = gave.filter(|subject| !subject.to_lowercase().starts_with("withy-"));
     let subject = own.map_or_else(|| style.subject(task.id.as_str(), &asked), str::to_owned);
     inert(&subject).trim_start_matches("> ").to_owned()

@@ -13,7 +13,7 @@ use crate::team::{Account, Team, TeamError};
 #[derive(Clone)]
 pub struct RunOwner {
     pub inputs: JobInputs,
-    /// Whether the client puts requests to a person.
+    /// Whether the client shows requests to a person.
     pub is_attended: bool,
     /// On a team's server, the token that pays.
     pub account: Option<Account>,
@@ -41,7 +41,7 @@ impl RunOwner {
         Ok(Self { inputs, is_attended: false, account: Some(team.tokens.account(payer)?) })
     }
 
-    /// Refuses a model with no key, or with no price where one is needed. Its tasks would otherwise fail for good.
+    /// Refuses a model with no key, or with no price where one is needed. Its tasks would otherwise fail permanently.
     pub fn check_models<'a>(
         &self,
         plan: &Plan,

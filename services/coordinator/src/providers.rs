@@ -20,14 +20,14 @@ pub struct Access {
 }
 
 impl Access {
-    /// The same hosts and the package registries, and no provider.
+    /// The access for `setup`: the same hosts plus the package registries, and no provider.
     pub fn for_setup(&self, plan: &Plan) -> Self {
         let hosts = [&self.hosts[..], &plan.settings().sandbox.setup_hosts].concat();
         Self { providers: BTreeMap::new(), hosts, network: self.network.clone(), search: None }
     }
 
-    /// For the worker's own requests, which it decides by the rules. Any public name is open, and so is what an allow
-    /// rule or an MCP server names. On a team's server only the operator's `sandbox.hosts` are.
+    /// The access for the worker's own web requests, which it checks against the rules. Any public name is open, and so is what
+    /// an allow rule or an MCP server names. On a team's server only the operator's `sandbox.hosts` are.
     pub fn for_web(&self, plan: &Plan, inputs: &JobInputs) -> Self {
         let settings = plan.settings();
         let variable = |name: &str| inputs.variable(name);
@@ -42,7 +42,7 @@ impl Access {
         Self { providers: BTreeMap::new(), hosts, network: self.network.clone(), search }
     }
 
-    /// It has the providers of `models`. An outside agent also gets those that it may pick by itself, if they have keys.
+    /// Access to the providers of `models`. An outside agent also gets those that it may pick by itself, if they have keys.
     pub fn new<'a>(
         plan: &Plan,
         models: impl IntoIterator<Item = &'a ModelName>,

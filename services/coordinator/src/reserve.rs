@@ -1,4 +1,4 @@
-//! Room that is kept back on the disk, so that a coordinator can still start, and free space, once it is full.
+//! Reserved disk space, so that a coordinator can still start, and free space, when the disk is full.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -12,7 +12,7 @@ const RESERVE_BYTES: usize = 4 << 20;
 /// With less than this free, the reserve is not made again.
 const PLENTY_BYTES: u64 = 16 << 20;
 
-/// Gives the reserve up if the disk is all but full, and makes it if there is plenty of room.
+/// Deletes the reserve if the disk is nearly full, and creates it if there is plenty of room.
 pub fn adjust(home: &Home) {
     let path = home.path().join("reserve");
     match withy_git::free_bytes(home.path()) {
@@ -22,7 +22,7 @@ pub fn adjust(home: &Home) {
     }
 }
 
-/// Not every file system can set room aside without writing to it.
+/// Falls back to writing the bytes, since not every file system supports `fallocate`.
 fn make(path: &Path) -> io::Result<()> {
     let mut file = File::create(path)?;
     fallocate(&file, FallocateFlags::empty(), 0, RESERVE_BYTES as u64)

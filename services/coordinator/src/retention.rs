@@ -1,4 +1,4 @@
-//! Frees a server's old runs, with no command. One that is paused, or has work that is nowhere else, stays.
+//! Frees a server's old runs automatically. A run stays if it is paused, or has work that exists nowhere else.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
@@ -16,12 +16,12 @@ const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
 const MAX_BASES: usize = 100;
 
-/// Never ends.
+/// Frees old runs periodically. It never returns.
 pub async fn keep_freeing(runs: &Runs, series: &AllSeries, keep: Duration) {
     loop {
         tokio::time::sleep(keep.min(LONGEST_PAUSE)).await;
         let before = millis(SystemTime::now()).saturating_sub(keep.as_millis() as u64);
-        // The series and the changes that have a later run which stays.
+        // The series and the runs that a later run, which is being kept, still depends on.
         let mut needed = HashSet::new();
         // By repository, the latest commits that people have started new work from.
         let mut bases = HashMap::<String, Vec<ObjectId>>::new();

@@ -1,7 +1,7 @@
-//! Finds runs, and starts a driver for each one that is to go on.
+//! Finds runs, and starts a driver for each one that is started or resumed.
 //!
-//! Whoever replays a run, or writes to its journal without being its driver, holds that run's lock. A store's lock is
-//! taken after a run's. The table of drivers is never locked across an `await`.
+//! Whoever replays a run, or writes to its journal without being its driver, holds that run's lock. A store's lock is taken after
+//! a run's. The table of drivers is never locked across an `await`.
 
 mod cancel;
 mod checks;
@@ -42,7 +42,7 @@ pub struct Runs {
     pub launcher: Arc<Launcher>,
     passes: Arc<Passes>,
     idleness: Idleness,
-    /// Those of the runs that have ended and have been listed. A replay takes its run's out.
+    /// Cached summaries of the ended runs that have been listed. Replaying a run removes its entry.
     summaries: Mutex<HashMap<RunId, Arc<v1::RunSummary>>>,
     table: Mutex<Table>,
     run_locks: Locks<RunId>,
@@ -80,7 +80,7 @@ impl Runs {
         }
     }
 
-    /// `series` is the one that the run is part of, with the run in it. Both are stored, or neither.
+    /// Starts a run. `series` is its series, which already lists the run. Both are stored, or neither.
     pub async fn start(
         &self,
         spec: Arc<Spec>,
@@ -108,7 +108,7 @@ impl Runs {
         self.drive(Run::new(start, now), log, run_owner)
     }
 
-    /// Goes on with a paused run. Gives nothing if it has ended.
+    /// Resumes a paused run. Returns `None` if it has ended.
     pub async fn resume(
         &self,
         id: &RunId,
@@ -155,7 +155,7 @@ impl Runs {
         crate::health::check(&self.home, &self.launcher, &self.passes).await
     }
 
-    /// Keeps a span with a run's own, and sends it to the owner's collector, unless that has been done.
+    /// Stores a span with a run's spans and sends it to the owner's collector, unless that has been done.
     pub async fn record_span(
         &self,
         id: &RunId,
@@ -164,7 +164,7 @@ impl Runs {
     ) -> Result<(), RunsError> {
         let (tracer, _) =
             Tracer::start(&*self.get(id).await?.read().await, &self.services(run_owner));
-        // The run has warned already of a collector that takes nothing.
+        // An export warning is ignored, since the run has already warned about its collector.
         if !tracer.has(span.context.span_id).await {
             tracer.finish(span).await;
         }
@@ -226,7 +226,7 @@ impl Runs {
         self.summaries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Locks a run that has no driver, or gives its driver.
+    /// Locks a run that has no driver, or returns its driver as the error.
     async fn lock(&self, id: &RunId) -> Result<Guard, Arc<Driven>> {
         let lock = self.run_locks.lock(id).await;
         self.driven(id).map_or(Ok(lock), Err)
@@ -250,7 +250,7 @@ impl Runs {
         Ok(replay)
     }
 
-    /// Makes a run's folder and its store. Gives the base's tree, and the store's lock.
+    /// Makes a run's folder and its store. Returns the base's tree, and the store's lock.
     async fn prepare(&self, spec: &Arc<Spec>) -> Result<(ObjectId, Guard), RunsError> {
         tokio::fs::create_dir_all(self.home.transcripts(&spec.id))
             .await

@@ -1,4 +1,4 @@
-//! Secrets that stand for a lease.
+//! Generates the secrets that identify a lease.
 
 /// 128 random bits, as hex.
 pub fn new() -> Result<String, String> {

@@ -16,10 +16,10 @@ use crate::machine::{Fix, Overlap, Stack, StackEntry, TaskIndex, Work, bounds};
 use crate::message::{Style, commit_message, fix_message, fix_subject, task_subject};
 use crate::report::Report;
 
-/// Each run has a folder of refs here.
+/// The prefix of runs' refs. Each run has a folder under it.
 pub const RUN_REFS: &str = "refs/withy/v1";
 
-/// How many of the log's subjects show its style.
+/// How many commit subjects are read to learn the log's style.
 const SUBJECTS: usize = 6;
 
 /// One run's view of its repository's store.
@@ -57,13 +57,13 @@ impl Store {
         &self.spec.id
     }
 
-    /// Makes the store, and gives the base's tree as read through it.
+    /// Creates the store, and returns the base's tree as read through it.
     pub async fn prepare(&self) -> Result<ObjectId, GitError> {
         self.bare.create().await?;
         self.bare.tree_of(&self.spec.base).await
     }
 
-    /// A later round's base is in the store, but builds on the first round's, which only the repository has.
+    /// Whether the base is gone. A later round's base is in the store, but builds on the first round's, which is checked.
     pub async fn lacks_base(&self) -> bool {
         let planning = self.spec.round.as_ref().and(self.spec.plan.planning());
         let origin = planning.and_then(|it| it.earlier.as_ref()?.origin.parse().ok());
@@ -82,7 +82,7 @@ impl Store {
         Ok(subjects.into_iter().skip(own).collect())
     }
 
-    /// Where the whole of the work begins: the base, or that of the first run that this one continues.
+    /// The commit where the whole change begins: the base, or that of the first run that this one continues.
     pub fn origin(&self) -> ObjectId {
         let earlier = self.spec.plan.planning().and_then(|planning| planning.earlier.as_ref());
         earlier.and_then(|it| it.origin.parse().ok()).unwrap_or_else(|| self.spec.base.clone())
@@ -139,7 +139,7 @@ impl Store {
         Ok(Work { start: start.clone(), commit, files, is_withheld })
     }
 
-    /// Marks a snapshot whose files may never reach the user's repository. A coordinator that cancels the run has no keys.
+    /// Marks a snapshot that must never reach the user's repository. A coordinator that cancels the run has no keys to check.
     pub async fn withhold(&self, snapshot: &ObjectId) -> Result<(), GitError> {
         self.pin(&format!("withheld/{snapshot}"), snapshot).await
     }
@@ -154,13 +154,13 @@ impl Store {
         let sought = included.iter().map(|value| value.clone().into_bytes()).collect();
         let public = self.bare.texts_in(&self.spec.base, sought).await.unwrap_or_default();
         included.retain(|value| !public.contains(value.as_bytes()));
-        // What `leaks` has found stays a key if the run goes on with other variables or included files.
+        // A key that `leaks` has found stays a key, even if the run resumes with other variables or included files.
         let found = tokio::fs::read_to_string(&self.found_keys).await.unwrap_or_default();
         included.extend(found.lines().map(str::to_owned));
         Keys::new(inputs, self.spec.plan.settings(), Vec::from_iter(included))
     }
 
-    /// The files in which a change gains a secret that the base has nowhere.
+    /// The files in which a change adds a secret that is nowhere in the base.
     pub async fn leaks(&self, change: &Changes, keys: &Redactor) -> Result<Vec<PathBuf>, GitError> {
         let keys = keys.clone();
         let find = move |content: &[u8]| keys.secrets(content);
@@ -207,7 +207,7 @@ impl Store {
     pub async fn stack(&self, onto: ObjectId, mut loads: Vec<Load>) -> Result<Stack, GitError> {
         let tree = self.bare.tree_of(&onto).await?;
         let mut stack = Stack { tip: onto, tree, entries: Vec::new(), conflicts: Vec::new() };
-        // Work that was repaired beside later work may merge only on top of that, so what conflicts gets another go.
+        // Work that was repaired beside later work may merge only on top of that, so what conflicts is tried again.
         loop {
             let mut left_out = Vec::new();
             let mut entries_at_first_conflict = None;

@@ -11,7 +11,7 @@ use withy_telemetry::{FinishedSpan, Settings, SpanFile, SpanId, Spans, TracePare
 use crate::machine::{Lease, LeaseEnd, LeaseRecord, Purpose, Run, RunStatus, Stack, TaskIndex};
 
 const TITLE_CHARS: usize = 200;
-/// A shorter stretch between two spans gets none of its own.
+/// A shorter gap between two spans gets no span of its own.
 const LEAST_GAP: Duration = Duration::from_millis(20);
 
 type Attributes = Vec<(&'static str, Value)>;
@@ -81,7 +81,7 @@ pub fn run_span(run: &Run, settings: &Settings, now: SystemTime) -> FinishedSpan
     }
 }
 
-/// A span under `root` that has its facts.
+/// A child span of `root`, with the same attributes and end.
 pub fn under(root: FinishedSpan, name: &str, start: SystemTime) -> FinishedSpan {
     FinishedSpan {
         name: name.to_owned(),
@@ -94,7 +94,7 @@ pub fn under(root: FinishedSpan, name: &str, start: SystemTime) -> FinishedSpan 
 
 /// A span for each stretch of `lease` that none of `children` covers.
 pub fn gaps(lease: &FinishedSpan, mut children: Vec<[SystemTime; 2]>) -> Vec<FinishedSpan> {
-    // A job that has had a worker has the span of its wait for that.
+    // A lease that got a worker has at least the span of its wait, so one with no children was queued throughout.
     let name = if children.is_empty() { names::QUEUE } else { names::BOOKKEEPING };
     children.sort();
     let mut covered = lease.start;

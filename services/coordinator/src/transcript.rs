@@ -11,12 +11,12 @@ use withy_run::transcript::TranscriptError;
 pub struct Transcript {
     file: File,
     entries: u64,
-    /// How many of them are known to be on disk.
+    /// How many entries are known to be on disk.
     synced: u64,
 }
 
 impl Transcript {
-    /// Opens a transcript for appending, and gives what it holds. A line that a crash tore is dropped.
+    /// Opens a transcript for appending, and returns its content. A line that a crash cut short is dropped.
     pub async fn open(path: &Path) -> io::Result<(Self, Vec<u8>)> {
         let stored = read(path).await?;
         let file = File::options().create(true).append(true).open(path).await?;
@@ -36,7 +36,7 @@ impl Transcript {
         Ok(())
     }
 
-    /// On a journalling file system, this makes a new file's name last too.
+    /// Syncs the file. On a journalling file system, this also makes a new file's name durable.
     pub async fn sync(&mut self) -> io::Result<()> {
         if self.synced < self.entries {
             self.file.sync_all().await?;
@@ -50,7 +50,7 @@ impl Transcript {
     }
 }
 
-/// Cuts a transcript before its first line that can't be read, if it has one, and gives where the whole of it is kept.
+/// Truncates a transcript before its first unreadable line, if any, and returns the path of a copy of the original.
 pub async fn mend(path: &Path) -> io::Result<Option<PathBuf>> {
     let stored = read(path).await?;
     let Err(TranscriptError::Damaged { line, .. }) =
@@ -67,7 +67,7 @@ pub async fn mend(path: &Path) -> io::Result<Option<PathBuf>> {
     Ok(Some(kept))
 }
 
-/// Says so if a later withy wrote the transcript.
+/// Returns the error's text if a later version of withy wrote the transcript.
 pub async fn is_newer(path: &Path) -> Option<String> {
     let error = withy_run::transcript::Transcript::parse(&read(path).await.ok()?).err()?;
     matches!(error, TranscriptError::Newer { .. }).then(|| error.to_string())

@@ -4,7 +4,7 @@ use crate::Home;
 use crate::machine::{Event, Purpose, Run};
 use crate::store::Store;
 
-/// Shows each agent that was at work with its last snapshot. It is only a view: a resumed job has the snapshot itself.
+/// Shows each running agent's last snapshot as its work. This is only for display: a resumed job uses the snapshot itself.
 pub async fn show(run: &mut Run, home: &Home) {
     let store = Store::new(home, run.spec.clone());
     let mut events = Vec::new();
@@ -12,7 +12,7 @@ pub async fn show(run: &mut Run, home: &Home) {
         let (&Purpose::Attempt(task), Some(snapshot)) = (&job.purpose, &job.snapshot) else {
             continue;
         };
-        // A repair may have conflict markers, and the task's earlier work has none.
+        // Skip repairs: their snapshots may have conflict markers, and the task's earlier work has none.
         if job.leased.is_none()
             || run.tasks[task].is_helper()
             || run.tasks[task].sent_back.is_some()

@@ -1,4 +1,4 @@
-//! What helpers are told of a run beyond its state: whether a plan can be used, a whole summary, a diff.
+//! Tells agents what the run's state alone can't: whether a plan is valid, a whole summary, a diff.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ use crate::{memory, transcript};
 const NO_NEWS: &str = "No other task has finished work that your worktree lacks. Don't wait for any: you are told when there is some, and you can finish without it.";
 const MAX_FOLDERS: usize = 60;
 const PAGE_CHARS: usize = 8000;
-/// How many pages the supervisor may read each time that it works.
+/// How many pages the supervisor may read in one job.
 const MAX_PAGES: u32 = 10;
 /// How much of a diff can be read at all.
 const MAX_DIFF_BYTES: usize = 2 << 20;
@@ -50,7 +50,7 @@ impl HelperQueries {
         Self { context, run, pages: 0 }
     }
 
-    /// Gives a reviewer the diff that it is to judge, a maker the log's style, and every agent the memory's index.
+    /// Adds to the brief: the diff for a reviewer, the log's style for a task's agent, and the memory's index for every agent.
     pub async fn complete_brief(&self, assignment: &mut Assignment) -> Result<(), GitError> {
         let has_agent = assignment.job.has_agent();
         let (JobKind::Attempt(attempt), true) = (&mut assignment.job.kind, has_agent) else {
@@ -117,7 +117,7 @@ impl HelperQueries {
         (rules, Places { worktree: root.clone(), checkout: root, ..Places::default() })
     }
 
-    /// Answers a call of a tool that only the run can. An error is for the agent to read.
+    /// Answers a call of a tool that only the coordinator can answer. An error is meant for the agent.
     pub async fn advise(
         &mut self,
         assignment: &Assignment,
@@ -225,7 +225,7 @@ impl HelperQueries {
         ))
     }
 
-    /// The summary before it was cut. Nothing else of the transcript gets out.
+    /// The task's summary before it was cut. Nothing else from its transcript is revealed.
     async fn summary(&self, task: TaskIndex) -> String {
         let run = self.run.read().await;
         let path = self.context.services.home.transcript(&run.spec.id, &run.planned(task).id);
@@ -251,7 +251,7 @@ impl HelperQueries {
         self.diff_in(&(&work).into(), work.files.into_iter().map(|file| file.path).collect()).await
     }
 
-    /// The edits behind the changes that a task is asked about. Where they are not known, it is all of its work.
+    /// The diff behind the test changes that a task is asked about. If their files are not known, it covers all its work.
     async fn diff_of_tests(&self, task: TaskIndex) -> Result<String, GitError> {
         let run = self.run.read().await;
         let changes = run.guard.question(task).map(|it| it.changes.clone()).unwrap_or_default();
@@ -278,7 +278,7 @@ impl HelperQueries {
         Ok(diff)
     }
 
-    /// The changes to `files`, but for those that a rule keeps from agents.
+    /// The diff of `files`, except those that a rule hides from agents.
     async fn diff_in(
         &self,
         changes: &Changes,

@@ -8,16 +8,16 @@ use withy_run::Pause;
 use super::Submission;
 use crate::machine::{Input, Run};
 
-/// How a driver ended: with its run stopped and stored, or with why it could not go on.
+/// How a driver ended: `Ok` if its run stopped and that was stored, or else why it could not continue.
 type End = Result<(), String>;
 
 pub struct Driven {
     pub run: Arc<RwLock<Run>>,
     inputs: mpsc::Sender<Submission>,
     pause: watch::Sender<Option<Pause>>,
-    /// Marked as changed whenever the run is, and set when the driver has finished.
+    /// Notifies on every change to the run, and holds the `End` once the driver has finished.
     progress: watch::Sender<Option<End>>,
-    /// Has a receiver for each viewer that puts requests to a person.
+    /// Has a receiver for each viewer that shows requests to a person.
     attendants: watch::Sender<()>,
 }
 
@@ -38,13 +38,13 @@ impl Driven {
         }
     }
 
-    /// Gives the machine a client's input, and says whether anything came of it. If so, that is stored.
+    /// Gives the machine a client's input. Returns whether it had any effect, in which case its events are stored.
     pub async fn offer(&self, input: Input) -> bool {
         let (stored, had_effect) = oneshot::channel();
         self.inputs.send((input, Some(stored))).await.is_ok() && had_effect.await == Ok(true)
     }
 
-    /// Asks the run to pause. The first reason stands.
+    /// Asks the run to pause. If asked more than once, the first reason is kept.
     pub fn pause(&self, pause: Pause) {
         self.pause.send_modify(|asked| _ = asked.get_or_insert(pause));
     }
@@ -58,7 +58,7 @@ impl Driven {
         *self.pause.borrow() == Some(Pause::CoordinatorStopped)
     }
 
-    /// The run counts as attended for as long as this is kept.
+    /// The run counts as attended for as long as the returned receiver is kept.
     pub fn attend(&self) -> watch::Receiver<()> {
         self.attendants.subscribe()
     }

@@ -1,4 +1,4 @@
-//! Performs what the machine has decided, once that is stored.
+//! Performs the machine's effects, once its events are stored.
 
 use std::time::{Duration, SystemTime};
 
@@ -16,7 +16,7 @@ use crate::{audit, trace};
 /// How long the gateway gets to settle a call whose lease has ended.
 const SETTLEMENT_LIMIT: Duration = Duration::from_secs(5);
 
-/// How long a plan waits for the base's check before it is shown without.
+/// How long a plan waits for the base's check before it is shown without the result.
 const BASE_LIMIT: Duration = Duration::from_secs(60);
 
 impl Driver {
@@ -80,7 +80,7 @@ impl Driver {
             Effect::TryMerge(overlap) => {
                 let context = self.context.clone();
                 self.effects.spawn(async move {
-                    // It is only a warning: the train finds the conflict in any case.
+                    // A failed trial merge is ignored: it is only for a warning, and the train finds the conflict anyway.
                     if let Ok(files) = context.store.try_merge(&overlap).await {
                         context
                             .tell(Input::Foreseen {

@@ -32,7 +32,7 @@ use crate::machine::{Input, Run};
 use crate::transcript::Transcript;
 use crate::wire::job::{FromWorker, WorkerStream};
 
-/// A worker keeps its own time limits. This is what it gets on top, for its worktree and its last snapshot.
+/// A worker enforces its own time limits. It gets this much extra, to prepare its worktree and store its last snapshot.
 const OVERTIME: Duration = Duration::from_secs(30 * 60);
 
 /// How long a worker that was told to stop gets to store its work.
@@ -54,7 +54,7 @@ struct Session {
     comparison: Option<Comparison>,
 }
 
-/// Gives a lease's handle, and the future that holds it.
+/// Returns a lease's handle, and the future that runs the lease.
 pub fn new(
     context: Arc<Context>,
     run: Arc<RwLock<Run>>,
@@ -100,7 +100,7 @@ impl Session {
             launcher.reap(worker, true).await;
             return;
         }
-        // The next worker can take over the slot only once this one has let go of it.
+        // Reap this worker first: the next one can't take over the slot until it is released.
         if let Some(end) = launcher.reap(worker, false).await
             && let Err(Failure { class: FailureClass::WorkerLost, cause })
             | Ok(JobResult::KeeperLost(cause)) = &mut result
@@ -174,7 +174,7 @@ impl Session {
         }
         let mut unclosed = outside.as_deref();
         let mut is_stopping = false;
-        // Neither runs until it is polled.
+        // Neither timer starts until it is first polled.
         let mut overtime = pin!(expiry(time_limit));
         let mut stop_limit = pin!(expiry(STOP_LIMIT));
         loop {

@@ -1,4 +1,4 @@
-//! A check that is no part of its run's course, such as of a merge that the user is about to make.
+//! A check outside the run's normal course, such as of a merge that the user is about to make.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -30,7 +30,7 @@ impl From<Finding> for v1::Verdict {
     }
 }
 
-/// Does `check` on a commit with the settings of `spec`, or says why there is no verdict. Dropping it stops the worker.
+/// Runs `check` on a commit with the settings of `spec`, or says why there is no verdict. Dropping it stops the worker.
 pub async fn check(
     run: &Arc<RwLock<Run>>,
     commit: ObjectId,

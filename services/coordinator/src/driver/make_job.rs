@@ -1,4 +1,4 @@
-//! Gives a job what it needs beside its work: its inputs, its tokens and its way to the models.
+//! Gives a job what it needs besides its work: its inputs, its tokens and its routes to the models.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::providers::Access;
 
 impl Context {
-    /// The job's tokens are good until they are dropped.
+    /// The returned tokens are valid until they are dropped.
     pub(super) async fn make_job(
         self: &Arc<Self>,
         Assignment { job, spec, lease, report, .. }: &mut Assignment,
@@ -33,7 +33,7 @@ impl Context {
         job.capture_content = self.tracer.captures_content();
         job.inputs =
             JobInputs { environment: inputs.job_environment(&job.settings), ..inputs.clone() };
-        // Headers may hold what keys do.
+        // Headers and `key_command` may contain keys, so the worker gets neither.
         job.settings.providers.values_mut().for_each(|it| {
             it.headers.clear();
             it.key_command = None;
@@ -64,7 +64,7 @@ impl Context {
     }
 }
 
-/// Only names are passed on, never a key.
+/// Tells the attempt how to reach its models. It passes on only names, never a key.
 fn add_routes(attempt: &mut Attempt, plan: &Plan, access: &Access) {
     let route = |it: &withy_proto::v1::Upstream| Route {
         api: it.api.clone(),

@@ -1,4 +1,4 @@
-//! Sets what a worker says of its job beside what git says that it did.
+//! Compares what a worker claims about its job with what git shows.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -47,13 +47,13 @@ impl Measure<'_> {
         Ok(Attempt { unresolved, own_check, undone, is_unchanged, ..self.attempt(claim).await? })
     }
 
-    /// What a job that was cut short had stored.
+    /// The work that a job had stored when it was cut short.
     pub async fn work(&self) -> Result<Option<Work>, GitError> {
         Ok(self.attempt(Claim::default()).await?.work)
     }
 
     pub async fn checked(&self, checked: Checked) -> Result<Verdict, GitError> {
-        // A red tree lands if its failures are known, and then with its fix.
+        // A red tree can land if its failing tests are known failures, so its fix is needed unless no test failed.
         if checked.red.is_some() && checked.tests.failed().next().is_none() {
             return Ok(checked.into());
         }
@@ -88,7 +88,7 @@ impl Measure<'_> {
         Ok(causes.into_iter().flatten().next())
     }
 
-    /// The files of a task in the candidate, if `fixed` has put them all back as they were.
+    /// The files of a task in the candidate, if `fix` has reverted all of them. `fixed` is what `fix` changed.
     async fn wiped_by_fix(&self, fixed: &[FileChange]) -> Result<Option<Names>, GitError> {
         let JobKind::Check(Check::Candidate) = &self.assignment.job.kind else {
             return Ok(None);
@@ -119,7 +119,7 @@ impl Measure<'_> {
         self.store.bare.grown_past(self.changes(), u64::from(limits.max_file_mib) << 20).await
     }
 
-    /// Whether the job's files are the work that it was to mend, merged into its start.
+    /// Whether a repair changed nothing: the job's files equal the work it was to repair, merged into its start.
     async fn is_unchanged(&self) -> Result<bool, GitError> {
         let Some(Changes { start, commit }) = &self.assignment.to_mend else { return Ok(false) };
         let bare = &self.store.bare;
@@ -129,7 +129,7 @@ impl Measure<'_> {
         )
     }
 
-    /// The tasks of whose changes the job has left nothing.
+    /// The tasks whose changes the job has completely undone.
     async fn undone(&self) -> Result<Vec<TaskIndex>, GitError> {
         let Some(Rework { own, rivals }) = &self.assignment.rework else { return Ok(Vec::new()) };
         let mut undone = Vec::new();
@@ -145,7 +145,7 @@ impl Measure<'_> {
         Changes { start: self.assignment.job.start.clone(), commit: self.files.clone() }
     }
 
-    /// Lets the claim through the firewall beside what git says, and commits the work.
+    /// Makes the report from the claim and from what git shows, and commits the work.
     async fn attempt(&self, mut claim: Claim) -> Result<Attempt, GitError> {
         let Some(task) = self.assignment.job.task() else { return Ok(Attempt::default()) };
         let start = &self.assignment.job.start;
@@ -161,7 +161,7 @@ impl Measure<'_> {
             claim.subject.or_else(|| self.assignment.report.subject().map(str::to_owned));
         let report = match &self.assignment.job.kind {
             JobKind::Resolve { .. } => self.assignment.report.clone(),
-            // Whatever its commands may write, a helper has no work to account for.
+            // A helper has no work to account for, so it is reported as read-only whatever its commands may write.
             _ if self.assignment.job.is_for_helper() => Report::admit(
                 claim,
                 &Task { writes: Some(Scope::nothing()), ..task.clone() },

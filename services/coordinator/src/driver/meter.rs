@@ -1,4 +1,4 @@
-//! What a run's events mean for its token's monthly limit, and for the server's metrics.
+//! Charges a run's events to its token's monthly limit, and counts them in the server's metrics.
 
 use withy_telemetry::metrics;
 

@@ -5,21 +5,21 @@ use withy_policy::Rule;
 
 use crate::machine::Approval;
 
-/// Notices past this many, while the lease is busy, are dropped.
+/// How many notices can queue while the lease is busy. Later ones are dropped.
 const MAX_NOTICES: usize = 16;
 
-/// The driver's end. Dropping it ends the worker's stream.
+/// The driver's end of the channel. Dropping it ends the worker's stream.
 pub struct Handle {
     kill: watch::Sender<bool>,
     cancel: mpsc::Sender<()>,
     notices: mpsc::Sender<String>,
     answers: mpsc::Sender<Approval>,
-    /// All that have been added to the run.
+    /// All the rules that have been added to the run.
     rules: watch::Sender<Vec<Rule>>,
     user_messages: watch::Sender<Vec<String>>,
 }
 
-/// The lease's end.
+/// The lease's end of the channel.
 pub struct Orders {
     pub kill: watch::Receiver<bool>,
     pub cancel: mpsc::Receiver<()>,

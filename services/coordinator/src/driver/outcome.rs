@@ -27,8 +27,8 @@ impl Context {
         let Failure { class, cause } = self.respond(failure).await;
         tracing::warn!(run = %self.store.run(), trace_id = %self.trace_id, failure = ?class, cause, "a lease failed");
         match class.response() {
-            // The machine leases a stopped job again: at once, or when its paused run goes on. The next worker
-            // finds the worktree as it is, or starts from the last snapshot.
+            // The machine leases a stopped job again, at once or when its paused run resumes. The next worker reuses the worktree
+            // as it is, or starts from the last snapshot.
             Response::Retry | Response::RollBack | Response::Pause(_) => {
                 Outcome::Stopped { cause, work }
             }
@@ -39,7 +39,7 @@ impl Context {
         }
     }
 
-    /// Pauses the run if that is the response to the failure, and gives the failure with its true class.
+    /// Pauses the run if the failure calls for it. Returns the failure, reclassified if its base turns out to be gone.
     pub(super) async fn respond(&self, mut failure: Failure) -> Failure {
         if failure.class == FailureClass::Unworkable && self.store.lacks_base().await {
             failure.class = FailureClass::BaseGone;
@@ -102,7 +102,7 @@ impl Context {
         })
     }
 
-    /// Fails if a check is red for no fault of the work's: the disk is full, or its objects are gone.
+    /// Fails if a check is red through no fault of the work: the disk is full, or the base's objects are gone.
     async fn check_cause(&self, red: Option<&Red>) -> Result<(), Failure> {
         if let Some(red) = red {
             self.check_room(&red.output).await?;

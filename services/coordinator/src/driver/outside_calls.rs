@@ -15,7 +15,7 @@ pub struct OutsideCalls {
     run: String,
     task: String,
     max_turns: u32,
-    /// Whether its output says how its work went. If not, its last call does.
+    /// Whether the agent's own output says how its work went. If not, its last model call decides.
     is_believed: bool,
     state: watch::Sender<State>,
 }
@@ -28,7 +28,7 @@ struct State {
     failure: Option<u32>,
 }
 
-/// Why the agent is stopped. Left to itself, it might try for ever, or give up and call that success.
+/// Why the agent must be stopped. Otherwise it might retry forever, or give up and report success.
 #[derive(Clone)]
 enum Stop {
     Failed(String),
@@ -44,13 +44,13 @@ pub struct Settlement {
     pub failure: Option<u32>,
 }
 
-/// Whether no agent could mend what a provider has answered.
+/// Whether a provider's HTTP status is a failure that no agent could fix.
 pub fn is_outage(status: u32) -> bool {
     matches!(status, 401..=403 | 429 | 500..)
 }
 
 impl OutsideCalls {
-    /// Gives nothing unless the job is an outside agent's.
+    /// Returns `None` unless the job is an outside agent's.
     pub fn open(assignment: &Assignment) -> Option<Self> {
         let task = assignment.job.task()?;
         Some(Self {
@@ -63,7 +63,7 @@ impl OutsideCalls {
         })
     }
 
-    /// Counts a call that is asked for, and refuses it if no turn is left.
+    /// Counts a requested call, and refuses it if no turn is left.
     pub fn take_turn(&self) -> Result<(), Admission> {
         self.state.send_modify(|state| {
             state.turns = state.turns.saturating_add(1);
@@ -86,7 +86,7 @@ impl OutsideCalls {
         self.state.send_modify(|state| _ = state.stop.get_or_insert(stop));
     }
 
-    /// Gives the call's span. `model` is `PROVIDER/ID`.
+    /// Records how a call ended, and returns its span. `model` is `PROVIDER/ID`.
     pub fn settle(
         &self,
         model: &str,
@@ -126,7 +126,7 @@ impl OutsideCalls {
         let _ = self.state.subscribe().wait_for(|state| state.stop.is_some()).await;
     }
 
-    /// What the worker's result means, given what became of the calls.
+    /// Corrects the worker's result according to how the model calls went.
     pub fn conclude(&self, result: JobResult) -> JobResult {
         let State { stop, failure, .. } = &*self.state.borrow();
         let failed = |why| JobResult::Attempted(Claim::failed(String::new(), why));

@@ -1,4 +1,4 @@
-//! The tokens that jobs show the gateway, each good for one lease, and the calls made under them.
+//! The tokens that jobs show the gateway, each valid for one lease, and the calls made with them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -57,10 +57,10 @@ struct OpenCall {
     context: Weak<Context>,
     lease: Lease,
     outside: Option<Arc<OutsideCalls>>,
-    /// Until the machine has answered.
+    /// Where to send the machine's answer. `None` once it has been sent.
     answer: Option<oneshot::Sender<Admission>>,
     model: String,
-    /// When it was let through.
+    /// When the call was admitted.
     granted: Option<Instant>,
 }
 

@@ -13,7 +13,7 @@ use crate::trace;
 use crate::wire::job::WorkerStream;
 
 impl Context {
-    /// Whatever is started for the lease is put in `worker`, which must be reaped.
+    /// Waits for a worker. Any process or Job that is started is put in `worker`, which the caller must reap.
     pub(super) async fn place(
         &self,
         assignment: &Assignment,
@@ -22,7 +22,7 @@ impl Context {
     ) -> Result<WorkerStream, Failure> {
         let spec = &*assignment.spec;
         let lease = assignment.lease;
-        // It comes again for as long as it holds, so one that finds the inbox full is not missed.
+        // A warning repeats while its cause lasts, so it can be dropped if the inbox is full.
         let warn = |warning| drop(self.inbox.try_send((Input::Warn(Warning::Said(warning)), None)));
         let inputs = &self.services.run_owner.inputs;
         let order = Order {
@@ -35,7 +35,7 @@ impl Context {
             warn: &warn,
         };
         let began = SystemTime::now();
-        // A process of this machine is there at once.
+        // A local worker process starts at once, so the wait is reported only on a server.
         let is_hosted = spec.hosting.is_some();
         let _queued = metrics::queued_job();
         if is_hosted {

@@ -9,7 +9,7 @@ use crate::firewall::MemoryText;
 use crate::machine::{Input, Lease};
 use crate::memory;
 
-/// For one task.
+/// How many notes one task may propose.
 const MAX_NOTES: usize = 10;
 const MAX_IDS: usize = 30;
 
@@ -24,7 +24,7 @@ pub struct Query {
 }
 
 impl Context {
-    /// A run goes on without a memory that can't be read.
+    /// The memory's index. If it can't be read, the run gets a warning and continues without it.
     pub(super) async fn index(&self) -> &MemoryText {
         let read = async || match memory::index(&self.services.home, &self.store).await {
             Ok(index) => index,

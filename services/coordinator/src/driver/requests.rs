@@ -7,10 +7,10 @@ use crate::machine::{Approval, Ask, RequestId};
 /// How many requests one lease may have open. Its queue of answers holds as many, so none is ever dropped.
 const MAX_OPEN: usize = 64;
 
-/// A call is shown whole or not at all.
+/// A longer call is denied, since a person must be shown the whole call.
 const MAX_INPUT_BYTES: usize = 256 << 10;
 
-/// Nothing in it is easily misread.
+/// Leaves out characters that are easily misread.
 const ID_ALPHABET: &[u8] = b"23456789abcdefghjkmnpqrstuvwxyz";
 const ID_LENGTH: usize = 6;
 
@@ -25,7 +25,7 @@ impl Requests {
         (sender, Self { answers, open: 0 })
     }
 
-    /// Gives a request its id, or the denial of one that can't be put to anybody.
+    /// Returns a new id for the request, or a denial if it can't be shown to anybody.
     pub fn open(&mut self, ask: &Ask) -> Result<RequestId, Approval> {
         if ask.input.len() > MAX_INPUT_BYTES {
             return Err(Approval::unanswered(ask.number, "it is too long to show for approval"));

@@ -15,15 +15,15 @@ use crate::trace;
 pub struct Tracer {
     settings: Settings,
     path: PathBuf,
-    /// Its lock also keeps appends to the file apart.
+    /// This lock also serializes appends to the file.
     exporter: Mutex<Option<Exporter>>,
     began: SystemTime,
-    /// The times of the spans under each that has not ended.
+    /// For each span that has not ended, the start and end times of its children.
     children: std::sync::Mutex<HashMap<SpanId, Vec<[SystemTime; 2]>>>,
 }
 
 impl Tracer {
-    /// Also gives warnings about the client's `OTEL_*` variables.
+    /// Also returns warnings about the client's `OTEL_*` variables.
     pub fn start(run: &Run, services: &Services) -> (Self, Vec<String>) {
         let (settings, warnings) =
             Settings::from_env(|name| services.run_owner.inputs.variable(name));
@@ -84,7 +84,7 @@ impl Tracer {
         self.record_own(spans).await;
     }
 
-    /// Records that a run has paused or ended, and flushes. A collector takes a span once, so the root waits for the end.
+    /// Records that a run has paused or ended, and flushes. A collector accepts a span only once, so the root is sent at the end.
     pub async fn finish_run(&self, run: &Run) -> Option<String> {
         let now = SystemTime::now();
         let root = trace::run_span(run, &self.settings, now);
@@ -120,7 +120,7 @@ impl Tracer {
         self.record_own(missing).await;
     }
 
-    /// Records the last span and flushes. Gives a warning if the collector did not get everything.
+    /// Records the last span and flushes. Returns a warning if the collector did not get everything.
     pub async fn finish(&self, last: FinishedSpan) -> Option<String> {
         self.record_own(vec![last]).await;
         self.exporter.lock().await.take()?.finish().await

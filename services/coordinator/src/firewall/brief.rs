@@ -1,4 +1,4 @@
-//! What an agent is told of its task, and of why it has come back.
+//! What an agent is told about its task, and about why the task was sent back.
 
 use std::path::PathBuf;
 
@@ -49,7 +49,7 @@ impl Brief {
         })
     }
 
-    /// Why an agent has been called back, if it has. Its first line is a heading that no other message to it has.
+    /// The message for an agent that is called back, if it is. Its first line is a heading that no other message to it has.
     pub fn later(run: &Run, task: TaskIndex) -> Option<Self> {
         match &run.tasks[task] {
             TaskState { duty: Duty::Supervisor, .. } if run.supervision.replans() > 0 => {
@@ -75,7 +75,7 @@ impl Brief {
         Self(FINISHED_WORK.to_owned())
     }
 
-    /// `folders` have the names that are in them.
+    /// The map of the repository. `folders` pairs each folder with the names in it.
     pub fn of_map(
         folders: &[(PathBuf, Vec<String>)],
         subjects: &[String],
@@ -92,7 +92,7 @@ impl Brief {
         Self(supervisor::earlier_diff(diff, changes))
     }
 
-    /// What a lease's agent is told when the base's check ends after its brief was made.
+    /// What a lease's agent is told if the base's check turns out red after its brief was made.
     pub fn of_red_base(run: &Run, lease: Lease) -> Option<Self> {
         red_base(run, run.tasks[run.leases.attempted(lease)?].duty).map(Self)
     }
@@ -172,7 +172,7 @@ fn log(subjects: &[String], keys: &Redactor) -> String {
     words::quote(&Vec::from_iter(lines).join("\n"))
 }
 
-/// Which tests fail with no work, and what is expected of them.
+/// Which tests already fail on the base, and what the agent is to do about them.
 pub(super) fn red_base(run: &Run, duty: Duty) -> Option<String> {
     let failed = Vec::from_iter(run.train.known_failures());
     if let Some(red) =
@@ -204,7 +204,7 @@ pub(super) fn goal(run: &Run) -> Option<String> {
     run.spec.plan.goal().map(|goal| words::cut(goal, MAX_GOAL_CHARS, " … "))
 }
 
-/// What the change is for, if the run's own goal is feedback on it.
+/// The goal of the whole change, if the run's own goal is feedback on that change.
 pub(super) fn first_goal(run: &Run) -> Option<String> {
     let goal = words::cut(run.spec.change.goal.as_ref()?, MAX_GOAL_CHARS, " … ");
     Some(format!(

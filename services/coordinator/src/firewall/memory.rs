@@ -1,4 +1,4 @@
-//! Memory as agents get it, which is always quoted, and what of a run goes into its archive.
+//! Memory as agents see it, always quoted, and the text that is archived for a run.
 
 use withy_memory::{INDEX_BYTES, Note, Tier};
 use withy_run::words;
@@ -51,7 +51,7 @@ impl MemoryText {
     }
 }
 
-/// A run's report as later agents may read it. Nothing is in it that an agent said after reading the web.
+/// A run's report for later agents to read. It omits the summaries of agents that had read outside content.
 pub fn archived(run: &Run) -> String {
     let goal = goal(run).map(|goal| words::one_line(&goal, 500)).unwrap_or_default();
     let tasks = run.tasks.counted().take(ARCHIVED_TASKS).map(|task| {

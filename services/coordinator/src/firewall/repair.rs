@@ -1,4 +1,4 @@
-//! What an agent is told when its task comes back. Its worker adds where the whole log is, and what git says of conflicts.
+//! What an agent is told when its task is sent back. Its worker adds the whole log's path, and git's account of conflicts.
 
 use withy_run::job::FailedTest;
 use withy_run::proof::TestOutcome;
@@ -10,7 +10,7 @@ use crate::machine::{Duty, Fault, Remedy, Run, SentBack, TaskIndex, TaskState};
 /// The failing tests and the end of the output share this many characters, and so do the diagnoses.
 const OUTPUT_CHARS: usize = 8000;
 const END_CHARS: usize = 600;
-/// Of so many failing tests the output is shown. The rest are named.
+/// How many failing tests have their output shown. The rest are only named.
 const MAX_SHOWN: usize = 5;
 const MAX_DIAGNOSES: usize = 4;
 
@@ -70,7 +70,7 @@ fn worktree(run: &Run, task: TaskIndex, sent_back: &SentBack) -> String {
     }
 }
 
-/// Those that fail on the head too are left to `red_base`, unless they are all.
+/// The newly failing tests, if there are any. Those that fail on the head too are left to `red_base`.
 fn failing_tests(run: &Run, fault: &Fault) -> Option<String> {
     let is_new =
         |it: &&FailedTest| run.train.head_tests().get(&it.name) != Some(TestOutcome::Failed);
@@ -133,7 +133,7 @@ fn advice(cause: &Cause) -> &'static str {
     }
 }
 
-/// No two messages of one transcript have the same one: a worker tells by it whether the agent has had the message.
+/// The heading is unique within a transcript, since a worker uses it to tell whether the agent has had the message.
 fn heading(state: &TaskState) -> String {
     let limit = state.planned.limits.repairs;
     let mut heading = match (state.repairs, state.retries) {

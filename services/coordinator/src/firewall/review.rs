@@ -1,4 +1,4 @@
-//! What reviewers are told. Each has the goal, and only the last one hears what the makers said.
+//! What reviewers are told. Each gets the goal, but only the last reviewer sees what the tasks' agents said.
 
 use withy_run::{Action, words};
 

@@ -10,7 +10,7 @@ use super::brief::{
 };
 use crate::machine::{Changes, Duty, Run, TaskIndex};
 
-/// What the tasks that did land, or still may, share.
+/// The characters shared by the reports of the tasks that have landed or still may.
 const OTHERS_BUDGET: usize = 8000;
 const ROLES_BUDGET: usize = 12_000;
 const MAX_ROLES: usize = 200;
@@ -91,7 +91,7 @@ pub(super) fn news(run: &Run) -> impl IntoIterator<Item = Option<String>> {
     ]
 }
 
-/// A line for each folder, with its own folders first.
+/// A line for each folder, listing its subfolders first.
 pub(super) fn map(folders: &[(PathBuf, Vec<String>)]) -> String {
     let line = |(folder, names): &(PathBuf, Vec<String>)| {
         let mut names = Vec::from_iter(names.iter().map(String::as_str));

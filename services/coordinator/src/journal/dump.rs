@@ -22,10 +22,10 @@ impl Dump {
 }
 
 impl Journal {
-    /// Gives `write` all of it, a piece at a time, while it is written to. It blocks.
+    /// Passes the whole journal to `write`, a piece at a time, while the journal stays in use. It blocks.
     ///
-    /// A run's records are only added to, so each is as a crash at some moment would have left it. Series go first,
-    /// since one may lag behind its runs but must name none that is missing.
+    /// A run's records are append-only, so each run is copied as a crash at some moment would have left it. Series go first,
+    /// since a series may lag behind its runs but must not name one that is missing.
     pub fn dump(&self, mut write: impl FnMut(Vec<u8>) -> io::Result<()>) -> io::Result<()> {
         let read = |prefix: &[u8]| {
             let mut dump = Dump::default();
@@ -42,11 +42,11 @@ impl Journal {
             let summary_key = [b"o/", &run[..]].concat();
             let summary = self.database.get(&summary_key)?;
             let mut dump = read(&[b"r/", &run[..], b"/"].concat())?;
-            // It has been removed meanwhile.
+            // The run has been removed meanwhile.
             if dump.keys.is_empty() {
                 continue;
             }
-            // A summary fits the records only if the run has not gone on while they were read.
+            // A summary matches the records only if the run has not resumed while they were read.
             if self.database.get(&summary_key)? == summary
                 && let Some(summary) = summary
             {
@@ -58,7 +58,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Takes in one of those pieces.
+    /// Loads one piece that `dump` produced.
     pub async fn load(&self, piece: &[u8]) -> Result<(), JournalError> {
         let Dump { keys, values } = Dump::decode(piece).map_err(super::storage)?;
         let mut batch = sled::Batch::default();

@@ -18,13 +18,13 @@ use super::JournalError;
 
 /// Raise it when the keys or the database change in a way that an older withy would misread.
 const FORMAT: u32 = 1;
-/// Holds the format, a space and the number of flushes. Every later format must begin it alike.
+/// Holds the format, a space and the number of flushes. Every later format must start the file the same way.
 const SEAL_FILE: &str = "format";
 const FLUSHES_KEY: &str = "flushes";
 
 const CACHE_BYTES: u64 = 16 << 20;
 
-/// sled's lock can outlive the process that held it for a moment.
+/// How long to wait for sled's lock, which can briefly outlive the process that held it.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The count of flushes that is kept outside the database.
@@ -41,11 +41,11 @@ enum Fault {
     Damaged(String),
     /// Its last records are gone, and the rest can be used.
     Shortened,
-    /// The journal may well be sound, as when the disk is full.
+    /// An error that need not mean damage, such as a full disk.
     Other(String),
 }
 
-/// A damaged journal is an error once, so that somebody is told. The next call succeeds.
+/// Opening a damaged journal fails once, so that somebody is told. The next call succeeds.
 pub fn open(path: &Path) -> Result<(sled::Db, FlushCount), JournalError> {
     let fault = match inspect(path) {
         Ok(opened) => return Ok(opened),
@@ -67,14 +67,14 @@ pub fn open(path: &Path) -> Result<(sled::Db, FlushCount), JournalError> {
 }
 
 impl FlushCount {
-    /// Flushes the database. If it also `is_synced`, that is counted.
+    /// Flushes the database. With `is_synced`, also syncs it to disk and records the count in the file.
     pub fn flush(&mut self, database: &sled::Db, is_synced: bool) -> sled::Result<()> {
         self.flushes = self.flushes.saturating_add(1);
         database.insert(FLUSHES_KEY, &self.flushes.to_be_bytes())?;
         database.flush()?;
         if is_synced {
             self.sync()?;
-            // The records are stored by now, and a count that lags raises no alarm.
+            // The records are stored by now, and a count that lags behind is not taken for damage, so errors are ignored.
             let _ = self.write();
         }
         Ok(())
@@ -92,7 +92,7 @@ impl FlushCount {
             .copied()
             .chain([&blobs, &self.folder].into_iter().filter(|_| !news.is_empty()))
         {
-            // sled may have dropped it meanwhile.
+            // sled may have deleted the file meanwhile.
             File::open(path).map_or(Ok(()), |file| file.sync_all())?;
         }
         self.synced = files;

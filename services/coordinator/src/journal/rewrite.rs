@@ -1,4 +1,4 @@
-//! The only changes to what the journal already holds.
+//! The only operations that change records already in the journal.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ impl Journal {
         self.write(batch.await?).await
     }
 
-    /// Gives a run of the repository `from` a spec that names another.
+    /// Moves a run from the repository `from` to the one that `spec` names.
     pub async fn relocate(&self, from: &RepositoryId, spec: Arc<Spec>) -> Result<(), JournalError> {
         let from = from.clone();
         let batch = self.read(move |journal| {

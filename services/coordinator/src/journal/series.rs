@@ -10,7 +10,7 @@ impl Journal {
         self.get(format!("s/{id}")).await
     }
 
-    /// Those that can be read.
+    /// Every series that can be read. The others are skipped.
     pub async fn all_series(&self) -> Result<Vec<v1::Series>, JournalError> {
         self.read(|journal| {
             let values = journal.database.scan_prefix("s/").values().flatten();

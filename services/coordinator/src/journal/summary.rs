@@ -18,7 +18,7 @@ pub fn summarize(run: &Run) -> v1::RunSummary {
 }
 
 impl Journal {
-    /// Gives nothing if the run has no summary, or has gone on since its summary was made.
+    /// Returns `None` if the run has no summary, or has new records since its summary was made.
     pub async fn summary(&self, id: &RunId) -> Result<Option<v1::RunSummary>, JournalError> {
         let id = id.clone();
         self.read(move |journal| {
@@ -33,7 +33,7 @@ impl Journal {
         .await
     }
 
-    /// The next list replays the run, and so reports what is wrong with it.
+    /// Drops the summary, so that the next list replays the run and reports what is wrong with it.
     pub(super) async fn forget_summary(&self, id: &RunId) -> Result<(), JournalError> {
         if self.summary(id).await?.is_none() {
             return Ok(());
@@ -45,7 +45,7 @@ impl Journal {
 }
 
 impl Log {
-    /// For a run whose last records came without a summary: they are of format 1, or their coordinator died.
+    /// Stores a summary for a run that has none: its records are of format 1, or its coordinator died.
     pub async fn store_summary(&self, run: &Run) -> Result<(), JournalError> {
         let mut batch = sled::Batch::default();
         add(&mut batch, run, self.length);
@@ -53,7 +53,7 @@ impl Log {
     }
 }
 
-/// A running run needs none, since its driver has it in memory.
+/// Adds the run's summary to `batch`. A running run needs none, since its driver has it in memory.
 pub(super) fn add(batch: &mut sled::Batch, run: &Run, records: u64) {
     if run.status != RunStatus::Running {
         let summary = v1::RunSummary { records, ..summarize(run) };

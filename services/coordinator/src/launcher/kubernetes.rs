@@ -21,7 +21,7 @@ use super::{Order, Worker};
 use crate::failure::{Failure, FailureClass};
 use crate::wire::job::WorkerStream;
 
-/// The PodTemplate of a job that asks for no label. That of a label has `-LABEL` added.
+/// The PodTemplate for a job with no label. For a job with a label, `-LABEL` is appended.
 const TEMPLATE: &str = "withy-worker";
 const LOOK_INTERVAL: Duration = Duration::from_secs(2);
 const ANSWER_LIMIT: Duration = Duration::from_secs(20);
@@ -137,7 +137,7 @@ impl Cluster {
     }
 }
 
-/// Gives nothing if the object is there already, as it is when only the answer to an earlier try was lost.
+/// Returns `None` if the object already exists, as when an earlier try succeeded but its response was lost.
 async fn create_once<T: Clone + Debug + DeserializeOwned + Serialize>(
     api: &Api<T>,
     object: &T,

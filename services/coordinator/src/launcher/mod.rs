@@ -51,7 +51,7 @@ pub struct Order<'a> {
     pub warn: &'a (dyn Fn(String) + Sync),
 }
 
-/// What there is of a lease's worker.
+/// The handle to a lease's worker, if one has been started.
 #[derive(Default)]
 pub enum Worker {
     #[default]
@@ -63,7 +63,7 @@ pub enum Worker {
 }
 
 impl Launcher {
-    /// Waits for a worker to dial in. Whatever is started for that is put in `worker`, which must be reaped.
+    /// Waits for a worker to dial in. Any process or Job that is started is put in `worker`, which the caller must reap.
     pub async fn launch(
         &self,
         order: &Order<'_>,
@@ -84,7 +84,7 @@ impl Launcher {
     pub async fn reap(&self, worker: Worker, has_finished: bool) -> Option<String> {
         match (worker, &self.source) {
             (Worker::Process(process), _) => Some(process::reap(process).await),
-            // The Job of one that has finished goes by its time to live, and has its logs until then.
+            // A finished worker's Job is left to its time to live, which keeps its logs until then.
             (Worker::Job(name), Source::Cluster(cluster)) if !has_finished => {
                 cluster.remove(&name).await
             }

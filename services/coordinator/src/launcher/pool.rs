@@ -17,7 +17,7 @@ use crate::team::{Caller, Tokens};
 use crate::wire::job::WorkerStream;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
-/// A worker is gone for a moment between two jobs, and all are just after a restart.
+/// How long to wait before warning. A worker disconnects briefly between jobs, and all do just after a restart.
 const QUIET_ABSENCE: Duration = Duration::from_secs(3);
 
 pub struct Pool {
@@ -42,12 +42,12 @@ pub struct PoolEntry {
     number: u64,
 }
 
-/// Takes a worker to the lease that waits for it.
+/// Hands a worker to the lease that waits for it.
 type Handoff = oneshot::Sender<(PoolEntry, WorkerStream)>;
 
 #[derive(Default)]
 struct State {
-    /// Numbers workers, jobs and turns alike, so a lower one is always older.
+    /// One counter numbers workers, jobs and turns, so a lower number is always older.
     clock: u64,
     workers: BTreeMap<u64, (Member, WorkerState)>,
     queue: BTreeMap<u64, (Need, Handoff)>,
@@ -175,8 +175,8 @@ impl State {
         self.clock
     }
 
-    /// The owner with the fewest workers goes first, then the one whose last turn is the longest ago, and likewise among
-    /// their runs. The job gets a warm worker if there is one, and of those the one that the fewest other jobs could ask for.
+    /// The owner with the fewest workers goes first, then the one who has waited longest for a turn, and likewise among their
+    /// runs. The job gets a warm worker if there is one, and of those the one with the fewest labels.
     fn next_match(&self, is_shared: bool) -> Option<(u64, u64)> {
         let (mut of_run, mut of_owner) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
         let mut idle = Vec::new();
@@ -208,7 +208,7 @@ impl State {
         Some((*job, *worker))
     }
 
-    /// Whether one more would give its owner every worker that could do the job, of two or more.
+    /// Whether one more worker would give the job's owner all that could do the job, if there are two or more.
     fn would_hold_all(&self, need: &Need) -> bool {
         let able = self.workers.values().filter(|(member, _)| member.meets(need));
         let (own, others): (Vec<_>, Vec<_>) = able.partition(

@@ -11,7 +11,7 @@ type Place = (FleetJob, Instant);
 pub struct Queue(Mutex<Vec<Weak<Place>>>);
 
 impl Queue {
-    /// The job is listed for as long as the result is kept.
+    /// The job is listed for as long as the returned value is kept.
     pub(super) fn join(&self, job: FleetJob) -> Arc<Place> {
         let place = Arc::new((job, Instant::now()));
         let mut places = self.0.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,4 +1,4 @@
-//! The secrets by which a worker that was started for one lease finds it.
+//! The secrets by which a worker that was started for one lease is matched to that lease.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,11 +8,11 @@ use tokio::sync::oneshot;
 use crate::secret;
 use crate::wire::job::WorkerStream;
 
-/// Who waits for the worker with each ticket.
+/// The lease that waits for the worker with each ticket.
 #[derive(Default)]
 pub struct Tickets(Mutex<HashMap<String, oneshot::Sender<WorkerStream>>>);
 
-/// It is good once, and no longer when this is dropped.
+/// A ticket can be used once, and is revoked when this is dropped.
 pub struct Ticket<'a> {
     pub secret: String,
     arrival: oneshot::Receiver<WorkerStream>,

@@ -1,4 +1,4 @@
-//! What no change may do, whether a task or `fix` made it. Each function gives the cause, if there is one.
+//! The rules that every change must obey, whether a task or `fix` made it. Each function returns the violation, if any.
 
 use std::path::{Path, PathBuf};
 
@@ -35,7 +35,7 @@ pub fn out_of_scope(files: &[FileChange], task: &Task) -> Option<Cause> {
     })
 }
 
-/// Work inside a submodule is stored as plain files, so that it is not lost, but it is another repository's.
+/// Work inside a submodule is stored as plain files, so that it is not lost, but it belongs to another repository.
 pub fn changed_submodule(files: &[FileChange], submodules: &[Submodule]) -> Option<Cause> {
     // Whoever takes an entry out of `.gitmodules` means to turn a submodule into plain files.
     if files.iter().any(|file| file.path == Path::new(".gitmodules") && file.removed > file.added) {

@@ -17,24 +17,24 @@ const WARNING_PERCENT: u8 = 80;
 #[derive(Debug)]
 pub struct Budgets {
     budget: Budget,
-    /// What holds of each kind that `budget` lacks.
+    /// The limits that apply where `budget` sets none.
     default: Budget,
     usage: Usage,
     by_model: BTreeMap<String, Usage>,
     calls: Calls,
 }
 
-/// What is not stored: it begins anew whenever the run goes on.
+/// The state of model calls. It is not stored, and starts empty whenever the run resumes.
 #[derive(Debug, Default)]
 struct Calls {
     in_flight: BTreeMap<CallId, (TaskIndex, Call)>,
-    /// The calls that would fit, but for those in flight.
+    /// The calls that would fit the budget if it were not for those in flight.
     waiting: Vec<(TaskIndex, Call)>,
     /// Why no more calls are made, once the run's budget is spent. Work that needs no model goes on.
     halt: Option<Pause>,
     /// The tasks that have been refused a call, and wait for the run to be resumed.
     stalled: BTreeMap<TaskIndex, Pause>,
-    /// The providers for which no more tasks are started until then.
+    /// The unreachable providers. No more tasks that use them start until the run is resumed.
     unreachable: BTreeSet<String>,
 }
 
@@ -93,14 +93,14 @@ impl Budgets {
         &self.by_model
     }
 
-    /// The run's limits, with the default one in dollars once something counts against that.
+    /// The limits to show. The default dollar limit is included once any priced call counts against it.
     pub fn shown(&self) -> Budget {
         let default = self.default.max_usd.filter(|_| self.usage.known() > 0.0);
         Budget { max_usd: self.budget.max_usd.or(default), ..self.budget }
     }
 
-    /// `budget` without a limit in dollars that only raises the default one. Such a limit needs no model to have a
-    /// price, or a run with models of both kinds could never go on from its default.
+    /// `budget` without its dollar limit if that only raises the default one. Such a limit does not require every model to have a
+    /// price, or a run with both priced and unpriced models could never be resumed past its default.
     pub fn needing_prices(&self, plan: &Plan, budget: Budget) -> Budget {
         let is_priced = |model: ModelName| plan.settings().price(&model.to_string()).is_some();
         let is_raised_default = |usd: &f64| {
@@ -167,17 +167,17 @@ impl Budgets {
         self.calls.in_flight.remove(&id)
     }
 
-    /// Starts no more calls if the run's budget is spent. `last` is the call that nothing was reserved for.
+    /// Stops further calls if the run's budget is spent. `last` is the usage just charged, which had no reservation.
     pub(super) fn halt_if_spent(&mut self, last: Usage) {
         if let Some(limit) = self.limits().find(|limit| share(*limit, self.usage) > 1.0) {
             self.calls.halt = Some(over(limit, self.usage, last, false));
         }
     }
 
-    /// Takes note that an agent has stopped for want of a model. Gives why, unless the whole run is halted.
+    /// Records that an agent has stopped because it can't call its model. Returns why, unless the whole run is halted.
     pub(super) fn stall(&mut self, tasks: &Graph, task: TaskIndex, error: String) -> Option<Pause> {
         if !self.calls.stalled.contains_key(&task) && self.calls.halt.is_none() {
-            // No budget refused it, so its provider is out of reach, as it would be for any task that started now.
+            // No budget refused it, so its provider is unreachable, as it would be for any task that started now.
             self.calls.stalled.insert(task, Pause::NoModel { error });
             self.calls.unreachable.extend(tasks[task].provider().map(str::to_owned));
         }
@@ -194,13 +194,13 @@ impl Budgets {
         !stalled.contains_key(&task) && tasks[task].provider().is_none_or(can_call)
     }
 
-    /// Whether some agent can't go on until the user has seen to it.
+    /// Whether some agent can't continue until the user resumes the run.
     pub(super) fn wait_for_resume(&self) -> bool {
         let Calls { halt, stalled, unreachable, .. } = &self.calls;
         halt.is_some() || !stalled.is_empty() || !unreachable.is_empty()
     }
 
-    /// Forgets the calls of a run that stops, and gives why its agents could not go on.
+    /// Clears the calls of a run that is stopping, and returns why its agents could not continue.
     pub(super) fn stop(&mut self, tasks: &Graph) -> Option<Pause> {
         let Calls { halt, mut stalled, .. } = std::mem::take(&mut self.calls);
         halt.or_else(|| {
@@ -209,7 +209,7 @@ impl Budgets {
         })
     }
 
-    /// The limits of the run, and of `task`, that are nearly reached. Each comes with the task whose own it is.
+    /// Warnings for the run's and `task`'s limits that are nearly reached. Each has its task, or `None` for the run.
     pub(super) fn warnings(
         &self,
         tasks: &Graph,

@@ -1,11 +1,11 @@
-//! Counts time at work.
+//! Measures time spent working.
 
 use std::time::{Duration, SystemTime};
 
-/// It runs while any of its jobs has a worker.
+/// A stopwatch that runs while any of its jobs has a worker.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clock {
-    /// The stretches that have ended.
+    /// The total of the periods that have ended.
     pub ended: Duration,
     pub since: Option<SystemTime>,
     jobs: u32,

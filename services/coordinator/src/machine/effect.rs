@@ -58,7 +58,7 @@ pub enum Effect {
         task: Option<TaskIndex>,
         call: ToolCall,
     },
-    /// Merge the tasks' work on top of a commit, in this order where that merges.
+    /// Merge the tasks' work on top of a commit, in this order as far as conflicts allow.
     Stack {
         purpose: StackFor,
         onto: ObjectId,

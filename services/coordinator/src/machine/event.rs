@@ -23,7 +23,7 @@ use crate::report::Report;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Start {
     pub spec: Arc<Spec>,
-    /// The run's own span.
+    /// The run's root span.
     pub trace: TraceParent,
     /// The caller's span that the run continues.
     pub caller: Option<SpanId>,
@@ -50,7 +50,7 @@ pub enum Event {
         snapshot: Option<ObjectId>,
     },
     Leased(JobId),
-    /// Its lease waits for a worker.
+    /// The job's lease is waiting for a worker.
     Waiting(JobId),
     Placed(JobId),
     LeaseEnded {
@@ -86,7 +86,7 @@ pub enum Event {
         remedy: Remedy,
         beside: Vec<TaskIndex>,
     },
-    /// An agent has ended a repair. With a `diagnosis`, it has handed the fault on.
+    /// An agent has ended a repair. With a `diagnosis`, it blames the failure on something other than its own work.
     Repaired {
         task: TaskIndex,
         is_unchanged: bool,
@@ -103,7 +103,7 @@ pub enum Event {
     /// `work` is each landed task's work as it stands on the result branch.
     Landed {
         head: ObjectId,
-        /// The candidate's tree, which format 1 began without.
+        /// The candidate's tree. Early records of format 1 lack it.
         tree: Option<ObjectId>,
         passed: bool,
         work: BTreeMap<TaskIndex, Work>,
@@ -148,11 +148,11 @@ pub enum Event {
         /// The task that a reviewer or a sub-agent serves.
         parent: Option<TaskIndex>,
     },
-    /// The supervisor has submitted a plan, or its plan has been dealt with.
+    /// The supervisor has submitted a plan, or (`None`) its plan has been dealt with.
     Drafted(Option<Draft>),
-    /// The supervisor is woken over these tasks.
+    /// The supervisor is woken to deal with these tasks.
     Woken(Vec<TaskIndex>),
-    /// As `Retried`, at the supervisor's wish.
+    /// As `Retried`, but ordered by the supervisor, with new instructions.
     Reinstructed {
         task: TaskIndex,
         text: String,
@@ -167,7 +167,7 @@ pub enum Event {
         turn: u64,
         children: Vec<TaskIndex>,
     },
-    /// An agent has proposed a note, or named one that was of use.
+    /// An agent has proposed a note for the memory, or named one that was useful.
     Noted {
         task: TaskIndex,
         text: String,
@@ -200,16 +200,16 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Clash {
     pub tasks: [TaskIndex; 2],
-    /// As a list for a person.
+    /// The conflicting files, as a list for people to read.
     pub files: String,
 }
 
-/// A plan of the supervisor's.
+/// A plan that the supervisor has submitted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Draft {
-    /// As a person is shown it.
+    /// The plan as it is shown to a person.
     pub text: String,
-    /// What was read in the text, or why it can't be read.
+    /// The tasks parsed from the text, or why it can't be parsed.
     pub tasks: Result<Vec<Proposal>, String>,
     pub must_pass: Vec<String>,
 }
@@ -224,12 +224,12 @@ wire_enum!(LeaseEnd {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Purpose {
     Attempt(TaskIndex),
-    /// A merge of a task's work with whatever needs no agent.
+    /// A merge of a task's work that resolves only the conflicts that need no agent.
     Resolve(TaskIndex),
     Check(Candidate),
-    /// A look at whether a candidate that has passed changes what the tests demand.
+    /// A search of a candidate that has passed, for changes to what the tests demand.
     Guard(Candidate),
-    /// A trial of the head's new tests on the base's code.
+    /// A run of the head's new tests against the base's code.
     Prove,
 }
 

@@ -1,4 +1,4 @@
-//! Whether a stored event fits the run so far. [`Run::apply`] takes that for granted.
+//! Checks that a stored event is consistent with the run so far, which [`Run::apply`] assumes.
 
 use super::event::Event;
 use super::ids::{JobId, TaskIndex};

@@ -1,4 +1,4 @@
-//! Tasks' changes to protected tests: those that were found, those that somebody is asked about, and those allowed.
+//! Tasks' changes to protected tests: those found, those waiting for a decision, and those allowed.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::SystemTime;
@@ -10,12 +10,12 @@ use super::event::Event;
 use super::ids::{RequestId, TaskIndex};
 use super::work::Work;
 
-/// Changes, by the task that answers for them.
+/// Changes to tests, by the task that is responsible for them.
 pub type Findings = BTreeMap<TaskIndex, Vec<TestChange>>;
 
 #[derive(Debug, Default)]
 pub struct Guard {
-    /// By the tree of each candidate on this head.
+    /// The findings for each candidate on this head, by its tree.
     findings: HashMap<ObjectId, Findings>,
     questions: BTreeMap<TaskIndex, TestQuestion>,
     requests_made: u32,
@@ -30,7 +30,7 @@ pub struct Guard {
 #[derive(Clone, Debug, PartialEq)]
 pub struct TestQuestion {
     pub changes: Vec<TestChange>,
-    /// Set if it is for a person. Unlike a tool call's request, it outlasts a pause.
+    /// Set if the question is for a person. Unlike a tool call's request, it survives a pause.
     pub request: Option<RequestId>,
 }
 
@@ -65,9 +65,9 @@ impl Guard {
         &self.order
     }
 
-    /// What nobody has allowed yet in a candidate of `tasks`. Gives nothing if the guard has not looked at it.
+    /// The changes that nobody has allowed yet in a candidate of `tasks`. `None` if the guard has not examined it.
     pub(super) fn open_findings(&self, tree: &ObjectId, tasks: &[TaskIndex]) -> Option<Findings> {
-        // Other tasks may have made the same tree.
+        // Ignore findings that name other tasks, which may have produced the same tree.
         let found =
             self.findings.get(tree).filter(|it| it.keys().all(|task| tasks.contains(task)))?;
         let open = found.iter().map(|(&task, changes)| {

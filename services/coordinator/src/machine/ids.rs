@@ -1,4 +1,4 @@
-//! What names the things in a run.
+//! The ids of a run's tasks, jobs, leases, model calls and requests.
 
 use withy_run::RunId;
 
@@ -10,28 +10,28 @@ pub struct TaskIndex(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(pub u32);
 
-/// A worker's right to a job. What it says under an earlier epoch does not count.
+/// A worker's right to a job. Messages under an earlier epoch are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lease {
     pub job: JobId,
     pub epoch: u32,
 }
 
-/// Numbers a model call among those of all runs.
+/// A model call's number, unique across all runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallId(pub u64);
 
-/// Names a request among those of all runs.
+/// A request's id, unique across all runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RequestId(pub String);
 
 impl RequestId {
-    /// Such a request outlasts its run's driver, so its id says where it is stored.
+    /// The id of a request about tests. It outlives the run's driver, so the id names the run that stores it.
     pub fn of_tests(run: &RunId, number: u32) -> Self {
         Self(format!("{run}-{number}"))
     }
 
-    /// For finished work that waits for an answer.
+    /// The id of a request that a task's finished work is waiting on.
     pub fn of_work(run: &RunId, lease: Lease) -> Self {
         Self(format!("{run}-w{}", lease.job.0))
     }

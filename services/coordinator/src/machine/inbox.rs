@@ -1,6 +1,6 @@
-//! Tool calls that wait for a person, and the rules that are added while a run goes on.
+//! Tool calls that wait for a person, and the rules that are added during a run.
 //!
-//! A request is not stored: it goes when its run stops, and an agent that goes on asks again.
+//! A request is not stored: it is dropped when its run stops, and a resumed agent asks again.
 
 use std::collections::HashMap;
 use std::time::SystemTime;
@@ -30,17 +30,17 @@ pub struct Request {
     pub lease: Lease,
     /// The attempt, if that has ended and its work waits for the answer.
     pub finished: Option<Box<Attempt>>,
-    /// The supervisor's helper, if that decides it and no person does.
+    /// The supervisor's helper, if it decides the request instead of a person.
     pub reviewer: Option<TaskIndex>,
 }
 
 impl Inbox {
-    /// Those that wait for a person, oldest first.
+    /// The requests that wait for a person, oldest first.
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
         self.requests.iter().filter(|request| request.reviewer.is_none())
     }
 
-    /// What the supervisor's helper is to decide.
+    /// The request that the supervisor's `helper` is to decide.
     pub fn put_to(&self, helper: TaskIndex) -> Option<&Ask> {
         self.requests
             .iter()

@@ -22,7 +22,7 @@ use crate::report::Report;
 pub enum Input {
     /// Begin a new run, or go on with a paused one.
     Go,
-    /// Change the limits that are set in this.
+    /// Change the limits that this budget sets, and leave the others.
     Rebudget(Budget),
     Pause(Pause),
     Cancel(Cancellation),
@@ -44,7 +44,7 @@ pub enum Input {
         lease: Lease,
         is_placed: bool,
     },
-    /// An agent is given a brief of about so many tokens.
+    /// An agent was given a brief of about this many tokens.
     Briefed(Lease, u64),
     /// What an outside agent with its own sign-in says that it has spent.
     Spent {
@@ -89,7 +89,7 @@ pub enum Input {
     },
     Retry(TaskIndex),
     AcceptKnownFailures,
-    /// A person has seen to a run that has stopped.
+    /// A person has dealt with a run that has stopped.
     Dismiss,
     Publish(withy_run::PullRequest),
     /// The loop whose last round this is has ended.
@@ -149,7 +149,7 @@ pub enum Outcome {
         questions: Vec<Question>,
         work: Option<Work>,
     },
-    /// No model can be reached for now, or none may be.
+    /// No model can be reached for now, or no call is allowed.
     Halted {
         cause: String,
         work: Option<Work>,
@@ -173,13 +173,13 @@ pub struct Attempt {
     pub leaks: Vec<PathBuf>,
     /// The files that it makes, or lets grow, beyond the limit.
     pub oversized: Vec<PathBuf>,
-    /// The tasks of whose changes its resolution of a conflict has left nothing.
+    /// The tasks whose changes its conflict resolution discarded completely.
     pub undone: Vec<TaskIndex>,
     /// Whether its agent says that it changed files.
     pub names_files: bool,
     /// Whether it is a repair that has left the work as it was.
     pub is_unchanged: bool,
-    /// Whether the report's failure is the agent's own word.
+    /// Whether the agent itself reported the failure.
     pub is_refusal: bool,
 }
 

@@ -16,7 +16,7 @@ pub struct Leases {
     /// How many jobs have been opened.
     opened: u32,
     ended: Vec<LeaseRecord>,
-    /// By task, and that of the whole run under `None`.
+    /// Each task's clock, and the whole run's under `None`.
     clocks: BTreeMap<Option<TaskIndex>, Clock>,
     /// The tasks whose start is being merged from held work. It is not stored.
     starting: BTreeSet<TaskIndex>,
@@ -40,7 +40,7 @@ pub struct OpenJob {
     pub placed: Option<SystemTime>,
     pub leases_lost: u32,
     pub is_briefed: bool,
-    /// Whether its last lease ended before the calls of its agent's last reply were made, to wait for an answer.
+    /// Whether its last lease ended to wait for an answer, before the calls of its agent's last reply were made.
     pub is_suspended: bool,
 }
 
@@ -74,7 +74,7 @@ impl Leases {
         &self.ended
     }
 
-    /// That of a task, or of the whole run.
+    /// The clock of a task, or with `None` of the whole run.
     pub fn clock(&self, task: Option<TaskIndex>) -> Clock {
         self.clocks.get(&task).copied().unwrap_or_default()
     }
@@ -83,7 +83,7 @@ impl Leases {
         self.jobs().filter(|job| job.leased.is_some()).map(|job| job.lease).collect()
     }
 
-    /// A lease's job, if the lease is still held. A worker that was given up on may still speak.
+    /// A lease's job, if the lease is still held. A worker that was given up on may still send messages.
     pub fn held_job(&self, lease: Lease) -> Option<&OpenJob> {
         self.job(lease.job).filter(|job| job.lease == lease && job.leased.is_some())
     }
@@ -98,7 +98,7 @@ impl Leases {
         self.job_of(task).filter(|job| job.purpose == Purpose::Attempt(task))?.changes()
     }
 
-    /// Says whether this is the first time.
+    /// Marks the job's agent as told about finished work. Returns whether this is the first time.
     pub(super) fn tell(&mut self, job: JobId) -> bool {
         self.told.insert(job)
     }
@@ -192,12 +192,12 @@ impl Leases {
 }
 
 impl OpenJob {
-    /// From its start to its last snapshot, if it has one.
+    /// The changes from the job's start to its last snapshot, if it has one.
     pub fn changes(&self) -> Option<Changes> {
         Some(Changes { start: self.start.clone(), commit: self.snapshot.clone()? })
     }
 
-    /// Its lease, if that were to end now.
+    /// The record of the job's lease, as if it ended now.
     pub fn record(&self, now: SystemTime, end: LeaseEnd) -> LeaseRecord {
         LeaseRecord {
             lease: self.lease,

@@ -21,7 +21,7 @@ pub struct Overlaps {
     told: HashSet<[TaskIndex; 2]>,
     /// The tasks that have landed, in that order.
     landed: Vec<TaskIndex>,
-    /// How many of those there were when each job was opened.
+    /// The length of `landed` when each job was opened.
     landed_before: BTreeMap<JobId, usize>,
     /// The paths that each running attempt has changed so far. It is not stored.
     touched: BTreeMap<JobId, BTreeSet<PathBuf>>,
@@ -34,12 +34,12 @@ pub struct Overlap {
     pub task: TaskIndex,
     pub changes: Changes,
     pub rival: TaskIndex,
-    /// `None` if they are in the head.
+    /// `None` if the rival's changes have landed.
     pub rival_changes: Option<Changes>,
     pub files: Vec<PathBuf>,
 }
 
-/// Another task's changes, which are in the head if they are `None`.
+/// Another task's changes. `changes` is `None` if they have landed.
 struct Rival<'a> {
     task: TaskIndex,
     changes: Option<Changes>,

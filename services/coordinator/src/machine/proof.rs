@@ -1,4 +1,4 @@
-//! What is learned of a head once all of the work has ended: how its new tests do on the base, and its last review.
+//! What is learned about a head once all work has ended: how its new tests do on the base, and its last review.
 
 use withy_git::ObjectId;
 use withy_run::proof::{LastReview, NewTest};
@@ -8,7 +8,7 @@ use super::event::{Event, Purpose};
 use super::graph::Graph;
 use super::ids::TaskIndex;
 
-/// Both go when the head moves.
+/// Both fields are cleared when the head moves.
 #[derive(Debug, Default)]
 pub struct HeadProof {
     new_tests: Option<Vec<NewTest>>,
@@ -24,7 +24,7 @@ impl HeadProof {
         self.reviewer
     }
 
-    /// The last reviewer's word, once it has given one.
+    /// The last reviewer's verdict, once it has given one.
     pub fn review(&self, tasks: &Graph) -> Option<LastReview> {
         let state = Some(&tasks[self.reviewer?]).filter(|it| it.status == TaskStatus::Unchanged)?;
         Some(LastReview {

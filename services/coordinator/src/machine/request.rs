@@ -1,4 +1,4 @@
-//! A tool call that needs a person, and what they say to it.
+//! A tool call that needs a person's approval, and their answer.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use serde_json::json;
 use withy_policy::ToolName;
 use withy_run::{WHY_WIDEN, WIDEN_WRITES};
 
-/// Stands for one tool with one exact input.
+/// Identifies one tool with one exact input.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Digest(pub String);
 
@@ -20,10 +20,10 @@ pub struct Ask {
     pub input: String,
     /// The start of the call, with all that looks like a secret redacted.
     pub outline: String,
-    /// Of the call as it would be made, so that two calls that are redacted alike stay apart.
+    /// The digest of the unredacted call, so that two calls that look the same once redacted stay distinct.
     pub digest: Digest,
     pub why: String,
-    /// The files that its task would have to be widened by, if that is what it asks.
+    /// The files to add to the task's `writes`, if that is what it asks for.
     pub files: Vec<PathBuf>,
 }
 
@@ -60,14 +60,14 @@ impl Ask {
         }
     }
 
-    /// Whether it wants words, and not leave for a call.
+    /// Whether this is a question for the user, rather than a request for permission.
     pub fn is_question(&self) -> bool {
         self.tool == ToolName::AskUser.as_str()
     }
 }
 
 impl Approval {
-    /// A denial that is nobody's answer.
+    /// A denial that no person gave.
     pub fn unanswered(number: u32, reason: &str) -> Self {
         Self { number, is_approved: false, by: None, reason: reason.to_owned() }
     }

@@ -1,4 +1,4 @@
-//! A run as its events leave it: its own status, and its parts.
+//! A run's state, as built from its events: its own status, and its parts.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -35,7 +35,7 @@ pub struct Run {
     pub warnings: Vec<Warning>,
     pub is_dismissed: bool,
     pub pull_request: Option<PullRequest>,
-    /// The head that has been pushed there.
+    /// The head that has been pushed to the pull request.
     pub published: Option<ObjectId>,
     /// How its loop ended, if it was the last round.
     pub conclusion: Option<String>,
@@ -55,7 +55,7 @@ pub struct Run {
     pub inbox: Inbox,
     pub supervision: Supervision,
     pub overlaps: Overlaps,
-    /// Whether a client puts the run's requests to a person. It is not stored.
+    /// Whether a client shows the run's requests to a person. It is not stored.
     pub is_attended: bool,
     pub(super) stopping: Stopping,
 }
@@ -152,7 +152,7 @@ impl Run {
         self.spec.is_exposed || self.tasks.has_read_outside(sources)
     }
 
-    /// The roles that a task's agent may ask, the usual one first. There are none at the greatest depth.
+    /// The roles that a task's agent may ask, the default one first. There are none at the maximum depth.
     pub fn delegates(&self, task: TaskIndex) -> Vec<&Role> {
         let plan = &self.spec.plan;
         let limits = self.planned(self.tasks.root(task)).limits;
@@ -200,14 +200,14 @@ impl Run {
         }
     }
 
-    /// Whether all of a task's work comes after a red check, though it may not have had one itself.
+    /// Whether all of a task's work was done after a red check, though perhaps not a check of its own work.
     pub fn is_late(&self, task: TaskIndex) -> bool {
         self.spec.round.as_ref().is_some_and(|round| round.number > 1)
             || self.supervision.is_replanned(task)
             || self.tasks[task].is_late
     }
 
-    /// The command of the loop that the run is a round of.
+    /// The `until` command of the loop that the run is a round of.
     pub fn until(&self) -> Option<&String> {
         self.spec.round.as_ref()?.until.as_ref()
     }
@@ -216,7 +216,7 @@ impl Run {
         Planner { plan: &self.spec.plan, tasks: &self.tasks, raised: self.supervision.raised() }
     }
 
-    /// The supervisor's plan, if it waits for a person or is all that the run was to make.
+    /// The supervisor's plan, if it waits for approval or is the result of a run that only plans.
     pub fn offered_draft(&self) -> Option<&str> {
         let is_result = self.is_only_planning() && self.status == RunStatus::Succeeded;
         let draft = self.supervision.draft().filter(|_| is_result || self.awaits_approval())?;

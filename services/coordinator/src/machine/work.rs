@@ -65,7 +65,7 @@ pub struct Fix {
 /// Why a task's work can't land as it is.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
-    /// What the task ends as if this is not mended.
+    /// The status that the task ends with if the fault is not fixed.
     pub status: TaskStatus,
     pub cause: Cause,
     pub output: String,
@@ -77,9 +77,9 @@ pub struct Fault {
 wire_enum!(Remedy {
     /// A worker tries to merge the work with no agent. It uses up no repair.
     Resolve = "resolve",
-    /// The agent goes on, or the command is run again, on the present head.
+    /// The agent continues, or the command is run again, on the current head.
     Rebase = "rebase",
-    /// The agent goes on at once, in the tree that it left.
+    /// The agent continues at once, in the tree that it left.
     Continue = "continue",
 });
 
@@ -90,7 +90,7 @@ impl From<&Work> for Changes {
 }
 
 impl Verdict {
-    /// By its exit code alone.
+    /// The failure, judged by the exit code alone.
     pub fn red(&self) -> Option<&Red> {
         self.checked.red.as_ref()
     }
@@ -123,7 +123,7 @@ impl Fault {
         Self { failures: red.failures.clone(), ..Self::new(TaskStatus::CheckFailed, reason) }
     }
 
-    /// The same for two faults that say the same, but for times, addresses and other numbers that change by themselves.
+    /// A hash that is equal for two faults that differ only in times, addresses and other unstable numbers.
     pub fn signature(&self) -> u64 {
         let mut texts = Vec::from_iter(self.failures.iter().flat_map(|it| [&it.name, &it.output]));
         if self.failures.iter().all(|it| it.output.is_empty()) {

@@ -5,7 +5,7 @@ use withy_run::words;
 use super::MAX_TASKS;
 use crate::machine::{Run, Usage};
 
-/// The total, and that of the whole change if it has had other runs.
+/// The run's total cost, and that of the whole change if it has had other runs.
 pub fn total(run: &Run) -> String {
     let past = &run.spec.change.runs;
     if past.is_empty() {

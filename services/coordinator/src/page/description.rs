@@ -66,7 +66,7 @@ pub fn description(run: &Run) -> String {
     opening.into_iter().chain(lead).chain(parts).flatten().collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
-/// The title of the whole change: the last reviewer's, or else the one that it had, or else the start of the goal.
+/// The title of the whole change: the last reviewer's, else its earlier title, else the start of the goal.
 pub fn title(run: &Run) -> Option<String> {
     let reviewed = run.head_proof.review(&run.tasks).and_then(|review| review.title);
     let of_goal = || run.spec.plan.goal().map(|goal| words::headline(goal, 200));

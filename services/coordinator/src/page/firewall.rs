@@ -1,4 +1,4 @@
-//! What each agent read, against what crossed its firewall.
+//! How much each agent read, compared with how much crossed its firewall.
 
 use withy_run::words;
 
@@ -7,7 +7,7 @@ use crate::machine::Run;
 
 const INTRODUCTION: &str = "For each agent: the tokens that it read, the estimated tokens passed to it and from it, and its tool calls.";
 
-/// Gives nothing if no agent has started.
+/// Returns `None` if no agent has started.
 pub fn section(run: &Run) -> Option<String> {
     let agents = run.tasks.all().filter(|&task| run.tasks[task].tally.brief_tokens > 0);
     let agents: Vec<_> = agents.collect();

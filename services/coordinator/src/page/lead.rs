@@ -1,4 +1,4 @@
-//! What a reviewer needs first, in both forms of the report. All of it is fact, but for the last reviewer's word.
+//! What a reviewer needs first, in both forms of the report. All of it is fact, except the last reviewer's verdict.
 
 use std::collections::BTreeSet;
 use std::path::Path;

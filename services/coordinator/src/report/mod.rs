@@ -1,4 +1,4 @@
-//! The way out of an agent: nothing but a [`Report`] gets to the rest of its run.
+//! Everything that comes out of an agent: only a [`Report`] reaches the rest of its run.
 
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
@@ -22,12 +22,12 @@ pub struct Report {
     description: Option<String>,
     failure: Option<String>,
     warnings: Vec<Warning>,
-    /// The names of those that are stored with the run.
+    /// The names of the pictures that are stored with the run.
     pictures: Vec<String>,
 }
 
 impl Report {
-    /// Lets a claim out.
+    /// Makes a report from a claim: bounds its text, and compares its files with those that `changed`.
     pub fn admit(claim: Claim, task: &Task, changed: &[FileChange]) -> Self {
         let warnings = claim.warnings.iter().take(MAX_WARNINGS);
         let mut warnings: Vec<_> = warnings
@@ -66,12 +66,12 @@ impl Report {
         }
     }
 
-    /// The report of an attempt that never came to an end, for a cause that withy found.
+    /// The report of an attempt that never finished, for a cause that withy found.
     pub fn of_failure(cause: String) -> Self {
         Self { failure: Some(cause), ..Self::default() }
     }
 
-    /// A report that was admitted before it went into the journal.
+    /// Rebuilds a report from the journal. It was admitted before it was stored.
     pub fn restore(
         summary: String,
         subject: Option<String>,

@@ -33,8 +33,7 @@ impl Runs {
     }
 }
 
-/// Carries out what a coordinator before this one did not: a kill that it never heard of, or a cancellation that it
-/// had begun.
+/// Finishes what an earlier coordinator did not: a kill that it never saw, or a cancellation that it had begun.
 pub(super) async fn catch_up(home: &Home, replay: &mut Replay) -> Result<(), JournalError> {
     let marked = kill_marker::read(home, &replay.run.spec.id);
     let is_marked = marked.is_some();
@@ -79,7 +78,7 @@ async fn without_driver(
     Ok(())
 }
 
-/// A snapshot that can't be read must not keep the run from ending. It keeps its own ref in the store.
+/// Turns open jobs' snapshots into work. An unreadable one is skipped so that the run can end, and keeps its ref.
 async fn salvage(store: &Store, run: &Run) -> Vec<Input> {
     let mut inputs = Vec::new();
     for job in run.leases.jobs() {

@@ -1,4 +1,4 @@
-//! Checks that are no part of a run's course.
+//! Checks outside a run's normal course.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -35,8 +35,8 @@ impl Runs {
             .map_err(RunsError::NoVerdict)
     }
 
-    /// Runs a spec's check on its base, or tries its `filters` there, and leaves nothing behind.
-    /// With `code_of`, the base gives only its tests. Its span is exported under `parent`.
+    /// Runs a spec's check on its base, or tries its `filters` there, and leaves nothing behind. With `code_of`, the base's tests
+    /// run on that commit's code. Its span is exported under `parent`.
     pub async fn check_spec(
         &self,
         spec: Spec,
@@ -44,7 +44,7 @@ impl Runs {
         parent: Option<TraceParent>,
         run_owner: RunOwner,
     ) -> Result<Finding, RunsError> {
-        // Under the spec's own id, the clean-up could remove a run's folder.
+        // Use a fresh id: under the spec's own, the clean-up could remove a real run's folder.
         let id = format!("check{:x}", fastrand::u64(..)).parse().expect("it is letters and digits");
         let spec = Arc::new(Spec { id, ..spec });
         if spec.plan.settings().check.is_none() && filters.is_empty() {

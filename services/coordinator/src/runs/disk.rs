@@ -1,4 +1,4 @@
-//! Removes stored runs, and keeps them with a repository that has moved.
+//! Removes stored runs, and reattaches them to a repository that has moved.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ impl Runs {
         self.remove_unused_store(&spec.repository.id).await
     }
 
-    /// Gives a repository those of `ids` whose base is no longer where their own repository was.
+    /// Moves to the repository at `place` those runs of `ids` whose base is gone from their old location.
     ///
     /// A copy of a repository has the same refs, but the runs stay with the original.
     pub async fn claim(&self, place: &Place, mut ids: Vec<RunId>) -> Result<(), RunsError> {
@@ -57,7 +57,7 @@ impl Runs {
         Ok(())
     }
 
-    /// Fails if the store has lost a commit that the run is to go on from. Making it anew would hide that.
+    /// Fails if the store has lost a commit that the run must resume from. Recreating the store would hide that.
     pub async fn check_store(&self, run: &Run) -> Result<(), RunsError> {
         let store = Store::new(&self.home, run.spec.clone());
         let work = run
@@ -89,7 +89,7 @@ impl Runs {
         let lock = self.store_locks.lock(&place.id).await;
         to.bare.create().await?;
         to.bare.take_in(&from.bare, &format!("{RUN_REFS}/{}", old.id)).await?;
-        // A memory that the new place has already is not written over.
+        // A memory that the new place already has is not overwritten.
         let _ =
             tokio::fs::rename(self.home.memory(&old.repository.id), self.home.memory(&place.id))
                 .await;
@@ -105,7 +105,7 @@ impl Runs {
         remove_all(&self.home.pool(repository).mirror(spec.id.as_str())).await
     }
 
-    /// Objects are never pruned, as not every commit that a run needs has a ref. They go with the last run.
+    /// Removes the store with its last run. Objects are never pruned, as not every commit that a run needs has a ref.
     async fn remove_unused_store(&self, repository: &RepositoryId) -> Result<(), RunsError> {
         let _lock = self.store_locks.lock(repository).await;
         let store = self.home.store(repository);

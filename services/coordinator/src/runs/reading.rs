@@ -39,7 +39,7 @@ impl Runs {
         Ok(run)
     }
 
-    /// Gives nothing if that is not known without a replay.
+    /// The run's repository, or `None` if that is not known without a replay.
     pub async fn repository_of(&self, id: &RunId) -> Result<Option<RepositoryId>, RunsError> {
         if let Some(driven) = self.driven(id) {
             return Ok(Some(driven.run.read().await.spec.repository.id.clone()));
@@ -51,7 +51,7 @@ impl Runs {
         Ok(self.get(id).await?.read().await.spec.clone())
     }
 
-    /// As `summary`, for a list of thousands.
+    /// As `summary`, but cached, for lists of thousands of runs.
     pub async fn listed(&self, id: &RunId) -> Result<Arc<v1::RunSummary>, RunsError> {
         let known = self.summaries().get(id).cloned();
         if let Some(known) = known {
@@ -59,7 +59,7 @@ impl Runs {
         }
         let summary = Arc::new(self.summary(id).await?);
         let status = summary.run.as_ref().map(v1::Run::status);
-        // The run may have been changed since, so what is kept is read under its lock.
+        // The run may have changed since, so cache the summary only if it still matches under the run's lock.
         if !matches!(status, Some(v1::RunStatus::Running | v1::RunStatus::Paused))
             && let Ok(_lock) = self.lock(id).await
             && let Some(stored) = self.journal.summary(id).await?

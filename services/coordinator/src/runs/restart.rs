@@ -1,4 +1,4 @@
-//! A team's server goes on with the runs that its last coordinator was driving.
+//! On startup, a team's server resumes the runs that its last coordinator was driving.
 
 use std::error::Error;
 
@@ -9,10 +9,10 @@ use crate::owner::RunOwner;
 use crate::team::{Team, payer};
 
 impl Runs {
-    /// A run that can't go on stays paused, and `withy resume` says why.
+    /// A run that can't be resumed stays paused, and `withy resume` says why.
     pub async fn restart(&self, team: &Team) {
         for (id, token) in payer::all(&self.home) {
-            // A series has resumed its own run already.
+            // Skip a run that has a driver: its series has already resumed it.
             if self.driven(&id).is_none()
                 && let Err(error) = self.restart_one(team, &id, &token).await
             {

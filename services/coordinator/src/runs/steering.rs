@@ -1,4 +1,4 @@
-//! Stores what the user wants of a task or a plan, whether or not its run has a driver.
+//! Stores the user's orders for a task or a plan, whether or not its run has a driver.
 
 use std::time::SystemTime;
 
@@ -46,7 +46,7 @@ impl Runs {
         self.amend(id, Input::Accept(draft.clone()), |run| run.may_accept(&draft)).await
     }
 
-    /// Says whether the request was open. One about tests is, even if its run has paused.
+    /// Returns whether the request was open. A request about tests stays open even if its run has paused.
     pub async fn answer(
         &self,
         id: &RunId,
@@ -89,7 +89,7 @@ impl Runs {
         self.amend(id, Input::Publish(pull_request), |_| Ok(())).await
     }
 
-    /// A client hears that a run has stopped a moment before its driver has gone.
+    /// Waits for a stopping driver to finish. A client hears that a run has stopped a moment before that.
     async fn await_handover(&self, id: &RunId) {
         if let Some(driven) = self.driven(id)
             && tokio::time::timeout(HANDOVER_PATIENCE, driven.winding_down()).await.is_ok()
@@ -107,7 +107,7 @@ impl Runs {
         self.amend(id, Input::Dismiss, |_| Ok(())).await
     }
 
-    /// Gives an input to a run that has no driver, if `allow` does.
+    /// Gives an input to a run that has no driver, if `allow` accepts it.
     async fn amend(
         &self,
         id: &RunId,

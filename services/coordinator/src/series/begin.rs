@@ -1,4 +1,4 @@
-//! How a series comes to be: it is started, or made of a loop that a client has driven.
+//! Creates a series: by starting it, or by adopting a loop that a client has driven.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -16,7 +16,7 @@ use crate::wire::view::millis;
 use crate::wire::{Invalid, parse, required};
 
 impl AllSeries {
-    /// Starts a series with `spec` as its first run, unless it ends before that. Only then is it stored.
+    /// Starts a series with `spec` as its first run. A series that ends before its first run is not stored.
     pub async fn start(
         self: &Arc<Self>,
         spec: Spec,
@@ -55,7 +55,7 @@ impl AllSeries {
         Ok(view(series, true))
     }
 
-    /// Takes over a loop whose rounds a client has started. What they came to is read from the journal.
+    /// Takes over a loop whose rounds a client has started. Their outcomes are read from the journal.
     pub async fn adopt(&self, asked: v1::Series) -> Result<(), RunsError> {
         let _lock = self.locks.lock(&asked.id).await;
         if self.journal.series(&asked.id).await?.is_some() {

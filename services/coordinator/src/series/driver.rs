@@ -1,4 +1,4 @@
-//! Drives one series: takes the step that `rounds` has decided, and stores what came of it.
+//! Drives one series: takes the step that `rounds` has decided, and stores its result.
 
 use std::future::pending;
 use std::sync::{Arc, PoisonError};
@@ -20,7 +20,7 @@ use crate::runs::RunsError;
 use crate::store::Store;
 use crate::wire::{parse, required, view};
 
-/// A time limit is counted in this many steps. A crash or a freeze of any length miscounts one at most.
+/// A time limit is counted in this many steps, so a crash or a freeze of any length miscounts by one step at most.
 const CLOCK_STEPS: u64 = 100;
 const MIN_CLOCK_STEP_MS: u64 = 250;
 const MAX_CLOCK_STEP_MS: u64 = 60_000;
@@ -94,7 +94,7 @@ impl AllSeries {
         self.runs.record_span(&first_run(series)?, span(series)?, owner).await
     }
 
-    /// Gives nothing for a run that has not ended.
+    /// Returns `None` for a run that has not ended.
     pub(super) async fn outcome(
         &self,
         run: &RwLock<Run>,
@@ -127,7 +127,7 @@ impl Driver {
         };
         self.stop.cancel();
         let stopped = self.all.update(&self.id, |series| {
-            // The next coordinator of a server goes on with it.
+            // If the coordinator is stopping, keep the payer, so that a server's next coordinator resumes the series.
             if !self.all.stopping.is_cancelled() || rounds::is_over(series) {
                 series.payer = None;
                 series.fault = end.err().map(|error| error.to_string());
@@ -254,7 +254,7 @@ impl Drop for Driver {
     }
 }
 
-/// A contest can end without its reviewer.
+/// Whether the contest's reviewer has paused for lack of budget. The contest can end without it.
 fn is_review_unpaid(run: &Run) -> bool {
     run.spec.is_trial && run.reason.as_ref().and_then(|it| it.pause()?.limit()).is_some()
 }

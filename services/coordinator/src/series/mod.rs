@@ -39,7 +39,7 @@ pub struct AllSeries {
     idleness: Idleness,
     team: Option<Arc<Team>>,
     locks: Locks<String>,
-    /// By id. It is also marked as changed whenever one of them has started a run.
+    /// The running series, by id. It also notifies whenever one of them has started a run.
     running: watch::Sender<HashMap<String, Running>>,
     drivers: Mutex<JoinSet<()>>,
     stopping: CancellationToken,
@@ -87,7 +87,7 @@ impl AllSeries {
         Ok(self.of(&run).await?.filter(|it| !rounds::is_over(it) && (has_ended || is_open(it))))
     }
 
-    /// Adds to a run what its series has to say of it.
+    /// Adds the details from its series to a run.
     pub async fn describe(&self, mut run: v1::Run) -> Result<v1::Run, RunsError> {
         let is_running = id_in(&run).is_some_and(|id| self.is_running(id));
         let Some(series) = self.of(&run).await? else { return Ok(run) };
@@ -123,7 +123,7 @@ impl AllSeries {
         }
     }
 
-    /// Goes on under each limit that `budget` has, which is for the whole series.
+    /// Resumes a series. Each limit that `budget` sets replaces the old one, and applies to the whole series.
     pub async fn resume(
         self: &Arc<Self>,
         id: &String,
@@ -160,7 +160,7 @@ impl AllSeries {
                 max_tokens: budget.max_tokens.and(left.max_tokens),
                 max_usd: budget.max_usd.and(left.max_usd),
             };
-            // The run comes first, so that a budget which it refuses is not kept.
+            // Resume the run first, so that a budget which it refuses is not stored.
             self.runs.resume(&last_run(&series)?, owner.clone(), share).await?;
         }
         self.journal.store_series(&series).await?;
@@ -200,7 +200,7 @@ impl AllSeries {
         Ok(())
     }
 
-    /// Removes a run, and with a series' last run the series.
+    /// Removes a run. Removing a series' last run removes the series too.
     pub async fn remove_run(&self, id: &RunId) -> Result<(), RunsError> {
         let run = self.runs.summary(id).await?.run.unwrap_or_default();
         let Some(series) = self.of(&run).await? else { return self.runs.remove(id).await };
@@ -231,7 +231,7 @@ impl AllSeries {
         runs
     }
 
-    /// A team's server goes on with the series that its last coordinator was driving. One that can't stays paused.
+    /// Resumes the series that a server's last coordinator was driving. One that can't be resumed stays paused.
     pub async fn restart(self: &Arc<Self>, team: &Team) {
         for series in self.journal.all_series().await.unwrap_or_default() {
             let Some(payer) = &series.payer else { continue };
@@ -261,7 +261,7 @@ impl AllSeries {
         series.ok_or_else(|| RunsError::UnknownSeries(id.to_owned()))
     }
 
-    /// Stores a change, if it is one.
+    /// Applies `change` to a series, and stores the result if it differs.
     async fn update(
         &self,
         id: &String,
@@ -290,7 +290,7 @@ impl AllSeries {
     }
 }
 
-/// The run whose settings and hooks' scripts the whole series has.
+/// The first run, whose settings and hook scripts the whole series uses.
 pub fn first_run(series: &v1::Series) -> Result<RunId, RunsError> {
     Ok(parse(&required(series.runs.first(), "runs")?.id)?)
 }

@@ -1,4 +1,4 @@
-//! A loop in words: for its user, and for its next round's supervisor.
+//! Describes a loop's progress, for its user and for its next round's supervisor.
 
 use withy_proto::v1::{self, RunStatus, SeriesEnding as Ending};
 use withy_run::{TaskStatus, words};
@@ -8,7 +8,7 @@ use super::rounds::{self, MAX_IDLE_ROUNDS};
 const OUTPUT_CHARS: usize = 6_000;
 const TRIED_TASKS: usize = 12;
 
-/// Why it has ended, as a clause.
+/// Why the series has ended, as a clause.
 pub fn conclusion(series: &v1::Series) -> Option<String> {
     if let Some(contest) = super::contest::of(series) {
         return super::contest::conclusion(series, contest);
@@ -75,7 +75,7 @@ pub fn page(series: &v1::Series) -> String {
     page
 }
 
-/// What is open after this verdict of `until`.
+/// The text for the "Open" section of `PROGRESS.md`, from this verdict of `until`.
 pub fn open(until: &str, verdict: &v1::Verdict) -> String {
     let Some(failure) = &verdict.failure else { return String::new() };
     let end = words::end_of(&verdict.output, OUTPUT_CHARS);

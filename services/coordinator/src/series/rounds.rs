@@ -11,7 +11,7 @@ pub const MAX_IDLE_ROUNDS: usize = 2;
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
-    /// The last round has yet to be seen to end.
+    /// Wait for the last round, whose end has not been recorded yet.
     Await,
     /// Run this command on the last round's head.
     Check(String),
@@ -48,7 +48,7 @@ pub fn next(series: &v1::Series) -> Step {
     }
 }
 
-/// A series that is no loop has none of a loop's terms.
+/// The loop's settings, or the defaults for a series that is not a loop.
 pub fn terms(series: &v1::Series) -> &v1::Loop {
     static NONE: LazyLock<v1::Loop> = LazyLock::new(v1::Loop::default);
     if let Some(Kind::Loop(terms)) = &series.kind { terms } else { &NONE }
@@ -68,7 +68,7 @@ pub fn has_open_run(series: &v1::Series) -> bool {
     series.runs.last().is_some_and(|run| run.outcome.is_none())
 }
 
-/// Whether it can't be resumed.
+/// Whether the series has ended and can't be resumed.
 pub fn is_over(series: &v1::Series) -> bool {
     !matches!(series.ending(), Ending::Unspecified | Ending::Budget)
 }
@@ -77,7 +77,7 @@ pub fn is_out_of_time(series: &v1::Series) -> bool {
     series.max_time_ms.is_some_and(|limit| series.elapsed_ms >= limit)
 }
 
-/// What the rounds that have ended leave of the budget. A limit that is spent stays above 0, and has no room for a call.
+/// The budget left after the rounds that have ended. A spent limit stays just above 0, too little for any call.
 pub fn budget_left(series: &v1::Series) -> Budget {
     let spent = Spent::by(series);
     left(series.budget, spent.tokens, spent.usd)
@@ -88,7 +88,7 @@ pub fn next_budgets(series: &v1::Series) -> (Budget, Budget) {
     let spent = Spent::by(series);
     let mut own = budget_left(series);
     let mut default = left(series.default_budget, spent.unpriced_tokens, spent.usd);
-    // A run refuses a limit in dollars beside a model with no price, unless that limit is its default one.
+    // A run refuses a dollar limit if a model has no price, unless that limit is its default one.
     if spent.unpriced_tokens > 0 {
         default.max_usd = own.max_usd.take().or(default.max_usd);
     }
@@ -110,7 +110,7 @@ fn left(whole: Option<v1::Budget>, tokens: u64, usd: f64) -> Budget {
     }
 }
 
-/// A round that only undoes another counts as idle too.
+/// How many rounds in a row have left a tree seen before, so a round that only undoes another counts too.
 fn idle_rounds(series: &v1::Series) -> usize {
     let mut trees = vec![&series.origin_tree];
     outcomes(series).fold(0, |idle, outcome| {

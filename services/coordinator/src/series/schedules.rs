@@ -1,4 +1,4 @@
-//! What is kept of each `[[loop]]`: which scheduler has it, when it last fired, and how its firings have failed.
+//! The state of each `[[loop]]`: which scheduler holds it, when it last fired, and how its firings have failed.
 //!
 //! A scheduler has the config and the clone, so it works out when a firing is due, and prepares the loop.
 
@@ -22,11 +22,11 @@ const MAX_FAILURE_CHARS: usize = 500;
 pub struct Schedules {
     series: Arc<AllSeries>,
     locks: Locks<String>,
-    /// The scheduler that has each schedule, by the schedule's key.
+    /// The scheduler that holds each schedule, by the schedule's key.
     holders: Mutex<BTreeMap<String, Caller>>,
 }
 
-/// A scheduler has a schedule until this is dropped.
+/// A scheduler holds a schedule until this is dropped.
 pub struct Hold {
     schedules: Arc<Schedules>,
     key: String,
@@ -38,7 +38,7 @@ impl Schedules {
         Self { series, locks: Locks::default(), holders: Mutex::default() }
     }
 
-    /// Waits until no other scheduler has the schedule. `first` is stored if nothing is yet.
+    /// Waits until no other scheduler holds the schedule. `first` is stored if nothing is stored yet.
     pub async fn hold(
         self: &Arc<Self>,
         caller: &Caller,
@@ -80,7 +80,7 @@ impl Schedules {
         self.store(&key, v1::Schedule { failure: request.failure, failures, ..schedule }).await
     }
 
-    /// The failures of the schedules that a scheduler has. An administrator's are for everybody.
+    /// Alerts for the failures of schedules that the caller holds. Everybody sees those of an administrator.
     pub async fn alerts(&self, caller: &Caller) -> Vec<v1::Alert> {
         let mut holders = self.holders().clone();
         holders.retain(|_, holder| holder.role == Role::Admin || holder.name == caller.name);

@@ -14,7 +14,7 @@ use crate::Home;
 /// How long to wait for a coordinator that holds the lock to start answering, or to finish leaving.
 const LOCK_PATIENCE: Duration = Duration::from_secs(45);
 
-/// Takes the home's lock, or gives nothing if the coordinator that has it answers.
+/// Takes the home's lock. Returns `None` if the coordinator that holds it is answering.
 pub async fn lock(home: &Home) -> Result<Option<File>, ServeError> {
     let path = home.lock_file();
     let file = File::create(&path).map_err(at(&path))?;
@@ -32,7 +32,7 @@ pub async fn lock(home: &Home) -> Result<Option<File>, ServeError> {
     Err(ServeError::Taken { home: home.path().to_owned() })
 }
 
-/// Binds a socket that only its owner can open, even for a moment.
+/// Binds a socket that nobody but its owner can open, even for a moment.
 pub fn listen(path: &Path) -> Result<UnixListener, ServeError> {
     // The lock is ours, so a socket that is there is a dead coordinator's.
     let _ = fs::remove_file(path);

@@ -17,7 +17,7 @@ use crate::launcher::{Cluster, Pool, Source};
 use crate::team::{Role, Team, TeamError, Terms, Tokens};
 use crate::{fleet, retention};
 
-/// For one connection. A gateway has two for each job.
+/// The most streams on one connection. A gateway has two for each job.
 const MAX_STREAMS: u32 = 4096;
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 
@@ -28,9 +28,9 @@ pub struct TeamOptions {
     pub first_tokens: PathBuf,
     /// The Kubernetes namespace to make a Job in for each lease. Without one, workers dial in by themselves.
     pub namespace: Option<String>,
-    /// How long a job waits for a worker that is not there.
+    /// How long a job waits when no suitable worker is available.
     pub worker_wait: Duration,
-    /// How long a run is kept after its end. With none, for good.
+    /// How long a run is kept after it ends. `None` means forever.
     pub keep: Option<Duration>,
     /// Where Prometheus reads its metrics.
     pub metrics: Option<SocketAddr>,
@@ -42,7 +42,7 @@ pub struct Listener {
     pub tls: Option<[Vec<u8>; 2]>,
 }
 
-/// Serves a team over TCP. It goes on with the runs that the last coordinator was driving.
+/// Serves a team over TCP, and resumes the runs that the last coordinator was driving.
 pub async fn serve_team(options: Options, own: TeamOptions) -> Result<(), ServeError> {
     let home = options.home.clone();
     let _lock = socket::lock(&home)
@@ -53,11 +53,11 @@ pub async fn serve_team(options: Options, own: TeamOptions) -> Result<(), ServeE
     if let Err(TeamError::Config(error)) = team.ceiling(None).await {
         return Err(unfit(error));
     }
-    // In a cluster each worker has a ticket instead.
+    // In a cluster each worker has a ticket, so no worker token is needed.
     let mut roles = vec![Role::Admin, Role::Gateway];
     roles.extend(own.namespace.is_none().then_some(Role::Worker));
     tokens.make_first(&own.first_tokens, &roles).await.map_err(unfit)?;
-    // Only a deployment with such a service has a folder for its token, and a person's token may have its name.
+    // Make these tokens only if the deployment has a folder for them, and no person's token already has the name.
     for role in [Role::Forge, Role::Dashboard] {
         let is_free = tokens.list().get(role.as_str()).is_none_or(|it| it.role == role);
         if is_free

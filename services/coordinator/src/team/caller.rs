@@ -11,7 +11,7 @@ pub enum Role {
     Client,
     Worker,
     Gateway,
-    /// A client that also says what goals on the dashboard start from.
+    /// A client that also sets the specs that the dashboard's goals start from.
     Forge,
     /// The dashboard, which signs people in.
     Dashboard,
@@ -23,7 +23,7 @@ pub struct Caller {
     /// Its token's name.
     pub name: String,
     pub role: Role,
-    /// None means all.
+    /// The repositories that it may see. Empty means all.
     pub repositories: Vec<RepositoryName>,
 }
 
@@ -31,7 +31,7 @@ impl Caller {
     /// No token can have this name.
     pub const SOCKET: &str = "(socket)";
 
-    /// Whoever can open the coordinator's Unix socket can read its files too.
+    /// The socket's caller is an administrator, since whoever can open the socket can read the coordinator's files too.
     pub fn on_socket() -> Self {
         Self { name: Self::SOCKET.to_owned(), role: Role::Admin, repositories: Vec::new() }
     }

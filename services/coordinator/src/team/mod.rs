@@ -21,12 +21,12 @@ use crate::Home;
 use crate::store::Store;
 
 const CONFIG: &str = "config.toml";
-/// Stands for the client's checkout, which is on no machine of the server's.
+/// A placeholder for the client's checkout, which is not on any of the server's machines.
 const NO_CHECKOUT: &str = "/withy-client-checkout";
 
 /// What the server's operator has set.
 pub struct Terms {
-    /// Holds `config.toml` and `repositories/`. It is read anew whenever a run starts or goes on.
+    /// Holds `config.toml` and `repositories/`. It is read again whenever a run starts or resumes.
     pub config: Option<PathBuf>,
     /// The address of the trace viewer, to which a trace's id is added.
     pub trace_viewer: Option<String>,
@@ -72,7 +72,7 @@ impl Team {
         Self { tokens, terms, home }
     }
 
-    /// The server's own settings, with those that it has for one repository over them.
+    /// The server's settings, overridden by those that it has for one repository.
     pub async fn ceiling(&self, repository: Option<&RepositoryName>) -> Result<Ceiling, TeamError> {
         let folders = self
             .terms
@@ -90,7 +90,7 @@ impl Team {
         Ok(ceiling)
     }
 
-    /// Makes what a client asks for into what the server runs. No path or program of the client's is left in it.
+    /// Turns a client's spec into one that the server runs, with none of the client's paths or programs left in it.
     pub async fn admit(
         &self,
         mut spec: Spec,
@@ -123,7 +123,7 @@ impl Team {
         Ok(Spec { plan, ..spec })
     }
 
-    /// Puts a later run of a series under the server's settings as they stand now.
+    /// Applies the server's current settings to a later run of a series.
     pub async fn admit_again(&self, mut spec: Spec) -> Result<Spec, TeamError> {
         let hosting = spec.hosting.as_ref().ok_or(TeamError::NotHosted)?;
         let ceiling = self.ceiling(Some(&hosting.name)).await?;
@@ -175,7 +175,7 @@ impl Team {
             .collect())
     }
 
-    /// Names are in lower case, and a folder that spells one as its URL does must not be passed over.
+    /// The repository's config folder. Names are lower-case, but a folder may keep its URL's capitals, so case is ignored.
     fn folder_of(&self, repository: &RepositoryName) -> Option<PathBuf> {
         let top = self.terms.config.as_ref()?.join("repositories");
         Some(repository.as_str().split('/').fold(top, |folder, part| {

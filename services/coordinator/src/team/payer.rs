@@ -1,4 +1,4 @@
-//! Which token pays for a run that is to go on. The file outlives a coordinator that stops, and tells the next one.
+//! Records which token pays for a run, in a file that lets the next coordinator resume the run after a restart.
 
 use std::fs;
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ pub fn clear(home: &Home, run: &RunId) {
     let _ = fs::remove_file(path(home, run));
 }
 
-/// The runs that were going on when the last coordinator stopped, each with its token.
+/// The runs that were running when the last coordinator stopped, each with its token.
 pub fn all(home: &Home) -> Vec<(RunId, String)> {
     let folders = fs::read_dir(home.runs()).into_iter().flatten().flatten();
     let runs = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok());

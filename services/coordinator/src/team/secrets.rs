@@ -8,7 +8,7 @@ use tokio::fs;
 
 const MAX_BYTES: u64 = 64 << 10;
 
-/// Files whose names no variable could have are passed over, such as Kubernetes' own `..data`.
+/// Reads the secrets. Files whose names can't be variables are skipped, such as Kubernetes' own `..data`.
 pub async fn read(folder: &Path) -> io::Result<BTreeMap<String, String>> {
     let mut secrets = BTreeMap::new();
     let mut entries = match fs::read_dir(folder).await {

@@ -24,7 +24,7 @@ use crate::secret;
 
 const MAX_NAME_BYTES: usize = 64;
 
-/// What a token is good for.
+/// What a token allows.
 pub struct Grant {
     pub name: String,
     pub role: Role,
@@ -33,7 +33,7 @@ pub struct Grant {
     pub expires: Option<Timestamp>,
 }
 
-/// What is to be other than it is.
+/// The changes to make to a token. A field that is `None` stays as it is.
 pub struct Change {
     pub monthly_usd: Option<Option<f64>>,
     pub expires: Option<Option<Timestamp>>,
@@ -60,7 +60,7 @@ pub struct Token {
     person: Option<Person>,
     #[serde(skip)]
     revoked: CancellationToken,
-    /// Fires when its secrets end, as they do when it is rotated too.
+    /// Fires when its secrets stop being valid: when it is revoked or rotated.
     #[serde(skip)]
     closed: CancellationToken,
 }
@@ -101,7 +101,7 @@ impl Tokens {
         Ok(Self { path, by_name: Mutex::new(by_name), writing: Default::default() })
     }
 
-    /// Gives the token and its secret.
+    /// Returns the new token and its secret.
     pub async fn create(&self, grant: Grant, by: &str) -> Result<(Token, String), TokensError> {
         let secret = self.new_secret()?;
         Ok((self.add(grant, &secret, by).await?, secret))
@@ -119,7 +119,7 @@ impl Tokens {
         .await
     }
 
-    /// Gives the token, and its secret if that is new.
+    /// Changes a token. Returns it with its new secret, which is empty unless it was rotated.
     pub async fn amend(&self, name: &str, change: Change) -> Result<(Token, String), TokensError> {
         let secret = if change.is_rotated { self.new_secret()? } else { String::new() };
         let changed = self.change(|tokens| {
@@ -173,7 +173,7 @@ impl Tokens {
         self.lock().clone()
     }
 
-    /// Whose secret this is, and what fires when that ends.
+    /// The caller that a secret belongs to, and a signal that fires when the token is revoked or rotated.
     pub fn identify(&self, secret: &str) -> Result<(Caller, CancellationToken), TokensError> {
         let sha256 = hash(secret);
         let tokens = self.lock();
@@ -282,7 +282,7 @@ impl Token {
         })
     }
 
-    /// By repository, in this month or in all. What has none is under the empty name.
+    /// Spending by repository, for this month or all time. Spending with no known repository is under the empty name.
     pub fn spend(&self, is_this_month: bool) -> BTreeMap<String, f64> {
         let counts = |month: &String| !is_this_month || *month == this_month();
         let mut spend = BTreeMap::<String, f64>::new();

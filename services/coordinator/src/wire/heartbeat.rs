@@ -8,7 +8,7 @@ use withy_proto::v1::from_worker::Message as Up;
 use withy_proto::v1::to_worker::Message as Down;
 use withy_proto::{Pulse, v1};
 
-/// How many of a worker's messages may wait for its lease. While they do, it is not the worker that is silent.
+/// How many of a worker's messages may wait for its lease. While the queue is full, the worker does not count as silent.
 const MAX_WAITING: usize = 8;
 
 pub type Incoming = BoxStream<'static, Result<v1::FromWorker, Status>>;
@@ -30,7 +30,7 @@ pub fn keep(
                 Ok(None) => break,
             }
         }
-        // The lease still has the last messages to read, and then finds the end by itself.
+        // The lease still has the last messages to read, and then sees the end of the stream by itself.
         drop(pass_on);
         std::future::pending().await
     };

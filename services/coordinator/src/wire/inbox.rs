@@ -18,7 +18,7 @@ const MAX_AUDITED_FILES: usize = 200;
 
 pub fn read_ask(wire: v1::ApprovalRequest, redactor: &Redactor) -> Ask {
     let v1::ApprovalRequest { number, tool, input, why } = wire;
-    // The order of an object's keys does not make another call.
+    // Sort the keys, so that their order does not change the digest.
     let mut exact = serde_json::from_str(&input).unwrap_or_else(|_| Value::from(input.as_str()));
     exact.sort_all_objects();
     let files = exact["files"].as_array().filter(|_| tool == WIDEN_WRITES).into_iter().flatten();
@@ -35,8 +35,8 @@ pub fn read_ask(wire: v1::ApprovalRequest, redactor: &Redactor) -> Ask {
     }
 }
 
-/// What only looks like a secret may have a command inside, which whoever approves the call must see. So shapes are
-/// redacted only if that hides nothing but parts of words.
+/// The input as it is shown for approval. Text that only looks like a secret may hide a command that the approver must see, so
+/// such text is redacted only if that hides nothing but parts of words.
 fn shown(input: &str, redactor: &Redactor) -> String {
     let syntax = |text: &str| {
         text.chars().filter(|c| !c.is_ascii_alphanumeric() && !"_-+=/.%[]".contains(*c)).count()

@@ -55,7 +55,7 @@ pub struct WorkerStream {
 }
 
 impl WorkerStream {
-    /// Reads a worker's greeting, and gives it.
+    /// Reads a worker's greeting, and returns it with the stream.
     pub async fn greet(
         mut up: Streaming<v1::FromWorker>,
         down: mpsc::Sender<Result<v1::ToWorker, Status>>,
@@ -81,7 +81,7 @@ impl WorkerStream {
     pub async fn next(&mut self, redactor: &Redactor) -> Result<FromWorker, Failure> {
         let next = tokio::select! {
             biased;
-            // Its token was revoked, say.
+            // The response was closed, for example because the worker's token was revoked.
             () = self.down.closed() => Ok(None),
             next = self.up.try_next() => next,
         };
@@ -118,7 +118,7 @@ impl FromWorker {
             Up::WantHistory(theirs) => Self::WantHistory(theirs.try_into().map_err(Invalid::new)?),
             Up::WantLfs(theirs) => Self::WantLfs(super::parse_all(&theirs.ids)?),
             Up::LfsSent(_) => Self::LfsSent,
-            // A transcript is replayed to its model, which must find what it wrote.
+            // Redact only known keys: a transcript is replayed to its model, which must find what it wrote.
             Up::Entry(v1::TranscriptEntry { line, is_reply }) => {
                 Self::Entry { line: redactor.redact_known(&line).into_owned(), is_reply }
             }
@@ -145,7 +145,7 @@ impl FromWorker {
     }
 }
 
-/// Redacts a result, and bounds all of it but the words of a claim, which its report bounds.
+/// Redacts a result and bounds its size, except for a claim's text, which the report bounds.
 fn admit(mut result: JobResult, redactor: &Redactor) -> JobResult {
     let line = |text: &mut String| *text = words::one_line(&clear(text, redactor), MAX_CAUSE_CHARS);
     let admit_red = |red: &mut Red| {
@@ -191,7 +191,7 @@ fn admit(mut result: JobResult, redactor: &Redactor) -> JobResult {
     result
 }
 
-/// Colour codes go first: one in the middle of a key would hide it here, and be gone by the time it is shown.
+/// Strips colour codes before redacting: one in the middle of a key would hide it here, and be gone when it is shown.
 pub fn clear(text: &str, redactor: &Redactor) -> String {
     redactor.redact(&words::plain(text)).into_owned()
 }

@@ -188,7 +188,7 @@ pub fn encode_event(event: &Event, at: SystemTime) -> Vec<u8> {
     encode(event, facts, at)
 }
 
-/// Gives a record and when it was made.
+/// Returns a record and when it was made.
 pub fn decode(bytes: &[u8]) -> Result<(Record, SystemTime), Invalid> {
     let record = v1::Record::decode(bytes).map_err(Invalid::new)?;
     if record.version > VERSION {

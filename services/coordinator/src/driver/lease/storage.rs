@@ -10,7 +10,7 @@ use crate::machine::Input;
 use crate::transcript::{self, Transcript};
 
 impl Session {
-    /// Gives what an agent is to go on from, and whether that is less than its files reflect.
+    /// Returns the transcript to resume from, and whether it has lost entries that the agent's files reflect.
     pub(super) async fn open_transcript(&mut self) -> Result<(Vec<u8>, bool), Failure> {
         let Some(task) = self.assignment.job.task() else { return Ok((Vec::new(), false)) };
         let path = self.context.services.home.transcript(&self.assignment.spec.id, &task.id);
@@ -38,7 +38,7 @@ impl Session {
         Ok((if self.assignment.job.has_agent() { stored } else { Vec::new() }, is_short))
     }
 
-    /// A reply has been paid for, and is synced at once. Other entries are synced with the next reply or snapshot.
+    /// A reply has been paid for, so it is synced at once. Other entries are synced with the next reply or snapshot.
     pub(super) async fn store_entry(
         &mut self,
         line: String,
@@ -66,7 +66,7 @@ impl Session {
                     "it named a snapshot that does not follow from its job's files",
                 ));
             }
-            // A damaged object that stood in a new one's place is gone after the first try.
+            // The first try removes any damaged object that had a new object's id, so receiving the pack again repairs it.
             if let Err(error) = bare.secure(&commit).await {
                 bare.receive(&pack.ok_or(error)?).await?;
                 bare.secure(&commit).await?;

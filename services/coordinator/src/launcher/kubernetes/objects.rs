@@ -17,7 +17,7 @@ use crate::launcher::Order;
 pub const LEASE_LABEL: &str = "withy/lease";
 const TICKET_KEY: &str = "ticket";
 const SECONDS_TO_LIVE: i32 = 600;
-/// For a template that sets none.
+/// The resource limits for a template that sets none.
 const LIMITS: [(&str, &str); 2] = [("cpu", "2"), ("memory", "4Gi")];
 
 /// A lease always gets the same name, so making it twice is harmless.
@@ -76,7 +76,7 @@ pub fn job(
     Job { metadata, spec: Some(spec), status: None }
 }
 
-/// It goes when its Job does.
+/// The Secret with the lease's ticket. The Job owns it, so it is deleted with the Job.
 pub fn secret(job: &Job, ticket: &str) -> Secret {
     let metadata = ObjectMeta {
         name: job.metadata.name.clone(),

@@ -8,7 +8,7 @@ const IMAGE_FAULTS: [&str; 4] =
 const MAX_MESSAGE_CHARS: usize = 240;
 
 pub enum PodState {
-    /// Nothing is known to be wrong. The text is for when it has taken too long.
+    /// Nothing is known to be wrong. The text is reported if the wait times out.
     Waiting(String),
     Stuck(String),
     Ended(String),

@@ -53,7 +53,7 @@ impl Graph {
                     if snapshot.is_none() && matches!(purpose, Purpose::Attempt(_)) {
                         task.start_revision = revision;
                         task.lost_part = None;
-                        // What did not merge into its start was not taken in.
+                        // Requested work that did not merge into the task's start does not count as integrated.
                         let asked =
                             Vec::from_iter(task.integration.iter().flat_map(|it| it.with.clone()));
                         task.integrated
@@ -196,7 +196,7 @@ impl Graph {
         self.tasks.push(TaskState::new(planned, duty, parent));
         self.change(task);
         if let Some(parent) = parent {
-            // A recalled agent goes on from its transcript, which has these.
+            // A recalled agent continues from its old transcript, which already has these messages.
             if duty == Duty::Work {
                 self.state(task).user_messages = self[parent].user_messages.clone();
             }
@@ -209,7 +209,7 @@ impl Graph {
         task
     }
 
-    /// A task that is about to change in a way that viewers see.
+    /// Borrows a task for a change that viewers see, and marks it with the current revision.
     fn change(&mut self, task: TaskIndex) -> &mut TaskState {
         let revision = self.revision;
         let task = self.state(task);

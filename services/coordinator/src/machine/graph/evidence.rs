@@ -1,4 +1,4 @@
-//! When a task's word that it is done is not enough.
+//! Finds evidence against a task's claim that it is done.
 
 use withy_run::{Cause, Names, TaskStatus};
 
@@ -30,7 +30,7 @@ impl Graph {
         })
     }
 
-    /// The fault of a resolution that left nothing of the changes of `undone`, if there are any.
+    /// The fault of a conflict resolution that discarded the changes of the tasks `undone`, if there are any.
     pub fn undoing(&self, undone: &[TaskIndex]) -> Option<Fault> {
         let files = undone.iter().flat_map(|&task| self[task].files());
         let files = Vec::from_iter(files.map(|file| file.path.clone()));
@@ -38,7 +38,7 @@ impl Graph {
         (!undone.is_empty()).then(|| Fault { cause, ..Fault::conflict(files) })
     }
 
-    /// The task that `task` replaces, if that was to change files and none of its other replacements has or still may.
+    /// The task that `task` replaces, if it was meant to change files and all its other replacements ended unchanged.
     fn left_undone_by(&self, task: TaskIndex) -> Option<TaskIndex> {
         self.replaced_with(task).find(|&old| {
             let mut others = self[old].replaced_by.iter().filter(|other| **other != task);

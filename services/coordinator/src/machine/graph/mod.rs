@@ -13,7 +13,7 @@ use withy_run::{Duty, ModelName, Names, TaskId, TaskStatus};
 
 use super::ids::TaskIndex;
 
-/// How much of an id is left for a helper's own part.
+/// How much of a task's id is kept in a helper's id, leaving room for the suffix.
 const STEM_CHARS: usize = 44;
 
 #[derive(Debug, Default)]
@@ -22,9 +22,9 @@ pub struct Graph {
     /// By id in lower case, as ids are unique whatever their case.
     positions: HashMap<String, TaskIndex>,
     by_status: BTreeMap<TaskStatus, BTreeSet<TaskIndex>>,
-    /// Whether any task has read outside content. Most runs need look no further.
+    /// Whether any task has read outside content. This lets most runs skip the search.
     has_exposure: bool,
-    /// What a task is marked with when it changes.
+    /// The run's current revision, which a task is marked with when it changes.
     revision: u64,
 }
 
@@ -82,7 +82,7 @@ impl Graph {
         failed.flat_map(|(_, tasks)| tasks).copied().filter(|&task| !self[task].is_helper())
     }
 
-    /// The first task, other than a helper, that the run was stopped in the middle of.
+    /// The first cancelled task that is not a helper.
     pub fn cancelled(&self) -> Option<TaskIndex> {
         self.with_status(TaskStatus::Cancelled).find(|&task| !self[task].is_helper())
     }
@@ -105,7 +105,7 @@ impl Graph {
         self[task].helpers.iter().any(|&helper| !self[helper].status.has_ended())
     }
 
-    /// Whether the agent of a task that has landed can be called back to mend it.
+    /// Whether the agent of a task that has landed can be called back to repair it.
     pub fn can_be_recalled(&self, task: TaskIndex) -> bool {
         let state = &self[task];
         let is_scripted = state.planned.model().is_some_and(ModelName::is_script);
@@ -114,7 +114,7 @@ impl Graph {
             && state.helpers.iter().all(|&it| !self[it].is_recall())
     }
 
-    /// How many have been.
+    /// How many landed tasks' agents have been called back.
     pub fn recalled(&self) -> usize {
         self.iter().filter(|task| task.is_recall()).count()
     }
@@ -131,7 +131,7 @@ impl Graph {
         self[root].planned.limits.max_subagents.saturating_sub(used)
     }
 
-    /// The tasks that `task` was put in the place of.
+    /// The tasks that `task` replaces.
     pub fn replaced_with(&self, task: TaskIndex) -> impl Iterator<Item = TaskIndex> {
         (0..task.0).map(TaskIndex).filter(move |&old| self[old].replaced_by.contains(&task))
     }

@@ -9,12 +9,12 @@ use super::{Graph, TaskState};
 use crate::machine::ids::TaskIndex;
 
 impl Graph {
-    /// The unlanded tasks that `task` comes after or has taken in, however far back. It can land only with them.
+    /// The unlanded tasks that `task` comes after or has integrated, however indirectly. It can land only with them.
     pub fn needs(&self, task: TaskIndex) -> BTreeSet<TaskIndex> {
         self.unlanded_below(task, |state| &state.integrated)
     }
 
-    /// Those of them that it can't start without.
+    /// The part of `needs` that `task` can't start without: the tasks that it comes after.
     pub fn start_needs(&self, task: TaskIndex) -> BTreeSet<TaskIndex> {
         self.unlanded_below(task, |_| &[])
     }
@@ -59,7 +59,7 @@ impl Graph {
         self.with_status(TaskStatus::Held).filter(|&task| self.can_be_tried(task))
     }
 
-    /// The work that other tasks have finished, and that `task` has neither got nor been offered.
+    /// The other tasks whose finished work `task` neither has nor has been offered.
     pub fn news_for(&self, task: TaskIndex) -> Vec<TaskIndex> {
         let own = &self[task];
         let is_known = |other: &TaskIndex| {
@@ -82,7 +82,7 @@ impl Graph {
         tasks.into_iter().copied().filter(is_held).collect()
     }
 
-    /// `tasks` and what they need, in the order of arrival, except that each stands after what it needs.
+    /// `tasks` and what they need, in order of arrival, except that each comes after what it needs.
     pub fn line_up(&self, tasks: impl IntoIterator<Item = TaskIndex>) -> Vec<TaskIndex> {
         let mut tasks: Vec<_> = tasks.into_iter().collect();
         tasks.sort_by_key(|&task| self[task].arrival);
@@ -98,7 +98,7 @@ impl Graph {
         line
     }
 
-    /// The held tasks that come after one that is being repaired on a new start, and did not merge into that start.
+    /// The held tasks that depend on `task`, and did not merge into the new start on which it is being repaired.
     pub fn later_work(&self, task: TaskIndex) -> Vec<TaskIndex> {
         let state = &self[task];
         let meant = state.sent_back.iter().flat_map(|sent_back| &sent_back.beside).copied();
@@ -133,8 +133,8 @@ impl Graph {
         lost.min_by_key(|&need| self.needs(need).len())
     }
 
-    /// The unlanded work that a task starts from: what it needs, and what it is to be mended beside or has asked for, if
-    /// that needs nothing but finished work and the task itself.
+    /// The unlanded work that a task starts from: what it needs, plus what it is to be repaired beside or has asked for, if that
+    /// in turn needs only finished work and the task itself.
     pub fn held_below(&self, task: TaskIndex) -> Vec<TaskIndex> {
         let state = &self[task];
         let is_shown = |other: &TaskIndex| *other != task && self[*other].finished_work().is_some();

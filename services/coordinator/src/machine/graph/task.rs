@@ -1,4 +1,4 @@
-//! A task as its run's events leave it.
+//! A task's state, as built from its run's events.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -23,7 +23,7 @@ pub struct TaskState {
     pub helpers: Vec<TaskIndex>,
     /// The number of its agent's last reply that had questions, and the sub-agents that got them.
     pub asked: Option<(u64, Vec<TaskIndex>)>,
-    /// The tasks that the supervisor has put in its place.
+    /// The tasks that the supervisor has replaced it with.
     pub replaced_by: Vec<TaskIndex>,
     /// What the supervisor has said each time that it had the task tried again, by the number of the retry.
     pub instructions: Vec<(u32, String)>,
@@ -35,7 +35,7 @@ pub struct TaskState {
     pub reason: Option<Reason>,
     pub report: Report,
     pub work: Option<Work>,
-    /// What was noticed beside the report.
+    /// Warnings other than those in its report.
     pub warnings: Vec<Warning>,
     /// The output of the last red check that had its work in it.
     pub check_output: Option<String>,
@@ -44,7 +44,7 @@ pub struct TaskState {
     pub repairs: u32,
     /// The same, over all of its retries.
     pub all_repairs: u32,
-    /// The notes that its agent would have remembered, and the ids of those that were of use to it.
+    /// The notes that its agent proposed for the memory, and the ids of the notes that it found useful.
     pub proposed: Vec<String>,
     /// Whether its agent, or a helper of its, has read outside content.
     pub has_read_outside: bool,
@@ -52,27 +52,27 @@ pub struct TaskState {
     pub retries: u32,
     /// All that the user has said to its agent, oldest first.
     pub user_messages: Vec<String>,
-    /// How many of those there were when its latest review began.
+    /// How many user messages there were when its latest review began.
     pub heard: usize,
-    /// From when it is sent back until its new work is held or has ended.
+    /// Set from when it is sent back until its new work is held or it has ended.
     pub sent_back: Option<SentBack>,
-    /// Its work each time that it was sent back over a check, or tried again.
+    /// Its work at each time that it was sent back for a failed check, or retried.
     pub reds: Vec<Work>,
-    /// Whether that first happened before it had any work.
+    /// Whether it was first sent back or retried before it had any work.
     pub is_late: bool,
-    /// The fault that its agent last answered with no change. It is not asked about that again.
+    /// The signature of the fault that its agent last answered with no change. It is not sent that fault again.
     pub answered: Option<u64>,
-    /// Why its agent holds that a red check is not its fault.
+    /// Its agent's explanation of why a red check is not its fault.
     pub diagnosis: Option<String>,
-    /// How many of its repairs were given back, as it only handed the fault on.
+    /// How many of its repairs were refunded, because its agent only blamed the failure on other work.
     pub refunds: u32,
-    /// From when it asks for other tasks' work until it has finished with that.
+    /// Set from when it asks for other tasks' work until its own work is held or sent back, or it has ended.
     pub integration: Option<Integration>,
-    /// The unlanded work that it has taken in, and can land only with.
+    /// The unlanded tasks whose work it has integrated. It can land only with them.
     pub integrated: Vec<TaskIndex>,
-    /// One of those that will never land, until its agent has been told.
+    /// An integrated task that will never land. Set until the agent has been told.
     pub lost_part: Option<TaskIndex>,
-    /// All that it has lost so.
+    /// Every task that has been its `lost_part`.
     pub lost_parts: Vec<TaskIndex>,
     /// The run's revisions when its latest start was made, and when it landed.
     pub start_revision: u64,
@@ -99,13 +99,13 @@ pub struct TaskState {
 pub struct SentBack {
     pub fault: Fault,
     pub remedy: Remedy,
-    /// The held tasks whose work it is to be mended beside.
+    /// The held tasks whose work is in its tree during the repair.
     pub beside: Vec<TaskIndex>,
     /// The work to merge into its new start. It has no conflict markers.
     pub work: Option<Work>,
 }
 
-/// A new start for a task that is at work, with the work that others have finished.
+/// A new start for a running task, which includes the work that others have finished.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Integration {
     /// The number of the reply that asked. An outside agent does not ask.
@@ -179,7 +179,7 @@ impl TaskState {
         }
     }
 
-    /// What the supervisor said, if that is why the task has just come back.
+    /// The supervisor's instructions, if they are why the task has just been retried.
     pub fn new_instructions(&self) -> Option<&str> {
         let (retry, text) = self.instructions.last()?;
         (*retry == self.retries && self.repairs == 0).then_some(text)
@@ -195,8 +195,8 @@ impl TaskState {
         self.report.warnings().iter().chain(&self.warnings)
     }
 
-    /// A helper is a task to everything that keeps a run safe: it has leases, a transcript, a bill and an audit. But it
-    /// has no work, and does not count towards the result.
+    /// A helper has leases, a transcript, a bill and an audit like any task, so the same safeguards cover it. But it has no work,
+    /// and does not count towards the result.
     pub fn is_helper(&self) -> bool {
         self.duty != Duty::Work
     }
@@ -215,29 +215,29 @@ impl TaskState {
         self.repairs < self.planned.limits.repairs
     }
 
-    /// A command would only do the same again.
+    /// Only an agent can be repaired: a command would just do the same again.
     pub fn can_be_repaired(&self) -> bool {
         self.is_agent() && self.has_repair_left()
     }
 
-    /// The first loss of work that it has taken in is no fault of its own, and costs no repair.
+    /// Whether it can be sent back for losing integrated work. The first loss is not its fault, and costs no repair.
     pub fn can_lose_a_part(&self) -> bool {
         self.has_repair_left() || self.lost_parts.len() == usize::from(self.lost_part.is_some())
     }
 
-    /// A repair that changed nothing is not repeated for the same fault.
+    /// Whether it can be sent back for `fault`. A repair that changed nothing is not repeated for the same fault.
     pub fn can_mend(&self, fault: &Fault) -> bool {
         self.can_be_repaired() && self.answered != Some(fault.signature())
     }
 
-    /// Whether it was sent back over a red check of the train's, and its new work has not been held since.
+    /// Whether the train sent it back for a red check, and its new work has not been held since.
     pub fn is_mending(&self) -> bool {
         self.sent_back.as_ref().is_some_and(|it| {
             it.remedy == Remedy::Rebase && matches!(it.fault.cause, Cause::Red { .. })
         })
     }
 
-    /// The unlanded work that other tasks may be shown: what waits to land, or what did before it was sent back.
+    /// The unlanded work that other tasks may see: what waits to land, or what was waiting before it was sent back.
     pub fn finished_work(&self) -> Option<&Work> {
         match self.status.is_waiting() {
             true => self.work.as_ref(),
@@ -253,7 +253,7 @@ impl TaskState {
         }
     }
 
-    /// Whether it stands for the agent of a task that has landed, and was called back.
+    /// Whether this task was added to call back the agent of a task that has landed.
     pub fn is_recall(&self) -> bool {
         self.parent.is_some() && !self.is_helper()
     }
@@ -275,7 +275,7 @@ impl TaskState {
             self.repairs += 1;
             self.all_repairs += 1;
         }
-        // Work that goes on in its own tree needs merging again only to tell which conflicts are left.
+        // Work that continues in its own tree is merged again only to find which conflicts are left.
         if sent_back.remedy != Remedy::Continue || sent_back.fault.status == TaskStatus::Conflict {
             sent_back.work = self.work.clone();
         }

@@ -37,7 +37,7 @@ impl Step<'_> {
             return self.send_straight_back(task, fault, start, files);
         }
         let earlier = self.run.tasks[task].work.clone();
-        // Work that the train sent back has had its review.
+        // Work that the train sent back needs no second review, unless it has changed or the user has sent a message.
         let state = &self.run.tasks[task];
         let needs_review =
             !(is_unchanged && state.is_mending() && state.user_messages.len() == state.heard);
@@ -59,7 +59,7 @@ impl Step<'_> {
         }
     }
 
-    /// Notes how a repair ended. An agent that says no to a red check hands the fault on: its work and its report stand.
+    /// Records how a repair ended. If the agent blames a red check on other work, its earlier work and report are kept.
     fn take_answer(&mut self, task: TaskIndex, attempt: &mut Attempt) {
         let state = &self.run.tasks[task];
         let Some(sent_back) = &state.sent_back else { return };
@@ -75,7 +75,7 @@ impl Step<'_> {
             } else {
                 state.report.clone()
             };
-            // Edits that come with a no have passed none of the worker's gates.
+            // Drop the edits that come with a refusal, since they have passed none of the worker's checks.
             *attempt = Attempt {
                 report,
                 work: sent_back.work.clone(),
@@ -90,7 +90,7 @@ impl Step<'_> {
                 Warning::HandedOn(words::one_line(diagnosis, MAX_DIAGNOSIS_CHARS)),
             );
         }
-        // The fault may well be another's, so an agent that has only run out of turns or time does not take its work down.
+        // Another task may be at fault, so the work is not failed just because its agent ran out of turns or time.
         let state = &self.run.tasks[task];
         if let Some(failure) = attempt
             .report
@@ -163,7 +163,7 @@ impl Step<'_> {
         Some(Fault { cause, output: red.output, ..fault })
     }
 
-    /// Why the task's work may not join the train, if there is a reason that its agent can mend.
+    /// Why the task's work may not join the train, if there is a reason that its agent can fix.
     fn refusal(&self, task: TaskIndex, leaks: &[PathBuf], oversized: &[PathBuf]) -> Option<Fault> {
         let state = &self.run.tasks[task];
         let out_of_scope = || bounds::out_of_scope(state.files(), &state.planned);

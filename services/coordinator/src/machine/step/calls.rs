@@ -45,7 +45,7 @@ impl Step<'_> {
         self.answer_waiting_calls();
     }
 
-    /// Nothing was reserved for these calls, so a budget can only keep more from being started.
+    /// Charges an outside agent's own spending. Nothing was reserved, so a budget can only keep more from being started.
     pub(super) fn on_spent(&mut self, lease: Lease, model: String, usage: Usage) {
         if let Some(task) = self.run.leases.attempted(lease) {
             self.charge(task, model, usage);
@@ -53,7 +53,7 @@ impl Step<'_> {
         }
     }
 
-    /// A call that the gateway never settled may well have been paid for.
+    /// Charges the estimate for a call that the gateway never settled, since it may well have been paid for.
     pub(super) fn on_unsettled(&mut self, id: CallId) {
         let call = self.run.budgets.in_flight().find(|call| call.id == id);
         self.on_settled(id, call.map(|call| call.estimate));
@@ -66,8 +66,8 @@ impl Step<'_> {
         self.answer_waiting_calls();
     }
 
-    /// Sets the limits that `new` has. If tasks have reached limits of their own, it is meant for those, and can only
-    /// raise one that the run has.
+    /// Sets the limits in `new`. If tasks are paused at their own limits, it raises those instead, and can then only raise the
+    /// limits that the run already has.
     pub(super) fn rebudget(&mut self, new: Budget) {
         let raise = |old: Budget| Budget {
             max_tokens: old.max_tokens.map(|old| old.max(new.max_tokens.unwrap_or(0))),
@@ -100,7 +100,7 @@ impl Step<'_> {
         }
     }
 
-    /// Gives nothing if the call must wait for those in flight.
+    /// Returns `None` if the call must wait for those in flight.
     fn admit(&mut self, task: TaskIndex, call: Call) -> Option<Admission> {
         if self.run.leases.attempted(call.lease).is_none() {
             return Some(Admission::lease_ended());

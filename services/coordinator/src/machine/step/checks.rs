@@ -9,7 +9,7 @@ use super::Step;
 use crate::machine::{Candidate, Effect, Event, Fault, Lease, Purpose, TaskState, Verdict};
 
 impl Step<'_> {
-    /// Nobody should pay agents to learn that the environment is broken, so the base is checked beside them.
+    /// Checks the base while the agents start, so that nobody pays them to discover a broken environment.
     pub(super) fn check_base(&mut self) {
         if let Some(base) = self.base_to_check()
             && (self.run.tasks.iter().any(TaskState::is_agent)
@@ -72,7 +72,7 @@ impl Step<'_> {
         }
     }
 
-    /// An entry that names no test would otherwise seem to be met.
+    /// Warns of `must_pass` entries that name no test, which would otherwise seem to be met.
     pub(super) fn warn_of_unknown_tests(&mut self) {
         let Some(base) = self.run.train.base_tests() else { return };
         let unknown =
@@ -83,7 +83,7 @@ impl Step<'_> {
         }
     }
 
-    /// Whether a trial's verdict can be read only beside the base's tests, which are still to come.
+    /// Whether a trial's verdict must be compared with the base's tests, which are not known yet.
     pub(super) fn awaits_base_tests(&self) -> bool {
         let train = &self.run.train;
         let Some((stack, verdict)) = train.checked() else { return false };
@@ -105,7 +105,7 @@ impl Step<'_> {
             .extend(run.leases.held().into_iter().filter(is_agents).map(Effect::TellOfBase));
     }
 
-    /// A check that gave no verdict. That is never read as a pass.
+    /// Handles a check that gave no verdict, which never counts as a pass.
     pub(super) fn on_unchecked(&mut self, candidate: &Candidate, error: &str) {
         if candidate.tasks.is_empty() {
             let reason = Reason::said(error, |error| Cause::BaseNotChecked { error });
@@ -118,7 +118,7 @@ impl Step<'_> {
         }
     }
 
-    /// Every task has succeeded and none has landed, so the result is the base, which may be red.
+    /// Whether the run must wait for the base's check: all tasks succeeded and none landed, so the base is the result.
     pub(super) fn awaits_base_verdict(&self) -> bool {
         let tasks = &self.run.tasks;
         self.base_to_check().is_some()

@@ -128,7 +128,7 @@ impl Step<'_> {
         self.have_all_tasks_ended() && !self.awaits_base_verdict() && !self.is_concluding()
     }
 
-    /// A task that the supervisor is yet to hear of may still go on.
+    /// Not while the supervisor has yet to hear of a failed task, since it may retry that task.
     pub(super) fn have_all_tasks_ended(&self) -> bool {
         self.run.tasks.have_all_ended() && self.news().is_empty()
     }

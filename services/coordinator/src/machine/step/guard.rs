@@ -11,7 +11,7 @@ use crate::machine::{
 };
 
 impl Step<'_> {
-    /// Whether a stack has agents' work, and a command that such work could weaken.
+    /// Whether the guard applies to a stack: it has agents' work, and a command that such work could weaken.
     pub(super) fn is_guarded(&self, stack: &Stack) -> bool {
         let settings = self.run.spec.plan.settings();
         let has_command = settings.check.is_some() || self.run.until().is_some();
@@ -57,7 +57,7 @@ impl Step<'_> {
         true
     }
 
-    /// `reviewer` has given its word, or failed to.
+    /// Handles the verdict of `reviewer` on the task's changes to tests.
     pub(super) fn on_tests_reviewed(
         &mut self,
         task: TaskIndex,
@@ -105,7 +105,7 @@ impl Step<'_> {
         }
     }
 
-    /// Waits for a while for each request that is open, if a person can see it.
+    /// Starts a timed wait for each open request, if a person can see it.
     pub(super) fn await_answers(&mut self) {
         let requests = self.run.guard.requests().map(|(task, id, _)| (task, id.clone()));
         let new = requests
@@ -117,13 +117,13 @@ impl Step<'_> {
         }
     }
 
-    /// What the run pauses for, once nothing else can go on.
+    /// The pause for the first open request, which the run takes once nothing else can proceed.
     pub(super) fn open_request(&self) -> Option<Pause> {
         let (task, ..) = self.run.guard.requests().next()?;
         self.run.tasks[task].reason.as_ref()?.pause().cloned()
     }
 
-    /// Where the user's own plan spells a file out, they have said that it may change.
+    /// Whether any change needs a person. Not if the user's own plan names its files exactly, which allows changing them.
     fn needs_person(&self, task: TaskIndex, changes: &[TestChange]) -> bool {
         let planned = self.run.spec.plan.tasks().get(task.0 as usize);
         let is_spelled_out = |change: &TestChange| {

@@ -56,7 +56,7 @@ impl Step<'_> {
         let Attempt { report, is_refusal, .. } = attempt;
         self.emit(Event::Reported { task: helper, report: report.clone(), work: None });
         let duty = self.run.tasks[helper].duty;
-        // A reviewer or a supervisor that says no has done its job.
+        // A reviewer or a supervisor that refuses has not failed: the refusal is its verdict.
         let failure = report.failure().filter(|_| !is_refusal || duty == Duty::Subagent);
         if duty == Duty::Supervisor {
             return self.on_supervised(helper, is_refusal, failure);
@@ -86,7 +86,7 @@ impl Step<'_> {
         self.emit(Event::TaskMoved { task, status, reason });
     }
 
-    /// Stops all that serve a task that has ended.
+    /// Cancels the helpers of a task that has ended.
     pub(super) fn dismiss_helpers(&mut self, task: TaskIndex) {
         for helper in self.run.tasks[task].helpers.clone() {
             if !self.run.tasks[helper].status.has_ended() {
@@ -111,7 +111,7 @@ impl Step<'_> {
         index
     }
 
-    /// An open job gets the next slot that is free, ahead of the tasks that have not begun.
+    /// Opens a helper's job. An open job gets the next free slot, ahead of the tasks that have not begun.
     pub(super) fn queue_helper(
         &mut self,
         helper: TaskIndex,
@@ -141,7 +141,7 @@ impl Step<'_> {
         self.send_straight_back(task, Fault::failed(reason), start, files);
     }
 
-    /// Gives nothing if `task` may not ask that role, which its worker should have seen to.
+    /// Returns `None` if `task` may not ask that role, which its worker should already have refused.
     fn subagent(&self, task: TaskIndex, Question { role, prompt }: Question) -> Option<Task> {
         let role = self.run.delegates(task).into_iter().find(|it| it.name == role)?;
         let model = role.model.as_ref().or(self.run.planned(task).model())?.clone();

@@ -1,4 +1,4 @@
-//! Gives a task that is at work a new start, with the work that other tasks have finished.
+//! Gives a running task a new start that includes the work that other tasks have finished.
 
 use withy_run::{Cause, Duty, TaskStatus};
 
@@ -45,7 +45,7 @@ impl Step<'_> {
         self.move_task_for(task, TaskStatus::Pending, Cause::Integrating);
     }
 
-    /// Tells each agent that has `Integrate`, once for each of its starts.
+    /// Tells each agent that has `Integrate` about finished work, at most once for each of its starts.
     pub(super) fn tell_of_work(&mut self, finished: TaskIndex) {
         let needs = self.run.tasks.needs(finished);
         for lease in self.run.leases.held() {
@@ -61,7 +61,7 @@ impl Step<'_> {
         }
     }
 
-    /// Work that was made on a part which will never land does not land as it is. Its agent may make it stand alone.
+    /// Work built on a task that will never land can't land as it is. Its agent gets a chance to make it stand alone.
     pub(super) fn recover_from_lost_parts(&mut self) {
         while let Some((task, part)) = self.next_with_lost_part() {
             let cause = Cause::LostPart { task: self.run.tasks.id(part).to_owned() };

@@ -1,4 +1,4 @@
-//! Does what the train needs done.
+//! Carries out the train's moves.
 
 use withy_run::{Cause, Pause, Reason, TaskStatus, Warning};
 
@@ -31,7 +31,7 @@ impl Step<'_> {
         }
         let mut moves = Vec::from_iter(train.begin_next(tasks, is_idle));
         if moves.is_empty() && is_idle {
-            // So may one that failed, which is why the supervisor goes before any of them is sent back.
+            // A failed task may be what they wait for too, so the supervisor is woken before any held task is sent back.
             if self.wake_supervisor() {
                 return true;
             }
@@ -105,7 +105,7 @@ impl Step<'_> {
             Some(Move::Repair(faults)) => self.send_all_back(faults),
             Some(Move::GiveUp(faults)) => {
                 for (task, fault) in faults {
-                    // It was skipped if it comes after one of the others.
+                    // The task has already been skipped if it comes after one of the others.
                     if !self.run.tasks[task].status.has_ended() {
                         self.give_up(task, &fault);
                     }

@@ -39,7 +39,7 @@ impl Step<'_> {
         if let Some(task) = job.purpose.task()
             && self.run.tasks[task].status != TaskStatus::Running
         {
-            // A task that was sent back keeps the reason while it is being mended.
+            // A task that was sent back keeps the reason while it is being repaired.
             let reason = self.run.tasks[task].sent_back.as_ref().map(|it| it.fault.reason());
             self.emit(Event::TaskMoved { task, status: TaskStatus::Running, reason });
         }

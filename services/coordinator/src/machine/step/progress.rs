@@ -26,7 +26,7 @@ impl Step<'_> {
         }
     }
 
-    /// Counts what a job tells its agent, once for all of its leases, and says what the agent's role goes without.
+    /// Counts a job's brief, once for all of its leases, and reports the warnings of the agent's role.
     pub(super) fn on_briefed(&mut self, lease: Lease, tokens: u64) {
         let job = self.run.leases.held_job(lease).filter(|job| !job.is_briefed);
         let Some(task) = job.and_then(|job| job.purpose.task()) else { return };
@@ -52,7 +52,7 @@ impl Step<'_> {
     pub(super) fn on_tool_call(&mut self, lease: Lease, call: ToolCall) {
         if let Some(task) = self.run.leases.attempted(lease) {
             self.emit(Event::ToolDecided { task, ruling: call.ruling });
-            // With no sandbox, a command can fetch without the gateway's knowing.
+            // With no sandbox, a command can fetch without going through the gateway.
             let is_outside = match ToolName::of(&call.tool).map(|tool| tool.facts().access) {
                 Some(Access::Fetch | Access::Search) => true,
                 Some(Access::Command) => self.run.spec.plan.settings().sandbox.is_off,

@@ -1,5 +1,5 @@
-//! What follows once all of the work has ended: the new tests are tried on the base's code, and then the result is held
-//! against the goal.
+//! What follows once all work has ended: the new tests are run against the base's code, and then the result is reviewed against
+//! the goal.
 
 use withy_run::proof::NewTest;
 use withy_run::{Cause, Duty, Proving, Task, TaskStatus, words};
@@ -29,7 +29,7 @@ impl Step<'_> {
         self.emit(Event::Proved { head: self.run.train.head().clone(), tests });
     }
 
-    /// Whether the tasks have ended, and the run has not.
+    /// Whether the tasks have ended, but the new tests' run on the base or the last review is still to come.
     pub(super) fn is_concluding(&self) -> bool {
         self.have_all_tasks_ended()
             && !self.awaits_base_verdict()
@@ -38,7 +38,7 @@ impl Step<'_> {
             && (self.awaits_proof() || self.next_last_reviewer().is_some())
     }
 
-    /// Why a result is not whole, though each of its tasks has succeeded.
+    /// Why a result is incomplete, though each of its tasks has succeeded.
     pub(super) fn shortfall(&self) -> Option<Cause> {
         let proof = &self.run.head_proof;
         if let Some(review) = proof.review(&self.run.tasks).filter(|review| !review.is_complete) {
@@ -58,11 +58,11 @@ impl Step<'_> {
             && self.run.head_proof.new_tests().is_none()
     }
 
-    /// A round of a loop does only a part of the goal, and `until` says when the whole is done.
+    /// The last reviewer to start, if any. A loop with `until` has none, since a round does only part of the goal.
     fn next_last_reviewer(&self) -> Option<Task> {
         let (plan, tasks) = (&self.run.spec.plan, &self.run.tasks);
         let model = plan.last_reviewer().filter(|_| self.run.until().is_none())?;
-        // Agents that all say that there is nothing to do may be wrong too.
+        // Review an unchanged result too: agents that all say there is nothing to do may be wrong.
         let has_nothing_to_land = tasks.counted().next().is_some()
             && tasks.counted().all(|task| tasks[task].status == TaskStatus::Unchanged)
             && self.run.train.base_verdict().is_none_or(|verdict| verdict.red().is_none());

@@ -11,7 +11,7 @@ use crate::machine::{Event, Fault, Purpose, Remedy, Run, TaskIndex};
 impl Step<'_> {
     /// Sends a task back over a conflict. The merge drivers go first, as they cost no repair.
     ///
-    /// `rivals` are the held tasks that it conflicts with, if it is not the head.
+    /// `rivals` are the held tasks that it conflicts with, if the conflict is not with the head.
     pub(super) fn mend_conflict(
         &mut self,
         task: TaskIndex,
@@ -46,15 +46,15 @@ impl Step<'_> {
         } else if beside.iter().all(|&other| self.run.tasks[other].status.has_ended()) {
             self.give_up(task, &fault);
         } else {
-            // What it conflicts with may never land.
+            // Hold the task, since the work that it conflicts with may never land.
             self.move_task_for(task, TaskStatus::Held, fault.reason());
         }
     }
 
-    /// Each agent sees the others' work as it was, though they are all at work again.
+    /// Sends several tasks back at once. Each agent sees the others' work as it was before they were sent back.
     pub(super) fn send_all_back(&mut self, faults: Vec<(TaskIndex, Fault)>) {
         let held = Vec::from_iter(self.run.tasks.with_status(TaskStatus::Held));
-        // Their diagnoses go into the others' briefs.
+        // Held tasks' diagnoses go into the others' briefs, so exposure to outside content spreads with them.
         let is_exposed = held
             .iter()
             .any(|&it| self.run.tasks[it].diagnosis.is_some() && self.run.is_exposed(it));
@@ -77,7 +77,7 @@ impl Step<'_> {
         );
     }
 
-    /// What has landed stays, so its agent goes on in a new task, with the repairs that it had left.
+    /// Calls back a landed task's agent. Landed work stays, so it continues in a new task, with the repairs it had left.
     fn recall(&mut self, landed: TaskIndex) -> TaskIndex {
         let tasks = &self.run.tasks;
         let old = &tasks[landed];
@@ -92,13 +92,13 @@ impl Step<'_> {
         self.enlist_helper(new, Duty::Work, Some(landed))
     }
 
-    /// On the head alone, the agent would see the `held` tasks' parts missing, and write them again.
+    /// Sends a task back with the `held` work in its tree. Otherwise the agent would find those parts missing and rewrite them.
     fn send_back_beside(&mut self, task: TaskIndex, fault: Fault, held: &[TaskIndex]) {
         let run = &self.run;
         let state = &run.tasks[task];
         let is_last = state.repairs + 1 == state.planned.limits.repairs;
-        // Work on the same lines can land only with this task's. If that has not gone well, and nobody can mend it,
-        // the last repair is the task's chance to land without it.
+        // Held work on the same files can land only with this task's. If that has already failed and the other task can't be
+        // repaired, leave it out of the last repair, so that this task can land without it.
         let drags_down = |&other: &TaskIndex| {
             let shares_a_file = || {
                 run.tasks[other]

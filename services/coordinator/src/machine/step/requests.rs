@@ -1,4 +1,4 @@
-//! Puts tool calls to a person, and passes on the answers.
+//! Asks a person to approve tool calls, and passes on the answers.
 
 use std::time::{Duration, SystemTime};
 
@@ -77,7 +77,7 @@ impl Step<'_> {
             let approval = Approval::answered(request.ask.number, answer.clone());
             self.conclude_request(request, approval);
         }
-        // A yes has widened its own task for good, and says nothing of another.
+        // An approval of files has already widened its own task for good, and must not apply to other tasks.
         if for_run && !(is_about_files && answer.is_approved) {
             self.emit(Event::AnsweredForRun { digest, answer });
         }
@@ -93,7 +93,7 @@ impl Step<'_> {
         }
     }
 
-    /// Nobody is left to hear the answer to a request whose lease has ended.
+    /// Drops the requests of a lease that has ended, since nobody is left to receive the answers.
     pub(super) fn withdraw_requests(&mut self, lease: Lease) {
         self.take_requests(|request| request.lease == lease && request.finished.is_none());
     }
@@ -130,7 +130,7 @@ impl Step<'_> {
         if let (true, Some(by)) = (approval.is_approved, &approval.by) {
             self.widen(task, &ask.files, by);
         }
-        // Its agent may have given up its worker, and then makes the call again.
+        // Keep the answer: the agent may have given up its worker, and will then make the call again.
         self.run.inbox.keep(task, ask.digest, approval.clone());
         self.perform(Effect::Decide(lease, approval));
         if let Some(attempt) = finished {

@@ -136,7 +136,7 @@ impl Step<'_> {
 
     fn is_ready(&self, task: TaskIndex) -> bool {
         let tasks = &self.run.tasks;
-        // A first start waits for the verdict on what it comes after.
+        // A task's first start waits for the check of the tasks that it comes after.
         let has_begun = tasks[task].sent_back.is_some() || tasks[task].integration.is_some();
         let is_there = |&task: &TaskIndex| {
             let state = &tasks[task];
@@ -153,7 +153,7 @@ impl Step<'_> {
             && self.run.leases.job_of(task).is_none()
     }
 
-    /// Tasks that conflict in the same files are mended one after another. Mended together, they would conflict again.
+    /// Tasks that conflict in the same files are repaired one at a time. Repaired together, they would conflict again.
     fn waits_for_its_turn(&self, task: TaskIndex) -> bool {
         let tasks = &self.run.tasks;
         let files =

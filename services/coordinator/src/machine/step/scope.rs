@@ -8,7 +8,7 @@ use withy_run::{Cause, Duty, Names, Task, TaskStatus, Warning, is_ci_definition,
 use super::Step;
 use crate::machine::{Answer, Approval, Ask, Attempt, Event, Lease, Request, RequestId, TaskIndex};
 
-/// More than this is no oversight of the plan's.
+/// The most files that one request may add. More than this can't be a mere oversight in the plan.
 const MAX_FILES: usize = 50;
 /// How often the supervisor is asked for one task.
 const MAX_REVIEWS: usize = 5;
@@ -33,7 +33,7 @@ impl Step<'_> {
         if can_be_asked && self.widened(task, &files).is_some() { files } else { Vec::new() }
     }
 
-    /// The job stays open. If the request is lost, its next lease ends at once and asks again.
+    /// Asks to widen the task. The job stays open, so if the request is lost, its next lease ends at once and asks again.
     pub(super) fn ask_for_files(
         &mut self,
         lease: Lease,

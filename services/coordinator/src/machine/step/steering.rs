@@ -8,7 +8,7 @@ use crate::machine::{Draft, Effect, Event, Run, TaskIndex};
 const MAX_MESSAGE_CHARS: usize = 4000;
 const MAX_MESSAGES: usize = 50;
 
-/// Why the user's wish for a task is refused, and what to do instead.
+/// Why the user's order for a task is refused, and what to do instead.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
     #[error("the message is empty")]
@@ -54,7 +54,7 @@ impl Step<'_> {
         }
     }
 
-    /// Leaves the run paused, so that it goes on the way that any other does.
+    /// Leaves the run paused, so that it is resumed like any other paused run.
     pub(super) fn retry(&mut self, task: TaskIndex) {
         if self.run.may_retry(task).is_err() {
             return;
@@ -65,7 +65,7 @@ impl Step<'_> {
         self.emit(Event::RunMoved { status: RunStatus::Paused, reason: Some(pause.into()) });
     }
 
-    /// Makes the skipped tasks pending that no longer come after a lost one.
+    /// Makes skipped tasks pending again if they no longer come after a task that failed to land.
     pub(super) fn revive_skipped(&mut self) {
         let run = &self.run;
         let mut skipped: Vec<_> = run
@@ -73,7 +73,7 @@ impl Step<'_> {
             .with_status(TaskStatus::Skipped)
             .filter(|&task| run.tasks[task].replaced_by.is_empty())
             .collect();
-        // A task needs more than any that it needs, so each is decided after those.
+        // Sorting by the number of needs decides each task after those that it needs.
         skipped.sort_by_cached_key(|&later| run.tasks.needs(later).len());
         for later in skipped {
             if self.run.tasks.lost_need(later).is_none() {

@@ -17,7 +17,7 @@ impl Step<'_> {
         }
     }
 
-    /// The tasks that the supervisor is to be woken over.
+    /// The tasks that the supervisor should be woken to deal with.
     pub(super) fn news(&self) -> Vec<TaskIndex> {
         match self.run.cancelling {
             Some(_) => Vec::new(),
@@ -76,7 +76,7 @@ impl Step<'_> {
         match self.run.spec.plan.planning().filter(|_| is_first).map(|planning| planning.approver) {
             Some(Approver::Person) => {
                 self.move_task_for(supervisor, TaskStatus::Paused, Pause::AwaitsApproval);
-                // The plan is shown with the tests that fail on the base.
+                // Wait for the base's check, so that the plan is shown with the tests that fail on the base.
                 if !self.run.leases.held().is_empty() {
                     self.perform(Effect::AwaitBase);
                 }
@@ -86,7 +86,7 @@ impl Step<'_> {
         }
     }
 
-    /// Leaves the run paused, so that it goes on the way that any other does.
+    /// Leaves the run paused, so that it is resumed like any other paused run.
     pub(super) fn accept(&mut self, draft: &Draft) {
         if let (Ok(()), Some(supervisor)) =
             (self.run.may_accept(draft), self.run.supervision.supervisor())
@@ -97,7 +97,7 @@ impl Step<'_> {
         }
     }
 
-    /// The user has answered the plan in words. A paused run stays so, and goes on the way that any other does.
+    /// The user has replied to the plan with feedback. A paused run stays paused, to be resumed like any other.
     pub(super) fn plan_again(&mut self) {
         self.emit(Event::Drafted(None));
         self.call_supervisor();
@@ -134,7 +134,7 @@ impl Step<'_> {
         let first_new = self.run.tasks.next_index();
         let tasks = added.into_iter().chain(redefined.into_values()).map(Arc::new).collect();
         self.emit(Event::Enlisted { tasks, duty: Duty::Work, parent: None });
-        // The supervisor has planned these from every report so far.
+        // The supervisor planned these tasks from every report so far, so they share any exposure to outside content.
         if self.run.tasks.has_exposure() {
             let added = self.run.tasks.all().filter(|&task| task >= first_new);
             added.chain(retried.keys().copied()).for_each(|task| self.expose(task));

@@ -1,5 +1,5 @@
-//! What the supervisor's draft would change in a run, if it may. It can add agents' tasks, and nothing that the user
-//! did not allow.
+//! Checks the supervisor's draft, and works out what it would change in a run. A draft can add agents' tasks, and nothing that
+//! the user did not allow.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub struct Amendment {
     pub added: Vec<Task>,
     /// The tasks that get new instructions.
     pub retried: BTreeMap<TaskIndex, String>,
-    /// The new definitions of tasks that are there.
+    /// The new definitions of existing tasks.
     pub redefined: BTreeMap<TaskIndex, Task>,
     pub replaced: BTreeMap<TaskIndex, Vec<TaskId>>,
 }
@@ -24,7 +24,7 @@ pub struct Amendment {
 pub struct Planner<'a> {
     pub plan: &'a Plan,
     pub tasks: &'a Graph,
-    /// The tasks that the supervisor was last woken over.
+    /// The tasks that the supervisor was last woken to deal with.
     pub raised: &'a [TaskIndex],
 }
 

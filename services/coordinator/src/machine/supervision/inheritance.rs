@@ -1,5 +1,5 @@
-//! What a task that the supervisor adds takes over from those that did not land. New work is no way round what the
-//! user asked of the old.
+//! What a task that the supervisor adds inherits from the tasks that did not land, so that replacing a task can't bypass what the
+//! user required of it.
 
 use std::collections::BTreeMap;
 
@@ -43,8 +43,8 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// What depends on all the parts that stand in for a task: they share what it had left to spend, and what came after
-    /// it comes after them.
+    /// Applies the rules that involve all of a task's replacements: they share what it had left to spend, and what came after it
+    /// comes after them.
     pub(super) fn fit_among_parts(
         &self,
         task: &mut Task,
@@ -69,7 +69,7 @@ impl Planner<'_> {
         }
     }
 
-    /// The user's task that `task` is, or stands in for.
+    /// The user's task that `task` is, or replaces.
     fn original(&self, task: TaskIndex) -> Option<TaskIndex> {
         if self.is_users(task) {
             return Some(task);
@@ -78,7 +78,7 @@ impl Planner<'_> {
     }
 }
 
-/// A task that came after `old` comes after the parts that stand in for it.
+/// Makes a task that came after `old` come after the `parts` that replace it.
 pub(super) fn follow_parts(task: &mut Task, old: &TaskId, parts: &[TaskId]) {
     if task.after.contains(old) {
         task.after.retain(|id| id != old);
@@ -86,7 +86,7 @@ pub(super) fn follow_parts(task: &mut Task, old: &TaskId, parts: &[TaskId]) {
     }
 }
 
-/// Gives a task the role, the model, the limits and the bounds of the user's.
+/// Gives a task the role, the model, the limits and the bounds of the user's `original` task.
 fn take_terms(task: &mut Task, proposal: &Proposal, original: &Task) -> Result<(), String> {
     if let Some(role) = &original.agent {
         if proposal.agent.as_ref().is_some_and(|other| other != role) {

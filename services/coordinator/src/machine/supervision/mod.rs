@@ -16,7 +16,7 @@ pub struct Supervision {
     draft: Option<Draft>,
     replans: u32,
     raised: Vec<TaskIndex>,
-    /// The first position that a task could get after the supervisor was woken.
+    /// The first task position after the supervisor's first wake-up. Tasks from there on come from a replan.
     first_replanned: Option<TaskIndex>,
 }
 
@@ -35,7 +35,7 @@ impl Supervision {
         self.replans
     }
 
-    /// The tasks that it was last woken over, in order.
+    /// The tasks that it was last woken to deal with, sorted.
     pub fn raised(&self) -> &[TaskIndex] {
         &self.raised
     }
@@ -44,7 +44,7 @@ impl Supervision {
         self.first_replanned.is_some_and(|first| task >= first)
     }
 
-    /// The tasks that did not land and the reviewer that `objects`, if it has not been told of them and may still be woken.
+    /// The failed tasks, and the last reviewer if it `objects`, that are new to the supervisor. Empty if it can't be woken.
     pub(super) fn news(
         &self,
         tasks: &Graph,
@@ -64,7 +64,7 @@ impl Supervision {
         news
     }
 
-    /// `tasks` have had the event already.
+    /// The event must already have been applied to `tasks`.
     pub(super) fn apply(&mut self, event: &Event, tasks: &Graph) {
         match event {
             Event::Enlisted { duty: Duty::Supervisor, .. } => self.supervisor = tasks.all().last(),

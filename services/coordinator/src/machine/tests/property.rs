@@ -16,7 +16,7 @@ pub(super) struct Faults {
     bad_attempts: Vec<u32>,
     /// Tasks that pass only together.
     groups: Vec<Vec<usize>>,
-    /// Tasks without which the base is red.
+    /// Tasks that fix a red base: every tree without them is red.
     cures: Vec<usize>,
 }
 
@@ -122,7 +122,7 @@ fn the_train_keeps_its_promises_whatever_happens() {
             run.tasks.all().all(|task| run.tasks[task].repairs <= run.planned(task).limits.repairs)
         );
 
-        // With nothing bad and no conflict, everything lands, and no agent is troubled.
+        // With nothing bad and no conflict, everything lands, and no agent is sent back.
         if faults.bad_attempts.iter().all(|&bad| bad == 0) && world.rivals.is_empty() {
             assert_eq!(run.status, RunStatus::Succeeded);
             assert!(run.tasks.iter().all(|task| task.attempts == 1));

@@ -17,7 +17,7 @@ const SCHEDULES: u64 = 2000;
 const MAX_TASKS: usize = 4;
 const MAX_STEPS: usize = 2000;
 
-/// What a worker says, or what is said of it.
+/// A message from a worker, or the news that it is gone.
 #[derive(Clone)]
 enum Message {
     Snapshot(Work),

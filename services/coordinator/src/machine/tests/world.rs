@@ -147,7 +147,7 @@ impl World {
         self.run.leases.held_job(lease).is_some()
     }
 
-    /// Has some task tried again, if any can be and there are retries `left`. Says whether it did.
+    /// Retries a random task, if any can be retried and there are retries `left`. Returns whether it did.
     pub fn retry_any(&mut self, dice: &mut Rng, left: &mut u8) -> bool {
         let run = &self.run;
         let open: Vec<_> = run.tasks.all().filter(|&it| run.may_retry(it).is_ok()).collect();
@@ -172,7 +172,7 @@ impl World {
         }
     }
 
-    /// As `settle`, where checks take long and all else no time. Gives how many check times that took.
+    /// As `settle`, but checks take one unit of time and everything else none. Returns the total time.
     pub fn settle_slowly(&mut self) -> usize {
         let mut wait = 0;
         while !self.pending.is_empty() {
@@ -285,7 +285,7 @@ impl World {
         self.tree(self.run.train.head()).keys().copied().collect()
     }
 
-    /// The tasks that the journal has as landed, each as often as it did.
+    /// The tasks that the journal records as landed, once for each landing.
     pub fn recorded_as_landed(&self) -> Vec<usize> {
         let landed = self.events.iter().flat_map(|event| match event {
             Event::Landed { work, .. } => Vec::from_iter(work.keys().copied().map(number)),

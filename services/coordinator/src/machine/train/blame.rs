@@ -13,16 +13,16 @@ use crate::machine::graph::Graph;
 use crate::machine::ids::TaskIndex;
 use crate::machine::work::Fault;
 
-/// How many tasks that have landed are asked at once about a fault that names none.
+/// How many landed tasks are recalled at once for a fault that no diagnosis blames on them.
 const MAX_LANDED: usize = 3;
 
 /// The files that a text names.
 pub(super) struct Mentions<'a> {
     /// Whole paths, and each of their endings.
     paths: HashSet<&'a str>,
-    /// Names that stand with no folder.
+    /// The words of the text as they are, to match file names given without their top folders.
     names: HashSet<&'a str>,
-    /// The words of failing tests' names, which have their files' stems.
+    /// The words of failing tests' names, which include their files' stems.
     stems: HashSet<&'a str>,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Mentions<'a> {
         tasks[task].files().iter().any(|file| self.has(&file.path))
     }
 
-    /// A tool that runs in a folder names its files from there.
+    /// Whether `file` is named. A tool that runs in a subfolder gives relative paths, so path endings match too.
     fn has(&self, file: &Path) -> bool {
         let path = file.to_string_lossy();
         let mut endings = path.match_indices('/').filter_map(|(at, _)| path.get(at + 1..));
@@ -73,13 +73,13 @@ impl<'a> Mentions<'a> {
 
 struct Diagnosis<'a> {
     author: TaskIndex,
-    /// The tasks whose ids it has in backticks.
+    /// The tasks whose ids the diagnosis has in backticks.
     quoted: Vec<TaskIndex>,
     words: Mentions<'a>,
 }
 
 impl Diagnosis<'_> {
-    /// An id such as `docs` is also a word, so bare ones count only where none is quoted.
+    /// An id such as `docs` is also an ordinary word, so unquoted ids count only if no id is quoted.
     fn names(&self, tasks: &Graph, task: TaskIndex) -> bool {
         let id = tasks.id(task);
         self.quoted.contains(&task)
@@ -90,8 +90,8 @@ impl Diagnosis<'_> {
 }
 
 impl Held<'_> {
-    /// The agents to whom the evidence leads: those that a diagnosis names, else those that the failures point to, else,
-    /// once the fault has been handed on, all who have not been asked.
+    /// The agents to ask first: those that a diagnosis names, else those that the failures point to, else, once an agent has
+    /// blamed other work, all that have not been asked.
     pub(super) fn to_ask_first(&self, fault: &Fault, mentions: &Mentions<'_>) -> Vec<TaskIndex> {
         let tasks = self.tasks;
         let diagnoses = self.diagnoses();
@@ -120,7 +120,7 @@ impl Held<'_> {
         rounds.into_iter().find(|round| !round.is_empty()).unwrap_or_default()
     }
 
-    /// Whether an agent has handed the fault on to nobody, as it would a flake.
+    /// Whether an agent has denied the fault without blaming another task, as it would for a flaky test.
     pub(super) fn is_unexplained(&self) -> bool {
         let names_another = |it: &Diagnosis<'_>| {
             self.tasks.counted().any(|task| task != it.author && it.names(self.tasks, task))
@@ -144,7 +144,7 @@ impl Held<'_> {
         self.all.iter().copied().chain(recalled).filter_map(read).collect()
     }
 
-    /// The agents that have a repair left, and have not answered this very fault.
+    /// The agents that have a repair left, and have not already answered this same fault.
     pub(super) fn to_ask(&self, fault: &Fault) -> Vec<TaskIndex> {
         self.suspects.iter().copied().filter(|&task| self.tasks[task].can_mend(fault)).collect()
     }

@@ -1,5 +1,5 @@
-//! What a verdict means for a candidate, given the tests of the base and of the head. They can make a green exit code
-//! red. A red one is never green, though it may show no more than the base's own failures.
+//! Rates a candidate's verdict against the tests of the base and of the head. The tests can turn a green exit code red. A red
+//! exit code never turns green, though it may show only the base's own failures.
 
 use withy_run::job::{Checked, Red};
 use withy_run::proof::{TestOutcome, Tests};
@@ -12,7 +12,7 @@ pub(super) struct Standard {
     pub is_head_red: bool,
     pub must_pass: Vec<String>,
     pub accepts_known_failures: bool,
-    /// Whether an agent has been asked to mend the known failures.
+    /// Whether an agent has been asked to fix the known failures.
     pub has_sent_back: bool,
 }
 
@@ -36,7 +36,7 @@ impl Standard {
         }
     }
 
-    /// Takes the verdict of a new head.
+    /// Records the verdict on a new head.
     pub fn follow(&mut self, head: &Checked) {
         self.head = head.tests.clone();
         self.is_head_red = head.red.is_some();
@@ -68,7 +68,7 @@ impl Standard {
         }
     }
 
-    /// The tests of one entry that fail, or that failed on the base and are skipped or gone.
+    /// The tests of one `must_pass` entry that fail, or that failed on the base and are now skipped or gone.
     fn unmet<'a>(&'a self, entry: &'a str, tests: &'a Tests, is_red: bool) -> Vec<&'a str> {
         let failed = |tests: &'a Tests| {
             tests.named(entry).filter(|(_, it)| *it == TestOutcome::Failed).map(|(name, _)| name)
@@ -76,13 +76,13 @@ impl Standard {
         let has_passed = |(_, outcome): (&str, _)| outcome == TestOutcome::Passed;
         let is_dodged = |name: &&str| match tests.get(name) {
             Some(outcome) => outcome == TestOutcome::Skipped,
-            // A file that could not be loaded has given way to its tests.
+            // A file that could not be loaded on the base is now listed as its tests, so look for one that passes.
             None => !tests.inside(name).chain(tests.named(name)).any(has_passed),
         };
         let dodged = self.base.iter().flat_map(failed).filter(is_dodged);
         let mut unmet = Vec::from_iter(failed(tests).chain(dodged));
         if is_red && unmet.is_empty() && tests.named(entry).next().is_none() {
-            // It may be one of those that fail, under another name.
+            // The entry may be one of the failing tests, under another name.
             unmet.push(entry);
         }
         unmet

@@ -9,13 +9,13 @@ use super::{Move, Train};
 use crate::machine::graph::Graph;
 use crate::machine::ids::TaskIndex;
 
-/// The allowance is this, and one check for each task.
+/// The allowance is this many checks, plus one for each task.
 const SPARE_CHECKS: usize = 12;
-/// A bisection ends after so many reds in a row, which is all halves and quarters. The work then passes only together,
+/// A bisection ends after this many reds in a row, which covers both halves and all quarters. The work then passes only together,
 /// or most of it is bad.
 const MAX_MISSES: u32 = 6;
 const MAX_SINGLES: usize = 32;
-/// Pairs are left out only among so few.
+/// Leaving out pairs is tried only with at most this many suspects.
 const MAX_FOR_PAIRS: usize = 6;
 
 #[derive(Debug, Default)]
@@ -25,17 +25,17 @@ pub(super) struct Search {
     parts: VecDeque<(Kind, Vec<TaskIndex>)>,
     misses: u32,
     bisected: BTreeSet<TaskIndex>,
-    /// The tasks whose present work has had its trial alone.
+    /// The tasks whose current work has had a trial alone.
     tried_alone: BTreeSet<TaskIndex>,
 }
 
-/// The held work, which is red together.
+/// The held work, which fails the check when tried together.
 pub(super) struct Held<'a> {
     pub tasks: &'a Graph,
     pub all: Vec<TaskIndex>,
-    /// Those that may be at fault, the likeliest first.
+    /// The tasks that may have broken the check, most likely first.
     pub suspects: Vec<TaskIndex>,
-    /// Those that the failures point to.
+    /// The suspects that the failures point to.
     pub pointed: Vec<TaskIndex>,
     /// How many checks may run side by side.
     pub width: usize,
@@ -76,7 +76,7 @@ impl Search {
 }
 
 impl Train {
-    /// Goes on with a bisection, or with the trials of tasks alone.
+    /// Continues a bisection, or the trials of single tasks.
     pub(super) fn try_next_part(&mut self, tasks: &Graph) -> Option<Vec<Move>> {
         while let Some((kind, group)) = self.search.parts.pop_front() {
             let group = tasks.still_held(&group);
@@ -118,7 +118,7 @@ impl Train {
         })
     }
 
-    /// Work has one such trial whatever the allowance. Another, on a later head, is paid for.
+    /// Tries each task alone. A work's first such trial is free; another, on a later head, uses the allowance.
     pub(super) fn try_alone(&mut self, tasks: &Graph, among: &[TaskIndex]) -> Option<Vec<Move>> {
         for &task in among {
             let is_first = self.search.tried_alone.insert(task);
@@ -131,7 +131,7 @@ impl Train {
         self.try_next_part(tasks)
     }
 
-    /// Begins trials of the held work less each of the first choices that have not been tried.
+    /// Begins trials of the held work, each leaving out one of the first `choices` that have not been tried.
     fn try_without(
         &mut self,
         held: &Held<'_>,

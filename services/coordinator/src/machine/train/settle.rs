@@ -1,12 +1,12 @@
-//! What happens to held tasks when nothing else can go on. In order, until one of these changes something:
+//! What happens to held tasks when nothing else can proceed. These steps are tried in order, until one changes something:
 //!
-//! 1. try them all together, and mend their conflicts;
+//! 1. try them all together, and resolve their conflicts;
 //! 2. check that tree again, if there is cause to think that it was a flake;
 //! 3. send back, all at once, the agents that the failures or a diagnosis point to;
 //! 4. narrow the fault down, and send back every agent that is left;
-//! 5. comb through the rest, check their tree once more, and give them up.
+//! 5. search the rest for a part that passes, check their tree once more, and give them up.
 //!
-//! Work that fails only as the base does is not at fault. One agent is asked to mend that, and then a person decides.
+//! Work that fails only as the base does is not at fault. One agent is asked to fix that, and then a person decides.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -23,11 +23,11 @@ use crate::machine::graph::Graph;
 use crate::machine::ids::TaskIndex;
 use crate::machine::work::Fault;
 
-/// More checks side by side would add much more to their number than they take off the wait.
+/// The most checks to run side by side. More would add many checks and save little time.
 const MAX_WIDTH: usize = 4;
 
 impl Train {
-    /// Gives nothing if no task is held. No more than `parallel` checks run side by side.
+    /// The next moves for the held work, or none if no task is held. At most `parallel` checks run side by side.
     pub(in crate::machine) fn settle(&mut self, tasks: &Graph, parallel: usize) -> Vec<Move> {
         if let Some(moves) = self.try_next_part(tasks) {
             return moves;
@@ -79,7 +79,7 @@ impl Train {
             .unwrap_or_else(|| vec![self.give_up(&held)])
     }
 
-    /// The likeliest culprit is one that the failures point to, and else the last to arrive.
+    /// Ranks the suspects: first those that the failures point to, and then the latest to arrive.
     fn weigh<'a>(
         &self,
         tasks: &'a Graph,
@@ -120,7 +120,7 @@ impl Train {
         }
     }
 
-    /// A task is tried alone first, since what it conflicts with may never land.
+    /// Handles the first conflict. Its task is tried alone first, since what it conflicts with may never land.
     fn mend_conflict(&mut self, tasks: &Graph, all: &[TaskIndex]) -> Option<Vec<Move>> {
         let mut conflicts = self.finding(all)?.conflicts.iter();
         let (task, files) =
@@ -130,7 +130,7 @@ impl Train {
         self.try_alone(tasks, &[task]).or(Some(vec![Move::MendConflict { task, files, rivals }]))
     }
 
-    /// A tree gets one second check.
+    /// Checks the held work's tree again if its red is doubted. A tree gets only one second check.
     fn recheck(&mut self, held: &Held<'_>, is_doubted: bool) -> Option<Vec<Move>> {
         let tree = self.finding(&held.all)?.tree.as_ref()?;
         let is_first = self.checks.get(tree) == Some(&1) && self.red(&held.all).is_some();
@@ -138,7 +138,7 @@ impl Train {
             .then(|| vec![self.begin_trial(Kind::Recheck, held.all.clone(), Vec::new())])
     }
 
-    /// An agent that has taken in the work of one of the others stays, to try without it.
+    /// Gives up the suspects, except an agent that has integrated another suspect's work and can try without it.
     fn give_up(&self, Held { tasks, all, suspects, .. }: &Held<'_>) -> Move {
         let stays = |task: TaskIndex| {
             tasks[task].can_lose_a_part()
@@ -148,7 +148,7 @@ impl Train {
         Move::GiveUp(lost.map(|task| (task, self.last_fault(tasks, task, all))).collect())
     }
 
-    /// What stands against a task that is held with `all`.
+    /// The fault to report for a task that is held with `all`.
     fn last_fault(&self, tasks: &Graph, task: TaskIndex, all: &[TaskIndex]) -> Fault {
         let alone = tasks.line_up([task]);
         let findings = [&alone[..], all].into_iter().filter_map(|line| self.finding(line));
@@ -166,7 +166,7 @@ impl Train {
         self.tried.get(&line.iter().copied().collect())
     }
 
-    /// The tasks that are in a part of `all` which could land if the known failures were accepted. Some task is not.
+    /// The tasks in any subset of `all` that could land if the known failures were accepted. It is never all of them.
     fn faultless(&self, all: &[TaskIndex]) -> BTreeSet<TaskIndex> {
         let is_part =
             |set: &BTreeSet<_>| set.len() < all.len() && set.iter().all(|task| all.contains(task));

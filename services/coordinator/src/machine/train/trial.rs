@@ -16,28 +16,28 @@ use crate::machine::work::{Candidate, Fault, Stack, Verdict};
 pub(super) struct Trial {
     number: u32,
     kind: Kind,
-    /// The tasks that it is made for. A trial of held work together has none.
+    /// The tasks that the trial is for. Empty for a trial of the held work together.
     group: Vec<TaskIndex>,
-    /// What it began with: the group, and the work that it is tried with.
+    /// The tasks that it began with: the group, and the work that the group is tried with.
     pub set: BTreeSet<TaskIndex>,
-    /// What is being merged, which is less once a conflict has been found.
+    /// The tasks being merged, in order. Those that conflict are taken out.
     pub line: Vec<TaskIndex>,
     pub stage: Stage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
-    /// Of all the work that waits.
+    /// A trial of all the work that waits.
     Whole,
-    /// The same, though its tree has a verdict.
+    /// The same, repeated even though its tree has a verdict.
     Recheck,
-    /// Of work that could not be merged, or checked, with the rest.
+    /// A trial of work that could not be merged, or checked, with the rest.
     Apart,
-    /// Of new work, without held work that keeps every trial red.
+    /// A trial of new work, without the held work that keeps every trial red.
     Overtaking,
-    /// Of a part in a bisection.
+    /// A trial of one half in a bisection.
     Half,
-    /// Any other trial that the search pays for.
+    /// Any other trial that uses the search's allowance.
     Guess,
     /// A held task's first trial by itself in the search.
     Alone,
@@ -49,7 +49,7 @@ pub(super) enum Stage {
     Checking(Stack),
     /// Its verdict may have to wait for the base's tests.
     Checked(Stack, Verdict),
-    /// It lands once the guard has nothing open.
+    /// It lands once the guard has no open findings.
     Passed(Stack, Verdict),
 }
 
@@ -87,7 +87,7 @@ impl Train {
         })
     }
 
-    /// Those that are dropped count as never made.
+    /// Drops the matching trials, which then count as never tried.
     pub(super) fn drop_trials(&mut self, is_dropped: impl Fn(&Trial) -> bool) {
         for trial in self.trials.extract_if(.., |trial| is_dropped(trial)) {
             self.tried.remove(&trial.set);
@@ -114,7 +114,7 @@ impl Train {
                 return on_lone_conflict(tasks, task, &stack.conflicts);
             }
             for &task in left_out.iter().filter(|&&task| tasks[task].status == TaskStatus::Queued) {
-                // The work that came first may land first. If it does not, this task gets its own chance.
+                // Let the work that came first try to land first. If it does not, this task gets its own trial.
                 let files =
                     stack.conflicts.iter().filter(|(other, _)| *other == task).flat_map(|it| &it.1);
                 let rivals = tasks.changing(&trial.line, &Vec::from_iter(files.cloned()));
@@ -123,7 +123,7 @@ impl Train {
             if trial.line.is_empty() || !left_out.is_empty() && trial.group.is_empty() {
                 return None;
             }
-            // A task that merged without one that it needs must come out too.
+            // A task that merged without one that it needs must be taken out too, so merge again.
             if trial.line.len() != stack.entries.len() {
                 return Some(self.merge(trial));
             }
@@ -216,7 +216,7 @@ impl Train {
         self.on_broken(trial, reason)
     }
 
-    /// Deals with a trial that git or the workers could not finish. It is bisected, since one task's files may be the cause.
+    /// Handles a trial that git or the workers could not finish. It is bisected, since one task's files may be the cause.
     fn on_broken(&mut self, Trial { mut group, .. }: Trial, reason: Reason) -> Option<Move> {
         if let [task] = group[..] {
             return Some(Move::GiveUp(vec![(task, Fault::failed(reason))]));
@@ -227,7 +227,7 @@ impl Train {
         None
     }
 
-    /// One bad task must not keep all that arrive after it from landing, though a few reds are worth waiting out.
+    /// After a few reds in a row, tries new work without the held work, so that one bad task can't block all later ones.
     fn let_overtake(&mut self, tasks: &Graph, group: &[TaskIndex], line: &[TaskIndex]) {
         self.reds_in_a_row += 1;
         let patience = if tasks.count(TaskStatus::Pending) > 0 { 2 } else { 3 };
@@ -237,7 +237,7 @@ impl Train {
         }
     }
 
-    /// Takes the tasks that did not merge out of a trial, and gives those of them that it was made for.
+    /// Takes the tasks that did not merge out of a trial, and returns those of them that were in its `group`.
     fn leave_out(
         &mut self,
         tasks: &Graph,
@@ -270,7 +270,7 @@ impl Train {
     }
 }
 
-/// A task did not merge in a trial of its own.
+/// Handles a task that did not merge in a trial of its own.
 fn on_lone_conflict(
     tasks: &Graph,
     task: TaskIndex,

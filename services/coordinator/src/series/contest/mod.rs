@@ -12,7 +12,7 @@ const VERDICT_CHARS: usize = 600;
 #[derive(Debug, PartialEq)]
 pub enum Step {
     Try,
-    /// Check the code of the try at one position with the tests of that at the other.
+    /// Check the code of the try at position `code` with the tests of the try at position `tests`.
     Cross {
         code: usize,
         tests: usize,
@@ -32,7 +32,7 @@ pub fn of_mut(series: &mut v1::Series) -> Option<&mut v1::Contest> {
     }
 }
 
-/// No run is open.
+/// The contest's next step. It must have no open run.
 pub fn next(series: &v1::Series, contest: &v1::Contest) -> rounds::Step {
     let tries = &contest.tries;
     let can_spend = !rounds::is_spent(series) && contest.verdict.is_none();
@@ -58,16 +58,16 @@ pub fn next(series: &v1::Series, contest: &v1::Contest) -> rounds::Step {
     })
 }
 
-/// The positions of the tries that the check and the guard speak best of. A goal may need a test to change, so one that
-/// the guard has let through stays.
+/// The positions of the tries that did best with the check and the guard. A goal may need a test to change, so a try whose
+/// changes the guard allowed stays.
 fn soundest(tries: &[Try]) -> Vec<usize> {
     let rank = |it: &Try| (it.files > 0, it.status() == RunStatus::Succeeded);
     let best = tries.iter().map(rank).max();
     (0..tries.len()).filter(|&it| Some(rank(&tries[it])) == best).collect()
 }
 
-/// Those of them that fail the fewest others' tests. A test may ask for what the goal does not, such as its
-/// try's own names, so a try's tests count only once it has passed another's, or another has passed its own.
+/// The soundest tries that fail the fewest other tries' tests. A test may demand more than the goal does, such as its try's own
+/// names, so a try's tests count only once it has passed another's, or another has passed its own.
 fn finalists(tries: &[Try]) -> Vec<usize> {
     let is_shared = |run: &String| {
         tries.iter().any(|it| {
@@ -111,7 +111,7 @@ fn choice(contest: &v1::Contest) -> Option<(&Try, String)> {
     Some((best, why.to_owned()))
 }
 
-/// The run that a contest has ended with.
+/// The run that a finished contest has chosen.
 pub fn chosen(series: &v1::Series) -> Option<&str> {
     Some(&choice(of(series).filter(|_| rounds::is_over(series))?)?.0.run)
 }

@@ -55,7 +55,7 @@ impl AllSeries {
         Ok(spec)
     }
 
-    /// Gives what notes, in its contest, how a run has ended.
+    /// Returns a function that records in the contest how the run has ended.
     pub(in crate::series) async fn evidence(
         &self,
         id: &RunId,
@@ -113,7 +113,7 @@ impl AllSeries {
             .await?;
         let known = self.runs.get(&spec.id).await?.read().await.train.head_tests().clone();
         let checked = self.runs.check(Arc::unwrap_or_clone(spec), commit, owner).await?.checked;
-        // Tests that fail on the try itself were accepted, and say nothing here.
+        // Tests that fail on their own try were accepted as known failures, so they don't count here.
         let passes = checked.red.is_none()
             || checked.tests.failed().next().is_some()
                 && checked.tests.newly_failed(&known).next().is_none();

@@ -17,7 +17,7 @@ struct Stored<T> {
     tokens: T,
 }
 
-/// A file that can't be read is an error, and never an empty list: that would make new first tokens.
+/// An unreadable file is an error, never an empty list, which would make the server create new first tokens.
 pub fn read(path: &Path) -> io::Result<BTreeMap<String, Token>> {
     let bytes = match std::fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(BTreeMap::new()),

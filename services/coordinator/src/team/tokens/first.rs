@@ -11,9 +11,9 @@ use crate::team::{Caller, Role};
 const MIN_SECRET_BYTES: usize = 32;
 
 impl Tokens {
-    /// Keeps a token for each of `roles`, by its name, whose secret is in `NAME/token` in `folder`.
+    /// Ensures that each of `roles` has a token of the same name, whose secret is in `NAME/token` in `folder`.
     ///
-    /// A file that is missing is made. A new secret replaces the old one, also if that was revoked.
+    /// A file that is missing is created. A new secret replaces the old one, even if that was revoked.
     pub async fn make_first(&self, folder: &Path, roles: &[Role]) -> Result<(), TokensError> {
         for &role in roles {
             let name = role.as_str();

@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 use super::{Grant, Token, Tokens, TokensError, hash, is_past};
 use crate::team::Role;
 
-/// Somebody who has left the provider has lost their access after this.
+/// How long a sign-in lasts. Somebody who is removed from the identity provider loses access within this time.
 const SECRET_LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
 const MAX_SECRETS: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Person {
     subject: String,
-    /// A hash and its end, for each time that they have signed in. Oldest first.
+    /// The hash and the expiry of each sign-in's secret, oldest first.
     secrets: Vec<(String, Timestamp)>,
 }
 
@@ -28,7 +28,7 @@ impl Person {
 }
 
 impl Tokens {
-    /// Gives the person's token, and a new secret for it.
+    /// Returns the person's token, and a new secret for it.
     pub async fn sign_in(
         &self,
         name: &str,
@@ -44,7 +44,7 @@ impl Tokens {
             monthly_usd,
             expires: None,
         };
-        // Its own secret is shown to nobody.
+        // The token's own secret is never shown: the person uses only the secrets of their sign-ins.
         let mut first = Token::new(grant, &self.new_secret()?, by)?;
         first.person = Some(Person { subject: subject.clone(), secrets: Vec::new() });
         let token = self.change(|tokens| {
