@@ -66,7 +66,7 @@ pub fn load_background(sources: &Sources) -> Result<Background, PlanError> {
     Ok(background)
 }
 
-/// Notes what a project's config asks for. Each of these spends the user's money, or runs as them.
+/// Passes a project's background settings through `gate`. Each of them spends the user's money, or runs as the user.
 pub fn ask(config: &File, gate: &mut Gate) -> Result<(), PlanError> {
     if gate.is_open() {
         return Ok(());
@@ -104,13 +104,13 @@ fn loops_as_written(text: &str) -> String {
     Vec::from_iter(tables).join("\n\n")
 }
 
-/// So that a slip is reported by every command, and not only when a schedule starts.
+/// Validates the background settings, so that every command reports a mistake, and not only when a schedule starts.
 pub fn check(config: &File, home: Option<&Path>) -> Result<(), PlanError> {
     Background::default().apply(config, None, home)
 }
 
 impl Background {
-    /// `project` is the checkout whose own config this is.
+    /// Applies one config file. `project` is its checkout if it is a project's config, and `None` for the user's.
     fn apply(
         &mut self,
         File { source, keys }: &File,

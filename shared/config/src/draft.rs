@@ -80,7 +80,7 @@ impl Draft {
         &self.must_pass
     }
 
-    /// As a person would write it.
+    /// The draft as TOML, laid out as a person would write it.
     pub fn to_toml(&self) -> String {
         let must_pass = (!self.must_pass.is_empty())
             .then(|| aligned([("must_pass", Some(self.must_pass.clone().into()))]));
@@ -110,7 +110,7 @@ fn proposal(source: &Source, keys: &At<Table<ProposalKeys>>) -> Result<Proposal,
     })
 }
 
-/// Naming withy's settings in `writes` is what unlocks them.
+/// Rejects a scope that names withy's own settings, since naming them in `writes` would let the task change them.
 fn unprivileged(scope: Scope) -> Result<Scope, PlanError> {
     match scope.patterns().iter().find(|pattern| is_unlocked_by(pattern)) {
         Some(pattern) => Err(PlanError::new(

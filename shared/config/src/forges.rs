@@ -107,7 +107,7 @@ impl ForgeSettings {
         })
     }
 
-    /// What trusting it would send where.
+    /// For the trust prompt: which credential would be sent to which address.
     pub(crate) fn grant(&self) -> String {
         let app = self.app.as_ref().map(|(_, file)| file.display().to_string());
         format!(
@@ -118,7 +118,7 @@ impl ForgeSettings {
     }
 }
 
-/// The error does not repeat the text, which may be the secret itself.
+/// Validates a variable's name. The error does not repeat the text, which may be the secret itself.
 fn variable(key: &str, name: Option<&str>) -> Result<Option<String>, PlanError> {
     name.map(key_env).transpose().map_err(|_| {
         PlanError::new(

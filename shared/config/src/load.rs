@@ -71,7 +71,7 @@ pub fn load_roles(sources: &Sources) -> Result<Roles, PlanError> {
     Ok(roles)
 }
 
-/// Everything that the project of `sources` asks of their user, in a fixed order.
+/// Everything that the project needs the user's trust for, in a fixed order.
 pub fn privileges(sources: &Sources) -> Result<Vec<Privilege>, PlanError> {
     let Some(root) = sources.root() else { return Ok(Vec::new()) };
     let mut asked = Vec::new();
@@ -92,7 +92,7 @@ pub fn privileges(sources: &Sources) -> Result<Vec<Privilege>, PlanError> {
     Ok(asked)
 }
 
-/// What withy passes over in Claude Code's settings files, `.mcp.json` and skills.
+/// Warnings about what withy skips in Claude Code's settings files, `.mcp.json` and skills.
 pub fn settings_warnings(sources: &Sources) -> Result<Vec<String>, PlanError> {
     let files = claude::files(sources)?;
     let servers = sources.root().map(McpFile::of_project).unwrap_or_default();
@@ -122,7 +122,7 @@ fn apply_plan(file: &File, layers: &mut Layers) -> Result<(), PlanError> {
     layers.apply(file, &Origin { name, anchor: None }, &mut Gate::open())
 }
 
-/// The user's own config, over the mode of their Claude Code.
+/// The user's own layers: their config, applied over the `defaultMode` of their Claude Code settings.
 fn users_layers(sources: &Sources, claude: &[ClaudeFile]) -> Result<Layers, PlanError> {
     let mut layers = Layers::new(sources)?;
     layers.settings.permissions.rules.ask_by_default =
@@ -140,7 +140,7 @@ fn users_layers(sources: &Sources, claude: &[ClaudeFile]) -> Result<Layers, Plan
     Ok(layers)
 }
 
-/// Applies what a project's config may set unasked, and gives what else it asks for.
+/// Applies the project's settings that need no trust, and returns the privileges that the rest would need.
 fn apply_untrusted(layers: &mut Layers, config: &File) -> Result<Vec<Privilege>, PlanError> {
     let mut gate = Gate::closed(PROJECT_CONFIG);
     layers.apply(config, &project_origin(), &mut gate)?;

@@ -21,7 +21,7 @@ pub struct Field<'a> {
     rest: Vec<&'a str>,
 }
 
-/// Gives nothing if `text` has no frontmatter, and an error if that is never closed. Text that follows the key `prose`
+/// Parses the frontmatter. `None` if `text` has none, and an error if it is never closed. The value of the key named by `prose`
 /// may hold anything but a known key.
 pub fn parse<'a>(
     text: &'a str,
@@ -102,7 +102,7 @@ impl<'a> Field<'a> {
             .collect()
     }
 
-    /// The known key that this one's unknown name is a slip for.
+    /// The known key that this field's unknown name is a likely typo of.
     pub fn resembles(&self, keys: &[&'static str]) -> Option<&'static str> {
         let name = normal(self.name);
         keys.iter().copied().find(|key| strsim::osa_distance(&normal(key), &name) == 1)

@@ -1,4 +1,4 @@
-//! Reads `.mcp.json`. It is other programs' file too and protects nothing, so what can't be used is only warned of.
+//! Reads `.mcp.json`. Other programs share the file and it restricts nothing, so unusable entries get only a warning.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -32,7 +32,7 @@ impl McpFile {
         file
     }
 
-    /// Each server needs trust.
+    /// The privileges that the file needs trust for: one for each server.
     pub fn asked(&self) -> Vec<Privilege> {
         let mut gate = Gate::closed(MCP_FILE);
         for (name, server) in &self.servers {
@@ -131,7 +131,7 @@ fn texts(entry: &Value, key: &str) -> Result<BTreeMap<String, String>, String> {
     pairs.ok_or_else(|| format!("`{key}` must be an object of text"))
 }
 
-/// People leave the quotes off ports and switches.
+/// A scalar as text, since people leave the quotes off ports and switches.
 fn text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),

@@ -1,4 +1,4 @@
-//! Reads a team's server's config files, which have the keys of a user's.
+//! Reads the config files of a team's server, which use the same keys as a user's.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use crate::keys::{File, Kind};
 use crate::layers::Layers;
 use crate::trust::Gate;
 
-/// Reads those of `files` that exist, each over those before it. A limit that none of them sets is no ceiling.
+/// Reads the `files` that exist, each overriding those before it. A limit that none of them sets is unlimited.
 pub fn load_ceiling(files: &[PathBuf]) -> Result<Ceiling, PlanError> {
     let mut layers = Layers::default();
     layers.settings.limits = Limits::UNLIMITED;

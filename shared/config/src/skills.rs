@@ -10,9 +10,9 @@ use crate::file::{Project, read_text};
 use crate::markdown;
 use crate::sources::Sources;
 
-/// The first has the last word on a name.
+/// If both folders have a skill of the same name, the first wins.
 const FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
-/// Those that withy does not read are here so that they don't pass for a part of the description.
+/// The known frontmatter keys. Those that withy ignores are listed so that they are not read as part of the description.
 const KEYS: [&str; 24] = [
     "name",
     "description",
@@ -40,7 +40,7 @@ const KEYS: [&str; 24] = [
     "category",
 ];
 const MAX_SKILLS: usize = 200;
-/// Every job is sent them all.
+/// The limit on all skills' text, since every job is sent them all.
 const MAX_BYTES: usize = 2 << 20;
 
 #[derive(Default)]

@@ -10,20 +10,20 @@ use crate::trust::{PROJECT_CONFIG, Privilege};
 /// Everything that a plan is made from.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
-    /// The plan file. Beside a goal there need be none, and one has no need of tasks.
+    /// The plan file. With a goal it is optional, and need not have tasks.
     pub plan: PathBuf,
     pub goal: Option<Goal>,
     /// The plan of the run that a goal continues, whose settings stand in for a plan file's.
     pub earlier: Option<Plan>,
-    /// What holds where no file or flag says anything.
+    /// The defaults to use where no file or flag sets a value.
     pub suggestion: Suggestion,
     /// The project's config file, `ROOT/.withy/config.toml`. It need not exist. Claude Code's settings files are
     /// read from ROOT too.
     pub project: Option<PathBuf>,
     /// The folder that the user typed the command in, from ROOT. The settings files down to it apply too.
     pub folder: PathBuf,
-    /// What the user has agreed to, of the project's [`privileges`](crate::privileges). If its config asks for anything else, it is not
-    /// trusted, so a file that changes while the user is being asked gains nothing.
+    /// The project's [`privileges`](crate::privileges) that the user has agreed to. If its config asks for anything else, it is
+    /// not trusted, so a file that changes while the user is being asked gains nothing.
     pub trusted: Vec<Privilege>,
     /// The user's config file. It need not exist.
     pub user: Option<PathBuf>,
@@ -85,7 +85,7 @@ pub struct Flags {
     pub no_sandbox: bool,
     /// Whether requests wait for an answer even if nobody is attached.
     pub wait_for_approvals: bool,
-    /// Whether work may land if only tests that fail on the base fail.
+    /// Whether work may land if the only failing tests already fail on the base.
     pub accept_known_failures: bool,
 }
 

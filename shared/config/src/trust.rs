@@ -43,11 +43,12 @@ impl Privilege {
     }
 }
 
-/// Stands between one file and each setting that needs trust. The same code thus applies a file and lists what it asks.
+/// Checks each setting of one file that needs trust, so that the same code both applies a file and lists what it asks for.
 pub struct Gate {
-    /// The file, unless it is trusted.
+    /// The file's name if it is untrusted, else `None`.
     untrusted: Option<String>,
-    /// What was refused. Users' agreements are stored as digests of this, so its order and its values must stay.
+    /// The privileges that were refused. Users' agreements are stored as digests of this, so its order and values must not
+    /// change.
     pub asked: Vec<Privilege>,
 }
 
@@ -96,7 +97,7 @@ impl Gate {
         self.allows_all(ALLOW, "let agents make these calls without asking", lines)
     }
 
-    /// The hooks, marked so that they can only object if they are not trusted.
+    /// The hooks. If the file is untrusted, they are marked so that they can only object.
     pub fn hooks(&mut self, hooks: Vec<Hook>) -> Vec<Hook> {
         let effect = "let these hooks allow calls, change their input, and change files";
         let is_untrusted = !self.allows_all(HOOKS, effect, hooks.iter().map(hook_line));

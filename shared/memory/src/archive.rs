@@ -6,11 +6,11 @@ use crate::{Memory, MemoryError, search};
 
 const FOLDER: &str = "archive";
 const MAX_REPORTS: usize = 1_000;
-/// Names the tasks whose notes have been taken, so that a note that was forgotten does not come back when its run goes on.
+/// Delimits the list of tasks whose notes were already taken, so that a forgotten note does not return when its run resumes.
 const TAKEN: [&str; 2] = ["<!-- taken: ", " -->"];
 
 impl Memory {
-    /// Stores a run's report. `name` sorts by time. Gives those of `tasks` that no earlier report of the run had.
+    /// Stores a run's report under `name`, which must sort by time. Returns the `tasks` that no earlier report of the run had.
     pub fn archive(
         &mut self,
         name: &str,

@@ -1,4 +1,4 @@
-//! Drops what has faded or is there twice, promotes what has proved useful, and can take all that back.
+//! Drops faded and duplicate notes, promotes those that have proved useful, and can undo all of that.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +11,7 @@ use crate::{MAX_NOTE_CHARS, Memory, MemoryError, Note, Tier};
 const HISTORY: &str = ".undo.json";
 const MAX_UNDOS: usize = 10;
 const LEAST_SCORE: f64 = 0.1;
-/// One use within a week, or more later.
+/// The score at which a note becomes a fact: one use within a week, or more uses later.
 const FACT_SCORE: f64 = 1.5;
 
 /// A model's shorter text for one or more notes.
@@ -21,7 +21,7 @@ pub struct Merge {
     pub text: String,
 }
 
-/// How many notes each thing has happened to.
+/// How many notes a consolidation dropped, promoted or merged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Outcome {
     pub duplicates: u32,
@@ -32,7 +32,7 @@ pub struct Outcome {
 
 #[derive(Default, Serialize, Deserialize)]
 struct History {
-    /// When a model last had a go.
+    /// When a model last consolidated the notes.
     dreamt: Option<Date>,
     /// Oldest first.
     undos: Vec<Undo>,
@@ -41,12 +41,12 @@ struct History {
 #[derive(Serialize, Deserialize)]
 struct Undo {
     removed: Vec<Note>,
-    /// As they were, each with what became of it.
+    /// The notes that were changed, each before and after.
     changed: Vec<(Note, Note)>,
 }
 
 impl Memory {
-    /// `merges` is `None` if no model was asked. No pinned note is touched, and none that waits.
+    /// Consolidates the notes. `merges` is `None` if no model was asked. Pinned and waiting notes are never touched.
     pub fn consolidate(&mut self, merges: Option<Vec<Merge>>) -> Result<Outcome, MemoryError> {
         let before = self.notes.clone();
         let mut history = self.history()?;
@@ -95,8 +95,7 @@ impl Memory {
         Ok(outcome)
     }
 
-    /// Takes back the last consolidation that changed anything, and nothing that has happened since. Gives how many
-    /// notes are as they were.
+    /// Undoes the last consolidation that changed anything, but keeps later changes. Returns how many notes were restored.
     pub fn undo(&mut self) -> Result<usize, MemoryError> {
         let mut history = self.history()?;
         let today = self.today;
@@ -106,7 +105,7 @@ impl Memory {
             changed.into_iter().map(|pair| (pair.0.id.clone(), pair)).collect();
         let ids: HashSet<_> = self.notes.iter().map(|note| note.id.clone()).collect();
         removed.retain(|note| !ids.contains(&note.id));
-        // Or the next consolidation would drop it again.
+        // Reset a faded note's score, or the next consolidation would drop it again.
         removed
             .iter_mut()
             .filter(|note| note.score_on(today) < LEAST_SCORE)
@@ -115,7 +114,7 @@ impl Memory {
         for note in &mut self.notes {
             match changed.remove(&note.id) {
                 Some((earlier, after)) if *note == after => *note = earlier,
-                // It has been edited, pinned or used since, and that stands.
+                // The note has been edited, pinned or used since. Keep that, and restore the old text as a separate note.
                 Some((earlier, after)) if earlier.text != after.text => {
                     removed.push(earlier.renamed())
                 }
@@ -133,7 +132,8 @@ impl Memory {
         Ok(self.history()?.dreamt)
     }
 
-    /// The best of the notes takes the text, and the others go. Gives how many there were, or 0 if it is refused.
+    /// Gives the text to the best of the notes, and removes the others. Returns how many there were, or 0 if the merge is
+    /// refused.
     fn merge(&mut self, Merge { ids, text }: Merge) -> u32 {
         let parts =
             Vec::from_iter(self.notes().into_iter().filter(|note| ids.contains(&note.id)).cloned());
@@ -158,7 +158,7 @@ impl Memory {
         parts.len() as u32
     }
 
-    /// One that can't be read must not stop a run from being remembered.
+    /// The undo history. A damaged one counts as empty, so that it can't stop a run from being remembered.
     fn history(&self) -> Result<History, MemoryError> {
         let text = self.folder.read(HISTORY).map_err(|cause| self.failed(cause))?;
         Ok(text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())

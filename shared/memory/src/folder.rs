@@ -1,4 +1,4 @@
-//! A folder whose files change all together or not at all, one process at a time.
+//! A folder whose files are changed atomically, by one process at a time.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 const LOCK: &str = ".lock";
-/// Changes that have been decided. Whoever finds it carries them out.
+/// The write-ahead file of pending changes. After a crash, the next process to lock the folder completes them.
 const INTENT: &str = ".intent.json";
 const SCRATCH: &str = ".scratch";
 
@@ -79,13 +79,13 @@ impl Folder {
         fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
         let mut file = File::create(&scratch)?;
         file.write_all(text.as_bytes())?;
-        // Or a power cut could leave an empty file under the old one's name.
+        // Sync before the rename, or a power cut could leave an empty file under the old one's name.
         file.sync_data()?;
         fs::rename(scratch, path)
     }
 }
 
-/// However an editor has saved it.
+/// Decodes text however an editor has saved it, and normalises its line endings.
 pub fn decode(bytes: &[u8]) -> String {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     let text = if is_damaged { encoding_rs::WINDOWS_1252.decode(bytes).0 } else { text };

@@ -12,7 +12,7 @@ pub const WAITING: &str = "waiting.md";
 pub const TOPICS: &str = "topics";
 pub const INDEX_LINES: usize = 200;
 pub const INDEX_BYTES: usize = 25_000;
-/// What the headings and the list of topics can take.
+/// The room reserved in the index for the headings and the list of topics.
 const OWN_LINES: usize = 12;
 const OWN_BYTES: usize = 2_000;
 const MAX_TOPIC_LIST_BYTES: usize = 1_400;
@@ -25,7 +25,7 @@ pub struct Layout<'a> {
     pub fullness: f64,
 }
 
-/// By tier, and then by score.
+/// The notes sorted by tier, and then by score, highest first.
 pub fn ranked(notes: &[Note], today: Date) -> Vec<&Note> {
     let mut ranked = Vec::from_iter(notes.iter().map(|note| (note, note.score_on(today))));
     ranked.sort_by(|(one, ones), (other, others)| {
@@ -42,7 +42,7 @@ impl<'a> Layout<'a> {
         let mut bytes = OWN_BYTES;
         let mut order = ranked(notes, today);
         let pinned = notes.iter().filter(|note| note.tier == Tier::Pinned).count();
-        // Old facts must not keep every new note out.
+        // Rank unpinned notes by score alone, so that old facts can't keep every new note out of the index.
         order[pinned..]
             .sort_by_cached_key(|note| std::cmp::Reverse((note.score_on(today) * 1000.0) as u64));
         for note in order {

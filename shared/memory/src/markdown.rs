@@ -6,15 +6,15 @@ use crate::{Note, Tier};
 
 const OPEN: &str = "<!-- withy ";
 const CLOSE: &str = " -->";
-/// How a whole note ends, unlike a comment of a person's.
+/// The end of withy's own comment on a note. The brace tells it apart from a person's comment.
 const END: &str = "} -->";
-/// Ends each line that withy writes anew every time.
+/// Marks the lines that withy regenerates on every save, so that they are not read as notes.
 pub const GENERATED: &str = "<!-- generated -->";
 
 pub fn item(note: &Note) -> String {
     let facts = serde_json::to_string(&Note { text: String::new(), ..note.clone() })
         .expect("a note is plain data");
-    // On a line of its own, it can't spoil the end of a code block.
+    // After several lines of text, the comment gets its own line, so that it can't break a closing code fence.
     let gap = if note.text.contains('\n') { "\n  " } else { " " };
     format!(
         "- {}{gap}{OPEN}{}{CLOSE}\n",
@@ -23,8 +23,8 @@ pub fn item(note: &Note) -> String {
     )
 }
 
-/// What has no comment of withy's gets `tier` and `topic`. A person's heading and all under it are one note, since
-/// "Never do these" is part of what each line says.
+/// Parses a file's notes. Text without withy's comment gets `tier` and `topic`. A person's heading and all under it are one note,
+/// since a heading like "Never do these" is part of what each line says.
 pub fn read(text: &str, topic: &str, tier: Tier, today: Date) -> Vec<Note> {
     let mut blocks = Vec::<String>::new();
     let mut is_open = false;
@@ -76,7 +76,7 @@ fn note(block: &str, topic: &str, tier: Tier, today: Date) -> Note {
     let written = Note::new(&format!("{}{after}", before.trim_end()), tier, today).about(topic);
     match serde_json::from_str::<Note>(facts) {
         Ok(known) => Note { text: written.text, ..known.clone() }.about(&known.topic),
-        // It was an agent's, so a slip of the hand must not pin it.
+        // The comment is damaged. The note was an agent's, so an editing mistake must not pin it.
         Err(_) => Note { tier: tier.max(Tier::Note), ..written },
     }
 }

@@ -12,7 +12,7 @@ use crate::note::gist;
 use crate::{Note, Tier, markdown};
 
 const MAX_PINNED_CHARS: usize = 4_000;
-/// While this many wait, no more are taken.
+/// The most notes that may wait for a person. Further ones are dropped.
 const MAX_WAITING: usize = 200;
 
 pub struct Memory {
@@ -25,7 +25,7 @@ pub struct Memory {
     pub(crate) beside: Changes,
 }
 
-/// What an agent whose task has landed would have remembered.
+/// A note proposed by an agent whose task has landed.
 pub struct Offer {
     /// A note, or the id of one that was of use.
     pub text: String,
@@ -51,7 +51,7 @@ pub enum MemoryError {
 }
 
 impl Memory {
-    /// It waits for whoever has it open.
+    /// Opens and locks the memory, waiting for any other process that has it open.
     pub fn open(path: &Path, today: Date) -> Result<Self, MemoryError> {
         let read = || {
             let folder = Folder::lock(path)?;
@@ -109,7 +109,7 @@ impl Memory {
         self.folder.change(&changes).map_err(|cause| self.failed(cause))
     }
 
-    /// By tier, and then by score.
+    /// The notes sorted by tier, and then by score, highest first.
     pub fn notes(&self) -> Vec<&Note> {
         layout::ranked(&self.notes, self.today)
     }
@@ -125,7 +125,7 @@ impl Memory {
         self.layout().fullness
     }
 
-    /// An agent can add a note or raise one's score, and do nothing else.
+    /// Applies agents' offers. An offer can only add a note or raise one's score.
     pub fn take(&mut self, offers: impl IntoIterator<Item = Offer>) {
         let mut known: BTreeMap<_, _> = self
             .notes
@@ -166,12 +166,12 @@ impl Memory {
             None if self.place(&new.id).is_ok() => new.renamed(),
             None => new,
         };
-        // In a full index, the latest pin has its place.
+        // Insert it first, so that the latest pin gets a place even in a full index.
         let id = self.notes.insert_mut(0, Note { is_filed: false, ..note }).id.clone();
         self.move_to(&id, Tier::Pinned)
     }
 
-    /// Makes a note that waits, or is pinned, an ordinary one.
+    /// Turns a waiting note into an ordinary note, or a pinned one into a fact.
     pub fn keep(&mut self, id: &str) -> Result<Note, MemoryError> {
         let tier = match self.notes[self.place(id)?].tier {
             Tier::Pinned | Tier::Fact => Tier::Fact,
@@ -184,7 +184,7 @@ impl Memory {
         Ok(self.notes.remove(self.place(id)?))
     }
 
-    /// Every file that a note names, or that one of a person's may.
+    /// Every file that a note names, plus the words in people's own notes that look like paths.
     pub fn files(&self) -> HashSet<String> {
         let own = self
             .notes
@@ -198,7 +198,7 @@ impl Memory {
             .collect()
     }
 
-    /// `present` are those of [`Self::files`] that the repository has.
+    /// Marks the notes that name a missing file as stale. `present` are those of [`Self::files`] that the repository has.
     pub fn mark_stale(&mut self, present: &HashSet<String>) {
         for note in &mut self.notes {
             note.files.retain(|file| note.text.contains(file));
@@ -242,7 +242,7 @@ impl Memory {
     }
 }
 
-/// A line that was copied and then changed is a new note.
+/// Resolves duplicate ids. A line that was copied and then edited gets a new id, and an exact copy is dropped.
 fn with_unique_ids(notes: Vec<Note>) -> Vec<Note> {
     let mut ids = HashSet::new();
     let mut gists = HashSet::new();

@@ -6,14 +6,14 @@ use sha2::{Digest, Sha256};
 
 pub const MAX_NOTE_CHARS: usize = 500;
 const ID_DIGITS: usize = 8;
-/// Use can't raise a score past this, so that whatever is no longer used goes in the end.
+/// The cap on a score, so that a note that is no longer used fades in the end.
 const MAX_SCORE: f64 = 10.0;
 
-/// In the order of the index.
+/// A note's standing. The variants are in the order of the index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tier {
-    /// A person's word, which never fades.
+    /// Written or pinned by a person. It never fades.
     #[default]
     Pinned,
     Fact,
@@ -29,13 +29,13 @@ pub struct Note {
     pub text: String,
     pub tier: Tier,
     pub topic: String,
-    /// As it stood on `used`.
+    /// The score on the day `used`. It decays from then on.
     pub score: f64,
     pub used: Date,
     /// `RUN/TASK@COMMIT`. Empty if a person wrote it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub source: String,
-    /// The last run that it was of use to.
+    /// The last run that found the note useful.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub user: String,
     /// Whether a person has put it in a topic's file, where it stays.
@@ -44,7 +44,7 @@ pub struct Note {
     /// The repository's files that it names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
-    /// Whether one of those has gone.
+    /// Whether one of `files` no longer exists.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_stale: bool,
 }
@@ -62,7 +62,7 @@ impl Tier {
 
 impl Note {
     pub(crate) fn new(text: &str, tier: Tier, today: Date) -> Self {
-        // A comment in the text could pass for the note's own, which holds its tier.
+        // Defuse comments in the text that could be mistaken for withy's own, which holds the note's tier.
         let text = text
             .trim()
             .replace("<!-- withy", "<! -- withy")
@@ -107,7 +107,7 @@ impl Note {
         self.score * 0.5_f64.powf(days as f64 / half_life)
     }
 
-    /// Only a later run can show that it is of use, and each does so once.
+    /// Raises the score because `run` found the note useful. Each run counts once, and not the run that wrote the note.
     pub(crate) fn serve(&mut self, run: &str, today: Date) {
         if matches!(self.tier, Tier::Fact | Tier::Note)
             && self.user != run
@@ -140,13 +140,13 @@ pub fn is_id(text: &str) -> bool {
     text.len() == ID_DIGITS && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// What two spellings of one note share. Signs stay, since `-x` and `--x`, or `<` and `>`, say different things.
+/// The text normalised for finding duplicates. Symbols stay, since `-x` and `--x`, or `<` and `>`, mean different things.
 pub(crate) fn gist(text: &str) -> String {
     let text = text.to_lowercase().replace('`', "");
     Vec::from_iter(text.trim_end_matches(['.', '!', ' ']).split_whitespace()).join(" ")
 }
 
-/// A topic is also a file's name.
+/// Makes a topic safe to use as a file's name.
 pub(crate) fn slug(topic: &str) -> String {
     let words = topic.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let slug: String = Vec::from_iter(words).join("-").to_lowercase().chars().take(32).collect();

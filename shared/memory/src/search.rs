@@ -20,7 +20,7 @@ impl Memory {
     }
 }
 
-/// Those with at least half of the words, by how many they have. Ties keep their order.
+/// The items that have at least half of the query's words, most matches first. Ties keep their order.
 pub fn best<T>(
     query: &str,
     items: impl IntoIterator<Item = T>,

@@ -1,4 +1,4 @@
-//! What a program is to answer with, in place of a call of `Finish`, `SubmitPlan` or `SubmitReview`.
+//! The JSON answer that an outside agent gives instead of calling `Finish`, `SubmitPlan` or `SubmitReview`.
 
 use serde_json::{Map, Value, json};
 use withy_policy::ToolName;
@@ -48,7 +48,7 @@ pub(crate) fn schema(tools: &Toolbox, summary_chars: usize) -> Value {
     schema
 }
 
-/// The schema as OpenAI takes it: every key is required and no other is allowed, so an optional one may be null.
+/// The schema in OpenAI's strict form: every key is required and no other is allowed, so optional keys become nullable.
 pub(crate) fn strict(mut schema: Value) -> Value {
     if let Some(items) = schema.get_mut("items") {
         *items = strict(items.take());
@@ -66,7 +66,7 @@ pub(crate) fn strict(mut schema: Value) -> Value {
     schema
 }
 
-/// The object that ends `text`. One further up may be a quotation, such as from the diff that is being reviewed.
+/// The JSON answer at the very end of `text`. An earlier object may be a quotation, such as from the diff under review.
 pub(crate) fn at_end(text: &str) -> Option<Value> {
     let text = text.trim_end_matches(|c: char| c.is_whitespace() || c == '`');
     let mut starts = text.match_indices('{').filter(|_| text.ends_with('}'));

@@ -22,7 +22,7 @@ pub(crate) struct Attempt<'a, H> {
 }
 
 impl<H: Host> Attempt<'_, H> {
-    /// Records all that has come for the agent, and gives it as one text.
+    /// Records the new instructions, notices and user's messages for the agent, and returns them as one text.
     pub async fn hear(&mut self, read: Vec<PathBuf>) -> Result<String, H::Error> {
         let mut texts = Vec::new();
         let files = if self.runner.is_known() {

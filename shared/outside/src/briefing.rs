@@ -1,4 +1,4 @@
-//! What a program is told, as a pure function of its task's transcript.
+//! Builds an outside agent's prompts, as a pure function of its task's transcript.
 
 use std::collections::BTreeMap;
 
@@ -35,7 +35,7 @@ An agent has worked on this before you, and its files are in your worktree. Look
 /// What the entries so far add up to.
 #[derive(Default)]
 pub(crate) struct Briefing {
-    /// The conversation that can be gone on with, and what has been reported as spent in it.
+    /// The id of the session that can be resumed, and its usage as reported so far, by model.
     pub session: Option<(String, BTreeMap<String, Usage>)>,
     pub last_text: String,
     /// How many of the user's messages have been recorded.
@@ -44,7 +44,7 @@ pub(crate) struct Briefing {
     told: Vec<String>,
     /// Where the latest opening stands in `told`.
     opening: usize,
-    /// How much of `told` the conversation is sure to have had.
+    /// How many entries of `told` the session has certainly received.
     heard: usize,
     has_begun: bool,
     instructions: Vec<Instruction>,
@@ -80,7 +80,7 @@ impl Briefing {
         }
     }
 
-    /// Takes note that a round has run to its end.
+    /// Marks everything so far as received. Called when a round has run to its end.
     pub fn mark_heard(&mut self) {
         self.heard = self.told.len();
     }
@@ -96,7 +96,7 @@ impl Briefing {
         join([fixed, role.to_owned(), files.unwrap_or_default(), end])
     }
 
-    /// All that a new conversation must know.
+    /// The prompt for a new session: the brief, a note on any earlier work, and all later messages.
     pub fn whole(&self) -> String {
         let quoted = keep_ends_in_bytes(self.last_text.trim().to_owned(), QUOTED_BYTES)
             .replace('\n', "\n> ");
@@ -109,8 +109,8 @@ impl Briefing {
         join(brief.iter().cloned().chain([begun]).chain(later.iter().cloned()))
     }
 
-    /// What the conversation goes on with. After an interruption nobody knows what it had, so it gets all of its
-    /// latest opening again.
+    /// The prompt for a resumed session. After an interruption it is unknown what arrived, so everything from the latest opening
+    /// on is sent again.
     pub fn news(&self, was_interrupted: bool) -> String {
         let (heading, from) =
             if was_interrupted { (INTERRUPTED, self.opening) } else { ("", self.heard) };

@@ -1,4 +1,4 @@
-//! The calls of one round, from when each is first heard of until it is in the audit, the trace and the transcript.
+//! Tracks a round's tool calls, from when each is first reported until it is in the audit, the trace and the transcript.
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -25,7 +25,7 @@ pub(crate) struct Calls {
 }
 
 enum Open {
-    /// It has not been asked about, at least so far.
+    /// The program has reported the call, but has not asked for permission so far.
     Reported {
         actions: Vec<Action>,
         span: Span,
@@ -46,7 +46,7 @@ pub(crate) struct Permitted {
 #[derive(Default)]
 pub(crate) struct Closed {
     pub deeds: Vec<OutsideEvent>,
-    /// What withy has to say of each action.
+    /// withy's remarks on each action, or its refusal.
     pub outcomes: Vec<Outcome>,
 }
 
@@ -69,7 +69,7 @@ impl Calls {
         }
     }
 
-    /// The future may wait for a person, so others must go on beside it.
+    /// Decides whether a call may be made. The future may wait for a person, so it must not hold up the rest of the round.
     pub fn decide(
         &mut self,
         id: &str,
@@ -120,7 +120,7 @@ impl Calls {
         }
     }
 
-    /// Lets the id stand for another call.
+    /// Forgets a call, so that its id can be reused.
     pub fn forget(&mut self, id: &str) {
         self.open.remove(id);
     }

@@ -43,7 +43,7 @@ impl HookListener {
 }
 
 impl Caller {
-    /// Gives nothing if it lacks the secret, as another user's process would.
+    /// Reads the hook's request. `None` if it lacks the secret, as one from another user's process would.
     pub async fn hear(mut self, secret: String) -> Option<(Self, Value)> {
         let mut bytes = Vec::new();
         timeout(TIME_LIMIT, (&mut self.0).take(MAX_BYTES).read_to_end(&mut bytes))
@@ -61,7 +61,7 @@ impl Caller {
     }
 }
 
-/// The `main` of a hook's process, which gives its exit code. Whatever goes wrong blocks the call, since any other failure would let it pass.
+/// The `main` of a hook's process. Any failure returns the blocking exit code, since another code would let the call pass.
 pub fn run_hook() -> u8 {
     let answer = ask().unwrap_or_default();
     if answer

@@ -11,12 +11,12 @@ pub struct Route {
     pub key_env: String,
 }
 
-/// A job's way to the models.
+/// How a job reaches the models: the gateway's address, the job's token and the providers that it may call.
 #[derive(Clone)]
 pub struct Keys {
     pub gateway_url: String,
     pub token: String,
-    /// Of two with one API, the later is used.
+    /// If two routes have the same API, the later one is used.
     pub routes: Vec<Route>,
 }
 
@@ -26,7 +26,7 @@ impl Keys {
             let url = self.url(&route.provider, route.api);
             let token = self.token.clone();
             match route.api {
-                // Claude Code speaks differently to a subscription, and knows one by this name.
+                // Claude Code sends different requests for a subscription, which it recognises by this variable.
                 Api::Anthropic if route.key_env == SUBSCRIPTION_TOKEN => {
                     vec![("ANTHROPIC_BASE_URL", url), (SUBSCRIPTION_TOKEN, token)]
                 }

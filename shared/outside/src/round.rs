@@ -25,12 +25,12 @@ use crate::hook::Caller;
 const MAX_LINE_BYTES: usize = 32 << 20;
 const ERROR_BYTES: usize = 8_000;
 const MAX_SESSION_BYTES: usize = 256;
-/// How often its files are saved at least, as it may write without saying so.
+/// The longest time between snapshots, since the program may write files without reporting it.
 const SAVE_EVERY: Duration = Duration::from_secs(20);
-/// After a save, the next waits this many times as long as that took, however much the program says.
+/// Snapshots start at least this many times the last one's duration apart, however much the program prints.
 const SAVE_SPACING: u32 = 10;
 const PRINT_EVERY: Duration = Duration::from_secs(1);
-/// What it has left running may hold its output open.
+/// How long to wait for more output after the program exits, since a process that it left may hold the pipe open.
 const DRAIN_LIMIT: Duration = Duration::from_millis(500);
 const WRITE_LIMIT: Duration = Duration::from_secs(60);
 const NO_RESULT: &str = "The agent reported no result.";
@@ -59,7 +59,7 @@ struct Round<'a, 'g, H> {
     halt: Option<String>,
 }
 
-/// Something that has been waited for beside the program's output.
+/// The result of something that is awaited while the program's output is being read.
 enum Wait {
     Exit(Result<Output, SandboxError>),
     Hook(Option<(Caller, Value)>),
@@ -68,7 +68,7 @@ enum Wait {
 
 enum Asker {
     Hook(Caller),
-    /// With this request, in its output.
+    /// The program asked in its output, with this request.
     Program(Value),
 }
 
@@ -139,7 +139,7 @@ pub(crate) async fn run<H: Host>(
             }
         }
     };
-    // The limit is put on each wait alone, as storing a line takes time too.
+    // Only the time spent waiting counts towards the limit, not the time spent storing lines.
     let mut left = DRAIN_LIMIT;
     loop {
         let began = Instant::now();
@@ -156,7 +156,7 @@ pub(crate) async fn run<H: Host>(
 }
 
 impl<H: Host> Round<'_, '_, H> {
-    /// `None` is a line that could not be read, after which none can.
+    /// Handles a line of output. `None` is a line that could not be read, after which no more can be.
     async fn read(&mut self, line: Option<&[u8]>) -> Result<(), H::Error> {
         let Some(line) = line else {
             self.halt(format!("the agent printed a line of over {} MiB", MAX_LINE_BYTES >> 20));
@@ -169,7 +169,7 @@ impl<H: Host> Round<'_, '_, H> {
     async fn take(&mut self, events: Vec<Event>) -> Result<(), H::Error> {
         for event in events {
             match event {
-                // It becomes an argument of the next round.
+                // Ignore an id that would be unsafe as a command-line argument of the next round.
                 Event::Session(id)
                     if id.is_empty() || id.len() > MAX_SESSION_BYTES || id.starts_with('-') => {}
                 Event::Session(id) => {
@@ -212,7 +212,7 @@ impl<H: Host> Round<'_, '_, H> {
             Some(Hook::After { id, output }) => {
                 let outcomes = self.close(&id, &output, false).await?;
                 let read = outcomes.iter().filter_map(|outcome| outcome.read.clone()).collect();
-                // What a sub-agent of its own is told would never reach the agent.
+                // Hold new messages back from the program's own sub-agents: they would never reach the main agent.
                 let news = if said["agent_id"].is_null() {
                     self.attempt.hear(read).await?
                 } else {
@@ -304,7 +304,7 @@ impl<H: Host> Round<'_, '_, H> {
         Ok(End { report, exit, has_session: self.has_session, halt: self.halt })
     }
 
-    /// A program that does not read has ended or is stuck, and either shows by itself.
+    /// Writes a line to the program. Errors are ignored: it has then exited or is stuck, and both are noticed elsewhere.
     async fn send(&mut self, line: String) {
         let line = line + "\n";
         let _ = self

@@ -11,7 +11,7 @@ use withy_tools::Toolbox;
 
 use crate::{HookListener, Keys};
 
-/// The job's side of an outside agent.
+/// What an outside agent needs from its job.
 pub trait Host: Link<Error: From<SandboxError> + From<std::io::Error>> {
     /// Tells the run of calls that did not pass the gateway. `model` is `PROVIDER/ID`.
     fn spent(
@@ -32,7 +32,7 @@ pub struct Runner<'a, H> {
     pub tools: Toolbox,
     pub sandbox: Sandbox,
     pub listener: &'a HookListener,
-    /// Where it keeps its conversations, and its sign-in if it uses one.
+    /// The folder where the program keeps its sessions, and its sign-in if it uses one.
     pub folder: &'a Path,
     pub worktree: PathBuf,
     /// The program whose `serve hook` calls [`run_hook`](crate::run_hook).
@@ -46,7 +46,7 @@ pub struct Runner<'a, H> {
 }
 
 impl<H> Runner<'_, H> {
-    /// Claude Code and Codex are made for a schema, and read no instructions but those that withy gives them.
+    /// Whether the agent is Claude Code or Codex, which support an answer schema and read only the instructions that withy gives.
     pub(crate) fn is_known(&self) -> bool {
         self.agent.kind.maker().is_some()
     }

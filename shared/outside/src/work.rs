@@ -1,4 +1,4 @@
-//! From a transcript to an ending, in as many rounds as that takes.
+//! Runs an outside agent from its transcript to an ending, in as many rounds as that takes.
 
 use serde_json::{Value, json};
 use withy_agent::Ending;
@@ -16,7 +16,7 @@ use crate::dialect::{self, Action, Fault, Report, Setup};
 use crate::round::{self, End};
 use crate::{Host, Runner, answer, calls};
 
-/// How many answers may be refused. It is more than the Stop hooks allow themselves.
+/// How many answers may be refused. Higher than the Stop hooks' own limit, so that theirs is reached first.
 const CORRECTIONS: u32 = 4;
 const MAX_NOTES: usize = 20;
 const REASON_CHARS: usize = 1_500;
@@ -140,7 +140,7 @@ impl<H: Host> Attempt<'_, H> {
         }
     }
 
-    /// Puts the round's answer to the tool that it stands for.
+    /// Submits the round's answer as a call of `Finish`, `SubmitPlan` or `SubmitReview`.
     async fn submit(&mut self, report: Report) -> Result<Outcome, H::Error> {
         let duty = self.runner.tools.duty();
         let answer = match report.answer {
@@ -188,7 +188,7 @@ impl<H: Host> Attempt<'_, H> {
         Ok(outcome)
     }
 
-    /// Reports what the conversation's totals have grown by, if the gateway has not seen it.
+    /// Reports the session's usage since the last round, for an agent whose own sign-in bypasses the gateway.
     async fn charge(&mut self, Report { spent, calls, .. }: &Report) -> Result<(), H::Error> {
         if !self.runner.agent.login || spent.is_empty() {
             return Ok(());
@@ -208,7 +208,7 @@ impl<H: Host> Attempt<'_, H> {
         }
     }
 
-    /// A plain program says what matters last, and may say it on standard error.
+    /// Records the agent's final text. For a plain program that is the end of its output, or of stderr if there is none.
     async fn take_last_words(&mut self, End { report, exit, .. }: &End) -> Result<(), H::Error> {
         if self.runner.agent.kind != AgentKind::Command {
             return self.say(&report.text).await;

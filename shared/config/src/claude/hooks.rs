@@ -13,7 +13,7 @@ use super::ClaudeFile;
 use super::reader::{Reader, items};
 
 impl Reader<'_> {
-    /// The user's own hooks need their desktop and their home, which a job has not. Those that guard are named.
+    /// Warns that the user's personal `PreToolUse` hooks don't apply: they need a desktop and a home, which a job lacks.
     pub(super) fn desktop_hooks(&self, events: &Value, file: &mut ClaudeFile) {
         let event = HookEvent::PreToolUse.to_string();
         let guards = BTreeSet::from_iter((!items(&events[&event]).is_empty()).then_some(event));
@@ -40,7 +40,7 @@ impl Reader<'_> {
                         skipped.insert(format!("{name} ({})", kind(handler)));
                         continue;
                     };
-                    // JavaScript's expressions can look around, and withy's cannot. A guard must not be lost to that.
+                    // JavaScript's regexes have lookaround, and withy's don't. Match all tools rather than lose a guard.
                     if hook.check().is_err() {
                         widened.insert(std::mem::take(&mut hook.matcher));
                     }
@@ -100,12 +100,12 @@ impl Reader<'_> {
     }
 }
 
-/// A hook that runs in the background can block nothing, so it is a kind of its own.
+/// The handler's type. An async hook can block nothing, so it counts as a separate, unsupported kind.
 fn kind(handler: &Value) -> &str {
     if handler["async"] == true { "async" } else { handler["type"].as_str().unwrap_or("command") }
 }
 
-/// Quotes one of `args`, in which only the project's folder is filled in.
+/// Shell-quotes one of a hook's `args`, leaving only `${CLAUDE_PROJECT_DIR}` to be expanded.
 fn shell_word(word: &str) -> String {
     let quoted = format!("'{}'", word.replace('\'', r"'\''"));
     quoted.replace("${CLAUDE_PROJECT_DIR}", "'\"$CLAUDE_PROJECT_DIR\"'")

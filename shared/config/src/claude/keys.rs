@@ -1,4 +1,4 @@
-//! Finds the keys that were meant to restrict, and would not: those that are misspelt or misplaced, or that withy lacks.
+//! Finds keys that were meant to restrict but would have no effect: misspelt, misplaced, or not supported by withy.
 
 use std::collections::BTreeSet;
 
@@ -10,11 +10,11 @@ use super::reader::Reader;
 
 /// One object of a settings file.
 struct Level {
-    /// As a JSON pointer.
+    /// The object's place in the file, as a JSON pointer.
     at: &'static str,
     /// The keys that restrict, and that withy acts on.
     obeyed: &'static [&'static str],
-    /// Those that ask for nothing that withy would not do anyway. `None` where there are too many to list.
+    /// The keys that withy can safely ignore. `None` where there are too many to list.
     harmless: Option<&'static [&'static str]>,
 }
 
@@ -85,10 +85,10 @@ const LEVELS: [Level; 6] = [
     },
 ];
 
-/// How the names of the other keys that restrict begin, in lower case.
+/// Lower-case prefixes that mark any other key as a restriction.
 const RESTRICTING: [&str; 7] =
     ["deny", "denied", "disallow", "blocked", "forbid", "allowmanaged", "availablemodels"];
-/// They are about plugins, which withy has none of.
+/// Restrictions on plugins, which withy does not have.
 const IRRELEVANT: [&str; 1] = ["blockedMarketplaces"];
 
 impl Reader<'_> {
@@ -126,20 +126,20 @@ impl Reader<'_> {
             }
         }
         let what = "withy can't enforce these keys, so write their restrictions as deny rules";
-        // Each is named, however many there are.
+        // One warning for each key, so that all are named however many there are.
         file.warnings
             .extend(unheeded.into_iter().filter_map(|key| self.warning(what, &[key].into())));
         Ok(())
     }
 }
 
-/// The key that restricts, in its place, of which `key` is another spelling.
+/// The full path of the restricting key that `key` is a misspelt or misplaced form of, if any.
 fn meant_by(key: &str) -> Option<String> {
     let written = plain(key);
     let mut known = LEVELS.iter().flat_map(|level| level.obeyed.iter().map(move |it| (level, it)));
     let is_meant = |(level, name): &(&Level, &&str)| {
         let name = plain(name);
-        // In a short word, one letter makes another word.
+        // No typo is tolerated in a short name, where one letter makes a different word.
         let slips = usize::from(name.len() > 3 && level.at != "/hooks");
         strsim::osa_distance(&written, &name) <= slips || written == plain(&path(level, &name))
     };

@@ -1,7 +1,7 @@
 //! Reads the rules, hooks and variables in Claude Code's settings files.
 //!
-//! The files are another program's, so what withy does not know is passed over. But nothing that protects is: what
-//! restricts is obeyed, or named in an error or a warning. No error shows a line's text, since `env` in these files holds keys.
+//! The files belong to another program, so unknown keys are ignored. But no restriction is silently dropped: it is obeyed, or
+//! named in an error or a warning. No error shows a line's text, since `env` in these files holds keys.
 
 mod hooks;
 mod keys;
@@ -23,7 +23,7 @@ use crate::file::{is_present, read_text};
 use crate::sources::Sources;
 use crate::trust::{Gate, PROJECT_CONFIG, Privilege};
 
-/// A project's settings files, from the top of its checkout. The user's own has the first name, from their home.
+/// A project's settings files, relative to its checkout. The user's own file is the first path, relative to their home.
 const CLAUDE_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 const MANAGED: &str = "managed-settings.json";
 const MANAGED_PARTS: &str = "managed-settings.d";
@@ -100,7 +100,7 @@ pub fn files(sources: &Sources) -> Result<Vec<ClaudeFile>, PlanError> {
     Ok(files)
 }
 
-/// The strongest of this owner's files that has a mode, if that is one that asks.
+/// This owner's strongest file that sets `defaultMode`, if that mode asks for approval.
 pub fn asking(files: &[ClaudeFile], owner: Owner) -> Option<&ClaudeFile> {
     let strongest = files.iter().rfind(|file| file.owner == owner && file.asks.is_some());
     strongest.filter(|file| file.asks == Some(true))
@@ -117,7 +117,7 @@ pub enum Owner {
 /// What withy takes from one file.
 #[derive(Default)]
 pub struct ClaudeFile {
-    /// For people. A project's is from the top of its checkout.
+    /// The file's name, as shown to people. A project's is relative to its checkout.
     pub name: String,
     pub owner: Owner,
     /// Its deny and ask rules.
@@ -129,7 +129,7 @@ pub struct ClaudeFile {
     pub closed: Closed,
     /// Whether only the organisation's allow rules count, of those in Claude Code's files.
     pub bars_allow_rules: bool,
-    /// The same for hooks.
+    /// Whether hooks from Claude Code's files are ignored, except the organisation's.
     pub bars_hooks: bool,
     /// Whether its `defaultMode`, if it has one, is to ask.
     asks: Option<bool>,
@@ -143,7 +143,7 @@ impl ClaudeFile {
         Self::read(&root.join(name), origin, Owner::Project, Some(root), None)
     }
 
-    /// What a project's file asks for.
+    /// The privileges that a project's file needs trust for.
     pub fn asked(&self) -> Vec<Privilege> {
         let mut gate = Gate::closed(&self.name);
         gate.allows_rules(&self.allowed);

@@ -100,7 +100,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// The team's file is there for agents to read in any case, but the user's own may hold their secrets.
+    /// Reads `env`, but skips secrets in a personal file. The team's file is not filtered, since agents can read it anyway.
     pub(super) fn env(&self, variables: &Value, file: &mut ClaudeFile) {
         let mut secrets = BTreeSet::new();
         for (name, value) in variables.as_object().into_iter().flatten() {

@@ -1,4 +1,4 @@
-//! Reads what Claude Code's own sandbox closes. That becomes deny rules, and no grant of withy's sandbox may open it.
+//! Reads what Claude Code's own sandbox denies. That becomes deny rules, and no setting of withy's sandbox may allow it.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use withy_run::{PlanError, Settings};
 use super::reader::Reader;
 use super::{ClaudeFile, Owner};
 
-/// What files close, each with the key and the file that say so.
+/// The paths and domains that settings files deny, each with the key and the file that deny it.
 #[derive(Clone, Default)]
 pub struct Closed {
     unreadable: Vec<(PathBuf, String)>,
@@ -29,7 +29,7 @@ impl Closed {
         self.needs_sandbox = more.needs_sandbox.or(self.needs_sandbox.take());
     }
 
-    /// Refuses settings that would open any of it.
+    /// Fails if `sandbox` settings would allow something that is denied here.
     pub fn check(&self, Settings { sandbox, hosts, .. }: &Settings) -> Result<(), PlanError> {
         let refuse = |setting: &str, what: String, by: &str| {
             let cause = format!("`sandbox.{setting}` opens {what}, which {by} closes");
@@ -79,7 +79,7 @@ impl Reader<'_> {
                     self.deny(key, &format!("{tool}({text})"), file)?;
                     continue;
                 };
-                // This is how a file closes all but the project, as withy's sandbox does.
+                // Skip a folder above the project: denying it means "all but the project", as withy's sandbox does.
                 if self.root.is_some_and(|root| root.starts_with(&path) && root != path) {
                     continue;
                 }
@@ -111,7 +111,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Unlike in a rule, one slash begins an absolute path. A final `**` is left out.
+    /// `text` as an absolute path, without a final `**`. Unlike in a rule, a single leading slash makes it absolute.
     fn absolute(&self, text: &str) -> Option<PathBuf> {
         let path = match Path::new(text).strip_prefix("~") {
             Ok(rest) => self.home?.join(rest),

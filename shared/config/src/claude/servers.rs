@@ -34,7 +34,7 @@ impl Servers {
             (Entry::Url(listed), McpServer::Address { url, .. }) => listed.is_match(url),
             _ => false,
         };
-        // A project picks its servers' names, so a name counts only where the list says nothing of the server's kind.
+        // A project picks its servers' names, so match by name only if the list has no command or URL for this kind.
         let is_of_its_kind = |entry: &&Entry| match server {
             McpServer::Program { .. } => matches!(entry, Entry::Command(_)),
             McpServer::Address { .. } => matches!(entry, Entry::Url(_)),

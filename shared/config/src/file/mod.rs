@@ -1,4 +1,4 @@
-//! One file of a user's: its text, where it may lead, and places in it.
+//! Reads a user's file, limits the paths that it may refer to, and locates errors in it.
 
 mod project;
 mod source;

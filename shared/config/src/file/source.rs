@@ -12,7 +12,7 @@ use super::{Project, read_text};
 pub struct Source {
     pub path: PathBuf,
     pub text: String,
-    /// For a project's config, what it may reach. The user's own files may name any path.
+    /// For a project's config, the project that it may not refer outside of. The user's own files may name any path.
     project: Option<Project>,
 }
 
@@ -36,7 +36,7 @@ impl Source {
         Ok(Self::new(path, read_text(path)?, project))
     }
 
-    /// Makes `error` show the bytes `span` of this file.
+    /// Points `error` at the bytes `span` of this file.
     pub fn blame_span(&self, span: Range<usize>, error: PlanError) -> PlanError {
         error.in_file(&self.path, &self.text, span)
     }
@@ -52,7 +52,7 @@ impl Source {
 }
 
 impl Place {
-    /// Makes `error` show this place.
+    /// Points `error` at this place.
     pub fn blame(&self, error: PlanError) -> PlanError {
         match self {
             Self::File { source, span } => source.blame_span(span.clone(), error),

@@ -1,4 +1,4 @@
-//! Reads a text file as people really save it.
+//! Reads a text file, with any of the usual encodings and line endings.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -16,7 +16,7 @@ pub fn read_text(path: &Path) -> Result<String, PlanError> {
     read_input(path, File::open(path).map_err(|error| unreadable(path, &error))?)
 }
 
-/// The same for what is open already. `path` is its name in errors.
+/// Like [`read_text`], for input that is already open. `path` is its name in errors.
 pub fn read_input(path: &Path, input: impl Read) -> Result<String, PlanError> {
     let mut bytes = Vec::new();
     input

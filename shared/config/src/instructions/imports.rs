@@ -1,4 +1,4 @@
-//! Finds the `@path` imports of a Markdown file, and drops what is only for people.
+//! Finds the `@path` imports of a Markdown file, and drops its HTML comments, which are only for people.
 
 const MAX_IMPORTS: usize = 100;
 

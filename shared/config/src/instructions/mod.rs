@@ -14,12 +14,12 @@ use withy_run::error::{PlanError, quote_path};
 use crate::file::decode;
 use crate::markdown;
 
-/// The files of a folder, in the order in which they are given.
+/// The instruction files that a folder may have, in the order in which the agent gets them.
 const NAMES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const RULES: &str = ".claude/rules";
 const MAX_RULES: usize = 500;
 const MAX_HOPS: usize = 4;
-/// The most that is given at once, and in all.
+/// The limits on the instructions that an agent gets at once, and in total.
 const BATCH_BYTES: usize = 64 << 10;
 const TOTAL_BYTES: usize = 256 << 10;
 const CUT_MARK: &str = "\n[Cut here. Read the file for the rest.]";
@@ -40,10 +40,10 @@ pub struct Instruction {
     pub text: String,
 }
 
-/// What one agent has been given, and what it may yet be.
+/// Tracks which instructions one agent has been given, and finds those that it still needs.
 pub struct InstructionLoader<S> {
     files: S,
-    /// The rules that hold only for some files of a folder, and have not been given.
+    /// The path-scoped rules that the agent has not had yet: each one's file, folder and scope.
     rules: Vec<(PathBuf, PathBuf, Scope)>,
     folders: HashSet<PathBuf>,
     paths: HashSet<String>,
@@ -61,7 +61,7 @@ impl<S: InstructionFiles> InstructionLoader<S> {
         Self { files, rules, folders, paths, texts, batch, warnings }
     }
 
-    /// Those of the root and of each folder down to the user's own, which hold for every task. Call this first.
+    /// The instructions for every task: those of the root and of each folder down to `folder`. Call this first.
     pub fn standing(&mut self, folder: &Path) -> Vec<Instruction> {
         for folder in Vec::from_iter(folder.ancestors()).into_iter().rev() {
             self.enter(folder);
@@ -87,7 +87,7 @@ impl<S: InstructionFiles> InstructionLoader<S> {
             if self.batch_bytes() > BATCH_BYTES / 2 {
                 break;
             }
-            // The nearest comes last, as it has the last word.
+            // The nearest folder comes last, since its instructions take precedence.
             Vec::from_iter(file.ancestors().skip(1))
                 .into_iter()
                 .rev()
@@ -101,9 +101,9 @@ impl<S: InstructionFiles> InstructionLoader<S> {
         std::mem::take(&mut self.batch)
     }
 
-    /// Those that bear on what `writes` allows, in a tree with these `files`.
+    /// The instructions that apply to the paths that `writes` allows, in a tree with these `files`.
     pub fn within(&mut self, writes: &Scope, files: &[PathBuf]) -> Vec<Instruction> {
-        // A pattern stands for the files that are yet to be made where it points.
+        // Treat each pattern as a path too, to cover files that the task has yet to create.
         let patterns = writes.patterns().iter().filter(|pattern| !pattern.trim().starts_with('!'));
         let new: Vec<_> = patterns
             .map(|pattern| PathBuf::from(pattern.trim().trim_start_matches(['/'])))
@@ -116,7 +116,7 @@ impl<S: InstructionFiles> InstructionLoader<S> {
         self.bearing_on(new.iter().chain(old).map(PathBuf::as_path))
     }
 
-    /// What could not be given, for the user.
+    /// Takes the warnings, for the user, about instructions that were skipped or truncated.
     pub fn take_warnings(&mut self) -> Vec<String> {
         std::mem::take(&mut self.warnings)
     }
@@ -158,7 +158,7 @@ impl<S: InstructionFiles> InstructionLoader<S> {
             self.batch.push(Instruction { path: name, text: shown });
         }
         for import in imported.iter().filter(|_| hops < MAX_HOPS) {
-            // Past this an import would be only its name, and a file can have any number of them.
+            // Stop once the batch is full: each further import would add only its name, and there can be many.
             if self.batch_bytes() < BATCH_BYTES {
                 let folder =
                     real.parent().filter(|_| !import.starts_with('~')).unwrap_or(Path::new(""));
@@ -187,7 +187,7 @@ impl<S: InstructionFiles> InstructionLoader<S> {
     }
 }
 
-/// The files that a rule is for, unless it is for all. One whose `paths` can't be read is given to all, and not to none.
+/// The files that a rule applies to, or `None` for all. A rule whose `paths` can't be read applies to all rather than none.
 pub(crate) fn scope_of(rule: &str) -> Option<Scope> {
     let document = markdown::parse(rule, &["paths"], "").ok()??;
     let patterns = document.all("paths").next()?.list().filter(|patterns| !patterns.is_empty())?;

@@ -62,7 +62,7 @@ macro_rules! limit_keys {
         }
 
         impl LimitKeys {
-            /// Sets those of a task's limits that are written here, as far as `gate` allows.
+            /// Applies the task limits that are set here, as far as `gate` allows.
             pub fn apply(
                 &self,
                 source: &Source,

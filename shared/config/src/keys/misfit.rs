@@ -1,6 +1,6 @@
-//! Says what to do about a file that serde has refused, by finding where it departs from the schema.
+//! Explains why serde rejected a file, by finding where the file departs from the schema.
 //!
-//! serde's own error is a sentence in Rust's terms, and knows neither the nearest key nor where a key belongs.
+//! serde's own error is worded in Rust's terms, and can suggest neither the nearest key nor where a key belongs.
 
 use std::ops::Range;
 
@@ -15,7 +15,7 @@ use crate::file::Source;
 
 const PLAN_ONLY: [&str; 2] = ["goal", "task"];
 const CONFIG_ONLY: [&str; 5] = ["forges", "loop", "notify", "health_every", "memory_model"];
-/// What a repository's own work needs, of which a server knows nothing.
+/// The keys that describe a repository's own work, and so don't belong in a server's config.
 const NOT_A_SERVERS: [&str; 15] = [
     "agent",
     "agents",
@@ -86,11 +86,11 @@ struct Search<'a> {
     source: &'a Source,
     kind: Kind,
     refused: Option<Range<usize>>,
-    /// The schema of users' files, in which a stray key may have its place.
+    /// The full schema of users' files, used to find where a misplaced key belongs.
     all: Value,
 }
 
-/// How a value is held by its key.
+/// Whether a value is its key's own, an item of a list, or an entry of a map.
 #[derive(Clone, Copy, PartialEq)]
 enum Held {
     Alone,
@@ -100,7 +100,7 @@ enum Held {
 }
 
 impl Search<'_> {
-    /// `path` has the keys that lead here, with dots between them and without the names that the user chose.
+    /// Checks a table. `path` is the dotted keys that lead to it, without the names that the user chose.
     fn table(&self, entries: &DeTable<'_>, schema: &Value, path: &str) -> Result<(), PlanError> {
         let mut entries = Vec::from_iter(entries);
         entries.sort_by_key(|(key, _)| key.span().start);
@@ -191,7 +191,7 @@ impl Search<'_> {
         let other_file =
             self.kind.other_file(if is_tasks && !self.is_in(&[""], key) { "task" } else { key });
         Some(match (path, other_file) {
-            // A task's `writes` and the sandbox's `write` are each a slip for the other.
+            // A task's `writes` and the sandbox's `write` are easily confused, so treat this as a typo, not a misplaced key.
             ("task" | "sandbox", _) if key.starts_with("write") => return None,
             ("", Some(file)) => format!("move it to {file}"),
             _ if path.starts_with("hooks.") && key == "hooks" => {

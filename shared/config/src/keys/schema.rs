@@ -25,7 +25,7 @@ pub(super) fn of<T: JsonSchema>() -> Value {
     generator.into_root_schema_for::<T>().to_value()
 }
 
-/// Drops what is true only of the Rust types: TOML has no null, and an absent list or switch changes nothing.
+/// Drops what applies only to the Rust types. TOML has no null, and an absent list or switch inherits rather than defaults.
 fn for_toml(schema: &mut Schema) {
     if let Some(keywords) = schema.as_object_mut() {
         keywords.retain(|keyword, _| keyword != "format" && keyword != "default");

@@ -22,7 +22,7 @@ pub fn parse<T: DeserializeOwned + JsonSchema + Send>(
 ) -> Result<T, PlanError> {
     let work = || {
         let (root, errors) = DeTable::parse_recoverable(&source.text);
-        // The parser reports in several passes, so its first error may only follow from an earlier line's.
+        // Report the earliest error in the file. The parser makes several passes, so its first may be a knock-on effect.
         let start = |error: &&Error| error.span().map_or(usize::MAX, |span| span.start);
         if let Some(error) = errors.iter().min_by_key(start) {
             return Err(explain(source, error));
@@ -122,7 +122,7 @@ fn look_alike_near(text: &str, error: usize) -> Option<(usize, char, &'static st
             TokenKind::Atom => {
                 written.char_indices().find(|(_, character)| look_alike(*character).is_some())?
             }
-            // These characters are welcome inside a string, unless one was meant to close it.
+            // These characters are valid inside a string, unless one was meant to close it.
             TokenKind::BasicString if !written.ends_with('"') => {
                 closing_quote(written, ['“', '”'])?
             }

@@ -1,4 +1,4 @@
-//! The tables that group settings, each with the check that turns it into a run's words.
+//! The tables that group settings, each with the validation that converts it to `withy_run`'s types.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -140,7 +140,7 @@ struct HookKeys {
 }
 
 impl HookEvents {
-    /// `name` is the file's, for people.
+    /// Reads the hooks. `name` is the file's name, as shown to people.
     pub fn read(&self, source: &Source, name: &str) -> Result<Vec<Hook>, PlanError> {
         let mut hooks = Vec::new();
         for (event, entries) in [

@@ -29,7 +29,7 @@ pub struct At<T>(Spanned<T>);
 #[schemars(transparent)]
 pub struct Table<T>(T);
 
-/// A length of time. A bare number is taken in, so that the error can say that it needs a unit.
+/// A length of time. A bare number is accepted here, so that the error can say that it needs a unit.
 #[derive(Deserialize)]
 #[serde(untagged)]
 pub enum Time {
@@ -52,7 +52,7 @@ pub trait Number {
 
 impl Number for i128 {
     fn number(&self) -> Checked<u64> {
-        // This is outside every key's range, and the key's own check says what the range is.
+        // `u64::MAX` is outside every key's range, so the key's own check reports the valid range.
         Ok(u64::try_from(*self).unwrap_or(u64::MAX))
     }
 }
@@ -73,7 +73,7 @@ impl Time {
 }
 
 impl Source {
-    /// Makes `error` show `value`.
+    /// Points `error` at `value`.
     pub fn blame<T>(&self, value: &At<T>, error: PlanError) -> PlanError {
         self.blame_span(value.0.span(), error)
     }
@@ -82,7 +82,7 @@ impl Source {
         Place::File { source: Arc::clone(self), span: value.0.span() }
     }
 
-    /// Gives what `check` makes of `value`.
+    /// Runs `check` on `value`, and points any error at the value.
     pub fn at<T, U>(&self, value: &At<T>, check: impl FnOnce(&T) -> Checked<U>) -> Checked<U> {
         check(value).map_err(|error| self.blame(value, error))
     }

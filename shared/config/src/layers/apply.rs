@@ -11,12 +11,12 @@ use crate::file::Source;
 use crate::keys::{At, File, Shell, set_limit};
 use crate::trust::Gate;
 
-/// The limits that a project asks for after all others, in this order. See [`Gate::asked`].
+/// The limits that come last in a project's list of privileges, in this order, which must not change. See [`Gate::asked`].
 const ASKED_LAST: [&str; 4] =
     ["limits.context_tokens", "limits.replans", "limits.timeout", "check_timeout"];
 
 impl Layers {
-    /// Whatever could widen what is allowed passes `gate` first.
+    /// Applies one file. Any setting that could widen what is allowed must pass `gate` first.
     pub fn apply(
         &mut self,
         file: &File,
@@ -42,7 +42,7 @@ impl Layers {
         self.add_hooks(gate.hooks(keys.hooks.read(source, &origin.name)?))
     }
 
-    /// What any project may set, since it reaches no further than a job's sandbox.
+    /// Applies the settings that need no trust, since they reach no further than a job's sandbox.
     fn apply_harmless(&mut self, File { source, keys }: &File) -> Result<(), PlanError> {
         let own = &mut self.settings;
         for (key, own) in [
@@ -75,7 +75,7 @@ impl Layers {
         Ok(())
     }
 
-    /// Each of these lets work through that would otherwise be stopped.
+    /// Applies the switches that let work land that would otherwise be stopped. Loosening one needs trust.
     fn apply_leniency(&mut self, File { keys, .. }: &File, gate: &mut Gate) {
         let tests = &mut self.settings.tests;
         for (key, written, lenient, effect, own) in [

@@ -83,7 +83,7 @@ impl Layers {
         Ok(())
     }
 
-    /// Each agent is taken whole.
+    /// Each agent replaces a weaker layer's whole, and is not merged key by key.
     fn apply_agents(&mut self, file: &File, gate: &mut Gate) -> Result<(), PlanError> {
         for (name, entry) in &file.keys.agents {
             let agent = file.source.at(entry, |keys| keys.read(&outside::name(name)?))?;
@@ -98,7 +98,7 @@ impl Layers {
         Ok(())
     }
 
-    /// It is taken whole, so that a key never goes to an address from another file.
+    /// `[search]` is replaced whole, so that a key never goes to an address from another file.
     fn apply_search(&mut self, file: &File, gate: &mut Gate) -> Result<(), PlanError> {
         let Some(new) = file.source.key(&file.keys.search, |keys| keys.read())? else {
             return Ok(());
@@ -228,7 +228,7 @@ impl Layers {
     }
 }
 
-/// A harmless name in the project may be a link to anywhere, so the user is told where it leads.
+/// A path as shown in the trust prompt. A harmless name may be a link out of the project, so its target is shown too.
 fn shown_path(text: &str, source: &Source) -> String {
     let leads_out = !text.starts_with(['~', '/']) && source.resolve(text).is_err();
     match source.path.with_file_name(text).canonicalize() {

@@ -25,12 +25,12 @@ pub struct Layers {
     pub models: Models,
     /// What `~` stands for.
     home: Option<PathBuf>,
-    /// Without one, the check gets the `limits.timeout` that the layers end with.
+    /// If `None`, the check gets the final `limits.timeout`.
     check_timeout: Option<Duration>,
-    /// Without one, it depends on whether the run has a goal.
+    /// If `None`, the default depends on whether the run has a goal.
     pub replans: Option<u32>,
     pub skips_last_review: bool,
-    /// What Claude Code's files close, which no layer may open.
+    /// What Claude Code's settings files deny, which no layer may allow.
     pub closed: Closed,
 }
 
@@ -49,7 +49,7 @@ impl Layers {
         Ok(Self { settings, models, home: sources.home.clone(), ..Self::default() })
     }
 
-    /// Takes the settings of the run that is being continued. Rules and hooks that have come since then hold too.
+    /// Takes the settings of the run that is being continued. Rules and hooks that were added since then apply too.
     pub fn inherit(&mut self, earlier: &Plan) -> Result<(), PlanError> {
         let present = std::mem::replace(&mut self.settings, earlier.settings().clone());
         let own = &mut self.settings;
@@ -72,7 +72,7 @@ impl Layers {
         own.sandbox.is_off = present.sandbox.is_off;
         own.sandbox.accepts_gaps = present.sandbox.accepts_gaps;
         own.permissions.rules.ask_by_default |= present.permissions.rules.ask_by_default;
-        // The scripts of a project's hooks are read anew, so those need the trust of today.
+        // Drop the project's old hooks. Their scripts are read again, so they must be trusted as they are now.
         own.hooks.retain(|hook| !claude::is_project_file(&hook.source));
         self.check_timeout = Some(own.check_timeout);
         let mut rules = present.permissions.rules.rules;
@@ -99,8 +99,8 @@ impl Layers {
         hooks.into_iter().try_for_each(|hook| permissions::add_hook(&mut self.settings.hooks, hook))
     }
 
-    /// Opens the way to the user's packages, if there is a `setup` to fetch them. Without one, jobs use the user's own
-    /// Python, which must then import a job's files where it would the checkout's.
+    /// Lets `setup` reach the user's package registries. With no `setup`, jobs use the user's own Python, so `PYTHONPATH` is set
+    /// to make it import the job's files instead of the checkout's.
     pub fn add_package_sources(&mut self, sources: &Sources) -> Result<(), PlanError> {
         if self.settings.setup.is_none() {
             if let Some(path) = &sources.python_path {
@@ -184,7 +184,7 @@ impl Layers {
     }
 }
 
-/// Of a user's personal rules, a server is sent those that restrict, and not where they came from.
+/// The user's personal rules as a server is sent them: only deny and ask rules, and without their source files' names.
 pub fn for_server(rules: Vec<Rule>) -> Vec<Rule> {
     let origin = Origin { name: "the user's own settings".to_owned(), anchor: None };
     let restricting = rules.into_iter().filter(|rule| rule.effect() != Effect::Allow);

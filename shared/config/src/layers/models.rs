@@ -16,7 +16,7 @@ const EARLIER: Place = Place::Given("the earlier run");
 
 #[derive(Clone, Default)]
 pub struct Models {
-    /// The model that the user's API key picks.
+    /// The default model of the provider whose API key is set.
     default: Option<NamedModel>,
     model: Option<NamedModel>,
     /// The model of `--model`, which beats even a task's own.
@@ -49,7 +49,7 @@ impl Models {
     }
 
     pub(super) fn inherit(&mut self, earlier: &Plan) {
-        // A scripted model is not inherited, since the earlier run's path to its file may not hold here.
+        // A scripted model is not inherited, since the earlier run's path to its file may not be valid here.
         let inherit = |own: &mut Option<NamedModel>, model: Option<&ModelName>| {
             if let Some(name) = model.and_then(ModelName::served) {
                 *own = Some(NamedModel { name, place: EARLIER });
@@ -132,7 +132,7 @@ impl Layers {
         self.models.forced.is_some()
     }
 
-    /// The model of a task that names `own`.
+    /// The model for a task: `--model`, else the task's `own`, else the config's, else the default.
     pub fn model<'a>(&'a self, own: Option<&'a NamedModel>) -> Option<&'a NamedModel> {
         self.models
             .forced
@@ -142,7 +142,7 @@ impl Layers {
             .or(self.models.default.as_ref())
     }
 
-    /// The outside agent `name`, with the run's model if it can use that. A key alone picks none for a maker's agent.
+    /// The outside agent `name`, with the run's model if it can use that. Claude Code and Codex get only a model that was named.
     pub fn outside(&self, name: &str) -> ModelName {
         let has_own = self.settings.outside_agent(name).and_then(|it| it.kind.maker()).is_some();
         let named = if has_own {
@@ -172,7 +172,7 @@ impl Layers {
 }
 
 impl Review {
-    /// This review with a layer's `review` over it. True keeps the model of a weaker layer.
+    /// These review settings, overridden by a layer's `review` key. `true` keeps a weaker layer's model.
     pub fn with(
         &self,
         source: &Arc<Source>,
@@ -204,7 +204,7 @@ impl NamedModel {
         Ok(Self { name: ModelName::typed(name).map_err(|error| place.blame(error))?, place })
     }
 
-    /// A script's name means another file in each folder.
+    /// Whether both are the same model. Scripts are compared by their files too, since their names are relative paths.
     fn is_same(&self, other: Option<&Self>) -> bool {
         let file = |model: &Self| model.place.resolve(model.name.id()).ok();
         other.is_some_and(|other| {
@@ -213,7 +213,7 @@ impl NamedModel {
     }
 }
 
-/// An agent or a role with its place. A blank name is none, which is how a layer turns off one that it inherits.
+/// An agent's or a role's name, with its place. `None` if it is blank, which is how a layer turns off an inherited one.
 pub fn named(source: &Arc<Source>, key: &At<String>) -> Option<(String, Place)> {
     Some((key.trim().to_owned(), source.place(key))).filter(|(name, _)| !name.is_empty())
 }

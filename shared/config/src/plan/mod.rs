@@ -16,7 +16,7 @@ use crate::roles::Roles;
 use crate::skills::Skills;
 use crate::sources::Sources;
 
-/// `file` has the tasks, unless the supervisor is to make them.
+/// Builds the plan. `file` has the tasks, or is `None` if the supervisor is to plan them.
 pub fn assemble(
     goal: Option<String>,
     file: Option<&File>,
@@ -39,7 +39,7 @@ pub fn assemble(
     plan.map_err(|fault| tasks::locate(fault, file))?.priced()
 }
 
-/// Such a hook would run as the user, and going on without it would drop a guard.
+/// Rejects untrusted hooks if the sandbox is off. They would run as the user, and skipping them would drop a guard.
 fn refuse_unconfined_hooks(settings: &Settings) -> Result<(), PlanError> {
     match settings.hooks.iter().find(|hook| hook.is_untrusted && settings.sandbox.is_off) {
         Some(hook) => Err(PlanError::new(

@@ -38,8 +38,8 @@ impl<'a> Resolver<'a> {
         Ok(self.roles[name].clone())
     }
 
-    /// The model of an agent with this role that names `own`, if any layer has one. `outside` does the work, unless
-    /// the model is one that it can't use.
+    /// Picks an agent's model from `own`, its role and the layers, or `None` if there is none. The outside agent `outside` does
+    /// the work, unless it can't use that model.
     pub fn model(
         &mut self,
         own: Option<&NamedModel>,
@@ -70,7 +70,7 @@ impl<'a> Resolver<'a> {
             return Ok(None);
         }
         self.role(&(REVIEWER.to_owned(), Place::Given("`review`")))?;
-        // An outside agent that was chosen for one task may be no reviewer.
+        // An outside agent that was chosen for one task may not suit a review, so prefer the run's usual model.
         let usual = match maker.agent() {
             Some(_) => self.usual()?,
             None => None,
@@ -80,14 +80,14 @@ impl<'a> Resolver<'a> {
         Ok(Some(self.layers.settings.choose_model(usual.as_ref().unwrap_or(maker), named)))
     }
 
-    /// What holds for the agents that the run adds to `tasks`. With none of those, the supervisor must make them.
+    /// The settings for the agents that the run adds to `tasks`. If `tasks` is empty, the supervisor must plan them.
     pub fn supervisor(
         &mut self,
         tasks: &[Task],
         replans: u32,
     ) -> Result<SupervisorSettings, PlanError> {
         let models = &self.layers.models;
-        // A mistyped agent must not pass for a missing model.
+        // Check the role first, so that a mistyped agent is not reported as a missing model.
         if let Some(role) = self.layers.usual_role().filter(|_| tasks.is_empty()) {
             self.role(role)?;
         }
@@ -112,7 +112,7 @@ impl<'a> Resolver<'a> {
         if own.model.is_some() || tasks.iter().any(|task| task.model().is_some()) {
             own.reviewer = self.named(models.review.model.as_ref())?;
         }
-        // Which roles a supervisor or an agent will ask for is not known yet.
+        // Load every role, since it is not known yet which a supervisor or an agent will ask for.
         if own.model.is_some() || self.roles.values().any(Role::delegates) {
             for file in self.files.iter().cloned().collect::<Vec<_>>() {
                 self.add(file)?;
@@ -134,7 +134,7 @@ impl<'a> Resolver<'a> {
         (self.roles, self.scripts.into_texts())
     }
 
-    /// A role with the model that its file's word stands for, and no more turns than the user allows.
+    /// The file's role, with its model alias resolved and its turns capped at the user's limit.
     pub fn resolve(
         &mut self,
         RoleFile { mut role, model, .. }: RoleFile,
@@ -182,12 +182,12 @@ impl<'a> Resolver<'a> {
         } else {
             word.to_owned()
         };
-        // An agent file must not have withy read a file of its choosing.
+        // No scripted models: an agent file must not make withy read a file of its choosing.
         Ok(ModelName::typed(&name).ok().filter(|model| !model.is_script()))
     }
 }
 
-/// `need` says who needs one.
+/// The error for when no model is available. `need` starts the message, and says who needs one.
 pub fn no_model(need: &str) -> PlanError {
     PlanError::new(
         format!("{need}, but no model is named and no API key is set"),

@@ -89,7 +89,7 @@ fn read(
     })
 }
 
-/// The task's role and its outside agent. `agent` can name either, and what it does not name is as usual.
+/// The task's role and its outside agent. `agent` can name either, and the other keeps the plan's default.
 fn role_and_agent(
     source: &Arc<Source>,
     keys: &TaskKeys,
@@ -152,7 +152,7 @@ fn refuse_agents_keys(source: &Source, keys: &TaskKeys, id: &TaskId) -> Result<(
     source.key(&keys.review, |_| refuse("review", MOVE)).map(drop)
 }
 
-/// Makes a mistake in the graph show its line.
+/// Points an error in the task graph at its line in the plan file.
 pub fn locate(fault: GraphError, file: Option<&File>) -> PlanError {
     let Some(File { source, keys }) = file else { return fault.error };
     let task = &keys.task[fault.task];
@@ -167,7 +167,7 @@ pub fn id(source: &Source, key: &Option<At<String>>) -> Result<TaskId, PlanError
     source.text(key, str::parse)?.ok_or_else(no_id)
 }
 
-/// A blank text is none.
+/// The trimmed text, or `None` if it is blank.
 pub fn trimmed(key: &Option<At<String>>) -> Option<String> {
     key.as_ref().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
 }

@@ -1,4 +1,4 @@
-//! Reads one agent file. What limits the role must be read for certain, or the file is refused.
+//! Reads one agent file. If a key that limits the role can't be read with certainty, the whole file is rejected.
 
 use std::ops::Range;
 use std::path::Path;
@@ -14,7 +14,7 @@ const MAX_DESCRIPTION_CHARS: usize = 1000;
 /// The keys that limit a role.
 const LIMITING: [&str; 5] =
     ["tools", "allowedTools", "disallowedTools", "maxTurns", "permissionMode"];
-/// Those that would change what a role does, and that withy does not act on.
+/// The keys that would change what a role does, but that withy ignores.
 const UNUSED: [&str; 4] = ["hooks", "mcpServers", "skills", "initialPrompt"];
 const OTHERS: [&str; 13] = [
     "name",
@@ -38,11 +38,11 @@ pub struct RoleFile {
     pub role: Role,
     /// `built-in`, or the file's path from the project's root or from `~`.
     pub source: String,
-    /// The file's word for its model, which the config may map.
+    /// The model's name or alias in the file, which the config's `[models]` may map.
     pub(crate) model: Option<String>,
 }
 
-/// Why a file gives no role, and the name that it would have had.
+/// Why a file could not be read as a role, and the name that the role would have had.
 pub struct Unread {
     pub name: String,
     pub error: PlanError,
@@ -89,10 +89,10 @@ pub fn likely_name(path: &Path, text: &str) -> String {
     named.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned())
 }
 
-/// A line that was meant to limit the role, and would pass for part of its description or of its instructions.
+/// Finds a line that was meant to limit the role, but would be read as part of its description or its instructions.
 fn overlooked_limit(text: &str, body: &str) -> Option<(PlanError, Range<usize>)> {
     let head = text.trim_end().len() - body.len();
-    // A rule in a description ends the frontmatter early, and the true end comes later.
+    // A `---` in a description ends the frontmatter early, so look up to the next one too.
     let tail = body
         .split_once("\n---")
         .map_or(0, |(tail, _)| if tail.contains("```") { 0 } else { tail.len() });
@@ -191,7 +191,7 @@ fn only<'a>(
 }
 
 fn list<'a>(field: &'a Field<'a>) -> Result<Vec<String>, Misread<'a>> {
-    // `write: false` in a table would be read as asking for something.
+    // Reject tables: `write: false` would be read as a tool to grant.
     let is_name = |item: &String| {
         !item.starts_with(['{', '[']) && !item.split('(').next().is_some_and(|it| it.contains(": "))
     };

@@ -17,7 +17,7 @@ use crate::file::{Project, read_text};
 use crate::sources::Sources;
 use crate::trust::{Gate, Privilege};
 
-/// The first has the last word on a name.
+/// If both folders have a role of the same name, the first wins.
 const FOLDERS: [&str; 2] = [".withy/agents", ".claude/agents"];
 const BUILT_IN: [&str; 5] = [
     include_str!("../../roles/backend.md"),
@@ -33,11 +33,11 @@ const MAX_BYTES: usize = 16 << 20;
 #[derive(Default)]
 pub struct Roles {
     files: BTreeMap<String, RoleFile>,
-    /// The names of files that can't be read. They hide weaker roles, which may have more tools.
+    /// The roles whose files can't be read. They still shadow weaker roles of that name, which may have more tools.
     broken: BTreeMap<String, PlanError>,
     problems: Vec<String>,
     bytes: usize,
-    /// What the project's files ask for.
+    /// The privileges that the project's role files need trust for.
     pub(crate) asked: Vec<Privilege>,
 }
 
@@ -57,14 +57,14 @@ impl Roles {
         for (folder, shown) in [in_home(FOLDERS[0]), moved, in_home(FOLDERS[1])].iter().flatten() {
             own.read_folder(folder, shown, None);
         }
-        // The explorer and the reviewer change no file, and the user relies on that.
+        // Replacing the explorer or the reviewer needs trust too: the user relies on their being read-only.
         let names = own.files.keys().chain(own.broken.keys()).map(String::as_str);
         let guarded = BTreeSet::from_iter(names.chain([EXPLORER, REVIEWER]));
         roles.asked = FOLDERS.iter().flat_map(|folder| roles.asked_in(folder, &guarded)).collect();
         if !sources.trusts(&roles.asked) {
             roles.distrust(&guarded);
         }
-        // A file that can't be read asks for nothing, so it can't hide such a role.
+        // An unreadable file never asks for trust, so it may not shadow a guarded role.
         roles.broken.retain(|name, _| !guarded.contains(name.as_str()));
         roles.problems.extend(own.problems);
         for (name, error) in own.broken {
@@ -77,7 +77,8 @@ impl Roles {
         roles
     }
 
-    /// What the project's files in `folder` ask for. There may be hundreds, so each value is given once.
+    /// The privileges that the project's role files in `folder` need. There may be hundreds of files, so each value is listed
+    /// once.
     fn asked_in(&self, folder: &str, guarded: &BTreeSet<&str>) -> Vec<Privilege> {
         let files = || self.iter().filter(|file| file.source.starts_with(folder));
         let names = files().map(|file| file.role.name.clone());
@@ -105,7 +106,7 @@ impl Roles {
         self.files.values()
     }
 
-    /// Why each file that gives no role was passed over.
+    /// The reason for each file that was skipped.
     pub fn problems(&self) -> &[String] {
         &self.problems
     }
@@ -186,7 +187,7 @@ impl Roles {
 fn name_in(path: &Path, may_open: bool) -> String {
     let mut start = Vec::new();
     if may_open && path.is_file() {
-        // With no luck here, the file's own name stands.
+        // If this fails, the role's name is taken from the file's name.
         let _ = File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start));
     }
     file::likely_name(path, &String::from_utf8_lossy(&start).replace('\0', ""))

@@ -1,4 +1,4 @@
-//! From the tools that an agent file lists to those that its role gets, which are never more.
+//! Turns the tools that an agent file lists into those that its role gets, never granting more than was listed.
 
 use withy_policy::ToolName;
 use withy_policy::tool::Grant;
@@ -42,12 +42,12 @@ pub(super) fn grant(
                 grant.delegates.extend(names.split(',').map(|name| name.trim().to_owned()));
             }
             (Some(_), Some(_)) => narrowed.push(item),
-            // It comes with other tools, and a list need not name it.
+            // A tool that is granted automatically, so listing it changes nothing.
             (None, _) if ToolName::of_alias(item).is_some() => {}
             (None, _) => unknown.push(item),
         }
     }
-    // A role can't have part of a tool, so to take a part away is to take the whole.
+    // A role can't have part of a tool, so disallowing a pattern removes the whole tool.
     let taken: Vec<_> = disallowed.iter().flat_map(|item| words(item)).collect();
     narrowed.extend(taken.iter().filter(|item| known(item).is_some() && pattern(item).is_some()));
     let named = |item: &&'_ str| {
@@ -87,7 +87,7 @@ fn overlap(one: &str, other: &str) -> bool {
     one.starts_with(&other) || other.starts_with(&one)
 }
 
-/// Some files part their tools with spaces alone. Other words, as in "all but Bash", are not taken for tools.
+/// Splits an item at spaces if every word looks like a tool's name, as some files use no commas. "all but Bash" is not split.
 fn words(item: &str) -> Vec<&str> {
     let words = split_outside_brackets(item, char::is_whitespace).unwrap_or_default();
     let is_name = |word: &&str| {

@@ -85,7 +85,7 @@ fn a_projects_roles_take_no_model_more_turns_or_a_name_of_the_users_until_it_is_
     assert_eq!(seen(files.trust()), ([true; 2], true, Some(500)));
 }
 
-/// A user's agreement is stored as a digest of these, so a change would undo it.
+/// A user's agreement is stored as a digest of these privileges, so changing them would revoke it.
 #[test]
 fn what_a_config_asks_for_keeps_its_order_and_its_values() {
     let files = Files::new();

@@ -30,11 +30,11 @@ pub(super) struct Acp {
     /// The request whose answer is awaited.
     step: Step,
     requests: i64,
-    /// The session to go on with.
+    /// The session to resume.
     session: Option<String>,
     /// The prompt for a new session.
     whole: String,
-    /// The prompt for one that goes on.
+    /// The prompt for a resumed session.
     news: String,
     worktree: String,
     meta: acp::Meta,
@@ -90,7 +90,7 @@ impl Dialect for Acp {
                     .unwrap_or_else(|| refuse(request.id, acp::Error::invalid_params()))
             }
             Ok(Incoming::Request(request)) => refuse(request.id, acp::Error::method_not_found()),
-            // While a session loads, it tells its whole past again.
+            // Ignore updates before the prompt: a session that is loading replays its whole history.
             Ok(Incoming::Update(news)) if self.step == Step::Prompt => {
                 news.params.map(|params| self.update(params.update)).unwrap_or_default()
             }
@@ -134,7 +134,7 @@ impl Acp {
         *id == RequestId::Number(self.requests)
     }
 
-    /// Gives nothing if the request is malformed.
+    /// Handles a permission request. `None` if it is malformed.
     fn asked(&mut self, request: &acp::Request<Value>) -> Option<Vec<Event>> {
         let request = json!(request);
         let typed = PermissionRequest::deserialize(&request).ok()?;
@@ -276,7 +276,7 @@ fn refuse(id: RequestId, error: acp::Error) -> Vec<Event> {
     vec![Event::Send(line(Response::<()>::Error { id, error }))]
 }
 
-/// It never picks an option that lasts, since the next call may be one that the rules deny.
+/// Answers a permission request. It never picks an "always" option, since the rules may deny the next call.
 fn permit(request: &PermissionRequest, is_allowed: bool) -> String {
     let kind =
         if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
@@ -295,7 +295,7 @@ fn option(
     request.options.iter().find(|option| option.kind == kind).map(|it| it.option_id.clone())
 }
 
-/// The protocol fixes only a call's kind and its places. The rest is looked for where agents usually put it.
+/// Maps a call to actions. ACP defines only its kind and locations, so the rest is looked for in the usual input fields.
 fn actions(call: &ToolCall) -> Vec<Action> {
     let ToolCall { title, raw_input, .. } = call;
     let field = |names: &[&str]| names.iter().find_map(|name| raw_input.as_ref()?.get(name));

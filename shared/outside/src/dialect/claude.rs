@@ -11,13 +11,13 @@ use super::{
     items, read_hook, result_text, text,
 };
 
-/// The tool with which it gives an answer that has a schema.
+/// The tool with which Claude Code gives an answer that follows a schema.
 const ANSWERING: &str = "StructuredOutput";
 
 #[derive(Default)]
 pub(super) struct Claude {
     result: Option<Value>,
-    /// When the limit that it has reached resets.
+    /// When the usage limit resets, if Claude Code has reached it.
     resets: Option<Timestamp>,
     /// The tool and the file of each call that its hook has asked about.
     asked: HashSet<(String, String)>,
@@ -93,7 +93,7 @@ impl Dialect for Claude {
 
     fn hook(&mut self, said: &Value) -> Option<Hook> {
         let call = (text(&said["tool_name"]), text(&said["tool_input"]["file_path"]));
-        // It asks once more about a file that it protects, such as `.npmrc`. A call that was refused never gets this far.
+        // Claude Code asks again about files that it protects, such as `.npmrc`. A refused call never gets this far.
         if said["hook_event_name"] == "PermissionRequest" {
             let behavior = if self.asked.contains(&call) { "allow" } else { "deny" };
             let output =
@@ -138,7 +138,7 @@ impl Claude {
     fn fault(&self, result: &Value) -> Fault {
         let said = [&result["result"], &result["errors"], &result["subtype"]].map(result_text);
         let message = said.into_iter().find(|it| !it.trim().is_empty()).unwrap_or_default();
-        // An older release gives the time after a bar.
+        // Older releases put the reset time after a `|` in the message.
         let stated = message
             .rsplit_once('|')
             .and_then(|(_, second)| Timestamp::from_second(second.trim().parse().ok()?).ok());
@@ -177,7 +177,7 @@ fn read_block(block: &Value, is_reply: bool) -> Vec<Event> {
     }
 }
 
-/// It marks a model's larger window with a suffix, as in `[1m]`.
+/// The model's name in the price table, without the suffix that marks a larger window, such as `[1m]`.
 fn priced_name(model: &str) -> String {
     format!("anthropic/{}", model.split('[').next().unwrap_or(model))
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::answer;
 
-/// Its own sandbox can't be set up inside withy's, and the only hooks that it is given are withy's.
+/// Bypasses Codex's sandbox, which can't be set up inside withy's, and its hook trust, as it gets only withy's hooks.
 const FLAGS: [&str; 5] = [
     "--json",
     "--dangerously-bypass-approvals-and-sandbox",
@@ -28,7 +28,7 @@ const SETTINGS: [&str; 6] = [
     "allow_login_shell=false",
     // It gets the repository's instructions from withy, as they were when the job began.
     "project_doc_max_bytes=0",
-    // The provider would run it, with no hook to ask.
+    // The provider would run the search itself, with no hook to check it.
     "web_search=\"disabled\"",
 ];
 
@@ -45,9 +45,9 @@ pub(super) struct Codex {
     model: String,
     report: Report,
     is_complete: bool,
-    /// It reports each retry as an error too, so this stands only if the turn never ends.
+    /// Codex reports each retry as an error too, so this counts only if the turn never completes.
     last_error: Option<String>,
-    /// Its hooks and its output have different ids for one call, so only one of them can be followed.
+    /// Whether a hook has fired. Hooks and output use different ids for one call, so calls in the output are then ignored.
     is_hooked: bool,
 }
 

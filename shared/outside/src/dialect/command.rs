@@ -1,4 +1,4 @@
-//! Any program: the brief goes in, and the end of what comes out is its answer.
+//! Any other program: it is given the brief, and the end of its output is its answer.
 
 use super::{Dialect, Event, Launch, MAX_ARGUMENT_BYTES, Report, Setup};
 use crate::briefing::join;

@@ -1,4 +1,4 @@
-//! What withy and a program say to each other, in terms that are the same for every kind.
+//! The `Dialect` trait and its events, which hide the differences between the kinds of outside program.
 
 mod acp;
 mod claude;
@@ -15,20 +15,20 @@ use withy_telemetry::TraceParent;
 
 use crate::Keys;
 
-/// A hook may wait for a person, and a program lets a call pass if its hook times out.
+/// Very long, because a hook may wait for a person, and a program allows a call if its hook times out.
 const HOOK_SECONDS: u32 = 8 * 24 * 60 * 60;
 
 /// Linux takes no argument of over 128 KiB.
 const MAX_ARGUMENT_BYTES: usize = 120_000;
 
-/// One round with one kind of program.
+/// The protocol of one kind of program. A value lasts for one round.
 pub(crate) trait Dialect: Send {
     fn launch(&mut self, setup: &Setup<'_>) -> Result<Launch, String>;
 
     /// Takes a line of the program's output.
     fn read(&mut self, line: &str) -> Vec<Event>;
 
-    /// What it has printed since this was last asked, if that is text for a person.
+    /// Takes the output since the last call, if it is plain text for a person.
     fn printed(&mut self) -> String {
         String::new()
     }
@@ -38,8 +38,8 @@ pub(crate) trait Dialect: Send {
         None
     }
 
-    /// What to say to a request. `decision` has the call's input, if a hook has changed it, or why it is refused.
-    /// An error is said as a blocking hook would.
+    /// The answer to a permission request. `decision` is `Ok`, with the new input if a hook changed it, or the reason for a
+    /// refusal. An `Err` is passed on as a blocking hook's message.
     fn reply(
         &self,
         _request: &Value,
@@ -48,7 +48,7 @@ pub(crate) trait Dialect: Send {
         unchanged(decision).map(|()| String::new())
     }
 
-    /// What the output adds up to.
+    /// The round's report, once the output has ended.
     fn end(&mut self) -> Report;
 }
 
@@ -59,9 +59,9 @@ pub(crate) struct Setup<'a> {
     pub keys: &'a Keys,
     pub thinking: withy_model::Thinking,
     pub system: &'a str,
-    /// For a new conversation.
+    /// The prompt for a new session.
     pub whole: &'a str,
-    /// The conversation to go on with, and the message for it.
+    /// The id of the session to resume, and the message for it.
     pub resumed: Option<(&'a str, &'a str)>,
     pub schema: &'a Value,
     /// Holds the strict form of `schema`.
@@ -96,7 +96,7 @@ pub(crate) enum Event {
     Session(String),
     Said(String),
     Todos(Vec<Todo>),
-    /// A call is about to be made, or has been. It may come to more than one action.
+    /// A call is about to be made, or has been. One call may map to several actions.
     Began {
         id: String,
         actions: Vec<Action>,
@@ -116,7 +116,7 @@ pub(crate) enum Event {
     Warn(&'static str),
     /// A line for its standard input.
     Send(String),
-    /// It has no more to say, and won't exit by itself.
+    /// The program has finished, but won't exit by itself.
     Over,
 }
 
@@ -129,7 +129,7 @@ pub(crate) enum Hook {
         id: String,
         output: String,
     },
-    /// It asks again about a call that was allowed, and is to be told this.
+    /// The program asks a second time about a call. This is the answer to give it.
     Confirming(String),
     /// The call is only the program's way to give its answer.
     Answering,
@@ -148,10 +148,10 @@ pub(crate) struct Report {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Fault {
-    /// It did not say how it ended.
+    /// The program ended without reporting a result.
     NoResult,
     Failed(String),
-    /// It can't go on for now, whatever it is told.
+    /// The program can't continue for now whatever it is told, as at a usage limit.
     Halted(String),
 }
 
@@ -172,7 +172,8 @@ pub(crate) fn remarks(text: &str) -> String {
 }
 
 impl Setup<'_> {
-    /// A program that picks its own model is left to its own effort, unless the user has chosen one or it judges others.
+    /// The effort to ask for. A program that picks its own model keeps its default, unless the user chose one or it plans or
+    /// reviews.
     fn effort(&self) -> Option<&'static str> {
         let effort = match self.model {
             Some(model) => self.thinking.effort(model.id()),
@@ -187,9 +188,9 @@ impl Setup<'_> {
         self.resumed.map_or(self.whole, |(_, news)| news)
     }
 
-    /// The standing instructions, as an argument, and the message. Those too long for an argument lead the message.
+    /// The system text for an argument, and the message for stdin. System text that is too long goes before the message instead.
     fn argument_and_input(&self) -> (&str, String) {
-        // Quoting can double it.
+        // Half the limit, since quoting can double the length.
         match self.system.len() > MAX_ARGUMENT_BYTES / 2 {
             true => (
                 "Your standing instructions lead the user's message.",
@@ -199,7 +200,7 @@ impl Setup<'_> {
         }
     }
 
-    /// The user's own words, with the model in place of `{model}`.
+    /// The configured command line, with the model in place of `{model}`.
     fn words(&self) -> Result<Vec<String>, String> {
         let fill = |word: &String| match self.model {
             Some(model) => Ok(word.replace("{model}", model.id())),
@@ -218,7 +219,7 @@ impl Action {
     }
 }
 
-/// For a program that can't be given another input for a call.
+/// Turns a changed input into a refusal, for a program that can't be given another input for a call.
 fn unchanged(decision: Result<Option<Value>, String>) -> Result<(), String> {
     decision?.map_or(Ok(()), |input| {
         Err(format!("Not run: a hook wants this input in its place: {input}"))
@@ -247,7 +248,7 @@ fn result_text(result: &Value) -> String {
     }
 }
 
-/// Claude Code and Codex tell their hooks the same things.
+/// Parses a hook's input, which has the same form in Claude Code and Codex.
 fn read_hook(said: &Value, actions: impl FnOnce(Action) -> Vec<Action>) -> Option<Hook> {
     let id = text(&said["tool_use_id"]);
     match said["hook_event_name"].as_str()? {
