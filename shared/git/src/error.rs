@@ -2,7 +2,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// How the system, and git, say that a write found no room. For a file of a worktree or an index, git gives no cause.
+/// Messages by which the system and git report a full disk. For a worktree's file or an index, git gives no cause.
 const NO_ROOM: [&str; 7] = [
     "no space left on device",
     "disk quota exceeded",
@@ -61,7 +61,7 @@ pub fn says_disk_is_full(text: &str) -> bool {
 }
 
 impl GitError {
-    /// Whether the machine is at fault and not the files, so that the same call may work later.
+    /// Whether the failure is transient (git was killed, or the disk is full), so that the same call may work later.
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::Killed { .. }) || says_disk_is_full(&self.to_string())
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::CheckoutSettings;
 
-/// It keeps its keys in a folder of this name in the git directory, and so do its filters begin.
+/// The name of git-crypt's key folder in the git directory, and the prefix of its filters' names.
 pub(crate) const GIT_CRYPT: &str = "git-crypt";
 
 /// Every job can read these.
@@ -41,7 +41,7 @@ impl Filter<'_> {
         self.name.starts_with(GIT_CRYPT) || !self.paths().is_empty()
     }
 
-    /// Whether a file on disk may differ from what git has of it, before anybody has edited it.
+    /// Whether a freshly checked-out file may differ from its blob.
     pub(crate) fn smudges(&self) -> bool {
         self.command("process").is_some() || self.command("smudge").is_some_and(|it| it != "cat")
     }
@@ -52,7 +52,7 @@ impl Filter<'_> {
             .is_some_and(|it| it.0 == self.name)
     }
 
-    /// The config that makes git fail with it, where it would go on with the file as it is.
+    /// The config that makes git fail if the filter fails, instead of using the file unfiltered.
     pub(crate) fn required(&self) -> Vec<(String, &'static str)> {
         let key = |name| format!("filter.{}.{name}", self.name);
         let lacks = |side: &&str| self.command(side).or(self.command("process")).is_none();
@@ -60,7 +60,7 @@ impl Filter<'_> {
         missing.chain([(key("required"), "true")]).collect()
     }
 
-    /// Matches the files that it is for.
+    /// A pathspec for the files that use this filter.
     pub(crate) fn pathspec(&self) -> String {
         format!(":(attr:filter={})", self.name)
     }

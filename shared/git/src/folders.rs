@@ -36,7 +36,7 @@ pub async fn remove_all(path: &Path) -> Result<(), GitError> {
     blocking(move || git_dir::remove(&path)).await
 }
 
-/// The folders in a folder, by name, without links to folders. One that is missing has none.
+/// The subfolders of `folder`, sorted by name, without symlinks. A missing folder has none.
 pub fn folders_in(folder: &Path) -> Result<Vec<PathBuf>, GitError> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),

@@ -1,4 +1,4 @@
-//! The way in for the targets in `fuzz/`, which have bytes and no repository.
+//! The entry point for the targets in `fuzz/`, which have bytes and no repository.
 
 use std::hint::black_box;
 
@@ -9,7 +9,7 @@ use crate::user::apply::{history, obstacles};
 use crate::user::output::{config_in, gitlinks_in, identity_in, uncommitted_in};
 use crate::worktree::merge::merged_in;
 
-/// Takes `output` for that of each command in turn.
+/// Feeds `output` to each parser of git's output and objects.
 pub fn read(output: &[u8]) {
     let _ = black_box(config_in(output));
     let _ = black_box(gitlinks_in(output));

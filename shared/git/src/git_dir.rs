@@ -1,4 +1,4 @@
-//! Writes git directories by hand: it takes no process, and no template or default of the user's gets in.
+//! Writes git directories by hand, which needs no process and keeps out the user's templates and defaults.
 
 use std::fs;
 use std::io::{ErrorKind, Write};
@@ -27,10 +27,10 @@ pub(crate) fn write(path: &Path, is_sha256: bool, config: &[(&str, &str)]) -> Re
     set_branch(path, "work")
 }
 
-/// Syncs what is at the top of a git directory, and its place in its folder.
+/// Fsyncs a git directory, its top-level entries and its parent folder.
 pub(crate) fn sync(path: &Path) -> Result<(), GitError> {
     let entries = fs::read_dir(path).at(path)?.flatten();
-    // Another process's temporary file may be gone by then.
+    // Skip dotfiles: another process's temporary file may vanish before it is synced.
     let own = entries
         .filter(|it| !it.file_name().as_bytes().starts_with(b".") && !it.path().is_symlink());
     let paths = own.map(|it| it.path()).chain(path.ancestors().take(2).map(Path::to_owned));
@@ -62,7 +62,7 @@ pub(crate) fn write_shallow(path: &Path, commits: &[ObjectId]) -> Result<(), Git
     }
 }
 
-/// Gives a file its content in one step, so that no reader sees half of it.
+/// Replaces a file atomically, so that no reader sees half of it.
 pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<(), GitError> {
     if fs::read(path).is_ok_and(|old| old == content) {
         return Ok(());
@@ -106,7 +106,7 @@ pub(crate) fn remove(path: &Path) -> Result<(), GitError> {
     }
 }
 
-/// Some tools leave read-only folders, which can't be emptied. What stays closed shows in the removal's error.
+/// Makes folders writable, as some tools leave read-only ones that can't be emptied. A failure shows in the removal's error.
 fn open_folders(root: &Path) {
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {

@@ -34,8 +34,7 @@ impl Bare {
         .await
     }
 
-    /// Packs what `theirs` lacks of those of `tips` that are here, and gives the commits at which the history in the pack
-    /// stops.
+    /// Packs what `theirs` lacks of the `tips` that exist here. Also returns this repository's shallow boundary commits.
     pub async fn pack_history(
         &self,
         tips: Vec<ObjectId>,
@@ -45,7 +44,7 @@ impl Bare {
         Ok((pack_beyond(&self.git, &self.path, self.present(tips).await?, theirs).await?, shallow))
     }
 
-    /// The same repository, as a mirror is to copy from it now.
+    /// The same repository with its current shallow boundary, for a mirror to copy from.
     pub async fn with_present_history(self) -> Result<Self, GitError> {
         let borrowed = Borrowed { shallow: self.haves().await?.shallow, ..self.borrowed };
         Ok(Self::at(self.path, borrowed))
@@ -53,7 +52,7 @@ impl Bare {
 
     /// Adds a pack of what `commit` and `tips` need beyond the haves. The sender's history stops at `shallow`.
     ///
-    /// Old commits are not held to `git fsck`, which many real histories fail.
+    /// Old commits are not checked with `git fsck`, which many real histories fail.
     pub async fn receive_history(
         &self,
         pack: Spool,
@@ -85,7 +84,7 @@ impl Bare {
         }
         let name = format!("{HELD_REFS}/{commit}");
         self.set_ref(&name, commit).await?;
-        // It becomes the newest without being gone for a moment, in which another client may start a run from it.
+        // Touch the ref to make it the newest. Recreating it would leave a gap, in which another client may start a run from it.
         let path = self.path.join(name);
         fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now())).at(&path)
     }
@@ -110,7 +109,7 @@ impl Bare {
     }
 }
 
-/// Packs what `theirs` lacks of `wants`, and of the history below its cuts.
+/// Packs what `theirs` lacks of `wants`, and of the history beyond its shallow boundary.
 pub(crate) async fn pack_beyond(
     git: &Git,
     spool_folder: &Path,

@@ -14,7 +14,7 @@ use crate::error::AtPath;
 use crate::program::Git;
 use crate::{Bare, GitError, ObjectId, Pool, Profile, Spool};
 
-/// How the line of a pointer file begins that has the object's id.
+/// The prefix of the line in a pointer file that holds the object's id.
 const POINTER: &str = "oid sha256:";
 const FOLDER: &str = "lfs";
 const MAX_HEADER_BYTES: u64 = 100;
@@ -59,7 +59,7 @@ impl LfsStore {
         blocking(write).await.at(&self.0).map(|()| pack)
     }
 
-    /// Adds a pack's objects, each once it has proved to be what its id says.
+    /// Adds a pack's objects, checking each one's hash against its id.
     pub async fn receive(&self, pack: Spool) -> Result<(), GitError> {
         let (store, mut input) = (self.clone(), BufReader::new(pack.handle().await?));
         blocking(move || {
@@ -114,7 +114,7 @@ impl Bare {
         LfsStore(self.path.join(FOLDER))
     }
 
-    /// Packs the objects that `commits` point to, but for `theirs`.
+    /// Packs the LFS objects that `commits` point to, except those in `theirs`.
     pub async fn pack_lfs(
         &self,
         commits: &[ObjectId],
@@ -126,7 +126,7 @@ impl Bare {
 }
 
 impl Profile {
-    /// On a server's worker, gives worktrees the filter of Git LFS, with the objects that the worker is sent.
+    /// On a server's worker, configures the Git LFS filter for worktrees, using the objects that the worker is sent.
     pub fn use_lfs_store_of(&mut self, pool: &Pool) {
         let store = pool.received().join(FOLDER);
         let config = [

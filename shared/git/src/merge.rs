@@ -10,7 +10,7 @@ use crate::error::AtPath;
 use crate::program::{fields, path_of};
 use crate::{Bare, CheckoutSettings, GitError, Identity, NewCommit, ObjectId};
 
-/// What came of a merge.
+/// The result of a merge.
 #[derive(Debug, PartialEq)]
 pub enum Merge {
     /// The merged tree.
@@ -52,7 +52,7 @@ impl Bare {
         start: &ObjectId,
         work: &ObjectId,
     ) -> Result<Merge, GitError> {
-        // git 2.39 can't be told the merge base, so `onto` stands in as another child of `start`.
+        // git 2.39 can't be told the merge base, so commit `onto`'s tree as another child of `start`.
         let stand_in = NewCommit {
             tree: self.tree_of(onto).await?,
             parent: start.clone(),

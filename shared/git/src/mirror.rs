@@ -20,15 +20,15 @@ use crate::{
     Bare, Borrowed, CommitFiles, GitError, ObjectId, Pool, Refs, Spool, folders_in, git_dir, pack,
 };
 
-/// Is there once the mirror has all that its refs and the base reach.
+/// A marker file, written once the mirror has all that its refs and the base reach.
 const COMPLETE: &str = "complete";
-/// The refs that its jobs get. Its own are those of their `origin`.
+/// A file of the refs that jobs get. The mirror's own refs are those of the jobs' `origin`.
 const JOBS_REFS: &str = "jobs-refs";
-/// The last start that was copied in.
+/// A file that names the last start commit that was copied in.
 const LATEST: &str = "latest";
 /// Every job that uses the mirror shares a lock on it.
 const LOCK: &str = "lock";
-/// How many commits each run copies for itself, before the trunk is packed anew.
+/// The most commits that a run copies for itself beyond the packed trunk. Past that, the trunk is repacked.
 const MAX_BEYOND_TRUNK: usize = 1000;
 /// How many unused mirrors a pool keeps. One that is needed again is made again.
 const MAX_IDLE: usize = 8;
@@ -37,7 +37,7 @@ const POLL: Duration = Duration::from_millis(10);
 /// A mirror as one job needs it. Opening it copies nothing, so that a job can begin while [`Mirror::fill`] is at work.
 #[derive(Clone)]
 pub struct Mirror {
-    /// Has everything, and no job may read it.
+    /// The repository to copy from. It has every object, so no job may read it.
     pub(crate) source: Bare,
     pub(crate) path: PathBuf,
     pub(crate) start: ObjectId,
@@ -174,7 +174,7 @@ impl Mirror {
         let packs = self.path.join("objects/pack");
         let mut haves = Vec::new();
         git_dir::remove(&self.path.join(LATEST))?;
-        // The folder stays, since another job that opens the mirror may be making it.
+        // Remove only the packs, not the folder: another job that opens the mirror may be creating it.
         for pack in fs::read_dir(&packs).at(&packs)?.flatten() {
             git_dir::remove(&pack.path())?;
         }
@@ -195,7 +195,7 @@ impl Mirror {
         blocking(move || remove_idle(&pool)).await
     }
 
-    /// A folder with a pack of all that some commit in the history of `trunk` reaches, and that commit.
+    /// Finds or makes a pack of the history of `trunk` or a recent ancestor. Returns its folder and that commit.
     async fn packed_trunk(
         &self,
         git: &Git,
@@ -222,7 +222,7 @@ impl Mirror {
         Ok((folder, trunk.clone()))
     }
 
-    /// A partial clone may have fetched the base's files only since the trunk was packed.
+    /// Copies the base's files that the mirror lacks. A partial clone may have fetched them only after the trunk was packed.
     async fn copy_missing_files(&self, git: &Git, packs: &Path) -> Result<(), GitError> {
         let call = self.git().call("rev-list --objects --quiet --no-walk --missing=print");
         let missing = call.arg(self.base.as_str()).run().await?;
@@ -282,7 +282,7 @@ fn hold(folder: &Path) -> Result<File, GitError> {
     }
 }
 
-/// It polls, since a thread that waits for a lock would keep the process from ending.
+/// Locks a folder by polling, since a thread that is blocked on a lock would keep the process from exiting.
 async fn lock_folder(folder: &Path) -> Result<File, GitError> {
     let lock = File::open(folder).at(folder)?;
     loop {
@@ -301,7 +301,7 @@ fn remove_idle(pool: &Pool) -> Result<(), GitError> {
         if let Ok(lock) = File::open(mirror.join(LOCK))
             && lock.try_lock().is_ok()
         {
-            // In one step, so that nobody finds half a mirror.
+            // Rename it first, so that nobody finds a half-removed mirror.
             let gone = pool.0.join("removed");
             git_dir::remove(&gone)?;
             fs::rename(mirror, &gone).at(mirror)?;

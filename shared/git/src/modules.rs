@@ -28,7 +28,7 @@ pub(crate) async fn lend(
         }
         let packs = draft.path().join("objects/pack");
         pack::write(&git, &packs, format!("{commit}\n"), module.is_partial()).await?;
-        // Another job may have been quicker.
+        // Another job may have made the same copy first.
         fs::rename(draft.path(), &folder)
             .or_else(|error| folder.exists().then_some(()).ok_or(error))
             .at(&folder)?;

@@ -18,7 +18,7 @@ pub struct Place {
 }
 
 impl Profile {
-    /// The same repository at another place, with all that lay inside it.
+    /// This profile with its paths updated for the repository's new place.
     pub fn moved_to(&self, place: &Place) -> Self {
         let git_dirs =
             self.borrowed.objects.as_deref().and_then(Path::parent).zip(place.objects.parent());
@@ -41,7 +41,7 @@ impl Profile {
 }
 
 impl Bare {
-    /// Takes in all of `other`'s own objects, as hard links, and its refs under `prefix`. It is safe to repeat.
+    /// Hard-links all of `other`'s own objects, and its refs under `prefix`, into this repository. It is safe to repeat.
     pub async fn take_in(&self, other: &Bare, prefix: &str) -> Result<(), GitError> {
         let from = other.path.clone();
         let to = self.path.clone();

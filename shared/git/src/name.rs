@@ -27,7 +27,7 @@ impl RepositoryName {
             .next()
             .and_then(|host| host.split(':').next())
             .unwrap_or_default();
-        // Where a repository lies on one machine means nothing on another.
+        // For a local path, use only its last part: the rest means nothing on another machine.
         let path = if host.is_empty() {
             path.trim_end_matches("/.git").rsplit('/').next().unwrap_or(path)
         } else {

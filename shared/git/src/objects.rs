@@ -80,7 +80,7 @@ impl Bare {
         let commit = commit.clone();
         self.with_objects(move |objects| {
             let first = objects.find_commit(oid(&commit)?)?;
-            // The last parent of a merge is the work that it brought.
+            // Follow a merge's last parent, which is the work that it merged in.
             let line = std::iter::successors(Some(first), |it| it.parents().next_back());
             let plain = line.take(count * 4).filter(|commit| commit.parent_count() < 2).take(count);
             let subject = |commit: git2::Commit<'_>| {
@@ -165,14 +165,14 @@ impl Bare {
         .await
     }
 
-    /// Those of `commits` that are here without one of their parents.
+    /// Those of `commits` that exist here but lack a parent.
     pub(crate) async fn lacking_parents(
         &self,
         mut commits: Vec<ObjectId>,
     ) -> Result<Vec<ObjectId>, GitError> {
         self.with_objects(move |objects| {
             let database = objects.odb()?;
-            // A parsed commit hides the parents of one at which the history stops.
+            // Read the raw object: git2 hides the parents of a commit on the shallow boundary.
             let lacks_parent = |commit: &ObjectId| {
                 let stored = database.read(oid(commit).ok()?).ok()?;
                 let text = String::from_utf8_lossy(stored.data()).into_owned();
@@ -208,7 +208,7 @@ impl Bare {
     }
 }
 
-/// git2's own `commit` gives an id even if the write failed.
+/// Writes a commit. git2's own `commit` is avoided, as it returns an id even if the write failed.
 fn write_commit(
     objects: &Repository,
     author: &Signature<'_>,

@@ -1,4 +1,4 @@
-//! The slots of one repository: how they lie on disk, and how they are freed.
+//! The slots of one repository: their layout on disk, and how they are freed.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
@@ -16,16 +16,16 @@ const USE: &str = "in-use";
 
 pub(crate) const TREE: &str = "tree";
 
-/// Says with which settings the slot's files were written. Without it, they are not used again.
+/// A file that records the settings with which the slot's files were written. Without it, they are not reused.
 pub(crate) const STAMP: &str = "stamp";
 
 /// The folder, beside the slots, that keeps the files of damaged ones.
 pub(crate) const ASIDE: &str = "damaged";
 
-/// Names the job whose work in the slot may not be stored yet.
+/// A file that names the job whose work in the slot may not be stored yet.
 pub(crate) const OWNER: &str = "owner";
 
-/// Names the base of the slot's last job, and what all of its jobs have in common.
+/// A file that names the base of the slot's last job, and the tenant that all of its jobs share.
 pub(crate) const TENANT: &str = "tenant";
 
 const LOCK: &str = "lock";
@@ -60,7 +60,7 @@ pub struct UsedSlot {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SlotState {
-    /// All that was done in it is stored.
+    /// Free, and all the work done in it is stored.
     Idle,
     Locked,
     /// It may hold work that is stored nowhere else. The job's name is empty if it can't be read.
@@ -73,7 +73,7 @@ impl Pool {
         Ok(folders_in(folder)?.into_iter().map(Self).collect())
     }
 
-    /// On a server's worker, the history that it has been sent.
+    /// On a server's worker, the repository that holds the history it has been sent.
     pub fn received(&self) -> PathBuf {
         self.0.join("mirror.git")
     }
@@ -118,12 +118,12 @@ impl Pool {
         slots.filter(|slot| slot.kind == SlotKind::Check).map(|slot| slot.path).collect()
     }
 
-    /// Those that are dedicated to `tenant`. One that is being emptied is not.
+    /// The check slots that are dedicated to `tenant`. One that is being emptied is left out.
     pub fn check_slots_of(&self, tenant: &str) -> Vec<PathBuf> {
         self.check_slots().into_iter().filter(|slot| last_base(slot, tenant).is_some()).collect()
     }
 
-    /// Keeps [`Self::free_unused`] away until the result is dropped.
+    /// Keeps [`Self::free_unused`] from freeing anything until the result is dropped.
     pub async fn hold(&self) -> Result<File, GitError> {
         let path = self.0.join(USE);
         fs::create_dir_all(&self.0).at(&self.0)?;
@@ -209,7 +209,7 @@ impl UsedSlot {
     }
 
     pub fn state(&self) -> Result<SlotState, GitError> {
-        // Trying the lock of an owned slot could turn its job away just as it comes back.
+        // Check the owner first: trying an owned slot's lock could make its job fail to get it just as it comes back.
         let state = ownership(&self.path)?;
         if state != SlotState::Idle {
             return Ok(state);
@@ -248,7 +248,7 @@ fn ownership(slot: &Path) -> Result<SlotState, GitError> {
     }
 }
 
-/// Removes all of a slot but what is `spared` and its lock, which the caller must hold.
+/// Removes everything in a slot except `spared` and its lock, which the caller must hold.
 pub(crate) fn empty(slot: &Path, spared: &[&str]) -> Result<(), GitError> {
     // These go first, so that a half-removed tree is never taken for a job's work or used again.
     let marks = [slot.join(STAMP), slot.join(OWNER), slot.join(TENANT)];

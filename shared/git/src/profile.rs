@@ -22,9 +22,9 @@ pub struct Profile {
     /// The name of that folder, which is safe in a path.
     pub folder_name: PathBuf,
     pub refs: Refs,
-    /// The base's submodules, and theirs, each after the one that it is in.
+    /// The base's submodules, recursively, parents first.
     pub submodules: Vec<Submodule>,
-    /// Whether a team's server keeps its files of Git LFS.
+    /// Whether a team's server stores the repository's Git LFS files.
     pub uses_lfs: bool,
 }
 
@@ -52,7 +52,7 @@ pub struct Submodule {
     pub path: PathBuf,
     /// `None` if the user has not checked it out.
     pub borrowed: Option<Borrowed>,
-    /// What the base links to, if the user has that.
+    /// The commit that the base records for it, if the user has that commit.
     pub commit: Option<ObjectId>,
 }
 
@@ -87,7 +87,7 @@ impl fmt::Display for RepositoryId {
 }
 
 impl Profile {
-    /// Reads a profile. `base` is any commit of the repository, which shows how it hashes.
+    /// Reads a profile. `base` is any commit of the repository: its id shows the hash algorithm.
     pub fn from_wire(wire: Option<v1::Repository>, base: &ObjectId) -> Result<Self, GitError> {
         let wire = wire.ok_or(GitError::BadProfile("it is missing"))?;
         let submodule = |v1::Submodule { path, objects_path, shallow, commit }| {
@@ -209,7 +209,7 @@ pub fn folder_name(top: &Path) -> PathBuf {
     inner_path(name.strip_suffix(b".git").unwrap_or(name)).unwrap_or_else(|_| "repo".into())
 }
 
-/// A path that can only name something among a worktree's files.
+/// Parses a path that must stay inside a worktree: relative, with no `..` and no `.git`.
 pub fn inner_path(bytes: &[u8]) -> Result<PathBuf, GitError> {
     let path = path_of(bytes);
     let is_plain =

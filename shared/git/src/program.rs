@@ -107,7 +107,7 @@ impl Git {
         Self { is_durable: true, ..Self::isolated(git_dir, git_dir, env) }
     }
 
-    /// The same, and it can read these object folders too. It writes no object that one of them has.
+    /// Also reads these object folders. Git then writes no object that one of them has.
     pub fn borrowing(self, folders: &[PathBuf]) -> Self {
         let quoted = |folder: &PathBuf| {
             let bytes = folder.as_os_str().as_bytes().iter();
@@ -121,13 +121,13 @@ impl Git {
         Self { launcher: launcher.cloned(), ..self }
     }
 
-    /// The same, with one more variable.
+    /// Adds an environment variable.
     pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         Arc::make_mut(&mut self.env).push((name.into(), value.as_ref().to_owned()));
         self
     }
 
-    /// The same, with config that beats the files'. It replaces that of an earlier call.
+    /// Sets config that overrides the config files. It replaces that of an earlier call.
     pub fn with_config<'a>(mut self, config: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let mut count = 0;
         for (key, value) in config {
@@ -139,7 +139,7 @@ impl Git {
         self.with("GIT_CONFIG_COUNT", count.to_string())
     }
 
-    /// The same, with `folder` as the worktree.
+    /// Uses `folder` as the worktree.
     pub fn in_worktree(self, folder: &Path) -> Self {
         Self { folder: folder.to_owned(), ..self }.with("GIT_WORK_TREE", folder)
     }
@@ -149,7 +149,7 @@ impl Git {
         self.call_after(&["-c", "core.hooksPath=/dev/null"], words)
     }
 
-    /// The same, for a call that is about the user's hooks.
+    /// As `call`, but with the user's hooks enabled.
     pub fn call_with_hooks(&self, words: &'static str) -> Call {
         self.call_after(&[], words)
     }
@@ -183,7 +183,7 @@ impl Git {
         find_program(program, path)
     }
 
-    /// Given a bare name and a new `PATH`, the standard library copies the whole process to look for it.
+    /// Git's absolute path. Given a bare name and a new `PATH`, the standard library would fork the whole process to find it.
     fn program(&self) -> PathBuf {
         self.locate("git").filter(|program| program.is_absolute()).unwrap_or_else(|| "git".into())
     }
@@ -231,7 +231,7 @@ impl Call {
         if output.status.success() { Ok(output.stdout) } else { Err(failure(name, &output)) }
     }
 
-    /// Gives git's output if it succeeds and has no warning. Only a git that could not run its course is an error.
+    /// Gives git's output if it succeeds with no warning, else `None`. It is an error only if git could not run to its end.
     pub async fn run_cleanly(self) -> Result<Option<Vec<u8>>, GitError> {
         let name = self.name;
         let output = self.output().await?;
@@ -244,7 +244,7 @@ impl Call {
         }
     }
 
-    /// Gives git's output, whether it succeeded, and its messages. Only a git that could not run its course is an error.
+    /// Gives git's stdout, success and stderr. It is an error only if git could not finish, or the disk is full.
     pub async fn run_telling(self) -> Result<(Vec<u8>, bool, String), GitError> {
         let name = self.name;
         let output = self.output().await?;

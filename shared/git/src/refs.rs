@@ -41,7 +41,7 @@ impl Refs {
         self.tips.values()
     }
 
-    /// The commit whose history the repository's next run most likely has too.
+    /// The tip of `origin`'s default branch, whose history the repository's next run most likely has too.
     pub(crate) fn trunk(&self) -> Option<&ObjectId> {
         self.tips.get(&format!("{ORIGIN}{}", self.default_branch.as_ref()?))
     }
@@ -77,7 +77,7 @@ impl Refs {
         Self { tips: self.tips.iter().filter_map(at_origin).collect(), default_branch: None }
     }
 
-    /// Writes them as git's `packed-refs`. In one file, no name can lead out of its folder.
+    /// Writes them as git's `packed-refs`. Unlike a loose ref, a name there can't be a path out of the folder.
     pub(crate) fn write(&self, file: &Path) -> Result<(), GitError> {
         let lines: String = self.tips.iter().map(|(name, id)| format!("{id} {name}\n")).collect();
         git_dir::replace(file, lines.as_bytes())
@@ -92,12 +92,12 @@ impl Refs {
     }
 }
 
-/// Whether a name can stand in a line of git's own files.
+/// Whether a name is safe in a line of git's own files: not empty, with no space or control character.
 pub fn is_word(name: &str) -> bool {
     !name.is_empty() && !name.contains(|c: char| c == ' ' || c.is_ascii_control())
 }
 
-/// From `for-each-ref --format=%(objectname):%(refname)`.
+/// Parses the output of `for-each-ref --format=%(objectname):%(refname)`.
 pub(crate) fn refs_in(output: &[u8]) -> Result<BTreeMap<String, ObjectId>, GitError> {
     let text = String::from_utf8_lossy(output);
     text.lines()

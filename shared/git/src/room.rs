@@ -1,4 +1,4 @@
-//! Whether a disk is what made a command fail.
+//! Finds out whether a full disk made a command fail.
 
 use std::io::Write;
 use std::path::Path;
@@ -17,7 +17,7 @@ pub async fn starved(output: &str, folder: &Path) -> Option<String> {
     let line = output.lines().find(|line| says_disk_is_full(line))?.to_owned();
     let folder = folder.to_owned();
     blocking(move || {
-        // A quota shows only in a write.
+        // An exceeded quota shows only when a write fails.
         let trial = || tempfile::tempfile_in(&folder)?.write_all(&vec![1; TRIAL_BYTES]);
         let is_full = free_bytes(&folder).is_some_and(|free| free < LOW_BYTES)
             || trial().is_err_and(|error| says_disk_is_full(&error.to_string()));

@@ -48,8 +48,8 @@ impl Slot {
         .await
     }
 
-    /// Empties the slot, unless all that is in it is of this tenant. A task's slot must also have served only bases that the
-    /// mirror's reaches, since its caches tell of what was built. One that was kept for the job keeps its files, to be set aside.
+    /// Empties the slot unless it is this tenant's. A task's slot is also emptied unless its last base is an ancestor of the
+    /// mirror's, since its caches reveal what was built. A slot that was kept for the job keeps its worktree, to be set aside.
     pub async fn dedicate_to(&self, tenant: &str, mirror: &Mirror) -> Result<(), GitError> {
         let slot = self.path.clone();
         let is_own = self.is_own;
@@ -97,7 +97,7 @@ impl Drop for Slot {
     }
 }
 
-/// A name that a power cut has emptied would keep the slot for nobody, for ever.
+/// The job that the slot is kept for. An empty name, as after a power cut, is ignored, or the slot would be kept for ever.
 fn owner(slot: &Path) -> Option<String> {
     fs::read_to_string(slot.join(OWNER)).ok().filter(|name| !name.is_empty())
 }

@@ -16,7 +16,7 @@ const MAX_BYTES: u64 = 4 << 30;
 
 pub(crate) const MAX_BYTES_IN_MEMORY: usize = 256 << 10;
 
-/// A pack or a patch on its way somewhere. A large one is in a nameless file, so that its size costs no memory.
+/// A pack or a patch in transit. A large one is kept in an unnamed temporary file, so that it costs no memory.
 pub struct Spool {
     content: Content,
     folder: PathBuf,
@@ -81,7 +81,7 @@ impl Spool {
         }
     }
 
-    /// A file with its content, at its start.
+    /// A file with the spool's content, positioned at the start.
     pub(crate) async fn handle(&self) -> Result<File, GitError> {
         let mut file = match &self.content {
             Content::Memory(held) => spill(&self.folder, held.clone()).await?,

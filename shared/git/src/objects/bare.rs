@@ -25,13 +25,13 @@ pub struct Bare {
     pub(crate) path: PathBuf,
     pub(crate) git: Git,
     pub(crate) objects: Objects,
-    /// The same, without the lender's.
+    /// The objects without the lender's.
     pub(crate) own_objects: Objects,
     pub(crate) borrowed: Borrowed,
 }
 
 impl Bare {
-    /// Names the repository at `path`, which `create` makes.
+    /// A handle to the repository at `path`, which need not exist until `create`.
     pub fn at(path: PathBuf, borrowed: Borrowed) -> Self {
         let lender = borrowed.objects.as_ref().map(|_| path.join(LENDER));
         Self {
@@ -55,14 +55,14 @@ impl Bare {
                 git_dir::sync(&path)?;
             }
             secure::remove_empty(&path.join("objects"));
-            // One that is sent its objects learns with them where their history stops.
+            // A repository with no lender gets its shallow boundary with the packs that it is sent.
             let Some(objects) = &borrowed.objects else { return Ok(()) };
             let link = path.join(LENDER);
             if !fs::read_link(&link).is_ok_and(|target| target == *objects) {
                 git_dir::remove(&link)?;
                 symlink(objects, &link).at(&link)?;
             }
-            // A store of format 1 borrowed this way, and so could not tell its own objects from the lender's.
+            // A format 1 store borrowed through `alternates`, which made its own objects look the same as the lender's.
             git_dir::remove(&path.join(git_dir::ALTERNATES))?;
             git_dir::write_shallow(&path, &borrowed.shallow)
         })
@@ -137,7 +137,7 @@ impl Bare {
         Ok(patch)
     }
 
-    /// Those of `texts`, which are single lines, that stand in some file of a commit.
+    /// Those of `texts`, which are single lines, that occur in some file of a commit.
     pub async fn texts_in(
         &self,
         commit: &ObjectId,

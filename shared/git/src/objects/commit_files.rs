@@ -13,7 +13,7 @@ const MAX_LINKS: usize = 16;
 const MAX_BYTES: usize = 16 << 20;
 const MAX_LISTED: usize = 2000;
 
-/// All of its methods block.
+/// The files of one commit. All of its methods block.
 pub struct CommitFiles {
     objects: Repository,
     tree: Oid,
@@ -32,7 +32,7 @@ impl CommitFiles {
         opened.map_err(|error| source.failure(&error))
     }
 
-    /// Where the path really leads, and the content. Gives nothing if that is no file.
+    /// The path with its symlinks resolved, and the file's content. `None` if there is no file there.
     pub fn read(&self, path: &Path) -> Result<Option<(PathBuf, Vec<u8>)>, Outside> {
         let Ok(tree) = self.objects.find_tree(self.tree) else { return Ok(None) };
         let real = self.resolve(&tree, path, &mut 0)?;
@@ -47,7 +47,7 @@ impl CommitFiles {
         Some(self.objects.find_tree(self.tree).ok()?.get_path(path).ok()?.id().to_string())
     }
 
-    /// The name and the id of each file at the top, and of each in a folder there.
+    /// The name and the id of each file at the root or one folder down.
     pub fn near_top(&self) -> Vec<(String, String)> {
         let entries = |tree| {
             let tree = self.objects.find_tree(tree);

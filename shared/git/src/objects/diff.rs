@@ -9,7 +9,7 @@ use super::{FOLDER_MODE, MAX_COUNTED_BYTES, MAX_READ_BYTES, oid, read_blob};
 use crate::program::path_of;
 use crate::{Bare, GitError, ObjectId};
 
-/// Lines are counted in this many files of one change.
+/// The most files of one change whose lines are counted.
 const MAX_COUNTED_FILES: usize = 2000;
 
 /// One file that differs between two trees.
@@ -83,7 +83,7 @@ impl Bare {
         .await
     }
 
-    /// The files that a change makes, or lets grow, beyond `limit` bytes. One that has only moved is none of them.
+    /// The files that a change adds or grows and that exceed `limit` bytes. A file that has only moved does not count.
     pub async fn grown_past(&self, change: Changes, limit: u64) -> Result<Vec<PathBuf>, GitError> {
         self.with_objects(move |objects| {
             let mut files = differing_files(objects, &change.start, &change.commit)?;
@@ -100,8 +100,8 @@ impl Bare {
         .await
     }
 
-    /// Looks into the old and the new content of each file that differs between two commits. A file that is missing,
-    /// or too large to read, is empty.
+    /// Applies `look` to the old and the new content of each file that differs between two commits. A file that is missing, or
+    /// too large to read, is empty.
     pub async fn look_into_changes<T: Send + 'static>(
         &self,
         from: &ObjectId,
@@ -173,7 +173,7 @@ pub(super) fn differences(
     Ok(files)
 }
 
-/// Lines added and removed, unless a side is very large or is no blob that is here.
+/// Lines added and removed. `None` if a side is very large, or is not a blob in this repository.
 fn count_lines(objects: &Repository, old: Option<Oid>, new: Option<Oid>) -> Option<(u32, u32)> {
     let old = read_blob(objects, old, MAX_COUNTED_BYTES)?;
     let new = read_blob(objects, new, MAX_COUNTED_BYTES)?;

@@ -10,13 +10,13 @@ use git2::{Error, Oid, Repository};
 use super::{FOLDER_MODE, id, oid};
 use crate::{Bare, ObjectId};
 
-/// A tree that an agent made may be deep enough to use up the stack.
+/// Bounds the recursion: a tree that an agent made may be deep enough to overflow the stack.
 const MAX_DEPTH: usize = 32;
 
 type Entries = HashMap<Vec<u8>, (Oid, i32)>;
 
 impl Bare {
-    /// The tree of `onto` with the changes from `start` to `work`, unless git has to decide.
+    /// The tree of `onto` with the changes from `start` to `work`. `None` if git has to do the merge.
     pub(crate) async fn merge_disjoint(
         &self,
         onto: &ObjectId,

@@ -35,7 +35,7 @@ impl Objects {
         blocking(move || objects.lend(work).map_err(|error| objects.failure(&error))).await
     }
 
-    /// It blocks.
+    /// Whether all of `commits` can be read. It blocks.
     pub fn has_commits<'a>(&self, mut commits: impl Iterator<Item = &'a ObjectId>) -> bool {
         self.lend(|objects| {
             commits.try_for_each(|it| objects.find_commit(super::oid(it)?).map(drop))
@@ -43,7 +43,7 @@ impl Objects {
         .is_ok()
     }
 
-    /// Makes the next call see the disk as it is.
+    /// Drops the cached handles, so that the next call sees the disk as it is.
     pub fn forget(&self) {
         self.idle().clear();
     }
@@ -68,7 +68,7 @@ impl Objects {
 
     pub(super) fn open(&self) -> Result<Repository, git2::Error> {
         static OPTIONS: Once = Once::new();
-        // To write a tree, git2 would read every object in it. The store checks what it is sent.
+        // Otherwise git2 reads every object in a tree to write it. The store already checks what it is sent.
         OPTIONS.call_once(|| git2::opts::strict_object_creation(false));
         let repository = Repository::open_bare(&self.path)?;
         if let Some(lender) = &self.lender {

@@ -8,7 +8,7 @@ use git2::{FileMode, Oid, Repository, Tree};
 use super::{FOLDER_MODE, id, oid};
 use crate::{Bare, CommitFiles, GitError, ObjectId};
 
-/// What stands at a path.
+/// What to put at a path.
 #[derive(Clone, Debug)]
 pub enum Replacement {
     /// Whatever this commit has there, or nothing.
@@ -43,7 +43,7 @@ impl Bare {
         .await
     }
 
-    /// It blocks.
+    /// Opens a commit's files for reading. It blocks.
     pub fn files(&self, commit: &ObjectId) -> Result<CommitFiles, GitError> {
         CommitFiles::open(&self.objects, commit)
     }
@@ -52,7 +52,7 @@ impl Bare {
 /// A path, and the object and the mode that it is to have.
 type Entry<'a> = (&'a Path, Option<(Oid, i32)>);
 
-/// Gives nothing if no file is left. git2's own builder refuses a file where a folder was, and the reverse.
+/// Applies `entries` to `tree`; `None` if no file is left. git2's own builder can't swap a file for a folder, or the reverse.
 fn replace(
     objects: &Repository,
     tree: Option<Tree<'_>>,

@@ -1,4 +1,4 @@
-//! Sees to it that a commit's objects are the repository's own, whole and on disk, before its id is stored.
+//! Ensures that a commit's objects are the repository's own, intact and synced to disk, before its id is stored.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -13,8 +13,8 @@ use crate::error::AtPath;
 use crate::{Bare, GitError, ObjectId};
 
 impl Bare {
-    /// Copies, reads back and syncs all that `commit` has beyond its parent. An object that is damaged is removed, so that it can be
-    /// written again, and that is an error.
+    /// Copies, reads back and syncs all that `commit` has beyond its parent. A damaged object is an error, and is removed so that
+    /// it can be written again.
     pub async fn secure(&self, commit: &ObjectId) -> Result<(), GitError> {
         let commit = commit.clone();
         let own = self.own_objects.clone();
@@ -38,7 +38,7 @@ impl Bare {
                 let all = objects.odb()?;
                 let own = own.odb()?;
                 for &object in &news {
-                    // Git writes no object that the lender happens to have, and the lender may drop it.
+                    // Copy borrowed objects: git skips writing one that the lender has, but the lender may drop it.
                     if !own.exists(object) {
                         let object = all.read(object)?;
                         own.write(object.kind(), object.data())?;
@@ -72,7 +72,7 @@ pub(crate) fn empty_in(objects: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
     let folders = entries(objects).filter(|folder| folder.file_name().len() == 2);
     let files = folders.flat_map(move |folder| entries(&folder.path()));
-    // One that is being written has another kind of name.
+    // Skip objects that are still being written, which have temporary names.
     let named =
         files.filter(|file| file.file_name().as_encoded_bytes().iter().all(u8::is_ascii_hexdigit));
     named.filter(|file| file.metadata().is_ok_and(|it| it.len() == 0)).map(|file| file.path())

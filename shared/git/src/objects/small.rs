@@ -1,7 +1,6 @@
 //! Makes, packs and receives one small commit in process, which spares each turn four runs of git.
 //!
-//! Nothing here refuses anything: whatever is large or unusual is left to git
-//! (`only_what_git_would_take_is_received_in_process`).
+//! Nothing is rejected here: whatever is large or unusual is left to git (`only_what_git_would_take_is_received_in_process`).
 
 pub(crate) mod plain;
 
@@ -20,7 +19,7 @@ const MAX_BYTES: usize = MAX_BYTES_IN_MEMORY;
 
 type Object = (ObjectType, Vec<u8>);
 
-/// Commits an index on `parent`, and packs what is new, unless that changes one of the paths to `leave`.
+/// Commits an index on `parent`, and packs what is new. `None` if that is large or unusual, or changes a path in `leave`.
 pub(crate) fn snapshot(
     objects: &Repository,
     index: &Path,
@@ -90,7 +89,7 @@ pub(crate) fn receive(objects: &Repository, pack: &[u8]) -> Result<bool, Error> 
     database.write(ObjectType::Commit, commit).map(|_| true)
 }
 
-/// What the tree `new` has where `old` has something else, each folder before what is in it.
+/// The objects in the tree `new` that differ from `old`, each folder before its contents. `None` if they are many or unusual.
 fn news(
     old: Oid,
     new: Oid,
@@ -127,7 +126,7 @@ fn news(
     Some(news)
 }
 
-/// What an index has noted of `files` that a rename keeps: the inode, and the seconds and nanoseconds of the last write.
+/// The inode and mtime (seconds, nanoseconds) that an index records for each of `files`. A rename keeps these.
 pub fn inodes_and_times(
     objects: &Repository,
     index: &Path,

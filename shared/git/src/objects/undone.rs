@@ -1,4 +1,4 @@
-//! Tells a resolution that takes one side of a conflict from one that keeps both.
+//! Detects a conflict resolution that dropped the other side's change instead of keeping both.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
@@ -9,12 +9,12 @@ use super::diff::differing_files;
 use super::{MAX_READ_BYTES, oid, read_blob};
 use crate::{Bare, Changes, GitError, ObjectId};
 
-/// How often each line stands in some files.
+/// How many times each line occurs in some files.
 #[derive(Default, PartialEq)]
 struct Lines(HashMap<Vec<u8>, usize>);
 
 impl Bare {
-    /// Whether nothing is left of `rival` once `own` has been made again, as `resolved`, on a start that has it.
+    /// Whether `resolved`, which redoes `own` on a start that includes `rival`, leaves nothing of `rival`.
     pub async fn is_undone(
         &self,
         rival: Changes,
@@ -48,14 +48,14 @@ impl Bare {
                     .keys()
                     .filter(|line| known.iter().all(|it| it.count(line) == 0))
                     .collect();
-                // A line that neither side had is a blend, unless it only stands beside the task's own, unchanged.
+                // A new line blends both sides, unless the task's own lines are intact and it has none of the rival's words.
                 let rivals_words = &new.words() - &old.words();
                 let is_blend = !novel.is_empty()
                     && (now.shares(&in_places(&own.start)?, &mine).contains(&false)
                         || novel
                             .iter()
                             .any(|line| words(line).any(|word| rivals_words.contains(word))));
-                // A task that began with the change chose to replace it.
+                // If the task's start already had the change, replacing it was deliberate.
                 let was_seen = in_file(&own.start)?.shares(&old, &new).contains(&true);
                 if was_seen || is_blend || now.shares(&old, &new).contains(&true) {
                     return Ok(false);
@@ -68,7 +68,7 @@ impl Bare {
 }
 
 impl Lines {
-    /// A file that is missing has none.
+    /// Counts the lines of `files` in a commit. A missing file has none.
     fn of<'a>(
         objects: &Repository,
         commit: &ObjectId,
@@ -90,7 +90,7 @@ impl Lines {
         self.0.get(line).copied().unwrap_or(0)
     }
 
-    /// For each line that `new` adds to `old`, or else takes out of it, whether that holds here too.
+    /// For each line that `new` adds to `old`, whether `self` adds it too. If it adds none, the same for the lines it removes.
     fn shares(&self, old: &Self, new: &Self) -> Vec<bool> {
         let added = new.0.iter().filter(|(line, count)| **count > old.count(line));
         let added: Vec<_> = added.map(|(line, _)| self.count(line) > old.count(line)).collect();

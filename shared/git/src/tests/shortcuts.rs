@@ -1,4 +1,4 @@
-//! What spares a run of git must come to the same as git.
+//! The shortcuts that avoid running git must give the same results as git.
 
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -258,7 +258,7 @@ fn raw_id((kind, content): &Raw) -> Vec<u8> {
     git2::Oid::hash_object(kinds[usize::from(kind - 1)], content).unwrap().as_bytes().to_vec()
 }
 
-/// Git would not pack some of these objects.
+/// Builds a pack by hand, since git would refuse to pack some of these objects.
 fn pack_of(site: &Site, objects: &[Raw]) -> Vec<u8> {
     let mut pack = [&b"PACK\0\0\0\x02\0\0\0"[..], &[objects.len() as u8]].concat();
     for (kind, content) in objects {

@@ -9,7 +9,7 @@ use crate::program::Git;
 use crate::{GitError, Identity};
 
 impl UserRepository {
-    /// Makes an empty clone of `url`, or mends one whose last owner was killed. No other process may be using it.
+    /// Makes an empty clone of `url`, or repairs one whose last user was killed. No other process may be using it.
     pub async fn prepare_clone(
         folder: &Path,
         url: &str,
@@ -51,7 +51,7 @@ fn remove_locks(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let path = entry.path();
         if path.extension().is_some_and(|it| it == "lock") {
-            // If it stays, git's next call names it.
+            // If this fails, git's next call reports the lock.
             let _ = fs::remove_file(path);
         } else if entry.file_type().is_ok_and(|it| it.is_dir()) && !path.ends_with("objects") {
             remove_locks(&path);

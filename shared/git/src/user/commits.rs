@@ -45,7 +45,7 @@ impl UserRepository {
         Ok(!call.arg(format!("{other}..{tip}")).run().await?.is_empty())
     }
 
-    /// Those of the commits that `to` has and `from` lacks.
+    /// The messages of the commits that `to` has and `from` lacks.
     pub async fn messages(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<String>, GitError> {
         Ok(self
             .commits(&[&format!("{from}..{to}")])
@@ -135,7 +135,7 @@ impl UserRepository {
         self.commit_as(&Identity::default(), now.cast_signed(), tree, &parents, message).await
     }
 
-    /// git 2.39 can't be told a merge's base, so a tree stands in as another child of that `parent`.
+    /// Commits `tree` on `parent`, to make `parent` the base of a merge. git 2.39 can't be told the base directly.
     pub(super) async fn stand_in(
         &self,
         tree: &ObjectId,

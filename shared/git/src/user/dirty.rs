@@ -61,7 +61,7 @@ impl UserRepository {
         let untracked = git.call("ls-files -z --others --exclude-standard").run().await?;
         let mut added = Vec::new();
         for path in fields(&untracked) {
-            // Only a repository is listed as a folder. Adding it would record a commit that nobody can fetch.
+            // Only a nested repository is listed as a folder. Adding it would record a commit that nobody can fetch.
             if path.ends_with(b"/") {
                 nested.push(path_of(path));
             } else if !left_out.contains(&self.top().join(path_of(path)))
@@ -110,7 +110,7 @@ impl UserRepository {
         Ok(files.into_iter().map(|(file, _)| file).collect())
     }
 
-    /// A copy knows what is staged, what a sparse checkout leaves out, and which files need not be read again.
+    /// Git on a copy of the index, which knows what is staged, what a sparse checkout leaves out, and which files are unchanged.
     async fn on_copy_of_index(&self, copy: &Path) -> Result<Git, GitError> {
         let output =
             self.git.call("rev-parse --path-format=absolute --git-path index").run().await?;
@@ -119,7 +119,7 @@ impl UserRepository {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             copied => copied.at(&index)?,
         }
-        // The user may already give git some config this way.
+        // Append to any config that the user already passes through `GIT_CONFIG_COUNT`.
         let given =
             std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse::<u16>().ok());
         let given = usize::from(given.unwrap_or(0));
@@ -132,7 +132,7 @@ impl UserRepository {
     }
 }
 
-/// By the time of an index, git tells which files may have changed in the moment in which it was written.
+/// Copies an index with its mtime, by which git finds the files that may have changed just as the index was written.
 pub(super) fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
     let mut source = File::open(from)?;
     let mut copy = File::create(to)?;
@@ -140,7 +140,7 @@ pub(super) fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
     copy.set_modified(source.metadata()?.modified()?)
 }
 
-/// Once the index has each submodule's commit, one that still differs has edits of its own.
+/// The submodules with uncommitted edits. The index must already have each one's commit, so that only edits differ.
 async fn edited_submodules(git: &Git) -> Result<Vec<PathBuf>, GitError> {
     let output = git.call("diff-files -z --ignore-submodules=none").run().await?;
     let fields: Vec<_> = fields(&output).collect();

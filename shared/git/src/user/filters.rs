@@ -1,10 +1,10 @@
-//! Which clean and smudge filters a run would meet.
+//! Finds which clean and smudge filters a run would use.
 
 use super::UserRepository;
 use crate::{CheckoutSettings, GitError, ObjectId};
 
 impl UserRepository {
-    /// Those of `known` that the attributes of `commit`, or the user's own, give to some file.
+    /// The filters in `known` that the attributes of `commit`, or the user's own, assign to some file.
     pub async fn filters_in(
         &self,
         commit: &ObjectId,

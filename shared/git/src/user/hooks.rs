@@ -17,7 +17,7 @@ const MAX_DEPTH: usize = 3;
 pub struct Hooks {
     /// Where git is to find them, from the top of a worktree.
     pub folder: PathBuf,
-    /// Their scripts, by such paths, each with its text and whether it can be run.
+    /// Their scripts: each one's path from the top of a worktree, its text, and whether it is executable.
     pub files: Vec<(PathBuf, String, bool)>,
 }
 
@@ -26,7 +26,7 @@ impl UserRepository {
     pub async fn work_hooks(&self) -> Result<Option<Hooks>, GitError> {
         let folder = self.hooks_folder().await?;
         let is_own = |hook: &Path| {
-            // withy uploads the objects of Git LFS itself.
+            // Git LFS's stock `pre-push` hook does not count, since withy uploads the LFS objects itself.
             let is_command = |line: &&str| !line.trim().is_empty() && !line.starts_with('#');
             let text = String::from_utf8_lossy(&fs::read(hook).unwrap_or_default()).into_owned();
             let is_stock = text.contains("git lfs pre-push")
@@ -59,8 +59,8 @@ impl UserRepository {
         Ok(Some(Hooks { folder: moved(&folder), files }))
     }
 
-    /// Puts a message through the user's hooks, in their own checkout, where they meet none of the work. Gives it as
-    /// they leave it, or else what they said against it.
+    /// Runs the user's message hooks, in their own checkout, where the hooks see none of the work. Gives the message as they
+    /// leave it, or else their reason for refusing it.
     pub async fn judge_message(&self, message: &str) -> Result<Result<String, String>, GitError> {
         let folder = self.hooks_folder().await?;
         let file = tempfile::NamedTempFile::new_in(&self.common_dir).at(&self.common_dir)?;

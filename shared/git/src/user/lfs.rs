@@ -1,4 +1,4 @@
-//! Git LFS. Worktrees use the user's own filter and store, so they download nothing, and what a task adds is at hand.
+//! Git LFS. Worktrees use the user's own filter and store, so they download nothing, and the user has what a task adds.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -23,8 +23,8 @@ pub enum LfsFault {
 }
 
 impl UserRepository {
-    /// What is amiss, if `commit` uses LFS. A filter that cannot run is taken out of `settings`, since git would fail
-    /// on it even where it is optional.
+    /// Says why LFS can't work, if `commit` uses it. A filter that cannot run is taken out of `settings`, since git would fail on
+    /// it even where it is optional.
     pub async fn check_lfs(
         &self,
         commit: &ObjectId,
@@ -71,7 +71,7 @@ impl UserRepository {
         self.common_dir.join(chosen.as_deref().filter(|path| !path.is_empty()).unwrap_or("lfs"))
     }
 
-    /// Makes `config` name the user's store from anywhere.
+    /// Sets `lfs.storage` in `config` to the absolute path of the user's store.
     pub(super) fn locate_lfs_store(&self, config: &mut BTreeMap<String, String>) {
         let store = self.lfs_folder(config.remove(STORAGE));
         if config.keys().any(|key| key.starts_with(FILTER)) {
@@ -88,7 +88,7 @@ fn program_of(command: &str) -> Option<&str> {
     }
 }
 
-/// A word that only a shell could make sense of gets the benefit of the doubt.
+/// A word with shell syntax can't be checked, so it is assumed to be installed.
 fn is_installed(program: &str) -> bool {
     if program.contains(['"', '\'', '\\', '$', '~', '=', '(']) {
         return true;

@@ -9,7 +9,7 @@ use crate::{GitError, ObjectId};
 /// A line of commits, and the one that it is to follow.
 pub struct Outgoing {
     pub onto: ObjectId,
-    /// A commit that the branch has in another version.
+    /// A commit that the branch already has in a version with different changes.
     pub amended: Option<ObjectId>,
     steps: Vec<Step>,
 }
@@ -17,7 +17,7 @@ pub struct Outgoing {
 struct Step {
     commit: Commit,
     parents: Vec<ObjectId>,
-    /// As the user's hooks have left it.
+    /// The message, as the user's hooks have left it.
     message: String,
 }
 
@@ -37,8 +37,8 @@ impl Outgoing {
 }
 
 impl UserRepository {
-    /// What `tip` has beyond the branch at `theirs`, its `target` and `since`. A commit that the branch has as a signed
-    /// or rebased copy is left out. Gives nothing if nothing is left.
+    /// The commits of `tip` that are not in the branch at `theirs`, its `target` or `since`. A commit that the branch has as a
+    /// signed or rebased copy is left out. `None` if none remains.
     pub async fn outgoing(
         &self,
         tip: &ObjectId,
@@ -79,7 +79,7 @@ impl UserRepository {
         let Some(mut onto) = steps.first().and_then(|it| it.parents.first()).cloned() else {
             return Ok(None);
         };
-        // Only a line into which the user has merged the branch stays where it is.
+        // Move the line onto the branch's tip, unless the user has merged the branch into it.
         if let Some(theirs) = theirs
             && (self.has_ancestor(&onto, theirs).await? || !self.has_ancestor(tip, theirs).await?)
         {
@@ -88,7 +88,7 @@ impl UserRepository {
         Ok(Some(Outgoing { onto, amended, steps }))
     }
 
-    /// The same for two commits that add and remove the same lines.
+    /// An id that is equal for two commits that add and remove the same lines.
     async fn patch_id(&self, commit: &ObjectId) -> Result<Vec<u8>, GitError> {
         let patch = self
             .git
@@ -99,7 +99,7 @@ impl UserRepository {
         self.git.call("patch-id --stable").input(patch).run().await
     }
 
-    /// Gives the line's new tip, signed if the user signs, or else the files in which it conflicts with what it follows.
+    /// Writes the line on `onto`, signed if the user signs. Gives its new tip, or else the files that conflict.
     pub async fn write_outgoing(
         &self,
         Outgoing { onto, steps, .. }: &Outgoing,

@@ -8,8 +8,8 @@ use crate::{GitError, ObjectId, Refs};
 const USUAL_DEFAULTS: [&str; 4] = ["main", "master", "trunk", "develop"];
 
 impl UserRepository {
-    /// The base's branch, the default branch, their twins of `origin`, and every tag. `revision` is how the user named
-    /// the base. A branch that is only here, or only at `origin`, gets its twin as it would in a clone.
+    /// The base's branch and the default branch, each locally and at `origin`, and every tag. `revision` is how the user named
+    /// the base. A branch that exists on only one side is copied to the other, as in a clone.
     pub async fn refs_for(&self, revision: &str) -> Result<Refs, GitError> {
         let call = self.git.call("for-each-ref --format=%(objectname):%(refname):%(symref)");
         let (listed, own) =

@@ -45,7 +45,7 @@ impl UserRepository {
         Ok(listed.lines().find_map(name))
     }
 
-    /// Where a remote's branch is now, if it has that. Its commits are then here.
+    /// Fetches a remote's branch, and gives its tip. `None` if the remote has no such branch.
     pub async fn fetch_branch(
         &self,
         remote: &Remote,
@@ -100,7 +100,7 @@ impl UserRepository {
         }
     }
 
-    /// Without the program, a user has only pointers, and can have added no content.
+    /// Whether there may be LFS content to move. Without git-lfs, a user has only pointers, and can't have added any.
     async fn has_lfs_work(&self, commit: &ObjectId) -> Result<bool, GitError> {
         Ok(self.git.locate("git-lfs").is_some() && self.uses_lfs(commit).await?)
     }

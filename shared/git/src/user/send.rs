@@ -16,8 +16,8 @@ impl UserRepository {
         }
     }
 
-    /// Packs what a server lacks of `commit` and of `tips`, and gives the commits at which the history in the pack stops.
-    /// It takes out of `tips` those that can't be sent.
+    /// Packs what a server lacks of `commit` and `tips`, and gives the pack's shallow boundary commits. Tips that can't be sent
+    /// are removed from `tips`.
     pub async fn pack_history(
         &self,
         commit: &ObjectId,
@@ -36,7 +36,7 @@ impl UserRepository {
             };
             return Ok((pack::make_of(&git, &folder, only).await?, vec![commit.clone()]));
         }
-        // Those of an earlier run may be gone from here, and the server has them.
+        // Drop the tips that no longer exist here. They are from an earlier run, so the server has them.
         let found =
             git.call("cat-file --batch-check=%(objectname)").input(pack::revisions(tips, &[]));
         let found = found.run().await?;

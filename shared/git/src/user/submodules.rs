@@ -12,7 +12,7 @@ use crate::{GitError, ObjectId, Submodule};
 const AT_ONCE: usize = 8;
 
 impl UserRepository {
-    /// The submodules of `commit`, and theirs, each after the one that it is in.
+    /// The submodules of `commit`, recursively, parents first.
     pub async fn submodules(&self, commit: &ObjectId) -> Result<Vec<Submodule>, GitError> {
         let mut found = Vec::new();
         let mut level = self.gitlinks(commit, Path::new("")).await?;
@@ -45,7 +45,7 @@ impl UserRepository {
     async fn module_with(&self, path: &Path, commit: &ObjectId) -> Option<Self> {
         let folder = self.root.as_ref()?.join(path);
         folder.join(".git").symlink_metadata().ok()?;
-        // Git answers for the repository around a folder whose own is damaged.
+        // Check the root: if the folder's own repository is damaged, git finds the one around it.
         let module = Self::discover(&folder).await.ok().filter(|it| it.root() == Some(&folder))?;
         module.resolve(commit.as_str()).await.ok()??;
         (module.unfetched(commit).await.ok()? == 0).then_some(module)

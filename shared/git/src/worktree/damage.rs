@@ -1,4 +1,4 @@
-//! A slot that can't be worked in as it is.
+//! Detects a damaged slot, and recovers what it can.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -15,9 +15,9 @@ use crate::{Checkout, GitError, Slot, Worktree, git_dir};
 
 const VOUCHED: &str = "vouched";
 
-/// What tells a worktree's folder from one that was emptied, or made anew in its place.
+/// Identifies a worktree's folder, to detect that it was emptied or replaced.
 pub(super) struct Fingerprint {
-    /// Open, so that no other folder gets its inode.
+    /// Held open, so that its inode can't be reused.
     folder: File,
     /// What was at its top, `.git` included.
     entries: Vec<PathBuf>,
@@ -37,12 +37,12 @@ impl Fingerprint {
 }
 
 impl Worktree {
-    /// Lets the job's next worker believe files that no snapshot has. No command may be running.
+    /// Syncs the files and marks them good, so the next worker trusts those that no snapshot has. No command may be running.
     pub async fn vouch(&self) -> Result<(), GitError> {
         let mark = self.slot.path.join(SNAPSHOTS).join(VOUCHED);
         withy_system::blocking(move || {
             withy_system::durable::sync_disks();
-            // An empty file mostly fits on a full disk.
+            // The marker is an empty file, which usually fits even on a full disk.
             File::create(&mark).map(drop).at(&mark)
         })
         .await
@@ -53,8 +53,9 @@ impl Worktree {
         self.is_vouched_for
     }
 
-    /// Goes on in a slot that `holds_own_work`, if it is sound, and is vouched for or has the files of `checkout`. Else it gets
-    /// those anew, since a crash may have emptied or cut any that differs, and this also gives where its own were put.
+    /// Continues in a slot that `holds_own_work`, if it is sound, and is vouched for or has the files of `checkout`. Otherwise it
+    /// checks those out again, since a crash may have truncated any that differs, and also returns where the old files were
+    /// moved.
     pub async fn recover(
         slot: Slot,
         checkout: &Checkout,
@@ -79,7 +80,7 @@ impl Worktree {
         Ok((Self::check_out(found.slot, checkout).await?, aside))
     }
 
-    /// The files whose content is not that of the last snapshot, but for those that no snapshot would have.
+    /// The files that differ from the last snapshot, except those that no snapshot would include.
     async fn differing_files(&mut self) -> Result<Vec<PathBuf>, GitError> {
         // An index with no times in it makes git read every file.
         let index = self.slot.path.join(SNAPSHOTS).join("index.stored");
@@ -109,12 +110,12 @@ impl Worktree {
             || !self.slot.path.join(SNAPSHOTS).join("objects").exists()
     }
 
-    /// It only reads, so that a full disk does not pass for damage.
+    /// Whether the slot's git data is intact. It only reads, so that a full disk is not mistaken for damage.
     async fn is_sound(&self) -> Result<bool, GitError> {
         let commands = self.jobs_git_dir();
         let slot = &self.slot.path;
         let head = commands.join("HEAD");
-        // A power cut empties the files that were written last, and the stamp is the last of a checkout's.
+        // A power cut empties the files that were written last, and a checkout writes its stamp last.
         let is_there = |file: &PathBuf| fs::metadata(file).is_ok_and(|it| it.len() > 0);
         let stores = [commands.join("objects"), slot.join(SNAPSHOTS).join("objects")];
         if ![slot.join(INDEX), slot.join(STAMP), head].iter().all(is_there)
@@ -168,7 +169,7 @@ fn has_whole_refs(folder: &Path) -> bool {
     fs::read_dir(folder).is_ok_and(|entries| entries.flatten().all(is_whole))
 }
 
-/// The job could have written this index, so no git of withy's reads it. A missing one is only empty.
+/// Checks only the signature: the job could have written this index, so withy's git must not read it. A missing one is fine.
 fn is_garbled(index: &Path) -> bool {
     let mut signature = [0; 4];
     fs::symlink_metadata(index).is_ok_and(|found| {

@@ -1,13 +1,13 @@
-//! Sees to it that the user's filters work in a worktree, and that the job's git does without the private ones.
+//! Checks that the user's filters work in a worktree, and lets the job's git work without the private ones.
 
 use super::SNAPSHOTS;
 use crate::program::{Git, fields, path_of};
 use crate::{GitError, Worktree, git_dir};
 
-/// Stands for a file that a task may yet add.
+/// A made-up path, to test a filter that no file uses yet.
 const PROBE: &str = ".withy-probe";
 
-/// How a filter fails for want of its program or its files, and not over an empty input.
+/// Messages that show that a filter lacks its program or its files, rather than failing on the empty input.
 const WANTS: [&str; 4] = ["not found", "No such file", "Permission denied", "No module named"];
 
 impl Worktree {
@@ -36,7 +36,7 @@ impl Worktree {
         Ok(())
     }
 
-    /// Without its filter, the job's git would take a smudged file for edited, and `git stash` would write it raw.
+    /// Marks privately filtered files `skip-worktree`, or the job's git would see edits, and `git stash` would write them raw.
     pub(super) async fn shield_smudged_files(&self, on_jobs_index: &Git) -> Result<(), GitError> {
         let filters = self.checkout.repository.checkout.filters();
         for filter in filters.filter(|filter| filter.is_private() && filter.smudges()) {

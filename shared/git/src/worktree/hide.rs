@@ -10,7 +10,7 @@ use super::SNAPSHOTS;
 use crate::program::{Git, fields, joined, path_of};
 use crate::{GitError, IncludedFile, ObjectId, Refs, Worktree, git_dir, pack};
 
-/// How many commits are searched for a denied file that has since been deleted. A longer history is closed unsearched.
+/// How many commits are searched for a denied file that was later deleted. A longer history is hidden without a search.
 const MAX_SEARCHED_COMMITS: usize = 5000;
 
 impl Worktree {
@@ -45,7 +45,7 @@ impl Worktree {
         Ok(has_tracked || !withheld.is_empty())
     }
 
-    /// Takes away what `reveal` brought, and the denied files that `setup` has made beside tracked ones, such as copies.
+    /// Removes what `reveal` restored, and any denied files that `setup` made beside tracked ones, such as copies.
     pub async fn conceal(&mut self, included: &[IncludedFile]) -> Result<(), GitError> {
         self.hide_files().await?;
         let mut files = self.untracked().await?;
@@ -54,7 +54,7 @@ impl Worktree {
         self.remove_inside(files.into_iter().filter(|file| self.hides(file))).await
     }
 
-    /// Whether the job's git has a history of its own in place of the real one.
+    /// Whether the real history is hidden from the job's git, which then has a one-commit history of its own.
     pub(super) fn is_closed(&self) -> bool {
         self.closed_mark(Path::new("")).exists()
     }
@@ -74,7 +74,7 @@ impl Worktree {
         self.disown_for_good(self.hidden.clone())
     }
 
-    /// It follows no link, since commands may have made any.
+    /// Removes files without following symlinks, which commands may have made.
     async fn remove_inside(&self, files: impl Iterator<Item = PathBuf>) -> Result<(), GitError> {
         let mut paths: Vec<_> = files.map(|file| self.root.join(file)).collect();
         let root = self.root.clone();
@@ -98,7 +98,7 @@ impl Worktree {
         self.closes(&self.git, Path::new(""), &tips).await
     }
 
-    /// Whether one of `tips` of the repository at `folder`, or a commit before it, has a denied file. It is then marked closed.
+    /// Whether the history of `tips`, in the repository at `folder`, has a denied file. If so, the repository is marked closed.
     pub(super) async fn closes(
         &self,
         git: &Git,
@@ -119,7 +119,7 @@ impl Worktree {
             let log = git
                 .call("log -m --root --format= --name-only --no-renames --diff-filter=A -z --ignore-missing")
                 .args(tips.iter().map(ObjectId::as_str));
-            // A partial clone may lack the trees to tell.
+            // A partial clone may lack the trees for this, so a failure counts as closed.
             is_closed = log.run().await.map_or(true, |added| {
                 fields(&added)
                     .any(|file| self.hides(&folder.join(path_of(file.trim_ascii_start()))))
@@ -131,7 +131,7 @@ impl Worktree {
         Ok(is_closed)
     }
 
-    /// Gives the job's git one commit of the files that it may see, as every branch, and no other objects. Gives that commit.
+    /// Gives the job's git only one commit, of the files that it may see, with every branch pointing to it. Returns that commit.
     pub(super) async fn give_own_history(&self) -> Result<ObjectId, GitError> {
         let snapshots = self.slot.path.join(SNAPSHOTS);
         let commands = self.jobs_git_dir();
@@ -162,7 +162,7 @@ impl Worktree {
         Ok(commit)
     }
 
-    /// The marks are files, so that a worker that takes the slot over finds them.
+    /// The file that marks the repository at `folder` as closed, so that a worker that takes the slot over knows.
     fn closed_mark(&self, folder: &Path) -> PathBuf {
         let name: String = folder
             .as_os_str()

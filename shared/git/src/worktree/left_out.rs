@@ -16,8 +16,7 @@ impl Worktree {
         self.omitted.as_deref()
     }
 
-    /// Those of `names`, which are files, folders or patterns, that have no change in the last snapshot, but files that
-    /// it passes over.
+    /// Those of `names` (files, folders or patterns) that have no change in the last snapshot, yet match files that it skips.
     pub async fn left_out(&self, names: &[String]) -> Result<Vec<PathBuf>, GitError> {
         let paths = names.iter().filter_map(|name| inner_path(name.trim().as_bytes()).ok());
         let paths: Vec<PathBuf> = paths.map(|path| path.components().collect()).collect();
@@ -43,8 +42,8 @@ impl Worktree {
         Ok(found)
     }
 
-    /// The ignored files that are files of the job's start under a new name, so that their move would land as a
-    /// deletion. A copy, such as a build makes, has another inode.
+    /// The ignored files that are files of the job's start under a new name, whose move would land as a deletion. They are
+    /// matched by inode, so a copy, such as a build makes, does not count.
     pub async fn moved_out_of_sight(&self) -> Result<Vec<PathBuf>, GitError> {
         if self.stored == self.checkout.start {
             return Ok(Vec::new());

@@ -1,4 +1,4 @@
-//! Looks at the files that Git LFS keeps, of which a snapshot has only pointers.
+//! Handles the files that Git LFS stores, for which a snapshot has only pointers.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use crate::{GitError, ObjectId, Spool, Worktree};
 const MAX_SEARCHED_BYTES: u64 = 64 << 20;
 
 impl Worktree {
-    /// What a team's server needs beside `snapshot`, which has only pointers.
+    /// Packs the new LFS objects that `snapshot` points to, for a team's server.
     pub async fn new_lfs_objects(&self, snapshot: &ObjectId) -> Result<Option<Spool>, GitError> {
         if !self.checkout.repository.uses_lfs {
             return Ok(None);
@@ -41,7 +41,7 @@ impl Worktree {
             .collect())
     }
 
-    /// Those of the `changed` files whose secrets the filter would put in the user's LFS store.
+    /// The `changed` LFS files that hold a new secret, which the filter would copy to the user's LFS store.
     pub(super) async fn secret_in_lfs(
         &self,
         changed: &[PathBuf],

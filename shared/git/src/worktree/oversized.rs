@@ -6,13 +6,13 @@ use crate::program::Git;
 use crate::{GitError, Worktree};
 
 impl Worktree {
-    /// The files that the last snapshot lacks for their size.
+    /// The files that the last snapshot lacks because they are too large.
     pub fn oversized(&self) -> &[PathBuf] {
         &self.oversized
     }
 
-    /// Those of the `changed` files that are over the limit. One that has only moved or shrunk from what the index of
-    /// `git` has, or that Git LFS keeps, is not.
+    /// The `changed` files that are over the size limit, except those that Git LFS stores, and those that have only moved or
+    /// shrunk compared with the index of `git`.
     pub(super) async fn oversized_among(
         &self,
         git: &Git,

@@ -14,7 +14,7 @@ use crate::pool::TREE;
 use crate::program::{fields, path_of};
 use crate::{GitError, Worktree, git_dir};
 
-/// Git matches each name against every file, so past this many it is quicker to go over the whole tree.
+/// The most paths to pass to git by name. It matches each against every file, so beyond this a full pass is quicker.
 pub(super) const MAX_NAMED: usize = 64;
 
 /// The index as it was before the slot's last job.
@@ -52,7 +52,7 @@ impl Worktree {
             .await?;
         let index = self.slot.path.join(INDEX);
         let at_start = self.slot.path.join(INDEX_AT_START);
-        // To an index that snapshots have refreshed, a file with a new mode or new line endings looks untouched.
+        // Go back to the index from before the last job: one that snapshots refreshed would miss a new mode or new line endings.
         let is_rewound = is_used && fs::rename(&at_start, &index).is_ok();
         let is_plain = checkout.repository.submodules.is_empty() && !self.is_sparse();
         let may_name = is_rewound && self.is_large() && is_plain;
@@ -62,7 +62,7 @@ impl Worktree {
             self.restore_all().await?;
         }
         let untracked = if is_used { self.sweep(restored).await? } else { Vec::new() };
-        // The last job's own attributes have decided how files were just written.
+        // The last job left a `.gitattributes` that affected the files just written, so write them again.
         if untracked.iter().any(|path| path.ends_with(ATTRIBUTES)) {
             git_dir::remove(&index)?;
             self.restore_all().await?;
@@ -72,7 +72,7 @@ impl Worktree {
         if !is_restored {
             self.keep_untouched_files_as_committed().await?;
         }
-        // Git replaces an index and never writes into one. Without the link, the next job goes over the whole tree.
+        // A hard link is safe, as git replaces an index and never edits one. If it fails, the next job goes over the whole tree.
         git_dir::remove(&at_start)?;
         let _ = fs::hard_link(&index, &at_start);
 
@@ -100,17 +100,17 @@ impl Worktree {
         git.call("read-tree --reset -u").arg(self.checkout.files.as_str()).run().await.map(drop)
     }
 
-    /// Restores only the files that differ, if they are few. Gives nothing if any may still differ.
+    /// Restores only the files that differ, if they are few. `None` if a full restore is still needed.
     async fn restore_few(&self) -> Result<Option<Restored>, GitError> {
         let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1");
         let files = [self.checkout.files.as_str(), "--"];
-        // Only the second names a file that the last job deleted, and that the commit lacks too.
+        // Only the `--cached` diff lists a file that the last job deleted, and that the commit lacks too.
         let (on_disk, in_index) = tokio::try_join!(
             git.call(DIFF).args(files).run(),
             git.call(DIFF).arg("--cached").args(files).run()
         )?;
         let paths: BTreeSet<_> = fields(&on_disk).chain(fields(&in_index)).map(path_of).collect();
-        // `restore` would write the others by the attributes as they were.
+        // If `.gitattributes` differs, `restore` would write the other files using the old attributes.
         if paths.len() > MAX_NAMED || paths.iter().any(|path| path.ends_with(ATTRIBUTES)) {
             return Ok(None);
         }
@@ -147,7 +147,7 @@ impl Worktree {
         let settings = &self.checkout.repository.checkout;
         let index = self.slot.path.join(INDEX);
         let lists = [&settings.global_attributes, &settings.local_attributes];
-        // The index spells out every path.
+        // The index holds every path in plain text, so a byte search is enough.
         let paths = tokio::fs::read(&index).await.at(&index)?;
         Ok(lists.iter().any(|list| !list.is_empty())
             || memmem::find(&paths, ATTRIBUTES.as_bytes()).is_some())

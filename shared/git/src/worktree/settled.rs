@@ -14,7 +14,7 @@ const FILE: &str = "settled";
 /// Git, like some file systems, can't tell two changes in the same second apart.
 const QUIET_SECONDS: i64 = 2;
 
-/// Folders that held only what they should, none of which had changed for a while.
+/// The marks of folders that held only tracked files, none of which had changed recently.
 ///
 /// No entry can come or go without changing its folder's [`mark`], and git notices any change to a file that is there.
 #[derive(Default)]
@@ -32,14 +32,14 @@ impl Settled {
     }
 }
 
-/// It rests on the inode's time of change, which no job can set.
+/// A hash that changes with the folder's entries. It uses the inode's ctime, which no job can set.
 pub(super) fn mark(path: &[u8], folder: &Metadata) -> u64 {
     let mut hasher = DefaultHasher::new();
     (path, folder.ino(), folder.ctime(), folder.ctime_nsec()).hash(&mut hasher);
     hasher.finish()
 }
 
-/// The time of change before which an entry counts as quiet.
+/// An entry whose ctime is before this counts as not recently changed.
 pub(super) fn quiet_before() -> i64 {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     now.as_secs().cast_signed() - QUIET_SECONDS

@@ -85,7 +85,7 @@ impl Worktree {
         Ok(fields(&self.git.call("ls-files --modified -z").run().await?).map(path_of).collect())
     }
 
-    /// Those files, and the ones that have been written with the same content.
+    /// As `edited`, plus the files that were rewritten with the same content.
     pub async fn touched(&self) -> Result<Vec<PathBuf>, GitError> {
         let listed = self.git.call("diff-files --name-only --ignore-submodules -z").run().await?;
         Ok(fields(&listed).map(path_of).collect())
@@ -111,7 +111,7 @@ impl Worktree {
         self.is_index_stored = true;
     }
 
-    /// If it gives nothing, git does the work, and says what is wrong if anything is.
+    /// Tries the snapshot in process. On `None` the caller uses git, which reports any error.
     async fn small_snapshot(&self) -> Option<(ObjectId, Vec<u8>)> {
         if self.is_large() {
             return None;

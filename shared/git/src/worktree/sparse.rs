@@ -31,10 +31,10 @@ impl Worktree {
         Ok(skipped_in(&marked).map(<[u8]>::to_vec).collect())
     }
 
-    /// Off the disk, the job's index is all that tells what the job has done. This makes the disk and withy's marks agree
-    /// with it, so that the next `add` finds every change.
+    /// For files that are not on disk, only the job's index shows what the job has done. This makes the disk and withy's
+    /// `skip-worktree` marks agree with it, so that the next `add` finds every change.
     pub(super) async fn follow_sparse_index(&self) -> Result<(), GitError> {
-        // A job that has wrecked its git has said nothing.
+        // If the job has broken its git directory, there is nothing to follow.
         let is_readable =
             ["index", PATTERNS].iter().all(|it| self.jobs_git_dir().join(it).is_file());
         if !self.is_sparse() || !is_readable {
@@ -78,12 +78,12 @@ struct Entry<'a> {
     is_skipped: bool,
     /// Its mode, id and stage.
     content: &'a [u8],
-    /// Whether git has ever seen its file.
+    /// Whether the entry has file times, which means that git has seen the file on disk.
     has_times: bool,
 }
 
 impl Entry<'_> {
-    /// `git read-tree` drops the marks, and that deletes nothing.
+    /// Whether the file is skipped, not deleted. `git read-tree` drops the marks, so an entry with no times may be skipped too.
     fn is_off_disk(&self, in_own_index: Option<&Self>) -> bool {
         self.is_skipped || !self.has_times && in_own_index.is_some_and(|it| it.is_skipped)
     }

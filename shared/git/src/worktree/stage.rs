@@ -12,11 +12,11 @@ use crate::{GitError, Worktree};
 /// How deeply repositories may lie inside one another.
 const MAX_NESTING: usize = 8;
 
-/// How git says that it has passed over a file or a folder, which is no failure to it.
+/// Warnings by which git says that it skipped a file or a folder, though it still succeeds.
 const PASSED_OVER: [&str; 3] = ["could not open directory", "cannot lstat", "File name too long"];
 
 impl Worktree {
-    /// Says whether the index now has anything that the last snapshot lacks.
+    /// Updates withy's index, and says whether it now has anything that the last snapshot lacks.
     pub(super) async fn stage(&mut self) -> Result<bool, GitError> {
         self.attach().await?;
         self.omitted = None;
@@ -59,7 +59,7 @@ impl Worktree {
         }
         let kept_out = [secret, self.oversized.clone()].concat();
         changed = joined(fields(&changed).filter(|file| !kept_out.contains(&path_of(file))));
-        // This spares git a second walk of the tree.
+        // Adding the paths by name spares git a second walk of the tree.
         let by_name = self
             .git
             .call("update-index --add --remove --replace -z --stdin")
@@ -67,7 +67,7 @@ impl Worktree {
         if by_name.run_cleanly().await?.is_some() {
             return Ok(changed);
         }
-        // The index takes what it can, so that one path that git refuses does not cost the rest.
+        // Fall back to adding what git can, so that one refused path does not lose the rest.
         let exclude =
             |file: &PathBuf| OsString::from_iter([":(exclude,literal)".as_ref(), file.as_os_str()]);
         let call = self
@@ -109,7 +109,7 @@ impl Worktree {
         &self,
         changed: &'a [u8],
     ) -> Result<BTreeSet<&'a [u8]>, GitError> {
-        // One that has taken a tracked file's place is listed with no slash.
+        // A repository that replaced a tracked file is listed with no trailing slash.
         let is_repository = |path: &&[u8]| self.root.join(path_of(path)).join(".git").is_dir();
         let folder = |path: &'a [u8]| path.strip_suffix(b"/").or(Some(path).filter(is_repository));
         let mut folders: BTreeSet<_> = fields(changed).filter_map(folder).collect();

@@ -18,7 +18,7 @@ use crate::program::{fields, path_of};
 /// Fewer folders are not worth a thread.
 const FOLDERS_PER_THREAD: usize = 100;
 
-/// What is amiss with an entry.
+/// What is wrong with an entry.
 pub(super) enum Finding {
     Untracked,
     /// A `.git`, a pipe or a socket.
@@ -33,13 +33,13 @@ pub(super) enum Finding {
 
 #[derive(Default)]
 pub(super) struct Survey {
-    /// The paths are from the top, and no link is on their way.
+    /// The paths are relative to the root, and pass through no symlink.
     pub findings: Vec<(PathBuf, Finding)>,
     pub settled: Settled,
 }
 
 struct Tracked<'a> {
-    /// In order, as an index is.
+    /// Sorted, as an index is.
     files: Vec<&'a [u8]>,
     /// The top is the empty path.
     folders: BTreeSet<&'a [u8]>,
@@ -86,7 +86,7 @@ pub(super) fn survey(
     })
 }
 
-/// A link in a folder's place would lead whoever acts on the findings out of the worktree.
+/// Fails unless `place` is a real folder: a symlink would lead whoever acts on the findings out of the worktree.
 fn own_folder(place: &Path) -> io::Result<Metadata> {
     let found = place.components().as_path().symlink_metadata()?;
     if found.is_dir() { Ok(found) } else { Err(ErrorKind::NotADirectory.into()) }
@@ -108,7 +108,7 @@ impl<'a> Tracked<'a> {
         Self { files, folders }
     }
 
-    /// Gives the time of the latest change to a file in the folder.
+    /// Adds a folder's findings, and gives the latest ctime of its tracked files.
     fn look_in(
         &self,
         place: &Path,

@@ -1,4 +1,4 @@
-//! Copies between withy's index and the job's own which ignored files are tracked, since `git add --all` can't tell.
+//! Syncs which ignored files are tracked between withy's index and the job's, since `git add --all` can't tell.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -40,7 +40,7 @@ impl Worktree {
         if !own.is_subset(&jobs) {
             let ignored = self.tracked_though_ignored().await?;
             dropped.extend(joined(fields(&ignored).filter(|file| !jobs.contains(file))));
-            // Where case is ignored, a file that was renamed is still found by its old name.
+            // On a case-insensitive file system, a file whose name changed only in case is still found by its old name.
             let renamed: BTreeSet<_> = added.iter().map(|file| folded(file)).collect();
             let untracked = own.difference(&jobs).copied();
             dropped.extend(joined(untracked.filter(|file| renamed.contains(&folded(file)))));
@@ -59,7 +59,7 @@ impl Worktree {
         Ok(is_changed)
     }
 
-    /// Tells the job's index what earlier work has said of ignored files, so that it stands.
+    /// Makes the job's index track the same ignored files as earlier work did, so that those choices are kept.
     pub(super) async fn share_tracking(&self) -> Result<(), GitError> {
         let (own, marked, ignored) =
             tokio::try_join!(self.tracked(), self.tracked_by_job(), self.tracked_though_ignored())?;
@@ -77,7 +77,7 @@ impl Worktree {
         Ok(())
     }
 
-    /// The files of the job's index, each after its mark. A job that has wrecked its git has said nothing.
+    /// The job's index, as `ls-files -t` lists it. If the job has broken its git directory, the checked-out files instead.
     async fn tracked_by_job(&self) -> Result<Vec<u8>, GitError> {
         if self.jobs_git_dir().join("index").is_file()
             && let (files, true, _) = self.jobs_git().call("ls-files -t -z").run_telling().await?
@@ -98,7 +98,7 @@ impl Worktree {
         Ok(self.git.call("cat-file -e").arg(id.as_str()).ask().await?.0)
     }
 
-    /// Whether a name in the job's index is that of a file or a link in the worktree, with no link on its way.
+    /// Whether a name in the job's index is a file or a symlink in the worktree, with no symlink among its parents.
     fn is_file(&self, name: &[u8]) -> bool {
         let kind =
             |path: &Path| self.root.join(path).symlink_metadata().ok().map(|it| it.file_type());

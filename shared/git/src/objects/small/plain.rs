@@ -13,7 +13,7 @@ const FOLDER: &[u8] = b"40000";
 const SUBMODULE: &[u8] = b"160000";
 const MODES: [&[u8]; 5] = [b"100644", b"100755", b"120000", FOLDER, SUBMODULE];
 
-/// Some systems take no longer name, and `git fsck` may come to refuse one.
+/// Some file systems allow no longer name, and a future `git fsck` may refuse one.
 const MAX_NAME_BYTES: usize = 255;
 
 #[derive(PartialEq)]
@@ -32,7 +32,7 @@ impl Entry<'_> {
         }
     }
 
-    /// Whether no file system could take the name for a path, or for one of git's own.
+    /// Whether the name is safe on every file system: none could read it as a path, or as one of git's own files.
     pub fn is_harmless(&self) -> bool {
         let is_plain = |byte: &u8| (b' '..b'~').contains(byte) && !b"/\\:".contains(byte);
         self.name.iter().all(is_plain)
@@ -47,7 +47,7 @@ impl Entry<'_> {
     }
 }
 
-/// The objects of a pack that has no deltas. Its checksum is not needed, since each object is named by its own.
+/// The objects of a pack that has no deltas. The pack's checksum is skipped, since each object is named by its own hash.
 pub(crate) fn pack(bytes: &[u8], max_objects: usize, mut room: usize) -> Option<Vec<Object>> {
     let (count, mut rest) = bytes.strip_prefix(b"PACK\0\0\0\x02")?.split_first_chunk()?;
     let count = usize::try_from(u32::from_be_bytes(*count)).ok().filter(|it| *it <= max_objects)?;
@@ -61,7 +61,7 @@ pub(crate) fn pack(bytes: &[u8], max_objects: usize, mut room: usize) -> Option<
     (0..count).map(object).collect()
 }
 
-/// An object's kind and size: three bits and four in the first byte, and seven more of the size in each that follows.
+/// Parses an object's header. The first byte has three bits of kind and four of size; each later byte adds seven of size.
 fn header(rest: &mut &[u8]) -> Option<(ObjectType, usize)> {
     let length = rest.iter().take(4).position(|byte| byte & 0x80 == 0)? + 1;
     let (first, more) = rest.split_off(..length)?.split_first()?;
@@ -100,7 +100,7 @@ fn check_signature(line: &str) -> Option<()> {
     is_sound.then_some(())
 }
 
-/// The entries of a tree that has them in order, and no name twice.
+/// Parses a tree. `None` unless its entries are in order, with no name twice.
 pub(crate) fn tree(mut bytes: &[u8], id_bytes: usize) -> Option<Vec<Entry<'_>>> {
     let mut entries = Vec::<Entry<'_>>::new();
     let mut names = HashSet::new();
@@ -116,7 +116,7 @@ pub(crate) fn tree(mut bytes: &[u8], id_bytes: usize) -> Option<Vec<Entry<'_>>> 
     Some(entries)
 }
 
-/// Takes what comes before `end`, and `end` too.
+/// Returns the bytes before `end`, and consumes them and `end`.
 fn until<'a>(bytes: &mut &'a [u8], end: u8) -> Option<&'a [u8]> {
     let length = memchr::memchr(end, bytes)?;
     bytes.split_off(..=length)?.get(..length)

@@ -50,7 +50,7 @@ impl<'a> Backup<'a> {
         Ok(backup)
     }
 
-    /// Puts back what differs, so that a file which git never reached keeps its time too.
+    /// Restores only what differs, so that a file which git never touched keeps its mtime.
     pub fn restore(&self) -> Result<(), GitError> {
         let root = self.applier.root;
         for &path in self.absent.iter().rev() {
@@ -99,7 +99,7 @@ impl<'a> Backup<'a> {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => return Ok(()),
         }
-        // This is how git itself replaces the index, so the two keep out of each other's way.
+        // Use git's own lock-and-rename protocol, so that this and a running git don't clash.
         let lock = index.with_extension("lock");
         File::create_new(&lock)?;
         copy_with_time(&saved, &lock).and_then(|()| fs::rename(&lock, index)).inspect_err(|_| {

@@ -1,16 +1,16 @@
-//! Finds the commits that a branch already has in another form, and writes the others again.
+//! Finds the commits that a branch already has as copies or in a squash, and rewrites the others.
 
 use super::{Applier, ApplyError, HookWait, Offer};
 use crate::{GitError, ObjectId, UserRepository};
 
-/// In a squashed commit, it names the last commit that the squash stands for.
+/// The trailer of a squashed commit, which names the last commit that the squash includes.
 pub(super) const SQUASH_TRAILER: &str = "Withy-Head";
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Commit {
     pub id: ObjectId,
     pub tree: ObjectId,
-    /// The name, the address and the date.
+    /// The author's name, email address and date.
     author: [String; 3],
     pub message: String,
 }
@@ -29,8 +29,8 @@ impl Line {
 }
 
 impl Applier<'_> {
-    /// What `branch` lacks of the offer, on a commit that it has. So the line is moved if the branch has its first
-    /// commits only as copies, or no longer has its base, which must not come back with it.
+    /// The commits of the offer that `branch` lacks, on a parent that it has. They are rebased if the branch has the earlier ones
+    /// only as copies, or no longer has the offer's base, which must not be brought back.
     pub(super) async fn missing(
         &self,
         offer: &Offer,
@@ -68,7 +68,7 @@ impl Applier<'_> {
         Ok(line)
     }
 
-    /// Writes a line again from its trees and messages, with the user's signature if `is_signed`, and gives its new tip.
+    /// Recreates a line's commits from their trees and messages, signed by the user if `is_signed`, and gives the new tip.
     pub(super) async fn write_again(
         &self,
         line: &Line,
@@ -118,7 +118,7 @@ pub(crate) fn commits_in(output: &[u8]) -> Result<Vec<Commit>, GitError> {
     commits.collect()
 }
 
-/// How far into `all` a branch's commits reach without a gap, and the one that stands for that point.
+/// The index of the last commit in `all` up to which the branch has every one, and the branch's copy or squash of it.
 fn last_taken(all: &[Commit], mut theirs: Vec<Commit>) -> Option<(usize, ObjectId)> {
     let mut taken = all.iter().enumerate().rev().find_map(|(index, commit)| {
         let trailer = format!("{SQUASH_TRAILER}: {}", commit.id);

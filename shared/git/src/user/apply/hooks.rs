@@ -1,4 +1,4 @@
-//! Puts the work through the user's commit hooks, where git would run none of them, or would run the work's own.
+//! Runs the user's commit hooks on the work, in the cases where git would run none, or would run hooks that the work changed.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -13,7 +13,7 @@ use crate::user::dirty::copy_with_time;
 use crate::user::hooks::{MESSAGE_HOOKS, scripts_folder};
 use crate::{GitError, ObjectId};
 
-/// How the files begin in which hook managers are told what to run, without a leading dot.
+/// Name prefixes of hook managers' config files, without a leading dot.
 const SETTINGS: [&str; 9] = [
     "commitlint",
     "cz.",
@@ -28,14 +28,14 @@ const SETTINGS: [&str; 9] = [
 
 /// The user's hooks, as they stand before the work is applied.
 pub(super) struct Hooks {
-    /// Whether any would have a say in a commit.
+    /// Whether any of them runs on a commit, and so could refuse or change it.
     pub judge_commits: bool,
-    /// The files of theirs that the work changes.
+    /// The hooks' scripts and config files that the work changes.
     pub touched: Vec<PathBuf>,
 }
 
 impl Applier<'_> {
-    /// `files` are those that the work changes.
+    /// Inspects the user's hooks. `files` are those that the work changes.
     pub(super) async fn hooks(
         &self,
         files: &[PathBuf],
@@ -91,8 +91,8 @@ impl Applier<'_> {
 }
 
 impl Proposal<'_> {
-    /// Writes the work's `files` but for the hooks' own, and runs the hooks on them and on each of `messages`, which
-    /// they may change. Gives the result's tree as they leave it. The caller must put the files back.
+    /// Writes the work's `files`, except the hooks' own, and runs the hooks on them and on each of `messages`, which they may
+    /// change. Gives the result's tree with the hooks' edits. The caller must restore the files.
     pub(super) async fn run_hooks(
         &self,
         hooks: &Hooks,
@@ -111,7 +111,7 @@ impl Proposal<'_> {
         let is_users = |path: &PathBuf| dirty.iter().any(|dirty| path.starts_with(dirty));
         let altered: Vec<_> =
             altered.filter(|path| !hooks.touched.contains(path) && !is_users(path)).collect();
-        // What a hook has generated beside the work is committed with it, and until then is no file of the user's.
+        // Remove the files that a hook generated. They are committed with the work, and until then are not the user's.
         let generated =
             Vec::from_iter(altered.iter().filter(|path| !files.contains(path)).cloned());
         if !generated.is_empty() {
@@ -162,7 +162,7 @@ impl Proposal<'_> {
         Ok(())
     }
 
-    /// Gives the checkout the files of `tree`, with an index in which only they are staged.
+    /// Writes the files of `tree` into the checkout, using a scratch index in which nothing else is staged.
     async fn stage_apart(
         &self,
         tree: &ObjectId,

@@ -20,9 +20,9 @@ const SIGNAL_LIMIT: Duration = Duration::from_millis(50);
 pub struct HookWait<'a> {
     /// The limit for each git command.
     pub limit: Duration,
-    /// With a terminal they may ask for a passphrase, and what they say goes straight to the user.
+    /// With a terminal, hooks and the signer may ask for a passphrase, and their messages go straight to the user.
     pub has_terminal: bool,
-    /// Ends when the user asks to stop.
+    /// Resolves when the user asks to stop.
     pub interrupt: Pin<&'a mut (dyn Future<Output = ()> + Send)>,
 }
 
@@ -56,7 +56,7 @@ impl HookWait<'_> {
     ) -> Result<Vec<u8>, CommandError> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
         if !self.has_terminal {
-            // A group of its own also holds its orphans. But only the foreground group may read a terminal.
+            // A process group of its own lets orphans be found, but only the foreground group may read a terminal.
             command.stderr(Stdio::piped()).process_group(0);
         }
         let failure = |how, output| CommandError { what, how, output };

@@ -29,21 +29,21 @@ pub struct Landed {
     pub head: ObjectId,
     pub files: Vec<PathBuf>,
     pub is_signed: bool,
-    /// Whether a hook made the commit differ from the proposal.
+    /// Whether a hook changed the commit's tree from the one proposed.
     pub is_altered: bool,
-    /// The files of the user's hooks that the work changes, for which git ran no hook of its own accord.
+    /// The user's hook files that the work changes. If there are any, git was run with hooks off.
     pub hook_files: Vec<PathBuf>,
-    /// What went wrong once HEAD had moved, as when a `post-merge` hook hangs.
+    /// A failure after HEAD had moved, as when a `post-merge` hook hangs.
     pub aftermath: Option<CommandError>,
 }
 
-/// What is to be committed, once the hooks have had their say.
+/// What is to be committed, after the hooks have run.
 struct Judged {
     tree: ObjectId,
     message: String,
     /// The run's commits, unless they are squashed or not committed at all.
     line: Option<Line>,
-    /// Whether those must be written again.
+    /// Whether the hooks changed those commits, so that they must be rewritten.
     is_changed: bool,
     /// The hooks' files that the work changes. With any, git may not run the hooks itself.
     hook_files: Vec<PathBuf>,
@@ -85,7 +85,7 @@ impl Proposal<'_> {
         Ok(Landed { head, files, is_signed, is_altered, hook_files: judged.hook_files, aftermath })
     }
 
-    /// A check, a hook or a passphrase can take minutes, in which the user goes on working.
+    /// The files that landing changes, checked again: the user may have gone on working during a check, a hook or a passphrase.
     async fn files_to_change(&self) -> Result<Vec<PathBuf>, ApplyError> {
         self.applier.ensure_at_rest().await?;
         if self.applier.position().await? != self.position {
@@ -171,8 +171,8 @@ impl Proposal<'_> {
                 ]
             }
             Way::Files(index) => {
-                // This index has no file times, so only `clear_changes` can tell that nothing is in the way. And a
-                // change that a sparse checkout left out would be in no file and no commit.
+                // This index has no file times, so only `clear_changes` can tell that nothing is in the way. Sparse checkout is
+                // off, since a change that it skipped would end up in no file and no commit.
                 switch.args(["--reset", "--no-sparse-checkout"]).args(trees);
                 switch.env("GIT_INDEX_FILE", &index.path);
                 vec![("writing the files", switch, String::new())]
@@ -198,7 +198,7 @@ impl Proposal<'_> {
 }
 
 impl Applier<'_> {
-    /// git as the user would type it, hooks and all.
+    /// A git command as the user would run it, with their hooks.
     pub(super) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("git");
         // Housekeeping could outlast the time limit, and the user's next commit will do it.

@@ -64,7 +64,7 @@ pub enum ApplyError {
     Git(#[from] GitError),
 }
 
-/// One of the user's worktrees, which no other `Applier` has.
+/// Applies work to one of the user's worktrees, which it locks against any other `Applier`.
 pub struct Applier<'a> {
     repository: &'a UserRepository,
     git: &'a Git,
@@ -88,7 +88,7 @@ impl UserRepository {
         let output = self.git.call("rev-parse --absolute-git-dir").run().await?;
         let git_dir = path_of(output.strip_suffix(b"\n").unwrap_or(&output));
         let lock = File::open(&git_dir).at(&git_dir)?;
-        // A network file system may be unable to lock a folder, which leaves git's own locks.
+        // Other errors are ignored: a network file system may be unable to lock a folder, and git's own locks still apply.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(ApplyError::Busy);
         }

@@ -27,7 +27,7 @@ pub(crate) struct Change {
 }
 
 impl Proposal<'_> {
-    /// Gives the paths that landing would change, if no edit of the user's is at risk.
+    /// Gives the paths that landing would change. Fails if that would overwrite, or commit, an edit of the user's.
     pub(super) async fn clear_changes(&self) -> Result<Vec<PathBuf>, ApplyError> {
         let applier = self.applier;
         let changes = applier.changes(&self.before, &self.after).await?;
@@ -63,7 +63,7 @@ impl Applier<'_> {
         Ok(changes_in(&output))
     }
 
-    /// The files that the changes replace, and that are not on disk what the first tree says.
+    /// The files that the changes replace, and that differ on disk from the first tree.
     async fn edited(&self, changes: &[Change]) -> Result<BTreeSet<PathBuf>, GitError> {
         let tagged = self.git.call("ls-files -t -z").run().await?;
         let sparse: HashSet<_> =
@@ -106,7 +106,7 @@ pub(crate) fn changes_in(output: &[u8]) -> Vec<Change> {
     changes.collect()
 }
 
-/// What is at `path` in the checkout. A link on the way there is not followed, so nothing is behind it.
+/// The metadata at `path` in the checkout. `None` if a parent folder is a symlink, as those are not followed.
 pub(super) fn look_at(root: &Path, path: &Path) -> Option<Metadata> {
     let found = |path: &Path| fs::symlink_metadata(root.join(path)).ok();
     let is_reachable = folders_of(path).all(|folder| found(folder).is_some_and(|it| it.is_dir()));

@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep, timeout};
 
-/// After SIGTERM, git removes its locks, and a hook may put back edits that it had set aside.
+/// The time between SIGTERM and SIGKILL, in which git removes its locks, and a hook may restore edits that it set aside.
 const GRACE: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -16,7 +16,7 @@ struct Process {
     id: i32,
     parent: i32,
     group: i32,
-    /// With the id, it tells the process from a later one that has the same id.
+    /// The start time, which tells the process from a later one with the same id.
     started: String,
 }
 
@@ -32,7 +32,7 @@ pub(super) async fn end(child: &mut Child) {
             if family.is_empty() {
                 break;
             }
-            // What starts after SIGTERM may be a hook's tidying up, so it is given the grace too.
+            // Send SIGTERM only once: a process that starts after it may be a hook's cleanup, and gets the grace period too.
             if signalled.is_empty() || signal == Signal::KILL {
                 for id in family.into_iter().filter(|id| *id > 1 && signalled.insert(*id)) {
                     // It may have ended by itself since the list was made.
@@ -68,7 +68,7 @@ fn family(root: i32, mut rest: Vec<Process>, known: &mut HashSet<(i32, String)>)
     }
 }
 
-/// macOS has no `/proc`, and a small container has no `ps`.
+/// Reads `/proc`, or else asks `ps`. macOS has no `/proc`, and a small container has no `ps`.
 async fn live_processes() -> Vec<Process> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let found: Vec<_> =

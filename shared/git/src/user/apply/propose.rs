@@ -1,4 +1,4 @@
-//! Works out what applying would give, and changes nothing.
+//! Works out the result of applying an offer, without changing the checkout.
 
 use super::history::Line;
 use super::trees::ScratchIndex;
@@ -9,7 +9,7 @@ use crate::{GitError, ObjectId};
 pub struct Offer {
     pub base: ObjectId,
     pub head: ObjectId,
-    /// The uncommitted files that were kept out of `base`, and are not to be read now either.
+    /// The uncommitted files that were kept out of `base`, and must not be read now either.
     pub withheld: Vec<std::path::PathBuf>,
 }
 
@@ -23,7 +23,7 @@ pub enum Method {
     Files,
 }
 
-/// What applying would give.
+/// The result of applying an offer, not yet written to the checkout.
 pub struct Proposal<'a> {
     pub(super) applier: &'a Applier<'a>,
     pub(super) position: Position,
@@ -86,7 +86,7 @@ impl Applier<'_> {
         }
         let is_head_tree = after == self.tree_of(&offer.head).await?;
         let proposal = Proposal { applier: self, position, before, after, way, is_head_tree };
-        // Nobody should wait for a check, or type a passphrase, only to be refused.
+        // Fail early, so that nobody waits for a check, or types a passphrase, only to be refused.
         proposal.clear_changes().await?;
         Ok(Some(proposal))
     }
@@ -107,7 +107,7 @@ impl Proposal<'_> {
         Self { way: Way::Squash { head }, ..self }
     }
 
-    /// Where HEAD was when this was proposed. It lands nowhere else.
+    /// Where HEAD was when this was proposed. Landing fails if it has moved.
     pub fn position(&self) -> &Position {
         &self.position
     }

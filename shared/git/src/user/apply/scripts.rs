@@ -22,7 +22,7 @@ const RECIPES: [(&str, &str); 6] = [
     ("pnpm", "package.json"), ("yarn", "package.json"),
 ];
 
-/// The files of the checkout that the words of hooks in `folder` name, and all that those run or load in turn.
+/// The checkout's files that `words`, from hooks in `folder`, name, and all that those run or load in turn.
 pub(super) fn reached(root: &Path, folder: &Path, words: &[PathBuf]) -> BTreeSet<PathBuf> {
     let mut unread = Vec::from_iter(words.iter().flat_map(|word| named(root, folder, word)));
     let mut reached = BTreeSet::new();
@@ -39,7 +39,7 @@ pub(super) fn reached(root: &Path, folder: &Path, words: &[PathBuf]) -> BTreeSet
     reached
 }
 
-/// A variable at a word's start may stand for the checkout's top, or for the folder of the script that has it.
+/// The files that `word` may name. A leading variable may stand for the checkout's root or the script's `folder`.
 fn named(root: &Path, folder: &Path, word: &Path) -> Vec<PathBuf> {
     let parts = Vec::from_iter(word.iter());
     let last_unknown =
@@ -67,7 +67,7 @@ fn loaded_by(script: &str, folder: &Path) -> Vec<PathBuf> {
 
 /// The paths that hooks run, and not those that they only look at.
 pub(super) fn run_by(hooks: &str) -> Vec<PathBuf> {
-    // These would split a path into words.
+    // Remove these commands first: their spaces would split a path into words.
     let inner = ["git rev-parse --show-toplevel", "dirname -- ", "dirname "];
     let hooks = inner.iter().fold(hooks.to_owned(), |text, command| text.replace(command, ""));
     let lines = hooks.lines().filter(|line| !line.trim_start().starts_with('#'));

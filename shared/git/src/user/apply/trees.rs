@@ -1,4 +1,4 @@
-//! Trees, merges and commits that exist as objects alone.
+//! Makes trees, merges and commits as objects only, without touching the checkout.
 
 use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
@@ -44,7 +44,7 @@ impl Applier<'_> {
         self.merge(&self.repository.stand_in(tree, start).await?, end).await
     }
 
-    /// The files as they are now, but for ignored ones, as a tree and as an index that holds it.
+    /// The checkout's current files, except ignored ones, as a tree and as an index that holds it.
     pub(super) async fn read_files(
         &self,
         head: &ObjectId,
