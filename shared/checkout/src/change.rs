@@ -6,7 +6,7 @@ use withy_git::{ObjectId, RefUpdate, UserRepository};
 use crate::error::{Error, Result};
 use crate::refs;
 
-/// A commit that people have taken off the remote branch must never come back.
+/// The commits that have been on the change's remote branch. One that people have removed from it must never be pushed again.
 pub async fn sent(git: &UserRepository, run: &Run) -> Result<Vec<ObjectId>> {
     Ok(git.refs(&[refs::sent(run)]).await?.into_values().collect())
 }
@@ -25,16 +25,16 @@ pub(crate) async fn note_sent(
     Ok(git.update_refs(&Vec::from_iter(commits.into_iter().map(set))).await?)
 }
 
-/// Where the change is now. People may have added to the run's branch or to the change's, or rewritten one.
+/// The change's current tip. People may have added to the run's branch or to the change's, or rewritten one.
 pub(crate) async fn tip_of(git: &UserRepository, run: &Run) -> Result<ObjectId> {
     let sent = sent(git, run).await?;
-    // A branch with nothing but what was pushed before this run has been left behind.
+    // Ignore the run's branch if it is stale: still at a commit that was pushed before this run.
     let own = git
         .resolve(&refs::branch(&run.branch))
         .await?
         .filter(|it| !sent.contains(it) || sent.contains(&run.head));
     let tip = match own.clone() {
-        // One that was checked out has been left at the run's base.
+        // A branch that was checked out could not be moved, and is still at the run's base.
         Some(own) if own != run.base => own,
         _ => run.head.clone(),
     };

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::refs;
 use crate::warning::{Obstacle, Warning};
 
-/// Two commands may fetch one run at once. The one that loses a ref's lock looks again.
+/// Two commands may fetch one run at once. The one that fails to lock a ref rereads the refs and retries.
 const ATTEMPTS: u32 = 3;
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -55,7 +55,7 @@ impl Delivery {
 
 /// Fetches the head and the tasks' commits, and sets their refs and the result branch.
 pub async fn fetch(client: &Client, git: &UserRepository, run: &Run) -> Result<Delivery> {
-    // The coordinator has started such a round by itself, from a commit that this clone may not have.
+    // The coordinator starts a loop's later rounds by itself, from a commit that this clone may not have.
     let base = refs::base(&run.id);
     if run.round.as_ref().is_some_and(|round| round.number > 1)
         && git.resolve(&base).await?.is_none()
@@ -86,7 +86,7 @@ pub async fn fetch(client: &Client, git: &UserRepository, run: &Run) -> Result<D
     known.update(git, run).await
 }
 
-/// For commands that only look. A run that has stopped is fetched if it never was, but a branch that the user has
+/// Finds a run's head, for read-only commands. A run that has stopped is fetched if it never was, but a branch that the user has
 /// deleted since stays deleted.
 pub async fn locate(client: &Client, git: Option<&UserRepository>, run: &Run) -> Result<Delivery> {
     if run.task_count == 0 {
@@ -107,7 +107,7 @@ pub async fn locate(client: &Client, git: Option<&UserRepository>, run: &Run) ->
     fetch(client, git, run).await
 }
 
-/// A colleague's run may start from a commit that this clone has never seen.
+/// Fetches the run's base. A colleague's run may start from a commit that this clone has never seen.
 async fn receive_base(client: &Client, git: &UserRepository, run: &Run) -> Result<()> {
     let tips: BTreeSet<_> = git.refs(&[]).await?.into_values().collect();
     let tips: Vec<_> = tips.into_iter().take(MAX_HAVES).collect();
@@ -127,7 +127,7 @@ async fn receive(
     Ok(git.receive(gather(git, client.pack(run, wants, haves).await?).await?).await?)
 }
 
-/// On the user's own machine, jobs write to the user's store of Git LFS. On a server they write to its own.
+/// Fetches a commit's new LFS objects from a server. Local jobs write straight to the user's store, and need no fetch.
 async fn receive_lfs(
     client: &Client,
     git: &UserRepository,
@@ -150,7 +150,7 @@ async fn gather(git: &UserRepository, mut chunks: Chunks) -> Result<Spool> {
     Ok(pack)
 }
 
-/// The repository's refs that bear on one run.
+/// The repository's refs that concern one run.
 struct RunRefs(BTreeMap<String, ObjectId>);
 
 impl RunRefs {
@@ -222,8 +222,8 @@ impl RunRefs {
         Ok(delivery)
     }
 
-    /// Whether a branch at `commit` is where withy last meant it to be. That of a change that the run goes on with is at
-    /// first at the run's base, or at what was pushed.
+    /// Whether a branch at `commit` is where withy last meant it to be. Before the first fetch, the branch of a continued change
+    /// may be at the run's base, or at a commit that was pushed.
     fn is_as_left(&self, run: &Run, commit: &ObjectId) -> bool {
         match self.0.get(&refs::head(&run.id)) {
             Some(head) => head == commit,
@@ -235,9 +235,9 @@ impl RunRefs {
         }
     }
 
-    /// Moves the branch of the change's first run along, unless somebody is at work on it.
+    /// Advances the change's branch (that of its first run), unless somebody has moved it or checked it out.
     async fn advance_change(&self, git: &UserRepository, run: &Run) -> Result<Option<RefUpdate>> {
-        // Tries compete, and none is the change's yet.
+        // A contest's tries compete, so none of them moves the change's branch yet.
         let name =
             run.change.branch.as_ref().filter(|it| **it != run.branch && run.contest.is_none());
         let Some(name) = name.map(|it| refs::branch(it)) else { return Ok(None) };

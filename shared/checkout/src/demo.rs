@@ -1,4 +1,4 @@
-//! The demo's app, which travels inside the binary, and the repository that is made of it.
+//! The demo's app, which is embedded in the binary, and the repository that is made from it.
 
 use std::fs;
 use std::io::{self, Write};
@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 /// Where in the state folder the repositories are made.
 pub const FOLDER: &str = "demos";
 pub const GOAL: &str = "Let users export their notes as CSV";
-/// It stays out of the commit, where a real model would find the answers.
+/// The scripted model's replies. They stay out of the commit, where a real model would find the answers.
 pub const SCRIPT: &str = ".withy/replies.toml";
 
 const GIT_LIMIT: Duration = Duration::from_secs(60);

@@ -21,7 +21,7 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_BYTES: usize = 16 << 20;
 const SCRIPT_ENDINGS: [&str; 10] =
     ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "awk"];
-/// What programs write beside scripts. It changes all the time, and the user would be asked about each change.
+/// Files that programs write beside scripts. They are skipped, or the user would be asked to trust each of their changes.
 const GENERATED: [&str; 6] = [".git", ".DS_Store", ".venv", "__pycache__", "node_modules", "logs"];
 
 /// Copies of files, by their paths from the top of the checkout.
@@ -70,7 +70,7 @@ impl HookFiles {
         let parents = scripts.iter().filter_map(|script| script.parent());
         let folders = parents.filter(|folder| !folder.as_os_str().is_empty()).map(Path::to_owned);
         let folders = folders.collect();
-        // These go first, so that a bound cuts off what matters least.
+        // Add the named scripts first, so that the size limits cut off what matters least.
         self.add(root, scripts.into_iter().cloned());
         for folder in BTreeSet::from_iter(hooks.iter().map(|hook| &hook.folder)) {
             self.add(root, in_hooks_folder(root, folder));
@@ -96,7 +96,7 @@ impl HookFiles {
         }
     }
 
-    /// Drops the files that agents may not read, but for scripts that `hooks` cannot run without.
+    /// Drops the files that agents may not read, except scripts that `hooks` need in order to run.
     pub fn hide(&mut self, root: &Path, hooks: &[Hook], is_hidden: impl Fn(&Path) -> bool) {
         let named: BTreeSet<_> = hooks.iter().flat_map(|hook| named_paths(root, hook)).collect();
         let leads_to_hidden = |path: &Path| real_path(root, path).is_none_or(|it| is_hidden(&it));
@@ -213,7 +213,7 @@ fn files_of(root: &Path, walker: &mut WalkBuilder) -> Vec<PathBuf> {
     paths.take(MAX_FILES + 1).collect()
 }
 
-/// Where `path` leads in the project. A cloned repository must not reach the user's other files by a link.
+/// Resolves `path`; `None` if it leaves the project. A cloned repository must not reach the user's other files by a symlink.
 fn real_path(root: &Path, path: &Path) -> Option<PathBuf> {
     let real = root.join(path).canonicalize().ok().filter(|real| real.is_file())?;
     let inside = real.strip_prefix(root.canonicalize().ok()?).ok()?;

@@ -49,14 +49,14 @@ impl FirstConfig {
         if path.symlink_metadata().is_ok() {
             return Err(Error::ConfigExists);
         }
-        // Without a place for the record of trust, nothing is written.
+        // Fail before writing anything if there is no state folder to record trust in.
         paths::home_path(repository.git.root())?;
         let settle = |consent| Trust::settle(repository, Path::new(""), consent);
         let was_trusted = settle(Consent::REMEMBERED).map(|trust| trust.denied.is_empty());
         self.is_offer_accepted = may_ask
             && self.offer.is_some_and(|offer| repository.user.agrees(Question::UseAgent(offer)));
         create(&path, &self.text()).map_err(|cause| Error::ConfigNotWritten { path, cause })?;
-        // The user has asked for this file. That says nothing of the repository's others.
+        // The user asked for this file, so trust it. The repository's other files stay as trusted as they were.
         match was_trusted {
             Ok(true) => settle(Consent::given(true)).map(drop),
             Ok(false) => Trust::own_config(repository),

@@ -1,4 +1,4 @@
-//! Checks that every task's model can be asked, so that no task is paid for in a run that cannot finish.
+//! Checks that every task's model can be called, so that no task is paid for in a run that cannot finish.
 
 use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
@@ -14,7 +14,7 @@ pub fn default_model() -> Option<String> {
     withy_model::default_model(variable)
 }
 
-/// `denied` is what the project asks for and does not get. It is `None` for a server, which has its own providers.
+/// `denied` is what an untrusted project asks for. It is `None` for a server, which has its own providers.
 pub(crate) fn check(plan: &Plan, denied: Option<&[Privilege]>) -> Result<()> {
     if let Some(denied) = denied {
         check_providers(plan, denied)?;

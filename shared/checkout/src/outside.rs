@@ -12,7 +12,7 @@ use crate::models;
 use crate::user::{Offer, Question, User};
 use crate::warning::Warning;
 
-/// Gives nothing if the user has a model or an agent already.
+/// An installed outside agent to offer. `None` if the user has a model or an agent already.
 pub fn offer(sources: &Sources) -> Option<Offer> {
     if sources.is_for_server || withy_config::default_model(sources).ok()?.is_some() {
         return None;
@@ -52,7 +52,7 @@ pub(crate) fn check_all(plan: &Plan, denied: &[Privilege]) -> Result<Vec<Warning
         .collect()
 }
 
-/// The same for one model. Only Claude Code and Codex are looked for, since `setup` may install any other program.
+/// As `check_all`, for one model. Only Claude Code and Codex are looked for, since `setup` may install any other program.
 pub fn check(
     settings: &Settings,
     model: &ModelName,

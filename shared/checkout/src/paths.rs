@@ -1,4 +1,4 @@
-//! Where the user's state and config are, and what else the crate does with paths.
+//! Where the user's state and config are, and the crate's other path helpers.
 
 use std::env;
 use std::fs::File;

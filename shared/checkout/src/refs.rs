@@ -1,4 +1,4 @@
-//! The full names of refs. The version in them lets a later layout stand beside this one.
+//! The full names of refs. The version in them lets a later layout coexist with this one.
 
 pub fn of_run(run: &str) -> String {
     format!("refs/withy/v1/{run}")
@@ -16,7 +16,7 @@ pub fn task(run: &str, task: &str) -> String {
     format!("{}/tasks/{task}", of_run(run))
 }
 
-/// Holds a ref for each commit that has been pushed for the change of `run`, or been seen on its remote branch.
+/// The prefix of the refs, one per commit, that record what has been pushed for `run`'s change or seen on its remote branch.
 pub fn sent(run: &withy_client::view::Run) -> String {
     format!("refs/withy/sent/{}", run.change.branch.as_ref().unwrap_or(&run.branch))
 }

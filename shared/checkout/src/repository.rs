@@ -23,7 +23,7 @@ use crate::{paths, refs};
 pub struct Repository {
     pub id: String,
     pub git: UserRepository,
-    /// Set if a server is used, which knows it by this name. The id is then made from that, and not from its path.
+    /// The name by which a server knows the repository, if one is used. The id is then made from the name, not the path.
     pub name: Option<RepositoryName>,
     /// The folder that it was found from, relative to the top of the checkout.
     pub folder: PathBuf,
@@ -39,7 +39,7 @@ impl Repository {
     ) -> Result<Self, GitError> {
         let (version, git) =
             tokio::join!(withy_git::check_version(), UserRepository::discover(folder));
-        // An old git also fails to discover, with an error that would not help.
+        // Report the version first: an old git fails to discover too, with an unhelpful error.
         version?;
         let git = git?;
         let folder = git
@@ -89,7 +89,7 @@ impl Repository {
         }
     }
 
-    /// A local id comes from the path, so after a move only the refs say which runs are this repository's.
+    /// Claims this repository's runs after a move. A local id comes from the path, so only the refs then say which they are.
     pub async fn claim_runs(&self, client: &Client) {
         let claim = async {
             let bases = self.git.refs(&[refs::base("*")]).await?;
@@ -124,7 +124,7 @@ impl Repository {
         self.send_from(&self.git, client, commit, tips).await
     }
 
-    /// A server keeps the commits of submodules in the store of the repository around them.
+    /// Sends a server the submodules' commits, which it keeps in the outer repository's store.
     pub(crate) async fn send_submodules(
         &self,
         client: &Client,
@@ -175,7 +175,7 @@ impl Repository {
     ) -> Result<()> {
         let repository_name = self.name.iter().map(ToString::to_string).collect();
         let history = v1::History { repository_name, commit: commit.to_string(), ..history };
-        // The server refuses a pack that is cut short.
+        // A read error just ends the stream, and the server then refuses the truncated pack.
         let chunks =
             pack.into_pieces(CHUNK_BYTES).await?.scan((), |(), data| future::ready(data.ok()));
         Ok(client.send_history(history, chunks.map(|data| v1::Chunk { data })).await?)

@@ -10,7 +10,7 @@ use crate::user::Question;
 use crate::warning::Warning;
 use crate::{paths, trust};
 
-/// The name under which a yes to the gaps is remembered.
+/// The name of the record that remembers that the user accepted the gaps.
 const RECORD: &str = "sandbox-gaps";
 
 /// Starts a sandbox, and tests that it confines a command.

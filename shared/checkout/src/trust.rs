@@ -19,10 +19,10 @@ use crate::warning::Warning;
 
 const FOLDER: &str = "trust";
 
-/// How a command may come by the user's agreement.
+/// How a command may get the user's agreement.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Consent {
-    /// They said `--trust`.
+    /// The user passed `--trust`.
     pub is_given: bool,
     /// Nothing is to be asked or stored.
     pub is_dry_run: bool,
@@ -47,7 +47,7 @@ impl Consent {
 }
 
 impl Trust {
-    /// Asks the user if need be. `folder` is the run's.
+    /// Decides what is trusted, asking the user if need be. `folder` is the run's folder in the checkout.
     pub fn settle(repository: &Repository, folder: &Path, consent: Consent) -> Result<Self> {
         let root = repository.git.root();
         let home = &paths::home_path(root)?;
@@ -76,7 +76,7 @@ impl Trust {
         Ok(Self { granted: asked, denied: Vec::new(), scripts })
     }
 
-    /// Agrees to the config that the user has just had written, and to none of the repository's other files.
+    /// Trusts the config that `init` has just written for the user, and none of the repository's other files.
     pub(crate) fn own_config(repository: &Repository) -> Result<()> {
         let root = repository.git.root();
         let mut asked = withy_config::privileges(&paths::sources(root))?;
@@ -116,7 +116,7 @@ impl Trust {
     }
 }
 
-/// Whether the user's last yes under this name was to `digest`.
+/// Whether `digest` is what the user last agreed to under this name.
 pub fn is_remembered(home: &Path, name: &str, digest: &str) -> bool {
     fs::read_to_string(home.join(FOLDER).join(name)).is_ok_and(|known| known == digest)
 }
@@ -149,7 +149,7 @@ fn scripts(root: &Path, sources: Sources, asked: &[Privilege]) -> Result<HookFil
     Ok(scripts)
 }
 
-/// A folder with settings of its own has its own record, so that agreeing there takes back nothing that was agreed elsewhere.
+/// A folder with settings of its own has its own record, so that trusting it does not revoke trust given elsewhere.
 fn record_name(repository: &Repository, asked: &[Privilege]) -> String {
     let mut folders = asked.iter().filter_map(|asked| Some(asked.file.rsplit_once("/.claude/")?.0));
     match folders.next_back() {

@@ -1,4 +1,4 @@
-//! What the crate asks and tells whoever it works for.
+//! The questions, warnings and notices that the crate has for its user.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use withy_config::{Privilege, Suggestion};
 
 use crate::warning::Warning;
 
-/// Whoever a repository was opened for. Where no person is present, it agrees to nothing.
+/// The person or program that a repository was opened for. Where no person is present, it agrees to nothing.
 pub trait User: Send + Sync {
     fn agrees(&self, question: Question<'_>) -> bool;
     fn warn(&self, warning: &Warning);

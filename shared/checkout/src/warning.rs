@@ -1,6 +1,6 @@
-//! What a user should know, though it stops nothing.
+//! Warnings: what a user should know, though it stops nothing.
 //!
-//! The sentences are made here because a run stores them, whichever program started it.
+//! Their text is made here because a run stores it, whichever program started the run.
 
 use withy_client::words::list;
 use withy_config::INCLUDE_LIST;

@@ -10,7 +10,8 @@ const SUBJECT_CHARS: usize = 72;
 const GOAL_CHARS: usize = 2000;
 const ITEM_CHARS: usize = 200;
 
-/// The user's own words, or else the last reviewer's, or else the goal and a line for each task that merged; then the run's trailer.
+/// The message that the user typed, or else the last reviewer's, or else the goal and a line for each merged task. The run's
+/// trailer is appended.
 pub fn of_commit(run: &Run, method: Method, typed: Option<&str>) -> String {
     let words = typed.map_or_else(|| describe(run, method), str::to_owned);
     format!("{}\n\nWithy-Run: {}\n", words.trim_end(), run.id)
@@ -46,7 +47,7 @@ fn describe(run: &Run, method: Method) -> String {
     message
 }
 
-/// On one line, nobody's words can pass for a trailer.
+/// Joins text into one line, so that none of it can be taken for a trailer.
 fn one_line(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")

@@ -30,7 +30,7 @@ pub struct Apply<'a> {
     pub is_trusted: bool,
     /// How long the user's hooks and signer may take.
     pub limit: Duration,
-    /// Whether they can ask for a passphrase.
+    /// Whether there is a terminal, on which they can ask for a passphrase.
     pub has_terminal: bool,
 }
 
@@ -46,12 +46,12 @@ pub enum Outcome {
     },
 }
 
-/// What is known of the tree that was applied.
+/// What is known about whether the applied tree passes the check.
 #[derive(Clone, Copy)]
 pub enum Evidence {
     PassedInRun,
     PassedNow,
-    /// The check fails on it, in no other tests than those whose failure was accepted.
+    /// The check fails on it, but only in tests whose failure was accepted.
     KnownFailures,
     NoCheck,
     LaterEdits,
@@ -59,7 +59,7 @@ pub enum Evidence {
 }
 
 impl Apply<'_> {
-    /// `listen` is called just before the checkout is changed. Once its future is ready, the change is undone.
+    /// Applies the run. `listen` is called just before the checkout is changed; if its future resolves, the change is undone.
     pub async fn execute<F: Future<Output = ()> + Send>(
         self,
         listen: impl FnOnce() -> io::Result<F>,
@@ -84,7 +84,7 @@ impl Apply<'_> {
         let interrupt = pin!(listen().map_err(Error::NoSignals)?);
         let mut wait = HookWait { limit, has_terminal, interrupt };
         let mut landed = proposal.land(&message, &mut wait).await;
-        // A merge brings the tasks' messages too, and a squash does not.
+        // A hook refused a message. Retry as a squash, which unlike a merge does not bring the tasks' messages.
         if self.message.is_some()
             && proposal.method() == Method::Merge
             && let Err(ApplyError::Message { subject, .. }) = &landed
@@ -99,7 +99,7 @@ impl Apply<'_> {
         Ok(Outcome::Applied { method: proposal.method(), from, landed, evidence })
     }
 
-    /// Checks the result, unless it is the tree that has passed. A red check is an error.
+    /// Runs the check on the result, unless that very tree has already passed. A failure is an error.
     async fn check(&self, proposal: &Proposal<'_>, message: &str) -> Result<Evidence> {
         let Self { client, repository, run, .. } = *self;
         let git = &repository.git;
@@ -114,7 +114,7 @@ impl Apply<'_> {
             return Ok(Evidence::KnownFailures);
         }
         if proposal.method() == Method::Files {
-            // Work in progress is often red, and is no reason to keep the agents' changes out.
+            // Skip the check: the user's work in progress often fails it, and that is no reason to keep the agents' changes out.
             let started_on = git.resolve(&format!("{}^", run.origin)).await?;
             if started_on.as_ref() == Some(&proposal.position().commit) {
                 return Ok(Evidence::LaterEdits);

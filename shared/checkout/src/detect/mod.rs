@@ -1,4 +1,4 @@
-//! Tells from a project's files how it is set up and checked. It runs nothing.
+//! Guesses a project's setup and check commands from its files. It runs nothing.
 
 #[cfg(test)]
 mod tests;
@@ -12,7 +12,7 @@ use withy_sandbox::grants::Registry;
 
 /// Folders that hold other people's projects, or samples.
 const FOREIGN: [&str; 5] = ["docs", "examples", "node_modules", "third_party", "vendor"];
-/// With more projects than this, checking them all is nobody's everyday command.
+/// With more projects than this, nothing is suggested: nobody would check them all in one everyday command.
 const MAX_PROJECTS: usize = 5;
 
 /// What one kind of project needs.
@@ -88,7 +88,7 @@ impl Folder {
         if found.len() > MAX_PROJECTS { Vec::new() } else { found }
     }
 
-    /// A team that has such a target expects its checks to be run through it.
+    /// The Makefile's `test` or `check` target. A team that has one expects its checks to be run through it.
     fn make_target(&self) -> Option<&'static str> {
         let name =
             ["GNUmakefile", "makefile", "Makefile"].into_iter().find(|name| self.has(name))?;

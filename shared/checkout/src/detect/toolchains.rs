@@ -84,12 +84,12 @@ fn python(folder: &Folder) -> Option<Toolchain> {
         || names.iter().any(is_test)
         || beside.any(|name| is_test(&name));
     let (setup, check, prefix) = if folder.has("uv.lock") || project.contains("[tool.uv") {
-        // Without `--locked`, `setup` would mend the stale lock file that such a recipe is there to catch. `--frozen`
+        // Without `--locked`, `setup` would fix the stale lock file that the Makefile's `--locked` is there to catch. `--frozen`
         // would install a dependency that the project has dropped.
         let is_locked = folder.has("uv.lock") && folder.text("Makefile").contains("--locked");
         let setup =
             if is_locked { "uv sync --locked --all-extras" } else { "uv sync --all-extras" };
-        // A recipe's own `uv run` would else rewrite the lock file. uv refuses this beside `--locked`.
+        // Without `UV_FROZEN`, a recipe's own `uv run` would rewrite the lock file. uv refuses it together with `--locked`.
         let is_frozen = folder.has("uv.lock") && !is_locked;
         let prefix = if is_frozen { "UV_FROZEN=1 uv run --no-sync " } else { "uv run --no-sync " };
         let pytest = if project.contains("pytest") { "" } else { " && uv pip install pytest" };
@@ -108,7 +108,7 @@ fn python(folder: &Folder) -> Option<Toolchain> {
             None if is_package => " -e .".to_owned(),
             None => String::new(),
         };
-        // Only a recent pip knows of groups.
+        // Only a recent pip supports `--group`, so upgrade it first.
         let (upgrade, group) = for_tests(table.get("dependency-groups"))
             .map(|group| (" --upgrade pip && .venv/bin/pip install", format!(" --group {group}")))
             .unwrap_or_default();

@@ -61,7 +61,7 @@ async fn is_untouched(folder: &Path) -> Result<bool> {
     }))
 }
 
-/// A journal that was set aside leaves runs whose folders and refs are all that there is of them.
+/// Whether the repository has a run that the journal no longer lists, as after a damaged journal was set aside.
 async fn has_forgotten_run(home: &Home, folder: &Path, known: &[StoredRun]) -> bool {
     let names = async { UserRepository::discover(folder).await?.refs(&[refs::of_run("")]).await };
     let Ok(names) = names.await else { return true };

@@ -1,4 +1,4 @@
-//! Lists what withy keeps on disk, and frees what holds nobody's work.
+//! Lists what withy keeps on disk, and frees whatever holds no work that would be lost.
 
 mod demos;
 mod rest;
@@ -90,7 +90,7 @@ pub enum Kept {
 impl Sweep<'_> {
     pub async fn execute(&self) -> Result<Vec<Item>> {
         let stored = self.client.stored_runs().await?;
-        // Of a server, only the runs can be reached.
+        // On a server, only the runs can be listed and freed.
         let is_local = self.client.terms.is_none();
         let mut items = if is_local { self.worktrees(&stored).await? } else { Vec::new() };
         let (old, kept) = self.runs(&stored, &items).await;

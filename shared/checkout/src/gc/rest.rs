@@ -1,4 +1,4 @@
-//! The stores, and what was set aside as damaged.
+//! Lists the stores, and frees what was set aside as damaged.
 
 use withy_git::{Pool, folders_in, remove_all};
 use withy_home::Home;

@@ -1,4 +1,4 @@
-//! Removes old runs whose work the user has.
+//! Removes old runs whose work has reached the user's repository.
 
 use std::collections::HashSet;
 
@@ -32,7 +32,7 @@ impl Sweep<'_> {
         (items, kept)
     }
 
-    /// `kept` has the newer runs that stay.
+    /// Frees or keeps one run. `None` if it is running or recent. `kept` has the newer runs that stay.
     async fn settle_run(
         &self,
         stored: &StoredRun,
@@ -113,7 +113,7 @@ impl Sweep<'_> {
     }
 
     async fn remove_run(&self, run: &Run) -> Result<()> {
-        // The refs go last: until the run is gone, they keep `git gc` from its base.
+        // Remove the refs last: while the run exists, they keep `git gc` from pruning its base.
         self.client.remove_run(run).await?;
         LaunchRecord::remove(self.home, &run.id)?;
         let Some(here) = self.here.filter(|here| here.id == run.repository) else { return Ok(()) };
@@ -148,7 +148,7 @@ async fn has_landed(
         .any(|it| it.lines().any(|line| line.strip_prefix("Withy-Task: ") == Some(task))))
 }
 
-/// A run that nobody fetched has its result in the store alone. If git fails, the result counts as not delivered.
+/// Whether the result is on a branch or tag of the user's, and not only in the store. If git fails, it counts as not.
 async fn is_delivered(stored: &StoredRun, run: &Run) -> bool {
     if run.head == run.base && !run.is_base_dirty {
         return true;
@@ -157,7 +157,7 @@ async fn is_delivered(stored: &StoredRun, run: &Run) -> bool {
     git.has_on_a_branch_or_tag(&run.head).await.unwrap_or(false)
 }
 
-/// A journal that has lost its last records does not know of all the work that the run's refs name.
+/// Whether a task ref has work that is on no branch or tag and not in the journal, which may have lost its last records.
 async fn has_stray_refs(stored: &StoredRun, run: &Run) -> bool {
     let Ok(git) = UserRepository::discover(&stored.root).await else { return false };
     let Ok(tasks) = git.refs(&[refs::task(&run.id, "")]).await else { return true };

@@ -72,7 +72,7 @@ impl List {
         let mut found = BTreeSet::new();
         let mut bytes = 0_u64;
         while let Some(path) = ignored.pop() {
-            // Git ends a folder's name with a slash, with which a link would be followed.
+            // Drop the slash that git puts after a folder's name, which would make a symlink be followed.
             let path: PathBuf = path.components().collect();
             let full = root.join(&path);
             if path.ends_with(".git") {
@@ -93,8 +93,8 @@ impl List {
         Ok(found)
     }
 
-    /// What is in a folder, if it may hold a match. Caches and other repositories are huge, and a stray `.env` of
-    /// theirs is not meant, so they are searched only for a pattern that names them.
+    /// A folder's entries, if it may hold a match. Caches and other repositories are huge, and a stray `.env` in one is not
+    /// wanted, so they are searched only for a pattern that names them.
     fn search(&self, full: &Path, folder: &Path) -> Result<Vec<PathBuf>> {
         let is_named = self.matches(folder, true) || self.parents.matched(folder, true).is_ignore();
         let is_cache =
@@ -109,7 +109,7 @@ impl List {
             Err(cause) if self.matches(folder, true) => {
                 Err(Error::IncludedUnreadable { path: folder.to_owned(), cause })
             }
-            // A container's data folder often belongs to another user.
+            // Skip any other unreadable folder: a container's data folder often belongs to another user.
             entries => Ok(entries.unwrap_or_default()),
         }
     }

@@ -18,7 +18,7 @@ use crate::paths;
 use crate::repository::Repository;
 use crate::trust::{Consent, Trust};
 
-/// They can hold keys, so they are never stored, and are gathered again whenever a run goes on.
+/// A run's inputs from this machine. They can hold keys, so they are never stored, and are gathered again on each resume.
 pub struct LocalInputs {
     pub files: Vec<IncludedFile>,
     pub(crate) hook_files: HookFiles,
@@ -51,8 +51,8 @@ impl LocalInputs {
         Ok(Self { files, hook_files, is_for_server })
     }
 
-    /// For more work on `run`, which is refused if it needs a sandbox that does not work. With no repository, the run
-    /// must be one of this machine's.
+    /// Gathers the inputs to resume `run`. Fails if it needs a sandbox that does not work. With no repository, the run must be
+    /// one of this machine's.
     pub async fn to_resume(
         repository: Option<&Repository>,
         run: &Run,
@@ -73,7 +73,7 @@ impl LocalInputs {
         }
     }
 
-    /// For a run that exists. `is_trusted` is the flag `--trust`.
+    /// Gathers the inputs for an existing run from its launch record. `is_trusted` is the flag `--trust`.
     pub(crate) async fn by_record(
         repository: &Repository,
         record: LaunchRecord,
@@ -85,7 +85,7 @@ impl LocalInputs {
             return Ok(inputs);
         }
         let needs_trust = record.has_project_hooks && !record.hook_files.is_empty();
-        // The run has its other settings already, so without files to send there is nothing to ask about.
+        // The run has its other settings already, so ask for trust only if there are files to send.
         if is_trusted || needs_trust || git.top().join(INCLUDE_LIST).exists() {
             let trust = Trust::settle(repository, &record.folder, Consent::given(is_trusted))?;
             if needs_trust && !trust.denied.is_empty() {

@@ -14,15 +14,15 @@ use crate::hook_files::HookFiles;
 
 const FOLDER: &str = "launches";
 
-/// How a run was started. Most are as the default, and have no file.
+/// How a run was started. Most runs have the default record, for which no file is written.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LaunchRecord {
     pub is_sandbox_off: bool,
-    /// Whether some of its hooks are those of a trusted project, whose scripts need that trust to last.
+    /// Whether some of its hooks come from a trusted project, which must still be trusted for their scripts to be sent.
     pub has_project_hooks: bool,
     pub hook_files: Vec<String>,
-    /// The folder whose settings files it has.
+    /// The folder whose settings files the run uses.
     pub folder: PathBuf,
 }
 
@@ -57,7 +57,7 @@ impl LaunchRecord {
         }
     }
 
-    /// The rounds that the coordinator has started have their loop's.
+    /// Reads a run's record. A round that the coordinator started has none, and uses its loop's.
     pub fn of(home: &Home, run: &Run) -> Result<Self> {
         let round = run.round.as_ref().filter(|_| !path(home, &run.id).exists());
         Self::read(home, round.map_or(&run.id, |round| &round.loop_id))

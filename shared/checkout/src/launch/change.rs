@@ -1,4 +1,4 @@
-//! Makes a run go on with a change: from its branch as that now is, and with what its earlier runs have shown and spent.
+//! Makes a run continue a change: from its branch's current tip, and with its earlier runs' results and spending.
 
 use withy_client::Client;
 use withy_client::view::Run;
@@ -14,8 +14,8 @@ use crate::{delivery, paths};
 const MAX_FILES: usize = 10_000;
 
 impl Request {
-    /// Goes on from a run that has ended, with its settings. Gives what the supervisor is told of it.
-    /// `pushed` is where the change is and where it begins, if a remote has it.
+    /// Continues from a run that has ended, with its settings. Returns what the supervisor is told of that run. `pushed` is the
+    /// change's tip and origin, if a remote has it.
     pub async fn continue_from(
         &mut self,
         client: &Client,

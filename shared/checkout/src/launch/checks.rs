@@ -1,4 +1,4 @@
-//! Finds out before a run, not after it, what would spoil it.
+//! Checks, before a run starts, for what would make it fail later.
 
 use std::path::{Path, PathBuf};
 
@@ -29,7 +29,7 @@ pub async fn require_free_branch(git: &UserRepository, branch: String) -> Result
     }
 }
 
-/// Refuses a command that was typed in a folder which no job would have.
+/// Refuses a command that was typed in a folder which is not in the base commit, so no job would have it.
 pub async fn require_folder(git: &UserRepository, base: &ObjectId, folder: &Path) -> Result<()> {
     if folder.as_os_str().is_empty() || git.has_path(base, folder).await? {
         return Ok(());
@@ -53,7 +53,7 @@ pub fn python_path(checkout: &Path) -> Option<String> {
     std::env::join_paths(roots).ok()?.into_string().ok().filter(|path| !path.is_empty())
 }
 
-/// Without the sandbox, whatever a job lacks would be imported from the checkout, and broken work could pass.
+/// Refuses an editable install if the sandbox is off: what a job lacks would come from the checkout, and broken work could pass.
 pub fn refuse_editable_install(python_path: Option<String>, plan: &Plan) -> Result<()> {
     let has_check =
         plan.settings().check.is_some() || plan.tasks().iter().any(|it| it.check.is_some());

@@ -46,14 +46,14 @@ pub struct Spec {
     pub warnings: Vec<Warning>,
     pub is_exposed: bool,
     pub change: Change,
-    /// Whether it only tries something out, so that nothing of it is remembered or counted.
+    /// Whether the run is only a trial, of which nothing is remembered or counted.
     pub is_trial: bool,
     /// Set if the checkout is still to be searched for uncommitted edits.
     unsearched: Option<SourceFiles>,
 }
 
 impl Spec {
-    /// Reads and checks. It writes only the user's trust and the commit of their edits, and in a dry run neither.
+    /// Reads and validates a request. It writes only the user's trust and the commit of their edits, and in a dry run neither.
     /// `terms` are the server's, if the run is for one.
     pub async fn prepare(
         repository: &Repository,
@@ -68,7 +68,7 @@ impl Spec {
         let is_local = repository.name.is_none();
         let trust = Trust::settle(repository, &sources.folder, consent)?;
         add_surroundings(&mut sources, repository, &trust, terms);
-        // What was ignored may be why the plan is refused: a price, say, or the variable that holds a key.
+        // On an error, warn of untrusted settings: one that was ignored, such as a price or a key's variable, may be the cause.
         let warn = |_: &Error| trust.warnings().for_each(|warning| user.warn(&warning));
         let mut plan =
             outside::load(&mut sources, request.may_ask.then_some(&**user)).inspect_err(warn)?;
@@ -143,7 +143,7 @@ impl Spec {
             None => profile::describe(repository, &base, refs, identity).await?,
         };
         warnings.extend([uncommitted.warnings, of_profile, checks::overlaps(&plan)].concat());
-        // A run gives these itself, as it comes to each role.
+        // Only a dry run needs these here: a real run gives each role's warnings when it first uses the role.
         if consent.is_dry_run {
             let named: BTreeSet<_> = plan.tasks().iter().flat_map(|task| &task.agent).collect();
             let of_roles = named.into_iter().flat_map(|name| plan.roles()[name].named_warnings());
@@ -203,10 +203,10 @@ impl Spec {
         })
     }
 
-    /// Tells the user of their uncommitted edits, if the spec could not.
+    /// Warns the user of their uncommitted edits, if `prepare` put off the search for them.
     pub async fn warn_of_edits(&self, repository: &Repository) {
         let Some(source_files) = &self.unsearched else { return };
-        // The search takes every core, and the first worktrees are made now.
+        // Wait, since the search uses every core and the first worktrees are being made now.
         tokio::time::sleep(SEARCH_DELAY).await;
         let found = Uncommitted::find(&repository.git, source_files).await;
         found.warnings.iter().for_each(|warning| repository.user.warn(warning));

@@ -20,7 +20,7 @@ pub struct Request {
     pub change: Change,
     pub sources: Sources,
     pub base: Base,
-    /// The refs of the run that this one goes on from, which its jobs keep.
+    /// The refs of the run that this one continues, which its jobs get too.
     pub refs: Option<Refs>,
     /// Whether an agent of that run has read outside content.
     pub is_exposed: bool,
@@ -45,7 +45,7 @@ pub enum Base {
 }
 
 impl Request {
-    /// With the settings that apply in `folder`, where the flags' check also runs. It still needs a goal or a plan.
+    /// A request with the settings that apply in `folder`, where the flags' check also runs. It still needs a goal or a plan.
     pub fn new(repository: &Repository, folder: PathBuf, mut flags: Flags) -> Self {
         flags.check = flags.check.map(|check| command_in(&folder, &check));
         let sources = Sources {
@@ -58,7 +58,7 @@ impl Request {
         Self { sources, ..Self::default() }
     }
 
-    /// The same with other `flags`, from the very commit that `first` starts from.
+    /// This request with other `flags`, starting from the same commit as `first`.
     pub fn again(&self, flags: Flags, first: &super::Spec) -> Self {
         let sources = Sources { flags, ..self.sources.clone() };
         Self {
@@ -109,7 +109,7 @@ impl Request {
     }
 }
 
-/// A command that was typed in `folder`, as it must be run at the top.
+/// Rewrites a command that was typed in `folder`, so that it can be run from the top of the checkout.
 pub fn command_in(folder: &Path, command: &str) -> String {
     let folder = folder.to_string_lossy();
     if folder.is_empty() || command.trim().is_empty() {

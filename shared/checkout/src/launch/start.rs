@@ -33,7 +33,7 @@ impl Spec {
         Ok(client.try_on_base(self.into(), self.inputs.to_wire(), command, None).await?)
     }
 
-    /// Runs the check with the base's tests on the other files of `code`.
+    /// Runs the check on the commit `code`, with its tests replaced by the base's.
     pub async fn try_tests_on(&self, client: &Client, code: &withy_git::ObjectId) -> Result<Trial> {
         let check = self.plan.settings().check.as_deref().unwrap_or_default();
         Ok(client.try_on_base(self.into(), self.inputs.to_wire(), check, Some(code)).await?)
@@ -111,7 +111,7 @@ impl Spec {
     /// Writes what the run needs on this machine.
     pub async fn keep(&self, repository: &Repository) -> Result<()> {
         self.write_record(repository, &self.id)?;
-        // The store borrows the base's objects, which `git gc` would take if no ref held them.
+        // Pin the base with a ref: the store borrows its objects, which `git gc` could otherwise prune.
         let pin = RefUpdate::Move { name: refs::base(&self.id), from: None, to: self.base.clone() };
         Ok(repository.git.update_refs(&[pin]).await?)
     }
@@ -133,7 +133,7 @@ impl Spec {
         cause: ClientError,
         reconnect: impl Future<Output = Option<Client>>,
     ) -> Error {
-        // A coordinator can be lost between storing a run and saying so.
+        // The run may have started anyway: a coordinator can be lost after storing a run and before saying so.
         if !matches!(cause, ClientError::Refused(_) | ClientError::Forbidden(_))
             && let Some(client) = reconnect.await
             && client.run(Some(&repository.id), &self.id).await.is_ok()

@@ -48,7 +48,7 @@ impl Uncommitted {
         Self { files, warnings: Vec::from_iter(warning) }
     }
 
-    /// What even a commit of the user's edits does not give the agents.
+    /// The changes that agents will not see even in a commit of the user's edits.
     pub fn beyond(edits: &Edits, withheld: &[PathBuf]) -> Self {
         let mut warnings = Vec::new();
         if !edits.nested.is_empty() {
@@ -93,7 +93,8 @@ fn is_only(path: &Path, inputs: &HashSet<PathBuf>) -> bool {
             })
 }
 
-/// Finds the secrets in an uncommitted file: `keys`, its own if it is one such as `.env`, and those of such files at `top`.
+/// Makes a finder of secrets in an uncommitted file: `keys`, its own values if it is like `.env`, and those of such files at
+/// `top`.
 pub fn secrets(keys: Redactor, top: &Path) -> impl Fn(&Path, &[u8]) -> BTreeSet<Vec<u8>> + use<> {
     let at_top = fs::read_dir(top).into_iter().flatten().flatten().map(|entry| entry.path());
     let values = at_top

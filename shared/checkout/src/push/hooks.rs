@@ -13,7 +13,7 @@ use crate::error::{Refusal, Result};
 const MAX_SCRIPT_KIB: usize = 100;
 
 impl Push<'_> {
-    /// To `pre-commit`, all that `tip` adds to `onto` is staged.
+    /// Runs the hooks on `tip`. `pre-commit` sees all that `tip` adds to `onto` as staged.
     pub(super) async fn run_hooks(
         &self,
         onto: &ObjectId,
@@ -24,7 +24,7 @@ impl Push<'_> {
             return Ok(());
         };
         let word = |path: &Path| shell_word(&Path::new(".").join(path).to_string_lossy());
-        // They replace the work's own, which an agent may have emptied.
+        // The user's copies replace the hooks in the work, which an agent may have emptied.
         let copies = files.iter().map(|(path, text, can_run)| {
             let (folder, file) = (word(&path.with_file_name("")), word(path));
             let mode = if *can_run { 755 } else { 644 };

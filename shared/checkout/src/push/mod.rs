@@ -35,7 +35,7 @@ pub struct Push<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Care {
-    /// Whether a person has asked for this very result. Hooks then run as them, and CI's definitions may change.
+    /// Whether a person asked to push this very result. Hooks then run unconfined, and CI's definitions may change.
     pub is_seen: bool,
     pub skips_hooks: bool,
 }
@@ -72,7 +72,7 @@ impl Push<'_> {
         Ok(pushed)
     }
 
-    /// What a run that goes on with the change starts from: the remote's branch, and on top of it what was never pushed.
+    /// The commit for a run that continues the change to start from: the remote's branch, with unpushed commits on top.
     pub async fn caught_up(&self) -> Result<Option<ObjectId>> {
         let (git, run) = (&self.repository.git, self.run);
         delivery::fetch(self.client, git, run).await?;
@@ -81,7 +81,7 @@ impl Push<'_> {
         };
         git.fetch_lfs(self.remote, &theirs).await?;
         let mut tip = theirs.clone();
-        // A resolution that was not pushed has its markers in its history.
+        // Leave out an unpushed conflict resolution: its history has the conflict markers.
         if run.change.conflicts.is_empty()
             && let Some(outgoing) = self
                 .outgoing(&tip_of(git, run).await?, Some(&theirs), self.round_base().as_ref())
@@ -113,7 +113,7 @@ impl Push<'_> {
         }
     }
 
-    /// A round began at the remote's branch.
+    /// The run's base, if it is a round of feedback, which began at the remote branch's tip.
     fn round_base(&self) -> Option<ObjectId> {
         (!self.run.change.answers.is_empty()).then(|| self.run.base.clone())
     }
@@ -163,11 +163,11 @@ impl Push<'_> {
     async fn result(&self) -> Result<(ObjectId, Option<ObjectId>)> {
         let (git, run) = (&self.repository.git, self.run);
         if run.change.conflicts.is_empty() {
-            // A person means the branch as they have left it.
+            // A person who asks for the push means the branch as they have left it, not just the run's head.
             let tip = if self.care.is_seen { tip_of(git, run).await? } else { run.head.clone() };
             return Ok((tip, self.round_base()));
         }
-        // The run's base is a merge with its markers, which no history should have.
+        // The run's base is a merge with conflict markers, which must not be pushed. Redo that merge with the resolved tree.
         let sides = git.parents(&run.base).await?;
         let unresolved = git.with_markers(&run.head, &sides).await?;
         if !unresolved.is_empty() {

@@ -1,4 +1,4 @@
-//! Hands the coordinator a loop of format 1, which its client drove and kept in `loops/ID/loop.json`.
+//! Migrates a format 1 loop, which its client drove and kept in `loops/ID/loop.json`, to the coordinator.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -13,7 +13,7 @@ use withy_proto::v1::{self, SeriesEnding};
 use crate::error::{Error, Result};
 use crate::inputs::LaunchRecord;
 
-/// What the rounds themselves do not say.
+/// The content of `loop.json`: what the rounds' own runs do not record.
 #[derive(Deserialize)]
 struct Record {
     id: String,
@@ -56,7 +56,7 @@ struct RoundResult {
     holds: Option<bool>,
 }
 
-/// It does nothing if this machine has no record of the run's loop, or if a client of format 1 is still driving it.
+/// Migrates the run's loop. It does nothing if this machine has no record of it, or a format 1 client is still driving it.
 pub async fn adopt(client: &Client, home: &Home, run: &Run) -> Result<()> {
     let Some(round) = &run.round else { return Ok(()) };
     let folder = super::folder(home, &round.loop_id);
@@ -69,7 +69,7 @@ pub async fn adopt(client: &Client, home: &Home, run: &Run) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         read => read.map_err(Error::file("read", &path))?,
     };
-    // A round was recorded before it was started.
+    // Drop the rounds that never started: each was recorded before its start.
     for round in std::mem::take(&mut series.runs) {
         if !matches!(client.run(None, &round.id).await, Err(ClientError::NotFound(_))) {
             series.runs.push(round);
@@ -80,7 +80,7 @@ pub async fn adopt(client: &Client, home: &Home, run: &Run) -> Result<()> {
     fs::remove_file(&path).map_err(Error::file("remove", &path))
 }
 
-/// `seconds` is the text of the file that was written more often than the record.
+/// `seconds` is the text of the elapsed-time file, which was updated more often than the record.
 fn decode(text: &[u8], seconds: &str) -> serde_json::Result<v1::Series> {
     let Record { id, brief, rounds, open, elapsed, ending } = serde_json::from_slice(text)?;
     let Brief { until, max_rounds, max_time, accepts_plans, schedule, flags } = brief;

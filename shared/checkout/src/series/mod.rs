@@ -15,7 +15,7 @@ use crate::delivery::{self, Delivery};
 use crate::error::{Error, Result};
 use crate::inputs::LaunchRecord;
 
-/// The series that a run is part of, if there is one. A loop of format 1 is made one first.
+/// The series that a run is part of, if there is one. A format 1 loop is migrated first.
 pub async fn of(client: &Client, home: &Home, run: &Run) -> Result<Option<v1::Series>> {
     if let Some(series) = client.series(run).await? {
         return Ok(Some(series));
@@ -45,7 +45,7 @@ pub async fn fetch(
     Ok(fetched)
 }
 
-/// Gives the file's path.
+/// Writes the loop's `PROGRESS.md`, and gives its path.
 pub fn write_progress(home: &Home, series: &v1::Series) -> Result<PathBuf> {
     let path = folder(home, &series.id).join("PROGRESS.md");
     let written = fs::create_dir_all(folder(home, &series.id))
@@ -69,7 +69,7 @@ pub(crate) fn sweep(home: &Home, kept: &[&StoredRun]) {
     }
 }
 
-/// The id comes from the coordinator, which may be another's, so only its letters and digits are used.
+/// A loop's folder. The id may come from someone else's coordinator, so only its letters and digits are used.
 fn folder(home: &Home, id: &str) -> PathBuf {
     home.path().join("loops").join(id.replace(|letter: char| !letter.is_ascii_alphanumeric(), ""))
 }
