@@ -46,8 +46,7 @@ pub(super) fn without_credentials(text: &str) -> String {
 /// Removes every value with a secret's name, and the credentials of every address.
 pub(super) fn scrub(table: &mut Table) {
     table.retain(|key, value| {
-        // A table with a secret-like name is a registry or a crate, and is kept, unless it is a variable's `{ value = ... }`
-        // form.
+        // A table with a secret-like name is a registry or a crate, so it stays, unless it is a variable's `{ value = .. }`.
         !is_secret_name(key) || value.as_table().is_some_and(|it| !it.contains_key("value"))
     });
     table.iter_mut().for_each(|(_, value)| scrub_value(value));
