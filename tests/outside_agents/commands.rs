@@ -175,6 +175,17 @@ fn a_program_can_give_up_or_keep_a_file_in_a_conflict_with_a_last_line_of_json()
 }
 
 #[test]
+fn a_program_can_name_its_commit_with_a_last_line_of_json() {
+    let world = World::new();
+    let script = r#"touch a; echo '{"ok": true, "subject": "Add the letter a"}'"#;
+
+    let run = world.run(with_script([task("a", "mine")], script)).exits(0);
+
+    let log = world.repo.git(&format!("log --format=%s main..{}", run.branch()));
+    assert_eq!(log.trim_end(), "Add the letter a");
+}
+
+#[test]
 fn what_a_program_prints_is_in_its_log_while_it_runs() {
     let world = World::new();
     let gate = world.gate();

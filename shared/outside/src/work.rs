@@ -146,11 +146,12 @@ impl<H: Host> Attempt<'_, H> {
         let answer = match report.answer {
             Some(answer) => answer,
             None if duty == Duty::Work => {
-                let said = answer::at_end(&report.text).unwrap_or_default();
-                let summary = said["summary"]
-                    .as_str()
-                    .map_or_else(|| self.briefing.last_text.clone(), str::to_owned);
-                json!({"ok": said["ok"] != false, "summary": summary, "files": said["files"], "notes": said["notes"]})
+                let mut said = answer::at_end(&report.text).unwrap_or_default();
+                said["ok"] = (said["ok"] != false).into();
+                if !said["summary"].is_string() {
+                    said["summary"] = self.briefing.last_text.as_str().into();
+                }
+                said
             }
             None => answer::at_end(&report.text).unwrap_or_default(),
         };
