@@ -17,7 +17,7 @@ pub fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
     })
 }
 
-/// Replaces a file atomically, so that even after a power cut it has the old content or the new.
+/// Replaces a file atomically, so that even after a power cut it has the old content or the new. Only its owner can read it.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().expect("a file is in a folder");
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncWriteExt;
+use withy_system::{blocking, durable};
 
 use super::Token;
 
@@ -38,23 +38,12 @@ pub fn read(path: &Path) -> io::Result<BTreeMap<String, Token>> {
 }
 
 pub async fn write(path: &Path, tokens: BTreeMap<String, Token>) -> io::Result<()> {
-    replace(path, &serde_json::to_vec_pretty(&Stored { version: VERSION, tokens })?).await
+    replace(path, serde_json::to_vec_pretty(&Stored { version: VERSION, tokens })?).await
 }
 
-/// Gives a private file its content in one step, which a power cut does not undo.
-pub async fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let new = path.with_added_extension("new");
-    let mut file = tokio::fs::File::options()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(&new)
-        .await?;
-    file.write_all(content).await?;
-    file.flush().await?;
-    file.sync_all().await?;
-    tokio::fs::rename(new, path).await
+pub async fn replace(path: &Path, content: Vec<u8>) -> io::Result<()> {
+    let path = path.to_owned();
+    blocking(move || durable::replace(&path, &content)).await
 }
 
 pub mod names {

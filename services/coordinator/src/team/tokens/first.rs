@@ -45,7 +45,7 @@ async fn read_or_write(path: &Path, new: String) -> io::Result<String> {
         }
         Err(error) if error.kind() == ErrorKind::NotFound => {
             fs::create_dir_all(path.parent().expect("the file is in a folder")).await?;
-            file::replace(path, format!("{new}\n").as_bytes()).await.map(|()| new)
+            file::replace(path, format!("{new}\n").into_bytes()).await.map(|()| new)
         }
         given => given,
     }
