@@ -74,7 +74,9 @@ pub fn in_files(run: &Run, replay: &Run) -> Option<Difference> {
     let list = |task: &Task| -> String {
         task.files.iter().map(|it| format!("{} +{} -{}\n", it.path, it.added, it.removed)).collect()
     };
-    run.counted().zip(replay.counted()).find_map(|(old, new)| {
+    let replayed = HashMap::<_, _>::from_iter(replay.counted().map(|task| (&task.id, task)));
+    run.counted().find_map(|old| {
+        let new = replayed.get(&old.id)?;
         Difference::between(Place::Files { task: old.id.clone() }, &list(old), &list(new))
     })
 }
