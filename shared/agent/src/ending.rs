@@ -49,7 +49,7 @@ pub(crate) enum Abort {
 }
 
 impl Abort {
-    /// `sent_back` is a `Finish` that was turned down only for the length of its summary.
+    /// `sent_back` is a `Finish` that was returned only for a shorter summary, or to ask whose fault a failure is.
     pub(crate) fn into_ending(self, sent_back: Option<Finish>, last_text: String) -> Ending {
         match (self, sent_back) {
             (Abort::Cancelled, _) => Ending::Cancelled,

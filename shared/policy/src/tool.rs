@@ -173,7 +173,7 @@ pub enum Duties {
     /// Agents with a task of their own, the supervisor and the last reviewer.
     Running,
     Supervisor,
-    /// The reviewers of changed tests and of the whole result.
+    /// The reviewers of changed tests, of a wider scope and of the whole result.
     Reviewing,
     /// Every agent that is not in `Reviewing`.
     Finishing,

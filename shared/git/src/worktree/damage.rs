@@ -29,7 +29,7 @@ impl Fingerprint {
         Ok(Self { folder: File::open(root)?, entries })
     }
 
-    fn stand_in(&self, root: &Path) -> bool {
+    fn matches(&self, root: &Path) -> bool {
         let inode = |found: io::Result<fs::Metadata>| found.ok().map(|found| found.ino());
         inode(self.folder.metadata()) == inode(fs::metadata(root))
             && self.entries.iter().any(|entry| entry.symlink_metadata().is_ok())
@@ -104,7 +104,7 @@ impl Worktree {
     /// The job's own git directory is not looked at, since the job may do as it likes with that.
     pub fn is_lost(&self) -> bool {
         let index = self.slot.path.join(INDEX);
-        self.fingerprint.as_ref().is_none_or(|fingerprint| !fingerprint.stand_in(&self.root))
+        self.fingerprint.as_ref().is_none_or(|fingerprint| !fingerprint.matches(&self.root))
             || !index.exists()
             || is_garbled(&index)
             || !self.slot.path.join(SNAPSHOTS).join("objects").exists()

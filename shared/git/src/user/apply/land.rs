@@ -106,7 +106,7 @@ impl Proposal<'_> {
             }
             Way::Files(_) => (None, String::new()),
         };
-        let has_hooks = hooks.touched.is_empty();
+        let changes_hooks = !hooks.touched.is_empty();
         let mut judged = Judged {
             tree: self.after.clone(),
             message,
@@ -114,7 +114,7 @@ impl Proposal<'_> {
             is_changed: false,
             hook_files: hooks.touched.clone(),
         };
-        let is_own_judged = !has_hooks && matches!(self.way, Way::Merge(_) | Way::Squash { .. });
+        let is_own_judged = changes_hooks && matches!(self.way, Way::Merge(_) | Way::Squash { .. });
         let commits = judged.line.iter_mut().flat_map(|line| &mut line.commits);
         let own = is_own_judged.then_some(&mut judged.message);
         let messages: Vec<_> = commits.map(|commit| &mut commit.message).chain(own).collect();
