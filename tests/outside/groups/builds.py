@@ -93,7 +93,11 @@ class Cargo(ProjectCase):
         self.assertEqual(self.registry.served.count("/built"), builds)
 
     def test_tasks_start_from_the_build_of_the_base(self) -> None:
-        self.made.commit("Need a new seed", {"Cargo.toml": CARGO_FILES["Cargo.toml"] + "# new\n"})
+        # Otherwise Cargo runs the build script again for any new file, such as a task's log.
+        watch = 'fn main() { println!("cargo::rerun-if-changed=build.rs");'
+        script = CARGO_FILES["build.rs"].replace("fn main() {", watch)
+        manifest = CARGO_FILES["Cargo.toml"] + "# new\n"
+        self.made.commit("Need a new seed", {"Cargo.toml": manifest, "build.rs": script})
         builds = self.registry.served.count("/built")
         tasks = [command(f"cargo build 2> {it}", id=it) for it in ("a", "b", "c")]
         result = self.lands(*tasks, **self.settings)
