@@ -124,7 +124,7 @@ UV_FILES = {
     "pyproject.toml": PYPROJECT,
     "src/app/__init__.py": "",
     **{f"src/app/{it}.py": PYTHON_MODULE for it in AGENTS},
-    "tests/test_app.py": "from app import t0\ndef test_keeps(): assert 'abc' in t0.describe('abc')\n",
+    "tests/test_app.py": "from app import t0\ndef test_keeps(): assert 'ab' in t0.describe('ab')\n",
 }
 
 

@@ -1,4 +1,4 @@
-"""Four agents that each build and test a project, beside what a team does by hand with Codex CLI."""
+"""Four agents that each build and test a project, beside a script that runs Codex CLI."""
 
 import json
 import os
@@ -99,7 +99,7 @@ def with_withy(withy: Withy, project: Project, stage: Stage, name: str) -> float
 
 
 def cpu_until_built(withy: Withy, project: Project) -> float:
-    """All that the machine spends until the last agent has run the tests, the base's check included."""
+    """The machine's CPU time until the last agent has run the tests, with the base's check."""
     readings = []
 
     def script(agent: str, turn: int) -> str | Call:

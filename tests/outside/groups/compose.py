@@ -90,7 +90,9 @@ class Compose(unittest.TestCase):
             network = f"{self.stack.name}_inside"
             docker("network", "disconnect", network, worker)
             coordinator = self.stack.containers("coordinator")[0]
-            self.assertTrue(wait_for(lambda: "sent no heartbeat" in docker("logs", coordinator), 60))
+            self.assertTrue(
+                wait_for(lambda: "sent no heartbeat" in docker("logs", coordinator), 60)
+            )
             docker("network", "connect", network, worker)
 
         self.land(cut_off)

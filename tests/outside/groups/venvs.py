@@ -2,9 +2,8 @@
 
 import json
 import os
-from pathlib import Path
 
-from harness import install, programs
+from harness import programs
 from harness.case import ProjectCase, command
 from harness.project import withy_binary, write
 from harness.server import leave_network
