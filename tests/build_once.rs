@@ -68,6 +68,27 @@ fn what_a_task_or_a_candidate_installs_reaches_no_other_slot() {
 }
 
 #[test]
+fn what_a_task_changes_in_its_install_does_not_reach_the_next_task_in_its_slot() {
+    let world = project();
+    let first = command("first", "echo edit > .venv/built; touch .venv/left first");
+    let next = command("next", "cat .venv/built .venv/lef* > saw || true").after("first");
+
+    let run = world.run(with_setup([first, next])).exits(0);
+
+    assert_eq!(run.landed("saw"), "base\n");
+}
+
+#[test]
+fn a_setup_that_refuses_an_existing_install_runs_without_it() {
+    let world = project();
+    let setup = "mkdir .venv; touch .venv/pyvenv.cfg; cp code .venv/built";
+
+    let run = world.run(plan([command("a", "cp .venv/built saw")]).set("setup", setup)).exits(0);
+
+    assert_eq!(run.landed("saw"), "base\n");
+}
+
+#[test]
 fn a_task_gets_nothing_that_was_built_from_another_branch() {
     let world = project();
     world.repo.git("switch -qc private");
@@ -131,9 +152,6 @@ fn a_slot_that_was_seeded_gives_no_agent_what_a_denied_file_built() {
     let check = "mkdir -p .venv; cp code .venv/built";
     let plan = |task| plan([task]).set("setup", setup).check(check);
     world.run(plan(world.agent("first", [bash("touch a"), finish("Done.")]))).exits(0);
-    world.wait_until_idle();
-    // This makes the next task take the seed that the base's check has left.
-    world.run(plan(command("clean", "rm -r .venv; touch b"))).exits(0);
     world.wait_until_idle();
     world.run(plan(command("seeded", "cp .venv/built c"))).exits(0);
     world.wait_until_idle();

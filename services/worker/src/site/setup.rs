@@ -15,7 +15,7 @@ impl Site<'_> {
         // Store the job's own changes first, so that they can be told apart from those that `setup` makes.
         self.snapshot().await?;
         let is_revealing = self.worktree.reveal(&self.job.inputs.files).await?;
-        let red = self.run_setup(setup, is_revealing).await;
+        let red = self.run_setup_over_caches(setup, is_revealing).await;
         if is_revealing {
             self.worktree.conceal(&self.job.inputs.files).await?;
         }
@@ -34,6 +34,26 @@ impl Site<'_> {
         self.worktree.include(&self.job.inputs.files).await?;
         let Some(setup) = &self.job.settings.setup else { return Ok(None) };
         self.run_setup(setup, false).await
+    }
+
+    /// Some commands, such as `uv venv`, fail if their folder exists. So after a failure, `setup` is tried without the kept folders.
+    async fn run_setup_over_caches(
+        &mut self,
+        setup: &str,
+        is_revealing: bool,
+    ) -> Result<Option<Red>, WorkerError> {
+        let mut caches = match self.job.task() {
+            Some(_) => self.worktree.folders_named(&self.job.settings.keep).await?,
+            None => Vec::new(),
+        };
+        caches.retain(|it| !self.job.inputs.files.iter().any(|file| file.path.starts_with(it)));
+        let red = self.run_setup(setup, is_revealing).await?;
+        if red.is_none() || caches.is_empty() {
+            return Ok(red);
+        }
+        self.sandbox.stop_all().await;
+        self.worktree.discard(&caches).await?;
+        self.run_setup(setup, is_revealing).await
     }
 
     async fn run_setup(

@@ -1,4 +1,4 @@
-//! Cuts a build folder of Cargo's down to the builds of dependencies.
+//! Tells what is in a build folder of Cargo's, and cuts it down to the builds of dependencies.
 //!
 //! Each unit that Cargo builds is named `PACKAGE-HASH`, in `.fingerprint` and `build`, and its files in `deps` end in
 //! that hash. Whatever is not known to be a dependency's is removed.
@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{IdOf, entries, folders};
@@ -13,6 +14,10 @@ use crate::grants::private;
 
 const FINGERPRINTS: &str = ".fingerprint";
 const TAG: &str = "CACHEDIR.TAG";
+/// How the names of Cargo's own records and locks begin.
+const OWN: &[&str] = &[TAG, ".cargo-", ".future-incompat", ".rustc_info", ".rustdoc_fingerprint"];
+const OWN_FOLDERS: &[&str] = &["doc", "nextest", "tmp"];
+const PROFILE_FOLDERS: &[&str] = &[FINGERPRINTS, "build", "deps", "examples", "incremental"];
 /// Marks a package that `cargo vendor` has copied.
 const CHECKSUMS: &str = ".cargo-checksum.json";
 /// How deep a profile's folder can be, as in `target/llvm-cov-target/TRIPLE/debug`.
@@ -22,6 +27,23 @@ type Vendored = BTreeMap<PathBuf, String>;
 
 pub(super) fn is_build_folder(folder: &Path) -> bool {
     folder.join(".rustc_info.json").is_file()
+}
+
+/// Whether Cargo wrote all that is in `folder`. Anything else, such as a Makefile's output or stamp, may come from a warm-up in
+/// which `cargo run` and `cargo test` ran nothing.
+pub(super) fn has_only_builds(folder: &Path) -> bool {
+    let is_profile = folder.join(FINGERPRINTS).is_dir();
+    entries(folder).all(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        match path.symlink_metadata() {
+            _ if OWN.iter().any(|start| name.starts_with(start)) => true,
+            Ok(found) if found.is_dir() && is_profile => PROFILE_FOLDERS.contains(&&*name),
+            Ok(found) if found.is_dir() => OWN_FOLDERS.contains(&&*name) || has_only_builds(&path),
+            // A finished program or library is a hard link to a file in `deps`.
+            Ok(found) => is_profile && (found.nlink() > 1 || name.ends_with(".d")),
+            Err(_) => false,
+        }
+    })
 }
 
 /// Removes the incremental caches. They are large, and useless in another slot since rustc keys them on its working folder.

@@ -17,7 +17,7 @@ use crate::grants::private;
 const MAX_REWRITTEN_BYTES: u64 = 256 << 10;
 
 /// An inode's ctime, which no command can set.
-type Changed = (i64, i64);
+pub(super) type Changed = (i64, i64);
 
 /// A copy from the seed in slot `from` to slot `to`, which may be the same. Symlinks into `from` are redirected into `to`.
 #[derive(Clone, Copy)]
@@ -25,28 +25,18 @@ pub(super) struct Transfer<'a> {
     pub from: &'a Path,
     pub to: &'a Path,
     pub files: Files,
+    /// When the last transfer ended. A copy that has not changed since then is kept, if it still matches its original.
+    pub since: Option<Changed>,
 }
 
 /// How regular files are copied. They keep their mtimes unless the variant says otherwise, since Cargo and Python rely on those.
 #[derive(Clone, Copy)]
 pub(super) enum Files {
-    /// An existing copy is kept if its mode, size and mtime match, and its ctime is before `since`.
-    Copied {
-        since: Changed,
-    },
+    Copied,
     Linked,
     Dated(SystemTime),
     /// In text files, the source slot's path is replaced with the destination slot's.
     Relocated,
-}
-
-impl Files {
-    pub(super) const COPIED: Self = Self::Copied { since: (i64::MIN, 0) };
-
-    /// Trusts the copies that are older than `mark`, if that exists.
-    pub(super) fn copied_before(mark: &Path) -> Self {
-        mark.symlink_metadata().map_or(Self::COPIED, |it| Self::Copied { since: changed(&it) })
-    }
 }
 
 impl Transfer<'_> {
@@ -60,7 +50,7 @@ impl Transfer<'_> {
                 let (from, to) = (original.join(&name), copy.join(&name));
                 match present.remove(&name) {
                     _ if theirs.is_dir() => folders.push((from, to)),
-                    Some(ours) if self.is_current(&ours, &theirs) => {}
+                    Some(ours) if self.is_current(&ours, &theirs) => self.redate(&ours, &to)?,
                     Some(_) => {
                         private::remove(&to).and_then(|()| self.file(&from, &theirs, &to))?
                     }
@@ -73,9 +63,17 @@ impl Transfer<'_> {
     }
 
     fn is_current(&self, ours: &Metadata, theirs: &Metadata) -> bool {
-        let facts = |it: &Metadata| (it.mode(), it.len(), it.mtime(), it.mtime_nsec());
-        matches!(self.files, Files::Copied { since } if changed(ours) < since)
-            && facts(ours) == facts(theirs)
+        let is_dated = matches!(self.files, Files::Dated(_));
+        self.since.is_some_and(|since| changed(ours) < since)
+            && (ours.mode(), ours.len()) == (theirs.mode(), theirs.len())
+            && (is_dated || ours.modified().ok() == theirs.modified().ok())
+    }
+
+    fn redate(&self, ours: &Metadata, copy: &Path) -> io::Result<()> {
+        match self.files {
+            Files::Dated(time) if ours.is_file() => File::open(copy)?.set_modified(time),
+            _ => Ok(()),
+        }
     }
 
     fn file(&self, from: &Path, found: &Metadata, to: &Path) -> io::Result<()> {
@@ -121,6 +119,10 @@ fn list(folder: &Path) -> io::Result<BTreeMap<OsString, Metadata>> {
         entries => entries?,
     };
     entries.map(|entry| entry.and_then(|it| Ok((it.file_name(), it.metadata()?)))).collect()
+}
+
+pub(super) fn changed_at(path: &Path) -> Option<Changed> {
+    path.symlink_metadata().ok().as_ref().map(changed)
 }
 
 fn changed(found: &Metadata) -> Changed {

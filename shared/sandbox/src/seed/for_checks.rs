@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::copy::{Files, Transfer};
+use super::copy::{Files, Transfer, changed_at};
 use super::{CACHES, IdOf, Seed, TARGETS, is_real_folder, numbered};
 use crate::grants::caches::{COMPILED, MAY_HAVE_OWN_PACKAGES, PRE_COMMIT};
 use crate::grants::cargo::TARGET;
@@ -18,7 +18,8 @@ impl Seed {
     /// Makes the caches of `slot` what the seed has, and nothing else.
     pub fn restore(&self, slot: &Path) -> io::Result<()> {
         let mark = slot.join(MARK);
-        let transfer = Transfer { from: &self.slot, to: slot, files: Files::copied_before(&mark) };
+        let transfer =
+            Transfer { from: &self.slot, to: slot, files: Files::Copied, since: changed_at(&mark) };
         for name in [CACHES, TARGETS] {
             transfer.make_like(&self.part(name), &slot.join(name))?;
         }

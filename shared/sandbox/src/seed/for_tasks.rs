@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::copy::{Files, Transfer};
+use super::copy::{Changed, Files, Transfer, changed_at};
 use super::for_checks::expire_go_tests;
 use super::{CACHES, IdOf, OUTPUTS, Seed, TARGETS, cargo, is_real_folder, numbered};
 use crate::grants::caches::{COMPILED, DOWNLOADS};
@@ -29,19 +29,22 @@ pub struct Recipient {
 /// The record of what a task's slot was given from a seed.
 #[derive(Serialize, Deserialize)]
 pub struct Given {
-    key: String,
+    /// When that seed was filled.
+    seed: Option<SystemTime>,
     pub needs_fixed_path: bool,
     copies: Vec<PathBuf>,
+}
+
+/// The last time that a slot was given a seed.
+#[derive(Clone, Copy)]
+struct Earlier {
+    since: Option<Changed>,
+    is_same_seed: bool,
 }
 
 impl Given {
     pub fn to(slot: &Path) -> Option<Self> {
         serde_json::from_slice(&fs::read(slot.join(SEEDED)).ok()?).ok()
-    }
-
-    /// Whether the copies came from a seed for `key`, and all still exist.
-    pub fn is_current(&self, key: &str) -> bool {
-        self.key == key && self.copies.iter().all(|copy| copy.exists())
     }
 
     /// Removes the copies, and whatever tasks have added to them.
@@ -56,8 +59,9 @@ impl Given {
 }
 
 impl Seed {
-    /// Copies the seed to a task's slot. `differing` are the files in which the worktree differs from the seed's commit. A
-    /// partial cache is worse than none, so every copy is removed unless copying succeeds and `is_intact` holds afterwards.
+    /// Copies the seed to a task's slot, undoing what earlier tasks changed in the copies. `differing` are the files in which the
+    /// worktree differs from the seed's commit. A partial cache is worse than none, so every copy is removed unless copying
+    /// succeeds and `is_intact` holds afterwards.
     pub fn give(
         &self,
         to: &Recipient,
@@ -65,14 +69,20 @@ impl Seed {
         id_of: IdOf<'_>,
         is_intact: impl Fn() -> bool,
     ) -> io::Result<()> {
-        private::remove(&to.slot.join(SEEDED))?;
+        let record = to.slot.join(SEEDED);
+        let earlier = Earlier {
+            since: changed_at(&record),
+            is_same_seed: Given::to(&to.slot).is_some_and(|it| it.seed == self.filled_at()),
+        };
+        private::remove(&record)?;
         let mut copies = Vec::new();
-        match (self.copy_all(to, differing, id_of, &mut copies), self.record.keys.first()) {
-            (Ok(()), Some((key, _))) if is_intact() => {
-                let given = Given { key: key.clone(), needs_fixed_path: to.has_fixed_path, copies };
-                fs::write(to.slot.join(SEEDED), serde_json::to_vec(&given)?)
+        match self.copy_all(to, differing, id_of, earlier, &mut copies) {
+            Ok(()) if is_intact() => {
+                let given =
+                    Given { seed: self.filled_at(), needs_fixed_path: to.has_fixed_path, copies };
+                fs::write(record, serde_json::to_vec(&given)?)
             }
-            (copied, _) => copies.iter().try_for_each(|copy| private::remove(copy)).and(copied),
+            copied => copies.iter().try_for_each(|copy| private::remove(copy)).and(copied),
         }
     }
 
@@ -81,18 +91,28 @@ impl Seed {
         to: &Recipient,
         differing: &[PathBuf],
         id_of: IdOf<'_>,
+        earlier: Earlier,
         copies: &mut Vec<PathBuf>,
     ) -> io::Result<()> {
         let mut copy = |original: &Path, place: PathBuf, files| {
             copies.push(place.clone());
-            Transfer { from: &self.slot, to: &to.slot, files }.make_like(original, &place)
+            // A dated copy's mtime doesn't show which seed it came from.
+            let is_comparable = earlier.is_same_seed || !matches!(files, Files::Dated(_));
+            let since = earlier.since.filter(|_| is_comparable);
+            Transfer { from: &self.slot, to: &to.slot, files, since }.make_like(original, &place)
         };
         let has_builds = to.has_fixed_path && self.has_same_vendored(id_of);
+        if to.has_fixed_path && !has_builds {
+            // Cargo would take an earlier build of a vendored package for this task's version of it.
+            private::remove(&to.slot.join(CACHES).join(TARGET))?;
+            let places = self.record.targets.iter().filter(|place| to.has_room_for(place));
+            places.map(|it| to.worktree.join(it)).try_for_each(|it| private::remove(&it))?;
+        }
         for name in DOWNLOADS.iter().chain(COMPILED).chain(has_builds.then_some(&TARGET)) {
             let original = self.part(CACHES).join(name);
             if original.exists() {
                 let place = private::folder(&to.slot.join(CACHES), Path::new(name))?;
-                copy(&original, place, Files::COPIED)?;
+                copy(&original, place, Files::Copied)?;
             }
         }
         expire_go_tests(&to.slot)?;
@@ -115,7 +135,7 @@ impl Seed {
         for (original, place) in numbered(self.part(TARGETS), &self.record.targets) {
             let is_kept = self.record.kept.contains(place);
             if has_builds && is_kept && !built.contains(&place) && to.has_room_for(place) {
-                copy(&original, to.worktree.join(place), Files::COPIED)?;
+                copy(&original, to.worktree.join(place), Files::Copied)?;
             }
         }
         if built.is_empty() {

@@ -64,7 +64,7 @@ impl Seed {
             let folder = worktree.join(place);
             if targets.contains(place) {
                 cargo::drop_incremental(&folder)?;
-                let links = Transfer { from: slot, to: slot, files: Files::Linked };
+                let links = Transfer { from: slot, to: slot, files: Files::Linked, since: None };
                 links.make_like(&folder, &draft.join(stored))?;
             } else {
                 take(&folder, &stored)?;
@@ -104,7 +104,9 @@ impl Filled {
             let is_install =
                 folder.ends_with("node_modules") || self.at(folder).join("pyvenv.cfg").is_file();
             is_install && self.is_complete
-                || self.targets().contains(folder) && !self.may_have_generated_sources()
+                || self.targets().contains(folder)
+                    && cargo::has_only_builds(&self.at(folder))
+                    && !self.may_have_generated_sources()
         };
         self.kept.iter().filter(|it| self.is_folder(it)).filter(is_movable).cloned().collect()
     }

@@ -13,7 +13,7 @@ use crate::site::checkout::Contents;
 use crate::site::{Site, Sites};
 use crate::stream::Stream;
 
-/// Does `work` in a task's site, which is first seeded unless it is warm already.
+/// Does `work` in a task's site, which is first reset to the seed unless it holds the task's own work.
 pub async fn visit_task<T>(
     sites: &Sites<'_>,
     contents: Contents,
@@ -27,7 +27,7 @@ pub async fn visit_task<T>(
     let folder = slot.path().to_owned();
     let is_wanted = sites.needs.has_manifests
         && sites.job.attempt().is_none_or(|attempt| attempt.duty.needs_setup());
-    if is_wanted && !is_warm(sites, &folder) {
+    if is_wanted {
         warm_up::build_once(sites, stream).await?;
     }
     // List the lenders now: the job's fixed path won't cover a slot that is created later.
@@ -35,7 +35,6 @@ pub async fn visit_task<T>(
     let work = async |site: &mut Site<'_>| {
         withdraw_if_unfit(sites, site, &folder).await?;
         if is_wanted
-            && !is_warm(sites, &folder)
             && let Some(seed) = find(sites).await.filter(|it| lenders.contains(&it.slot().into()))
         {
             give(sites, site, seed.slot(), &folder).await?;
@@ -43,10 +42,6 @@ pub async fn visit_task<T>(
         work(site).await
     };
     sites.visit(slot, contents, stream, work).await
-}
-
-fn is_warm(sites: &Sites<'_>, slot: &Path) -> bool {
-    Given::to(slot).is_some_and(|given| given.is_current(&sites.needs.key))
 }
 
 /// The newest seed that the run's tasks may have.
