@@ -124,7 +124,9 @@ class Cargo(ProjectCase):
     def test_a_task_gets_no_output_of_a_program_that_the_warm_up_did_not_run(self) -> None:
         self.made.commit("Print a word", {"tool.rs": 'fn main() { print!("word"); }'})
         make = "cargo build && { test -e target/word || cargo run -q > target/word; }"
-        result = self.lands(command(f"{make}; cp target/word seen"), setup="cargo fetch", check=make)
+        result = self.lands(
+            command(f"{make}; cp target/word seen"), setup="cargo fetch", check=make
+        )
         self.assertEqual(self.landed(result, "seen"), "word")
 
     def test_a_task_does_not_run_what_an_earlier_task_built(self) -> None:
@@ -132,7 +134,7 @@ class Cargo(ProjectCase):
         # Cargo goes by mtimes, so it would not notice that the old source is back.
         build = "cp -p tool.rs old; sed -i s/base/mine/ tool.rs; cargo build; mv old tool.rs"
         first = command(f"{build}; touch first", id="first")
-        second = command("cargo run -q > seen", id="second", depends_on=["first"])
+        second = command("cargo run -q > seen", id="second", after=["first"])
         result = self.lands(first, second, **self.settings)
         self.assertEqual(self.landed(result, "seen"), "base")
 
