@@ -90,6 +90,22 @@ fn the_user_can_go_on_committing_during_a_run() {
 }
 
 #[test]
+fn fetch_removes_the_locks_that_a_killed_git_left_on_its_refs_and_no_others() {
+    let world = World::new();
+    let run = world.run(plan([command("a", "touch a")])).exits(0);
+    let (branch, head) = (run.branch(), format!("refs/withy/v1/{}/head", run.id()));
+    world.repo.sh(&format!("git update-ref -d {head}; git branch -qD {branch}"));
+    world.repo.sh(&format!(
+        "cd .git; mkdir -p refs/heads/withy; touch -t 202001010000 {head}.lock refs/heads/{branch}.lock refs/heads/mine.lock"
+    ));
+
+    world.withy("fetch last").exits(0);
+
+    assert_eq!(run.landed("a"), "");
+    assert_eq!(world.repo.sh("find .git/refs -name '*.lock'").trim(), ".git/refs/heads/mine.lock");
+}
+
+#[test]
 fn fetch_keeps_the_commits_that_the_user_has_added_to_the_branch() {
     let world = World::new();
     let branch = world.run(command("a", "touch a")).exits(0).branch();
