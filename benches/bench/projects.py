@@ -35,6 +35,8 @@ name = "app"
 version = "0.1.0"
 edition = "2024"
 
+[workspace]
+
 [dependencies]
 clap = { version = "=4.6.10", features = ["derive"] }
 regex = "=1.13.2"
