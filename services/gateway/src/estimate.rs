@@ -8,9 +8,8 @@ use serde_json::Value;
 
 use crate::refusal::Refusal;
 
-const BYTES_PER_TOKEN: u64 = 4;
-/// Providers scale an image down to about this many tokens, however many bytes it has.
-const TOKENS_PER_ATTACHMENT: u64 = 1600;
+const BYTES_PER_TOKEN: u64 = withy_run::words::BYTES_PER_TOKEN as u64;
+const TOKENS_PER_ATTACHMENT: u64 = withy_model::IMAGE_TOKENS as u64;
 /// Bounded, since the model's name is stored in the bill.
 const MAX_MODEL_BYTES: usize = 512;
 

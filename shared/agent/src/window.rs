@@ -2,7 +2,8 @@
 //!
 //! Sizes here are estimated from bytes. The provider's real token counts correct the limit, not the sizes.
 
-use withy_model::{BYTES_PER_TOKEN, Model};
+use withy_model::Model;
+use withy_run::words::BYTES_PER_TOKEN;
 
 use crate::history::History;
 

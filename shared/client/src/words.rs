@@ -93,7 +93,7 @@ pub fn shell_word(text: &str) -> String {
     if text.chars().all(|c| c.is_alphanumeric() || "/._-+@:,".contains(c)) {
         text.to_owned()
     } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
+        withy_run::words::shell_quoted(text)
     }
 }
 

@@ -1,14 +1,14 @@
 //! About how many tokens a request is, to judge by its bytes.
 
 use withy_run::transcript::{Block, ToolResult};
+use withy_run::words::BYTES_PER_TOKEN;
 
 use crate::{Message, Request};
 
-pub const BYTES_PER_TOKEN: usize = 4;
 /// The ids and field names around a block.
 const FRAME_TOKENS: usize = 24;
-/// Providers scale a picture down to about this.
-const IMAGE_TOKENS: usize = 1_600;
+/// Providers scale a picture down to about this, however many bytes it has.
+pub const IMAGE_TOKENS: usize = 1_600;
 
 impl Request {
     pub fn tokens(&self) -> usize {

@@ -11,7 +11,7 @@ use regex::bytes::Regex;
 
 const MARK: &str = "[redacted]";
 /// A shorter key is a placeholder, and would match ordinary words.
-pub(crate) const MIN_KEY_BYTES: usize = 12;
+pub const MIN_KEY_BYTES: usize = 12;
 /// Job tokens are not redacted, since they are useless outside their run.
 const JOB_TOKEN_PREFIX: &[u8] = b"withy-";
 /// The longest gap between a private key's lines: room for its headers, indentation, line numbers or a file's name.

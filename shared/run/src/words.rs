@@ -122,9 +122,16 @@ pub fn dollars(usd: f64) -> String {
     }
 }
 
+pub const BYTES_PER_TOKEN: usize = 4;
+
 /// About how many tokens a text is.
 pub fn tokens(text: &str) -> u64 {
-    text.len().div_ceil(4) as u64
+    text.len().div_ceil(BYTES_PER_TOKEN) as u64
+}
+
+/// The text as one word of a shell command, always in quotes.
+pub fn shell_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// "1 task", "2 tasks".

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
-use withy_run::words::keep_ends;
+use withy_run::words::{keep_ends, tokens};
 
 use crate::{Call, Outcome, Record, Verdict, input};
 
@@ -14,7 +14,6 @@ const FIELD_CHARS: usize = 4_000;
 const INPUT_CHARS: usize = 16_000;
 const NAME_CHARS: usize = 200;
 const FILES: usize = 500;
-const BYTES_PER_TOKEN: usize = 4;
 
 /// A call's record, which each layer adds to.
 #[derive(Clone)]
@@ -55,7 +54,7 @@ impl CallLog {
     pub(crate) fn close(&self, began: Instant, outcome: &Outcome) -> Record {
         Record {
             duration: began.elapsed(),
-            tokens: outcome.output.len().div_ceil(BYTES_PER_TOKEN) as u64,
+            tokens: tokens(&outcome.output),
             is_error: outcome.is_error,
             ..self.record().clone()
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use withy_policy::hooks::{Hook, HookEvent};
 use withy_policy::{Effect, Rule};
 use withy_run::settings::permissions::{self, HOOK_TIMEOUT, MAX_HOOK_TIMEOUT};
-use withy_run::{PlanError, command};
+use withy_run::{PlanError, command, words};
 
 use super::ClaudeFile;
 use super::reader::{Reader, items};
@@ -107,6 +107,5 @@ fn kind(handler: &Value) -> &str {
 
 /// Shell-quotes one of a hook's `args`, leaving only `${CLAUDE_PROJECT_DIR}` to be expanded.
 fn shell_word(word: &str) -> String {
-    let quoted = format!("'{}'", word.replace('\'', r"'\''"));
-    quoted.replace("${CLAUDE_PROJECT_DIR}", "'\"$CLAUDE_PROJECT_DIR\"'")
+    words::shell_quoted(word).replace("${CLAUDE_PROJECT_DIR}", "'\"$CLAUDE_PROJECT_DIR\"'")
 }

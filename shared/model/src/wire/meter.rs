@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 use withy_run::Usage;
+use withy_run::words::BYTES_PER_TOKEN;
 
 use super::sse::{Event, Splitter};
 use super::{Format, anthropic, chat, fault, responses, text_of};
 
 /// The longest event, or answer that is not a stream, whose usage is read. A longer one is charged by its size.
 const MAX_HELD: usize = 16 << 20;
-const BYTES_PER_TOKEN: u64 = 4;
 
 /// Meters the body of one successful response, streamed or plain.
 pub struct Meter {
@@ -85,7 +85,8 @@ impl Meter {
         // Some that speak OpenAI's formats count only the input.
         let lacks_output = usage.output_tokens == 0 && self.format != Format::Anthropic;
         if !(is_counted && self.is_final) || lacks_output {
-            usage.output_tokens = usage.output_tokens.max(self.written.div_ceil(BYTES_PER_TOKEN));
+            usage.output_tokens =
+                usage.output_tokens.max(self.written.div_ceil(BYTES_PER_TOKEN as u64));
         }
         usage
     }

@@ -3,14 +3,11 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use withy_policy::{Redactor, names_a_secret, secret_values};
+use withy_policy::{MIN_KEY_BYTES, Redactor, names_a_secret, secret_values};
 
 use super::JobInputs;
 use crate::settings::Settings;
 use crate::settings::provider::{ANTHROPIC_HEADERS, KEY_VARIABLES, OPENAI_HEADERS, Provider};
-
-/// A shorter key is a placeholder, such as `none`, and may well be part of an unrelated value.
-const MIN_KEY_BYTES: usize = 12;
 
 /// Variables that jobs don't get: they give the client's directory or trace, or would let a command act as withy.
 const CLIENTS_OWN: [&str; 6] = [

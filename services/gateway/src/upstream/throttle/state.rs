@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use tokio::time::Instant;
+use withy_model::backoff;
 
 use crate::upstream::failure::AttemptError;
-use crate::upstream::retry::wait;
 
 /// Overload errors come quickly, so if a probe is silent for this long, the next call may try.
 const PROBE_LIMIT: Duration = Duration::from_secs(10);
@@ -130,7 +130,7 @@ impl State {
                 let (rounds, earliest) =
                     hold.as_ref().map_or((0, now), |hold| (hold.rounds, hold.until));
                 *hold = Some(Hold {
-                    until: earliest.max(now + wait(failure.retry_after, rounds, jitter)),
+                    until: earliest.max(now + backoff(failure.retry_after, rounds, jitter)),
                     rounds: rounds.saturating_add(1),
                     probe_until: None,
                     last: (model.to_owned(), failure.clone()),
@@ -144,7 +144,7 @@ impl State {
         let earlier = self.broken_rounds;
         if self.hold.is_none() || ticket.0 == self.round {
             self.broken_rounds = earlier.saturating_add(1);
-            let failure = AttemptError::overload_in_stream(wait(None, earlier, 0.0));
+            let failure = AttemptError::overload_in_stream(backoff(None, earlier, 0.0));
             self.overloaded(ticket, model, &failure, now, jitter);
         }
     }

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 use withy_policy::ToolName;
 use withy_run::transcript::ToolCall;
+use withy_run::words::shell_quoted;
 
 use crate::wire::string_of;
 
@@ -28,7 +29,7 @@ pub(super) fn read(item: Map<String, Value>) -> ToolCall {
     let (tool, input) = match operation["type"].as_str() {
         Some("create_file") => (ToolName::Write, json!({"file_path": path, "content": side('+')})),
         Some("delete_file") => {
-            (ToolName::Bash, json!({"command": format!("rm -- '{}'", path.replace('\'', "'\\''"))}))
+            (ToolName::Bash, json!({"command": format!("rm -- {}", shell_quoted(&path))}))
         }
         _ => (
             ToolName::Edit,
