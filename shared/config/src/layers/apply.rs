@@ -3,7 +3,7 @@
 use withy_policy::{Effect, Rule, Source as Origin};
 use withy_run::limits::{CHECK_RETRIES, CHECK_TIMEOUT, PARALLEL, RAISES, REPLANS};
 use withy_run::settings::permissions;
-use withy_run::{Budget, PlanError, command, label};
+use withy_run::{Budget, PlanError, Proving, command, label};
 
 use super::Layers;
 use crate::background;
@@ -71,13 +71,19 @@ impl Layers {
         if let Some(list) = &keys.must_pass {
             tests.must_pass = source.must_pass(list)?;
         }
-        tests.proving = keys.proof.unwrap_or(tests.proving);
         Ok(())
     }
 
     /// Applies the switches that let work land that would otherwise be stopped. Loosening one needs trust.
     fn apply_leniency(&mut self, File { keys, .. }: &File, gate: &mut Gate) {
         let tests = &mut self.settings.tests;
+        if let Some(proving) = keys.proof {
+            let effect = "let a run succeed without a new test that proves its change";
+            let is_looser = tests.proving == Proving::Require && proving != Proving::Require;
+            if !is_looser || gate.allows("proof", effect, format!("{proving:?}").to_lowercase()) {
+                tests.proving = proving;
+            }
+        }
         for (key, written, lenient, effect, own) in [
             (
                 "accept_known_failures",

@@ -1,4 +1,4 @@
-use withy_run::Planning;
+use withy_run::{Planning, Proving};
 
 use super::*;
 use crate::{Goal, load_roles, privileges};
@@ -50,6 +50,17 @@ fn no_model_and_no_looser_limit_counts_until_the_project_is_trusted() {
         assert!(matches!(&asked(&files)[..], [one] if line.starts_with(one)), "{line}");
         assert!(terms(files.trust().load()) != own, "{line}");
     }
+}
+
+#[test]
+fn a_project_drops_a_required_proof_only_once_trusted() {
+    let mut files = Files::new();
+    let proving = |files: &Files| files.settings().tests.proving;
+    assert_eq!(proving(files.write(PROJECT, "proof = 'off'")), Proving::Off);
+
+    assert_eq!(proving(files.write(USER, "proof = 'require'")), Proving::Require);
+    assert_eq!(asked(&files), ["proof"]);
+    assert_eq!(proving(files.trust()), Proving::Off);
 }
 
 #[test]
