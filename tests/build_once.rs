@@ -89,6 +89,18 @@ fn a_setup_that_refuses_an_existing_install_runs_without_it() {
 }
 
 #[test]
+fn a_setup_that_times_out_is_not_run_again() {
+    let world = project();
+    let setup = r#"mkdir -p .venv; touch .venv/pyvenv.cfg; [ -z "$WITHY_TASK" ] || sleep 100"#;
+    let plan = plan([command("a", "touch a")]).set("setup", setup).set("check_timeout", "2s");
+
+    world.run(plan).exits(1).has("a", "failed");
+
+    let logs = world.withy("logs last a").exits(0).stdout;
+    assert_eq!(logs.matches("timed out").count(), 1, "{logs}");
+}
+
+#[test]
 fn a_task_gets_nothing_that_was_built_from_another_branch() {
     let world = project();
     world.repo.git("switch -qc private");

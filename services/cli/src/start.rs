@@ -1,13 +1,13 @@
 //! Starts a run on the coordinator that the command was pointed at.
 
 use withy_checkout::Repository;
-use withy_checkout::launch::{Request, Spec};
+use withy_checkout::launch::{Loaded, Request, Spec};
 
 use crate::client::{self, Attachment, Client, Updates};
-use crate::consolidate;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::follow::{Follower, Stopped, is_interactive};
 use crate::view::Run;
+use crate::{consolidate, terminal};
 
 /// A placeholder plan, for a spec that is needed only for its settings.
 pub const IDLE_PLAN: &str = "limits.replans = 0\n[[task]]\nid = 'check'\nrun = 'true'\n";
@@ -15,7 +15,23 @@ pub const IDLE_PLAN: &str = "limits.replans = 0\n[[task]]\nid = 'check'\nrun = '
 pub async fn prepare(repository: &Repository, request: Request) -> Result<Spec> {
     let terms =
         if repository.name.is_some() { client::connect_to_server().await?.terms } else { None };
-    Ok(Spec::prepare(repository, request, terms).await?)
+    let needs_coordinator = repository.name.is_none() && !request.consent.is_dry_run;
+    let loaded = Loaded::read(repository, request, terms)?;
+    // The coordinator starts while the sandbox and the repository are checked, which takes as long.
+    let reach = async {
+        if needs_coordinator {
+            client::connect(&repository.home()?).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    match tokio::join!(Spec::prepare(repository, loaded), reach) {
+        (Ok(spec), reached) => reached.map(|()| spec),
+        (Err(refusal), reached) => {
+            // A coordinator reports a damaged journal only once.
+            reached.unwrap_or_else(|error| terminal::warn(error.cause()));
+            Err(refusal.into())
+        }
+    }
 }
 
 /// Starts the run, and follows it until it stops.

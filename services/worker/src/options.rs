@@ -1,6 +1,6 @@
 //! What a worker is started with.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use withy_proto::Remote;
 
@@ -29,4 +29,11 @@ pub struct Options {
 pub enum Address {
     Socket(PathBuf),
     Server(Box<Remote>),
+}
+
+impl Options {
+    /// The folder that holds all of withy's state on this machine.
+    pub(crate) fn state(&self) -> &Path {
+        self.folder.parent().unwrap_or(&self.folder)
+    }
 }

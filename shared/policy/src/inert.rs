@@ -24,7 +24,9 @@ const COMMANDS: [(&str, &str); 5] = [
 
 static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     COMMANDS.map(|(pattern, _)| {
-        Regex::new(pattern).expect("the patterns are fixed, and the test compiles each")
+        // A forge's names and numbers are ASCII, and Unicode's classes take milliseconds to compile.
+        let pattern = pattern.replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]");
+        Regex::new(&pattern).expect("the patterns are fixed, and the test compiles each")
     })
 });
 

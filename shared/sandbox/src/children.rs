@@ -101,6 +101,12 @@ impl Leader {
         }
     }
 
+    /// Waits on this thread for the leader to die, and reaps it.
+    pub(crate) fn reap_blocking(self) {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(self.id.pid()), options));
+    }
+
     /// Drops the leader without killing its group. Once it has died, a later spawn reaps it.
     pub(crate) fn release(mut self) {
         self.identity = Arc::new(());

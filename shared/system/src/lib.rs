@@ -10,7 +10,7 @@ mod trash;
 
 use std::ffi::OsStr;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use awake::{expiry, stop_after, timeout};
 pub use proxy::{PROXY_VARIABLES, Proxy};
@@ -20,10 +20,20 @@ pub use trash::Trash;
 
 /// Runs blocking work on a thread outside the async pool.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(value) => value,
-        Err(error) => std::panic::resume_unwind(error.into_panic()),
-    }
+    start_blocking(work).await
+}
+
+/// As [`blocking`], but the work starts now, and not when the result is first awaited.
+pub fn start_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> impl Future<Output = T> {
+    let task = tokio::task::spawn_blocking(work);
+    async { task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) }
+}
+
+/// Whether an absolute path leads to a folder, through no symlink.
+pub fn is_real_folder(path: &Path) -> bool {
+    path.is_dir() && path.canonicalize().is_ok_and(|real| real == path)
 }
 
 /// Where the program with this name is, among the folders of a `PATH`.

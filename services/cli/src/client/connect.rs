@@ -17,7 +17,7 @@ use crate::server;
 /// Long enough for one coordinator to exit and the next to read a large journal.
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 /// Short, since every command waits for the coordinator to start.
-const POLL_INTERVAL: Duration = Duration::from_millis(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 const MAX_STARTS: usize = 20;
 
 const MAX_LOG_BYTES: u64 = 1 << 20;
@@ -28,7 +28,7 @@ pub async fn connect(home: &Home) -> Result<Client> {
     if server::is_chosen() {
         return super::server::connect_to_server().await;
     }
-    let reached = tokio::time::timeout(CONNECT_LIMIT, reach(home)).await;
+    let reached = withy_system::timeout(CONNECT_LIMIT, reach(home)).await;
     reached.unwrap_or_else(|_| Err(unreachable(home)))
 }
 

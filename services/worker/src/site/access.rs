@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared, ready};
 use withy_git::{Launchers, Mirror, Slot, SlotKind, Worktree};
 use withy_run::job::Job;
 use withy_sandbox::grants::{self, Inputs};
 use withy_sandbox::{Closed, Confinement, ProgramSandbox, ResourceLimits, SandboxError, Seed};
+use withy_system::{blocking, start_blocking};
 
 use super::environment::Environment;
 use crate::WorkerError;
@@ -20,9 +23,29 @@ pub struct Access {
     common: Option<Confinement>,
 }
 
+/// The search for what is closed to a job. It takes as long as the rest of the job's start, so it runs beside that.
+pub struct PrivateFiles(Shared<BoxFuture<'static, Closed>>);
+
+impl PrivateFiles {
+    pub fn search(job: &Job, state: &Path) -> Self {
+        if job.settings.sandbox.is_off {
+            return Self(ready(Closed::default()).boxed().shared());
+        }
+        let mut folders = own_folders(job, state);
+        folders.extend(home(job).map(Path::to_owned));
+        let search = move || Closed::with(&Vec::from_iter(folders.iter().map(PathBuf::as_path)));
+        Self(start_blocking(search).boxed().shared())
+    }
+}
+
 impl Access {
     /// `state` is the folder that holds all of this machine's slots.
-    pub async fn new(job: &Job, slot: &Slot, state: &Path) -> Result<Self, WorkerError> {
+    pub async fn new(
+        job: &Job,
+        slot: &Slot,
+        state: &Path,
+        private: &PrivateFiles,
+    ) -> Result<Self, WorkerError> {
         // Caches stay with their slot, so that no task can leave something in a check's.
         let settings = &job.settings.sandbox;
         let caches = Seed::caches(slot.path());
@@ -37,27 +60,20 @@ impl Access {
         let user_env = job.inputs.environment.clone();
         let pass = settings.env.clone();
         let slot = slot.path().to_owned();
-        let repository = job.repository.clone();
-        let state = state.to_owned();
-        let rules = job.settings.permissions.rules.clone();
-        let granted = tokio::task::spawn_blocking(move || {
-            let home =
-                user_env.iter().rfind(|(name, _)| name == "HOME").map(|(_, it)| Path::new(it));
-            let own = [repository.folders(), vec![state]].concat();
-            let own = Vec::from_iter(own.iter().map(PathBuf::as_path));
-            let closed = Closed::with(&Vec::from_iter(own.iter().copied().chain(home)))
-                .and(&rules.hidden_paths(home));
-            let granted = grants::prepare(&Inputs {
+        let own = own_folders(job, state);
+        let granted = blocking(move || {
+            grants::prepare(&Inputs {
                 user_env: &user_env,
                 pass: &pass,
                 home: &slot.join("home"),
                 caches: &caches,
-                off_limits: &own,
+                off_limits: &Vec::from_iter(own.iter().map(PathBuf::as_path)),
                 proxy: proxy.as_ref().map(|(host, port)| (host.as_str(), *port)),
-            });
-            granted.map(|granted| (granted, closed))
+            })
         });
-        let (granted, closed) = granted.await.map_err(std::io::Error::from)??;
+        let granted = granted.await?;
+        let hidden = job.settings.permissions.rules.hidden_paths(home(job));
+        let closed = private.0.clone().await.and(&hidden);
         let common = Confinement {
             read: [granted.read, settings.read.clone()].concat(),
             write: [granted.write, settings.write.clone()].concat(),
@@ -131,6 +147,15 @@ impl Access {
             },
         })
     }
+}
+
+/// The user's repository and withy's state.
+fn own_folders(job: &Job, state: &Path) -> Vec<PathBuf> {
+    [job.repository.folders(), vec![state.to_owned()]].concat()
+}
+
+fn home(job: &Job) -> Option<&Path> {
+    job.inputs.environment.iter().rfind(|(name, _)| name == "HOME").map(|(_, it)| Path::new(it))
 }
 
 /// If the rules could not be made, the command fails to start.

@@ -132,6 +132,7 @@ impl Site<'_> {
                 never_began: step == Step::Setup
                     || step == Step::Check && shell_refused(script, end, &output.text),
                 was_killed: was_killed(end, &output.text),
+                has_timed_out: matches!(end, End::TimedOut(_)),
                 output: output.text,
                 ..Red::default()
             })),

@@ -36,7 +36,8 @@ impl Site<'_> {
         self.run_setup(setup, false).await
     }
 
-    /// Some commands, such as `uv venv`, fail if their folder exists. So after a failure, `setup` is tried without the kept folders.
+    /// Some commands, such as `uv venv`, fail if their folder exists. So after a failure, `setup` is tried without the kept folders,
+    /// unless it timed out: it would only take longer.
     async fn run_setup_over_caches(
         &mut self,
         setup: &str,
@@ -48,7 +49,7 @@ impl Site<'_> {
         };
         caches.retain(|it| !self.job.inputs.files.iter().any(|file| file.path.starts_with(it)));
         let red = self.run_setup(setup, is_revealing).await?;
-        if red.is_none() || caches.is_empty() {
+        if red.as_ref().is_none_or(|red| red.has_timed_out) || caches.is_empty() {
             return Ok(red);
         }
         self.sandbox.stop_all().await;

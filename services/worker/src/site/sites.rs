@@ -10,7 +10,7 @@ use withy_tools::OUTPUTS;
 
 use super::AgentHome;
 use super::Site;
-use super::access::{self, Access};
+use super::access::{self, Access, PrivateFiles};
 use super::checkout::{self, Contents};
 use super::environment::{self, Environment};
 use super::fixed_path::FixedPath;
@@ -28,6 +28,7 @@ pub struct Sites<'a> {
     pub mirror: Mirror,
     pub(super) needs: Needs,
     pub(super) lenders: Lenders,
+    private: PrivateFiles,
     options: &'a Options,
 }
 
@@ -49,6 +50,7 @@ impl<'a> Sites<'a> {
         stream: &mut Stream,
     ) -> Result<Self, WorkerError> {
         std::fs::create_dir_all(&options.folder)?;
+        let private = PrivateFiles::search(job, options.state());
         let pool = Pool(options.folder.canonicalize()?.join(job.repository.id.to_string()));
         let mirror = checkout::open_mirror(job, &pool, stream).await?;
         let needs = Needs::of(job, &mirror, &pool, &options.program).await?;
@@ -56,7 +58,14 @@ impl<'a> Sites<'a> {
         let boot = tokio::fs::read_to_string(BOOT_ID).await.unwrap_or_default();
         // A run's code can write them, and a server's next run may be anyone's, so there they are per run.
         let run = if job.is_on_server() { job.run.as_str() } else { "" };
-        Ok(Self { job, mirror, needs, lenders: Lenders { pool, tenant: boot + run }, options })
+        Ok(Self {
+            job,
+            mirror,
+            needs,
+            lenders: Lenders { pool, tenant: boot + run },
+            private,
+            options,
+        })
     }
 
     pub async fn acquire(&self, kind: SlotKind) -> Result<Slot, WorkerError> {
@@ -81,8 +90,7 @@ impl<'a> Sites<'a> {
             self.needs.has_fixed_path.then(|| FixedPath::of(&self.lenders.pool, &slot));
         let span = Span::step(job.trace, names::WORKTREE);
         let made = async {
-            let access =
-                Access::new(job, &slot, options.folder.parent().unwrap_or(&options.folder)).await?;
+            let access = Access::new(job, &slot, options.state(), &self.private).await?;
             let worktree =
                 checkout::make_worktree(job, &self.mirror, (slot, &access), contents, stream);
             Ok::<_, WorkerError>((worktree.await?, access))

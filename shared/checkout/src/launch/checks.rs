@@ -12,14 +12,18 @@ use crate::warning::Warning;
 
 const NAMED_OVERLAPS: usize = 5;
 
-pub async fn require_free_branch(git: &UserRepository, branch: String) -> Result<()> {
-    let around = [refs::around_branch(&branch)];
-    let (is_valid, near) = tokio::join!(git.is_branch_name(&branch), git.refs(&around));
-    if !is_valid? {
+pub async fn require_free_branch(
+    git: &UserRepository,
+    run: &str,
+    chosen: Option<&str>,
+) -> Result<()> {
+    let branch = super::branch_name(run, chosen);
+    if chosen.is_some() && !git.is_branch_name(&branch).await? {
         return Err(Error::BadBranch(branch));
     }
+    let near = git.refs(&[refs::around_branch(&branch)]).await?;
     let name = refs::branch(&branch);
-    match near?.into_keys().find(|other| *other == name || refs::clash(other, &name)) {
+    match near.into_keys().find(|other| *other == name || refs::clash(other, &name)) {
         None => Ok(()),
         Some(other) if other == name => Err(Error::BranchExists(branch)),
         Some(other) => {

@@ -52,27 +52,40 @@ pub struct Spec {
     unsearched: Option<SourceFiles>,
 }
 
-impl Spec {
-    /// Reads and validates a request. It writes only the user's trust and the commit of their edits, and in a dry run neither.
-    /// `terms` are the server's, if the run is for one.
-    pub async fn prepare(
+/// A request whose plan and settings have been read.
+pub struct Loaded {
+    request: Request,
+    trust: Trust,
+    plan: Plan,
+}
+
+impl Loaded {
+    /// It writes only the user's trust, and in a dry run nothing. `terms` are the server's, if the run is for one.
+    pub fn read(
         repository: &Repository,
-        request: Request,
+        mut request: Request,
         terms: Option<Terms>,
     ) -> Result<Self> {
+        let Request { sources, consent, may_ask, .. } = &mut request;
+        let trust = Trust::settle(repository, &sources.folder, *consent)?;
+        add_surroundings(sources, repository, &trust, terms);
+        let plan = outside::load(sources, may_ask.then_some(&*repository.user))
+            .inspect_err(|_| warn_of_ignored(repository, &trust))?;
+        Ok(Self { request, trust, plan })
+    }
+}
+
+impl Spec {
+    /// Validates a request against the repository and the machine. It writes only the commit of the user's edits, and in a dry
+    /// run nothing.
+    pub async fn prepare(repository: &Repository, loaded: Loaded) -> Result<Self> {
+        let Loaded { request, trust, mut plan } = loaded;
         let Request { mut sources, consent, is_sandbox_optional, .. } = request;
-        let Repository { git, user, .. } = repository;
+        let git = &repository.git;
         let id = request.id.unwrap_or_else(new_id);
         let is_same_branch = request.branch.is_some() && request.branch == request.change.branch;
-        let new_branch = branch_name(&id, request.branch.as_deref().filter(|_| !is_same_branch));
+        let new_branch = request.branch.as_deref().filter(|_| !is_same_branch);
         let is_local = repository.name.is_none();
-        let trust = Trust::settle(repository, &sources.folder, consent)?;
-        add_surroundings(&mut sources, repository, &trust, terms);
-        // On an error, warn of untrusted settings: one that was ignored, such as a price or a key's variable, may be the cause.
-        let warn = |_: &Error| trust.warnings().for_each(|warning| user.warn(&warning));
-        let mut plan =
-            outside::load(&mut sources, request.may_ask.then_some(&**user)).inspect_err(warn)?;
-
         let is_probed = is_local && !plan.settings().sandbox.is_off && !consent.is_dry_run;
         let commits_edits = request.base == Base::Checkout && !consent.is_dry_run;
         let source_files = SourceFiles::of(&sources, &plan);
@@ -96,10 +109,11 @@ impl Spec {
                 let described = OptionFuture::from(describing).await.transpose()?;
                 Ok((base, refs, identity, described))
             },
-            checks::require_free_branch(git, new_branch),
+            checks::require_free_branch(git, &id, new_branch),
             LocalInputs::to_start(repository, &trust, plan.settings()),
         )?;
-        models::check(&plan, is_local.then_some(&trust.denied)).inspect_err(warn)?;
+        models::check(&plan, is_local.then_some(&trust.denied))
+            .inspect_err(|_| warn_of_ignored(repository, &trust))?;
 
         let mut warnings = settings_warnings(repository, &sources, &plan, &trust, &inputs)?;
         match probed {
@@ -236,6 +250,11 @@ fn add_surroundings(
         sources.package_ports = packages.loopback_ports;
         sources.python_path = repository.git.root().and_then(checks::python_path);
     }
+}
+
+/// Goes with an error, whose cause may be a setting that was ignored for lack of trust, such as a price or a key's variable.
+fn warn_of_ignored(repository: &Repository, trust: &Trust) {
+    trust.warnings().for_each(|warning| repository.user.warn(&warning));
 }
 
 fn settings_warnings(

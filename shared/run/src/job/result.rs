@@ -76,6 +76,8 @@ pub struct Red {
     pub room: u32,
     /// Whether it was killed from outside or ran out of memory. Only the worker knows: this is not sent.
     pub was_killed: bool,
+    /// This is not sent either.
+    pub has_timed_out: bool,
 }
 
 /// What an agent asks of a sub-agent.
@@ -103,7 +105,7 @@ impl Red {
     pub fn of(
         v1::Verdict { failure, output, never_began, failures, room, .. }: v1::Verdict,
     ) -> Option<Self> {
-        Some(Self { failure: failure?, output, never_began, failures, room, was_killed: false })
+        Some(Self { failure: failure?, output, never_began, failures, room, ..Self::default() })
     }
 }
 

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use withy_system::is_real_folder;
 
 use super::copy::{Changed, Files, Transfer, changed_at};
 use super::for_checks::expire_go_tests;
-use super::{CACHES, IdOf, OUTPUTS, Seed, TARGETS, cargo, is_real_folder, numbered};
+use super::{CACHES, IdOf, OUTPUTS, Seed, TARGETS, cargo, numbered};
 use crate::grants::caches::{COMPILED, DOWNLOADS};
 use crate::grants::cargo::TARGET;
 use crate::grants::private;
@@ -165,5 +166,39 @@ impl Recipient {
             is_plain.then(|| found.to_owned())
         };
         differing.iter().map(touched).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::seed::{Record, SEED};
+
+    #[test]
+    fn a_task_with_other_vendored_packages_gets_no_builds_and_keeps_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().canonicalize().unwrap().join(name);
+        let stored = at("check-0").join(SEED).join(TARGETS).join("0");
+        fs::create_dir_all(&stored).unwrap();
+        fs::write(stored.join("library"), "").unwrap();
+        fs::create_dir_all(at("task-0/tree")).unwrap();
+        let targets = vec![PathBuf::from("target")];
+        let record = Record {
+            commit: "base".to_owned(),
+            targets: targets.clone(),
+            kept: targets.clone(),
+            vendored: vec![("vendor".into(), "same".to_owned())],
+            ..Record::default()
+        };
+        let seed = Seed { slot: at("check-0"), record };
+        let (slot, worktree) = (at("task-0"), at("task-0/tree"));
+        let task = Recipient { slot, worktree, kept: targets, has_fixed_path: true };
+
+        let has_builds = ["same", "other"].map(|id| {
+            seed.give(&task, &[], &|_| Some(id.to_owned()), || true).unwrap();
+            at("task-0/tree/target/library").exists()
+        });
+
+        assert_eq!(has_builds, [true, false]);
     }
 }

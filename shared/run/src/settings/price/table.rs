@@ -1,5 +1,7 @@
 //! The providers' list prices and windows, which `renew_models.py` takes from genai-prices.
 
+use memchr::memmem;
+
 use super::{Price, Tier, without_date};
 
 const MODELS: &str = include_str!("models.tsv");
@@ -24,7 +26,12 @@ pub fn window(model: &str) -> Option<usize> {
 }
 
 fn figures(model: &str) -> Option<Vec<f64>> {
-    let row = |name: &str| MODELS.split_once(&format!("\n{name}\t"))?.1.lines().next();
+    // Every model call looks its price up several times, and the standard library's search is far slower.
+    let row = |name: &str| {
+        let start = format!("\n{name}\t");
+        let found = memmem::find(MODELS.as_bytes(), start.as_bytes())?;
+        MODELS.get(found + start.len()..)?.lines().next()
+    };
     row(model).or_else(|| row(without_date(model)))?.split('\t').map(|it| it.parse().ok()).collect()
 }
 
