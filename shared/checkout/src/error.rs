@@ -124,9 +124,9 @@ pub enum Error {
     BadIncludeList(ignore::Error),
     #[error("cannot read {}, which {INCLUDE_LIST} names: {cause}", path.display())]
     IncludedUnreadable { path: PathBuf, cause: io::Error },
-    #[error("{INCLUDE_LIST} names more than its limit of 10,000 files and 64 MiB, with {} among them", .0.display())]
+    #[error("{INCLUDE_LIST} matches more than 10,000 files or 64 MiB; the limit was reached at {}", .0.display())]
     TooMuchIncluded(PathBuf),
-    #[error("the run's hooks need scripts from its repository")]
+    #[error("this run's hooks use scripts from its repository, and you are not in that repository")]
     HooksNeedRepository,
     #[error(
         "the run uses this repository's hooks, and their scripts or the repository's settings have changed since \
@@ -189,7 +189,7 @@ pub enum Refusal {
     Red(Box<Red>),
     #[error("a git hook refused it\n{}", end_of(output, SHOWN_CHARS))]
     Hook { output: String },
-    #[error("the git hooks are larger than {0} KiB, which is too large to run them in the sandbox")]
+    #[error("your git hooks total more than {0} KiB, which is more than withy can run")]
     HooksTooLarge(usize),
 }
 

@@ -226,7 +226,10 @@ fn zone(name: &str) -> Result<TimeZone, PlanError> {
 }
 
 fn period(time: &Time) -> Result<Duration, PlanError> {
-    Some(time.duration()?)
-        .filter(|time| *time >= LEAST_PERIOD)
-        .ok_or_else(|| PlanError::new("that is under a second", "give a duration such as \"30m\""))
+    Some(time.duration()?).filter(|time| *time >= LEAST_PERIOD).ok_or_else(|| {
+        PlanError::new(
+            "the duration must be at least one second",
+            "give a duration such as \"30m\"",
+        )
+    })
 }

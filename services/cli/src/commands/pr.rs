@@ -1,15 +1,12 @@
-use withy_checkout::change::sent;
 use withy_checkout::launch::Spec;
 use withy_checkout::push::Care;
 use withy_checkout::{Consent, Repository};
-use withy_git::ObjectId;
 
-use crate::client::Client;
 use crate::error::{Error, Exit, Result};
 use crate::forge::{Forges, Published, Route};
 use crate::lookup::{self, RunName};
 use crate::terminal::{self, Tone};
-use crate::view::{Run, json};
+use crate::view::json;
 use crate::{loops, start};
 
 #[derive(clap::Args)]
@@ -71,22 +68,6 @@ impl Args {
         })?;
         Ok(Exit::Success)
     }
-}
-
-/// If the run's change has been pushed, returns its tip on the remote and its merge base with the target branch.
-pub async fn catch_up(
-    client: &Client,
-    repository: &Repository,
-    run: &Run,
-    consent: Consent,
-) -> Result<Option<[ObjectId; 2]>> {
-    let is_out = run.change.pull_request.is_some() || !sent(&repository.git, run).await?.is_empty();
-    if !is_out || !run.status.has_ended() {
-        return Ok(None);
-    }
-    let route =
-        Route::of_checkout(&Forges::of(repository, consent)?, repository, &run.change).await?;
-    route.catch_up(client, repository, run).await
 }
 
 /// `withy run --pr`. If the result could not be published, the run is refused before any money is spent.

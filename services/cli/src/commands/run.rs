@@ -125,7 +125,8 @@ impl Args {
         let mut planning = Planning { approver, earlier: None };
         if let Some(name) = &self.earlier {
             let Found { client, run, .. } = lookup::find(name).await?;
-            let pushed = match super::pr::catch_up(&client, repository, &run, request.consent).await
+            let pushed = match crate::forge::catch_up(&client, repository, &run, request.consent)
+                .await
             {
                 Err(error) if !self.pr => {
                     terminal::warn(

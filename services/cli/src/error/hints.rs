@@ -87,7 +87,10 @@ fn refusal_hint(refusal: &Refusal) -> &'static str {
         Refusal::Conflict(_) | Refusal::Markers(_) | Refusal::Red(_) => {
             "the result is kept: merge the remote's branch into it, fix it, and run `withy pr`"
         }
-        Refusal::Hook { .. } | Refusal::HooksTooLarge(_) => {
+        Refusal::HooksTooLarge(_) => {
+            "the result is kept: skip the hooks with `withy pr --no-verify`, or push the branch with git"
+        }
+        Refusal::Hook { .. } => {
             "the result is kept: `withy pr` runs the hooks as you, outside the sandbox, and `withy pr --no-verify` \
              skips them; to reword a commit message, use `git rebase -i` on the result branch"
         }
@@ -195,10 +198,13 @@ fn hint(error: &withy_checkout::Error) -> Option<String> {
         ),
 
         NoCheckout => "go to one of the repository's worktrees",
-        ConfigExists => "`withy init --dry-run` prints what would be written",
+        ConfigExists => {
+            "edit it, or delete it and try again; `withy init --dry-run` prints what would be written"
+        }
+        NoProgram(_) => "install withy again, and repeat the command",
         ConfigNotWritten { .. } => "check its folder, and that the disk has room",
         DemoNotMade { .. } => "check that the disk has room, or set WITHY_HOME to another folder",
-        NoProgram(_) | NoSignals(_) | Endpoint(_) | LostAfterStart { .. } | Apply(_) => {
+        NoSignals(_) | Endpoint(_) | LostAfterStart { .. } | Apply(_) => {
             return None;
         }
     };

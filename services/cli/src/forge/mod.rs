@@ -18,7 +18,7 @@ pub mod ticket;
 mod webhooks;
 
 pub use self::forges::Forges;
-pub use self::publish::{Published, Route};
+pub use self::publish::{Published, Route, catch_up};
 pub use self::pull::{Step, Watch};
 pub use self::service::Service;
 pub use self::session::{Polling, Session};

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use withy_checkout::change::sent;
 use withy_checkout::launch::Spec;
 use withy_checkout::push::{Care, Push, Pushed};
-use withy_checkout::{Refusal, Repository};
+use withy_checkout::{Consent, Refusal, Repository};
 use withy_forge::marks;
 use withy_forge::{Pull, Repo};
 use withy_git::{ObjectId, Refs, Remote};
@@ -14,7 +15,6 @@ use super::description::{describe, proposal};
 use super::forges::{self, Forges};
 use crate::client::Client;
 use crate::error::{Error, Result};
-
 use crate::view::Run;
 
 /// Where a result is pushed to, and what it is then to be merged into.
@@ -53,6 +53,22 @@ pub enum Unpublished {
     /// Retrying will not help until a person acts.
     Refused(Refusal),
     Failed(Error),
+}
+
+/// If the run's change has been pushed, returns its tip on the remote and its merge base with the target branch.
+pub async fn catch_up(
+    client: &Client,
+    repository: &Repository,
+    run: &Run,
+    consent: Consent,
+) -> Result<Option<[ObjectId; 2]>> {
+    let is_out = run.change.pull_request.is_some() || !sent(&repository.git, run).await?.is_empty();
+    if !is_out || !run.status.has_ended() {
+        return Ok(None);
+    }
+    let route =
+        Route::of_checkout(&Forges::of(repository, consent)?, repository, &run.change).await?;
+    route.catch_up(client, repository, run).await
 }
 
 impl Route {
@@ -154,7 +170,7 @@ impl Route {
     }
 
     /// If the remote has the change's branch, returns the commit that a follow-up run starts from, and its merge base.
-    pub async fn catch_up(
+    async fn catch_up(
         &self,
         client: &Client,
         repository: &Repository,

@@ -145,7 +145,7 @@ pub struct FileKeys {
     pub tools: BTreeMap<String, At<Table<ToolKeys>>>,
     /// On a server, the label that workers must have.
     pub worker: Option<At<String>>,
-    /// Folders that are kept when a worktree is reused.
+    /// What worktrees contain, and what they keep between jobs.
     #[serde(default)]
     pub worktree: Table<WorktreeKeys>,
     /// Hosts of issues and pull requests, by name. github.com is built in.

@@ -157,8 +157,8 @@ impl Roles {
     fn take_text(&mut self, path: &Path) -> Result<String, PlanError> {
         if self.bytes > MAX_BYTES {
             return Err(PlanError::new(
-                "the agent files before it are over 16 MiB in all",
-                "remove some",
+                "the agent files exceed 16 MiB in total",
+                "remove or shorten some of them",
             ));
         }
         if !path.is_file() {

@@ -71,7 +71,7 @@ pub enum Cause {
     )]
     TestChangeRefused { tests: Names },
     #[error(
-        "it removes or silences tests, or alters the check, which needs a person's approval here: {tests}"
+        "it removes or silences tests, or alters the check, which needs a person's approval; affected: {tests}"
     )]
     TestChangeNeedsPerson { tests: Names },
     #[error("{by} did not allow its changes to tests or to the check: {tests}")]

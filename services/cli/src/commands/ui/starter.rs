@@ -12,7 +12,7 @@ use crate::client::{Attachment, Client};
 use crate::commands::apply;
 use crate::error::{Error, Result};
 use crate::flags::{StartFlags, goal_text};
-use crate::forge::{Forges, Route};
+use crate::forge::{Forges, Route, catch_up};
 use crate::start;
 use crate::view::Run;
 
@@ -59,9 +59,7 @@ impl Starter for FromCheckout {
     ) -> BoxFuture<'a, Result<String, String>> {
         told(async move {
             let mut request = self.flags.request(&self.repository);
-            let pushed =
-                crate::commands::pr::catch_up(client, &self.repository, run, request.consent)
-                    .await?;
+            let pushed = catch_up(client, &self.repository, run, request.consent).await?;
             let earlier =
                 Some(request.continue_from(client, &self.repository, run.clone(), pushed).await?);
             request.set_goal(
