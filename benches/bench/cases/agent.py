@@ -15,6 +15,7 @@ from stand_ins.scripted_model import Call
 
 TURNS = 20
 REPEATS = 7
+THINKING_SECONDS = 0.05
 NAME = "steps"
 TASK = f"Do job-{NAME}."
 
@@ -50,9 +51,7 @@ def measure(withy: Withy, peers: Peers) -> Iterator[Figure]:
             Call("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"}),
         ),
     ]
-    # They take turns, so that a slow minute falls on all of them.
-    rounds = [[work_once(agent) for agent in agents] for _ in range(REPEATS)]
-    ours, codex, mini = (middle(runs) for runs in zip(*rounds, strict=True))
+    ours, codex, mini = compare(agents, 0)
     start, turn = "command to first model request", "one turn with a shell call"
     yield Figure(start, "ms", ours.start_ms, "Codex", codex.start_ms, 1 / 5)
     yield Figure(start, "ms", ours.start_ms, "mini-swe-agent", mini.start_ms, 1)
@@ -60,9 +59,19 @@ def measure(withy: Withy, peers: Peers) -> Iterator[Figure]:
     yield Figure(turn, "ms", ours.turn_ms, "mini-swe-agent", mini.turn_ms, 1)
     yield Figure("peak memory of a worker", "MiB", ours.mib, "Codex", codex.mib, 1 / 7)
     yield Figure("its memory that no file backs", "MiB", ours.own_mib, "Codex", codex.own_mib, 1)
+    ours, codex, mini = compare(agents, THINKING_SECONDS)
+    turn = f"a turn, if the model takes {THINKING_SECONDS * 1000:.0f} ms"
+    yield Figure(turn, "ms", ours.turn_ms, "Codex, sandboxed", codex.turn_ms, 1 / 10)
+    yield Figure(turn, "ms", ours.turn_ms, "mini-swe-agent", mini.turn_ms, 1)
 
 
-def work_once(agent: Agent) -> Took:
+def compare(agents: list[Agent], latency: float) -> list[Took]:
+    # They take turns, so that a slow minute falls on all of them.
+    rounds = [[work_once(agent, latency) for agent in agents] for _ in range(REPEATS)]
+    return [middle(runs) for runs in zip(*rounds, strict=True)]
+
+
+def work_once(agent: Agent, latency: float) -> Took:
     sizes: list[float] = []
 
     def script(_agent: str, turn: int) -> str | Call:
@@ -71,7 +80,7 @@ def work_once(agent: Agent) -> Took:
         sizes[:] = (processes.largest_mib(agent.process, it) for it in ("VmHWM:", "RssAnon:"))
         return agent.ending
 
-    with small_stage() as stage, mock(script) as model:
+    with small_stage() as stage, mock(script, latency) as model:
         run, written = agent.launch(stage, model), stage.repo / f"{NAME}.txt"
         steps = written.read_text() if written.exists() else landed(stage, run, written.name)
     require(steps.split() == [str(turn) for turn in range(TURNS)], "some commands did not run")
