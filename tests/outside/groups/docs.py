@@ -29,7 +29,7 @@ PLACEHOLDERS = {"TASK": "backend", "N": "2", "USD": "5", "URL": "http://127.0.0.
 # be run. A command that matches none is only parsed.
 SCENES = {
     # A server, a forge, a real model, an outside agent, the shell, or the reader's own files.
-    r".*(--(server|pr|agent|login|schedule|goal-file)\b|--model (?!script/)|://|\$| -$)": None,
+    r".*(--(server|pr|agent|login|schedule)\b|--model (?!script/)|://|\$| -$)": None,
     r"(approve|deny) ID": "request",
     r"answer ID": "question",
     r".*\b(ID|FILE)\b": None,
@@ -136,7 +136,8 @@ class Commands(ManualCase):
         }
         replies = re.sub(r"(?m)^delay *=.*$", "", files[".withy/replies.toml"])
         makefile = "test:\n\tsh tests/run.sh\nlint:\n\tgrep -rq --include=*.sh notes.csv .\n"
-        self.prepare({**files, "replies.toml": replies, "Makefile": makefile})
+        added = {"replies.toml": replies, "Makefile": makefile, "ticket.md": "Export the notes.\n"}
+        self.prepare({**files, **added})
         self.made.env["PATH"] = os.defpath
         model = f"script/{self.made.repo}/replies.toml"
         write(self.made.home, {".config/withy/config.toml": f'model = "{model}"\n'})
