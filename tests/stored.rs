@@ -81,6 +81,17 @@ fn a_journal_that_cannot_be_read_is_set_aside_and_the_user_is_told() {
 }
 
 #[test]
+fn a_damaged_journal_is_reported_even_by_a_run_that_is_refused() {
+    let mut world = World::new();
+    world.run(command("a", "touch a")).exits(0);
+    world.stop_coordinator(Signal::TERM);
+    fs::write(world.state().join("journal/format"), "rubbish").unwrap();
+    world.repo.write("plan.toml", "[[task]]\nid = 'b'\nrun = 'true'\n");
+
+    world.withy("run plan.toml --base nowhere").refuses(&["is damaged", "nowhere"]);
+}
+
+#[test]
 fn a_journal_that_lost_its_last_records_says_so_once_and_keeps_the_rest() {
     let mut world = World::new();
     let run = world.run(command("a", "touch a")).exits(0);

@@ -4,7 +4,7 @@ use withy_checkout::Repository;
 use withy_checkout::launch::{Loaded, Request, Spec};
 
 use crate::client::{self, Attachment, Client, Updates};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::follow::{Follower, Stopped, is_interactive};
 use crate::view::Run;
 use crate::{consolidate, terminal};
@@ -17,18 +17,20 @@ pub async fn prepare(repository: &Repository, request: Request) -> Result<Spec> 
         if repository.name.is_some() { client::connect_to_server().await?.terms } else { None };
     let needs_coordinator = repository.name.is_none() && !request.consent.is_dry_run;
     let loaded = Loaded::read(repository, request, terms)?;
-    // The coordinator starts while the sandbox and the repository are checked, which takes as long.
+    // The coordinator starts while the sandbox and the repository are checked. The client keeps it from exiting meanwhile.
     let reach = async {
-        if needs_coordinator {
-            client::connect(&repository.home()?).await?;
+        match needs_coordinator {
+            true => client::connect(&repository.home()?).await.map(Some),
+            false => Ok(None),
         }
-        Ok::<_, Error>(())
     };
     match tokio::join!(Spec::prepare(repository, loaded), reach) {
-        (Ok(spec), reached) => reached.map(|()| spec),
+        (Ok(spec), reached) => reached.map(|_| spec),
         (Err(refusal), reached) => {
-            // A coordinator reports a damaged journal only once.
-            reached.unwrap_or_else(|error| terminal::warn(error.cause()));
+            // Show its error too, since a coordinator reports a damaged journal only once.
+            if let Err(error) = reached {
+                terminal::note(|page| page.error(&error));
+            }
             Err(refusal.into())
         }
     }

@@ -4,29 +4,31 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Each pattern that triggers an action on a forge, and its harmless replacement.
+/// Each pattern that triggers an action on a forge, and its harmless replacement. A forge's names and numbers are ASCII, and
+/// Unicode's `\w` takes milliseconds to compile.
 const COMMANDS: [(&str, &str); 5] = [
     // A closing keyword before an issue.
     (
-        r"(?i)\b((?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?|reopen(?:s|ed)?):?\s*)((?:issues?\s+)?(?:[\w./-]*[#!]\d+|GH-\d+|https?://\S+/\d+))",
+        r"(?i)\b((?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?|reopen(?:s|ed)?):?\s*)((?:issues?\s+)?(?:[[:word:]./-]*[#!][0-9]+|GH-[0-9]+|https?://\S+/[0-9]+))",
         "$1(see $2)",
     ),
-    (r"(?i)\[(skip[ -]\w+(?: \w+)?|\w+[ -]skip|no[ -]ci|skip_?ci|ci_?skip)\]", "($1)"),
+    (
+        r"(?i)\[(skip[ -][[:word:]]+(?: [[:word:]]+)?|[[:word:]]+[ -]skip|no[ -]ci|skip_?ci|ci_?skip)\]",
+        "($1)",
+    ),
     (r"\*\*\*(NO_CI)\*\*\*", "($1)"),
     // A zero-width space after `@` keeps the name readable without mentioning anyone.
-    (r"(^|[^[:alnum:]])@(\w)", "$1@\u{200b}$2"),
+    (r"(^|[^[:alnum:]])@([[:word:]])", "$1@\u{200b}$2"),
     // A trailer, a note for release tools, a slash command, or the start of a patch.
     (
-        r"(?m)^[ \t*|]*([A-Za-z]\w*(?:-\w+)+[ \t]*:|BREAKING CHANGES?\b|/[a-z_]+(?:\s|$)|---)",
+        r"(?m)^[ \t*|]*([A-Za-z][[:word:]]*(?:-[[:word:]]+)+[ \t]*:|BREAKING CHANGES?\b|/[a-z_]+(?:\s|$)|---)",
         "> $1",
     ),
 ];
 
-static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+pub(crate) static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     COMMANDS.map(|(pattern, _)| {
-        // A forge's names and numbers are ASCII, and Unicode's classes take milliseconds to compile.
-        let pattern = pattern.replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]");
-        Regex::new(&pattern).expect("the patterns are fixed, and the test compiles each")
+        Regex::new(pattern).expect("the patterns are fixed, and the test compiles each")
     })
 });
 

@@ -38,7 +38,8 @@ const SECRET_WORDS: [&str; 8] =
 const POINTER_WORDS: [&str; 9] =
     ["FILE", "PATH", "DIR", "URL", "ENDPOINT", "ID", "NAME", "COMMAND", "CMD"];
 
-static TOKENS: LazyLock<Vec<Regex>> = LazyLock::new(|| SHAPES.into_iter().map(regex).collect());
+pub(crate) static TOKENS: LazyLock<Vec<Regex>> =
+    LazyLock::new(|| SHAPES.into_iter().map(regex).collect());
 static KEY_HEADER: LazyLock<Regex> =
     LazyLock::new(|| regex("-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"));
 static KEY_FOOTER: LazyLock<Regex> =

@@ -101,7 +101,7 @@ impl Leader {
         }
     }
 
-    /// Waits on this thread for the leader to die, and reaps it.
+    /// Waits on this thread for the leader to die. Dropping it then ends its group and reaps it.
     pub(crate) fn reap_blocking(self) {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
         let _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(self.id.pid()), options));

@@ -10,7 +10,7 @@ mod trash;
 
 use std::ffi::OsStr;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub use awake::{expiry, stop_after, timeout};
 pub use proxy::{PROXY_VARIABLES, Proxy};
@@ -29,11 +29,6 @@ pub fn start_blocking<T: Send + 'static>(
 ) -> impl Future<Output = T> {
     let task = tokio::task::spawn_blocking(work);
     async { task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) }
-}
-
-/// Whether an absolute path leads to a folder, through no symlink.
-pub fn is_real_folder(path: &Path) -> bool {
-    path.is_dir() && path.canonicalize().is_ok_and(|real| real == path)
 }
 
 /// Where the program with this name is, among the folders of a `PATH`.

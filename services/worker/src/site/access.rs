@@ -4,9 +4,10 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared, ready};
+use futures::future::{BoxFuture, Shared};
 use withy_git::{Launchers, Mirror, Slot, SlotKind, Worktree};
 use withy_run::job::Job;
 use withy_sandbox::grants::{self, Inputs};
@@ -23,18 +24,32 @@ pub struct Access {
     common: Option<Confinement>,
 }
 
-/// The search for what is closed to a job. It takes as long as the rest of the job's start, so it runs beside that.
-pub struct PrivateFiles(Shared<BoxFuture<'static, Closed>>);
+/// How long a search for private files counts as current. One that appears after the search would be readable.
+const SEARCH_LIFE: Duration = Duration::from_secs(1);
+
+/// A search for what is closed to a job. It takes as long as the rest of the job's start, so it runs beside that.
+pub struct PrivateFiles {
+    began: Instant,
+    found: Shared<BoxFuture<'static, Closed>>,
+}
 
 impl PrivateFiles {
     pub fn search(job: &Job, state: &Path) -> Self {
-        if job.settings.sandbox.is_off {
-            return Self(ready(Closed::default()).boxed().shared());
-        }
+        let is_off = job.settings.sandbox.is_off;
         let mut folders = own_folders(job, state);
         folders.extend(home(job).map(Path::to_owned));
-        let search = move || Closed::with(&Vec::from_iter(folders.iter().map(PathBuf::as_path)));
-        Self(start_blocking(search).boxed().shared())
+        let search = move || match is_off {
+            true => Closed::default(),
+            false => Closed::with(&Vec::from_iter(folders.iter().map(PathBuf::as_path))),
+        };
+        Self { began: Instant::now(), found: start_blocking(search).boxed().shared() }
+    }
+
+    async fn current(&self, job: &Job, state: &Path) -> Closed {
+        match self.began.elapsed() < SEARCH_LIFE {
+            true => self.found.clone().await,
+            false => Self::search(job, state).found.await,
+        }
     }
 }
 
@@ -73,7 +88,7 @@ impl Access {
         });
         let granted = granted.await?;
         let hidden = job.settings.permissions.rules.hidden_paths(home(job));
-        let closed = private.0.clone().await.and(&hidden);
+        let closed = private.current(job, state).await.and(&hidden);
         let common = Confinement {
             read: [granted.read, settings.read.clone()].concat(),
             write: [granted.write, settings.write.clone()].concat(),

@@ -60,7 +60,8 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// It writes only the user's trust, and in a dry run nothing. `terms` are the server's, if the run is for one.
+    /// Settles trust, and reads the plan and the settings. It writes only the user's trust, and in a dry run nothing.
+    /// `terms` are the server's, if the run is for one.
     pub fn read(
         repository: &Repository,
         mut request: Request,

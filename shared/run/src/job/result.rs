@@ -76,7 +76,7 @@ pub struct Red {
     pub room: u32,
     /// Whether it was killed from outside or ran out of memory. Only the worker knows: this is not sent.
     pub was_killed: bool,
-    /// This is not sent either.
+    /// Whether it ran out of time. Only the worker knows.
     pub has_timed_out: bool,
 }
 

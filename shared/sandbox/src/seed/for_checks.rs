@@ -5,10 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use withy_system::is_real_folder;
-
 use super::copy::{Files, Transfer, changed_at};
-use super::{CACHES, IdOf, Seed, TARGETS, numbered};
+use super::{CACHES, IdOf, Seed, TARGETS, is_real_folder, numbered};
 use crate::grants::caches::{COMPILED, MAY_HAVE_OWN_PACKAGES, PRE_COMMIT};
 use crate::grants::cargo::TARGET;
 use crate::grants::private;

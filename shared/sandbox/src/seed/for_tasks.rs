@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use withy_system::is_real_folder;
 
 use super::copy::{Changed, Files, Transfer, changed_at};
 use super::for_checks::expire_go_tests;
-use super::{CACHES, IdOf, OUTPUTS, Seed, TARGETS, cargo, numbered};
+use super::{CACHES, IdOf, OUTPUTS, Seed, TARGETS, cargo, is_real_folder, numbered};
 use crate::grants::caches::{COMPILED, DOWNLOADS};
 use crate::grants::cargo::TARGET;
 use crate::grants::private;

@@ -7,13 +7,11 @@ use std::time::SystemTime;
 
 use withy_system::Trash;
 
-use withy_system::is_real_folder;
-
 use super::copy::{Files, Transfer};
 use super::for_checks::MARK;
 use super::{
     CACHES, IdOf, LOCK, OUTPUTS, RECORD, Record, SEED, Seed, TARGETS, cargo, entries, folders,
-    numbered,
+    is_real_folder, numbered,
 };
 use crate::grants::caches::{COMPILED, DOWNLOADS, PRE_COMMIT};
 use crate::grants::cargo::TARGET;
