@@ -36,8 +36,12 @@ fn proof_blocks_only_where_the_config_asks_for_it() {
     let world = world(&[]);
     let run = |script: &str| world.run(checked([command("a", script)]).with("proof = 'require'"));
 
-    assert_eq!(run(IDLE_TEST).exits(1)["status"], "partial");
+    let partial = run(IDLE_TEST).exits(1);
+    assert_eq!(partial["status"], "partial");
     run(&format!("touch flag; {TELLING_TEST}")).exits(0);
+
+    let applied = world.withy(&format!("apply {}", partial.id())).exits(0);
+    assert_contains(&applied.stderr, "only partial");
 }
 
 #[test]

@@ -69,7 +69,7 @@ pub fn render(page: &mut Page, run: &Run, delivery: &Delivery, length: Length, n
 /// Prints the result's branch or ref, and whether it passed the check.
 pub fn result(page: &mut Page, run: &Run, delivery: &Delivery) {
     if *delivery == Delivery::NoTasks {
-        return page.line(Tone::Plain, "It has no tasks, and so no branch.");
+        return page.line(Tone::Plain, "No task has run, so there is no branch.");
     }
     let label = if matches!(delivery, Delivery::BranchLeft(_)) { "Ref " } else { "Branch " };
     page.put(Tone::Plain, label).put(Tone::Strong, &delivery.revision(run));

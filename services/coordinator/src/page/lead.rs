@@ -47,7 +47,8 @@ pub fn verdict(run: &Run) -> String {
     };
     let check = words::one_line(check, 500);
     match (run.train.head_passed(), *run.train.head() == run.spec.base) {
-        (true, _) => format!("It passed the check, `{check}`.{}", beyond_a_clone(run)),
+        (true, true) => format!("It is still at the base, which passed the check, `{check}`."),
+        (true, false) => format!("It passed the check, `{check}`.{}", beyond_a_clone(run)),
         (false, true) => {
             "It is still at the base, which has not passed the check in this run.".to_owned()
         }

@@ -56,6 +56,9 @@ pub fn warnings(run: &Run, outcome: &Outcome) -> Vec<String> {
             words::list(&missing, NAMED_TASKS)
         ));
     }
+    if run.status == RunStatus::Partial && missing.is_empty() {
+        warnings.push(format!("the run is only partial; `withy report {}` says why", run.id));
+    }
     if run.status == RunStatus::Paused {
         warnings.push(format!("the run is paused; after `withy resume {}`, apply again", run.id));
     }
